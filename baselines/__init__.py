@@ -1,0 +1,1 @@
+"""Numbers in, numbers out: no I/O, no clock, no database."""

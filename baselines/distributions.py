@@ -1,0 +1,71 @@
+"""Compares a period's quantiles or category mix with those of matching periods, by the size of the difference."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from baselines.arrays import Floats
+from baselines.periods import Grain
+from baselines.profiles import PROFILES
+from baselines.scale import LEAST_PERIODS
+from baselines.terms import Lesson
+
+MATCHING = 8
+ORDINARY_MOVE = 2.0  # a move must be this many times the 90th percentile of earlier ones
+
+
+class Shape(NamedTuple):
+    period: int
+    parts: dict[str, float]  # quantiles by name, or each category's share
+    rows: int
+    lesson: Lesson = Lesson.NONE
+
+
+class Move(NamedTuple):
+    distance: float
+    noise: float  # the distance that healthy periods of this size reach
+    usual: dict[str, float]
+    history: int
+    level_changed: bool
+    told: bool  # a person called this shape the new normal
+
+
+def compare_shapes(shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: float) -> list[Move | None]:
+    """A move for each shape, from earlier ones alone; None while there is under a week of them."""
+    from scipy.spatial.distance import cityblock
+
+    profile = PROFILES[grain]
+    names = sorted({name for shape in shapes for name in shape.parts})
+    table = np.array([[shape.parts.get(name, 0.0) for name in names] for shape in shapes])
+    accepted: list[int] = []
+    run: list[int] = []
+    wobbles: list[float] = []
+    moves: list[Move | None] = []
+    changed = False
+    for index, shape in enumerate(shapes):
+        matching = [i for i in accepted if (shape.period - shapes[i].period) % profile.cycle == 0][-MATCHING:]
+        usual: Floats = np.median(table[matching or accepted[-MATCHING:] or [index]], axis=0)
+        # Half the L1 distance of shares is the share of rows that changed category. Between quantiles,
+        # the mean gap approximates the Wasserstein distance, taken here relative to the values' size.
+        size = 2 if is_mix else np.abs(usual).sum() or np.abs(table[index]).sum() or 1
+        distance = float(cityblock(table[index], usual) / size)
+        ready = index >= LEAST_PERIODS and shape.period - shapes[0].period >= profile.cycle
+        recent = wobbles[-profile.memory :] or [0]
+        noise = float(ORDINARY_MOVE * (1 + 2 / len(recent)) * np.quantile(recent, 0.9) / np.sqrt(shape.rows))
+        outlier = ready and distance > max(noise, effect)
+        told = outlier and shape.lesson == Lesson.NEW_NORMAL
+        moves.append(Move(distance, noise, dict(zip(names, usual.tolist(), strict=True)), len(accepted), changed or told, told) if ready else None)
+        changed = False
+        if shape.lesson == Lesson.SKIP:
+            continue
+        if told:
+            accepted, run = [index], []
+        elif outlier and shape.lesson != Lesson.KEEP:
+            run.append(index)
+            if changed := len(run) >= profile.relevel_after:
+                accepted, run = run, []
+        else:
+            wobbles += [distance * np.sqrt(shape.rows)] if accepted else []
+            accepted, run = [*accepted[-MATCHING * profile.cycle :], index], []
+    return moves

@@ -1,0 +1,75 @@
+"""What the detector is told about a series, and the words it answers in. Imports no numpy."""
+
+from dataclasses import dataclass
+from datetime import date
+from enum import IntEnum
+from typing import Literal
+
+from baselines.periods import Grain
+
+Direction = Literal["both", "down", "up"]
+DEFAULT_EFFECT = 0.15
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The smallest change worth an alarm. A change must exceed both parts."""
+
+    relative: float = DEFAULT_EFFECT
+    absolute: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (self.relative >= 0 and self.absolute >= 0):
+            raise ValueError("an effect size cannot be negative")
+
+    def around(self, reference: float) -> float:
+        return max(self.relative * abs(reference), self.absolute)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    country: str | None = None
+    zone: str = "UTC"
+    own_dates: tuple[tuple[date, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Spec:
+    grain: Grain = Grain.DAY
+    calendar: Calendar = Calendar()
+    effect: Effect = Effect()
+    direction: Direction = "both"
+    counts: bool = True  # whether whole numbers may be taken as counts, with their Poisson noise
+
+
+class Lesson(IntEnum):
+    """What a person said about a period."""
+
+    NONE = 0
+    SKIP = 1
+    KEEP = 2
+    NEW_NORMAL = 3
+
+
+class Reason(IntEnum):
+    WITHIN_BAND = 0
+    BELOW_EFFECT = 1
+    LEVEL_CHANGED = 2
+    BELOW_BAND = 3
+    ABOVE_BAND = 4
+    UNEXPECTED_ZERO = 5
+    SLOW_LEAK = 6
+    LEARNING = 7
+    ZERO_BASELINE = 8
+    NOT_MEASURED = 9
+    OWN_DATE = 10
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+    @property
+    def state(self) -> str:
+        if Reason.BELOW_BAND <= self <= Reason.SLOW_LEAK:
+            return "fail"
+        return "unknown" if Reason.LEARNING <= self <= Reason.NOT_MEASURED else "pass"

@@ -1,0 +1,1 @@
+"""The application: config, sources, checks, store, services, reports, workers, command line and pages."""

@@ -1,0 +1,209 @@
+"""Checks on keys: `unique` within a table, and `references` to another."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from monitor import words
+from monitor.checks.base import Scope
+from monitor.checks.outcome import NO_ROWS, Judgement, Key, Reading, Readings, exact, ratio
+from monitor.checks.rows import Allow, RowCheck, allowed
+from monitor.config.values import Allowance, Duration, Names, Text
+from monitor.errors import Unmeasurable
+from monitor.sources.dialects import all_of, count_if, only_if
+from monitor.sources.scanner import Grouping, Probe
+from monitor.sources.table import Table, plain_value
+from monitor.sources.times import micros
+
+MAX_KEYS = 2_000_000
+LOOKUP = 5_000
+MAX_LISTED = 1_000
+
+
+class Unique(RowCheck):
+    """With `up_to` a key may repeat so often. With `of` it may repeat, but only with the same value of that column."""
+
+    type: Literal["unique"]
+    columns: Names = Field(min_length=1)
+    up_to: int = Field(1, ge=1)
+    of: Text | None = None
+    warn: Allow | None = None
+    family = "uniqueness"
+
+    def fault(self) -> str:
+        key = " and ".join(self.columns)
+        if self.of:
+            return f"share their {key} with more than {self.up_to} {self.of}"
+        return f"repeat an earlier {key}" if self.up_to == 1 else f"are beyond {self.up_to} for one {key}"
+
+    def _complete(self, table: Table) -> str:
+        return all_of(*(f"{table.key(name)} IS NOT NULL" for name in self.columns))
+
+    def _size(self, table: Table) -> str:
+        return f"COUNT(DISTINCT {table.key(self.of)})" if self.of else "COUNT(*)"
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        where = scope.table.condition(self.where)
+        return [Probe(self.grouping(scope), {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))})]
+
+    def _repeats(self, scope: Scope) -> Probe:
+        table = scope.table
+        keys = [table.key(name) for name in self.columns]
+        where = all_of(table.condition(self.where), self._complete(table))
+        if table.sql.name == "duckdb" and self.up_to == 1 and not self.of and all(table.column(n).kind == "integer" for n in self.columns):
+            # DuckDB sorts whole numbers faster, and in less memory, than it counts a group for each.
+            order = ", ".join(keys)
+            same = all_of(*(f"{key} = LAG({key}) OVER ({{partition}} ORDER BY {order})" for key in keys))
+            stage = f"SELECT {{keys}}({order}) AS repeated {{rows}} QUALIFY {same}"
+            sums = {"excess": "COUNT(*)", "keys": "COUNT(DISTINCT repeated)", "rows": "COUNT(*) + COUNT(DISTINCT repeated)"}
+        else:
+            size = self._size(table)
+            stage = f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY {{groups}}{', '.join(keys)} HAVING {size} > {self.up_to}"
+            sums = {"excess": "SUM(n)" if self.of else f"SUM(n - {self.up_to})", "keys": "COUNT(*)", "rows": "SUM(n)"}
+        return Probe(Grouping(scope.recent, self.by, where, stage=stage), sums)
+
+    def measure(self, scope: Scope) -> Readings:
+        repeats, readings = scope.read(self._repeats(scope)), {}
+        for key, total in scope.read(self.probes(scope)[0]).items():
+            if key[0] < scope.recent.first or (self.by and not total["rows"]):
+                continue
+            found = {name: int(count or 0) for name, count in repeats.get(key, {}).items()}
+            details = {"repeated_keys": found.get("keys"), "rows_in_groups": found.get("rows"), "null_keys": total["rows"] - total["keyed"]}
+            excess, details = found.get("excess", 0), {name: count for name, count in details.items() if count}
+            readings[key] = Reading(ratio(excess, total["keyed"]), excess, total["keyed"], details) if total["keyed"] else NO_ROWS
+        return readings
+
+    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+        judgement = super().judge(reading, evidence)
+        if not (keys := reading.details.get("repeated_keys")):
+            return judgement
+        groups = f"In all, {words.count(reading.details['rows_in_groups'], 'row')} share {words.count(keys, 'key')}."
+        return replace(judgement, message=f"{judgement.message} {groups}")
+
+    def bad_rows(self, scope: Scope, window: str | None) -> str:
+        table = scope.table
+        keys = ", ".join(table.key(name) for name in self.columns)
+        where = all_of(window, table.condition(self.where))
+        return f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where} GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
+
+
+class AllowValue(Allow):
+    allow_value: Allowance | None = None
+
+
+class References(RowCheck, AllowValue):
+    type: Literal["references"]
+    column: Text
+    against: Text
+    against_column: Text | None = None
+    lateness: Duration = timedelta(0)
+    value: Text | None = None
+    warn: AllowValue | None = None
+    family = "completeness"
+
+    @model_validator(mode="after")
+    def _has_value(self) -> Self:
+        if (self.allow_value or (self.warn and self.warn.allow_value)) and not self.value:
+            raise ValueError("`allow_value` needs `value`, the column that holds each row's worth")
+        return self
+
+    def misfit(self, dataset: Any, against: Any) -> str | None:
+        return "`lateness` needs the dataset's `time`" if self.lateness and not dataset.time else None
+
+    def fault(self) -> str:
+        return f"have a {self.column} that is not in {self.against}"
+
+    def _worth(self, table: Table) -> str:
+        return f"ABS({table.expression(self.value)})" if self.value else "0"
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        table = scope.table
+        counted = all_of(table.condition(self.where), f"{table.key(self.column)} IS NOT NULL")
+        sums = {"rows": count_if(table.condition(self.where)), "keyed": count_if(counted)}
+        return [Probe(self.grouping(scope), sums | {"worth": f"SUM({only_if(self._worth(table), counted)})"})]
+
+    def _keys(self, table: Table, parent: Table) -> tuple[str, str]:
+        """Both sides' keys, as text where their types differ."""
+        sides = [(table, self.column), (parent, self.against_column or self.column)]
+        kinds = {"string" if t.column(n).as_written else "number" if t.column(n).numeric else t.column(n).kind for t, n in sides}
+        own, other = (t.key(n) if len(kinds) == 1 else t.sql("exact", t.sql("text", t.key(n))) for t, n in sides)
+        return own, other
+
+    def orphan(self, table: Table, parent: Table) -> str | None:
+        """The condition for an orphan, where one engine holds both tables."""
+        if parent.engine is not table.engine:
+            return None
+        own, other = self._keys(table, parent)
+        listed = f"SELECT {other} FROM {parent.relation} WHERE {other} IS NOT NULL"
+        return f"{own} IS NOT NULL AND {own} NOT IN ({listed})"
+
+    def measure(self, scope: Scope) -> Readings:
+        totals, orphans, readings = scope.read(self.probes(scope)[0]), self._orphans(scope), {}
+        for key, total in totals.items():
+            if key[0] < scope.recent.first or (self.by and not total["rows"]):
+                continue
+            found = orphans.get(key, [])
+            bad, pending = (sum(rows for _, young, rows, _ in found if young == which) for which in (0, 1))
+            rows = total["keyed"] - pending
+            details: dict[str, Any] = {"pending": pending, "null_keys": total["rows"] - total["keyed"]}
+            if self.value:
+                worth, waiting = (sum((exact(w or 0) for _, young, _, w in found if young == which), Decimal(0)) for which in (0, 1))
+                details |= {"orphan_value": f"{worth:f}", "total_value": f"{exact(total['worth'] or 0) - waiting:f}"}
+            details = {name: entry for name, entry in details.items() if entry}
+            waits = ("pending", f"All {words.count(pending, 'row')} wait for their {self.against} to arrive.")
+            readings[key] = Reading(ratio(bad, rows), bad, rows, details) if rows else replace(NO_ROWS, gap=waits) if pending else NO_ROWS
+        return readings
+
+    def _orphans(self, scope: Scope) -> dict[Key, list[tuple[Any, int, int, Any]]]:
+        """Each orphan key, whether it may still be on its way, its rows and their worth."""
+        table, parent, span = scope.table, scope.catalogue.table(self.against), scope.recent
+        own, other = self._keys(table, parent)
+        time = table.time() if table.dataset.time else None
+        young = f"CASE WHEN {time.instant(scope.now)} > {micros(scope.now - self.lateness)} THEN 1 ELSE 0 END" if time and self.lateness else None
+        period = time.period(span.first, span.last) if time and not span.whole else None
+        window = time.between(span.first, span.last) if time and not span.whole else None
+        groups = [sql for sql in (own, young, period, *map(table.key, self.by)) if sql]
+        where = all_of(window, table.condition(self.where), self.orphan(table, parent) or f"{own} IS NOT NULL")
+        selected = ", ".join([own, young or "0", period or str(span.last), "COUNT(*)", f"SUM({self._worth(table)})", *map(table.key, self.by)])
+        rows = table.engine.fetch(f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}", MAX_KEYS)
+        if len(rows) > MAX_KEYS:
+            raise Unmeasurable("too_many_keys", f"More than {MAX_KEYS:,} keys would have to be fetched.")
+        present = set() if parent.engine is table.engine else _look_up(parent, other, {row[0] for row in rows})
+        orphans = defaultdict(list)
+        for key, is_young, index, count, worth, *slices in rows:
+            if plain_value(key) not in present:
+                orphans[int(index), table.slice_key(self.by, tuple(slices))].append((plain_value(key), is_young, count, worth))
+        return orphans
+
+    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+        judgement = super().judge(reading, evidence)
+        if not self.value or not reading.numerator:
+            return judgement
+        worth, total = (Decimal(reading.details.get(key, 0)) for key in ("orphan_value", "total_value"))
+        limit = self.allow_value or (self.allow if self.allow.is_share else None)
+        message = f"{judgement.message} They hold {words.number(worth)} of {self.value}"
+        message += f" ({words.percent(worth / total) if total else '0%'}){allowed(limit, worth) if limit else ''}."
+        if limit and judgement.state == "pass" and worth > limit.of(total):
+            judgement = replace(judgement, state="fail", code="bad_value")
+        return replace(judgement, message=message)
+
+    def bad_rows(self, scope: Scope, window: str | None) -> str:
+        table, parent = scope.table, scope.catalogue.table(self.against)
+        if local := self.orphan(table, parent):
+            return local
+        keys = {key for found in self._orphans(scope).values() for key, young, *_ in found if not young}
+        listed = ", ".join(map(table.sql.literal, sorted(keys, key=str)[:MAX_LISTED]))
+        return f"{self._keys(table, parent)[0]} IN ({listed or 'NULL'})"
+
+
+def _look_up(parent: Table, column: str, keys: set[Any]) -> set[Any]:
+    wanted, present = [parent.sql.literal(k if isinstance(k, int | Decimal) else plain_value(k)) for k in keys], set()
+    for start in range(0, len(wanted), LOOKUP):
+        listed = ", ".join(wanted[start : start + LOOKUP])
+        rows = parent.engine.fetch(f"SELECT DISTINCT {column} FROM {parent.relation} WHERE {column} IN ({listed})")
+        present |= {plain_value(key) for (key,) in rows}
+    return present

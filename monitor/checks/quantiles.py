@@ -1,0 +1,17 @@
+"""Exact quantiles in standard SQL, so that every engine gives the same answer."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from monitor.sources.dialects import all_of
+from monitor.sources.scanner import Grouping, Probe
+
+
+def quantile_probe(grouping: Grouping, value: str, quantiles: dict[str, Fraction]) -> Probe:
+    """Each quantile is the smallest value with at least that share of the rows at or below it."""
+    stage = (
+        f"SELECT {{keys}}{value} AS v, ROW_NUMBER() OVER ({{partition}} ORDER BY {value}) AS r, "
+        "COUNT(*) OVER ({partition}) AS n {rows}"
+    )
+    picks = {name: f"MIN(CASE WHEN r * {q.denominator} >= n * {q.numerator} THEN v END)" for name, q in quantiles.items()}
+    return Probe(replace(grouping, where=all_of(grouping.where, f"{value} IS NOT NULL"), stage=stage), picks)

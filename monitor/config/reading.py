@@ -1,0 +1,25 @@
+"""The options that settle what a text file or workbook leaves ambiguous."""
+
+import codecs
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from monitor.config.values import Model, Text
+
+
+class ReadOptions(Model):
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    date_format: Text | None = None
+    header_row: int | None = Field(None, ge=1)
+    sheet: Text | None = None
+    encoding: str = "utf-8"
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}; common ones are utf-8, utf-16 and cp1252") from None

@@ -1,0 +1,70 @@
+"""Checks that the parts of a config fit together."""
+
+from collections.abc import Iterable, Iterator
+
+from monitor import words
+from monitor.checks.base import Check
+from monitor.config.document import Place
+from monitor.config.model import Config, Dataset
+from monitor.errors import suggest
+
+Problem = tuple[Place, str]
+
+
+def problems(config: Config) -> Iterator[Problem]:
+    for name, channel in config.channels.items():
+        others = [other for other in config.channels if other != name]
+        yield from _among(("channels", name, "fallback"), [channel.fallback], "other channel", others)
+    for name, owner in config.owners.items():
+        routes = {"critical": owner.critical, "warn": owner.warn, "escalate": owner.escalate.to if owner.escalate else ()}
+        for key, channels in routes.items():
+            yield from _among(("owners", name, key), channels, "channel", config.channels)
+    for index, window in enumerate(config.maintenance):
+        yield from _among(("maintenance", index, "datasets"), window.datasets, "dataset", config.datasets)
+    for name, dataset in config.datasets.items():
+        place = ("datasets", name)
+        yield from _among((*place, "source"), [dataset.source], "source", config.sources)
+        yield from _among((*place, "owner"), [dataset.owner], "owner", config.owners)
+        yield from _among((*place, "upstream"), dataset.upstream, "dataset", config.datasets)
+        for key, check in dataset.checks.items():
+            if not config.owner_of(name, key):
+                yield (*place, "checks", key), "every check needs an `owner`, on itself or on its dataset"
+            yield from _check_problems((*place, "checks", key), check, dataset, config)
+    if cycle := config.graph.lineage.cycle():
+        yield ("datasets", cycle[0], "upstream"), f"the lineage has a cycle: {' -> '.join(cycle)}"
+
+
+def warnings(config: Config) -> Iterator[str]:
+    """What is allowed, and probably not meant."""
+    for name, dataset in config.datasets.items():
+        against = {getattr(check, "against", None) for check in dataset.checks.values()}
+        for other in sorted({name} | against & config.datasets.keys()):
+            window = config.datasets[other].restates_for
+            if window and dataset.revisit * dataset.period.nominal < window:
+                yield (
+                    f"{name}: revisit is {words.count(dataset.revisit, dataset.period)}, but {other} restates for "
+                    f"{words.duration(window)}, so later restatements go unseen."
+                )
+        if not dataset.checks:
+            yield f"{name} has no checks."
+
+
+def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config) -> Iterator[Problem]:
+    yield from _among((*place, "owner"), [check.owner], "owner", config.owners)
+    if isinstance(check.severity, dict):
+        yield from _among((*place, "severity"), check.severity, "consumer", dataset.consumers)
+    against = getattr(check, "against", None)
+    yield from _among((*place, "against"), [against], "dataset", config.datasets)
+    other = config.datasets.get(against or "")
+    if dataset.pushed and check.type not in ("volume", "metric"):
+        yield (*place, "type"), "a pushed dataset has no rows, so it takes only `volume` and `metric` checks"
+    elif other and other.pushed:
+        yield (*place, "against"), f"{against} is pushed, so it has no rows to compare with"
+    elif cause := check.misfit(dataset, other):
+        yield place, cause
+
+
+def _among(place: Place, names: Iterable[str | None], kind: str, known: Iterable[str]) -> Iterator[Problem]:
+    for name in names:
+        if name is not None and name not in known:
+            yield place, f"no {kind} named {name!r}. {suggest(name, known)}"

@@ -1,0 +1,101 @@
+"""Reads a column of text as dates or times. Day and month are never swapped on a guess."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from monitor.files.numbers import NULL_WORDS
+
+MONTHS = {name: str(i + 1) for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split())}  # noqa: SIM905
+_PART = r"\d{1,4}|[a-z]{3,9}"
+PATTERN = (
+    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?"
+    r"(?:[-/., ]+(?P<c>\d{1,4}))?(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
+)
+ORDERS = {"%d/%m/%Y": "cba", "%m/%d/%Y": "cab", "%y/%m/%d": "abc"}  # the parts that hold year, month and day
+
+
+class Times(NamedTuple):
+    wall: pl.Series  # as written, or null
+    offset: pl.Series  # minutes east of UTC, or null where no zone is written
+    wrong: pl.Series
+    has_clock: bool
+    ambiguous: int | None
+
+    def in_zone(self, zone: str, unless_written: str) -> pl.Series:
+        """Wall-clock times in `zone`; those with no zone of their own are read in `unless_written`."""
+        written = (self.wall - self.offset.cast(pl.Int64).mul(60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
+        local = self.wall.dt.replace_time_zone(unless_written, ambiguous="earliest", non_existent="null")
+        converted = written.fill_null(local.dt.convert_time_zone("UTC")).dt.convert_time_zone(zone)
+        return converted.dt.replace_time_zone(None).fill_null(self.wall)
+
+
+def read_times(text: pl.Series, date_format: str | None) -> Times:
+    spellings = text.unique(maintain_order=True).drop_nulls().to_frame("text")
+    cleaned = pl.col("text").str.strip_chars().replace(NULL_WORDS, None)
+    read = _by_format(spellings, cleaned, date_format) if date_format else None
+    if read is None or not read["wall"].count():
+        read = _by_pattern(spellings, cleaned)
+    rows = text.to_frame("text").join(
+        read.with_columns(wrong=cleaned.is_not_null() & pl.col("wall").is_null()), "text", "left", maintain_order="left"
+    )
+    first_unclear = rows["unclear"].arg_true().first()
+    return Times(rows["wall"], rows["offset"], rows["wrong"].fill_null(False), bool(read["clock"].any()), first_unclear)  # type: ignore[arg-type]
+
+
+def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> pl.DataFrame | None:
+    layouts = [date_format] + [f"{date_format} {clock}" for clock in ("%H:%M:%S%.f", "%H:%M") if "%M" not in date_format]
+    try:
+        wall = pl.coalesce(cleaned.str.to_datetime(f, time_unit="us", strict=False).dt.replace_time_zone(None) for f in layouts)
+        offset = pl.lit(0 if "z" in date_format else None, pl.Int32)
+        return spellings.with_columns(wall=wall, offset=offset, clock=cleaned.str.contains(":") | ("%H" in date_format), unclear=False)
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
+    compact = cleaned.str.to_lowercase().str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
+    parts = spellings.with_columns(compact.str.extract_groups(PATTERN).alias("parts")).unnest("parts")
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    named_first, named_second = a.str.contains("[a-z]"), b.str.contains("[a-z]")
+    parts = parts.with_columns(
+        plain=pl.when(a.str.contains(r"^\d{4}$") & (c.is_not_null() | (pl.col("mark") == "-"))).then(_day(a, b, c.fill_null("1")))
+        .when(named_first & c.is_null() & (b.str.len_bytes() == 4)).then(_day(b, a, pl.lit("1")))
+        .when(named_first).then(_day(c, a, b))
+        .when(named_second).then(_day(c, b, a)),
+        **{name: pl.when(~named_first & ~named_second & (a.str.len_bytes() <= 2)).then(_day(*map(pl.col, order))) for name, order in ORDERS.items()},
+    )  # fmt: skip
+    counts = {name: parts[name].count() for name in ORDERS}
+    fitting = [name for name in ORDERS if counts[name] == max(counts.values())]
+    if "%d/%m/%Y" in fitting and (parts["mark"].drop_nulls() == ".").all():
+        fitting = fitting[:1]  # nobody writes the month first with dots
+    hour = pl.col("hour").cast(pl.Int64)
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    minute, second = pl.col("minute").cast(pl.Int64), pl.col("second").cast(pl.Int64).fill_null(0)
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    clock = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(((hour * 60 + minute) * 60 + second) * 10**6 + fraction)
+    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(clock)
+    zone = pl.col("zone").str.replace(r"^[a-z]+$", "+00").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int32)
+    return parts.select(
+        "text",
+        wall=pl.coalesce("plain", fitting[0]).cast(pl.Datetime("us")) + clock.cast(pl.Duration("us")),
+        offset=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100),
+        clock=pl.col("hour").is_not_null(),
+        unclear=(pl.col(fitting[0]) != pl.col(fitting[-1])).fill_null(False),
+    )
+
+
+def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    century = pl.when(year.str.len_bytes() == 4).then(pl.lit("")).when(year.str.len_bytes() == 2)
+    prefix = century.then(pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19")))
+    number = month.str.head(3).replace(MONTHS)
+    written = pl.concat_str(prefix + year, number, pl.when(day.str.len_bytes() <= 2).then(day), separator="-")
+    return written.str.to_date("%Y-%m-%d", strict=False)
+
+
+def ambiguity(place: str, column: str, value: str) -> str:
+    mark = next((char for char in value if not char.isdigit()), "/")
+    year = "%Y" if len(value.split()[0].split(mark)[-1]) == 4 else "%y"
+    options = f'"%d{mark}%m{mark}{year}" or "%m{mark}%d{mark}{year}"'
+    return f"{place}: {value!r} in {column} can be read as more than one date. Set the option `date_format`, such as {options}."

@@ -1,0 +1,22 @@
+"""Keeps credentials out of messages. Every text that comes from a driver or a server passes through `scrub`."""
+
+import re
+from urllib.parse import unquote
+
+_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):(\S+)@")
+_known: dict[str, str] = {}
+
+
+def remember(secret: str, stand_in: str = "***") -> None:
+    if len(secret) >= 6:
+        _known.setdefault(secret, stand_in)
+    passwords = [match[2] for match in _URL_PASSWORD.finditer(secret)] + re.findall(r"password=([^&\s]+)", secret)
+    for password in passwords:
+        if len(password) >= 4:
+            _known.update({password: "***", unquote(password): "***"})
+
+
+def scrub(text: str) -> str:
+    for secret in sorted(_known, key=len, reverse=True):
+        text = text.replace(secret, _known[secret])
+    return _URL_PASSWORD.sub(r"\1:***@", text)

@@ -1,0 +1,98 @@
+"""What every engine offers: columns, and the rows of a read-only query."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from monitor.errors import Unmeasurable
+from monitor.secrets import scrub
+from monitor.sources.dialects import Dialect
+
+Row = tuple[Any, ...]
+SOURCE_DOWN = "source_unreachable"
+MISSING, WRONG_TYPE = 1, 2
+_KINDS = {
+    "boolean": r"bool(ean)?|tinyint\(1\)|bit\(1\)",
+    "integer": r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial",
+    "number": r"(decimal|numeric|number|double|float|real|money).*",
+    "timestamp": r"(timestamp|datetime).*",
+    "date": r"date",
+    "string": r"(n?var)?char.*|.*text.*|string|enum.*|uuid|name|clob|bpchar",
+}
+
+
+def kind_of(native: str) -> str:
+    if native.endswith("]"):
+        return "other"
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, native.lower())), "other")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    native: str
+    kind: str
+    nullable: bool | None = None  # None where the storage does not say
+    zoned: bool = False
+    flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
+    first_flaw: str | None = None  # where the first value of a wrong type stands
+    as_written: str | None = None  # SQL for the text behind such values
+    ambiguity: str | None = None
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in ("integer", "number")
+
+    @property
+    def floating(self) -> bool:
+        return self.kind == "number" and not self.native.lower().startswith("decimal")
+
+
+class Relation(NamedTuple):
+    sql: str
+    columns: list[Column]
+    shown: str  # how a person would name the same rows in a query of their own
+
+
+class Cost(NamedTuple):
+    sql: str
+    seconds: float
+    rows_fetched: int
+
+
+class Engine(ABC):
+    sql: Dialect
+
+    def __init__(self, name: str, timeout: float) -> None:
+        self.name, self.timeout = name, timeout
+        self.costs: list[Cost] = []
+
+    def fetch(self, sql: str, most: int | None = None) -> list[Row]:
+        """Run a query. With `most`, stop reading one row past that many."""
+        started = time.perf_counter()
+        rows = self._fetch(sql if most is None else f"{sql} LIMIT {most + 1}")
+        self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
+        return rows
+
+    def failure(self, code: str, error: BaseException) -> Unmeasurable:
+        cause = scrub(" ".join(str(error).strip().split("\n\n")[0].split("\nLINE ")[0].split()))[:400].rstrip(".")
+        if code == "timeout":
+            return Unmeasurable(code, f"The query ran past the time limit of {self.timeout:g}s.")
+        if code == SOURCE_DOWN:
+            return Unmeasurable(code, f"The source {self.name} cannot be reached: {cause}.")
+        return Unmeasurable(code, f"The query failed: {cause}.")
+
+    @abstractmethod
+    def _fetch(self, sql: str) -> list[Row]: ...
+
+    @abstractmethod
+    def describe(self, relation: str, table: str | None) -> list[Column]:
+        """The columns of a relation; `table` is its name where it is stored under one."""
+
+    @abstractmethod
+    def tables(self, schema: str | None) -> list[str]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

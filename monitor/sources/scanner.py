@@ -1,0 +1,140 @@
+"""Runs the aggregates that checks ask for, one scan for all that share a grouping."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from monitor.errors import Unmeasurable
+from monitor.sources.dialects import all_of
+from monitor.sources.table import Table
+
+MAX_SLICES = 10_000
+MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
+Key = tuple[int, str]  # a period and a slice
+Groups = dict[Key, dict[str, Any]]
+UNDATED = -(10**9)
+
+
+@dataclass(frozen=True)
+class Span:
+    first: int
+    last: int
+    whole: bool = False  # every row of the table counts as the last period
+
+
+@dataclass(frozen=True)
+class Grouping:
+    span: Span
+    by: tuple[str, ...] = ()
+    where: str | None = None
+    relation: str | None = None
+    # A first pass over the rows. {keys} stands for the period and slice columns, each followed by a comma,
+    # {groups} for their expressions in the same form, {partition} for a window's, and {rows} for FROM and WHERE.
+    stage: str | None = None
+    onward: bool = field(default=False, compare=False)  # also read the periods after the span
+    undated: bool = field(default=False, compare=False)  # also read rows with no time
+
+
+@dataclass(frozen=True)
+class Probe:
+    grouping: Grouping
+    aggregates: dict[str, str]
+
+
+class Scanner:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.planned: dict[Grouping, list[Probe]] = defaultdict(list)
+        self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}
+        self.failures: dict[Grouping, Unmeasurable] = {}
+        self.row_counts: dict[int, int] = {}
+
+    def plan(self, probe: Probe) -> None:
+        self.planned[probe.grouping].append(probe)
+
+    def read(self, probe: Probe) -> Groups:
+        grouping = probe.grouping
+        if waiting := self.planned.pop(grouping, None):
+            self._share(waiting)
+        if grouping in self.failures:
+            raise self.failures[grouping]
+        if any((grouping, sql) not in self.results for sql in probe.aggregates.values()):
+            self._scan([probe])
+        groups: Groups = defaultdict(dict)
+        for name, sql in probe.aggregates.items():
+            for key, value in self.results[grouping, sql].items():
+                if (key[0] <= grouping.span.last or grouping.onward) and (key[0] != UNDATED or grouping.undated):
+                    groups[key][name] = value
+        return dict(groups)
+
+    def queries(self) -> list[str]:
+        return [self._query(probes)[0] for probes in self.planned.values()]
+
+    def _share(self, probes: list[Probe]) -> None:
+        """Scan for all at once. When that fails, halve them, so that one bad check stops no other."""
+        try:
+            if len(probes) == 1 or sum(len(probe.aggregates) for probe in probes) <= MAX_AGGREGATES:
+                return self._scan(probes)
+        except Unmeasurable as error:
+            if error.code != "query_failed":  # smaller scans of the same rows would fail, or time out, again
+                self.failures[probes[0].grouping] = error
+                return None
+        if len(probes) > 1:
+            self._share(probes[: len(probes) // 2])
+            self._share(probes[len(probes) // 2 :])
+        return None
+
+    def _query(self, probes: list[Probe]) -> tuple[str, list[str]]:
+        grouping = replace(
+            probes[0].grouping,
+            onward=any(probe.grouping.onward for probe in probes),
+            undated=any(probe.grouping.undated for probe in probes),
+        )
+        table, span = self.table, grouping.span
+        groups, window = [table.key(name) for name in grouping.by], None
+        if not span.whole:
+            time = table.time()
+            groups.insert(0, time.period(span.first, span.last))
+            window = time.between(span.first, None if grouping.onward else span.last)
+            window += f" OR {time.name} IS NULL" if grouping.undated else ""
+        aggregates = list(dict.fromkeys(["COUNT(*)", *(sql for probe in probes for sql in probe.aggregates.values())]))
+        if not span.whole and table.time().text and not grouping.stage:
+            aggregates.append(f"MIN({table.time().name})")
+        rows = f"FROM {grouping.relation or table.relation}"
+        rows += f" WHERE {all_of(window, grouping.where)}" if window or grouping.where else ""
+        if grouping.stage:
+            parts = {
+                "{keys}": "".join(f"{sql} AS ebbline_{index}, " for index, sql in enumerate(groups)),
+                "{groups}": "".join(f"{sql}, " for sql in groups),
+                "{partition}": f"PARTITION BY {', '.join(groups)}" if groups else "",
+            }
+            stage = grouping.stage
+            for mark, sql in (parts | {"{rows}": rows}).items():
+                stage = stage.replace(mark, sql)
+            groups, rows = [f"ebbline_{index}" for index in range(len(groups))], f"FROM ({stage}) AS staged"
+        query = f"SELECT {', '.join(groups + aggregates)} {rows}"
+        return query + (f" GROUP BY {', '.join(groups)}" if groups else ""), aggregates
+
+    def _scan(self, probes: list[Probe]) -> None:
+        grouping, table = probes[0].grouping, self.table
+        span, (query, aggregates) = grouping.span, self._query(probes)
+        most = MAX_SLICES * min(span.last - span.first + 2, 500) if grouping.by else None
+        rows, width = table.engine.fetch(query, most), len(grouping.by) + (not span.whole)
+        names = {values: table.slice_key(grouping.by, values) for values in {row[not span.whole : width] for row in rows}}
+        if len(names) > MAX_SLICES or (most and len(rows) > most):
+            cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
+            raise Unmeasurable("too_many_slices", cause)
+        keys = []
+        for row in rows:
+            period = span.last if span.whole else UNDATED if row[0] is None else int(row[0])
+            if period == UNDATED and table.time().text and not grouping.stage and row[-1] is not None:
+                raise Unmeasurable("unreadable_time", f"The column {table.dataset.time} holds {row[-1]!r}, which is not a time.")
+            keys.append((period, names[row[not span.whole : width]]))
+        for offset, sql in enumerate(aggregates, width):
+            self.results[grouping, sql] = {key: row[offset] for key, row in zip(keys, rows, strict=True)}
+        if not (grouping.stage or grouping.where or grouping.relation) and span.whole != table.dataset.timed:
+            counts = dict.fromkeys(range(span.first, span.last + 1), 0)
+            for (period, _), count in self.results[grouping, "COUNT(*)"].items():
+                if period in counts:
+                    counts[period] += count
+            self.row_counts |= counts

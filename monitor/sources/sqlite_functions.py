@@ -1,0 +1,34 @@
+"""What SQLite lacks: exact times with zones, regular expressions, a hash and a seeded random number."""
+
+import hashlib
+import random
+import re
+import sqlite3
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+
+def _micros(text: object, zone: str) -> int | None:
+    try:
+        moment = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))) - EPOCH) // MICROSECOND
+
+
+def _matches(text: str | None, pattern: str) -> bool | None:
+    return None if text is None else re.fullmatch(pattern, text) is not None
+
+
+def _hash(text: object) -> int:
+    return int(hashlib.md5(str(text).encode(), usedforsecurity=False).hexdigest()[:12], 16)
+
+
+def register(connection: sqlite3.Connection) -> None:
+    connection.create_function("EBBLINE_MICROS", 2, _micros, deterministic=True)
+    connection.create_function("EBBLINE_MATCHES", 2, _matches, deterministic=True)
+    connection.create_function("EBBLINE_HASH", 1, _hash, deterministic=True)
+    connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)

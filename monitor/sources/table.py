@@ -1,0 +1,125 @@
+"""A dataset's rows inside an engine: its columns, and SQL that refers to them."""
+
+import json
+import re
+from datetime import date
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from monitor.errors import Unmeasurable, suggest
+from monitor.sources.base import WRONG_TYPE, Column, Engine, Relation
+from monitor.sources.times import TimeColumn, from_micros
+
+if TYPE_CHECKING:
+    from monitor.config.model import Dataset
+
+
+def fold(name: str) -> str:
+    """A header with its case and spacing taken away."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+class Table:
+    def __init__(self, name: str, dataset: "Dataset", engine: Engine, relation: Relation) -> None:
+        self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
+        self.relation, self.columns, self.shown = relation
+        self._times: dict[str, TimeColumn] = {}
+
+    def find(self, name: str) -> Column | None:
+        exact = [column for column in self.columns if column.name == name]
+        alike = exact or [column for column in self.columns if fold(column.name) == fold(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def column(self, name: str) -> Column:
+        if not (column := self.find(name)):
+            hint = suggest(name, [column.name for column in self.columns])
+            raise Unmeasurable("missing_column", f"{self.name} has no column {name!r}. {hint}")
+        if column.ambiguity:
+            raise Unmeasurable("ambiguous_value", column.ambiguity)
+        return column
+
+    def quoted(self, name: str) -> str:
+        return self.sql.quote(self.column(name).name)
+
+    def key(self, name: str) -> str:
+        """A column for grouping and equality, in which 'a' and 'A' differ on every engine."""
+        column = self.column(name)
+        if column.as_written:
+            return column.as_written
+        if column.zoned:
+            return self.time(name).raw
+        return self.sql("exact", self.quoted(name)) if column.kind == "string" else self.quoted(name)
+
+    def time(self, name: str | None = None) -> TimeColumn:
+        column = self.column(name or self.dataset.time or "")
+        if column.name not in self._times:
+            self._times[column.name] = TimeColumn(self, column)
+        return self._times[column.name]
+
+    def mentioned(self, text: str) -> list[Column]:
+        """The columns that a user's SQL reads, outside any subquery."""
+        tree = self.sql.parse(text)
+        names = [node.name for node in tree.find_all(exp.Column) if not node.find_ancestor(exp.Select, exp.Lambda)]
+        return [self.column(name) for name in dict.fromkeys(names) if self.find(name)]
+
+    def expression(self, text: str | None) -> str | None:
+        """SQL for what a user wrote: a column's name, however it is spelt, or an expression."""
+        if text is None:
+            return None
+        if self.find(text):
+            return self.quoted(text)
+        self.mentioned(text)
+        return self.sql.embed(text)
+
+    def condition(self, text: str | None) -> str | None:
+        """A `where`. It would drop rows silently if a value that it reads could not be read."""
+        for column in self.mentioned(text) if text else ():
+            if column.first_flaw:
+                raise Unmeasurable("wrong_type", f"{column.first_flaw}, so `where` cannot be applied.")
+        return self.expression(text)
+
+    def unusable(self, column: Column) -> dict[str, str]:
+        """Conditions for the values that are there but are no use as numbers."""
+        name, found = self.sql.quote(column.name), {}
+        if column.flaw:
+            found["wrong_type"] = f"{column.flaw} = {WRONG_TYPE}"
+        if column.floating and self.sql.name != "mysql":
+            usable = f" AND {column.flaw} = 0" if column.flaw else ""
+            found["non_finite"] = f"NOT {self.sql('finite', name)}{usable}"
+        return found
+
+    def plain(self, name: str, value: Any) -> Any:
+        """A value of `key` as JSON holds it, the same from every engine."""
+        column = self.column(name)
+        if value is None or column.as_written:
+            return value
+        if column.kind == "boolean":
+            return bool(value)
+        if column.zoned:
+            return str(from_micros(value).replace(tzinfo=None))
+        return plain_value(value)
+
+    def in_slice(self, key: str) -> str | None:
+        conditions = []
+        for name, value in json.loads(key or "{}").items():
+            column = self.quoted(name) if self.column(name).zoned else self.key(name)
+            conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.sql.literal(value)}")
+        return " AND ".join(conditions) or None
+
+    def slice_key(self, by: tuple[str, ...], values: tuple[Any, ...]) -> str:
+        if not by:
+            return ""
+        return json.dumps({name: self.plain(name, v) for name, v in zip(by, values, strict=True)}, ensure_ascii=False)
+
+
+def plain_value(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | Decimal):
+        exact = Decimal(str(value))
+        return int(exact) if exact.is_finite() and exact == int(exact) else f"{exact.normalize():f}"
+    if isinstance(value, date):
+        return str(value)
+    return value if isinstance(value, str | int | None) else str(value)

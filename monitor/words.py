@@ -1,0 +1,55 @@
+"""Numbers, shares and durations as people read them."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+
+
+def number(value: Decimal | float | int) -> str:
+    """Keep a short decimal as it is, trailing zeros too, and cut only the digits of a division."""
+    exact = Decimal(str(value))
+    if int(exact.as_tuple().exponent) >= -6 and not isinstance(value, float):
+        return f"{exact:,f}"
+    if exact == exact.to_integral_value():
+        return f"{exact:,.0f}"
+    return f"{exact.quantize(Decimal(1).scaleb(min(exact.adjusted() - 5, 0))).normalize():,f}"
+
+
+def about(value: float) -> str:
+    """An estimate, to three digits."""
+    return number(float(f"{value:.3g}")) if abs(value) < 1000 else f"{float(f'{value:.4g}'):,.0f}"
+
+
+def percent(share: Decimal | Fraction | float, digits: int = 3) -> str:
+    value = float(share) * 100
+    text = about(value) if digits == 3 else number(float(f"{value:.{digits}g}"))
+    return f"{number(value) if text == '100' and value != 100 else text}%"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    if abs(seconds) < 60:
+        return f"{round(seconds, 3):g}s"
+    days, rest = divmod(int(abs(seconds)), 86400)
+    days, rest = (days, rest) if days >= 2 else (0, rest + days * 86400)
+    parts = zip((days, rest // 3600, rest % 3600 // 60, rest % 60), "dhms", strict=True)
+    return "-" * (seconds < 0) + " ".join([f"{amount}{unit}" for amount, unit in parts if amount][:2])
+
+
+def moment(instant: datetime) -> str:
+    return f"{instant.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def listing(items: Iterable[str], most: int = 5) -> str:
+    names = list(items)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def slice_name(key: str) -> str:
+    return ", ".join(f"{name}={'null' if value is None else value}" for name, value in json.loads(key or "{}").items())

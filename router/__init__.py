@@ -1,0 +1,1 @@
+"""Facts and a time in, decisions out. Only `router.channels` does I/O."""

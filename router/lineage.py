@@ -1,0 +1,41 @@
+"""Walks the graph of which dataset feeds which."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+
+def reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> list[str]:
+    """Everything that can be reached from a node, nearest first."""
+    found, queue = {start: None}, [start]
+    for node in queue:
+        fresh = [other for other in sorted(neighbours(node)) if other not in found]
+        found |= dict.fromkeys(fresh)
+        queue += fresh
+    return queue[1:]
+
+
+class Lineage:
+    def __init__(self, parents: Mapping[str, Iterable[str]]) -> None:
+        self.parents = {name: sorted(above) for name, above in parents.items()}
+        self.children: dict[str, list[str]] = defaultdict(list)
+        for name, above in self.parents.items():
+            for parent in above:
+                self.children[parent].append(name)
+
+    def ancestors(self, name: str) -> list[str]:
+        return reachable(name, lambda node: self.parents.get(node, ()))
+
+    def descendants(self, name: str) -> list[str]:
+        return reachable(name, lambda node: self.children.get(node, ()))
+
+    def order(self) -> list[str]:
+        """Every dataset after those that feed it."""
+        return list(TopologicalSorter(self.parents).static_order())
+
+    def cycle(self) -> list[str]:
+        try:
+            self.order()
+        except CycleError as error:
+            return list(error.args[1])
+        return []
