@@ -51,7 +51,9 @@ def _public_days(code: str, year: int) -> tuple[dict[date, str], dict[date, str]
 
     country, _, region = code.partition("-")
     national = holidays.country_holidays(country, subdiv=region or None, years=year, language="en_US")
-    regions = [] if region else [holidays.country_holidays(country, subdiv=s, years=year) for s in national.subdivisions]
+    regions = (
+        [] if region else [holidays.country_holidays(country, subdiv=s, years=year) for s in national.subdivisions]
+    )
     kept = Counter(day for calendar in regions for day in calendar)
     return dict(national), {day: "a regional holiday" for day, n in kept.items() if n >= WIDELY_KEPT * len(regions)}
 

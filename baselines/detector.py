@@ -195,7 +195,9 @@ class Detector:
         if not leaking.any():
             return band, leaking
         leaking &= self.grid.watch_down & scale.measured[step] & (self.grid.marks.kind[step] == Kind.ORDINARY)
-        leaking &= (self.shifts.side == 0) & (self.grid.values[step] >= band.lower) & (band.low_level > 2 * scale.offset)
+        leaking &= (
+            (self.shifts.side == 0) & (self.grid.values[step] >= band.lower) & (band.low_level > 2 * scale.offset)
+        )
         centre = band.centre + leaks.loss
         lower = scale.value(centre - leaks.margin * 0.6)
         level = scale.value(centre)
@@ -228,10 +230,14 @@ class Detector:
         adopted = told & empty
         if self.profile.cycle > 1:
             adopted |= shifts.reshape(slot, forecaster, error, deviation, outlier, ordinary)
-        emptier = np.where(empty, np.minimum(self.empty_weeks[slot] + learn, 3), np.maximum(self.empty_weeks[slot] - 2, 0))
+        emptier = np.where(
+            empty, np.minimum(self.empty_weeks[slot] + learn, 3), np.maximum(self.empty_weeks[slot] - 2, 0)
+        )
         self.empty_weeks[slot] = np.where(adopted & empty, 2, np.where(counted, emptier, self.empty_weeks[slot]))
         self.chance_zeros += ordinary & empty & ~outlier & (activity >= 4)
-        self.last_error = np.where(outlier | ~counted, self.last_error, error * self.noise.share * (known & (kind < Kind.HOLIDAY)))
+        self.last_error = np.where(
+            outlier | ~counted, self.last_error, error * self.noise.share * (known & (kind < Kind.HOLIDAY))
+        )
         self.gap = np.where(scale.measured[step], 0, self.gap + scale.ready[step])
 
         steady = np.where(learn, observed, forecast) - shifts.moved * (activity > 0.5)

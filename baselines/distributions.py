@@ -55,7 +55,11 @@ def compare_shapes(shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: 
         noise = float(ORDINARY_MOVE * (1 + 2 / len(recent)) * np.quantile(recent, 0.9) / np.sqrt(shape.rows))
         outlier = ready and distance > max(noise, effect)
         told = outlier and shape.lesson == Lesson.NEW_NORMAL
-        moves.append(Move(distance, noise, dict(zip(names, usual.tolist(), strict=True)), len(accepted), changed or told, told) if ready else None)
+        moves.append(
+            Move(distance, noise, dict(zip(names, usual.tolist(), strict=True)), len(accepted), changed or told, told)
+            if ready
+            else None
+        )
         changed = False
         if shape.lesson == Lesson.SKIP:
             continue

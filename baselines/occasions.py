@@ -50,7 +50,9 @@ class Occasions:
             shift = shift + yearly * firm
             offsets.append(yearly * ~firm)
         length = np.log(self.marks.length[step]) * self.unit
-        return Allowance(shift, np.min(offsets, axis=0) + np.minimum(length, 0), np.max(offsets, axis=0) + np.maximum(length, 0))
+        return Allowance(
+            shift, np.min(offsets, axis=0) + np.minimum(length, 0), np.max(offsets, axis=0) + np.maximum(length, 0)
+        )
 
     def learn(self, step: int, error: Floats, teaches: Flags) -> None:
         name, edge, hour = self.marks.name[step], self.marks.month_edge[step], step % self.profile.per_day

@@ -49,6 +49,8 @@ class Scale:
     def noise_at(self, step: int, forecast: Floats) -> tuple[Floats, Floats]:
         """The share of proportional noise that the log scale shows here, and the variance that is always there."""
         nearness = np.exp(self.zero - forecast)  # 1 at a value of zero, falling to 0
-        idle = np.square(0.02 * self.typical / self.offset * np.square(nearness)) * ~self.linear + np.square(1e-6 * self.unit)
+        idle = np.square(0.02 * self.typical / self.offset * np.square(nearness)) * ~self.linear + np.square(
+            1e-6 * self.unit
+        )
         share = np.where(self.linear, 1, np.square(1 - nearness))
         return share, np.where(self.counts[step], nearness / self.offset, idle)

@@ -47,7 +47,9 @@ def judge_series(
         taught = np.zeros(values.shape, np.int8)
         cells = steps * len(members) + columns
         values.ravel()[cells], taught.ravel()[cells] = value[rows], lessons[rows]
-        for answer, judged in zip(answers, _judge_grid([specs[i] for i in members], starts, values, taught), strict=True):
+        for answer, judged in zip(
+            answers, _judge_grid([specs[i] for i in members], starts, values, taught), strict=True
+        ):
             answer[rows] = judged.ravel()[cells]
 
     with ThreadPoolExecutor(2) as pool:
@@ -96,7 +98,9 @@ def _judge_grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints) 
 
 def _grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints, linear: Flags) -> Grid:
     keys: dict[tuple[Calendar, int], int] = {}
-    which = [keys.setdefault((spec.calendar, start), len(keys)) for spec, start in zip(specs, starts.tolist(), strict=True)]
+    which = [
+        keys.setdefault((spec.calendar, start), len(keys)) for spec, start in zip(specs, starts.tolist(), strict=True)
+    ]
     marks = [_mark(calendar, specs[0].grain, start, len(values)) for calendar, start in keys]
     fields = [np.stack([mark[field] for mark in marks], axis=1)[:, which] for field in range(4)]
     return Grid(

@@ -42,7 +42,9 @@ class Shifts:
             offset = np.where(told, error, self.total / np.maximum(self.length, 1)) * change
             self.move(forecaster, offset, change)
             self.former = np.where(change & ~told, -offset, self.former)
-            self.former_until = np.where(change & ~told, step + RETURN_WITHIN * self.profile.relevel_after, self.former_until)
+            self.former_until = np.where(
+                change & ~told, step + RETURN_WITHIN * self.profile.relevel_after, self.former_until
+            )
         return change
 
     def move(self, forecaster: Forecaster, offset: Floats, where: Flags) -> None:
@@ -51,13 +53,17 @@ class Shifts:
         for state in (self.side, self.length, self.former, self.former_until, self.slot_misses):
             state[..., where] = 0
 
-    def reshape(self, slot: int, forecaster: Forecaster, error: Floats, deviation: Floats, outlier: Flags, counted: Flags) -> Flags:
+    def reshape(
+        self, slot: int, forecaster: Forecaster, error: Floats, deviation: Floats, outlier: Flags, counted: Flags
+    ) -> Flags:
         """Adopt one weekday's value once it alone has missed alike three weeks running, or twice while new."""
         alike = np.abs(error - self.slot_error[slot]) < np.maximum(3 * deviation, np.abs(error) / 4)
         misses = np.where(counted, outlier * (1 + self.slot_misses[slot] * alike), self.slot_misses[slot])
         alone = self.slot_misses[slot - self.profile.per_day] + self.slot_misses[slot - 3 * self.profile.per_day]
         needed = np.where(forecaster.seen_in_slot[slot] > 2, 3, 2)
-        adopt: Flags = counted & (misses >= needed) & (alone < 2 * needed - 2) & (self.length < self.profile.relevel_after / 2)
+        adopt: Flags = (
+            counted & (misses >= needed) & (alone < 2 * needed - 2) & (self.length < self.profile.relevel_after / 2)
+        )
         self.slot_error[slot] = np.where(outlier, error, self.slot_error[slot])
         self.slot_misses[slot] = misses * ~adopt
         if adopt.any():

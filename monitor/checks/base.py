@@ -39,7 +39,11 @@ class Scope:
 
     def window(self, table: Table, period: int) -> str | None:
         """The condition for one period's rows, in this table or in the one it is compared with."""
-        return None if not table.dataset.time or (self.span.whole and table is self.table) else table.time().between(period, period)
+        return (
+            None
+            if not table.dataset.time or (self.span.whole and table is self.table)
+            else table.time().between(period, period)
+        )
 
 
 class Check(Model):
@@ -84,7 +88,11 @@ class Check(Model):
         if reading.gap:
             return Judgement("unknown", *reading.gap)
         judgement = self.judge(reading, evidence)
-        if judgement.state != "fail" and self.tighter and (second := self.tighter.judge(reading, evidence)).state == "fail":
+        if (
+            judgement.state != "fail"
+            and self.tighter
+            and (second := self.tighter.judge(reading, evidence)).state == "fail"
+        ):
             return replace(second, at_most_warn=True)
         return judgement
 

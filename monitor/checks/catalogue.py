@@ -13,6 +13,20 @@ from monitor.checks.schema import Schema
 from monitor.checks.timeliness import Freshness, Lag
 from monitor.checks.values import NotNull, Valid
 
-_Types = Volume | Metric | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage | Completeness | Reconciliation
+_Types = (
+    Volume
+    | Metric
+    | Freshness
+    | Lag
+    | Schema
+    | NotNull
+    | Unique
+    | Valid
+    | References
+    | Distribution
+    | Coverage
+    | Completeness
+    | Reconciliation
+)
 AnyCheck = Annotated[_Types, Field(discriminator="type")]
 CHECK_TYPES = {get_args(kind.model_fields["type"].annotation)[0]: kind for kind in get_args(_Types)}

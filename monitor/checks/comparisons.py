@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 LISTED = 50
 _EXACT = Context(prec=100)
-KINDS = {"missing_here": "missing here", "missing_in_source": "missing in source", "differing": "differing", "repeated": "repeated"}
+KINDS = {
+    "missing_here": "missing here",
+    "missing_in_source": "missing in source",
+    "differing": "differing",
+    "repeated": "repeated",
+}
 
 
 class Comparison(Check):
@@ -35,7 +40,9 @@ class Comparison(Check):
         if against is None:
             return None
         same_rows = ("source", "table", "query", "file", "time", "timezone", "stored_timezone")
-        if against is dataset or (all(getattr(against, k) == getattr(dataset, k) for k in same_rows) and not self._reads_differently()):
+        if against is dataset or (
+            all(getattr(against, k) == getattr(dataset, k) for k in same_rows) and not self._reads_differently()
+        ):
             return f"{self.against} is the same table, and a table always agrees with itself"
         if dataset.timed != against.timed or (dataset.timed and dataset.period != against.period):
             return f"both datasets need a `time` and the same `period`, or neither; {self.against} differs"
@@ -57,13 +64,17 @@ class Comparison(Check):
             return None
         return Reading(gap=("period_open", f"The period is open on one side until {words.moment(closes)}."))
 
-    def sides(self, scope: Scope, period: int, own: tuple[str, ...], other: tuple[str, ...], slice_key: str = "") -> tuple[Side, Side]:
+    def sides(
+        self, scope: Scope, period: int, own: tuple[str, ...], other: tuple[str, ...], slice_key: str = ""
+    ) -> tuple[Side, Side]:
         def side(table: Table, where: str | None, key: tuple[str, ...], values: tuple[str, ...]) -> Side:
             rows = all_of(scope.window(table, period), table.condition(where), table.in_slice(slice_key))
             return Side(table, rows, key, values, scope.now)
 
         source = scope.catalogue.table(self.against)
-        return side(scope.table, self.where, self.key, own), side(source, self.against_where, self.against_key or self.key, other)
+        return side(scope.table, self.where, self.key, own), side(
+            source, self.against_where, self.against_key or self.key, other
+        )
 
 
 def _listed(found: dict[str, list[str]]) -> dict[str, Any]:
@@ -71,7 +82,11 @@ def _listed(found: dict[str, list[str]]) -> dict[str, Any]:
 
 
 def describe(listed: dict[str, Any]) -> str:
-    parts = [f"{listed[k]['count']:,} {word} ({', '.join(listed[k]['keys'][:3])}{', ...' * (listed[k]['count'] > 3)})" for k, word in KINDS.items() if k in listed]
+    parts = [
+        f"{listed[k]['count']:,} {word} ({', '.join(listed[k]['keys'][:3])}{', ...' * (listed[k]['count'] > 3)})"
+        for k, word in KINDS.items()
+        if k in listed
+    ]
     return f" Keys: {'; '.join(parts)}." if parts else ""
 
 
@@ -87,18 +102,26 @@ class Completeness(Comparison, Allow):
     def measure(self, scope: Scope) -> Readings:
         table, other, readings = scope.table, scope.catalogue.table(self.against), {}
         pairs = zip(self.against_key or self.key, self.key, strict=True)
-        key = other.sql("exact", joined(other, [canonical(other, name, table, twin, scope.now) for name, twin in pairs]))
+        key = other.sql(
+            "exact", joined(other, [canonical(other, name, table, twin, scope.now) for name, twin in pairs])
+        )
         complete = [f"{other.key(name)} IS NOT NULL" for name in self.against_key or self.key]
-        totals = self.other_groups(scope, {"keys": f"COUNT(DISTINCT {only_if(key, other.condition(self.against_where), *complete)})"})
+        totals = self.other_groups(
+            scope, {"keys": f"COUNT(DISTINCT {only_if(key, other.condition(self.against_where), *complete)})"}
+        )
         for period in range(scope.recent.first, scope.recent.last + 1):
             if waiting := self.still_open(scope, period):
                 readings[period, ""] = waiting
-            elif slices := {name: total["keys"] for (index, name), total in totals.items() if index == period and total["keys"]}:
+            elif slices := {
+                name: total["keys"] for (index, name), total in totals.items() if index == period and total["keys"]
+            }:
                 here, source = self.sides(scope, period, self.compare, self.compare)
                 found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
                 for name, keys in slices.items():
                     listed = _listed(found.of(name))
-                    matched = keys - sum(listed.get(kind, {"count": 0})["count"] for kind in ("missing_here", "differing"))
+                    matched = keys - sum(
+                        listed.get(kind, {"count": 0})["count"] for kind in ("missing_here", "differing")
+                    )
                     readings[period, name] = Reading(ratio(matched, keys), matched, keys, listed)
         return readings
 
@@ -107,7 +130,12 @@ class Completeness(Comparison, Allow):
         failed = keys - matched > self.allow.of(keys)
         message = f"{matched:,} of {words.count(keys, 'key')} in {self.against} matched ({words.percent(ratio(matched, keys), 4)})"
         message += allowed(self.allow, failed).replace("allowed", "may be unmatched") + "." + describe(reading.details)
-        return Judgement("fail" if failed else "pass", "incomplete" if failed else "within_limits", message, lower=float(1 - self.allow.of(keys) / keys))
+        return Judgement(
+            "fail" if failed else "pass",
+            "incomplete" if failed else "within_limits",
+            message,
+            lower=float(1 - self.allow.of(keys) / keys),
+        )
 
 
 class Tolerance(Model):
@@ -152,27 +180,46 @@ class Reconciliation(Comparison, Tolerance):
         other = self.other_groups(scope, totals)
         keys = {key for groups in (own, other) for key, group in groups.items() if group["rows"]}
         keys |= {(period, "") for period in range(scope.recent.first, scope.recent.last + 1) if not self.by}
-        return {key: self.still_open(scope, key[0]) or self._reading(own.get(key, {}), other.get(key, {})) for key in keys}
+        return {
+            key: self.still_open(scope, key[0]) or self._reading(own.get(key, {}), other.get(key, {})) for key in keys
+        }
 
     def _reading(self, here: dict[str, Any], there: dict[str, Any]) -> Reading:
         rows, source_rows = here.get("rows", 0), there.get("rows", 0)
         if not rows and not source_rows:
             return NO_ROWS
         if unusable := here.get("unusable", 0) + there.get("unusable", 0):
-            return Reading(gap=("wrong_type", f"{self.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers."))
+            return Reading(
+                gap=(
+                    "wrong_type",
+                    f"{self.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers.",
+                )
+            )
         if not self.sum:
             return Reading(Decimal(rows - source_rows), rows, source_rows)
         own, source = exact(here.get("sum") or 0), exact(there.get("sum") or 0)
-        return Reading(_EXACT.subtract(own, source), rows, source_rows, {"sum": f"{own:f}", "source_sum": f"{source:f}"})
+        return Reading(
+            _EXACT.subtract(own, source), rows, source_rows, {"sum": f"{own:f}", "source_sum": f"{source:f}"}
+        )
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        by_count = self.count_tolerance or (self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0))
+        by_count = self.count_tolerance or (
+            self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0)
+        )
         compared: list[tuple[str, str, Decimal, Decimal, Amount]] = []
         if self.sum:
             sums = Decimal(reading.details["sum"]), Decimal(reading.details["source_sum"])
             compared.append(("sum_differs", f"The sum of {self.sum}", *sums, self.tolerance))
         if self.count:
-            compared.append(("count_differs", "The row count", Decimal(reading.numerator or 0), Decimal(reading.denominator or 0), by_count))
+            compared.append(
+                (
+                    "count_differs",
+                    "The row count",
+                    Decimal(reading.numerator or 0),
+                    Decimal(reading.denominator or 0),
+                    by_count,
+                )
+            )
         failed, sentences = [], []
         for code, subject, own, source, limit in compared:
             drift = _EXACT.subtract(own, source)
@@ -182,7 +229,15 @@ class Reconciliation(Comparison, Tolerance):
             failed += [code] if abs(Fraction(drift)) > limit.of(source) else []
         _, _, own, source, limit = compared[0]
         margin, details = float(limit.of(source)), {"effect": float((own - source) / abs(source))} if source else {}
-        return Judgement("fail" if failed else "pass", next(iter(failed), "within_limits"), " ".join(sentences), 0, -margin, margin, details=details)
+        return Judgement(
+            "fail" if failed else "pass",
+            next(iter(failed), "within_limits"),
+            " ".join(sentences),
+            0,
+            -margin,
+            margin,
+            details=details,
+        )
 
     def investigate(self, scope: Scope, key: Key) -> dict[str, Any]:
         if not self.key:

@@ -58,7 +58,13 @@ class Coverage(Check, AllowValue):
     def measure(self, scope: Scope) -> Readings:
         manifest, readings = self._manifest(scope), {}
         present = {
-            (period, tuple("" if v is None else str(v).lower() if isinstance(v, bool) else str(v) for v in json.loads(name).values()))
+            (
+                period,
+                tuple(
+                    "" if v is None else str(v).lower() if isinstance(v, bool) else str(v)
+                    for v in json.loads(name).values()
+                ),
+            )
             for (period, name), group in scope.read(self.probes(scope)[0]).items()
             if group["rows"]
         }
@@ -75,7 +81,9 @@ class Coverage(Check, AllowValue):
             }
             covered = len(expected) - len(missing)
             nothing = Reading(denominator=0, gap=("no_rows", f"{self.manifest} expects no slices in this period."))
-            readings[period, ""] = Reading(ratio(covered, len(expected)), covered, len(expected), details) if expected else nothing
+            readings[period, ""] = (
+                Reading(ratio(covered, len(expected)), covered, len(expected), details) if expected else nothing
+            )
         return readings
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
@@ -89,4 +97,9 @@ class Coverage(Check, AllowValue):
             message += f" They hold {words.percent(worth / total)} of the value{limit}."
         message += f" Missing: {'; '.join(details['missing'][:5])}{'; ...' * (missing > 5)}." if missing else ""
         message += f" {details['confirmed_empty']:,} confirmed empty." if details["confirmed_empty"] else ""
-        return Judgement("fail" if failed else "pass", "missing_slices" if failed else "within_limits", message, lower=float(1 - self.allow.of(expected) / expected))
+        return Judgement(
+            "fail" if failed else "pass",
+            "missing_slices" if failed else "within_limits",
+            message,
+            lower=float(1 - self.allow.of(expected) / expected),
+        )

@@ -39,7 +39,11 @@ class Differences:
     repeated: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def of(self, slice_key: str) -> dict[str, list[str]]:
-        return {name: sorted(keys[slice_key], key=lambda k: (len(k), k)) for name, keys in vars(self).items() if keys.get(slice_key)}
+        return {
+            name: sorted(keys[slice_key], key=lambda k: (len(k), k))
+            for name, keys in vars(self).items()
+            if keys.get(slice_key)
+        }
 
 
 def canonical(table: Table, text: str, other: Table, other_text: str, now: datetime) -> str:
@@ -72,17 +76,28 @@ class _Reader:
         self.side, self.by, table = side, by, side.table
         for name in side.key:
             table.column(name)
-        self.keys = [canonical(table, own, other.table, twin, side.now) for own, twin in zip(side.key, other.key, strict=True)]
-        values = [canonical(table, own, other.table, twin, side.now) for own, twin in zip((*side.values, *by), (*other.values, *by), strict=True)]
+        self.keys = [
+            canonical(table, own, other.table, twin, side.now) for own, twin in zip(side.key, other.key, strict=True)
+        ]
+        values = [
+            canonical(table, own, other.table, twin, side.now)
+            for own, twin in zip((*side.values, *by), (*other.values, *by), strict=True)
+        ]
         self.digest = table.sql("hash", joined(table, self.keys + values))
         leading = [s.table.column(s.key[0]) for s in (side, other)]
         self.ordered = all(column.kind == "integer" and not column.as_written for column in leading)
         self.position = table.quoted(side.key[0]) if self.ordered else table.sql("hash", joined(table, self.keys))
 
-    def fetch(self, selected: str, ranges: list[tuple[int, int]] | None, tail: str = "", most: int | None = None) -> list[Row]:
-        within = None if ranges is None else " OR ".join(f"{self.position} BETWEEN {low} AND {high}" for low, high in ranges)
+    def fetch(
+        self, selected: str, ranges: list[tuple[int, int]] | None, tail: str = "", most: int | None = None
+    ) -> list[Row]:
+        within = (
+            None if ranges is None else " OR ".join(f"{self.position} BETWEEN {low} AND {high}" for low, high in ranges)
+        )
         table = self.side.table
-        return table.engine.fetch(f"SELECT {selected} FROM {table.relation} WHERE {all_of(self.side.where, within)}{tail}", most)
+        return table.engine.fetch(
+            f"SELECT {selected} FROM {table.relation} WHERE {all_of(self.side.where, within)}{tail}", most
+        )
 
     def sums(self, origin: int, width: int, ranges: list[tuple[int, int]] | None) -> dict[int, tuple[int, int]]:
         bucket = self.side.table.sql("divide", f"{self.position} - ({origin})", width)
@@ -102,7 +117,9 @@ def differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Differenc
     readers = _Reader(here, source, by), _Reader(source, here, by)
     origin, end = 0, HASH_SPACE
     if readers[0].ordered:
-        ends = [int(v) for r in readers for v in r.fetch(f"MIN({r.position}), MAX({r.position})", None)[0] if v is not None]
+        ends = [
+            int(v) for r in readers for v in r.fetch(f"MIN({r.position}), MAX({r.position})", None)[0] if v is not None
+        ]
         origin, end = min(ends, default=0), max(ends, default=0)
     width, ranges = (end - origin) // FIRST_SPLIT + 1, None
     while True:
@@ -116,7 +133,9 @@ def differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Differenc
             break
         width = max(width // SPLIT, 1)
     if sum(sizes) > MAX_ROWS:
-        raise Unmeasurable("too_many_differences", f"The tables differ too widely to list: over {MAX_ROWS:,} rows would be fetched.")
+        raise Unmeasurable(
+            "too_many_differences", f"The tables differ too widely to list: over {MAX_ROWS:,} rows would be fetched."
+        )
     return _compare(*(reader.rows(ranges) for reader in readers))
 
 
@@ -124,7 +143,9 @@ def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Join the nearest neighbours until few enough ranges are left for one WHERE clause."""
     gaps = sorted(range(1, len(ranges)), key=lambda index: ranges[index - 1][1] - ranges[index][0])
     cuts = sorted(index for index in gaps[: MAX_RANGES - 1] if ranges[index][0] > ranges[index - 1][1] + 1)
-    return [(ranges[first][0], ranges[after - 1][1]) for first, after in zip([0, *cuts], [*cuts, len(ranges)], strict=True)]
+    return [
+        (ranges[first][0], ranges[after - 1][1]) for first, after in zip([0, *cuts], [*cuts, len(ranges)], strict=True)
+    ]
 
 
 def _compare(own: dict[tuple[str, str], Any], other: dict[tuple[str, str], Any]) -> Differences:

@@ -44,7 +44,9 @@ class Distribution(Check, Shift):
         table, where = scope.table, scope.table.condition(self.where)
         grouping = self.grouping(scope)
         if self._is_mix(scope):
-            return [Probe(Grouping(scope.span, tuple(dict.fromkeys((*self.by, self.column)))), {"rows": count_if(where)})]
+            return [
+                Probe(Grouping(scope.span, tuple(dict.fromkeys((*self.by, self.column)))), {"rows": count_if(where)})
+            ]
         usable = all_of(where, *(f"NOT ({sql})" for sql in table.unusable(table.column(self.column)).values()))
         probe = quantile_probe(Grouping(grouping.span, self.by, usable), table.quoted(self.column), QUANTILES)
         return [Probe(probe.grouping, probe.aggregates | {"rows": "COUNT(*)"})]
@@ -53,7 +55,12 @@ class Distribution(Check, Shift):
         groups = {key: group for key, group in scope.read(self.probes(scope)[0]).items() if group["rows"]}
         if not self._is_mix(scope):
             return {
-                key: Reading(exact(group["median"]), None, group["rows"], {"parts": {q: float(exact(group[q])) for q in QUANTILES}})
+                key: Reading(
+                    exact(group["median"]),
+                    None,
+                    group["rows"],
+                    {"parts": {q: float(exact(group[q])) for q in QUANTILES}},
+                )
                 for key, group in groups.items()
             }
         mixes: dict[Key, Counter[str]] = defaultdict(Counter)
@@ -72,7 +79,13 @@ class Distribution(Check, Shift):
         moved = f"{'The mix' if is_mix else 'The distribution'} of {self.column} moved by {words.percent(evidence.distance, 2)}"
         message = f"{moved}; up to {words.percent(limit, 2)} is normal."
         if evidence.level_changed and (evidence.distance <= limit or evidence.told):
-            return Judgement("pass", "level_changed", f"{message} The baseline has moved to a new shape.", usual.get("median"), details=details)
+            return Judgement(
+                "pass",
+                "level_changed",
+                f"{message} The baseline has moved to a new shape.",
+                usual.get("median"),
+                details=details,
+            )
         if evidence.distance <= limit:
             return Judgement("pass", "within_band", message, None if is_mix else usual["median"], details=details)
         gaps = {name: abs(parts.get(name, 0) - usual[name]) for name in usual}
@@ -80,8 +93,16 @@ class Distribution(Check, Shift):
         if not is_mix and gaps["median"] > limit * abs(usual["median"]):
             named = list(dict.fromkeys(["median", *named]))[:3]
         say = words.percent if is_mix else words.about
-        changes = "; ".join(f"{name} {say(parts.get(name, 0))}, usually {say(usual[name])}" for name in named if gaps[name])
-        return Judgement("fail", "distribution_moved", f"{message} What moved: {changes}.", None if is_mix else usual["median"], details=details)
+        changes = "; ".join(
+            f"{name} {say(parts.get(name, 0))}, usually {say(usual[name])}" for name in named if gaps[name]
+        )
+        return Judgement(
+            "fail",
+            "distribution_moved",
+            f"{message} What moved: {changes}.",
+            None if is_mix else usual["median"],
+            details=details,
+        )
 
 
 def _mix(counts: Counter[str]) -> Reading:

@@ -48,18 +48,31 @@ class Unique(RowCheck):
 
     def probes(self, scope: Scope) -> list[Probe]:
         where = scope.table.condition(self.where)
-        return [Probe(self.grouping(scope), {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))})]
+        return [
+            Probe(
+                self.grouping(scope), {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))}
+            )
+        ]
 
     def _repeats(self, scope: Scope) -> Probe:
         table = scope.table
         keys = [table.key(name) for name in self.columns]
         where = all_of(table.condition(self.where), self._complete(table))
-        if table.sql.name == "duckdb" and self.up_to == 1 and not self.of and all(table.column(n).kind == "integer" for n in self.columns):
+        if (
+            table.sql.name == "duckdb"
+            and self.up_to == 1
+            and not self.of
+            and all(table.column(n).kind == "integer" for n in self.columns)
+        ):
             # DuckDB sorts whole numbers faster, and in less memory, than it counts a group for each.
             order = ", ".join(keys)
             same = all_of(*(f"{key} = LAG({key}) OVER ({{partition}} ORDER BY {order})" for key in keys))
             stage = f"SELECT {{keys}}({order}) AS repeated {{rows}} QUALIFY {same}"
-            sums = {"excess": "COUNT(*)", "keys": "COUNT(DISTINCT repeated)", "rows": "COUNT(*) + COUNT(DISTINCT repeated)"}
+            sums = {
+                "excess": "COUNT(*)",
+                "keys": "COUNT(DISTINCT repeated)",
+                "rows": "COUNT(*) + COUNT(DISTINCT repeated)",
+            }
         else:
             size = self._size(table)
             stage = f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY {{groups}}{', '.join(keys)} HAVING {size} > {self.up_to}"
@@ -72,9 +85,15 @@ class Unique(RowCheck):
             if key[0] < scope.recent.first or (self.by and not total["rows"]):
                 continue
             found = {name: int(count or 0) for name, count in repeats.get(key, {}).items()}
-            details = {"repeated_keys": found.get("keys"), "rows_in_groups": found.get("rows"), "null_keys": total["rows"] - total["keyed"]}
+            details = {
+                "repeated_keys": found.get("keys"),
+                "rows_in_groups": found.get("rows"),
+                "null_keys": total["rows"] - total["keyed"],
+            }
             excess, details = found.get("excess", 0), {name: count for name, count in details.items() if count}
-            readings[key] = Reading(ratio(excess, total["keyed"]), excess, total["keyed"], details) if total["keyed"] else NO_ROWS
+            readings[key] = (
+                Reading(ratio(excess, total["keyed"]), excess, total["keyed"], details) if total["keyed"] else NO_ROWS
+            )
         return readings
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
@@ -129,7 +148,10 @@ class References(RowCheck, AllowValue):
     def _keys(self, table: Table, parent: Table) -> tuple[str, str]:
         """Both sides' keys, as text where their types differ."""
         sides = [(table, self.column), (parent, self.against_column or self.column)]
-        kinds = {"string" if t.column(n).as_written else "number" if t.column(n).numeric else t.column(n).kind for t, n in sides}
+        kinds = {
+            "string" if t.column(n).as_written else "number" if t.column(n).numeric else t.column(n).kind
+            for t, n in sides
+        }
         own, other = (t.key(n) if len(kinds) == 1 else t.sql("exact", t.sql("text", t.key(n))) for t, n in sides)
         return own, other
 
@@ -151,11 +173,19 @@ class References(RowCheck, AllowValue):
             rows = total["keyed"] - pending
             details: dict[str, Any] = {"pending": pending, "null_keys": total["rows"] - total["keyed"]}
             if self.value:
-                worth, waiting = (sum((exact(w or 0) for _, young, _, w in found if young == which), Decimal(0)) for which in (0, 1))
+                worth, waiting = (
+                    sum((exact(w or 0) for _, young, _, w in found if young == which), Decimal(0)) for which in (0, 1)
+                )
                 details |= {"orphan_value": f"{worth:f}", "total_value": f"{exact(total['worth'] or 0) - waiting:f}"}
             details = {name: entry for name, entry in details.items() if entry}
             waits = ("pending", f"All {words.count(pending, 'row')} wait for their {self.against} to arrive.")
-            readings[key] = Reading(ratio(bad, rows), bad, rows, details) if rows else replace(NO_ROWS, gap=waits) if pending else NO_ROWS
+            readings[key] = (
+                Reading(ratio(bad, rows), bad, rows, details)
+                if rows
+                else replace(NO_ROWS, gap=waits)
+                if pending
+                else NO_ROWS
+            )
         return readings
 
     def _orphans(self, scope: Scope) -> dict[Key, list[tuple[Any, int, int, Any]]]:
@@ -163,20 +193,37 @@ class References(RowCheck, AllowValue):
         table, parent, span = scope.table, scope.catalogue.table(self.against), scope.recent
         own, other = self._keys(table, parent)
         time = table.time() if table.dataset.time else None
-        young = f"CASE WHEN {time.instant(scope.now)} > {micros(scope.now - self.lateness)} THEN 1 ELSE 0 END" if time and self.lateness else None
+        young = (
+            f"CASE WHEN {time.instant(scope.now)} > {micros(scope.now - self.lateness)} THEN 1 ELSE 0 END"
+            if time and self.lateness
+            else None
+        )
         period = time.period(span.first, span.last) if time and not span.whole else None
         window = time.between(span.first, span.last) if time and not span.whole else None
         groups = [sql for sql in (own, young, period, *map(table.key, self.by)) if sql]
         where = all_of(window, table.condition(self.where), self.orphan(table, parent) or f"{own} IS NOT NULL")
-        selected = ", ".join([own, young or "0", period or str(span.last), "COUNT(*)", f"SUM({self._worth(table)})", *map(table.key, self.by)])
-        rows = table.engine.fetch(f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}", MAX_KEYS)
+        selected = ", ".join(
+            [
+                own,
+                young or "0",
+                period or str(span.last),
+                "COUNT(*)",
+                f"SUM({self._worth(table)})",
+                *map(table.key, self.by),
+            ]
+        )
+        rows = table.engine.fetch(
+            f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}", MAX_KEYS
+        )
         if len(rows) > MAX_KEYS:
             raise Unmeasurable("too_many_keys", f"More than {MAX_KEYS:,} keys would have to be fetched.")
         present = set() if parent.engine is table.engine else _look_up(parent, other, {row[0] for row in rows})
         orphans = defaultdict(list)
         for key, is_young, index, count, worth, *slices in rows:
             if plain_value(key) not in present:
-                orphans[int(index), table.slice_key(self.by, tuple(slices))].append((plain_value(key), is_young, count, worth))
+                orphans[int(index), table.slice_key(self.by, tuple(slices))].append(
+                    (plain_value(key), is_young, count, worth)
+                )
         return orphans
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:

@@ -20,7 +20,17 @@ from monitor.sources.scanner import Grouping, Probe
 if TYPE_CHECKING:
     from monitor.config.model import Dataset
 
-PLAIN_AGGREGATES = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Count, exp.Stddev, exp.StddevSamp, exp.StddevPop, exp.Median)
+PLAIN_AGGREGATES = (
+    exp.Sum,
+    exp.Avg,
+    exp.Min,
+    exp.Max,
+    exp.Count,
+    exp.Stddev,
+    exp.StddevSamp,
+    exp.StddevPop,
+    exp.Median,
+)
 
 
 class MinEffect(Model):
@@ -57,7 +67,9 @@ class Limits(Model):
     max: Number | None = None
     expected: Number | None = None
     tolerance: Allowance | None = None
-    min_effect: Annotated[MinEffect, BeforeValidator(_min_effect, json_schema_input_type=str | float | MinEffect)] | None = None
+    min_effect: (
+        Annotated[MinEffect, BeforeValidator(_min_effect, json_schema_input_type=str | float | MinEffect)] | None
+    ) = None
 
 
 class Level(Check, Limits):
@@ -101,7 +113,11 @@ class Level(Check, Limits):
 
     def _against_limits(self, value: Decimal) -> Judgement | None:
         lowest, highest = ([Fraction(limit.value)] if limit else [] for limit in (self.min, self.max))
-        wanted = [f"at {word} {words.number(limit.value)}" for word, limit in (("least", self.min), ("most", self.max)) if limit]
+        wanted = [
+            f"at {word} {words.number(limit.value)}"
+            for word, limit in (("least", self.min), ("most", self.max))
+            if limit
+        ]
         if self.expected:
             margin = self.tolerance.of(self.expected.value) if self.tolerance else 0
             lowest.append(Fraction(self.expected.value) - margin)
@@ -115,7 +131,10 @@ class Level(Check, Limits):
             "fail" if below or above else "pass",
             "below_limit" if below else "above_limit" if above else "within_limits",
             f"{self.say(value)}; expected {' and '.join(wanted)}.",
-            *(None if limit is None else float(limit) for limit in (self.expected and self.expected.value, lower, upper)),
+            *(
+                None if limit is None else float(limit)
+                for limit in (self.expected and self.expected.value, lower, upper)
+            ),
         )
 
     def _against_band(self, value: Decimal, band: Band) -> Judgement:
@@ -150,7 +169,9 @@ class Level(Check, Limits):
         elif reason is Reason.LEVEL_CHANGED:
             message += " The baseline has moved to a new level."
         elif reason.state == "fail":
-            ends = [f"{word} {self._about(end)}" for word, end in (("from", lower), ("up to", upper)) if end is not None]
+            ends = [
+                f"{word} {self._about(end)}" for word, end in (("from", lower), ("up to", upper)) if end is not None
+            ]
             message += f" Normal is {' '.join(ends)}."
         return Judgement(reason.state, reason.code, message, band.expected, lower, upper, details=details)  # type: ignore[arg-type]
 
@@ -180,7 +201,11 @@ class Metric(Level):
 
     def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
         if bool(self.sql) == dataset.pushed:
-            return "a pushed metric takes no `sql`" if self.sql else "the key 'sql' is required: an aggregate, such as avg(amount)"
+            return (
+                "a pushed metric takes no `sql`"
+                if self.sql
+                else "the key 'sql' is required: an aggregate, such as avg(amount)"
+            )
         return None
 
     @property
@@ -203,7 +228,9 @@ class Metric(Level):
             grouping, where = Grouping(scope.span, self.by, where), None
         aggregates = {"value": value, "rows": count_if(where)}
         for column in table.mentioned(self.sql):
-            aggregates |= {f"{flaw} {column.name}": count_if(where, sql) for flaw, sql in table.unusable(column).items()}
+            aggregates |= {
+                f"{flaw} {column.name}": count_if(where, sql) for flaw, sql in table.unusable(column).items()
+            }
         return [Probe(grouping, aggregates)]
 
     def measure(self, scope: Scope) -> Readings:
@@ -221,14 +248,18 @@ class Metric(Level):
                 cause += "finite" if flaw == "non_finite" else "of its type"
                 return Reading(None, None, rows, {flaw: count}, (flaw, f"{cause}, so the metric would mislead."))
         if value is None or not exact(value).is_finite():
-            return Reading(denominator=rows, gap=("no_value", f"{self.sql} gives {'null' if value is None else value}."))
+            return Reading(
+                denominator=rows, gap=("no_value", f"{self.sql} gives {'null' if value is None else value}.")
+            )
         return Reading(exact(value), denominator=rows)
 
 
 def _filtered(tree: exp.Expr, where: str, dialect: str) -> str | None:
     """Move a `where` inside each aggregate, so that the metric can share a scan. None if that might change it."""
     aggregates = list(tree.find_all(exp.AggFunc))
-    if tree.find(exp.Anonymous, exp.Select, exp.Window) or not all(isinstance(node, PLAIN_AGGREGATES) for node in aggregates):
+    if tree.find(exp.Anonymous, exp.Select, exp.Window) or not all(
+        isinstance(node, PLAIN_AGGREGATES) for node in aggregates
+    ):
         return None
     for node in aggregates:
         distinct = isinstance(node.this, exp.Distinct)

@@ -61,7 +61,9 @@ class RowCheck(Check, Allow):
         table = scope.table
         window = scope.window(table, key[0])
         in_slice = table.in_slice(key[1])
-        condition = all_of(self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window))
+        condition = all_of(
+            self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window)
+        )
         query = f"SELECT * FROM {table.relation} WHERE {condition}"
         for other in (table, *scope.catalogue.tables.values()):
             query = query.replace(f"FROM {other.relation} ", f"FROM {other.shown} ")
@@ -107,7 +109,9 @@ class RowCount(RowCheck):
 
     def probes(self, scope: Scope) -> list[Probe]:
         where = scope.table.condition(self.where)
-        return [Probe(self.grouping(scope), {name: count_if(where, sql) for name, sql in self.counts(scope.table).items()})]
+        return [
+            Probe(self.grouping(scope), {name: count_if(where, sql) for name, sql in self.counts(scope.table).items()})
+        ]
 
     def measure(self, scope: Scope) -> Readings:
         groups = scope.read(self.probes(scope)[0])

@@ -13,8 +13,18 @@ from monitor.sources.base import kind_of
 from monitor.sources.table import fold
 
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
-SPELLINGS = {"character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint"}
-SPELLINGS |= {"timestamptz": "timestamp with time zone", "timestamp without time zone": "timestamp", "double precision": "double"}
+SPELLINGS = {
+    "character varying": "varchar",
+    "numeric": "decimal",
+    "int": "integer",
+    "int4": "integer",
+    "int8": "bigint",
+}
+SPELLINGS |= {
+    "timestamptz": "timestamp with time zone",
+    "timestamp without time zone": "timestamp",
+    "double precision": "double",
+}
 Columns = dict[str, list[Any]]  # name: [kind, the engine's type, nullable]
 
 
@@ -50,22 +60,33 @@ class Schema(Check):
         """`evidence` is the last accepted snapshot's columns."""
         found: Columns = reading.details["columns"]
         wanted = self.columns or {
-            name: (kind if self.policy == "compatible" and kind in KINDS else native) + " not null" * (nullable is False)
+            name: (kind if self.policy == "compatible" and kind in KINDS else native)
+            + " not null" * (nullable is False)
             for name, (kind, native, nullable) in (evidence or {}).items()
         }
         if not wanted:
-            return Judgement("pass", "schema_recorded", f"Recorded {words.count(len(found), 'column')} to compare with from now on.")
+            return Judgement(
+                "pass", "schema_recorded", f"Recorded {words.count(len(found), 'column')} to compare with from now on."
+            )
         by_fold = {fold(name): name for name in found}
         matched = {name: name if name in found else by_fold.get(fold(name)) for name in wanted}
         changes = [
-            f"{name} is missing" if actual is None else self._change(name, wanted[name], found[actual], reading.details["inferred"])
+            f"{name} is missing"
+            if actual is None
+            else self._change(name, wanted[name], found[actual], reading.details["inferred"])
             for name, actual in matched.items()
         ]
         added = [name for name in found if name not in matched.values()]
-        changes = [change for change in changes if change] + [f"{name} is new" for name in added if self.policy == "exact"]
+        changes = [change for change in changes if change] + [
+            f"{name} is new" for name in added if self.policy == "exact"
+        ]
         if changes:
             return Judgement("fail", "schema_changed", f"The columns changed: {words.listing(changes, 8)}.")
-        return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected" + (f"; also {words.listing(added)}." if added else "."))
+        return Judgement(
+            "pass",
+            "schema_matches",
+            f"{words.count(len(wanted), 'column')} as expected" + (f"; also {words.listing(added)}." if added else "."),
+        )
 
     def _change(self, name: str, wanted: str, found: list[Any], inferred: bool) -> str:
         kind, native, nullable = found

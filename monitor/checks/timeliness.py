@@ -136,7 +136,10 @@ class Freshness(Check, FreshnessLimits):
 
     def _share(self, slices: dict[str, dict[str, int]], ages: dict[str, Reading]) -> Reading:
         if self.by:
-            fresh, fresh_warn = (sum(not (r.details[key] or r.details["future"]) for r in ages.values()) for key in ("stale", "stale_warn"))
+            fresh, fresh_warn = (
+                sum(not (r.details[key] or r.details["future"]) for r in ages.values())
+                for key in ("stale", "stale_warn")
+            )
             total, late = len(ages), sorted(words.slice_name(name) for name, r in ages.items() if r.details["stale"])
         else:
             fresh, fresh_warn, total, late = slices[""]["fresh"], slices[""]["fresh_warn"], slices[""]["rows"], []
@@ -153,14 +156,23 @@ class Freshness(Check, FreshnessLimits):
     def judge(self, reading: Reading, evidence: bool) -> Judgement:
         """`evidence` says whether to read the figures measured for the `warn` limits."""
         details = reading.details
-        limit = words.count(self.max_age.days, "business day") if isinstance(self.max_age, BusinessDays) else words.duration(self.max_age)
+        limit = (
+            words.count(self.max_age.days, "business day")
+            if isinstance(self.max_age, BusinessDays)
+            else words.duration(self.max_age)
+        )
         if self.on_time:
             fresh, total = details["fresh_warn"] if evidence else reading.numerator or 0, reading.denominator or 0
             late = not total or fresh < self.on_time.of(total)
             message = f"{fresh:,} of {words.count(total, 'slice' if self.by else 'recent row')} are within {limit}; {self.on_time} must be."
             message += f" Late: {details['late']}." if details["late"] else ""
-            return Judgement("fail" if late else "pass", "late" if late else "fresh", message, lower=float(self.on_time.value))
-        age, newest = timedelta(seconds=float(reading.value or 0)), words.moment(datetime.fromisoformat(details["newest"]))
+            return Judgement(
+                "fail" if late else "pass", "late" if late else "fresh", message, lower=float(self.on_time.value)
+            )
+        age, newest = (
+            timedelta(seconds=float(reading.value or 0)),
+            words.moment(datetime.fromisoformat(details["newest"])),
+        )
         if details["future"]:
             message = f"The newest row is dated {newest}, in the future. Check the clock and the time zone."
             return Judgement("fail", "future_timestamp", message)
@@ -196,7 +208,11 @@ class Lag(Check, LagLimits):
     def probes(self, scope: Scope) -> list[Probe]:
         where, lag = scope.table.condition(self.where), self._lag(scope.table, scope.now)
         sums = {"lag": f"MAX({only_if(lag, where)})", "least": f"MIN({only_if(lag, where)})"}
-        return [Probe(self.grouping(scope), sums | {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")})]
+        return [
+            Probe(
+                self.grouping(scope), sums | {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")}
+            )
+        ]
 
     def measure(self, scope: Scope) -> Readings:
         groups, readings = scope.read(self.probes(scope)[0]), {}
@@ -207,7 +223,9 @@ class Lag(Check, LagLimits):
         for key, group in groups.items():
             if group["timed"]:
                 details = {"null": group["rows"] - group["timed"], "least": int(group["least"]) / 1e6}
-                readings[key] = Reading(Decimal(int(group["lag"])).scaleb(-6).normalize() + 0, None, group["timed"], details)
+                readings[key] = Reading(
+                    Decimal(int(group["lag"])).scaleb(-6).normalize() + 0, None, group["timed"], details
+                )
         return readings
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
@@ -217,6 +235,8 @@ class Lag(Check, LagLimits):
         message += f" Counted apart: {reading.details['null']:,} with a null time." if reading.details["null"] else ""
         upper = self.max_lag.total_seconds()
         if lag < -CLOCK_SKEW:
-            return Judgement("fail", "negative_lag", f"{message} A negative lag means a wrong clock or zone.", upper=upper)
+            return Judgement(
+                "fail", "negative_lag", f"{message} A negative lag means a wrong clock or zone.", upper=upper
+            )
         late = lag > self.max_lag
         return Judgement("fail" if late else "pass", "late" if late else "within_limits", message, upper=upper)

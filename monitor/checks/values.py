@@ -110,7 +110,9 @@ class Valid(RowCount, ValidLimits):
     def fault(self) -> str:
         if self.sql:
             return f"break the rule {' '.join(self.sql.split())}"
-        wanted = [f"{word} {limit}" for word, limit in (("at least", self.min), ("at most", self.max)) if limit is not None]
+        wanted = [
+            f"{word} {limit}" for word, limit in (("at least", self.min), ("at most", self.max)) if limit is not None
+        ]
         wanted += [f"one of {words.listing(map(str, self.values), 6)}"] if self.values else []
         wanted += [f"like {self.pattern}"] if self.pattern else []
         return f"have an invalid {self.column} (it must be {' and '.join(wanted)})"
@@ -157,7 +159,9 @@ class Valid(RowCount, ValidLimits):
             return ["1 = 0"]
         for operator, limit in ((">=", self.min), ("<=", self.max)):
             if limit is not None:
-                rules.append(f"{name} {operator} {sql.literal(parse_amount(limit).value if self._numeric_bounds else limit)}")
+                rules.append(
+                    f"{name} {operator} {sql.literal(parse_amount(limit).value if self._numeric_bounds else limit)}"
+                )
         if self.values and (column.kind in ("string", "unknown", "other") or self._reads_text):
             written = (str(value).lower() if isinstance(value, bool) else str(value) for value in self.values)
             rules.append(f"{sql('exact', _as_text(table, column))} IN ({', '.join(map(sql.literal, written))})")

@@ -45,7 +45,9 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             tab = "; indent with spaces, not tabs" if "\t" in "".join(text.splitlines()[line - 1 : line]) else ""
-            raise EbblineError(f"{file}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip() + tab) from None
+            raise EbblineError(
+                f"{file}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip() + tab
+            ) from None
         except yaml.YAMLError as error:
             raise EbblineError(f"{file}: not valid YAML: {error}") from None
         return document

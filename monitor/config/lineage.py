@@ -47,7 +47,11 @@ def read_lineage(config: "Config") -> Graph:
 
 def _events(path: Path) -> list[Any]:
     text = path.read_text(encoding="utf-8-sig").strip()
-    return list(json.loads(text)) if text.startswith("[") else [json.loads(line) for line in text.splitlines() if line.strip()]
+    return (
+        list(json.loads(text))
+        if text.startswith("[")
+        else [json.loads(line) for line in text.splitlines() if line.strip()]
+    )
 
 
 def _match(config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:

@@ -16,7 +16,11 @@ def problems(config: Config) -> Iterator[Problem]:
         others = [other for other in config.channels if other != name]
         yield from _among(("channels", name, "fallback"), [channel.fallback], "other channel", others)
     for name, owner in config.owners.items():
-        routes = {"critical": owner.critical, "warn": owner.warn, "escalate": owner.escalate.to if owner.escalate else ()}
+        routes = {
+            "critical": owner.critical,
+            "warn": owner.warn,
+            "escalate": owner.escalate.to if owner.escalate else (),
+        }
         for key, channels in routes.items():
             yield from _among(("owners", name, key), channels, "channel", config.channels)
     for index, window in enumerate(config.maintenance):

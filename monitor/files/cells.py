@@ -40,7 +40,9 @@ class Cells:
 
     def column(self, name: str, hint: str = "") -> pl.Series:
         if (found := self.find(name)) is None:
-            raise unreadable(f"{self.path}: no column named {name!r}. {suggest(name, self.frame.columns)} {hint}".strip())
+            raise unreadable(
+                f"{self.path}: no column named {name!r}. {suggest(name, self.frame.columns)} {hint}".strip()
+            )
         return found
 
 
@@ -61,12 +63,17 @@ def read_cells(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> 
     header, body, dot = (_workbook if path.suffix.lower() in WORKBOOKS else _delimited)(path, options, hints)
     names = body.columns[1:]
     filled = [name for name, title in zip(names, header, strict=True) if title.strip() or body[name].count()]
-    titles = {name: title.strip() or f"column_{i + 1}" for i, (name, title) in enumerate(zip(names, header, strict=True))}
+    titles = {
+        name: title.strip() or f"column_{i + 1}" for i, (name, title) in enumerate(zip(names, header, strict=True))
+    }
     folded = [fold(titles[name]) for name in filled]
     if twice := [titles[name] for name, key in zip(filled, folded, strict=True) if folded.count(key) > 1]:
         raise unreadable(f"{path}: the header names the column {twice[0]!r} twice.")
     cells = pl.col(filled)
-    if any(title != title.strip() for title in header) and sum(title != title.strip() for title in header) >= len(filled) - 1:
+    if (
+        any(title != title.strip() for title in header)
+        and sum(title != title.strip() for title in header) >= len(filled) - 1
+    ):
         body = body.with_columns(cells.str.strip_chars().replace("", None))  # padded throughout, as the header is
     first = pl.col(filled[0])
     blank = pl.all_horizontal(first.str.strip_chars().fill_null("") == "", *(pl.col(n).is_null() for n in filled[1:]))

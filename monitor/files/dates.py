@@ -25,7 +25,9 @@ class Times(NamedTuple):
 
     def in_zone(self, zone: str, unless_written: str) -> pl.Series:
         """Wall-clock times in `zone`; those with no zone of their own are read in `unless_written`."""
-        written = (self.wall - self.offset.cast(pl.Int64).mul(60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone("UTC")
+        written = (self.wall - self.offset.cast(pl.Int64).mul(60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone(
+            "UTC"
+        )
         local = self.wall.dt.replace_time_zone(unless_written, ambiguous="earliest", non_existent="null")
         converted = written.fill_null(local.dt.convert_time_zone("UTC")).dt.convert_time_zone(zone)
         return converted.dt.replace_time_zone(None).fill_null(self.wall)
@@ -45,11 +47,17 @@ def read_times(text: pl.Series, date_format: str | None) -> Times:
 
 
 def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> pl.DataFrame | None:
-    layouts = [date_format] + [f"{date_format} {clock}" for clock in ("%H:%M:%S%.f", "%H:%M") if "%M" not in date_format]
+    layouts = [date_format] + [
+        f"{date_format} {clock}" for clock in ("%H:%M:%S%.f", "%H:%M") if "%M" not in date_format
+    ]
     try:
-        wall = pl.coalesce(cleaned.str.to_datetime(f, time_unit="us", strict=False).dt.replace_time_zone(None) for f in layouts)
+        wall = pl.coalesce(
+            cleaned.str.to_datetime(f, time_unit="us", strict=False).dt.replace_time_zone(None) for f in layouts
+        )
         offset = pl.lit(0 if "z" in date_format else None, pl.Int32)
-        return spellings.with_columns(wall=wall, offset=offset, clock=cleaned.str.contains(":") | ("%H" in date_format), unclear=False)
+        return spellings.with_columns(
+            wall=wall, offset=offset, clock=cleaned.str.contains(":") | ("%H" in date_format), unclear=False
+        )
     except pl.exceptions.PolarsError:
         return None
 
@@ -74,7 +82,9 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
     hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
     minute, second = pl.col("minute").cast(pl.Int64), pl.col("second").cast(pl.Int64).fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    clock = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(((hour * 60 + minute) * 60 + second) * 10**6 + fraction)
+    clock = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(
+        ((hour * 60 + minute) * 60 + second) * 10**6 + fraction
+    )
     clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(clock)
     zone = pl.col("zone").str.replace(r"^[a-z]+$", "+00").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int32)
     return parts.select(

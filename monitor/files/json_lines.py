@@ -36,7 +36,9 @@ def read_json_lines(path: Path, options: ReadOptions) -> tuple[Cells, pl.DataFra
         try:
             record = decoder.decode(line)
         except (json.JSONDecodeError, RecursionError) as error:
-            raise unreadable(f"{path}:{number}: not one JSON object on a line: {getattr(error, 'msg', 'too deep')}.") from None
+            raise unreadable(
+                f"{path}:{number}: not one JSON object on a line: {getattr(error, 'msg', 'too deep')}."
+            ) from None
         if not isinstance(record, dict):
             raise unreadable(f"{path}:{number}: not a JSON object. JSON Lines holds one object on each line.")
         for name, value in record.items():

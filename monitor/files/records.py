@@ -34,7 +34,9 @@ class Records:
         if where.any():
             row = where.arg_true()[0]
             value = self.cells.column(name)[row]
-            raise unreadable(f"{self.cells.at(row)}: {'an empty cell' if value is None else repr(value[:40])} in {name} {cause}.")
+            raise unreadable(
+                f"{self.cells.at(row)}: {'an empty cell' if value is None else repr(value[:40])} in {name} {cause}."
+            )
 
     def text(self, name: str) -> pl.Series:
         """The column without surrounding space, or nulls where the file has no such column."""

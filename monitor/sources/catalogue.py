@@ -31,7 +31,9 @@ def connect(name: str, url: str, timeout: float, home: Path) -> Engine:
 
 def find_files(pattern: str, home: Path) -> list[Path]:
     path = home / pattern
-    matches = [path] if path.is_file() else [home / found for found in glob.glob(pattern, root_dir=home, recursive=True)]  # noqa: PTH207
+    matches = (
+        [path] if path.is_file() else [home / found for found in glob.glob(pattern, root_dir=home, recursive=True)]
+    )  # noqa: PTH207
     if not (files := sorted(match for match in matches if match.is_file())):
         raise Unmeasurable("missing_file", f"No file matches {path}.")
     return files
@@ -84,9 +86,15 @@ class Catalogue:
 
     def open(self, name: str, dataset: Dataset) -> Table:
         if dataset.file:
-            return Table(name, dataset, self.files, self._read_files(find_files(dataset.file, self.config.home), dataset))
+            return Table(
+                name, dataset, self.files, self._read_files(find_files(dataset.file, self.config.home), dataset)
+            )
         engine = self.engine(dataset.source or "")
-        relation = _table_name(engine, dataset.table) if dataset.table else f"{engine.sql.embed(dataset.query or '')} AS source_rows"
+        relation = (
+            _table_name(engine, dataset.table)
+            if dataset.table
+            else f"{engine.sql.embed(dataset.query or '')} AS source_rows"
+        )
         columns = engine.describe(relation, relation if dataset.table else None)
         return Table(name, dataset, engine, Relation(relation, columns, relation))
 
@@ -100,9 +108,14 @@ class Catalogue:
         shown = duck.sql.literal(str(self.config.home / (dataset.file or "")))
         if all(file.suffix.lower() in (".parquet", ".pq") for file in files):
             relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
-            required = duck.fetch(f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')")
+            required = duck.fetch(
+                f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
+            )
             duck.costs.pop()
-            columns = [Column(c.name, c.native, c.kind, (c.name,) not in required, c.zoned) for c in duck.describe(relation, None)]
+            columns = [
+                Column(c.name, c.native, c.kind, (c.name,) not in required, c.zoned)
+                for c in duck.describe(relation, None)
+            ]
             return Relation(relation, columns, shown)
         from monitor.files.loading import load_files
 
@@ -117,7 +130,12 @@ def _table_name(engine: Engine, table: str) -> str:
         quoted = any(getattr(part, "quoted", False) for part in parsed.parts)
     except errors.SqlglotError:
         parts, quoted = table.split("."), False
-    if engine.sql.name in ("sqlite", "duckdb", "mysql") or quoted or not all(map(str.isidentifier, parts)) or table.islower():
+    if (
+        engine.sql.name in ("sqlite", "duckdb", "mysql")
+        or quoted
+        or not all(map(str.isidentifier, parts))
+        or table.islower()
+    ):
         tested = engine.sql.name in ("sqlite", "duckdb", "mysql", "postgres")
         return ".".join(map(engine.sql.quote, parts)) if tested else table
     if engine.sql.name == "postgres" and parts[-1] in engine.tables(parts[-2] if len(parts) > 1 else None):

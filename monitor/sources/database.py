@@ -14,7 +14,12 @@ from monitor.sources.base import SOURCE_DOWN, WRONG_TYPE, Column, Engine, Row, k
 from monitor.sources.dialects import Dialect
 
 CONNECT_SECONDS = 10
-DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql", "mariadb": "mysql+pymysql"}
+DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+}
 _TIMEOUT_WORDS = ("statement timeout", "max_statement_time", "maximum statement execution time", "interrupted")
 _MYSQL_TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 
@@ -105,7 +110,10 @@ class Database(Engine):
         with warnings.catch_warnings(action="ignore"), suppress(sa.exc.NoSuchTableError):
             columns = sa.inspect(self.connection).get_columns(parsed.name, parsed.db or None)
             return {
-                c["name"]: ("" if c["type"]._isnull else c["type"].compile(self.connection.dialect).split(" COLLATE")[0], c["nullable"])
+                c["name"]: (
+                    "" if c["type"]._isnull else c["type"].compile(self.connection.dialect).split(" COLLATE")[0],
+                    c["nullable"],
+                )
                 for c in columns
             }
         return {}

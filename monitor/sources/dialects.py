@@ -86,9 +86,13 @@ class Dialect:
         try:
             trees = [tree for tree in sqlglot.parse(text, read=self.name) if tree]
         except sqlglot.errors.SqlglotError as error:
-            cause = next((e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text")
+            cause = next(
+                (e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text"
+            )
             raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
-        if len(trees) != 1 or not isinstance(trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval):
+        if len(trees) != 1 or not isinstance(
+            trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval
+        ):
             raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
         return trees[0]
 

@@ -120,7 +120,9 @@ class Scanner:
         span, (query, aggregates) = grouping.span, self._query(probes)
         most = MAX_SLICES * min(span.last - span.first + 2, 500) if grouping.by else None
         rows, width = table.engine.fetch(query, most), len(grouping.by) + (not span.whole)
-        names = {values: table.slice_key(grouping.by, values) for values in {row[not span.whole : width] for row in rows}}
+        names = {
+            values: table.slice_key(grouping.by, values) for values in {row[not span.whole : width] for row in rows}
+        }
         if len(names) > MAX_SLICES or (most and len(rows) > most):
             cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
             raise Unmeasurable("too_many_slices", cause)
@@ -128,7 +130,9 @@ class Scanner:
         for row in rows:
             period = span.last if span.whole else UNDATED if row[0] is None else int(row[0])
             if period == UNDATED and table.time().text and not grouping.stage and row[-1] is not None:
-                raise Unmeasurable("unreadable_time", f"The column {table.dataset.time} holds {row[-1]!r}, which is not a time.")
+                raise Unmeasurable(
+                    "unreadable_time", f"The column {table.dataset.time} holds {row[-1]!r}, which is not a time."
+                )
             keys.append((period, names[row[not span.whole : width]]))
         for offset, sql in enumerate(aggregates, width):
             self.results[grouping, sql] = {key: row[offset] for key, row in zip(keys, rows, strict=True)}

@@ -39,7 +39,9 @@ class TimeColumn:
         self.zone = ZoneInfo(dataset.stored_timezone or dataset.timezone)
         self.dates_only, self.text, self.per_unit = column.kind == "date", False, 0
         if column.first_flaw:
-            raise Unmeasurable("unreadable_time", f"{column.first_flaw}. Correct it, or set `read: {{date_format: ...}}`.")
+            raise Unmeasurable(
+                "unreadable_time", f"{column.first_flaw}. Correct it, or set `read: {{date_format: ...}}`."
+            )
         if column.kind in ("date", "timestamp") and self.sql.name != "sqlite":
             self.raw = self.sql("micros", self.name)
             self.zone = UNIVERSAL if column.zoned else dataset.zone if self.dates_only else self.zone
@@ -47,7 +49,9 @@ class TimeColumn:
             self._from_sample()
 
     def _from_sample(self) -> None:
-        rows = self.table.engine.fetch(f"SELECT {self.name} FROM {self.table.relation} WHERE {self.name} IS NOT NULL LIMIT 1")
+        rows = self.table.engine.fetch(
+            f"SELECT {self.name} FROM {self.table.relation} WHERE {self.name} IS NOT NULL LIMIT 1"
+        )
         self.table.engine.costs.pop()
         sample = rows[0][0] if rows else "1970-01-01"
         if isinstance(sample, int | float) and 1e8 < sample < 1e14:  # Unix seconds, or milliseconds
@@ -55,14 +59,18 @@ class TimeColumn:
             self.raw = f"(CAST({self.name} AS {'SIGNED' if self.sql.name == 'mysql' else 'BIGINT'}) * {self.per_unit})"
             return
         if not (match := _ISO.fullmatch(str(sample))):
-            cause = f"The column {self.column.name} holds {str(sample)[:40]!r}, which is not an ISO date or a Unix time."
+            cause = (
+                f"The column {self.column.name} holds {str(sample)[:40]!r}, which is not an ISO date or a Unix time."
+            )
             raise Unmeasurable("unreadable_time", f"{cause} Convert it in a `query`.")
         self.text, self.dates_only = True, not match["time"]
         self.zone = self.table.dataset.zone if self.dates_only else self.zone
         if self.sql.name == "sqlite":
             self.raw, self.zone = f"EBBLINE_MICROS({self.name}, {self.sql.literal(self.zone.key)})", UNIVERSAL
         elif match["zone"] and self.sql.name == "mysql" and match["zone"] not in ("Z", "+00:00"):
-            raise Unmeasurable("unreadable_time", f"The column {self.column.name} is text with offsets. Convert it in a `query`.")
+            raise Unmeasurable(
+                "unreadable_time", f"The column {self.column.name} is text with offsets. Convert it in a `query`."
+            )
         else:
             self.raw = self.sql("micros", self.sql("timestamp", self.name if rows else self.sql("text", self.name)))
             self.zone = UNIVERSAL if match["zone"] else self.zone
@@ -89,7 +97,10 @@ class TimeColumn:
 
     def period(self, first: int, last: int) -> str:
         dataset = self.table.dataset
-        wall, grain = self.on_clock(dataset.zone, dataset.starts(first), dataset.starts(last + 1) + 7 * DAY), dataset.period
+        wall, grain = (
+            self.on_clock(dataset.zone, dataset.starts(first), dataset.starts(last + 1) + 7 * DAY),
+            dataset.period,
+        )
         if grain is not Grain.MONTH:
             start = f" + {-micros(grain.origin)}" if grain is Grain.WEEK else ""
             return self.sql("divide", wall + start, grain.nominal // MICROSECOND)
