@@ -207,7 +207,7 @@ class Detector:
     def _learn(self, step: int, forecast: Floats, band: Band, spread: Spread, outlier: Flags) -> None:
         grid, scale, forecaster, shifts = self.grid, self.scale, self.forecaster, self.shifts
         slot, lesson, kind = step % self.profile.cycle, grid.lessons[step], grid.marks.kind[step]
-        counted = scale.measured[step] & (lesson != Lesson.SKIP)
+        counted = scale.measured[step] & (lesson != Lesson.SKIP) & ~(outlier & (lesson == Lesson.GUARDED))
         observed, empty = scale.logs[step], grid.values[step] == 0
         error, deviation, activity = observed - band.centre, np.sqrt(spread.variance), scale.activity(forecast)
         known = forecaster.seen_in_slot[slot] > 0

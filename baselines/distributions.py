@@ -61,7 +61,7 @@ def compare_shapes(shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: 
             else None
         )
         changed = False
-        if shape.lesson == Lesson.SKIP:
+        if shape.lesson == Lesson.SKIP or (outlier and shape.lesson == Lesson.GUARDED):
             continue
         if told:
             accepted, run = [index], []

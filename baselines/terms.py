@@ -49,6 +49,7 @@ class Lesson(IntEnum):
     SKIP = 1
     KEEP = 2
     NEW_NORMAL = 3
+    GUARDED = 4  # learn it if it is normal, but never move to a new level for it
 
 
 class Reason(IntEnum):

@@ -1,0 +1,9 @@
+"""Alembic's entry point. `ebbline db upgrade` hands it a connection that holds the store's write lock."""
+
+from alembic import context
+
+from monitor.store.tables import metadata
+
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+with context.begin_transaction():
+    context.run_migrations()

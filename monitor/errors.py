@@ -12,12 +12,24 @@ class NotFound(EbblineError):
     pass
 
 
+class StoreUnavailable(EbblineError):
+    pass
+
+
 class Unmeasurable(EbblineError):
     """There is no evidence for a check. It becomes `unknown`, with this code as its reason."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class SourceDown(Unmeasurable):
+    CODE = "source_unreachable"
+
+    def __init__(self, source: str, cause: str) -> None:
+        super().__init__(self.CODE, f"The source {source} cannot be reached: {cause}.")
+        self.source = source
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -19,4 +19,4 @@ def remember(secret: str, stand_in: str = "***") -> None:
 def scrub(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, _known[secret])
-    return _URL_PASSWORD.sub(r"\1:***@", text)
+    return _URL_PASSWORD.sub(r"\1:***@", text).replace("\0", "\ufffd")  # PostgreSQL cannot store a NUL

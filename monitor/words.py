@@ -1,10 +1,15 @@
 """Numbers, shares and durations as people read them."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
+
+
+FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
 
 
 def number(value: Decimal | float | int) -> str:
@@ -53,3 +58,17 @@ def listing(items: Iterable[str], most: int = 5) -> str:
 
 def slice_name(key: str) -> str:
     return ", ".join(f"{name}={'null' if value is None else value}" for name, value in json.loads(key or "{}").items())
+
+
+def value_of(kind: str, value: float, definition: Mapping[str, Any]) -> str:
+    """A check's value in its own unit."""
+    if kind in ("not_null", "valid", "unique", "references", "coverage", "completeness") or "on_time" in definition:
+        return percent(value)
+    if kind in ("freshness", "lag", "published_age"):
+        return duration(timedelta(seconds=value))
+    return number(value)
+
+
+def fold(name: str) -> str:
+    """A header with its case and spacing taken away."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())

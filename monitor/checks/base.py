@@ -84,6 +84,10 @@ class Check(Model):
     def learns(self) -> bool:
         return False
 
+    @property
+    def may_page(self) -> bool:
+        return self.severity == "critical" or (isinstance(self.severity, dict) and "critical" in self.severity.values())
+
     def conclude(self, reading: Reading, evidence: Any = None) -> Judgement:
         if reading.gap:
             return Judgement("unknown", *reading.gap)
@@ -101,7 +105,11 @@ class Check(Model):
         """This check under its `warn` limits."""
         if (warn := getattr(self, "warn", None)) is None:
             return None
-        return self.model_copy(update={key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None})
+        return self.changed(**{key: getattr(warn, key) for key in warn.model_fields_set}, warn=None)
+
+    def changed(self, **values: Any) -> Self:
+        """A copy with other values. `model_copy` would carry the cached properties along."""
+        return self.model_construct(**{key: getattr(self, key) for key in type(self).model_fields} | values)
 
     def severity_for(self, consumer: str, judgement: Judgement) -> Severity:
         severity = self.severity if isinstance(self.severity, str) else self.severity.get(consumer, "warn")

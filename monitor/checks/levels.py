@@ -106,7 +106,7 @@ class Level(Check, Limits):
     def judge(self, reading: Reading, evidence: Band | None) -> Judgement:
         assert reading.value is not None
         fixed = self._against_limits(reading.value)
-        if fixed and (fixed.state == "fail" or not evidence):
+        if fixed and (fixed.state == "fail" or not evidence or not self.learns):
             return fixed
         assert evidence
         return self._against_band(reading.value, evidence)

@@ -72,7 +72,7 @@ class RowCheck(Check, Allow):
             hidden = {table.column(name).name for name in self.redact}
             names = [column.name for column in table.columns]
             shown = ", ".join("'[redacted]'" if n in hidden else table.sql("text", table.sql.quote(n)) for n in names)
-            rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition} LIMIT {self.show_rows}")
+            rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)
             found["rows"] = [{name: cell and cell[:200] for name, cell in zip(names, row, strict=True)} for row in rows]
         return found
 

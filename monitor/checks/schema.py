@@ -10,7 +10,7 @@ from monitor.checks.base import Check, Scope
 from monitor.checks.outcome import Judgement, Reading, Readings
 from monitor.config.values import Text
 from monitor.sources.base import kind_of
-from monitor.sources.table import fold
+from monitor.words import fold
 
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {

@@ -15,7 +15,8 @@ from monitor.checks.quantiles import quantile_probe
 from monitor.config.values import Age, BusinessDays, Duration, Model, Share, Text
 from monitor.sources.dialects import count_if, only_if
 from monitor.sources.scanner import Grouping, Probe, Scanner, Span
-from monitor.sources.table import Table, fold
+from monitor.sources.table import Table
+from monitor.words import fold
 from monitor.sources.times import DAY, MICROSECOND, from_micros, micros
 
 if TYPE_CHECKING:
@@ -124,8 +125,8 @@ class Freshness(Check, FreshnessLimits):
         other = scope.catalogue.table(self.against or "")
         instant = other.time(self.against_column or other.dataset.time or self.column).instant(scope.now)
         newest = f"MAX({only_if(instant, f'{instant} <= {micros(scope.now + CLOCK_SKEW)}')})"
-        (group,) = Scanner(other).read(Probe(Grouping(Span(0, 0, whole=True)), {"newest": newest})).values()
-        return None if group["newest"] is None else from_micros(group["newest"])
+        found = Scanner(other).read(Probe(Grouping(Span(0, 0, whole=True)), {"newest": newest}))
+        return next((from_micros(group["newest"]) for group in found.values() if group["newest"] is not None), None)
 
     def _age(self, scope: Scope, total: dict[str, int], now: datetime) -> Reading:
         newest, dataset = from_micros(total["newest"]), scope.table.dataset
@@ -177,6 +178,8 @@ class Freshness(Check, FreshnessLimits):
             message = f"The newest row is dated {newest}, in the future. Check the clock and the time zone."
             return Judgement("fail", "future_timestamp", message)
         stale = details["stale_warn" if evidence else "stale"]
+        if isinstance(self.max_age, timedelta):  # so that a stored age can be judged by another limit
+            stale = age > self.max_age
         how = f"behind {self.against}" if self.against else "old"
         message = f"The newest row ({newest}) is {words.duration(max(age, timedelta(0)))} {how}; the limit is {limit}."
         upper = None if isinstance(self.max_age, BusinessDays) else self.max_age.total_seconds()

@@ -15,7 +15,8 @@ from monitor.config.values import Text, parse_amount
 from monitor.sources.base import MISSING, Column
 from monitor.sources.dialects import all_of
 from monitor.sources.scanner import Grouping
-from monitor.sources.table import Table, fold
+from monitor.sources.table import Table
+from monitor.words import fold
 
 PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
 Literals = bool | int | Decimal | str

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -24,6 +25,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 @dataclass
 class Document:
     file: str
+    variables: Mapping[str, str] | None  # beside the environment; None leaves every ${NAME} as it is
     lines: dict[Place, int] = field(default_factory=dict)
     data: Any = None
     _anchors: dict[str, tuple[Any, int]] = field(default_factory=dict)
@@ -31,8 +33,8 @@ class Document:
     _events: Any = None
 
     @classmethod
-    def parse(cls, file: str, text: str) -> "Document":
-        document = cls(file)
+    def parse(cls, file: str, text: str, variables: Mapping[str, str] | None) -> "Document":
+        document = cls(file, variables)
         # PyYAML's own loaders follow YAML 1.1, where NO is false and 010 is 8, so only its parser is used.
         document._events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         try:
@@ -101,7 +103,7 @@ class Document:
 
     def _scalar(self, event: Any, place: Place) -> Any:
         text: str = event.value
-        if "${" in text:
+        if "${" in text and self.variables is not None:
             return _VARIABLE.sub(lambda match: self._variable(match, event, place), text)
         if not event.implicit[0]:
             return text
@@ -115,6 +117,8 @@ class Document:
         escaped, name = match.groups()
         if escaped:
             return match[0][1:]
+        if self.variables and name in self.variables:
+            return _VARIABLE.sub(lambda inner: self._variable(inner, event, place), self.variables[name])
         if name not in os.environ:
             raise self._error(event, f"the environment variable {name} is not set")
         if len(os.environ[name]) >= 12 or place[:1] != ("datasets",):

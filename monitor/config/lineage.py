@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,9 @@ class Graph:
     parents: dict[str, set[str]]
     exposures: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     owners: dict[str, str] = field(default_factory=dict)
+    jobs: dict[str, set[str]] = field(default_factory=dict)  # those that write each dataset
 
-    @property
+    @cached_property
     def lineage(self) -> Lineage:
         return Lineage(self.parents)
 
@@ -117,3 +119,4 @@ def add_openlineage(graph: Graph, config: "Config", edges: Iterable[tuple[str, s
     matched = _match(config, {node: [node, node.partition(" ")[2]] for node in tables})
     for node, name in matched.items():
         graph.parents[name] |= _watched_above(node, parents, matched)
+        graph.jobs[name] = graph.jobs.get(name, set()) | parents.get(node, set())

@@ -50,11 +50,15 @@ def load(given: Path | str | None = None) -> Config:
     return parse(read_texts(path), home_of(path))
 
 
-def parse(texts: dict[str, str], home: Path) -> Config:
-    documents = [Document.parse(file, text) for file, text in texts.items()]
+def unexpanded(texts: dict[str, str]) -> dict[str, Any]:
+    return _merge([Document.parse(file, text, None) for file, text in texts.items()])
+
+
+def parse(texts: dict[str, str], home: Path, variables: dict[str, str] | None = None) -> Config:
+    documents = [Document.parse(file, text, variables or {}) for file, text in texts.items()]
     data = _merge(documents)
     try:
-        config = Config.model_validate(data, context={"home": home})
+        config = Config.model_validate(data, context={"home": home, "texts": texts})
     except ValidationError as error:
         raise _report(documents, _explain_all(error.errors(), data)) from None
     if found := list(problems(config)):

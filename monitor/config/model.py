@@ -16,10 +16,12 @@ from monitor.config.consumers import Consumer
 from monitor.config.lineage import Graph, read_lineage
 from monitor.config.reading import ReadOptions
 from monitor.config.routing import Channel, Maintenance, Owner, Url
+from monitor.config.service import Access, Review, Service
 from monitor.config.values import Duration, Model, Names, Secret, Text, Zone, listed
-from monitor.errors import NotFound, suggest
+from monitor.errors import EbblineError, NotFound, suggest
 
 DEFAULT_CONSUMER = "default"
+HOURLY_HISTORY = timedelta(weeks=17)  # every evaluation replays the history, and hours are many
 
 
 def _named(given: Any) -> Any:
@@ -90,7 +92,8 @@ class Dataset(Model):
 
     @property
     def history_periods(self) -> int:
-        return max(math.ceil(self.history / self.period.nominal), 1)
+        hourly_default = self.period is Grain.HOUR and "history" not in self.model_fields_set
+        return max(math.ceil((HOURLY_HISTORY if hourly_default else self.history) / self.period.nominal), 1)
 
     def period_at(self, instant: datetime) -> int:
         return self.period.index(instant.astimezone(self.zone))
@@ -100,6 +103,16 @@ class Dataset(Model):
 
     def closes(self, index: int) -> datetime:
         return self.starts(index + 1) + self.due_after if self.timed else self.starts(index)
+
+    def named_period(self, text: str) -> int:
+        """The period that a label such as 2026-03-01, or any time within it, names."""
+        try:
+            moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
+        except ValueError:
+            raise EbblineError(
+                f"{text!r} is not a period; write one such as {self.period.label(self.period.index(datetime(2026, 3, 2)))}"
+            ) from None
+        return self.period_at(moment) if moment.tzinfo else self.period.index(moment)
 
     def exists(self, index: int) -> bool:
         return self.period.length(index, self.zone) > timedelta(0)
@@ -125,12 +138,22 @@ class Config(Model):
     lineage: LineageFiles = LineageFiles.model_construct()
     maintenance: tuple[Maintenance, ...] = ()
     public_url: Url | None = None
+    snapshots: Text = ".ebbline/snapshots"
+    service: Service = Service.model_construct()
+    access: Access = Access.model_construct()
+    review: Review = Review.model_construct()
     _home: Path = PrivateAttr()
+    _texts: dict[str, str] = PrivateAttr()
 
     @model_validator(mode="after")
-    def _keep_home(self, info: ValidationInfo) -> Self:
+    def _keep_origin(self, info: ValidationInfo) -> Self:
         self._home = (info.context or {}).get("home", Path.cwd())
+        self._texts = (info.context or {}).get("texts", {})
         return self
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return self._texts
 
     @property
     def home(self) -> Path:
@@ -145,6 +168,11 @@ class Config(Model):
         if name not in self.datasets:
             raise NotFound(f"no dataset named {name!r}. {suggest(name, self.datasets)}")
         return self.datasets[name]
+
+    def consumer(self, dataset: str, name: str) -> Consumer:
+        if name not in (consumers := self.dataset(dataset).consumers):
+            raise NotFound(f"{dataset} has no consumer named {name!r}. {suggest(name, consumers)}")
+        return consumers[name]
 
     def owner_of(self, dataset: str, check: str | None = None) -> str:
         spec = self.datasets[dataset]

@@ -23,6 +23,8 @@ def problems(config: Config) -> Iterator[Problem]:
         }
         for key, channels in routes.items():
             yield from _among(("owners", name, key), channels, "channel", config.channels)
+    yield from _among(("service", "notify"), config.service.notify, "channel", config.channels)
+    yield from _among(("review", "digest_to"), config.review.digest_to, "channel", config.channels)
     for index, window in enumerate(config.maintenance):
         yield from _among(("maintenance", index, "datasets"), window.datasets, "dataset", config.datasets)
     for name, dataset in config.datasets.items():

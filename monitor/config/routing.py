@@ -77,8 +77,14 @@ class EmailChannel(BaseChannel):
     to: Names = Field(min_length=1)
 
 
+class FileChannel(BaseChannel):
+    type: Literal["file"]
+    path: Text
+
+
 Channel = Annotated[
-    SlackChannel | SlackWebhookChannel | PagerDutyChannel | WebhookChannel | EmailChannel, Field(discriminator="type")
+    SlackChannel | SlackWebhookChannel | PagerDutyChannel | WebhookChannel | EmailChannel | FileChannel,
+    Field(discriminator="type"),
 ]
 
 

@@ -89,7 +89,7 @@ def _write_duration(span: timedelta | BusinessDays) -> str:
     return words.number(seconds / UNITS[unit]).replace(",", "") + unit
 
 
-def _zone(name: str) -> str:
+def known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -127,5 +127,5 @@ Duration = Annotated[timedelta, *_parsed(parse_duration, _write_duration)]
 Age = Annotated[timedelta | BusinessDays, *_parsed(_age, _write_duration)]
 Text = Annotated[str, BeforeValidator(_text), AfterValidator(_filled)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
-Zone = Annotated[str, AfterValidator(_zone)]
+Zone = Annotated[str, AfterValidator(known_zone)]
 Secret = Annotated[SecretStr, BeforeValidator(_text), AfterValidator(_secret)]

@@ -12,7 +12,7 @@ import polars as pl
 
 from monitor.config.reading import ReadOptions
 from monitor.errors import Unmeasurable, suggest
-from monitor.sources.table import fold
+from monitor.words import fold
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200

@@ -11,7 +11,7 @@ from monitor.files import dates, json_lines, numbers
 from monitor.files.cells import Cells, read_cells, unreadable
 from monitor.sources.base import MISSING, WRONG_TYPE, Column, Relation
 from monitor.sources.duck import Duck
-from monitor.sources.table import fold
+from monitor.words import fold
 
 SAMPLE = 2_000
 BOOLEANS = {"true": True, "false": False}

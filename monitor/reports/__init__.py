@@ -1,0 +1,1 @@
+"""The platform team's reports. Each builds a `Report`, which `formats` writes in any form."""

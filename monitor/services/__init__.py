@@ -1,0 +1,1 @@
+"""What the commands, the pages and the Python API do, each written once."""

@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from monitor.errors import Unmeasurable
+from monitor.errors import SourceDown, Unmeasurable
 from monitor.secrets import scrub
 from monitor.sources.dialects import Dialect
 
 Row = tuple[Any, ...]
-SOURCE_DOWN = "source_unreachable"
+SOURCE_DOWN = SourceDown.CODE
 MISSING, WRONG_TYPE = 1, 2
 _KINDS = {
     "boolean": r"bool(ean)?|tinyint\(1\)|bit\(1\)",
@@ -68,20 +68,26 @@ class Engine(ABC):
     def __init__(self, name: str, timeout: float) -> None:
         self.name, self.timeout = name, timeout
         self.costs: list[Cost] = []
+        self.rehearsing = False
 
     def fetch(self, sql: str, most: int | None = None) -> list[Row]:
         """Run a query. With `most`, stop reading one row past that many."""
         started = time.perf_counter()
-        rows = self._fetch(sql if most is None else f"{sql} LIMIT {most + 1}")
+        most = -1 if self.rehearsing else most  # the engine checks the query, and reads nothing
+        rows = self._fetch(sql if most is None else self.sql.limit(sql, most + 1))
         self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
         return rows
+
+    def peek(self, sql: str) -> list[Row]:
+        """The first row of a query on the table's make-up, which does not count as a scan."""
+        return self._fetch(self.sql.limit(sql, 1))
 
     def failure(self, code: str, error: BaseException) -> Unmeasurable:
         cause = scrub(" ".join(str(error).strip().split("\n\n")[0].split("\nLINE ")[0].split()))[:400].rstrip(".")
         if code == "timeout":
             return Unmeasurable(code, f"The query ran past the time limit of {self.timeout:g}s.")
         if code == SOURCE_DOWN:
-            return Unmeasurable(code, f"The source {self.name} cannot be reached: {cause}.")
+            return SourceDown(self.name, cause)
         return Unmeasurable(code, f"The query failed: {cause}.")
 
     @abstractmethod

@@ -12,8 +12,6 @@ from monitor.sources.base import Column, Cost, Engine, Relation
 from monitor.sources.table import Table
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from monitor.sources.duck import Duck
 
 FILE_SECONDS = 3600
@@ -40,11 +38,13 @@ def find_files(pattern: str, home: Path) -> list[Path]:
 
 
 class Catalogue:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, down: dict[str, Unmeasurable] | None = None) -> None:
+        """`down` may be shared, so that many datasets do not each wait for a source that does not answer."""
         self.config = config
         self.engines: dict[str, Engine] = {}
-        self.down: dict[str, Unmeasurable] = {}
+        self.down = {} if down is None else down
         self.tables: dict[str, Table] = {}
+        self.rehearsing = False
         self._files: Duck | None = None
 
     def __enter__(self) -> Self:
@@ -57,6 +57,12 @@ class Catalogue:
     @property
     def costs(self) -> list[Cost]:
         return [cost for engine in self.engines.values() for cost in engine.costs]
+
+    def rehearse(self) -> None:
+        """From here on, queries are checked by their engines but read no rows."""
+        self.rehearsing = True
+        for engine in self.engines.values():
+            engine.rehearsing = True
 
     @property
     def files(self) -> "Duck":
@@ -82,6 +88,7 @@ class Catalogue:
     def table(self, name: str) -> Table:
         if name not in self.tables:
             self.tables[name] = self.open(name, self.config.datasets[name])
+            self.tables[name].engine.rehearsing = self.rehearsing
         return self.tables[name]
 
     def open(self, name: str, dataset: Dataset) -> Table:
@@ -98,22 +105,18 @@ class Catalogue:
         columns = engine.describe(relation, relation if dataset.table else None)
         return Table(name, dataset, engine, Relation(relation, columns, relation))
 
-    def open_frame(self, name: str, dataset: Dataset, frame: "pl.DataFrame") -> Table:
-        loaded = self.files.load(frame)
-        return Table(name, dataset, self.files, Relation(loaded, self.files.describe(loaded, None), name))
-
     def _read_files(self, files: list[Path], dataset: Dataset) -> Relation:
         duck = self.files
         names = "[" + ", ".join(duck.sql.literal(glob.escape(str(file))) for file in files) + "]"
         shown = duck.sql.literal(str(self.config.home / (dataset.file or "")))
         if all(file.suffix.lower() in (".parquet", ".pq") for file in files):
             relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
-            required = duck.fetch(
-                f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
+            always = "BOOL_AND(repetition_type = 'REQUIRED')"
+            ((required,),) = duck.peek(
+                f"SELECT LIST(name) FROM (SELECT name FROM parquet_schema({names}) GROUP BY name HAVING {always})"
             )
-            duck.costs.pop()
             columns = [
-                Column(c.name, c.native, c.kind, (c.name,) not in required, c.zoned)
+                Column(c.name, c.native, c.kind, c.name not in (required or ()), c.zoned)
                 for c in duck.describe(relation, None)
             ]
             return Relation(relation, columns, shown)

@@ -125,7 +125,7 @@ class Database(Engine):
         if self.sql.name == "mysql":
             return _MYSQL_TYPES.get(entry[1], "integer" if entry[1] in (1, 2, 3, 8, 9) else "text")
         name = self.sql.quote(entry[0])
-        sample = self._fetch(f"SELECT {name} FROM {relation} WHERE {name} IS NOT NULL LIMIT 1")
+        sample = self.peek(f"SELECT {name} FROM {relation} WHERE {name} IS NOT NULL")
         found = type(sample[0][0]).__name__ if sample else "str"
         return {"int": "integer", "str": "text", "Decimal": "decimal"}.get(found, found)
 

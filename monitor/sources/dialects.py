@@ -81,6 +81,11 @@ class Dialect:
             return f"{Decimal(value):f}"
         return exp.Literal.string(str(value)).sql(self.name)
 
+    def limit(self, query: str, rows: int) -> str:
+        if self.name in OVERRIDES:
+            return f"{query} LIMIT {rows}"
+        return exp.maybe_parse(query, into=exp.Select, dialect=self.name).limit(rows).sql(self.name)
+
     def parse(self, text: str) -> exp.Expr:
         """Parse what a user wrote, which must be one expression or one query."""
         try:

@@ -1,7 +1,6 @@
 """A dataset's rows inside an engine: its columns, and SQL that refers to them."""
 
 import json
-import re
 from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,10 @@ from sqlglot import exp
 from monitor.errors import Unmeasurable, suggest
 from monitor.sources.base import WRONG_TYPE, Column, Engine, Relation
 from monitor.sources.times import TimeColumn, from_micros
+from monitor.words import fold
 
 if TYPE_CHECKING:
     from monitor.config.model import Dataset
-
-
-def fold(name: str) -> str:
-    """A header with its case and spacing taken away."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 class Table:

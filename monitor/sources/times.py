@@ -49,10 +49,7 @@ class TimeColumn:
             self._from_sample()
 
     def _from_sample(self) -> None:
-        rows = self.table.engine.fetch(
-            f"SELECT {self.name} FROM {self.table.relation} WHERE {self.name} IS NOT NULL LIMIT 1"
-        )
-        self.table.engine.costs.pop()
+        rows = self.table.engine.peek(f"SELECT {self.name} FROM {self.table.relation} WHERE {self.name} IS NOT NULL")
         sample = rows[0][0] if rows else "1970-01-01"
         if isinstance(sample, int | float) and 1e8 < sample < 1e14:  # Unix seconds, or milliseconds
             self.per_unit, self.zone, self.dates_only = 10**6 if sample < 1e11 else 1000, UNIVERSAL, False

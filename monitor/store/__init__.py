@@ -1,0 +1,1 @@
+"""The store: its tables, its connections, and the work that it holds."""

@@ -1,0 +1,1 @@
+"""The long-running processes: Celery workers, the scheduler, and both in one for `serve`."""

@@ -1,0 +1,1 @@
+"""From incidents to people: `routing` decides and writes the outbox, `delivery` empties it."""

@@ -1,0 +1,102 @@
+"""The Python calls that need a config and a store."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from monitor.context import Context, wall_clock
+from monitor.errors import EbblineError
+from monitor.evaluation.results import Result
+from monitor.gates.deciding import Decision
+from monitor.gates.publications import Publication, read_publication
+from monitor.services import running
+from monitor.services.incidents import login_name
+from monitor.services.pushing import Push, store_pushes
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _zoned(as_of: datetime | None) -> datetime | None:
+    if as_of and not as_of.tzinfo:
+        raise EbblineError("as_of needs a time zone")
+    return as_of
+
+
+def _label(period: str | date) -> str:
+    return period if isinstance(period, str) else period.isoformat()
+
+
+class Monitor:
+    """A config and its store. Both are found as the command line finds them, unless given."""
+
+    def __init__(
+        self,
+        config: str | PathLike[str] | None = None,
+        *,
+        database_url: str | None = None,
+        clock: Callable[[], datetime] = wall_clock,
+    ) -> None:
+        self._context = Context.open(config and Path(config), database_url, clock)
+
+    def run(self, datasets: Sequence[str] = (), *, as_of: datetime | None = None) -> list[Result]:
+        """Judge what has closed, deliver what is due, and return the newest period's results."""
+        return running.run(self._context, [datasets] if isinstance(datasets, str) else datasets, _zoned(as_of)).results
+
+    def gate(
+        self,
+        dataset: str,
+        *,
+        snapshot: str,
+        consumer: str = "default",
+        file: str | PathLike[str] | None = None,
+        table: str | None = None,
+        frame: "pl.DataFrame | None" = None,
+        period: str | date | None = None,
+        as_of: datetime | None = None,
+    ) -> Decision:
+        """Judge a candidate. A hold is a decision; only a refusal raises."""
+        path, label = None if file is None else Path(file), _label(period) if period else None
+        return running.gate(
+            self._context,
+            dataset,
+            consumer,
+            snapshot,
+            file=path,
+            table=table,
+            frame=frame,
+            period=label,
+            as_of=_zoned(as_of),
+            author=login_name(),
+        )[0]
+
+    def published(self, dataset: str, *, consumer: str = "default") -> Publication:
+        """What a consumer should read now. Raises if there is nothing, or if its file has changed."""
+        found = read_publication(self._context, dataset, consumer, self._context.clock())
+        if found.intact is False:
+            raise EbblineError(f"{found.location} is no longer what was checked")
+        return found
+
+    def push(
+        self,
+        dataset: str,
+        check: str,
+        period: str | date,
+        value: float | Decimal,
+        *,
+        slice: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Store a value that was measured elsewhere, for the next run to judge."""
+        store_pushes(self._context, [Push(dataset, check, _label(period), value, slice or {})], login_name())
+
+    def close(self) -> None:
+        self._context.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

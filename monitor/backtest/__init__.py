@@ -1,0 +1,1 @@
+"""Replays metric series through the detector, with no config and no store."""

@@ -1,0 +1,125 @@
+"""The commands that judge data, and those that read the outcome."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor import words
+from monitor.cli import options
+from monitor.cli.options import AsOf, Author, ConfigPath, Json, author_of, in_zone, open_context
+from monitor.cli.terminal import command, print_json, progress, say
+
+HOLD = 2
+app = typer.Typer()
+Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", help="Default: all.")]
+
+
+@app.command()
+def run(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False, config: ConfigPath = None) -> None:
+    """Judge what has closed since the last run, route it, and deliver what is due."""
+    from monitor.cli.views import notice_lines, print_results, undelivered_lines
+    from monitor.services import running
+
+    context = open_context(config)
+    with progress("Measuring") as advance:
+        done = running.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
+    if as_json:
+        print_json(
+            {"results": done.results, "sent": len(done.notices.sent), "undelivered": len(done.notices.undelivered)}
+        )
+        for line in undelivered_lines(done.notices.undelivered):
+            typer.echo(line, err=True)
+    else:
+        print_results(done.results)
+        say("\n".join(notice_lines(done.notices, context.config)))
+    raise typer.Exit(HOLD if any(result.holds for result in done.results) else 0)
+
+
+@app.command()
+def status(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False, config: ConfigPath = None) -> None:
+    """Show each check's newest result, without measuring."""
+    from monitor.alerts.dispatch import undelivered
+    from monitor.cli.views import print_results, undelivered_lines
+    from monitor.services.incidents import list_incidents
+    from monitor.services.status import current_results
+    from monitor.store.marks import CONFIG_REFUSED, read_marks
+
+    context = open_context(config)
+    names = [name for name in datasets or context.config.datasets if context.config.dataset(name)]
+    with context.store.read() as db:
+        results = current_results(db, context.config, names, in_zone(as_of, context, names) or context.clock())
+        stuck, refused = undelivered(db), read_marks(db).get(CONFIG_REFUSED)
+    unresolved = len(list_incidents(context))
+    if as_json:
+        return print_json(
+            {"results": results, "open_incidents": unresolved, "undelivered": [row._asdict() for row in stuck]}
+        )
+    print_results(results)
+    say(f"{words.count(unresolved, 'open incident')}{'; see `ebbline incidents`' if unresolved else ''}.")
+    for line in undelivered_lines(stuck) + ([f"The service refused the config: {refused.note}"] if refused else []):
+        say(line, tone="fail")
+    return None
+
+
+@app.command()
+def validate(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the queries of a first run.")] = False,
+    json_schema: Annotated[
+        bool, typer.Option("--json-schema", help="Print the config's JSON Schema, for editors.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigPath = None,
+) -> None:
+    """Check the config, its connections and its columns."""
+    from monitor.config import loader, vocabulary
+    from monitor.context import wall_clock
+    from monitor.services import validating
+
+    if json_schema:
+        return print_json(vocabulary.json_schema())
+    loaded = loader.load(config)
+    found = validating.validate(loaded, wall_clock())
+    if as_json:
+        print_json(found)
+    else:
+        for name, queries in found.queries.items() if sql else ():
+            command(f"-- {name}\n" + "".join(f"{query};\n" for query in queries), indent="")
+        for line in found.warnings:
+            say(f"note: {line}", hanging="  ")
+        for line in found.problems:
+            typer.echo(f"error: {line}", err=True)
+        checks = words.count(sum(len(dataset.checks) for dataset in loaded.datasets.values()), "check")
+        outcome = words.count(len(found.problems), "problem") if found.problems else "the config is valid"
+        say(f"{words.count(len(loaded.datasets), 'dataset')}, {checks}: {outcome}.", bold=True)
+    raise typer.Exit(bool(found.problems))
+
+
+@app.command()
+def push(
+    file: Annotated[
+        Path, typer.Argument(help="Columns: dataset, check, timestamp, value, and any that a check slices by.")
+    ],
+    dataset: Annotated[str | None, typer.Option(help="For a file with no dataset column.")] = None,
+    check: Annotated[str | None, typer.Option(help="For a file with no check column.")] = None,
+    author: Author = None,
+    as_json: Json = False,
+    config: ConfigPath = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.DecimalMark = None,
+    date_format: options.DateFormat = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Take metric values that were measured elsewhere."""
+    from monitor.services.pushing import read_pushes, store_pushes
+
+    context, reading = (
+        open_context(config),
+        options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding),
+    )
+    stored = store_pushes(context, read_pushes(context.config, file, reading, dataset, check), author_of(author))
+    if as_json:
+        return print_json({"stored": stored})
+    return say(f"Stored {words.count(stored, 'value')}. `ebbline run`, or the running service, judges them.")

@@ -1,0 +1,49 @@
+"""The config of the running service: its timing, who may use it, and how its rules are reviewed."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field, IPvAnyNetwork, field_validator
+
+from monitor.config.routing import SecretUrl
+from monitor.config.values import Duration, Model, Names, Secret, Text
+
+Rights = Literal["read", "respond", "admin"]
+
+
+class Service(Model):
+    tick: Duration = timedelta(seconds=10)
+    lease: Duration = timedelta(seconds=60)
+    time_limit: Duration = timedelta(hours=1)
+    retention: Duration = timedelta(days=90)
+    heartbeat_url: SecretUrl | None = None
+    notify: Names = ()
+
+    @field_validator("tick", "lease", "time_limit", "retention")
+    @classmethod
+    def _positive(cls, span: timedelta) -> timedelta:
+        if not span:
+            raise ValueError("must be more than 0")
+        return span
+
+
+class Token(Model):
+    token: Secret
+    rights: Rights = "read"
+
+
+class Proxy(Model):
+    header: Text
+    addresses: tuple[IPvAnyNetwork, ...] = Field(min_length=1)
+    rights: Rights = "respond"
+
+
+class Access(Model):
+    tokens: dict[Text, Token] = {}
+    proxy: Proxy | None = None
+
+
+class Review(Model):
+    false_pages_per_week: float = Field(2, ge=0)
+    every: Duration = timedelta(days=180)
+    digest_to: Names = ()

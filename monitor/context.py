@@ -1,0 +1,46 @@
+"""What every service is given: the config, the store and a clock."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from monitor.config import loader
+from monitor.config.model import Config
+from monitor.store.connection import Db, Store, store_url
+from monitor.store.marks import SCHEDULER, read_marks
+
+Clock = Callable[[], datetime]
+MISSED_TICKS = 3
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def broker_url() -> str | None:
+    return os.environ.get("EBBLINE_BROKER_URL") or None
+
+
+@dataclass
+class Context:
+    config: Config
+    store: Store
+    clock: Clock = wall_clock
+    broker: str | None = None
+    sleep: Callable[[float], None] = field(default=time.sleep)
+
+    @classmethod
+    def open(cls, path: Path | str | None = None, url: str | None = None, clock: Clock = wall_clock) -> "Context":
+        config = loader.load(path)
+        return cls(config, Store(store_url(config.home, url), config.service.lease).ready(), clock, broker_url())
+
+    @property
+    def tick_allowance(self) -> timedelta:
+        return MISSED_TICKS * self.config.service.tick + timedelta(seconds=5)
+
+    def service_is_running(self, db: Db) -> bool:
+        tick = read_marks(db).get(SCHEDULER)
+        return bool(tick and not tick.note and self.clock() - tick.at < self.tick_allowance)

@@ -1,0 +1,88 @@
+"""Gives a reading to the periods and slices for which a scan found no rows."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+
+from baselines.periods import Grain
+from monitor.checks.levels import Volume
+from monitor.checks.outcome import NO_ROWS, Reading
+from monitor.config.model import Dataset
+from monitor.evaluation.model import Measured
+from monitor.sources.scanner import Span
+
+ZERO = Reading(Decimal(0))
+VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
+PUSH_MISSING = Reading(gap=("push_missing", "No value was pushed for this period."))
+MISSED_FOR = 4  # weeks
+
+
+def week_of(dataset: Dataset) -> int:
+    """The periods in which a slice shows its habits."""
+    return 168 if dataset.period is Grain.HOUR else 7
+
+
+def fill_absences(measured: Measured, dataset: Dataset, span: Span, recent: Span) -> None:
+    readings, check = measured.readings, measured.check
+    counts = isinstance(check, Volume) and not dataset.pushed
+    wanted = [span.last] if check.describes_now else range(recent.first, span.last + 1)
+    if check.describes_now:
+        _drop_retired(measured, dataset)
+    elif counts and dataset.timed:
+        _fill_zeros(measured, dataset, span)
+    elif check.by:
+        _fill_vanished(measured, dataset, recent)
+    present = {period for period, _ in readings}
+    absent = PUSH_MISSING if dataset.pushed else ZERO if counts else NO_ROWS
+    readings |= {(period, ""): absent for period in wanted if period not in present and dataset.exists(period)}
+
+
+def _seen(measured: Measured, span: Span, nonzero: bool) -> dict[str, set[int]]:
+    """The periods in which each slice had rows: before the span as stored, and within it as just read."""
+    seen = defaultdict(set)
+    for name, values in measured.history.values.items():
+        if name and values:
+            seen[name] = {period for period, value in values.items() if value or not nonzero}
+    for period, name in measured.readings:
+        if name:
+            seen[name].add(period)
+    retired = measured.history.retired()
+    return {
+        name: periods
+        for name, periods in seen.items()
+        if periods and (name not in retired or max(periods) > retired[name]) and min(periods) <= span.last
+    }
+
+
+def _fill_zeros(measured: Measured, dataset: Dataset, span: Span) -> None:
+    """History starts at the first row. After it, a closed period with no rows has volume 0."""
+    starts = {name: min(periods) for name, periods in _seen(measured, span, nonzero=True).items()}
+    if not measured.check.by and measured.history.first is not None:
+        starts[""] = measured.history.first
+    periods = [period for period in range(span.first, span.last + 1) if dataset.exists(period)]
+    for name, start in starts.items():
+        for period in periods:
+            if period >= start:
+                measured.readings.setdefault((period, name), ZERO)
+
+
+def _fill_vanished(measured: Measured, dataset: Dataset, recent: Span) -> None:
+    """A slice is missed only if it was there in every period of its last week: others come and go."""
+    week = week_of(dataset)
+    for name, periods in _seen(measured, recent, nonzero=False).items():
+        for period in range(recent.first, recent.last + 1):
+            if (period, name) not in measured.readings:
+                last = max((earlier for earlier in periods if earlier <= period), default=None)
+                if last is None or period - last > MISSED_FOR * week or not dataset.exists(period):
+                    continue
+                if periods.issuperset(range(last - week + 1, last)):
+                    measured.readings[period, name] = PUSH_MISSING if dataset.pushed else VANISHED
+
+
+def _drop_retired(measured: Measured, dataset: Dataset) -> None:
+    retired = measured.history.retired()
+    for (period, name), reading in list(measured.readings.items()):
+        newest = reading.details.get("newest")
+        if name and name in retired and newest and datetime.fromisoformat(newest) < dataset.starts(retired[name] + 1):
+            del measured.readings[period, name]

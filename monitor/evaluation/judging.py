@@ -1,0 +1,139 @@
+"""Turns readings into judgements, stepping the baselines of many datasets together."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from baselines.periods import Grain
+from baselines.terms import Lesson, Reason, Spec
+from monitor.checks.distribution import Distribution
+from monitor.checks.levels import Band, Level
+from monitor.checks.outcome import Key
+from monitor.config.model import Dataset
+from monitor.evaluation.absences import week_of
+from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
+
+NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
+
+
+def judge_by_limits(measured: Measured, accepted_schema: Any) -> None:
+    for key in measured.keys_to_judge():
+        reading, evidence = measured.readings[key], None
+        if "columns" in reading.details:
+            welcomed = (point_of(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
+            evidence = reading.details["columns"] if welcomed else accepted_schema
+        measured.outcomes[key] = Outcome(reading, measured.check.conclude(reading, evidence), evidence)
+
+
+def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
+    learned = [(evaluation, m) for evaluation in evaluations for m in evaluation.checks if m.check.learns]
+    bands = _bands([(e, m) for e, m in learned if isinstance(m.check, Level) and not m.error])
+    for evaluation, measured in learned:
+        check = measured.check
+        said: dict[Key, Any] = bands.get(id(measured), {})
+        if isinstance(check, Distribution):
+            said = _moves(evaluation, measured, check)
+        for key in measured.keys_to_judge():
+            reading, evidence = measured.readings[key], said.get(key, NO_HISTORY if isinstance(check, Level) else None)
+            measured.outcomes[key] = Outcome(reading, check.conclude(reading, evidence), evidence)
+        if check.by:
+            _word_slices(evaluation.dataset, measured)
+
+
+def _lessons(evaluation: Evaluation, measured: Measured, names: Iterable[str]) -> dict[tuple[str, int], Lesson]:
+    guarded = range(evaluation.guarded_from, evaluation.newest + 1) if evaluation.guarded_from is not None else ()
+    return {(name, period): Lesson.GUARDED for name in names for period in guarded} | measured.history.lessons()
+
+
+def _bands(learned: Sequence[tuple[Evaluation, Measured]]) -> dict[int, dict[Key, Band]]:
+    specs: list[Spec] = []
+    lines: list[dict[int, float]] = []
+    taught: dict[int, Lesson] = {}
+    wanted: list[tuple[int, Dataset, Measured, Key]] = []
+    rows = 0
+    for evaluation, measured in learned:
+        check, dataset, keys = measured.check, evaluation.dataset, measured.keys_to_judge()
+        assert isinstance(check, Level)
+        spec = Spec(dataset.period, dataset.calendar, (check.tighter or check).effect, check.direction, check.is_count)
+        names = dict.fromkeys(name for _, name in keys)
+        lessons = _lessons(evaluation, measured, names)
+        for name in names:
+            if not (values := measured.history.values.get(name)):
+                continue
+            row_of = dict(zip(values, range(rows, rows + len(values)), strict=True))
+            if lessons:
+                taught |= {row: lessons[name, period] for period, row in row_of.items() if (name, period) in lessons}
+            wanted += [(row_of[p], dataset, measured, (p, name)) for p in measured.periods if p in row_of]
+            specs.append(spec)
+            lines.append(values)
+            rows += len(values)
+    if not wanted:
+        return {}
+    import numpy as np
+
+    from baselines.series import judge_series
+
+    lesson = np.zeros(rows, np.int8)
+    lesson[list(taught)] = list(taught.values())
+    judged = judge_series(
+        specs,
+        np.repeat(np.arange(len(lines)), [len(line) for line in lines]),
+        np.fromiter(chain.from_iterable(lines), np.int64, rows),
+        np.fromiter(chain.from_iterable(line.values() for line in lines), np.float64, rows),
+        lesson,
+    )
+    found: dict[int, dict[Key, Band]] = {}
+    columns = (column[[row for row, *_ in wanted]].tolist() for column in judged)
+    for (_, dataset, measured, key), expected, lower, upper, reference, _, history, reason in zip(
+        wanted, *columns, strict=True
+    ):
+        band = replace(NO_HISTORY, history=history)
+        if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
+            ends = [end if math.isfinite(end) else None for end in (lower, upper)]
+            band = Band(Reason(reason), expected, ends[0], ends[1], reference, history, *_occasion(dataset, key[0]))
+        found.setdefault(id(measured), {})[key] = band
+    return found
+
+
+def _occasion(dataset: Dataset, period: int) -> tuple[str, str]:
+    from baselines.calendars import occasion
+
+    layouts = {Grain.HOUR: "at %H:00 on a %A", Grain.DAY: "on a %A", Grain.WEEK: "in a week", Grain.MONTH: "in %B"}
+    when = dataset.period.start(period).strftime(layouts[dataset.period])
+    return when, occasion(dataset.calendar, dataset.period, period)[1]
+
+
+def _moves(evaluation: Evaluation, measured: Measured, check: Distribution) -> dict[Key, Any]:
+    from baselines.distributions import Shape, compare_shapes
+
+    history, found = measured.history, {}
+    names = {name for _, name in measured.keys_to_judge()}
+    lessons = _lessons(evaluation, measured, names)
+    is_mix = any("mix" in reading.details for reading in measured.readings.values())
+    effect = float((check.tighter or check).min_effect.value)
+    for name in names:
+        shapes = [
+            Shape(period, shape["parts"], shape["rows"], lessons.get((name, period), Lesson.NONE))
+            for period in sorted(history.values[name])
+            if (shape := history.shapes.get((name, period)))
+        ]
+        moves = compare_shapes(shapes, evaluation.dataset.period, is_mix, effect) if shapes else []
+        found |= {(shape.period, name): move for shape, move in zip(shapes, moves, strict=True)}
+    return found
+
+
+def _word_slices(dataset: Dataset, measured: Measured) -> None:
+    """Among slices with a history, one that appears is news, and one that is still learning holds nothing up."""
+    firsts = {name: min(values) for name, values in measured.history.values.items() if values}
+    mature_from = min(firsts.values(), default=math.inf) + week_of(dataset)
+    for (period, name), outcome in measured.outcomes.items():
+        judgement = outcome.judgement
+        if judgement.code == "learning" and name and period >= mature_from:
+            judgement = replace(judgement, at_most_warn=True)
+            if firsts.get(name) == period:
+                judgement = replace(judgement, code="new_slice", message=f"This slice is new. {judgement.message}")
+        elif judgement.code == "unexpected_zero" and measured.check.type == "volume":
+            judgement = replace(judgement, code="slice_vanished")
+        outcome.judgement = judgement

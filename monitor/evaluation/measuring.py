@@ -1,0 +1,251 @@
+"""Decides which periods each check must read, reads them in shared scans, and judges what needs no baseline."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.checks.base import Scope
+from monitor.checks.outcome import Reading, Readings
+from monitor.context import Context
+from monitor.errors import SourceDown, Unmeasurable
+from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
+from monitor.evaluation.judging import judge_by_limits
+from monitor.evaluation.model import Evaluation, Measured, digest, metric_digest, point_of
+from monitor.secrets import scrub
+from monitor.sources.catalogue import Catalogue
+from monitor.sources.scanner import Scanner, Span
+from monitor.sources.table import Table
+from monitor.store.connection import Db
+from monitor.store.history import History, load_outlines, load_values
+from monitor.store.tables import pushes, rules, snapshots
+
+INVESTIGATED = 3  # failing slices and periods of a check; each may cost queries of its own
+log = logging.getLogger(__name__)
+
+
+def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None = None) -> Evaluation:
+    dataset, histories = context.config.dataset(name), load_outlines(db, name)
+    newest = dataset.newest_period(now) if newest is None else newest
+    evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
+    for key, check in dataset.checks.items():
+        metric = metric_digest(dataset, check)
+        evaluation.checks.append(Measured(key, check, metric, histories[metric]))
+    return evaluation
+
+
+def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasurable] | None = None) -> Evaluation:
+    """Read what has closed since the last evaluation, and the newest periods again."""
+    started = time.perf_counter()
+    with context.store.read() as db:
+        evaluation = begin(db, context, name, now)
+        spans = spans_to_read(evaluation)
+        load_history(db, evaluation, min((recent.first for _, recent in spans.values()), default=evaluation.newest))
+        known = _known_digests(db, evaluation, spans)
+        accepted = accepted_schemas(db, name)
+        pushed = read_pushes(db, evaluation) if evaluation.dataset.pushed else None
+    with Catalogue(context.config, down) as catalogue:
+        scopes = {}
+        if pushed is None:
+            scopes = scan(evaluation, catalogue, None, spans)
+        for measured in evaluation.checks:
+            if pushed is not None:
+                measured.readings = pushed[measured.name]
+            _choose_periods(evaluation, measured, *spans[measured.name], known)
+        for measured in evaluation.checks:
+            absorb(measured, evaluation.newest)
+        conclude(evaluation, scopes, accepted)
+        note_sources(evaluation, catalogue)
+    evaluation.seconds = time.perf_counter() - started
+    return evaluation
+
+
+def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
+    evaluation.costs = catalogue.costs
+    failed = {m.error.source for m in evaluation.checks if isinstance(m.error, SourceDown)}
+    evaluation.reached = catalogue.engines.keys() - failed
+
+
+def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
+    """For each check, the periods to read, and those of them that may be judged."""
+    dataset, newest = evaluation.dataset, evaluation.newest
+    oldest = newest - dataset.history_periods + 1
+
+    def spans(history: History) -> tuple[Span, Span]:
+        if not dataset.timed:
+            return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
+        if history.last is None or history.last > newest:
+            return Span(oldest, newest), Span(max(evaluation.first_revisited, oldest), newest)
+        recent = Span(max(min(history.last + 1 - dataset.revisit, newest), oldest), newest)
+        return Span(oldest, newest) if dataset.pushed else recent, recent
+
+    chosen = {m.name: spans(m.history) for m in evaluation.checks if not m.check.describes_now}
+    # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
+    usual = Counter(chosen.values()).most_common(1)
+    return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m.history)) for m in evaluation.checks}
+
+
+def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
+    dataset = evaluation.dataset
+    reach: dict[str | None, int] = defaultdict(int)
+    for measured in evaluation.checks:
+        check = measured.check
+        whole = check.learns or dataset.pushed or (check.by and check.type == "volume")
+        back = dataset.history_periods if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
+        reach[measured.metric] = max(reach[measured.metric], back)
+    for back in set(reach.values()):
+        histories = [m.history for m in evaluation.checks if reach[m.metric] == back]
+        load_values(db, histories, first_judged - back, evaluation.newest)
+
+
+def accepted_schemas(db: Db, name: str) -> dict[str, Any]:
+    listed = sa.select(rules.c.check, rules.c.accepted_schema)
+    return dict(db.execute(listed.where(rules.c.dataset == name, rules.c.accepted_schema.is_not(None))).all())
+
+
+def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
+    dataset, found = evaluation.dataset, defaultdict[str, Readings](dict)
+    first, last = (dataset.starts(evaluation.newest - back) for back in (dataset.history_periods - 1, 0))
+    wanted = pushes.select().where(pushes.c.dataset == evaluation.name, pushes.c.period_start.between(first, last))
+    for row in db.execute(wanted):
+        found[row.check][dataset.period_at(row.period_start), row.slice] = Reading(Decimal(row.value))
+    return found
+
+
+def _known_digests(db: Db, evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]) -> dict[str, dict[str, str]]:
+    since = evaluation.dataset.starts(min((recent.first for _, recent in spans.values()), default=evaluation.newest))
+    listed = sa.select(snapshots.c.period, snapshots.c.digests).order_by(snapshots.c.id)
+    wanted = (snapshots.c.dataset == evaluation.name) & (snapshots.c.period_start >= since)
+    return dict(db.execute(listed.where(wanted, snapshots.c.digests.is_not(None))).all())
+
+
+@contextmanager
+def _contained(*affected: Measured) -> Iterator[None]:
+    """One check's error makes it unknown, and stops no other."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Unmeasurable):
+            log.exception("a check could not be measured")
+            error = Unmeasurable("internal_error", scrub(f"Ebbline failed to measure this: {error!r}"))
+        for measured in affected:
+            measured.error = error
+
+
+def plan(
+    evaluation: Evaluation, catalogue: Catalogue, table: Table | None, spans: dict[str, tuple[Span, Span]]
+) -> dict[str, Scope]:
+    """Open the table, or take a candidate in its place, and gather what each check wants of it."""
+    scopes: dict[str, Scope] = {}
+    with _contained(*evaluation.checks):
+        scanner = Scanner(table or catalogue.table(evaluation.name))
+        for measured in evaluation.checks:
+            history = measured.history
+            slices = set(history.series_ids) - history.retired().keys() - {""}
+            scopes[measured.name] = scope = Scope(scanner, catalogue, *spans[measured.name], evaluation.now, slices)
+            with _contained(measured):
+                for probe in measured.check.probes(scope):
+                    scanner.plan(probe)
+    return scopes
+
+
+def scan(
+    evaluation: Evaluation, catalogue: Catalogue, table: Table | None, spans: dict[str, tuple[Span, Span]]
+) -> dict[str, Scope]:
+    scopes = plan(evaluation, catalogue, table, spans) if evaluation.checks else {}
+    for measured in evaluation.checks:
+        if not measured.error:
+            with _contained(measured):
+                measured.readings = measured.check.measure(scopes[measured.name])
+            evaluation.row_counts = scopes[measured.name].scanner.row_counts
+    return scopes
+
+
+def prepare(evaluation: Evaluation, measured: Measured, span: Span, recent: Span) -> None:
+    """Complete a check's readings, and judge the newest period at least."""
+    history, newest = measured.history, evaluation.newest
+    measured.periods = {newest}
+    if measured.error:
+        measured.readings = {(newest, ""): Reading(gap=(measured.error.code, str(measured.error)))}
+        return
+    if measured.readings:
+        first = min(period for period, _ in measured.readings)
+        history.first = first if history.first is None else min(first, history.first)
+    fill_absences(measured, evaluation.dataset, span, recent)
+
+
+def _choose_periods(
+    evaluation: Evaluation, measured: Measured, span: Span, recent: Span, known: dict[str, dict[str, str]]
+) -> None:
+    """Judge every period that is new, and any earlier one whose readings have changed."""
+    prepare(evaluation, measured, span, recent)
+    check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
+    if measured.error or not measured.metric or check.type == "freshness":
+        return
+    by_period = defaultdict(list)
+    for (period, name), reading in measured.readings.items():
+        if period >= recent.first:
+            by_period[period].append((name, reading.value, reading.numerator, reading.denominator, reading.details))
+    for period, readings in by_period.items():
+        if last is not None and period > last:
+            measured.periods.add(period)
+        digests = evaluation.digests.setdefault(period, {})
+        if period in evaluation.row_counts:
+            digests["rows"] = str(evaluation.row_counts[period])
+        if getattr(check, "sample", None):  # differs from scan to scan, though the data does not
+            continue
+        digests[measured.metric] = now = digest(sorted(readings, key=lambda entry: entry[0]))
+        if known.get(grain.label(period), {}).get(measured.metric, now) != now:
+            measured.periods.add(period)
+    measured.revisited = {period for period in measured.periods if last is not None and period <= last}
+
+
+def absorb(measured: Measured, newest: int) -> None:
+    """Enter a check's readings in its history."""
+    history = measured.history
+    if measured.error:
+        return
+    history.last = newest if history.last is None else max(history.last, newest)
+    for (period, name), reading in measured.readings.items():
+        started = history.first is not None and period >= history.first
+        stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
+        if started and not stands_in and (value := point_of(reading)) is not None:
+            parts = reading.details.get("parts")
+            history.put((name, period), value, parts and {"parts": parts, "rows": reading.denominator})
+
+
+def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: dict[str, Any]) -> None:
+    """Judge the checks that need no baseline now, while the source is open to look into their failures."""
+    for measured in evaluation.checks:
+        if measured.check.learns:
+            continue
+        judge_by_limits(measured, accepted.get(measured.name))
+        failing = [key for key, outcome in measured.outcomes.items() if outcome.judgement.state == "fail"]
+        for key in sorted(failing, key=lambda key: -key[0])[:INVESTIGATED] if measured.name in scopes else ():
+            outcome = measured.outcomes[key]
+            try:
+                outcome.findings = measured.check.investigate(scopes[measured.name], key)
+            except Unmeasurable as error:
+                outcome.findings = {"note": f" {error}"}
+            note = outcome.findings.pop("note", "")
+            outcome.judgement = replace(outcome.judgement, message=outcome.judgement.message + note)
+
+
+def give_up(context: Context, name: str, now: datetime, cause: str) -> Evaluation:
+    """Work that dies every time becomes unknown, and is routed like any other."""
+    with context.store.read() as db:
+        evaluation = begin(db, context, name, now)
+    span = Span(evaluation.newest, evaluation.newest)
+    for measured in evaluation.checks:
+        measured.error = Unmeasurable("evaluation_died", cause)
+        prepare(evaluation, measured, span, span)
+        judge_by_limits(measured, None)
+    evaluation.seconds = context.config.service.time_limit.total_seconds()
+    return evaluation

@@ -1,0 +1,82 @@
+"""A stored result, as the commands, the API and the Python calls give it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.store.connection import Db, Record, among
+from monitor.store.tables import results, rule_versions, snapshots
+from router.severity import RANK
+
+RESULTS = (
+    sa.select(
+        results,
+        snapshots.c.name.label("snapshot"),
+        snapshots.c.period,
+        snapshots.c.period_start,
+        *rule_versions.c["dataset", "check", "version"],
+    )
+    .join(snapshots)
+    .join(rule_versions)
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One check's judgement of one snapshot, for one consumer and slice."""
+
+    dataset: str
+    check: str
+    consumer: str
+    snapshot: str | None
+    period: str
+    slice: dict[str, Any] | None
+    state: str
+    severity: str
+    reason_code: str
+    message: str
+    value: float | None = None
+    value_exact: str | None = None
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    numerator: int | None = None
+    denominator: int | None = None
+    rule_version: int | None = None
+    details: dict[str, Any] | None = None
+
+    @property
+    def holds(self) -> bool:
+        return holds(self.state, self.severity)
+
+
+def holds(state: str, severity: str) -> bool:
+    return state != "pass" and severity == "critical"
+
+
+def gravity(state: str, severity: str) -> tuple[bool, int, bool]:
+    """Sorts results with the worst last."""
+    return state != "pass", RANK[severity], state == "fail"
+
+
+def as_number(exact: str | None) -> float | None:
+    if exact is None:
+        return None
+    return int(exact) if exact.lstrip("-").isdigit() else float(exact)
+
+
+def result_of(row: Record) -> Result:
+    return Result(
+        *(row.dataset, row.check, row.consumer, row.snapshot, row.period, json.loads(row.slice or "null")),
+        *(row.state, row.severity, row.reason_code, row.message, as_number(row.value_exact), row.value_exact),
+        *(row.expected, row.lower, row.upper, row.numerator, row.denominator, row.version, row.details),
+    )
+
+
+def read_results(db: Db, ids: Iterable[int]) -> list[Result]:
+    order = {number: place for place, number in enumerate(ids)}
+    rows = db.execute(RESULTS.where(among(results.c.id, order)))
+    return [result_of(row) for row in sorted(rows, key=lambda row: order[row.id])]

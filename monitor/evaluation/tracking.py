@@ -1,0 +1,307 @@
+"""Opens, joins and closes incidents from an evaluation's results."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor import words
+from monitor.config.model import Config
+from monitor.errors import SourceDown
+from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
+from monitor.evaluation.results import gravity
+from monitor.evaluation.versions import limits_of
+from monitor.store.connection import Db, Record, insert, update, upsert
+from monitor.store.tables import incidents, occurrences, snapshots
+from monitor.store.timeline import close, note
+from router.diagnosis import diagnose
+from router.incidents import Finding, OpenIncident, Step, next_step
+from router.notices import Notice
+from router.severity import RANK, highest
+
+EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", SourceDown.CODE}
+# What a verdict of `new-normal` makes pass, with no change to the config.
+LEARNED_FAULTS = {
+    "below_band",
+    "above_band",
+    "unexpected_zero",
+    "zero_baseline",
+    "distribution_moved",
+    "slice_vanished",
+}
+SHOWN_SLICES, KEPT_RESULTS = 3, 200
+SOURCE_PREFIX = "source:"
+
+
+@dataclass(slots=True)
+class Judged:
+    measured: Measured
+    outcome: Outcome
+    row: dict[str, Any]
+    result_id: int
+
+    @property
+    def state(self) -> str:
+        return self.outcome.judgement.state
+
+    @property
+    def code(self) -> str:
+        return self.outcome.judgement.code
+
+    @property
+    def severity(self) -> str:
+        return str(self.row["severity"])
+
+    @property
+    def is_learned(self) -> bool:
+        check = self.measured.check
+        learned_schema = check.type == "schema" and not getattr(check, "columns", None)
+        return self.code in LEARNED_FAULTS or learned_schema or (self.code == "stale" and bool(self.row["slice"]))
+
+
+def diagnosis_of(evaluation: Evaluation, period: int) -> dict[str, Any] | None:
+    found = diagnose(
+        (measured.check.family, outcome.judgement.state)
+        for measured in evaluation.checks
+        for (index, _), outcome in measured.outcomes.items()
+        if index == period and measured.metric
+    )
+    return asdict(found) if found else None
+
+
+def _message(faults: list[Judged], slices: int) -> str:
+    if not faults[0].row["slice"]:
+        return str(faults[0].row["message"])
+    shown = " ".join(f"[{words.slice_name(j.row['slice'])[:120]}] {j.row['message']}" for j in faults[:SHOWN_SLICES])
+    more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
+    return f"{len(faults):,} of {words.count(slices, 'slice')}: {shown}{more}"
+
+
+def _opening(now: datetime) -> dict[str, Any]:
+    flags = {"gated": False, "learned": False, "escalated": False, "to_route": True}
+    return {
+        "status": "open",
+        "opened_at": now,
+        "owed_at": now,
+        "notice": Notice.OWED,
+        "passes": 0,
+        "restated": [],
+        **flags,
+    }
+
+
+def _told_again(now: datetime) -> dict[str, Any]:
+    """Whoever acknowledged the lesser trouble has not seen this one."""
+    return {"notice": Notice.OWED, "owed_at": now, "status": "open", "to_route": True, "escalated": False}
+
+
+class Tracker:
+    def __init__(
+        self, db: Db, config: Config, evaluation: Evaluation, versions: Mapping[str, Record], published: bool | None
+    ) -> None:
+        self.db, self.config, self.evaluation, self.versions, self.published = (
+            db,
+            config,
+            evaluation,
+            versions,
+            published,
+        )
+        self.now, self.dataset = evaluation.now, evaluation.dataset
+        unresolved = incidents.select().where(incidents.c.dataset == evaluation.name, incidents.c.resolved_at.is_(None))
+        self.open = {(row.check, row.consumer): row for row in db.execute(unresolved)}
+        self.diagnoses: dict[int, dict[str, Any] | None] = {}
+
+    def track(self, judgements: Mapping[tuple[int, str, str], list[Judged]], taken: Mapping[int, Record]) -> None:
+        for key, incident in list(self.open.items()):
+            gone = incident.kind == "check" and incident.check not in self.dataset.checks
+            if gone or incident.consumer not in self.dataset.consumers:
+                close(self.db, self.open.pop(key), self.now, Step.RULE_CHANGED, "It is no longer in the config.")
+        empty = self._periods_rightly_empty()
+        for (period, check, consumer), listed in sorted(judgements.items(), key=lambda item: item[0][0]):
+            if (check, consumer) in self.open or any(judged.state != "pass" for judged in listed):
+                quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if period in empty else set())
+                self._apply(period, consumer, listed, taken[period], quiet)
+        self._track_sources(judgements)
+
+    def _periods_rightly_empty(self) -> set[int]:
+        """Where a volume check expected no rows, the other checks' lack of them is no news."""
+        return {
+            period
+            for measured in self.evaluation.checks
+            if measured.check.type == "volume" and not measured.check.where
+            for (period, name), outcome in measured.outcomes.items()
+            if not name and outcome.judgement.state == "pass" and outcome.reading.value == 0
+        }
+
+    def _apply(self, period: int, consumer: str, listed: list[Judged], snapshot: Record, quiet: set[str]) -> None:
+        measured = listed[0].measured
+        incident, start = self.open.get((measured.name, consumer)), snapshot.period_start
+        faults = [judged for judged in listed if judged.state != "pass" and judged.code not in quiet]
+        faults.sort(key=lambda judged: gravity(judged.state, judged.severity), reverse=True)
+        lead = next(iter(faults or [judged for judged in listed if judged.state == "pass"]), listed[0])
+        finding = Finding(
+            state=lead.state,
+            severity=lead.severity,
+            period=start,
+            limits=limits_of(self.versions[measured.name].definition),
+            sighting=f"{snapshot.name} {self.now.isoformat() if measured.check.describes_now else ''}",
+            quiet=lead.state != "pass" and not faults,
+            measured=lead.code != SourceDown.CODE,
+            known_before=bool(faults) and self._known_before(period, measured, consumer, lead.state),
+            level_changed=any(judged.code == "level_changed" for judged in listed),
+            published=bool(self.published),
+            recover_after=measured.check.recover_after,
+        )
+        restated = {datetime.fromisoformat(text) for text in incident.restated} if incident else set()
+        restated = {pin for pin in restated if pin >= self.dataset.starts(self.evaluation.first_revisited - 1)}
+        step = next_step(incident and self._as_open(incident, restated), finding)
+        if step.closes:
+            close(
+                self.db,
+                self.open.pop((measured.name, consumer)),
+                self.now,
+                step,
+                f"{snapshot.name}: {lead.row['message']}",
+            )
+            return
+        if finding.state == "pass":
+            restated.discard(start)
+        elif (
+            step is not Step.NOTHING
+            and lead.state == "fail"
+            and period in measured.revisited - {self.evaluation.newest}
+        ):
+            restated.add(start)
+        values: dict[str, Any] = {"restated": sorted(pin.isoformat() for pin in restated)}
+        if step in (Step.OPEN, Step.JOIN, Step.RAISE):
+            values |= self._describe(incident, period, snapshot, finding, faults, len(listed))
+            incident = self._fail(incident, step, consumer, snapshot, values, measured)
+            self._occur(incident, step, period, snapshot, faults)
+        elif incident:
+            if step is Step.PASS:
+                values |= {"passes": incident.passes + 1, "last_pass": finding.sighting}
+                progress = f"{values['passes']} of {finding.recover_after} needed to recover"
+                note(self.db, incident.id, self.now, step, f"Passed on {snapshot.name}: {progress}.")
+            elif step is Step.NO_EVIDENCE and incident.last_pass != (unseen := f"unknown {snapshot.name}"):
+                values |= {"passes": 0, "last_pass": unseen}
+                note(
+                    self.db,
+                    incident.id,
+                    self.now,
+                    step,
+                    f"Unknown on {snapshot.name}, so it stays open. {lead.row['message']}",
+                )
+            incident = update(self.db, incidents, incident.id, **values)
+        if incident:
+            self.open[measured.name, consumer] = incident
+
+    @staticmethod
+    def _as_open(row: Record, restated: set[datetime]) -> OpenIncident:
+        return OpenIncident(
+            row.state, row.severity, row.latest, row.limits, row.passes, row.last_pass, frozenset(restated), row.gated
+        )
+
+    def _known_before(self, period: int, measured: Measured, consumer: str, state: str) -> bool:
+        replayed = measured.history.last is not None and measured.history.last > self.evaluation.newest
+        if self.published is not None or (period == self.evaluation.newest and not replayed):
+            return False
+        earlier = sa.select(occurrences.c.state).join(incidents).join(snapshots)
+        earlier = earlier.where(incidents.c.dataset == self.evaluation.name, incidents.c.check == measured.name)
+        earlier = earlier.where(
+            incidents.c.consumer == consumer, snapshots.c.period_start == self.dataset.starts(period)
+        )
+        return bool({"fail", state} & set(self.db.execute(earlier).scalars()))
+
+    def _describe(
+        self, incident: Record, period: int, snapshot: Record, finding: Finding, faults: list[Judged], slices: int
+    ) -> dict[str, Any]:
+        lead, version = faults[0], self.versions[faults[0].measured.name]
+        # Nothing lowers a severity by itself. A person's edit of the rule does.
+        edited = not incident or incident.rule_version_id != version.id
+        values = {
+            "state": "fail" if incident and incident.state == "fail" else finding.state,
+            "severity": finding.severity if edited else highest([incident.severity, finding.severity]),
+            "since": min(incident.since, finding.period) if incident else finding.period,
+            "seen_at": self.now,
+            "passes": 0,
+            "last_pass": None,
+            "limits": finding.limits,
+            "rule_version_id": version.id,
+            "owner": self.config.owner_of(self.evaluation.name, lead.measured.name) or lead.measured.check.owner,
+            "gated": self.published is not None or bool(incident and incident.gated),
+        }
+        if incident and finding.period < incident.latest:
+            return values
+        if period not in self.diagnoses:
+            self.diagnoses[period] = diagnosis_of(self.evaluation, period)
+        ongoing = lead.measured.check.describes_now or not self.dataset.timed
+        return values | {
+            "latest": finding.period,
+            "until": max(self.now, finding.period) if ongoing else self.dataset.starts(period + 1),
+            "snapshot": snapshot.name,
+            "message": _message(faults, slices),
+            "value_exact": lead.row["value_exact"],
+            "expected": lead.row["expected"],
+            "details": {"result_id": lead.result_id, "slice": lead.row["slice"], **lead.outcome.findings},
+            "diagnosis": self.diagnoses[period],
+            "learned": all(judged.is_learned for judged in faults),
+        }
+
+    def _fail(
+        self, incident: Record, step: Step, consumer: str, snapshot: Record, values: dict[str, Any], measured: Measured
+    ) -> Record:
+        group = {"alert_group": f"snapshot {snapshot.id}"}
+        if step is Step.OPEN:
+            identity = {"dataset": self.evaluation.name, "check": measured.name, "consumer": consumer}
+            kind = "check" if measured.metric else "upkeep"
+            return insert(self.db, incidents, **_opening(self.now) | identity | group | values, kind=kind)
+        if step is Step.RAISE:
+            values |= _told_again(self.now) | group
+        elif incident.notice == Notice.FOLDED and values.get("latest", incident.latest) > incident.latest:
+            values |= {"owed_at": self.now} | group
+        return update(self.db, incidents, incident.id, **values)
+
+    def _occur(self, incident: Record, step: Step, period: int, snapshot: Record, faults: list[Judged]) -> None:
+        key = {"incident_id": incident.id, "snapshot_id": snapshot.id}
+        if step is not Step.JOIN or not self.db.execute(occurrences.select().filter_by(**key)).first():
+            what = f"{faults[0].state} at {faults[0].severity} on {snapshot.name}"
+            note(self.db, incident.id, self.now, step, f"{step.capitalize()}: {what}. {_message(faults, len(faults))}")
+        occurrence = {
+            "state": faults[0].state,
+            "metric_id": faults[0].measured.history.metric_id,
+            "period": period,
+            "points": {j.row["slice"]: None if j.code == "stale" else point_of(j.outcome.reading) for j in faults},
+            "result_ids": [judged.result_id for judged in faults[:KEPT_RESULTS]],
+        }
+        upsert(self.db, occurrences, [key | occurrence])
+
+    def _track_sources(self, judgements: Mapping[tuple[int, str, str], list[Judged]]) -> None:
+        """A source that is down is one incident for each owner, in place of one for each check."""
+        down: dict[tuple[str, str], list[Judged]] = defaultdict(list)
+        for (_, check, _), (judged, *_) in judgements.items():
+            if isinstance(error := judged.measured.error, SourceDown):
+                down[SOURCE_PREFIX + error.source, self.config.owner_of(self.evaluation.name, check)].append(judged)
+        reached = {SOURCE_PREFIX + name for name in self.evaluation.reached if name}
+        if not down and not reached:
+            return
+        sources = reached | {source for source, _ in down}
+        unresolved = incidents.select().where(incidents.c.dataset.in_(sources), incidents.c.resolved_at.is_(None))
+        known = {(row.dataset, row.consumer): row for row in self.db.execute(unresolved)}
+        for incident in known.values():
+            if incident.dataset in reached:
+                close(self.db, incident, self.now, Step.RECOVERED, "The source answers again.")
+        for (source, owner), listed in down.items():
+            severity, start = highest(j.severity for j in listed), self.dataset.starts(self.evaluation.newest)
+            values = {"message": listed[0].row["message"], "latest": start, "until": self.now, "seen_at": self.now}
+            if incident := known.get((source, owner)):
+                if RANK[severity] > RANK[incident.severity]:
+                    values |= _told_again(self.now) | {"severity": severity}
+                update(self.db, incidents, incident.id, **values)
+                continue
+            values |= {"kind": "source", "dataset": source, "check": "reachable", "consumer": owner, "owner": owner}
+            values |= {"state": "unknown", "severity": severity, "since": start, "limits": "", "alert_group": source}
+            opened = insert(self.db, incidents, **_opening(self.now), **values)
+            note(self.db, opened.id, self.now, Step.OPEN, f"Opened: {opened.message}")

@@ -1,0 +1,1 @@
+"""Publication, per consumer and bound to a snapshot."""

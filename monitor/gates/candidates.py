@@ -1,0 +1,142 @@
+"""What is offered to a gate: its rows, its fingerprint, and where it can be read later."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from monitor.checks.differences import joined
+from monitor.config.model import Config, Dataset
+from monitor.errors import EbblineError, Unmeasurable
+from monitor.evaluation.model import digest
+from monitor.sources.catalogue import Catalogue, find_files
+from monitor.sources.dialects import all_of, count_if
+from monitor.sources.table import Table
+from monitor.sources.times import from_micros
+
+if TYPE_CHECKING:
+    import polars as pl
+
+TABLE, OWN_ROWS = "table:", "dataset:"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    location: str  # a frozen copy's path, `table:NAME`, or `dataset:NAME` for a period of the dataset itself
+    fingerprint: str | None = None
+    original: Path | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return not self.location.startswith((TABLE, OWN_ROWS))
+
+    @property
+    def own_rows(self) -> bool:
+        return self.location.startswith(OWN_ROWS)
+
+    def open(self, catalogue: Catalogue, name: str) -> Table:
+        dataset = catalogue.config.datasets[name]
+        origin = {"source": None, "table": None, "query": None, "file": self.location}
+        if not self.frozen:
+            origin |= {"source": dataset.source, "table": self.location.removeprefix(TABLE), "file": None}
+        return catalogue.table(name) if self.own_rows else catalogue.open(name, dataset.model_copy(update=origin))
+
+    def window(self, table: Table, period: int) -> str | None:
+        return table.time().between(period, period) if self.own_rows and table.dataset.time else None
+
+    def identified(self, table: Table, period: int) -> "Candidate":
+        """Give a table its fingerprint: its columns, and a sum of its rows' hashes, which no order changes."""
+        if self.frozen:
+            return self
+        cells = [f"COALESCE({table.sql('text', table.sql.quote(column.name))}, '(null)')" for column in table.columns]
+        hashes = [
+            f"SUM({table.sql('hash', joined(table, cells[:1] + cells[at : at + 20]))} % 4294967296)"
+            for at in range(0, len(cells), 20)
+        ]
+        (sums,) = table.engine.fetch(
+            f"SELECT COUNT(*), {', '.join(hashes)} FROM {table.relation} WHERE {all_of(self.window(table, period))}"
+        )
+        return replace(self, fingerprint="rows:" + digest([[column.name for column in table.columns], sums]))
+
+    def is_unchanged(self, config: Config, name: str, period: int) -> bool:
+        if self.frozen:
+            files = [Path(self.location), *([self.original] if self.original else [])]
+            return all(file.is_file() and fingerprint_of(file) == self.fingerprint for file in files)
+        if config.datasets[name].pushed:
+            return True
+        try:
+            with Catalogue(config) as catalogue:
+                return self.identified(self.open(catalogue, name), period).fingerprint == self.fingerprint
+        except Unmeasurable:
+            return False
+
+
+def fingerprint_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def freeze(config: Config, dataset: str, name: str, write: Callable[[Path], object]) -> Candidate:
+    """Keep a file under its fingerprint. It appears whole or not at all, and is never written again."""
+    folder = config.home / config.snapshots / quote(dataset, safe="").replace(".", "%2E")
+    draft = folder / f"draft-{uuid.uuid4().hex}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write(draft)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        fingerprint = fingerprint_of(draft)
+        final = folder / fingerprint.removeprefix("sha256:")[:20] / name
+        final.parent.mkdir(exist_ok=True)
+        draft.replace(final)
+    except OSError as error:
+        raise EbblineError(f"the snapshot cannot be kept in {folder}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+    return Candidate(str(final), fingerprint)
+
+
+def offer(config: Config, name: str, file: Path | None, table: str | None, frame: "pl.DataFrame | None") -> Candidate:
+    dataset = config.datasets[name]
+    if sum(given is not None for given in (file, table, frame)) > (not dataset.pushed):
+        raise EbblineError(
+            "a pushed dataset takes no candidate" if dataset.pushed else "offer one file, table or frame"
+        )
+    if frame is not None:
+        return freeze(config, name, "frame.parquet", frame.write_parquet)
+    if table and not dataset.source:
+        raise EbblineError(f"{name} has no `source` in which to look for the table {table!r}")
+    if table and table != dataset.table:
+        return Candidate(TABLE + table)
+    if not file and dataset.file and not dataset.time and len(found := find_files(dataset.file, config.home)) == 1:
+        file = found[0]
+    if not file:
+        return Candidate(OWN_ROWS + name)
+    if not (original := file.resolve()).is_file():
+        raise EbblineError(f"{file}: there is no such file")
+    return replace(
+        freeze(config, name, original.name, lambda draft: shutil.copyfile(original, draft)), original=original
+    )
+
+
+def newest_row(table: Table, window: str | None, now: datetime) -> datetime | None:
+    if not table.dataset.time:
+        return None
+    ((newest,),) = table.engine.fetch(
+        f"SELECT MAX({table.time().instant(now)}) FROM {table.relation} WHERE {all_of(window)}"
+    )
+    return None if newest is None else from_micros(newest)
+
+
+def count_rows(table: Table, window: str | None, period: int) -> tuple[int, int]:
+    """All the candidate's rows, and those of them whose time lies in the period."""
+    dataset: Dataset = table.dataset
+    inside = count_if(table.time().between(period, period) if dataset.time else None)
+    ((rows, within),) = table.engine.fetch(f"SELECT COUNT(*), {inside} FROM {table.relation} WHERE {all_of(window)}")
+    return rows, within

@@ -1,0 +1,199 @@
+"""Measures and judges a candidate against its dataset's history, outside any transaction."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor import words
+from monitor.checks.base import Scope
+from monitor.context import Context
+from monitor.errors import Unmeasurable
+from monitor.evaluation import measuring
+from monitor.evaluation.judging import judge_by_baselines
+from monitor.evaluation.model import Evaluation, Measured, digest
+from monitor.evaluation.results import holds
+from monitor.gates import candidates, policy, quarantine
+from monitor.gates.candidates import Candidate
+from monitor.sources.catalogue import Catalogue
+from monitor.sources.scanner import Span
+from monitor.sources.table import Table
+from monitor.store.tables import decisions, snapshots
+
+CAN_CHANGE = "The rows live in a source that can change after this check. They were the same just before publication."
+STILL_LEARNING = (
+    "A held snapshot is not learned. To let the baseline start, give the dataset's own table its history, "
+    "or set `on_unknown: warn` on the check."
+)
+
+
+@dataclass
+class Checked:
+    evaluation: Evaluation
+    candidate: Candidate
+    rows: int | None = None
+    newest_row: datetime | None = None
+    notes: list[str] = field(default_factory=list)
+    replaced: dict[tuple[str | None, str], float] = field(default_factory=dict)  # good values of the same period
+    quarantine: dict[str, Any] | None = None
+    kept: Candidate | None = None  # set where the quarantine is within its limits
+    set_aside: str | None = None
+
+    def judgements(self, consumer: str) -> list[policy.Judgement]:
+        return [
+            policy.Judgement(m.check.type, outcome.judgement.state, m.check.severity_for(consumer, outcome.judgement))
+            for m in self.evaluation.checks
+            for outcome in m.outcomes.values()
+        ]
+
+
+def check_candidate(
+    context: Context, name: str, consumer: str, candidate: Candidate, period: int | None, now: datetime
+) -> Checked:
+    dataset = context.config.dataset(name)
+    with Catalogue(context.config) as catalogue:
+        table, error = None, None
+        try:
+            table = None if dataset.pushed else candidate.open(catalogue, name)
+        except Unmeasurable as failure:
+            error = failure
+        if period is None:
+            period = _period_of(table, candidate, now) or dataset.newest_period(now)
+        with context.store.read() as db:
+            evaluation = replace(measuring.begin(db, context, name, now, period), consumers=(consumer,))
+            measuring.load_history(db, evaluation, period)
+            accepted = measuring.accepted_schemas(db, name)
+            pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
+            offered = sa.select(sa.func.min(snapshots.c.period_start)).join(decisions)
+            first = db.execute(offered.where(decisions.c.dataset == name, decisions.c.consumer == consumer)).scalar()
+        evaluation.guarded_from = dataset.period_at(first) if first else period
+        if candidate.own_rows and dataset.timed and dataset.closes(period) > now:
+            error = Unmeasurable("period_open", f"The period is open until {words.moment(dataset.closes(period))}.")
+        _backfill(evaluation, catalogue)
+        checked = Checked(evaluation, candidate)
+        span = Span(period, period, whole=not (candidate.own_rows and dataset.timed))
+        scopes = {}
+        if table and not error:
+            scopes = measuring.scan(evaluation, catalogue, table, {m.name: (span, span) for m in evaluation.checks})
+            _size_up(checked, table)
+        elif dataset.pushed:
+            values = {
+                key: [(k, r.value) for k, r in sorted(read.items()) if k[0] == period] for key, read in pushed.items()
+            }
+            checked.candidate = replace(candidate, fingerprint="values:" + digest(values))
+        for measured in evaluation.checks:
+            measured.error, measured.readings = error or measured.error, pushed.get(measured.name, measured.readings)
+            if measured.error and candidate.original:
+                said = str(measured.error).replace(candidate.location, str(candidate.original))
+                measured.error.args = (said,)
+            _absorb(checked, measured, span)
+        measuring.conclude(evaluation, scopes, accepted)
+        judge_by_baselines([evaluation])
+        judgements = checked.judgements(consumer)
+        if table and dataset.consumers[consumer].on_failure == "quarantine" and policy.can_quarantine(judgements):
+            _quarantine(checked, context, consumer, next(iter(scopes.values())))
+        learning = [
+            (m, o.judgement) for m in evaluation.checks for o in m.outcomes.values() if o.judgement.code == "learning"
+        ]
+        checked.notes += (
+            [STILL_LEARNING] if any(m.check.severity_for(consumer, j) == "critical" for m, j in learning) else []
+        )
+        measuring.note_sources(evaluation, catalogue)
+    return checked
+
+
+def _period_of(table: Table | None, candidate: Candidate, now: datetime) -> int | None:
+    with suppress(Unmeasurable):  # the checks on the time column will say what is wrong with it
+        if table and not candidate.own_rows and (newest := candidates.newest_row(table, None, now)):
+            return table.dataset.period_at(min(newest, now))
+    return None
+
+
+def _size_up(checked: Checked, table: Table) -> None:
+    period, now = checked.evaluation.newest, checked.evaluation.now
+    try:
+        checked.candidate = checked.candidate.identified(table, period)
+        window = checked.candidate.window(table, period)
+    except Unmeasurable as error:
+        for measured in checked.evaluation.checks:
+            measured.error = error
+        return
+    with suppress(Unmeasurable):
+        checked.rows, within = candidates.count_rows(table, window, period)
+        newest = candidates.newest_row(table, window, now)
+        checked.newest_row = newest and min(newest, now)
+        if outside := checked.rows - within:
+            label = table.dataset.period.label(period)
+            checked.notes.append(
+                f"{words.count(outside, 'row')} of the candidate lie outside {label}, and were judged with it."
+            )
+    checked.notes += [] if checked.candidate.frozen else [CAN_CHANGE]
+
+
+def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
+    """With no history on record, read it from the dataset's own table, if that has any."""
+    dataset, last = evaluation.dataset, evaluation.newest - 1
+    lacking = [
+        Measured(m.name, m.check, m.metric, m.history)
+        for m in evaluation.checks
+        if m.check.learns and m.history.last is None
+    ]
+    if not lacking or not dataset.time:
+        return
+    earlier, span = replace(evaluation, checks=lacking), Span(last - dataset.history_periods + 1, last)
+    measuring.scan(earlier, catalogue, None, {measured.name: (span, span) for measured in lacking})
+    for measured in lacking:
+        if measured.readings:
+            # The table may be where snapshots go once published, so its end is no evidence of empty periods.
+            until = Span(span.first, max(period for period, _ in measured.readings))
+            measuring.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
+            known = measured.history.values
+            measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}
+            measuring.absorb(measured, until.last)
+
+
+def _absorb(checked: Checked, measured: Measured, span: Span) -> None:
+    history, period = measured.history, span.last
+    for name, values in history.values.items():
+        if period in values and (name, period) not in history.held | history.changed:
+            checked.replaced[measured.metric, name] = values[period]
+    measuring.prepare(checked.evaluation, measured, span, span)
+    last = history.last
+    measuring.absorb(measured, period)
+    history.last = last  # `run` still owes the periods up to this one
+
+
+def withhold_from_baseline(checked: Checked, held: bool) -> None:
+    """A held value is kept for a verdict to refer to, unless the period already has a good one."""
+    period = checked.evaluation.newest
+    for measured in checked.evaluation.checks:
+        history = measured.history
+        for place in [(name, period) for _, name in measured.outcomes if period in history.values[name]]:
+            value = history.values[place[0]][period]
+            if held and checked.replaced.get((measured.metric, place[0]), value) != value:
+                history.changed.discard(place)
+            elif held != (place in history.held):
+                history.held ^= {place}
+                history.changed.add(place)
+
+
+def _quarantine(checked: Checked, context: Context, consumer: str, scope: Scope) -> None:
+    evaluation, limits = checked.evaluation, checked.evaluation.dataset.consumers[consumer].quarantine
+    blocking = [
+        m.check
+        for m in evaluation.checks
+        if any(holds(o.judgement.state, m.check.severity_for(consumer, o.judgement)) for o in m.outcomes.values())
+    ]
+    try:
+        split = quarantine.Split.of(scope, checked.candidate.window(scope.table, evaluation.newest), blocking)
+        checked.quarantine = figures = quarantine.measure_split(split, limits)
+        if cause := quarantine.beyond(figures, limits):
+            checked.notes.append(f"Not quarantined, as that is {cause}: {quarantine.describe(figures)}.")
+            return
+        checked.set_aside = split.set_aside(context.config)
+        checked.kept = split.publishable(context.config, checked.candidate)
+        checked.notes.append(f"Quarantined {quarantine.describe(figures)}.")
+    except Unmeasurable as error:
+        checked.notes.append(f"Nothing could be quarantined. {error}")

@@ -1,0 +1,42 @@
+"""What a consumer's gate does about a candidate's results."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from monitor.evaluation.results import holds
+
+ROW_CHECKS = ("not_null", "valid", "unique", "references")
+
+
+class Judgement(NamedTuple):
+    kind: str  # the check's type
+    state: str
+    severity: str
+
+
+class Ruling(NamedTuple):
+    decision: str
+    response: str
+    quality: str
+
+
+def can_quarantine(judgements: Sequence[Judgement]) -> bool:
+    """Only rows that are known to be bad can be set aside. A lack of evidence cannot."""
+    blocking = [judgement for judgement in judgements if holds(judgement.state, judgement.severity)]
+    return bool(blocking) and all(j.state == "fail" and j.kind in ROW_CHECKS for j in blocking)
+
+
+def rule(on_failure: str, judgements: Sequence[Judgement], within_quarantine: bool = True) -> Ruling:
+    if not judgements:
+        return Ruling("hold", "block", "unknown")
+    if not any(holds(judgement.state, judgement.severity) for judgement in judgements):
+        if any(j.state == "fail" and j.severity == "warn" for j in judgements):
+            return Ruling("publish", "publish", "warning")
+        return Ruling("publish", "publish", "unknown" if any(j.state == "unknown" for j in judgements) else "good")
+    if on_failure == "quarantine" and can_quarantine(judgements) and within_quarantine:
+        return Ruling("publish", "quarantine", "partial")
+    failing = any(j.state == "fail" and j.severity == "critical" for j in judgements)
+    quality = "failing" if failing else "unknown"
+    if on_failure in ("warn", "provisional"):
+        return Ruling("publish", on_failure, "provisional" if on_failure == "provisional" else quality)
+    return Ruling("hold", "restore" if on_failure == "restore" else "block", quality)

@@ -1,0 +1,138 @@
+"""Sets a candidate's bad rows aside, and measures what their absence does to the rest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from monitor import words
+from monitor.checks.base import Check, Scope
+from monitor.checks.outcome import exact
+from monitor.checks.rows import RowCheck
+from monitor.config.consumers import Quarantine
+from monitor.config.model import Config
+from monitor.gates.candidates import Candidate, freeze
+from monitor.sources.dialects import all_of, count_if, only_if
+from monitor.sources.duck import Duck
+from monitor.sources.scanner import MAX_SLICES
+from monitor.sources.table import Table
+
+SHOWN_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Split:
+    table: Table
+    window: str | None
+    condition: str  # never null, so that every row is on one side
+
+    @classmethod
+    def of(cls, scope: Scope, window: str | None, checks: Iterable[Check]) -> "Split":
+        table = scope.table
+        faults = [
+            all_of(table.condition(c.where), c.bad_rows(scope, window)) for c in checks if isinstance(c, RowCheck)
+        ]
+        return cls(
+            table, window, f"CASE WHEN {' OR '.join(f'({fault})' for fault in faults) or '1 = 0'} THEN 1 ELSE 0 END"
+        )
+
+    def rows(self, bad: bool) -> str:
+        return f"FROM {self.table.relation} WHERE {all_of(self.window, f'{self.condition} = {int(bad)}')}"
+
+    def count(self, bad: bool) -> int:
+        return int(self.table.engine.fetch(f"SELECT COUNT(*) {self.rows(bad)}")[0][0])
+
+    def write(self, path: Path, bad: bool) -> None:
+        """Bad rows keep a value that has the wrong type as it was written."""
+        table = self.table
+        quote = table.sql.quote
+        cells = [
+            f"{(bad and column.as_written) or quote(column.name)} AS {quote(column.name)}" for column in table.columns
+        ]
+        query = f"SELECT {', '.join(cells)} {self.rows(bad)}"
+        if isinstance(table.engine, Duck):
+            table.engine.fetch(f"COPY ({query}) TO {table.sql.literal(str(path))} (FORMAT parquet)")
+            return
+        import polars as pl
+
+        names = [column.name for column in table.columns]
+        pl.DataFrame(
+            table.engine.fetch(query), names, orient="row", strict=False, infer_schema_length=None
+        ).write_parquet(path)
+
+    def publishable(self, config: Config, candidate: Candidate) -> Candidate:
+        if candidate.frozen or self.table.dataset.file:
+            return freeze(config, self.table.name, "kept.parquet", lambda draft: self.write(draft, bad=False))
+        return Candidate(f"query:SELECT * {self.rows(bad=False)}")
+
+    def set_aside(self, config: Config) -> str:
+        return freeze(
+            config, self.table.name, "quarantined.parquet", lambda draft: self.write(draft, bad=True)
+        ).location
+
+
+def _figures(
+    rows: int, bad: int, worth: Any = None, bad_worth: Any = None, size: Any = None, bad_size: Any = None
+) -> dict[str, Any]:
+    figures: dict[str, Any] = {
+        "input_rows": rows,
+        "rows": bad,
+        "kept_rows": rows - bad,
+        "row_share": bad / rows if rows else 0,
+    }
+    if size is not None:
+        total, aside = exact(worth), exact(bad_worth or 0)
+        figures |= {"input_value": f"{exact(size):f}", "value": f"{exact(bad_size or 0):f}"}
+        figures["value_share"] = float(exact(bad_size or 0) / exact(size)) if size else 0.0
+        if total and rows > bad:
+            figures["mean_bias"] = float(((total - aside) / (rows - bad) - total / rows) / abs(total / rows))
+    return figures
+
+
+def measure_split(split: Split, limits: Quarantine) -> dict[str, Any]:
+    """Shares of value count each row's size, so that a refund cannot cancel a sale."""
+    table, bad = split.table, f"{split.condition} = 1"
+    sums = ["COUNT(*)", count_if(bad)]
+    if value := table.expression(limits.value):
+        flaws = [sql for column in table.mentioned(value) for sql in table.unusable(column).values()]
+        value = only_if(value, *(f"NOT ({flaw})" for flaw in flaws))
+        sums += [f"SUM({only_if(part, only)})" for part in (value, f"ABS({value})") for only in (None, bad)]
+    rows = f"FROM {table.relation} WHERE {all_of(split.window)}"
+    figures = _figures(*table.engine.fetch(f"SELECT {', '.join(sums)} {rows}")[0])
+    figures["by"] = {}
+    for name in limits.by:
+        groups = table.engine.fetch(
+            f"SELECT {table.key(name)}, {', '.join(sums)} {rows} GROUP BY {table.key(name)}", MAX_SLICES
+        )
+        hit = sorted((group for group in groups if group[2]), key=lambda group: (-group[2] / group[1], str(group[0])))
+        figures["by"][name] = [{"is": table.plain(name, key), **_figures(*rest)} for key, *rest in hit[:SHOWN_VALUES]]
+    return figures
+
+
+def beyond(figures: dict[str, Any], limits: Quarantine) -> str | None:
+    if not figures["rows"]:
+        return "no row could be singled out"
+    if figures["rows"] > limits.max_rows.of(figures["input_rows"]):
+        return f"more than {limits.max_rows} of the rows"
+    if limits.max_value and Decimal(figures.get("value", 0)) > limits.max_value.of(
+        Decimal(figures.get("input_value", 0))
+    ):
+        return f"more than {limits.max_value} of the value"
+    return None
+
+
+def describe(figures: dict[str, Any]) -> str:
+    text = (
+        f"{figures['rows']:,} of {words.count(figures['input_rows'], 'row')} ({words.percent(figures['row_share'], 2)})"
+    )
+    if "value_share" in figures:
+        text += f", {words.percent(figures['value_share'], 2)} of the value"
+    if bias := figures.get("mean_bias"):
+        text += f"; without them the mean is {words.percent(abs(bias), 2)} {'low' if bias < 0 else 'high'}"
+    worst = [
+        f"{name}={hit[0]['is']} loses {words.percent(hit[0]['row_share'], 2)}"
+        for name, hit in figures["by"].items()
+        if hit
+    ]
+    return text + (f"; {', '.join(worst)}" if worst else "")

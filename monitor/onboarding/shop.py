@@ -1,0 +1,43 @@
+"""The demo's sample shop: a SQLite file that grows by a day at a time."""
+
+import random
+import sqlite3
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+
+WEEK = (1.0, 1.04, 1.02, 1.05, 1.12, 0.8, 0.76)
+ORDERS = "(order_id INTEGER NOT NULL, created_at TIMESTAMP NOT NULL, country TEXT, amount NUMERIC)"
+
+
+class Shop:
+    def __init__(self, path: Path) -> None:
+        self.db, self.random, self.orders = sqlite3.connect(path, isolation_level=None), random.Random(7), 0
+        self.db.executescript(
+            f"PRAGMA synchronous = OFF; CREATE TABLE raw_orders {ORDERS}; CREATE TABLE orders {ORDERS};"
+            "CREATE TABLE visits (day DATE NOT NULL, visits INTEGER NOT NULL);"
+            "CREATE INDEX raw_by_time ON raw_orders (created_at); CREATE INDEX by_time ON orders (created_at);"
+        )
+
+    def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1) -> None:
+        """`collected` is the share of the day that the collector was up for."""
+        draw, busy, rows = self.random, WEEK[day.weekday()], []
+        for seconds in sorted(draw.randrange(86400) for _ in range(round(600 * busy * draw.gauss(1, 0.02)))):
+            self.orders += 1
+            amount = round(draw.lognormvariate(3.6, 0.5), 2) * (-1 if len(rows) < refunds else 1)
+            when = datetime.combine(day, time()) + timedelta(seconds=seconds)
+            rows += [(self.orders, str(when), draw.choice(("DE", "DE", "FR", "NL")), amount)] * (
+                seconds >= 86400 * (1 - collected)
+            )
+        self.db.execute("BEGIN")
+        self.db.executemany("INSERT INTO raw_orders VALUES (?, ?, ?, ?)", rows)
+        self.db.execute("INSERT INTO visits VALUES (?, ?)", (str(day), round(40_000 * visits * draw.gauss(1, 0.008))))
+        self.db.execute("COMMIT")
+        self.load(day)
+
+    def load(self, day: date, share: float = 1, replace: bool = True) -> None:
+        of_day, bounds = "WHERE created_at >= ? AND created_at < ?", (str(day), str(day + timedelta(days=1)))
+        if replace:
+            self.db.execute(f"DELETE FROM orders {of_day}", bounds)
+        self.db.execute(
+            f"INSERT INTO orders SELECT * FROM raw_orders {of_day} AND order_id % 100 < ?", (*bounds, share * 100)
+        )

@@ -1,0 +1,103 @@
+"""Finds the smallest change to a noisy rule that drops most of its false alarms and keeps every real one."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from monitor.checks.base import Check
+from monitor.checks.levels import Level
+from monitor.config.values import Amount
+from monitor.evaluation.versions import check_of, current_versions
+from monitor.reports.replay import Case, Replay, load_cases, replay
+from monitor.store.connection import Db
+from monitor.store.tables import rules
+
+NOISY_FROM = 2  # false alarms
+LARGEST_DROP = 90  # percent: a rule that sees only a larger drop is hardly a rule
+TWO_DIGITS = [Decimal(digits).scaleb(power).normalize() + 0 for power in range(-7, 11) for digits in range(10, 100)]
+
+
+def refresh_advice(db: Db, dataset: str, check: str) -> None:
+    """Kept with the rule, and worked out when a verdict or the rule changes, so that reports only read it."""
+    version = current_versions(db, dataset).get(check)
+    if version and version.metric_id:
+        advice = _advise(version.definition, load_cases(db, dataset, check, version.metric_id))
+        db.execute(rules.update().filter_by(dataset=dataset, check=check).values(advice=advice))
+
+
+def _advise(definition: dict[str, Any], cases: list[Case]) -> dict[str, Any] | None:
+    try:
+        check = check_of(definition)
+    except ValidationError:  # a value in it was a secret, and is stored by its variable's name
+        return None
+    now = replay(check, cases)
+    if now.false_alarms - now.dropped < NOISY_FROM:
+        return None
+    options = [found for key, ladder in _ladders(check) if (found := _climb(definition, key, ladder, cases, now))]
+    if not options:
+        summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."
+        return {"summary": summary, "change": None, **asdict(now), "pages_dropped": 0}
+    key, value, best = max(options, key=lambda option: option[2].dropped)
+    written = json.dumps(value).replace('"', "") if isinstance(value, dict) else value
+    saved = {"pages_dropped": best.pages_dropped - now.pages_dropped}
+    return {"summary": f"{key} {written} would have {best}.", "change": f"{key}: {written}", **asdict(best), **saved}
+
+
+def _climb(
+    definition: dict[str, Any], key: str, ladder: Sequence[Any], cases: list[Case], now: Replay
+) -> tuple[str, Any, Replay] | None:
+    """Each rung is looser than the last, so the best one can be found by halving."""
+
+    @cache
+    def at(rung: int) -> Replay:
+        return replay(check_of(definition | {key: ladder[rung]}), cases)
+
+    safe = bisect_left(range(len(ladder)), True, key=lambda rung: at(rung).kept < now.kept)
+    if not safe or at(safe - 1).dropped <= now.dropped:
+        return None
+    rung = bisect_left(range(safe), at(safe - 1).dropped, key=lambda rung: at(rung).dropped)
+    return key, ladder[rung], at(rung)
+
+
+def _above(limit: Amount, as_share: bool = False) -> list[str]:
+    most = Decimal(LARGEST_DROP) / 100 if limit.is_share or as_share else TWO_DIGITS[-1]
+    return [str(Amount(step, limit.is_share or as_share)) for step in TWO_DIGITS if limit.value < step <= most]
+
+
+def _ladders(check: Check) -> Iterator[tuple[str, Sequence[Any]]]:
+    if isinstance(check, Level):
+        yield from _level_ladders(check)
+        return
+    for key in ("allow", "tolerance", "min_effect"):
+        if isinstance(limit := getattr(check, key, None), Amount):
+            yield key, _above(limit, as_share=not limit.value)
+    for key in ("max_age", "max_lag"):
+        if isinstance(span := getattr(check, key, None), timedelta):
+            units = [
+                (unit, seconds, n)
+                for unit, seconds, most in (("s", 1, 120), ("m", 60, 180), ("h", 3600, 24 * 14))
+                for n in range(1, most)
+            ]
+            by_length = {seconds * n: f"{n}{unit}" for unit, seconds, n in units if seconds * n > span.total_seconds()}
+            yield key, [by_length[length] for length in sorted(by_length)]
+
+
+def _level_ladders(check: Level) -> Iterator[tuple[str, Sequence[Any]]]:
+    if check.learns:
+        most = 1000 if check.direction == "up" else LARGEST_DROP
+        steps = [f"{percent}%" for percent in range(int(check.effect.relative * 100) + 1, most + 1)]
+        floor = check.min_effect and check.min_effect.absolute
+        yield "min_effect", [{"relative": step, "absolute": str(floor)} for step in steps] if floor else steps
+    if check.tolerance:
+        yield "tolerance", _above(check.tolerance)
+    if check.max:
+        yield "max", _above(Amount(check.max.value))
+    if check.min:
+        yield "min", [f"{step:f}" for step in reversed(TWO_DIGITS) if step < check.min.value]

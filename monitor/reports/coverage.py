@@ -1,0 +1,99 @@
+"""What the checks cannot see."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from monitor import words
+from monitor.checks.timeliness import Freshness
+from monitor.config.model import Config
+from monitor.reports.report import Report, Table, check_name, plain
+from monitor.store.connection import Db
+from monitor.store.tables import misses, standings
+from router.diagnosis import FAMILIES, FAULTS
+
+LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|processed", re.IGNORECASE)
+HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."
+
+
+def coverage_report(db: Db, config: Config, now: datetime) -> Report:
+    datasets = []
+    for name, dataset in config.datasets.items():
+        has = {check.family for check in dataset.checks.values()}
+        blind = [fault.name for fault in FAULTS if not fault.families & has]
+        datasets.append(
+            {"dataset": name, "lacks": [family for family in FAMILIES if family not in has], "cannot_see": blind}
+        )
+    datasets.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
+    blunt = sa.select(standings.c.dataset, standings.c.check).where(standings.c.can_hardly_fire).distinct()
+    found = [
+        *_weak_spots(config),
+        *((name, key, "can_hardly_fire", HARDLY) for name, key in db.execute(blunt) if name in config.datasets),
+    ]
+    weak = [dict(zip(("dataset", "check", "kind", "finding"), entry, strict=True)) for entry in found]
+    reported = sa.select(*misses.c["dataset", "note", "author", "at"]).order_by(misses.c.id.desc())
+    missed = [dict(row) for row in db.execute(reported).mappings()]
+    by_dataset = {
+        "Dataset": plain("dataset"),
+        "Lacks": plain("lacks"),
+        "Cannot see": lambda row: "; ".join(row["cannot_see"]) or "-",
+    }
+    by_miss = {
+        "Dataset": plain("dataset"),
+        "What was missed": plain("note"),
+        "Reported by": plain("author"),
+        "On": lambda row: f"{row['at']:%Y-%m-%d}",
+    }
+    tables = [
+        Table(
+            "datasets",
+            "Check families",
+            by_dataset,
+            datasets,
+            "Every dataset has all six families.",
+            lambda row: row["lacks"],
+        ),
+        Table("weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."),
+        Table("missed", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."),
+    ]
+    whole = sum(not row["lacks"] for row in datasets)
+    return Report(
+        "Coverage", [f"{whole} of {words.count(len(datasets), 'dataset')} have all six families of checks."], tables
+    )
+
+
+def _weak_spots(config: Config) -> Iterator[tuple[str, str | None, str, str]]:
+    critical = {
+        name for name, dataset in config.datasets.items() if any(check.may_page for check in dataset.checks.values())
+    }
+    critical |= {above for name in critical for above in config.graph.lineage.ancestors(name)}
+    for name, dataset in config.datasets.items():
+        guards = {check.type for check in dataset.checks.values() if check.may_page}
+        wanted = ["volume"] if dataset.pushed else ["freshness", "volume"]
+        if name in critical and (lacking := [kind for kind in wanted if kind not in guards]):
+            yield (
+                name,
+                None,
+                "unguarded_input",
+                f"It feeds a critical check, and has no critical {' or '.join(lacking)} check.",
+            )
+        for key, check in dataset.checks.items():
+            if check.type != "freshness":
+                continue
+            assert isinstance(check, Freshness)
+            if LOAD_TIME.search(column := check.column or dataset.time or ""):
+                yield (
+                    name,
+                    key,
+                    "load_time",
+                    f"{column} looks like a load time: a reload of old rows would pass as fresh.",
+                )
+            if not (check.by or check.on_time or check.against):
+                yield (
+                    name,
+                    key,
+                    "single_maximum",
+                    "It reads one maximum, so one fresh row hides any stale ones. Add `by` or `on_time`.",
+                )

@@ -1,0 +1,47 @@
+"""The weekly digest: the reports' headlines, as one message."""
+
+from datetime import datetime, timedelta
+
+from monitor import words
+from monitor.config.model import Config
+from monitor.reports.budget import budget_report
+from monitor.reports.coverage import coverage_report
+from monitor.reports.noise import noise_report
+from monitor.reports.report import check_name
+from monitor.reports.slo import objectives
+from monitor.store.connection import Db
+from router.message import Event, Message
+
+
+def weekly_digest(db: Db, config: Config, now: datetime) -> Message:
+    noise, budget = (
+        noise_report(db, config, now, now - timedelta(weeks=1), quiet_checks=False),
+        budget_report(db, config, now),
+    )
+    missed = [
+        f"{row['dataset']}: {row['consumer']}"
+        for row in objectives(db, config, list(config.datasets), now)
+        if row["state"] == "missed"
+    ]
+    facts = {
+        "Most incidents": words.listing(
+            f"{check_name(row)} ({row['incidents']})"
+            for row in sorted(noise.tables[0].rows, key=lambda row: -row["incidents"])
+        ),
+        "Alarm budget": budget.summary[0],
+        "Recommended": " ".join(f"{check_name(row)}: {row['summary']}" for row in budget.tables[0].rows[:3]),
+        "Objectives missed": words.listing(missed),
+        "Coverage": coverage_report(db, config, now).summary[0],
+    }
+    url = config.public_url and f"{config.public_url.rstrip('/')}/reports/noise"
+    said = {heading: text for heading, text in facts.items() if text}
+    return Message(
+        "",
+        "report",
+        Event.OPENED,
+        now.isoformat(),
+        "info",
+        f"The week in Ebbline: {noise.summary[0]}",
+        url=url,
+        facts=said,
+    )

@@ -1,0 +1,117 @@
+"""What an edited config would have done, on the stored history and against past verdicts."""
+
+from dataclasses import asdict, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from monitor.checks.base import Check
+from monitor.checks.outcome import Key, Reading
+from monitor.config.model import Config
+from monitor.evaluation.evidence import judge_again
+from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
+from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
+from monitor.evaluation.results import RESULTS
+from monitor.evaluation.versions import check_of, current_versions, definition_of, differences
+from monitor.reports.replay import load_cases, replay
+from monitor.reports.report import Report, Row, Table, check_name, plain
+from monitor.store.connection import Db, Record
+from monitor.store.history import History, load_outlines, load_values
+from monitor.store.tables import results, rule_versions
+
+
+def preview_report(db: Db, edited: Config, now: datetime) -> Report:
+    rows = []
+    for name, dataset in edited.datasets.items():
+        versions, histories = current_versions(db, name), load_outlines(db, name)
+        evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers))
+        for key in dict.fromkeys([*dataset.checks, *(key for key, version in versions.items() if version.metric_id)]):
+            check, before = dataset.checks.get(key), versions.get(key)
+            changes = (
+                differences(before.definition, definition_of(dataset, check))
+                if check and before
+                else ["new" if check else "removed"]
+            )
+            if changes:
+                history = histories.get(metric_digest(dataset, check)) if check else None
+                rows.append(
+                    {"dataset": name, "check": key, "changes": changes} | _effect(db, evaluation, key, before, history)
+                )
+    columns = {"Check": check_name, "Change": plain("changes"), "Effect": plain("summary")}
+    table = Table("checks", "Changed checks", columns, rows, "No check differs from the rules in force.")
+    return Report("Preview", ["Nothing was changed. A replay says what would have happened, not what will."], [table])
+
+
+def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: History | None) -> Row:
+    check, name = evaluation.dataset.checks.get(key), evaluation.name
+    figures: Row = dict.fromkeys(
+        ("periods", "failing_before", "failing_after", "false_alarms", "dropped", "real", "kept", "pages_dropped")
+    )
+    if check and not history:
+        return figures | {"summary": "It measures something that has no stored history, so it cannot be replayed."}
+    said, outcomes = [], dict[Key, Outcome]()
+    if check and history:
+        load_values(db, [history], (history.last or 0) - evaluation.dataset.history_periods + 1, history.last or 0)
+        old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
+        if check.type in ("volume", "metric"):
+            outcomes = _over_history(evaluation, check, history)
+            states = [
+                {k: o.judgement.state for k, o in found.items()}
+                for found in (old and _over_history(evaluation, old, history) or {}, outcomes)
+            ]
+        else:
+            states = _over_results(db, history, old, check)
+        failing = [len({period for (period, _), state in found.items() if state == "fail"}) for found in states]
+        figures |= {
+            "periods": len({period for period, _ in states[1]}),
+            "failing_before": failing[0],
+            "failing_after": failing[1],
+        }
+        said.append(f"It would have failed {failing[1]} of {figures['periods']} periods, against {failing[0]} now.")
+
+    def rebase(row: Record) -> Any:
+        outcome = outcomes.get((evaluation.dataset.period_at(row.period_start), row.slice))
+        return (
+            outcome.evidence
+            if outcome and row.value_exact and float(outcome.reading.value or 0) == float(row.value_exact)
+            else None
+        )
+
+    if before and (cases := load_cases(db, name, key, history.metric_id if history else before.metric_id)):
+        # The band of the time is the fairer witness, wherever the edit leaves it valid.
+        same_band = not check or _within_band_of(check, check_of(before.definition))
+        figures |= asdict(replayed := replay(check, cases, None if same_band else rebase))
+        said.append(f"It would have {replayed}.")
+    return figures | {"summary": " ".join(said) or "There are no verdicts to replay."}
+
+
+def _within_band_of(new: Any, old: Any) -> bool:
+    if not hasattr(new, "effect") or not new.learns:
+        return True
+    before, after = (old.tighter or old).effect, (new.tighter or new).effect
+    return bool(
+        old.learns
+        and old.direction == new.direction
+        and after.relative >= before.relative
+        and after.absolute >= before.absolute
+    )
+
+
+def _over_history(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:
+    readings = {
+        (p, name): Reading(Decimal(repr(value)))
+        for name, values in history.values.items()
+        for p, value in values.items()
+    }
+    measured = Measured("", check, "", history, readings, {period for period, _ in readings})
+    if check.learns:
+        judge_by_baselines([replace(evaluation, checks=[measured])])
+    else:
+        judge_by_limits(measured, None)
+    return measured.outcomes
+
+
+def _over_results(db: Db, history: History, *checks: Check | None) -> list[dict[Any, str]]:
+    stored = db.execute(RESULTS.where(rule_versions.c.metric_id == history.metric_id).order_by(results.c.id))
+    newest = {(row.period, row.slice): row for row in stored}
+    return [{key: judge_again(check, row).state for key, row in newest.items()} if check else {} for check in checks]

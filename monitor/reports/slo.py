@@ -1,0 +1,97 @@
+"""Each consumer's objective. The schedule gives the denominator, so an absent period is a bad one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from fractions import Fraction
+
+import sqlalchemy as sa
+
+from monitor import words
+from monitor.config.consumers import Objective
+from monitor.config.model import Config, Dataset
+from monitor.reports.report import Report, Row, Table, plain, share
+from monitor.store.connection import Db
+from monitor.store.tables import validations
+
+RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
+
+
+def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Row]:
+    wanted = {
+        (name, consumer): spec.objective
+        for name in names
+        for consumer, spec in config.datasets[name].consumers.items()
+        if spec.objective
+    }
+    columns, own = validations.c, validations.c.dataset.in_({name for name, _ in wanted})
+    firsts = sa.select(columns.dataset, sa.func.min(columns.period_start)).where(own).group_by(columns.dataset)
+    first = dict(db.execute(firsts).all())
+    reach = max(
+        (
+            o.window + o.within + config.datasets[n].due_after + 2 * config.datasets[n].period.nominal
+            for (n, _), o in wanted.items()
+        ),
+        default=now - now,
+    )
+    good: dict[tuple[str, str], dict[datetime, datetime]] = defaultdict(dict)
+    for name, consumer, start, at in db.execute(
+        validations.select().where(own, columns.period_start >= now - reach, columns.good_at.is_not(None))
+    ):
+        good[name, consumer][start] = at
+    return [
+        {"dataset": name, "consumer": consumer}
+        | _figures(config.datasets[name], objective, good[name, consumer], first.get(name), now)
+        for (name, consumer), objective in wanted.items()
+    ]
+
+
+def _figures(
+    dataset: Dataset, objective: Objective, good: dict[datetime, datetime], first: datetime | None, now: datetime
+) -> Row:
+    def on_time(period: int) -> bool:
+        at = good.get(dataset.starts(period))
+        return at is not None and at <= dataset.closes(period) + objective.within
+
+    last = dataset.newest_period(now)
+    while last and not on_time(last) and dataset.closes(last) + objective.within > now:  # it still has time
+        last -= 1
+    length = max(round(objective.window / dataset.period.nominal), 1)
+    start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
+    kept = [on_time(period) for period in range(start, last + 1) if dataset.exists(period)]
+    allowed, bad = 1 - Fraction(objective.target.value), kept.count(False)
+    recent = kept[-max(length // RECENT_SHARE, 1) :]
+    return {
+        "target": float(objective.target.value),
+        "within_seconds": objective.within.total_seconds(),
+        "expected": len(kept),
+        "good": len(kept) - bad,
+        "bad": bad,
+        "attained": 1 - bad / len(kept) if kept else None,
+        "budget": float(allowed * len(kept)),
+        "burn": float(bad / (allowed * len(kept))) if kept and allowed else None,
+        "recent_burn": float(recent.count(False) / (allowed * len(recent))) if kept and allowed else None,
+        "state": "unknown" if not kept else "missed" if bad > allowed * len(kept) else "met",
+    }
+
+
+def _burn(row: Row) -> str:
+    return "-" if row["burn"] is None else f"{row['burn']:.2g}x, lately {row['recent_burn']:.2g}x"
+
+
+def slo_report(db: Db, config: Config, now: datetime) -> Report:
+    rows = sorted(objectives(db, config, list(config.datasets), now), key=lambda row: row["state"] == "met")
+    columns = {
+        "Consumer": lambda row: f"{row['dataset']}: {row['consumer']}",
+        "State": plain("state"),
+        "On time": lambda row: f"{row['good']:,} of {row['expected']:,} ({share('attained')(row)})",
+        "Target": share("target"),
+        "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
+        "Burn": _burn,
+    }
+    table = Table("objectives", "Objectives", columns, rows, "No consumer has an `objective`.")
+    return Report(
+        "Objectives",
+        ["A period is good when it was validated in time. Absent, skipped and unknown periods are bad."],
+        [table],
+    )

@@ -1,0 +1,120 @@
+"""`run` and `gate`: have the work done, here or by workers, and then see to the notices."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from monitor.alerts.dispatch import Dispatch, dispatch
+from monitor.context import Context
+from monitor.errors import EbblineError, Unmeasurable
+from monitor.evaluation.results import Result, read_results
+from monitor.evaluation.tracking import SOURCE_PREFIX
+from monitor.services.working import work
+from monitor.store import jobs
+from monitor.store.connection import Db, among
+from monitor.store.leases import is_held
+from monitor.store.tables import incidents
+from monitor.store.tables import jobs as job_table
+from monitor.store.timeline import close
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from monitor.gates.deciding import Decision
+
+POLL_SECONDS = 0.1
+WAKE_EVERY = timedelta(seconds=2)
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Run:
+    results: list[Result]
+    notices: Dispatch
+
+
+def run(
+    context: Context, names: Sequence[str] = (), as_of: datetime | None = None, progress: Progress | None = None
+) -> Run:
+    config, started = context.config, context.clock()
+    wanted = {name: config.dataset(name) for name in names} or config.datasets
+    sources = {name: wanted[name].source for name in config.graph.lineage.order() if name in wanted}
+    wake = None
+    if context.broker:
+        from monitor.services.config_versions import publish
+        from monitor.workers.app import waker
+
+        publish(context)
+        wake = waker(context.broker, context.store)
+    with context.store.write() as db:
+        ids = jobs.request(db, sources, as_of, started)
+        if not names:
+            close_orphans(db, context, as_of or started)
+    _see_through(context, ids, sources, wake, progress or (lambda done, total: None))
+    with context.store.read() as db:
+        finished = db.execute(job_table.select().where(among(job_table.c.id, ids)).order_by(job_table.c.id)).all()
+        if lost := [job.dataset for job in finished if job.result_ids is None]:
+            raise EbblineError(f"the workers' config has no dataset {lost[0]!r}")
+        results = read_results(db, [number for job in finished for number in job.result_ids])
+    return Run(results, dispatch(context, as_of or context.clock(), started))
+
+
+def _see_through(
+    context: Context,
+    ids: list[int],
+    names: dict[str, str | None],
+    wake: Callable[[int], None] | None,
+    progress: Progress,
+) -> None:
+    down: dict[str, Unmeasurable] = {}
+    last_sign, last_wake = context.clock(), None
+    left = len(ids)
+    while True:
+        progress(len(ids) - left, len(ids))
+        worked = not wake and work(context, names, down=down)
+        with context.store.read() as db:
+            now, unfinished = context.clock(), jobs.unfinished(db)
+        before, left = left, len({job.id for job in unfinished}.intersection(ids))
+        if not left:
+            return
+        if left < before or any(is_held(job, now) for job in unfinished):
+            last_sign = now
+        if wake and now - last_sign > context.store.lease:
+            raise EbblineError("no worker has taken the work. Start `ebbline worker`; the work stays queued.")
+        if wake and (last_wake is None or now - last_wake > WAKE_EVERY):
+            wake(left)
+            last_wake = now
+        if not worked:
+            context.sleep(POLL_SECONDS)
+
+
+def close_orphans(db: Db, context: Context, now: datetime) -> None:
+    config = context.config
+    watched = {*config.datasets, *(SOURCE_PREFIX + name for name in config.sources)}
+    for incident in db.execute(incidents.select().where(incidents.c.to_route, incidents.c.resolved_at.is_(None))).all():
+        if incident.dataset not in watched:
+            close(db, incident, now, "rule_changed", "It is no longer in the config.")
+
+
+def gate(
+    context: Context,
+    name: str,
+    consumer: str,
+    snapshot: str,
+    *,
+    file: Path | None = None,
+    table: str | None = None,
+    frame: "pl.DataFrame | None" = None,
+    period: str | None = None,
+    as_of: datetime | None = None,
+    author: str,
+) -> tuple["Decision", Dispatch]:
+    from monitor.gates.candidates import offer
+    from monitor.gates.deciding import decide
+
+    context.config.consumer(name, consumer)
+    started, candidate = context.clock(), offer(context.config, name, file, table, frame)
+    decision = decide(context, name, consumer, snapshot, candidate, period, as_of or started, author)
+    return decision, dispatch(context, as_of or context.clock(), started)

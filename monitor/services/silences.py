@@ -1,0 +1,54 @@
+"""Silences, each with an author, a reason and an end."""
+
+from datetime import datetime
+from typing import Any
+
+from monitor.context import Context
+from monitor.errors import EbblineError, NotFound, suggest
+from monitor.evaluation.tracking import SOURCE_PREFIX
+from monitor.secrets import scrub
+from monitor.services.incidents import find
+from monitor.store.connection import insert, update
+from monitor.store.tables import silences
+
+
+def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> dict[str, str | None]:
+    """`target` is a dataset, `source:NAME`, an incident's id, or None for everything."""
+    config = context.config
+    if target and target.isdigit() and target not in config.datasets:
+        with context.store.read() as db:
+            row = find(db, int(target))
+        return {"dataset": row.dataset, "check": row.check, "consumer": row.consumer}
+    if target and target not in [SOURCE_PREFIX + name for name in config.sources]:
+        checks = config.dataset(target).checks
+        if check and check not in checks:
+            raise NotFound(f"{target} has no check named {check!r}. {suggest(check, checks)}")
+        if consumer:
+            config.consumer(target, consumer)
+    return {"dataset": target, "check": check, "consumer": consumer}
+
+
+def add(
+    context: Context, scope: dict[str, str | None], start: datetime, end: datetime, author: str, reason: str
+) -> dict[str, Any]:
+    if end <= start:
+        raise EbblineError("a silence must end after it starts")
+    if not reason.strip():
+        raise EbblineError("a silence needs a reason")
+    with context.store.write() as db:
+        return dict(
+            insert(db, silences, **scope, starts_at=start, ends_at=end, author=author, reason=scrub(reason))._mapping
+        )
+
+
+def end(context: Context, number: int, author: str) -> None:
+    with context.store.write() as db:
+        if not 0 < number < 2**63 or not (row := db.execute(silences.select().filter_by(id=number)).first()):
+            raise NotFound(f"no silence {number}. See `ebbline silence --list`.")
+        update(db, silences, number, ends_at=min(row.ends_at, context.clock()), ended_by=author)
+
+
+def not_ended(context: Context) -> list[dict[str, Any]]:
+    with context.store.read() as db:
+        rows = db.execute(silences.select().where(silences.c.ends_at > context.clock()).order_by(silences.c.id))
+        return [dict(row._mapping) for row in rows]

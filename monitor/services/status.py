@@ -1,0 +1,52 @@
+"""Each check's newest result. One that is out of date or absent is unknown, never green."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from monitor import words
+from monitor.config.model import Config, Dataset
+from monitor.evaluation.results import RESULTS, Result, result_of
+from monitor.gates.upkeep import PASSING
+from monitor.store.connection import Db, Record
+from monitor.store.tables import results, standings
+
+UNKNOWN = replace(PASSING, state="unknown")
+STANDING = RESULTS.add_columns(standings.c.evaluated_at.label("seen_at")).join(
+    standings, standings.c.result_id == results.c.id
+)
+
+
+def current_results(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Result]:
+    """For a check with slices, its worst."""
+    stored: dict[str, dict[tuple[str, str], Record]] = {name: {} for name in names}
+    for row in db.execute(STANDING.where(standings.c.dataset.in_(names))):
+        stored[row.dataset][row.check, row.consumer] = row
+    found = []
+    for name in names:
+        dataset = config.dataset(name)
+        newest = dataset.newest_period(now)
+        label, start = dataset.period.label(newest), dataset.starts(newest)
+        for key, check in dataset.checks.items():
+            for consumer in dataset.consumers:
+                row = stored[name].pop((key, consumer), None)
+                if row and not (row.state == "pass" and (why := _outdated(dataset, row, start, now))):
+                    found.append(result_of(row))
+                    continue
+                severity, why = check.severity_for(consumer, UNKNOWN), why if row else "It has not been judged yet."
+                found.append(Result(name, key, consumer, None, label, None, "unknown", severity, "not_judged", why))
+        own_records = ("published_to_", "quarantine_for_")
+        found += [result_of(row) for row in stored[name].values() if row.check.startswith(own_records)]
+    return found
+
+
+def _outdated(dataset: Dataset, row: Record, newest_start: datetime, now: datetime) -> str:
+    if row.period_start < newest_start:
+        return f"It passed for {row.period}, and no later period has been judged."
+    ages = (
+        row.reason_code == "fresh" and row.upper is not None and not getattr(dataset.checks[row.check], "against", None)
+    )
+    unseen = now - row.seen_at
+    if ages and unseen > 2 * dataset.recheck_every and float(row.value_exact) + unseen.total_seconds() > row.upper:
+        return f"It was fresh at {words.moment(row.seen_at)}, and has not been measured since."
+    return ""

@@ -1,0 +1,100 @@
+"""Does one batch of owed evaluations: claim with a lease, compute outside any transaction, commit briefly."""
+
+import logging
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from monitor.context import Context
+from monitor.errors import StoreUnavailable, Unmeasurable
+from monitor.evaluation.judging import judge_by_baselines
+from monitor.evaluation.measuring import give_up, measure
+from monitor.evaluation.model import Evaluation
+from monitor.evaluation.recording import record_run
+from monitor.gates.upkeep import upkeep_checks
+from monitor.secrets import scrub
+from monitor.store import jobs
+from monitor.store.connection import Record
+from monitor.store.tables import jobs as job_table
+
+MAX_ATTEMPTS = 5
+log = logging.getLogger(__name__)
+
+
+def work(
+    context: Context,
+    only: Collection[str] | None = None,
+    worker: jobs.Worker | None = None,
+    down: dict[str, Unmeasurable] | None = None,
+) -> int:
+    """Return the number of jobs claimed."""
+    caps = {name: source.max_queries for name, source in context.config.sources.items()}
+    with context.store.write() as db:
+        batch = jobs.claim(db, context.clock(), context.store.lease, caps, only, worker)
+    if not batch:
+        return 0
+    with _leased(context, batch[0].claim):
+        try:
+            _evaluate(context, batch, {} if down is None else down)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            log.exception("an evaluation failed")
+            if len(batch) == 1:  # in a larger batch, each is tried again alone
+                _commit(
+                    context, batch[0], _abandoned(context, batch[0], scrub(f"Ebbline failed to judge this: {error!r}"))
+                )
+            else:
+                with context.store.write() as db:
+                    jobs.release(db, batch[0].claim, blameless=False)
+    return len(batch)
+
+
+def _abandoned(context: Context, job: Record, cause: str) -> Evaluation:
+    return give_up(context, job.dataset, job.as_of or context.clock(), cause)
+
+
+def _evaluate(context: Context, batch: list[Record], down: dict[str, Unmeasurable]) -> None:
+    evaluations: dict[int, Evaluation] = {}
+    for job in batch:
+        if job.dataset not in context.config.datasets:
+            continue
+        if job.attempts > MAX_ATTEMPTS:
+            cause = f"Measuring was started {MAX_ATTEMPTS} times and never finished. Look for a lack of memory or time."
+            evaluations[job.id] = _abandoned(context, job, cause)
+        else:
+            evaluations[job.id] = measure(context, job.dataset, job.as_of or context.clock(), down)
+    judge_by_baselines(evaluations.values())
+    for job in batch:
+        _commit(context, job, evaluations.get(job.id))
+
+
+def _commit(context: Context, job: Record, evaluation: Evaluation | None) -> None:
+    with context.store.write() as db:
+        if not jobs.finish(db, job, context.clock()):
+            log.info("a stale claim was refused", extra={"dataset": job.dataset})
+        elif evaluation:
+            evaluation.checks += upkeep_checks(db, context.config, evaluation)
+            ids = record_run(db, context.config, evaluation)
+            db.execute(job_table.update().filter_by(id=job.id).values(result_ids=ids))
+            log.info("evaluated", extra={"dataset": job.dataset, "seconds": round(evaluation.seconds, 3)})
+
+
+@contextmanager
+def _leased(context: Context, claim: str) -> Iterator[None]:
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(context.store.lease.total_seconds() / 3):
+            with suppress(StoreUnavailable), context.store.write() as db:
+                jobs.renew(db, claim, context.clock() + context.store.lease)
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    except (KeyboardInterrupt, StoreUnavailable):
+        with suppress(StoreUnavailable), context.store.write() as db:
+            jobs.release(db, claim, blameless=True)
+        raise
+    finally:
+        done.set()

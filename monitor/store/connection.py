@@ -1,0 +1,163 @@
+"""Opens the store, and runs its writers one at a time."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor import secrets
+from monitor.errors import EbblineError, StoreUnavailable
+from monitor.sources.database import CONNECT_SECONDS, with_driver
+
+REVISION = "0001"
+WRITE_LOCK = 0xEBB11E
+SQLITE_WAIT = 120
+Db = sa.Connection
+Record = Any  # a row, read by attribute
+
+_END_STALLED_WRITER = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+    " WHERE locktype = 'advisory' AND granted AND objid = :lock AND datname = current_database()"
+    " AND wait_event_type = 'Client' AND state_change < now() - :lease"
+)
+
+
+def store_url(home: Path, given: str | None = None) -> sa.URL:
+    if not (url := given or os.environ.get("EBBLINE_DATABASE_URL")):
+        return sa.URL.create("sqlite", database=str(home / ".ebbline" / "store.db"))
+    try:
+        parsed = with_driver(url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise EbblineError("the store's URL cannot be read; write one such as postgresql://user@host/ebbline") from None
+    if parsed.password:
+        secrets.remember(url)
+    if parsed.get_backend_name() not in ("sqlite", "postgresql") or not parsed.database:
+        raise EbblineError("the store must be a SQLite file or a PostgreSQL database")
+    return parsed
+
+
+class Store:
+    def __init__(self, url: sa.URL, lease: timedelta = timedelta(seconds=60)) -> None:
+        self.url, self.lease = url, lease
+        self.embedded = url.get_backend_name() == "sqlite"
+        options: dict[str, Any] = {"json_serializer": partial(json.dumps, allow_nan=False), "max_overflow": 40}
+        if self.embedded:
+            try:
+                Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
+            options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
+        else:
+            options |= {"pool_pre_ping": True, "connect_args": {"connect_timeout": CONNECT_SECONDS}}
+        self.engine = sa.create_engine(url, hide_parameters=True, **options)
+        if self.embedded:
+            sa.event.listen(self.engine, "connect", _prepare_sqlite)
+
+    def ready(self) -> "Store":
+        """The embedded store upgrades itself. Others may be sharing a server's, so that is left to a person."""
+        if (found := self.revision()) != REVISION:
+            from monitor.store.upgrade import refuse_newer, upgrade
+
+            refuse_newer(self, found)
+            if found and not self.embedded:
+                raise EbblineError(f"the store is at revision {found}, behind {REVISION}. Run `ebbline db upgrade`.")
+            if not self.embedded:
+                raise EbblineError("the store has no tables yet. Run `ebbline db upgrade`.")
+            upgrade(self)
+        return self
+
+    def revision(self) -> str | None:
+        with self.read() as db:
+            if not db.dialect.has_table(db, "alembic_version"):
+                return None
+            return db.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        try:
+            with self.engine.connect() as db:
+                yield db
+        except sa.exc.DBAPIError as error:
+            lost = isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError) or error.connection_invalidated
+            if not lost and type(error) is not sa.exc.DatabaseError:
+                raise
+            cause = " ".join(str(error.orig).split())
+            where = self.url.database if self.embedded else f"{self.url.database} on {self.url.host or 'this machine'}"
+            raise StoreUnavailable(secrets.scrub(f"the store {where} cannot be used: {cause}")) from None
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        """One short transaction under the store's one lock, so that no two writers decide from the same facts."""
+        with self.read() as db:
+            if self.embedded:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                self._lock(db)
+            yield db
+            db.commit()
+
+    def _lock(self, db: Db) -> None:
+        while True:
+            try:
+                db.exec_driver_sql(f"SET LOCAL lock_timeout = '2s'; SELECT pg_advisory_xact_lock({WRITE_LOCK})")
+                return
+            except sa.exc.OperationalError as error:
+                if getattr(error.orig, "sqlstate", None) != "55P03":
+                    raise
+            # A process frozen inside its transaction would otherwise stop every alert.
+            db.rollback()
+            db.execute(_END_STALLED_WRITER, {"lock": WRITE_LOCK, "lease": self.lease})
+            db.rollback()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    for attempts_left in range(100, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:  # this one statement does not wait for a lock by itself
+            if not attempts_left or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.05)
+
+
+def insert(db: Db, table: sa.Table, **values: Any) -> Record:
+    return db.execute(table.insert().returning(table), values).one()
+
+
+def update(db: Db, table: sa.Table, row_id: int | str, **values: Any) -> Record:
+    return db.execute(table.update().where(table.c.id == row_id).values(values).returning(table)).one()
+
+
+def insert_all(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return the new ids, in order. Under the write lock they rise with the rows."""
+    return sorted(db.execute(table.insert().returning(table.c.id), rows).scalars()) if rows else []
+
+
+def upsert(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    if not rows:
+        return
+    statement = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
+    keys = table.primary_key.columns.keys()
+    if changes := {name: statement.excluded[name] for name in rows[0] if name not in keys}:
+        db.execute(statement.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+    else:
+        db.execute(statement.on_conflict_do_nothing(), rows)
+
+
+def among(column: sa.ColumnElement[Any], ids: Iterable[int]) -> sa.ColumnElement[bool]:
+    """IN for any number of ids: written into the SQL, they are free of the drivers' limits on parameters."""
+    return column.in_(sa.bindparam(None, [int(each) for each in ids], expanding=True, literal_execute=True))

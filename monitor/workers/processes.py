@@ -1,0 +1,135 @@
+"""Starts a worker, the scheduler, or the embedded service, and stops them cleanly."""
+
+import logging
+import os
+import signal
+import threading
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from monitor.alerts import delivery
+from monitor.alerts.routing import route
+from monitor.context import Context, wall_clock
+from monitor.errors import EbblineError
+from monitor.services.config_versions import Publisher
+from monitor.services.scheduling import Scheduler, mark_stopped, send_heartbeat
+from monitor.services.working import work
+from monitor.store.marks import read_marks, set_mark
+from monitor.store.retention import prune
+from monitor.workers.app import DELIVER, EVALUATE, MOST_WAKE_UPS, build_app, queue_names, wake
+
+POLL_SECONDS = 0.5
+DELIVERY_PROCESSES = 2
+PRUNED, PRUNE_EVERY = "pruned", timedelta(days=1)
+MEMORY_PER_PROCESS = 400_000  # kB, after which a process is replaced between tasks
+log = logging.getLogger(__name__)
+
+
+def run_worker(config: Path, queue: str | None, concurrency: int) -> None:
+    """On both queues, some processes never evaluate, so that a long scan cannot delay a page."""
+    os.environ |= {"EBBLINE_CONFIG": str(config.resolve()), "EBBLINE_WORKER": f"{uuid.uuid4().hex[:8]}:{concurrency}"}
+    from monitor.workers import tasks
+
+    names = tasks.queues()
+    tasks.app.conf.update(
+        task_time_limit=tasks.follower().current().service.time_limit.total_seconds(),
+        worker_max_memory_per_child=MEMORY_PER_PROCESS,
+        imports=["monitor.workers.tasks"],
+    )
+    tasks.follower().config = None  # this process only supervises
+    processes = concurrency + (0 if queue else DELIVERY_PROCESSES)
+    listens = names[queue] if queue else ",".join(names.values())
+    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    log.info("worker starting", extra={"queues": listens, "processes": processes})
+    tasks.app.worker_main(["--quiet", "worker", "--queues", listens, "--concurrency", str(processes), *quiet])
+
+
+class Service:
+    """Ticks the schedule. With a broker it wakes the workers; without one it does their work in threads."""
+
+    def __init__(self, publisher: Publisher, broker: str | None) -> None:
+        self.publisher, self.scheduler, self.stopping = publisher, Scheduler(), threading.Event()
+        self.context = Context(publisher.refresh(wall_clock()), publisher.store)
+        self.app, self.queues = (build_app(broker), queue_names(publisher.store)) if broker else (None, {})
+        self.senders = ThreadPoolExecutor(8)
+        self.sending: dict[str, Future[Any]] = {}
+        self.woken: dict[str, datetime] = {}
+        self.threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        def tick_seconds() -> float:
+            return self.context.config.service.tick.total_seconds()
+
+        loops: list[tuple[Callable[[], object], Callable[[], float]]] = [
+            (self._tick, tick_seconds),
+            (self._send, lambda: POLL_SECONDS),
+            (lambda: send_heartbeat(self.context), tick_seconds),
+            (self._prune, lambda: 600),
+        ]
+        loops += [] if self.app else [(self._evaluate, lambda: POLL_SECONDS)]
+        self.threads = [threading.Thread(target=self._repeat, args=loop, daemon=True) for loop in loops]
+        for thread in self.threads:
+            thread.start()
+        log.info("scheduler started")
+
+    def stop(self) -> None:
+        """Work that is cut short keeps its row, and is taken up again."""
+        self.stopping.set()
+        for thread in self.threads:
+            thread.join(10)
+        self.senders.shutdown(cancel_futures=True)
+        with suppress(EbblineError):
+            mark_stopped(self.context)
+        log.info("scheduler stopped")
+
+    def run_until_signalled(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self.stopping.set())
+        self.start()
+        self.stopping.wait()
+        self.stop()
+
+    def _repeat(self, step: Callable[[], object], pause: Callable[[], float]) -> None:
+        while not self.stopping.is_set():
+            try:
+                step()
+            except EbblineError as error:
+                log.error("work is put off", extra={"cause": str(error)})
+            except Exception:
+                log.exception("a step of the service failed")
+            self.stopping.wait(pause())
+
+    def _tick(self) -> None:
+        self.context = Context(self.publisher.refresh(wall_clock()), self.publisher.store)
+        owed = self.scheduler.tick(self.context)
+        for _ in range(min(owed, MOST_WAKE_UPS) if self.app else 0):
+            wake(self.app, self.queues, EVALUATE)
+
+    def _evaluate(self) -> None:
+        while not self.stopping.is_set() and work(self.context):
+            route(self.context)
+
+    def _send(self) -> None:
+        for channel in delivery.due_channels(self.context):
+            if self.app:
+                now = wall_clock()
+                if now - self.woken.get(channel, datetime.min.replace(tzinfo=UTC)) >= timedelta(seconds=1):
+                    wake(self.app, self.queues, DELIVER, channel)
+                    self.woken[channel] = now
+            elif channel not in self.sending or self.sending[channel].done():
+                self.sending[channel] = self.senders.submit(delivery.deliver, self.context, [channel], 20)
+
+    def _prune(self) -> None:
+        context = self.context
+        with context.store.write() as db:
+            now, last = context.clock(), read_marks(db).get(PRUNED)
+            if last and now - last.at < PRUNE_EVERY:
+                return
+            set_mark(db, PRUNED, now)
+        if last:
+            log.info("pruned", extra={"rows": prune(context.store, context.config, now).total()})

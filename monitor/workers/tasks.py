@@ -1,0 +1,75 @@
+"""What a Celery worker's processes do. They take their settings from the environment."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from celery import signals
+
+from monitor.alerts import delivery
+from monitor.alerts.routing import route
+from monitor.config import loader
+from monitor.context import Context
+from monitor.errors import EbblineError
+from monitor.services.config_versions import Follower
+from monitor.services.working import work
+from monitor.store.connection import Store, store_url
+from monitor.store.jobs import Worker
+from monitor.workers.app import DELIVER, EVALUATE, build_app, queue_names, wake
+from monitor.workers.logs import log_as_json
+
+MESSAGES_AT_A_TIME = 20
+log = logging.getLogger(__name__)
+app = build_app(os.environ["EBBLINE_BROKER_URL"])
+signals.setup_logging.connect(log_as_json)
+signals.worker_process_init.connect(log_as_json)
+
+
+@cache
+def follower() -> Follower:
+    path = loader.locate()
+    return Follower(path, Store(store_url(loader.home_of(path))).ready())
+
+
+@cache
+def queues() -> dict[str, str]:
+    return queue_names(follower().store)
+
+
+@contextmanager
+def _tolerant() -> Iterator[None]:
+    try:
+        yield
+    except EbblineError as error:  # the store or the broker is away, and the scheduler will wake us again
+        log.error("work is put off", extra={"cause": str(error)})
+
+
+def _wake_senders(context: Context) -> None:
+    for channel in delivery.due_channels(context):
+        wake(app, queues(), DELIVER, channel)
+
+
+@app.task(name=f"ebbline.{EVALUATE}")  # type: ignore[untyped-decorator]
+def evaluate() -> None:
+    with _tolerant():
+        context = Context(follower().current(), follower().store)
+        name, _, slots = os.environ["EBBLINE_WORKER"].rpartition(":")
+        if not work(context, worker=Worker(name, int(slots))):
+            return
+        wake(app, queues(), EVALUATE)
+        with context.store.read() as db:
+            running = context.service_is_running(db)
+        if running:  # otherwise the `run` that asked for the work routes it, at its own evaluation time
+            route(context)
+            _wake_senders(context)
+
+
+@app.task(name=f"ebbline.{DELIVER}")  # type: ignore[untyped-decorator]
+def deliver(channel: str) -> None:
+    with _tolerant():
+        context = Context(follower().current(), follower().store)
+        if delivery.deliver(context, [channel], MESSAGES_AT_A_TIME):
+            route(context)
+            _wake_senders(context)

@@ -1,0 +1,54 @@
+"""What every channel provides, and how it fails."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Protocol
+
+from router.message import Message
+
+TIMEOUT = 10
+LONGEST_RETRY_AFTER = 3600.0
+Receipt = dict[str, str]
+
+
+class DeliveryError(Exception):
+    """`unreachable` means that the channel's other messages would fail too."""
+
+    def __init__(
+        self, cause: str, *, permanent: bool = False, retry_after: float | None = None, unreachable: bool = False
+    ) -> None:
+        super().__init__(cause)
+        self.permanent, self.retry_after, self.unreachable = permanent, retry_after, unreachable
+
+
+@dataclass(frozen=True)
+class Parcel:
+    id: str  # the same on every attempt
+    message: Message
+    receipt: Receipt = field(default_factory=dict)  # from the alert's last message on this channel
+    repeat: bool = False  # an earlier attempt may have arrived
+
+
+class Channel(Protocol):
+    def send(self, parcel: Parcel) -> Receipt: ...
+
+
+def http_error(status: int, body: str, retry_after: str | None) -> DeliveryError:
+    cause = f"HTTP {status} {' '.join(body.split())[:200]}".strip()
+    if status in (408, 425, 429) or status >= 500:
+        return DeliveryError(cause, retry_after=_seconds(retry_after) or (1.0 if status == 429 else None))
+    return DeliveryError(cause, permanent=True)
+
+
+def _seconds(retry_after: str | None) -> float | None:
+    if not retry_after:
+        return None
+    try:
+        if retry_after.replace(".", "", 1).isdigit():
+            seconds = float(retry_after)
+        else:
+            seconds = (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
+    except (TypeError, ValueError):
+        return None
+    return min(max(seconds, 0), LONGEST_RETRY_AFTER)

@@ -1,0 +1,94 @@
+"""What an alert says, in a form that each channel lays out in its own way."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+SHOWN_CHECKS = 8
+CLOSED_AS = {
+    "recovered": "recovered",
+    "rule_changed": "rule changed",
+    "level_changed": "level changed",
+    "new_normal": "accepted as the new normal",
+    "measured_again": "measured again",
+}
+
+
+class Event(StrEnum):
+    OPENED = "opened"
+    RAISED = "raised"  # more severe, or joined by another check
+    REMINDER = "reminder"
+    REFRESHED = "refreshed"  # news that is worth an edit, but no notification
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+@dataclass(frozen=True)
+class Item:
+    """One incident of an alert."""
+
+    id: int
+    dataset: str
+    check: str
+    consumer: str
+    value: float | None
+    expected: float | None
+    value_exact: str | None
+    state: str
+    severity: str
+    status: str
+    message: str
+    verdict: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    alert: str
+    kind: str  # incident, digest, source, gap, report or test
+    event: str
+    timestamp: str
+    severity: str
+    summary: str
+    dataset: str | None = None
+    snapshot: str | None = None
+    owner: str | None = None
+    url: str | None = None
+    incidents: list[Item] = field(default_factory=list)
+    consumers: list[str] = field(default_factory=list)  # of this dataset and of those downstream
+    facts: dict[str, str] = field(default_factory=dict)  # by heading, in the order of reading
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Message":
+        return cls(**data | {"incidents": [Item(**item) for item in data["incidents"]]})
+
+    @property
+    def title(self) -> str:
+        label = {Event.RESOLVED: "resolved", Event.REMINDER: f"still {self.severity}"}.get(Event(self.event))
+        return f"[{(label or self.severity).upper()}] {self.summary}"
+
+    def sections(self) -> list[tuple[str, str]]:
+        """Headings and their text: each failing check once, whatever its consumers, and then the facts."""
+        checks: dict[str, Item] = {}
+        for item in self.incidents:
+            checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
+        shown = [
+            (f"{name} ({item.state if item.status == 'open' else item.status})", item.message)
+            for name, item in list(checks.items())[:SHOWN_CHECKS]
+        ]
+        if len(checks) > SHOWN_CHECKS:
+            shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))
+        return shown + list(self.facts.items())
+
+    def text(self) -> str:
+        lines = [
+            self.title,
+            "",
+            *(f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()),
+        ]
+        return "\n".join(lines + ([self.url] if self.url else []))
+
+
+def clip(text: str, most: int) -> str:
+    """Cut to so many UTF-8 bytes, which is how the strictest receivers count."""
+    encoded = text.encode(errors="replace")
+    return text if len(encoded) <= most else encoded[: most - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,17 @@
+"""When a failed delivery is tried again, handed to its fallback, or given up."""
+
+from datetime import timedelta
+
+LONGEST_WAIT = timedelta(minutes=10)
+GIVE_UP_AFTER = timedelta(hours=72)
+FALL_BACK_AFTER = 3  # failures; being told to slow down is not one
+FALL_BACK_WITHIN = timedelta(minutes=5)
+
+
+def backoff(failures: int, jitter: float) -> timedelta:
+    """One second, doubling. `jitter`, from 0 to 1, keeps many deliveries from returning at once."""
+    return min(timedelta(seconds=2 ** min(max(failures - 1, 0), 20)), LONGEST_WAIT) * (1 - jitter / 4)
+
+
+def needs_fallback(dead: bool, failures: int, age: timedelta) -> bool:
+    return dead or failures >= FALL_BACK_AFTER or age >= FALL_BACK_WITHIN
