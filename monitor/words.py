@@ -8,7 +8,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-
 FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
 
 

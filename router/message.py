@@ -74,6 +74,7 @@ class Message:
         shown = [
             (f"{name} ({item.state if item.status == 'open' else item.status})", item.message)
             for name, item in list(checks.items())[:SHOWN_CHECKS]
+            if item.message not in self.summary
         ]
         if len(checks) > SHOWN_CHECKS:
             shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))

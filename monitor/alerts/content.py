@@ -29,7 +29,7 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
     said = _standing(members)
     if alert.kind == "source":
         said["Datasets"] = f"Their checks are unknown and their gates hold: {words.listing(names, 10)}."
-    elif alert.kind == "incident":
+    elif alert.kind == "incident" and event != Event.RESOLVED:
         said |= facts.about(members)
     if folded:
         below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from baselines.periods import Grain
 from monitor import words
 from monitor.config.lineage import Graph
-from monitor.config.model import Config
+from monitor.config.model import DEFAULT_CONSUMER, Config
 from monitor.evaluation.versions import differences
 from monitor.gates import publications
 from monitor.store.connection import Db, Record
@@ -55,7 +55,7 @@ class Facts:
             "Held": self._held(members),
             "Unusual?": self._comparable(lead, latest[0]),
             "Jobs ran?": self._jobs(lead),
-            "Upstream?": self._upstream(lead),
+            "Trouble upstream?": self._upstream(lead),
             "Rule changed?": self._rule(latest),
             "Bad rows": next((m.details["query"] for m in members if "query" in (m.details or {})), ""),
         }
@@ -66,7 +66,11 @@ class Facts:
         for consumer in dict.fromkeys(m.consumer for m in members if m.severity == "critical"):
             last = publications.last_decision(self.db, name, consumer)
             if not last:
-                text = f"Nothing is held back from {consumer}, who does not read through a gate."
+                text = (
+                    "Nothing: no gate is in use."
+                    if consumer == DEFAULT_CONSUMER
+                    else f"Nothing from {consumer}, who uses no gate."
+                )
             elif last.decision == "hold":
                 kept = publications.current(self.db, name, consumer)
                 text = f"{last.snapshot} is held from {consumer}, who " + (
@@ -109,12 +113,12 @@ class Facts:
         if found := [
             f"{row.dataset}.{row.check} ({row.severity}, incident {row.id})" for row in self.db.execute(unresolved)
         ]:
-            return f"Open upstream: {words.listing(found)}."
+            return f"Yes: {words.listing(found)}."
         states = self.db.execute(dataset_states.select().where(dataset_states.c.dataset.in_(above)))
         judged = {row.dataset for row in states if not is_behind(self.config, row.dataset, row, self.now)}
         if behind := [name for name in above if name not in judged]:
             return f"Not known: {words.listing(behind)} not judged yet."
-        return f"Nothing is open on {words.listing(above)}."
+        return f"No: nothing is open on {words.listing(above)}."
 
     def _rule(self, latest: Sequence[Record]) -> str:
         current = latest[0]

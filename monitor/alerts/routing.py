@@ -9,13 +9,14 @@ import sqlalchemy as sa
 from monitor import words
 from monitor.alerts.facts import Facts, is_behind
 from monitor.alerts.lineage import current_graph
+from monitor.alerts.silencing import active_silences, silence_over
 from monitor.alerts.threads import Threads
 from monitor.config.routing import Owner
 from monitor.context import Context
 from monitor.evaluation.tracking import SOURCE_PREFIX
 from monitor.store import jobs
 from monitor.store.connection import Db, Record, among, update
-from monitor.store.tables import alert_incidents, alerts, dataset_states, deliveries, incidents, silences
+from monitor.store.tables import alert_incidents, alerts, dataset_states, deliveries, incidents
 from monitor.store.timeline import note
 from router.notices import DEADLINES, Cause, Decision, Notice, Patience, Trouble, decide_notice, next_multiple
 from router.severity import RANK, highest
@@ -200,14 +201,7 @@ class Routing:
     @cached_property
     def _silences(self) -> list[Record]:
         # Under --as-of, a silence counts whether it was set in that time or in the real one.
-        active = [(silences.c.starts_at <= moment) & (silences.c.ends_at > moment) for moment in (self.now, self.wall)]
-        return list(self.db.execute(silences.select().where(sa.or_(*active))))
+        return active_silences(self.db, self.now, self.wall)
 
     def _silence(self, row: Record) -> str | None:
-        for silence in self._silences:
-            if all(getattr(silence, key) in (None, getattr(row, key)) for key in ("dataset", "check", "consumer")):
-                return f"Silenced by {silence.author} until {words.moment(silence.ends_at)}: {silence.reason}"
-        for window in self.config.maintenance:
-            if window.covers(row.dataset, self.now):
-                return f"In a maintenance window set by {window.author}: {window.reason}"
-        return None
+        return silence_over(self._silences, self.config, row, self.now)

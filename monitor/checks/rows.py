@@ -59,7 +59,7 @@ class RowCheck(Check, Allow):
 
     def investigate(self, scope: Scope, key: Key) -> dict[str, Any]:
         table = scope.table
-        window = scope.window(table, key[0])
+        window = scope.window(table, key[0]) and table.time().between_for_people(key[0])
         in_slice = table.in_slice(key[1])
         condition = all_of(
             self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window)

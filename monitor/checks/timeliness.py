@@ -16,8 +16,8 @@ from monitor.config.values import Age, BusinessDays, Duration, Model, Share, Tex
 from monitor.sources.dialects import count_if, only_if
 from monitor.sources.scanner import Grouping, Probe, Scanner, Span
 from monitor.sources.table import Table
-from monitor.words import fold
 from monitor.sources.times import DAY, MICROSECOND, from_micros, micros
+from monitor.words import fold
 
 if TYPE_CHECKING:
     from monitor.config.model import Dataset

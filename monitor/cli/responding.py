@@ -88,11 +88,10 @@ def explain(
 def _print_incident(found: dict[str, Any]) -> None:
     from monitor.cli.views import print_details
 
-    incident = found["incident"]
-    say("Incident {id}: {dataset}.{check} for {consumer}, {severity}, {status}".format(**incident), bold=True)
-    say(f"{incident['message']}\n{found['paged']}\n")
+    say("Incident {id}: {dataset}.{check} for {consumer}, {severity}, {status}".format(**found), bold=True)
+    say(f"{found['message']}\n{found['paged']} {found['silence'] or ''}\n")
     for heading, text in found["facts"].items():
-        say(f"{heading.removesuffix('?')}: {text}", hanging="  ")
+        say(f"{heading}: {text}".replace("?:", "?", 1), hanging="  ")
     if found["folded"]:
         say(
             "Folded under it: "

@@ -61,11 +61,16 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
     from rich.text import Text
 
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
+    for place, heading in enumerate(headings):
+        longest_word = max(
+            len(word) for text in (heading, *(row[place] for row in rows)) for word in text.split() or [""]
+        )
+        table.add_column(heading, overflow="fold", min_width=min(longest_word, 30))
     for row in rows:
         table.add_row(*(Text(_CONTROL.sub(" ", cell)) for cell in row))
-    Console(width=width()).print(table)
+    with (console := Console(width=width())).capture() as drawn:
+        console.print(table)
+    typer.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def print_report(report: "Report", most: int = 30) -> None:

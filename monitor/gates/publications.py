@@ -47,7 +47,7 @@ class Publication:
     period: str
     location: str
     fingerprint: str | None
-    intact: bool | None  # None where the rows live in a source that can change
+    intact: bool | None  # None where no file was hashed again, as for rows in a source that can change
     published_at: datetime
     age_seconds: float
     stale: bool
@@ -102,7 +102,7 @@ def last_decision(db: Db, dataset: str, consumer: str) -> Record:
     return db.execute(own.order_by(decisions.c.id.desc()).limit(1)).first()
 
 
-def read_publication(context: Context, name: str, consumer: str, now: datetime) -> Publication:
+def read_publication(context: Context, name: str, consumer: str, now: datetime, verify: bool = True) -> Publication:
     context.config.consumer(name, consumer)
     dataset = context.config.dataset(name)
     with context.store.read() as db:
@@ -120,7 +120,9 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime) 
     age, frozen = age_of(dataset, row, now), Path(row.location).is_absolute()
     return Publication(
         *(name, consumer, row.snapshot, row.period, row.location, row.fingerprint),
-        intact=Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0) if frozen else None,
+        intact=Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0)
+        if frozen and verify
+        else None,
         published_at=row.decided_at,
         age_seconds=age.total_seconds(),
         stale=age > max_age(dataset, consumer, last.decision == "hold"),

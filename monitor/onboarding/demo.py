@@ -1,4 +1,4 @@
-"""Runs the sample shop through three weeks and a few faults, and tells the story."""
+"""Runs the sample shop through two weeks and a few faults, and tells the story."""
 
 import shutil
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from monitor.reports.report import Report
 from monitor.services import incidents, running
 from monitor.store.connection import Store
 
-HISTORY, WATCHED = 120, 24  # days
+HISTORY, WATCHED = 100, 14  # days
 # By the number of days before the last one.
-NEWSLETTERS = {21: 1.14, 17: 1.19, 12: 1.17, 9: 1.21}
-BROKEN_TAG, REDELIVERY, REFUNDS = 6, 15, 4
+NEWSLETTERS = {13: 1.14, 11: 1.19, 8: 1.17, 6: 1.21}
+BROKEN_TAG, REDELIVERY, REFUNDS = 3, 10, 4
 FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
 
 

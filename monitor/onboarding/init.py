@@ -19,8 +19,8 @@ from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import measure
 from monitor.onboarding.profiling import Profile, profile
 from monitor.sources.catalogue import Catalogue
-from monitor.words import fold
 from monitor.store.connection import Store
+from monitor.words import fold
 
 DATABASE_FILES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
 URL_VARIABLE = "EBBLINE_SOURCE_URL"

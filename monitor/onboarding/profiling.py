@@ -13,8 +13,8 @@ from baselines.periods import Grain
 from monitor.errors import Unmeasurable
 from monitor.sources.base import Column
 from monitor.sources.table import Table, plain_value
-from monitor.words import fold
 from monitor.sources.times import DAY, MICROSECOND, from_micros
+from monitor.words import fold
 
 MOST_COLUMNS, MOST_OF_A_KIND, MOST_VALUES = 100, 6, 12
 LEARNS_FROM = 14  # periods with rows

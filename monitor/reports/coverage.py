@@ -77,7 +77,7 @@ def _weak_spots(config: Config) -> Iterator[tuple[str, str | None, str, str]]:
                 name,
                 None,
                 "unguarded_input",
-                f"It feeds a critical check, and has no critical {' or '.join(lacking)} check.",
+                f"A critical check depends on it, and it has no critical {' or '.join(lacking)} check.",
             )
         for key, check in dataset.checks.items():
             if check.type != "freshness":

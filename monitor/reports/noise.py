@@ -51,7 +51,7 @@ def noise_report(
     measured = {
         "Incidents": plain("incidents"),
         "Reviewed": share("reviewed"),
-        "Precision (95% interval)": _precision_text,
+        "Precision": _precision_text,
     }
     handling = {
         "Flaps": plain("flaps"),
@@ -60,7 +60,7 @@ def noise_report(
     }
     edited = Counter((row["dataset"], row["check"]) for row in versions)
     tables = [
-        Table("checks", "By check", {"Check": check_name, **measured, "Other verdicts": _others}, checks, "No incidents yet.", lambda row: row["incidents"]),
+        Table("checks", "By check", {"Check": check_name, **measured, "Not real": _others}, checks, "No incidents yet.", lambda row: row["incidents"]),
         recommendations(db, config),
         Table("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
         Table("versions", "By rule version", {"Check": check_name, "Version": plain("version"), **measured}, versions, "", lambda row: edited[row["dataset"], row["check"]] > 1),
@@ -69,7 +69,7 @@ def noise_report(
     ]  # fmt: skip
     summary = [
         f"{words.count(total['incidents'], 'incident')}, {total['verdicts']:,} with a verdict. Precision: {_precision_text(total)}.",
-        "Precision is `real` over all verdicts. It says nothing of faults that raised no incident.",
+        "Precision is `real` over all verdicts, with its 95% interval. It says nothing of faults that raised no incident.",
     ]
     return Report("Noise", summary, tables, {"total": total})
 

@@ -57,7 +57,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
             outcomes = _over_history(evaluation, check, history)
             states = [
                 {k: o.judgement.state for k, o in found.items()}
-                for found in (old and _over_history(evaluation, old, history) or {}, outcomes)
+                for found in ((old and _over_history(evaluation, old, history)) or {}, outcomes)
             ]
         else:
             states = _over_results(db, history, old, check)

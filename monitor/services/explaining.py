@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from monitor.alerts.facts import Facts
 from monitor.alerts.lineage import current_graph
+from monitor.alerts.silencing import active_silences, silence_over
+from monitor.config.consumers import Consumer
 from monitor.context import Context
 from monitor.errors import NotFound
 from monitor.evaluation.evidence import judge_again
@@ -14,7 +16,6 @@ from monitor.evaluation.results import RESULTS, result_of
 from monitor.evaluation.versions import check_of
 from monitor.gates import policy, quarantine
 from monitor.gates.publications import DECISIONS
-from monitor.config.consumers import Consumer
 from monitor.services.incidents import find, incident_of
 from monitor.store.connection import Db, among
 from monitor.store.tables import (
@@ -55,10 +56,11 @@ def explain_incident(db: Db, context: Context, number: int) -> dict[str, Any]:
     below = db.execute(incidents.select().filter_by(cause_id=number).order_by(incidents.c.id).limit(SHOWN_EVENTS))
     facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
     return {
-        "incident": asdict(incident_of(row)),
+        **asdict(incident_of(row)),
         "paged": " ".join([*told, NOTICES.get(row.notice, "")]).strip(),
         "facts": {heading: text for heading, text in facts.about([row]).items() if heading != "Bad rows"},
         "consumers": facts.consumers([row.dataset]),
+        "silence": silence_over(active_silences(db, facts.now), context.config, row, facts.now),
         "details": {key: value for key, value in (row.details or {}).items() if key not in ("result_id", "slice")},
         "folded": [asdict(incident_of(child)) for child in below],
         "timeline": [dict(event) for event in timeline],

@@ -12,13 +12,17 @@ from monitor.store.connection import insert, update
 from monitor.store.tables import silences
 
 
+def scope_of_incident(context: Context, number: int) -> dict[str, str | None]:
+    with context.store.read() as db:
+        row = find(db, number)
+    return {"dataset": row.dataset, "check": row.check, "consumer": row.consumer}
+
+
 def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> dict[str, str | None]:
     """`target` is a dataset, `source:NAME`, an incident's id, or None for everything."""
     config = context.config
-    if target and target.isdigit() and target not in config.datasets:
-        with context.store.read() as db:
-            row = find(db, int(target))
-        return {"dataset": row.dataset, "check": row.check, "consumer": row.consumer}
+    if target and target.isdecimal() and target not in config.datasets:
+        return scope_of_incident(context, int(target))
     if target and target not in [SOURCE_PREFIX + name for name in config.sources]:
         checks = config.dataset(target).checks
         if check and check not in checks:

@@ -31,7 +31,7 @@ def find_files(pattern: str, home: Path) -> list[Path]:
     path = home / pattern
     matches = (
         [path] if path.is_file() else [home / found for found in glob.glob(pattern, root_dir=home, recursive=True)]
-    )  # noqa: PTH207
+    )
     if not (files := sorted(match for match in matches if match.is_file())):
         raise Unmeasurable("missing_file", f"No file matches {path}.")
     return files

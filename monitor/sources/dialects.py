@@ -48,13 +48,13 @@ OVERRIDES = {
         "hash": "CAST(CONV(SUBSTRING(MD5({x}), 1, 12), 16, 10) AS SIGNED)",
         "random": "RAND(1)",
     },
-    # The functions named EBBLINE_ are registered on the connection.
+    # REGEXP and the functions named EBBLINE_ are registered on the connection.
     "sqlite": {
         "divide": "({x}) / {y}",
         "exact": "{x} COLLATE BINARY",
         "whole": "CAST(ROUND({x}) AS INTEGER)",
         "finite": "{x} BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308",
-        "matches": "EBBLINE_MATCHES({x}, {y})",
+        "matches": "{x} REGEXP ('^(' || {y} || ')$')",
         "hash": "EBBLINE_HASH({x})",
         "random": "EBBLINE_RANDOM()",
     },

@@ -5,12 +5,14 @@ import random
 import re
 import sqlite3
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
 
+@lru_cache(maxsize=8192)  # a query asks for the same row's time several times over
 def _micros(text: object, zone: str) -> int | None:
     try:
         moment = datetime.fromisoformat(str(text))
@@ -19,7 +21,7 @@ def _micros(text: object, zone: str) -> int | None:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))) - EPOCH) // MICROSECOND
 
 
-def _matches(text: str | None, pattern: str) -> bool | None:
+def _matches(pattern: str, text: str | None) -> bool | None:
     return None if text is None else re.fullmatch(pattern, text) is not None
 
 
@@ -29,6 +31,6 @@ def _hash(text: object) -> int:
 
 def register(connection: sqlite3.Connection) -> None:
     connection.create_function("EBBLINE_MICROS", 2, _micros, deterministic=True)
-    connection.create_function("EBBLINE_MATCHES", 2, _matches, deterministic=True)
+    connection.create_function("REGEXP", 2, _matches, deterministic=True)
     connection.create_function("EBBLINE_HASH", 1, _hash, deterministic=True)
     connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)

@@ -62,6 +62,7 @@ class TimeColumn:
             raise Unmeasurable("unreadable_time", f"{cause} Convert it in a `query`.")
         self.text, self.dates_only = True, not match["time"]
         self.zone = self.table.dataset.zone if self.dates_only else self.zone
+        self.written_zone = UNIVERSAL if match["zone"] else self.zone
         if self.sql.name == "sqlite":
             self.raw, self.zone = f"EBBLINE_MICROS({self.name}, {self.sql.literal(self.zone.key)})", UNIVERSAL
         elif match["zone"] and self.sql.name == "mysql" and match["zone"] not in ("Z", "+00:00"):
@@ -70,7 +71,7 @@ class TimeColumn:
             )
         else:
             self.raw = self.sql("micros", self.sql("timestamp", self.name if rows else self.sql("text", self.name)))
-            self.zone = UNIVERSAL if match["zone"] else self.zone
+            self.zone = self.written_zone
 
     def on_clock(self, zone: ZoneInfo, since: datetime, until: datetime) -> str:
         """Microseconds on another zone's clock, right for times in the span given."""
@@ -113,6 +114,16 @@ class TimeColumn:
         if last is not None:
             bounds.append(("<", dataset.starts(last + 1), 2 * DAY))
         return " AND ".join(self._compare(*bound) for bound in bounds)
+
+    def between_for_people(self, period: int) -> str:
+        """The same rows, without the function that only Ebbline's own SQLite connection has."""
+        if not (self.text and self.sql.name == "sqlite"):
+            return self.between(period, period)
+        start, end = (
+            self.table.dataset.starts(p).astimezone(self.written_zone).replace(tzinfo=None)
+            for p in (period, period + 1)
+        )
+        return f"DATETIME({self.name}) >= '{start}' AND DATETIME({self.name}) < '{end}'"
 
     def _compare(self, operator: str, instant: datetime, margin: timedelta) -> str:
         stored = instant.astimezone(self.zone).replace(tzinfo=None)

@@ -22,6 +22,7 @@ from monitor.services.working import work
 from monitor.store.marks import read_marks, set_mark
 from monitor.store.retention import prune
 from monitor.workers.app import DELIVER, EVALUATE, MOST_WAKE_UPS, build_app, queue_names, wake
+from monitor.workers.slack_sockets import SlackSockets
 
 POLL_SECONDS = 0.5
 DELIVERY_PROCESSES = 2
@@ -60,6 +61,7 @@ class Service:
         self.sending: dict[str, Future[Any]] = {}
         self.woken: dict[str, datetime] = {}
         self.threads: list[threading.Thread] = []
+        self.sockets = SlackSockets(lambda: self.context)
 
     def start(self) -> None:
         def tick_seconds() -> float:
@@ -69,8 +71,10 @@ class Service:
             (self._tick, tick_seconds),
             (self._send, lambda: POLL_SECONDS),
             (lambda: send_heartbeat(self.context), tick_seconds),
+            (self.sockets.keep_open, tick_seconds),
             (self._prune, lambda: 600),
         ]
+        self.scheduler.tick(self.context)  # so that the service is healthy from its first answer
         loops += [] if self.app else [(self._evaluate, lambda: POLL_SECONDS)]
         self.threads = [threading.Thread(target=self._repeat, args=loop, daemon=True) for loop in loops]
         for thread in self.threads:
@@ -82,6 +86,7 @@ class Service:
         self.stopping.set()
         for thread in self.threads:
             thread.join(10)
+        self.sockets.close()
         self.senders.shutdown(cancel_futures=True)
         with suppress(EbblineError):
             mark_stopped(self.context)

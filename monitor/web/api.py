@@ -1,0 +1,245 @@
+"""The JSON API, under /api/v1. A list takes `limit` and `offset`, and gives `X-Total-Count` and a `Link` onward."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from monitor.alerts.lineage import take_events
+from monitor.config.values import Duration
+from monitor.errors import EbblineError, NotFound
+from monitor.evaluation.results import Result
+from monitor.gates import publications
+from monitor.reports import formats
+from monitor.services import browsing, check_history, explaining, incidents, silences
+from monitor.services.incidents import Incident, Verdict, incident_of
+from monitor.services.pushing import Push, store_pushes
+from monitor.services.status import current_results
+from monitor.store import tables
+from monitor.web.access import Current, User, api_user
+from monitor.web.pages import ReportName
+
+router = APIRouter(prefix="/api/v1", dependencies=[Depends(api_user("read"))])
+Responder = Annotated[User, Depends(api_user("respond"))]
+Admin = Annotated[User, Depends(api_user("admin"))]
+Words = Annotated[str, Field(max_length=2000)]
+Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+Filter = Annotated[str | None, Query(max_length=200, pattern=r"^[^\x00]*$")]
+
+
+@dataclass
+class Paging:
+    request: Request
+    response: Response
+    limit: Annotated[int, Query(ge=1, le=500)] = 100
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+
+    def tell(self, total: int) -> None:
+        self.response.headers["x-total-count"] = str(total)
+        if self.offset + self.limit < total:
+            onward = self.request.url.include_query_params(offset=self.offset + self.limit)
+            self.response.headers["link"] = f'<{onward.path}?{onward.query}>; rel="next"'
+
+    def cut(self, items: list[Any]) -> list[Any]:
+        self.tell(len(items))
+        return items[self.offset : self.offset + self.limit]
+
+    def read(self, db: sa.Connection, listed: sa.Select[Any]) -> list[Any]:
+        page = browsing.page_of(db, listed, self.limit, self.offset)
+        self.tell(page.total)
+        return page.rows
+
+
+Paged = Annotated[Paging, Depends()]
+
+
+class Signed(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    author: Name | None = Field(None, description="Used with the shared token. A named token signs by its name.")
+
+
+class Noted(Signed):
+    note: Words | None = None
+
+
+class NewVerdict(Noted):
+    verdict: Verdict
+
+
+class NewSilence(Signed):
+    dataset: Name | None = Field(description="A dataset, `source:NAME`, or null for everything.")
+    check: Name | None = None
+    consumer: Name | None = None
+    reason: Words
+    starts_at: AwareDatetime | None = None
+    ends_at: AwareDatetime | None = None
+    duration: Duration | None = Field(None, description="Such as 2h, in place of `ends_at`.")
+
+
+class NewMiss(Signed):
+    dataset: Name
+    note: Words
+
+
+class PushedValue(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    dataset: Name
+    check: Name | None = None
+    timestamp: Name = Field(description="A period, or any time within it.")
+    value: Decimal = Field(description="Send money and large integers as text, to keep them exact.")
+    slice: dict[Name, Name | int | None] = {}
+
+
+@router.get("/incidents")
+def list_incidents(
+    context: Current,
+    paging: Paged,
+    resolved_too: Annotated[bool, Query(alias="all")] = False,
+    awaiting_verdict: bool = False,
+    dataset: Filter = None,
+    owner: Filter = None,
+) -> list[Incident]:
+    wanted = browsing.AWAITS_VERDICT if awaiting_verdict else sa.true() if resolved_too else browsing.UNRESOLVED
+    listed = (
+        tables.incidents.select()
+        .where(wanted)
+        .filter_by(**{k: v for k, v in (("dataset", dataset), ("owner", owner)) if v})
+    )
+    with context.store.read() as db:
+        return [incident_of(row) for row in paging.read(db, listed.order_by(*incidents.GRAVEST_FIRST))]
+
+
+@router.get("/incidents/{id}")
+def explain_incident(context: Current, id: int) -> dict[str, Any]:
+    with context.store.read() as db:
+        return explaining.explain_incident(db, context, id)
+
+
+@router.post("/incidents/{id}/ack")
+def acknowledge(context: Current, user: Responder, id: int, body: Noted | None = None) -> Incident:
+    return incidents.acknowledge(context, [id], user.author(body and body.author), body and body.note)[0]
+
+
+@router.post("/incidents/{id}/verdict")
+def give_verdict(context: Current, user: Responder, id: int, body: NewVerdict) -> Incident:
+    return incidents.give_verdict(context, [id], body.verdict, user.author(body.author), body.note)[0]
+
+
+@router.delete("/incidents/{id}/verdict")
+def undo_verdict(context: Current, user: Responder, id: int, author: Filter = None) -> Incident:
+    return incidents.give_verdict(context, [id], None, user.author(author))[0]
+
+
+@router.get("/silences")
+def list_silences(context: Current, paging: Paged) -> list[dict[str, Any]]:
+    return paging.cut(silences.not_ended(context))
+
+
+@router.post("/silences", status_code=201)
+def add_silence(context: Current, user: Responder, body: NewSilence) -> dict[str, Any]:
+    start = body.starts_at or context.clock()
+    if not (end := body.ends_at or (body.duration and start + body.duration)):
+        raise EbblineError("a silence needs `ends_at` or `duration`")
+    scope = silences.scope_of(context, body.dataset, body.check, body.consumer)
+    return silences.add(context, scope, start, end, user.author(body.author), body.reason)
+
+
+@router.delete("/silences/{id}", status_code=204)
+def end_silence(context: Current, user: Responder, id: int, author: Filter = None) -> None:
+    silences.end(context, id, user.author(author))
+
+
+@router.post("/misses", status_code=204)
+def report_miss(context: Current, user: Responder, body: NewMiss) -> None:
+    incidents.report_miss(context, body.dataset, body.note, user.author(body.author))
+
+
+@router.get("/datasets")
+def list_datasets(context: Current, paging: Paged) -> list[dict[str, Any]]:
+    with context.store.read() as db:
+        names = paging.cut(list(browsing.dataset_states(db, context.config, context.clock())))
+        return browsing.dataset_cards(db, context.config, names, context.clock())
+
+
+@router.get("/results")
+def newest_results(context: Current, paging: Paged, dataset: str) -> list[Result]:
+    context.config.dataset(dataset)
+    with context.store.read() as db:
+        return paging.cut(current_results(db, context.config, [dataset], context.clock()))
+
+
+@router.get("/history")
+def history_of_check(context: Current, dataset: str, check: str) -> dict[str, Any]:
+    if check not in (spec := context.config.dataset(dataset)).checks:
+        raise NotFound(f"{dataset} has no check named {check!r}")
+    with context.store.read() as db:
+        versions, key = check_history.versions_of(db, dataset, check), check_history.worst_slice(db, dataset, check)
+        points = check_history.points_of(db, spec, versions, key)
+    return {
+        "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
+        "points": points,
+    }
+
+
+@router.get("/reports/{name}")
+def read_report(context: Current, name: ReportName) -> dict[str, Any]:
+    with context.store.read() as db:
+        return formats.as_data(formats.REPORTS[name](db, context.config, context.clock()))
+
+
+@router.get("/decisions")
+def list_decisions(
+    context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
+) -> list[dict[str, Any]]:
+    columns = tables.decisions.c
+    listed = publications.DECISIONS.where(
+        *(column == value for column, value in ((columns.dataset, dataset), (columns.consumer, consumer)) if value)
+    )
+    with context.store.read() as db:
+        return [explaining.decision_summary(row) for row in paging.read(db, listed.order_by(columns.id.desc()))]
+
+
+@router.get("/decisions/gate-{number}")
+def explain_decision(context: Current, number: int) -> dict[str, Any]:
+    with context.store.read() as db:
+        return explaining.explain_decision(db, number)
+
+
+@router.get("/publications")
+def list_publications(
+    context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
+) -> list[publications.Publication]:
+    with context.store.read() as db:
+        pairs = sorted(map(tuple, db.execute(sa.select(*tables.publications.c["dataset", "consumer"]))))
+    known = context.config.datasets
+    wanted = [
+        (d, c)
+        for d, c in pairs
+        if dataset in (None, d) and consumer in (None, c) and d in known and c in known[d].consumers
+    ]
+    return [
+        publications.read_publication(context, name, reader, context.clock(), verify=False)
+        for name, reader in paging.cut(wanted)
+    ]
+
+
+@router.post("/pushes")
+def push(context: Current, user: Admin, values: list[PushedValue], author: Filter = None) -> dict[str, int]:
+    pushes = (
+        Push(v.dataset, v.check, v.timestamp, v.value, v.slice, f"item {place}") for place, v in enumerate(values)
+    )
+    return {"stored": store_pushes(context, pushes, user.author(author))}
+
+
+@router.post("/lineage", status_code=204)
+def take_lineage_event(context: Current, user: Admin, event: Annotated[dict[str, Any], Body()]) -> None:
+    take_lineage_events(context, user, [event])
+
+
+@router.post("/lineage/batch", status_code=204)
+def take_lineage_events(context: Current, user: Admin, events: list[dict[str, Any]]) -> None:
+    with context.store.write() as db:
+        take_events(db, context.config, events)

@@ -1,0 +1,48 @@
+"""Places a check's points on a chart, in percent of its width and height, for a template to draw."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from matplotlib.ticker import MaxNLocator
+
+from monitor import words
+from monitor.services.check_history import Point
+
+
+def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any] | None:
+    if not (values := [point.value for point in points if point.value is not None]):
+        return None
+    # A band far wider than the values is cut off by the frame, so as not to flatten them.
+    edges = [
+        edge
+        for p in points
+        for edge in (p.lower, p.upper)
+        if edge is not None and abs(edge) <= 2 * max(map(abs, values))
+    ]
+    low, high = min(0, *values, *edges), max(0, *values, *edges)
+    ticks = [
+        float(tick)
+        for tick in MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high if high > low else low + 0.01)
+    ]
+    bottom, top, width = ticks[0], ticks[-1], 100 / len(points)
+
+    def y(value: float) -> float:
+        return round(100 * min(max((top - value) / (top - bottom), 0), 1), 2)
+
+    marks = []
+    for place, point in enumerate(points):
+        mark: dict[str, Any] = {"point": point, "left": round(place * width, 3), "x": round((place + 0.5) * width, 3)}
+        mark["y"] = None if point.value is None else y(point.value)
+        ends = y(top if point.upper is None else point.upper), y(bottom if point.lower is None else point.lower)
+        mark["band"] = (
+            None if point.lower is None and point.upper is None else (ends[0], round(max(ends[1] - ends[0], 0.6), 2))
+        )
+        marks.append(mark)
+    runs = [list(run) for drawn, run in groupby(marks, lambda mark: mark["y"] is not None) if drawn]
+    return {
+        "marks": marks,
+        "width": round(width, 3),
+        "lines": [" ".join(f"{mark['x']},{mark['y']}" for mark in run) for run in runs],
+        "ticks": [(y(tick), words.value_of(definition["type"], tick, definition)) for tick in ticks],
+    }

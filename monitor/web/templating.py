@@ -1,0 +1,50 @@
+"""Renders the templates, with every value escaped."""
+
+from datetime import datetime, timedelta
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from monitor import words
+from router.channels.slack_blocks import BUTTONS
+from router.message import CLOSED_AS
+
+
+def link(path: str, **query: Any) -> str:
+    given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+def _ago(then: datetime, now: datetime) -> str:
+    minutes = (now - then) // timedelta(minutes=1)
+    return f"{words.duration(timedelta(minutes=minutes)).split()[0]} ago" if minutes > 0 else "just now"
+
+
+@cache
+def environment() -> Environment:
+    loader = PackageLoader("monitor.web")
+    built = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    built.filters |= {
+        "moment": words.moment,
+        "percent": words.percent,
+        "count": words.count,
+        "ago": _ago,
+        "duration": words.duration,
+    }
+    style = files("monitor.web").joinpath("static/style.css").read_text(encoding="utf-8")
+    built.globals |= {"link": link, "VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}
+    return built
+
+
+def render(name: str, **values: Any) -> str:
+    return environment().get_template(name).render(values)
