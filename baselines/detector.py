@@ -90,10 +90,10 @@ class Detector:
     def _closed(self, step: int) -> Flags:
         """Where this weekday has been empty of late, in a series too busy for that to be chance."""
         slot = step % self.profile.cycle
-        empty = self.empty_weeks[slot] >= np.clip(self.forecaster.seen_in_slot[slot], 1, 2)
-        if not empty.any():
-            return empty
-        return empty & (~self.scale.counts[step] | (self.forecaster.level[0] > np.log(10)))
+        empty: Flags = self.empty_weeks[slot] >= np.clip(self.forecaster.seen_in_slot[slot], 1, 2)
+        if empty.any():
+            empty &= ~self.scale.counts[step] | (self.forecaster.level[0] > np.log(10))
+        return empty
 
     def _band(self, step: int, forecast: Floats, spread: Spread) -> Band:
         scale, forecaster, profile = self.scale, self.forecaster, self.profile
@@ -176,7 +176,8 @@ class Detector:
     def _never_zero(self, step: int, band: Band) -> Flags:
         least = np.where(self.scale.counts[step], NEVER_ZERO_FROM, NEVER_ZERO_FROM / 2 * self.scale.offset)
         usual = (self.empty_weeks[step % self.profile.cycle] == 0) & (self.chance_zeros <= self.forecaster.seen / 100)
-        return (band.low_level >= least) & usual & ~self.scale.linear
+        never: Flags = (band.low_level >= least) & usual & ~self.scale.linear
+        return never
 
     def _returned(self, step: int, band: Band) -> Flags:
         """Going back to the level before a change that nobody confirmed is a repair, not a second fault."""
@@ -186,7 +187,8 @@ class Detector:
             return recent
         as_now = scale.value(scale.logs[step] - shifts.former)
         recent &= (value != 0) & (self.grid.lessons[step] != Lesson.SKIP)
-        return recent & ((value < band.lower) | (value > band.upper)) & (as_now >= band.lower) & (as_now <= band.upper)
+        recent &= ((value < band.lower) | (value > band.upper)) & (as_now >= band.lower) & (as_now <= band.upper)
+        return recent
 
     def _against_leaks(self, step: int, band: Band) -> tuple[Band, Flags]:
         """Where a leak is being reported, draw the band's lower half from the level before it."""

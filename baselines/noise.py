@@ -87,7 +87,8 @@ class Noise:
     def trust(self) -> Floats:
         """How much this period says about the level: little, where counting noise drowns it."""
         signal = (self.relative + 0.003 * np.square(self.unit)) * self.share
-        return np.clip(3 * signal / (signal + self.floor), 0.2, 1)
+        trust: Floats = np.clip(3 * signal / (signal + self.floor), 0.2, 1)
+        return trust
 
     def learn(self, slot: int, spread: Spread, score: Floats, activity: Floats, learn: Flags) -> None:
         """`activity` is the expected value in units of the log offset: near 0 for an idle period."""

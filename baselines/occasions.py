@@ -29,7 +29,7 @@ class Occasions:
 
     def allow(self, step: int, forecaster: Forecaster, deviation: Floats) -> Allowance:
         profile, kind, hour = self.profile, self.marks.kind[step], step % self.profile.per_day
-        shift, offsets = np.zeros(len(kind)), [np.zeros(len(kind))]
+        shift, offsets = np.zeros(len(kind)), list[Floats]([np.zeros(len(kind))])
         if kind.any():
             if profile.cycle > 1:
                 slots = [step % profile.cycle, 5 * profile.per_day + hour, 6 * profile.per_day + hour]

@@ -21,7 +21,7 @@ class Grain(StrEnum):
     def origin(self) -> datetime:
         return FIRST_MONDAY if self is Grain.WEEK else EPOCH
 
-    def index(self, wall: datetime) -> int:
+    def number(self, wall: datetime) -> int:
         """Number the period that holds this wall-clock time."""
         if self is Grain.MONTH:
             return (wall.year - 1970) * 12 + wall.month - 1

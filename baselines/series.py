@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -26,14 +27,14 @@ def judge_series(
 ) -> Judgements:
     """Judge each row from earlier periods of its own series alone.
 
-    `series` indexes `specs`, `period` numbers periods as `Grain.index` does, and NaN is a gap.
+    `series` indexes `specs`, `period` numbers periods as `Grain.number` does, and NaN is a gap.
     Rows may come in any order, one for each series and period. The answers follow their order.
     """
     lessons = np.zeros(len(value), np.int8) if lesson is None else lesson
     first, last = np.full(len(specs), np.iinfo(np.int64).max), np.full(len(specs), np.iinfo(np.int64).min)
     np.minimum.at(first, series, period)
     np.maximum.at(last, series, period)
-    answers = Judgements(*(np.empty(len(value), kind) for kind in [np.float64] * 5 + [np.int32, np.int8]))  # type: ignore[arg-type]
+    answers = Judgements(*(np.empty(len(value), kind) for kind in [np.float64] * 5 + [np.int32, np.int8]))
 
     def judge_batch(members: Ints) -> None:
         grain = specs[members[0]].grain
@@ -102,7 +103,7 @@ def _grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints, linear
         keys.setdefault((spec.calendar, start), len(keys)) for spec, start in zip(specs, starts.tolist(), strict=True)
     ]
     marks = [_mark(calendar, specs[0].grain, start, len(values)) for calendar, start in keys]
-    fields = [np.stack([mark[field] for mark in marks], axis=1)[:, which] for field in range(4)]
+    fields: list[Any] = [np.stack([mark[field] for mark in marks], axis=1)[:, which] for field in range(4)]
     return Grid(
         values=values,
         lessons=lessons,

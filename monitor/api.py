@@ -40,7 +40,7 @@ class Monitor:
         database_url: str | None = None,
         clock: Callable[[], datetime] = wall_clock,
     ) -> None:
-        self._context = Context.open(config and Path(config), database_url, clock)
+        self._context = Context.open(Path(config) if config else None, database_url, clock)
 
     def run(self, datasets: Sequence[str] = (), *, as_of: datetime | None = None) -> list[Result]:
         """Judge what has closed, deliver what is due, and return the newest period's results."""

@@ -1,6 +1,6 @@
 """What an alert says, in a form that each channel lays out in its own way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -59,7 +59,7 @@ class Message:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Message":
-        return cls(**data | {"incidents": [Item(**item) for item in data["incidents"]]})
+        return replace(cls(**data), incidents=[Item(**item) for item in data["incidents"]])
 
     @property
     def title(self) -> str:

@@ -107,7 +107,7 @@ class Routing:
 
     def _awaits_second_look(self, row: Record) -> bool:
         """When a cause ends, its child may have healed with it. Only a later look at the child can tell."""
-        cause = (
+        cause: Record = (
             self.incidents.get(row.cause_id) or self.db.execute(incidents.select().filter_by(id=row.cause_id)).first()
         )
         ended, dataset = cause and cause.resolved_at, self.config.datasets.get(row.dataset)
@@ -177,7 +177,7 @@ class Routing:
 
     @cached_property
     def _progress(self) -> dict[int, tuple[set[str], bool, bool]]:
-        """For each incident: the severities at which it was delivered, and whether a message is untried or being retried."""
+        """By incident: the severities it was delivered at, and whether a message is untried or being retried."""
         found: dict[int, tuple[set[str], bool, bool]] = defaultdict(lambda: (set(), False, False))
         pending = (deliveries.c.alert_id == alert_incidents.c.alert_id) & (deliveries.c.status == "pending")
         listed = sa.select(alert_incidents, deliveries.c.id, deliveries.c.error).outerjoin(deliveries, pending)

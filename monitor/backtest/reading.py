@@ -54,7 +54,8 @@ def read_frame(frame: pl.DataFrame, zone: str | None) -> Input:
     times, values = frame["timestamp"], frame["value"]
     if not isinstance(times.dtype, pl.Date | pl.Datetime) or times.has_nulls() or not values.dtype.is_numeric():
         raise EbblineError(
-            f"timestamp must hold dates or times with no nulls, and value numbers; they are {times.dtype} and {values.dtype}"
+            "timestamp must hold dates or times with no nulls, "
+            f"and value numbers; they are {times.dtype} and {values.dtype}"
         )
     if getattr(times.dtype, "time_zone", None):
         times = (times.dt.convert_time_zone(zone) if zone else times).dt.replace_time_zone(None)

@@ -120,7 +120,8 @@ def _refuse_second_value(given: Input, first: int, second: int, grain: Grain) ->
     zoned_apart = grain is Grain.HOUR and given.shown["timestamp"][first] != given.shown["timestamp"][second]
     if not (same_time and (clock_change or zoned_apart or given.number[first] == given.number[second])):
         raise EbblineError(
-            f"{given.at(second)}: a second value for the {grain} of {when:%Y-%m-%d %H:%M}; the first is at {given.at(first)}. "
+            f"{given.at(second)}: a second value for the {grain} of {when:%Y-%m-%d %H:%M}; "
+            f"the first is at {given.at(first)}. "
             "Give one row for each series and period: add up the rows, name the series column, or set the period."
         )
 
@@ -142,7 +143,7 @@ def _specs(given: Input, settings: Settings, order: Ints, starts: Ints, grains: 
 
 def _with_repeats(judged: Judgements, repeated: np.ndarray, value: np.ndarray) -> Judgements:
     """A repeated period is held to the band of its first row."""
-    judged = Judgements(*(column[np.cumsum(~repeated) - 1] for column in judged))  # type: ignore[arg-type]
+    judged = Judgements(*(column[np.cumsum(~repeated) - 1] for column in judged))
     differs = repeated & (value != np.roll(value, 1)) & ~np.isnan(judged.expected)
     outside = [np.isnan(value), value < judged.lower, value > judged.upper]
     judged.reason[differs] = np.select(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pydantic import Field
 
@@ -109,7 +109,8 @@ class Check(Model):
 
     def changed(self, **values: Any) -> Self:
         """A copy with other values. `model_copy` would carry the cached properties along."""
-        return self.model_construct(**{key: getattr(self, key) for key in type(self).model_fields} | values)
+        fields = {key: getattr(self, key) for key in type(self).model_fields} | values
+        return cast(Self, self.model_construct(**fields))
 
     def severity_for(self, consumer: str, judgement: Judgement) -> Severity:
         severity = self.severity if isinstance(self.severity, str) else self.severity.get(consumer, "warn")

@@ -128,7 +128,10 @@ class Completeness(Comparison, Allow):
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
         matched, keys = reading.numerator or 0, reading.denominator or 1
         failed = keys - matched > self.allow.of(keys)
-        message = f"{matched:,} of {words.count(keys, 'key')} in {self.against} matched ({words.percent(ratio(matched, keys), 4)})"
+        message = (
+            f"{matched:,} of {words.count(keys, 'key')} in {self.against} "
+            f"matched ({words.percent(ratio(matched, keys), 4)})"
+        )
         message += allowed(self.allow, failed).replace("allowed", "may be unmatched") + "." + describe(reading.details)
         return Judgement(
             "fail" if failed else "pass",
@@ -224,7 +227,10 @@ class Reconciliation(Comparison, Tolerance):
         for code, subject, own, source, limit in compared:
             drift = _EXACT.subtract(own, source)
             share = f", {'+' * (drift > 0)}{words.percent(drift / abs(source), 2)}" if source else ""
-            differs = f"{words.number(own)} here and {words.number(source)} in {self.against} ({'+' * (drift > 0)}{words.number(drift)}{share}{allowed(limit, drift)})"
+            differs = (
+                f"{words.number(own)} here and {words.number(source)} in {self.against} "
+                f"({'+' * (drift > 0)}{words.number(drift)}{share}{allowed(limit, drift)})"
+            )
             sentences.append(f"{subject} is {differs if drift else f'{words.number(own)} on both sides'}.")
             failed += [code] if abs(Fraction(drift)) > limit.of(source) else []
         _, _, own, source, limit = compared[0]

@@ -106,7 +106,7 @@ class _Reader:
         return {int(index): (int(count), int(total)) for index, count, total in rows if index is not None}
 
     def rows(self, ranges: list[tuple[int, int]]) -> dict[tuple[str, str], Counter[int]]:
-        table, found = self.side.table, defaultdict(Counter)
+        table, found = self.side.table, defaultdict[tuple[str, str], Counter[int]](Counter)
         selected = ", ".join([joined(table, self.keys), self.digest, *map(table.key, self.by)])
         for key, digest, *slices in self.fetch(selected, ranges, most=MAX_ROWS):
             found[table.slice_key(self.by, tuple(slices)), str(plain_value(key))][int(digest)] += 1

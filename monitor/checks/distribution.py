@@ -76,7 +76,10 @@ class Distribution(Check, Shift):
         parts, usual, is_mix = reading.details["parts"], evidence.usual, "mix" in reading.details
         limit = max(evidence.noise, float(self.min_effect.value))
         details = {"effect": evidence.distance, "effect_limit": limit, "history": evidence.history}
-        moved = f"{'The mix' if is_mix else 'The distribution'} of {self.column} moved by {words.percent(evidence.distance, 2)}"
+        moved = (
+            f"{'The mix' if is_mix else 'The distribution'} of "
+            f"{self.column} moved by {words.percent(evidence.distance, 2)}"
+        )
         message = f"{moved}; up to {words.percent(limit, 2)} is normal."
         if evidence.level_changed and (evidence.distance <= limit or evidence.told):
             return Judgement(

@@ -75,7 +75,10 @@ class Unique(RowCheck):
             }
         else:
             size = self._size(table)
-            stage = f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY {{groups}}{', '.join(keys)} HAVING {size} > {self.up_to}"
+            stage = (
+                f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY "
+                f"{{groups}}{', '.join(keys)} HAVING {size} > {self.up_to}"
+            )
             sums = {"excess": "SUM(n)" if self.of else f"SUM(n - {self.up_to})", "keys": "COUNT(*)", "rows": "SUM(n)"}
         return Probe(Grouping(scope.recent, self.by, where, stage=stage), sums)
 
@@ -107,7 +110,10 @@ class Unique(RowCheck):
         table = scope.table
         keys = ", ".join(table.key(name) for name in self.columns)
         where = all_of(window, table.condition(self.where))
-        return f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where} GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
+        return (
+            f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where} "
+            f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
+        )
 
 
 class AllowValue(Allow):

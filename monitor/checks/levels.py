@@ -131,10 +131,9 @@ class Level(Check, Limits):
             "fail" if below or above else "pass",
             "below_limit" if below else "above_limit" if above else "within_limits",
             f"{self.say(value)}; expected {' and '.join(wanted)}.",
-            *(
-                None if limit is None else float(limit)
-                for limit in (self.expected and self.expected.value, lower, upper)
-            ),
+            float(self.expected.value) if self.expected else None,
+            None if lower is None else float(lower),
+            None if upper is None else float(upper),
         )
 
     def _against_band(self, value: Decimal, band: Band) -> Judgement:
@@ -155,7 +154,10 @@ class Level(Check, Limits):
             lower, upper = lower and min(lower, float(value)), upper and max(upper, float(value))
         message = f"{said}; expected about {self._about(band.expected)} {band.when}"
         if reason is Reason.SLOW_LEAK:
-            message = f"{said}; some weeks ago about {self._about(band.expected)} was usual {band.when}, and it has sunk since"
+            message = (
+                f"{said}; some weeks ago about {self._about(band.expected)} "
+                f"was usual {band.when}, and it has sunk since"
+            )
         if band.holiday:
             message += f", but this is {band.holiday}"
         if band.expected:
@@ -213,7 +215,10 @@ class Metric(Level):
         return not self.sql or self.sql.lower().lstrip().startswith(("count", "sum"))
 
     def say(self, value: Decimal) -> str:
-        return f"{' '.join(self.sql.split()) if self.sql and len(self.sql) <= 40 else 'The value'} is {words.number(value)}"
+        return (
+            f"{' '.join(self.sql.split()) if self.sql and len(self.sql) <= 40 else 'The value'} "
+            f"is {words.number(value)}"
+        )
 
     def probes(self, scope: Scope) -> list[Probe]:
         assert self.sql

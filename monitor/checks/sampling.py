@@ -48,7 +48,10 @@ class Sample(Model):
         confidence = float(self.confidence.value)
         if self.every:
             worth = words.about(-math.log1p(-confidence) * float(self.every.value))
-            return f"Sampled by {self.weight}: defects worth under {worth} in all could be missed ({self.confidence} confidence)."
+            return (
+                f"Sampled by {self.weight}: defects worth under {worth} "
+                f"in all could be missed ({self.confidence} confidence)."
+            )
         from scipy.special import betaincinv
 
         bound = float(betaincinv(bad + 1, sampled - bad, confidence)) if bad < sampled else 1.0

@@ -165,7 +165,10 @@ class Freshness(Check, FreshnessLimits):
         if self.on_time:
             fresh, total = details["fresh_warn"] if evidence else reading.numerator or 0, reading.denominator or 0
             late = not total or fresh < self.on_time.of(total)
-            message = f"{fresh:,} of {words.count(total, 'slice' if self.by else 'recent row')} are within {limit}; {self.on_time} must be."
+            message = (
+                f"{fresh:,} of {words.count(total, 'slice' if self.by else 'recent row')} are within {limit}; "
+                f"{self.on_time} must be."
+            )
             message += f" Late: {details['late']}." if details["late"] else ""
             return Judgement(
                 "fail" if late else "pass", "late" if late else "fresh", message, lower=float(self.on_time.value)

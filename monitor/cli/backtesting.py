@@ -72,19 +72,24 @@ def backtest(
     alarms, wrote = (judged["state"] == "fail").sum(), " and ".join(str(path) for path in (output, plot) if path)
     said = f"{words.count(int(alarms), 'alarm')} in {words.count(len(judged), 'period')}."
     if len(found) > SHOWN_SERIES and not output:
-        said += f" {SHOWN_SERIES} of {len(found):,} series are shown; {sum(e['can_hardly_fire'] for e in found):,} can hardly fire."
+        said += (
+            f" {SHOWN_SERIES} of {len(found):,} series are shown; "
+            f"{sum(e['can_hardly_fire'] for e in found):,} can hardly fire."
+        )
     return say(said + (f" Wrote {wrote}." if wrote else ""), bold=True)
 
 
 def _print_series(entry: dict[str, Any]) -> None:
     say(
-        f"{entry['series']}: {words.count(entry['alarms'], 'alarm')} in {words.count(entry['periods'], 'period')}, {entry['unknown']:,} unknown",
+        f"{entry['series']}: {words.count(entry['alarms'], 'alarm')} in "
+        f"{words.count(entry['periods'], 'period')}, {entry['unknown']:,} unknown",
         bold=True,
     )
     for alarm in entry["latest_alarms"]:
         cause = alarm["reason_code"].replace("_", " ")
         say(
-            f"{alarm['timestamp']}  {words.number(alarm['value'])}, expected about {words.about(alarm['expected'])} ({cause})",
+            f"{alarm['timestamp']}  {words.number(alarm['value'])}, "
+            f"expected about {words.about(alarm['expected'])} ({cause})",
             indent="  ",
         )
     drops = [

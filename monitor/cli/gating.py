@@ -122,7 +122,8 @@ def rollback(
     from monitor.gates import publications
 
     say(
-        f"{consumer} reads {publications.rollback(open_context(config), dataset, consumer, author_of(author), reason)} again."
+        f"{consumer} reads "
+        f"{publications.rollback(open_context(config), dataset, consumer, author_of(author), reason)} again."
     )
 
 
@@ -148,7 +149,8 @@ def list_quarantines(
             else entry["status"]
         )
         say(
-            f"{entry['id']}: {words.count(entry['rows'], 'row')} of {entry['dataset']} {entry['snapshot']} for {entry['consumer']} ({state})",
+            f"{entry['id']}: {words.count(entry['rows'], 'row')} of "
+            f"{entry['dataset']} {entry['snapshot']} for {entry['consumer']} ({state})",
             hanging="   ",
             bold=True,
         )

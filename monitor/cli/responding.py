@@ -123,7 +123,8 @@ def _print_incident(found: dict[str, Any]) -> None:
 def _print_decision(found: dict[str, Any]) -> None:
     say("{id}: {decision} {snapshot} of {dataset} ({period}) for {consumer}".format(**found), bold=True)
     say(
-        f"Decided by {found['author']} at {words.moment(found['decided_at'])}; response {found['response']}, quality {found['quality']}."
+        f"Decided by {found['author']} at {words.moment(found['decided_at'])}; "
+        f"response {found['response']}, quality {found['quality']}."
     )
     say(f"Replayed under the rule versions of that time: {found['replayed_decision']}.")
     for line in found["notes"]:
@@ -229,7 +230,8 @@ def silence(
             f" for {entry['consumer']}" if entry["consumer"] else ""
         )
         say(
-            f"Silence {entry['id']}: {what}, until {words.moment(entry['ends_at'])} ({entry['author']}: {entry['reason']})",
+            f"Silence {entry['id']}: {what}, "
+            f"until {words.moment(entry['ends_at'])} ({entry['author']}: {entry['reason']})",
             hanging="  ",
         )
     return None if listed else say("No silence is in force.")

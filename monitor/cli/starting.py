@@ -83,7 +83,8 @@ def init(
             say(line, indent="  ", hanging="    ")
         if "min" not in found.checks["rows"]:
             say(
-                f"Its row count would have alerted in {len(alarms)} of {words.count(found.periods, found.period)}{':' if alarms else '.'}",
+                f"Its row count would have alerted in {len(alarms)} of "
+                f"{words.count(found.periods, found.period)}{':' if alarms else '.'}",
                 indent="  ",
             )
         for line in alarms[-SHOWN_ALARMS:]:

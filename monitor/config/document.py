@@ -22,6 +22,10 @@ _DECIMAL = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d{1,3})?|\d+[eE][-+]?\d
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 @dataclass
 class Document:
     file: str
@@ -55,7 +59,7 @@ class Document:
         return document
 
     def _error(self, event: Any, cause: str) -> EbblineError:
-        return EbblineError(f"{self.file}:{event.start_mark.line + 1}: {cause}")
+        return EbblineError(f"{self.file}:{_line(event)}: {cause}")
 
     def _value(self, event: Any, place: Place) -> Any:
         if len(place) > MAX_DEPTH:
@@ -81,7 +85,7 @@ class Document:
     def _sequence(self, place: Place) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            self.lines[*place, len(items)] = event.start_mark.line + 1
+            self.lines[*place, len(items)] = _line(event)
             items.append(self._value(event, (*place, len(items))))
         return items
 
@@ -92,7 +96,7 @@ class Document:
                 raise self._error(event, "a key must be a plain name; quote a value that starts with { or [")
             if (key := event.value) in own:
                 raise self._error(event, f"the key {key!r} is repeated; it is first on line {self.lines[*place, key]}")
-            self.lines[*place, key] = event.start_mark.line + 1
+            self.lines[*place, key] = _line(event)
             own[key] = self._value(next(self._events), (*place, key))
         merged = own.pop("<<", [])
         for defaults in merged if isinstance(merged, list) else [merged]:

@@ -64,7 +64,7 @@ def _match(config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:
             parts = name.replace('"', "").replace("`", "").lower().split(".")
             for start in range(len(parts)):
                 index[".".join(parts[start:])].add(node)
-    matched = {}
+    matched: dict[str, str] = {}
     for name, dataset in config.datasets.items():
         wanted = [dataset.lineage_name] if dataset.lineage_name else [dataset.table, dataset.file, name]
         nodes = next((index[key] for text in wanted if text and (key := text.replace('"', "").lower()) in index), set())

@@ -96,7 +96,7 @@ class Dataset(Model):
         return max(math.ceil((HOURLY_HISTORY if hourly_default else self.history) / self.period.nominal), 1)
 
     def period_at(self, instant: datetime) -> int:
-        return self.period.index(instant.astimezone(self.zone))
+        return self.period.number(instant.astimezone(self.zone))
 
     def starts(self, index: int) -> datetime:
         return self.period.instant(index, self.zone)
@@ -110,9 +110,10 @@ class Dataset(Model):
             moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
         except ValueError:
             raise EbblineError(
-                f"{text!r} is not a period; write one such as {self.period.label(self.period.index(datetime(2026, 3, 2)))}"
+                f"{text!r} is not a period; "
+                f"write one such as {self.period.label(self.period.number(datetime(2026, 3, 2)))}"
             ) from None
-        return self.period_at(moment) if moment.tzinfo else self.period.index(moment)
+        return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
 
     def exists(self, index: int) -> bool:
         return self.period.length(index, self.zone) > timedelta(0)

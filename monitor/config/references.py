@@ -43,7 +43,7 @@ def problems(config: Config) -> Iterator[Problem]:
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     for name, dataset in config.datasets.items():
-        against = {getattr(check, "against", None) for check in dataset.checks.values()}
+        against = {getattr(check, "against", None) or name for check in dataset.checks.values()}
         for other in sorted({name} | against & config.datasets.keys()):
             window = config.datasets[other].restates_for
             if window and dataset.revisit * dataset.period.nominal < window:

@@ -108,7 +108,7 @@ def _occasion(dataset: Dataset, period: int) -> tuple[str, str]:
 def _moves(evaluation: Evaluation, measured: Measured, check: Distribution) -> dict[Key, Any]:
     from baselines.distributions import Shape, compare_shapes
 
-    history, found = measured.history, {}
+    history, found = measured.history, dict[Key, Any]()
     names = {name for _, name in measured.keys_to_judge()}
     lessons = _lessons(evaluation, measured, names)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())

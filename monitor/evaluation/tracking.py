@@ -157,7 +157,7 @@ class Tracker:
         )
         restated = {datetime.fromisoformat(text) for text in incident.restated} if incident else set()
         restated = {pin for pin in restated if pin >= self.dataset.starts(self.evaluation.first_revisited - 1)}
-        step = next_step(incident and self._as_open(incident, restated), finding)
+        step = next_step(self._as_open(incident, restated) if incident else None, finding)
         if step.closes:
             close(
                 self.db,
@@ -290,9 +290,9 @@ class Tracker:
         sources = reached | {source for source, _ in down}
         unresolved = incidents.select().where(incidents.c.dataset.in_(sources), incidents.c.resolved_at.is_(None))
         known = {(row.dataset, row.consumer): row for row in self.db.execute(unresolved)}
-        for incident in known.values():
-            if incident.dataset in reached:
-                close(self.db, incident, self.now, Step.RECOVERED, "The source answers again.")
+        for row in known.values():
+            if row.dataset in reached:
+                close(self.db, row, self.now, Step.RECOVERED, "The source answers again.")
         for (source, owner), listed in down.items():
             severity, start = highest(j.severity for j in listed), self.dataset.starts(self.evaluation.newest)
             values = {"message": listed[0].row["message"], "latest": start, "until": self.now, "seen_at": self.now}

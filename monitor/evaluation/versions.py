@@ -32,7 +32,7 @@ def definition_of(dataset: Dataset, check: Check) -> dict[str, Any]:
 def keep_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, Record], list[str]]:
     """Return each check's version as it is now configured, and the checks whose version just changed."""
     name, current = evaluation.name, current_versions(db, evaluation.name)
-    edited = []
+    edited: list[dict[str, Any]] = []
     for measured in evaluation.checks:
         definition = definition_of(evaluation.dataset, measured.check)
         before = current.get(measured.name)

@@ -9,8 +9,10 @@ from monitor.files.numbers import NULL_WORDS
 MONTHS = {name: str(i + 1) for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split())}  # noqa: SIM905
 _PART = r"\d{1,4}|[a-z]{3,9}"
 PATTERN = (
-    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?"
-    r"(?:[-/., ]+(?P<c>\d{1,4}))?(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?"
+    r"(?:[-/., ]+(?P<c>\d{1,4}))?"
+    r"(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
 ORDERS = {"%d/%m/%Y": "cba", "%m/%d/%Y": "cab", "%y/%m/%d": "abc"}  # the parts that hold year, month and day
@@ -25,7 +27,7 @@ class Times(NamedTuple):
 
     def in_zone(self, zone: str, unless_written: str) -> pl.Series:
         """Wall-clock times in `zone`; those with no zone of their own are read in `unless_written`."""
-        written = (self.wall - self.offset.cast(pl.Int64).mul(60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone(
+        written = (self.wall - (self.offset.cast(pl.Int64) * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone(
             "UTC"
         )
         local = self.wall.dt.replace_time_zone(unless_written, ambiguous="earliest", non_existent="null")
@@ -68,12 +70,19 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     named_first, named_second = a.str.contains("[a-z]"), b.str.contains("[a-z]")
     parts = parts.with_columns(
-        plain=pl.when(a.str.contains(r"^\d{4}$") & (c.is_not_null() | (pl.col("mark") == "-"))).then(_day(a, b, c.fill_null("1")))
-        .when(named_first & c.is_null() & (b.str.len_bytes() == 4)).then(_day(b, a, pl.lit("1")))
-        .when(named_first).then(_day(c, a, b))
-        .when(named_second).then(_day(c, b, a)),
-        **{name: pl.when(~named_first & ~named_second & (a.str.len_bytes() <= 2)).then(_day(*map(pl.col, order))) for name, order in ORDERS.items()},
-    )  # fmt: skip
+        plain=pl.when(a.str.contains(r"^\d{4}$") & (c.is_not_null() | (pl.col("mark") == "-")))
+        .then(_day(a, b, c.fill_null("1")))
+        .when(named_first & c.is_null() & (b.str.len_bytes() == 4))
+        .then(_day(b, a, pl.lit("1")))
+        .when(named_first)
+        .then(_day(c, a, b))
+        .when(named_second)
+        .then(_day(c, b, a)),
+        **{
+            name: pl.when(~named_first & ~named_second & (a.str.len_bytes() <= 2)).then(_day(*map(pl.col, order)))
+            for name, order in ORDERS.items()
+        },
+    )
     counts = {name: parts[name].count() for name in ORDERS}
     fitting = [name for name in ORDERS if counts[name] == max(counts.values())]
     if "%d/%m/%Y" in fitting and (parts["mark"].drop_nulls() == ".").all():
@@ -82,10 +91,10 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
     hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
     minute, second = pl.col("minute").cast(pl.Int64), pl.col("second").cast(pl.Int64).fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    clock = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(
+    since_midnight = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(
         ((hour * 60 + minute) * 60 + second) * 10**6 + fraction
     )
-    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(clock)
+    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(since_midnight)
     zone = pl.col("zone").str.replace(r"^[a-z]+$", "+00").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int32)
     return parts.select(
         "text",
@@ -108,4 +117,7 @@ def ambiguity(place: str, column: str, value: str) -> str:
     mark = next((char for char in value if not char.isdigit()), "/")
     year = "%Y" if len(value.split()[0].split(mark)[-1]) == 4 else "%y"
     options = f'"%d{mark}%m{mark}{year}" or "%m{mark}%d{mark}{year}"'
-    return f"{place}: {value!r} in {column} can be read as more than one date. Set the option `date_format`, such as {options}."
+    return (
+        f"{place}: {value!r} in {column} can be read as more than one date. "
+        f"Set the option `date_format`, such as {options}."
+    )

@@ -30,7 +30,7 @@ class Files:
         self.dataset, self.options = dataset, dataset.read
         wanted = [dataset.time or "", *(name for check in dataset.checks.values() for name in check.named_columns())]
         self.parts: list[Cells] = []
-        texts, types, spelling = [], [], {}
+        texts, types, spelling = [], [], dict[str, str]()
         for path in paths:
             if path.suffix.lower() in json_lines.SUFFIXES:
                 cells, kinds = json_lines.read_json_lines(path, self.options)

@@ -64,4 +64,7 @@ def exact_type(plain: pl.Series) -> pl.Series:
 
 
 def ambiguity(place: str, column: str, value: str) -> str:
-    return f'{place}: {value!r} in {column} could hold a decimal mark or a thousands mark. Set the option `decimal` to "." or ",".'
+    return (
+        f"{place}: {value!r} in {column} could hold a decimal mark or a thousands mark. "
+        'Set the option `decimal` to "." or ",".'
+    )

@@ -66,7 +66,7 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
         if c.type in ROW_CHECKS and c.severity_for(row.consumer, PASSING) == "critical"
     ]
     with Catalogue(context.config) as catalogue:
-        span = Span(*[dataset.period_at(row.period_start)] * 2, whole=True)  # type: ignore[misc]
+        span = Span(period := dataset.period_at(row.period_start), period, whole=True)
         scope = Scope(Scanner(Candidate(row.location).open(catalogue, row.dataset)), catalogue, span, span, now)
         split = Split.of(scope, None, [] if everything else checks)
         released, left = split.count(bad=False), split.count(bad=True)

@@ -41,7 +41,10 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
         severity = highest(check.severity_for(consumer, PASSING) for check in dataset.checks.values())
         reason = f"{consumer} reads the last published snapshot, however old it grows."
         check = Upkeep.model_validate({"type": "published_age", "reason": reason, "owner": owner, "severity": severity})
-        message = f"{consumer} reads {row.snapshot}, which is {words.duration(age)} old; the limit is {words.duration(limit)}."
+        message = (
+            f"{consumer} reads {row.snapshot}, which is {words.duration(age)} old; "
+            f"the limit is {words.duration(limit)}."
+        )
         state, code = ("fail", "publication_stale") if age > limit else ("pass", "fresh")
         judgement = Judgement(state, code, message, upper=limit.total_seconds())  # type: ignore[arg-type]
         add(f"published_to_{consumer}", consumer, check, round(age.total_seconds()), judgement)

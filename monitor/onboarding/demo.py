@@ -53,7 +53,10 @@ class Demo:
             for back in range(HISTORY + WATCHED, WATCHED, -1):
                 self.shop.trade(self.last_day - timedelta(days=back))
             yield Heading(f"A shop with {HISTORY} days of history")
-            yield "raw_orders feeds orders, which finance and a dashboard read through gates. Ebbline learns the weekly rhythm, then watches each morning."
+            yield (
+                "raw_orders feeds orders, which finance and a dashboard read through gates. "
+                "Ebbline learns the weekly rhythm, then watches each morning."
+            )
             for back in range(WATCHED, -1, -1):
                 yield from self._day(back, self.last_day - timedelta(days=back))
             yield Heading("What the verdicts say about the rules")
@@ -72,11 +75,16 @@ class Demo:
         if back == REDELIVERY:
             yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
             yield Quoted(page)
-            yield f"Gates: {finance.decision} for finance, {dashboard.decision} for the dashboard ({dashboard.quality})."
+            yield (
+                f"Gates: {finance.decision} for finance, {dashboard.decision} for the dashboard ({dashboard.quality})."
+            )
             self._respond("orders", "real")
             self.shop.load(day)
             finance, _ = self._morning(f"reload-{day}")
-            yield f"On-call acknowledges and reloads the day. The verdict is `real`. Finance now reads {finance.published_snapshot}:"
+            yield (
+                "On-call acknowledges and reloads the day. The verdict is `real`. "
+                f"Finance now reads {finance.published_snapshot}:"
+            )
             yield Quoted(self._new_pages().splitlines()[0])
         elif back == REFUNDS:
             yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
@@ -92,7 +100,10 @@ class Demo:
         elif not back:
             yield Heading(f"{day:%A %d %B}: the collector is down for most of the day")
             yield Quoted(page)
-            yield f"One page, at the cause. Finance is held, and still reads {finance.published_snapshot}. This one is left open for you."
+            yield (
+                "One page, at the cause. Finance is held, "
+                f"and still reads {finance.published_snapshot}. This one is left open for you."
+            )
 
     def _morning(self, snapshot: str) -> tuple[Decision, Decision]:
         running.run(self.context, ["raw_orders", "visits"])

@@ -81,7 +81,7 @@ def _place_in_time(table: Table, found: Profile, now: datetime) -> int | None:
     """Return the longest recent gap between days with rows."""
     instant = table.time(found.time).instant(now)
     day = table.sql("divide", instant, DAY // MICROSECOND)
-    newest = dict(
+    newest: dict[int, int] = dict(
         table.engine.fetch(
             f"SELECT {day}, MAX({instant}) FROM {table.relation} WHERE {instant} IS NOT NULL GROUP BY {day}"
         )
@@ -93,7 +93,7 @@ def _place_in_time(table: Table, found: Profile, now: datetime) -> int | None:
     gaps = [int(after - before) for before, after in pairwise(days)] or [1]
     found.period = Grain.MONTH if median(gaps) >= 28 else Grain.WEEK if median(gaps) >= 5 else Grain.DAY
     found.newest = from_micros(newest[days[-1]])
-    found.periods = len({found.period.index(datetime(1970, 1, 1) + timedelta(days=int(day))) for day in days})
+    found.periods = len({found.period.number(datetime(1970, 1, 1) + timedelta(days=int(day))) for day in days})
     return max(gaps)
 
 

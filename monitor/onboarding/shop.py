@@ -20,7 +20,7 @@ class Shop:
 
     def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1) -> None:
         """`collected` is the share of the day that the collector was up for."""
-        draw, busy, rows = self.random, WEEK[day.weekday()], []
+        draw, busy, rows = self.random, WEEK[day.weekday()], list[tuple[int, str, str, float]]()
         for seconds in sorted(draw.randrange(86400) for _ in range(round(400 * busy * draw.gauss(1, 0.02)))):
             self.orders += 1
             amount = round(draw.lognormvariate(3.6, 0.5), 2) * (-1 if len(rows) < refunds else 1)

@@ -45,9 +45,13 @@ def budget_report(db: Db, config: Config, now: datetime) -> Report:
         "checks_that_may_page": paging,
     }
     summary = [
-        f"{'Over' if observed > budget else 'Within'} the budget of {budget:g} false pages a week: {observed:g} a week were observed "
-        f"over {WEEKS} weeks. Of {words.count(len(groups), 'page')}, {figures['pages_without_verdict']} had no verdict and may be false too.",
-        f"Expected from the learned checks that may page: about {high:.2g} a week on series like real ones, {low:.2g} on steady ones.",
-        f"{words.count(paging, 'check')} may page. About {HEALTHY_PAGING_CHECKS} is what one on-call rota can keep healthy.",
+        f"{'Over' if observed > budget else 'Within'} the budget of "
+        f"{budget:g} false pages a week: {observed:g} a week were observed "
+        f"over {WEEKS} weeks. Of {words.count(len(groups), 'page')}, "
+        f"{figures['pages_without_verdict']} had no verdict and may be false too.",
+        "Expected from the learned checks that may page: "
+        f"about {high:.2g} a week on series like real ones, {low:.2g} on steady ones.",
+        f"{words.count(paging, 'check')} may page. "
+        f"About {HEALTHY_PAGING_CHECKS} is what one on-call rota can keep healthy.",
     ]
     return Report("Alarm budget", summary, [recommendations(db, config)], figures)

@@ -60,16 +60,32 @@ def noise_report(
     }
     edited = Counter((row["dataset"], row["check"]) for row in versions)
     tables = [
-        Table("checks", "By check", {"Check": check_name, **measured, "Not real": _others}, checks, "No incidents yet.", lambda row: row["incidents"]),
+        Table(
+            "checks",
+            "By check",
+            {"Check": check_name, **measured, "Not real": _others},
+            checks,
+            "No incidents yet.",
+            lambda row: row["incidents"],
+        ),
         recommendations(db, config),
         Table("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
-        Table("versions", "By rule version", {"Check": check_name, "Version": plain("version"), **measured}, versions, "", lambda row: edited[row["dataset"], row["check"]] > 1),
+        Table(
+            "versions",
+            "By rule version",
+            {"Check": check_name, "Version": plain("version"), **measured},
+            versions,
+            "",
+            lambda row: edited[row["dataset"], row["check"]] > 1,
+        ),
         Table("", "Handling (medians)", {"Check": check_name, **handling}, checks, "", lambda row: row["incidents"]),
         Table("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, _to_review(db, config, now), ""),
-    ]  # fmt: skip
+    ]
     summary = [
-        f"{words.count(total['incidents'], 'incident')}, {total['verdicts']:,} with a verdict. Precision: {_precision_text(total)}.",
-        "Precision is `real` over all verdicts, with its 95% interval. It says nothing of faults that raised no incident.",
+        f"{words.count(total['incidents'], 'incident')}, "
+        f"{total['verdicts']:,} with a verdict. Precision: {_precision_text(total)}.",
+        "Precision is `real` over all verdicts, with its 95% interval. "
+        "It says nothing of faults that raised no incident.",
     ]
     return Report("Noise", summary, tables, {"total": total})
 

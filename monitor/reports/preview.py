@@ -55,7 +55,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
         if check.type in ("volume", "metric"):
             outcomes = _over_history(evaluation, check, history)
-            states = [
+            states: list[dict[Any, str]] = [
                 {k: o.judgement.state for k, o in found.items()}
                 for found in ((old and _over_history(evaluation, old, history)) or {}, outcomes)
             ]

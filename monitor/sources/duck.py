@@ -74,7 +74,10 @@ class Duck(Engine):
         ]
 
     def tables(self, schema: str | None) -> list[str]:
-        query = f"SELECT table_name FROM information_schema.tables WHERE table_schema = {self.sql.literal(schema or 'main')}"
+        query = (
+            "SELECT table_name FROM information_schema.tables WHERE "
+            f"table_schema = {self.sql.literal(schema or 'main')}"
+        )
         return sorted(name for (name,) in self._fetch(query))
 
     def close(self) -> None:

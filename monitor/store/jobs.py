@@ -46,8 +46,8 @@ def claim(
     worker: Worker | None = None,
 ) -> list[Record]:
     """Take the oldest job that may run, and the quick ones after it, whose baselines can then be stepped together."""
-    held = [job for job in db.execute(jobs.select().where(jobs.c.done_at.is_(None), jobs.c.lease_until > now))]
-    held = [job for job in held if is_held(job, now)]
+    leased = db.execute(jobs.select().where(jobs.c.done_at.is_(None), jobs.c.lease_until > now))
+    held = [job for job in leased if is_held(job, now)]
     if worker and len({job.claim for job in held if job.worker == worker.name}) >= worker.slots:
         return []
     readers = defaultdict(set)

@@ -30,7 +30,7 @@ class Moment(sa.TypeDecorator[datetime]):
 
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Json = sa.JSON(none_as_null=True)
-Text, Integer, Float, Flag = sa.Text(), sa.Integer(), sa.Double(), sa.Boolean()
+Text, Integer, Float, Flag = sa.Text(), sa.Integer(), sa.Double[float](), sa.Boolean()
 
 
 def _id() -> sa.Column[Any]:
@@ -49,8 +49,8 @@ def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names]
 
 
-def _refers(name: str, table: str, kind: Any = Id, **options: Any) -> sa.Column[Any]:
-    return sa.Column(name, kind, sa.ForeignKey(f"{table}.id"), **{"nullable": False} | options)
+def _refers(name: str, table: str, kind: Any = Id, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, sa.ForeignKey(f"{table}.id"), nullable=nullable, **options)
 
 
 # What was measured

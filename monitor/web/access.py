@@ -143,7 +143,7 @@ def page_user(rights: Rights) -> Callable[..., User]:
     def identify(request: Request, context: Current, bearer: _Bearer) -> User:
         config = context.config
         user = _by_place(request, config) or _by_session(config, request.cookies.get(SESSION_COOKIE, ""))
-        if not (user := user or (bearer and by_token(config, bearer.credentials))):
+        if not (user := user or (by_token(config, bearer.credentials) if bearer else None)):
             raise SignInNeeded
         request.state.user = user
         return _permit(user, rights)

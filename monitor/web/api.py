@@ -120,7 +120,8 @@ def explain_incident(context: Current, id: int) -> dict[str, Any]:
 
 @router.post("/incidents/{id}/ack")
 def acknowledge(context: Current, user: Responder, id: int, body: Noted | None = None) -> Incident:
-    return incidents.acknowledge(context, [id], user.author(body and body.author), body and body.note)[0]
+    said = body or Noted.model_construct()
+    return incidents.acknowledge(context, [id], user.author(said.author), said.note)[0]
 
 
 @router.post("/incidents/{id}/verdict")

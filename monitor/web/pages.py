@@ -30,7 +30,7 @@ PageNumber = Annotated[int, Query(ge=1, le=10**6)]
 ReportName = Literal["noise", "budget", "coverage", "slo"]
 
 
-def show(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def show(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     context, csrf = context_of(request), request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe()
     shared = {"request": request, "csrf": csrf, "now": context.clock(), "user": getattr(request.state, "user", None)}
     here = request.url.path + (f"?{request.url.query}" if request.url.query else "")

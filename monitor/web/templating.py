@@ -46,5 +46,5 @@ def environment() -> Environment:
     return built
 
 
-def render(name: str, **values: Any) -> str:
+def render(name: str, /, **values: Any) -> str:
     return environment().get_template(name).render(values)

@@ -56,7 +56,8 @@ class Service:
     def __init__(self, publisher: Publisher, broker: str | None) -> None:
         self.publisher, self.scheduler, self.stopping = publisher, Scheduler(), threading.Event()
         self.context = Context(publisher.refresh(wall_clock()), publisher.store)
-        self.app, self.queues = (build_app(broker), queue_names(publisher.store)) if broker else (None, {})
+        self.app = build_app(broker) if broker else None
+        self.queues = queue_names(publisher.store) if broker else {}
         self.senders = ThreadPoolExecutor(8)
         self.sending: dict[str, Future[Any]] = {}
         self.woken: dict[str, datetime] = {}

@@ -24,14 +24,14 @@ class SlackSockets:
         slack = [spec for spec in self.context().config.channels.values() if isinstance(spec, SlackChannel)]
         wanted = {(spec.app_token.get_secret_value(), spec.base_url) for spec in slack if spec.app_token}
         for key in self.clients.keys() - wanted:
-            self.clients.pop(key).close()  # type: ignore[no-untyped-call]
+            self.clients.pop(key).close()
         for token, base_url in wanted - self.clients.keys():
             client = SocketModeClient(token, web_client=WebClient(base_url=base_url.rstrip("/") + "/"), concurrency=2)
             client.socket_mode_request_listeners.append(self._answer)
             try:
                 client.connect()
             except (SlackClientError, OSError) as error:
-                client.close()  # type: ignore[no-untyped-call]
+                client.close()
                 raise EbblineError(f"Slack's Socket Mode cannot be reached: {error}") from None
             self.clients[token, base_url] = client
 
@@ -41,4 +41,4 @@ class SlackSockets:
 
     def close(self) -> None:
         for client in self.clients.values():
-            client.close()  # type: ignore[no-untyped-call]
+            client.close()
