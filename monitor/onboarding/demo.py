@@ -1,4 +1,4 @@
-"""Runs the sample shop through two weeks and a few faults, and tells the story."""
+"""Runs the sample shop through ten days and a few faults, and tells the story."""
 
 import shutil
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from monitor.reports.report import Report
 from monitor.services import incidents, running
 from monitor.store.connection import Store
 
-HISTORY, WATCHED = 100, 14  # days
+HISTORY, WATCHED = 84, 10  # days
 # By the number of days before the last one.
-NEWSLETTERS = {13: 1.14, 11: 1.19, 8: 1.17, 6: 1.21}
-BROKEN_TAG, REDELIVERY, REFUNDS = 3, 10, 4
+NEWSLETTERS = {9: 1.14, 7: 1.19, 5: 1.17}
+BROKEN_TAG, REDELIVERY, REFUNDS = 3, 8, 4
 FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
 
 
@@ -70,17 +70,16 @@ class Demo:
         if back == REDELIVERY:
             self.shop.load(day, share=0.06, replace=False)
         self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
-        finance, dashboard = self._morning(f"load-{day}")
+        finance = self._morning(f"load-{day}")
+        if back <= 1:
+            dashboard = running.gate(self.context, "orders", "dashboard", f"load-{day}", author="demo")[0]
         page = self._new_pages()
         if back == REDELIVERY:
             yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
             yield Quoted(page)
-            yield (
-                f"Gates: {finance.decision} for finance, {dashboard.decision} for the dashboard ({dashboard.quality})."
-            )
             self._respond("orders", "real")
             self.shop.load(day)
-            finance, _ = self._morning(f"reload-{day}")
+            finance = self._morning(f"reload-{day}")
             yield (
                 "On-call acknowledges and reloads the day. The verdict is `real`. "
                 f"Finance now reads {finance.published_snapshot}:"
@@ -101,16 +100,13 @@ class Demo:
             yield Heading(f"{day:%A %d %B}: the collector is down for most of the day")
             yield Quoted(page)
             yield (
-                "One page, at the cause. Finance is held, "
-                f"and still reads {finance.published_snapshot}. This one is left open for you."
+                f"One page, at the cause. Finance is held, and still reads {finance.published_snapshot}; the dashboard "
+                f"reads {dashboard.published_snapshot} with a {dashboard.quality}. This one is left open for you."
             )
 
-    def _morning(self, snapshot: str) -> tuple[Decision, Decision]:
+    def _morning(self, snapshot: str) -> Decision:
         running.run(self.context, ["raw_orders", "visits"])
-        finance, dashboard = (
-            running.gate(self.context, "orders", name, snapshot, author="demo")[0] for name in ("finance", "dashboard")
-        )
-        return finance, dashboard
+        return running.gate(self.context, "orders", "finance", snapshot, author="demo")[0]
 
     def _respond(self, dataset: str, verdict: str) -> bool:
         numbers = [

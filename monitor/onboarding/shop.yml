@@ -39,8 +39,7 @@ datasets:
         quarantine: {max_rows: 2%, value: amount, max_value: 5%, by: [country], review_within: 14d}
         fallback: Close on the previous day's figures.
         objective: {target: 95%, within: 4h}
-      dashboard:
-        objective: {target: 90%, within: 4h}
+      dashboard: {}
     checks:
       rows:
         type: volume

@@ -13,6 +13,7 @@ from monitor.context import Context
 from monitor.errors import EbblineError, suggest
 from monitor.store import jobs
 from monitor.store.connection import upsert
+from monitor.store.marks import PUSHED, set_mark
 from monitor.store.tables import pushes
 
 MAX_SLICE = 1000  # bytes
@@ -42,8 +43,11 @@ def store_pushes(context: Context, values: Iterable[Push], author: str) -> int:
         rows[key] = row | {"author": author, "received_at": context.clock()}
     with context.store.write() as db:
         upsert(db, pushes, list(rows.values()))
+        names = dict.fromkeys(key[0] for key in rows)
+        for name in names:  # a scheduler that is away now finds this when it is back
+            set_mark(db, PUSHED + name, context.clock())
         if context.service_is_running(db):
-            jobs.request(db, dict.fromkeys(key[0] for key in rows), None, context.clock())
+            jobs.request(db, names, None, context.clock())
     return len(rows)
 
 

@@ -17,7 +17,7 @@ from monitor.services.health import stalls
 from monitor.services.running import close_orphans
 from monitor.store import jobs
 from monitor.store.connection import Db, Record
-from monitor.store.marks import SCHEDULER, read_marks, set_mark
+from monitor.store.marks import PUSHED, SCHEDULER, read_marks, set_mark
 from monitor.store.tables import dataset_states
 from router.message import Event, Message
 from router.notices import next_multiple
@@ -47,7 +47,7 @@ class Scheduler:
             due = [
                 name
                 for name in config.graph.lineage.order()
-                if name not in owed and self._is_due(config, name, states.get(name), now)
+                if name not in owed and self._is_due(config, name, states.get(name), marks.get(PUSHED + name), now)
             ]
             jobs.request(db, {name: config.datasets[name].source for name in due}, None, now)
             if changed:
@@ -60,8 +60,8 @@ class Scheduler:
         route(context)
         return len(owed) + len(due)
 
-    def _is_due(self, config: Config, name: str, state: Record, now: datetime) -> bool:
-        if is_behind(config, name, state, now) or state.rules != self.rules[name]:
+    def _is_due(self, config: Config, name: str, state: Record, push: Record, now: datetime) -> bool:
+        if is_behind(config, name, state, now) or state.rules != self.rules[name] or (push and push.at > state.evaluated_at):
             return True
         # On a common beat, so that a cause and its effects are looked at together.
         every = config.datasets[name].recheck_every

@@ -6,6 +6,7 @@ from monitor.store.connection import Db, Record, upsert
 from monitor.store.tables import marks
 
 SCHEDULER = "scheduler"
+PUSHED = "pushed "  # before a dataset's name
 CONFIG_REFUSED = "config refused"
 
 

@@ -1,0 +1,58 @@
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from monitor import secrets
+from monitor.store.connection import Store, store_url
+from monitor.store.upgrade import upgrade
+from tests.support.receivers import Receiver
+from tests.support.servers import scratch_database
+from tests.support.world import World
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("EBBLINE_") and "_TEST_" not in name]:
+        monkeypatch.delenv(name)
+    yield
+    os.environ.pop("EBBLINE_CONFIG", None)
+    secrets._known.clear()
+
+
+@pytest.fixture
+def receiver():
+    yield (started := Receiver())
+    started.close()
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    Store(store_url(folder, f"sqlite:///{folder}/store.db")).ready().close()
+    return folder
+
+
+@pytest.fixture
+def world(request, tmp_path, receiver, empty_store, monkeypatch):
+    """On SQLite, or with the mark `both_stores` on PostgreSQL too."""
+    with ExitStack() as stack:
+        if getattr(request, "param", "sqlite") == "postgres":
+            monkeypatch.setenv("EBBLINE_DATABASE_URL", stack.enter_context(scratch_database("postgres")))
+            upgrade(store := Store(store_url(tmp_path)))
+        else:
+            shutil.copytree(empty_store, tmp_path / ".ebbline")
+            store = Store(store_url(tmp_path))
+        stack.callback((built := World(tmp_path, store, receiver)).close)
+        yield built
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores"):
+        metafunc.parametrize("world", ["sqlite", "postgres"], indirect=True)
