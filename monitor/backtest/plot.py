@@ -30,7 +30,8 @@ def plot(judged: pl.DataFrame, wall: pl.Series, names: list[str], path: Path) ->
             "x",
             color="#c62828",
             label="alarm",
-            clip_on=False, in_layout=False,
+            clip_on=False,
+            in_layout=False,
         )
         if top and axes.get_ylim()[1] > top:
             axes.set_ylim(min(line.select(pl.col("value").min()).item(), 0), top)

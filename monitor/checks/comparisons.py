@@ -191,6 +191,8 @@ class Reconciliation(Comparison, Tolerance):
         rows, source_rows = here.get("rows", 0), there.get("rows", 0)
         if not rows and not source_rows:
             return NO_ROWS
+        if here.get("unusable") and not there.get("unusable"):
+            return Reading(None, rows, source_rows, {"wrong_type": here["unusable"]})
         if unusable := here.get("unusable", 0) + there.get("unusable", 0):
             return Reading(
                 gap=(
@@ -206,6 +208,9 @@ class Reconciliation(Comparison, Tolerance):
         )
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
+        if unusable := reading.details.get("wrong_type"):
+            cause = f"{self.sum} is not a finite number in {words.count(unusable, 'row')} here, and in none of {self.against}."
+            return Judgement("fail", "wrong_type", cause)
         by_count = self.count_tolerance or (
             self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0)
         )

@@ -61,7 +61,11 @@ class Scheduler:
         return len(owed) + len(due)
 
     def _is_due(self, config: Config, name: str, state: Record, push: Record, now: datetime) -> bool:
-        if is_behind(config, name, state, now) or state.rules != self.rules[name] or (push and push.at > state.evaluated_at):
+        if (
+            is_behind(config, name, state, now)
+            or state.rules != self.rules[name]
+            or (push and push.at > state.evaluated_at)
+        ):
             return True
         # On a common beat, so that a cause and its effects are looked at together.
         every = config.datasets[name].recheck_every

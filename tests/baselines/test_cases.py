@@ -111,7 +111,9 @@ def test_values_may_be_negative(value, state):
     assert last([*(-noisy(500, 42) - 0.25), value])["state"] == state
 
 
-@pytest.mark.parametrize(("direction", "value", "state"), [("down", 300, "pass"), ("down", 30, "fail"), ("up", 30, "pass")])
+@pytest.mark.parametrize(
+    ("direction", "value", "state"), [("down", 300, "pass"), ("down", 30, "fail"), ("up", 30, "pass")]
+)
 def test_only_the_watched_direction_fails(direction, value, state):
     assert last([100] * 21 + [value], direction=direction)["state"] == state
 
@@ -138,7 +140,9 @@ def test_weeks_and_months_are_recognised():
 
 
 def test_the_hour_that_the_clock_repeats_gets_a_row_of_its_own():
-    hours = pl.datetime_range(datetime(2025, 10, 1), datetime(2025, 10, 28), "1h", time_zone="Europe/Berlin", eager=True)
+    hours = pl.datetime_range(
+        datetime(2025, 10, 1), datetime(2025, 10, 28), "1h", time_zone="Europe/Berlin", eager=True
+    )
     judged = ebbline.backtest({"timestamp": hours, "value": noisy(1000, len(hours))})
     assert len(judged) == len(hours)
     assert "fail" not in judged["state"]

@@ -6,7 +6,9 @@ from tests.support.world import day, noon, pushed
 
 
 def learned(world, history=(1000,) * 28, dataset=None, **check):
-    world.configure({"orders": pushed(checks={"rows": {"type": "volume", "severity": "critical", **check}}, **dataset or {})})
+    world.configure(
+        {"orders": pushed(checks={"rows": {"type": "volume", "severity": "critical", **check}}, **dataset or {})}
+    )
     world.push("orders", *history)
     return world.result()
 
@@ -58,7 +60,9 @@ def test_a_repair_replaces_the_bad_point_whatever_the_verdict_on_it(world):
     assert world.next_day(orders=1000)[0].details["history"] == 29
 
 
-@pytest.mark.parametrize(("value", "state", "severity"), [(9000, "pass", "critical"), (7000, "fail", "warn"), (4000, "fail", "critical")])
+@pytest.mark.parametrize(
+    ("value", "state", "severity"), [(9000, "pass", "critical"), (7000, "fail", "warn"), (4000, "fail", "critical")]
+)
 def test_a_check_warns_at_one_effect_and_is_critical_at_a_larger(world, value, state, severity):
     result = learned(world, [10_000] * 28 + [value], min_effect="50%", warn={"min_effect": "20%"})
     assert (result.state, result.severity) == (state, severity)
@@ -101,7 +105,9 @@ def test_slices_that_vanish_or_appear_are_noticed_and_one_can_be_retired(world):
 def distribution(world, usual, today, **check):
     rows = [(noon(-back), *row) for back in range(15) for row in (usual if back else today)]
     world.write("t.parquet", **dict(zip(("at", "kind", "price"), zip(*rows, strict=True), strict=True)))
-    world.configure({"orders": {"file": "t.parquet", "time": "at", "checks": {"shape": {"type": "distribution", **check}}}})
+    world.configure(
+        {"orders": {"file": "t.parquet", "time": "at", "checks": {"shape": {"type": "distribution", **check}}}}
+    )
     return world.run()
 
 

@@ -48,5 +48,7 @@ def test_the_expected_value_agrees_with_a_seasonal_decomposition():
     week = np.array([1, 1.1, 1.05, 1, 1.3, 0.5, 0.4])[days % 7]
     values = np.round(5000 * week * 1.001**days * np.exp(np.random.default_rng(3).normal(0, 0.04, len(days))))
     fit = STL(np.log(values), period=7, seasonal=35, trend=35, robust=True).fit()
-    expected = ebbline.backtest({"timestamp": np.datetime64("2025-02-03") + days, "value": values})["expected"].to_numpy()
+    expected = ebbline.backtest({"timestamp": np.datetime64("2025-02-03") + days, "value": values})[
+        "expected"
+    ].to_numpy()
     assert np.abs(np.log(expected) - fit.trend - fit.seasonal)[42:].mean() < 0.025

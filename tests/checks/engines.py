@@ -31,14 +31,20 @@ def place(engine, frames, folder, stack):
             else:
                 {"parquet": frame.write_parquet, "csv": frame.write_csv, "xlsx": frame.write_excel}[engine](path)
         return {name: {"file": f"{name}.{engine}"} for name in frames}, {}
-    url = f"{engine}:///{folder}/data.{engine}" if engine in DATABASES[:2] else stack.enter_context(scratch_database(engine))
+    url = (
+        f"{engine}:///{folder}/data.{engine}"
+        if engine in DATABASES[:2]
+        else stack.enter_context(scratch_database(engine))
+    )
     for name, frame in frames.items():
         if engine == "duckdb":
             frame.write_parquet(folder / "load.parquet")
             with duckdb.connect(folder / "data.duckdb") as db:
                 db.execute(f"CREATE TABLE {name} AS FROM '{folder}/load.parquet'")
             continue
-        table = sa.Table(name, sa.MetaData(), *(sa.Column(n, TYPES[kind.base_type()]) for n, kind in frame.schema.items()))
+        table = sa.Table(
+            name, sa.MetaData(), *(sa.Column(n, TYPES[kind.base_type()]) for n, kind in frame.schema.items())
+        )
         with sa.create_engine(with_driver(url), poolclass=sa.NullPool).begin() as db:
             table.create(db)
             db.execute(table.insert(), frame.to_dicts())

@@ -53,7 +53,9 @@ def test_a_short_stale_and_negative_load_fails_all_but_its_schema(world):
 
 
 def test_null_absent_and_wrongly_typed_values_are_counted_apart(world):
-    (world.folder / "t.jsonl").write_text('{"a": 10, "b": 1}\n{"a": null, "b": true}\n{"b": 2}\n{"a": "10", "b": 3}\n{"a": 30, "b": 4}\n')
+    (world.folder / "t.jsonl").write_text(
+        '{"a": 10, "b": 1}\n{"a": null, "b": true}\n{"b": 2}\n{"a": "10", "b": 3}\n{"a": 30, "b": 4}\n'
+    )
     checks = {
         "nulls": {"type": "not_null", "column": "a"},
         "valid": {"type": "valid", "column": "a", "min": 0},
@@ -61,7 +63,11 @@ def test_null_absent_and_wrongly_typed_values_are_counted_apart(world):
         "boolean": {"type": "valid", "column": "b", "min": 0},
     }
     found = judge(world, checks, "t.jsonl")
-    assert [(found[name].numerator, found[name].denominator) for name in ("nulls", "valid", "boolean")] == [(1, 4), (3, 5), (1, 5)]
+    assert [(found[name].numerator, found[name].denominator) for name in ("nulls", "valid", "boolean")] == [
+        (1, 4),
+        (3, 5),
+        (1, 5),
+    ]
     assert found["valid"].details.items() >= {"null": 1, "missing": 1, "wrong_type": 1}.items()
     assert found["mean"].state == "unknown"
 
@@ -83,13 +89,21 @@ def test_a_header_and_no_rows_is_no_evidence(world, dataset):
 
 
 def test_a_dropped_column_stops_only_its_own_checks(world):
-    checks = {"schema": {"type": "schema"}, "gone": {"type": "not_null", "column": "b"}, "other": {"type": "not_null", "column": "a"}}
+    checks = {
+        "schema": {"type": "schema"},
+        "gone": {"type": "not_null", "column": "b"},
+        "other": {"type": "not_null", "column": "a"},
+    }
     world.write("t.parquet", a=[1], b=[2])
     judge(world, checks)
     world.write("t.parquet", a=[1])
     for _ in range(2):  # a failing schema is never the accepted one
         found = judge(world, checks)
-        assert [result.reason_code for result in found.values()] == ["schema_changed", "missing_column", "within_limits"]
+        assert [result.reason_code for result in found.values()] == [
+            "schema_changed",
+            "missing_column",
+            "within_limits",
+        ]
     world.verdict(1, "new-normal")
     assert judge(world, checks)["schema"].state == "pass"
 
@@ -102,14 +116,26 @@ def test_a_new_column_fails_only_an_exact_schema(world, policy, state):
 
 def test_non_finite_values_and_an_empty_where(world):
     world.write("t.parquet", x=[1.0, float("nan"), 2.0, float("nan")])
-    found = judge(world, {"valid": {"type": "valid", "column": "x", "min": 0}, "none": {"type": "not_null", "column": "x", "where": "1 = 0"}})
+    found = judge(
+        world,
+        {
+            "valid": {"type": "valid", "column": "x", "min": 0},
+            "none": {"type": "not_null", "column": "x", "where": "1 = 0"},
+        },
+    )
     assert (found["valid"].numerator, found["valid"].details["non_finite"]) == (2, 2)
     assert (found["none"].state, found["none"].denominator) == ("unknown", 0)
 
 
 def test_a_measured_zero_is_a_value_and_a_future_time_is_no_pass(world):
     world.write("t.parquet", x=[0], at=[NOW + timedelta(hours=5)])
-    found = judge(world, {"zero": {"type": "metric", "sql": "sum(x)", "max": 1}, "fresh": {"type": "freshness", "column": "at", "max_age": "1h"}})
+    found = judge(
+        world,
+        {
+            "zero": {"type": "metric", "sql": "sum(x)", "max": 1},
+            "fresh": {"type": "freshness", "column": "at", "max_age": "1h"},
+        },
+    )
     assert (found["zero"].state, found["zero"].value) == ("pass", 0)
     assert (found["fresh"].state, found["fresh"].reason_code) == ("fail", "future_timestamp")
 
@@ -125,7 +151,9 @@ def test_one_fresh_row_does_not_hide_stale_ones(world):
 def test_age_in_business_days_skips_the_weekend(world, newest, outcome):
     world.now = datetime(2025, 6, 10, 9, tzinfo=UTC)
     world.write("t.parquet", at=[datetime(2025, 6, newest, 8)])
-    assert tier(one(world, {"type": "freshness", "column": "at", "max_age": "2bd", "warn": {"max_age": "1bd"}})) == outcome
+    assert (
+        tier(one(world, {"type": "freshness", "column": "at", "max_age": "2bd", "warn": {"max_age": "1bd"}})) == outcome
+    )
 
 
 def test_a_period_is_not_judged_before_it_is_due(world):
@@ -150,15 +178,30 @@ def test_duplicates_are_counted_as_excess_rows(world):
 def test_placeholder_keys_are_counted_when_asked(world, rows, outcome):
     fakes = [None, "", " \t", "Unknown", "none", "NULL", "n/a", "(not set)", "0", "-1"]
     world.write("t.parquet", key=fakes + ["k"] * (rows - 10))
-    result = one(world, {"type": "not_null", "column": "key", "placeholders": True, "allow": "0.5%", "warn": {"allow": "0.1%"}})
+    result = one(
+        world, {"type": "not_null", "column": "key", "placeholders": True, "allow": "0.5%", "warn": {"allow": "0.1%"}}
+    )
     assert (tier(result), result.details["placeholders"]) == (outcome, 9)
 
 
-@pytest.mark.parametrize(("orphans", "worth", "outcome"), [(5, 1, "pass"), (20, 1, "warns"), (21, 1, "fails"), (1, 50, "fails")])
+@pytest.mark.parametrize(
+    ("orphans", "worth", "outcome"), [(5, 1, "pass"), (20, 1, "warns"), (21, 1, "fails"), (1, 50, "fails")]
+)
 def test_orphans_are_judged_by_rows_and_by_value(world, orphans, worth, outcome):
-    world.write("t.parquet", customer=[9] * orphans + [1] * (1000 - orphans) + [None], amount=[worth] * orphans + [1] * (1001 - orphans))
+    world.write(
+        "t.parquet",
+        customer=[9] * orphans + [1] * (1000 - orphans) + [None],
+        amount=[worth] * orphans + [1] * (1001 - orphans),
+    )
     world.write("c.parquet", customer=[1])
-    check = {"type": "references", "column": "customer", "against": "c", "value": "amount", "allow": "2%", "warn": {"allow": "0.5%"}}
+    check = {
+        "type": "references",
+        "column": "customer",
+        "against": "c",
+        "value": "amount",
+        "allow": "2%",
+        "warn": {"allow": "0.5%"},
+    }
     assert tier(one(world, check, others={"c": {"file": "c.parquet"}})) == outcome
 
 
@@ -173,12 +216,21 @@ def test_a_young_orphan_is_pending_and_judged_later(world):
     assert world.result("t").state == "fail"
 
 
-@pytest.mark.parametrize(("absent", "outcome"), [([], "pass"), ([1], "warns"), ([1, 2, 3], "fails"), ([0], "fails"), ([199], "pass")])
+@pytest.mark.parametrize(
+    ("absent", "outcome"), [([], "pass"), ([1], "warns"), ([1, 2, 3], "fails"), ([0], "fails"), ([199], "pass")]
+)
 def test_coverage_counts_slices_and_their_value_and_wants_evidence_for_a_zero(world, absent, outcome):
     lines = [f"s{n},{1000 if n == 0 else 10},{'closed for works' if n == 199 else ''}" for n in range(200)]
     (world.folder / "m.csv").write_text("\n".join(["shop,value,evidence", *lines]))
     world.write("t.parquet", shop=[f"s{n}" for n in range(200) if n not in absent])
-    check = {"type": "coverage", "by": "shop", "manifest": "m.csv", "allow": "1%", "allow_value": "0.5%", "warn": {"allow": 0}}
+    check = {
+        "type": "coverage",
+        "by": "shop",
+        "manifest": "m.csv",
+        "allow": "1%",
+        "allow_value": "0.5%",
+        "warn": {"allow": 0},
+    }
     assert tier(one(world, check)) == outcome
 
 
@@ -189,7 +241,11 @@ def test_completeness_lists_each_kind_of_mismatch(world):
     found = judge(world, {"keys": check, "rows": check | {"compare": "amount"}}, others={"s": {"file": "s.parquet"}})
     assert found["keys"].state == "fail"
     assert "91.67%" in found["keys"].message
-    assert {kind: entry["keys"] for kind, entry in found["rows"].details.items()} == {"missing_here": ["11"], "missing_in_source": ["99"], "differing": ["10"]}
+    assert {kind: entry["keys"] for kind, entry in found["rows"].details.items()} == {
+        "missing_here": ["11"],
+        "missing_in_source": ["99"],
+        "differing": ["10"],
+    }
 
 
 def test_equal_counts_do_not_hide_a_different_sum(world):
@@ -203,7 +259,11 @@ def test_equal_counts_do_not_hide_a_different_sum(world):
 def test_currencies_are_never_added_together(world):
     world.write("t.parquet", currency=["EUR", "USD"], amount=[10, 20])
     world.write("s.parquet", currency=["EUR", "USD"], amount=[20, 10])
-    judge(world, {"c": {"type": "reconciliation", "against": "s", "sum": "amount", "by": "currency"}}, others={"s": {"file": "s.parquet"}})
+    judge(
+        world,
+        {"c": {"type": "reconciliation", "against": "s", "sum": "amount", "by": "currency"}},
+        others={"s": {"file": "s.parquet"}},
+    )
     assert [(result.slice["currency"], result.value) for result in world.run("t")] == [("EUR", -10), ("USD", 10)]
 
 
@@ -211,7 +271,10 @@ def test_a_restated_month_fails_and_a_short_revisit_is_flagged(world):
     months = [datetime(2025, month, 5) for month in (3, 4, 5)]
     world.write("t.parquet", at=months, total=[387, 400, 400])
     world.write("s.parquet", at=months, total=[387, 400, 400])
-    timed, check = {"time": "at", "period": "month"}, {"type": "reconciliation", "against": "s", "sum": "total", "tolerance": "5%", "warn": {"tolerance": "2%"}}
+    timed, check = (
+        {"time": "at", "period": "month"},
+        {"type": "reconciliation", "against": "s", "sum": "total", "tolerance": "5%", "warn": {"tolerance": "2%"}},
+    )
     one(world, check, others={"s": {"file": "s.parquet", "restates_for": "120d", **timed}}, **timed)
     world.write("s.parquet", at=months, total=[412, 400, 400])
     for _ in range(2):
@@ -237,7 +300,10 @@ def test_an_open_period_is_unknown_and_a_table_cannot_vouch_for_itself(world):
     world.write("t.parquet", at=[noon()])
     world.write("s.parquet", at=[noon()])
     check = {"type": "reconciliation", "against": "s"}
-    assert one(world, check, time="at", others={"s": {"file": "s.parquet", "time": "at", "due_after": "12h"}}).reason_code == "period_open"
+    assert (
+        one(world, check, time="at", others={"s": {"file": "s.parquet", "time": "at", "due_after": "12h"}}).reason_code
+        == "period_open"
+    )
     with pytest.raises(EbblineError, match="always agrees with itself"):
         one(world, check, others={"s": {"file": "t.parquet"}})
 
@@ -246,7 +312,11 @@ def test_differing_rows_are_found_by_fetching_few(world):
     frame = pl.DataFrame({"id": range(400_000)}).with_columns(amount=pl.col("id") % 97)
     frame.write_parquet("s.parquet")
     frame.with_columns(amount=pl.col("amount") + (pl.col("id") % 100_000 == 7)).write_parquet("t.parquet")
-    result = one(world, {"type": "reconciliation", "against": "s", "sum": "amount", "key": "id"}, others={"s": {"file": "s.parquet"}})
+    result = one(
+        world,
+        {"type": "reconciliation", "against": "s", "sum": "amount", "key": "id"},
+        others={"s": {"file": "s.parquet"}},
+    )
     assert result.details["differing"]["keys"] == ["7", "100007", "200007", "300007"]
     with world.store.read() as db:
         assert db.execute(sa.select(sa.func.sum(scans.c.rows_fetched))).scalar() < 10_000
@@ -256,7 +326,13 @@ def test_a_sample_says_what_it_could_have_missed(world):
     assert (round(rows_to_catch(1e-5, 0.95), -4), round(rows_to_catch(1e-5, 0.99), -4)) == (300_000, 460_000)
     world.write("t.parquet", amount=[10**6] + [1] * 50_000)
     valid = {"type": "valid", "column": "amount"}
-    found = judge(world, {"uniform": valid | {"min": 0, "sample": {"share": "10%"}}, "weighted": valid | {"max": 5, "sample": {"weight": "amount", "every": 1000}}})
+    found = judge(
+        world,
+        {
+            "uniform": valid | {"min": 0, "sample": {"share": "10%"}},
+            "weighted": valid | {"max": 5, "sample": {"weight": "amount", "every": 1000}},
+        },
+    )
     assert 4000 < found["uniform"].denominator < 6000
     assert "could be up to 0.0" in found["uniform"].message
     assert found["weighted"].state == "fail"

@@ -27,7 +27,11 @@ ORDERS = pl.DataFrame(
         ODD: list(range(11)),
     }
 )
-FRAMES = {"orders": ORDERS, "customers": pl.DataFrame({"id": [1, 2]}), "ledger": ORDERS.with_columns(id=pl.col("id") + pl.col("id").eq(7) * 10)[2:]}
+FRAMES = {
+    "orders": ORDERS,
+    "customers": pl.DataFrame({"id": [1, 2]}),
+    "ledger": ORDERS.with_columns(id=pl.col("id") + pl.col("id").eq(7) * 10)[2:],
+}
 # A check, and its state, value, numerator and denominator.
 EXPECTED = {
     "rows": ({"type": "volume", "min": 1}, ("pass", 10, None, None)),
@@ -40,7 +44,20 @@ EXPECTED = {
     "on_time": ({"type": "freshness", "max_age": "22h", "on_time": "90%"}, ("fail", 0.3, 3, 10)),
     "lag": ({"type": "lag", "column": "loaded", "max_lag": "9s"}, ("fail", 10, None, 10)),
     "lag_median": ({"type": "lag", "column": "loaded", "quantile": "50%", "max_lag": "5s"}, ("pass", 5, None, 10)),
-    "schema": ({"type": "schema", "columns": {"id": "integer", "at": "timestamp", "shop": "string", "amount": "number", "paid": "boolean", "day": "date"}}, ("pass", None, None, None)),
+    "schema": (
+        {
+            "type": "schema",
+            "columns": {
+                "id": "integer",
+                "at": "timestamp",
+                "shop": "string",
+                "amount": "number",
+                "paid": "boolean",
+                "day": "date",
+            },
+        },
+        ("pass", None, None, None),
+    ),
     "not_null": ({"type": "not_null", "column": "customer"}, ("fail", 0.1, 1, 10)),
     "placeholders": ({"type": "not_null", "column": "shop", "placeholders": ["b"]}, ("fail", 0.5, 5, 10)),
     "unique": ({"type": "unique", "columns": ["id"]}, ("fail", 0.3, 3, 10)),
@@ -50,7 +67,10 @@ EXPECTED = {
     "pattern": ({"type": "valid", "column": "shop", "pattern": "[a-z]", "nullable": True}, ("fail", 0.3, 3, 10)),
     "rule": ({"type": "valid", "sql": "amount < 50 or id = 7"}, ("fail", 0.2, 2, 10)),
     "odd_name": ({"type": "valid", "column": ODD, "max": 8}, ("fail", 0.1, 1, 10)),
-    "references": ({"type": "references", "column": "customer", "against": "customers", "against_column": "id"}, ("fail", 1 / 9, 1, 9)),
+    "references": (
+        {"type": "references", "column": "customer", "against": "customers", "against_column": "id"},
+        ("fail", 1 / 9, 1, 9),
+    ),
     "median": ({"type": "distribution", "column": "amount"}, ("unknown", 20, None, 10)),
     "mix": ({"type": "distribution", "column": "shop"}, ("unknown", None, None, 10)),
     "coverage": ({"type": "coverage", "by": "shop", "manifest": "shops.csv"}, ("fail", 2 / 3, 2, 3)),
@@ -68,8 +88,13 @@ def stack():
 
 def configure(world, origins, sources):
     (world.folder / "shops.csv").write_text("shop\na\nb\nc\n")
-    checks = {name: copy.deepcopy(check) for name, (check, _) in EXPECTED.items()} | {"sliced": {"type": "volume", "by": "shop", "min": 1}}
-    datasets = {name: origin | {"checks": {}} | ({} if name == "customers" else {"time": "at"}) for name, origin in origins.items()}
+    checks = {name: copy.deepcopy(check) for name, (check, _) in EXPECTED.items()} | {
+        "sliced": {"type": "volume", "by": "shop", "min": 1}
+    }
+    datasets = {
+        name: origin | {"checks": {}} | ({} if name == "customers" else {"time": "at"})
+        for name, origin in origins.items()
+    }
     datasets["orders"]["checks"] = checks
     world.configure(datasets, sources=sources)
 
@@ -99,7 +124,10 @@ def test_a_frame_gives_the_same_answers(world, stack):
 
 
 @pytest.mark.parametrize("engine", ("parquet", *DATABASES))
-@pytest.mark.parametrize(("period", "now", "rows"), [("day", "2025-03-31", 23), ("day", "2025-10-27", 25), ("week", "2025-03-31", 167), ("month", "2025-04-01", 743)])
+@pytest.mark.parametrize(
+    ("period", "now", "rows"),
+    [("day", "2025-03-31", 23), ("day", "2025-10-27", 25), ("week", "2025-03-31", 167), ("month", "2025-04-01", 743)],
+)
 def test_periods_follow_the_datasets_clock(world, stack, engine, period, now, rows):
     hours = pl.datetime_range(datetime(2025, 2, 20), datetime(2025, 4, 3), "1h", eager=True)
     hours = hours if rows != 25 else pl.datetime_range(datetime(2025, 10, 1), datetime(2025, 10, 28), "1h", eager=True)
@@ -107,14 +135,19 @@ def test_periods_follow_the_datasets_clock(world, stack, engine, period, now, ro
     clock = {"time": "at", "period": period, "timezone": "Europe/Berlin", "stored_timezone": "UTC"}
     world.configure({"t": origins["t"] | clock | {"checks": {"rows": {"type": "volume"}}}}, sources=sources)
     world.now = datetime.fromisoformat(f"{now}T06:00").replace(tzinfo=UTC)
-    assert ((result := world.result()).value, result.state) == (rows, "pass" if period != "month" and result.expected else "unknown")
+    assert ((result := world.result()).value, result.state) == (
+        rows,
+        "pass" if period != "month" and result.expected else "unknown",
+    )
 
 
 @pytest.mark.parametrize("engine", ["parquet", "csv", "jsonl", "duckdb", "postgres", "mysql"])
 def test_money_and_large_integers_stay_exact_from_source_to_alert(world, stack, engine):
     frame = pl.DataFrame({"amount": [Decimal("0.10"), Decimal("0.20")], "big": [2**62 + 1, 2]})
     origins, sources = place(engine, {"t": frame}, world.folder, stack)
-    checks = {name: {"type": "metric", "sql": f"sum({name})", "max": 0, "severity": "critical"} for name in frame.columns}
+    checks = {
+        name: {"type": "metric", "sql": f"sum({name})", "max": 0, "severity": "critical"} for name in frame.columns
+    }
     world.configure({"t": origins["t"] | {"checks": checks}}, sources=sources)
     assert [result.value_exact for result in world.run()] == ["0.30", str(2**62 + 3)]
     (alert,) = world.receiver.bodies()
@@ -137,7 +170,13 @@ def test_a_source_is_read_only_and_has_a_time_limit(world, stack):
         db.exec_driver_sql("CREATE SEQUENCE counter")
     sources["postgres"]["timeout"] = "500ms"
     queries = {"writes": "max(nextval('counter'))", "slow": "count(pg_sleep(5))"}
-    world.configure({name: origins["orders"] | {"checks": {"c": {"type": "metric", "sql": sql, "min": 0}}} for name, sql in queries.items()}, sources=sources)
+    world.configure(
+        {
+            name: origins["orders"] | {"checks": {"c": {"type": "metric", "sql": sql, "min": 0}}}
+            for name, sql in queries.items()
+        },
+        sources=sources,
+    )
     writes, slow = world.run()
     assert "read-only transaction" in writes.message
     assert slow.reason_code == "timeout"

@@ -12,7 +12,12 @@ ROWS = [(date(2025, 5, 20) + timedelta(days=n), 1200.5 + n if n < 21 else 3.25) 
 
 
 def text(header="timestamp,value", layout="%Y-%m-%d", number=str, rows=ROWS, delimiter=",", end="\n"):
-    return end.join([header.replace(",", delimiter), *(f"{day:{layout}}{delimiter}{number(value)}" for day, value in rows)]) + end
+    return (
+        end.join(
+            [header.replace(",", delimiter), *(f"{day:{layout}}{delimiter}{number(value)}" for day, value in rows)]
+        )
+        + end
+    )
 
 
 SAVED = {
@@ -45,7 +50,9 @@ def test_backtest_reads_it_like_the_clean_file(form):
 def test_a_dataset_and_a_push_read_it_like_the_clean_file(world, form):
     Path("in.csv").write_bytes(SAVED[form].encode())
     total = {"type": "metric", "sql": "sum(value)", "min": 0}
-    world.configure({"file": {"file": "in.csv", "time": "timestamp", "checks": {"total": total}}, "feed": pushed("info")})
+    world.configure(
+        {"file": {"file": "in.csv", "time": "timestamp", "checks": {"total": total}}, "feed": pushed("info")}
+    )
     assert cli("push", "in.csv").code == 0
     assert [result.value for result in world.run()] == [3.25, 3.25]
 
@@ -53,9 +60,21 @@ def test_a_dataset_and_a_push_read_it_like_the_clean_file(world, form):
 @pytest.mark.parametrize(
     ("content", "cause", "flags"),
     [
-        ("timestamp,value\n01/02/2025,1\n01/03/2025,2\n", "in.csv:2: '01/02/2025' in timestamp can be read as more than one date", ["--date-format", "%m/%d/%Y"]),
-        ("timestamp;value\n2025-01-01;1.234\n", "in.csv:2: '1.234' in value could hold a decimal mark or a thousands mark", ["--decimal", ","]),
-        ("timestamp,value,series\n2025-01-01,1,Köln\n".encode("cp1252"), "in.csv:2: not utf-8 text", ["--encoding", "cp1252"]),
+        (
+            "timestamp,value\n01/02/2025,1\n01/03/2025,2\n",
+            "in.csv:2: '01/02/2025' in timestamp can be read as more than one date",
+            ["--date-format", "%m/%d/%Y"],
+        ),
+        (
+            "timestamp;value\n2025-01-01;1.234\n",
+            "in.csv:2: '1.234' in value could hold a decimal mark or a thousands mark",
+            ["--decimal", ","],
+        ),
+        (
+            "timestamp,value,series\n2025-01-01,1,Köln\n".encode("cp1252"),
+            "in.csv:2: not utf-8 text",
+            ["--encoding", "cp1252"],
+        ),
         ("day,value\n2025-01-01,1\n", "no column named 'timestamp'", ["--timestamp-column", "day"]),
     ],
 )
@@ -82,7 +101,10 @@ def test_bad_input_is_refused_with_its_place(content, cause):
 
 def test_a_late_decimal_is_not_rounded_and_a_code_keeps_its_zeros(world):
     Path("t.csv").write_text("amount,postcode\n" + "1,01234\n" * 49_999 + "5.75,01234\n")
-    checks = {"sum": {"type": "metric", "sql": "sum(amount)", "min": 0}, "code": {"type": "valid", "column": "postcode", "values": ["01234"]}}
+    checks = {
+        "sum": {"type": "metric", "sql": "sum(amount)", "min": 0},
+        "code": {"type": "valid", "column": "postcode", "values": ["01234"]},
+    }
     world.configure({"t": {"file": "t.csv", "checks": checks}})
     assert [(result.state, result.value_exact) for result in world.run()] == [("pass", "50004.75"), ("pass", "0")]
 
@@ -95,7 +117,11 @@ def test_a_bad_row_in_a_push_stores_nothing(world):
 
 
 def test_backtest_tells_the_smallest_drop_it_would_catch_and_draws_it():
-    lines = [f"{name},{date(2025, 3, 3) + timedelta(days=n)},{size + n % 2}" for name, size in (("=big", 10**6), ("tiny", 1)) for n in range(60)]
+    lines = [
+        f"{name},{date(2025, 3, 3) + timedelta(days=n)},{size + n % 2}"
+        for name, size in (("=big", 10**6), ("tiny", 1))
+        for n in range(60)
+    ]
     assert backtest("\n".join(["series,timestamp,value", *lines]))["series"][0] == "'=big"
     big, tiny = cli("backtest", "in.csv", "--json", "--plot", "chart.png").json["series"]
     assert (big["smallest_drop"]["mon"], big["can_hardly_fire"], tiny["can_hardly_fire"]) == (0.15, False, True)

@@ -8,6 +8,7 @@ import pytest
 
 import ebbline
 from monitor.errors import EbblineError
+from monitor.evaluation.recording import validate_period
 from monitor.gates import publications
 from monitor.services import incidents, silences
 from tests.support.world import cli, day, noon, pushed
@@ -21,7 +22,12 @@ def configure(world, consumers=None, checks=None, **settings):
 
 
 def offer(world, snapshot, amounts, on=0, consumer="default"):
-    return world.gate(snapshot, consumer, file=world.write("candidate.parquet", at=[noon(on)] * len(amounts), amount=amounts), period=str(day(on)))
+    return world.gate(
+        snapshot,
+        consumer,
+        file=world.write("candidate.parquet", at=[noon(on)] * len(amounts), amount=amounts),
+        period=str(day(on)),
+    )
 
 
 def published(world, consumer="default"):
@@ -30,9 +36,21 @@ def published(world, consumer="default"):
 
 @pytest.mark.both_stores
 def test_one_bad_candidate_holds_finance_and_warns_the_dashboard(world):
-    configure(world, ["finance", "dashboard"], {"amount": VALID | {"severity": {"finance": "critical", "dashboard": "warn"}}})
+    configure(
+        world, ["finance", "dashboard"], {"amount": VALID | {"severity": {"finance": "critical", "dashboard": "warn"}}}
+    )
     world.write("bad.parquet", at=[noon()], amount=[-1])
-    flags = ("--snapshot", "s1", "--file", "bad.parquet", "--period", day(0), "--as-of", world.now.isoformat(), "--json")
+    flags = (
+        "--snapshot",
+        "s1",
+        "--file",
+        "bad.parquet",
+        "--period",
+        day(0),
+        "--as-of",
+        world.now.isoformat(),
+        "--json",
+    )
     finance, dashboard = (cli("gate", "orders", "--consumer", name, *flags) for name in ("finance", "dashboard"))
     assert (finance.code, finance.json["decision"], finance.json["published_snapshot"]) == (2, "hold", None)
     assert (dashboard.code, dashboard.json["quality"], dashboard.json["published_snapshot"]) == (0, "warning", "s1")
@@ -87,18 +105,36 @@ def test_silences_acknowledgements_and_verdicts_open_no_gate_but_an_override_doe
     world.verdict(1, "false-alarm")
     assert not offer(world, "s1", [-1]).published
     assert cli("override", "orders", "--snapshot", "s1").code == 64
-    assert cli("override", "orders", "--snapshot", "s1", "--reason", "Audited by hand.", "--author", "controller").code == 0
+    assert (
+        cli("override", "orders", "--snapshot", "s1", "--reason", "Audited by hand.", "--author", "controller").code
+        == 0
+    )
     assert (published(world).snapshot, published(world).quality) == ("s1", "overridden")
-    assert cli("explain", "gate-3", "--json").json.items() >= {"author": "controller", "reason": "Audited by hand.", "replayed_decision": "hold"}.items()
+    assert (
+        cli("explain", "gate-3", "--json").json.items()
+        >= {"author": "controller", "reason": "Audited by hand.", "replayed_decision": "hold"}.items()
+    )
     assert not offer(world, "s2", [-2]).published
 
 
-@pytest.mark.parametrize(("response", "decision", "quality", "reads"), [("block", "hold", "failing", "s2"), ("warn", "publish", "failing", "s3"), ("provisional", "publish", "provisional", "s3"), ("restore", "hold", "failing", "s1")])
+@pytest.mark.parametrize(
+    ("response", "decision", "quality", "reads"),
+    [
+        ("block", "hold", "failing", "s2"),
+        ("warn", "publish", "failing", "s3"),
+        ("provisional", "publish", "provisional", "s3"),
+        ("restore", "hold", "failing", "s1"),
+    ],
+)
 def test_each_consumer_chooses_its_response(world, response, decision, quality, reads):
     configure(world, {"default": {"on_failure": response}})
     offer(world, "s1", [1], on=-1)
     offer(world, "s2", [1])
-    assert ((bad := offer(world, "s3", [-1])).decision, bad.quality, bad.published_snapshot) == (decision, quality, reads)
+    assert ((bad := offer(world, "s3", [-1])).decision, bad.quality, bad.published_snapshot) == (
+        decision,
+        quality,
+        reads,
+    )
     assert ((revised := offer(world, "s4", [1])).published_snapshot, revised.quality) == ("s4", "good")
 
 
@@ -111,11 +147,18 @@ def test_a_missing_result_holds(world):
 
 def test_quarantine_accounts_for_every_row_and_shows_its_bias(world):
     limits = {"value": "amount", "by": "country"}
-    consumers = {"lab": {"on_failure": "quarantine", "quarantine": limits}, "finance": {"on_failure": "quarantine", "quarantine": limits | {"max_value": "1%"}}}
+    consumers = {
+        "lab": {"on_failure": "quarantine", "quarantine": limits},
+        "finance": {"on_failure": "quarantine", "quarantine": limits | {"max_value": "1%"}},
+    }
     configure(world, consumers, {"amount": VALID | {"max": 1000}})
-    frame = pl.DataFrame({"at": noon(), "amount": [1950] * 1000 + [450] * 99_000, "country": ["FR"] * 2000 + ["DE"] * 98_000})
+    frame = pl.DataFrame(
+        {"at": noon(), "amount": [1950] * 1000 + [450] * 99_000, "country": ["FR"] * 2000 + ["DE"] * 98_000}
+    )
     with ebbline.Monitor(clock=lambda: world.now) as monitor:
-        lab, finance = (monitor.gate("orders", consumer=name, snapshot="s1", frame=frame, period=day(0)) for name in consumers)
+        lab, finance = (
+            monitor.gate("orders", consumer=name, snapshot="s1", frame=frame, period=day(0)) for name in consumers
+        )
         assert (monitor.published("orders", consumer="lab").completeness, finance.decision) == (0.99, "hold")
     figures = lab.quarantine
     assert [round(figures[key], 3) for key in ("row_share", "value_share", "mean_bias")] == [0.01, 0.042, -0.032]
@@ -125,14 +168,23 @@ def test_quarantine_accounts_for_every_row_and_shows_its_bias(world):
 
 
 def test_quarantined_rows_are_replayed_or_discarded_before_their_deadline(world):
-    consumers = {"default": {"on_failure": "quarantine", "max_age": "30d", "quarantine": {"max_rows": "90%", "review_within": "1d"}}}
+    consumers = {
+        "default": {
+            "on_failure": "quarantine",
+            "max_age": "30d",
+            "quarantine": {"max_rows": "90%", "review_within": "1d"},
+        }
+    }
     configure(world, consumers)
     Path("c.csv").write_text("at,amount\n" + "".join(f"{noon()},{amount}\n" for amount in (1, -1, -2, -50)))
     world.gate("s1", file=Path("c.csv"))
     world.later("25h")
     assert {result.check: result.state for result in world.run()}["quarantine_for_default"] == "fail"
     configure(world, consumers, {"amount": VALID | {"min": -10}})
-    assert cli("quarantine", "replay", 1, "--output", "again.parquet", "--json").json == {"replayed": 2, "still_quarantined": 1}
+    assert cli("quarantine", "replay", 1, "--output", "again.parquet", "--json").json == {
+        "replayed": 2,
+        "still_quarantined": 1,
+    }
     assert pl.read_parquet("again.parquet")["amount"].to_list() == [-1, -2]
     assert cli("quarantine", "discard", 2, "--reason", "A test order.", "--json").json == {"discarded": 1}
     assert {result.check: result.state for result in world.run()}["quarantine_for_default"] == "pass"
@@ -140,8 +192,15 @@ def test_quarantined_rows_are_replayed_or_discarded_before_their_deadline(world)
 
 def test_a_table_is_gated_in_its_source_and_the_decision_says_that_it_can_change(world):
     with closing(sqlite3.connect("w.db")) as db:
-        db.executescript("CREATE TABLE orders (amount INTEGER); CREATE TABLE staged AS SELECT * FROM orders; INSERT INTO staged VALUES (1), (-1)")
-        dataset = {"source": "w", "table": "orders", "checks": {"amount": dict(VALID)}, "consumers": {"default": {"on_failure": "quarantine", "quarantine": {"max_rows": 1}}}}
+        db.executescript(
+            "CREATE TABLE orders (amount INTEGER); CREATE TABLE staged AS SELECT * FROM orders; INSERT INTO staged VALUES (1), (-1)"
+        )
+        dataset = {
+            "source": "w",
+            "table": "orders",
+            "checks": {"amount": dict(VALID)},
+            "consumers": {"default": {"on_failure": "quarantine", "quarantine": {"max_rows": 1}}},
+        }
         world.configure({"orders": dataset}, sources={"w": {"url": "sqlite:///w.db"}})
         decided = world.gate("s1", table="staged")
         assert "can change" in decided.notes[0]
@@ -185,9 +244,9 @@ def test_explain_replays_a_decision_under_the_rules_of_its_time(world):
 
 def test_an_objective_counts_absent_late_and_failing_periods_as_bad(world):
     objective = {"target": "99%", "within": "30m", "window": "1000h"}
-    world.configure({"orders": pushed(period="hour", history="1h", revisit=0, consumers={"default": {"objective": objective}})})
-    from monitor.evaluation.recording import validate_period
-
+    world.configure(
+        {"orders": pushed(period="hour", history="1h", revisit=0, consumers={"default": {"objective": objective}})}
+    )
     with world.store.write() as db:  # the first 997 hours, of which 12 were never validated
         for back in range(997):
             start = world.now - timedelta(hours=back + 1)
@@ -199,4 +258,11 @@ def test_an_objective_counts_absent_late_and_failing_periods_as_bad(world):
         world.run()
     world.later("30m")
     (row,) = cli("report", "slo", "--as-of", world.now.isoformat(), "--json").json["objectives"]
-    assert [row[key] for key in ("expected", "attained", "bad", "budget", "burn", "state")] == [1000, 0.985, 15, 10, 1.5, "missed"]
+    assert [row[key] for key in ("expected", "attained", "bad", "budget", "burn", "state")] == [
+        1000,
+        0.985,
+        15,
+        10,
+        1.5,
+        "missed",
+    ]

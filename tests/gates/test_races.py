@@ -35,7 +35,10 @@ def test_twenty_gates_at_once_never_publish_a_failing_or_older_snapshot(world):
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(gate, random.Random(1).sample(range(20), 20)))
     with world.store.read() as db:
-        moves = [int(row.snapshot[1:]) for row in db.execute(DECISIONS.where(decisions.c.decision == "publish").order_by(decisions.c.id))]
+        moves = [
+            int(row.snapshot[1:])
+            for row in db.execute(DECISIONS.where(decisions.c.decision == "publish").order_by(decisions.c.id))
+        ]
     assert moves == sorted(moves, reverse=True)
     assert all(back % 3 for back in moves)
     assert published(world).snapshot == "s1"
@@ -80,7 +83,10 @@ def test_a_kill_at_any_write_leaves_the_old_publication_or_the_new_one_whole(wor
         (child := processes.Process(target=_in_environment, args=(dict(os.environ), world.folder, step))).start()
         child.join()
         found = published(world)
-        assert (pl.read_parquet(found.location)["amount"].item(), found.intact) == ({"old": 1, "new": 2}[found.snapshot], True)
+        assert (pl.read_parquet(found.location)["amount"].item(), found.intact) == (
+            {"old": 1, "new": 2}[found.snapshot],
+            True,
+        )
         seen.append(found.snapshot)
         assert child.exitcode in (0, -9)
         if found.snapshot == "new":

@@ -49,10 +49,15 @@ def test_each_example_is_valid_and_passes_on_its_own_data(world, name):
     assert not_passing(cli("run", *AS_OF)) == set()
 
 
-@pytest.mark.parametrize(("old", "new", "finance", "fraud"), [("20.20", "20.21", "block", "publish"), ("k2", "", "publish", "quarantine")])
+@pytest.mark.parametrize(
+    ("old", "new", "finance", "fraud"), [("20.20", "20.21", "block", "publish"), ("k2", "", "publish", "quarantine")]
+)
 def test_finance_and_fraud_read_one_table_differently(world, old, new, finance, fraud):
     example("finance_and_fraud", "payments.csv", old, new)
-    gates = [cli("gate", "payments", "--consumer", name, "--snapshot", "s", "--file", "payments.csv", *AS_OF) for name in ("finance", "fraud")]
+    gates = [
+        cli("gate", "payments", "--consumer", name, "--snapshot", "s", "--file", "payments.csv", *AS_OF)
+        for name in ("finance", "fraud")
+    ]
     assert [gate.json["response"] for gate in gates] == [finance, fraud]
 
 

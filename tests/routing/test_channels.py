@@ -37,7 +37,10 @@ def test_slack_keeps_one_message_and_threads_the_recovery(world):
     through(world, "slack")
     world.next_day(orders=1)
     world.next_day(orders=100)
-    calls = [(call.path.rpartition(".")[2], call.body.get("ts") or call.body.get("thread_ts")) for call in world.receiver.accepted]
+    calls = [
+        (call.path.rpartition(".")[2], call.body.get("ts") or call.body.get("thread_ts"))
+        for call in world.receiver.accepted
+    ]
     assert calls == [("postMessage", None), ("update", "1.0"), ("update", "1.0"), ("postMessage", "1.0")]
     first = world.receiver.accepted[0]
     assert first.headers["authorization"] == "Bearer xoxb-secret-token"
@@ -45,7 +48,11 @@ def test_slack_keeps_one_message_and_threads_the_recovery(world):
 
 
 def test_two_hundred_hostile_slices_make_one_message_within_every_limit(world):
-    through(world, *channels(world), datasets={"orders": pushed(checks={f"c{n}": {"type": "metric", "min": 1, "by": "shop"} for n in range(12)})})
+    through(
+        world,
+        *channels(world),
+        datasets={"orders": pushed(checks={f"c{n}": {"type": "metric", "min": 1, "by": "shop"} for n in range(12)})},
+    )
     for check in range(12):
         for shop in range(200 if check == 0 else 3):
             world.push("orders", 0, check=f"c{check}", shop=f"{HOSTILE * 5} {shop}")
@@ -76,14 +83,18 @@ def test_a_hundred_alerts_are_paced_and_one_refusal_stops_no_other(world):
 
 
 def test_blocks_that_slack_refuses_go_as_plain_text(world):
-    world.receiver.fault = lambda call: (200, {"ok": False, "error": "invalid_blocks"}, {}) if call.body["blocks"] else None
+    world.receiver.fault = lambda call: (
+        (200, {"ok": False, "error": "invalid_blocks"}, {}) if call.body["blocks"] else None
+    )
     through(world, "slack")
     assert "Why it matters" in world.receiver.bodies()[0]["text"]
 
 
 def test_a_slack_message_that_was_deleted_is_posted_anew(world):
     through(world, "slack")
-    world.receiver.fault = lambda call: (200, {"ok": False, "error": "message_not_found"}, {}) if "update" in call.path else None
+    world.receiver.fault = lambda call: (
+        (200, {"ok": False, "error": "message_not_found"}, {}) if "update" in call.path else None
+    )
     world.next_day(orders=100)
     assert "thread_ts" not in (last := world.receiver.bodies()[-1])
     assert last["text"].startswith("[RESOLVED]")
@@ -118,7 +129,9 @@ def test_a_webhook_is_signed_as_the_standard_says(world):
 
 @pytest.mark.parametrize(("status", "left_as"), [(410, "dead"), (302, "dead"), (503, "pending")])
 def test_a_failing_channel_is_shown_and_its_fallback_is_told(world, status, left_as):
-    world.receiver.fault = lambda call: (status, f"no {call.path}", {"location": "/chat"}) if call.path == "/signed" else None
+    world.receiver.fault = lambda call: (
+        (status, f"no {call.path}", {"location": "/chat"}) if call.path == "/signed" else None
+    )
     through(world, "signed", fallback="boss")
     assert world.receiver.events("/") == [("alert.opened", "orders")]
     assert world.receiver.accepted[0].path == "/boss"
@@ -136,7 +149,14 @@ def test_mail_is_plain_text_in_one_thread(world):
             return "250 OK"
 
     (server := Controller(inbox := Inbox(), "127.0.0.1", port := free_port())).start()
-    mail = {"type": "email", "host": "127.0.0.1", "port": port, "security": "none", "sender": "dq@example.com", "to": "team@example.com"}
+    mail = {
+        "type": "email",
+        "host": "127.0.0.1",
+        "port": port,
+        "security": "none",
+        "sender": "dq@example.com",
+        "to": "team@example.com",
+    }
     try:
         check = {"type": "metric", "min": 1, "by": "shop"}
         world.configure({"orders": pushed(checks={"rows": check})}, {"warn": ["mail"]}, channels={"mail": mail})
@@ -146,7 +166,11 @@ def test_mail_is_plain_text_in_one_thread(world):
     finally:
         server.stop()
     opened, resolved = inbox
-    assert (opened.get_content_type(), opened["Bcc"], resolved["In-Reply-To"]) == ("text/plain", None, opened["Message-ID"])
+    assert (opened.get_content_type(), opened["Bcc"], resolved["In-Reply-To"]) == (
+        "text/plain",
+        None,
+        opened["Message-ID"],
+    )
     assert HOSTILE in opened.get_content()
 
 

@@ -49,7 +49,9 @@ def test_an_injected_fault_is_named(world, fault):
 
 
 def test_no_fault_is_named_while_a_family_gives_no_evidence():
-    found = diagnose([("uniqueness", "fail"), ("reconciliation", "fail"), ("distribution", "unknown"), ("validity", "pass")])
+    found = diagnose(
+        [("uniqueness", "fail"), ("reconciliation", "fail"), ("distribution", "unknown"), ("validity", "pass")]
+    )
     assert (found.fault, found.candidates) == (None, ["events delivered twice", "a re-run appended"])
     assert found.missing == ["completeness", "freshness", "distribution"]
 

@@ -11,8 +11,17 @@ def test_a_dbt_manifest_gives_parents_consumers_and_owners(world):
     manifest = {
         "sources": {"source.shop.app.raw": {"resource_type": "source", "relation_name": '"db"."app"."raw"'}},
         "nodes": {
-            "model.shop.staged": {"resource_type": "model", "relation_name": None, "depends_on": {"nodes": ["source.shop.app.raw"]}},
-            "model.shop.mart": {"resource_type": "model", "relation_name": '"db"."marts"."mart"', "config": {"meta": {"owner": "team"}}, "depends_on": {"nodes": ["model.shop.staged"]}},
+            "model.shop.staged": {
+                "resource_type": "model",
+                "relation_name": None,
+                "depends_on": {"nodes": ["source.shop.app.raw"]},
+            },
+            "model.shop.mart": {
+                "resource_type": "model",
+                "relation_name": '"db"."marts"."mart"',
+                "config": {"meta": {"owner": "team"}},
+                "depends_on": {"nodes": ["model.shop.staged"]},
+            },
             "test.shop.mart": {"resource_type": "test", "depends_on": {"nodes": ["model.shop.mart"]}},
         },
         "exposures": {"exposure.shop.board": {"name": "board_pack", "depends_on": {"nodes": ["model.shop.mart"]}}},
@@ -28,7 +37,10 @@ def test_a_dbt_manifest_gives_parents_consumers_and_owners(world):
 
 def test_openlineage_events_add_up_in_any_order(world):
     run = {"run": {"runId": "1"}, "job": {"namespace": "airflow", "name": "build"}}
-    events = [run | {side: [{"namespace": "postgres://db", "name": f"shop.public.{name}"}]} for side, name in (("outputs", "mart"), ("inputs", "raw"))]
+    events = [
+        run | {side: [{"namespace": "postgres://db", "name": f"shop.public.{name}"}]}
+        for side, name in (("outputs", "mart"), ("inputs", "raw"))
+    ]
     Path("events.jsonl").write_text("\n".join(map(json.dumps, events * 2)))
     world.configure({"mart": pushed(), "raw": pushed()}, lineage={"openlineage": "events.jsonl"})
     world.run()

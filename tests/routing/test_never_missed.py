@@ -12,7 +12,9 @@ from tests.support.world import pushed
 @pytest.mark.parametrize("seed", range(10))
 def test_every_critical_failure_reaches_someone_and_every_page_gets_its_recovery(world, seed):
     draw, names = random.Random(seed), [f"d{n}" for n in range(6)]
-    world.configure({name: pushed(upstream=draw.sample(names[:n], draw.randint(0, min(n, 2)))) for n, name in enumerate(names)})
+    world.configure(
+        {name: pushed(upstream=draw.sample(names[:n], draw.randint(0, min(n, 2)))) for n, name in enumerate(names)}
+    )
     receiver, faults = world.receiver, random.Random(seed)
 
     def drain():

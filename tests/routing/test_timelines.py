@@ -1,5 +1,6 @@
 """Who is told, and when."""
 
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -24,13 +25,21 @@ def failing(world, team=None, **settings):
 
 
 def family(world, parent="critical", child="critical"):
-    world.configure({"raw": pushed(parent), "middle": {"pushed": True, "upstream": "raw", "checks": {}}, "mart": pushed(child, upstream="middle", consumers=["finance"])})
+    world.configure(
+        {
+            "raw": pushed(parent),
+            "middle": {"pushed": True, "upstream": "raw", "checks": {}},
+            "mart": pushed(child, upstream="middle", consumers=["finance"]),
+        }
+    )
     world.push("raw", 0)
     world.push("mart", 0)
 
 
 def silence(world, dataset, hours=2):
-    silences.add(world.context, {"dataset": dataset}, world.now, world.now + timedelta(hours=hours), "ops", "A migration.")
+    silences.add(
+        world.context, {"dataset": dataset}, world.now, world.now + timedelta(hours=hours), "ops", "A migration."
+    )
 
 
 @pytest.mark.both_stores
@@ -46,8 +55,15 @@ def test_five_runs_at_once_and_a_failing_next_day_make_one_alert_for_each_destin
 
 
 def test_each_consumer_has_its_own_tier(world):
-    failing(world, severity={"finance": "critical", "dashboard": "warn", "lab": "info"}, consumers=["finance", "dashboard", "lab"])
-    told = {path: [item["consumer"] for item in world.receiver.bodies(path)[0]["data"]["incidents"]] for path in ("/pager", "/chat")}
+    failing(
+        world,
+        severity={"finance": "critical", "dashboard": "warn", "lab": "info"},
+        consumers=["finance", "dashboard", "lab"],
+    )
+    told = {
+        path: [item["consumer"] for item in world.receiver.bodies(path)[0]["data"]["incidents"]]
+        for path in ("/pager", "/chat")
+    }
     assert told == {"/pager": ["finance"], "/chat": ["dashboard"]}
     assert [incident.notice for incident in world.incidents()] == ["routed", "routed", "recorded"]
 
@@ -58,17 +74,12 @@ def test_parent_and_child_make_one_page_in_any_order(world, order):
     for name in order:
         world.judge(name)
         world.later("5s")
-        world.configure(*_same(world))
+        family(world)  # as after a restart
     assert world.receiver.events() == [(OPENED, "raw")]
     assert "mart: finance" in world.receiver.bodies()[0]["data"]["consumers"]
     by_name = {incident.dataset: incident for incident in world.incidents()}
     assert by_name["mart"].cause == by_name["raw"].id
     assert "Nobody was paged" in cli("explain", by_name["mart"].id).out
-
-
-def _same(world):
-    """As after a restart: the same config, read anew."""
-    return ({name: spec.model_dump(mode="json", exclude_defaults=True) for name, spec in world.context.config.datasets.items()},)
 
 
 @pytest.mark.parametrize(("severity", "deadline", "path"), [("critical", 120, "/pager"), ("warn", 900, "/chat")])
@@ -150,7 +161,14 @@ def test_what_still_fails_is_sent_when_the_silence_ends(world):
 
 
 def test_a_maintenance_window_is_a_silence_that_returns(world):
-    window = {"author": "ops", "reason": "Vacuum.", "days": ["wed"], "start": "05:00", "duration": "2h", "until": "2026-01-01T00:00"}
+    window = {
+        "author": "ops",
+        "reason": "Vacuum.",
+        "days": ["wed"],
+        "start": "05:00",
+        "duration": "2h",
+        "until": "2026-01-01T00:00",
+    }
     world.configure({"orders": pushed()}, maintenance=[window])
     world.run()
     assert not kinds(world)
@@ -169,7 +187,9 @@ def test_warn_then_critical_then_pass(world):
 
 
 def test_flapping_makes_one_page_and_one_recovery(world):
-    world.configure({"orders": pushed(checks={"rows": {"type": "metric", "min": 1, "severity": "critical", "recover_after": 3}})})
+    world.configure(
+        {"orders": pushed(checks={"rows": {"type": "metric", "min": 1, "severity": "critical", "recover_after": 3}})}
+    )
     for value in (0, 1, 0, 1, 0, 1, 1):
         world.next_day(orders=value)
         world.run()  # a second look at one snapshot is no second pass
@@ -210,7 +230,9 @@ def test_a_restart_sends_nothing_until_the_reminder_is_due(world):
     incidents.acknowledge(world.context, [1], "on-call")
     world.later("1m")
     world.settle()
-    assert sorted(body["data"]["event"] for body in world.receiver.bodies()[20:]) == ["acknowledged"] + ["reminder"] * 19
+    assert (
+        sorted(body["data"]["event"] for body in world.receiver.bodies()[20:]) == ["acknowledged"] + ["reminder"] * 19
+    )
 
 
 @pytest.mark.parametrize(("acknowledged", "boss"), [(False, [OPENED, RESOLVED]), (True, [])])
@@ -258,7 +280,13 @@ def test_neither_an_unknown_nor_an_older_pass_resolves(world):
 def test_after_an_outage_of_ours_everything_is_measured_again_first(world):
     fresh = {"type": "freshness", "column": "at", "max_age": "1h", "severity": "critical"}
     files = {name: [f"d{n}" for n in numbers] for name, numbers in {"stale": range(2), "live": range(2, 20)}.items()}
-    world.configure({name: {"file": f"{file}.parquet", "checks": {"fresh": dict(fresh)}} for file, names in files.items() for name in names})
+    world.configure(
+        {
+            name: {"file": f"{file}.parquet", "checks": {"fresh": dict(fresh)}}
+            for file, names in files.items()
+            for name in names
+        }
+    )
 
     def tick(*loaded):
         for file in loaded:
@@ -275,10 +303,11 @@ def test_after_an_outage_of_ours_everything_is_measured_again_first(world):
 
 
 def test_a_source_that_is_down_is_one_alert_and_holds_its_gates(world):
-    import sqlite3
-
     checks = {f"c{n}": {"type": "volume", "min": 0, "severity": "critical"} for n in range(3)}
-    world.configure({f"d{n}": {"source": "w", "table": "t", "checks": checks} for n in range(5)}, sources={"w": {"url": "sqlite:///w.db"}})
+    world.configure(
+        {f"d{n}": {"source": "w", "table": "t", "checks": checks} for n in range(5)},
+        sources={"w": {"url": "sqlite:///w.db"}},
+    )
     assert {result.reason_code for result in world.run()} == {"source_unreachable"}
     assert world.gate("s1", dataset="d0").decision == "hold"
     sqlite3.connect("w.db").execute("CREATE TABLE t (id)").connection.close()
@@ -288,7 +317,10 @@ def test_a_source_that_is_down_is_one_alert_and_holds_its_gates(world):
 
 def test_a_day_that_is_rightly_empty_pages_nobody_for_its_unknowns(world):
     world.write("t.parquet", at=[noon(-1)])
-    checks = {"rows": {"type": "volume", "max": 5}, "nulls": {"type": "not_null", "column": "at", "where": "1 = 1", "severity": "critical"}}
+    checks = {
+        "rows": {"type": "volume", "max": 5},
+        "nulls": {"type": "not_null", "column": "at", "where": "1 = 1", "severity": "critical"},
+    }
     world.configure({"t": {"file": "t.parquet", "time": "at", "checks": checks}})
     assert [result.state for result in world.run()] == ["pass", "unknown"]
     assert not world.receiver.attempts
@@ -296,12 +328,18 @@ def test_a_day_that_is_rightly_empty_pages_nobody_for_its_unknowns(world):
 
 def test_an_alert_answers_the_four_questions(world):
     check = {"type": "volume", "severity": "critical", "runbook": "https://wiki.example.com/orders"}
-    world.configure({"raw": pushed(), "orders": pushed(checks={"rows": check}, upstream="raw")}, public_url="https://dq.example.com")
+    world.configure(
+        {"raw": pushed(), "orders": pushed(checks={"rows": check}, upstream="raw")}, public_url="https://dq.example.com"
+    )
     world.push("raw", 100)
     world.push("orders", *[1000] * 28, 10)
     world.run()
     data = world.receiver.bodies()[0]["data"]
-    assert (data["url"], data["snapshot"], data["owner"]) == ("https://dq.example.com/incidents/1", "2025-06-10@1", "team")
+    assert (data["url"], data["snapshot"], data["owner"]) == (
+        "https://dq.example.com/incidents/1",
+        "2025-06-10@1",
+        "team",
+    )
     assert (data["incidents"][0]["value"], round(data["incidents"][0]["expected"])) == (10, 1000)
     assert data["facts"]["Unusual?"] == "The Tuesdays before, oldest first: 1,000, 1,000, 1,000, 1,000."
     assert data["facts"]["Trouble upstream?"] == "No: nothing is open on raw."

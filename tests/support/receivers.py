@@ -53,7 +53,11 @@ class Receiver:
                     return
                 answer = (body if isinstance(body, str) else json.dumps(body)).encode()
                 self.send_response(status)
-                for name, value in {"content-type": "application/json", "content-length": len(answer), **headers}.items():
+                for name, value in {
+                    "content-type": "application/json",
+                    "content-length": len(answer),
+                    **headers,
+                }.items():
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(answer)

@@ -74,7 +74,9 @@ class World:
         sections["channels"] = hooks | sections.get("channels", {})
         (self.folder / "draft").write_text(json.dumps({"owners": {"team": routes}, "datasets": datasets, **sections}))
         (self.folder / "draft").replace(self.folder / "ebbline.yml")
-        self.context = Context(loader.load(self.folder / "ebbline.yml"), self.store, lambda: self.now, sleep=self._sleep)
+        self.context = Context(
+            loader.load(self.folder / "ebbline.yml"), self.store, lambda: self.now, sleep=self._sleep
+        )
 
     def _sleep(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -88,14 +90,20 @@ class World:
 
     def write_counts(self, name, counts, last=0):
         """So many rows on each day, ending on the day `last`."""
-        return self.write(name, at=[noon(last - back) for back, count in enumerate(reversed(counts)) for _ in range(count)])
+        return self.write(
+            name, at=[noon(last - back) for back, count in enumerate(reversed(counts)) for _ in range(count)]
+        )
 
     def push(self, name, *values, check=None, back=0, **slices):
         """The last value is for the newest closed period."""
         dataset = self.context.config.datasets[name]
         last = dataset.newest_period(self.now) - back
         periods = (dataset.period.label(last - offset) for offset in range(len(values) - 1, -1, -1))
-        store_pushes(self.context, [Push(name, check, p, value, slices) for p, value in zip(periods, values, strict=True)], "test")
+        store_pushes(
+            self.context,
+            [Push(name, check, p, value, slices) for p, value in zip(periods, values, strict=True)],
+            "test",
+        )
 
     def run(self, *names):
         return running.run(self.context, names).results
@@ -135,7 +143,9 @@ class World:
         log = (self.folder / f"process-{len(self.processes)}.log").open("w")
         command = [EBBLINE, *map(str, arguments)]
         with log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment, start_new_session=True)
+            process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=os.environ | environment, start_new_session=True
+            )
         self.processes.append(process)
         return process
 

@@ -1,0 +1,155 @@
+"""Fails and repairs pushed datasets while the service's parts are killed, paused, emptied and restarted."""
+
+import argparse
+import json
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from benchmarks.rig import EBBLINE, Rig, program, rigged, wait_for
+from monitor.context import Context
+from monitor.errors import StoreUnavailable
+from monitor.evaluation.results import RESULTS
+from monitor.services.pushing import Push, store_pushes
+from monitor.store.tables import deliveries, incidents, results, standings
+
+LEASE = 4
+WORKER = (EBBLINE, "worker", "--concurrency", "1")
+FAULTS = ("kill worker", "kill scheduler", "pause worker", "restart redis", "restart postgres", 429, 500, "hang")
+
+
+def missing_programs() -> list[str]:
+    return [name for name in ("initdb", "pg_ctl", "redis-server") if not program(name)]
+
+
+class Saboteur(threading.Thread):
+    """Every kind of fault in turn, in a shuffled order, until it is told to stop."""
+
+    def __init__(self, rig: Rig, seed: int) -> None:
+        super().__init__(daemon=True)
+        self.rig, self.draw, self.done, self.stopping = rig, random.Random(seed), Counter[str](), threading.Event()
+        self.workers = [rig.start(*WORKER) for _ in range(2)]
+        self.schedulers = [rig.start(EBBLINE, "scheduler") for _ in range(2)]
+
+    def run(self) -> None:
+        while True:
+            for fault in self.draw.sample(FAULTS, len(FAULTS)):
+                if self.stopping.wait(self.draw.uniform(1, 6)):
+                    return
+                self.inflict(fault, self.draw.randrange(2))
+                self.done[str(fault)] += 1
+
+    def inflict(self, fault: int | str, which: int) -> None:
+        rig = self.rig
+        if fault == "kill worker":
+            rig.kill(self.workers[which])
+            self.workers[which] = rig.start(*WORKER)
+        elif fault == "kill scheduler":
+            rig.kill(self.schedulers[which])
+            self.schedulers[which] = rig.start(EBBLINE, "scheduler")
+        elif fault == "pause worker":
+            os.killpg(self.workers[which].pid, signal.SIGSTOP)
+            time.sleep(LEASE + 2)
+            os.killpg(self.workers[which].pid, signal.SIGCONT)
+        elif fault == "restart redis":
+            rig.kill(rig.redis)
+            rig.start_redis()
+        elif fault == "restart postgres":
+            rig.postgres("pg_ctl", "restart", "-m", "immediate")
+        else:
+            rig.receiver.mood = fault
+            time.sleep(2)
+            rig.receiver.mood = 200
+
+
+def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int) -> dict[str, list[int]]:
+    """Push each dataset's next value once the last is judged: negative ones fail, positive ones repair."""
+    pushed: dict[str, list[int]] = {name: [] for name in context.config.datasets}
+    newest = sa.select(standings.c.dataset, results.c.value_exact).join(results, results.c.id == standings.c.result_id)
+
+    def advance() -> bool:
+        with suppress(StoreUnavailable):
+            with context.store.read() as db:
+                judged = dict(db.execute(newest).all())
+            ready = [name for name, values in pushed.items() if not values or judged.get(name) == str(values[-1])]
+            enough = saboteur.done.total() >= least_faults
+            going = [
+                name for name in ready if not (enough and len(pushed[name]) >= 2 * cycles and pushed[name][-1] > 0)
+            ]
+            values = {name: (len(pushed[name]) + 1) * (1 if len(pushed[name]) % 2 else -1) for name in going}
+            if values:
+                period = context.config.datasets[going[0]].period.label(
+                    context.config.datasets[going[0]].newest_period(context.clock())
+                )
+                store_pushes(context, [Push(name, "c", period, value) for name, value in values.items()], "benchmark")
+            for name, value in values.items():
+                pushed[name].append(value)
+            time.sleep(0.3)
+            return len(ready) == len(pushed) and not going
+        return False
+
+    advance()
+    saboteur.start()
+    wait_for(advance, 3600)
+    return pushed
+
+
+def measure(snapshots: int, least_faults: int, seed: int) -> dict[str, object]:
+    count = max(min(snapshots // 8, 20), 1)
+    # Months, so that no period closes while this runs.
+    dataset = {
+        "pushed": True,
+        "period": "month",
+        "checks": {"c": {"type": "metric", "min": 0, "severity": "critical", "reason": "benchmark"}},
+    }
+    with rigged() as rig:
+        rig.configure({f"d{n}": dataset for n in range(count)}, service={"tick": "1s", "lease": f"{LEASE}s"})
+        rig.start_postgres()
+        rig.start_redis()
+        context, saboteur, started = rig.context(), Saboteur(rig, seed), time.monotonic()
+        pushed = _drive(context, -(-snapshots // count), saboteur, least_faults)
+        saboteur.stopping.set()
+        saboteur.join()
+
+        def settled() -> bool:
+            with context.store.read() as db:
+                owed = sa.exists().where(deliveries.c.status == "pending") | sa.exists().where(incidents.c.to_route)
+                return not db.execute(sa.select(owed)).scalar()
+
+        wait_for(settled)
+        with context.store.read() as db:
+            stored = {(row.dataset, row.value_exact) for row in db.execute(RESULTS)}
+            opened = Counter((row.dataset, row.value_exact) for row in db.execute(incidents.select()))
+        context.store.close()
+    failing = {(name, str(value)) for name, values in pushed.items() for value in values if value < 0}
+    ids, last_word = defaultdict(list), {}
+    for _, delivery, body in rig.receiver.taken:
+        (item,) = body["data"]["incidents"]
+        ids[item["dataset"], item["value_exact"], body["type"]].append(delivery)
+        last_word[item["dataset"], item["value_exact"]] = body["type"]
+    return {
+        "failing_snapshots": len(failing),
+        "faults": dict(saboteur.done),
+        "results_lost": sum((name, str(value)) not in stored for name, values in pushed.items() for value in values),
+        "alerts_lost": sum((*key, "alert.opened") not in ids or last_word[key] != "alert.resolved" for key in failing),
+        "incidents_doubled": opened.total() - len(failing & opened.keys()),
+        "messages": len(ids),
+        "repeats": len(rig.receiver.taken) - len(ids),
+        "repeats_with_a_new_id": sum(len(set(listed)) - 1 for listed in ids.values()),
+        "seconds": round(time.monotonic() - started),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--snapshots", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=1)
+    given = parser.parse_args()
+    print(json.dumps(measure(given.snapshots, given.faults, given.seed)))

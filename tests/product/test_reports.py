@@ -1,0 +1,131 @@
+from pathlib import Path
+
+import pytest
+
+from monitor.services.scheduling import Scheduler
+from tests.support.world import cli, pushed
+
+DIPS = {
+    8400: "false-alarm",
+    8100: "false-alarm",
+    5000: "real",
+    7900: "false-alarm",
+    4000: "false-alarm",
+    12_000: "expected",
+    3000: None,
+}
+
+
+def check(**changes):
+    return {
+        "orders": pushed(checks={"rows": {"type": "volume", "severity": "critical", "min_effect": "10%", **changes}})
+    }
+
+
+def report(world, name, *flags):
+    return cli("report", name, "--as-of", world.now.isoformat(), *flags)
+
+
+@pytest.fixture
+def judged(world):
+    world.configure(check())
+    world.push("orders", *[10_000] * 35)
+    world.run()
+    for value, verdict in DIPS.items():
+        world.later("3d")
+        world.push("orders", 10_000, 10_000, value)
+        world.run()
+        world.verdict(world.incidents()[-1].id, verdict)
+    return world
+
+
+def test_precision_counts_only_verdicts_and_the_advice_is_replayed_against_them(judged):
+    noise = report(judged, "noise", "--json").json
+    (row,) = noise["checks"]
+    assert [row[key] for key in ("incidents", "verdicts", "real", "false_alarm", "expected", "flaps")] == [
+        7,
+        6,
+        1,
+        4,
+        1,
+        6,
+    ]
+    assert [row[key] for key in ("precision", "precision_low", "precision_high")] == pytest.approx(
+        [1 / 6, 0.0301, 0.5635], abs=1e-4
+    )
+    assert noise["owners"][0]["precision"] == noise["versions"][0]["precision"] == row["precision"]
+    (advice,) = noise["recommendations"]
+    assert (
+        advice["summary"]
+        == f"{advice['change'].replace(':', '')} would have dropped 3 of 4 false alarms and kept the 1 real one."
+    )
+    budget = report(judged, "budget", "--json").json
+    assert (
+        budget["observed_false_pages_per_week"],
+        budget["pages_without_verdict"],
+        budget["recommendations"][0]["pages_dropped"],
+    ) == (1, 1, 3)
+
+    original = Path("ebbline.yml").read_text()
+    for effect, dropped, kept in ((advice["change"].split()[1], 3, 1), ("65%", 4, 0), ("5%", 0, 1)):
+        Path("edited.yml").write_text(original.replace("10%", effect))
+        (previewed,) = cli("preview", "edited.yml", "--json").json["checks"]
+        assert (previewed["dropped"], previewed["kept"], previewed["failing_before"]) == (dropped, kept, 7)
+    assert Path("ebbline.yml").read_text() == original
+
+
+def test_advice_for_a_row_check_raises_its_allowance(world):
+    world.configure({"t": {"file": "t.parquet", "checks": {"c": {"type": "not_null", "column": "x"}}}})
+    for nulls, verdict in ((2, "false-alarm"), (4, "false-alarm"), (300, "real")):
+        for count in (nulls, 0):
+            world.write("t.parquet", x=[None] * count + [1] * (1000 - count))
+            world.next_day()
+        world.verdict(world.incidents()[-1].id, verdict)
+    assert report(world, "noise", "--json").json["recommendations"][0]["change"] == "allow: 0.4%"
+
+
+def test_rules_widened_again_and_again_or_never_reviewed_are_listed(world):
+    for effect in ("10%", "20%", "30%"):
+        world.configure(check(min_effect=effect))
+        world.next_day(orders=1)
+    assert "widened 2 times" in report(world, "noise", "--json").json["review"][0]["why"]
+    world.later("181d")
+    assert "Overdue" in report(world, "noise", "--json").json["review"][0]["why"]
+
+
+def test_coverage_names_the_blind_spots(world):
+    world.write_counts("t.parquet", [2, 1, 3] * 10)
+    checks = {"rows": {"type": "volume"}, "fresh": {"type": "freshness", "column": "loaded_at", "max_age": "1d"}}
+    world.configure({"raw": {"file": "t.parquet", "time": "at", "checks": checks}, "mart": pushed(upstream="raw")})
+    world.run()
+    assert cli("missed", "mart", "--note", "Refunds were doubled in May.").code == 0
+    found = report(world, "coverage", "--json").json
+    raw = next(row for row in found["datasets"] if row["dataset"] == "raw")
+    assert raw["lacks"] == ["completeness", "uniqueness", "validity", "reconciliation"]
+    assert "a transform is wrong" in raw["cannot_see"]
+    assert {row["kind"] for row in found["weak_spots"] if row["dataset"] == "raw"} == {
+        "unguarded_input",
+        "load_time",
+        "single_maximum",
+        "can_hardly_fire",
+    }
+    assert found["missed"][0]["note"] == "Refunds were doubled in May."
+
+
+def test_exports_keep_text_as_text(world):
+    world.configure({"=1+1<script>": pushed()})
+    world.run()
+    assert report(world, "noise", "--csv").out.splitlines()[1].startswith("'=1+1<script>,rows,team,1,0")
+    assert report(world, "noise", "--html", "noise.html").code == 0
+    page = Path("noise.html").read_text()
+    assert "=1+1&lt;script&gt;" in page
+    assert not any(outside in page for outside in ("<script", "<link", "http"))
+
+
+def test_the_digest_goes_out_once_a_week(world):
+    world.configure({"orders": pushed("info")}, review={"digest_to": "boss"}, service={"tick": "1d"})
+    for _ in range(9):
+        Scheduler().tick(world.context)
+        world.settle()
+        world.later("1d")
+    assert [body["type"] for body in world.receiver.bodies()] == ["report.weekly"]
