@@ -31,7 +31,8 @@ def main() -> None:
         with context.store.write() as db:
             db.execute(
                 sa.text(
-                    f"CREATE UNLOGGED TABLE ledger AS SELECT id, (id % 9973 / 100.0)::NUMERIC(12, 2) AS amount FROM generate_series(0, {ROWS - 1}) AS id"
+                    "CREATE UNLOGGED TABLE ledger AS SELECT id, (id % 9973 / 100.0)::NUMERIC(12, "
+                    f"2) AS amount FROM generate_series(0, {ROWS - 1}) AS id"
                 )
             )
             db.execute(sa.text("ALTER TABLE ledger ADD PRIMARY KEY (id)"))

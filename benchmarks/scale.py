@@ -30,20 +30,29 @@ def _fill_source(context: Context, datasets: int) -> None:
         with context.store.write() as db:
             db.execute(
                 sa.text(
-                    f"CREATE TABLE t{n} AS SELECT day::DATE AS at, {columns} FROM {days} AS day, generate_series(1, {rows}); CREATE INDEX ON t{n} (at)"
+                    f"CREATE TABLE t{n} AS SELECT day::DATE AS at, {columns} FROM {days} AS day, "
+                    f"generate_series(1, {rows}); CREATE INDEX ON t{n} (at)"
                 )
             )
 
 
 def _grow_history(context: Context) -> None:
     """Ten times the stored values, and a result for every one of the 180 days."""
-    result = "consumer, slice, state, severity, reason_code, message, value_exact, details, evidence, evaluated_at, rule_version_id"
+    result = (
+        "consumer, slice, state, severity, reason_code, message, "
+        "value_exact, details, evidence, evaluated_at, rule_version_id"
+    )
     statements = (
-        f"INSERT INTO observations SELECT series_id, period - 200 * n, value, held FROM observations, generate_series(1, 9) AS n",
-        "INSERT INTO snapshots (dataset, name, period, period_start, created_at, digests) SELECT dataset, 'old ' || n, 'old', "
-        f"period_start - (n + 9) * INTERVAL '1 day', evaluated_at, '{{}}' FROM dataset_states, generate_series(1, {10 * DAYS}) AS n",
-        f"INSERT INTO results (snapshot_id, {result}) SELECT snapshots.id, {result} FROM snapshots JOIN (SELECT dataset, result_id "
-        "FROM standings) AS newest USING (dataset) JOIN results ON results.id = result_id WHERE period = 'old' AND substr(name, 5)::INT <= 180",
+        "INSERT INTO observations SELECT series_id, period - 200 * n, "
+        "value, held FROM observations, generate_series(1, 9) AS n",
+        "INSERT INTO snapshots (dataset, name, period, period_start, "
+        "created_at, digests) SELECT dataset, 'old ' || n, 'old', "
+        "period_start - (n + 9) * INTERVAL '1 day', evaluated_at, "
+        f"'{{}}' FROM dataset_states, generate_series(1, {10 * DAYS}) AS n",
+        f"INSERT INTO results (snapshot_id, {result}) SELECT snapshots.id, "
+        f"{result} FROM snapshots JOIN (SELECT dataset, result_id "
+        "FROM standings) AS newest USING (dataset) JOIN results ON results.id "
+        "= result_id WHERE period = 'old' AND substr(name, 5)::INT <= 180",
     )
     with context.store.write() as db:
         for statement in statements:

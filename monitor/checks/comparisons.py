@@ -209,7 +209,10 @@ class Reconciliation(Comparison, Tolerance):
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:
         if unusable := reading.details.get("wrong_type"):
-            cause = f"{self.sum} is not a finite number in {words.count(unusable, 'row')} here, and in none of {self.against}."
+            cause = (
+                f"{self.sum} is not a finite number in {words.count(unusable, 'row')} here, "
+                f"and in none of {self.against}."
+            )
             return Judgement("fail", "wrong_type", cause)
         by_count = self.count_tolerance or (
             self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0)

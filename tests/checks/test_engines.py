@@ -22,7 +22,10 @@ ORDERS = pl.DataFrame(
         "day": [date(2025, 6, 10)] * 10 + [date(2025, 6, 9)],
         "shop": ["a", "a", "A", "b", "b", "b", "b", "it's", "it's", None, "a"],
         "customer": [1, 1, 2, 2, 9, None, 1, 1, 2, 2, 1],
-        "amount": [Decimal(text) for text in "0.10 0.20 -5.00 10.00 20.00 30.00 40.00 50.00 60.00 70.00 1.00".split()],
+        "amount": [
+            Decimal(text)
+            for text in ["0.10", "0.20", "-5.00", "10.00", "20.00", "30.00", "40.00", "50.00", "60.00", "70.00", "1.00"]
+        ],
         "paid": [True] * 7 + [False] * 4,
         ODD: list(range(11)),
     }

@@ -193,7 +193,8 @@ def test_quarantined_rows_are_replayed_or_discarded_before_their_deadline(world)
 def test_a_table_is_gated_in_its_source_and_the_decision_says_that_it_can_change(world):
     with closing(sqlite3.connect("w.db")) as db:
         db.executescript(
-            "CREATE TABLE orders (amount INTEGER); CREATE TABLE staged AS SELECT * FROM orders; INSERT INTO staged VALUES (1), (-1)"
+            "CREATE TABLE orders (amount INTEGER); "
+            "CREATE TABLE staged AS SELECT * FROM orders; INSERT INTO staged VALUES (1), (-1)"
         )
         dataset = {
             "source": "w",

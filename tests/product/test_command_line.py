@@ -190,7 +190,10 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     subprocess.run(install, check=True, capture_output=True)
     assert not Path("site/migrations").exists()
     Path("shop").mkdir()
-    script = "import sys; sys.path.insert(0, '../site'); from monitor.cli import main; assert 'site' in main.__file__; main.main()"
+    script = (
+        "import sys; sys.path.insert(0, '../site'); "
+        "from monitor.cli import main; assert 'site' in main.__file__; main.main()"
+    )
     story = subprocess.run(
         [sys.executable, "-c", script, "demo"], cwd="shop", check=True, capture_output=True, text=True
     ).stdout

@@ -36,7 +36,8 @@ def test_the_yaml_is_1_2_however_it_was_saved():
         (
             "min_effect",
             "min_efect",
-            "ebbline.yml:11: datasets.orders.checks.rows.min_efect: unknown key 'min_efect'. Did you mean 'min_effect'?",
+            "ebbline.yml:11: datasets.orders.checks.rows.min_efect: "
+            "unknown key 'min_efect'. Did you mean 'min_effect'?",
         ),
         ("type: volume", "type: volumn", "ebbline.yml:10: .*Did you mean 'volume'"),
         ("30%", "lots", "ebbline.yml:11: .*'lots' is not a number"),
