@@ -78,10 +78,12 @@ def _estate(rig: Rig, datasets: int) -> Context:
             )
             ended = {"id": None, "status": "resolved", "closed_as": "recovered", "to_route": False, "cause_id": None}
             past = [
-                row | ended | {"check": f"c{draw.randrange(CHECKS)}", "verdict": draw.choice(["real", "false-alarm", None])}
+                row
+                | ended
+                | {"check": f"c{draw.randrange(CHECKS)}", "verdict": draw.choice(["real", "false-alarm", None])}
                 | {"opened_at": row["opened_at"] - ago, "resolved_at": row["opened_at"] - ago + timedelta(hours=5)}
                 for row in draw.sample(opened, len(opened) // 5)
-            ]  # fmt: skip
+            ]
             db.execute(tables.incidents.insert(), past)
     return context
 

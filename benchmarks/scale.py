@@ -28,6 +28,7 @@ def _fill_source(context: Context, datasets: int) -> None:
     for n in range(datasets):
         rows = f"CASE WHEN day >= '{FIRST_RUN}' AND EXTRACT(DAY FROM day) = {n % 20 + 1} THEN 3 ELSE {ROWS_A_DAY} END"
         with context.store.write() as db:
+            db.execute(sa.text("SET LOCAL jit = off"))
             db.execute(
                 sa.text(
                     f"CREATE TABLE t{n} AS SELECT day::DATE AS at, {columns} FROM {days} AS day, "

@@ -227,7 +227,7 @@ class Metric(Level):
         if not tree.find(exp.AggFunc, exp.Anonymous, exp.Select):
             raise Unmeasurable("invalid_sql", f"{self.sql!r} is not an aggregate, such as avg(amount).")
         value = table.sql.embed(self.sql)
-        if where and (filtered := _filtered(tree, where, table.sql.name)):
+        if where and (filtered := _filtered(tree.copy(), where, table.sql.name)):
             value = filtered
         elif where:
             grouping, where = Grouping(scope.span, self.by, where), None

@@ -3,6 +3,7 @@
 import time
 import warnings
 from contextlib import nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,13 @@ def with_driver(url: str) -> sa.URL:
     return parsed.set(drivername=DRIVERS.get(parsed.drivername, parsed.drivername))
 
 
+@lru_cache(maxsize=64)
+def _engine(address: sa.URL, dialect: str) -> sa.Engine:
+    """Kept for what it has learned of the server and compiled. It keeps no connection."""
+    options = {"connect_timeout": CONNECT_SECONDS} if dialect in ("postgres", "mysql") else {}
+    return sa.create_engine(address, poolclass=sa.NullPool, connect_args=options)
+
+
 class Database(Engine):
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout)
@@ -36,14 +44,12 @@ class Database(Engine):
         try:
             address = with_driver(url)
             self.sql = Dialect(address.get_backend_name())
-            options = {"connect_timeout": CONNECT_SECONDS} if self.sql.name in ("postgres", "mysql") else {}
             if self.sql.name == "sqlite":
                 file = (home / (address.database or "")).resolve()
                 if not file.is_file():
                     raise FileNotFoundError(f"there is no file {file}")
                 address = address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
-            engine = sa.create_engine(address, poolclass=sa.NullPool, connect_args=options)
-            self.connection = engine.connect().execution_options(no_parameters=True)
+            self.connection = _engine(address, self.sql.name).connect().execution_options(no_parameters=True)
             for statement in self._session_settings():
                 self.connection.exec_driver_sql(statement)
         except (sa.exc.SQLAlchemyError, ImportError, OSError, ValueError) as error:

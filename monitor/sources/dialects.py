@@ -1,7 +1,7 @@
 """The few pieces of SQL that differ between engines. Everything else is written once, in standard SQL."""
 
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sqlglot
@@ -72,7 +72,7 @@ class Dialect:
         return "(" + _template(self.name, piece).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x)) + ")"
 
     def quote(self, name: str) -> str:
-        return exp.to_identifier(name, quoted=True).sql(self.name)
+        return _quote(self.name, name)
 
     def literal(self, value: Any) -> str:
         if isinstance(value, bool):
@@ -87,24 +87,33 @@ class Dialect:
         return exp.maybe_parse(query, into=exp.Select, dialect=self.name).limit(rows).sql(self.name)
 
     def parse(self, text: str) -> exp.Expr:
-        """Parse what a user wrote, which must be one expression or one query."""
-        try:
-            trees = [tree for tree in sqlglot.parse(text, read=self.name) if tree]
-        except sqlglot.errors.SqlglotError as error:
-            cause = next(
-                (e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text"
-            )
-            raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
-        if len(trees) != 1 or not isinstance(
-            trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval
-        ):
-            raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
-        return trees[0]
+        """The tree is shared: copy it before changing it."""
+        return _parse(self.name, text)
 
     def embed(self, text: str) -> str:
         """A user's SQL as written, safe to stand inside a larger statement."""
         body = text.strip().rstrip(";")
         return f"({body}\n)" if "--" in body or "#" in body else f"({body})"
+
+
+@lru_cache(maxsize=4096)
+def _parse(dialect: str, text: str) -> exp.Expr:
+    """Parse what a user wrote, which must be one expression or one query."""
+    try:
+        trees = [tree for tree in sqlglot.parse(text, read=dialect) if tree]
+    except sqlglot.errors.SqlglotError as error:
+        cause = next((e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text")
+        raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
+    if len(trees) != 1 or not isinstance(
+        trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval
+    ):
+        raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
+    return trees[0]
+
+
+@lru_cache(maxsize=16384)
+def _quote(dialect: str, name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql(dialect)
 
 
 @cache

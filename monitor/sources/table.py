@@ -20,11 +20,13 @@ class Table:
     def __init__(self, name: str, dataset: "Dataset", engine: Engine, relation: Relation) -> None:
         self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
         self.relation, self.columns, self.shown = relation
+        self._by_name = {column.name: column for column in self.columns}
         self._times: dict[str, TimeColumn] = {}
 
     def find(self, name: str) -> Column | None:
-        exact = [column for column in self.columns if column.name == name]
-        alike = exact or [column for column in self.columns if fold(column.name) == fold(name)]
+        if name in self._by_name:
+            return self._by_name[name]
+        alike = [column for column in self.columns if fold(column.name) == fold(name)]
         return alike[0] if len(alike) == 1 else None
 
     def column(self, name: str) -> Column:

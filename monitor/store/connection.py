@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -148,14 +148,17 @@ def insert_all(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> li
 
 
 def upsert(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    if not rows:
-        return
-    statement = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
+    if rows:
+        db.execute(_upsert_statement(db.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     keys = table.primary_key.columns.keys()
-    if changes := {name: statement.excluded[name] for name in rows[0] if name not in keys}:
-        db.execute(statement.on_conflict_do_update(index_elements=keys, set_=changes), rows)
-    else:
-        db.execute(statement.on_conflict_do_nothing(), rows)
+    if changes := {name: statement.excluded[name] for name in columns if name not in keys}:
+        return statement.on_conflict_do_update(index_elements=keys, set_=changes)
+    return statement.on_conflict_do_nothing()
 
 
 def among(column: sa.ColumnElement[Any], ids: Iterable[int]) -> sa.ColumnElement[bool]:

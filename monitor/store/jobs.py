@@ -13,7 +13,7 @@ from monitor.store.leases import is_held, this_process
 from monitor.store.tables import dataset_states, jobs
 
 BATCH = 25
-BATCH_SECONDS = 2.0  # datasets share a batch while their last scans add up to less than this
+BATCH_SECONDS = 3.0  # datasets share a batch while their last scans add up to less than this
 LOOK_AHEAD = 500
 
 

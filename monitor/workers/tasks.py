@@ -1,5 +1,6 @@
 """What a Celery worker's processes do. They take their settings from the environment."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from monitor.workers.logs import log_as_json
 MESSAGES_AT_A_TIME = 20
 log = logging.getLogger(__name__)
 app = build_app(os.environ["EBBLINE_BROKER_URL"])
+gc.set_threshold(200_000, 20, 20)  # a batch makes millions of objects, and no cycles
 signals.setup_logging.connect(log_as_json)
 signals.worker_process_init.connect(log_as_json)
 

@@ -1,0 +1,125 @@
+"""What is promised for good: nothing here may disappear."""
+
+import dataclasses
+import inspect
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import ebbline
+from monitor.cli.main import app
+from monitor.config import loader
+from monitor.config.vocabulary import json_schema
+from monitor.services.incidents import Incident
+from monitor.web.app import create_app
+from router.channels.webhook import body_of
+from router.message import Item, Message
+from tests.support.world import ROOT, cli, pushed
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands(command, name="ebbline"):
+    yield name
+    for parameter in command.params:
+        flags = [flag for flag in parameter.opts if flag.startswith("-")] or [parameter.name.upper()]
+        yield from (f"{name} {flag}" for flag in flags)
+        yield from (f"{name} {flags[0]}={choice}" for choice in getattr(parameter.type, "choices", ()))
+    for word, child in getattr(command, "commands", {}).items():
+        yield from commands(child, f"{name} {word}")
+
+
+def config_keys(node, path):
+    node = json_schema()["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+    if tag := node.get("properties", {}).get("type", {}).get("const"):
+        path = f"{path.removeprefix('config.datasets.*.')}[{tag}]"
+    yield from (f"{path}={value}" for value in node.get("enum", ()))
+    for key, child in node.get("properties", {}).items():
+        yield f"{path}.{key}"
+        yield from config_keys(child, f"{path}.{key}")
+    for child in (*node.get("anyOf", ()), *node.get("oneOf", ())):
+        yield from config_keys(child, path)
+    for child in (node.get("additionalProperties"), node.get("items")):
+        yield from config_keys(child, f"{path}.*") if isinstance(child, dict) else ()
+
+
+def python_names():
+    for name in ebbline.__all__:
+        found = getattr(ebbline, name)
+        yield f"python {name}"
+        members = {key: member for key, member in vars(found).items() if not key.startswith("_")}
+        if dataclasses.is_dataclass(found):
+            yield from (f"python {name}.{key}" for key in (*members, *found.__annotations__))
+        elif name != "EbblineError":
+            for key, member in ({"": found} | members).items():
+                for place, parameter in enumerate(inspect.signature(member).parameters.values()):
+                    position = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: "
+                    yield f"python {name}{key and '.'}{key}({position}{parameter.name})"
+
+
+def http_and_json(world):
+    described = create_app(lambda: None).openapi()
+    for path, methods in described["paths"].items():
+        for method, operation in methods.items():
+            yield f"{method.upper()} {path}"
+            yield from (f"{method.upper()} {path} {parameter['name']}" for parameter in operation.get("parameters", ()))
+    for name in ("NewVerdict", "NewSilence", "NewMiss", "PushedValue"):
+        yield from (f"body {name}.{key}" for key in described["components"]["schemas"][name]["properties"])
+    yield from (f"json incident.{key}" for key in Incident.__annotations__)
+    data = json.loads(body_of(Message("", "incident", "opened", "", "", "")))["data"]
+    yield from (f"webhook {key}" for key in (*data, *(f"incidents.{key}" for key in Item.__annotations__)))
+    world.configure({"orders": pushed(consumers={"default": {"objective": {"target": "99%", "within": "1h"}}})})
+    world.gate("s1")
+    for command in (
+        "run",
+        "status",
+        "validate",
+        "explain 1",
+        "explain gate-1",
+        *(f"report {name}" for name in ("noise", "budget", "coverage", "slo")),
+    ):
+        for key, value in cli(*command.split(), "--json").json.items():
+            yield f"json {command}: {key}"
+            if key != "results" and value and isinstance(value, list) and isinstance(value[0], dict):
+                yield from (f"json {command}: {key}.{field}" for field in value[0])
+
+
+def test_the_public_surface_only_grows_and_only_on_purpose(world):
+    found = {
+        *commands(typer.main.get_command(app)),
+        *config_keys(json_schema(), "config"),
+        *python_names(),
+        *http_and_json(world),
+    }
+    promised = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+    assert not promised - found, "this was promised, and programs depend on it"
+    assert not found - promised, "add to surface.txt, to promise it for good:\n" + "\n".join(sorted(found - promised))
+
+
+def test_the_published_json_schema_is_current():
+    assert json.loads((ROOT / "config" / "ebbline.schema.json").read_text()) == json_schema()
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    script = "import ebbline, sys; print(sorted({'numpy', 'polars', 'sqlalchemy', 'pydantic'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_configs_load_their_commands_exist_and_their_links_lead_somewhere(page, monkeypatch):
+    text, known = page.read_text(), set(commands(typer.main.get_command(app)))
+    for variable in re.findall(r"\$\{(\w+)\}", text):
+        monkeypatch.setenv(variable, f"https://{variable.lower()}.invalid")
+    for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
+        assert loader.parse({page.name: example}, Path.cwd()).datasets
+    for command, rest in re.findall(
+        r"(?:^|[`(])(ebbline (?:(?:db|channel|quarantine) )?[a-z]+)([^`\n#|]*)", text, re.MULTILINE
+    ):
+        assert {command, *(f"{command} {flag}" for flag in re.findall(r"--[a-z-]+", rest))} <= known
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
