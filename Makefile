@@ -8,7 +8,7 @@ demo: .venv/installed
 	cd demo && ../$(BIN)/ebbline demo
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 -q
+	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/installed
 	$(BIN)/ruff check .

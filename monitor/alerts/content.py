@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from monitor import words
 from monitor.alerts.facts import Facts
+from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.evaluation.results import as_number, gravity
-from monitor.evaluation.tracking import SOURCE_PREFIX
 from monitor.store.connection import Record
 from router.message import CLOSED_AS, Event, Item, Message, clip
 from router.severity import highest

@@ -32,7 +32,7 @@ def heads(db: Db, channel: str | None = None) -> list[Record]:
     first = sa.select(sa.func.min(deliveries.c.id)).where(PENDING).group_by(deliveries.c.alert_id)
     first = first.where(deliveries.c.channel == channel) if channel else first
     rests = marks.c.name.in_([sa.literal(prefix) + deliveries.c.channel for prefix in (PAUSED, UNREACHABLE)])
-    columns = deliveries.c["id", "channel", "due_at", "lease_until", "holder", "failures"]
+    columns = deliveries.c["id", "channel", "due_at", "lease_until", "holder", "attempts", "failures"]
     listed = sa.select(*columns, sa.select(sa.func.max(marks.c.at)).where(rests).scalar_subquery().label("rests_until"))
     urgent_first = (alerts.c.severity != "critical", deliveries.c.due_at, deliveries.c.id)
     return list(db.execute(listed.join(alerts).where(deliveries.c.id.in_(first)).order_by(*urgent_first)))
@@ -89,7 +89,7 @@ def _claim(context: Context, channel: str) -> tuple[Record, Parcel] | None:
         if not head or any(is_held(other, now) for other in waiting):
             return None
         lease = {"claim": uuid.uuid4().hex, "holder": this_process(), "lease_until": now + context.store.lease}
-        delivery = update(db, deliveries, head.id, attempts=deliveries.c.attempts + 1, **lease)
+        delivery = update(db, deliveries, head.id, attempts=head.attempts + 1, **lease)
         receipt = db.execute(sa.select(alerts.c.receipt).filter_by(id=delivery.alert_id)).scalar()
     return delivery, Parcel(delivery.uid, Message.from_json(delivery.message), receipt or {}, delivery.attempts > 1)
 
@@ -155,3 +155,8 @@ def revive(db: Db, channel: str, now: datetime) -> int:
     dead = deliveries.update().where(deliveries.c.channel == channel, deliveries.c.status == "dead")
     db.execute(dead.where(overtaken).values(status="overtaken"))
     return db.execute(dead.values(status="pending", failures=0, attempts=1, due_at=now)).rowcount
+
+
+def dismiss(db: Db, channel: str) -> int:
+    dead = deliveries.update().where(deliveries.c.channel == channel, deliveries.c.status == "dead")
+    return db.execute(dead.values(status="dismissed")).rowcount

@@ -13,7 +13,7 @@ from monitor.alerts.silencing import active_silences, silence_over
 from monitor.alerts.threads import Threads
 from monitor.config.routing import Owner
 from monitor.context import Context
-from monitor.evaluation.tracking import SOURCE_PREFIX
+from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.store import jobs
 from monitor.store.connection import Db, Record, among, update
 from monitor.store.tables import alert_incidents, alerts, dataset_states, deliveries, incidents
@@ -48,8 +48,10 @@ class Routing:
 
     def run(self) -> int:
         depth = {name: place for place, name in enumerate(self.graph.lineage.order())}
+        reachable = self.threads.on_known_channels()
         for row in sorted(self.incidents.values(), key=lambda row: (depth.get(row.dataset, -1), row.id)):
-            if not Notice(row.notice).final:
+            stranded = row.notice == Notice.ROUTED and not row.resolved_at and row.id not in reachable
+            if stranded or not Notice(row.notice).final:
                 row = self.incidents[row.id] = self._settle(row)
             if row.notice == Notice.ROUTED and row.status == "open" and not row.escalated:
                 self._escalate(row)

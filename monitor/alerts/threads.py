@@ -32,6 +32,12 @@ class Threads:
                 self.by_channel[alert.channel].append(alert.id)
         self.news: dict[str, Event] = {}
 
+    def on_known_channels(self) -> set[int]:
+        """The incidents that have an alert on a channel which the config still has."""
+        return {
+            number for name in self.config.channels for alert in self.by_channel[name] for number in self.members[alert]
+        }
+
     def tell(self, incident: Record, channel: str, group: str | None = None) -> str:
         """Put an incident on a channel: in the alert that has it already, or that of its snapshot, or a new one."""
         group = group or incident.alert_group
@@ -81,7 +87,9 @@ class Threads:
                     note(
                         self.db, incident.id, self.now, "fallback", f"{row.channel} is failing, so {fallback} is told."
                     )
-            self.db.execute(alerts.update().filter_by(id=row.alert_id).values(fallback_id=taken_by))
+            alert = update(self.db, alerts, row.alert_id, fallback_id=taken_by)
+            if alert.id in self.alerts:
+                self.alerts[alert.id] = alert
 
     def write(self, folded: Mapping[int, list[Record]], may_remind: Callable[[Record], bool]) -> None:
         wanted = sa.select(alert_incidents.c.incident_id).join(alerts).where(alerts.c.to_route)
@@ -111,7 +119,7 @@ class Threads:
             return
         spec = self.config.channels.get(alert.channel)
         for event in events:
-            if not spec or event in EVENTS[spec.type]:
+            if spec and event in EVENTS[spec.type]:
                 message = compose(self.facts, alert, event, members, below)
                 enqueue(self.db, alert.channel, message, self.wall, self._closed_at(members[0], event))
         loud = {Event.OPENED, Event.RAISED, Event.REMINDER}.intersection(events)
@@ -125,7 +133,7 @@ class Threads:
             notified_at=self.now if loud else alert.notified_at,
             resolved_at=None if unresolved else alert.resolved_at or self.now,
             to_route=bool(unresolved),
-            fallback_id=None if Event.RAISED in events else alerts.c.fallback_id,
+            fallback_id=None if Event.RAISED in events else alert.fallback_id,
         )
 
     def _closed_at(self, incident: Record, event: Event) -> datetime | None:

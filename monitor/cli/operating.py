@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 db = typer.Typer(help="Look after the store.", no_args_is_help=True)
-channel = typer.Typer(help="Try a channel, or send its dead messages again.", no_args_is_help=True)
+channel = typer.Typer(help="Try a channel, or see to its dead messages.", no_args_is_help=True)
 app.add_typer(db, name="db")
 app.add_typer(channel, name="channel")
 
@@ -145,3 +145,12 @@ def retry(name: str, config: ConfigPath = None) -> None:
         raise NotFound(f"no channel named {name!r}. {suggest(name, context.config.channels)}")
     say(f"Queued {words.count(revived, 'message')} again.")
     say("\n".join(notice_lines(dispatch(context, started, started), context.config)))
+
+
+@channel.command()
+def dismiss(name: str, config: ConfigPath = None) -> None:
+    """Stop showing a channel's dead messages. They stay on record as never sent."""
+    from monitor.alerts import delivery
+
+    with open_context(config).store.write() as store:
+        say(f"Dismissed {words.count(delivery.dismiss(store, name), 'message')}.")

@@ -12,6 +12,7 @@ import yaml
 from monitor import secrets
 from monitor.errors import EbblineError
 
+LOCAL_SECRET = "EBBLINE_SECRET_"  # begins the variable that stands for a secret in a published config
 MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
 Place = tuple[str | int, ...]
@@ -124,6 +125,10 @@ class Document:
         if self.variables and name in self.variables:
             return _VARIABLE.sub(lambda inner: self._variable(inner, event, place), self.variables[name])
         if name not in os.environ:
+            if name.startswith(LOCAL_SECRET):
+                raise self._error(
+                    event, f"{'.'.join(map(str, place))} is a secret that this process's copy of the config lacks"
+                )
             raise self._error(event, f"the environment variable {name} is not set")
         if len(os.environ[name]) >= 12 or place[:1] != ("datasets",):
             secrets.remember(os.environ[name], match[0])

@@ -11,6 +11,7 @@ from monitor.checks.outcome import Key
 from monitor.config.model import Config
 from monitor.evaluation import evidence
 from monitor.evaluation.model import Evaluation, Measured, Outcome
+from monitor.evaluation.outages import track_outages
 from monitor.evaluation.results import gravity, holds
 from monitor.evaluation.tracking import Judged, Tracker
 from monitor.evaluation.versions import keep_versions, rules_digest
@@ -48,6 +49,7 @@ def record(
     versions, edited = keep_versions(db, evaluation)
     judgements = _store_results(db, evaluation, taken, versions)
     Tracker(db, config, evaluation, versions, published).track(judgements, taken)
+    track_outages(db, config, evaluation)
     _store_standings(db, evaluation, judgements)
     _accept_schemas(db, evaluation, published)
     for name in edited:

@@ -1,6 +1,5 @@
 """Opens, joins and closes incidents from an evaluation's results."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -16,11 +15,11 @@ from monitor.evaluation.results import gravity
 from monitor.evaluation.versions import limits_of
 from monitor.store.connection import Db, Record, insert, update, upsert
 from monitor.store.tables import incidents, occurrences, snapshots
-from monitor.store.timeline import close, note
+from monitor.store.timeline import close, note, opening, told_again
 from router.diagnosis import diagnose
 from router.incidents import Finding, OpenIncident, Step, next_step
 from router.notices import Notice
-from router.severity import RANK, highest
+from router.severity import highest
 
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", SourceDown.CODE}
 # What a verdict of `new-normal` makes pass, with no change to the config.
@@ -33,7 +32,6 @@ LEARNED_FAULTS = {
     "slice_vanished",
 }
 SHOWN_SLICES, KEPT_RESULTS = 3, 200
-SOURCE_PREFIX = "source:"
 
 
 @dataclass(slots=True)
@@ -80,24 +78,6 @@ def _message(faults: list[Judged], slices: int) -> str:
     return f"{len(faults):,} of {words.count(slices, 'slice')}: {shown}{more}"
 
 
-def _opening(now: datetime) -> dict[str, Any]:
-    flags = {"gated": False, "learned": False, "escalated": False, "to_route": True}
-    return {
-        "status": "open",
-        "opened_at": now,
-        "owed_at": now,
-        "notice": Notice.OWED,
-        "passes": 0,
-        "restated": [],
-        **flags,
-    }
-
-
-def _told_again(now: datetime) -> dict[str, Any]:
-    """Whoever acknowledged the lesser trouble has not seen this one."""
-    return {"notice": Notice.OWED, "owed_at": now, "status": "open", "to_route": True, "escalated": False}
-
-
 class Tracker:
     def __init__(
         self, db: Db, config: Config, evaluation: Evaluation, versions: Mapping[str, Record], published: bool | None
@@ -124,7 +104,6 @@ class Tracker:
             if (check, consumer) in self.open or any(judged.state != "pass" for judged in listed):
                 quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if period in empty else set())
                 self._apply(period, consumer, listed, taken[period], quiet)
-        self._track_sources(judgements)
 
     def _periods_rightly_empty(self) -> set[int]:
         """Where a volume check expected no rows, the other checks' lack of them is no news."""
@@ -257,9 +236,9 @@ class Tracker:
         if step is Step.OPEN:
             identity = {"dataset": self.evaluation.name, "check": measured.name, "consumer": consumer}
             kind = "check" if measured.metric else "upkeep"
-            return insert(self.db, incidents, **_opening(self.now) | identity | group | values, kind=kind)
+            return insert(self.db, incidents, **opening(self.now) | identity | group | values, kind=kind)
         if step is Step.RAISE:
-            values |= _told_again(self.now) | group
+            values |= told_again(self.now) | group
         elif incident.notice == Notice.FOLDED and values.get("latest", incident.latest) > incident.latest:
             values |= {"owed_at": self.now} | group
         return update(self.db, incidents, incident.id, **values)
@@ -277,31 +256,3 @@ class Tracker:
             "result_ids": [judged.result_id for judged in faults[:KEPT_RESULTS]],
         }
         upsert(self.db, occurrences, [key | occurrence])
-
-    def _track_sources(self, judgements: Mapping[tuple[int, str, str], list[Judged]]) -> None:
-        """A source that is down is one incident for each owner, in place of one for each check."""
-        down: dict[tuple[str, str], list[Judged]] = defaultdict(list)
-        for (_, check, _), (judged, *_) in judgements.items():
-            if isinstance(error := judged.measured.error, SourceDown):
-                down[SOURCE_PREFIX + error.source, self.config.owner_of(self.evaluation.name, check)].append(judged)
-        reached = {SOURCE_PREFIX + name for name in self.evaluation.reached if name}
-        if not down and not reached:
-            return
-        sources = reached | {source for source, _ in down}
-        unresolved = incidents.select().where(incidents.c.dataset.in_(sources), incidents.c.resolved_at.is_(None))
-        known = {(row.dataset, row.consumer): row for row in self.db.execute(unresolved)}
-        for row in known.values():
-            if row.dataset in reached:
-                close(self.db, row, self.now, Step.RECOVERED, "The source answers again.")
-        for (source, owner), listed in down.items():
-            severity, start = highest(j.severity for j in listed), self.dataset.starts(self.evaluation.newest)
-            values = {"message": listed[0].row["message"], "latest": start, "until": self.now, "seen_at": self.now}
-            if incident := known.get((source, owner)):
-                if RANK[severity] > RANK[incident.severity]:
-                    values |= _told_again(self.now) | {"severity": severity}
-                update(self.db, incidents, incident.id, **values)
-                continue
-            values |= {"kind": "source", "dataset": source, "check": "reachable", "consumer": owner, "owner": owner}
-            values |= {"state": "unknown", "severity": severity, "since": start, "limits": "", "alert_group": source}
-            opened = insert(self.db, incidents, **_opening(self.now), **values)
-            note(self.db, opened.id, self.now, Step.OPEN, f"Opened: {opened.message}")

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from monitor.config import loader
+from monitor.config.document import LOCAL_SECRET
 from monitor.config.model import Config
 from monitor.context import Context
 from monitor.errors import EbblineError
@@ -51,7 +52,7 @@ def _split_secrets(texts: dict[str, str]) -> tuple[Any, dict[str, str]]:
             or _ONLY_A_VARIABLE.fullmatch(str(node))
         ):
             return node
-        found[name := f"EBBLINE_SECRET_{digest(place)}"] = str(node)
+        found[name := LOCAL_SECRET + digest(place)] = str(node)
         return f"${{{name}}}"
 
     return walk(loader.unexpanded(texts), ()), found

@@ -49,7 +49,7 @@ def explain_incident(db: Db, context: Context, number: int) -> dict[str, Any]:
     own = own.where(alert_incidents.c.incident_id == number).order_by(deliveries.c.id.desc()).limit(SHOWN_EVENTS)
     sent = db.execute(own).mappings().all()[::-1]
     reached = sorted({entry["channel"] for entry in sent if entry["status"] == "sent"})
-    stuck = sorted({entry["channel"] for entry in sent if entry["status"] in ("pending", "dead")})
+    stuck = sorted({entry["channel"] for entry in sent if entry["status"] in ("pending", "dead", "dismissed")})
     told = [f"Delivered to {', '.join(reached)}."] * bool(reached) + [f"Not delivered to {', '.join(stuck)}."] * bool(
         stuck
     )

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from monitor.alerts.dispatch import Dispatch, dispatch
 from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
+from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.evaluation.results import Result, read_results
-from monitor.evaluation.tracking import SOURCE_PREFIX
 from monitor.services.working import work
 from monitor.store import jobs
 from monitor.store.connection import Db, among
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
     from monitor.gates.deciding import Decision
 
-POLL_SECONDS = 0.1
-WAKE_EVERY = timedelta(seconds=2)
+POLL_SECONDS, POLL_SECONDS_PER_JOB = 0.1, 0.003  # looking often would take the workers' processor time
+WAKE_EVERY = timedelta(seconds=5)
 Progress = Callable[[int, int], None]
 
 
@@ -87,7 +87,7 @@ def _see_through(
             wake(left)
             last_wake = now
         if not worked:
-            context.sleep(POLL_SECONDS)
+            context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
 
 
 def close_orphans(db: Db, context: Context, now: datetime) -> None:

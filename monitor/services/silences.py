@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound, suggest
-from monitor.evaluation.tracking import SOURCE_PREFIX
+from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.secrets import scrub
 from monitor.services.incidents import find
 from monitor.store.connection import insert, update

@@ -22,6 +22,11 @@ DRIVERS = {
     "mariadb": "mysql+pymysql",
 }
 _TIMEOUT_WORDS = ("statement timeout", "max_statement_time", "maximum statement execution time", "interrupted")
+_POSTGRES_COLUMNS = (
+    "SELECT attname, CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod) "
+    "ELSE format_type(atttypid, atttypmod) END, NOT attnotnull "
+    "FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid WHERE attrelid = to_regclass({table}) AND attnum > 0"
+)
 _MYSQL_TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 
 
@@ -112,6 +117,9 @@ class Database(Engine):
         return columns
 
     def _declared(self, table: str) -> dict[str, tuple[str, bool]]:
+        if self.sql.name == "postgres":  # one query, where SQLAlchemy's inspector makes several
+            listed = self._fetch(_POSTGRES_COLUMNS.format(table=self.sql.literal(table)))
+            return {name: (native, nullable) for name, native, nullable in listed}
         parsed = exp.to_table(table, dialect=self.sql.name)
         with warnings.catch_warnings(action="ignore"), suppress(sa.exc.NoSuchTableError):
             columns = sa.inspect(self.connection).get_columns(parsed.name, parsed.db or None)

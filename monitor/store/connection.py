@@ -134,12 +134,18 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
             time.sleep(0.05)
 
 
+@cache
+def _statements(table: sa.Table) -> tuple[Any, Any]:
+    by_id = table.update().where(table.c.id == sa.bindparam("row_id"))
+    return table.insert().returning(table), by_id.returning(table)
+
+
 def insert(db: Db, table: sa.Table, **values: Any) -> Record:
-    return db.execute(table.insert().returning(table), values).one()
+    return db.execute(_statements(table)[0], values).one()
 
 
 def update(db: Db, table: sa.Table, row_id: int | str, **values: Any) -> Record:
-    return db.execute(table.update().where(table.c.id == row_id).values(values).returning(table)).one()
+    return db.execute(_statements(table)[1], values | {"row_id": row_id}).one()
 
 
 def insert_all(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> list[int]:

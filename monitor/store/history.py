@@ -79,10 +79,16 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int) -> 
         return
     columns = observations.c
     wanted = among(columns.series_id, owners) & columns.period.between(first, last)
-    rows = db.execute(sa.select(columns.series_id, columns.period, columns.value).where(wanted)).all()
-    for number, points in groupby(rows, itemgetter(0)):
+    if db.dialect.name == "postgresql":  # a row for each series is several times quicker than one for each value
+        arrays = sa.select(columns.series_id, sa.func.array_agg(columns.period), sa.func.array_agg(columns.value))
+        listed = db.execute(arrays.where(wanted).group_by(columns.series_id))
+        lines: Any = ((number, zip(periods, values, strict=True)) for number, periods, values in listed)
+    else:
+        rows = db.execute(sa.select(columns.series_id, columns.period, columns.value).where(wanted)).all()
+        lines = ((number, map(itemgetter(1, 2), points)) for number, points in groupby(rows, itemgetter(0)))
+    for number, points in lines:
         history, name = owners[number]
-        history.values[name].update(map(itemgetter(1, 2), points))
+        history.values[name].update(points)
     for row in db.execute(observations.select().where(wanted, columns.held | columns.shape.is_not(None))):
         history, name = owners[row.series_id]
         if row.held:

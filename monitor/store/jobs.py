@@ -12,8 +12,8 @@ from monitor.store.connection import Db, Record, among, insert_all
 from monitor.store.leases import is_held, this_process
 from monitor.store.tables import dataset_states, jobs
 
-BATCH = 25
-BATCH_SECONDS = 3.0  # datasets share a batch while their last scans add up to less than this
+BATCH = 40
+BATCH_SECONDS = 5.0  # datasets share a batch while their last scans add up to less than this
 LOOK_AHEAD = 500
 
 

@@ -1,9 +1,11 @@
-"""An incident's events, which are only ever added to, and its end."""
+"""An incident's start and end, and its events, which are only ever added to."""
 
 from datetime import datetime
+from typing import Any
 
 from monitor.store.connection import Db, Record, update
 from monitor.store.tables import incident_events, incidents
+from router.notices import Notice
 
 CLOSINGS = {
     "recovered": "Recovered.",
@@ -12,6 +14,24 @@ CLOSINGS = {
     "new_normal": "Closed: accepted as the new normal.",
     "measured_again": "Closed: the check can be measured again.",
 }
+
+
+def opening(now: datetime) -> dict[str, Any]:
+    flags = {"gated": False, "learned": False, "escalated": False, "to_route": True}
+    return {
+        "status": "open",
+        "opened_at": now,
+        "owed_at": now,
+        "notice": Notice.OWED,
+        "passes": 0,
+        "restated": [],
+        **flags,
+    }
+
+
+def told_again(now: datetime) -> dict[str, Any]:
+    """Whoever acknowledged the lesser trouble has not seen this one."""
+    return {"notice": Notice.OWED, "owed_at": now, "status": "open", "to_route": True, "escalated": False}
 
 
 def note(db: Db, incident: int, at: datetime, kind: str, text: str, author: str | None = None) -> None:

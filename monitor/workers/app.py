@@ -15,7 +15,7 @@ from monitor.store.connection import Store
 from monitor.store.marks import read_marks, set_mark
 
 EVALUATE, DELIVER = "evaluate", "deliver"
-MOST_WAKE_UPS = 16
+MOST_WAKE_UPS = 4  # a worker that finds work wakes another
 log = logging.getLogger(__name__)
 
 

@@ -60,7 +60,8 @@ def evaluate() -> None:
         name, _, slots = os.environ["EBBLINE_WORKER"].rpartition(":")
         if not work(context, worker=Worker(name, int(slots))):
             return
-        wake(app, queues(), EVALUATE)
+        for _ in range(2):  # one for this process, and one so that idle workers join in
+            wake(app, queues(), EVALUATE)
         with context.store.read() as db:
             running = context.service_is_running(db)
         if running:  # otherwise the `run` that asked for the work routes it, at its own evaluation time

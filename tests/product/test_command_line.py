@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from monitor.services.config_versions import publish
 from tests.checks.engines import place
 from tests.support.world import ROOT, cli, day, noon, pushed
 
@@ -156,8 +157,6 @@ def test_init_writes_a_config_that_passes_and_tells_what_would_have_alerted(worl
 
 
 def test_secrets_reach_neither_output_nor_store_nor_alerts(world, monkeypatch):
-    from monitor.services.config_versions import publish
-
     monkeypatch.setenv("HOOK_SECRET", "from-the-environment")
     sources = {"w": {"url": "postgresql://reader:hunter2-written-in-the-file@/nothing?host=" + str(world.folder)}}
     channels = {"chat": {"type": "webhook", "url": f"{world.receiver.url}/chat", "secret": "${HOOK_SECRET}"}}

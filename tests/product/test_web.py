@@ -10,7 +10,7 @@ import pytest
 from slack_sdk.signature import SignatureVerifier
 from websockets.sync.server import serve
 
-from monitor.services.scheduling import Scheduler
+from monitor.services.scheduling import Scheduler, send_heartbeat
 from monitor.workers.slack_sockets import SlackSockets
 from tests.support.servers import eventually
 from tests.support.web import serving
@@ -184,8 +184,6 @@ def test_with_no_authentication_it_answers_only_this_machine(world, client):
 
 
 def test_health_and_the_heartbeat_stop_when_work_stops(world, client):
-    from monitor.services.scheduling import send_heartbeat
-
     world.configure({"orders": pushed()}, service={"heartbeat_url": f"{world.receiver.url}/beat"}, access=TOKENS)
     assert client.get("/healthz").json()["problems"] == ["no scheduler is ticking"]
     for wait, status in (("0", 200), ("3m", 503)):  # the scheduler ticks, but no worker takes the work

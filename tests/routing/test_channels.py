@@ -184,3 +184,14 @@ def test_a_channel_can_be_tried_and_its_error_holds_no_secret(world, name):
     refused = cli("channel", "test", name)
     assert (refused.code, "HTTP 403" in refused.err) == (1, True)
     assert {"slack": "secret-token", "incoming": "secret-path"}.get(name, "k" * 32) not in refused.err
+
+
+def test_an_alert_stranded_on_a_removed_channel_goes_to_the_new_route(world):
+    world.receiver.fault = lambda call: (503, "busy", {}) if call.path == "/signed" else None
+    through(world, "signed")
+    world.configure({"orders": pushed()})
+    world.run()
+    assert world.receiver.events() == [("alert.opened", "orders")]
+    assert "Dismissed 1 message" in cli("channel", "dismiss", "signed").out
+    assert cli("status", "--json").json["undelivered"] == []
+    assert cli("explain", 1, "--json").json["paged"] == "Delivered to pager. Not delivered to signed."

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import timedelta
 from pathlib import Path
 
@@ -56,8 +56,7 @@ def test_a_released_store_opens_whole_and_moves_to_another(release, target, monk
             assert_within(expected, cli(*command.split(), "--json").json)
 
     assert_whole()
-    with scratch_database("postgres") if target == "postgres" else closing(Path("lock").open("w")) as url:
-        url = url if target == "postgres" else "sqlite:///backup.db"
+    with scratch_database("postgres") if target == "postgres" else nullcontext("sqlite:///backup.db") as url:
         assert (cli("db", "copy", url).code, cli("db", "copy", url).code) == (0, 1)
         monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
         assert_whole()
