@@ -115,7 +115,7 @@ def measure(datasets: int, grow: bool) -> dict[str, object]:
 
         workers = [rig.start(*WORKER) for _ in range(2)]
         figures: dict[str, object] = {"checks": datasets * CHECKS, "first_run_seconds": day()}
-        day()  # the first day is still batched by the first run's slow scans
+
         figures |= {
             "two_workers_seconds": day(),
             "alerts": len(rig.receiver.taken),
