@@ -84,7 +84,7 @@ def init(
         if "min" not in found.checks["rows"]:
             say(
                 f"Its row count would have alerted in {len(alarms)} of "
-                f"{words.count(found.periods, found.period)}{':' if alarms else '.'}",
+                f"{words.count(proposal.replayed, found.period)}{':' if alarms else '.'}",
                 indent="  ",
             )
         for line in alarms[-SHOWN_ALARMS:]:

@@ -13,9 +13,11 @@ from monitor.errors import Unmeasurable
 from monitor.sources.base import Cost
 from monitor.store.history import History
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=str)
+
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
 def metric_digest(dataset: Dataset, check: Check) -> str:

@@ -1,7 +1,7 @@
 """Rule versions: each edit of a check, or of how its dataset is read, makes a new one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -24,17 +24,19 @@ def current_versions(db: Db, dataset: str) -> dict[str, Record]:
     return {row.check: row for row in db.execute(current.where(rules.c.dataset == dataset))}
 
 
-def definition_of(dataset: Dataset, check: Check) -> dict[str, Any]:
+def definitions_of(dataset: Dataset, checks: Mapping[str, Check]) -> dict[str, Any]:
     setting = dataset.model_dump(mode="json", include=DATASET_KEYS, exclude_defaults=True)
-    return dict(json.loads(scrub(json.dumps(check.definition | {"dataset": setting}))))
+    written = {name: check.definition | {"dataset": setting} for name, check in checks.items()}
+    return dict(json.loads(scrub(json.dumps(written))))
 
 
 def keep_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, Record], list[str]]:
     """Return each check's version as it is now configured, and the checks whose version just changed."""
     name, current = evaluation.name, current_versions(db, evaluation.name)
+    definitions = definitions_of(evaluation.dataset, {m.name: m.check for m in evaluation.checks})
     edited: list[dict[str, Any]] = []
     for measured in evaluation.checks:
-        definition = definition_of(evaluation.dataset, measured.check)
+        definition = definitions[measured.name]
         before = current.get(measured.name)
         if not before or before.definition != definition:
             version = {"version": before.version + 1 if before else 1, "metric_id": measured.history.metric_id}

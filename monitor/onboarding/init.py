@@ -47,6 +47,7 @@ class Proposal:
     profile: Profile
     as_of: datetime | None = None  # set where the data has ended
     failing: dict[str, str] = field(default_factory=dict)
+    replayed: int = 0  # periods
     past_alarms: list[str] = field(default_factory=list)
 
 
@@ -121,6 +122,7 @@ def _try_out(proposals: list[Proposal], url: str | None, home: Path, now: dateti
             for measured in evaluation.checks:
                 measured.periods |= {period for period, _ in measured.readings if measured.check.learns}
             judge_by_baselines([evaluation])
+            proposal.replayed = max(len(measured.periods) for measured in evaluation.checks)
             for measured in evaluation.checks:
                 for (period, _), outcome in measured.outcomes.items():
                     if period == evaluation.newest and outcome.judgement.state != "pass":

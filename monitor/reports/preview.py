@@ -12,7 +12,7 @@ from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
 from monitor.evaluation.results import RESULTS
-from monitor.evaluation.versions import check_of, current_versions, definition_of, differences
+from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
 from monitor.reports.replay import load_cases, replay
 from monitor.reports.report import Report, Row, Table, check_name, plain
 from monitor.store.connection import Db, Record
@@ -24,11 +24,12 @@ def preview_report(db: Db, edited: Config, now: datetime) -> Report:
     rows = []
     for name, dataset in edited.datasets.items():
         versions, histories = current_versions(db, name), load_outlines(db, name)
+        definitions = definitions_of(dataset, dataset.checks)
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers))
         for key in dict.fromkeys([*dataset.checks, *(key for key, version in versions.items() if version.metric_id)]):
             check, before = dataset.checks.get(key), versions.get(key)
             changes = (
-                differences(before.definition, definition_of(dataset, check))
+                differences(before.definition, definitions[key])
                 if check and before
                 else ["new" if check else "removed"]
             )

@@ -17,9 +17,10 @@ from monitor.context import Context
 from monitor.errors import EbblineError
 from monitor.evaluation.model import digest
 from monitor.store.connection import Store, insert
-from monitor.store.marks import CONFIG_REFUSED, set_mark
+from monitor.store.marks import CONFIG_REFUSED, read_marks, set_mark
 from monitor.store.tables import config_versions, marks
 
+PUBLISHED = "config published"
 SECRET_KEYS = {"url", "token", "routing_key", "secret", "signing_secret", "app_token", "password", "heartbeat_url"}
 _ONLY_A_VARIABLE = re.compile(r"\$\{\w+\}")
 log = logging.getLogger(__name__)
@@ -59,12 +60,18 @@ def _split_secrets(texts: dict[str, str]) -> tuple[Any, dict[str, str]]:
 
 
 def publish(context: Context) -> None:
+    written = digest(context.config.texts)
+    with context.store.read() as db:
+        known = read_marks(db)
+    if PUBLISHED in known and known[PUBLISHED].note == written and CONFIG_REFUSED not in known:
+        return
     text = yaml.dump(_split_secrets(context.config.texts)[0], Dumper=_Dumper, sort_keys=False, width=10**6)
     with context.store.write() as db:
         newest = db.execute(config_versions.select().order_by(config_versions.c.id.desc()).limit(1)).first()
         if not newest or newest.text != text:
             version = insert(db, config_versions, text=text, created_at=context.clock())
             log.info("config published", extra={"version": version.id})
+        set_mark(db, PUBLISHED, context.clock(), written)
         db.execute(marks.delete().filter_by(name=CONFIG_REFUSED))
 
 

@@ -2,15 +2,16 @@
 
 import json
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -24,6 +25,7 @@ SQLITE_WAIT = 120
 Db = sa.Connection
 Record = Any  # a row, read by attribute
 
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # in JSON; PostgreSQL refuses it
 _END_STALLED_WRITER = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
     " WHERE locktype = 'advisory' AND granted AND objid = :lock AND datname = current_database()"
@@ -150,21 +152,38 @@ def update(db: Db, table: sa.Table, row_id: int | str, **values: Any) -> Record:
 
 def insert_all(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> list[int]:
     """Return the new ids, in order. Under the write lock they rise with the rows."""
-    return sorted(db.execute(table.insert().returning(table.c.id), rows).scalars()) if rows else []
+    return sorted(_insert_many(db, table, rows, replacing=False).scalars()) if rows else []
 
 
 def upsert(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
-        db.execute(_upsert_statement(db.dialect.name, table, tuple(rows[0])), rows)
+        _insert_many(db, table, rows, replacing=True)
+
+
+def _insert_many(db: Db, table: sa.Table, rows: Sequence[Mapping[str, Any]], replacing: bool) -> sa.CursorResult[Any]:
+    statement = _insert_statement(db.dialect.name, table, tuple(rows[0]), replacing)
+    if db.dialect.name == "sqlite":
+        return db.execute(statement, rows)
+    text = json.dumps(rows, default=datetime.isoformat, allow_nan=False)
+    return db.execute(statement, {"json_rows": _NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text})
 
 
 @cache
-def _upsert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> Any:
-    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+def _insert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...], replacing: bool) -> sa.Executable:
+    statement: Any = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    if dialect == "postgresql":  # as one JSON text, rows go in several times faster than as parameters
+        rows = sa.func.json_populate_recordset(
+            sa.text(f"NULL::{table.name}"), sa.cast(sa.bindparam("json_rows", type_=sa.Text), sa.JSON)
+        )
+        statement = statement.from_select(columns, sa.select(rows.table_valued(*columns)))
     keys = table.primary_key.columns.keys()
-    if changes := {name: statement.excluded[name] for name in columns if name not in keys}:
-        return statement.on_conflict_do_update(index_elements=keys, set_=changes)
-    return statement.on_conflict_do_nothing()
+    if not replacing:
+        statement = statement.returning(table.c.id)
+    elif changes := {name: statement.excluded[name] for name in columns if name not in keys}:
+        statement = statement.on_conflict_do_update(index_elements=keys, set_=changes)
+    else:
+        statement = statement.on_conflict_do_nothing()
+    return cast(sa.Executable, statement)
 
 
 def among(column: sa.ColumnElement[Any], ids: Iterable[int]) -> sa.ColumnElement[bool]:

@@ -1,6 +1,5 @@
 """Each metric's values over time, and what people have said about them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,12 +15,6 @@ from monitor.store.tables import incidents, metrics, observations, occurrences, 
 
 Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
-_UPSERT_ARRAYS = sa.text(
-    "INSERT INTO observations (series_id, period, value, held, shape) SELECT * FROM unnest("
-    "CAST(:series_id AS bigint[]), CAST(:period AS integer[]), CAST(:value AS float8[]), CAST(:held AS boolean[]), "
-    "CAST(:shape AS json[])) ON CONFLICT (series_id, period) "
-    "DO UPDATE SET value = excluded.value, held = excluded.held, shape = excluded.shape"
-)
 
 
 @dataclass
@@ -127,8 +120,4 @@ def save(db: Db, dataset: str, histories: dict[str, History]) -> None:
         for history in histories.values()
         for name, period in sorted(history.changed)
     ]
-    if points and db.dialect.name == "postgresql":  # as arrays, a first run's history goes in many times faster
-        columns = {name: [point[name] for point in points] for name in points[0]}
-        db.execute(_UPSERT_ARRAYS, columns | {"shape": [shape and json.dumps(shape) for shape in columns["shape"]]})
-    else:
-        upsert(db, observations, points)
+    upsert(db, observations, points)

@@ -27,9 +27,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def commands(command, name="ebbline"):
     yield name
     for parameter in command.params:
-        flags = [flag for flag in parameter.opts if flag.startswith("-")] or [parameter.name.upper()]
+        flags = [flag for flag in parameter.opts if flag.startswith("-")] or [
+            parameter.metavar or parameter.name.upper()
+        ]
+        choices = str(parameter.type_descriptor.annotation).partition("Literal")[2]
         yield from (f"{name} {flag}" for flag in flags)
-        yield from (f"{name} {flags[0]}={choice}" for choice in getattr(parameter.type, "choices", ()))
+        yield from (f"{name} {flags[0]}={choice}" for choice in re.findall(r"'([\w-]+)'", choices))
     for word, child in getattr(command, "commands", {}).items():
         yield from commands(child, f"{name} {word}")
 

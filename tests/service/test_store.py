@@ -151,3 +151,14 @@ def test_retention_bounds_the_store_and_keeps_what_is_still_needed(world):
     assert (removed["snapshot files"], cli("rollback", "orders", "--reason", "A test.").code) == (1, 0)
     with world.store.read() as db:
         assert db.execute(sa.select(sa.func.count()).select_from(tables.results)).scalar() < 15
+
+
+@pytest.mark.both_stores
+def test_any_text_in_the_data_can_be_stored(world):
+    world.write("t.parquet", name=["a\0b", "\\u0000", "ünï 🙂"], amount=[-1] * 3)
+    check = {"type": "valid", "column": "amount", "min": 0, "by": "name", "show_rows": 3}
+    world.configure({"t": {"file": "t.parquet", "checks": {"c": check}}})
+    assert {(result.slice["name"], result.state) for result in world.run()} == {
+        (name, "fail") for name in ("a\0b", "\\u0000", "ünï 🙂")
+    }
+    assert len(world.receiver.bodies()) == 1

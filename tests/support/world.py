@@ -84,7 +84,7 @@ class World:
     def later(self, span):
         self.now += parse_duration(span)
 
-    def write(self, name, **columns):
+    def write(self, name, /, **columns):
         pl.DataFrame(columns).write_parquet(self.folder / name)
         return self.folder / name
 
