@@ -13,6 +13,7 @@ from monitor.errors import SourceDown
 from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
 from monitor.evaluation.results import gravity
 from monitor.evaluation.versions import limits_of
+from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, insert, update, upsert
 from monitor.store.tables import incidents, occurrences, snapshots
 from monitor.store.timeline import close, note, opening, told_again
@@ -75,7 +76,7 @@ def _message(faults: list[Judged], slices: int) -> str:
         return str(faults[0].row["message"])
     shown = " ".join(f"[{words.slice_name(j.row['slice'])[:120]}] {j.row['message']}" for j in faults[:SHOWN_SLICES])
     more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
-    return f"{len(faults):,} of {words.count(slices, 'slice')}: {shown}{more}"
+    return scrub(f"{len(faults):,} of {words.count(slices, 'slice')}: {shown}{more}")
 
 
 class Tracker:
