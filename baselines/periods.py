@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1)
 FIRST_MONDAY = datetime(1969, 12, 29)
@@ -38,7 +39,12 @@ class Grain(StrEnum):
 
     def instant(self, index: int, zone: tzinfo) -> datetime:
         """The moment the period starts. An hour that the clock skips starts and ends at once."""
-        return self.start(index).replace(tzinfo=zone).astimezone(UTC)
+        return _instant(self, index, zone)
 
     def length(self, index: int, zone: tzinfo) -> timedelta:
         return self.instant(index + 1, zone) - self.instant(index, zone)
+
+
+@lru_cache(maxsize=16384)
+def _instant(grain: Grain, index: int, zone: tzinfo) -> datetime:
+    return grain.start(index).replace(tzinfo=zone).astimezone(UTC)

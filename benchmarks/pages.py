@@ -1,6 +1,7 @@
 """Times each page on the embedded store, and counts its queries, at two sizes of estate."""
 
 import asyncio
+import gc
 import json
 import random
 import statistics
@@ -11,6 +12,7 @@ import httpx
 import sqlalchemy as sa
 
 from benchmarks.rig import Rig, rigged
+from monitor.cli.main import COLLECT_AFTER
 from monitor.context import Context
 from monitor.services import incidents, running
 from monitor.services.pushing import Push, store_pushes
@@ -106,7 +108,8 @@ async def _visit(context: Context) -> dict[str, tuple[int, int]]:
 
 
 def main() -> None:
-    for datasets in (30, 300):
+    gc.set_threshold(*COLLECT_AFTER)  # as under `ebbline serve`
+    for datasets in (10, 300):
         with rigged() as rig:
             context = _estate(rig, datasets)
             with context.store.read() as db:

@@ -87,13 +87,9 @@ def decide_notice(
         return Decision(Notice.RECORDED, "Severity info is recorded, and nobody is told.")
     if cause := next((cause.trouble.id for cause in causes if cause.covers(child)), None):
         return Decision(Notice.FOLDED, f"Folded under upstream incident {cause}, which was delivered.", cause)
-    on_its_way = [
-        cause
-        for cause in causes
-        if (cause.being_sent or (cause.being_retried and patience is Patience.UPSTREAM)) and cause.explains(child)
-    ]
-    if on_its_way:
-        awaited, needs = f"upstream incident {on_its_way[0].trouble.id} to be delivered", Patience.CAUSE_BEING_SENT
+    coming = (cause for cause in causes if cause.being_sent or (cause.being_retried and patience is Patience.UPSTREAM))
+    if first := next((cause.trouble.id for cause in coming if cause.explains(child)), None):
+        awaited, needs = f"upstream incident {first} to be delivered", Patience.CAUSE_BEING_SENT
     elif unjudged:
         awaited, needs = f"{', '.join(unjudged[:3])} to be judged", Patience.UPSTREAM
     else:

@@ -44,7 +44,8 @@ class Routing:
         self.threads = Threads(Facts(db, self.config, self.graph, now), self.wall)
         self.incidents = {row.id: row for row in db.execute(incidents.select().where(incidents.c.to_route))}
         self.folded: dict[int, list[Record]] = defaultdict(list)
-        self._ancestors: dict[str, list[str]] = {}
+        self._above: dict[str, tuple[list[Cause], list[str]]] = {}
+        self._causes: dict[str, list[Cause]] = {}
 
     def run(self) -> int:
         depth = {name: place for place, name in enumerate(self.graph.lineage.order())}
@@ -81,8 +82,9 @@ class Routing:
                 self.threads.tell(row, channel, group)
             decision = decision._replace(why=f"{decision.why} Routed to {', '.join(channels)}.")
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
-            for cause in self._causes(row):
-                if cause.explains(_trouble(row)):
+            trouble = _trouble(row)
+            for cause in self._upstream(row.dataset)[0]:
+                if self.incidents.get(cause.trouble.id, row).notice == Notice.ROUTED and cause.explains(trouble):
                     self.folded[cause.trouble.id].append(row)
         if (decision.notice, decision.cause) == (row.notice, row.cause_id):
             return row
@@ -103,9 +105,7 @@ class Routing:
             return Decision(Notice.SILENCED, silence)
         if row.resolved_at and row.notice in (Notice.SILENCED, Notice.UNROUTED):
             return Decision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
-        above = [name for name in self._above(row.dataset) if self.config.datasets[name].checks]
-        unjudged = [name for name in above if name in self._owed or self._is_behind(name)]
-        return decide_notice(_trouble(row), owed_at, self._causes(row), unjudged, self.now, self.patience)
+        return decide_notice(_trouble(row), owed_at, *self._upstream(row.dataset), self.now, self.patience)
 
     def _awaits_second_look(self, row: Record) -> bool:
         """When a cause ends, its child may have healed with it. Only a later look at the child can tell."""
@@ -140,26 +140,32 @@ class Routing:
         """A dataset that is about to be measured again, as after an outage of ours, may have recovered."""
         return not self._silence(row) and (row.dataset not in self._owed or self.patience is not Patience.UPSTREAM)
 
-    def _above(self, name: str) -> list[str]:
-        if name not in self._ancestors:
-            self._ancestors[name] = self.graph.lineage.ancestors(name)[::-1]
-        return self._ancestors[name]
+    def _upstream(self, name: str) -> tuple[list[Cause], list[str]]:
+        """The incidents above a dataset, furthest first, and the datasets there that are still to be judged.
 
-    def _causes(self, child: Record) -> list[Cause]:
-        above = self._above(child.dataset)
-        sources = dict.fromkeys(SOURCE_PREFIX + str(self.config.datasets[name].source) for name in above)
-        causes = []
-        for number in (number for name in (*sources, *above) for number in self._by_dataset.get(name, ())):
-            row, (delivered, untried, retried) = (
-                self.incidents.get(number) or self._ended[number],
-                self._progress[number],
-            )
-            routed_now = row.notice == Notice.ROUTED and any(
-                number in self.threads.members[a] for a in self.threads.news
-            )
-            being_sent = untried or routed_now or row.notice == Notice.WAITING
-            causes.append(Cause(_trouble(row), highest(delivered) if delivered else None, being_sent, retried))
-        return causes
+        Parents are settled before their children, so this holds for the rest of the pass.
+        """
+        if name not in self._above:
+            above = self.graph.lineage.ancestors(name)[::-1]
+            sources = dict.fromkeys(SOURCE_PREFIX + str(self.config.datasets[each].source) for each in above)
+            causes = [cause for each in (*sources, *above) for cause in self._causes_in(each)]
+            self._above[name] = causes, [each for each in above if each in self._unjudged]
+        return self._above[name]
+
+    def _causes_in(self, name: str) -> list[Cause]:
+        if name not in self._causes:
+            self._causes[name] = []
+            routed_now = set().union(*(self.threads.members[alert] for alert in self.threads.news))
+            for number in self._by_dataset.get(name, ()):
+                row, (delivered, untried, retried) = (
+                    self.incidents.get(number) or self._ended[number],
+                    self._progress[number],
+                )
+                being_sent = untried or number in routed_now or row.notice == Notice.WAITING
+                self._causes[name].append(
+                    Cause(_trouble(row), highest(delivered) if delivered else None, being_sent, retried)
+                )
+        return self._causes[name]
 
     @cached_property
     def _ended(self) -> dict[int, Record]:
@@ -194,11 +200,12 @@ class Routing:
         return {job.dataset for job in jobs.unfinished(self.db)}
 
     @cached_property
-    def _states(self) -> dict[str, Record]:
-        return {row.dataset: row for row in self.db.execute(dataset_states.select())}
-
-    def _is_behind(self, name: str) -> bool:
-        return is_behind(self.config, name, self._states.get(name), self.now)
+    def _unjudged(self) -> set[str]:
+        states = {row.dataset: row for row in self.db.execute(dataset_states.select())}
+        watched = (name for name, dataset in self.config.datasets.items() if dataset.checks)
+        return {
+            name for name in watched if name in self._owed or is_behind(self.config, name, states.get(name), self.now)
+        }
 
     @cached_property
     def _silences(self) -> list[Record]:

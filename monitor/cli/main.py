@@ -13,6 +13,7 @@ from monitor.cli.options import ConfigPath
 from monitor.errors import EbblineError
 from monitor.secrets import scrub
 
+COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
     "Start": (starting, backtesting),
@@ -72,7 +73,7 @@ def invoke(arguments: list[str]) -> int:
 
 def main() -> None:
     # Imports make many objects and no garbage, and looking for it took a fifth of a short command's time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(*COLLECT_AFTER)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     code = invoke(sys.argv[1:])
     gc.freeze()

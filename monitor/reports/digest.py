@@ -15,7 +15,7 @@ from router.message import Event, Message
 
 def weekly_digest(db: Db, config: Config, now: datetime) -> Message:
     noise, budget = (
-        noise_report(db, config, now, now - timedelta(weeks=1), quiet_checks=False),
+        noise_report(db, config, now, now - timedelta(weeks=1), whole=False),
         budget_report(db, config, now),
     )
     missed = [

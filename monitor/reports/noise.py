@@ -1,9 +1,10 @@
 """Precision by check, rule version and owner. Unreviewed incidents never count as right, and recall is not claimed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
+from operator import itemgetter
 from statistics import median
 from typing import Any
 
@@ -21,9 +22,8 @@ WIDENED_FROM = 2
 LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
 
 
-def noise_report(
-    db: Db, config: Config, now: datetime, since: datetime | None = None, quiet_checks: bool = True
-) -> Report:
+def noise_report(db: Db, config: Config, now: datetime, since: datetime | None = None, whole: bool = True) -> Report:
+    """Unless `whole`, rows that a page would not show are left out."""
     columns = incidents.c[
         "dataset", "check", "consumer", "owner", "verdict", "opened_at", "acknowledged_at", "resolved_at", "closed_as"
     ]
@@ -31,8 +31,8 @@ def noise_report(
     rows = db.execute(
         listed.where(incidents.c.opened_at >= since if since else sa.true()).order_by(incidents.c.id)
     ).all()
-    by_check = _grouped(rows, lambda row: (row[0], row[1]))
-    for name, dataset in config.datasets.items() if quiet_checks else ():
+    by_check = _grouped(rows, itemgetter(0, 1))
+    for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
     checks = [
         {"dataset": name, "check": key, "owner": own[-1].owner if own else config.owner_of(name, key)}
@@ -41,11 +41,12 @@ def noise_report(
         for (name, key), own in by_check.items()
     ]
     checks.sort(key=lambda row: (-row["false_alarm"], -row["incidents"], row["dataset"], row["check"]))
-    by_version = _grouped(rows, lambda row: (row[0], row[1], row[-1]))
+    edited = {key for key, own in by_check.items() if own and own[0][-1] != own[-1][-1]}
+    by_version = _grouped(rows if whole else (row for key in edited for row in by_check[key]), itemgetter(0, 1, -1))
     versions = [
         {"dataset": d, "check": c, "version": v} | _precision(own) for (d, c, v), own in sorted(by_version.items())
     ]
-    owners = [{"owner": owner} | _precision(own) for owner, own in sorted(_grouped(rows, lambda row: row[3]).items())]
+    owners = [{"owner": owner} | _precision(own) for owner, own in sorted(_grouped(rows, itemgetter(3)).items())]
     total = _precision(rows)
     _add_intervals([total, *checks, *versions, *owners])
     measured = {
@@ -58,7 +59,6 @@ def noise_report(
         "To acknowledge": span("seconds_to_acknowledge"),
         "To recover": span("seconds_to_recover"),
     }
-    edited = Counter((row["dataset"], row["check"]) for row in versions)
     tables = [
         Table(
             "checks",
@@ -76,7 +76,7 @@ def noise_report(
             {"Check": check_name, "Version": plain("version"), **measured},
             versions,
             "",
-            lambda row: edited[row["dataset"], row["check"]] > 1,
+            lambda row: (row["dataset"], row["check"]) in edited,
         ),
         Table("", "Handling (medians)", {"Check": check_name, **handling}, checks, "", lambda row: row["incidents"]),
         Table("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, _to_review(db, config, now), ""),

@@ -50,15 +50,14 @@ def _figures(
     dataset: Dataset, objective: Objective, good: dict[datetime, datetime], first: datetime | None, now: datetime
 ) -> Row:
     def on_time(period: int) -> bool:
-        at = good.get(dataset.starts(period))
-        return at is not None and at <= dataset.closes(period) + objective.within
+        return (at := good.get(dataset.starts(period))) is not None and at <= dataset.closes(period) + objective.within
 
     last = dataset.newest_period(now)
     while last and not on_time(last) and dataset.closes(last) + objective.within > now:  # it still has time
         last -= 1
     length = max(round(objective.window / dataset.period.nominal), 1)
     start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
-    kept = [on_time(period) for period in range(start, last + 1) if dataset.exists(period)]
+    kept = [on_time(period) for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)]
     allowed, bad = 1 - Fraction(objective.target.value), kept.count(False)
     recent = kept[-max(length // RECENT_SHARE, 1) :]
     return {

@@ -173,7 +173,7 @@ def report(
     config, now = context.config, context.clock()
     with context.store.read() as db:
         built = (
-            noise_report(db, config, now, quiet_checks=False)
+            noise_report(db, config, now, whole=False)
             if name == "noise" and not download
             else formats.REPORTS[name](db, config, now)
         )

@@ -24,7 +24,7 @@ from monitor.workers.logs import log_as_json
 MESSAGES_AT_A_TIME = 20
 log = logging.getLogger(__name__)
 app = build_app(os.environ["EBBLINE_BROKER_URL"])
-gc.set_threshold(200_000, 20, 20)  # a batch makes millions of objects, and no cycles
+gc.set_threshold(200_000)  # a batch makes millions of objects, and no cycles
 signals.setup_logging.connect(log_as_json)
 signals.worker_process_init.connect(log_as_json)
 
