@@ -74,7 +74,7 @@ def _estate(rig: Rig, datasets: int) -> Context:
             db.execute(
                 tables.validations.insert(),
                 [
-                    row | {"period_start": row["period_start"] - ago, "good_at": row["period_start"] - ago}
+                    row | {"period_start": row["period_start"] - ago, "period": row["period"] - back, "delay": 0}
                     for row in validations
                 ],
             )

@@ -192,7 +192,8 @@ def upgrade() -> None:
         sa.Column("dataset", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("consumer", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("period_start", MOMENT, autoincrement=False, nullable=False),
-        sa.Column("good_at", MOMENT),
+        sa.Column("period", sa.Integer(), nullable=False),
+        sa.Column("delay", sa.Double()),
         sa.PrimaryKeyConstraint("dataset", "consumer", "period_start", name=op.f("pk_validations")),
     )
     op.create_table(

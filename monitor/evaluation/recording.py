@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -179,13 +178,13 @@ def is_good(listed: list[Judged]) -> bool:
     return not any(holds(j.state, j.severity) or (j.state == "unknown" and j.severity != "info") for j in listed)
 
 
-def validate_period(
-    db: Db, dataset: str, consumer: str, start: datetime, good_at: datetime | None, spoilt: bool
-) -> None:
+def validate_period(db: Db, evaluation: Evaluation, consumer: str, period: int, good: bool, spoilt: bool) -> None:
     """Keep the first time at which a period was good, unless it has been found bad since."""
-    place = {"dataset": dataset, "consumer": consumer, "period_start": start}
-    before = db.execute(sa.select(validations.c.good_at).filter_by(**place)).scalar()
-    upsert(db, validations, [place | {"good_at": None if spoilt else before or good_at}])
+    place = {"dataset": evaluation.name, "consumer": consumer, "period_start": evaluation.dataset.starts(period)}
+    delay = db.execute(sa.select(validations.c.delay).filter_by(**place)).scalar()
+    if delay is None and good:
+        delay = (evaluation.now - evaluation.dataset.closes(period)).total_seconds()
+    upsert(db, validations, [place | {"period": period, "delay": None if spoilt else delay}])
 
 
 def _validate_periods(db: Db, evaluation: Evaluation, judgements: Judgements) -> None:
@@ -198,8 +197,7 @@ def _validate_periods(db: Db, evaluation: Evaluation, judgements: Judgements) ->
         whole = len({judged.measured.name for judged in listed}) == len(evaluation.dataset.checks)
         data = [judged for judged in listed if not judged.measured.check.describes_now]
         spoilt = any(judged.state == "fail" and judged.severity == "critical" for judged in data)
-        good_at = evaluation.now if whole and is_good(listed) else None
-        validate_period(db, evaluation.name, consumer, evaluation.dataset.starts(period), good_at, spoilt)
+        validate_period(db, evaluation, consumer, period, whole and is_good(listed), spoilt)
 
 
 def _note_state(db: Db, evaluation: Evaluation, snapshot: Record, newest: list[Judged]) -> None:

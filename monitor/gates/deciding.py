@@ -167,14 +167,7 @@ def _commit(db: Db, context: Context, checked: Checked, ruling: policy.Ruling, n
         insert(
             db, quarantines, **place, **aside, decision_id=decision.id, review_by=now + spec.quarantine.review_within
         )
-    validate_period(
-        db,
-        evaluation.name,
-        consumer,
-        snapshot.period_start,
-        now if publishes and is_good(judged) else None,
-        bool(restored),
-    )
+    validate_period(db, evaluation, consumer, period, publishes and is_good(judged), bool(restored))
     _keep_up(db, context, checked, snapshot, publishes)
     return decision
 

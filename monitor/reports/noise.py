@@ -1,6 +1,6 @@
 """Precision by check, rule version and owner. Unreviewed incidents never count as right, and recall is not claimed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -19,11 +19,12 @@ from monitor.store.tables import incidents, rule_versions, rules, verdicts
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
 WIDENED_FROM = 2
+SHOWN_CHECKS = 200
 LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
 
 
 def noise_report(db: Db, config: Config, now: datetime, since: datetime | None = None, whole: bool = True) -> Report:
-    """Unless `whole`, rows that a page would not show are left out."""
+    """Unless `whole`, only the noisiest checks are listed."""
     columns = incidents.c[
         "dataset", "check", "consumer", "owner", "verdict", "opened_at", "acknowledged_at", "resolved_at", "closed_as"
     ]
@@ -34,13 +35,17 @@ def noise_report(db: Db, config: Config, now: datetime, since: datetime | None =
     by_check = _grouped(rows, itemgetter(0, 1))
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
+    false_alarms = Counter((row[0], row[1]) for row in rows if row[4] == "false-alarm")
+    noisiest = sorted(by_check, key=lambda key: (-false_alarms[key], -len(by_check[key]), key))[
+        : None if whole else SHOWN_CHECKS
+    ]
     checks = [
         {"dataset": name, "check": key, "owner": own[-1].owner if own else config.owner_of(name, key)}
         | _precision(own)
         | _handling(own, config.datasets[name].period.nominal if name in config.datasets else timedelta(days=1))
-        for (name, key), own in by_check.items()
+        for name, key in noisiest
+        for own in [by_check[name, key]]
     ]
-    checks.sort(key=lambda row: (-row["false_alarm"], -row["incidents"], row["dataset"], row["check"]))
     edited = {key for key, own in by_check.items() if own and own[0][-1] != own[-1][-1]}
     by_version = _grouped(rows if whole else (row for key in edited for row in by_check[key]), itemgetter(0, 1, -1))
     versions = [
@@ -87,6 +92,10 @@ def noise_report(db: Db, config: Config, now: datetime, since: datetime | None =
         "Precision is `real` over all verdicts, with its 95% interval. "
         "It says nothing of faults that raised no incident.",
     ]
+    if len(noisiest) < len(by_check):
+        summary.append(
+            f"The {SHOWN_CHECKS} noisiest of {len(by_check):,} checks are shown. The downloads have them all."
+        )
     return Report("Noise", summary, tables, {"total": total})
 
 

@@ -34,11 +34,12 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
         ),
         default=now - now,
     )
-    good: dict[tuple[str, str], dict[datetime, datetime]] = defaultdict(dict)
-    for name, consumer, start, at in db.execute(
-        validations.select().where(own, columns.period_start >= now - reach, columns.good_at.is_not(None))
-    ):
-        good[name, consumer][start] = at
+    good: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    recent = sa.select(*columns["dataset", "consumer", "period", "delay"]).where(
+        own, columns.period_start >= now - reach
+    )
+    for name, consumer, period, delay in db.execute(recent.where(columns.delay.is_not(None))).all():
+        good[name, consumer][period] = delay
     return [
         {"dataset": name, "consumer": consumer}
         | _figures(config.datasets[name], objective, good[name, consumer], first.get(name), now)
@@ -47,22 +48,23 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
 
 
 def _figures(
-    dataset: Dataset, objective: Objective, good: dict[datetime, datetime], first: datetime | None, now: datetime
+    dataset: Dataset, objective: Objective, good: dict[int, float], first: datetime | None, now: datetime
 ) -> Row:
-    def on_time(period: int) -> bool:
-        return (at := good.get(dataset.starts(period))) is not None and at <= dataset.closes(period) + objective.within
-
+    within = objective.within.total_seconds()
+    on_time = {period for period, delay in good.items() if delay <= within}
     last = dataset.newest_period(now)
-    while last and not on_time(last) and dataset.closes(last) + objective.within > now:  # it still has time
+    while last and last not in on_time and dataset.closes(last) + objective.within > now:  # it still has time
         last -= 1
     length = max(round(objective.window / dataset.period.nominal), 1)
     start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
-    kept = [on_time(period) for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)]
+    kept = [
+        period in on_time for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)
+    ]
     allowed, bad = 1 - Fraction(objective.target.value), kept.count(False)
     recent = kept[-max(length // RECENT_SHARE, 1) :]
     return {
         "target": float(objective.target.value),
-        "within_seconds": objective.within.total_seconds(),
+        "within_seconds": within,
         "expected": len(kept),
         "good": len(kept) - bad,
         "bad": bad,

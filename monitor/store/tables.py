@@ -165,7 +165,8 @@ validations = sa.Table(
     metadata,
     *_key(Text, "dataset", "consumer"),
     *_key(Moment, "period_start"),
-    *_optional(Moment, "good_at"),
+    *_required(Integer, "period"),
+    *_optional(Float, "delay"),  # seconds from the period's close until it was first good
 )
 
 # Incidents

@@ -8,6 +8,7 @@ import pytest
 
 import ebbline
 from monitor.errors import EbblineError
+from monitor.evaluation.model import Evaluation
 from monitor.evaluation.recording import validate_period
 from monitor.gates import publications
 from monitor.services import incidents, silences
@@ -249,10 +250,11 @@ def test_an_objective_counts_absent_late_and_failing_periods_as_bad(world):
         {"orders": pushed(period="hour", history="1h", revisit=0, consumers={"default": {"objective": objective}})}
     )
     with world.store.write() as db:  # the first 997 hours, of which 12 were never validated
-        for back in range(997):
-            start = world.now - timedelta(hours=back + 1)
-            if not 100 <= back < 112:
-                validate_period(db, "orders", "default", start, start + timedelta(minutes=90), False)
+        dataset = world.context.config.datasets["orders"]
+        for back in (*range(100), *range(112, 997)):
+            period = dataset.newest_period(world.now) - back
+            judged = Evaluation("orders", dataset, dataset.closes(period) + timedelta(minutes=30), period, ())
+            validate_period(db, judged, "default", period, good=True, spoilt=False)
     for wait, value in (("91m", 100), ("30m", 0), ("1h", None)):
         world.later(wait)
         world.push("orders", *[value] * (value is not None))
