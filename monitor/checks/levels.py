@@ -233,6 +233,8 @@ class Metric(Level):
             grouping, where = Grouping(scope.span, self.by, where), None
         aggregates = {"value": value, "rows": count_if(where)}
         for column in table.mentioned(self.sql):
+            if column.kind == "unknown" and tree.find(exp.Sum, exp.Avg):  # a text file's empty column has no type
+                raise Unmeasurable("no_rows", f"{column.name} has no values to measure.")
             aggregates |= {
                 f"{flaw} {column.name}": count_if(where, sql) for flaw, sql in table.unusable(column).items()
             }

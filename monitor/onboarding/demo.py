@@ -59,6 +59,7 @@ class Demo:
             )
             for back in range(WATCHED, -1, -1):
                 yield from self._day(back, self.last_day - timedelta(days=back))
+            incidents.report_miss(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
             yield Heading("What the verdicts say about the rules")
             with self.context.store.read() as db:
                 report = noise_report(db, self.context.config, self.now)

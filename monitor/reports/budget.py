@@ -12,8 +12,8 @@ from monitor.store.connection import Db
 from monitor.store.tables import incidents, standings
 
 WEEK, WEEKS = timedelta(weeks=1), 4
-# False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/baselines.md).
-STEADY_RATE, REAL_RATE = 0.00003, 0.0045
+# False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).
+STEADY_RATE, REAL_RATE = 0.000065, 0.0039
 HEALTHY_PAGING_CHECKS = 40
 
 

@@ -81,10 +81,11 @@ def test_a_header_and_no_rows_is_no_evidence(world, dataset):
         "fresh": {"type": "freshness", "column": "at", "max_age": "1d"},
         "valid": {"type": "valid", "column": "amount", "min": 0},
         "unique": {"type": "unique", "columns": "id"},
+        "mean": {"type": "metric", "sql": "avg(amount)"},
         "shape": {"type": "distribution", "column": "amount"},
     }
     found = judge(world, checks, "t.csv", **dataset)
-    assert [result.state for result in found.values()] == ["fail", "pass"] + ["unknown"] * 4
+    assert [result.state for result in found.values()] == ["fail", "pass"] + ["unknown"] * 5
     assert {result.reason_code for result in found.values() if result.state == "unknown"} == {"no_rows"}
 
 
