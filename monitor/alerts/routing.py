@@ -42,7 +42,9 @@ class Routing:
         self.db, self.config, self.now, self.wall, self.patience = db, context.config, now, context.clock(), patience
         self.graph = current_graph(db, self.config)
         self.threads = Threads(Facts(db, self.config, self.graph, now), self.wall)
-        self.incidents = {row.id: row for row in db.execute(incidents.select().where(incidents.c.to_route))}
+        self.incidents: dict[int, Record] = {
+            row.id: row for row in db.execute(incidents.select().where(incidents.c.to_route))
+        }
         self.folded: dict[int, list[Record]] = defaultdict(list)
         self._above: dict[str, tuple[list[Cause], list[str]]] = {}
         self._causes: dict[str, list[Cause]] = {}
