@@ -86,7 +86,7 @@ class Routing:
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
             trouble = _trouble(row)
             for cause in self._upstream(row.dataset)[0]:
-                if self.incidents.get(cause.trouble.id, row).notice == Notice.ROUTED and cause.explains(trouble):
+                if cause.trouble.id in self.threads.told and cause.explains(trouble):
                     self.folded[cause.trouble.id].append(row)
         if (decision.notice, decision.cause) == (row.notice, row.cause_id):
             return row

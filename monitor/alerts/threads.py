@@ -31,6 +31,7 @@ class Threads:
             if not alert.resolved_at:
                 self.by_channel[alert.channel].append(alert.id)
         self.news: dict[str, Event] = {}
+        self.told: set[int] = set().union(*self.members.values())  # the incidents that are in an alert
 
     def on_known_channels(self) -> set[int]:
         """The incidents that have an alert on a channel which the config still has."""
@@ -63,6 +64,7 @@ class Threads:
             self.alerts[alert.id], self.news[alert.id] = alert, Event.OPENED
             self.by_channel[channel].append(alert.id)
         self.members[alert.id].add(incident.id)
+        self.told.add(incident.id)
         upsert(self.db, alert_incidents, [{"alert_id": alert.id, "incident_id": incident.id}])
         return str(alert.id)
 
