@@ -20,7 +20,7 @@ from monitor.store import tables
 from monitor.web.app import create_app
 
 CHECKS, DAYS = 40, 84
-PAGES = ("/", "/incidents/1", "/history", "/verdicts", "/datasets", "/dataset?name=d1", "/check?dataset=d1&name=c0")
+PAGES = ("/", "/incidents/1", "/incidents", "/verdicts", "/datasets", "/dataset?name=d1", "/check?dataset=d1&name=c0")
 REPORTS = tuple(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo"))
 
 

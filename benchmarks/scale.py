@@ -6,6 +6,8 @@ import subprocess
 import time
 from datetime import date, timedelta
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -44,16 +46,15 @@ def _grow_history(context: Context) -> None:
         "value_exact, details, evidence, evaluated_at, rule_version_id"
     )
     statements = (
-        "INSERT INTO observations SELECT series_id, period - 200 * n, "
-        "value, held FROM observations, generate_series(1, 9) AS n",
-        "INSERT INTO snapshots (dataset, name, period, period_start, "
-        "created_at, digests) SELECT dataset, 'old ' || n, 'old', "
-        "period_start - (n + 9) * INTERVAL '1 day', evaluated_at, "
-        f"'{{}}' FROM dataset_states, generate_series(1, {10 * DAYS}) AS n",
-        f"INSERT INTO results (snapshot_id, {result}) SELECT snapshots.id, "
-        f"{result} FROM snapshots JOIN (SELECT dataset, result_id "
-        "FROM standings) AS newest USING (dataset) JOIN results ON results.id "
-        "= result_id WHERE period = 'old' AND substr(name, 5)::INT <= 180",
+        """INSERT INTO observations
+        SELECT series_id, period - 200 * n, value, held FROM observations, generate_series(1, 9) AS n""",
+        f"""INSERT INTO snapshots (dataset, name, period, period_start, created_at, digests)
+        SELECT dataset, 'old ' || n, 'old', period_start - (n + 9) * INTERVAL '1 day', evaluated_at, '{{}}'
+        FROM dataset_states, generate_series(1, {10 * DAYS}) AS n""",
+        f"""INSERT INTO results (snapshot_id, {result})
+        SELECT snapshots.id, {result} FROM snapshots
+        JOIN (SELECT dataset, result_id FROM standings) AS newest USING (dataset) JOIN results ON results.id = result_id
+        WHERE period = 'old' AND substr(name, 5)::INT <= {DAYS}""",
     )
     with context.store.write() as db:
         for statement in statements:
@@ -93,39 +94,43 @@ def _delay_beside_a_slow_scan(rig: Rig, url: str) -> float:
         return round(float(db.execute(sa.text(delay)).scalar_one()), 2)
 
 
-def measure(datasets: int, grow: bool) -> dict[str, object]:
+def _time_days(datasets: int, whole: bool) -> dict[str, Any]:
+    """Unless `whole`, stop after timing two workers."""
     checks = {
         f"m{c}": {"type": "metric", "sql": f"sum(m{c})", "severity": "critical", "reason": "benchmark"}
         for c in range(CHECKS)
     }
+    table = {"source": "pg", "time": "at", "history": f"{DAYS}d", "checks": checks}
     with rigged() as rig:
-        url, days = rig.start_postgres(), (f"{FIRST_RUN + timedelta(days=n)}T06:00:00Z" for n in range(10))
+        url, mornings = rig.start_postgres(), (f"{FIRST_RUN + timedelta(days=n)}T06:00:00Z" for n in range(10))
         rig.start_redis()
-        tables = {
-            f"t{n}": {"source": "pg", "table": f"t{n}", "time": "at", "history": f"{DAYS}d", "checks": checks}
-            for n in range(datasets)
-        }
-        rig.configure(tables, sources={"pg": {"url": url}})
+        rig.configure({f"t{n}": table | {"table": f"t{n}"} for n in range(datasets)}, sources={"pg": {"url": url}})
         _fill_source(context := rig.context(), datasets)
 
-        def day() -> float:
+        def days(count: int) -> list[float]:
             with context.store.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
-                db.exec_driver_sql("VACUUM ANALYZE")  # as autovacuum would have by the next day
-            return round(rig.run("run", "--as-of", next(days), "--json"), 1)
+                db.exec_driver_sql("VACUUM ANALYZE")  # as the server would have by the next day
+                db.exec_driver_sql("CHECKPOINT")
+            return [round(rig.run("run", "--as-of", next(mornings), "--json"), 1) for _ in range(count)]
 
         workers = [rig.start(*WORKER) for _ in range(2)]
-        figures: dict[str, object] = {"checks": datasets * CHECKS, "first_run_seconds": day()}
-
-        figures |= {
-            "two_workers_seconds": day(),
-            "alerts": len(rig.receiver.taken),
-            "worker_megabytes": max(map(_peak_megabytes, workers)),
-        }
-        if grow:
+        figures: dict[str, Any] = {"checks": datasets * CHECKS, "first_run_seconds": days(1)[0]}
+        figures |= {"two_workers_seconds": days(3), "worker_megabytes": max(map(_peak_megabytes, workers))}
+        figures["messages"] = len(rig.receiver.taken)
+        if whole:
             _grow_history(context)
-            figures["tenfold_history_seconds"] = day()
-        rig.kill(workers.pop())
-        figures["one_worker_seconds"] = day()
+            figures["tenfold_history_seconds"] = days(3)
+            rig.kill(workers.pop())
+            figures["one_worker_seconds"] = days(1)[0]
+    return figures
+
+
+def measure(datasets: int) -> dict[str, Any]:
+    tenth, figures = _time_days(datasets // 10, whole=False), _time_days(datasets, whole=True)
+    usual = median(figures["two_workers_seconds"])
+    figures["a_tenth_of_the_checks_seconds"] = tenth["two_workers_seconds"]
+    figures["tenfold_checks_ratio"] = round(usual / median(tenth["two_workers_seconds"]), 2)
+    figures["tenfold_history_ratio"] = round(median(figures["tenfold_history_seconds"]) / usual, 2)
     with rigged() as rig:
         rig.start_redis()
         return figures | {"delivery_beside_slow_scan_seconds": _delay_beside_a_slow_scan(rig, rig.start_postgres())}
@@ -134,6 +139,4 @@ def measure(datasets: int, grow: bool) -> dict[str, object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", type=int, default=300)
-    parser.add_argument("--grow", action="store_true", help="also time a day with ten times the stored history")
-    given = parser.parse_args()
-    print(json.dumps(measure(given.datasets, given.grow)))
+    print(json.dumps(measure(parser.parse_args().datasets)))

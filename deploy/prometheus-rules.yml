@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Data is not being watched. /healthz says what has stopped."}
       - alert: EbblineCannotDeliver
-        expr: ebbline_oldest_work_owed_seconds{queue="delivery"} > 900
+        expr: ebbline_oldest_work_owed_seconds{queue="deliver"} > 900
         labels: {severity: critical}
         annotations: {summary: "An alert has waited for 15 minutes. `ebbline status` names the channel."}
       - alert: EbblineGaveUpOnAMessage
@@ -16,7 +16,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Mend the channel, then run `ebbline channel retry NAME`."}
       - alert: EbblineIsBehind
-        expr: ebbline_oldest_work_owed_seconds{queue="evaluation"} > 3600
+        expr: ebbline_oldest_work_owed_seconds{queue="evaluate"} > 3600
         labels: {severity: warning}
         annotations: {summary: "A dataset has waited an hour to be judged. Add a worker."}
       - alert: EbblineRefusedItsConfig

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 LONGEST_WAIT = timedelta(minutes=10)
+LONGEST_PAUSE = timedelta(seconds=30)
 GIVE_UP_AFTER = timedelta(hours=72)
 FALL_BACK_AFTER = 3  # failures; being told to slow down is not one
 FALL_BACK_WITHIN = timedelta(minutes=5)
@@ -11,6 +12,11 @@ FALL_BACK_WITHIN = timedelta(minutes=5)
 def backoff(failures: int, jitter: float) -> timedelta:
     """One second, doubling. `jitter`, from 0 to 1, keeps many deliveries from returning at once."""
     return min(timedelta(seconds=2 ** min(max(failures - 1, 0), 20)), LONGEST_WAIT) * (1 - jitter / 4)
+
+
+def pause(retry_after: float | None, attempts: int) -> timedelta:
+    """How long a channel rests when told to slow down. PagerDuty names no time, and advises half a minute."""
+    return timedelta(seconds=retry_after) if retry_after else min(backoff(attempts, 0), LONGEST_PAUSE)
 
 
 def needs_fallback(dead: bool, failures: int, age: timedelta) -> bool:

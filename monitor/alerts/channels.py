@@ -59,7 +59,7 @@ def build(spec: routing.Channel, home: Path) -> Channel:
 
 
 def send_test(config: Config, name: str) -> None:
-    spec, identity = config.channels[name], uuid.uuid4().hex
+    spec, identity = config.channel(name), uuid.uuid4().hex
     summary = f"A test of Ebbline's channel {name}. No data is wrong."
     message = Message(
         f"alert_{identity}", "test", Event.OPENED, datetime.now(UTC).isoformat(), "info", summary, url=config.public_url

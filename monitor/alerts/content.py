@@ -6,15 +6,17 @@ from monitor import words
 from monitor.alerts.facts import Facts
 from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.evaluation.results import as_number, gravity
-from monitor.store.connection import Record
+from monitor.store.connection import Record, fields
 from router.message import CLOSED_AS, Event, Item, Message, clip
 from router.severity import highest
 
 
 def _item(row: Record) -> Item:
     return Item(
-        *(row.id, row.dataset, row.check, row.consumer, as_number(row.value_exact), row.expected, row.value_exact),
-        *(row.state, row.severity, row.status, clip(row.message, 1200), row.verdict),
+        **fields(row, "id", "dataset", "check", "consumer", "state", "severity", "status", "verdict"),
+        **fields(row, "value_exact", "expected"),
+        value=as_number(row.value_exact),
+        message=clip(row.message, 1200),
     )
 
 

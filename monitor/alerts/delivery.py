@@ -19,7 +19,7 @@ from monitor.store.tables import alert_incidents, alerts, deliveries, marks
 from monitor.store.timeline import note
 from router.channels.base import DeliveryError, Parcel, Receipt
 from router.message import Event, Message
-from router.retries import GIVE_UP_AFTER, backoff
+from router.retries import GIVE_UP_AFTER, backoff, pause
 
 PAUSED, UNREACHABLE = "paused ", "unreachable "
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
@@ -123,9 +123,10 @@ def _record_failure(db: Db, delivery: Record, error: DeliveryError, now: datetim
     current = db.execute(deliveries.select().filter_by(id=delivery.id)).one()
     if current.claim != delivery.claim or current.status != "pending":
         return current
-    cause, failures = scrub(str(error))[:300], delivery.failures + (error.retry_after is None)
-    wait = backoff(failures, random.random()) if error.retry_after is None else timedelta(seconds=error.retry_after)
-    if error.retry_after is not None:
+    cause, failures = scrub(str(error))[:300], delivery.failures + (not error.throttled)
+    wait = backoff(failures, random.random())
+    if error.throttled:
+        wait = pause(error.retry_after, delivery.attempts)
         set_mark(db, PAUSED + delivery.channel, now + wait)
     elif error.unreachable:
         set_mark(db, UNREACHABLE + delivery.channel, now + min(wait, LONGEST_REST))

@@ -115,7 +115,9 @@ class Facts:
         ]:
             return f"Yes: {words.listing(found)}."
         states = self.db.execute(dataset_states.select().where(dataset_states.c.dataset.in_(above)))
-        judged = {row.dataset for row in states if not is_behind(self.config, row.dataset, row, self.now)}
+        judged = {
+            row.dataset for row in states if not self.config.datasets[row.dataset].is_behind(row.period_start, self.now)
+        }
         if behind := [name for name in above if name not in judged]:
             return f"Not known: {words.listing(behind)} not judged yet."
         return f"No: nothing is open on {words.listing(above)}."
@@ -126,9 +128,3 @@ class Facts:
         if len(latest) == 1 or (self.now - current.created_at).days > LATELY_DAYS:
             return f"No: {since}."
         return f"Yes: {since} ({words.listing(differences(latest[1].definition, current.definition), 3)})."
-
-
-def is_behind(config: Config, name: str, state: Record, now: datetime) -> bool:
-    """Whether a period has closed since a dataset was last judged."""
-    dataset = config.datasets[name]
-    return state is None or bool(state.period_start < dataset.starts(dataset.newest_period(now)))

@@ -7,7 +7,7 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from monitor import words
-from monitor.alerts.facts import Facts, is_behind
+from monitor.alerts.facts import Facts
 from monitor.alerts.lineage import current_graph
 from monitor.alerts.silencing import active_silences, silence_over
 from monitor.alerts.threads import Threads
@@ -203,10 +203,11 @@ class Routing:
 
     @cached_property
     def _unjudged(self) -> set[str]:
-        states = {row.dataset: row for row in self.db.execute(dataset_states.select())}
-        watched = (name for name, dataset in self.config.datasets.items() if dataset.checks)
+        judged = dict(self.db.execute(sa.select(dataset_states.c.dataset, dataset_states.c.period_start)).all())
         return {
-            name for name in watched if name in self._owed or is_behind(self.config, name, states.get(name), self.now)
+            name
+            for name, dataset in self.config.datasets.items()
+            if dataset.checks and (name in self._owed or dataset.is_behind(judged.get(name), self.now))
         }
 
     @cached_property

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from pydantic import Field
 
-from monitor.checks.outcome import Judgement, Key, Reading, Readings
+from monitor.checks.outcome import Judgement, Reading, Readings
 from monitor.config.values import Model, Names, Severity, Text
-from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
+from monitor.sources.scanner import Grouping, Groups, Key, Probe, Scanner, Span
 from monitor.sources.table import Table
 
 if TYPE_CHECKING:

@@ -4,14 +4,19 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from monitor.checks.comparisons import Completeness, Reconciliation
+from monitor.checks.completeness import Completeness
 from monitor.checks.coverage import Coverage
 from monitor.checks.distribution import Distribution
-from monitor.checks.keys import References, Unique
-from monitor.checks.levels import Metric, Volume
+from monitor.checks.freshness import Freshness
+from monitor.checks.lag import Lag
+from monitor.checks.metric import Metric
+from monitor.checks.not_null import NotNull
+from monitor.checks.reconciliation import Reconciliation
+from monitor.checks.references import References
 from monitor.checks.schema import Schema
-from monitor.checks.timeliness import Freshness, Lag
-from monitor.checks.values import NotNull, Valid
+from monitor.checks.unique import Unique
+from monitor.checks.valid import Valid
+from monitor.checks.volume import Volume
 
 _Types = (
     Volume

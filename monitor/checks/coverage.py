@@ -9,9 +9,8 @@ from pydantic import Field
 
 from monitor import words
 from monitor.checks.base import Check, Scope
-from monitor.checks.keys import AllowValue
 from monitor.checks.outcome import Judgement, Reading, Readings, ratio
-from monitor.checks.rows import allowed
+from monitor.checks.rows import AllowValue, allowed
 from monitor.config.reading import ReadOptions
 from monitor.config.values import Names, Text
 from monitor.sources.dialects import count_if

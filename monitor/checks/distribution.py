@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal
 
 from monitor import words
 from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import Judgement, Key, Reading, Readings, exact
+from monitor.checks.outcome import Judgement, Reading, Readings, exact
 from monitor.checks.quantiles import quantile_probe
 from monitor.config.values import Model, Share, Text, parse_amount
 from monitor.sources.dialects import all_of, count_if
-from monitor.sources.scanner import Grouping, Probe
+from monitor.sources.scanner import Grouping, Key, Probe
 
 if TYPE_CHECKING:
     from baselines.distributions import Move

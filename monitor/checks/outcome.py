@@ -5,9 +5,9 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from monitor.errors import Unmeasurable
+from monitor.sources.scanner import Key
 
 State = Literal["pass", "fail", "unknown"]
-Key = tuple[int, str]  # a period and a slice
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from monitor import words
 from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import NO_ROWS, Judgement, Key, Reading, Readings, ratio
+from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, ratio
 from monitor.checks.sampling import Sample
 from monitor.config.values import Allowance, Amount, Model, Names, parse_amount
 from monitor.sources.dialects import all_of, count_if
-from monitor.sources.scanner import UNDATED, Grouping, Probe
+from monitor.sources.scanner import UNDATED, Grouping, Key, Probe
 from monitor.sources.table import Table
 
 APART = {
@@ -128,3 +128,7 @@ class RowCount(RowCheck):
         if self.sample:
             details["blind_spot"] = self.sample.blind_spot(bad, rows)
         return Reading(ratio(bad, rows), bad, rows, details)
+
+
+class AllowValue(Allow):
+    allow_value: Allowance | None = None

@@ -92,8 +92,10 @@ def published(
         say(f"{consumer} reads {found.snapshot} of {dataset} ({found.period})", bold=True)
         command(found.location)
         say(f"Age: {age}. Quality: {found.quality}. Completeness: {complete}.")
-        for line in found.notes + [f"A later offer, {found.held_snapshot}, is held."] * bool(found.held_snapshot):
+        for line in found.notes:
             say(line)
+        if found.held_snapshot:
+            say(f"A later offer, {found.held_snapshot}, is held.")
     if found.intact is False:
         raise EbblineError(f"{found.location} is no longer what was checked")
 
@@ -121,10 +123,8 @@ def rollback(
     """Move a consumer back to the previous publication."""
     from monitor.gates import publications
 
-    say(
-        f"{consumer} reads "
-        f"{publications.rollback(open_context(config), dataset, consumer, author_of(author), reason)} again."
-    )
+    snapshot = publications.rollback(open_context(config), dataset, consumer, author_of(author), reason)
+    say(f"{consumer} reads {snapshot} again.")
 
 
 @quarantine.command("list")
@@ -141,13 +141,9 @@ def list_quarantines(
     if as_json:
         return print_json(listed)
     for entry in listed:
-        state = (
-            "OVERDUE"
-            if entry["overdue"]
-            else f"review by {words.moment(entry['review_by'])}"
-            if entry["status"] == "open"
-            else entry["status"]
-        )
+        state = "OVERDUE" if entry["overdue"] else entry["status"]
+        if state == "open":
+            state = f"review by {words.moment(entry['review_by'])}"
         say(
             f"{entry['id']}: {words.count(entry['rows'], 'row')} of "
             f"{entry['dataset']} {entry['snapshot']} for {entry['consumer']} ({state})",
@@ -175,9 +171,9 @@ def replay(
 
     released, left = review.replay(open_context(config), number, output, author_of(author), everything)
     wrote = f"Wrote {words.count(released, 'row')} to {output}" if released else "No row passes yet"
-    print_json({"replayed": released, "still_quarantined": left}) if as_json else say(
-        f"{wrote}; {left:,} stay in quarantine."
-    )
+    if as_json:
+        return print_json({"replayed": released, "still_quarantined": left})
+    return say(f"{wrote}; {left:,} stay in quarantine.")
 
 
 @quarantine.command()

@@ -115,10 +115,8 @@ def push(
     """Take metric values that were measured elsewhere."""
     from monitor.services.pushing import read_pushes, store_pushes
 
-    context, reading = (
-        open_context(config),
-        options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding),
-    )
+    reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    context = open_context(config)
     stored = store_pushes(context, read_pushes(context.config, file, reading, dataset, check), author_of(author))
     if as_json:
         return print_json({"stored": stored})

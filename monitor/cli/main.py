@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import backtesting, gating, judging, operating, reporting, responding, starting
+from monitor.cli import backtesting, explaining, gating, judging, operating, reporting, responding, starting
 from monitor.cli.options import ConfigPath
 from monitor.errors import EbblineError
 from monitor.secrets import scrub
@@ -18,7 +18,7 @@ FAILED, BAD_USAGE = 1, 64
 PANELS = {
     "Start": (starting, backtesting),
     "Judge": (judging, gating),
-    "Respond": (responding, reporting),
+    "Respond": (responding, explaining, reporting),
     "Operate": (operating,),
 }
 

@@ -9,7 +9,7 @@ import typer
 from monitor import words
 from monitor.cli.options import ConfigPath, open_context
 from monitor.cli.terminal import progress, say
-from monitor.errors import EbblineError, NotFound, suggest
+from monitor.errors import EbblineError
 
 if TYPE_CHECKING:
     from monitor.services.config_versions import Publisher
@@ -73,7 +73,7 @@ def worker(
 ) -> None:
     """Run a Celery worker."""
     from monitor.config import loader
-    from monitor.workers.processes import run_worker
+    from monitor.workers.worker import run_worker
 
     _broker()
     run_worker(loader.locate(config), queue, concurrency)
@@ -82,7 +82,7 @@ def worker(
 @app.command()
 def scheduler(config: ConfigPath = None) -> None:
     """Publish the config, find the work that is due, and wake the workers."""
-    from monitor.workers.processes import Service
+    from monitor.workers.service import Service
 
     broker = _broker()
     Service(_publisher(config), broker).run_until_signalled()
@@ -111,7 +111,7 @@ def copy(target: Annotated[str, typer.Argument(help="The URL of an empty store."
 @db.command()
 def prune(config: ConfigPath = None) -> None:
     """Remove what is past retention. The service does this once a day."""
-    from monitor.store.retention import prune as remove_old
+    from monitor.services.retention import prune as remove_old
 
     context = open_context(config)
     removed = remove_old(context.store, context.config, context.clock())
@@ -124,10 +124,7 @@ def test(name: str, config: ConfigPath = None) -> None:
     from monitor.alerts.channels import send_test
     from monitor.config import loader
 
-    loaded = loader.load(config)
-    if name not in loaded.channels:
-        raise NotFound(f"no channel named {name!r}. {suggest(name, loaded.channels)}")
-    send_test(loaded, name)
+    send_test(loader.load(config), name)
     say(f"{name} accepted the test message.")
 
 
@@ -141,8 +138,8 @@ def retry(name: str, config: ConfigPath = None) -> None:
     context = open_context(config)
     with context.store.write() as store:
         revived = revive(store, name, started := context.clock())
-    if not revived and name not in context.config.channels:
-        raise NotFound(f"no channel named {name!r}. {suggest(name, context.config.channels)}")
+    if not revived:
+        context.config.channel(name)
     say(f"Queued {words.count(revived, 'message')} again.")
     say("\n".join(notice_lines(dispatch(context, started, started), context.config)))
 

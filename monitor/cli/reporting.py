@@ -42,7 +42,9 @@ def report(
             else formats.REPORTS[name](db, context.config, now)
         )
     if html:
-        html.write_text(formats.as_html(built, now), encoding="utf-8")
+        from monitor.web.templating import report_file
+
+        html.write_text(report_file(built, now), encoding="utf-8")
     if as_csv:
         typer.echo(formats.as_csv(built), nl=False)
     elif html and not as_json:

@@ -1,7 +1,7 @@
 """The commands of on-call and owners."""
 
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,7 +18,8 @@ from monitor.cli.options import (
     span_option,
     time_option,
 )
-from monitor.cli.terminal import print_json, print_table, say
+from monitor.cli.terminal import print_json, say
+from router.message import CLOSED_AS
 
 if TYPE_CHECKING:
     from monitor.context import Context
@@ -50,92 +51,19 @@ def incidents(
         return print_json(listed)
     for incident in listed:
         whom = "" if incident.consumer == "default" else f" for {incident.consumer}"
-        said = [
-            incident.status
-            if incident.closed_as in (None, "recovered")
-            else f"resolved: {incident.closed_as}".replace("_", " ")
-        ]
-        said += [f"caused by {incident.cause}"] * bool(incident.cause) + [f"verdict {incident.verdict}"] * bool(
-            incident.verdict
-        )
+        said = [incident.status]
+        if incident.closed_as and incident.closed_as != "recovered":
+            said = [f"resolved: {CLOSED_AS[incident.closed_as]}"]
+        if incident.cause:
+            said.append(f"caused by {incident.cause}")
+        if incident.verdict:
+            said.append(f"verdict {incident.verdict}")
         heading = (
             f"{incident.id:>4}  {incident.severity:<8} {incident.dataset}.{incident.check}{whom} ({', '.join(said)})"
         )
         say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
         say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
     return None if listed else say("No incidents." if resolved_too else "No open incidents.")
-
-
-@app.command()
-def explain(
-    number: Annotated[
-        str, typer.Argument(metavar="ID", help="An incident, such as 12, or a gate's decision, such as gate-7.")
-    ],
-    as_json: Json = False,
-    config: ConfigPath = None,
-) -> None:
-    """Show why an incident did or did not page, or replay a gate's decision."""
-    from monitor.services.explaining import explain_decision, explain_incident
-
-    if not (digits := number.removeprefix("gate-")).isdecimal():
-        raise typer.BadParameter(f"{number!r} is not an id, such as 12 or gate-7")
-    context = open_context(config)
-    with context.store.read() as db:
-        found = explain_incident(db, context, int(digits)) if digits == number else explain_decision(db, int(digits))
-    (print_json if as_json else _print_incident if digits == number else _print_decision)(found)
-
-
-def _print_incident(found: dict[str, Any]) -> None:
-    from monitor.cli.views import print_details
-
-    say("Incident {id}: {dataset}.{check} for {consumer}, {severity}, {status}".format(**found), bold=True)
-    say(f"{found['message']}\n{found['paged']} {found['silence'] or ''}\n")
-    for heading, text in found["facts"].items():
-        say(f"{heading}: {text}".replace("?:", "?", 1), hanging="  ")
-    if found["folded"]:
-        say(
-            "Folded under it: "
-            + words.listing(("{dataset}.{check} ({id})".format(**child) for child in found["folded"]), 10),
-            hanging="  ",
-        )
-    print_details(found["details"])
-    say("\nTimeline (UTC)", bold=True)
-    for event in found["timeline"]:
-        say(
-            f"{event['at']:%Y-%m-%d %H:%M}  {event['text']}" + (f" ({event['author']})" if event["author"] else ""),
-            hanging=" " * 18,
-        )
-    if found["deliveries"]:
-        say("\nDeliveries", bold=True)
-        rows = [
-            [
-                d["channel"],
-                d["event"],
-                d["status"],
-                str(d["attempts"]),
-                d["error"] or (words.moment(d["sent_at"]) if d["sent_at"] else ""),
-            ]
-            for d in found["deliveries"]
-        ]
-        print_table(["Channel", "Event", "Status", "Tries", "When, or why not"], rows)
-
-
-def _print_decision(found: dict[str, Any]) -> None:
-    say("{id}: {decision} {snapshot} of {dataset} ({period}) for {consumer}".format(**found), bold=True)
-    say(
-        f"Decided by {found['author']} at {words.moment(found['decided_at'])}; "
-        f"response {found['response']}, quality {found['quality']}."
-    )
-    say(f"Replayed under the rule versions of that time: {found['replayed_decision']}.")
-    for line in found["notes"]:
-        say(line)
-    rows = [
-        [result["check"], str(result["rule_version"]), result["state"], result["severity"], result["message"]]
-        for result in found["results"]
-    ]
-    print_table(
-        ["Check", "Version", "State", "Severity", "Evidence"], sorted(rows, key=lambda row: row[2] == "pass")[:60]
-    )
 
 
 @app.command()
@@ -209,20 +137,10 @@ def silence(
     if listing or end is not None:
         listed = silences.not_ended(context)
     else:
-        scope, begins = (
-            silences.scope_of(context, None if target == "*" else target, check, consumer),
-            in_zone(start, context) or context.clock(),
-        )
-        listed = [
-            silences.add(
-                context,
-                scope,
-                begins,
-                in_zone(until, context) or begins + (length or timedelta()),
-                author_of(author),
-                reason or "",
-            )
-        ]
+        scope = silences.scope_of(context, None if target == "*" else target, check, consumer)
+        begins = in_zone(start, context) or context.clock()
+        ends = in_zone(until, context) or begins + (length or timedelta())
+        listed = [silences.add(context, scope, begins, ends, author_of(author), reason or "")]
     if as_json:
         return print_json(listed)
     for entry in listed:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_
 
 from baselines.periods import Grain
 from baselines.terms import Calendar
+from monitor.checks.base import Check
 from monitor.checks.catalogue import AnyCheck
 from monitor.config.consumers import Consumer
 from monitor.config.lineage import Graph, read_lineage
@@ -125,6 +126,10 @@ class Dataset(Model):
         index = self.period_at(now - self.due_after) - 1
         return index if self.exists(index) else index - 1
 
+    def is_behind(self, judged: datetime | None, now: datetime) -> bool:
+        """Whether a period has closed since the one that starts at `judged`."""
+        return judged is None or judged < self.starts(self.newest_period(now))
+
 
 class LineageFiles(Model):
     dbt: Text | None = None
@@ -174,6 +179,16 @@ class Config(Model):
         if name not in (consumers := self.dataset(dataset).consumers):
             raise NotFound(f"{dataset} has no consumer named {name!r}. {suggest(name, consumers)}")
         return consumers[name]
+
+    def check(self, dataset: str, name: str) -> Check:
+        if name not in (checks := self.dataset(dataset).checks):
+            raise NotFound(f"{dataset} has no check named {name!r}. {suggest(name, checks)}")
+        return checks[name]
+
+    def channel(self, name: str) -> Channel:
+        if name not in self.channels:
+            raise NotFound(f"no channel named {name!r}. {suggest(name, self.channels)}")
+        return self.channels[name]
 
     def owner_of(self, dataset: str, check: str | None = None) -> str:
         spec = self.datasets[dataset]

@@ -6,8 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 
 from baselines.periods import Grain
-from monitor.checks.levels import Volume
 from monitor.checks.outcome import NO_ROWS, Reading
+from monitor.checks.volume import Volume
 from monitor.config.model import Dataset
 from monitor.evaluation.model import Measured
 from monitor.sources.scanner import Span

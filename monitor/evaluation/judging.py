@@ -10,10 +10,10 @@ from baselines.periods import Grain
 from baselines.terms import Lesson, Reason, Spec
 from monitor.checks.distribution import Distribution
 from monitor.checks.levels import Band, Level
-from monitor.checks.outcome import Key
 from monitor.config.model import Dataset
 from monitor.evaluation.absences import week_of
 from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
+from monitor.sources.scanner import Key
 
 NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
 

@@ -7,10 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from monitor.checks.base import Check
-from monitor.checks.outcome import Judgement, Key, Reading, Readings
+from monitor.checks.outcome import Judgement, Reading, Readings
 from monitor.config.model import Dataset
 from monitor.errors import Unmeasurable
 from monitor.sources.base import Cost
+from monitor.sources.scanner import Key
 from monitor.store.history import History
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, default=str)

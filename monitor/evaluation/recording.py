@@ -6,16 +6,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.checks.outcome import Key
 from monitor.config.model import Config
 from monitor.evaluation import evidence
+from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.evaluation.outages import track_outages
 from monitor.evaluation.results import gravity, holds
 from monitor.evaluation.tracking import Judged, Tracker
 from monitor.evaluation.versions import keep_versions, rules_digest
-from monitor.reports.advice import refresh_advice
 from monitor.secrets import scrub
+from monitor.sources.scanner import Key
 from monitor.store import history
 from monitor.store.connection import Db, Record, among, insert, insert_all, update, upsert
 from monitor.store.tables import dataset_states, results, rules, scans, snapshots, standings, validations

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.store.connection import Db, Record, among
+from monitor.store.connection import Db, Record, among, fields
 from monitor.store.tables import results, rule_versions, snapshots
 from router.severity import RANK
 
@@ -24,7 +24,7 @@ RESULTS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """One check's judgement of one snapshot, for one consumer and slice."""
 
@@ -70,9 +70,11 @@ def as_number(exact: str | None) -> float | None:
 
 def result_of(row: Record) -> Result:
     return Result(
-        *(row.dataset, row.check, row.consumer, row.snapshot, row.period, json.loads(row.slice or "null")),
-        *(row.state, row.severity, row.reason_code, row.message, as_number(row.value_exact), row.value_exact),
-        *(row.expected, row.lower, row.upper, row.numerator, row.denominator, row.version, row.details),
+        **fields(row, "dataset", "check", "consumer", "snapshot", "period", "state", "severity", "reason_code"),
+        **fields(row, "message", "value_exact", "expected", "lower", "upper", "numerator", "denominator", "details"),
+        slice=json.loads(row.slice or "null"),
+        value=as_number(row.value_exact),
+        rule_version=row.version,
     )
 
 

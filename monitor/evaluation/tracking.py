@@ -83,13 +83,8 @@ class Tracker:
     def __init__(
         self, db: Db, config: Config, evaluation: Evaluation, versions: Mapping[str, Record], published: bool | None
     ) -> None:
-        self.db, self.config, self.evaluation, self.versions, self.published = (
-            db,
-            config,
-            evaluation,
-            versions,
-            published,
-        )
+        self.db, self.config, self.evaluation = db, config, evaluation
+        self.versions, self.published = versions, published
         self.now, self.dataset = evaluation.now, evaluation.dataset
         unresolved = incidents.select().where(incidents.c.dataset == evaluation.name, incidents.c.resolved_at.is_(None))
         self.open = {(row.check, row.consumer): row for row in db.execute(unresolved)}
@@ -139,21 +134,13 @@ class Tracker:
         restated = {pin for pin in restated if pin >= self.dataset.starts(self.evaluation.first_revisited - 1)}
         step = next_step(self._as_open(incident, restated) if incident else None, finding)
         if step.closes:
-            close(
-                self.db,
-                self.open.pop((measured.name, consumer)),
-                self.now,
-                step,
-                f"{snapshot.name}: {lead.row['message']}",
-            )
+            ended = self.open.pop((measured.name, consumer))
+            close(self.db, ended, self.now, step, f"{snapshot.name}: {lead.row['message']}")
             return
+        is_earlier = period in measured.revisited and period != self.evaluation.newest
         if finding.state == "pass":
             restated.discard(start)
-        elif (
-            step is not Step.NOTHING
-            and lead.state == "fail"
-            and period in measured.revisited - {self.evaluation.newest}
-        ):
+        elif is_earlier and finding.state == "fail" and step is not Step.NOTHING:
             restated.add(start)
         values: dict[str, Any] = {"restated": sorted(pin.isoformat() for pin in restated)}
         if step in (Step.OPEN, Step.JOIN, Step.RAISE):
@@ -161,22 +148,25 @@ class Tracker:
             incident = self._fail(incident, step, consumer, snapshot, values, measured)
             self._occur(incident, step, period, snapshot, faults)
         elif incident:
-            if step is Step.PASS:
-                values |= {"passes": incident.passes + 1, "last_pass": finding.sighting}
-                progress = f"{values['passes']} of {finding.recover_after} needed to recover"
-                note(self.db, incident.id, self.now, step, f"Passed on {snapshot.name}: {progress}.")
-            elif step is Step.NO_EVIDENCE and incident.last_pass != (unseen := f"unknown {snapshot.name}"):
-                values |= {"passes": 0, "last_pass": unseen}
-                note(
-                    self.db,
-                    incident.id,
-                    self.now,
-                    step,
-                    f"Unknown on {snapshot.name}, so it stays open. {lead.row['message']}",
-                )
+            values |= self._stay_open(incident, step, snapshot, finding, lead)
             incident = update(self.db, incidents, incident.id, **values)
         if incident:
             self.open[measured.name, consumer] = incident
+
+    def _stay_open(
+        self, incident: Record, step: Step, snapshot: Record, finding: Finding, lead: Judged
+    ) -> dict[str, Any]:
+        """Count a pass towards recovery, or start the count again where there is no evidence."""
+        if step is Step.PASS:
+            passes = incident.passes + 1
+            said = f"Passed on {snapshot.name}: {passes} of {finding.recover_after} needed to recover."
+            note(self.db, incident.id, self.now, step, said)
+            return {"passes": passes, "last_pass": finding.sighting}
+        if step is Step.NO_EVIDENCE and incident.last_pass != (unseen := f"unknown {snapshot.name}"):
+            said = f"Unknown on {snapshot.name}, so it stays open. {lead.row['message']}"
+            note(self.db, incident.id, self.now, step, said)
+            return {"passes": 0, "last_pass": unseen}
+        return {}
 
     @staticmethod
     def _as_open(row: Record, restated: set[datetime]) -> OpenIncident:

@@ -14,14 +14,14 @@ from monitor.gates import policy, publications
 from monitor.gates.candidates import Candidate
 from monitor.gates.checking import Checked, check_candidate, withhold_from_baseline
 from monitor.gates.upkeep import upkeep_checks
-from monitor.store.connection import Db, Record, insert, update
+from monitor.store.connection import Db, Record, fields, insert, update
 from monitor.store.tables import decisions, quarantines, snapshots
 
 MAX_ID = 200
 RUN_NAMES = re.compile(r"\d{4}-[-\dT:]+@\d+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Decision:
     """What a gate decided about one snapshot for one consumer."""
 
@@ -194,16 +194,10 @@ def _as_told(db: Db, decision: Record) -> Decision:
     row = db.execute(publications.DECISIONS.where(decisions.c.id == decision.id)).one()
     published = publications.current(db, row.dataset, row.consumer)
     return Decision(
-        *(
-            f"gate-{row.id}",
-            row.dataset,
-            row.consumer,
-            row.snapshot,
-            row.period,
-            row.decision,
-            row.response,
-            row.quality,
-        ),
-        *(published and published.snapshot, published and published.location, row.diagnosis, row.quarantine, row.notes),
-        read_results(db, row.result_ids),
+        **fields(row, "dataset", "consumer", "snapshot", "period", "decision", "response", "quality"),
+        **fields(row, "diagnosis", "quarantine", "notes"),
+        id=f"gate-{row.id}",
+        published_snapshot=published and published.snapshot,
+        location=published and published.location,
+        results=read_results(db, row.result_ids),
     )

@@ -12,7 +12,7 @@ from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
 from monitor.evaluation.results import RESULTS, as_number
 from monitor.gates.candidates import Candidate
-from monitor.store.connection import Db, Record, among, insert, upsert
+from monitor.store.connection import Db, Record, among, fields, insert, upsert
 from monitor.store.tables import decisions, incidents, publications, results, rule_versions, snapshots
 from monitor.store.timeline import note
 
@@ -37,7 +37,7 @@ CARRIED = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Publication:
     """What a consumer should read now, and how far to trust it."""
 
@@ -117,12 +117,12 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime, 
     completeness = min(known) if known and len(known) == len(shares) else None
     if row.quarantine and row.quality == "partial":
         completeness = (1.0 if completeness is None else completeness) * (1 - row.quarantine["row_share"])
-    age, frozen = age_of(dataset, row, now), Path(row.location).is_absolute()
+    age, intact = age_of(dataset, row, now), None
+    if verify and Path(row.location).is_absolute():
+        intact = Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0)
     return Publication(
-        *(name, consumer, row.snapshot, row.period, row.location, row.fingerprint),
-        intact=Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0)
-        if frozen and verify
-        else None,
+        **fields(row, "dataset", "consumer", "snapshot", "period", "location", "fingerprint"),
+        intact=intact,
         published_at=row.decided_at,
         age_seconds=age.total_seconds(),
         stale=age > max_age(dataset, consumer, last.decision == "hold"),
@@ -143,7 +143,7 @@ def before(db: Db, published: Record) -> Record:
 
 
 def _republish(db: Db, basis: Record, now: datetime, **changes: Any) -> Record:
-    values = {name: getattr(basis, name) for name in CARRIED} | {"decision": "publish", "decided_at": now} | changes
+    values = fields(basis, *CARRIED) | {"decision": "publish", "decided_at": now} | changes
     point_at(db, decision := insert(db, decisions, **values), basis.period_start)
     return decision
 

@@ -14,7 +14,7 @@ from monitor.gates.quarantine import Split
 from monitor.gates.upkeep import PASSING
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
-from monitor.store.connection import Db, Record, insert, update
+from monitor.store.connection import Db, Record, fields, insert, update
 from monitor.store.tables import decisions, quarantines, snapshots
 
 LISTED = sa.select(quarantines, decisions.c.quarantine, snapshots.c.name, snapshots.c.period_start)
@@ -79,6 +79,6 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
         said = f"{released:,} rows written to {output.resolve()}"
         update(db, quarantines, number, status="replayed", rows=released, closed_by=author, closed_at=now, note=said)
         if rest:
-            same = {name: getattr(row, name) for name in ("decision_id", "dataset", "consumer", "review_by")}
+            same = fields(row, "decision_id", "dataset", "consumer", "review_by")
             insert(db, quarantines, **same, location=rest, rows=left, status="open")
     return released, left

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from monitor import words
 from monitor.config.model import Config
-from monitor.reports.noise import recommendations
 from monitor.reports.report import Report
+from monitor.reports.review import recommendations
 from monitor.store.connection import Db
 from monitor.store.tables import incidents, standings
 

@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from monitor import words
-from monitor.checks.timeliness import Freshness
+from monitor.checks.freshness import Freshness
 from monitor.config.model import Config
 from monitor.reports.report import Report, Table, check_name, plain
 from monitor.store.connection import Db
@@ -56,7 +56,7 @@ def coverage_report(db: Db, config: Config, now: datetime) -> Report:
             lambda row: row["lacks"],
         ),
         Table("weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."),
-        Table("missed", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."),
+        Table("misses", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."),
     ]
     whole = sum(not row["lacks"] for row in datasets)
     return Report(

@@ -1,11 +1,11 @@
-"""Writes a report as data, CSV or one HTML file."""
+"""Names the reports, and writes one as data or CSV."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from monitor.config.model import Config
 from monitor.reports.budget import budget_report
@@ -41,7 +41,4 @@ def as_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def as_html(report: Report, now: datetime) -> str:
-    from monitor.web.templating import render
-
-    return render("report_file.html", report=report, now=now)
+ReportName = Literal["noise", "budget", "coverage", "slo"]

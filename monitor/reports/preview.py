@@ -6,15 +6,16 @@ from decimal import Decimal
 from typing import Any
 
 from monitor.checks.base import Check
-from monitor.checks.outcome import Key, Reading
+from monitor.checks.outcome import Reading
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
+from monitor.evaluation.replay import load_cases, replay
 from monitor.evaluation.results import RESULTS
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
-from monitor.reports.replay import load_cases, replay
 from monitor.reports.report import Report, Row, Table, check_name, plain
+from monitor.sources.scanner import Key
 from monitor.store.connection import Db, Record
 from monitor.store.history import History, load_outlines, load_values
 from monitor.store.tables import results, rule_versions

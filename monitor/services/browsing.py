@@ -1,6 +1,5 @@
-"""The lists that the pages and the API show, each in a fixed number of queries."""
+"""The lists of incidents and decisions that the pages and the API show, each in a fixed number of queries."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,19 +7,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.config.model import Config
-from monitor.evaluation.results import Result, gravity
 from monitor.gates import publications
-from monitor.reports.slo import objectives
 from monitor.services.incidents import GRAVEST_FIRST
-from monitor.services.status import current_results
 from monitor.store.connection import Db, Record, among
-from monitor.store.tables import decisions, incidents, snapshots, standings
+from monitor.store.tables import decisions, incidents, snapshots, verdicts
 from monitor.store.tables import publications as pointers
 
 UNRESOLVED = incidents.c.resolved_at.is_(None)
 AWAITS_VERDICT = (incidents.c.kind == "check") & incidents.c.verdict.is_(None) & (incidents.c.severity != "info")
-SHOWN_CHILDREN = 5
-HEADLINES = {"Freshness": "freshness", "Volume": "volume", "Uniqueness": "unique", "Reconciliation": "reconciliation"}
+NEWEST_FIRST = incidents.c.id.desc()
+SHOWN_CHILDREN, SHOWN_VERDICTS, SHOWN_OF_A_CHECK = 5, 8, 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +25,7 @@ class Page:
     total: int
 
 
-def page_of(db: Db, listed: sa.Select[Any], limit: int, offset: int) -> Page:
+def _page(db: Db, listed: sa.Select[Any], limit: int, offset: int) -> Page:
     total = db.execute(sa.select(sa.func.count()).select_from(listed.order_by(None).subquery())).scalar_one()
     return Page(list(db.execute(listed.limit(limit).offset(offset))), total)
 
@@ -38,7 +34,7 @@ def open_by_cause(db: Db, limit: int, offset: int) -> tuple[Page, dict[int, tupl
     """The incidents that stand by themselves, the first few folded under each with their count, and all by severity."""
     causes = incidents.alias()
     under_open = sa.exists().where(causes.c.id == incidents.c.cause_id, causes.c.resolved_at.is_(None))
-    page = page_of(db, incidents.select().where(UNRESOLVED, ~under_open).order_by(*GRAVEST_FIRST), limit, offset)
+    page = _page(db, incidents.select().where(UNRESOLVED, ~under_open).order_by(*GRAVEST_FIRST), limit, offset)
     place = sa.func.row_number().over(partition_by=incidents.c.cause_id, order_by=GRAVEST_FIRST).label("place")
     folded = sa.select(incidents, place, sa.func.count().over(partition_by=incidents.c.cause_id).label("siblings"))
     ranked = folded.where(UNRESOLVED, among(incidents.c.cause_id, (row.id for row in page.rows))).subquery()
@@ -49,89 +45,52 @@ def open_by_cause(db: Db, limit: int, offset: int) -> tuple[Page, dict[int, tupl
     return page, children, dict(db.execute(severities).all())
 
 
-def dataset_states(db: Db, config: Config, now: datetime) -> dict[str, str]:
-    """Each dataset's worst state, failures first."""
-    columns = standings.c
-    listed = sa.select(columns.dataset, columns.state, sa.func.count(), sa.func.min(columns.period_start))
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, state, count, oldest in db.execute(listed.group_by(columns.dataset, columns.state)):
-        if dataset := config.datasets.get(name):
-            outdated = state == "pass" and oldest < dataset.starts(dataset.newest_period(now))
-            counts[name]["unknown" if outdated else state] += count
-    states = {}
-    for name, dataset in config.datasets.items():
-        whole = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
-        states[name] = "fail" if counts[name]["fail"] else "unknown" if counts[name]["unknown"] or not whole else "pass"
-    return dict(sorted(states.items(), key=lambda item: ("fail", "unknown", "pass").index(item[1])))
+def _given(table: sa.Table, **values: str | None) -> list[sa.ColumnElement[bool]]:
+    return [table.c[name] == value for name, value in values.items() if value]
 
 
-def worst(results: list[Result]) -> Result | None:
-    return max(
-        results, key=lambda result: (result.state == "fail", gravity(result.state, result.severity)), default=None
+def incidents_page(
+    db: Db, limit: int, offset: int, resolved_too: bool, awaiting_verdict: bool, **having: str | None
+) -> Page:
+    wanted = AWAITS_VERDICT if awaiting_verdict else sa.true() if resolved_too else UNRESOLVED
+    return _page(
+        db, incidents.select().where(wanted, *_given(incidents, **having)).order_by(*GRAVEST_FIRST), limit, offset
     )
 
 
-def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> list[dict[str, Any]]:
-    """What a consumer wants to know of each dataset."""
-    results = defaultdict(list)
-    for result in current_results(db, config, names, now):
-        results[result.dataset].append(result)
-    published = {
-        (row.dataset, row.consumer): row
-        for row in db.execute(publications.PUBLISHED.where(pointers.c.dataset.in_(names)))
-    }
-    newest = (
-        sa.select(sa.func.max(decisions.c.id))
-        .where(decisions.c.dataset.in_(names))
-        .group_by(*decisions.c["dataset", "consumer"])
+def past_incidents(db: Db, limit: int, offset: int, cause: int | None) -> Page:
+    """The resolved incidents, or all that were folded under one cause."""
+    wanted = incidents.c.cause_id == cause if cause else ~UNRESOLVED
+    return _page(db, incidents.select().where(wanted).order_by(NEWEST_FIRST), limit, offset)
+
+
+def incidents_of_check(db: Db, dataset: str, check: str) -> list[Record]:
+    own = incidents.select().filter_by(dataset=dataset, check=check)
+    return list(db.execute(own.order_by(NEWEST_FIRST).limit(SHOWN_OF_A_CHECK)))
+
+
+def awaiting_verdicts(db: Db, limit: int, offset: int, owner: str | None) -> tuple[Page, dict[str, int], list[Record]]:
+    """The incidents that wait, their number for each owner, and those judged last, in case of a slip."""
+    own = _given(incidents, owner=owner)
+    page = _page(db, incidents.select().where(AWAITS_VERDICT, *own).order_by(NEWEST_FIRST), limit, offset)
+    counts = sa.select(incidents.c.owner, sa.func.count()).where(AWAITS_VERDICT).group_by(incidents.c.owner)
+    judged = sa.select(incidents).join(verdicts).where(*own, incidents.c.verdict == verdicts.c.verdict)
+    latest = {row.id: row for row in db.execute(judged.order_by(verdicts.c.id.desc()).limit(SHOWN_VERDICTS))}
+    return page, dict(db.execute(counts).all()), list(latest.values())
+
+
+def decisions_page(db: Db, limit: int, offset: int, **having: str | None) -> Page:
+    listed = publications.DECISIONS.where(*_given(decisions, **having))
+    return _page(db, listed.order_by(decisions.c.id.desc()), limit, offset)
+
+
+def publishing(db: Db, config: Config, **having: str | None) -> list[tuple[str, str]]:
+    """Each dataset and consumer of the config that has a publication."""
+    listed = sa.select(pointers.c.dataset, pointers.c.consumer).where(*_given(pointers, **having))
+    known = config.datasets
+    return sorted(
+        (name, reader) for name, reader in db.execute(listed) if name in known and reader in known[name].consumers
     )
-    holds = sa.select(decisions.c.dataset, decisions.c.consumer, snapshots.c.name).join(snapshots)
-    held = {
-        (d, c): name
-        for d, c, name in db.execute(
-            holds.where(decisions.c.id.in_(newest.correlate(None)), decisions.c.decision == "hold")
-        )
-    }
-    targets = {(row["dataset"], row["consumer"]): row for row in objectives(db, config, names, now)}
-    cards = []
-    for name in names:
-        dataset, own = config.datasets[name], results[name]
-        kinds = {key: check.type for key, check in dataset.checks.items()}
-        consumers = []
-        for consumer in dataset.consumers:
-            row, holding = published.get((name, consumer)), held.get((name, consumer))
-            entry = {
-                "name": consumer,
-                "held_snapshot": holding,
-                "objective": targets.get((name, consumer)),
-                "published": None,
-            }
-            if row:
-                age = publications.age_of(dataset, row, now)
-                stale = age > publications.max_age(dataset, consumer, bool(holding))
-                entry["published"] = {
-                    "snapshot": row.snapshot,
-                    "quality": row.quality,
-                    "age_seconds": age.total_seconds(),
-                    "stale": stale,
-                }
-            consumers.append(entry)
-        checks = {
-            key: worst([result for result in own if result.check == key]) for key in dict.fromkeys(r.check for r in own)
-        }
-        headlines = {title: worst([r for r in own if kinds.get(r.check) == kind]) for title, kind in HEADLINES.items()}
-        state = getattr(worst(own), "state", "unknown")
-        cards.append(
-            {
-                "dataset": name,
-                "owner": config.owner_of(name),
-                "state": state,
-                "headlines": headlines,
-                "checks": checks,
-                "consumers": consumers,
-            }
-        )
-    return cards
 
 
 def hops(db: Db, above: list[str], name: str, below: list[str], start: datetime) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from monitor.config.model import Dataset
 from monitor.evaluation.results import as_number
 from monitor.evaluation.versions import differences
 from monitor.store.connection import Db
-from monitor.store.tables import observations, results, rule_versions, series, snapshots, standings
+from monitor.store.tables import observations, results, rule_versions, rules, series, snapshots, standings
 
 PERIODS = 70
 
@@ -43,6 +43,10 @@ def versions_of(db: Db, name: str, check: str) -> list[dict[str, Any]]:
 def worst_slice(db: Db, name: str, check: str) -> str:
     listed = sa.select(results.c.slice).join(standings, standings.c.result_id == results.c.id)
     return db.execute(listed.where(standings.c.dataset == name, standings.c.check == check)).scalar() or ""
+
+
+def advice_on(db: Db, name: str, check: str) -> dict[str, Any] | None:
+    return db.execute(sa.select(rules.c.advice).filter_by(dataset=name, check=check)).scalar()
 
 
 def points_of(

@@ -17,7 +17,7 @@ from monitor.evaluation.versions import check_of
 from monitor.gates import policy, quarantine
 from monitor.gates.publications import DECISIONS
 from monitor.services.incidents import find, incident_of
-from monitor.store.connection import Db, among
+from monitor.store.connection import Db, Record, among, fields
 from monitor.store.tables import (
     alert_incidents,
     decisions,
@@ -44,20 +44,21 @@ def explain_incident(db: Db, context: Context, number: int) -> dict[str, Any]:
     row = find(db, number)
     events = sa.select(*incident_events.c["at", "kind", "text", "author"]).filter_by(incident_id=number)
     timeline = db.execute(events.order_by(incident_events.c.id.desc()).limit(SHOWN_EVENTS)).mappings().all()[::-1]
-    columns = deliveries.c["uid", "channel", "event", "status", "attempts", "created_at", "sent_at", "error"]
-    own = sa.select(*columns).join(alert_incidents, alert_incidents.c.alert_id == deliveries.c.alert_id)
+    columns = deliveries.c["channel", "event", "status", "attempts", "created_at", "sent_at", "error"]
+    own = sa.select(deliveries.c.uid.label("id"), *columns).join(
+        alert_incidents, alert_incidents.c.alert_id == deliveries.c.alert_id
+    )
     own = own.where(alert_incidents.c.incident_id == number).order_by(deliveries.c.id.desc()).limit(SHOWN_EVENTS)
     sent = db.execute(own).mappings().all()[::-1]
     reached = sorted({entry["channel"] for entry in sent if entry["status"] == "sent"})
     stuck = sorted({entry["channel"] for entry in sent if entry["status"] in ("pending", "dead", "dismissed")})
-    told = [f"Delivered to {', '.join(reached)}."] * bool(reached) + [f"Not delivered to {', '.join(stuck)}."] * bool(
-        stuck
-    )
+    outcomes = {"Delivered": reached, "Not delivered": stuck}
+    told = [f"{outcome} to {', '.join(channels)}." for outcome, channels in outcomes.items() if channels]
     below = db.execute(incidents.select().filter_by(cause_id=number).order_by(incidents.c.id).limit(SHOWN_EVENTS))
     facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
     return {
         **asdict(incident_of(row)),
-        "paged": " ".join([*told, NOTICES.get(row.notice, "")]).strip(),
+        "told": " ".join([*told, NOTICES.get(row.notice, "")]).strip(),
         "facts": {heading: text for heading, text in facts.about([row]).items() if heading != "Bad rows"},
         "consumers": facts.consumers([row.dataset]),
         "silence": silence_over(active_silences(db, facts.now), context.config, row, facts.now),
@@ -93,7 +94,9 @@ def explain_decision(db: Db, number: int) -> dict[str, Any]:
     }
 
 
-def decision_summary(row: Any) -> dict[str, Any]:
-    names = ("dataset", "consumer", "snapshot", "period", "decision", "response", "quality", "location", "fingerprint")
-    names += ("author", "reason", "decided_at", "notes", "diagnosis", "quarantine")  # type: ignore[assignment]
-    return {"id": f"gate-{row.id}"} | {name: getattr(row, name) for name in names}
+def decision_summary(row: Record) -> dict[str, Any]:
+    return {
+        "id": f"gate-{row.id}",
+        **fields(row, "dataset", "consumer", "snapshot", "period", "decision", "response", "quality", "location"),
+        **fields(row, "fingerprint", "author", "reason", "decided_at", "notes", "diagnosis", "quarantine"),
+    }

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor import words
 from monitor.alerts.delivery import heads, ready_at
+from monitor.alerts.dispatch import undelivered
 from monitor.context import Context
 from monitor.store import jobs
 from monitor.store.connection import Db
@@ -47,6 +48,16 @@ def stalls(db: Db, context: Context) -> list[str]:
     return found
 
 
+def troubles(db: Db, context: Context) -> list[str]:
+    """All that is wrong with Ebbline itself, in words."""
+    found = [f"Ebbline is not keeping up: {stall}." for stall in stalls(db, context)]
+    if stuck := [row for row in undelivered(db) if row.error]:
+        found.append(f"{words.count(len(stuck), 'message')} not delivered. {stuck[0].channel}: {stuck[0].error}")
+    if refused := read_marks(db).get(CONFIG_REFUSED):
+        found.append(f"The config was refused; the last good one runs. {refused.note}")
+    return found
+
+
 def gauges(db: Db, context: Context) -> Iterator[Gauge]:
     now, owed, marks = context.clock(), jobs.unfinished(db), read_marks(db)
 
@@ -57,7 +68,7 @@ def gauges(db: Db, context: Context) -> Iterator[Gauge]:
 
     unsent = deliveries.c.status.in_(["pending", "dead"])
     oldest_message = db.execute(sa.select(sa.func.min(deliveries.c.created_at)).filter_by(status="pending")).scalar()
-    ages = {"evaluation": owed[0].requested_at if owed else now, "delivery": oldest_message or now}
+    ages = {"evaluate": owed[0].requested_at if owed else now, "deliver": oldest_message or now}
     sent = sa.select(deliveries.c.sent_at, deliveries.c.period_closed_at).where(
         deliveries.c.sent_at > now - DELAY_WINDOW
     )
@@ -75,7 +86,7 @@ def gauges(db: Db, context: Context) -> Iterator[Gauge]:
         {k: (now - at).total_seconds() for k, at in ages.items()},
         "queue",
     )
-    yield Gauge("work_owed", "Work not yet done", {"evaluation": len(owed), "delivery": by_status["pending"]}, "queue")
+    yield Gauge("work_owed", "Work not yet done", {"evaluate": len(owed), "deliver": by_status["pending"]}, "queue")
     yield Gauge("dead_deliveries", "Messages that were given up", {"": by_status["dead"]})
     yield Gauge("checks", "Checks by their newest state, once for each consumer", states, "state")
     yield Gauge("open_incidents", "Unresolved incidents", severities, "severity")

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound, suggest
+from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.results import as_number
-from monitor.reports.advice import refresh_advice
 from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, insert, update
 from monitor.store.tables import alert_incidents, alerts, incidents, misses, verdicts

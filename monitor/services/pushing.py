@@ -10,7 +10,7 @@ from typing import Any
 from monitor.config.model import Config
 from monitor.config.reading import ReadOptions
 from monitor.context import Context
-from monitor.errors import EbblineError, suggest
+from monitor.errors import EbblineError
 from monitor.store import jobs
 from monitor.store.connection import upsert
 from monitor.store.marks import PUSHED, set_mark
@@ -55,9 +55,7 @@ def _row(config: Config, push: Push) -> dict[str, Any]:
     if not (dataset := config.dataset(push.dataset)).pushed:
         raise EbblineError(f"{push.dataset} is measured by Ebbline. To push its values, give it `pushed: true`.")
     name = push.check or (next(iter(dataset.checks)) if len(dataset.checks) == 1 else "")
-    if name not in dataset.checks:
-        raise EbblineError(f"{push.dataset} has no check named {name!r}. {suggest(name, dataset.checks)}")
-    check = dataset.checks[name]
+    check = config.check(push.dataset, name)
     try:
         value = Decimal(str(push.value))
     except InvalidOperation:

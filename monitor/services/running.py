@@ -43,11 +43,11 @@ def run(
     sources = {name: wanted[name].source for name in config.graph.lineage.order() if name in wanted}
     wake = None
     if context.broker:
+        from monitor.broker import Broker, build_app
         from monitor.services.config_versions import publish
-        from monitor.workers.app import waker
 
         publish(context)
-        wake = waker(context.broker, context.store)
+        wake = Broker(build_app(context.broker), context.store).wake_evaluators
     with context.store.write() as db:
         ids = jobs.request(db, sources, as_of, started)
         if not names:

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import httpx
 
 from monitor import words
-from monitor.alerts.facts import is_behind
 from monitor.alerts.outbox import announce
 from monitor.alerts.routing import route
 from monitor.config.model import Config
@@ -61,14 +60,13 @@ class Scheduler:
         return len(owed) + len(due)
 
     def _is_due(self, config: Config, name: str, state: Record, push: Record, now: datetime) -> bool:
-        if (
-            is_behind(config, name, state, now)
-            or state.rules != self.rules[name]
-            or (push and push.at > state.evaluated_at)
-        ):
+        dataset = config.datasets[name]
+        if not state or dataset.is_behind(state.period_start, now) or state.rules != self.rules[name]:
+            return True
+        if push and push.at > state.evaluated_at:
             return True
         # On a common beat, so that a cause and its effects are looked at together.
-        every = config.datasets[name].recheck_every
+        every = dataset.recheck_every
         return bool(state.recheck and every and now >= next_multiple(state.evaluated_at, every))
 
 

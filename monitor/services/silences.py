@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from monitor.context import Context
-from monitor.errors import EbblineError, NotFound, suggest
+from monitor.errors import EbblineError, NotFound
 from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.secrets import scrub
 from monitor.services.incidents import find
@@ -24,9 +24,9 @@ def scope_of(context: Context, target: str | None, check: str | None, consumer: 
     if target and target.isdecimal() and target not in config.datasets:
         return scope_of_incident(context, int(target))
     if target and target not in [SOURCE_PREFIX + name for name in config.sources]:
-        checks = config.dataset(target).checks
-        if check and check not in checks:
-            raise NotFound(f"{target} has no check named {check!r}. {suggest(check, checks)}")
+        config.dataset(target)
+        if check:
+            config.check(target, check)
         if consumer:
             config.consumer(target, consumer)
     return {"dataset": target, "check": check, "consumer": consumer}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 
 from monitor import words
 from monitor.config.model import Config, Dataset
@@ -26,21 +27,35 @@ def current_results(db: Db, config: Config, names: Sequence[str], now: datetime)
     for name in names:
         dataset = config.dataset(name)
         newest = dataset.newest_period(now)
-        label, start = dataset.period.label(newest), dataset.starts(newest)
-        for key, check in dataset.checks.items():
-            for consumer in dataset.consumers:
-                row = stored[name].pop((key, consumer), None)
-                if row and not (row.state == "pass" and (why := _outdated(dataset, row, start, now))):
-                    found.append(result_of(row))
-                    continue
-                severity, why = check.severity_for(consumer, UNKNOWN), why if row else "It has not been judged yet."
-                found.append(Result(name, key, consumer, None, label, None, "unknown", severity, "not_judged", why))
+        start = dataset.starts(newest)
+        for key, consumer in product(dataset.checks, dataset.consumers):
+            row = stored[name].pop((key, consumer), None)
+            why = _outdated(dataset, row, start, now) if row else "It has not been judged yet."
+            found.append(_not_judged(name, dataset, key, consumer, newest, why) if why else result_of(row))
         own_records = ("published_to_", "quarantine_for_")
         found += [result_of(row) for row in stored[name].values() if row.check.startswith(own_records)]
     return found
 
 
+def _not_judged(name: str, dataset: Dataset, check: str, consumer: str, period: int, why: str) -> Result:
+    return Result(
+        dataset=name,
+        check=check,
+        consumer=consumer,
+        snapshot=None,
+        period=dataset.period.label(period),
+        slice=None,
+        state="unknown",
+        severity=dataset.checks[check].severity_for(consumer, UNKNOWN),
+        reason_code="not_judged",
+        message=why,
+    )
+
+
 def _outdated(dataset: Dataset, row: Record, newest_start: datetime, now: datetime) -> str:
+    """Why a pass no longer counts, if it does not."""
+    if row.state != "pass":
+        return ""
     if row.period_start < newest_start:
         return f"It passed for {row.period}, and no later period has been judged."
     ages = (

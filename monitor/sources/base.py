@@ -11,7 +11,6 @@ from monitor.secrets import scrub
 from monitor.sources.dialects import Dialect
 
 Row = tuple[Any, ...]
-SOURCE_DOWN = SourceDown.CODE
 MISSING, WRONG_TYPE = 1, 2
 _KINDS = {
     "boolean": r"bool(ean)?|tinyint\(1\)|bit\(1\)",
@@ -86,7 +85,7 @@ class Engine(ABC):
         cause = scrub(" ".join(str(error).strip().split("\n\n")[0].split("\nLINE ")[0].split()))[:400].rstrip(".")
         if code == "timeout":
             return Unmeasurable(code, f"The query ran past the time limit of {self.timeout:g}s.")
-        if code == SOURCE_DOWN:
+        if code == SourceDown.CODE:
             return SourceDown(self.name, cause)
         return Unmeasurable(code, f"The query failed: {cause}.")
 

@@ -10,17 +10,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlglot import exp
 
+from monitor.databases import connect_options, with_driver
+from monitor.errors import SourceDown
 from monitor.sources import sqlite_functions
-from monitor.sources.base import SOURCE_DOWN, WRONG_TYPE, Column, Engine, Row, kind_of
+from monitor.sources.base import WRONG_TYPE, Column, Engine, Row, kind_of
 from monitor.sources.dialects import Dialect
 
-CONNECT_SECONDS = 10
-DRIVERS = {
-    "postgres": "postgresql+psycopg",
-    "postgresql": "postgresql+psycopg",
-    "mysql": "mysql+pymysql",
-    "mariadb": "mysql+pymysql",
-}
 _TIMEOUT_WORDS = ("statement timeout", "max_statement_time", "maximum statement execution time", "interrupted")
 _POSTGRES_COLUMNS = (
     "SELECT attname, CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod) "
@@ -30,16 +25,10 @@ _POSTGRES_COLUMNS = (
 _MYSQL_TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 
 
-def with_driver(url: str) -> sa.URL:
-    parsed = sa.make_url(url)
-    return parsed.set(drivername=DRIVERS.get(parsed.drivername, parsed.drivername))
-
-
 @lru_cache(maxsize=64)
-def _engine(address: sa.URL, dialect: str) -> sa.Engine:
+def _engine(address: sa.URL) -> sa.Engine:
     """Kept for what it has learned of the server and compiled. It keeps no connection."""
-    options = {"connect_timeout": CONNECT_SECONDS} if dialect in ("postgres", "mysql") else {}
-    return sa.create_engine(address, poolclass=sa.NullPool, connect_args=options)
+    return sa.create_engine(address, poolclass=sa.NullPool, connect_args=connect_options(address))
 
 
 class Database(Engine):
@@ -54,11 +43,11 @@ class Database(Engine):
                 if not file.is_file():
                     raise FileNotFoundError(f"there is no file {file}")
                 address = address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
-            self.connection = _engine(address, self.sql.name).connect().execution_options(no_parameters=True)
+            self.connection = _engine(address).connect().execution_options(no_parameters=True)
             for statement in self._session_settings():
                 self.connection.exec_driver_sql(statement)
         except (sa.exc.SQLAlchemyError, ImportError, OSError, ValueError) as error:
-            raise self.failure(SOURCE_DOWN, getattr(error, "orig", None) or error) from None
+            raise self.failure(SourceDown.CODE, getattr(error, "orig", None) or error) from None
 
     def _session_settings(self) -> list[str]:
         milliseconds = max(round(self.timeout * 1000), 1)
@@ -95,7 +84,7 @@ class Database(Engine):
         except sa.exc.SQLAlchemyError as error:
             cause = getattr(error, "orig", None) or error
             code = "timeout" if any(word in str(cause) for word in _TIMEOUT_WORDS) else "query_failed"
-            raise self.failure(SOURCE_DOWN if self.connection.invalidated else code, cause) from None
+            raise self.failure(SourceDown.CODE if self.connection.invalidated else code, cause) from None
         finally:
             self.deadline = float("inf")
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from monitor.sources.base import SOURCE_DOWN, Column, Engine, Row, kind_of
+from monitor.errors import SourceDown
+from monitor.sources.base import Column, Engine, Row, kind_of
 from monitor.sources.dialects import Dialect
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Duck(Engine):
             self.connection = duckdb.connect(path or ":memory:", read_only=path is not None, config=SETTINGS)
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         except duckdb.Error as error:
-            raise self.failure(SOURCE_DOWN, error) from None
+            raise self.failure(SourceDown.CODE, error) from None
 
     def _fetch(self, sql: str) -> list[Row]:
         limit = threading.Timer(self.timeout, self.connection.interrupt)

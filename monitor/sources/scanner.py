@@ -67,9 +67,6 @@ class Scanner:
                     groups[key][name] = value
         return dict(groups)
 
-    def queries(self) -> list[str]:
-        return [self._query(probes)[0] for probes in self.planned.values()]
-
     def _share(self, probes: list[Probe]) -> None:
         """Scan for all at once. When that fails, halve them, so that one bad check stops no other."""
         try:

@@ -4,12 +4,11 @@ import hashlib
 import random
 import re
 import sqlite3
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MICROSECOND = timedelta(microseconds=1)
+from monitor.sources.times import micros
 
 
 @lru_cache(maxsize=8192)  # a query asks for the same row's time several times over
@@ -18,7 +17,7 @@ def _micros(text: object, zone: str) -> int | None:
         moment = datetime.fromisoformat(str(text))
     except ValueError:
         return None
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))) - EPOCH) // MICROSECOND
+    return micros(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
 
 
 def _matches(pattern: str, text: str | None) -> bool | None:

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from monitor.errors import Unmeasurable, suggest
 from monitor.sources.base import WRONG_TYPE, Column, Engine, Relation
+from monitor.sources.dialects import all_of
 from monitor.sources.times import TimeColumn, from_micros
 from monitor.words import fold
 
@@ -76,6 +77,13 @@ class Table:
             if column.first_flaw:
                 raise Unmeasurable("wrong_type", f"{column.first_flaw}, so `where` cannot be applied.")
         return self.expression(text)
+
+    def is_null(self, column: Column) -> str:
+        """True for a real null, as against a value that is absent or could not be read."""
+        return all_of(f"{self.sql.quote(column.name)} IS NULL", column.flaw and f"{column.flaw} = 0")
+
+    def as_text(self, column: Column) -> str:
+        return column.as_written or self.sql("text", self.sql.quote(column.name))
 
     def unusable(self, column: Column) -> dict[str, str]:
         """Conditions for the values that are there but are no use as numbers."""

@@ -16,8 +16,8 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from monitor import secrets
+from monitor.databases import connect_options, with_driver
 from monitor.errors import EbblineError, StoreUnavailable
-from monitor.sources.database import CONNECT_SECONDS, with_driver
 
 REVISION = "0001"
 WRITE_LOCK = 0xEBB11E
@@ -59,7 +59,7 @@ class Store:
                 raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
             options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
         else:
-            options |= {"pool_pre_ping": True, "connect_args": {"connect_timeout": CONNECT_SECONDS}}
+            options |= {"pool_pre_ping": True, "connect_args": connect_options(url)}
         self.engine = sa.create_engine(url, hide_parameters=True, **options)
         if self.embedded:
             sa.event.listen(self.engine, "connect", _prepare_sqlite)
@@ -184,6 +184,10 @@ def _insert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...], r
     else:
         statement = statement.on_conflict_do_nothing()
     return cast(sa.Executable, statement)
+
+
+def fields(row: Record, *names: str) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in names}
 
 
 def among(column: sa.ColumnElement[Any], ids: Iterable[int]) -> sa.ColumnElement[bool]:

@@ -4,23 +4,22 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.alerts.lineage import take_events
 from monitor.config.values import Duration
-from monitor.errors import EbblineError, NotFound
+from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
 from monitor.gates import publications
 from monitor.reports import formats
+from monitor.reports.formats import ReportName
 from monitor.services import browsing, check_history, explaining, incidents, silences
+from monitor.services.datasets import dataset_cards, dataset_states
 from monitor.services.incidents import Incident, Verdict, incident_of
 from monitor.services.pushing import Push, store_pushes
 from monitor.services.status import current_results
-from monitor.store import tables
 from monitor.web.access import Current, User, api_user
-from monitor.web.pages import ReportName
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(api_user("read"))])
 Responder = Annotated[User, Depends(api_user("respond"))]
@@ -47,8 +46,7 @@ class Paging:
         self.tell(len(items))
         return items[self.offset : self.offset + self.limit]
 
-    def read(self, db: sa.Connection, listed: sa.Select[Any]) -> list[Any]:
-        page = browsing.page_of(db, listed, self.limit, self.offset)
+    def rows(self, page: browsing.Page) -> list[Any]:
         self.tell(page.total)
         return page.rows
 
@@ -88,7 +86,7 @@ class PushedValue(BaseModel):
     model_config = ConfigDict(extra="forbid")
     dataset: Name
     check: Name | None = None
-    timestamp: Name = Field(description="A period, or any time within it.")
+    period: Name = Field(description="Such as 2026-03-01, or any time within it.")
     value: Decimal = Field(description="Send money and large integers as text, to keep them exact.")
     slice: dict[Name, Name | int | None] = {}
 
@@ -102,14 +100,11 @@ def list_incidents(
     dataset: Filter = None,
     owner: Filter = None,
 ) -> list[Incident]:
-    wanted = browsing.AWAITS_VERDICT if awaiting_verdict else sa.true() if resolved_too else browsing.UNRESOLVED
-    listed = (
-        tables.incidents.select()
-        .where(wanted)
-        .filter_by(**{k: v for k, v in (("dataset", dataset), ("owner", owner)) if v})
-    )
     with context.store.read() as db:
-        return [incident_of(row) for row in paging.read(db, listed.order_by(*incidents.GRAVEST_FIRST))]
+        page = browsing.incidents_page(
+            db, paging.limit, paging.offset, resolved_too, awaiting_verdict, dataset=dataset, owner=owner
+        )
+    return [incident_of(row) for row in paging.rows(page)]
 
 
 @router.get("/incidents/{id}")
@@ -161,8 +156,9 @@ def report_miss(context: Current, user: Responder, body: NewMiss) -> None:
 @router.get("/datasets")
 def list_datasets(context: Current, paging: Paged) -> list[dict[str, Any]]:
     with context.store.read() as db:
-        names = paging.cut(list(browsing.dataset_states(db, context.config, context.clock())))
-        return browsing.dataset_cards(db, context.config, names, context.clock())
+        names = paging.cut(list(dataset_states(db, context.config, context.clock())))
+        cards = dataset_cards(db, context.config, names, context.clock())
+    return [{key: value for key, value in card.items() if key != "headlines"} for card in cards]
 
 
 @router.get("/results")
@@ -174,11 +170,10 @@ def newest_results(context: Current, paging: Paged, dataset: str) -> list[Result
 
 @router.get("/history")
 def history_of_check(context: Current, dataset: str, check: str) -> dict[str, Any]:
-    if check not in (spec := context.config.dataset(dataset)).checks:
-        raise NotFound(f"{dataset} has no check named {check!r}")
+    context.config.check(dataset, check)
     with context.store.read() as db:
         versions, key = check_history.versions_of(db, dataset, check), check_history.worst_slice(db, dataset, check)
-        points = check_history.points_of(db, spec, versions, key)
+        points = check_history.points_of(db, context.config.datasets[dataset], versions, key)
     return {
         "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
         "points": points,
@@ -195,12 +190,9 @@ def read_report(context: Current, name: ReportName) -> dict[str, Any]:
 def list_decisions(
     context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
 ) -> list[dict[str, Any]]:
-    columns = tables.decisions.c
-    listed = publications.DECISIONS.where(
-        *(column == value for column, value in ((columns.dataset, dataset), (columns.consumer, consumer)) if value)
-    )
     with context.store.read() as db:
-        return [explaining.decision_summary(row) for row in paging.read(db, listed.order_by(columns.id.desc()))]
+        page = browsing.decisions_page(db, paging.limit, paging.offset, dataset=dataset, consumer=consumer)
+    return [explaining.decision_summary(row) for row in paging.rows(page)]
 
 
 @router.get("/decisions/gate-{number}")
@@ -214,13 +206,7 @@ def list_publications(
     context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
 ) -> list[publications.Publication]:
     with context.store.read() as db:
-        pairs = sorted(map(tuple, db.execute(sa.select(*tables.publications.c["dataset", "consumer"]))))
-    known = context.config.datasets
-    wanted = [
-        (d, c)
-        for d, c in pairs
-        if dataset in (None, d) and consumer in (None, c) and d in known and c in known[d].consumers
-    ]
+        wanted = browsing.publishing(db, context.config, dataset=dataset, consumer=consumer)
     return [
         publications.read_publication(context, name, reader, context.clock(), verify=False)
         for name, reader in paging.cut(wanted)
@@ -229,9 +215,7 @@ def list_publications(
 
 @router.post("/pushes")
 def push(context: Current, user: Admin, values: list[PushedValue], author: Filter = None) -> dict[str, int]:
-    pushes = (
-        Push(v.dataset, v.check, v.timestamp, v.value, v.slice, f"item {place}") for place, v in enumerate(values)
-    )
+    pushes = (Push(v.dataset, v.check, v.period, v.value, v.slice, f"item {place}") for place, v in enumerate(values))
     return {"stored": store_pushes(context, pushes, user.author(author))}
 
 

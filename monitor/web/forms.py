@@ -86,4 +86,4 @@ def end_silence(context: Current, user: Responder, number: int, back: Back = "/"
 @router.post("/misses", dependencies=CHECKED)
 def miss(context: Current, user: Responder, dataset: Words, note: Words) -> Response:
     incidents.report_miss(context, dataset, note, user.name)
-    return _go("/reports/coverage#missed")
+    return _go("/reports/coverage#misses")

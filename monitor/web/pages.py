@@ -4,30 +4,25 @@ import secrets
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, Response
 
 from monitor import words
-from monitor.alerts.dispatch import undelivered
 from monitor.alerts.lineage import current_graph
-from monitor.errors import NotFound
 from monitor.reports import formats
+from monitor.reports.formats import ReportName
 from monitor.reports.noise import noise_report
-from monitor.services import browsing, check_history, silences
+from monitor.services import browsing, check_history, health, silences
+from monitor.services.datasets import dataset_cards, dataset_states
 from monitor.services.explaining import explain_incident
-from monitor.services.health import stalls
 from monitor.services.incidents import find
-from monitor.store.marks import CONFIG_REFUSED, read_marks
-from monitor.store.tables import incidents, rules, verdicts
 from monitor.web.access import CSRF_COOKIE, Current, context_of, is_protected, page_user
 from monitor.web.chart import chart
-from monitor.web.templating import render
+from monitor.web.templating import render, report_file
 
 ROWS, CARDS, HOPS, AFTERMATH = 50, 20, 6, 10
 router = APIRouter(dependencies=[Depends(page_user("read"))], include_in_schema=False)
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
-ReportName = Literal["noise", "budget", "coverage", "slo"]
 
 
 def show(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -45,45 +40,31 @@ def show(request: Request, template: str, status: int = 200, /, **values: Any) -
 def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> Response:
     with context.store.read() as db:
         listed, children, severities = browsing.open_by_cause(db, ROWS, (page - 1) * ROWS)
-        states = list(browsing.dataset_states(db, context.config, context.clock()).values())
-        troubles = [f"Ebbline is not keeping up: {stall}." for stall in stalls(db, context)]
-        stuck = [row for row in undelivered(db) if row.error]
-        troubles += (
-            [f"{words.count(len(stuck), 'message')} not delivered. {stuck[0].channel}: {stuck[0].error}"]
-            if stuck
-            else []
-        )
-        troubles += [
-            f"The config was refused; the last good one runs. {mark.note}"
-            for mark in [read_marks(db).get(CONFIG_REFUSED)]
-            if mark
-        ]
+        states = list(dataset_states(db, context.config, context.clock()).values())
+        troubles = health.troubles(db, context)
     values = {"children": children, "severities": severities, "unknown": states.count("unknown"), "troubles": troubles}
     return show(
         request, "incidents.html", listed=listed, page=page, size=ROWS, silences=silences.not_ended(context), **values
     )
 
 
-@router.get("/history")
+@router.get("/incidents")
 def past_incidents(
     request: Request, context: Current, page: PageNumber = 1, cause: Annotated[int | None, Query(ge=1, le=2**62)] = None
 ) -> Response:
-    wanted = incidents.select().where(incidents.c.cause_id == cause if cause else ~browsing.UNRESOLVED)
     with context.store.read() as db:
-        listed = browsing.page_of(db, wanted.order_by(incidents.c.id.desc()), ROWS, (page - 1) * ROWS)
-    return show(request, "history.html", listed=listed, page=page, size=ROWS, cause=cause)
+        listed = browsing.past_incidents(db, ROWS, (page - 1) * ROWS, cause)
+    return show(request, "past_incidents.html", listed=listed, page=page, size=ROWS, cause=cause)
 
 
 @router.get("/incidents/{number}")
 def incident(request: Request, context: Current, number: int) -> Response:
     with context.store.read() as db:
-        row, told = find(db, number), explain_incident(db, context, number)
+        row, explained = find(db, number), explain_incident(db, context, number)
         drawn, hops = None, []
         if dataset := context.config.datasets.get(row.dataset):
-            versions, until = (
-                check_history.versions_of(db, row.dataset, row.check),
-                row.latest + AFTERMATH * dataset.period.nominal,
-            )
+            versions = check_history.versions_of(db, row.dataset, row.check)
+            until = row.latest + AFTERMATH * dataset.period.nominal
             points = check_history.points_of(db, dataset, versions, (row.details or {}).get("slice", ""), until)
             drawn, lineage = chart(points, versions[0]["definition"]), current_graph(db, context.config).lineage
             above, below = lineage.ancestors(row.dataset)[:HOPS][::-1], lineage.descendants(row.dataset)[:HOPS]
@@ -93,7 +74,7 @@ def incident(request: Request, context: Current, number: int) -> Response:
         request,
         "incident.html",
         incident=row,
-        told=told,
+        explained=explained,
         chart=drawn,
         hops=hops,
         slice=shown_slice,
@@ -103,16 +84,9 @@ def incident(request: Request, context: Current, number: int) -> Response:
 
 @router.get("/verdicts")
 def awaiting_verdicts(request: Request, context: Current, owner: str | None = None, page: PageNumber = 1) -> Response:
-    own = incidents.c.owner == owner if owner else sa.true()
     with context.store.read() as db:
-        waiting = incidents.select().where(browsing.AWAITS_VERDICT, own).order_by(incidents.c.id.desc())
-        listed = browsing.page_of(db, waiting, ROWS, (page - 1) * ROWS)
-        counts = (
-            sa.select(incidents.c.owner, sa.func.count()).where(browsing.AWAITS_VERDICT).group_by(incidents.c.owner)
-        )
-        owners = dict.fromkeys(context.config.owners, 0) | dict(db.execute(counts).all())
-        latest = sa.select(incidents).join(verdicts).where(own, incidents.c.verdict == verdicts.c.verdict)
-        recent = list({row.id: row for row in db.execute(latest.order_by(verdicts.c.id.desc()).limit(8))}.values())
+        listed, counts, recent = browsing.awaiting_verdicts(db, ROWS, (page - 1) * ROWS, owner)
+    owners = dict.fromkeys(context.config.owners, 0) | counts
     return show(
         request, "verdicts.html", listed=listed, page=page, size=ROWS, owners=owners, owner=owner, recent=recent
     )
@@ -121,9 +95,9 @@ def awaiting_verdicts(request: Request, context: Current, owner: str | None = No
 @router.get("/datasets")
 def datasets(request: Request, context: Current, find: str = "", page: PageNumber = 1) -> Response:
     with context.store.read() as db:
-        states = browsing.dataset_states(db, context.config, now := context.clock())
+        states = dataset_states(db, context.config, now := context.clock())
         names = [name for name in states if find.lower() in name.lower()]
-        cards = browsing.dataset_cards(db, context.config, names[(page - 1) * CARDS : page * CARDS], now)
+        cards = dataset_cards(db, context.config, names[(page - 1) * CARDS : page * CARDS], now)
     listed = browsing.Page(cards, len(names))
     return show(
         request,
@@ -141,7 +115,7 @@ def datasets(request: Request, context: Current, find: str = "", page: PageNumbe
 def dataset(request: Request, context: Current, name: str) -> Response:
     context.config.dataset(name)
     with context.store.read() as db:
-        (card,) = browsing.dataset_cards(db, context.config, [name], context.clock())
+        (card,) = dataset_cards(db, context.config, [name], context.clock())
     return show(request, "dataset.html", card=card, timedelta=timedelta)
 
 
@@ -150,13 +124,10 @@ def check(request: Request, context: Current, dataset: str, name: str) -> Respon
     spec = context.config.dataset(dataset)
     with context.store.read() as db:
         versions, key = check_history.versions_of(db, dataset, name), check_history.worst_slice(db, dataset, name)
-        if not versions and name not in spec.checks:
-            raise NotFound(f"{dataset} has no check named {name!r}")
+        if not versions:  # a check that has left the config keeps its page
+            context.config.check(dataset, name)
         points = check_history.points_of(db, spec, versions, key)
-        past = db.execute(
-            incidents.select().filter_by(dataset=dataset, check=name).order_by(incidents.c.id.desc()).limit(20)
-        ).all()
-        advice = db.execute(sa.select(rules.c.advice).filter_by(dataset=dataset, check=name)).scalar()
+        past, advice = browsing.incidents_of_check(db, dataset, name), check_history.advice_on(db, dataset, name)
     drawn = chart(points, versions[0]["definition"]) if versions else None
     values = {"versions": versions, "points": points, "past": past, "advice": advice, "slice": words.slice_name(key)}
     return show(request, "check.html", dataset=dataset, name=name, chart=drawn, **values)
@@ -178,7 +149,7 @@ def report(
             else formats.REPORTS[name](db, config, now)
         )
     if download:
-        body = formats.as_csv(built) if download == "csv" else formats.as_html(built, now)
+        body = formats.as_csv(built) if download == "csv" else report_file(built, now)
         return Response(
             body,
             media_type=f"text/{download}",

@@ -16,7 +16,7 @@ from monitor.services.config_versions import Publisher
 from monitor.web.access import is_loopback, is_protected
 from monitor.web.app import create_app
 from monitor.web.templating import environment
-from monitor.workers.processes import Service
+from monitor.workers.service import Service
 
 FOLLOW_SECONDS = 2
 

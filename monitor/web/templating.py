@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monitor import words
+from monitor.reports.report import Report
 from router.channels.slack_blocks import BUTTONS
 from router.message import CLOSED_AS
 
@@ -48,3 +49,8 @@ def environment() -> Environment:
 
 def render(name: str, /, **values: Any) -> str:
     return environment().get_template(name).render(values)
+
+
+def report_file(report: Report, now: datetime) -> str:
+    """A report as one self-contained HTML file."""
+    return render("report_file.html", report=report, now=now)

@@ -11,6 +11,7 @@ from celery import signals
 
 from monitor.alerts import delivery
 from monitor.alerts.routing import route
+from monitor.broker import DELIVER, EVALUATE, Broker, build_app
 from monitor.config import loader
 from monitor.context import Context
 from monitor.errors import EbblineError
@@ -18,7 +19,6 @@ from monitor.services.config_versions import Follower
 from monitor.services.working import work
 from monitor.store.connection import Store, store_url
 from monitor.store.jobs import Worker
-from monitor.workers.app import DELIVER, EVALUATE, build_app, queue_names, wake
 from monitor.workers.logs import log_as_json
 
 MESSAGES_AT_A_TIME = 20
@@ -36,8 +36,8 @@ def follower() -> Follower:
 
 
 @cache
-def queues() -> dict[str, str]:
-    return queue_names(follower().store)
+def broker() -> Broker:
+    return Broker(app, follower().store)
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def _tolerant() -> Iterator[None]:
 
 def _wake_senders(context: Context) -> None:
     for channel in delivery.due_channels(context):
-        wake(app, queues(), DELIVER, channel)
+        broker().wake_sender(channel)
 
 
 @app.task(name=f"ebbline.{EVALUATE}")  # type: ignore[untyped-decorator]
@@ -60,8 +60,7 @@ def evaluate() -> None:
         name, _, slots = os.environ["EBBLINE_WORKER"].rpartition(":")
         if not work(context, worker=Worker(name, int(slots))):
             return
-        for _ in range(2):  # one for this process, and one so that idle workers join in
-            wake(app, queues(), EVALUATE)
+        broker().wake_evaluators(2)  # one for this process, and one so that idle workers join in
         with context.store.read() as db:
             running = context.service_is_running(db)
         if running:  # otherwise the `run` that asked for the work routes it, at its own evaluation time

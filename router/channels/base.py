@@ -1,25 +1,28 @@
 """What every channel provides, and how it fails."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Protocol
 
 from router.message import Message
 
-TIMEOUT = 10
+TIMEOUT = 10  # seconds; short, since a channel sends one message at a time
 LONGEST_RETRY_AFTER = 3600.0
 Receipt = dict[str, str]
 
 
+@dataclass(eq=False)
 class DeliveryError(Exception):
-    """`unreachable` means that the channel's other messages would fail too."""
+    cause: str
+    _: KW_ONLY
+    permanent: bool = False
+    unreachable: bool = False  # the channel's other messages would fail too
+    throttled: bool = False  # the receiver asked us to slow down, which is no failure
+    retry_after: float | None = None
 
-    def __init__(
-        self, cause: str, *, permanent: bool = False, retry_after: float | None = None, unreachable: bool = False
-    ) -> None:
-        super().__init__(cause)
-        self.permanent, self.retry_after, self.unreachable = permanent, retry_after, unreachable
+    def __str__(self) -> str:
+        return self.cause
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ class Channel(Protocol):
 def http_error(status: int, body: str, retry_after: str | None) -> DeliveryError:
     cause = f"HTTP {status} {' '.join(body.split())[:200]}".strip()
     if status in (408, 425, 429) or status >= 500:
-        return DeliveryError(cause, retry_after=_seconds(retry_after) or (1.0 if status == 429 else None))
+        wait = _seconds(retry_after) or None
+        return DeliveryError(cause, throttled=status == 429 or bool(wait), retry_after=wait)
     return DeliveryError(cause, permanent=True)
 
 

@@ -7,7 +7,7 @@ import duckdb
 import polars as pl
 import sqlalchemy as sa
 
-from monitor.sources.database import with_driver
+from monitor.databases import with_driver
 from tests.support.servers import scratch_database
 
 FILES = ("parquet", "csv", "jsonl", "xlsx")

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from monitor.sources.database import with_driver
+from monitor.databases import with_driver
 from tests.checks.engines import DATABASES, FILES, place
 
 ODD = 'Net "Total" {x}; --'

@@ -109,7 +109,7 @@ def test_coverage_names_the_blind_spots(world):
         "single_maximum",
         "can_hardly_fire",
     }
-    assert found["missed"][0]["note"] == "Refunds were doubled in May."
+    assert found["misses"][0]["note"] == "Refunds were doubled in May."
 
 
 def test_exports_keep_text_as_text(world):

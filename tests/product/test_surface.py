@@ -15,13 +15,21 @@ import ebbline
 from monitor.cli.main import app
 from monitor.config import loader
 from monitor.config.vocabulary import json_schema
-from monitor.services.incidents import Incident
+from monitor.services.health import gauges
+from monitor.web import endpoints, pages
 from monitor.web.app import create_app
 from router.channels.webhook import body_of
 from router.message import Item, Message
-from tests.support.world import ROOT, cli, pushed
+from tests.support.web import serving
+from tests.support.world import ROOT, cli, day, noon, pushed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by"}
+PRINTING = (
+    "run", "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
+    "report noise", "report budget", "report coverage", "report slo", "preview edited.yml", "backtest series.csv",
+    "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real",
+)  # fmt: skip
 
 
 def commands(command, name="ebbline"):
@@ -65,7 +73,7 @@ def python_names():
                     yield f"python {name}{key and '.'}{key}({position}{parameter.name})"
 
 
-def http_and_json(world):
+def http():
     described = create_app(lambda: None).openapi()
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
@@ -73,23 +81,43 @@ def http_and_json(world):
             yield from (f"{method.upper()} {path} {parameter['name']}" for parameter in operation.get("parameters", ()))
     for name in ("NewVerdict", "NewSilence", "NewMiss", "PushedValue"):
         yield from (f"body {name}.{key}" for key in described["components"]["schemas"][name]["properties"])
-    yield from (f"json incident.{key}" for key in Incident.__annotations__)
+    yield from (f"page {route.path}" for route in (*pages.router.routes, *endpoints.router.routes))
     data = json.loads(body_of(Message("", "incident", "opened", "", "", "")))["data"]
     yield from (f"webhook {key}" for key in (*data, *(f"incidents.{key}" for key in Item.__annotations__)))
-    world.configure({"orders": pushed(consumers={"default": {"objective": {"target": "99%", "within": "1h"}}})})
-    world.gate("s1")
-    for command in (
-        "run",
-        "status",
-        "validate",
-        "explain 1",
-        "explain gate-1",
-        *(f"report {name}" for name in ("noise", "budget", "coverage", "slo")),
-    ):
-        for key, value in cli(*command.split(), "--json").json.items():
-            yield f"json {command}: {key}"
-            if key != "results" and value and isinstance(value, list) and isinstance(value[0], dict):
-                yield from (f"json {command}: {key}.{field}" for field in value[0])
+
+
+def field_names(value, path=""):
+    """Results and incidents are listed once, under their own names. Some objects have the user's names as keys."""
+    if isinstance(value, list):
+        yield from (name for item in value for name in field_names(item, path))
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield f"{path}{key}"
+            if key not in OPEN_ENDED and not (key == "checks" and isinstance(child, dict)):
+                yield from field_names(child, f"{path}{key}.")
+
+
+def printed(world):
+    finance = {"on_failure": "quarantine", "quarantine": {"max_rows": "50%", "value": "amount"}}
+    finance["objective"] = {"target": "99%", "within": "1h"}
+    check = {"type": "valid", "column": "amount", "min": 0, "severity": "critical"}
+    orders = {"file": "orders.parquet", "time": "at", "consumers": {"default": finance}, "checks": {"amount": check}}
+    world.configure({"orders": orders, "feed": pushed()})
+    world.gate("s1", file=world.write("orders.parquet", at=[noon()] * 3, amount=[1, 2, -1]))
+    for value in (0, 100, 0):
+        world.next_day(feed=value)
+    for incident in world.incidents():
+        world.verdict(incident.id, "false-alarm")
+    cli("missed", "orders", "--note", "Doubled refunds")
+    Path("series.csv").write_text("timestamp,value\n" + "".join(f"{day(n)},{100 * (n < 29)}\n" for n in range(30)))
+    Path("edited.yml").write_text(Path("ebbline.yml").read_text().replace('"min": 50', '"min": 5'))
+    for command in PRINTING:
+        yield from (f"json {command}: {name}" for name in field_names(cli(*command.split(), "--json").json))
+    with serving(world) as client:
+        for path in ("datasets", "history?dataset=feed&check=rows", "decisions"):
+            yield from (f"json /{path}: {name}" for name in field_names(client.get(f"/api/v1/{path}").json()))
+    with world.store.read() as db:
+        yield from (f"metric {gauge.name}{{{gauge.label}}}" for gauge in gauges(db, world.context))
 
 
 def test_the_public_surface_only_grows_and_only_on_purpose(world):
@@ -97,7 +125,8 @@ def test_the_public_surface_only_grows_and_only_on_purpose(world):
         *commands(typer.main.get_command(app)),
         *config_keys(json_schema(), "config"),
         *python_names(),
-        *http_and_json(world),
+        *http(),
+        *printed(world),
     }
     promised = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
     assert not promised - found, "this was promised, and programs depend on it"

@@ -17,7 +17,7 @@ from tests.support.web import serving
 from tests.support.world import cli, day, noon, pushed
 
 TOKENS = {"tokens": {rights: {"token": f"{rights}-token", "rights": rights} for rights in ("read", "respond", "admin")}}
-PAGES = ("/", "/history", "/verdicts", "/datasets", "/dataset?name=orders", "/check?dataset=orders&name=rows")
+PAGES = ("/", "/incidents", "/verdicts", "/datasets", "/dataset?name=orders", "/check?dataset=orders&name=rows")
 PAGES += tuple(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo"))
 
 
@@ -62,9 +62,9 @@ def test_every_page_renders_empty_and_full_and_keeps_text_as_text(world, client)
 @pytest.mark.both_stores
 def test_the_api_does_what_the_pages_do(world, client):
     world.configure({f"d{n}": pushed() for n in range(3)})
-    assert client.post(
-        "/api/v1/pushes", json=[{"dataset": "d0", "timestamp": str(day(0)), "value": "0.10"}]
-    ).json() == {"stored": 1}
+    assert client.post("/api/v1/pushes", json=[{"dataset": "d0", "period": str(day(0)), "value": "0.10"}]).json() == {
+        "stored": 1
+    }
     world.run()
     first = client.get("/api/v1/incidents?limit=2")
     assert (len(first.json()), first.headers["x-total-count"], len(client.get(first.links["next"]["url"]).json())) == (
@@ -192,7 +192,7 @@ def test_health_and_the_heartbeat_stop_when_work_stops(world, client):
         send_heartbeat(world.context)
         assert (client.get("/healthz").status_code, len(world.receiver.bodies("/beat"))) == (status, 1)
     figures = client.get("/metrics").text
-    assert 'ebbline_oldest_work_owed_seconds{queue="evaluation"} 180.0' in figures
+    assert 'ebbline_oldest_work_owed_seconds{queue="evaluate"} 180.0' in figures
     assert 'ebbline_checks{state="unknown"} 1.0' in figures
 
 

@@ -3,10 +3,12 @@
 import email
 import email.policy
 import json
+from itertools import pairwise
 
 import pytest
 from aiosmtpd.controller import Controller
 
+from monitor.alerts.delivery import deliver
 from monitor.services import incidents
 from router.channels.webhook import sign
 from tests.support.servers import free_port
@@ -104,7 +106,7 @@ def test_a_slack_post_whose_answer_was_lost_is_not_repeated(world):
     world.receiver.fault = lambda call: "drop" if len(world.receiver.attempts) == 1 else None
     through(world, "slack")
     assert len(world.receiver.bodies()) == 1
-    assert cli("explain", 1, "--json").json["paged"] == "Delivered to slack."
+    assert cli("explain", 1, "--json").json["told"] == "Delivered to slack."
 
 
 def test_pagerduty_pages_again_on_a_new_key_when_it_turns_critical_and_resolves_both(world):
@@ -117,6 +119,18 @@ def test_pagerduty_pages_again_on_a_new_key_when_it_turns_critical_and_resolves_
     for body in world.receiver.bodies():
         by_key.setdefault(body["dedup_key"], []).append(body.get("payload", {}).get("severity", body["event_action"]))
     assert list(by_key.values()) == [["warning", "acknowledge", "resolve"], ["critical", "acknowledge", "resolve"]]
+
+
+def test_a_receiver_that_says_slow_down_and_names_no_time_is_left_alone_ever_longer(world):
+    tried = []
+    world.receiver.fault = lambda call: tried.append(world.now) or (429, "slow down", {})
+    through(world, "duty", datasets={"orders": pushed()})
+    world.push("orders", 0)
+    world.judge("orders")
+    for _ in range(95):
+        world.later("1s")
+        deliver(world.context)
+    assert [(after - before).seconds for before, after in pairwise(tried)] == [1, 2, 4, 8, 16, 30, 30]
 
 
 def test_a_webhook_is_signed_as_the_standard_says(world):
@@ -194,4 +208,4 @@ def test_an_alert_stranded_on_a_removed_channel_goes_to_the_new_route(world):
     assert world.receiver.events() == [("alert.opened", "orders")]
     assert "Dismissed 1 message" in cli("channel", "dismiss", "signed").out
     assert cli("status", "--json").json["undelivered"] == []
-    assert cli("explain", 1, "--json").json["paged"] == "Delivered to pager. Not delivered to signed."
+    assert cli("explain", 1, "--json").json["told"] == "Delivered to pager. Not delivered to signed."

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+import redis
 import yaml
 
 from benchmarks import faults
+from monitor.broker import LONGEST_QUEUE, Broker, build_app
 from monitor.context import wall_clock
 from monitor.services.config_versions import Follower, Publisher
 from monitor.services.health import gauges
@@ -48,6 +50,24 @@ def test_run_says_so_when_no_worker_comes(world, monkeypatch):
     assert "no worker has taken the work" in cli("run").err
 
 
+def test_the_broker_does_not_fill_up_while_no_worker_runs(world):
+    broker = Broker(build_app(url := require("redis")), world.store)
+    for _ in range(LONGEST_QUEUE + 50):
+        broker.wake_sender("pager")
+    with redis.Redis.from_url(url) as server:
+        waiting = server.llen(broker.queues["deliver"])
+        server.delete(broker.queues["deliver"])
+    assert waiting == LONGEST_QUEUE
+
+
+def test_run_says_so_when_the_broker_is_away(world, monkeypatch):
+    monkeypatch.setenv("EBBLINE_BROKER_URL", f"redis://:broker-secret@127.0.0.1:{free_port()}/0")
+    world.configure({"orders": pushed()})
+    refused = cli("run")
+    assert (refused.code, "the broker cannot be reached" in refused.err) == (1, True)
+    assert "broker-secret" not in refused.err
+
+
 def test_serve_alone_schedules_delivers_and_keeps_the_last_good_config(world):
     world.configure({"orders": pushed()}, service={"tick": "200ms"})
     server = world.spawn("serve", "--port", port := free_port())
@@ -56,15 +76,8 @@ def test_serve_alone_schedules_delivers_and_keeps_the_last_good_config(world):
     eventually(
         lambda: "ebbline_config_refused 1.0" in httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
     )
-    value = {
-        "dataset": "orders",
-        "timestamp": str(
-            world.context.config.datasets["orders"].starts(
-                world.context.config.datasets["orders"].newest_period(wall_clock())
-            )
-        ),
-        "value": 100,
-    }
+    orders = world.context.config.datasets["orders"]
+    value = {"dataset": "orders", "period": orders.period.label(orders.newest_period(wall_clock())), "value": 100}
     assert httpx.post(f"http://127.0.0.1:{port}/api/v1/pushes", json=[value], trust_env=False).is_success
     assert eventually(lambda: world.receiver.events()[1:]) == [("alert.resolved", "orders")]
     server.send_signal(signal.SIGINT)

@@ -14,9 +14,9 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from monitor.services import working
+from monitor.services.retention import prune
 from monitor.store import jobs, tables
 from monitor.store.connection import REVISION, Store
-from monitor.store.retention import prune
 from monitor.store.upgrade import alembic_config
 from tests.support.servers import scratch_database
 from tests.support.world import cli, noon, pushed

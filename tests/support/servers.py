@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
-from monitor.sources.database import with_driver
+from monitor.databases import with_driver
 
 URLS = {
     "postgres": os.environ.get("EBBLINE_TEST_POSTGRES", "postgresql://postgres@127.0.0.1:5432/postgres"),

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from monitor.checks.base import Check
 from monitor.checks.levels import Level
 from monitor.config.values import Amount
+from monitor.evaluation.replay import Case, Replay, load_cases, replay
 from monitor.evaluation.versions import check_of, current_versions
-from monitor.reports.replay import Case, Replay, load_cases, replay
 from monitor.store.connection import Db
 from monitor.store.tables import rules
 

@@ -1,8 +1,6 @@
-"""The Celery application. A message only wakes a worker: what is owed is a row, so an emptied broker loses nothing."""
+"""Wakes Celery workers. A message says nothing more: what is owed is a row, so an emptied broker loses nothing."""
 
-import logging
 import uuid
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +14,7 @@ from monitor.store.marks import read_marks, set_mark
 
 EVALUATE, DELIVER = "evaluate", "deliver"
 MOST_WAKE_UPS = 4  # a worker that finds work wakes another
-log = logging.getLogger(__name__)
+LONGEST_QUEUE = 200  # so that the broker does not fill up while no worker runs
 
 
 def build_app(broker: str) -> Any:
@@ -37,7 +35,7 @@ def build_app(broker: str) -> Any:
     return app
 
 
-def queue_names(store: Store) -> dict[str, str]:
+def _queue_names(store: Store) -> dict[str, str]:
     """Named after the store, so that two installations may share a broker."""
     with store.write() as db:
         if "identity" not in read_marks(db):
@@ -46,18 +44,23 @@ def queue_names(store: Store) -> dict[str, str]:
     return {kind: f"ebbline.{identity}.{kind}" for kind in (EVALUATE, DELIVER)}
 
 
-def wake(app: Any, queues: dict[str, str], kind: str, *ids: str) -> None:
-    try:
-        app.send_task(f"ebbline.{kind}", ids, queue=queues[kind])
-    except OperationalError as error:
-        raise EbblineError(secrets.scrub(f"the broker cannot be reached: {error}")) from None
+class Broker:
+    def __init__(self, app: Any, store: Store) -> None:
+        self.app, self.queues = app, _queue_names(store)
 
-
-def waker(broker: str, store: Store) -> Callable[[int], None]:
-    app, queues = build_app(broker), queue_names(store)
-
-    def wake_evaluators(owed: int) -> None:
+    def wake_evaluators(self, owed: int) -> None:
         for _ in range(min(owed, MOST_WAKE_UPS)):
-            wake(app, queues, EVALUATE)
+            self._wake(EVALUATE)
 
-    return wake_evaluators
+    def wake_sender(self, channel: str) -> None:
+        self._wake(DELIVER, channel)
+
+    def _wake(self, kind: str, *names: str) -> None:
+        queue = self.queues[kind]
+        with self.app.producer_or_acquire() as producer:
+            connection = producer.connection
+            try:
+                if producer.channel.queue_declare(queue, durable=True, auto_delete=False).message_count < LONGEST_QUEUE:
+                    self.app.send_task(f"ebbline.{kind}", names, queue=queue, producer=producer)
+            except (OperationalError, *connection.connection_errors) as error:
+                raise EbblineError(secrets.scrub(f"the broker cannot be reached: {error}")) from None

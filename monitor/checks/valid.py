@@ -1,78 +1,20 @@
-"""Checks on each row's own values: `not_null` and `valid`."""
+"""The `valid` check: every row meets a rule on its own values."""
 
 import re
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from monitor import words
-from monitor.checks.base import Scope
 from monitor.checks.outcome import Judgement, Reading
 from monitor.checks.rows import Allow, RowCount
 from monitor.config.values import Text, parse_amount
 from monitor.sources.base import MISSING, Column
 from monitor.sources.dialects import all_of
-from monitor.sources.scanner import Grouping
 from monitor.sources.table import Table
-from monitor.words import fold
 
-PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
 Literals = bool | int | Decimal | str
-
-
-def _null(table: Table, column: Column) -> str:
-    return all_of(f"{table.sql.quote(column.name)} IS NULL", column.flaw and f"{column.flaw} = 0")
-
-
-def _as_text(table: Table, column: Column) -> str:
-    return column.as_written or table.sql("text", table.sql.quote(column.name))
-
-
-class NotNull(RowCount):
-    type: Literal["not_null"]
-    column: Text
-    placeholders: bool | tuple[Text | Literal[""], ...] = False
-    warn: Allow | None = None
-    family = "validity"
-
-    def fault(self) -> str:
-        return f"have {'no real' if self.placeholders else 'a null'} {self.column}"
-
-    def _is_time(self, table: Table) -> bool:
-        return fold(self.column) == fold(table.dataset.time or "")
-
-    def grouping(self, scope: Scope) -> Grouping:
-        # A row with no time belongs to no period, so this check counts it in the newest.
-        return replace(super().grouping(scope), undated=self._is_time(scope.table))
-
-    def window(self, table: Table, window: str | None) -> str | None:
-        return None if self._is_time(table) else window
-
-    def counts(self, table: Table) -> dict[str, str | None]:
-        column = table.column(self.column)
-        counts: dict[str, str | None] = {"rows": None, "bad": _null(table, column)}
-        if column.flaw:
-            counts |= {"rows": f"{column.flaw} <> {MISSING}", "missing": f"{column.flaw} = {MISSING}"}
-        counts |= table.unusable(column)
-        if self.placeholders:
-            text = _as_text(table, column)
-            for space in "\t\n\r\u00a0":
-                text = f"REPLACE({text}, {table.sql.literal(space)}, ' ')"
-            known = PLACEHOLDERS if self.placeholders is True else self.placeholders
-            listed = ", ".join(table.sql.literal(word.strip().lower()) for word in known)
-            counts["placeholders"] = f"{table.sql('exact', f'LOWER(TRIM({text}))')} IN ({listed})"
-            counts |= {"null": counts["bad"], "bad": f"({counts['bad']}) OR {counts['placeholders']}"}
-        return counts
-
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        judgement, missing = super().judge(reading, evidence), reading.details.get("missing", 0)
-        lacking, rows = (reading.numerator or 0) + missing, (reading.denominator or 0) + missing
-        if judgement.state == "pass" and lacking > self.allow.of(rows):
-            message = f"{missing:,} of {words.count(rows, 'row')} lack the field {self.column}. {judgement.message}"
-            return replace(judgement, state="fail", code="missing_field", message=message)
-        return judgement
 
 
 class ValidLimits(Allow):
@@ -123,7 +65,7 @@ class Valid(RowCount, ValidLimits):
         if self.column and not self.sql:
             column = table.column(self.column)
             counts |= table.unusable(column) if not (column.as_written and self._reads_text) else {}
-            counts |= {"null": _null(table, column)} if not self.nullable else {}
+            counts |= {"null": table.is_null(column)} if not self.nullable else {}
             counts |= {"missing": f"{column.flaw} = {MISSING}"} if column.flaw and not self.nullable else {}
             if column.kind == "string" and self._numeric_bounds:
                 counts["wrong_type"] = f"{table.quoted(self.column)} IS NOT NULL"
@@ -165,11 +107,11 @@ class Valid(RowCount, ValidLimits):
                 )
         if self.values and (column.kind in ("string", "unknown", "other") or self._reads_text):
             written = (str(value).lower() if isinstance(value, bool) else str(value) for value in self.values)
-            rules.append(f"{sql('exact', _as_text(table, column))} IN ({', '.join(map(sql.literal, written))})")
+            rules.append(f"{sql('exact', table.as_text(column))} IN ({', '.join(map(sql.literal, written))})")
         elif self.values:
             rules.append(f"{name} IN ({', '.join(map(sql.literal, self.values))})")
         if self.pattern:
-            rules.append(sql("matches", _as_text(table, column), sql.literal(self.pattern)))
+            rules.append(sql("matches", table.as_text(column), sql.literal(self.pattern)))
         return rules
 
     def judge(self, reading: Reading, evidence: Any) -> Judgement:

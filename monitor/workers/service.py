@@ -1,53 +1,29 @@
-"""Starts a worker, the scheduler, or the embedded service, and stops them cleanly."""
+"""The scheduler's process or, with no broker, the whole service in threads."""
 
 import logging
-import os
 import signal
 import threading
-import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from monitor.alerts import delivery
 from monitor.alerts.routing import route
+from monitor.broker import Broker, build_app
 from monitor.context import Context, wall_clock
 from monitor.errors import EbblineError
 from monitor.services.config_versions import Publisher
+from monitor.services.retention import prune
 from monitor.services.scheduling import Scheduler, mark_stopped, send_heartbeat
 from monitor.services.working import work
 from monitor.store.marks import read_marks, set_mark
-from monitor.store.retention import prune
-from monitor.workers.app import DELIVER, EVALUATE, MOST_WAKE_UPS, build_app, queue_names, wake
 from monitor.workers.slack_sockets import SlackSockets
 
 POLL_SECONDS = 0.5
-DELIVERY_PROCESSES = 2
 PRUNED, PRUNE_EVERY = "pruned", timedelta(days=1)
-MEMORY_PER_PROCESS = 400_000  # kB, after which a process is replaced between tasks
 log = logging.getLogger(__name__)
-
-
-def run_worker(config: Path, queue: str | None, concurrency: int) -> None:
-    """On both queues, some processes never evaluate, so that a long scan cannot delay a page."""
-    os.environ |= {"EBBLINE_CONFIG": str(config.resolve()), "EBBLINE_WORKER": f"{uuid.uuid4().hex[:8]}:{concurrency}"}
-    from monitor.workers import tasks
-
-    names = tasks.queues()
-    tasks.app.conf.update(
-        task_time_limit=tasks.follower().current().service.time_limit.total_seconds(),
-        worker_max_memory_per_child=MEMORY_PER_PROCESS,
-        imports=["monitor.workers.tasks"],
-    )
-    tasks.follower().config = None  # this process only supervises
-    processes = concurrency + (0 if queue else DELIVERY_PROCESSES)
-    listens = names[queue] if queue else ",".join(names.values())
-    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-    log.info("worker starting", extra={"queues": listens, "processes": processes})
-    tasks.app.worker_main(["--quiet", "worker", "--queues", listens, "--concurrency", str(processes), *quiet])
 
 
 class Service:
@@ -56,8 +32,7 @@ class Service:
     def __init__(self, publisher: Publisher, broker: str | None) -> None:
         self.publisher, self.scheduler, self.stopping = publisher, Scheduler(), threading.Event()
         self.context = Context(publisher.refresh(wall_clock()), publisher.store)
-        self.app = build_app(broker) if broker else None
-        self.queues = queue_names(publisher.store) if broker else {}
+        self.broker = Broker(build_app(broker), publisher.store) if broker else None
         self.senders = ThreadPoolExecutor(8)
         self.sending: dict[str, Future[Any]] = {}
         self.woken: dict[str, datetime] = {}
@@ -76,7 +51,7 @@ class Service:
             (self._prune, lambda: 600),
         ]
         self.scheduler.tick(self.context)  # so that the service is healthy from its first answer
-        loops += [] if self.app else [(self._evaluate, lambda: POLL_SECONDS)]
+        loops += [] if self.broker else [(self._evaluate, lambda: POLL_SECONDS)]
         self.threads = [threading.Thread(target=self._repeat, args=loop, daemon=True) for loop in loops]
         for thread in self.threads:
             thread.start()
@@ -113,8 +88,8 @@ class Service:
     def _tick(self) -> None:
         self.context = Context(self.publisher.refresh(wall_clock()), self.publisher.store)
         owed = self.scheduler.tick(self.context)
-        for _ in range(min(owed, MOST_WAKE_UPS) if self.app else 0):
-            wake(self.app, self.queues, EVALUATE)
+        if self.broker:
+            self.broker.wake_evaluators(owed)
 
     def _evaluate(self) -> None:
         while not self.stopping.is_set() and work(self.context):
@@ -122,10 +97,10 @@ class Service:
 
     def _send(self) -> None:
         for channel in delivery.due_channels(self.context):
-            if self.app:
+            if self.broker:
                 now = wall_clock()
                 if now - self.woken.get(channel, datetime.min.replace(tzinfo=UTC)) >= timedelta(seconds=1):
-                    wake(self.app, self.queues, DELIVER, channel)
+                    self.broker.wake_sender(channel)
                     self.woken[channel] = now
             elif channel not in self.sending or self.sending[channel].done():
                 self.sending[channel] = self.senders.submit(delivery.deliver, self.context, [channel], 20)

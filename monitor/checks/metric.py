@@ -1,0 +1,112 @@
+"""The `metric` check: any aggregate, or a pushed value."""
+
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Literal
+
+from sqlglot import exp
+
+from monitor import words
+from monitor.checks.base import Scope
+from monitor.checks.levels import Level
+from monitor.checks.outcome import NO_ROWS, Reading, Readings, exact
+from monitor.config.values import Text
+from monitor.errors import Unmeasurable
+from monitor.sources.dialects import count_if
+from monitor.sources.scanner import Grouping, Probe
+
+if TYPE_CHECKING:
+    from monitor.config.model import Dataset
+
+PLAIN_AGGREGATES = (
+    exp.Sum,
+    exp.Avg,
+    exp.Min,
+    exp.Max,
+    exp.Count,
+    exp.Stddev,
+    exp.StddevSamp,
+    exp.StddevPop,
+    exp.Median,
+)
+
+
+class Metric(Level):
+    type: Literal["metric"]
+    sql: Text | None = None
+    family = "distribution"
+
+    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+        if bool(self.sql) == dataset.pushed:
+            return (
+                "a pushed metric takes no `sql`"
+                if self.sql
+                else "the key 'sql' is required: an aggregate, such as avg(amount)"
+            )
+        return None
+
+    @property
+    def is_count(self) -> bool:
+        return not self.sql or self.sql.lower().lstrip().startswith(("count", "sum"))
+
+    def say(self, value: Decimal) -> str:
+        return (
+            f"{' '.join(self.sql.split()) if self.sql and len(self.sql) <= 40 else 'The value'} "
+            f"is {words.number(value)}"
+        )
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        assert self.sql
+        table, grouping = scope.table, self.grouping(scope)
+        tree, where = table.sql.parse(self.sql), table.condition(self.where)
+        if not tree.find(exp.AggFunc, exp.Anonymous, exp.Select):
+            raise Unmeasurable("invalid_sql", f"{self.sql!r} is not an aggregate, such as avg(amount).")
+        value = table.sql.embed(self.sql)
+        if where and (filtered := _filtered(tree.copy(), where, table.sql.name)):
+            value = filtered
+        elif where:
+            grouping, where = Grouping(scope.span, self.by, where), None
+        aggregates = {"value": value, "rows": count_if(where)}
+        for column in table.mentioned(self.sql):
+            if column.kind == "unknown" and tree.find(exp.Sum, exp.Avg):  # a text file's empty column has no type
+                raise Unmeasurable("no_rows", f"{column.name} has no values to measure.")
+            aggregates |= {
+                f"{flaw} {column.name}": count_if(where, sql) for flaw, sql in table.unusable(column).items()
+            }
+        return [Probe(grouping, aggregates)]
+
+    def measure(self, scope: Scope) -> Readings:
+        groups = scope.read(self.probes(scope)[0])
+        return {key: self._reading(group) for key, group in groups.items() if group["rows"] or not self.by}
+
+    def _reading(self, group: dict[str, Any]) -> Reading:
+        value, rows = group.pop("value"), group.pop("rows")
+        if not rows:
+            return NO_ROWS
+        for name, count in group.items():
+            if count:
+                flaw, _, column = name.partition(" ")
+                cause = f"{column} has {words.count(count, 'value')} that {'is' if count == 1 else 'are'} not "
+                cause += "finite" if flaw == "non_finite" else "of its type"
+                return Reading(None, None, rows, {flaw: count}, (flaw, f"{cause}, so the metric would mislead."))
+        if value is None or not exact(value).is_finite():
+            return Reading(
+                denominator=rows, gap=("no_value", f"{self.sql} gives {'null' if value is None else value}.")
+            )
+        return Reading(exact(value), denominator=rows)
+
+
+def _filtered(tree: exp.Expr, where: str, dialect: str) -> str | None:
+    """Move a `where` inside each aggregate, so that the metric can share a scan. None if that might change it."""
+    aggregates = list(tree.find_all(exp.AggFunc))
+    if tree.find(exp.Anonymous, exp.Select, exp.Window) or not all(
+        isinstance(node, PLAIN_AGGREGATES) for node in aggregates
+    ):
+        return None
+    for node in aggregates:
+        distinct = isinstance(node.this, exp.Distinct)
+        if node.this is None or (distinct and len(node.this.expressions) > 1):
+            return None
+        argument = node.this.expressions[0] if distinct else node.this
+        value = exp.Literal.number(1) if isinstance(argument, exp.Star) else argument.copy()
+        argument.replace(exp.Case(ifs=[exp.If(this=exp.Var(this=where), true=value)]))
+    return f"({tree.sql(dialect, comments=False)})"

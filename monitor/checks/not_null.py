@@ -1,0 +1,61 @@
+"""The `not_null` check: a column has a real value in every row."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from monitor import words
+from monitor.checks.base import Scope
+from monitor.checks.outcome import Judgement, Reading
+from monitor.checks.rows import Allow, RowCount
+from monitor.config.values import Text
+from monitor.sources.base import MISSING
+from monitor.sources.scanner import Grouping
+from monitor.sources.table import Table
+from monitor.words import fold
+
+PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
+
+
+class NotNull(RowCount):
+    type: Literal["not_null"]
+    column: Text
+    placeholders: bool | tuple[Text | Literal[""], ...] = False
+    warn: Allow | None = None
+    family = "validity"
+
+    def fault(self) -> str:
+        return f"have {'no real' if self.placeholders else 'a null'} {self.column}"
+
+    def _is_time(self, table: Table) -> bool:
+        return fold(self.column) == fold(table.dataset.time or "")
+
+    def grouping(self, scope: Scope) -> Grouping:
+        # A row with no time belongs to no period, so this check counts it in the newest.
+        return replace(super().grouping(scope), undated=self._is_time(scope.table))
+
+    def window(self, table: Table, window: str | None) -> str | None:
+        return None if self._is_time(table) else window
+
+    def counts(self, table: Table) -> dict[str, str | None]:
+        column = table.column(self.column)
+        counts: dict[str, str | None] = {"rows": None, "bad": table.is_null(column)}
+        if column.flaw:
+            counts |= {"rows": f"{column.flaw} <> {MISSING}", "missing": f"{column.flaw} = {MISSING}"}
+        counts |= table.unusable(column)
+        if self.placeholders:
+            text = table.as_text(column)
+            for space in "\t\n\r\u00a0":
+                text = f"REPLACE({text}, {table.sql.literal(space)}, ' ')"
+            known = PLACEHOLDERS if self.placeholders is True else self.placeholders
+            listed = ", ".join(table.sql.literal(word.strip().lower()) for word in known)
+            counts["placeholders"] = f"{table.sql('exact', f'LOWER(TRIM({text}))')} IN ({listed})"
+            counts |= {"null": counts["bad"], "bad": f"({counts['bad']}) OR {counts['placeholders']}"}
+        return counts
+
+    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+        judgement, missing = super().judge(reading, evidence), reading.details.get("missing", 0)
+        lacking, rows = (reading.numerator or 0) + missing, (reading.denominator or 0) + missing
+        if judgement.state == "pass" and lacking > self.allow.of(rows):
+            message = f"{missing:,} of {words.count(rows, 'row')} lack the field {self.column}. {judgement.message}"
+            return replace(judgement, state="fail", code="missing_field", message=message)
+        return judgement

@@ -1,0 +1,145 @@
+"""The `reconciliation` check: a sum and a row count equal those of another dataset."""
+
+from decimal import Context, Decimal
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, Literal
+
+from monitor import words
+from monitor.checks.base import Scope
+from monitor.checks.comparison import Comparison, describe, listed_keys
+from monitor.checks.differences import differences
+from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, exact
+from monitor.checks.rows import allowed
+from monitor.config.values import Allowance, Amount, Model, Text, parse_amount
+from monitor.errors import Unmeasurable
+from monitor.sources.dialects import count_if, only_if
+from monitor.sources.scanner import Key, Probe
+from monitor.sources.table import Table
+
+if TYPE_CHECKING:
+    from monitor.config.model import Dataset
+
+_EXACT = Context(prec=100)
+
+
+class Tolerance(Model):
+    tolerance: Allowance = parse_amount(0)
+    count_tolerance: Allowance | None = None
+
+
+class Reconciliation(Comparison, Tolerance):
+    type: Literal["reconciliation"]
+    sum: Text | None = None
+    against_sum: Text | None = None
+    count: bool = True
+    warn: Tolerance | None = None
+
+    family = "reconciliation"
+    limit_keys = frozenset({"tolerance", "count_tolerance", "count", "key", "against_key"})
+
+    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+        if not self.sum and (self.against_sum or not self.count):
+            return "`against_sum` and `count: false` need `sum`"
+        return super().misfit(dataset, against)
+
+    def _reads_differently(self) -> bool:
+        return super()._reads_differently() or self.against_sum not in (None, self.sum)
+
+    def _totals(self, table: Table, where: str | None, amount: str | None) -> dict[str, str]:
+        where = table.condition(where)
+        totals = {"rows": count_if(where)}
+        if amount:
+            columns = [table.column(amount)] if table.find(amount) else table.mentioned(amount)
+            flaws = " OR ".join(f"({sql})" for column in columns for sql in table.unusable(column).values())
+            totals |= {"sum": f"SUM({only_if(table.expression(amount) or '', where)})"}
+            totals |= {"unusable": count_if(where, flaws)} if flaws else {}
+        return totals
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        return [Probe(self.grouping(scope), self._totals(scope.table, self.where, self.sum))]
+
+    def measure(self, scope: Scope) -> Readings:
+        own = {key: group for key, group in scope.read(self.probes(scope)[0]).items() if key[0] >= scope.recent.first}
+        totals = self._totals(scope.catalogue.table(self.against), self.against_where, self.against_sum or self.sum)
+        other = self.other_groups(scope, totals)
+        keys = {key for groups in (own, other) for key, group in groups.items() if group["rows"]}
+        keys |= {(period, "") for period in range(scope.recent.first, scope.recent.last + 1) if not self.by}
+        return {
+            key: self.still_open(scope, key[0]) or self._reading(own.get(key, {}), other.get(key, {})) for key in keys
+        }
+
+    def _reading(self, here: dict[str, Any], there: dict[str, Any]) -> Reading:
+        rows, source_rows = here.get("rows", 0), there.get("rows", 0)
+        if not rows and not source_rows:
+            return NO_ROWS
+        if here.get("unusable") and not there.get("unusable"):
+            return Reading(None, rows, source_rows, {"wrong_type": here["unusable"]})
+        if unusable := here.get("unusable", 0) + there.get("unusable", 0):
+            return Reading(
+                gap=(
+                    "wrong_type",
+                    f"{self.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers.",
+                )
+            )
+        if not self.sum:
+            return Reading(Decimal(rows - source_rows), rows, source_rows)
+        own, source = exact(here.get("sum") or 0), exact(there.get("sum") or 0)
+        return Reading(
+            _EXACT.subtract(own, source), rows, source_rows, {"sum": f"{own:f}", "source_sum": f"{source:f}"}
+        )
+
+    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+        if unusable := reading.details.get("wrong_type"):
+            cause = (
+                f"{self.sum} is not a finite number in {words.count(unusable, 'row')} here, "
+                f"and in none of {self.against}."
+            )
+            return Judgement("fail", "wrong_type", cause)
+        by_count = self.count_tolerance or (
+            self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0)
+        )
+        compared: list[tuple[str, str, Decimal, Decimal, Amount]] = []
+        if self.sum:
+            sums = Decimal(reading.details["sum"]), Decimal(reading.details["source_sum"])
+            compared.append(("sum_differs", f"The sum of {self.sum}", *sums, self.tolerance))
+        if self.count:
+            compared.append(
+                (
+                    "count_differs",
+                    "The row count",
+                    Decimal(reading.numerator or 0),
+                    Decimal(reading.denominator or 0),
+                    by_count,
+                )
+            )
+        failed, sentences = [], []
+        for code, subject, own, source, limit in compared:
+            drift = _EXACT.subtract(own, source)
+            share = f", {'+' * (drift > 0)}{words.percent(drift / abs(source), 2)}" if source else ""
+            differs = (
+                f"{words.number(own)} here and {words.number(source)} in {self.against} "
+                f"({'+' * (drift > 0)}{words.number(drift)}{share}{allowed(limit, drift)})"
+            )
+            sentences.append(f"{subject} is {differs if drift else f'{words.number(own)} on both sides'}.")
+            failed += [code] if abs(Fraction(drift)) > limit.of(source) else []
+        _, _, own, source, limit = compared[0]
+        margin, details = float(limit.of(source)), {"effect": float((own - source) / abs(source))} if source else {}
+        return Judgement(
+            "fail" if failed else "pass",
+            next(iter(failed), "within_limits"),
+            " ".join(sentences),
+            0,
+            -margin,
+            margin,
+            details=details,
+        )
+
+    def investigate(self, scope: Scope, key: Key) -> dict[str, Any]:
+        if not self.key:
+            return {}
+        own, other = ((amount,) if amount else () for amount in (self.sum, self.against_sum or self.sum))
+        try:
+            listed = listed_keys(differences(*self.sides(scope, key[0], own, other, key[1])).of(""))
+        except Unmeasurable as error:
+            return {"note": f" {error}"}
+        return listed | {"note": describe(listed)}

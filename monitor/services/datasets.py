@@ -1,0 +1,90 @@
+"""What a consumer wants to know of each dataset: its state, its publication and its objective."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.config.model import Config, Dataset
+from monitor.evaluation.results import Result, gravity
+from monitor.gates import publications
+from monitor.reports.slo import objectives
+from monitor.services.status import current_results
+from monitor.store.connection import Db, Record
+from monitor.store.tables import decisions, standings
+from monitor.store.tables import publications as pointers
+
+HEADLINES = {"Freshness": "freshness", "Volume": "volume", "Uniqueness": "unique", "Reconciliation": "reconciliation"}
+
+
+def dataset_states(db: Db, config: Config, now: datetime) -> dict[str, str]:
+    """Each dataset's worst state, failures first."""
+    columns = standings.c
+    listed = sa.select(columns.dataset, columns.state, sa.func.count(), sa.func.min(columns.period_start))
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, state, count, oldest in db.execute(listed.group_by(columns.dataset, columns.state)):
+        if dataset := config.datasets.get(name):
+            outdated = state == "pass" and dataset.is_behind(oldest, now)
+            counts[name]["unknown" if outdated else state] += count
+    states = {}
+    for name, dataset in config.datasets.items():
+        whole = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
+        states[name] = "fail" if counts[name]["fail"] else "unknown" if counts[name]["unknown"] or not whole else "pass"
+    return dict(sorted(states.items(), key=lambda item: ("fail", "unknown", "pass").index(item[1])))
+
+
+def _worst(results: Iterable[Result]) -> Result | None:
+    return max(
+        results, key=lambda result: (result.state == "fail", gravity(result.state, result.severity)), default=None
+    )
+
+
+def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> list[dict[str, Any]]:
+    results = defaultdict(list)
+    for result in current_results(db, config, names, now):
+        results[result.dataset].append(result)
+    consumers = _consumers(db, config, names, now)
+    return [_card(config, name, results[name]) | {"consumers": consumers[name]} for name in names]
+
+
+def _card(config: Config, name: str, own: list[Result]) -> dict[str, Any]:
+    kinds = {key: check.type for key, check in config.datasets[name].checks.items()}
+    return {
+        "dataset": name,
+        "owner": config.owner_of(name),
+        "state": getattr(_worst(own), "state", "unknown"),
+        "headlines": {title: _worst(r for r in own if kinds.get(r.check) == kind) for title, kind in HEADLINES.items()},
+        "checks": {key: _worst(r for r in own if r.check == key) for key in dict.fromkeys(r.check for r in own)},
+    }
+
+
+def _consumers(db: Db, config: Config, names: list[str], now: datetime) -> dict[str, list[dict[str, Any]]]:
+    current = db.execute(publications.PUBLISHED.where(pointers.c.dataset.in_(names)))
+    published = {(row.dataset, row.consumer): row for row in current}
+    newest = sa.select(sa.func.max(decisions.c.id)).where(decisions.c.dataset.in_(names))
+    newest = newest.group_by(decisions.c.dataset, decisions.c.consumer).correlate(None)
+    holds = publications.DECISIONS.where(decisions.c.id.in_(newest), decisions.c.decision == "hold")
+    held = {(row.dataset, row.consumer): row.snapshot for row in db.execute(holds)}
+    targets = {(row["dataset"], row["consumer"]): row for row in objectives(db, config, names, now)}
+    found = defaultdict(list)
+    for name in names:
+        dataset = config.datasets[name]
+        for consumer in dataset.consumers:
+            row, holding = published.get((name, consumer)), held.get((name, consumer))
+            found[name].append(
+                {
+                    "consumer": consumer,
+                    "held_snapshot": holding,
+                    "objective": targets.get((name, consumer)),
+                    "published": _publication(dataset, row, bool(holding), now) if row else None,
+                }
+            )
+    return found
+
+
+def _publication(dataset: Dataset, row: Record, holding: bool, now: datetime) -> dict[str, Any]:
+    age = publications.age_of(dataset, row, now)
+    stale = age > publications.max_age(dataset, row.consumer, holding)
+    return {"snapshot": row.snapshot, "quality": row.quality, "age_seconds": age.total_seconds(), "stale": stale}
