@@ -6,6 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	rm -rf demo && mkdir demo
 	cd demo && ../$(BIN)/ebbline demo
+	@echo "To try them, first: . .venv/bin/activate && cd demo"
 
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal -q

@@ -67,6 +67,7 @@ class Detector:
         self.leaks = Leaks(profile, steps, count)
         self.empty_weeks = np.zeros((profile.cycle, count))
         self.chance_zeros = np.zeros(count)
+        self.outage = np.zeros(count)  # empty periods in a row, from one that no calendar explains
         self.last_error = np.zeros(count)
         self.gap = np.zeros(count)
         self.level_changed = np.zeros(count, bool)
@@ -98,6 +99,7 @@ class Detector:
     def _band(self, step: int, forecast: Floats, spread: Spread) -> Band:
         scale, forecaster, profile = self.scale, self.forecaster, self.profile
         shift, low, high = self.occasions.allow(step, forecaster, np.sqrt(spread.variance))
+        low *= self.outage < profile.cycle  # no holiday excuses another empty day
         if profile.continuation:
             going_on = profile.continuation * self.last_error
             low, high = np.minimum(low, going_on), np.maximum(high, going_on)
@@ -227,11 +229,19 @@ class Detector:
         self.noise.learn(slot, spread, spread.score(error), activity, (learn | begins & ordinary) & known)
         trust = self.noise.trust() * np.minimum(0.05 + activity, 1)
         forecaster.learn(slot, observed, deviation, trust, learn)
-        self.occasions.learn(step, observed - forecast, counted & known & (shifts.length <= self.profile.per_day))
+        # A holiday or a month end that falls in an outage says nothing of the next one.
+        unexplained = outlier & ordinary & (grid.marks.month_edge[step] == 0)
+        self.outage = np.where(
+            counted, (self.outage + 1) * (empty & ~told & (unexplained | (self.outage > 0))), self.outage
+        )
+        isolated = (shifts.length <= self.profile.per_day) & (self.outage == 0)
+        self.occasions.learn(step, observed - forecast, counted & known & isolated)
 
         adopted = told & empty
         if self.profile.cycle > 1:
-            adopted |= shifts.reshape(slot, forecaster, error, deviation, outlier, ordinary)
+            adopted |= shifts.reshape(
+                slot, forecaster, error, deviation, outlier, ordinary & (self.outage < self.profile.cycle)
+            )
         emptier = np.where(
             empty, np.minimum(self.empty_weeks[slot] + learn, 3), np.maximum(self.empty_weeks[slot] - 2, 0)
         )

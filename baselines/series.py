@@ -13,10 +13,12 @@ from baselines.arrays import Flags, Floats, Ints
 from baselines.detector import Detector, Grid, Judgements
 from baselines.periods import Grain
 from baselines.profiles import PROFILES
-from baselines.terms import Calendar, Spec
+from baselines.scale import LEAST_PERIODS
+from baselines.terms import Calendar, Lesson, Spec
 
 MAX_STEPS = 200_000  # 22 years of hours
 BATCH_CELLS, BATCH_SERIES = 2_000_000, 6_000
+PARTIAL_BELOW = 0.7  # of the least of the other periods in the first week
 NEGATIVE_SHARE = 0.05  # from here on a series counts as one that goes negative
 
 _mark = lru_cache(maxsize=256)(calendars.mark)
@@ -80,6 +82,7 @@ def _batches(specs: Sequence[Spec], first: Ints, last: Ints) -> Iterator[Ints]:
 
 def _judge_grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints) -> Judgements:
     """A series with negatives runs on both scales, so that each period's choice rests on earlier ones."""
+    _skip_partial_starts(values, lessons, max(PROFILES[specs[0].grain].cycle, LEAST_PERIODS))
     negatives = np.cumsum(values < 0, axis=0, dtype=np.int32) - (values < 0)
     twins = np.flatnonzero(negatives[-1])
     count = len(specs)
@@ -95,6 +98,15 @@ def _judge_grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints) 
     for answer in judged:
         answer[:, twins] = np.where(signed, answer[:, count:], answer[:, twins])
     return Judgements(*(answer[:, :count] for answer in judged))  # type: ignore[arg-type]
+
+
+def _skip_partial_starts(values: Floats, lessons: Ints, warm_up: int) -> None:
+    """A table seldom begins on the stroke of a period. Only periods too early to be judged are looked at."""
+    columns, first = np.arange(values.shape[1]), np.isfinite(values).argmax(axis=0)
+    after = np.minimum(first + np.arange(1, warm_up)[:, None], len(values) - 1)
+    least, start = np.fmin.reduce(values[after, columns]), values[first, columns]
+    partial = (start > 0) & (start < PARTIAL_BELOW * least) & (lessons[first, columns] == Lesson.NONE)
+    lessons[first[partial], columns[partial]] = Lesson.SKIP
 
 
 def _grid(specs: list[Spec], starts: Ints, values: Floats, lessons: Ints, linear: Flags) -> Grid:

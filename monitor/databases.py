@@ -16,6 +16,8 @@ DRIVERS = {
 
 def with_driver(url: str) -> sa.URL:
     parsed = sa.make_url(url)
+    if "@" in (parsed.host or ""):  # the rest of the password would be looked up, and shown, as the host
+        raise ValueError("the URL has two @ signs; write the one in the password as %40")
     return parsed.set(drivername=DRIVERS.get(parsed.drivername, parsed.drivername))
 
 

@@ -20,6 +20,7 @@ class Finding:
     measured: bool = True
     known_before: bool = False  # an earlier period, whose failure is already on record
     level_changed: bool = False
+    still_empty: bool = False  # an outage has reached a period that is empty anyway, such as a Sunday
     published: bool = False
     recover_after: int = 1
 
@@ -77,6 +78,6 @@ def _after_pass(incident: OpenIncident, finding: Finding) -> Step:
         return Step.NOTHING
     if finding.level_changed:
         return Step.LEVEL_CHANGED
-    if finding.sighting == incident.last_pass:
+    if finding.still_empty or finding.sighting == incident.last_pass:
         return Step.NOTHING
     return Step.RECOVERED if incident.passes + 1 >= finding.recover_after else Step.PASS

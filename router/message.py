@@ -5,6 +5,8 @@ from enum import StrEnum
 from typing import Any
 
 SHOWN_CHECKS = 8
+QUERY = "Bad rows"  # the heading of the one fact that is SQL
+HEADINGS = {"acknowledged": "acknowledged", "resolved": "over; it was"}
 CLOSED_AS = {
     "recovered": "recovered",
     "rule_changed": "rule changed",
@@ -72,7 +74,7 @@ class Message:
         for item in self.incidents:
             checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
         shown = [
-            (f"{name} ({item.state if item.status == 'open' else item.status})", item.message)
+            (f"{name} ({HEADINGS.get(item.status, item.state)})", item.message)
             for name, item in list(checks.items())[:SHOWN_CHECKS]
             if item.message not in self.summary
         ]

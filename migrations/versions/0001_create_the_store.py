@@ -309,6 +309,7 @@ def upgrade() -> None:
         sa.Column("closed_as", sa.Text()),
         sa.Column("verdict", sa.Text()),
         sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("opened_with", sa.Text()),
         sa.Column("expected", sa.Double()),
         sa.Column("diagnosis", sa.JSON()),
         sa.Column("details", sa.JSON()),

@@ -1,12 +1,14 @@
 """Writes an alert's message from its incidents."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from monitor import words
 from monitor.alerts.facts import Facts
-from monitor.evaluation.outages import SOURCE_PREFIX
+from monitor.config.model import DEFAULT_CONSUMER
 from monitor.evaluation.results import as_number, gravity
 from monitor.store.connection import Record, fields
+from monitor.store.timeline import SOURCE_PREFIX
 from router.message import CLOSED_AS, Event, Item, Message, clip
 from router.severity import highest
 
@@ -29,17 +31,19 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
         names = [name for name, spec in config.datasets.items() if SOURCE_PREFIX + str(spec.source) == lead.dataset]
     consumers = facts.consumers(names)
     said = _standing(members)
-    if alert.kind == "source":
-        said["Datasets"] = f"Their checks are unknown and their gates hold: {words.listing(names, 10)}."
-    elif alert.kind == "incident" and event != Event.RESOLVED:
-        said |= facts.about(members)
-    if folded:
-        below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
-        said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."
-    said["Affects"] = words.listing((name.removesuffix(": default") for name in consumers), 12)
+    if event == Event.RESOLVED:
+        said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
+    else:
+        if alert.kind == "source":
+            said |= facts.about_outage(lead, names)
+        elif alert.kind == "incident":
+            said |= facts.about(members)
+        if folded:
+            below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
+            said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."
+        said["Affects"] = _affected(consumers)
+        said["Next"] = "" if config.public_url else _commands(members)
     said["Owner"] = ", ".join(dict.fromkeys(row.owner for row in members))
-    if not config.public_url and event != Event.RESOLVED:
-        said["Next"] = f"ebbline explain {lead.id}, ebbline ack {lead.id}"
     return Message(
         alert=alert.id,
         kind=alert.kind,
@@ -57,6 +61,21 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
     )
 
 
+def _affected(consumers: Sequence[str]) -> str:
+    readers: dict[str, list[str]] = defaultdict(list)
+    for name, _, consumer in (entry.rpartition(": ") for entry in consumers):
+        readers[name] += [] if consumer == DEFAULT_CONSUMER else [consumer]
+    return words.listing(
+        (f"{name} (read by {words.listing(own)})" if own else name for name, own in readers.items()), 12
+    )
+
+
+def _commands(members: Sequence[Record]) -> str:
+    unanswered = " ".join(str(row.id) for row in members if row.status == "open")
+    explain = f"For details: `ebbline explain {members[0].id}`."
+    return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
+
+
 def _standing(members: Sequence[Record]) -> dict[str, str]:
     return {
         "Acknowledged by": ", ".join({row.acknowledged_by: 0 for row in members if row.status == "acknowledged"}),
@@ -72,9 +91,11 @@ def _summary(kind: str, event: Event, members: Sequence[Record]) -> str:
     if kind == "source":
         name = lead.dataset.removeprefix(SOURCE_PREFIX)
         return f"The source {name} answers again." if event == Event.RESOLVED else str(lead.message)
+    named = words.listing(dict.fromkeys(row.consumer for row in members if row.consumer != DEFAULT_CONSUMER), 3)
+    whom = f" for {named}" if named else ""
     if event == Event.RESOLVED:
         endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members)
-        return f"{lead.dataset}: {words.listing(checks, 3)} closed ({', '.join(endings)})"
+        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)})"
     others = f" (and {words.count(len(checks) - 1, 'more check')})" if len(checks) > 1 else ""
     verb = "fails" if lead.state == "fail" else "is unknown"
-    return f"{lead.dataset}: {lead.check} {verb} on {lead.snapshot}{others}. {lead.message}"
+    return f"{lead.dataset}: {lead.check} {verb}{whom} on {lead.snapshot}{others}. {lead.message}"

@@ -28,6 +28,11 @@ class Dispatch:
     untold: dict[str, int]  # unresolved incidents that nobody was told of directly, by the reason
     left_to_service: bool
 
+    @property
+    def stuck(self) -> list[Record]:
+        """A message that the running service has yet to try is only on its way."""
+        return [row for row in self.undelivered if row.error or not self.left_to_service]
+
 
 def undelivered(db: Db) -> list[Record]:
     return list(db.execute(LISTED.where(deliveries.c.status.in_(["pending", "dead"]))))

@@ -1,5 +1,6 @@
 """The answers that on-call needs beside a failure, all from stored facts."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -21,6 +22,8 @@ from monitor.store.tables import (
     series,
     snapshots,
 )
+from monitor.store.timeline import title_of
+from router.message import QUERY
 
 COMPARABLE = 4
 LATELY_DAYS = 14
@@ -46,55 +49,95 @@ class Facts:
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
-        versions = rule_versions.select().filter_by(dataset=lead.dataset, check=lead.check)
-        latest = self.db.execute(versions.order_by(rule_versions.c.version.desc()).limit(2)).all()
+        own = rule_versions.select().filter_by(dataset=lead.dataset, check=lead.check)
+        versions = self.db.execute(own.order_by(rule_versions.c.version)).all()
+        place = next(place for place, version in enumerate(versions) if version.id == lead.rule_version_id)
         facts = {
+            "Period": self._span(lead),
             "Why it matters": " ".join(dict.fromkeys(check.reason for check in checks[:3])),
             "Diagnosis": (lead.diagnosis or {}).get("summary", ""),
             "Runbook": " ".join(dict.fromkeys(check.runbook for check in checks if check.runbook)),
             "Held": self._held(members),
-            "Unusual?": self._comparable(lead, latest[0]),
+            "Unusual?": self._comparable(lead, versions[place]),
             "Jobs ran?": self._jobs(lead),
             "Trouble upstream?": self._upstream(lead),
-            "Rule changed?": self._rule(latest),
-            "Bad rows": next((m.details["query"] for m in members if "query" in (m.details or {})), ""),
+            "Rule changed?": self._rule(lead, versions[: place + 1], versions[-1]),
+            QUERY: next((m.details["query"] for m in members if "query" in (m.details or {})), ""),
         }
         return {heading: text for heading, text in facts.items() if text}
 
+    def about_outage(self, incident: Record, names: Sequence[str]) -> dict[str, str]:
+        checks = [check for name in names for check in self.config.datasets[name].checks.values()]
+        reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
+        return {
+            "Since": words.moment(incident.opened_at),
+            "Unchecked": f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate.",
+            "Why it matters": " ".join(list(reasons)[:3]),
+        }
+
+    def still_open(self, names: Sequence[str]) -> str:
+        """So that a recovery for one consumer is not taken as the all-clear."""
+        unresolved = incidents.select().where(incidents.c.dataset.in_(names), incidents.c.resolved_at.is_(None))
+        rows = self.db.execute(unresolved.where(incidents.c.severity != "info").order_by(incidents.c.severity))
+        return words.listing(f"{title_of(row)} ({row.severity}, incident {row.id})" for row in rows)
+
+    def _span(self, lead: Record) -> str:
+        dataset = self.config.datasets[lead.dataset]
+        first, last = (dataset.period.label(dataset.period_at(start)) for start in (lead.since, lead.latest))
+        span = first if first == last else f"{first} to {last}"
+        if lead.opened_with:
+            return f"{span}. It opened with {lead.opened_with}"
+        return "" if span in lead.snapshot else f"{span}."
+
     def _held(self, members: Sequence[Record]) -> str:
-        name, said = members[0].dataset, []
-        for consumer in dict.fromkeys(m.consumer for m in members if m.severity == "critical"):
-            last = publications.last_decision(self.db, name, consumer)
-            if not last:
-                text = (
-                    "Nothing: no gate is in use."
-                    if consumer == DEFAULT_CONSUMER
-                    else f"Nothing from {consumer}, who uses no gate."
-                )
-            elif last.decision == "hold":
-                kept = publications.current(self.db, name, consumer)
-                text = f"{last.snapshot} is held from {consumer}, who " + (
-                    f"still reads {kept.snapshot}." if kept else "has nothing to read."
-                )
-            else:
-                text = f"{last.snapshot} was published to {consumer} (quality: {last.quality})."
-            policy = self.config.datasets[name].consumers.get(consumer)
-            said.append(text + (f" Fallback: {policy.fallback}" if policy and policy.fallback else ""))
-        return " ".join(said)
+        name = members[0].dataset
+        unresolved = [
+            row for row in members if not row.resolved_at and row.consumer in self.config.datasets[name].consumers
+        ]
+        return " ".join(
+            self._held_from(name, consumer) for consumer in dict.fromkeys(row.consumer for row in unresolved)
+        )
+
+    def _held_from(self, name: str, consumer: str) -> str:
+        dataset, last = self.config.datasets[name], publications.last_decision(self.db, name, consumer)
+        if not last and consumer == DEFAULT_CONSUMER:
+            text = "Nothing: readers get the data as it is."
+        elif not last:
+            text = f"Nothing from {consumer}, who reads the data as it is."
+        elif last.decision == "hold":
+            text = f"{last.snapshot} is held from {consumer}, who {self._reading(name, consumer)}."
+            flag = [] if consumer == DEFAULT_CONSUMER else ["--consumer", consumer]
+            again = shlex.join(["ebbline", "gate", name, *flag, "--snapshot", "NEW_ID"])
+            text += f" Once it is repaired, run the pipeline's gate again, as in `{again}`."
+        else:
+            text = f"{last.snapshot} was published to {consumer} (quality: {last.quality})."
+        fallback = dataset.consumers[consumer].fallback
+        return f"{text} Fallback: {fallback}" if fallback else text
+
+    def _reading(self, name: str, consumer: str) -> str:
+        if not (kept := publications.current(self.db, name, consumer)):
+            return "has nothing to read"
+        dataset = self.config.datasets[name]
+        age, limit = publications.age_of(dataset, kept, self.now), publications.max_age(dataset, consumer, holding=True)
+        return f"still reads {kept.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
     def _comparable(self, lead: Record, version: Record) -> str:
         dataset = self.config.datasets[lead.dataset]
         grain, period, kind = dataset.period, dataset.period_at(lead.latest), version.definition["type"]
         step = {Grain.HOUR: 168, Grain.DAY: 7}.get(grain, 1)
-        wanted = observations.c.period.in_([period - back * step for back in range(1, COMPARABLE + 1)])
         line = (series.c.metric_id == version.metric_id) & (series.c.slice == (lead.details or {}).get("slice", ""))
-        earlier = sa.select(observations.c.value).join(series).where(line, wanted).order_by(observations.c.period)
-        values = self.db.execute(earlier).scalars().all()
-        if not values or kind == "schema" or (kind == "distribution" and lead.value_exact is None):
-            return "No comparable value is on record."
+        stored = sa.select(observations.c.period, observations.c.value).join(series).order_by(observations.c.period)
+        recent = self.db.execute(
+            stored.where(line, observations.c.period.between(period - COMPARABLE * step, period - 1))
+        ).all()
+        if not recent or kind == "schema" or (kind == "distribution" and lead.value_exact is None):
+            return "No earlier value is on record."
         layout = {Grain.HOUR: "%As at %H:00", Grain.DAY: "%As"}.get(grain, f"{grain}s")
+        alike = [value for earlier, value in recent if (period - earlier) % step == 0]
+        which = grain.start(period).strftime(layout) if alike else f"{grain}s"
+        values = alike or [value for _, value in recent[-COMPARABLE:]]
         shown = ", ".join(words.value_of(kind, value, version.definition) for value in values)
-        return f"The {grain.start(period).strftime(layout)} before, oldest first: {shown}."
+        return f"The {which} before, oldest first: {shown}."
 
     def _jobs(self, lead: Record) -> str:
         snapshot = self.db.execute(snapshots.select().filter_by(dataset=lead.dataset, name=lead.snapshot)).one()
@@ -122,9 +165,11 @@ class Facts:
             return f"Not known: {words.listing(behind)} not judged yet."
         return f"No: nothing is open on {words.listing(above)}."
 
-    def _rule(self, latest: Sequence[Record]) -> str:
-        current = latest[0]
-        since = f"version {current.version}, in force since {current.created_at:%Y-%m-%d}"
-        if len(latest) == 1 or (self.now - current.created_at).days > LATELY_DAYS:
-            return f"No: {since}."
-        return f"Yes: {since} ({words.listing(differences(latest[1].definition, current.definition), 3)})."
+    def _rule(self, lead: Record, versions: Sequence[Record], newest: Record) -> str:
+        """`versions` end with the one that judged the incident."""
+        own = versions[-1]
+        said = f"version {own.version}, in force from {own.created_at:%Y-%m-%d}"
+        later = "" if own is newest else f" It was edited afterwards, on {newest.created_at:%Y-%m-%d}."
+        if len(versions) == 1 or (lead.seen_at - own.created_at).days > LATELY_DAYS:
+            return f"No: {said}.{later}"
+        return f"Yes: {said} ({words.listing(differences(versions[-2].definition, own.definition), 3)}).{later}"

@@ -13,11 +13,10 @@ from monitor.alerts.silencing import active_silences, silence_over
 from monitor.alerts.threads import Threads
 from monitor.config.routing import Owner
 from monitor.context import Context
-from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.store import jobs
 from monitor.store.connection import Db, Record, among, update
 from monitor.store.tables import alert_incidents, alerts, dataset_states, deliveries, incidents
-from monitor.store.timeline import note
+from monitor.store.timeline import SOURCE_PREFIX, note
 from router.notices import DEADLINES, Cause, Decision, Notice, Patience, Trouble, decide_notice, next_multiple
 from router.severity import RANK, highest
 

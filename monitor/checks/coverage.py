@@ -46,7 +46,7 @@ class Coverage(Check, AllowValue):
         records = Records(scope.catalogue.config.home / self.manifest, self.read, self.by)
         blank = [None] * len(records)
         slices = zip(*(records.cells.column(name).str.strip_chars().fill_null("") for name in self.by), strict=True)
-        values = records.numbers("value") if self.allow_value or records.has("value") else blank
+        values = records.finite_numbers("value") if self.allow_value or records.has("value") else blank
         periods = records.times("period").wall if records.has("period") else blank
         grain = scope.table.dataset.period
         return [

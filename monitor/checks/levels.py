@@ -142,7 +142,7 @@ class Level(Check, Limits):
                 f"{said}; some weeks ago about {self._about(band.expected)} "
                 f"was usual {band.when}, and it has sunk since"
             )
-        if band.holiday:
+        if band.holiday and reason.state != "fail":
             message += f", but this is {band.holiday}"
         if band.expected:
             details["effect"] = effect = (float(value) - band.expected) / abs(band.expected)
@@ -158,7 +158,7 @@ class Level(Check, Limits):
             ends = [
                 f"{word} {self._about(end)}" for word, end in (("from", lower), ("up to", upper)) if end is not None
             ]
-            message += f" Normal is {' '.join(ends)}."
+            message += f" {f'Even for {band.holiday}, normal' if band.holiday else 'Normal'} is {' '.join(ends)}."
         return Judgement(reason.state, reason.code, message, band.expected, lower, upper, details=details)  # type: ignore[arg-type]
 
     def _about(self, value: float) -> str:

@@ -66,7 +66,10 @@ class Metric(Level):
         elif where:
             grouping, where = Grouping(scope.span, self.by, where), None
         aggregates = {"value": value, "rows": count_if(where)}
+        summed = {node.this.name for node in tree.find_all(exp.Sum, exp.Avg) if isinstance(node.this, exp.Column)}
         for column in table.mentioned(self.sql):
+            if column.kind == "string" and column.name in summed and table.sql.name == "duckdb":
+                raise Unmeasurable("wrong_type", f"{column.name} holds text, not numbers. Cast it in `sql`.")
             if column.kind == "unknown" and tree.find(exp.Sum, exp.Avg):  # a text file's empty column has no type
                 raise Unmeasurable("no_rows", f"{column.name} has no values to measure.")
             aggregates |= {

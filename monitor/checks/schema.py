@@ -70,18 +70,17 @@ class Schema(Check):
             )
         by_fold = {fold(name): name for name in found}
         matched = {name: name if name in found else by_fold.get(fold(name)) for name in wanted}
-        changes = [
-            f"{name} is missing"
-            if actual is None
-            else self._change(name, wanted[name], found[actual], reading.details["inferred"])
+        altered = {
+            name: change
             for name, actual in matched.items()
-        ]
+            if actual and (change := self._change(name, wanted[name], found[actual], reading.details["inferred"]))
+        }
         added = [name for name in found if name not in matched.values()]
-        changes = [change for change in changes if change] + [
-            f"{name} is new" for name in added if self.policy == "exact"
-        ]
+        changes = [f"{name} is missing" for name, actual in matched.items() if not actual] + list(altered.values())
+        changes += [f"{name} is new" for name in added if self.policy == "exact"]
         if changes:
-            return Judgement("fail", "schema_changed", f"The columns changed: {words.listing(changes, 8)}.")
+            message = f"The columns changed: {words.listing(changes, 8)}."
+            return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
         return Judgement(
             "pass",
             "schema_matches",

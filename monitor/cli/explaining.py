@@ -44,7 +44,7 @@ def explain(
 def _print_incident(found: dict[str, Any]) -> None:
     from monitor.cli.views import print_details
 
-    say("Incident {id}: {dataset}.{check} for {consumer}, {severity}, {status}".format(**found), bold=True)
+    say("Incident {id}: {title}, {severity}, {status}".format(**found), bold=True)
     say(f"{found['message']}\n{found['told']} {found['silence'] or ''}\n")
     for heading, text in found["facts"].items():
         say(f"{heading}: {text}".replace("?:", "?", 1), hanging="  ")

@@ -55,7 +55,7 @@ def gate(
         )
     if as_json:
         print_json(decided)
-        for line in undelivered_lines(notices.undelivered):
+        for line in undelivered_lines(notices.stuck):
             typer.echo(line, err=True)
     else:
         print_results(decided.results)

@@ -25,13 +25,14 @@ def run(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False, co
     with progress("Measuring") as advance:
         done = running.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
     if as_json:
-        print_json(
-            {"results": done.results, "sent": len(done.notices.sent), "undelivered": len(done.notices.undelivered)}
-        )
-        for line in undelivered_lines(done.notices.undelivered):
+        undelivered = [row._asdict() for row in done.notices.undelivered]
+        print_json({"results": done.results, "sent": len(done.notices.sent), "undelivered": undelivered})
+        for line in undelivered_lines(done.notices.stuck):
             typer.echo(line, err=True)
     else:
         print_results(done.results)
+        for name, consumer in done.awaiting_gate:
+            say(f"{name} passes now. Its incidents for {consumer} stay open until a gate publishes a new snapshot.")
         say("\n".join(notice_lines(done.notices, context.config)))
     raise typer.Exit(HOLD if any(result.holds for result in done.results) else 0)
 

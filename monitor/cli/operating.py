@@ -1,13 +1,14 @@
 """The commands that run the service and look after its store and channels."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from monitor import words
-from monitor.cli.options import ConfigPath, open_context
+from monitor.cli.options import ConfigPath, in_zone, open_context, time_option
 from monitor.cli.terminal import progress, say
 from monitor.errors import EbblineError
 
@@ -55,12 +56,13 @@ def _broker() -> str:
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8080,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token or a trusted proxy.")] = "127.0.0.1",
+    as_of: Annotated[datetime | None, time_option("Only show the pages as of this time, and do no work.")] = None,
     config: ConfigPath = None,
 ) -> None:
     """Serve the pages and the API. With no broker set, also schedule and do the work."""
     from monitor.web.server import serve as run_server
 
-    run_server(_publisher(config), host, port)
+    run_server(_publisher(config), host, port, as_of and in_zone(as_of, open_context(config)))
 
 
 @app.command()

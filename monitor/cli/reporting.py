@@ -29,18 +29,15 @@ def report(
 ) -> None:
     """Precision and recommendations, the alarm budget, blind spots, or objectives."""
     from monitor.reports import formats
-    from monitor.reports.noise import noise_report
+    from monitor.reports.report import Window
 
     if (as_csv and as_json) or (since and name != "noise"):
         raise typer.BadParameter("give --csv or --json, not both" if as_csv and as_json else "--since is for noise")
     context = open_context(config)
-    now = in_zone(as_of, context) or context.clock()
+    until = in_zone(as_of, context)
+    now = until or context.clock()
     with context.store.read() as db:
-        built = (
-            noise_report(db, context.config, now, now - since)
-            if since
-            else formats.REPORTS[name](db, context.config, now)
-        )
+        built = formats.build(name, db, context.config, now, Window(now - since if since else None, until))
     if html:
         from monitor.web.templating import report_file
 
@@ -62,10 +59,9 @@ def preview(
     from monitor.reports.preview import preview_report
 
     context = open_context(config)
+    changed = loader.parse(loader.read_texts(edited), context.config.home)
     with context.store.read() as db:
-        _print(
-            preview_report(db, loader.parse(loader.read_texts(edited), context.config.home), context.clock()), as_json
-        )
+        _print(preview_report(db, context.config, changed, context.clock()), as_json)
 
 
 def _print(built: "Report", as_json: bool) -> None:

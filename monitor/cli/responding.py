@@ -25,15 +25,16 @@ if TYPE_CHECKING:
     from monitor.context import Context
 
 app = typer.Typer()
-IncidentId = Annotated[int, typer.Argument(metavar="ID", help="From `ebbline incidents`.")]
+IncidentIds = Annotated[list[int], typer.Argument(metavar="ID...", help="From an alert, or `ebbline incidents`.")]
 
 
 def _tell_channels(context: "Context") -> None:
+    """With no service running, whatever is due goes out now, so say what did."""
     from monitor.alerts.dispatch import dispatch
-    from monitor.cli.views import undelivered_lines
+    from monitor.cli.views import sent_lines, undelivered_lines
 
     notices = dispatch(context, context.clock(), context.clock())
-    for line in [] if notices.left_to_service else undelivered_lines(notices.undelivered):
+    for line in [] if notices.left_to_service else [*sent_lines(notices.sent), *undelivered_lines(notices.undelivered)]:
         typer.echo(line, err=True)
 
 
@@ -45,44 +46,50 @@ def incidents(
 ) -> None:
     """List the open incidents, gravest first."""
     from monitor.services.incidents import list_incidents
+    from monitor.store.timeline import title_of
 
     listed = list_incidents(open_context(config), resolved_too)
     if as_json:
         return print_json(listed)
     for incident in listed:
-        whom = "" if incident.consumer == "default" else f" for {incident.consumer}"
         said = [incident.status]
         if incident.closed_as and incident.closed_as != "recovered":
             said = [f"resolved: {CLOSED_AS[incident.closed_as]}"]
+        if incident.notice == "silenced":
+            said.append("silenced")
         if incident.cause:
             said.append(f"caused by {incident.cause}")
         if incident.verdict:
             said.append(f"verdict {incident.verdict}")
-        heading = (
-            f"{incident.id:>4}  {incident.severity:<8} {incident.dataset}.{incident.check}{whom} ({', '.join(said)})"
-        )
+        heading = f"{incident.id:>4}  {incident.severity:<8} {title_of(incident)} ({', '.join(said)})"
         say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
         say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
+        if incident.opened_with:
+            say(f"It opened with {incident.opened_with}", indent=" " * 6)
     return None if listed else say("No incidents." if resolved_too else "No open incidents.")
 
 
 @app.command()
 def ack(
-    number: IncidentId, author: Author = None, note: Note = None, as_json: Json = False, config: ConfigPath = None
+    numbers: IncidentIds, author: Author = None, note: Note = None, as_json: Json = False, config: ConfigPath = None
 ) -> None:
     """Say that you are on it: no more reminders, and no escalation."""
     from monitor.services.incidents import acknowledge
 
     context = open_context(config)
-    (incident,) = acknowledge(context, [number], author_of(author), note)
+    acknowledged = acknowledge(context, numbers, author_of(author), note)
     _tell_channels(context)
-    late = " It had already resolved, and stays so." if incident.resolved_at else ""
-    print_json(incident) if as_json else say(f"Incident {number} is acknowledged.{late}")
+    if as_json:
+        return print_json(acknowledged)
+    for incident in acknowledged:
+        late = " It had already resolved, and stays so." if incident.resolved_at else ""
+        say(f"Incident {incident.id} is acknowledged.{late}")
+    return None
 
 
 @app.command()
 def verdict(
-    number: IncidentId,
+    numbers: IncidentIds,
     given: Annotated[
         Literal["real", "false-alarm", "expected", "new-normal", "undo"],
         typer.Argument(metavar="VERDICT", help="real, false-alarm, expected (a one-off), new-normal, or undo."),
@@ -96,16 +103,18 @@ def verdict(
     from monitor.services.incidents import give_verdict
 
     context = open_context(config)
-    (incident,) = give_verdict(context, [number], None if given == "undo" else given, author_of(author), note)
+    judged = give_verdict(context, numbers, None if given == "undo" else given, author_of(author), note)
     _tell_channels(context)
-    said = f"Incident {number} has no verdict now." if given == "undo" else f"Incident {number}: {given}."
-    if given == "new-normal":
-        said += (
-            " The baseline moves to it."
-            if incident.resolved_at
-            else " Its limit is fixed, so it stays open until the config changes."
-        )
-    print_json(incident) if as_json else say(said)
+    if as_json:
+        return print_json(judged)
+    for incident in judged:
+        said = f"Incident {incident.id}" + (" has no verdict now." if given == "undo" else f": {given}.")
+        if given == "new-normal" and incident.resolved_at:
+            said += " The baseline moves to it."
+        elif given == "new-normal":
+            said += " Its limit is fixed, so it stays open until the config changes."
+        say(said)
+    return None
 
 
 @app.command()

@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from datetime import UTC
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,9 @@ from monitor.cli import options
 from monitor.cli.options import ConfigPath
 from monitor.cli.terminal import command, print_report, progress, say
 from monitor.errors import EbblineError
+
+if TYPE_CHECKING:
+    from monitor.onboarding.writing import Proposal
 
 SHOWN_ALARMS = 5
 app = typer.Typer()
@@ -44,6 +47,7 @@ def init(
     time: Annotated[str | None, typer.Option(help="The time column. Default: the likeliest.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: UTC.")] = None,
     holidays: Annotated[str | None, typer.Option(help="A country code, such as US.")] = None,
+    add: Annotated[bool, typer.Option("--add", help="Add to an existing config.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
     config: ConfigPath = None,
     delimiter: options.Delimiter = None,
@@ -59,49 +63,47 @@ def init(
     from monitor.config import loader
     from monitor.context import wall_clock
     from monitor.onboarding.init import init as propose
+    from monitor.onboarding.writing import Draft
 
-    if (target := loader.locate(config)).exists() and not force:
-        raise EbblineError(f"{target} exists. Name another with --config, or replace it with --force.")
-    reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding).model_dump(
-        exclude_unset=True
-    )
-    settings = {"time": time, "timezone": timezone, "holidays": holidays, "read": reading}
+    target = loader.locate(config)
+    if add and (force or target.is_dir()):
+        raise typer.BadParameter("--add takes one config file, and no --force")
+    if target.exists() and not (add or force):
+        raise EbblineError(f"{target} exists. Add to it with --add, or replace it with --force.")
+    draft = Draft(target, *loader.read_texts(target).values()) if add else Draft(target)
+    reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    given = {"time": time, "timezone": timezone, "holidays": holidays, "read": reading.model_dump(exclude_unset=True)}
+    settings = {key: value for key, value in given.items() if value}
     try:
         with progress("Profiling"):
-            proposals, notes = propose(
-                source, target, {k: v for k, v in settings.items() if v}, table or [], schema, wall_clock()
-            )
+            proposals, notes = propose(source, draft, settings, table or [], schema, wall_clock())
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
     runs = defaultdict(list)
     for proposal in proposals:
-        found, alarms = proposal.profile, proposal.past_alarms
-        timed = f"by {found.period} of {found.time}" if found.time else "as a whole, having no time column"
-        checks = words.count(len(found.checks) - len(proposal.failing), "check")
-        say(f"{proposal.name}: {words.count(found.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
-        for line in [*found.notes, *(f"Left off: {name}. {why}" for name, why in proposal.failing.items())]:
-            say(line, indent="  ", hanging="    ")
-        if "min" not in found.checks["rows"]:
-            say(
-                f"Its row count would have alerted in {len(alarms)} of "
-                f"{words.count(proposal.replayed, found.period)}{':' if alarms else '.'}",
-                indent="  ",
-            )
-        for line in alarms[-SHOWN_ALARMS:]:
-            say(line, indent="    ", hanging="      ")
+        _print_proposal(proposal)
         runs[proposal.as_of].append(proposal.name)
-    say(
-        "\n".join(
-            [
-                "",
-                *notes,
-                f"Wrote {target}. {'The data ends in the past, so run it as of then' if any(runs) else 'Next'}:",
-            ]
-        )
-    )
+    then = "The data ends in the past, so run it as of then" if any(runs) else "Next"
+    say("\n".join(["", *notes, f"Wrote {target}. {then}:"]))
     for as_of, names in runs.items():
-        flags = [
-            *(["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []),
-            *(["--config", str(config)] if config else []),
-        ]
-        command(shlex.join(["ebbline", "run", *(names if len(runs) > 1 else []), *flags]))
+        flags = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
+        flags += ["--config", str(config)] if config else []
+        command(shlex.join(["ebbline", "run", *(names if add or len(runs) > 1 else []), *flags]))
+
+
+def _print_proposal(proposal: "Proposal") -> None:
+    found, alarms = proposal.profile, sorted(proposal.past_alarms)
+    timed = f"by {found.period} of {found.time}" if found.time else "as a whole, having no time column"
+    checks = words.count(len(found.checks) - len(proposal.failing), "check")
+    say(f"{proposal.name}: {words.count(found.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
+    for line in found.notes:
+        say(line, indent="  ", hanging="    ")
+    for name, why in proposal.failing.items():
+        advice = "If that is a real fault, take the check out of its comment to be alerted."
+        say(f"{name} does not pass now, and is left off: {why} {advice}", indent="  ", hanging="    ", tone="warn")
+    if "min" not in found.checks["rows"]:
+        periods = f"{len(dict(alarms))} of {words.count(proposal.replayed, found.period)}"
+        say(f"Its learned checks would have alerted in {periods}{':' if alarms else '.'}", indent="  ")
+    for period, message in alarms[-SHOWN_ALARMS:]:
+        say(f"{period}: {message}", indent="    ", hanging="      ")

@@ -71,20 +71,20 @@ def _print_fault(listed: list[Result]) -> None:
         say(f"And {len(own) - SHOWN_SLICES:,} more slices.", indent=" " * 8)
 
 
-def notice_lines(notices: "Dispatch", config: "Config") -> list[str]:
-    sent = Counter((row.channel, row.event) for row in notices.sent if row.event != "refreshed")
+def sent_lines(rows: Sequence[Any]) -> list[str]:
     names = {"opened": "alert", "resolved": "recovery notice", "reminder": "reminder"}
-    lines = [
-        f"Sent {words.count(count, names.get(event, 'update'))} to {channel}."
-        for (channel, event), count in sent.items()
-    ]
-    lines += undelivered_lines(notices.undelivered)
-    lines += [f"{words.count(count, 'incident')} {UNTOLD[notice]}." for notice, count in notices.untold.items()]
+    sent = Counter((row.channel, names.get(row.event, "update")) for row in rows if row.event != "refreshed")
+    return [f"Sent {words.count(count, name)} to {channel}." for (channel, name), count in sent.items()]
+
+
+def notice_lines(notices: "Dispatch", config: "Config") -> list[str]:
+    lines = [*sent_lines(notices.sent), *undelivered_lines(notices.stuck)]
+    untold = [f"{words.count(count, 'incident')} {UNTOLD[notice]}." for notice, count in notices.untold.items()]
     if notices.left_to_service:
-        return [*lines, "The running service delivers what is owed."]
+        return [*lines, *untold, "The running service delivers what is owed."]
     if not config.channels:
         return ["Nothing was sent: no channel is set."]
-    return lines if sent or notices.undelivered else ["Nothing new was sent.", *lines]
+    return (lines or ["Nothing new was sent."]) + untold
 
 
 def undelivered_lines(rows: Sequence[Any]) -> list[str]:

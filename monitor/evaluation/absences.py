@@ -1,4 +1,4 @@
-"""Gives a reading to the periods and slices for which a scan found no rows."""
+"""Gives a reading to the periods and slices for which a scan found no rows, and keeps an outage from being learned."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -11,6 +11,7 @@ from monitor.checks.volume import Volume
 from monitor.config.model import Dataset
 from monitor.evaluation.model import Measured
 from monitor.sources.scanner import Span
+from monitor.store.history import Place
 
 ZERO = Reading(Decimal(0))
 VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
@@ -86,3 +87,24 @@ def _drop_retired(measured: Measured, dataset: Dataset) -> None:
         newest = reading.details.get("newest")
         if name and name in retired and newest and datetime.fromisoformat(newest) < dataset.starts(retired[name] + 1):
             del measured.readings[period, name]
+
+
+def hold_outages(measured: Measured, dataset: Dataset) -> None:
+    """Keep a week or more of failing zeros out of training for good.
+
+    The baseline sees a window of history. Once the last real value had left it, the zeros would be all that it knew.
+    """
+    history = measured.history
+    zeros = {
+        name: period
+        for (period, name), o in measured.outcomes.items()
+        if o.reading.value == 0 and o.judgement.state != "pass"
+    }
+    for name, last in zeros.items():
+        run = set[Place]()
+        while history.values[name].get(period := last - len(run)) == 0:
+            run.add((name, period))
+        failing = measured.outcomes[last, name].judgement.state == "fail" and len(run) >= week_of(dataset)
+        if failing or (len(run) > week_of(dataset) and run & history.held):
+            history.changed |= run - history.held
+            history.held |= run

@@ -43,8 +43,10 @@ def _advise(definition: dict[str, Any], cases: list[Case]) -> dict[str, Any] | N
     options = [found for key, ladder in _ladders(check) if (found := _climb(definition, key, ladder, cases, now))]
     if not options:
         summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."
+        if all(row.state == "unknown" for case in cases if case.verdict == "false-alarm" for row in case.results):
+            summary = "Its false alarms were a lack of evidence, which no limit changes. Consider `on_unknown: info`."
         return {"summary": summary, "change": None, **asdict(now), "pages_dropped": 0}
-    key, value, best = max(options, key=lambda option: option[2].dropped)
+    key, value, best = max(options, key=lambda option: option[2].gain)
     written = json.dumps(value).replace('"', "") if isinstance(value, dict) else value
     saved = {"pages_dropped": best.pages_dropped - now.pages_dropped}
     return {"summary": f"{key} {written} would have {best}.", "change": f"{key}: {written}", **asdict(best), **saved}
@@ -59,10 +61,12 @@ def _climb(
     def at(rung: int) -> Replay:
         return replay(check_of(definition | {key: ladder[rung]}), cases)
 
-    safe = bisect_left(range(len(ladder)), True, key=lambda rung: at(rung).kept < now.kept)
-    if not safe or at(safe - 1).dropped <= now.dropped:
+    safe = bisect_left(
+        range(len(ladder)), True, key=lambda rung: at(rung).kept < now.kept or at(rung).demoted > now.demoted
+    )
+    if not safe or at(safe - 1).gain <= now.gain:
         return None
-    rung = bisect_left(range(safe), at(safe - 1).dropped, key=lambda rung: at(rung).dropped)
+    rung = bisect_left(range(safe), at(safe - 1).gain, key=lambda rung: at(rung).gain)
     return key, ladder[rung], at(rung)
 
 

@@ -11,7 +11,7 @@ from baselines.terms import Lesson, Reason, Spec
 from monitor.checks.distribution import Distribution
 from monitor.checks.levels import Band, Level
 from monitor.config.model import Dataset
-from monitor.evaluation.absences import week_of
+from monitor.evaluation.absences import hold_outages, week_of
 from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
 from monitor.sources.scanner import Key
 
@@ -40,6 +40,8 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
             measured.outcomes[key] = Outcome(reading, check.conclude(reading, evidence), evidence)
         if check.by:
             _word_slices(evaluation.dataset, measured)
+        if isinstance(check, Level):
+            hold_outages(measured, evaluation.dataset)
 
 
 def _lessons(evaluation: Evaluation, measured: Measured, names: Iterable[str]) -> dict[tuple[str, int], Lesson]:

@@ -175,6 +175,9 @@ def prepare(evaluation: Evaluation, measured: Measured, span: Span, recent: Span
     if measured.error:
         measured.readings = {(newest, ""): Reading(gap=(measured.error.code, str(measured.error)))}
         return
+    unseen_for_long = history.last is not None and history.last < span.first
+    if measured.check.learns and unseen_for_long and not any(history.values.values()):
+        history.first = None  # all it knew is out of reach, so history starts again at the next row
     if measured.readings:
         first = min(period for period, _ in measured.readings)
         history.first = first if history.first is None else min(first, history.first)

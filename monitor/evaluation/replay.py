@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from monitor import words
 from monitor.checks.base import Check
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.results import RESULTS
@@ -17,14 +20,19 @@ MOST_CASES = 500
 Rebase = Callable[[Record], Any]  # gives a result's band under another baseline, or None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Case:
-    verdict: str
-    paged: bool
-    results: list[Record]
+    """One event. The incidents that it opened for several consumers count once."""
 
-    def fires(self, check: Check, rebase: Rebase | None = None) -> bool:
-        return any(judge_again(check, row, rebase and rebase(row)).state != "pass" for row in self.results)
+    verdict: str
+    paged: bool = False
+    results: list[Record] = field(default_factory=list)
+
+
+class Firing(NamedTuple):
+    at_all: bool = False
+    at_once: bool = False  # in the event's first period
+    pages: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,41 +41,75 @@ class Replay:
     dropped: int
     real: int
     kept: int
+    delayed: int  # of those kept, the ones that would open in a later period
+    demoted: int  # and those that paged, and would only warn
     pages_dropped: int
 
+    @property
+    def gain(self) -> tuple[int, int]:
+        return self.dropped, self.pages_dropped
+
     def __str__(self) -> str:
-        dropped = f"dropped {self.dropped} of {self.false_alarms} false alarm{'s' * (self.false_alarms != 1)}"
+        dropped = f"dropped {self.dropped} of {words.count(self.false_alarms, 'false alarm')}"
+        if self.pages_dropped and not self.dropped:
+            dropped = f"stopped {self.pages_dropped} of {words.count(self.false_alarms, 'false alarm')} from paging"
         if not self.real:
             return f"{dropped}, with no real one on record to keep"
-        if self.real == self.kept:
-            return f"{dropped} and kept {'the 1 real one' if self.real == 1 else f'all {self.real} real ones'}"
-        return f"{dropped} but kept only {self.kept} of {self.real} real ones"
+        if self.real > self.kept:
+            kept = f"but lost {self.real - self.kept} of {words.count(self.real, 'real one')}"
+        else:
+            kept = f"and kept {'the 1 real one' if self.real == 1 else f'all {self.real} real ones'}"
+        costs = {"caught later": self.delayed, "no longer paging": self.demoted}
+        cost = ", ".join(f"{count} {what}" for what, count in costs.items() if count)
+        return f"{dropped} {kept}" + (f" ({cost})" if cost else "")
 
 
 def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[Case]:
     """Only those measured in the same way as the rule measures now."""
     judged = sa.select(
-        incidents.c.id, incidents.c.verdict, incidents.c.severity, incidents.c.routed_at, occurrences.c.result_ids
+        *incidents.c["id", "consumer", "since", "verdict", "severity", "routed_at"], occurrences.c.result_ids
     )
     judged = judged.join(occurrences).where(incidents.c.dataset == dataset, incidents.c.check == check)
     judged = judged.where(incidents.c.verdict.in_(["real", "false-alarm"]), occurrences.c.metric_id == metric_id)
     listed = db.execute(judged.order_by(incidents.c.id.desc()).limit(MOST_CASES)).all()
     wanted = among(results.c.id, (number for row in listed for number in row.result_ids))
     stored = {row.id: row for row in db.execute(RESULTS.where(wanted))}
-    cases: dict[int, Case] = {}
-    for row in listed:
-        case = cases.setdefault(row.id, Case(row.verdict, row.severity == "critical" and bool(row.routed_at), []))
-        case.results.extend(stored[number] for number in row.result_ids)
+    cases: dict[tuple[Any, ...], Case] = {}
+    repeats = Counter[tuple[Any, ...]]()  # a consumer's second incident in one period is a second event
+    for _, own in groupby(listed, attrgetter("id")):
+        first, *_ = rows = list(own)
+        repeats[seen := (first.since, first.verdict, first.consumer)] += 1
+        case = cases.setdefault((first.since, first.verdict, repeats[seen]), Case(first.verdict))
+        case.paged |= first.severity == "critical" and bool(first.routed_at)
+        case.results += [stored[number] for row in rows for number in row.result_ids]
     return list(cases.values())
+
+
+def _fire(check: Check, case: Case, rebase: Rebase | None) -> Firing:
+    told = []
+    for row in case.results:
+        judgement = judge_again(check, row, rebase and rebase(row))
+        severity = check.severity_for(row.consumer, judgement)
+        # Nobody is told of `info`, so an edit down to it drops the alarm.
+        if judgement.state != "pass" and (severity != "info" or row.severity == "info"):
+            told.append((row.period_start, severity))
+    first = min(row.period_start for row in case.results)
+    return Firing(
+        bool(told), any(start == first for start, _ in told), any(severity == "critical" for _, severity in told)
+    )
 
 
 def replay(check: Check | None, cases: Iterable[Case], rebase: Rebase | None = None) -> Replay:
     """No check stands for one that is removed."""
-    tally = Counter((case.verdict, bool(check and case.fires(check, rebase)), case.paged) for case in cases)
-
-    def count(verdict: str, fires: bool) -> int:
-        return tally[verdict, fires, True] + tally[verdict, fires, False]
-
-    dropped, kept = count("false-alarm", False), count("real", True)
-    pages = tally["false-alarm", False, True]
-    return Replay(dropped + count("false-alarm", True), dropped, kept + count("real", False), kept, pages)
+    fired = [(case, _fire(check, case, rebase) if check else Firing()) for case in cases]
+    false = [(case, firing) for case, firing in fired if case.verdict == "false-alarm"]
+    kept = [(case, firing) for case, firing in fired if case.verdict == "real" and firing.at_all]
+    return Replay(
+        false_alarms=len(false),
+        dropped=sum(not firing.at_all for _, firing in false),
+        real=len(fired) - len(false),
+        kept=len(kept),
+        delayed=sum(not firing.at_once for _, firing in kept),
+        demoted=sum(case.paged and not firing.pages for case, firing in kept),
+        pages_dropped=sum(case.paged and not firing.pages for case, firing in false),
+    )

@@ -1,7 +1,7 @@
 """Opens, joins and closes incidents from an evaluation's results."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from monitor import words
 from monitor.config.model import Config
 from monitor.errors import SourceDown
+from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
 from monitor.evaluation.results import gravity
 from monitor.evaluation.versions import limits_of
@@ -17,7 +18,6 @@ from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, insert, update, upsert
 from monitor.store.tables import incidents, occurrences, snapshots
 from monitor.store.timeline import close, note, opening, told_again
-from router.diagnosis import diagnose
 from router.incidents import Finding, OpenIncident, Step, next_step
 from router.notices import Notice
 from router.severity import highest
@@ -61,22 +61,19 @@ class Judged:
         return self.code in LEARNED_FAULTS or learned_schema or (self.code == "stale" and bool(self.row["slice"]))
 
 
-def diagnosis_of(evaluation: Evaluation, period: int) -> dict[str, Any] | None:
-    found = diagnose(
-        (measured.check.family, outcome.judgement.state)
-        for measured in evaluation.checks
-        for (index, _), outcome in measured.outcomes.items()
-        if index == period and measured.metric
-    )
-    return asdict(found) if found else None
-
-
 def _message(faults: list[Judged], slices: int) -> str:
     if not faults[0].row["slice"]:
         return str(faults[0].row["message"])
     shown = " ".join(f"[{words.slice_name(j.row['slice'])[:120]}] {j.row['message']}" for j in faults[:SHOWN_SLICES])
     more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
     return scrub(f"{len(faults):,} of {words.count(slices, 'slice')}: {shown}{more}")
+
+
+def _still_empty(incident: Record, listed: list[Judged]) -> bool:
+    check = listed[0].measured.check
+    if check.type != "volume" or not check.learns or incident.value_exact != "0" or incident.verdict == "false-alarm":
+        return False
+    return any(j.row["slice"] == incident.details["slice"] and j.outcome.reading.value == 0 for j in listed)
 
 
 class Tracker:
@@ -127,6 +124,7 @@ class Tracker:
             measured=lead.code != SourceDown.CODE,
             known_before=bool(faults) and self._known_before(period, measured, consumer, lead.state),
             level_changed=any(judged.code == "level_changed" for judged in listed),
+            still_empty=bool(incident) and _still_empty(incident, listed),
             published=bool(self.published),
             recover_after=measured.check.recover_after,
         )
@@ -146,7 +144,7 @@ class Tracker:
         if step in (Step.OPEN, Step.JOIN, Step.RAISE):
             values |= self._describe(incident, period, snapshot, finding, faults, len(listed))
             incident = self._fail(incident, step, consumer, snapshot, values, measured)
-            self._occur(incident, step, period, snapshot, faults)
+            self._occur(incident, step, period, snapshot, faults, len(listed))
         elif incident:
             values |= self._stay_open(incident, step, snapshot, finding, lead)
             incident = update(self.db, incidents, incident.id, **values)
@@ -207,6 +205,8 @@ class Tracker:
             return values
         if period not in self.diagnoses:
             self.diagnoses[period] = diagnosis_of(self.evaluation, period)
+        if incident and not incident.opened_with and incident.snapshot != snapshot.name:
+            values["opened_with"] = f"{incident.snapshot}: {incident.message}"
         ongoing = lead.measured.check.describes_now or not self.dataset.timed
         return values | {
             "latest": finding.period,
@@ -234,11 +234,13 @@ class Tracker:
             values |= {"owed_at": self.now} | group
         return update(self.db, incidents, incident.id, **values)
 
-    def _occur(self, incident: Record, step: Step, period: int, snapshot: Record, faults: list[Judged]) -> None:
+    def _occur(
+        self, incident: Record, step: Step, period: int, snapshot: Record, faults: list[Judged], slices: int
+    ) -> None:
         key = {"incident_id": incident.id, "snapshot_id": snapshot.id}
         if step is not Step.JOIN or not self.db.execute(occurrences.select().filter_by(**key)).first():
             what = f"{faults[0].state} at {faults[0].severity} on {snapshot.name}"
-            note(self.db, incident.id, self.now, step, f"{step.capitalize()}: {what}. {_message(faults, len(faults))}")
+            note(self.db, incident.id, self.now, step, f"{step.capitalize()}: {what}. {_message(faults, slices)}")
         occurrence = {
             "state": faults[0].state,
             "metric_id": faults[0].measured.history.metric_id,

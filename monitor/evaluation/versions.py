@@ -16,6 +16,7 @@ from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, insert_all, upsert
 from monitor.store.tables import rule_versions, rules
 
+DEFAULTS = {"severity": "warn", "allow": "0"}  # a definition leaves them out
 DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
 
 
@@ -81,4 +82,7 @@ def _flat(definition: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 def differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     old, new = dict(_flat(before)), dict(_flat(after))
     changed = [key for key in old | new if old.get(key) != new.get(key)]
-    return [f"{key}: {old.get(key, 'not set')} → {new.get(key, 'not set')}" for key in changed]
+    return [
+        f"{key}: {old.get(key, DEFAULTS.get(key, 'not set'))} → {new.get(key, DEFAULTS.get(key, 'not set'))}"
+        for key in changed
+    ]

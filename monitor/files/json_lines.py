@@ -36,9 +36,8 @@ def read_json_lines(path: Path, options: ReadOptions) -> tuple[Cells, pl.DataFra
         try:
             record = decoder.decode(line)
         except (json.JSONDecodeError, RecursionError) as error:
-            raise unreadable(
-                f"{path}:{number}: not one JSON object on a line: {getattr(error, 'msg', 'too deep')}."
-            ) from None
+            cause = "it begins an array" if line.lstrip().startswith("[") else getattr(error, "msg", "too deep")
+            raise unreadable(f"{path}:{number}: not one JSON object on a line, as JSON Lines has: {cause}.") from None
         if not isinstance(record, dict):
             raise unreadable(f"{path}:{number}: not a JSON object. JSON Lines holds one object on each line.")
         for name, value in record.items():

@@ -52,6 +52,11 @@ class Records:
             raise unreadable(numbers.ambiguity(self.cells.at(read.ambiguous), name, text[read.ambiguous]))
         return read.plain
 
+    def finite_numbers(self, name: str) -> pl.Series:
+        plain = self.numbers(name)
+        self.refuse(~plain.cast(pl.Float64).is_finite(), name, "is not a finite number")
+        return plain
+
     def times(self, name: str) -> dates.Times:
         text = self.cells.column(name)
         read = dates.read_times(text, self.options.date_format)

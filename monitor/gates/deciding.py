@@ -7,9 +7,9 @@ from typing import Any
 
 from monitor.context import Context
 from monitor.errors import EbblineError
+from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.recording import is_good, record, validate_period
 from monitor.evaluation.results import Result, read_results
-from monitor.evaluation.tracking import diagnosis_of
 from monitor.gates import policy, publications
 from monitor.gates.candidates import Candidate
 from monitor.gates.checking import Checked, check_candidate, withhold_from_baseline

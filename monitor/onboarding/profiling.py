@@ -11,14 +11,15 @@ from typing import Any
 
 from baselines.periods import Grain
 from monitor.errors import Unmeasurable
-from monitor.sources.base import Column
+from monitor.sources.base import Column, ForeignKey
 from monitor.sources.table import Table, plain_value
 from monitor.sources.times import DAY, MICROSECOND, from_micros
 from monitor.words import fold
 
-MOST_COLUMNS, MOST_OF_A_KIND, MOST_VALUES = 100, 6, 12
+MOST_COLUMNS, MOST_OF_A_KIND, MOST_MEANS, MOST_VALUES = 100, 6, 2, 12
 LEARNS_FROM = 14  # periods with rows
 EVENT_TIME = re.compile(r"creat|event|occur|order|schedul|start|^(date|day|time|timestamp|ts)$")
+MONEY = re.compile(r"amount|price|total|revenue|cost|fee")
 KEY_NAME = re.compile(r"(^|_)(id|key|uuid|no|num|number|code)$|num$")
 
 
@@ -51,9 +52,10 @@ def profile(table: Table, time: str | None, now: datetime) -> Profile:
     gap = _place_in_time(table, found, now) if found.time else None
     learns = found.periods >= LEARNS_FROM
     reason = "A load that is short, empty or doubled misleads whoever reads the table."
-    found.checks["rows"] = {"type": "volume", **({} if learns else {"min": 1}), "reason": reason}
+    least = 1 if found.time else max(rows // 2, 1)
+    found.checks["rows"] = {"type": "volume", **({} if learns else {"min": least}), "reason": reason}
     if gap:
-        reason = f"The longest wait for new rows so far was about {gap} day{'s' * (gap > 1)}."
+        reason = "Whoever reads the table takes old rows for current ones."
         found.checks["fresh"] = {"type": "freshness", "max_age": f"{gap + 1}d", "reason": reason}
     found.checks["columns"] = {
         "type": "schema",
@@ -101,42 +103,48 @@ def _column_checks(
     table: Table, columns: list[Column], filled: dict[str, int], distinct: dict[str, int], found: Profile
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     rows = found.rows
-    keys = [
-        c.name
-        for c in columns
-        if distinct[c.name] == rows and c.kind in ("integer", "string") and KEY_NAME.search(fold(c.name))
-    ]
-    for name in keys[:1]:
-        yield (
-            f"one_row_per_{fold(name)}",
-            {"type": "unique", "columns": [name], "reason": "A repeated key is counted twice in every sum and join."},
-        )
-    for name in [c.name for c in columns if filled[c.name] == rows and c.nullable is not False][:MOST_OF_A_KIND]:
-        yield (
-            f"has_{fold(name)}",
-            {"type": "not_null", "column": name, "reason": f"None of the {rows:,} rows so far lacks it."},
-        )
-    for column in [c for c in columns if c.numeric and filled[c.name] and not KEY_NAME.search(fold(c.name))][
-        :MOST_OF_A_KIND
-    ]:
-        ((least,),) = table.engine.fetch(f"SELECT MIN({table.quoted(column.name)}) FROM {table.relation}")
+    keys = [c.name for c in columns if c.kind in ("integer", "string") and KEY_NAME.search(fold(c.name))]
+    amounts = [c.name for c in columns if c.numeric and filled[c.name] and not KEY_NAME.search(fold(c.name))]
+    whole = [c.name for c in columns if filled[c.name] == rows and c.nullable is not False]
+    texts = [c.name for c in columns if c.kind == "string" and c.name != found.time]
+
+    def valid(name: str, reason: str, **rule: Any) -> dict[str, Any]:
+        nullable = {"nullable": True} if filled[name] < rows else {}
+        return {"type": "valid", "column": name, **rule, **nullable, "reason": reason}
+
+    for name in [name for name in keys if distinct[name] == rows][:1]:
+        reason = "A repeated key is counted twice in every sum and join."
+        yield f"one_row_per_{fold(name)}", {"type": "unique", "columns": [name], "reason": reason}
+    for name in whole[:MOST_OF_A_KIND]:
+        reason = "It has always been filled, so its readers expect no null."
+        yield f"has_{fold(name)}", {"type": "not_null", "column": name, "reason": reason}
+    for name in amounts[:MOST_OF_A_KIND]:
+        ((least,),) = table.engine.fetch(f"SELECT MIN({table.quoted(name)}) FROM {table.relation}")
         if not isinstance(least, str | bytes) and least >= 0:
-            rule = {"type": "valid", "column": column.name, "min": 0} | (
-                {"nullable": True} if filled[column.name] < rows else {}
-            )
-            yield f"{fold(column.name)}_not_negative", rule | {"reason": "It has never been negative."}
-    few = [
-        c.name
-        for c in columns
-        if c.kind == "string" and 0 < distinct[c.name] <= min(MOST_VALUES, rows / 20) and c.name != found.time
-    ]
-    for name in few[:MOST_OF_A_KIND]:
-        listed = table.engine.fetch(
-            f"SELECT DISTINCT {table.key(name)} FROM {table.relation} WHERE {table.key(name)} IS NOT NULL"
-        )
-        rule = {"type": "valid", "column": name, "values": sorted(str(plain_value(value)) for (value,) in listed)}
-        rule |= {"nullable": True} if filled[name] < rows else {}
-        yield (
-            f"known_{fold(name)}",
-            rule | {"reason": "A new value would drop out of reports that list the known ones."},
-        )
+            yield f"{fold(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
+    for name in (
+        [name for name in amounts if MONEY.search(fold(name))][:MOST_MEANS] if found.periods >= LEARNS_FROM else ()
+    ):
+        mean = {"type": "metric", "sql": f"avg({table.quoted(name)})", "min_effect": "50%"}
+        yield f"mean_{fold(name)}", mean | {"reason": "A change of unit or currency distorts every total."}
+    for name in [name for name in texts if 0 < distinct[name] <= min(MOST_VALUES, rows / 20)][:MOST_OF_A_KIND]:
+        key = table.key(name)
+        listed = table.engine.fetch(f"SELECT DISTINCT {key} FROM {table.relation} WHERE {key} IS NOT NULL")
+        values = sorted(str(plain_value(value)) for (value,) in listed)
+        reason = "A new value would drop out of reports that list the known ones."
+        yield f"known_{fold(name)}", valid(name, reason, values=values)
+
+
+def reference_checks(keys: list[ForeignKey], watched: dict[str, str]) -> dict[str, dict[str, Any]]:
+    """A load may run with constraints turned off. `watched` has each table's dataset."""
+    return {
+        f"{fold(key.column)}_exists": {
+            "type": "references",
+            "column": key.column,
+            "against": watched[key.table],
+            "against_column": key.table_column,
+            "reason": "A row without its parent drops out of every join.",
+        }
+        for key in keys
+        if key.table in watched
+    }

@@ -1,5 +1,6 @@
 """The estate's alarm budget: false pages a week, expected and observed."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from monitor.config.model import Config
 from monitor.reports.report import Report
 from monitor.reports.review import recommendations
 from monitor.store.connection import Db
-from monitor.store.tables import incidents, standings
+from monitor.store.tables import alert_incidents, alerts, incidents, standings
 
 WEEK, WEEKS = timedelta(weeks=1), 4
 # False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).
@@ -17,7 +18,19 @@ STEADY_RATE, REAL_RATE = 0.000065, 0.0039
 HEALTHY_PAGING_CHECKS = 40
 
 
-def budget_report(db: Db, config: Config, now: datetime) -> Report:
+def _pages(db: Db, since: datetime, until: datetime | None) -> list[set[str]]:
+    """The verdicts on each page. An owner's alert on several channels is one page."""
+    listed = sa.select(alerts.c.owner, alerts.c.alert_group, incidents.c.verdict).select_from(alerts)
+    listed = listed.join(alert_incidents).join(incidents)
+    listed = listed.where(incidents.c.severity == "critical", incidents.c.kind == "check")
+    listed = listed.where(incidents.c.routed_at >= since, incidents.c.routed_at <= until if until else sa.true())
+    pages: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for owner, group, verdict in db.execute(listed):
+        pages[owner, group] |= {verdict} - {None}
+    return list(pages.values())
+
+
+def budget_report(db: Db, config: Config, now: datetime, until: datetime | None = None) -> Report:
     sliced = sa.select(standings.c.dataset, standings.c.check, standings.c.slices).where(standings.c.slices > 1)
     slices = {(name, key): count for name, key, count in db.execute(sliced)}
     paging, judgements = 0, 0.0
@@ -26,13 +39,8 @@ def budget_report(db: Db, config: Config, now: datetime) -> Report:
             if check.may_page:
                 paging += 1
                 judgements += check.learns * slices.get((name, key), 1) * (WEEK / dataset.period.nominal)
-    pages = sa.select(incidents.c.alert_group, incidents.c.verdict).filter_by(severity="critical", kind="check")
-    sent = db.execute(pages.where(incidents.c.routed_at >= now - WEEKS * WEEK)).all()
-    real, judged = (
-        {group for group, verdict in sent if verdict in wanted}
-        for wanted in (["real", "expected", "new-normal"], ["false-alarm"])
-    )
-    groups, false = {group for group, _ in sent}, judged - real
+    pages = _pages(db, now - WEEKS * WEEK, until)
+    false = [verdicts for verdicts in pages if verdicts == {"false-alarm"}]
     budget, observed = config.review.false_pages_per_week, len(false) / WEEKS
     low, high = judgements * STEADY_RATE, judgements * REAL_RATE
     figures = {
@@ -40,15 +48,22 @@ def budget_report(db: Db, config: Config, now: datetime) -> Report:
         "observed_false_pages_per_week": observed,
         "expected_false_pages_per_week": round(high, 4),
         "expected_if_steady_per_week": round(low, 4),
-        "pages": len(groups),
-        "pages_without_verdict": len(groups - real - judged),
+        "pages": len(pages),
+        "pages_without_verdict": pages.count(set()),
         "checks_that_may_page": paging,
     }
+    standing = (
+        f"{'Over' if observed > budget else 'Within'} the budget for false pages: "
+        f"{observed:g} a week over {WEEKS} weeks, against {budget:g}. "
+        f"Of {words.count(len(pages), 'page')}, {pages.count(set())} had no verdict and may be false too."
+    )
+    if (
+        not pages
+        and not db.execute(standings.select().where(standings.c.evaluated_at >= now - WEEKS * WEEK).limit(1)).first()
+    ):
+        standing = f"Nothing was judged in the last {WEEKS} weeks, so nothing can be set against the budget."
     summary = [
-        f"{'Over' if observed > budget else 'Within'} the budget of "
-        f"{budget:g} false pages a week: {observed:g} a week were observed "
-        f"over {WEEKS} weeks. Of {words.count(len(groups), 'page')}, "
-        f"{figures['pages_without_verdict']} had no verdict and may be false too.",
+        standing,
         "Expected from the learned checks that may page: "
         f"about {high:.2g} a week on series like real ones, {low:.2g} on steady ones.",
         f"{words.count(paging, 'check')} may page. "

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -18,7 +17,7 @@ LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|proc
 HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."
 
 
-def coverage_report(db: Db, config: Config, now: datetime) -> Report:
+def coverage_report(db: Db, config: Config) -> Report:
     datasets = []
     for name, dataset in config.datasets.items():
         has = {check.family for check in dataset.checks.values()}

@@ -7,17 +7,15 @@ from monitor.config.model import Config
 from monitor.reports.budget import budget_report
 from monitor.reports.coverage import coverage_report
 from monitor.reports.noise import noise_report
-from monitor.reports.report import check_name
+from monitor.reports.report import Window, check_name
 from monitor.reports.slo import objectives
 from monitor.store.connection import Db
 from router.message import Event, Message
 
 
 def weekly_digest(db: Db, config: Config, now: datetime) -> Message:
-    noise, budget = (
-        noise_report(db, config, now, now - timedelta(weeks=1), whole=False),
-        budget_report(db, config, now),
-    )
+    noise = noise_report(db, config, now, Window(now - timedelta(weeks=1)), whole=False)
+    budget = budget_report(db, config, now)
     missed = [
         f"{row['dataset']}: {row['consumer']}"
         for row in objectives(db, config, list(config.datasets), now)
@@ -31,7 +29,7 @@ def weekly_digest(db: Db, config: Config, now: datetime) -> Message:
         "Alarm budget": budget.summary[0],
         "Recommended": " ".join(f"{check_name(row)}: {row['summary']}" for row in budget.tables[0].rows[:3]),
         "Objectives missed": words.listing(missed),
-        "Coverage": coverage_report(db, config, now).summary[0],
+        "Coverage": coverage_report(db, config).summary[0],
     }
     url = config.public_url and f"{config.public_url.rstrip('/')}/reports/noise"
     said = {heading: text for heading, text in facts.items() if text}

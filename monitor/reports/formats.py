@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
 
@@ -11,17 +10,24 @@ from monitor.config.model import Config
 from monitor.reports.budget import budget_report
 from monitor.reports.coverage import coverage_report
 from monitor.reports.noise import noise_report
-from monitor.reports.report import Report
+from monitor.reports.report import ALL_TIME, Report, Window
 from monitor.reports.slo import slo_report
 from monitor.store.connection import Db
 from monitor.words import FORMULA
 
-REPORTS: dict[str, Callable[[Db, Config, datetime], Report]] = {
-    "noise": noise_report,
-    "budget": budget_report,
-    "coverage": coverage_report,
-    "slo": slo_report,
-}
+ReportName = Literal["noise", "budget", "coverage", "slo"]
+
+
+def build(name: ReportName, db: Db, config: Config, now: datetime, window: Window = ALL_TIME) -> Report:
+    match name:
+        case "noise":
+            return noise_report(db, config, now, window)
+        case "budget":
+            return budget_report(db, config, now, window.until)
+        case "coverage":
+            return coverage_report(db, config)
+        case "slo":
+            return slo_report(db, config, now)
 
 
 def as_data(report: Report) -> dict[str, Any]:
@@ -39,6 +45,3 @@ def as_csv(report: Report) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)] if rows else [])
     return text.getvalue()
-
-
-ReportName = Literal["noise", "budget", "coverage", "slo"]

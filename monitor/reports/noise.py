@@ -3,21 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from operator import attrgetter
 from statistics import median
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from baselines.periods import Grain
 from monitor import words
 from monitor.config.model import Config
-from monitor.reports.report import Report, Row, Table, check_name, plain, share, span
+from monitor.reports.report import ALL_TIME, Report, Row, Table, Window, check_name, plain, share, span
 from monitor.reports.review import recommendations, rules_to_review
 from monitor.store.connection import Db
 from monitor.store.tables import incidents, rule_versions
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
-SHOWN_CHECKS = 200
+SHOWN_CHECKS, SHOWN_WEEKS, QUIET_WEEKS = 200, 12, 4
 
 
 class Case(NamedTuple):
@@ -28,6 +30,8 @@ class Case(NamedTuple):
     consumer: str
     owner: str
     verdict: str | None
+    severity: str
+    since: datetime
     opened_at: datetime
     acknowledged_at: datetime | None
     resolved_at: datetime | None
@@ -35,9 +39,13 @@ class Case(NamedTuple):
     version: int
 
 
-def _cases(db: Db, since: datetime | None) -> list[Case]:
+def _cases(db: Db, window: Window) -> list[Case]:
     listed = sa.select(*incidents.c[Case._fields[:-1]], rule_versions.c.version).join(rule_versions)
-    listed = listed.where(incidents.c.kind == "check", incidents.c.opened_at >= since if since else sa.true())
+    listed = listed.where(incidents.c.kind == "check")
+    if window.since:
+        listed = listed.where(incidents.c.opened_at >= window.since)
+    if window.until:
+        listed = listed.where(incidents.c.opened_at <= window.until)
     return list(map(Case._make, db.execute(listed.order_by(incidents.c.id))))
 
 
@@ -47,9 +55,9 @@ def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:
     return {"dataset": name, "check": check, "owner": owner} | _precision(own) | _handling(own, period)
 
 
-def noise_report(db: Db, config: Config, now: datetime, since: datetime | None = None, whole: bool = True) -> Report:
+def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIME, whole: bool = True) -> Report:
     """Unless `whole`, only the noisiest checks are listed."""
-    cases = _cases(db, since)
+    cases = _cases(db, window)
     by_check = _grouped(cases, "dataset", "check")
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
@@ -58,15 +66,12 @@ def noise_report(db: Db, config: Config, now: datetime, since: datetime | None =
     noisiest = ranked if whole else ranked[:SHOWN_CHECKS]
     checks = [_check_row(config, name, check, by_check[name, check]) for name, check in noisiest]
 
-    edited = {key for key, own in by_check.items() if own and own[0].version != own[-1].version}
-    versioned = cases if whole else [case for key in edited for case in by_check[key]]
-    versions = [
-        {"dataset": name, "check": check, "version": version} | _precision(own)
-        for (name, check, version), own in sorted(_grouped(versioned, "dataset", "check", "version").items())
-    ]
+    versions = _versions(db, {key: by_check[key] for key in noisiest if by_check[key]}, window)
+    edited = {(row["dataset"], row["check"]) for row in versions if row["version"] > 1}
+    weeks = _weeks(cases, now)
     owners = [{"owner": owner} | _precision(own) for owner, own in sorted(_grouped(cases, "owner").items())]
     total = _precision(cases)
-    _add_intervals([total, *checks, *versions, *owners])
+    _add_intervals([total, *checks, *versions, *owners, *weeks])
     measured = {
         "Incidents": plain("incidents"),
         "Reviewed": share("reviewed"),
@@ -87,6 +92,7 @@ def noise_report(db: Db, config: Config, now: datetime, since: datetime | None =
             lambda row: row["incidents"],
         ),
         recommendations(db, config),
+        Table("weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **measured}, weeks, ""),
         Table("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
         Table(
             "versions",
@@ -105,11 +111,47 @@ def noise_report(db: Db, config: Config, now: datetime, since: datetime | None =
         "Precision is `real` over all verdicts, with its 95% interval. "
         "It says nothing of faults that raised no incident.",
     ]
+    if ends := [f"{word} {words.moment(end)}" for word, end in zip(("from", "up to"), window, strict=True) if end]:
+        summary.insert(1, f"These are the incidents opened {' '.join(ends)}.")
     if len(noisiest) < len(by_check):
         summary.append(
             f"The {SHOWN_CHECKS} noisiest of {len(by_check):,} checks are shown. The downloads have them all."
         )
     return Report("Noise", summary, tables, {"total": total})
+
+
+def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Window) -> list[Row]:
+    """With the later versions that raised no incident, which show that an edit worked."""
+    edits = sa.select(*rule_versions.c["dataset", "check", "version"]).where(rule_versions.c.version > 1)
+    edits = edits.where(rule_versions.c.created_at <= window.until) if window.until else edits
+    found = {(name, check, version): list[Case]() for name, check, version in db.execute(edits)}
+    found = {key: own for key, own in found.items() if key[:2] in by_check and key[2] > by_check[key[:2]][0].version}
+    found |= _grouped(chain.from_iterable(by_check.values()), "dataset", "check", "version")
+    return [
+        {"dataset": name, "check": check, "version": version} | _precision(own)
+        for (name, check, version), own in sorted(found.items())
+    ]
+
+
+def _weeks(cases: list[Case], now: datetime) -> list[Row]:
+    """The last weeks from Monday, newest first, the quiet ones too."""
+    by_week = defaultdict(list)
+    for case in cases:
+        by_week[Grain.WEEK.number(case.opened_at)].append(case)
+    if not by_week:
+        return []
+    last = min(max(Grain.WEEK.number(now), *by_week), max(by_week) + QUIET_WEEKS)
+    return [
+        {"week": Grain.WEEK.label(week), "critical": sum(case.severity == "critical" for case in by_week[week])}
+        | _precision(by_week[week])
+        for week in range(last, max(last - SHOWN_WEEKS, min(by_week) - 1), -1)
+    ]
+
+
+def _events(own: Sequence[Case]) -> int:
+    """One failure opens an incident for each consumer, and their verdicts are no more evidence than one."""
+    repeats = Counter((case.dataset, case.check, case.since, case.consumer) for case in own if case.verdict)
+    return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
 
 
 def _grouped(cases: Iterable[Case], *by: str) -> dict[Any, list[Case]]:
@@ -127,6 +169,7 @@ def _precision(own: Sequence[Case]) -> Row:
     return {
         "incidents": len(own),
         "verdicts": judged,
+        "events": _events(own) if judged else 0,
         "real": real,
         **others,
         **shares,
@@ -139,9 +182,8 @@ def _add_intervals(rows: list[Row]) -> None:
     if judged := [row for row in rows if row["verdicts"]]:
         from statsmodels.stats.proportion import proportion_confint
 
-        low, high = proportion_confint(
-            [row["real"] for row in judged], [row["verdicts"] for row in judged], method="wilson"
-        )
+        events = [row["events"] for row in judged]
+        low, high = proportion_confint([row["precision"] * row["events"] for row in judged], events, method="wilson")
         for row, lowest, highest in zip(judged, low.tolist(), high.tolist(), strict=True):
             row |= {"precision_low": round(lowest, 4), "precision_high": round(highest, 4)}
 

@@ -1,17 +1,19 @@
 """What an edited config would have done, on the stored history and against past verdicts."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from monitor import words
 from monitor.checks.base import Check
 from monitor.checks.outcome import Reading
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
-from monitor.evaluation.replay import load_cases, replay
+from monitor.evaluation.replay import Replay, load_cases, replay
 from monitor.evaluation.results import RESULTS
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
 from monitor.reports.report import Report, Row, Table, check_name, plain
@@ -21,7 +23,7 @@ from monitor.store.history import History, load_outlines, load_values
 from monitor.store.tables import results, rule_versions
 
 
-def preview_report(db: Db, edited: Config, now: datetime) -> Report:
+def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Report:
     rows = []
     for name, dataset in edited.datasets.items():
         versions, histories = current_versions(db, name), load_outlines(db, name)
@@ -41,14 +43,33 @@ def preview_report(db: Db, edited: Config, now: datetime) -> Report:
                 )
     columns = {"Check": check_name, "Change": plain("changes"), "Effect": plain("summary")}
     table = Table("checks", "Changed checks", columns, rows, "No check differs from the rules in force.")
-    return Report("Preview", ["Nothing was changed. A replay says what would have happened, not what will."], [table])
+    summary = [*_costs(rows), *_routes(config, edited)]
+    summary.append("Nothing was changed. A replay says what would have happened, not what will.")
+    return Report("Preview", summary, [table])
+
+
+def _costs(rows: list[Row]) -> Iterator[str]:
+    judged = [row for row in rows if row["real"]]
+    for what, counts in (
+        ("lost", [row["real"] - row["kept"] for row in judged]),
+        ("caught later", [row["delayed"] for row in judged]),
+        ("no longer paged", [row["demoted"] for row in judged]),
+    ):
+        if names := [f"{check_name(row)} ({count})" for row, count in zip(judged, counts, strict=True) if count]:
+            yield f"Real alerts {what}: {words.listing(names, 10)}."
+
+
+def _routes(config: Config, edited: Config) -> Iterator[str]:
+    for name, owner in edited.owners.items():
+        if name in config.owners and owner != config.owners[name]:
+            silent = [severity for severity in ("critical", "warn") if not owner.route(severity)]
+            loss = f" Nobody would be told of {' or '.join(silent)} incidents." if silent else ""
+            yield f"The routes of {name} change, and routing is not replayed.{loss}"
 
 
 def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: History | None) -> Row:
     check, name = evaluation.dataset.checks.get(key), evaluation.name
-    figures: Row = dict.fromkeys(
-        ("periods", "failing_before", "failing_after", "false_alarms", "dropped", "real", "kept", "pages_dropped")
-    )
+    figures: Row = dict.fromkeys(("periods", "failing_before", "failing_after", *Replay.__annotations__))
     if check and not history:
         return figures | {"summary": "It measures something that has no stored history, so it cannot be replayed."}
     said, outcomes = [], dict[Key, Outcome]()
@@ -84,6 +105,8 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
         same_band = not check or _within_band_of(check, check_of(before.definition))
         figures |= asdict(replayed := replay(check, cases, None if same_band else rebase))
         said.append(f"It would have {replayed}.")
+        if already := replay(check_of(before.definition), cases).dropped:
+            said.append(f"The rule in force drops {already} already.")
     return figures | {"summary": " ".join(said) or "There are no verdicts to replay."}
 
 

@@ -2,12 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 from monitor import words
 
 Row = dict[str, Any]
+
+
+class Window(NamedTuple):
+    """When the incidents that count were opened."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+ALL_TIME = Window()
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def recommendations(db: Db, config: Config) -> Table:
         "Check": check_name,
         "Set": plain("change"),
         "Replayed on past verdicts": plain("summary"),
-        "Pages saved": plain("pages_dropped"),
+        "Past pages saved": plain("pages_dropped"),
     }
     return Table("recommendations", "Recommendations", columns, rows, "No rule has two false alarms to learn from.")
 

@@ -27,6 +27,8 @@ from monitor.store.tables import (
     results,
     rule_versions,
 )
+from monitor.store.timeline import title_of
+from router.message import QUERY
 
 SHOWN_EVENTS = 200
 NOTICES = {
@@ -58,8 +60,9 @@ def explain_incident(db: Db, context: Context, number: int) -> dict[str, Any]:
     facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
     return {
         **asdict(incident_of(row)),
+        "title": title_of(row),
         "told": " ".join([*told, NOTICES.get(row.notice, "")]).strip(),
-        "facts": {heading: text for heading, text in facts.about([row]).items() if heading != "Bad rows"},
+        "facts": {heading: text for heading, text in facts.about([row]).items() if heading != QUERY},
         "consumers": facts.consumers([row.dataset]),
         "silence": silence_over(active_silences(db, facts.now), context.config, row, facts.now),
         "details": {key: value for key, value in (row.details or {}).items() if key not in ("result_id", "slice")},

@@ -42,6 +42,7 @@ class Incident:
     owner: str
     snapshot: str | None
     message: str
+    opened_with: str | None
     value: float | None
     expected: float | None
     diagnosis: dict[str, Any] | None

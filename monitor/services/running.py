@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from monitor.alerts.dispatch import Dispatch, dispatch
 from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
-from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.evaluation.results import Result, read_results
 from monitor.services.working import work
 from monitor.store import jobs
@@ -17,7 +16,7 @@ from monitor.store.connection import Db, among
 from monitor.store.leases import is_held
 from monitor.store.tables import incidents
 from monitor.store.tables import jobs as job_table
-from monitor.store.timeline import close
+from monitor.store.timeline import SOURCE_PREFIX, close
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,6 +32,7 @@ Progress = Callable[[int, int], None]
 class Run:
     results: list[Result]
     notices: Dispatch
+    awaiting_gate: list[tuple[str, str]]  # datasets and consumers whose checks pass again, after a gate saw them fail
 
 
 def run(
@@ -58,7 +58,12 @@ def run(
         if lost := [job.dataset for job in finished if job.result_ids is None]:
             raise EbblineError(f"the workers' config has no dataset {lost[0]!r}")
         results = read_results(db, [number for job in finished for number in job.result_ids])
-    return Run(results, dispatch(context, as_of or context.clock(), started))
+        gated = db.execute(incidents.select().filter_by(gated=True, resolved_at=None)).all()
+    passing = {(r.dataset, r.consumer) for r in results} - {
+        (r.dataset, r.consumer) for r in results if r.holds or r.state == "fail"
+    }
+    awaiting_gate = sorted(passing & {(row.dataset, row.consumer) for row in gated})
+    return Run(results, dispatch(context, as_of or context.clock(), started), awaiting_gate)
 
 
 def _see_through(

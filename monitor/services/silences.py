@@ -5,11 +5,11 @@ from typing import Any
 
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
-from monitor.evaluation.outages import SOURCE_PREFIX
 from monitor.secrets import scrub
 from monitor.services.incidents import find
 from monitor.store.connection import insert, update
 from monitor.store.tables import silences
+from monitor.store.timeline import SOURCE_PREFIX
 
 
 def scope_of_incident(context: Context, number: int) -> dict[str, str | None]:

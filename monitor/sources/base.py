@@ -55,6 +55,12 @@ class Relation(NamedTuple):
     shown: str  # how a person would name the same rows in a query of their own
 
 
+class ForeignKey(NamedTuple):
+    column: str
+    table: str
+    table_column: str
+
+
 class Cost(NamedTuple):
     sql: str
     seconds: float
@@ -98,6 +104,14 @@ class Engine(ABC):
 
     @abstractmethod
     def tables(self, schema: str | None) -> list[str]: ...
+
+    def views(self, schema: str | None) -> list[str]:
+        """Those that `tables` leaves out."""
+        return []
+
+    def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
+        """Those of one column, to a table of the same schema."""
+        return []
 
     @abstractmethod
     def close(self) -> None: ...

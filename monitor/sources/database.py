@@ -13,7 +13,7 @@ from sqlglot import exp
 from monitor.databases import connect_options, with_driver
 from monitor.errors import SourceDown
 from monitor.sources import sqlite_functions
-from monitor.sources.base import WRONG_TYPE, Column, Engine, Row, kind_of
+from monitor.sources.base import WRONG_TYPE, Column, Engine, ForeignKey, Row, kind_of
 from monitor.sources.dialects import Dialect
 
 _TIMEOUT_WORDS = ("statement timeout", "max_statement_time", "maximum statement execution time", "interrupted")
@@ -139,6 +139,18 @@ class Database(Engine):
 
     def tables(self, schema: str | None) -> list[str]:
         return sorted(sa.inspect(self.connection).get_table_names(schema))
+
+    def views(self, schema: str | None) -> list[str]:
+        return sorted(sa.inspect(self.connection).get_view_names(schema))
+
+    def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
+        with suppress(sa.exc.NoSuchTableError):
+            return [
+                ForeignKey(key["constrained_columns"][0], key["referred_table"], key["referred_columns"][0])
+                for key in sa.inspect(self.connection).get_foreign_keys(table, schema)
+                if len(key["referred_columns"]) == 1 and key["referred_schema"] in (None, schema)
+            ]
+        return []
 
     def close(self) -> None:
         with suppress(sa.exc.SQLAlchemyError):

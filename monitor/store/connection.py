@@ -39,7 +39,10 @@ def store_url(home: Path, given: str | None = None) -> sa.URL:
     try:
         parsed = with_driver(url)
     except (sa.exc.ArgumentError, ValueError):
-        raise EbblineError("the store's URL cannot be read; write one such as postgresql://user@host/ebbline") from None
+        raise EbblineError(
+            "the store's URL cannot be read; write one such as postgresql://user@host/ebbline, "
+            "with any @ in a password as %40"
+        ) from None
     if parsed.password:
         secrets.remember(url)
     if parsed.get_backend_name() not in ("sqlite", "postgresql") or not parsed.database:

@@ -182,6 +182,7 @@ incidents = sa.Table(
     *_required(Flag, "gated", "learned", "escalated", "to_route"),
     *_required(Json, "restated"),
     *_optional(Text, "snapshot", "value_exact", "last_pass", "closed_as", "verdict", "acknowledged_by"),
+    *_optional(Text, "opened_with"),  # the first snapshot and its message, once a later one has taken their place
     *_optional(Float, "expected"),
     *_optional(Json, "diagnosis", "details"),
     *_optional(Moment, "routed_at", "acknowledged_at", "resolved_at"),

@@ -1,12 +1,14 @@
-"""An incident's start and end, and its events, which are only ever added to."""
+"""An incident's title, start and end, and its events, which are only ever added to."""
 
 from datetime import datetime
 from typing import Any
 
+from monitor.config.model import DEFAULT_CONSUMER
 from monitor.store.connection import Db, Record, update
 from monitor.store.tables import incident_events, incidents
 from router.notices import Notice
 
+SOURCE_PREFIX = "source:"  # before a source's name, where an incident has a dataset's
 CLOSINGS = {
     "recovered": "Recovered.",
     "rule_changed": "Closed because the rule changed. That is no evidence of a repair.",
@@ -43,3 +45,9 @@ def note(db: Db, incident: int, at: datetime, kind: str, text: str, author: str 
 def close(db: Db, incident: Record, at: datetime, closed_as: str, detail: str = "") -> Record:
     note(db, incident.id, at, closed_as, f"{CLOSINGS[closed_as]} {detail}".strip())
     return update(db, incidents, incident.id, status="resolved", resolved_at=at, closed_as=closed_as, to_route=True)
+
+
+def title_of(incident: Record) -> str:
+    """The incident of a source has its owner in place of a consumer."""
+    plain = incident.consumer == DEFAULT_CONSUMER or incident.dataset.startswith(SOURCE_PREFIX)
+    return f"{incident.dataset}.{incident.check}" + ("" if plain else f" for {incident.consumer}")

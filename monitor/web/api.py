@@ -183,7 +183,7 @@ def history_of_check(context: Current, dataset: str, check: str) -> dict[str, An
 @router.get("/reports/{name}")
 def read_report(context: Current, name: ReportName) -> dict[str, Any]:
     with context.store.read() as db:
-        return formats.as_data(formats.REPORTS[name](db, context.config, context.clock()))
+        return formats.as_data(formats.build(name, db, context.config, context.clock()))
 
 
 @router.get("/decisions")

@@ -1,6 +1,7 @@
 """Puts the application together, and words its errors."""
 
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
@@ -29,11 +30,14 @@ HEADERS = {
 
 
 def create_app(
-    context: Callable[[], Context], on_loopback: bool = True, lifespan: Lifespan[FastAPI] | None = None
+    context: Callable[[], Context],
+    on_loopback: bool = True,
+    lifespan: Lifespan[FastAPI] | None = None,
+    as_of: datetime | None = None,
 ) -> FastAPI:
     # The interactive documentation is left out, as it loads scripts from the internet.
     app = FastAPI(title="Ebbline", version=version("ebbline"), docs_url=None, redoc_url=None, lifespan=lifespan)
-    app.state.context, app.state.on_loopback = context, on_loopback
+    app.state.context, app.state.on_loopback, app.state.as_of = context, on_loopback, as_of
     for module in (api, endpoints, forms, pages):
         app.include_router(module.router)
     app.get("/api/v1/openapi.json", include_in_schema=False)(lambda: app.openapi())

@@ -30,7 +30,15 @@ def show(request: Request, template: str, status: int = 200, /, **values: Any) -
     shared = {"request": request, "csrf": csrf, "now": context.clock(), "user": getattr(request.state, "user", None)}
     here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
     response = HTMLResponse(
-        render(template, **shared, here=here, protected=is_protected(context.config), **values), status
+        render(
+            template,
+            **shared,
+            here=here,
+            as_of=request.app.state.as_of,
+            protected=is_protected(context.config),
+            **values,
+        ),
+        status,
     )
     response.set_cookie(CSRF_COOKIE, csrf, httponly=True, samesite="lax")
     return response
@@ -41,7 +49,7 @@ def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> 
     with context.store.read() as db:
         listed, children, severities = browsing.open_by_cause(db, ROWS, (page - 1) * ROWS)
         states = list(dataset_states(db, context.config, context.clock()).values())
-        troubles = health.troubles(db, context)
+        troubles = [] if request.app.state.as_of else health.troubles(db, context)
     values = {"children": children, "severities": severities, "unknown": states.count("unknown"), "troubles": troubles}
     return show(
         request, "incidents.html", listed=listed, page=page, size=ROWS, silences=silences.not_ended(context), **values
@@ -146,7 +154,7 @@ def report(
         built = (
             noise_report(db, config, now, whole=False)
             if name == "noise" and not download
-            else formats.REPORTS[name](db, config, now)
+            else formats.build(name, db, config, now)
         )
     if download:
         body = formats.as_csv(built) if download == "csv" else report_file(built, now)

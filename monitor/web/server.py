@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
 
 import uvicorn
 from fastapi import FastAPI
@@ -21,9 +23,10 @@ from monitor.workers.service import Service
 FOLLOW_SECONDS = 2
 
 
-def serve(publisher: Publisher, host: str, port: int) -> None:
-    service = None if broker_url() else Service(publisher, None)
-    following = [Context(publisher.current(), publisher.store)]
+def serve(publisher: Publisher, host: str, port: int, as_of: datetime | None = None) -> None:
+    """With `as_of` the clock stands still, and no work is done."""
+    service = None if broker_url() or as_of else Service(publisher, None)
+    following = [Context(publisher.current(), publisher.store, (lambda: as_of) if as_of else wall_clock)]
 
     def context() -> Context:
         return service.context if service else following[0]
@@ -32,11 +35,14 @@ def serve(publisher: Publisher, host: str, port: int) -> None:
         while True:
             time.sleep(FOLLOW_SECONDS)
             with suppress(EbblineError):
-                following[0] = Context(publisher.current(), publisher.store)
+                following[0] = replace(following[0], config=publisher.current())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        service.start() if service else threading.Thread(target=follow, daemon=True).start()
+        if service:
+            service.start()
+        else:
+            threading.Thread(target=follow, daemon=True).start()
         threading.Thread(target=_warm_up, args=[context()], daemon=True).start()
         yield
         if service:
@@ -51,7 +57,7 @@ def serve(publisher: Publisher, host: str, port: int) -> None:
     except OSError as error:
         raise EbblineError(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
     print(f"Ebbline is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
-    app = create_app(context, is_loopback(host), lifespan)
+    app = create_app(context, is_loopback(host), lifespan, as_of)
     # Forwarded addresses are ignored: a proxy is trusted by the address that it really connects from.
     with suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False)).run([listener])

@@ -7,9 +7,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from monitor import words
 from monitor.reports.report import Report
+from monitor.store.timeline import title_of
 from router.channels.slack_blocks import BUTTONS
 from router.message import CLOSED_AS
 
@@ -22,6 +24,12 @@ def link(path: str, **query: Any) -> str:
 def _ago(then: datetime, now: datetime) -> str:
     minutes = (now - then) // timedelta(minutes=1)
     return f"{words.duration(timedelta(minutes=minutes)).split()[0]} ago" if minutes > 0 else "just now"
+
+
+def _code(text: str) -> Markup:
+    """Ebbline's own sentences mark a command or a key with backticks."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts))
 
 
 @cache
@@ -40,6 +48,8 @@ def environment() -> Environment:
         "percent": words.percent,
         "count": words.count,
         "ago": _ago,
+        "code": _code,
+        "title_of": title_of,
         "duration": words.duration,
     }
     style = files("monitor.web").joinpath("static/style.css").read_text(encoding="utf-8")

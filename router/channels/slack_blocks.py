@@ -4,7 +4,7 @@ import html
 import re
 from typing import Any
 
-from router.message import Event, Message, clip
+from router.message import QUERY, Event, Message, clip
 
 MAX_TEXT = 2_900  # a section takes 3,000
 MAX_TOTAL = 9_000  # Slack has refused blocks that add up to about 13,000
@@ -28,7 +28,9 @@ def blocks(message: Message, buttons: bool) -> list[Block]:
     sections = message.sections()
     each = min(MAX_TOTAL // max(len(sections), 1), MAX_TEXT - 200)
     laid_out = [_section(f"*{escaped(message.title, 600)}*")]
-    laid_out += [_section(f"*{escaped(heading, 120)}* {escaped(text, each)}") for heading, text in sections]
+    for heading, text in sections:
+        fence = "```" if heading == QUERY else ""  # Slack would take a query's asterisks for bold
+        laid_out.append(_section(f"*{escaped(heading, 120)}* {fence}{escaped(text, each)}{fence}"))
     if message.url:
         laid_out.append(_section(f"<{escaped(message.url)}|Open in Ebbline>"))
     if buttons and message.incidents:

@@ -127,3 +127,14 @@ def test_backtest_tells_the_smallest_drop_it_would_catch_and_draws_it():
     assert (big["smallest_drop"]["mon"], big["can_hardly_fire"], tiny["can_hardly_fire"]) == (0.15, False, True)
     assert Path("chart.png").read_bytes().startswith(b"\x89PNG")
     assert "can hardly fire" in cli("backtest", "in.csv").out
+
+
+def test_values_that_cannot_be_added_up_are_named(world):
+    Path("shops.csv").write_text("shop,value\na,1\nb,NaN\n")
+    Path("t.jsonl").write_text('{"shop": "a", "amount": "1.5"}\n')
+    checks = {"shops": {"type": "coverage", "by": "shop", "manifest": "shops.csv"}}
+    checks["total"] = {"type": "metric", "sql": "sum(amount)", "min": 0}
+    world.configure({"t": {"file": "t.jsonl", "checks": checks}})
+    shops, total = world.run()
+    assert "shops.csv:3: 'NaN' in value is not a finite number" in shops.message
+    assert (total.state, total.reason_code) == ("unknown", "wrong_type")

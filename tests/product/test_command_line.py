@@ -10,10 +10,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
+import psycopg
 import pytest
 
 from monitor.services.config_versions import publish
 from tests.checks.engines import place
+from tests.support.servers import scratch_database
 from tests.support.world import ROOT, cli, day, noon, pushed
 
 WEEK = [80, 100, 102, 98, 101, 99, 60]
@@ -208,3 +210,31 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
 def test_the_demo_replaces_nothing_but_its_own_files():
     Path("ebbline.yml").write_text("mine")
     assert (cli("demo").code, Path("ebbline.yml").read_text()) == (1, "mine")
+
+
+def test_init_adds_a_schema_with_its_foreign_keys_to_a_config_and_leaves_the_rest(world):
+    written = "owners:\n    ops: {}  # mine\n\ndatasets:\n    feed: {pushed: true}\n\n# last\nreview: {every: 9d}\n"
+    Path("ebbline.yml").write_text(written)
+    with scratch_database("postgres") as url, psycopg.connect(url, autocommit=True) as db:
+        db.execute(
+            """CREATE SCHEMA sales; CREATE TABLE sales.shops AS SELECT generate_series(1, 100) AS id;
+            ALTER TABLE sales.shops ADD PRIMARY KEY (id); CREATE VIEW sales.best AS SELECT 1;
+            CREATE TABLE sales.orders (shop_id INT REFERENCES sales.shops, created_at DATE, amount NUMERIC);
+            INSERT INTO sales.orders SELECT 1 + n % 100, CURRENT_DATE - n / 50, 10 + n % 7
+            FROM generate_series(0, 1499) n"""
+        )
+        assert "--add" in cli("init", url, "--schema", "sales").err
+        assert "Views are left out: best" in cli("init", url, "--schema", "sales", "--add").out
+        assert set(written.splitlines()) < set(Path("ebbline.yml").read_text().splitlines())
+        assert {result["state"] for result in cli("run", "--json").json["results"]} == {"pass"}
+        db.execute(
+            """ALTER TABLE sales.orders DROP CONSTRAINT orders_shop_id_fkey; DELETE FROM sales.shops WHERE id > 20;
+            UPDATE sales.orders SET amount = 100 * amount WHERE created_at >= CURRENT_DATE - 2"""
+        )
+        failing = {(r["dataset"], r["check"]) for r in cli("run", "--json").json["results"] if r["state"] == "fail"}
+    assert failing == {("shops", "rows"), ("orders", "shop_id_exists"), ("orders", "mean_amount")}
+
+
+def test_a_password_with_an_at_sign_is_neither_looked_up_nor_shown():
+    refused = cli("init", "postgresql://reader:pa@rest-of-it@127.0.0.1/shop")
+    assert ("%40" in refused.err, "rest-of-it" in refused.err) == (True, False)

@@ -129,3 +129,60 @@ def test_the_digest_goes_out_once_a_week(world):
         world.settle()
         world.later("1d")
     assert [body["type"] for body in world.receiver.bodies()] == ["report.weekly"]
+
+
+def test_one_event_for_two_consumers_is_one_piece_of_evidence_and_one_page(world):
+    world.configure({"orders": pushed(consumers=["finance", "fraud"])})
+    for value in (45, 100, 44):
+        world.next_day(orders=value)
+    assert cli("verdict", 1, 2, "false-alarm").code == 0
+    noise = report(world, "noise", "--json").json
+    assert [noise["total"][key] for key in ("verdicts", "events", "precision_high")] == [2, 1, 0.7935]
+    assert noise["recommendations"] == []
+    cli("verdict", 3, 4, "false-alarm")
+    budget = report(world, "budget", "--json").json
+    assert (budget["pages"], budget["recommendations"][0]["pages_dropped"]) == (2, 2)
+    assert budget["recommendations"][0]["summary"].startswith(
+        "min 44 would have stopped 2 of 2 false alarms from paging"
+    )
+
+
+def test_each_owner_who_is_paged_counts_against_the_budget(world):
+    limit = {"type": "metric", "min": 1, "severity": "critical"}
+    owners = {"team": {"critical": ["pager", "chat"]}, "other": {"critical": ["boss"]}}
+    world.configure({"orders": pushed(checks={"a": limit, "b": limit | {"owner": "other"}})}, owners=owners)
+    world.run()
+    assert report(world, "budget", "--json").json["pages"] == 2
+    world.later("60d")
+    assert "Nothing was judged" in report(world, "budget").out
+
+
+def test_a_preview_says_what_an_edit_would_cost(world):
+    world.configure({"orders": pushed(checks={"rows": {"type": "metric", "min": 50, "severity": "critical"}})})
+    for value in (40, 10, 100):
+        world.next_day(orders=value)
+    world.verdict(1, "real")
+    edits = {
+        ('"min": 50', '"min": 30'): "Real alerts caught later: orders.rows (1).",
+        ('"min": 50', '"min": 5'): "Real alerts lost: orders.rows (1).",
+        ('"severity": "critical"', '"severity": "warn"'): "Real alerts no longer paged: orders.rows (1).",
+        ('"severity": "critical"', '"severity": "info"'): "Real alerts lost: orders.rows (1).",
+        ('"critical": ["pager"], "warn": ["chat"]', ""): "The routes of team change",
+    }
+    for edit, headline in edits.items():
+        Path("edited.yml").write_text(Path("ebbline.yml").read_text().replace(*edit))
+        assert cli("preview", "edited.yml").out.startswith(headline)
+
+
+def test_the_noise_report_shows_before_and_after_an_edit(judged):
+    before = report(judged, "noise", "--json").json
+    then = judged.now.isoformat()
+    judged.configure(check(min_effect="90%"))
+    judged.later("14d")
+    judged.push("orders", *[10_000] * 14)
+    judged.run()
+    after = report(judged, "noise", "--json").json
+    assert [(row["version"], row["incidents"]) for row in after["versions"]] == [(1, 7), (2, 0)]
+    assert [row["incidents"] for row in after["weeks"]] == [0, 0, 1, 3, 2, 1]
+    judged.next_day(orders=0)
+    assert cli("report", "noise", "--as-of", then, "--json").json["total"] == before["total"]

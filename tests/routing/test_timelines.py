@@ -213,7 +213,7 @@ def test_a_page_that_waited_is_followed_by_its_recovery_in_order(world):
 def test_an_acknowledgement_after_recovery_is_recorded_and_changes_nothing(world):
     failing(world)
     world.next_day(orders=100)
-    assert cli("ack", 1, "--author", "night-shift", "--json").json["status"] == "resolved"
+    assert cli("ack", 1, "--author", "night-shift", "--json").json[0]["status"] == "resolved"
     assert cli("explain", 1, "--json").json["timeline"][-1]["author"] == "night-shift"
     assert kinds(world) == [OPENED, RESOLVED]
 

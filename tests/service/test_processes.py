@@ -151,3 +151,15 @@ def test_nothing_is_lost_or_doubled_through_each_kind_of_fault():
         figures["incidents_doubled"],
         figures["repeats_with_a_new_id"],
     ) == (0, 0, 0, 0)
+
+
+def test_serve_as_of_a_past_time_shows_the_pages_and_does_no_work(world):
+    world.configure({"orders": pushed()}, service={"tick": "200ms"})
+    world.push("orders", 100)
+    world.run()
+    world.spawn("serve", "--port", port := free_port(), "--as-of", world.now.isoformat())
+    eventually(lambda: "Ebbline is at" in Path("process-0.log").read_text())
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+        assert "Shown as of 2025-06-11 06:00 UTC" in client.get("/").text
+        assert client.get("/api/v1/datasets").json()[0]["state"] == "pass"
+        assert client.get("/healthz").json()["problems"] == ["no scheduler is ticking"]

@@ -1,0 +1,112 @@
+"""Writes proposed datasets as YAML: a new config, or additions that leave the rest of one as it is."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from monitor.config import loader
+from monitor.config.document import Document
+from monitor.errors import EbblineError
+from monitor.onboarding.profiling import Profile
+
+OWNER = "data-team"
+BLANK = """\
+# Proposed by `ebbline init`. Keep the checks that matter, and give each your own reason.
+# Every check warns. Add `severity: critical` to those that should page and hold a gate.
+
+# channels:
+#   log: {type: file, path: alerts.log}
+#   chat: {type: slack, token: "${SLACK_TOKEN}", channel: "#data"}
+"""
+PLAIN = re.compile(r"[A-Za-z_][\w./-]*|\d+[d%]")
+HINTS = {
+    "timezone": "# timezone: Europe/Berlin   # where a day begins; UTC unless set",
+    "holidays": "# holidays: DE              # so that public holidays raise no alarm",
+}
+
+
+@dataclass
+class Proposal:
+    name: str
+    settings: dict[str, Any]
+    profile: Profile
+    as_of: datetime | None = None  # set where the data has ended
+    failing: dict[str, str] = field(default_factory=dict)
+    replayed: int = 0  # periods
+    past_alarms: list[tuple[str, str]] = field(default_factory=list)  # periods and messages
+
+
+@dataclass
+class Draft:
+    """The config that is there, if any, and how a new source fits into it."""
+
+    path: Path
+    text: str = BLANK
+
+    def __post_init__(self) -> None:
+        self.known = loader.unexpanded({str(self.path): self.text})
+        self.owner = next(iter(self.known.get("owners") or ()), OWNER)
+
+    def source_name(self, url: str) -> str:
+        taken = self.known.get("sources", {})
+        free = (name for name in (f"warehouse_{n}" if n > 1 else "warehouse" for n in count(1)) if name not in taken)
+        return next((name for name, source in taken.items() if source == {"url": url}), None) or next(free)
+
+    def with_proposals(self, proposals: list[Proposal], url: str | None, variable: str | None = None) -> str:
+        """With a `variable`, the URL is read from there."""
+        text = self.text
+        if self.owner not in self.known.get("owners", ()):
+            text = self._add(
+                text, "owners", [f"{OWNER}: {{}}   # nothing is sent until it has routes, such as {{warn: [log]}}"]
+            )
+        if url and (source := self.source_name(url)) not in self.known.get("sources", ()):
+            text = self._add(
+                text, "sources", [f"{source}: {{url: {json.dumps(f'${{{variable}}}') if variable else _yaml(url)}}}"]
+            )
+        return self._add(text, "datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
+
+    def _add(self, text: str, section: str, added: list[str]) -> str:
+        document, lines = Document.parse(str(self.path), text, None), text.splitlines()
+        if (section,) not in document.lines:
+            return "\n".join([*lines, "", f"{section}:", *(f"  {line}" for line in added), ""])
+        start = document.lines[section,]
+        if not re.fullmatch(rf"{section}: *(#.*)?", lines[start - 1]):
+            raise EbblineError(
+                f"{self.path}:{start}: `{section}` must have its entries on lines of their own to be added to"
+            )
+        own = [number for place, number in document.lines.items() if len(place) == 2 and place[0] == section]
+        indent = " " * (len(lines[own[0] - 1]) - len(lines[own[0] - 1].lstrip()) if own else 2)
+        end = (
+            min((n for place, n in document.lines.items() if len(place) == 1 and n > start), default=len(lines) + 1) - 1
+        )
+        while not lines[end - 1].strip() or lines[end - 1].startswith("#"):  # these belong to the next section
+            end -= 1
+        return "\n".join([*lines[:end], *(indent + line for line in added), *lines[end:], ""])
+
+
+def _dataset_lines(proposal: Proposal) -> Iterator[str]:
+    checks = proposal.profile.checks
+    yield f"{_yaml(proposal.name)}:"
+    yield from (f"  {key}: {_yaml(value)}" for key, value in proposal.settings.items())
+    yield from (f"  {hint}" for key, hint in HINTS.items() if proposal.profile.time and key not in proposal.settings)
+    yield "  checks:" if checks.keys() - proposal.failing.keys() else "  # checks:"
+    for name, check in checks.items():
+        if why := proposal.failing.get(name):
+            yield f"    # Left off, as it does not pass: {' '.join(why.split())}"
+        for line in (f"{_yaml(name)}:", *(f"  {key}: {_yaml(value)}" for key, value in check.items())):
+            yield f"    # {line}" if why else f"    {line}"
+
+
+def _yaml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_yaml(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, str) and PLAIN.fullmatch(value) and value.lower() not in ("true", "false", "null"):
+        return value
+    return json.dumps(value, ensure_ascii=False).replace("${", "$${")
