@@ -41,7 +41,7 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
         if folded:
             below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
             said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."
-        said["Affects"] = _affected(consumers)
+        said["Affects"] = affected(consumers)
         said["Next"] = "" if config.public_url else _commands(members)
     said["Owner"] = ", ".join(dict.fromkeys(row.owner for row in members))
     return Message(
@@ -61,7 +61,7 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
     )
 
 
-def _affected(consumers: Sequence[str]) -> str:
+def affected(consumers: Sequence[str]) -> str:
     readers: dict[str, list[str]] = defaultdict(list)
     for name, _, consumer in (entry.rpartition(": ") for entry in consumers):
         readers[name] += [] if consumer == DEFAULT_CONSUMER else [consumer]

@@ -101,7 +101,7 @@ class Facts:
     def _held_from(self, name: str, consumer: str) -> str:
         dataset, last = self.config.datasets[name], publications.last_decision(self.db, name, consumer)
         if not last and consumer == DEFAULT_CONSUMER:
-            text = "Nothing: readers get the data as it is."
+            text = f"Nothing of {name}: its readers get it as it is."
         elif not last:
             text = f"Nothing from {consumer}, who reads the data as it is."
         elif last.decision == "hold":
@@ -152,11 +152,15 @@ class Facts:
     def _upstream(self, lead: Record) -> str:
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
             return "No upstream dataset is declared."
-        unresolved = incidents.select().where(incidents.c.dataset.in_(above), incidents.c.resolved_at.is_(None))
-        if found := [
-            f"{row.dataset}.{row.check} ({row.severity}, incident {row.id})" for row in self.db.execute(unresolved)
-        ]:
+        meanwhile: sa.ColumnElement[bool] = incidents.c.resolved_at.is_(None)
+        if lead.resolved_at:
+            meanwhile |= incidents.c.resolved_at >= lead.opened_at
+            meanwhile &= incidents.c.opened_at <= lead.resolved_at
+        rows = self.db.execute(incidents.select().where(incidents.c.dataset.in_(above), meanwhile))
+        if found := [f"{row.dataset}.{row.check} ({row.severity}, incident {row.id})" for row in rows]:
             return f"Yes: {words.listing(found)}."
+        if lead.resolved_at:
+            return f"No: nothing was open on {words.listing(above)} at the time."
         states = self.db.execute(dataset_states.select().where(dataset_states.c.dataset.in_(above)))
         judged = {
             row.dataset for row in states if not self.config.datasets[row.dataset].is_behind(row.period_start, self.now)

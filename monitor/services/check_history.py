@@ -25,6 +25,7 @@ class Point:
     upper: float | None = None
     state: str | None = None  # None for history that was learned from, and never judged
     message: str | None = None
+    replaced_value: float | None = None  # a failing value that this one replaced
     holiday: str | None = None
     rule_version: int | None = None  # where a new one came into force
 
@@ -73,6 +74,8 @@ def points_of(
     seen: set[int] = set()
     for row in db.execute(judged.where(snapshots.c.period_start >= dataset.starts(min(points))).order_by(results.c.id)):
         point = points[dataset.period_at(row.period_start)]
+        if point.state == "fail" and point.value != as_number(row.value_exact):
+            point.replaced_value = point.value
         point.value, point.state, point.message = as_number(row.value_exact), row.state, row.message
         point.expected, point.lower, point.upper = row.expected, row.lower, row.upper
         if seen and row.rule_version_id not in seen:

@@ -11,7 +11,9 @@ from monitor.services.check_history import Point
 
 
 def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any] | None:
-    if not (values := [point.value for point in points if point.value is not None]):
+    if not (
+        values := [value for point in points for value in (point.value, point.replaced_value) if value is not None]
+    ):
         return None
     # A band far wider than the values is cut off by the frame, so as not to flatten them.
     edges = [
@@ -34,6 +36,7 @@ def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any]
     for place, point in enumerate(points):
         mark: dict[str, Any] = {"point": point, "left": round(place * width, 3), "x": round((place + 0.5) * width, 3)}
         mark["y"] = None if point.value is None else y(point.value)
+        mark["replaced_value"] = None if point.replaced_value is None else y(point.replaced_value)
         ends = y(top if point.upper is None else point.upper), y(bottom if point.lower is None else point.lower)
         mark["band"] = (
             None if point.lower is None and point.upper is None else (ends[0], round(max(ends[1] - ends[0], 0.6), 2))

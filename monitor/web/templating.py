@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor import words
+from monitor.alerts.content import affected
 from monitor.reports.report import Report
 from monitor.store.timeline import title_of
 from router.channels.slack_blocks import BUTTONS
@@ -47,6 +48,7 @@ def environment() -> Environment:
         "moment": words.moment,
         "percent": words.percent,
         "count": words.count,
+        "affected": affected,
         "ago": _ago,
         "code": _code,
         "title_of": title_of,

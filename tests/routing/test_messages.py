@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.web import serving
 from tests.support.world import cli, noon, pushed
 
 LIMIT = {"type": "metric", "min": 50, "severity": "critical"}
@@ -63,3 +64,14 @@ def test_a_guess_at_the_fault_does_not_contradict_the_evidence(world):
     guesses = {incident.dataset: incident.diagnosis["candidates"] for incident in world.incidents()}
     assert "a collector outage" in guesses["short"]
     assert ("a re-run appended" in guesses["short"], guesses["nulls"]) == (False, [])
+
+
+def test_a_past_incident_shows_its_own_value_and_blames_no_later_trouble(world):
+    world.configure({"raw": pushed(), "orders": pushed(upstream="raw")})
+    world.next_day(raw=100, orders=7)
+    world.push("orders", 100)
+    world.run()
+    world.next_day(raw=0, orders=100)
+    assert cli("explain", 1, "--json").json["facts"]["Trouble upstream?"] == "No: nothing was open on raw at the time."
+    with serving(world) as client:
+        assert "2025-06-11: failed, and was replaced" in client.get("/incidents/1").text
