@@ -1,6 +1,6 @@
 """The `completeness` check: every key of another dataset is here too."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -12,9 +12,6 @@ from monitor.checks.outcome import Judgement, Reading, Readings, ratio
 from monitor.checks.rows import Allow, allowed
 from monitor.config.values import Names
 from monitor.sources.dialects import all_of, only_if
-
-if TYPE_CHECKING:
-    pass
 
 
 class Completeness(Comparison, Allow):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -12,9 +12,6 @@ from monitor import words
 from monitor.checks.base import Check
 from monitor.checks.outcome import Judgement, Reading
 from monitor.config.values import Allowance, Model, Number, Share, parse_amount
-
-if TYPE_CHECKING:
-    pass
 
 
 class MinEffect(Model):

@@ -1,7 +1,7 @@
 """The `volume` check: a period's row count."""
 
 from decimal import Decimal
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from monitor import words
 from monitor.checks.base import Scope
@@ -9,9 +9,6 @@ from monitor.checks.levels import Level
 from monitor.checks.outcome import Reading, Readings
 from monitor.sources.dialects import count_if
 from monitor.sources.scanner import Probe
-
-if TYPE_CHECKING:
-    pass
 
 
 class Volume(Level):

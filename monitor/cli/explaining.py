@@ -1,20 +1,12 @@
 """`explain`: why an incident did or did not page, and why a gate decided as it did."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from monitor import words
-from monitor.cli.options import (
-    ConfigPath,
-    Json,
-    open_context,
-)
+from monitor.cli.options import ConfigPath, Json, open_context
 from monitor.cli.terminal import print_json, print_table, say
-
-if TYPE_CHECKING:
-    pass
-
 
 app = typer.Typer()
 
