@@ -88,10 +88,8 @@ def test_on_call_signs_in_on_a_phone_finds_the_cause_and_responds(world, browser
     assert len(browser.driver.find_elements(By.TAG_NAME, "article")) == 1
     browser.press("mart.rows for finance")
     browser.press("See the cause.")
-    assert all(
-        part in browser.text
-        for part in ("2,000 rows; expected about", "Delivered to pager", "mart: finance", "v2", "◆")
-    )
+    for part in ("2,000 rows; expected about", "Delivered to pager", "mart (read by finance)", "v2", "◆"):
+        assert part in browser.text
     browser.press("Acknowledge")
     browser.type("reason", "Reloading.")
     browser.press("Silence")
