@@ -142,9 +142,10 @@ class Tracker:
             restated.add(start)
         values: dict[str, Any] = {"restated": sorted(pin.isoformat() for pin in restated)}
         if step in (Step.OPEN, Step.JOIN, Step.RAISE):
-            values |= self._describe(incident, period, snapshot, finding, faults, len(listed))
+            message = _message(faults, len(listed))
+            values |= self._describe(incident, period, snapshot, finding, faults, message)
             incident = self._fail(incident, step, consumer, snapshot, values, measured)
-            self._occur(incident, step, period, snapshot, faults, len(listed))
+            self._occur(incident, step, period, snapshot, faults, message)
         elif incident:
             values |= self._stay_open(incident, step, snapshot, finding, lead)
             incident = update(self.db, incidents, incident.id, **values)
@@ -184,7 +185,7 @@ class Tracker:
         return bool({"fail", state} & set(self.db.execute(earlier).scalars()))
 
     def _describe(
-        self, incident: Record, period: int, snapshot: Record, finding: Finding, faults: list[Judged], slices: int
+        self, incident: Record, period: int, snapshot: Record, finding: Finding, faults: list[Judged], message: str
     ) -> dict[str, Any]:
         lead, version = faults[0], self.versions[faults[0].measured.name]
         # Nothing lowers a severity by itself. A person's edit of the rule does.
@@ -212,7 +213,7 @@ class Tracker:
             "latest": finding.period,
             "until": max(self.now, finding.period) if ongoing else self.dataset.starts(period + 1),
             "snapshot": snapshot.name,
-            "message": _message(faults, slices),
+            "message": message,
             "value_exact": lead.row["value_exact"],
             "expected": lead.row["expected"],
             "details": {"result_id": lead.result_id, "slice": lead.row["slice"], **lead.outcome.findings},
@@ -235,12 +236,12 @@ class Tracker:
         return update(self.db, incidents, incident.id, **values)
 
     def _occur(
-        self, incident: Record, step: Step, period: int, snapshot: Record, faults: list[Judged], slices: int
+        self, incident: Record, step: Step, period: int, snapshot: Record, faults: list[Judged], message: str
     ) -> None:
         key = {"incident_id": incident.id, "snapshot_id": snapshot.id}
         if step is not Step.JOIN or not self.db.execute(occurrences.select().filter_by(**key)).first():
             what = f"{faults[0].state} at {faults[0].severity} on {snapshot.name}"
-            note(self.db, incident.id, self.now, step, f"{step.capitalize()}: {what}. {_message(faults, slices)}")
+            note(self.db, incident.id, self.now, step, f"{step.capitalize()}: {what}. {message}")
         occurrence = {
             "state": faults[0].state,
             "metric_id": faults[0].measured.history.metric_id,

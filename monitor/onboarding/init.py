@@ -30,11 +30,12 @@ def init(
     """`settings` are keys for every dataset. Return the proposals, and what the user must know besides."""
     home, notes = draft.path.parent.resolve(), list[str]()
     url, file = _locate(source, home)
-    sources = {draft.source_name(url): {"url": url}} if url else {}
+    source_name = draft.source_name(url) if url else ""
+    sources = {source_name: {"url": url}} if url else {}
     probe = Config.model_validate({"sources": sources, "datasets": {"none": {"pushed": True}}}, context={"home": home})
     with Catalogue(probe) as catalogue:
         if url:
-            engine = catalogue.engine(draft.source_name(url))
+            engine = catalogue.engine(source_name)
             names, prefix = tables or engine.tables(schema), f"{schema}." if schema else ""
             origins = {name: {"source": engine.name, "table": prefix + name} for name in names}
             if not tables and (views := engine.views(schema)):
@@ -64,7 +65,7 @@ def init(
 
     variable = None
     if url and "://" in source and not url.startswith("duckdb") and _has_password(url):
-        variable = f"EBBLINE_{draft.source_name(url).upper().replace('WAREHOUSE', 'SOURCE')}_URL"
+        variable = f"EBBLINE_{source_name.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
         notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
     _try_out(proposed, draft.owner, sources, home, now)
     draft.path.write_text(draft.with_proposals(proposed, url, variable), encoding="utf-8")

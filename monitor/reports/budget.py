@@ -39,9 +39,10 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
             if check.may_page:
                 paging += 1
                 judgements += check.learns * slices.get((name, key), 1) * (WEEK / dataset.period.nominal)
-    pages = _pages(db, now - WEEKS * WEEK, until)
-    false = [verdicts for verdicts in pages if verdicts == {"false-alarm"}]
-    budget, observed = config.review.false_pages_per_week, len(false) / WEEKS
+    since = now - WEEKS * WEEK
+    pages = _pages(db, since, until)
+    false, unreviewed = pages.count({"false-alarm"}), pages.count(set())
+    budget, observed = config.review.false_pages_per_week, false / WEEKS
     low, high = judgements * STEADY_RATE, judgements * REAL_RATE
     figures = {
         "budget_per_week": budget,
@@ -49,18 +50,15 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
         "expected_false_pages_per_week": round(high, 4),
         "expected_if_steady_per_week": round(low, 4),
         "pages": len(pages),
-        "pages_without_verdict": pages.count(set()),
+        "pages_without_verdict": unreviewed,
         "checks_that_may_page": paging,
     }
     standing = (
         f"{'Over' if observed > budget else 'Within'} the budget for false pages: "
         f"{observed:g} a week over {WEEKS} weeks, against {budget:g}. "
-        f"Of {words.count(len(pages), 'page')}, {pages.count(set())} had no verdict and may be false too."
+        f"Of {words.count(len(pages), 'page')}, {unreviewed} had no verdict and may be false too."
     )
-    if (
-        not pages
-        and not db.execute(standings.select().where(standings.c.evaluated_at >= now - WEEKS * WEEK).limit(1)).first()
-    ):
+    if not pages and not db.execute(standings.select().where(standings.c.evaluated_at >= since).limit(1)).first():
         standing = f"Nothing was judged in the last {WEEKS} weeks, so nothing can be set against the budget."
     summary = [
         standing,

@@ -13,7 +13,7 @@ from monitor.errors import EbblineError, NotFound, suggest
 from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.results import as_number
 from monitor.secrets import scrub
-from monitor.store.connection import Db, Record, insert, update
+from monitor.store.connection import Db, Record, fields, insert, update
 from monitor.store.tables import alert_incidents, alerts, incidents, misses, verdicts
 from monitor.store.timeline import close, note
 
@@ -53,7 +53,7 @@ class Incident:
 
 
 def incident_of(row: Record) -> Incident:
-    same = {name: getattr(row, name) for name in Incident.__annotations__ if name not in ("cause", "value")}
+    same = fields(row, *(name for name in Incident.__annotations__ if name not in ("cause", "value")))
     return Incident(**same, cause=row.cause_id, value=as_number(row.value_exact))
 
 
