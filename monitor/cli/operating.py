@@ -117,7 +117,8 @@ def prune(config: ConfigPath = None) -> None:
 
     context = open_context(config)
     removed = remove_old(context.store, context.config, context.clock())
-    say(f"Removed {', '.join(f'{count:,} {name}' for name, count in removed.items()) or 'nothing'}.")
+    counts = (f"{name.replace('_', ' ')}: {count:,}" for name, count in removed.items())
+    say(f"Removed {', '.join(counts) or 'nothing'}.")
 
 
 @channel.command()

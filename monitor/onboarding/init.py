@@ -64,7 +64,8 @@ def init(
         )
 
     variable = None
-    if url and "://" in source and not url.startswith("duckdb") and _has_password(url):
+    is_new = source_name not in draft.known.get("sources", ())
+    if url and is_new and "://" in source and not url.startswith("duckdb") and _has_password(url):
         variable = f"EBBLINE_{source_name.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
         notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
     _try_out(proposed, draft.owner, sources, home, now)

@@ -1,6 +1,7 @@
 """Writes proposed datasets as YAML: a new config, or additions that leave the rest of one as it is."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -55,7 +56,9 @@ class Draft:
     def source_name(self, url: str) -> str:
         taken = self.known.get("sources", {})
         free = (name for name in (f"warehouse_{n}" if n > 1 else "warehouse" for n in count(1)) if name not in taken)
-        return next((name for name, source in taken.items() if source == {"url": url}), None) or next(free)
+        spellings = [url, *(f"${{{variable}}}" for variable, value in os.environ.items() if value == url)]
+        same = [{"url": spelling} for spelling in spellings]
+        return next((name for name, source in taken.items() if source in same), None) or next(free)
 
     def with_proposals(self, proposals: list[Proposal], url: str | None, variable: str | None = None) -> str:
         """With a `variable`, the URL is read from there."""

@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from monitor.services.config_versions import publish
 from tests.checks.engines import place
@@ -233,6 +234,18 @@ def test_init_adds_a_schema_with_its_foreign_keys_to_a_config_and_leaves_the_res
         )
         failing = {(r["dataset"], r["check"]) for r in cli("run", "--json").json["results"] if r["state"] == "fail"}
     assert failing == {("shops", "rows"), ("orders", "shop_id_exists"), ("orders", "mean_amount")}
+
+
+def test_init_adds_a_table_to_the_source_that_it_wrote_as_a_variable(world, monkeypatch):
+    with scratch_database("postgres") as plain, psycopg.connect(plain, autocommit=True) as db:
+        db.execute("CREATE TABLE shops AS SELECT 1 AS id; CREATE TABLE depots AS SELECT 1 AS id")
+        parsed = sa.make_url(plain)
+        url = parsed.set(password=parsed.password or "not-asked-for").render_as_string(hide_password=False)
+        assert "EBBLINE_SOURCE_URL" in cli("init", url, "--table", "shops").out
+        monkeypatch.setenv("EBBLINE_SOURCE_URL", url)
+        assert "EBBLINE_SOURCE" not in cli("init", url, "--table", "depots", "--add").out
+        assert Path("ebbline.yml").read_text().count("url:") == 1
+        assert {result["dataset"] for result in cli("run", "--json").json["results"]} == {"shops", "depots"}
 
 
 def test_a_password_with_an_at_sign_is_neither_looked_up_nor_shown():
