@@ -64,12 +64,12 @@ def init(
         )
 
     variable = None
-    is_new = source_name not in draft.known.get("sources", ())
-    if url and is_new and "://" in source and not url.startswith("duckdb") and _has_password(url):
+    new_url = None if source_name in draft.known.get("sources", ()) else url
+    if new_url and "://" in source and not new_url.startswith("duckdb") and _has_password(new_url):
         variable = f"EBBLINE_{source_name.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
         notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
     _try_out(proposed, draft.owner, sources, home, now)
-    draft.path.write_text(draft.with_proposals(proposed, url, variable), encoding="utf-8")
+    draft.path.write_text(draft.with_proposals(proposed, source_name, new_url, variable), encoding="utf-8")
     return proposed, notes
 
 

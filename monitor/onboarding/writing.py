@@ -60,14 +60,14 @@ class Draft:
         same = [{"url": spelling} for spelling in spellings]
         return next((name for name, source in taken.items() if source in same), None) or next(free)
 
-    def with_proposals(self, proposals: list[Proposal], url: str | None, variable: str | None = None) -> str:
-        """With a `variable`, the URL is read from there."""
+    def with_proposals(self, proposals: list[Proposal], source: str, url: str | None, variable: str | None) -> str:
+        """With a `url`, `source` is added too. With a `variable`, the URL is read from there."""
         text = self.text
         if self.owner not in self.known.get("owners", ()):
             text = self._add(
                 text, "owners", [f"{OWNER}: {{}}   # nothing is sent until it has routes, such as {{warn: [log]}}"]
             )
-        if url and (source := self.source_name(url)) not in self.known.get("sources", ()):
+        if url:
             text = self._add(
                 text, "sources", [f"{source}: {{url: {json.dumps(f'${{{variable}}}') if variable else _yaml(url)}}}"]
             )
