@@ -15,7 +15,10 @@ DRIVERS = {
 
 
 def with_driver(url: str) -> sa.URL:
-    parsed = sa.make_url(url)
+    try:
+        parsed = sa.make_url(url)
+    except ValueError:  # its own message would quote what stands in the port's place
+        raise ValueError("the URL's port is not a number; write it as user:password@host:port/database") from None
     if "@" in (parsed.host or ""):  # the rest of the password would be looked up, and shown, as the host
         raise ValueError("the URL has two @ signs; write the one in the password as %40")
     return parsed.set(drivername=DRIVERS.get(parsed.drivername, parsed.drivername))

@@ -4,14 +4,15 @@ import re
 from urllib.parse import unquote
 
 _URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):(\S+)@")
+_PASSWORD_KEY = re.compile(r"(?i)(?:password|passwd|pwd)\s*=\s*('[^']*'|\"[^\"]*\"|[^&;\s]+)")
 _known: dict[str, str] = {}
 
 
 def remember(secret: str, stand_in: str = "***") -> None:
     if len(secret) >= 6:
         _known.setdefault(secret, stand_in)
-    passwords = [match[2] for match in _URL_PASSWORD.finditer(secret)] + re.findall(r"password=([^&\s]+)", secret)
-    for password in passwords:
+    passwords = [match[2] for match in _URL_PASSWORD.finditer(secret)] + _PASSWORD_KEY.findall(secret)
+    for password in (text.strip("'\"") for text in passwords):
         if len(password) >= 4:
             _known.update({password: "***", unquote(password): "***"})
 
@@ -20,3 +21,7 @@ def scrub(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, _known[secret])
     return _URL_PASSWORD.sub(r"\1:***@", text).replace("\0", "\ufffd")  # PostgreSQL cannot store a NUL
+
+
+def holds_password(text: str) -> bool:
+    return bool(_PASSWORD_KEY.search(text))

@@ -1,5 +1,6 @@
 """Numbers, shares and durations as people read them."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -9,11 +10,15 @@ from fractions import Fraction
 from typing import Any
 
 FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
+LONGEST_NAME = 200
+_BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def number(value: Decimal | float | int) -> str:
     """Keep a short decimal as it is, trailing zeros too, and cut only the digits of a division."""
     exact = Decimal(str(value))
+    if exact.adjusted() >= 40:
+        return f"{exact.normalize():.6g}"
     if int(exact.as_tuple().exponent) >= -6 and not isinstance(value, float):
         return f"{exact:,f}"
     if exact == exact.to_integral_value():
@@ -23,7 +28,7 @@ def number(value: Decimal | float | int) -> str:
 
 def about(value: float) -> str:
     """An estimate, to three digits."""
-    return number(float(f"{value:.3g}")) if abs(value) < 1000 else f"{float(f'{value:.4g}'):,.0f}"
+    return number(float(f"{value:.3g}")) if abs(value) < 1000 else number(Decimal(f"{value:.4g}"))
 
 
 def percent(share: Decimal | Fraction | float, digits: int = 3) -> str:
@@ -53,6 +58,13 @@ def moment(instant: datetime) -> str:
 def listing(items: Iterable[str], most: int = 5) -> str:
     names = list(items)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def shortened(text: str) -> str:
+    """A cell as a name: short, on one line, and still distinct. Series are stored under it, so it cannot change."""
+    if len(text) <= LONGEST_NAME and not _BREAKS.search(text):
+        return text
+    return f"{_BREAKS.sub(' ', text[:60])}…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def slice_name(key: str) -> str:

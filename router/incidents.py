@@ -19,6 +19,7 @@ class Finding:
     quiet: bool = False  # an unknown that is expected, such as learning
     measured: bool = True
     known_before: bool = False  # an earlier period, whose failure is already on record
+    is_news: bool = False  # beyond what a person acknowledged or judged
     level_changed: bool = False
     still_empty: bool = False  # an outage has reached a period that is empty anyway, such as a Sunday
     published: bool = False
@@ -42,6 +43,8 @@ class Step(StrEnum):
     OPEN = "opened"
     JOIN = "joined"
     RAISE = "raised"
+    NEWS = "news"
+    AWAITS_GATE = "awaits_gate"
     NO_EVIDENCE = "no_evidence"
     PASS = "passed"
     RECOVERED = "recovered"
@@ -66,12 +69,16 @@ def next_step(incident: OpenIncident | None, finding: Finding) -> Step:
         return Step.MEASURED_AGAIN if ends and finding.period >= incident.latest else Step.NO_EVIDENCE
     if RANK[finding.severity] > RANK[incident.severity] or (incident.state, finding.state) == ("unknown", "fail"):
         return Step.RAISE
+    if finding.is_news:
+        return Step.NEWS
     return Step.JOIN if finding.state == incident.state else Step.NO_EVIDENCE
 
 
 def _after_pass(incident: OpenIncident, finding: Finding) -> Step:
-    if finding.period < incident.latest or (incident.gated and not finding.published):
+    if finding.period < incident.latest:
         return Step.NOTHING
+    if incident.gated and not finding.published:
+        return Step.NOTHING if incident.restated - {finding.period} else Step.AWAITS_GATE
     if finding.limits != incident.limits:
         return Step.RULE_CHANGED
     if incident.restated - {finding.period}:

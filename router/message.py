@@ -13,14 +13,15 @@ CLOSED_AS = {
     "level_changed": "level changed",
     "new_normal": "accepted as the new normal",
     "measured_again": "measured again",
+    "judged_early": "judged ahead of its time",
 }
 
 
 class Event(StrEnum):
     OPENED = "opened"
-    RAISED = "raised"  # more severe, or joined by another check
+    RAISED = "raised"  # more severe, joined by another check, news, or told again
     REMINDER = "reminder"
-    REFRESHED = "refreshed"  # news that is worth an edit, but no notification
+    REFRESHED = "refreshed"  # a change that is worth an edit, but no notification
     ACKNOWLEDGED = "acknowledged"
     RESOLVED = "resolved"
 
@@ -41,6 +42,7 @@ class Item:
     status: str
     message: str
     verdict: str | None = None
+    unrepaired: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Message:
     @property
     def title(self) -> str:
         label = {Event.RESOLVED: "resolved", Event.REMINDER: f"still {self.severity}"}.get(Event(self.event))
-        return f"[{(label or self.severity).upper()}] {self.summary}"
+        return one_line(f"[{(label or self.severity).upper()}] {self.summary}")
 
     def sections(self) -> list[tuple[str, str]]:
         """Headings and their text: each failing check once, whatever its consumers, and then the facts."""
@@ -80,7 +82,8 @@ class Message:
         ]
         if len(checks) > SHOWN_CHECKS:
             shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))
-        return shown + list(self.facts.items())
+        listed = shown + list(self.facts.items())
+        return [(one_line(heading), text if heading == QUERY else one_line(text)) for heading, text in listed]
 
     def text(self) -> str:
         lines = [
@@ -89,6 +92,11 @@ class Message:
             *(f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()),
         ]
         return "\n".join(lines + ([self.url] if self.url else []))
+
+
+def one_line(text: str) -> str:
+    """So that users' text cannot pass for a line of the message."""
+    return " ".join(text.splitlines())
 
 
 def clip(text: str, most: int) -> str:

@@ -17,8 +17,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     for name in [name for name in os.environ if name.startswith("EBBLINE_") and "_TEST_" not in name]:
         monkeypatch.delenv(name)
     yield

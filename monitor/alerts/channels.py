@@ -9,8 +9,10 @@ from pydantic import SecretStr
 
 from monitor.config import routing
 from monitor.config.model import Config
+from monitor.deadlines import Overdue, within
 from monitor.errors import EbblineError
-from router.channels.base import Channel, DeliveryError, Parcel
+from monitor.secrets import scrub
+from router.channels.base import WHOLE_CALL, Channel, DeliveryError, Parcel, Receipt
 from router.message import Event, Message
 
 _LOUD = {Event.OPENED, Event.RAISED, Event.REMINDER, Event.RESOLVED}
@@ -58,6 +60,13 @@ def build(spec: routing.Channel, home: Path) -> Channel:
             return File(home / spec.path)
 
 
+def send(spec: routing.Channel, home: Path, parcel: Parcel) -> Receipt:
+    try:
+        return within(WHOLE_CALL, lambda: build(spec, home).send(parcel))
+    except Overdue as error:
+        raise DeliveryError(str(error), unreachable=True) from None
+
+
 def send_test(config: Config, name: str) -> None:
     spec, identity = config.channel(name), uuid.uuid4().hex
     summary = f"A test of Ebbline's channel {name}. No data is wrong."
@@ -65,9 +74,9 @@ def send_test(config: Config, name: str) -> None:
         f"alert_{identity}", "test", Event.OPENED, datetime.now(UTC).isoformat(), "info", summary, url=config.public_url
     )
     try:
-        build(spec, config.home).send(Parcel(f"msg_{identity}", message))
+        send(spec, config.home, Parcel(f"msg_{identity}", message))
         if spec.type == "pagerduty":
-            build(spec, config.home).send(Parcel(f"msg_{identity}", replace(message, event=Event.RESOLVED)))
+            send(spec, config.home, Parcel(f"msg_{identity}", replace(message, event=Event.RESOLVED)))
     except DeliveryError as error:
         advice = "This will not pass by itself." if error.permanent else "This may pass; alerts would be retried."
-        raise EbblineError(f"{name} did not take the test message: {error}. {advice}") from None
+        raise EbblineError(f"{name} did not take the test message: {scrub(str(error))[:300]}. {advice}") from None

@@ -19,12 +19,19 @@ def _item(row: Record) -> Item:
         **fields(row, "value_exact", "expected"),
         value=as_number(row.value_exact),
         message=clip(row.message, 1200),
+        unrepaired=(row.unrepaired or [])[-100:],
     )
+
+
+def _urgency(row: Record) -> tuple[object, ...]:
+    """What nobody has answered comes first, since that is what a message is sent for."""
+    unanswered = row.status == "open" and not row.verdict
+    return not row.resolved_at, not row.awaits_gate, unanswered, gravity(row.state, row.severity), row.owed_at
 
 
 def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record], folded: Sequence[Record]) -> Message:
     """`folded` are the downstream incidents that this alert speaks for."""
-    members = sorted(members, key=lambda row: (not row.resolved_at, gravity(row.state, row.severity)), reverse=True)
+    members = sorted(members, key=_urgency, reverse=True)
     lead, config = members[0], facts.config
     names = list(dict.fromkeys(row.dataset for row in members))
     if alert.kind == "source":
@@ -32,6 +39,7 @@ def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record]
     consumers = facts.consumers(names)
     said = _standing(members)
     if event == Event.RESOLVED:
+        said["Still bad"] = _still_bad(members)
         said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
     else:
         if alert.kind == "source":
@@ -76,10 +84,19 @@ def _commands(members: Sequence[Record]) -> str:
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
 
 
+def _still_bad(members: Sequence[Record]) -> str:
+    if not (left := [row for row in members if row.unrepaired]):
+        return ""
+    periods = words.listing(sorted({period for row in left for period in row.unrepaired}), 10)
+    numbers = " ".join(str(row.id) for row in left)
+    return f"{periods} failed, and is not repaired. Reload it, or accept it: `ebbline verdict {numbers} expected`."
+
+
 def _standing(members: Sequence[Record]) -> dict[str, str]:
     return {
         "Acknowledged by": ", ".join({row.acknowledged_by: 0 for row in members if row.status == "acknowledged"}),
         "Verdict": ", ".join({row.verdict: 0 for row in members if row.verdict}),
+        "Edit needed": " ".join({row.edit_needed: 0 for row in members if row.edit_needed and not row.resolved_at}),
     }
 
 
@@ -95,7 +112,9 @@ def _summary(kind: str, event: Event, members: Sequence[Record]) -> str:
     whom = f" for {named}" if named else ""
     if event == Event.RESOLVED:
         endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members)
-        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)})"
+        periods = words.listing(sorted({period for row in members for period in row.unrepaired or ()}), 3)
+        left = f"; still bad: {periods}" if periods else ""
+        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)}){left}"
     others = f" (and {words.count(len(checks) - 1, 'more check')})" if len(checks) > 1 else ""
-    verb = "fails" if lead.state == "fail" else "is unknown"
+    verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
     return f"{lead.dataset}: {lead.check} {verb}{whom} on {lead.snapshot}{others}. {lead.message}"

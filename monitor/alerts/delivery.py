@@ -2,6 +2,7 @@
 
 import logging
 import random
+import time
 import uuid
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from monitor.alerts.channels import build
+from monitor.alerts.channels import send
 from monitor.context import Context
 from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, among, update
@@ -17,9 +18,9 @@ from monitor.store.leases import is_held, this_process
 from monitor.store.marks import set_mark
 from monitor.store.tables import alert_incidents, alerts, deliveries, marks
 from monitor.store.timeline import note
-from router.channels.base import DeliveryError, Parcel, Receipt
+from router.channels.base import TIMEOUT, DeliveryError, Parcel, Receipt
 from router.message import Event, Message
-from router.retries import GIVE_UP_AFTER, backoff, pause
+from router.retries import FALL_BACK_AFTER, GIVE_UP_AFTER, backoff, pause
 
 PAUSED, UNREACHABLE = "paused ", "unreachable "
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
@@ -63,21 +64,24 @@ def _drain(context: Context, channel: str, most: int | None) -> list[Record]:
     while len(tried) != most and (claimed := _claim(context, channel)):
         delivery, parcel = claimed
         receipt: Receipt = {}
-        failure = None
+        failure, began = None, time.monotonic()
         try:
             if channel not in context.config.channels:
                 raise DeliveryError("the channel is no longer in the config", permanent=True)
-            receipt = build(context.config.channels[channel], context.config.home).send(parcel)
+            receipt = send(context.config.channels[channel], context.config.home, parcel)
         except DeliveryError as error:
             failure = error
         except Exception as error:
             log.exception("a channel failed in an unforeseen way")
             failure = DeliveryError(repr(error))
+        hung = time.monotonic() - began >= TIMEOUT
         # Killed here, the lease lapses and the message repeats, with the same id. It is never lost.
         with context.store.write() as db:
             now = context.clock()
             tried.append(
-                _record_failure(db, delivery, failure, now) if failure else _record_sent(db, delivery, receipt, now)
+                _record_failure(db, delivery, failure, hung, now)
+                if failure
+                else _record_sent(db, delivery, receipt, now)
             )
     return tried
 
@@ -119,11 +123,13 @@ def _repeat_later_news(db: Db, stale: Record, now: datetime) -> None:
     )
 
 
-def _record_failure(db: Db, delivery: Record, error: DeliveryError, now: datetime) -> Record:
+def _record_failure(db: Db, delivery: Record, error: DeliveryError, hung: bool, now: datetime) -> Record:
     current = db.execute(deliveries.select().filter_by(id=delivery.id)).one()
     if current.claim != delivery.claim or current.status != "pending":
         return current
     cause, failures = scrub(str(error))[:300], delivery.failures + (not error.throttled)
+    if hung:  # to wait as long twice more would keep the page from the fallback
+        failures = max(failures, FALL_BACK_AFTER)
     wait = backoff(failures, random.random())
     if error.throttled:
         wait = pause(error.retry_after, delivery.attempts)

@@ -52,14 +52,15 @@ class Facts:
         own = rule_versions.select().filter_by(dataset=lead.dataset, check=lead.check)
         versions = self.db.execute(own.order_by(rule_versions.c.version)).all()
         place = next(place for place, version in enumerate(versions) if version.id == lead.rule_version_id)
+        snapshot = self.db.execute(snapshots.select().filter_by(dataset=lead.dataset, name=lead.snapshot)).one()
         facts = {
             "Period": self._span(lead),
             "Why it matters": " ".join(dict.fromkeys(check.reason for check in checks[:3])),
             "Diagnosis": (lead.diagnosis or {}).get("summary", ""),
             "Runbook": " ".join(dict.fromkeys(check.runbook for check in checks if check.runbook)),
             "Held": self._held(members),
-            "Unusual?": self._comparable(lead, versions[place]),
-            "Jobs ran?": self._jobs(lead),
+            "Unusual?": self._comparable(lead, versions[place], snapshot),
+            "Jobs ran?": self._jobs(lead, snapshot),
             "Trouble upstream?": self._upstream(lead),
             "Rule changed?": self._rule(lead, versions[: place + 1], versions[-1]),
             QUERY: next((m.details["query"] for m in members if "query" in (m.details or {})), ""),
@@ -121,9 +122,9 @@ class Facts:
         age, limit = publications.age_of(dataset, kept, self.now), publications.max_age(dataset, consumer, holding=True)
         return f"still reads {kept.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
-    def _comparable(self, lead: Record, version: Record) -> str:
+    def _comparable(self, lead: Record, version: Record, snapshot: Record) -> str:
         dataset = self.config.datasets[lead.dataset]
-        grain, period, kind = dataset.period, dataset.period_at(lead.latest), version.definition["type"]
+        grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), version.definition["type"]
         step = {Grain.HOUR: 168, Grain.DAY: 7}.get(grain, 1)
         line = (series.c.metric_id == version.metric_id) & (series.c.slice == (lead.details or {}).get("slice", ""))
         stored = sa.select(observations.c.period, observations.c.value).join(series).order_by(observations.c.period)
@@ -139,8 +140,7 @@ class Facts:
         shown = ", ".join(words.value_of(kind, value, version.definition) for value in values)
         return f"The {which} before, oldest first: {shown}."
 
-    def _jobs(self, lead: Record) -> str:
-        snapshot = self.db.execute(snapshots.select().filter_by(dataset=lead.dataset, name=lead.snapshot)).one()
+    def _jobs(self, lead: Record, snapshot: Record) -> str:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"
         said = [f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."]
         for job in sorted(self.graph.jobs.get(lead.dataset, ()))[:3]:

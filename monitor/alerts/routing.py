@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor import words
 from monitor.alerts.facts import Facts
 from monitor.alerts.lineage import current_graph
-from monitor.alerts.silencing import active_silences, silence_over
+from monitor.alerts.silencing import active_silences, note_silence, silence_of, silence_over
 from monitor.alerts.threads import Threads
 from monitor.config.routing import Owner
 from monitor.context import Context
@@ -52,6 +52,7 @@ class Routing:
         depth = {name: place for place, name in enumerate(self.graph.lineage.order())}
         reachable = self.threads.on_known_channels()
         for row in sorted(self.incidents.values(), key=lambda row: (depth.get(row.dataset, -1), row.id)):
+            row = self.incidents[row.id] = row if row.resolved_at else self._follow_changes(row)
             stranded = row.notice == Notice.ROUTED and not row.resolved_at and row.id not in reachable
             if stranded or not Notice(row.notice).final:
                 row = self.incidents[row.id] = self._settle(row)
@@ -65,8 +66,21 @@ class Routing:
         self.threads.write(self.folded, self._may_nag)
         return sum(row.notice == Notice.WAITING for row in rows)
 
+    def _follow_changes(self, row: Record) -> Record:
+        """A new owner is told once. So is the old one, when a silence ends."""
+        owner = self.config.owner_of(row.dataset, row.check) if row.dataset in self.config.datasets else ""
+        if owner and owner != row.owner:
+            note(self.db, row.id, self.now, "owner", f"Its owner is now {owner}, in place of {row.owner}.")
+            owed = {"notice": Notice.OWED, "owed_at": self.now} if row.notice == Notice.ROUTED else {}
+            row = update(self.db, incidents, row.id, owner=owner, escalated=False, **owed)
+        if row.notice == Notice.ROUTED and (silence := silence_of(self._silences, row)):
+            row = note_silence(self.db, row, silence, self.now)
+        return row
+
     def _settle(self, row: Record) -> Record:
         owner = self.config.owners.get(row.owner, Owner())
+        if row.resolved_at and row.notice == Notice.SILENCED and row.id in self.threads.told:
+            return update(self.db, incidents, row.id, notice=Notice.ROUTED)  # its alert brings the recovery
         if row.notice == Notice.FOLDED and (row.resolved_at or self._awaits_second_look(row)):
             return row
         owed_at = self.now if row.notice in (Notice.FOLDED, Notice.SILENCED) else row.owed_at

@@ -7,8 +7,10 @@ import sqlalchemy as sa
 
 from monitor import words
 from monitor.config.model import Config
-from monitor.store.connection import Db, Record
-from monitor.store.tables import silences
+from monitor.store.connection import Db, Record, update
+from monitor.store.tables import incidents, silences
+from monitor.store.timeline import note
+from router.notices import Notice
 
 
 def active_silences(db: Db, *moments: datetime) -> list[Record]:
@@ -16,10 +18,22 @@ def active_silences(db: Db, *moments: datetime) -> list[Record]:
     return list(db.execute(silences.select().where(sa.or_(*active))))
 
 
-def silence_over(active: Iterable[Record], config: Config, incident: Record, now: datetime) -> str | None:
+def silence_of(active: Iterable[Record], incident: Record) -> str | None:
     for silence in active:
         if all(getattr(silence, key) in (None, getattr(incident, key)) for key in ("dataset", "check", "consumer")):
             return f"Silenced by {silence.author} until {words.moment(silence.ends_at)}: {silence.reason}"
+    return None
+
+
+def note_silence(db: Db, incident: Record, why: str, now: datetime) -> Record:
+    """An incident that was told already is told again when its silence ends."""
+    note(db, incident.id, now, Notice.SILENCED, why)
+    return update(db, incidents, incident.id, notice=Notice.SILENCED)
+
+
+def silence_over(active: Iterable[Record], config: Config, incident: Record, now: datetime) -> str | None:
+    if silence := silence_of(active, incident):
+        return silence
     for window in config.maintenance:
         if window.covers(incident.dataset, now):
             return f"In a maintenance window set by {window.author}: {window.reason}"

@@ -15,7 +15,7 @@ from monitor.store.connection import Record, update, upsert
 from monitor.store.tables import alert_incidents, alerts, deliveries, incidents
 from monitor.store.timeline import note
 from router.message import Event
-from router.retries import needs_fallback
+from router.retries import FALL_BACK_AFTER, needs_fallback
 from router.severity import RANK, highest
 
 
@@ -50,14 +50,12 @@ class Threads:
         fitting.sort(key=lambda alert: incident.id in self.members[alert.id])
         if self.config.channels[channel].type == "pagerduty":
             # It stays quiet on a key that is open, even at a higher severity, and on one that was acknowledged.
-            fitting = [
-                a
-                for a in fitting
-                if a.id in self.news or (RANK[a.severity] >= RANK[incident.severity] and not a.acknowledged)
-            ]
+            fitting = [a for a in fitting if a.id in self.news or self._has_room_for(a, incident)]
         if fitting:
             alert = fitting[-1]
             self.news.setdefault(alert.id, Event.RAISED)
+            if incident.id in self.members[alert.id] and alert.owner != incident.owner:
+                self.alerts[alert.id] = update(self.db, alerts, alert.id, owner=incident.owner)
         else:
             kind = "digest" if group.startswith("digest") else "source" if incident.kind == "source" else "incident"
             alert = open_alert(self.db, kind, group, channel, incident.owner, incident.severity, self.now)
@@ -68,14 +66,26 @@ class Threads:
         upsert(self.db, alert_incidents, [{"alert_id": alert.id, "incident_id": incident.id}])
         return str(alert.id)
 
+    def _has_room_for(self, alert: Record, incident: Record) -> bool:
+        as_loud = RANK[alert.severity] >= RANK[incident.severity]
+        return as_loud and not alert.acknowledged and incident.id not in self.members[alert.id]
+
     def fall_back(self) -> None:
         """Where a message that should notify is not getting through, tell the channel's fallback as well."""
-        stuck = sa.select(*deliveries.c["alert_id", "channel", "status", "failures", "created_at"]).join(alerts)
-        stuck = stuck.where(deliveries.c.status.in_(["pending", "dead"]), alerts.c.fallback_id.is_(None))
-        stuck = stuck.where(deliveries.c.event.in_([Event.OPENED, Event.RAISED]), deliveries.c.attempts > 0)
         having = [name for name, spec in self.config.channels.items() if spec.fallback]
-        for row in self.db.execute(stuck.where(deliveries.c.channel.in_(having))).all() if having else ():
-            if not needs_fallback(row.status == "dead", row.failures, self.wall - row.created_at):
+        unsent = sa.select(
+            *deliveries.c["alert_id", "channel", "event", "status", "attempts", "failures", "created_at"]
+        )
+        unsent = unsent.add_columns(alerts.c.fallback_id).join(alerts).where(deliveries.c.channel.in_(having))
+        rows = self.db.execute(unsent.where(deliveries.c.status.in_(["pending", "dead"]))).all() if having else ()
+        failing = {row.channel for row in rows if row.status == "pending" and row.failures >= FALL_BACK_AFTER}
+        for row in rows:
+            if row.fallback_id or row.event not in (Event.OPENED, Event.RAISED):
+                continue
+            stuck = needs_fallback(row.status == "dead", row.failures, self.wall - row.created_at)
+            if not (
+                stuck if row.attempts else row.channel in failing
+            ):  # one that is untried waits behind a failing one
                 continue
             fallback, taken_by = str(self.config.channels[row.channel].fallback), row.alert_id
             members = sa.select(incidents).join(alert_incidents).where(alert_incidents.c.alert_id == row.alert_id)
@@ -84,6 +94,7 @@ class Threads:
                 there = there.where(
                     alerts.c.channel == fallback, alerts.c.severity.in_([incident.severity, "critical"])
                 )
+                there = there.where(alerts.c.notified_at >= incident.owed_at)
                 if not self.db.execute(there).first():  # which also ends a ring of fallbacks
                     taken_by = self.tell(incident, fallback)
                     note(
@@ -104,10 +115,11 @@ class Threads:
     def _follow(
         self, alert: Record, members: list[Record], below: list[Record], may_remind: Callable[[Record], bool]
     ) -> None:
-        unresolved = [row for row in members if not row.resolved_at]
+        # An incident that opens again gets a new alert.
+        unresolved = [row for row in members if not row.resolved_at and not alert.resolved_at]
         unanswered = [row for row in unresolved if row.status == "open"]
         content = digest([[(r.id, r.status, r.severity, r.message, r.verdict) for r in members], len(below)])
-        owner = self.config.owners.get(alert.owner)
+        owner = self.config.owners.get(alert.owner) if any(row.owner == alert.owner for row in members) else None
         events = [self.news[alert.id]] if alert.id in self.news else []
         if not unresolved and not alert.resolved_at:
             events.append(Event.RESOLVED)

@@ -71,7 +71,7 @@ class Comparison(Check):
 
 
 def listed_keys(found: dict[str, list[str]]) -> dict[str, Any]:
-    return {kind: {"count": len(keys), "keys": keys[:LISTED]} for kind, keys in found.items()}
+    return {kind: {"count": len(keys), "keys": [*map(words.shortened, keys[:LISTED])]} for kind, keys in found.items()}
 
 
 def describe(listed: dict[str, Any]) -> str:

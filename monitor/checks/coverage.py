@@ -50,7 +50,12 @@ class Coverage(Check, AllowValue):
         periods = records.times("period").wall if records.has("period") else blank
         grain = scope.table.dataset.period
         return [
-            Expected(key, period and grain.number(period), abs(Decimal(value or 0)), bool(evidence))
+            Expected(
+                tuple(map(words.shortened, key)),
+                period and grain.number(period),
+                abs(Decimal(value or 0)),
+                bool(evidence),
+            )
             for key, period, value, evidence in zip(slices, periods, values, records.text("evidence"), strict=True)
         ]
 

@@ -142,7 +142,7 @@ class Level(Check, Limits):
         if band.holiday and reason.state != "fail":
             message += f", but this is {band.holiday}"
         if band.expected:
-            details["effect"] = effect = (float(value) - band.expected) / abs(band.expected)
+            details["effect"] = effect = min(max((float(value) - band.expected) / abs(band.expected), -1e300), 1e300)
             if reason.state == "fail":
                 size = f"{words.about(effect + 1)} times as much" if effect >= 2 else None
                 message += f": {size or words.percent(abs(effect), 2) + (' low' if effect < 0 else ' high')}"

@@ -1,5 +1,6 @@
 """The `metric` check: any aggregate, or a pushed value."""
 
+import math
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -95,6 +96,8 @@ class Metric(Level):
             return Reading(
                 denominator=rows, gap=("no_value", f"{self.sql} gives {'null' if value is None else value}.")
             )
+        if math.isinf(float(value)):
+            return Reading(denominator=rows, gap=("non_finite", f"{self.sql} gives a number too large to judge."))
         return Reading(exact(value), denominator=rows)
 
 

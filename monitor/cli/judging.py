@@ -22,6 +22,8 @@ def run(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False, co
     from monitor.services import running
 
     context = open_context(config)
+    for line in context.config.graph.warnings:
+        typer.echo(f"warning: {line}", err=True)
     with progress("Measuring") as advance:
         done = running.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
     if as_json:
@@ -42,7 +44,7 @@ def status(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False,
     """Show each check's newest result, without measuring."""
     from monitor.alerts.dispatch import undelivered
     from monitor.cli.views import print_results, undelivered_lines
-    from monitor.services.incidents import list_incidents
+    from monitor.services.incidents import list_incidents, unrepaired
     from monitor.services.status import current_results
     from monitor.store.marks import CONFIG_REFUSED, read_marks
 
@@ -51,12 +53,18 @@ def status(datasets: Datasets = None, as_of: AsOf = None, as_json: Json = False,
     with context.store.read() as db:
         results = current_results(db, context.config, names, in_zone(as_of, context, names) or context.clock())
         stuck, refused = undelivered(db), read_marks(db).get(CONFIG_REFUSED)
+        bad = unrepaired(db, context.config, names)
     unresolved = len(list_incidents(context))
     if as_json:
-        return print_json(
-            {"results": results, "open_incidents": unresolved, "undelivered": [row._asdict() for row in stuck]}
-        )
+        unsent = [row._asdict() for row in stuck]
+        return print_json({"results": results, "open_incidents": unresolved, "unrepaired": bad, "undelivered": unsent})
     print_results(results)
+    for entry in bad:
+        numbers = words.listing(map(str, entry.incidents))
+        say(
+            f"Still bad: {words.listing(entry.periods)} of {entry.dataset}.{entry.check} (incident {numbers}).",
+            tone="warn",
+        )
     say(f"{words.count(unresolved, 'open incident')}{'; see `ebbline incidents`' if unresolved else ''}.")
     for line in undelivered_lines(stuck) + ([f"The service refused the config: {refused.note}"] if refused else []):
         say(line, tone="fail")

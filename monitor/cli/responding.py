@@ -64,6 +64,8 @@ def incidents(
         heading = f"{incident.id:>4}  {incident.severity:<8} {title_of(incident)} ({', '.join(said)})"
         say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
         say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
+        if incident.unrepaired:
+            say(f"Still bad: {words.listing(incident.unrepaired)}.", indent=" " * 6)
         if incident.opened_with:
             say(f"It opened with {incident.opened_with}", indent=" " * 6)
     return None if listed else say("No incidents." if resolved_too else "No open incidents.")
@@ -111,8 +113,8 @@ def verdict(
         said = f"Incident {incident.id}" + (" has no verdict now." if given == "undo" else f": {given}.")
         if given == "new-normal" and incident.resolved_at:
             said += " The baseline moves to it."
-        elif given == "new-normal":
-            said += " Its limit is fixed, so it stays open until the config changes."
+        elif incident.edit_needed:
+            said += f" {incident.edit_needed}"
         say(said)
     return None
 

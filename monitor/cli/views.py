@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from monitor import words
 from monitor.cli.terminal import command, say
 from monitor.evaluation.results import Result, gravity
+from router.message import one_line
 
 if TYPE_CHECKING:
     from monitor.alerts.dispatch import Dispatch
@@ -104,4 +105,4 @@ def print_details(details: dict[str, Any]) -> None:
         say("\nThe bad rows:", bold=True)
         command(query)
     for row in details.get("rows", ()):
-        say(", ".join(f"{name}={value}" for name, value in row.items()), indent="  ", hanging="    ")
+        say(one_line(", ".join(f"{name}={value}" for name, value in row.items())), indent="  ", hanging="    ")

@@ -23,6 +23,7 @@ class Graph:
     exposures: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     owners: dict[str, str] = field(default_factory=dict)
     jobs: dict[str, set[str]] = field(default_factory=dict)  # those that write each dataset
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def lineage(self) -> Lineage:
@@ -56,7 +57,7 @@ def _events(path: Path) -> list[Any]:
     )
 
 
-def _match(config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:
+def _match(graph: Graph, config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:
     """Map outside nodes to datasets, by `lineage_name`, else by the end of the table's name, else by the dataset's."""
     index: dict[str, set[str]] = defaultdict(set)
     for node, names in aliases.items():
@@ -69,8 +70,12 @@ def _match(config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:
         wanted = [dataset.lineage_name] if dataset.lineage_name else [dataset.table, dataset.file, name]
         nodes = next((index[key] for text in wanted if text and (key := text.replace('"', "").lower()) in index), set())
         if len(nodes) > 1:
-            raise ValueError(f"the dataset {name!r} could be {' or '.join(sorted(nodes))}; set its `lineage_name`")
-        matched |= dict.fromkeys(nodes, name)
+            could_be = " or ".join(sorted(nodes))
+            graph.warnings.append(
+                f"The dataset {name!r} could be {could_be}, so it has no lineage. Set its `lineage_name`."
+            )
+        else:
+            matched |= dict.fromkeys(nodes, name)
     return matched
 
 
@@ -89,7 +94,7 @@ def _add_dbt(graph: Graph, config: "Config", manifest: dict[str, Any]) -> None:
         key: set(listed.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
         for key, node in (nodes | exposures).items()
     }
-    matched = _match(config, {key: [key, node.get("relation_name") or key] for key, node in nodes.items()})
+    matched = _match(graph, config, {key: [key, node.get("relation_name") or key] for key, node in nodes.items()})
     for key, name in matched.items():
         graph.parents[name] |= _watched_above(key, parents, matched)
         settings = nodes[key].get("config") or {}
@@ -116,7 +121,7 @@ def add_openlineage(graph: Graph, config: "Config", edges: Iterable[tuple[str, s
     for above, below in edges:
         parents[below].add(above)
     tables = {node for node in set(parents).union(*parents.values()) if not node.startswith("job:")}
-    matched = _match(config, {node: [node, node.partition(" ")[2]] for node in tables})
+    matched = _match(graph, config, {node: [node, node.partition(" ")[2]] for node in tables})
     for node, name in matched.items():
         graph.parents[name] |= _watched_above(node, parents, matched)
         graph.jobs[name] = graph.jobs.get(name, set()) | parents.get(node, set())

@@ -42,6 +42,7 @@ def problems(config: Config) -> Iterator[Problem]:
 
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
+    yield from config.graph.warnings
     for name, dataset in config.datasets.items():
         against = {getattr(check, "against", None) or name for check in dataset.checks.values()}
         for other in sorted({name} | against & config.datasets.keys()):

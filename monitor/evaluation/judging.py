@@ -10,12 +10,21 @@ from baselines.periods import Grain
 from baselines.terms import Lesson, Reason, Spec
 from monitor.checks.distribution import Distribution
 from monitor.checks.levels import Band, Level
+from monitor.checks.outcome import Reading
 from monitor.config.model import Dataset
 from monitor.evaluation.absences import hold_outages, week_of
-from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
+from monitor.evaluation.model import Evaluation, Measured, Outcome, contained, point_of
 from monitor.sources.scanner import Key
 
 NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
+
+
+def _outcome(measured: Measured, reading: Reading, evidence: Any) -> Outcome:
+    with contained(measured):
+        return Outcome(reading, measured.check.conclude(reading, evidence), evidence)
+    assert measured.error
+    gap = Reading(gap=(measured.error.code, str(measured.error)))
+    return Outcome(gap, measured.check.conclude(gap))
 
 
 def judge_by_limits(measured: Measured, accepted_schema: Any) -> None:
@@ -24,7 +33,7 @@ def judge_by_limits(measured: Measured, accepted_schema: Any) -> None:
         if "columns" in reading.details:
             welcomed = (point_of(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
             evidence = reading.details["columns"] if welcomed else accepted_schema
-        measured.outcomes[key] = Outcome(reading, measured.check.conclude(reading, evidence), evidence)
+        measured.outcomes[key] = _outcome(measured, reading, evidence)
 
 
 def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
@@ -37,7 +46,7 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
             said = _moves(evaluation, measured, check)
         for key in measured.keys_to_judge():
             reading, evidence = measured.readings[key], said.get(key, NO_HISTORY if isinstance(check, Level) else None)
-            measured.outcomes[key] = Outcome(reading, check.conclude(reading, evidence), evidence)
+            measured.outcomes[key] = _outcome(measured, reading, evidence)
         if check.by:
             _word_slices(evaluation.dataset, measured)
         if isinstance(check, Level):

@@ -1,10 +1,7 @@
 """Decides which periods each check must read, reads them in shared scans, and judges what needs no baseline."""
 
-import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -18,17 +15,16 @@ from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
 from monitor.evaluation.judging import judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, digest, metric_digest, point_of
-from monitor.secrets import scrub
+from monitor.evaluation.model import Evaluation, Measured, contained, digest, metric_digest, point_of
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
 from monitor.store.connection import Db
-from monitor.store.history import History, load_outlines, load_values
+from monitor.store.history import load_outlines, load_values
+from monitor.store.occurrences import still_bad
 from monitor.store.tables import pushes, rules, snapshots
 
 INVESTIGATED = 3  # failing slices and periods of a check; each may cost queries of its own
-log = logging.getLogger(__name__)
 
 
 def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None = None) -> Evaluation:
@@ -36,7 +32,7 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
     newest = dataset.newest_period(now) if newest is None else newest
     evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
     for key, check in dataset.checks.items():
-        metric = metric_digest(dataset, check)
+        metric = metric_digest(dataset, key)
         evaluation.checks.append(Measured(key, check, metric, histories[metric]))
     return evaluation
 
@@ -47,8 +43,10 @@ def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasur
     with context.store.read() as db:
         evaluation = begin(db, context, name, now)
         spans = spans_to_read(evaluation)
-        load_history(db, evaluation, min((recent.first for _, recent in spans.values()), default=evaluation.newest))
-        known = _known_digests(db, evaluation, spans)
+        left_behind = _bad_periods_beyond_revisit(db, evaluation, spans)
+        first_judged = min((recent.first for _, recent in spans.values()), default=evaluation.newest)
+        load_history(db, evaluation, first_judged)
+        known = _known_digests(db, evaluation, min([first_judged, *map(min, left_behind.values())]))
         accepted = accepted_schemas(db, name)
         pushed = read_pushes(db, evaluation) if evaluation.dataset.pushed else None
     with Catalogue(context.config, down) as catalogue:
@@ -56,9 +54,17 @@ def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasur
         if pushed is None:
             scopes = scan(evaluation, catalogue, None, spans)
         for measured in evaluation.checks:
+            span, recent = spans[measured.name]
             if pushed is not None:
                 measured.readings = pushed[measured.name]
-            _choose_periods(evaluation, measured, *spans[measured.name], known)
+            elif _has_no_new_past(measured, recent):
+                span = recent
+                measured.readings = {key: read for key, read in measured.readings.items() if key[0] >= recent.first}
+            prepare(evaluation, measured, span, recent)
+        if pushed is None:
+            _read_again(evaluation, catalogue, left_behind)
+        for measured in evaluation.checks:
+            _choose_periods(evaluation, measured, spans[measured.name][1], left_behind.get(measured.name, set()), known)
         for measured in evaluation.checks:
             absorb(measured, evaluation.newest)
         conclude(evaluation, scopes, accepted)
@@ -78,18 +84,55 @@ def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
     dataset, newest = evaluation.dataset, evaluation.newest
     oldest = newest - dataset.history_periods + 1
 
-    def spans(history: History) -> tuple[Span, Span]:
+    def spans(measured: Measured) -> tuple[Span, Span]:
+        history = measured.history
         if not dataset.timed:
             return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
         if history.last is None or history.last > newest:
             return Span(oldest, newest), Span(max(evaluation.first_revisited, oldest), newest)
         recent = Span(max(min(history.last + 1 - dataset.revisit, newest), oldest), newest)
-        return Span(oldest, newest) if dataset.pushed else recent, recent
+        # A table that was empty or young may have been given its past since.
+        young = history.first is None or history.last - history.first < 2 * week_of(dataset)
+        return Span(oldest, newest) if dataset.pushed or (young and measured.check.learns) else recent, recent
 
-    chosen = {m.name: spans(m.history) for m in evaluation.checks if not m.check.describes_now}
+    chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.describes_now}
     # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
     usual = Counter(chosen.values()).most_common(1)
-    return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m.history)) for m in evaluation.checks}
+    return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m)) for m in evaluation.checks}
+
+
+def _has_no_new_past(measured: Measured, recent: Span) -> bool:
+    """Periods before `revisit` enter a history only when they reach further back than it does."""
+    first, last = measured.history.first, measured.history.last
+    if first is None or last is None or last > recent.last:
+        return False
+    return all(period >= first for period, _ in measured.readings)
+
+
+def _bad_periods_beyond_revisit(
+    db: Db, evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
+) -> dict[str, set[int]]:
+    """By check. They are watched for a repair for as long as they are within `history`."""
+    dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
+    metrics = {m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.describes_now}
+    for row in still_bad(db, evaluation.name):
+        oldest = evaluation.newest - dataset.history_periods + 1
+        if metrics.get(row.check, 0) == row.metric_id and oldest <= row.period < spans[row.check][1].first:
+            found[row.check].add(row.period)
+    return found
+
+
+def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, set[int]]) -> None:
+    if not (checks := [m for m in evaluation.checks if m.name in wanted and not m.error]):
+        return
+    span = Span(min(map(min, wanted.values())), max(map(max, wanted.values())))
+    earlier = replace(evaluation, checks=[Measured(m.name, m.check, m.metric, m.history) for m in checks])
+    scan(earlier, catalogue, None, dict.fromkeys(wanted, (span, span)))
+    evaluation.row_counts |= earlier.row_counts
+    for measured, again in zip(checks, earlier.checks, strict=True):
+        if not again.error:
+            fill_absences(again, evaluation.dataset, span, span)
+            measured.readings |= {key: read for key, read in again.readings.items() if key[0] in wanted[measured.name]}
 
 
 def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
@@ -119,24 +162,11 @@ def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
     return found
 
 
-def _known_digests(db: Db, evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]) -> dict[str, dict[str, str]]:
-    since = evaluation.dataset.starts(min((recent.first for _, recent in spans.values()), default=evaluation.newest))
+def _known_digests(db: Db, evaluation: Evaluation, first_judged: int) -> dict[str, dict[str, str]]:
+    since = evaluation.dataset.starts(first_judged)
     listed = sa.select(snapshots.c.period, snapshots.c.digests).order_by(snapshots.c.id)
     wanted = (snapshots.c.dataset == evaluation.name) & (snapshots.c.period_start >= since)
     return dict(db.execute(listed.where(wanted, snapshots.c.digests.is_not(None))).all())
-
-
-@contextmanager
-def _contained(*affected: Measured) -> Iterator[None]:
-    """One check's error makes it unknown, and stops no other."""
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, Unmeasurable):
-            log.exception("a check could not be measured")
-            error = Unmeasurable("internal_error", scrub(f"Ebbline failed to measure this: {error!r}"))
-        for measured in affected:
-            measured.error = error
 
 
 def plan(
@@ -144,13 +174,13 @@ def plan(
 ) -> dict[str, Scope]:
     """Open the table, or take a candidate in its place, and gather what each check wants of it."""
     scopes: dict[str, Scope] = {}
-    with _contained(*evaluation.checks):
+    with contained(*evaluation.checks):
         scanner = Scanner(table or catalogue.table(evaluation.name))
         for measured in evaluation.checks:
             history = measured.history
             slices = set(history.series_ids) - history.retired().keys() - {""}
             scopes[measured.name] = scope = Scope(scanner, catalogue, *spans[measured.name], evaluation.now, slices)
-            with _contained(measured):
+            with contained(measured):
                 for probe in measured.check.probes(scope):
                     scanner.plan(probe)
     return scopes
@@ -162,7 +192,7 @@ def scan(
     scopes = plan(evaluation, catalogue, table, spans) if evaluation.checks else {}
     for measured in evaluation.checks:
         if not measured.error:
-            with _contained(measured):
+            with contained(measured):
                 measured.readings = measured.check.measure(scopes[measured.name])
             evaluation.row_counts = scopes[measured.name].scanner.row_counts
     return scopes
@@ -185,16 +215,15 @@ def prepare(evaluation: Evaluation, measured: Measured, span: Span, recent: Span
 
 
 def _choose_periods(
-    evaluation: Evaluation, measured: Measured, span: Span, recent: Span, known: dict[str, dict[str, str]]
+    evaluation: Evaluation, measured: Measured, recent: Span, still_bad: set[int], known: dict[str, dict[str, str]]
 ) -> None:
     """Judge every period that is new, and any earlier one whose readings have changed."""
-    prepare(evaluation, measured, span, recent)
     check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
     if measured.error or not measured.metric or check.type == "freshness":
         return
     by_period = defaultdict(list)
     for (period, name), reading in measured.readings.items():
-        if period >= recent.first:
+        if period >= recent.first or period in still_bad:
             by_period[period].append((name, reading.value, reading.numerator, reading.denominator, reading.details))
     for period, readings in by_period.items():
         if last is not None and period > last:

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,10 +13,13 @@ from monitor.checks.base import Check
 from monitor.checks.outcome import Judgement, Reading, Readings
 from monitor.config.model import Dataset
 from monitor.errors import Unmeasurable
+from monitor.secrets import scrub
 from monitor.sources.base import Cost
 from monitor.sources.scanner import Key
 from monitor.store.history import History
 
+LARGEST_POINT = 1e100  # a baseline squares its values
+log = logging.getLogger(__name__)
 _CANONICAL = json.JSONEncoder(sort_keys=True, default=str)
 
 
@@ -21,10 +27,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
-def metric_digest(dataset: Dataset, check: Check) -> str:
+def metric_digest(dataset: Dataset, name: str) -> str:
     """Names what is measured. A table that moves, or a limit that changes, keeps its history."""
     shape = (dataset.query, dataset.time, dataset.period, dataset.timezone, dataset.stored_timezone)
-    return digest([shape, check.measured_by()])
+    measured = digest([shape, dataset.checks[name].measured_by()])
+    return digest([measured, name]) if dataset.pushed else measured  # only its name says what a pushed value is
 
 
 def point_of(reading: Reading) -> float | None:
@@ -33,7 +40,8 @@ def point_of(reading: Reading) -> float | None:
         return None
     if "columns" in reading.details:
         return float(int(digest(reading.details["columns"])[:12], 16))
-    return float(reading.denominator or 0 if reading.value is None else reading.value)
+    value = float(reading.denominator or 0 if reading.value is None else reading.value)
+    return min(max(value, -LARGEST_POINT), LARGEST_POINT)
 
 
 @dataclass(slots=True)
@@ -79,3 +87,16 @@ class Evaluation:
     @property
     def first_revisited(self) -> int:
         return self.newest - max(self.dataset.revisit, 1) + 1 if self.dataset.timed else self.newest
+
+
+@contextmanager
+def contained(*affected: Measured) -> Iterator[None]:
+    """One check's error makes it unknown, and stops no other."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, Unmeasurable):
+            log.exception("a check could not be measured")
+            error = Unmeasurable("internal_error", scrub(f"Ebbline failed to measure this: {error!r}"))
+        for measured in affected:
+            measured.error = error

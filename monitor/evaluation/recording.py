@@ -18,9 +18,12 @@ from monitor.secrets import scrub
 from monitor.sources.scanner import Key
 from monitor.store import history
 from monitor.store.connection import Db, Record, among, insert, insert_all, update, upsert
+from monitor.store.occurrences import still_bad
 from monitor.store.tables import dataset_states, results, rules, scans, snapshots, standings, validations
+from router.message import clip, one_line
 
 Judgements = dict[tuple[int, str, str], list[Judged]]  # by period, check and consumer
+LONGEST_MESSAGE = 4000  # bytes
 HARDLY_FIRES = 0.1  # of the expected value: a band that reaches below it sees little but an empty period
 
 
@@ -97,7 +100,7 @@ def _columns(key: Key, outcome: Outcome) -> dict[str, Any]:
         "slice": key[1],
         "state": judgement.state,
         "reason_code": judgement.code,
-        "message": scrub(judgement.message),
+        "message": clip(one_line(scrub(judgement.message)), LONGEST_MESSAGE),
         "value_exact": None if reading.value is None else f"{reading.value:f}",
         "expected": judgement.expected,
         "lower": judgement.lower,
@@ -205,6 +208,9 @@ def _note_state(db: Db, evaluation: Evaluation, snapshot: Record, newest: list[J
     if before and before.period_start > snapshot.period_start and before.evaluated_at > evaluation.now:
         return
     may_change = any(j.measured.check.describes_now or (j.state != "pass" and j.code != "learning") for j in newest)
+    may_change = may_change or any(
+        row.period >= evaluation.first_revisited - 1 for row in still_bad(db, evaluation.name)
+    )
     state = {"period_start": snapshot.period_start, "snapshot": snapshot.name, "rows": snapshot.rows}
     work = {"evaluated_at": evaluation.now, "seconds": evaluation.seconds, "recheck": may_change}
     upsert(

@@ -14,9 +14,10 @@ from monitor.checks.base import Check
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.results import RESULTS
 from monitor.store.connection import Db, Record, among
-from monitor.store.tables import incidents, occurrences, results
+from monitor.store.occurrences import OCCURRENCES, VERDICT
+from monitor.store.tables import episodes, incidents, occurrences, results
 
-MOST_CASES = 500
+MOST_CASES, MOST_SLICES = 500, 200
 Rebase = Callable[[Record], Any]  # gives a result's band under another baseline, or None
 
 
@@ -66,22 +67,21 @@ class Replay:
 
 def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[Case]:
     """Only those measured in the same way as the rule measures now."""
-    judged = sa.select(
-        *incidents.c["id", "consumer", "since", "verdict", "severity", "routed_at"], occurrences.c.result_ids
-    )
-    judged = judged.join(occurrences).where(incidents.c.dataset == dataset, incidents.c.check == check)
-    judged = judged.where(incidents.c.verdict.in_(["real", "false-alarm"]), occurrences.c.metric_id == metric_id)
-    listed = db.execute(judged.order_by(incidents.c.id.desc()).limit(MOST_CASES)).all()
-    wanted = among(results.c.id, (number for row in listed for number in row.result_ids))
+    paged = [sa.func.coalesce(episodes.c[name], incidents.c[name]).label(name) for name in ("severity", "routed_at")]
+    judged = OCCURRENCES.add_columns(*paged).where(incidents.c.dataset == dataset, incidents.c.check == check)
+    judged = judged.where(VERDICT.in_(["real", "false-alarm"]), occurrences.c.metric_id == metric_id)
+    newest_first = judged.order_by(None).order_by(incidents.c.id.desc(), occurrences.c.episode_id, occurrences.c.period)
+    listed = db.execute(newest_first.limit(MOST_CASES)).all()
+    wanted = among(results.c.id, (number for row in listed for number in row.result_ids[:MOST_SLICES]))
     stored = {row.id: row for row in db.execute(RESULTS.where(wanted))}
     cases: dict[tuple[Any, ...], Case] = {}
     repeats = Counter[tuple[Any, ...]]()  # a consumer's second incident in one period is a second event
-    for _, own in groupby(listed, attrgetter("id")):
+    for _, own in groupby(listed, attrgetter("incident_id", "episode_id")):
         first, *_ = rows = list(own)
-        repeats[seen := (first.since, first.verdict, first.consumer)] += 1
-        case = cases.setdefault((first.since, first.verdict, repeats[seen]), Case(first.verdict))
+        repeats[seen := (first.period, first.verdict, first.consumer)] += 1
+        case = cases.setdefault((first.period, first.verdict, repeats[seen]), Case(first.verdict))
         case.paged |= first.severity == "critical" and bool(first.routed_at)
-        case.results += [stored[number] for row in rows for number in row.result_ids]
+        case.results += [stored[number] for row in rows for number in row.result_ids[:MOST_SLICES]]
     return list(cases.values())
 
 

@@ -17,6 +17,7 @@ from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import measure
 from monitor.onboarding.profiling import profile, reference_checks
 from monitor.onboarding.writing import Draft, Proposal
+from monitor.secrets import holds_password
 from monitor.sources.catalogue import Catalogue
 from monitor.store.connection import Store
 from monitor.words import fold
@@ -77,6 +78,8 @@ def _locate(source: str, home: Path) -> tuple[str | None, str]:
     """A database's URL, or else the path of files, from the config where that is near."""
     if "://" in source:
         return source, ""
+    if holds_password(source) and not Path(source).exists():
+        raise EbblineError("write the database as a URL, such as postgresql://user:password@host/database")
     relative = os.path.relpath(Path(source).resolve(), home)
     place = str(Path(source).resolve()) if relative.startswith("../..") else relative
     kind = DATABASE_FILES.get(Path(source).suffix.lower())

@@ -10,7 +10,7 @@ from monitor.config.model import Config
 from monitor.reports.report import Report
 from monitor.reports.review import recommendations
 from monitor.store.connection import Db
-from monitor.store.tables import alert_incidents, alerts, incidents, standings
+from monitor.store.tables import episodes, incidents, standings
 
 WEEK, WEEKS = timedelta(weeks=1), 4
 # False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).
@@ -20,13 +20,13 @@ HEALTHY_PAGING_CHECKS = 40
 
 def _pages(db: Db, since: datetime, until: datetime | None) -> list[set[str]]:
     """The verdicts on each page. An owner's alert on several channels is one page."""
-    listed = sa.select(alerts.c.owner, alerts.c.alert_group, incidents.c.verdict).select_from(alerts)
-    listed = listed.join(alert_incidents).join(incidents)
-    listed = listed.where(incidents.c.severity == "critical", incidents.c.kind == "check")
-    listed = listed.where(incidents.c.routed_at >= since, incidents.c.routed_at <= until if until else sa.true())
     pages: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for owner, group, verdict in db.execute(listed):
-        pages[owner, group] |= {verdict} - {None}
+    for table, origin in ((incidents, incidents), (episodes, episodes.join(incidents))):
+        listed = sa.select(*table.c["owner", "alert_group", "verdict"]).select_from(origin)
+        listed = listed.where(table.c.severity == "critical", incidents.c.kind == "check")
+        listed = listed.where(table.c.routed_at >= since, table.c.routed_at <= until if until else sa.true())
+        for owner, group, verdict in db.execute(listed):
+            pages[owner, group] |= {verdict} - {None}
     return list(pages.values())
 
 

@@ -16,7 +16,7 @@ from monitor.config.model import Config
 from monitor.reports.report import ALL_TIME, Report, Row, Table, Window, check_name, plain, share, span
 from monitor.reports.review import recommendations, rules_to_review
 from monitor.store.connection import Db
-from monitor.store.tables import incidents, rule_versions
+from monitor.store.tables import episodes, incidents, rule_versions
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
 SHOWN_CHECKS, SHOWN_WEEKS, QUIET_WEEKS = 200, 12, 4
@@ -40,13 +40,26 @@ class Case(NamedTuple):
 
 
 def _cases(db: Db, window: Window) -> list[Case]:
-    listed = sa.select(*incidents.c[Case._fields[:-1]], rule_versions.c.version).join(rule_versions)
-    listed = listed.where(incidents.c.kind == "check")
-    if window.since:
-        listed = listed.where(incidents.c.opened_at >= window.since)
-    if window.until:
-        listed = listed.where(incidents.c.opened_at <= window.until)
-    return list(map(Case._make, db.execute(listed.order_by(incidents.c.id))))
+    """News that follows a verdict is a case of its own."""
+    opened_at = sa.func.coalesce(incidents.c.news_at, incidents.c.opened_at)
+    current: dict[str, Any] = dict(incidents.c.items()) | {
+        "opened_at": opened_at,
+        "since": sa.func.coalesce(incidents.c.news_at, incidents.c.since),
+    }
+    current["acknowledged_at"] = sa.case((incidents.c.news_at.is_(None), incidents.c.acknowledged_at))
+    earlier = current | dict(episodes.c.items()) | {"since": episodes.c.opened_at, "resolved_at": sa.null()}
+    earlier["acknowledged_at"] = sa.case((episodes.c.opened_at == incidents.c.opened_at, incidents.c.acknowledged_at))
+    found: list[Case] = []
+    for origin, columns in ((episodes.join(incidents), earlier), (incidents, current)):
+        listed = sa.select(*(columns[name] for name in Case._fields[:-1]), rule_versions.c.version).select_from(origin)
+        listed = listed.join(rule_versions, rule_versions.c.id == columns["rule_version_id"])
+        listed = listed.where(incidents.c.kind == "check")
+        if window.since:
+            listed = listed.where(columns["opened_at"] >= window.since)
+        if window.until:
+            listed = listed.where(columns["opened_at"] <= window.until)
+        found += map(Case._make, db.execute(listed.order_by(incidents.c.id)))
+    return sorted(found, key=attrgetter("opened_at"))
 
 
 def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:

@@ -37,7 +37,7 @@ def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Rep
                 else ["new" if check else "removed"]
             )
             if changes:
-                history = histories.get(metric_digest(dataset, check)) if check else None
+                history = histories.get(metric_digest(dataset, key)) if check else None
                 rows.append(
                     {"dataset": name, "check": key, "changes": changes} | _effect(db, evaluation, key, before, history)
                 )

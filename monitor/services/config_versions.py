@@ -1,14 +1,17 @@
 """Hands one version of the config to every process through the store, without its secrets."""
 
+import json
 import logging
 import re
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import yaml
+from platformdirs import user_state_path
 
 from monitor.config import loader
 from monitor.config.document import LOCAL_SECRET
@@ -82,12 +85,37 @@ def _stamp(path: Path) -> list[tuple[str, int, int]]:
     return []
 
 
+def _secrets_file(config: Path) -> Path:
+    """Away from the config's folder, which people commit, and from the store, which they copy."""
+    return user_state_path("ebbline") / f"secrets-{digest(str(config.resolve()))}.json"
+
+
+def _kept_secrets(config: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads(_secrets_file(config).read_bytes()))
+    return {}
+
+
+def _keep_secrets(config: Path, secrets: dict[str, str]) -> None:
+    """So that a process which starts beside a refused file can still run the last good one."""
+    if secrets == _kept_secrets(config):
+        return
+    file = _secrets_file(config)
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:  # which only its owner can read
+            json.dump(secrets, draft)
+        Path(draft.name).replace(file)
+    except OSError as error:
+        log.warning("a restart needs a valid config, as its secrets cannot be kept", extra={"cause": str(error)})
+
+
 class Follower:
-    """Gives a process the newest published config. Secrets written in the file come from its own copy."""
+    """Gives a process the newest published config. Secrets written in the file come from its own last good copy."""
 
     def __init__(self, path: Path, store: Store) -> None:
         self.path, self.store = path, store
-        self.secrets: dict[str, str] = {}
+        self.secrets = _kept_secrets(path)
         self.seen: tuple[int | None, Any] | None = None
         self.config: Config | None = None
 
@@ -98,8 +126,10 @@ class Follower:
             if self.config and state == self.seen:
                 return self.config
             version = db.execute(newest).first()
-        with suppress(EbblineError):  # a broken file leaves the secrets as they were
-            self.secrets |= _split_secrets(loader.read_texts(self.path))[1]
+        with suppress(EbblineError):  # nothing of a file that is refused counts
+            own = _split_secrets(loader.load(self.path).texts)[1]
+            _keep_secrets(self.path, own)
+            self.secrets |= own
         # A version that this process cannot load stops it: judging by another one would split the truth.
         if version:
             self.config = loader.parse(

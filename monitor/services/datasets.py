@@ -11,6 +11,7 @@ from monitor.config.model import Config, Dataset
 from monitor.evaluation.results import Result, gravity
 from monitor.gates import publications
 from monitor.reports.slo import objectives
+from monitor.services.incidents import unrepaired
 from monitor.services.status import current_results
 from monitor.store.connection import Db, Record
 from monitor.store.tables import decisions, standings
@@ -46,7 +47,12 @@ def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> li
     for result in current_results(db, config, names, now):
         results[result.dataset].append(result)
     consumers = _consumers(db, config, names, now)
-    return [_card(config, name, results[name]) | {"consumers": consumers[name]} for name in names]
+    bad = unrepaired(db, config, names)
+    return [
+        _card(config, name, results[name])
+        | {"consumers": consumers[name], "unrepaired": [entry for entry in bad if entry.dataset == name]}
+        for name in names
+    ]
 
 
 def _card(config: Config, name: str, own: list[Result]) -> dict[str, Any]:

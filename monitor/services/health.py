@@ -39,6 +39,9 @@ def stalls(db: Db, context: Context) -> list[str]:
     if owed and not any(is_held(job, now) for job in owed):
         idle = now - max(owed[0].requested_at, last_done or owed[0].requested_at)
         found += [f"no evaluation has finished for {words.duration(idle)}"] if idle > allowance else []
+    limit = context.config.service.time_limit
+    if any(is_held(job, now) and now - (job.claimed_at or now) > limit for job in owed):
+        found.append(f"an evaluation has run for over {words.duration(limit)}")
     waiting = heads(db)
     busy = {head.channel for head in waiting if is_held(head, now)}
     last_sent = db.execute(sa.select(sa.func.max(deliveries.c.sent_at))).scalar()

@@ -8,14 +8,14 @@ from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 
+from monitor.config.model import Config
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound, suggest
-from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.results import as_number
 from monitor.secrets import scrub
-from monitor.store.connection import Db, Record, fields, insert, update
-from monitor.store.tables import alert_incidents, alerts, incidents, misses, verdicts
-from monitor.store.timeline import close, note
+from monitor.services import verdicts
+from monitor.store.connection import Db, Record, fields, insert
+from monitor.store.tables import alert_incidents, incidents, misses
 
 Verdict = Literal["real", "false-alarm", "expected", "new-normal"]
 VERDICTS: tuple[str, ...] = get_args(Verdict)
@@ -50,10 +50,21 @@ class Incident:
     opened_at: datetime
     resolved_at: datetime | None
     closed_as: str | None
+    unrepaired: list[str]
+    edit_needed: str | None
+
+
+@dataclass(frozen=True)
+class Unrepaired:
+    dataset: str
+    check: str
+    periods: list[str]
+    incidents: list[int]
 
 
 def incident_of(row: Record) -> Incident:
     same = fields(row, *(name for name in Incident.__annotations__ if name not in ("cause", "value")))
+    same["unrepaired"] = row.unrepaired or []
     return Incident(**same, cause=row.cause_id, value=as_number(row.value_exact))
 
 
@@ -70,6 +81,18 @@ def list_incidents(context: Context, resolved_too: bool = False) -> list[Inciden
         return [incident_of(row) for row in db.execute(incidents.select().where(wanted).order_by(*GRAVEST_FIRST))]
 
 
+def unrepaired(db: Db, config: Config, names: Sequence[str]) -> list[Unrepaired]:
+    """The periods that stay bad, once for each check."""
+    found: dict[tuple[str, str], Unrepaired] = {}
+    listed = incidents.select().where(incidents.c.unrepaired.is_not(None), incidents.c.dataset.in_(names))
+    for row in db.execute(listed.order_by(incidents.c.id)):
+        if row.check in config.datasets[row.dataset].checks:
+            entry = found.setdefault((row.dataset, row.check), Unrepaired(row.dataset, row.check, [], []))
+            entry.periods[:] = sorted({*entry.periods, *row.unrepaired})
+            entry.incidents.append(row.id)
+    return list(found.values())
+
+
 def find(db: Db, number: int) -> Record:
     if not 0 < number < 2**63 or not (row := db.execute(incidents.select().filter_by(id=number)).first()):
         raise NotFound(f"no incident {number}. See `ebbline incidents --all`.")
@@ -84,17 +107,9 @@ def of_alert(context: Context, alert: str) -> list[int]:
 def acknowledge(context: Context, numbers: Sequence[int], author: str, text: str | None = None) -> list[Incident]:
     """An acknowledgement that comes after the recovery is recorded, and changes nothing else."""
     with context.store.write() as db:
-        return [incident_of(_acknowledge(db, find(db, number), author, text, context.clock())) for number in numbers]
-
-
-def _acknowledge(db: Db, row: Record, author: str, text: str | None, now: datetime) -> Record:
-    if row.status != "open" and row.acknowledged_by == author and not text:
-        return row
-    note(db, row.id, now, "acknowledged", scrub(f"Acknowledged. {text or ''}".strip()), author)
-    status = "resolved" if row.resolved_at else "acknowledged"
-    return update(
-        db, incidents, row.id, status=status, acknowledged_by=author, acknowledged_at=row.acknowledged_at or now
-    )
+        return [
+            incident_of(verdicts.acknowledge(db, find(db, number), author, text, context.clock())) for number in numbers
+        ]
 
 
 def give_verdict(
@@ -105,30 +120,9 @@ def give_verdict(
         raise EbblineError(f"{verdict!r} is not a verdict. {suggest(verdict, VERDICTS)}")
     with context.store.write() as db:
         return [
-            incident_of(_judge(db, find(db, n), verdict, author, text and scrub(text), context.clock()))
+            incident_of(verdicts.judge(db, find(db, n), verdict, author, text and scrub(text), context.clock()))
             for n in numbers
         ]
-
-
-def _judge(db: Db, row: Record, verdict: str | None, author: str, text: str | None, now: datetime) -> Record:
-    if row.verdict == verdict and not text:
-        return row
-    insert(db, verdicts, incident_id=row.id, verdict=verdict, note=text, author=author, at=now)
-    note(
-        db,
-        row.id,
-        now,
-        "verdict",
-        f"{f'Verdict: {verdict}.' if verdict else 'Verdict withdrawn.'} {text or ''}".strip(),
-        author,
-    )
-    row = update(db, incidents, row.id, verdict=verdict)
-    if verdict == "new-normal" and row.learned and not row.resolved_at:
-        row = close(db, row, now, "new_normal")
-    own_alerts = sa.select(alert_incidents.c.alert_id).filter_by(incident_id=row.id)
-    db.execute(alerts.update().where(alerts.c.id.in_(own_alerts)).values(to_route=True))
-    refresh_advice(db, row.dataset, row.check)
-    return row
 
 
 def report_miss(context: Context, dataset: str, text: str, author: str) -> None:

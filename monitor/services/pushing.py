@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
+from monitor import words
 from monitor.config.model import Config
 from monitor.config.reading import ReadOptions
 from monitor.context import Context
@@ -71,6 +72,7 @@ def _row(config: Config, push: Push) -> dict[str, Any]:
     parts = {column: None if push.slice[column] is None else str(push.slice[column]) for column in check.by}
     if len((key := json.dumps(parts, ensure_ascii=False) if parts else "").encode()) > MAX_SLICE:
         raise EbblineError(f"the slice is longer than {MAX_SLICE:,} bytes")
+    key = key and json.dumps({name: part and words.shortened(part) for name, part in parts.items()}, ensure_ascii=False)
     period = dataset.named_period(push.period)
     return {
         "dataset": push.dataset,

@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from monitor.config.model import Config, Dataset
+from monitor.gates import publications
 from monitor.store import tables as t
 from monitor.store.connection import Db, Store, among
 
@@ -25,6 +26,7 @@ def prune(store: Store, config: Config, now: datetime) -> Counter[str]:
 
     delete(t.jobs, t.jobs.c.done_at < now - timedelta(days=1))
     delete(t.scans, t.scans.c.at < now - WORK_RECORDS)
+    delete(t.ended_sessions, t.ended_sessions.c.expires_at < now)
     delete(t.job_runs, t.job_runs.c.at < cutoff)
     delete(t.silences, t.silences.c.ends_at < cutoff)
     unsettled = sa.select(t.deliveries.c.alert_id).where(t.deliveries.c.status == "pending")
@@ -37,6 +39,7 @@ def prune(store: Store, config: Config, now: datetime) -> Counter[str]:
             judged = db.execute(sa.select(sa.func.max(t.snapshots.c.period_start)).filter_by(dataset=name)).scalar()
             if not judged:
                 continue
+            judged = min(judged, now)  # `--as-of` may have gone far ahead
             # Counted from the dataset's own newest period, so that one that stands still loses nothing.
             since = min(
                 judged - config.service.retention, dataset.starts(dataset.period_at(judged) - dataset.revisit - 1)
@@ -76,6 +79,8 @@ def _unneeded_results(db: Db, name: str, since: datetime, now: datetime) -> list
     for listing in (
         sa.select(t.occurrences.c.result_ids).join(t.incidents).where(t.incidents.c.dataset == name),
         sa.select(t.decisions.c.result_ids).filter_by(dataset=name),
+        sa.select(t.incidents.c.acknowledged_results).filter_by(dataset=name),
+        sa.select(t.incidents.c.judged_results).filter_by(dataset=name),
         sa.select(t.jobs.c.result_ids).filter_by(dataset=name),
     ):
         needed.update(number for ids in db.execute(listing).scalars() for number in ids or ())
@@ -93,18 +98,11 @@ def _unneeded_results(db: Db, name: str, since: datetime, now: datetime) -> list
 
 def _remove_files(store: Store, config: Config, cutoff: datetime) -> int:
     """Keep what is published, what a rollback would publish, open quarantines, and anything recent."""
-    published = sa.select(t.publications.c.decision_id)
-    previous = sa.select(t.decisions.c.previous_id).where(t.decisions.c.id.in_(published))
-    wanted = (
-        t.decisions.c.id.in_(published)
-        | t.decisions.c.id.in_(previous.correlate(None))
-        | (t.decisions.c.decided_at >= cutoff)
-    )
     with store.read() as db:
-        kept = {
-            Path(location).parent.name
-            for location in db.execute(sa.select(t.decisions.c.location).where(wanted)).scalars()
-        }
+        published = db.execute(publications.PUBLISHED).all()
+        in_line = [row for current in published for row in (current, publications.before(db, current)) if row]
+        recent = db.execute(sa.select(t.decisions.c.location).where(t.decisions.c.decided_at >= cutoff)).all()
+        kept = {Path(row.location).parent.name for row in (*in_line, *recent)}
         aside = sa.select(t.quarantines.c.location).where(
             (t.quarantines.c.status == "open") | (t.quarantines.c.closed_at >= cutoff)
         )

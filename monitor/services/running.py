@@ -6,10 +6,13 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from monitor.alerts.delivery import deliver
 from monitor.alerts.dispatch import Dispatch, dispatch
+from monitor.alerts.routing import route
 from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
 from monitor.evaluation.results import Result, read_results
+from monitor.evaluation.rewinding import keep_to_the_clock
 from monitor.services.working import work
 from monitor.store import jobs
 from monitor.store.connection import Db, among
@@ -52,7 +55,7 @@ def run(
         ids = jobs.request(db, sources, as_of, started)
         if not names:
             close_orphans(db, context, as_of or started)
-    _see_through(context, ids, sources, wake, progress or (lambda done, total: None))
+    _see_through(context, ids, sources, as_of, wake, progress or (lambda done, total: None))
     with context.store.read() as db:
         finished = db.execute(job_table.select().where(among(job_table.c.id, ids)).order_by(job_table.c.id)).all()
         if lost := [job.dataset for job in finished if job.result_ids is None]:
@@ -70,15 +73,25 @@ def _see_through(
     context: Context,
     ids: list[int],
     names: dict[str, str | None],
+    as_of: datetime | None,
     wake: Callable[[int], None] | None,
     progress: Progress,
 ) -> None:
     down: dict[str, Unmeasurable] = {}
     last_sign, last_wake = context.clock(), None
-    left = len(ids)
+    left = left_at_wake = len(ids)
+
+    def send_what_is_due() -> None:
+        route(context, as_of)
+        deliver(context)
+
+    def meanwhile() -> None:
+        send_what_is_due()
+        work(context, names, down=down, meanwhile=meanwhile)
+
     while True:
         progress(len(ids) - left, len(ids))
-        worked = not wake and work(context, names, down=down)
+        worked = not wake and work(context, names, down=down, meanwhile=meanwhile)
         with context.store.read() as db:
             now, unfinished = context.clock(), jobs.unfinished(db)
         before, left = left, len({job.id for job in unfinished}.intersection(ids))
@@ -90,7 +103,9 @@ def _see_through(
             raise EbblineError("no worker has taken the work. Start `ebbline worker`; the work stays queued.")
         if wake and (last_wake is None or now - last_wake > WAKE_EVERY):
             wake(left)
-            last_wake = now
+            if last_wake and left == left_at_wake:
+                send_what_is_due()
+            last_wake, left_at_wake = now, left
         if not worked:
             context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
 
@@ -121,5 +136,6 @@ def gate(
 
     context.config.consumer(name, consumer)
     started, candidate = context.clock(), offer(context.config, name, file, table, frame)
+    keep_to_the_clock(context, {name: as_of or started})
     decision = decide(context, name, consumer, snapshot, candidate, period, as_of or started, author)
     return decision, dispatch(context, as_of or context.clock(), started)

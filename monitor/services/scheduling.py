@@ -10,14 +10,16 @@ from monitor.alerts.outbox import announce
 from monitor.alerts.routing import route
 from monitor.config.model import Config
 from monitor.context import Context
+from monitor.deadlines import Overdue, within
 from monitor.evaluation.versions import rules_digest
 from monitor.reports.digest import weekly_digest
 from monitor.services.health import stalls
 from monitor.services.running import close_orphans
 from monitor.store import jobs
 from monitor.store.connection import Db, Record
-from monitor.store.marks import PUSHED, SCHEDULER, read_marks, set_mark
+from monitor.store.marks import AHEAD, PUSHED, SCHEDULER, read_marks, set_mark
 from monitor.store.tables import dataset_states
+from router.channels.base import WHOLE_CALL
 from router.message import Event, Message
 from router.notices import next_multiple
 
@@ -46,7 +48,10 @@ class Scheduler:
             due = [
                 name
                 for name in config.graph.lineage.order()
-                if name not in owed and self._is_due(config, name, states.get(name), marks.get(PUSHED + name), now)
+                if name not in owed
+                and (
+                    AHEAD + name in marks or self._is_due(config, name, states.get(name), marks.get(PUSHED + name), now)
+                )
             ]
             jobs.request(db, {name: config.datasets[name].source for name in due}, None, now)
             if changed:
@@ -93,8 +98,8 @@ def send_heartbeat(context: Context) -> None:
             log.warning("no heartbeat was sent", extra={"cause": "; ".join(stalled)})
             return
     try:
-        httpx.get(url.get_secret_value(), timeout=5).raise_for_status()
-    except httpx.HTTPError as error:
+        within(WHOLE_CALL, lambda: httpx.get(url.get_secret_value(), timeout=5)).raise_for_status()
+    except (httpx.HTTPError, Overdue) as error:
         log.warning("the heartbeat was not taken", extra={"cause": type(error).__name__})
 
 

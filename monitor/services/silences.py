@@ -3,13 +3,15 @@
 from datetime import datetime
 from typing import Any
 
+from monitor.alerts.silencing import note_silence, silence_of
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
 from monitor.secrets import scrub
 from monitor.services.incidents import find
 from monitor.store.connection import insert, update
-from monitor.store.tables import silences
+from monitor.store.tables import incidents, silences
 from monitor.store.timeline import SOURCE_PREFIX
+from router.notices import Notice
 
 
 def scope_of_incident(context: Context, number: int) -> dict[str, str | None]:
@@ -40,9 +42,12 @@ def add(
     if not reason.strip():
         raise EbblineError("a silence needs a reason")
     with context.store.write() as db:
-        return dict(
-            insert(db, silences, **scope, starts_at=start, ends_at=end, author=author, reason=scrub(reason))._mapping
-        )
+        silence = insert(db, silences, **scope, starts_at=start, ends_at=end, author=author, reason=scrub(reason))
+        told = incidents.select().filter_by(notice=Notice.ROUTED, resolved_at=None)
+        for row in db.execute(told).all() if start <= context.clock() else ():
+            if why := silence_of([silence], row):
+                note_silence(db, row, why, context.clock())
+    return dict(silence._mapping)
 
 
 def end(context: Context, number: int, author: str) -> None:

@@ -2,15 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 
+from monitor import words
 from monitor.context import Context
+from monitor.deadlines import in_thread
 from monitor.errors import StoreUnavailable, Unmeasurable
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import give_up, measure
 from monitor.evaluation.model import Evaluation
 from monitor.evaluation.recording import record_run
+from monitor.evaluation.rewinding import keep_to_the_clock
 from monitor.gates.upkeep import upkeep_checks
 from monitor.secrets import scrub
 from monitor.store import jobs
@@ -18,6 +23,8 @@ from monitor.store.connection import Record
 from monitor.store.tables import jobs as job_table
 
 MAX_ATTEMPTS = 5
+SLOW_SECONDS, HELP_EVERY = 3.0, 0.5
+_helpers = threading.Semaphore(5)  # more than the queries that one source takes at once by default
 log = logging.getLogger(__name__)
 
 
@@ -26,8 +33,9 @@ def work(
     only: Collection[str] | None = None,
     worker: jobs.Worker | None = None,
     down: dict[str, Unmeasurable] | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> int:
-    """Return the number of jobs claimed."""
+    """Return the number of jobs claimed. While one of them is slow, another thread keeps calling `meanwhile`."""
     caps = {name: source.max_queries for name, source in context.config.sources.items()}
     with context.store.write() as db:
         batch = jobs.claim(db, context.clock(), context.store.lease, caps, only, worker)
@@ -35,7 +43,7 @@ def work(
         return 0
     with _leased(context, batch[0].claim):
         try:
-            _evaluate(context, batch, {} if down is None else down)
+            _evaluate(context, batch, {} if down is None else down, meanwhile)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -54,19 +62,55 @@ def _abandoned(context: Context, job: Record, cause: str) -> Evaluation:
     return give_up(context, job.dataset, job.as_of or context.clock(), cause)
 
 
-def _evaluate(context: Context, batch: list[Record], down: dict[str, Unmeasurable]) -> None:
+def _evaluate(
+    context: Context, batch: list[Record], down: dict[str, Unmeasurable], meanwhile: Callable[[], object] | None
+) -> None:
+    known = [job for job in batch if job.dataset in context.config.datasets]
+    keep_to_the_clock(context, {job.dataset: job.as_of or context.clock() for job in known})
     evaluations: dict[int, Evaluation] = {}
-    for job in batch:
-        if job.dataset not in context.config.datasets:
-            continue
+    for job in known:
         if job.attempts > MAX_ATTEMPTS:
             cause = f"Measuring was started {MAX_ATTEMPTS} times and never finished. Look for a lack of memory or time."
             evaluations[job.id] = _abandoned(context, job, cause)
-        else:
-            evaluations[job.id] = measure(context, job.dataset, job.as_of or context.clock(), down)
+            continue
+        measuring = in_thread(partial(measure, context, job.dataset, job.as_of or context.clock(), down))
+        if not wait([measuring], SLOW_SECONDS).done:
+            batch, evaluations = [job], {job.id: _sit_out(context, job, measuring, meanwhile)}
+            break
+        evaluations[job.id] = measuring.result()
     judge_by_baselines(evaluations.values())
     for job in batch:
         _commit(context, job, evaluations.get(job.id))
+
+
+def _sit_out(
+    context: Context, job: Record, measuring: Future[Evaluation], meanwhile: Callable[[], object] | None
+) -> Evaluation:
+    """Wait for a slow dataset alone: the rest of its batch goes back to the queue."""
+    with context.store.write() as db:
+        jobs.release(db, job.claim, blameless=True, keep=job.id)
+    over = threading.Event()
+    if meanwhile and _helpers.acquire(blocking=False):
+        in_thread(partial(_help, meanwhile, over))
+    limit = context.config.service.time_limit
+    try:
+        # A lease later than the limit, so that health reports it first.
+        if wait([measuring], (limit + context.store.lease).total_seconds()).done:
+            return measuring.result()
+    finally:
+        over.set()
+    return _abandoned(context, job, f"Measuring ran past the time limit of {words.duration(limit)}.")
+
+
+def _help(meanwhile: Callable[[], object], over: threading.Event) -> None:
+    try:
+        while not over.is_set():
+            meanwhile()
+            over.wait(HELP_EVERY)
+    except Exception:
+        log.exception("work beside a slow dataset failed")
+    finally:
+        _helpers.release()
 
 
 def _commit(context: Context, job: Record, evaluation: Evaluation | None) -> None:

@@ -74,6 +74,7 @@ class Engine(ABC):
         self.name, self.timeout = name, timeout
         self.costs: list[Cost] = []
         self.rehearsing = False
+        self.silence: Unmeasurable | None = None  # once it has stopped answering
 
     def fetch(self, sql: str, most: int | None = None) -> list[Row]:
         """Run a query. With `most`, stop reading one row past that many."""

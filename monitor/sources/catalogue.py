@@ -51,8 +51,10 @@ class Catalogue:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for engine in self.engines.values():
+        for name, engine in self.engines.items():
             engine.close()
+            if engine.silence:
+                self.down[name] = engine.silence
 
     @property
     def costs(self) -> list[Cost]:

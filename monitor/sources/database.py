@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +12,13 @@ import sqlalchemy as sa
 from sqlglot import exp
 
 from monitor.databases import connect_options, with_driver
-from monitor.errors import SourceDown
+from monitor.deadlines import Overdue, T, within
+from monitor.errors import SourceDown, Unmeasurable
 from monitor.sources import sqlite_functions
 from monitor.sources.base import WRONG_TYPE, Column, Engine, ForeignKey, Row, kind_of
 from monitor.sources.dialects import Dialect
 
+GRACE = 2.0  # seconds after `timeout`, in which the server may still say that it gave up
 _TIMEOUT_WORDS = ("statement timeout", "max_statement_time", "maximum statement execution time", "interrupted")
 _POSTGRES_COLUMNS = (
     "SELECT attname, CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod) "
@@ -43,11 +46,24 @@ class Database(Engine):
                 if not file.is_file():
                     raise FileNotFoundError(f"there is no file {file}")
                 address = address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
-            self.connection = _engine(address).connect().execution_options(no_parameters=True)
-            for statement in self._session_settings():
-                self.connection.exec_driver_sql(statement)
+            self._in_time(lambda: self._connect(address))
         except (sa.exc.SQLAlchemyError, ImportError, OSError, ValueError) as error:
             raise self.failure(SourceDown.CODE, getattr(error, "orig", None) or error) from None
+
+    def _connect(self, address: sa.URL) -> None:
+        self.connection = _engine(address).connect().execution_options(no_parameters=True)
+        for statement in self._session_settings():
+            self.connection.exec_driver_sql(statement)
+
+    def _in_time(self, call: Callable[[], T]) -> T:
+        """The server's own limit ends a slow query. This one is for a server that has stopped answering."""
+        if self.silence:
+            raise self.silence
+        try:
+            return within(self.timeout + GRACE, call)
+        except Overdue:
+            self.silence = SourceDown(self.name, f"it gave no answer within the time limit of {self.timeout:g}s")
+            raise self.silence from None
 
     def _session_settings(self) -> list[str]:
         milliseconds = max(round(self.timeout * 1000), 1)
@@ -74,6 +90,9 @@ class Database(Engine):
         return []
 
     def _execute(self, sql: str) -> tuple[list[Row], Any]:
+        return self._in_time(lambda: self._query(sql))
+
+    def _query(self, sql: str) -> tuple[list[Row], Any]:
         self.deadline = time.monotonic() + self.timeout
         try:
             # On PostgreSQL an error ends the transaction, and with it the one view that all checks share.
@@ -111,7 +130,7 @@ class Database(Engine):
             return {name: (native, nullable) for name, native, nullable in listed}
         parsed = exp.to_table(table, dialect=self.sql.name)
         with warnings.catch_warnings(action="ignore"), suppress(sa.exc.NoSuchTableError):
-            columns = sa.inspect(self.connection).get_columns(parsed.name, parsed.db or None)
+            columns = self._in_time(lambda: sa.inspect(self.connection).get_columns(parsed.name, parsed.db or None))
             return {
                 c["name"]: (
                     "" if c["type"]._isnull else c["type"].compile(self.connection.dialect).split(" COLLATE")[0],
@@ -138,20 +157,20 @@ class Database(Engine):
         return None
 
     def tables(self, schema: str | None) -> list[str]:
-        return sorted(sa.inspect(self.connection).get_table_names(schema))
+        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_table_names(schema)))
 
     def views(self, schema: str | None) -> list[str]:
-        return sorted(sa.inspect(self.connection).get_view_names(schema))
+        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_view_names(schema)))
 
     def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
         with suppress(sa.exc.NoSuchTableError):
             return [
                 ForeignKey(key["constrained_columns"][0], key["referred_table"], key["referred_columns"][0])
-                for key in sa.inspect(self.connection).get_foreign_keys(table, schema)
+                for key in self._in_time(lambda: sa.inspect(self.connection).get_foreign_keys(table, schema))
                 if len(key["referred_columns"]) == 1 and key["referred_schema"] in (None, schema)
             ]
         return []
 
     def close(self) -> None:
-        with suppress(sa.exc.SQLAlchemyError):
-            self.connection.close()
+        with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
+            self._in_time(self.connection.close)

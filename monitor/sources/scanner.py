@@ -128,7 +128,8 @@ class Scanner:
             period = span.last if span.whole else UNDATED if row[0] is None else int(row[0])
             if period == UNDATED and table.time().text and not grouping.stage and row[-1] is not None:
                 raise Unmeasurable(
-                    "unreadable_time", f"The column {table.dataset.time} holds {row[-1]!r}, which is not a time."
+                    "unreadable_time",
+                    f"The column {table.dataset.time} holds {str(row[-1])[:40]!r}, which is not a time.",
                 )
             keys.append((period, names[row[not span.whole : width]]))
         for offset, sql in enumerate(aggregates, width):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
+from monitor import words
 from monitor.errors import Unmeasurable, suggest
 from monitor.sources.base import WRONG_TYPE, Column, Engine, Relation
 from monitor.sources.dialects import all_of
@@ -22,6 +23,7 @@ class Table:
         self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
         self.relation, self.columns, self.shown = relation
         self._by_name = {column.name: column for column in self.columns}
+        self._beginnings: dict[str, str] = {}  # of the values that go by a shorter name
         self._times: dict[str, TimeColumn] = {}
 
     def find(self, name: str) -> Column | None:
@@ -98,18 +100,24 @@ class Table:
     def plain(self, name: str, value: Any) -> Any:
         """A value of `key` as JSON holds it, the same from every engine."""
         column = self.column(name)
-        if value is None or column.as_written:
-            return value
-        if column.kind == "boolean":
+        if value is None:
+            return None
+        if column.kind == "boolean" and not column.as_written:
             return bool(value)
-        if column.zoned:
+        if column.zoned and not column.as_written:
             return str(from_micros(value).replace(tzinfo=None))
-        return plain_value(value)
+        if isinstance(value := plain_value(value), str) and (short := words.shortened(value)) != value:
+            self._beginnings[short] = value[: words.LONGEST_NAME + 1]
+            return short
+        return value
 
     def in_slice(self, key: str) -> str | None:
         conditions = []
         for name, value in json.loads(key or "{}").items():
             column = self.quoted(name) if self.column(name).zoned else self.key(name)
+            if value in self._beginnings:
+                start = f"SUBSTR({self.as_text(self.column(name))}, 1, {words.LONGEST_NAME + 1})"
+                column, value = self.sql("exact", start), self._beginnings[value]
             conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.sql.literal(value)}")
         return " AND ".join(conditions) or None
 

@@ -19,7 +19,7 @@ from monitor import secrets
 from monitor.databases import connect_options, with_driver
 from monitor.errors import EbblineError, StoreUnavailable
 
-REVISION = "0001"
+REVISION = "0002"
 WRITE_LOCK = 0xEBB11E
 SQLITE_WAIT = 120
 Db = sa.Connection

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from baselines.terms import Lesson
 from monitor.store.connection import Db, among, insert_all, upsert
-from monitor.store.tables import incidents, metrics, observations, occurrences, series
+from monitor.store.occurrences import OCCURRENCES, VERDICT
+from monitor.store.tables import incidents, metrics, observations, series
 
 Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
@@ -59,10 +60,11 @@ def load_outlines(db: Db, dataset: str) -> dict[str, History]:
         if row.series_id is not None:
             history.series_ids[row.slice] = row.series_id
     by_id = {history.metric_id: history for history in found.values()}
-    judged = sa.select(occurrences, incidents.c.verdict).join(incidents).order_by(incidents.c.id)
-    for row in db.execute(judged.where(incidents.c.dataset == dataset, incidents.c.verdict.is_not(None))):
+    judged = OCCURRENCES.where(incidents.c.dataset == dataset, VERDICT.is_not(None))
+    for row in db.execute(judged):
         for name, value in row.points.items() if row.metric_id in by_id else ():
-            by_id[row.metric_id].taught[name, row.period] = value, LESSONS[row.verdict]
+            if name not in (row.untaught or ()):
+                by_id[row.metric_id].taught[name, row.period] = value, LESSONS[row.verdict]
     return found
 
 

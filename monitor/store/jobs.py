@@ -73,7 +73,7 @@ def claim(
         return []
     taken = jobs.update().where(among(jobs.c.id, batch.values())).returning(jobs)
     values = {"claim": uuid.uuid4().hex, "holder": this_process(), "worker": worker and worker.name}
-    claimed = db.execute(taken.values(**values, lease_until=now + lease, attempts=jobs.c.attempts + 1))
+    claimed = db.execute(taken.values(**values, claimed_at=now, lease_until=now + lease, attempts=jobs.c.attempts + 1))
     return sorted(claimed, key=lambda job: job.id)
 
 
@@ -85,8 +85,12 @@ def renew(db: Db, claim: str, until: datetime) -> None:
     db.execute(_claimed(claim).values(lease_until=until))
 
 
-def release(db: Db, claim: str, blameless: bool) -> None:
-    db.execute(_claimed(claim).values(lease_until=None, claim=None, attempts=jobs.c.attempts - int(blameless)))
+def release(db: Db, claim: str, blameless: bool, keep: int | None = None) -> None:
+    db.execute(
+        _claimed(claim)
+        .where(jobs.c.id != keep)
+        .values(lease_until=None, claim=None, attempts=jobs.c.attempts - int(blameless))
+    )
 
 
 def finish(db: Db, job: Record, now: datetime) -> bool:

@@ -7,6 +7,7 @@ from monitor.store.tables import marks
 
 SCHEDULER = "scheduler"
 PUSHED = "pushed "  # before a dataset's name
+AHEAD = "ahead "  # before the name of a dataset, from when it was first judged ahead of the clock
 CONFIG_REFUSED = "config refused"
 
 

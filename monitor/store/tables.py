@@ -181,6 +181,11 @@ incidents = sa.Table(
     *_required(Integer, "passes"),
     *_required(Flag, "gated", "learned", "escalated", "to_route"),
     *_required(Json, "restated"),
+    *_optional(Flag, "awaits_gate"),  # the data passes again
+    *_optional(Json, "acknowledged_results", "judged_results"),  # ids of what a person's word covers
+    *_optional(Json, "unrepaired"),
+    *_optional(Moment, "news_at"),  # when news last ended an episode
+    *_optional(Text, "edit_needed"),  # to accept a new normal that a fixed limit refuses
     *_optional(Text, "snapshot", "value_exact", "last_pass", "closed_as", "verdict", "acknowledged_by"),
     *_optional(Text, "opened_with"),  # the first snapshot and its message, once a later one has taken their place
     *_optional(Float, "expected"),
@@ -203,6 +208,17 @@ incidents = sa.Table(
     ),
     sqlite_autoincrement=True,
 )
+# The part of an incident that had a verdict when news came.
+episodes = sa.Table(
+    "episodes",
+    metadata,
+    _id(),
+    _refers("incident_id", "incidents", index=True),
+    *_required(Text, "verdict", "severity", "owner", "alert_group"),
+    *_required(Moment, "opened_at"),
+    *_optional(Moment, "routed_at"),
+    _refers("rule_version_id", "rule_versions", nullable=True),
+)
 occurrences = sa.Table(
     "occurrences",
     metadata,
@@ -212,6 +228,11 @@ occurrences = sa.Table(
     *_optional(Id, "metric_id"),
     *_required(Integer, "period"),
     *_required(Json, "points", "result_ids"),  # the values at fault, by slice: what a verdict teaches about
+    *_optional(Id, "episode_id"),  # none while the incident's own verdict holds for it
+    *_optional(Text, "fate"),  # none while it is the last word on its period
+    *_optional(Flag, "was_news"),
+    *_optional(Json, "quote"),  # what the incident says while it speaks of this snapshot
+    *_optional(Json, "untaught"),  # slices of which the verdict does not speak
 )
 incident_events = sa.Table(
     "incident_events",
@@ -325,7 +346,7 @@ jobs = sa.Table(
     *_required(Text, "dataset"),
     *_required(Integer, "attempts"),
     *_required(Moment, "requested_at"),
-    *_optional(Moment, "as_of", "lease_until", "done_at"),
+    *_optional(Moment, "as_of", "lease_until", "done_at", "claimed_at"),
     *_optional(Text, "source", "claim", "holder", "worker"),
     *_optional(Json, "result_ids"),
     sa.Index(None, "done_at", "dataset"),
@@ -333,6 +354,7 @@ jobs = sa.Table(
 )
 # Named times, such as the scheduler's last tick or the end of a channel's pause.
 marks = sa.Table("marks", metadata, *_key(Text, "name"), *_required(Moment, "at"), *_optional(Text, "note"))
+ended_sessions = sa.Table("ended_sessions", metadata, *_key(Text, "id"), *_required(Moment, "expires_at"))
 lineage_edges = sa.Table("lineage_edges", metadata, *_key(Text, "above", "below"))
 job_runs = sa.Table(
     "job_runs",

@@ -15,6 +15,7 @@ CLOSINGS = {
     "level_changed": "Closed because the baseline moved to the new level. That is no evidence of a repair.",
     "new_normal": "Closed: accepted as the new normal.",
     "measured_again": "Closed: the check can be measured again.",
+    "judged_early": "Closed: `--as-of` had it judged on periods that were still to come.",
 }
 
 
@@ -33,7 +34,8 @@ def opening(now: datetime) -> dict[str, Any]:
 
 def told_again(now: datetime) -> dict[str, Any]:
     """Whoever acknowledged the lesser trouble has not seen this one."""
-    return {"notice": Notice.OWED, "owed_at": now, "status": "open", "to_route": True, "escalated": False}
+    unanswered = {"status": "open", "acknowledged_by": None, "acknowledged_results": None}
+    return {"notice": Notice.OWED, "owed_at": now, "to_route": True, "escalated": False, **unanswered}
 
 
 def note(db: Db, incident: int, at: datetime, kind: str, text: str, author: str | None = None) -> None:

@@ -2,8 +2,11 @@
 
 import hmac
 import os
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from ipaddress import ip_address
 from typing import Annotated, get_args
 from urllib.parse import urlsplit
@@ -17,9 +20,10 @@ from monitor.config.model import Config
 from monitor.config.service import Rights
 from monitor.context import Context
 from monitor.services.incidents import login_name
+from monitor.store import sessions
 
 SESSION_COOKIE, CSRF_COOKIE = "ebbline_session", "ebbline_csrf"
-SESSION_SECONDS = 14 * 86400
+SESSION_SECONDS, SESSION_SALT = 14 * 86400, "session with id"
 SHARED_TOKEN = "api-token"
 
 
@@ -75,18 +79,28 @@ def by_token(config: Config, given: str) -> User | None:
 
 def session_for(token: str, name: str) -> str:
     """Signed by the token itself, so that withdrawing a token ends its sessions."""
-    return URLSafeTimedSerializer(token, "session").dumps(name)
+    return URLSafeTimedSerializer(token, SESSION_SALT).dumps([uuid.uuid4().hex, name])
 
 
-def _by_session(config: Config, cookie: str) -> User | None:
+def _read_session(config: Config, cookie: str) -> tuple[str, User] | None:
     for token, user in tokens(config).items():
-        try:
-            return User(
-                user.author(URLSafeTimedSerializer(token, "session").loads(cookie, SESSION_SECONDS)), user.rights
-            )
-        except BadSignature:
-            continue
+        with suppress(BadSignature):
+            session, name = URLSafeTimedSerializer(token, SESSION_SALT).loads(cookie, SESSION_SECONDS)
+            return session, User(user.author(name), user.rights)
     return None
+
+
+def _by_session(context: Context, cookie: str) -> User | None:
+    if not (found := _read_session(context.config, cookie)):
+        return None
+    with context.store.read() as db:
+        return None if sessions.has_ended(db, found[0]) else found[1]
+
+
+def end_session(context: Context, cookie: str) -> None:
+    if found := _read_session(context.config, cookie):
+        with context.store.write() as db:
+            sessions.end(db, found[0], context.clock() + timedelta(seconds=SESSION_SECONDS))
 
 
 def _by_place(request: Request, config: Config) -> User | None:
@@ -142,7 +156,7 @@ async def check_form(request: Request, context: Current) -> None:
 def page_user(rights: Rights) -> Callable[..., User]:
     def identify(request: Request, context: Current, bearer: _Bearer) -> User:
         config = context.config
-        user = _by_place(request, config) or _by_session(config, request.cookies.get(SESSION_COOKIE, ""))
+        user = _by_place(request, config) or _by_session(context, request.cookies.get(SESSION_COOKIE, ""))
         if not (user := user or (by_token(config, bearer.credentials) if bearer else None)):
             raise SignInNeeded
         request.state.user = user

@@ -173,7 +173,7 @@ def history_of_check(context: Current, dataset: str, check: str) -> dict[str, An
     context.config.check(dataset, check)
     with context.store.read() as db:
         versions, key = check_history.versions_of(db, dataset, check), check_history.worst_slice(db, dataset, check)
-        points = check_history.points_of(db, context.config.datasets[dataset], versions, key)
+        points = check_history.points_of(db, context.config.datasets[dataset], versions, key, context.clock())
     return {
         "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
         "points": points,

@@ -25,7 +25,6 @@ HEADERS = {
     "form-action 'self'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
-    "cache-control": "no-cache",
 }
 
 
@@ -51,6 +50,8 @@ def create_app(
 
 async def _add_headers(request: Request, onward: Callable[[Request], Awaitable[Response]]) -> Response:
     (response := await onward(request)).headers.update(HEADERS)
+    # A stored page could be read again after signing out.
+    response.headers["cache-control"] = "no-cache" if request.url.path.startswith("/static/") else "no-store"
     return response
 
 

@@ -45,7 +45,8 @@ def sign_in(
 
 
 @router.post("/signout", dependencies=CHECKED)
-def sign_out() -> Response:
+def sign_out(request: Request, context: Current) -> Response:
+    access.end_session(context, request.cookies.get(access.SESSION_COOKIE, ""))
     (response := _go("/signin")).delete_cookie(access.SESSION_COOKIE)
     return response
 

@@ -134,7 +134,7 @@ def check(request: Request, context: Current, dataset: str, name: str) -> Respon
         versions, key = check_history.versions_of(db, dataset, name), check_history.worst_slice(db, dataset, name)
         if not versions:  # a check that has left the config keeps its page
             context.config.check(dataset, name)
-        points = check_history.points_of(db, spec, versions, key)
+        points = check_history.points_of(db, spec, versions, key, context.clock())
         past, advice = browsing.incidents_of_check(db, dataset, name), check_history.advice_on(db, dataset, name)
     drawn = chart(points, versions[0]["definition"]) if versions else None
     values = {"versions": versions, "points": points, "past": past, "advice": advice, "slice": words.slice_name(key)}

@@ -47,6 +47,7 @@ def environment() -> Environment:
     built.filters |= {
         "moment": words.moment,
         "percent": words.percent,
+        "listing": words.listing,
         "count": words.count,
         "affected": affected,
         "ago": _ago,

@@ -92,7 +92,7 @@ class Service:
             self.broker.wake_evaluators(owed)
 
     def _evaluate(self) -> None:
-        while not self.stopping.is_set() and work(self.context):
+        while not self.stopping.is_set() and work(self.context, meanwhile=self._evaluate):
             route(self.context)
 
     def _send(self) -> None:

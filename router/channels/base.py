@@ -7,7 +7,9 @@ from typing import Protocol
 
 from router.message import Message
 
-TIMEOUT = 10  # seconds; short, since a channel sends one message at a time
+TIMEOUT = 10  # seconds of silence; short, since a channel sends one message at a time
+WHOLE_CALL = 20  # seconds for all that one message takes
+LONGEST_ANSWER = 10_000  # bytes. A cause is cut only once its secrets are masked, or half of one would stay
 LONGEST_RETRY_AFTER = 3600.0
 Receipt = dict[str, str]
 
@@ -38,7 +40,7 @@ class Channel(Protocol):
 
 
 def http_error(status: int, body: str, retry_after: str | None) -> DeliveryError:
-    cause = f"HTTP {status} {' '.join(body.split())[:200]}".strip()
+    cause = f"HTTP {status} {' '.join(body.split())}".strip()
     if status in (408, 425, 429) or status >= 500:
         wait = _seconds(retry_after) or None
         return DeliveryError(cause, throttled=status == 429 or bool(wait), retry_after=wait)

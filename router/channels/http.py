@@ -1,11 +1,14 @@
 """One JSON POST, with its failures sorted into passing and permanent."""
 
+import re
 import ssl
+import time
 from functools import cache
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx
 
-from router.channels.base import TIMEOUT, DeliveryError, http_error
+from router.channels.base import LONGEST_ANSWER, TIMEOUT, WHOLE_CALL, DeliveryError, http_error
 
 
 @cache
@@ -15,11 +18,28 @@ def _trust() -> ssl.SSLContext:
 
 def post(url: str, body: bytes, headers: dict[str, str] | None = None) -> None:
     headers = {"content-type": "application/json", **(headers or {})}
+    deadline, answer = time.monotonic() + WHOLE_CALL, b""
     try:
-        response = httpx.post(url, content=body, headers=headers, timeout=TIMEOUT, verify=_trust())
+        with httpx.stream("POST", url, content=body, headers=headers, timeout=TIMEOUT, verify=_trust()) as response:
+            for chunk in response.iter_bytes():
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("the answer did not end")
+                if len(answer := answer + chunk) > LONGEST_ANSWER:
+                    break
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise DeliveryError("the URL is not valid", permanent=True) from None
     except httpx.HTTPError as error:
-        raise DeliveryError(f"{type(error).__name__}: {error}", unreachable=True) from None
+        raise DeliveryError(_masked(f"{type(error).__name__}: {error}", url), unreachable=True) from None
     if not response.is_success:
-        raise http_error(response.status_code, response.text, response.headers.get("retry-after"))
+        said = _masked(answer.decode(errors="replace"), url)
+        raise http_error(response.status_code, said, response.headers.get("retry-after"))
+
+
+def _masked(text: str, url: str) -> str:
+    """A webhook's secret is some part of its path or query, and receivers echo those."""
+    parts = urlsplit(url)
+    pieces = re.split(r"[/&=]", f"{parts.path}/{parts.query}")
+    forms = {form for piece in pieces for form in (piece, unquote(piece), quote(piece)) if len(form) >= 4}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, "***")
+    return text

@@ -26,9 +26,9 @@ from tests.support.world import ROOT, cli, day, noon, pushed
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by"}
 PRINTING = (
-    "run", "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
+    "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
     "report noise", "report budget", "report coverage", "report slo", "preview edited.yml", "backtest series.csv",
-    "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real",
+    "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real", "run",
 )  # fmt: skip
 
 
@@ -129,7 +129,7 @@ def test_the_public_surface_only_grows_and_only_on_purpose(world):
         *printed(world),
     }
     promised = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
-    assert not promised - found, "this was promised, and programs depend on it"
+    assert not (lost := sorted(promised - found)), f"this was promised, and programs depend on it: {lost}"
     assert not found - promised, "add to surface.txt, to promise it for good:\n" + "\n".join(sorted(found - promised))
 
 

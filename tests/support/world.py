@@ -20,6 +20,7 @@ from monitor.config.values import parse_duration
 from monitor.context import Context
 from monitor.services import incidents, running
 from monitor.services.pushing import Push, store_pushes
+from monitor.services.scheduling import Scheduler
 from monitor.services.working import work
 from monitor.store import jobs
 
@@ -72,7 +73,8 @@ class World:
         hooks = {name: {"type": "webhook", "url": f"{self.receiver.url}/{name}"} for name in ("pager", "chat", "boss")}
         routes = {"critical": ["pager"], "warn": ["chat"]} | (team or {})
         sections["channels"] = hooks | sections.get("channels", {})
-        (self.folder / "draft").write_text(json.dumps({"owners": {"team": routes}, "datasets": datasets, **sections}))
+        sections["owners"] = {"team": routes} | sections.get("owners", {})
+        (self.folder / "draft").write_text(json.dumps({"datasets": datasets, **sections}))
         (self.folder / "draft").replace(self.folder / "ebbline.yml")
         self.context = Context(
             loader.load(self.folder / "ebbline.yml"), self.store, lambda: self.now, sleep=self._sleep
@@ -138,6 +140,19 @@ class World:
 
     def verdict(self, number, verdict):
         return incidents.give_verdict(self.context, [number], verdict, "owner")[0]
+
+    def ack(self, number):
+        return incidents.acknowledge(self.context, [number], "on-call")[0]
+
+    def tick(self):
+        """One beat of the service."""
+        Scheduler().tick(self.context)
+        while work(self.context):
+            self.settle()
+        self.settle()
+
+    def told(self, path="/pager"):
+        return [body["data"]["event"] for body in self.receiver.bodies(path)]
 
     def spawn(self, *arguments, **environment):
         log = (self.folder / f"process-{len(self.processes)}.log").open("w")

@@ -1,0 +1,36 @@
+"""Says of stored results where they are at fault, on which side and how far, so that news can be told from them."""
+
+from collections.abc import Iterable
+
+from monitor.store.connection import Db, Record, among
+from monitor.store.tables import results
+from router.news import Fault
+
+EMPTY = ("no_rows", "slice_vanished", "push_missing")
+GROWS_BY_ITSELF = ("stale", "publication_stale")
+
+
+def fault_of(result: Record) -> Fault:
+    code, details = result.reason_code, result.details or {}
+    value = None if result.value_exact is None else float(result.value_exact)
+    if result.state != "fail":
+        return Fault(result.slice, code, empty=code in EMPTY, failing=False)
+    if code == "schema_changed":
+        return Fault(result.slice, result.message)
+    learned = code != "distribution_moved" and "history" in details
+    if "effect" in details and not learned:  # the check's own measure of how far it is out
+        return Fault(result.slice, "high" if details["effect"] > 0 else "low", details["effect"])
+    if value is None or code in GROWS_BY_ITSELF:
+        return Fault(result.slice, code)
+    if result.upper is not None and value > result.upper:
+        side, limit = "high", result.upper
+    elif result.lower is not None and value < result.lower:
+        side, limit = "low", result.lower
+    else:
+        return Fault(result.slice, code)
+    mark = limit if result.expected is None else result.expected
+    return Fault(result.slice, side, value, mark, learned, empty=side == "low" and value == 0)
+
+
+def read_faults(db: Db, ids: Iterable[int]) -> list[Fault]:
+    return [fault_of(row) for row in db.execute(results.select().where(among(results.c.id, ids)))]

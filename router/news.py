@@ -1,0 +1,45 @@
+"""A person's word covers what they saw. A failure beyond that is news."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+ABOUT_TWICE = 1.9  # under 2, so that a doubling counts although the baseline has moved a little
+
+
+class Fault(NamedTuple):
+    """How one slice is at fault."""
+
+    slice: str
+    side: str  # low, high, or what else sets one failure of the check apart from another
+    value: float | None = None  # None where size says nothing, as with an age, which grows by itself
+    mark: float = 0.0  # the expected value, or the limit that was crossed
+    learned: bool = False  # the mark moves from one period to the next
+    empty: bool = False
+    failing: bool = True  # as against lacking evidence
+
+
+def unseen(seen: Iterable[Fault], faults: Iterable[Fault]) -> list[Fault]:
+    by_slice = defaultdict(list)
+    for fault in seen:
+        by_slice[fault.slice].append(fault)
+    return [
+        fault
+        for fault in faults
+        if (fault.failing or fault.empty) and not any(_covers(known, fault) for known in by_slice[fault.slice])
+    ]
+
+
+def _covers(seen: Fault, fault: Fault) -> bool:
+    if fault.empty:
+        return seen.empty
+    if seen.side != fault.side:
+        return False
+    if seen.value is None or fault.value is None:
+        return True
+    if seen.learned and fault.learned and seen.mark and fault.mark:
+        # As shares, or the same fault would be news on each busier weekday.
+        before, now = abs(seen.value / seen.mark - 1), abs(fault.value / fault.mark - 1)
+    else:
+        before, now = abs(seen.value - seen.mark), abs(fault.value - seen.mark)
+    return now <= before or now < ABOUT_TWICE * before
