@@ -1,7 +1,6 @@
 """Compares a period's quantiles or category mix with those of matching periods, by the size of the difference."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,26 +8,10 @@ from baselines.arrays import Floats
 from baselines.periods import Grain
 from baselines.profiles import PROFILES
 from baselines.scale import LEAST_PERIODS
-from baselines.terms import Lesson
+from baselines.terms import Lesson, Move, Shape
 
 MATCHING = 8
 ORDINARY_MOVE = 2.0  # a move must be this many times the 90th percentile of earlier ones
-
-
-class Shape(NamedTuple):
-    period: int
-    parts: dict[str, float]  # quantiles by name, or each category's share
-    rows: int
-    lesson: Lesson = Lesson.NONE
-
-
-class Move(NamedTuple):
-    distance: float
-    noise: float  # the distance that healthy periods of this size reach
-    usual: dict[str, float]
-    history: int
-    level_changed: bool
-    told: bool  # a person called this shape the new normal
 
 
 def compare_shapes(shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: float) -> list[Move | None]:
@@ -54,16 +37,23 @@ def compare_shapes(shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: 
         recent = wobbles[-profile.memory :] or [0]
         noise = float(ORDINARY_MOVE * (1 + 2 / len(recent)) * np.quantile(recent, 0.9) / np.sqrt(shape.rows))
         outlier = ready and distance > max(noise, effect)
-        told = outlier and shape.lesson == Lesson.NEW_NORMAL
+        welcomed = outlier and shape.lesson == Lesson.NEW_NORMAL
         moves.append(
-            Move(distance, noise, dict(zip(names, usual.tolist(), strict=True)), len(accepted), changed or told, told)
+            Move(
+                distance,
+                noise,
+                dict(zip(names, usual.tolist(), strict=True)),
+                len(accepted),
+                changed or welcomed,
+                welcomed,
+            )
             if ready
             else None
         )
         changed = False
         if shape.lesson == Lesson.SKIP or (outlier and shape.lesson == Lesson.GUARDED):
             continue
-        if told:
+        if welcomed:
             accepted, run = [index], []
         elif outlier and shape.lesson != Lesson.KEEP:
             run.append(index)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from baselines.periods import Grain
 
@@ -70,7 +70,23 @@ class Reason(IntEnum):
         return self.name.lower()
 
     @property
-    def state(self) -> str:
+    def state(self) -> Literal["pass", "fail", "unknown"]:
         if Reason.BELOW_BAND <= self <= Reason.SLOW_LEAK:
             return "fail"
         return "unknown" if Reason.LEARNING <= self <= Reason.NOT_MEASURED else "pass"
+
+
+class Shape(NamedTuple):
+    period: int
+    parts: dict[str, float]  # quantiles by name, or each category's share
+    rows: int
+    lesson: Lesson = Lesson.NONE
+
+
+class Move(NamedTuple):
+    distance: float
+    noise: float  # the distance that healthy periods of this size reach
+    usual: dict[str, float]
+    history: int
+    level_changed: bool
+    welcomed: bool  # a person called this shape the new normal

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from monitor.reasons import ReasonCode
+
 
 class EbblineError(Exception):
     """The config, an input or a request cannot be used. The message says where and why."""
@@ -19,16 +21,14 @@ class StoreUnavailable(EbblineError):
 class Unmeasurable(EbblineError):
     """There is no evidence for a check. It becomes `unknown`, with this code as its reason."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: ReasonCode, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
 class SourceDown(Unmeasurable):
-    CODE = "source_unreachable"
-
     def __init__(self, source: str, cause: str) -> None:
-        super().__init__(self.CODE, f"The source {source} cannot be reached: {cause}.")
+        super().__init__("source_unreachable", f"The source {source} cannot be reached: {cause}.")
         self.source = source
 
 

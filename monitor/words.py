@@ -3,12 +3,14 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Literal
 
+Unit = Literal["number", "share", "seconds"]
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=str)
 FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
 LONGEST_NAME = 200
 _BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -71,13 +73,15 @@ def slice_name(key: str) -> str:
     return ", ".join(f"{name}={'null' if value is None else value}" for name, value in json.loads(key or "{}").items())
 
 
-def value_of(kind: str, value: float, definition: Mapping[str, Any]) -> str:
-    """A check's value in its own unit."""
-    if kind in ("not_null", "valid", "unique", "references", "coverage", "completeness") or "on_time" in definition:
-        return percent(value)
-    if kind in ("freshness", "lag", "published_age"):
+def in_unit(unit: Unit, value: float) -> str:
+    if unit == "seconds":
         return duration(timedelta(seconds=value))
-    return number(value)
+    return percent(value) if unit == "share" else number(value)
+
+
+def digest(value: object) -> str:
+    """A short name for any JSON. What is stored is found by it, so it cannot change."""
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
 def fold(name: str) -> str:

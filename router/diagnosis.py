@@ -1,15 +1,15 @@
 """Names the likely fault from the families of checks that failed. A hint only: it never changes routing."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypedDict, get_args
 
-FAMILIES = ("completeness", "uniqueness", "freshness", "validity", "distribution", "reconciliation")
+Family = Literal["completeness", "uniqueness", "freshness", "validity", "distribution", "reconciliation"]
+FAMILIES: tuple[str, ...] = get_args(Family)
 C, U, F, V, D, R = FAMILIES
 
 
-class Fault(NamedTuple):
+class KnownFault(NamedTuple):
     families: frozenset[str]
     name: str
     recovery: str
@@ -19,19 +19,18 @@ class Fault(NamedTuple):
 FEWER_ROWS, MORE_ROWS, TYPES_INTACT = "fewer rows", "more rows", "types intact"
 
 FAULTS = (
-    Fault(frozenset({C, D, R}), "a collector outage", "reload the missing span", MORE_ROWS),
-    Fault(frozenset({U, R}), "events delivered twice", "drop repeats by event id", FEWER_ROWS),
-    Fault(frozenset({C, R}), "some rows came after closing", "extend the window and reload", MORE_ROWS),
-    Fault(frozenset({V, R}), "a number arrived as text", "fix the cast, backfill", TYPES_INTACT),
-    Fault(frozenset({R}), "a transform is wrong", "correct it and rebuild"),
-    Fault(frozenset({C, F, D, R}), "the run was abandoned", "run it again", MORE_ROWS),
-    Fault(frozenset({D}), "skew, or a real change in the business", "confirm with the owner"),
-    Fault(frozenset({U, D, R}), "a re-run appended", "replace the partition", FEWER_ROWS),
+    KnownFault(frozenset({C, D, R}), "a collector outage", "reload the missing span", MORE_ROWS),
+    KnownFault(frozenset({U, R}), "events delivered twice", "drop repeats by event id", FEWER_ROWS),
+    KnownFault(frozenset({C, R}), "some rows came after closing", "extend the window and reload", MORE_ROWS),
+    KnownFault(frozenset({V, R}), "a number arrived as text", "fix the cast, backfill", TYPES_INTACT),
+    KnownFault(frozenset({R}), "a transform is wrong", "correct it and rebuild"),
+    KnownFault(frozenset({C, F, D, R}), "the run was abandoned", "run it again", MORE_ROWS),
+    KnownFault(frozenset({D}), "skew, or a real change in the business", "confirm with the owner"),
+    KnownFault(frozenset({U, D, R}), "a re-run appended", "replace the partition", FEWER_ROWS),
 )
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(TypedDict):
     fault: str | None
     recovery: str | None
     candidates: list[str]
@@ -53,7 +52,8 @@ def diagnose(states: Iterable[tuple[str, str]], clues: Collection[str] = ()) -> 
     in_order = [family for family in FAMILIES if family in failing]
     if fitting and not missing:
         name, recovery = fitting[0].name, fitting[0].recovery
-        return Diagnosis(name, recovery, [name], in_order, [], f"Likely fault: {name}. Try: {recovery}.")
+        said = f"Likely fault: {name}. Try: {recovery}."
+        return Diagnosis(fault=name, recovery=recovery, candidates=[name], failing=in_order, missing=[], summary=said)
 
     if fitting:
         candidates = [fault.name for fault in fitting]
@@ -65,4 +65,6 @@ def diagnose(states: Iterable[tuple[str, str]], clues: Collection[str] = ()) -> 
         summary += f" Faults may have combined: {'; or '.join(candidates[:2])}." if pairs else ""
     if missing:
         summary += f" Checks on {', '.join(missing)} would say more."
-    return Diagnosis(None, None, candidates, in_order, missing, summary)
+    return Diagnosis(
+        fault=None, recovery=None, candidates=candidates, failing=in_order, missing=missing, summary=summary
+    )

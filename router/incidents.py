@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from router.severity import RANK
+from router.terms import RANK
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
-from router.severity import RANK
+from router.terms import RANK
 
 DEADLINES = {"critical": timedelta(minutes=2), "warn": timedelta(minutes=15)}
 

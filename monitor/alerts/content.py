@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 from monitor import words
 from monitor.alerts.facts import Facts
-from monitor.config.model import DEFAULT_CONSUMER
-from monitor.evaluation.results import as_number, gravity
+from monitor.evaluation.results import as_number
 from monitor.store.connection import Record, fields
-from monitor.store.timeline import SOURCE_PREFIX
 from router.message import CLOSED_AS, Event, Item, Message, clip
-from router.severity import highest
+from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
 
 
 def _item(row: Record) -> Item:

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from baselines.periods import Grain
 from monitor import words
 from monitor.config.lineage import Graph
-from monitor.config.model import DEFAULT_CONSUMER, Config
-from monitor.evaluation.versions import differences
+from monitor.config.model import Config
+from monitor.evaluation.versions import differences, type_of
 from monitor.gates import publications
 from monitor.store.connection import Db, Record
 from monitor.store.tables import (
@@ -24,6 +24,7 @@ from monitor.store.tables import (
 )
 from monitor.store.timeline import title_of
 from router.message import QUERY
+from router.terms import DEFAULT_CONSUMER
 
 COMPARABLE = 4
 LATELY_DAYS = 14
@@ -124,20 +125,20 @@ class Facts:
 
     def _comparable(self, lead: Record, version: Record, snapshot: Record) -> str:
         dataset = self.config.datasets[lead.dataset]
-        grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), version.definition["type"]
+        grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
         step = {Grain.HOUR: 168, Grain.DAY: 7}.get(grain, 1)
         line = (series.c.metric_id == version.metric_id) & (series.c.slice == (lead.details or {}).get("slice", ""))
         stored = sa.select(observations.c.period, observations.c.value).join(series).order_by(observations.c.period)
         recent = self.db.execute(
             stored.where(line, observations.c.period.between(period - COMPARABLE * step, period - 1))
         ).all()
-        if not recent or kind == "schema" or (kind == "distribution" and lead.value_exact is None):
+        if not recent or (kind.may_lack_value and lead.value_exact is None):
             return "No earlier value is on record."
         layout = {Grain.HOUR: "%As at %H:00", Grain.DAY: "%As"}.get(grain, f"{grain}s")
         alike = [value for earlier, value in recent if (period - earlier) % step == 0]
         which = grain.start(period).strftime(layout) if alike else f"{grain}s"
         values = alike or [value for _, value in recent[-COMPARABLE:]]
-        shown = ", ".join(words.value_of(kind, value, version.definition) for value in values)
+        shown = ", ".join(words.in_unit(kind.unit_for(version.definition), value) for value in values)
         return f"The {which} before, oldest first: {shown}."
 
     def _jobs(self, lead: Record, snapshot: Record) -> str:

@@ -26,7 +26,7 @@ def _with_events(db: Db, config: Config) -> Graph:
     if not (edges := [(row.above, row.below) for row in db.execute(lineage_edges.select())]):
         return config.graph
     graph = replace(deepcopy(config.graph))  # without the walk that it has cached
-    add_openlineage(graph, config, edges)
+    add_openlineage(graph, config.datasets, edges)
     if cycle := graph.lineage.cycle():
         raise ValueError(f"the lineage would have a cycle: {' -> '.join(cycle)}")
     return graph

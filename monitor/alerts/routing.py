@@ -16,9 +16,9 @@ from monitor.context import Context
 from monitor.store import jobs
 from monitor.store.connection import Db, Record, among, update
 from monitor.store.tables import alert_incidents, alerts, dataset_states, deliveries, incidents
-from monitor.store.timeline import SOURCE_PREFIX, note
+from monitor.store.timeline import note
 from router.notices import DEADLINES, Cause, Decision, Notice, Patience, Trouble, decide_notice, next_multiple
-from router.severity import RANK, highest
+from router.terms import RANK, SOURCE_PREFIX, highest
 
 
 def route(context: Context, now: datetime | None = None, patience: Patience = Patience.UPSTREAM) -> int:

@@ -10,13 +10,13 @@ from monitor.alerts.channels import EVENTS
 from monitor.alerts.content import compose
 from monitor.alerts.facts import Facts
 from monitor.alerts.outbox import enqueue, open_alert
-from monitor.evaluation.model import digest
 from monitor.store.connection import Record, update, upsert
 from monitor.store.tables import alert_incidents, alerts, deliveries, incidents
 from monitor.store.timeline import note
+from monitor.words import digest
 from router.message import Event
 from router.retries import FALL_BACK_AFTER, needs_fallback
-from router.severity import RANK, highest
+from router.terms import RANK, highest
 
 
 class Threads:

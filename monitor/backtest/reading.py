@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from monitor.config.reading import ReadOptions
 from monitor.errors import EbblineError
 from monitor.files.records import Records
+from monitor.settings.reading import ReadOptions
 
 
 class Columns(NamedTuple):

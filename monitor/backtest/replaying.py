@@ -14,8 +14,8 @@ from baselines.periods import Grain
 from baselines.series import judge_series
 from baselines.terms import Calendar, Direction, Effect, Reason, Spec
 from monitor.backtest.reading import Input
-from monitor.config.values import known_zone, parse_amount
 from monitor.errors import EbblineError
+from monitor.settings.values import known_zone, parse_amount
 
 HOUR = 3_600_000_000
 GRAINS = list(Grain)

@@ -1,0 +1,1 @@
+"""One file for each type of check: its keys, and the metric and rule that they mean."""

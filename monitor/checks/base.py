@@ -1,49 +1,23 @@
-"""What every check has, and what a type of check must provide."""
+"""The keys that every check has, and what a type of check must provide."""
 
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from pydantic import Field
 
-from monitor.checks.outcome import Judgement, Reading, Readings
-from monitor.config.values import Model, Names, Severity, Text
-from monitor.sources.scanner import Grouping, Groups, Key, Probe, Scanner, Span
-from monitor.sources.table import Table
-
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
-    from monitor.sources.catalogue import Catalogue
+from monitor.metrics.base import Metric
+from monitor.readings import Reading
+from monitor.rules.base import Baseline, Evidence, Judgement, Rule
+from monitor.settings.layout import Layout
+from monitor.settings.values import Model, Names, Text
+from monitor.words import Unit
+from router.diagnosis import Family
+from router.terms import Severity
 
 ROUTING_KEYS = {"reason", "owner", "severity", "on_unknown", "runbook", "recover_after"}
-
-
-@dataclass
-class Scope:
-    """Where and when a check measures."""
-
-    scanner: Scanner
-    catalogue: "Catalogue"
-    span: Span  # as far back as history is wanted
-    recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
-    now: datetime
-    known_slices: set[str] = field(default_factory=set)
-
-    @property
-    def table(self) -> Table:
-        return self.scanner.table
-
-    def read(self, probe: Probe) -> Groups:
-        return self.scanner.read(probe)
-
-    def window(self, table: Table, period: int) -> str | None:
-        """The condition for one period's rows, in this table or in the one it is compared with."""
-        return (
-            None
-            if not table.dataset.time or (self.span.whole and table is self.table)
-            else table.time().between(period, period)
-        )
+Definition = dict[str, Any]  # a check as it was written, in JSON
 
 
 class Check(Model):
@@ -57,81 +31,79 @@ class Check(Model):
     runbook: Text | None = None
     recover_after: int = Field(1, ge=1)
 
-    family: ClassVar[str]
-    limit_keys: ClassVar[frozenset[str]] = frozenset()  # changing one keeps the measured history
-    describes_now: ClassVar[bool] = False  # about the table as it is, so judged for the newest period alone
+    family: ClassVar[Family]
+    unit: ClassVar[Unit] = "number"
+    headline: ClassVar[str | None] = None  # its tile on a dataset's card
+    measures_completeness: ClassVar[bool] = False  # its value is the share of the expected data that is there
+    may_lack_value: ClassVar[bool] = False  # and its series then holds a stand-in
 
-    def probes(self, scope: Scope) -> list[Probe]:
-        """The aggregates to compute in the scan that checks share."""
-        return []
-
-    def measure(self, scope: Scope) -> Readings:
+    def build_metric(self) -> Metric:
         raise NotImplementedError
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        """Compare with the limits. `evidence` is what history says, for the checks that learn."""
+    def build_rule(self) -> Rule:
         raise NotImplementedError
 
-    def investigate(self, scope: Scope, key: Key) -> dict[str, Any]:
-        """What helps to repair a failure, and costs too much to find for every pass."""
-        return {}
-
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         """Why this check cannot apply to its dataset, if it cannot."""
         return None
 
+    def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
+        """What it cannot see, as a kind and a finding for the coverage report."""
+        return iter(())
+
+    def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
+        """Whether a value of the wrong type could be behind this failure."""
+        return "wrong_type" in reading.details
+
+    @classmethod
+    def unit_for(cls, definition: Definition) -> Unit:
+        return cls.unit
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """One serves both tiers, so it has the tighter one's effect."""
+        return None
+
+    @cached_property
+    def metric(self) -> Metric:
+        return self.build_metric()
+
+    @cached_property
+    def rule(self) -> Rule:
+        return self.build_rule()
+
+    @cached_property
+    def tighter(self) -> Self | None:
+        """This check under its `warn` limits."""
+        if not (warn := vars(self).get("warn")):
+            return None
+        own: dict[str, Any] = {key: getattr(self, key) for key in type(self).model_fields}
+        own |= {key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None}
+        return cast(Self, self.model_construct(**own))
+
+    @cached_property
+    def definition(self) -> Definition:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     @property
     def learns(self) -> bool:
-        return False
+        return self.baseline is not None
 
     @property
     def may_page(self) -> bool:
         return self.severity == "critical" or (isinstance(self.severity, dict) and "critical" in self.severity.values())
 
-    def conclude(self, reading: Reading, evidence: Any = None) -> Judgement:
+    def conclude(self, reading: Reading, evidence: Evidence = None) -> Judgement:
         if reading.gap:
             return Judgement("unknown", *reading.gap)
-        judgement = self.judge(reading, evidence)
-        if (
-            judgement.state != "fail"
-            and self.tighter
-            and (second := self.tighter.judge(reading, evidence)).state == "fail"
-        ):
-            return replace(second, at_most_warn=True)
-        return judgement
+        judgement = self.rule.judge(reading, evidence)
+        if judgement.state == "fail" or not self.tighter:
+            return judgement
+        warning = self.tighter.rule.as_warning().judge(reading, evidence)
+        return replace(warning, at_most_warn=True) if warning.state == "fail" else judgement
 
-    @cached_property
-    def tighter(self) -> Self | None:
-        """This check under its `warn` limits."""
-        if (warn := getattr(self, "warn", None)) is None:
-            return None
-        return self.changed(**{key: getattr(warn, key) for key in warn.model_fields_set}, warn=None)
-
-    def changed(self, **values: Any) -> Self:
-        """A copy with other values. `model_copy` would carry the cached properties along."""
-        fields = {key: getattr(self, key) for key in type(self).model_fields} | values
-        return cast(Self, self.model_construct(**fields))
-
-    def severity_for(self, consumer: str, judgement: Judgement) -> Severity:
+    def severity_for(self, consumer: str, judgement: Judgement | None = None) -> Severity:
         severity = self.severity if isinstance(self.severity, str) else self.severity.get(consumer, "warn")
-        if judgement.state == "unknown":
+        if judgement and judgement.state == "unknown":
             severity = self.on_unknown or severity
-        return "warn" if judgement.at_most_warn and severity == "critical" else severity
-
-    @cached_property
-    def definition(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
-
-    def measured_by(self) -> dict[str, Any]:
-        """The keys that decide what is measured, as against how it is judged and who is told."""
-        ignored = ROUTING_KEYS | self.limit_keys | {"warn"}
-        return {key: value for key, value in self.definition.items() if key not in ignored}
-
-    def named_columns(self) -> list[str]:
-        column = getattr(self, "column", None)
-        return [*self.by, *([column] if column else []), *(getattr(self, "columns", None) or ())]
-
-    def grouping(self, scope: Scope) -> Grouping:
-        for name in self.by:
-            scope.table.column(name)
-        return Grouping(scope.span, self.by)
+        return "warn" if judgement and judgement.at_most_warn and severity == "critical" else severity

@@ -1,17 +1,20 @@
 """The `completeness` check: every key of another dataset is here too."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import Field
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.comparison import Comparison, describe, listed_keys
-from monitor.checks.differences import canonical, differences, joined
-from monitor.checks.outcome import Judgement, Reading, Readings, ratio
-from monitor.checks.rows import Allow, allowed
-from monitor.config.values import Names
-from monitor.sources.dialects import all_of, only_if
+from monitor.checks.keys import Allow, Comparison
+from monitor.engines.dialect import all_of, only_if
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.comparison import Compared, describe, listed_keys
+from monitor.metrics.differences import canonical, differences, joined
+from monitor.readings import Reading, Readings, ratio
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule, allowed, by_limit
+from monitor.settings.values import Names
 
 
 class Completeness(Comparison, Allow):
@@ -21,45 +24,52 @@ class Completeness(Comparison, Allow):
     warn: Allow | None = None
 
     family = "completeness"
-    limit_keys = frozenset({"allow"})
+    unit = "share"
+    measures_completeness = True
+
+    def build_metric(self) -> Metric:
+        return KeysMatched(
+            self.where, self.by, self.against, self.against_where, self.key, self.against_key, self.compare
+        )
+
+    def build_rule(self) -> Rule:
+        return UnmatchedAllowed(self.allow, self.against)
+
+
+@dataclass(frozen=True)
+class KeysMatched(Compared):
+    compare: tuple[str, ...]
+
+    def stated(self) -> dict[str, object]:
+        keys = {"key": self.key, "against_key": self.against_key or None, "compare": self.compare or None}
+        return {"type": "completeness", "against": self.against, "against_where": self.against_where, **keys}
 
     def measure(self, scope: Scope) -> Readings:
         table, other, readings = scope.table, scope.catalogue.table(self.against), {}
         pairs = zip(self.against_key or self.key, self.key, strict=True)
-        key = other.sql(
-            "exact", joined(other, [canonical(other, name, table, twin, scope.now) for name, twin in pairs])
-        )
+        parts = [canonical(other, name, table, twin, scope.now) for name, twin in pairs]
         complete = [f"{other.key(name)} IS NOT NULL" for name in self.against_key or self.key]
-        totals = self.other_groups(
-            scope, {"keys": f"COUNT(DISTINCT {only_if(key, other.condition(self.against_where), *complete)})"}
-        )
+        key = only_if(other.sql("exact", joined(other, parts)), other.condition(self.against_where), *complete)
+        totals = self.other_groups(scope, {"keys": f"COUNT(DISTINCT {key})"})
         for period in range(scope.recent.first, scope.recent.last + 1):
             if waiting := self.still_open(scope, period):
                 readings[period, ""] = waiting
             elif slices := {
-                name: total["keys"] for (index, name), total in totals.items() if index == period and total["keys"]
+                name: own["keys"] for (index, name), own in totals.items() if index == period and own["keys"]
             }:
                 here, source = self.sides(scope, period, self.compare, self.compare)
                 found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
                 for name, keys in slices.items():
                     listed = listed_keys(found.of(name))
-                    matched = keys - sum(
-                        listed.get(kind, {"count": 0})["count"] for kind in ("missing_here", "differing")
-                    )
+                    matched = keys - sum(listed[k]["count"] for k in ("missing_here", "differing") if k in listed)
                     readings[period, name] = Reading(ratio(matched, keys), matched, keys, listed)
         return readings
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+
+class UnmatchedAllowed(Allowed):
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         matched, keys = reading.numerator or 0, reading.denominator or 1
-        failed = keys - matched > self.allow.of(keys)
-        message = (
-            f"{matched:,} of {words.count(keys, 'key')} in {self.against} "
-            f"matched ({words.percent(ratio(matched, keys), 4)})"
-        )
+        failed, share = keys - matched > self.allow.of(keys), words.percent(ratio(matched, keys), 4)
+        message = f"{matched:,} of {words.count(keys, 'key')} in {self.subject} matched ({share})"
         message += allowed(self.allow, failed).replace("allowed", "may be unmatched") + "." + describe(reading.details)
-        return Judgement(
-            "fail" if failed else "pass",
-            "incomplete" if failed else "within_limits",
-            message,
-            lower=float(1 - self.allow.of(keys) / keys),
-        )
+        return by_limit(failed, "incomplete", message, lower=float(1 - self.allow.of(keys) / keys))

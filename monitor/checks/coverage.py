@@ -3,24 +3,26 @@
 import json
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal, NamedTuple, TypedDict, cast
 
 from pydantic import Field
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import Judgement, Reading, Readings, ratio
-from monitor.checks.rows import AllowValue, allowed
-from monitor.config.reading import ReadOptions
-from monitor.config.values import Names, Text
-from monitor.sources.dialects import count_if
+from monitor.checks.base import Check
+from monitor.checks.keys import AllowValue
+from monitor.engines.dialect import count_if
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import Reading, Readings, ratio
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule, allowed, by_limit
+from monitor.settings.reading import ReadOptions
+from monitor.settings.values import Amount, Names, Text
 from monitor.sources.scanner import Probe
 
 LISTED = 50
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(NamedTuple):
     slice: tuple[str, ...]
     period: int | None
     value: Decimal
@@ -35,7 +37,31 @@ class Coverage(Check, AllowValue):
     warn: AllowValue | None = None
 
     family = "completeness"
-    limit_keys = frozenset({"allow", "allow_value"})
+    unit = "share"
+    measures_completeness = True
+
+    def build_metric(self) -> Metric:
+        return SlicesPresent(self.where, self.by, self.manifest, self.read, bool(self.allow_value))
+
+    def build_rule(self) -> Rule:
+        return MissingAllowed(self.allow, "", self.allow_value)
+
+
+class Missing(TypedDict):
+    missing: list[str]
+    confirmed_empty: int
+    missing_value: str
+    total_value: str
+
+
+@dataclass(frozen=True)
+class SlicesPresent(Metric):
+    manifest: str
+    read: ReadOptions
+    needs_values: bool
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "coverage", "manifest": self.manifest, "read": self.read.stated() or None}
 
     def probes(self, scope: Scope) -> list[Probe]:
         return [Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})]
@@ -45,39 +71,26 @@ class Coverage(Check, AllowValue):
 
         records = Records(scope.catalogue.config.home / self.manifest, self.read, self.by)
         blank = [None] * len(records)
-        slices = zip(*(records.cells.column(name).str.strip_chars().fill_null("") for name in self.by), strict=True)
-        values = records.finite_numbers("value") if self.allow_value or records.has("value") else blank
+        cells = zip(*(records.cells.column(name).str.strip_chars().fill_null("") for name in self.by), strict=True)
+        slices = (tuple(map(words.shortened, key)) for key in cells)
+        values = records.finite_numbers("value") if self.needs_values or records.has("value") else blank
         periods = records.times("period").wall if records.has("period") else blank
         grain = scope.table.dataset.period
         return [
-            Expected(
-                tuple(map(words.shortened, key)),
-                period and grain.number(period),
-                abs(Decimal(value or 0)),
-                bool(evidence),
-            )
+            Expected(key, period and grain.number(period), abs(Decimal(value or 0)), bool(evidence))
             for key, period, value, evidence in zip(slices, periods, values, records.text("evidence"), strict=True)
         ]
 
     def measure(self, scope: Scope) -> Readings:
         manifest, readings = self._manifest(scope), {}
-        present = {
-            (
-                period,
-                tuple(
-                    "" if v is None else str(v).lower() if isinstance(v, bool) else str(v)
-                    for v in json.loads(name).values()
-                ),
-            )
-            for (period, name), group in scope.read(self.probes(scope)[0]).items()
-            if group["rows"]
-        }
+        groups = scope.read(self.probes(scope)[0])
+        present = {(period, _as_written(name)) for (period, name), group in groups.items() if group["rows"]}
         for period in range(scope.recent.first, scope.recent.last + 1):
             # A row for one period replaces the slice's standing row.
             expected = {row.slice: row for when in (None, period) for row in manifest if row.period == when}
             absent = [row for row in expected.values() if (period, row.slice) not in present]
             missing = sorted((row for row in absent if not row.confirmed_empty), key=lambda row: -row.value)
-            details = {
+            details: Missing = {
                 "missing": [", ".join(row.slice) for row in missing[:LISTED]],
                 "confirmed_empty": len(absent) - len(missing),
                 "missing_value": f"{sum((row.value for row in missing), Decimal(0)):f}",
@@ -90,8 +103,18 @@ class Coverage(Check, AllowValue):
             )
         return readings
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        details, expected = reading.details, reading.denominator or 1
+
+def _as_written(slice_key: str) -> tuple[str, ...]:
+    values = json.loads(slice_key).values()
+    return tuple("" if v is None else str(v).lower() if isinstance(v, bool) else str(v) for v in values)
+
+
+@dataclass(frozen=True)
+class MissingAllowed(Allowed):
+    allow_value: Amount | None
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        details, expected = cast(Missing, reading.details), reading.denominator or 1
         missing = expected - (reading.numerator or 0)
         worth, total = Decimal(details["missing_value"]), Decimal(details["total_value"])
         failed = missing > self.allow.of(expected) or bool(self.allow_value and worth > self.allow_value.of(total))
@@ -101,9 +124,4 @@ class Coverage(Check, AllowValue):
             message += f" They hold {words.percent(worth / total)} of the value{limit}."
         message += f" Missing: {'; '.join(details['missing'][:5])}{'; ...' * (missing > 5)}." if missing else ""
         message += f" {details['confirmed_empty']:,} confirmed empty." if details["confirmed_empty"] else ""
-        return Judgement(
-            "fail" if failed else "pass",
-            "missing_slices" if failed else "within_limits",
-            message,
-            lower=float(1 - self.allow.of(expected) / expected),
-        )
+        return by_limit(failed, "missing_slices", message, lower=float(1 - self.allow.of(expected) / expected))

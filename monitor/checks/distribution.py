@@ -2,19 +2,23 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal
+from functools import cached_property
+from typing import Literal, cast
 
+from baselines.terms import Move
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import Judgement, Reading, Readings, exact
-from monitor.checks.quantiles import quantile_probe
-from monitor.config.values import Model, Share, Text, parse_amount
-from monitor.sources.dialects import all_of, count_if
-from monitor.sources.scanner import Grouping, Key, Probe
-
-if TYPE_CHECKING:
-    from baselines.distributions import Move
+from monitor.checks.base import Check
+from monitor.engines.dialect import all_of, count_if
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.quantiles import quantile_probe
+from monitor.readings import Details, Key, Reading, Readings, exact
+from monitor.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedShape, Rule
+from monitor.rules.ladders import amounts_above
+from monitor.settings.values import Amount, Model, Share, Text, parse_amount
+from monitor.sources.scanner import Group, Grouping, Probe
 
 QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for q in (5, 10, 25, 50, 75, 90, 95)}
 MAX_CATEGORIES = 50
@@ -31,11 +35,33 @@ class Distribution(Check, Shift):
     warn: Shift | None = None
 
     family = "distribution"
-    limit_keys = frozenset({"min_effect"})
+    may_lack_value = True
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return LearnedShape(float((self.tighter or self).min_effect.value))
+
+    def build_metric(self) -> Metric:
+        return Spread(self.where, self.by, self.column, self.categorical)
+
+    def build_rule(self) -> Rule:
+        return SmallMove(self.column, self.min_effect)
+
+
+@dataclass(frozen=True)
+class Spread(Metric):
+    column: str
+    categorical: bool
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "distribution", "column": self.column, "categorical": self.categorical or None}
 
     @property
-    def learns(self) -> bool:
-        return True
+    def named(self) -> tuple[str, ...]:
+        return *self.by, self.column
+
+    def shape(self, reading: Reading) -> Details:
+        return {"parts": reading.details["parts"], "rows": reading.denominator}
 
     def _is_mix(self, scope: Scope) -> bool:
         return self.categorical or not scope.table.column(self.column).numeric
@@ -44,9 +70,8 @@ class Distribution(Check, Shift):
         table, where = scope.table, scope.table.condition(self.where)
         grouping = self.grouping(scope)
         if self._is_mix(scope):
-            return [
-                Probe(Grouping(scope.span, tuple(dict.fromkeys((*self.by, self.column)))), {"rows": count_if(where)})
-            ]
+            by = tuple(dict.fromkeys((*self.by, self.column)))
+            return [Probe(Grouping(scope.span, by), {"rows": count_if(where)})]
         usable = all_of(where, *(f"NOT ({sql})" for sql in table.unusable(table.column(self.column)).values()))
         probe = quantile_probe(Grouping(grouping.span, self.by, usable), table.quoted(self.column), QUANTILES)
         return [Probe(probe.grouping, probe.aggregates | {"rows": "COUNT(*)"})]
@@ -54,15 +79,7 @@ class Distribution(Check, Shift):
     def measure(self, scope: Scope) -> Readings:
         groups = {key: group for key, group in scope.read(self.probes(scope)[0]).items() if group["rows"]}
         if not self._is_mix(scope):
-            return {
-                key: Reading(
-                    exact(group["median"]),
-                    None,
-                    group["rows"],
-                    {"parts": {q: float(exact(group[q])) for q in QUANTILES}},
-                )
-                for key, group in groups.items()
-            }
+            return {key: _quantiles(group) for key, group in groups.items()}
         mixes: dict[Key, Counter[str]] = defaultdict(Counter)
         for (period, name), group in groups.items():
             values = json.loads(name)
@@ -70,42 +87,43 @@ class Distribution(Check, Shift):
             mixes[period, own]["null" if values[self.column] is None else str(values[self.column])] += group["rows"]
         return {key: _mix(counts) for key, counts in mixes.items()}
 
-    def judge(self, reading: Reading, evidence: "Move | None") -> Judgement:
-        if evidence is None:
+
+@dataclass(frozen=True)
+class SmallMove(Rule):
+    column: str
+    min_effect: Amount
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        yield "min_effect", amounts_above(self.min_effect, widest)
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        if not isinstance(evidence, Move):
             return Judgement("unknown", "learning", f"Still learning how {self.column} is distributed.")
-        parts, usual, is_mix = reading.details["parts"], evidence.usual, "mix" in reading.details
-        limit = max(evidence.noise, float(self.min_effect.value))
+        parts, usual = cast(dict[str, float], reading.details["parts"]), evidence.usual
+        is_mix, limit = "mix" in reading.details, max(evidence.noise, float(self.min_effect.value))
         details = {"effect": evidence.distance, "effect_limit": limit, "history": evidence.history}
-        moved = (
-            f"{'The mix' if is_mix else 'The distribution'} of "
-            f"{self.column} moved by {words.percent(evidence.distance, 2)}"
-        )
-        message = f"{moved}; up to {words.percent(limit, 2)} is normal."
-        if evidence.level_changed and (evidence.distance <= limit or evidence.told):
-            return Judgement(
-                "pass",
-                "level_changed",
-                f"{message} The baseline has moved to a new shape.",
-                usual.get("median"),
-                details=details,
-            )
+        expected, subject = (None, "The mix") if is_mix else (usual["median"], "The distribution")
+        message = f"{subject} of {self.column} moved by {words.percent(evidence.distance, 2)}; "
+        message += f"up to {words.percent(limit, 2)} is normal."
+        if evidence.level_changed and (evidence.distance <= limit or evidence.welcomed):
+            message += " The baseline has moved to a new shape."
+            return Judgement("pass", "level_changed", message, expected, details=details)
         if evidence.distance <= limit:
-            return Judgement("pass", "within_band", message, None if is_mix else usual["median"], details=details)
+            return Judgement("pass", "within_band", message, expected, details=details)
         gaps = {name: abs(parts.get(name, 0) - usual[name]) for name in usual}
         named = sorted(gaps, key=lambda name: -gaps[name])[:3]
         if not is_mix and gaps["median"] > limit * abs(usual["median"]):
             named = list(dict.fromkeys(["median", *named]))[:3]
         say = words.percent if is_mix else words.about
-        changes = "; ".join(
+        moved = "; ".join(
             f"{name} {say(parts.get(name, 0))}, usually {say(usual[name])}" for name in named if gaps[name]
         )
-        return Judgement(
-            "fail",
-            "distribution_moved",
-            f"{message} What moved: {changes}.",
-            None if is_mix else usual["median"],
-            details=details,
-        )
+        return Judgement("fail", "distribution_moved", f"{message} What moved: {moved}.", expected, details=details)
+
+
+def _quantiles(group: Group) -> Reading:
+    parts = {name: float(exact(group[name])) for name in QUANTILES}
+    return Reading(exact(group["median"]), None, group["rows"], {"parts": parts})
 
 
 def _mix(counts: Counter[str]) -> Reading:

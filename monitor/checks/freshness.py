@@ -1,25 +1,29 @@
 """The `freshness` check: how old the newest row is."""
 
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, ratio
-from monitor.config.values import Age, BusinessDays, Model, Share, Text
-from monitor.sources.dialects import count_if, only_if
+from monitor.checks.base import Check, Definition
+from monitor.engines.dialect import count_if, only_if
+from monitor.instants import CLOCK_SKEW, DAY, MICROSECOND, from_micros, micros
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import NO_ROWS, Reading, Readings, ratio
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Evidence, Judgement, Ladder, Rule
+from monitor.rules.ladders import spans_above
+from monitor.settings.layout import Layout
+from monitor.settings.values import Age, Amount, BusinessDays, Model, Share, Text
 from monitor.sources.scanner import Grouping, Probe, Scanner, Span
-from monitor.sources.times import DAY, MICROSECOND, from_micros, micros
-from monitor.words import fold
+from monitor.words import Unit, fold
 
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
-
-CLOCK_SKEW = timedelta(minutes=1)
+LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|processed", re.IGNORECASE)
 REPLAYED_FROM = 3  # later periods with rows, from which an evaluation time in the past counts as a replay
 
 
@@ -39,8 +43,7 @@ class Freshness(Check, FreshnessLimits):
     warn: FreshnessLimits | None = None
 
     family = "freshness"
-    limit_keys = frozenset({"max_age"})
-    describes_now = True
+    headline = "Freshness"
 
     @model_validator(mode="after")
     def _share_on_both(self) -> Self:
@@ -48,23 +51,70 @@ class Freshness(Check, FreshnessLimits):
             raise ValueError("`warn.on_time` needs `on_time` on the check too")
         return self
 
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         if not (self.column or dataset.time):
             return "freshness needs a `column`, or `time` on the dataset"
         if against and not (self.against_column or against.time or self.column):
             return f"freshness needs `against_column`, or `time` on {self.against}"
         return None
 
-    def _cutoff(self, dataset: "Dataset", now: datetime) -> datetime:
-        """The oldest time that is still fresh."""
-        if not isinstance(self.max_age, BusinessDays):
-            return now - self.max_age
-        from baselines.calendars import is_business_day
+    def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
+        if LOAD_TIME.search(column := self.column or dataset.time or ""):
+            yield "load_time", f"{column} looks like a load time: a reload of old rows would pass as fresh."
+        if not (self.by or self.on_time or self.against):
+            yield (
+                "single_maximum",
+                "It reads one maximum, so one fresh row hides any stale ones. Add `by` or `on_time`.",
+            )
 
-        day, left = now.astimezone(dataset.zone).date(), self.max_age.days
-        while (left := left - is_business_day(dataset.holidays, day)) >= 0:
-            day -= DAY
-        return datetime.combine(day, time(), dataset.zone)
+    @classmethod
+    def unit_for(cls, definition: Definition) -> Unit:
+        return "share" if "on_time" in definition else "seconds"
+
+    def build_metric(self) -> Metric:
+        ages = {"": self.max_age} | ({"_warn": self.tighter.max_age} if self.tighter else {})
+        return Newest(self.where, self.by, self.column, self.against, self.against_column, self.on_time, ages)
+
+    def build_rule(self) -> Rule:
+        return MaxAge(self.max_age, self.on_time, self.against, bool(self.by))
+
+
+def _cutoff(age: timedelta | BusinessDays, dataset: Layout, now: datetime) -> datetime:
+    """The oldest time that is still fresh."""
+    if not isinstance(age, BusinessDays):
+        return now - age
+    from baselines.calendars import is_business_day
+
+    day, left = now.astimezone(dataset.zone).date(), age.days
+    while (left := left - is_business_day(dataset.holidays, day)) >= 0:
+        day -= DAY
+    return datetime.combine(day, time(), dataset.zone)
+
+
+@dataclass(frozen=True)
+class Newest(Metric):
+    column: str | None
+    against: str | None
+    against_column: str | None
+    on_time: Amount | None
+    ages: Mapping[str, timedelta | BusinessDays]  # within which rows are counted, by the suffix of each tier
+
+    describes_now = follows_clock = True
+
+    def stated(self) -> dict[str, object]:
+        other = {"against": self.against, "against_column": self.against_column}
+        return {"type": "freshness", "column": self.column, **other, "on_time": self.on_time}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, *filter(None, [self.column])
+
+    @property
+    def other_dataset(self) -> str | None:
+        return self.against
+
+    def newest_row(self, reading: Reading) -> datetime | None:
+        return datetime.fromisoformat(str(newest)) if (newest := reading.details.get("newest")) else None
 
     def _probe(self, scope: Scope, grouping: Grouping) -> Probe:
         table, where = scope.table, scope.table.condition(self.where)
@@ -73,9 +123,10 @@ class Freshness(Check, FreshnessLimits):
         sums = {"newest": f"MAX({only_if(instant, where)})", "rows": count_if(where, f"{instant} IS NOT NULL")}
         if not grouping.span.whole or self.on_time:
             sums |= {"newest_due": f"MAX({only_if(instant, where, due)})", "rows_due": count_if(where, due)}
-        for name, rule in (("fresh", self), ("fresh_warn", self.tighter)):
-            if rule and self.on_time:
-                sums[name] = count_if(where, due, f"{instant} >= {micros(rule._cutoff(table.dataset, scope.now))}")
+        for tier, age in self.ages.items() if self.on_time else ():
+            sums[f"fresh{tier}"] = count_if(
+                where, due, f"{instant} >= {micros(_cutoff(age, table.dataset, scope.now))}"
+            )
         return Probe(grouping, sums)
 
     def probes(self, scope: Scope) -> list[Probe]:
@@ -128,8 +179,8 @@ class Freshness(Check, FreshnessLimits):
     def _age(self, scope: Scope, total: dict[str, int], now: datetime) -> Reading:
         newest, dataset = from_micros(total["newest"]), scope.table.dataset
         details = {"newest": newest.isoformat(), "future": newest > scope.now + CLOCK_SKEW}
-        for name, rule in (("stale", self), ("stale_warn", self.tighter)):
-            details[name] = bool(rule and newest < rule._cutoff(dataset, now))
+        for tier in ("", "_warn"):
+            details[f"stale{tier}"] = tier in self.ages and newest < _cutoff(self.ages[tier], dataset, now)
         return Reading(Decimal((now - newest) // MICROSECOND).scaleb(-6).normalize() + 0, details=details)
 
     def _share(self, slices: dict[str, dict[str, int]], ages: dict[str, Reading]) -> Reading:
@@ -145,42 +196,51 @@ class Freshness(Check, FreshnessLimits):
             return Reading(Decimal(0), 0, 0, {"fresh_warn": 0, "late": ""})
         return Reading(ratio(fresh, total), fresh, total, {"fresh_warn": fresh_warn, "late": words.listing(late)})
 
-    def conclude(self, reading: Reading, evidence: Any = None) -> Judgement:
-        judgement = self.judge(reading, False) if not reading.gap else super().conclude(reading)
-        if judgement.state == "pass" and self.tighter and (second := self.tighter.judge(reading, True)).state == "fail":
-            return replace(second, at_most_warn=True)
-        return judgement
 
-    def judge(self, reading: Reading, evidence: bool) -> Judgement:
-        """`evidence` says whether to read the figures measured for the `warn` limits."""
-        details = reading.details
-        limit = (
-            words.count(self.max_age.days, "business day")
-            if isinstance(self.max_age, BusinessDays)
-            else words.duration(self.max_age)
-        )
+@dataclass(frozen=True)
+class MaxAge(Rule):
+    max_age: timedelta | BusinessDays
+    on_time: Amount | None
+    against: str | None
+    sliced: bool
+    tier: str = ""
+
+    def as_warning(self) -> Self:
+        return replace(self, tier="_warn")
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        if isinstance(self.max_age, timedelta):
+            yield "max_age", spans_above(self.max_age)
+
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        return code == "stale" and sliced  # the slice is retired
+
+    @property
+    def age_limit(self) -> timedelta | None:
+        return self.max_age if isinstance(self.max_age, timedelta) and not self.against else None
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        details, most = reading.details, self.max_age
+        limit = words.count(most.days, "business day") if isinstance(most, BusinessDays) else words.duration(most)
         if self.on_time:
-            fresh, total = details["fresh_warn"] if evidence else reading.numerator or 0, reading.denominator or 0
-            late = not total or fresh < self.on_time.of(total)
+            fresh, total = (
+                reading.count("fresh_warn") if self.tier else reading.numerator or 0,
+                reading.denominator or 0,
+            )
+            late, lower = not total or fresh < self.on_time.of(total), float(self.on_time.value)
             message = (
-                f"{fresh:,} of {words.count(total, 'slice' if self.by else 'recent row')} are within {limit}; "
-                f"{self.on_time} must be."
+                f"{fresh:,} of {words.count(total, 'slice' if self.sliced else 'recent row')} are within {limit}; "
             )
-            message += f" Late: {details['late']}." if details["late"] else ""
-            return Judgement(
-                "fail" if late else "pass", "late" if late else "fresh", message, lower=float(self.on_time.value)
-            )
-        age, newest = (
-            timedelta(seconds=float(reading.value or 0)),
-            words.moment(datetime.fromisoformat(details["newest"])),
-        )
+            message += f"{self.on_time} must be." + (f" Late: {details['late']}." if details["late"] else "")
+            return Judgement("fail" if late else "pass", "late" if late else "fresh", message, lower=lower)
+        age = timedelta(seconds=float(reading.value or 0))
+        newest = words.moment(datetime.fromisoformat(str(details["newest"])))
         if details["future"]:
             message = f"The newest row is dated {newest}, in the future. Check the clock and the time zone."
             return Judgement("fail", "future_timestamp", message)
-        stale = details["stale_warn" if evidence else "stale"]
-        if isinstance(self.max_age, timedelta):  # so that a stored age can be judged by another limit
-            stale = age > self.max_age
+        stale, upper = details[f"stale{self.tier}"], None
+        if isinstance(most, timedelta):  # so that a stored age can be judged by another limit
+            stale, upper = age > most, most.total_seconds()
         how = f"behind {self.against}" if self.against else "old"
         message = f"The newest row ({newest}) is {words.duration(max(age, timedelta(0)))} {how}; the limit is {limit}."
-        upper = None if isinstance(self.max_age, BusinessDays) else self.max_age.total_seconds()
         return Judgement("fail" if stale else "pass", "stale" if stale else "fresh", message, upper=upper)

@@ -1,23 +1,25 @@
 """The `lag` check: how long rows take to arrive."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.freshness import CLOCK_SKEW
-from monitor.checks.outcome import Judgement, Reading, Readings
-from monitor.checks.quantiles import quantile_probe
-from monitor.config.values import Duration, Model, Share, Text
-from monitor.sources.dialects import count_if, only_if
+from monitor.checks.base import Check
+from monitor.engines.dialect import count_if, only_if
+from monitor.instants import CLOCK_SKEW, MICROSECOND
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.quantiles import quantile_probe
+from monitor.readings import Reading, Readings
+from monitor.rules.base import Evidence, Judgement, Ladder, Rule, by_limit
+from monitor.rules.ladders import spans_above
+from monitor.settings.layout import Layout
+from monitor.settings.values import Amount, Duration, Model, Share, Text
 from monitor.sources.scanner import Grouping, Probe
 from monitor.sources.table import Table
-from monitor.sources.times import MICROSECOND
-
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
 
 
 class LagLimits(Model):
@@ -34,10 +36,30 @@ class Lag(Check, LagLimits):
     warn: LagLimits | None = None
 
     family = "freshness"
-    limit_keys = frozenset({"max_lag"})
+    unit = "seconds"
 
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         return None if self.since or dataset.time else "lag needs `since`, or `time` on the dataset"
+
+    def build_metric(self) -> Metric:
+        return Delay(self.where, self.by, self.column, self.since, self.quantile)
+
+    def build_rule(self) -> Rule:
+        return MaxLag(self.max_lag, self.column, self.quantile)
+
+
+@dataclass(frozen=True)
+class Delay(Metric):
+    column: str
+    since: str | None
+    quantile: Amount | None
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "lag", "column": self.column, "since": self.since, "quantile": self.quantile}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, self.column
 
     def _lag(self, table: Table, now: datetime) -> str:
         return f"({table.time(self.column).instant(now)} - {table.time(self.since).instant(now)})"
@@ -45,11 +67,8 @@ class Lag(Check, LagLimits):
     def probes(self, scope: Scope) -> list[Probe]:
         where, lag = scope.table.condition(self.where), self._lag(scope.table, scope.now)
         sums = {"lag": f"MAX({only_if(lag, where)})", "least": f"MIN({only_if(lag, where)})"}
-        return [
-            Probe(
-                self.grouping(scope), sums | {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")}
-            )
-        ]
+        counts = {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")}
+        return [Probe(self.grouping(scope), sums | counts)]
 
     def measure(self, scope: Scope) -> Readings:
         groups, readings = scope.read(self.probes(scope)[0]), {}
@@ -60,20 +79,26 @@ class Lag(Check, LagLimits):
         for key, group in groups.items():
             if group["timed"]:
                 details = {"null": group["rows"] - group["timed"], "least": int(group["least"]) / 1e6}
-                readings[key] = Reading(
-                    Decimal(int(group["lag"])).scaleb(-6).normalize() + 0, None, group["timed"], details
-                )
+                seconds = Decimal(int(group["lag"])).scaleb(-6).normalize() + 0
+                readings[key] = Reading(seconds, None, group["timed"], details)
         return readings
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
+
+@dataclass(frozen=True)
+class MaxLag(Rule):
+    max_lag: timedelta
+    column: str
+    quantile: Amount | None
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        yield "max_lag", spans_above(self.max_lag)
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         lag = int((reading.value or Decimal(0)).scaleb(6)) * MICROSECOND
         which = f"The {self.quantile} quantile of the lag" if self.quantile else "The longest lag"
         message = f"{which} to {self.column} is {words.duration(lag)}; the limit is {words.duration(self.max_lag)}."
-        message += f" Counted apart: {reading.details['null']:,} with a null time." if reading.details["null"] else ""
+        message += f" Counted apart: {reading.count('null'):,} with a null time." if reading.count("null") else ""
         upper = self.max_lag.total_seconds()
         if lag < -CLOCK_SKEW:
-            return Judgement(
-                "fail", "negative_lag", f"{message} A negative lag means a wrong clock or zone.", upper=upper
-            )
-        late = lag > self.max_lag
-        return Judgement("fail" if late else "pass", "late" if late else "within_limits", message, upper=upper)
+            return by_limit(True, "negative_lag", f"{message} A negative lag means a wrong clock or zone.", upper=upper)
+        return by_limit(lag > self.max_lag, "late", message, upper=upper)

@@ -1,59 +1,51 @@
 """The `metric` check: any aggregate, or a pushed value."""
 
 import math
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import Literal, cast
 
 from sqlglot import exp
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.levels import Level
-from monitor.checks.outcome import NO_ROWS, Reading, Readings, exact
-from monitor.config.values import Text
+from monitor.checks.keys import Level
+from monitor.engines.dialect import count_if
 from monitor.errors import Unmeasurable
-from monitor.sources.dialects import count_if
-from monitor.sources.scanner import Grouping, Probe
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import NO_ROWS, Reading, Readings, exact
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Rule
+from monitor.settings.layout import Layout
+from monitor.settings.values import Text
+from monitor.sources.scanner import Group, Grouping, Probe
 
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
-
-PLAIN_AGGREGATES = (
-    exp.Sum,
-    exp.Avg,
-    exp.Min,
-    exp.Max,
-    exp.Count,
-    exp.Stddev,
-    exp.StddevSamp,
-    exp.StddevPop,
-    exp.Median,
-)
+PLAIN_AGGREGATES = exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Count | exp.Stddev | exp.StddevSamp | exp.StddevPop
 
 
-class Metric(Level):
+class MetricCheck(Level):
     type: Literal["metric"]
     sql: Text | None = None
-    family = "distribution"
 
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
-        if bool(self.sql) == dataset.pushed:
-            return (
-                "a pushed metric takes no `sql`"
-                if self.sql
-                else "the key 'sql' is required: an aggregate, such as avg(amount)"
-            )
-        return None
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+        if dataset.pushed:
+            return "a pushed metric takes no `sql`" if self.sql else None
+        return None if self.sql else "the key 'sql' is required: an aggregate, such as avg(amount)"
 
-    @property
     def is_count(self) -> bool:
         return not self.sql or self.sql.lower().lstrip().startswith(("count", "sum"))
 
-    def say(self, value: Decimal) -> str:
-        return (
-            f"{' '.join(self.sql.split()) if self.sql and len(self.sql) <= 40 else 'The value'} "
-            f"is {words.number(value)}"
-        )
+    def build_metric(self) -> Metric:
+        return Aggregate(self.where, self.by, self.sql)
+
+    def build_rule(self) -> Rule:
+        return self.level_rule(" ".join(self.sql.split()) if self.sql and len(self.sql) <= 40 else "The value")
+
+
+@dataclass(frozen=True)
+class Aggregate(Metric):
+    sql: str | None  # None for a pushed value
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "metric", "sql": self.sql}
 
     def probes(self, scope: Scope) -> list[Probe]:
         assert self.sql
@@ -69,7 +61,7 @@ class Metric(Level):
         aggregates = {"value": value, "rows": count_if(where)}
         summed = {node.this.name for node in tree.find_all(exp.Sum, exp.Avg) if isinstance(node.this, exp.Column)}
         for column in table.mentioned(self.sql):
-            if column.kind == "string" and column.name in summed and table.sql.name == "duckdb":
+            if column.kind == "string" and column.name in summed and table.sql.refuses_text_sums:
                 raise Unmeasurable("wrong_type", f"{column.name} holds text, not numbers. Cast it in `sql`.")
             if column.kind == "unknown" and tree.find(exp.Sum, exp.Avg):  # a text file's empty column has no type
                 raise Unmeasurable("no_rows", f"{column.name} has no values to measure.")
@@ -82,7 +74,7 @@ class Metric(Level):
         groups = scope.read(self.probes(scope)[0])
         return {key: self._reading(group) for key, group in groups.items() if group["rows"] or not self.by}
 
-    def _reading(self, group: dict[str, Any]) -> Reading:
+    def _reading(self, group: Group) -> Reading:
         value, rows = group.pop("value"), group.pop("rows")
         if not rows:
             return NO_ROWS
@@ -91,11 +83,12 @@ class Metric(Level):
                 flaw, _, column = name.partition(" ")
                 cause = f"{column} has {words.count(count, 'value')} that {'is' if count == 1 else 'are'} not "
                 cause += "finite" if flaw == "non_finite" else "of its type"
-                return Reading(None, None, rows, {flaw: count}, (flaw, f"{cause}, so the metric would mislead."))
+                return Reading(
+                    None, None, rows, {flaw: count}, (cast(ReasonCode, flaw), f"{cause}, so the metric would mislead.")
+                )
         if value is None or not exact(value).is_finite():
-            return Reading(
-                denominator=rows, gap=("no_value", f"{self.sql} gives {'null' if value is None else value}.")
-            )
+            said = f"{self.sql} gives {'null' if value is None else value}."
+            return Reading(denominator=rows, gap=("no_value", said))
         if math.isinf(float(value)):
             return Reading(denominator=rows, gap=("non_finite", f"{self.sql} gives a number too large to judge."))
         return Reading(exact(value), denominator=rows)
@@ -104,9 +97,8 @@ class Metric(Level):
 def _filtered(tree: exp.Expr, where: str, dialect: str) -> str | None:
     """Move a `where` inside each aggregate, so that the metric can share a scan. None if that might change it."""
     aggregates = list(tree.find_all(exp.AggFunc))
-    if tree.find(exp.Anonymous, exp.Select, exp.Window) or not all(
-        isinstance(node, PLAIN_AGGREGATES) for node in aggregates
-    ):
+    plain = all(isinstance(node, PLAIN_AGGREGATES | exp.Median) for node in aggregates)
+    if tree.find(exp.Anonymous, exp.Select, exp.Window) or not plain:
         return None
     for node in aggregates:
         distinct = isinstance(node.this, exp.Distinct)

@@ -1,14 +1,18 @@
 """The `not_null` check: a column has a real value in every row."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.outcome import Judgement, Reading
-from monitor.checks.rows import Allow, RowCount
-from monitor.config.values import Text
-from monitor.sources.base import MISSING
+from monitor.checks.keys import Allow, RowCheck
+from monitor.engines.base import MISSING
+from monitor.metrics.bad_rows import CountedRows
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.sampling import Sample
+from monitor.readings import Reading
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule
+from monitor.settings.values import Text
 from monitor.sources.scanner import Grouping
 from monitor.sources.table import Table
 from monitor.words import fold
@@ -16,15 +20,39 @@ from monitor.words import fold
 PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
 
 
-class NotNull(RowCount):
+class NotNull(RowCheck):
     type: Literal["not_null"]
     column: Text
     placeholders: bool | tuple[Text | Literal[""], ...] = False
+    sample: Sample | None = None
     warn: Allow | None = None
+
     family = "validity"
 
-    def fault(self) -> str:
-        return f"have {'no real' if self.placeholders else 'a null'} {self.column}"
+    def build_metric(self) -> Metric:
+        return Nulls(self.where, self.by, self.show_rows, self.redact, self.sample, self.column, self.placeholders)
+
+    def build_rule(self) -> Rule:
+        return NullsAllowed(
+            self.allow, f"have {'no real' if self.placeholders else 'a null'} {self.column}", self.column
+        )
+
+
+@dataclass(frozen=True)
+class Nulls(CountedRows):
+    column: str
+    placeholders: bool | tuple[str, ...]
+
+    def stated(self) -> dict[str, object]:
+        return {
+            "type": "not_null",
+            "column": self.column,
+            "placeholders": None if self.placeholders is False else self.placeholders,
+        }
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, self.column
 
     def _is_time(self, table: Table) -> bool:
         return fold(self.column) == fold(table.dataset.time or "")
@@ -52,8 +80,13 @@ class NotNull(RowCount):
             counts |= {"null": counts["bad"], "bad": f"({counts['bad']}) OR {counts['placeholders']}"}
         return counts
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        judgement, missing = super().judge(reading, evidence), reading.details.get("missing", 0)
+
+@dataclass(frozen=True)
+class NullsAllowed(Allowed):
+    column: str
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        judgement, missing = super().judge(reading, evidence), reading.count("missing")
         lacking, rows = (reading.numerator or 0) + missing, (reading.denominator or 0) + missing
         if judgement.state == "pass" and lacking > self.allow.of(rows):
             message = f"{missing:,} of {words.count(rows, 'row')} lack the field {self.column}. {judgement.message}"

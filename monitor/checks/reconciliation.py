@@ -1,29 +1,33 @@
 """The `reconciliation` check: a sum and a row count equal those of another dataset."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.comparison import Comparison, describe, listed_keys
-from monitor.checks.differences import differences
-from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, exact
-from monitor.checks.rows import allowed
-from monitor.config.values import Allowance, Amount, Model, Text, parse_amount
+from monitor.checks.keys import Comparison
+from monitor.engines.dialect import count_if, only_if
 from monitor.errors import Unmeasurable
-from monitor.sources.dialects import count_if, only_if
-from monitor.sources.scanner import Key, Probe
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.comparison import Compared, describe, listed_keys
+from monitor.metrics.differences import differences
+from monitor.readings import NO_ROWS, Key, Reading, Readings, exact
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Evidence, Judgement, Ladder, Rule, allowed, by_limit
+from monitor.rules.ladders import amounts_above
+from monitor.settings.layout import Layout
+from monitor.settings.values import Allowance, Amount, Model, Text, parse_amount
+from monitor.sources.scanner import Group, Probe
 from monitor.sources.table import Table
 
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
-
+NOTHING = parse_amount(0)
 _EXACT = Context(prec=100)
 
 
 class Tolerance(Model):
-    tolerance: Allowance = parse_amount(0)
+    tolerance: Allowance = NOTHING
     count_tolerance: Allowance | None = None
 
 
@@ -35,15 +39,33 @@ class Reconciliation(Comparison, Tolerance):
     warn: Tolerance | None = None
 
     family = "reconciliation"
-    limit_keys = frozenset({"tolerance", "count_tolerance", "count", "key", "against_key"})
+    headline = "Reconciliation"
 
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         if not self.sum and (self.against_sum or not self.count):
             return "`against_sum` and `count: false` need `sum`"
-        return super().misfit(dataset, against)
+        return super().problem_with(dataset, against)
 
     def _reads_differently(self) -> bool:
         return super()._reads_differently() or self.against_sum not in (None, self.sum)
+
+    def build_metric(self) -> Metric:
+        sides = self.against, self.against_where, self.key, self.against_key
+        return Totals(self.where, self.by, *sides, self.sum, self.against_sum)
+
+    def build_rule(self) -> Rule:
+        by_count = self.count_tolerance or (self.tolerance if self.tolerance.is_share or not self.sum else NOTHING)
+        return EqualTotals(self.against, self.sum, self.tolerance, by_count if self.count else None)
+
+
+@dataclass(frozen=True)
+class Totals(Compared):
+    sum: str | None
+    against_sum: str | None
+
+    def stated(self) -> dict[str, object]:
+        sums = {"sum": self.sum, "against_sum": self.against_sum}
+        return {"type": "reconciliation", "against": self.against, "against_where": self.against_where, **sums}
 
     def _totals(self, table: Table, where: str | None, amount: str | None) -> dict[str, str]:
         where = table.condition(where)
@@ -68,73 +90,22 @@ class Reconciliation(Comparison, Tolerance):
             key: self.still_open(scope, key[0]) or self._reading(own.get(key, {}), other.get(key, {})) for key in keys
         }
 
-    def _reading(self, here: dict[str, Any], there: dict[str, Any]) -> Reading:
+    def _reading(self, here: Group, there: Group) -> Reading:
         rows, source_rows = here.get("rows", 0), there.get("rows", 0)
         if not rows and not source_rows:
             return NO_ROWS
         if here.get("unusable") and not there.get("unusable"):
             return Reading(None, rows, source_rows, {"wrong_type": here["unusable"]})
         if unusable := here.get("unusable", 0) + there.get("unusable", 0):
-            return Reading(
-                gap=(
-                    "wrong_type",
-                    f"{self.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers.",
-                )
-            )
+            cause = f"{self.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers."
+            return Reading(gap=("wrong_type", cause))
         if not self.sum:
             return Reading(Decimal(rows - source_rows), rows, source_rows)
         own, source = exact(here.get("sum") or 0), exact(there.get("sum") or 0)
-        return Reading(
-            _EXACT.subtract(own, source), rows, source_rows, {"sum": f"{own:f}", "source_sum": f"{source:f}"}
-        )
+        sums = {"sum": f"{own:f}", "source_sum": f"{source:f}"}
+        return Reading(_EXACT.subtract(own, source), rows, source_rows, sums)
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        if unusable := reading.details.get("wrong_type"):
-            cause = (
-                f"{self.sum} is not a finite number in {words.count(unusable, 'row')} here, "
-                f"and in none of {self.against}."
-            )
-            return Judgement("fail", "wrong_type", cause)
-        by_count = self.count_tolerance or (
-            self.tolerance if self.tolerance.is_share or not self.sum else parse_amount(0)
-        )
-        compared: list[tuple[str, str, Decimal, Decimal, Amount]] = []
-        if self.sum:
-            sums = Decimal(reading.details["sum"]), Decimal(reading.details["source_sum"])
-            compared.append(("sum_differs", f"The sum of {self.sum}", *sums, self.tolerance))
-        if self.count:
-            compared.append(
-                (
-                    "count_differs",
-                    "The row count",
-                    Decimal(reading.numerator or 0),
-                    Decimal(reading.denominator or 0),
-                    by_count,
-                )
-            )
-        failed, sentences = [], []
-        for code, subject, own, source, limit in compared:
-            drift = _EXACT.subtract(own, source)
-            share = f", {'+' * (drift > 0)}{words.percent(drift / abs(source), 2)}" if source else ""
-            differs = (
-                f"{words.number(own)} here and {words.number(source)} in {self.against} "
-                f"({'+' * (drift > 0)}{words.number(drift)}{share}{allowed(limit, drift)})"
-            )
-            sentences.append(f"{subject} is {differs if drift else f'{words.number(own)} on both sides'}.")
-            failed += [code] if abs(Fraction(drift)) > limit.of(source) else []
-        _, _, own, source, limit = compared[0]
-        margin, details = float(limit.of(source)), {"effect": float((own - source) / abs(source))} if source else {}
-        return Judgement(
-            "fail" if failed else "pass",
-            next(iter(failed), "within_limits"),
-            " ".join(sentences),
-            0,
-            -margin,
-            margin,
-            details=details,
-        )
-
-    def investigate(self, scope: Scope, key: Key) -> dict[str, Any]:
+    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
         if not self.key:
             return {}
         own, other = ((amount,) if amount else () for amount in (self.sum, self.against_sum or self.sum))
@@ -142,4 +113,40 @@ class Reconciliation(Comparison, Tolerance):
             listed = listed_keys(differences(*self.sides(scope, key[0], own, other, key[1])).of(""))
         except Unmeasurable as error:
             return {"note": f" {error}"}
-        return listed | {"note": describe(listed)}
+        return {**listed, "note": describe(listed)}
+
+
+@dataclass(frozen=True)
+class EqualTotals(Rule):
+    against: str
+    sum: str | None
+    tolerance: Amount
+    count_tolerance: Amount | None  # None where rows are not counted
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        yield "tolerance", amounts_above(self.tolerance, widest)
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        if unusable := reading.count("wrong_type"):
+            rows = words.count(unusable, "row")
+            cause = f"{self.sum} is not a finite number in {rows} here, and in none of {self.against}."
+            return Judgement("fail", "wrong_type", cause)
+        compared: list[tuple[ReasonCode, str, Decimal, Decimal, Amount]] = []
+        if self.sum:
+            sums = Decimal(str(reading.details["sum"])), Decimal(str(reading.details["source_sum"]))
+            compared.append(("sum_differs", f"The sum of {self.sum}", *sums, self.tolerance))
+        if self.count_tolerance:
+            counts = Decimal(reading.numerator or 0), Decimal(reading.denominator or 0)
+            compared.append(("count_differs", "The row count", *counts, self.count_tolerance))
+        failed, sentences = list[ReasonCode](), []
+        for code, subject, own, source, limit in compared:
+            drift = _EXACT.subtract(own, source)
+            share = f", {'+' * (drift > 0)}{words.percent(drift / abs(source), 2)}" if source else ""
+            differs = f"{words.number(own)} here and {words.number(source)} in {self.against} "
+            differs += f"({'+' * (drift > 0)}{words.number(drift)}{share}{allowed(limit, drift)})"
+            sentences.append(f"{subject} is {differs if drift else f'{words.number(own)} on both sides'}.")
+            failed += [code] if abs(Fraction(drift)) > limit.of(source) else []
+        _, _, own, source, limit = compared[0]
+        margin, details = float(limit.of(source)), {"effect": float((own - source) / abs(source))} if source else {}
+        judgement = by_limit(bool(failed), next(iter(failed), "within_limits"), " ".join(sentences), -margin, margin)
+        return replace(judgement, expected=0, details=details)

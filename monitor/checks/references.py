@@ -1,23 +1,27 @@
 """The `references` check: every key is found in another dataset."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, exact, ratio
-from monitor.checks.rows import AllowValue, RowCheck, allowed
-from monitor.config.values import Duration, Text
+from monitor.checks.keys import AllowValue, RowCheck
+from monitor.engines.dialect import all_of, count_if, only_if
 from monitor.errors import Unmeasurable
-from monitor.sources.dialects import all_of, count_if, only_if
-from monitor.sources.scanner import Key, Probe
-from monitor.sources.table import Table, plain_value
-from monitor.sources.times import micros
+from monitor.instants import micros
+from monitor.metrics.bad_rows import BadRows
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import NO_ROWS, Key, Reading, Readings, exact, ratio
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule, allowed
+from monitor.settings.layout import Layout
+from monitor.settings.values import Amount, Duration, Text, write_duration
+from monitor.sources.scanner import Probe
+from monitor.sources.table import Plain, Table, plain_value
 
 MAX_KEYS = 2_000_000
 LOOKUP = 5_000
@@ -32,6 +36,7 @@ class References(RowCheck, AllowValue):
     lateness: Duration = timedelta(0)
     value: Text | None = None
     warn: AllowValue | None = None
+
     family = "completeness"
 
     @model_validator(mode="after")
@@ -40,11 +45,45 @@ class References(RowCheck, AllowValue):
             raise ValueError("`allow_value` needs `value`, the column that holds each row's worth")
         return self
 
-    def misfit(self, dataset: Any, against: Any) -> str | None:
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         return "`lateness` needs the dataset's `time`" if self.lateness and not dataset.time else None
 
-    def fault(self) -> str:
-        return f"have a {self.column} that is not in {self.against}"
+    def build_metric(self) -> Metric:
+        own = self.column, self.against, self.against_column, self.lateness, self.value
+        return Orphans(self.where, self.by, self.show_rows, self.redact, *own)
+
+    def build_rule(self) -> Rule:
+        fault = f"have a {self.column} that is not in {self.against}"
+        return OrphansAllowed(self.allow, fault, self.value, self.allow_value)
+
+
+class Orphan(NamedTuple):
+    key: Plain
+    young: bool  # its parent may still be on its way
+    rows: int
+    worth: Decimal
+
+
+@dataclass(frozen=True)
+class Orphans(BadRows):
+    column: str
+    against: str
+    against_column: str | None
+    lateness: timedelta
+    value: str | None
+
+    def stated(self) -> dict[str, object]:
+        parent = {"against": self.against, "against_column": self.against_column}
+        lateness = write_duration(self.lateness) if self.lateness else None
+        return {"type": "references", "column": self.column, **parent, "lateness": lateness, "value": self.value}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, self.column
+
+    @property
+    def other_dataset(self) -> str:
+        return self.against
 
     def _worth(self, table: Table) -> str:
         return f"ABS({table.expression(self.value)})" if self.value else "0"
@@ -79,13 +118,11 @@ class References(RowCheck, AllowValue):
             if key[0] < scope.recent.first or (self.by and not total["rows"]):
                 continue
             found = orphans.get(key, [])
-            bad, pending = (sum(rows for _, young, rows, _ in found if young == which) for which in (0, 1))
+            bad, pending = (sum(o.rows for o in found if o.young == young) for young in (False, True))
             rows = total["keyed"] - pending
-            details: dict[str, Any] = {"pending": pending, "null_keys": total["rows"] - total["keyed"]}
+            details: dict[str, object] = {"pending": pending, "null_keys": total["rows"] - total["keyed"]}
             if self.value:
-                worth, waiting = (
-                    sum((exact(w or 0) for _, young, _, w in found if young == which), Decimal(0)) for which in (0, 1)
-                )
+                worth, waiting = (sum((o.worth for o in found if o.young == y), Decimal(0)) for y in (False, True))
                 details |= {"orphan_value": f"{worth:f}", "total_value": f"{exact(total['worth'] or 0) - waiting:f}"}
             details = {name: entry for name, entry in details.items() if entry}
             if rows:
@@ -97,69 +134,61 @@ class References(RowCheck, AllowValue):
                 readings[key] = NO_ROWS
         return readings
 
-    def _orphans(self, scope: Scope) -> dict[Key, list[tuple[Any, int, int, Any]]]:
-        """Each orphan key, whether it may still be on its way, its rows and their worth."""
+    def _orphans(self, scope: Scope) -> dict[Key, list[Orphan]]:
         table, parent, span = scope.table, scope.catalogue.table(self.against), scope.recent
         own, other = self._keys(table, parent)
         time = table.time() if table.dataset.time else None
-        young = (
-            f"CASE WHEN {time.instant(scope.now)} > {micros(scope.now - self.lateness)} THEN 1 ELSE 0 END"
-            if time and self.lateness
-            else None
-        )
+        recent = time and self.lateness and f"{time.instant(scope.now)} > {micros(scope.now - self.lateness)}"
+        young = f"CASE WHEN {recent} THEN 1 ELSE 0 END" if recent else None
         period = time.period(span.first, span.last) if time and not span.whole else None
         window = time.between(span.first, span.last) if time and not span.whole else None
         groups = [sql for sql in (own, young, period, *map(table.key, self.by)) if sql]
         where = all_of(window, table.condition(self.where), self.orphan(table, parent) or f"{own} IS NOT NULL")
-        selected = ", ".join(
-            [
-                own,
-                young or "0",
-                period or str(span.last),
-                "COUNT(*)",
-                f"SUM({self._worth(table)})",
-                *map(table.key, self.by),
-            ]
-        )
-        rows = table.engine.fetch(
-            f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}", MAX_KEYS
-        )
+        sums = [own, young or "0", period or str(span.last), "COUNT(*)", f"SUM({self._worth(table)})"]
+        selected = ", ".join([*sums, *map(table.key, self.by)])
+        query = f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}"
+        rows = table.engine.fetch(query, MAX_KEYS)
         if len(rows) > MAX_KEYS:
             raise Unmeasurable("too_many_keys", f"More than {MAX_KEYS:,} keys would have to be fetched.")
         present = set() if parent.engine is table.engine else _look_up(parent, other, {row[0] for row in rows})
         orphans = defaultdict(list)
         for key, is_young, index, count, worth, *slices in rows:
             if plain_value(key) not in present:
-                orphans[int(index), table.slice_key(self.by, tuple(slices))].append(
-                    (plain_value(key), is_young, count, worth)
-                )
+                orphan = Orphan(plain_value(key), bool(is_young), count, exact(worth or 0))
+                orphans[int(index), table.slice_key(self.by, tuple(slices))].append(orphan)
         return orphans
-
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        judgement = super().judge(reading, evidence)
-        if not self.value or not reading.numerator:
-            return judgement
-        worth, total = (Decimal(reading.details.get(key, 0)) for key in ("orphan_value", "total_value"))
-        limit = self.allow_value or (self.allow if self.allow.is_share else None)
-        message = f"{judgement.message} They hold {words.number(worth)} of {self.value}"
-        message += f" ({words.percent(worth / total) if total else '0%'}){allowed(limit, worth) if limit else ''}."
-        if limit and judgement.state == "pass" and worth > limit.of(total):
-            judgement = replace(judgement, state="fail", code="bad_value")
-        return replace(judgement, message=message)
 
     def bad_rows(self, scope: Scope, window: str | None) -> str:
         table, parent = scope.table, scope.catalogue.table(self.against)
         if local := self.orphan(table, parent):
             return local
-        keys = {key for found in self._orphans(scope).values() for key, young, *_ in found if not young}
+        keys = {o.key for found in self._orphans(scope).values() for o in found if not o.young}
         listed = ", ".join(map(table.sql.literal, sorted(keys, key=str)[:MAX_LISTED]))
         return f"{self._keys(table, parent)[0]} IN ({listed or 'NULL'})"
 
 
-def _look_up(parent: Table, column: str, keys: set[Any]) -> set[Any]:
+def _look_up(parent: Table, column: str, keys: set[object]) -> set[Plain]:
     wanted, present = [parent.sql.literal(k if isinstance(k, int | Decimal) else plain_value(k)) for k in keys], set()
     for start in range(0, len(wanted), LOOKUP):
         listed = ", ".join(wanted[start : start + LOOKUP])
         rows = parent.engine.fetch(f"SELECT DISTINCT {column} FROM {parent.relation} WHERE {column} IN ({listed})")
         present |= {plain_value(key) for (key,) in rows}
     return present
+
+
+@dataclass(frozen=True)
+class OrphansAllowed(Allowed):
+    value: str | None
+    allow_value: Amount | None
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        judgement = super().judge(reading, evidence)
+        if not self.value or not reading.numerator:
+            return judgement
+        worth, total = (Decimal(str(reading.details.get(key, 0))) for key in ("orphan_value", "total_value"))
+        limit = self.allow_value or (self.allow if self.allow.is_share else None)
+        message = f"{judgement.message} They hold {words.number(worth)} of {self.value}"
+        message += f" ({words.percent(worth / total) if total else '0%'}){allowed(limit, worth) if limit else ''}."
+        if limit and judgement.state == "pass" and worth > limit.of(total):
+            judgement = replace(judgement, state="fail", code="bad_value")
+        return replace(judgement, message=message)

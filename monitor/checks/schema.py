@@ -1,31 +1,27 @@
 """The `schema` check: names, types and nullability, as the storage itself gives them."""
 
 import re
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Self, cast
 
 from pydantic import model_validator
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import Judgement, Reading, Readings
-from monitor.config.values import Text
-from monitor.sources.base import kind_of
+from monitor.checks.base import Check
+from monitor.engines.base import kind_of
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import Reading, Readings
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Columns, Evidence, Judgement, Rule
+from monitor.settings.values import Text
 from monitor.words import fold
 
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {
-    "character varying": "varchar",
-    "numeric": "decimal",
-    "int": "integer",
-    "int4": "integer",
-    "int8": "bigint",
-}
-SPELLINGS |= {
-    "timestamptz": "timestamp with time zone",
-    "timestamp without time zone": "timestamp",
-    "double precision": "double",
-}
-Columns = dict[str, list[Any]]  # name: [kind, the engine's type, nullable]
+    "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
+    "timestamptz": "timestamp with time zone", "timestamp without time zone": "timestamp", "double precision": "double",
+}  # fmt: skip
 
 
 def _spelling(native: str) -> tuple[str, str]:
@@ -40,8 +36,7 @@ class Schema(Check):
     policy: Literal["exact", "compatible"] = "compatible"
 
     family = "validity"
-    limit_keys = frozenset({"columns", "policy"})
-    describes_now = True
+    may_lack_value = True
 
     @model_validator(mode="after")
     def _whole_table(self) -> Self:
@@ -49,45 +44,68 @@ class Schema(Check):
             raise ValueError("a schema belongs to the whole table, so it takes no `where` or `by`")
         return self
 
+    def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
+        return bool(judgement.details.get("altered"))
+
+    def build_metric(self) -> Metric:
+        return ColumnList(None, ())
+
+    def build_rule(self) -> Rule:
+        return SameColumns(self.columns, self.policy == "exact")
+
+
+class ColumnList(Metric):
+    describes_now = True
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "schema"}
+
     def measure(self, scope: Scope) -> Readings:
-        table = scope.table
-        # A text file declares no types: what fits its values today is not a promise.
-        inferred = table.relation.startswith("ebbline_rows") and bool(table.dataset.file)
-        columns = {c.name: [c.kind, c.kind if inferred else c.native, c.nullable] for c in table.columns}
+        inferred = scope.table.inferred  # what fits a text file's values today is not a promise
+        columns = {c.name: [c.kind, c.kind if inferred else c.native, c.nullable] for c in scope.table.columns}
         return {(scope.span.last, ""): Reading(details={"columns": columns, "inferred": inferred})}
 
-    def judge(self, reading: Reading, evidence: Columns | None) -> Judgement:
-        """`evidence` is the last accepted snapshot's columns."""
-        found: Columns = reading.details["columns"]
+    def point(self, reading: Reading) -> float:
+        return float(int(words.digest(reading.details["columns"])[:12], 16))
+
+
+@dataclass(frozen=True)
+class SameColumns(Rule):
+    columns: Mapping[str, str] | None
+    is_exact: bool
+
+    def accepts(self, reading: Reading) -> Columns | None:
+        return cast(Columns | None, reading.details.get("columns"))
+
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        return not self.columns
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        found, accepted = self.accepts(reading) or {}, evidence if isinstance(evidence, Mapping) else {}
         wanted = self.columns or {
-            name: (kind if self.policy == "compatible" and kind in KINDS else native)
-            + " not null" * (nullable is False)
-            for name, (kind, native, nullable) in (evidence or {}).items()
+            name: (native if self.is_exact or kind not in KINDS else kind) + " not null" * (nullable is False)
+            for name, (kind, native, nullable) in accepted.items()
         }
         if not wanted:
-            return Judgement(
-                "pass", "schema_recorded", f"Recorded {words.count(len(found), 'column')} to compare with from now on."
-            )
+            message = f"Recorded {words.count(len(found), 'column')} to compare with from now on."
+            return Judgement("pass", "schema_recorded", message)
         by_fold = {fold(name): name for name in found}
         matched = {name: name if name in found else by_fold.get(fold(name)) for name in wanted}
         altered = {
             name: change
             for name, actual in matched.items()
-            if actual and (change := self._change(name, wanted[name], found[actual], reading.details["inferred"]))
+            if actual and (change := self._change(name, wanted[name], found[actual], bool(reading.details["inferred"])))
         }
         added = [name for name in found if name not in matched.values()]
         changes = [f"{name} is missing" for name, actual in matched.items() if not actual] + list(altered.values())
-        changes += [f"{name} is new" for name in added if self.policy == "exact"]
+        changes += [f"{name} is new" for name in added if self.is_exact]
         if changes:
             message = f"The columns changed: {words.listing(changes, 8)}."
             return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
-        return Judgement(
-            "pass",
-            "schema_matches",
-            f"{words.count(len(wanted), 'column')} as expected" + (f"; also {words.listing(added)}." if added else "."),
-        )
+        also = f"; also {words.listing(added)}" if added else ""
+        return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected{also}.")
 
-    def _change(self, name: str, wanted: str, found: list[Any], inferred: bool) -> str:
+    def _change(self, name: str, wanted: str, found: tuple[str, str, bool | None], inferred: bool) -> str:
         kind, native, nullable = found
         required, wanted = wanted.lower().endswith(" not null"), re.sub(r"(?i) not null$", "", wanted)
         if wanted.lower() in KINDS or inferred:

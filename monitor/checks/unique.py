@@ -1,16 +1,19 @@
 """The `unique` check: no key is repeated."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pydantic import Field
 
 from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.outcome import NO_ROWS, Judgement, Reading, Readings, ratio
-from monitor.checks.rows import Allow, RowCheck
-from monitor.config.values import Names, Text
-from monitor.sources.dialects import all_of, count_if
+from monitor.checks.keys import Allow, RowCheck
+from monitor.engines.dialect import all_of, count_if
+from monitor.metrics.bad_rows import BadRows
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import NO_ROWS, Reading, Readings, ratio
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule
+from monitor.settings.values import Names, Text
 from monitor.sources.scanner import Grouping, Probe
 from monitor.sources.table import Table
 
@@ -23,13 +26,37 @@ class Unique(RowCheck):
     up_to: int = Field(1, ge=1)
     of: Text | None = None
     warn: Allow | None = None
-    family = "uniqueness"
 
-    def fault(self) -> str:
+    family = "uniqueness"
+    headline = "Uniqueness"
+
+    def build_metric(self) -> Metric:
+        return Repeats(self.where, self.by, self.show_rows, self.redact, self.columns, self.up_to, self.of)
+
+    def build_rule(self) -> Rule:
         key = " and ".join(self.columns)
-        if self.of:
-            return f"share their {key} with more than {self.up_to} {self.of}"
-        return f"repeat an earlier {key}" if self.up_to == 1 else f"are beyond {self.up_to} for one {key}"
+        fault = f"repeat an earlier {key}" if self.up_to == 1 else f"are beyond {self.up_to} for one {key}"
+        shared = f"share their {key} with more than {self.up_to} {self.of}"
+        return RepeatsAllowed(self.allow, shared if self.of else fault)
+
+
+@dataclass(frozen=True)
+class Repeats(BadRows):
+    columns: tuple[str, ...]
+    up_to: int
+    of: str | None
+
+    def stated(self) -> dict[str, object]:
+        return {
+            "type": "unique",
+            "columns": self.columns,
+            "up_to": self.up_to if self.up_to > 1 else None,
+            "of": self.of,
+        }
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, *self.columns
 
     def _complete(self, table: Table) -> str:
         return all_of(*(f"{table.key(name)} IS NOT NULL" for name in self.columns))
@@ -39,37 +66,23 @@ class Unique(RowCheck):
 
     def probes(self, scope: Scope) -> list[Probe]:
         where = scope.table.condition(self.where)
-        return [
-            Probe(
-                self.grouping(scope), {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))}
-            )
-        ]
+        counts = {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))}
+        return [Probe(self.grouping(scope), counts)]
 
     def _repeats(self, scope: Scope) -> Probe:
         table = scope.table
         keys = [table.key(name) for name in self.columns]
         where = all_of(table.condition(self.where), self._complete(table))
-        if (
-            table.sql.name == "duckdb"
-            and self.up_to == 1
-            and not self.of
-            and all(table.column(n).kind == "integer" for n in self.columns)
-        ):
-            # DuckDB sorts whole numbers faster, and in less memory, than it counts a group for each.
+        whole_numbers = all(table.column(name).kind == "integer" for name in self.columns)
+        if table.sql.has("qualify") and whole_numbers and self.up_to == 1 and not self.of:
             order = ", ".join(keys)
             same = all_of(*(f"{key} = LAG({key}) OVER ({{partition}} ORDER BY {order})" for key in keys))
-            stage = f"SELECT {{keys}}({order}) AS repeated {{rows}} QUALIFY {same}"
-            sums = {
-                "excess": "COUNT(*)",
-                "keys": "COUNT(DISTINCT repeated)",
-                "rows": "COUNT(*) + COUNT(DISTINCT repeated)",
-            }
+            stage = f"SELECT {{keys}}({order}) AS repeated {{rows}} {table.sql.clause('qualify', same)}"
+            repeated = "COUNT(DISTINCT repeated)"
+            sums = {"excess": "COUNT(*)", "keys": repeated, "rows": f"COUNT(*) + {repeated}"}
         else:
-            size = self._size(table)
-            stage = (
-                f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY "
-                f"{{groups}}{', '.join(keys)} HAVING {size} > {self.up_to}"
-            )
+            having = f"HAVING {self._size(table)} > {self.up_to}"
+            stage = f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY {{groups}}{', '.join(keys)} {having}"
             sums = {"excess": "SUM(n)" if self.of else f"SUM(n - {self.up_to})", "keys": "COUNT(*)", "rows": "SUM(n)"}
         return Probe(Grouping(scope.recent, self.by, where, stage=stage), sums)
 
@@ -79,23 +92,11 @@ class Unique(RowCheck):
             if key[0] < scope.recent.first or (self.by and not total["rows"]):
                 continue
             found = {name: int(count or 0) for name, count in repeats.get(key, {}).items()}
-            details = {
-                "repeated_keys": found.get("keys"),
-                "rows_in_groups": found.get("rows"),
-                "null_keys": total["rows"] - total["keyed"],
-            }
-            excess, details = found.get("excess", 0), {name: count for name, count in details.items() if count}
-            readings[key] = (
-                Reading(ratio(excess, total["keyed"]), excess, total["keyed"], details) if total["keyed"] else NO_ROWS
-            )
+            excess, keyed = found.get("excess", 0), total["keyed"]
+            counts = {"repeated_keys": found.get("keys"), "rows_in_groups": found.get("rows")}
+            details = {name: n for name, n in (counts | {"null_keys": total["rows"] - keyed}).items() if n}
+            readings[key] = Reading(ratio(excess, keyed), excess, keyed, details) if keyed else NO_ROWS
         return readings
-
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        judgement = super().judge(reading, evidence)
-        if not (keys := reading.details.get("repeated_keys")):
-            return judgement
-        groups = f"In all, {words.count(reading.details['rows_in_groups'], 'row')} share {words.count(keys, 'key')}."
-        return replace(judgement, message=f"{judgement.message} {groups}")
 
     def bad_rows(self, scope: Scope, window: str | None) -> str:
         table = scope.table
@@ -105,3 +106,12 @@ class Unique(RowCheck):
             f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where} "
             f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
         )
+
+
+class RepeatsAllowed(Allowed):
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        judgement = super().judge(reading, evidence)
+        if not (keys := reading.count("repeated_keys")):
+            return judgement
+        groups = f"In all, {words.count(reading.count('rows_in_groups'), 'row')} share {words.count(keys, 'key')}."
+        return replace(judgement, message=f"{judgement.message} {groups}")

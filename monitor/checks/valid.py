@@ -1,35 +1,44 @@
 """The `valid` check: every row meets a rule on its own values."""
 
 import re
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from monitor import words
-from monitor.checks.outcome import Judgement, Reading
-from monitor.checks.rows import Allow, RowCount
-from monitor.config.values import Text, parse_amount
-from monitor.sources.base import MISSING, Column
-from monitor.sources.dialects import all_of
+from monitor.checks.keys import Allow, RowCheck
+from monitor.engines.base import MISSING, Column
+from monitor.engines.dialect import all_of
+from monitor.metrics.bad_rows import CountedRows
+from monitor.metrics.base import Metric
+from monitor.metrics.sampling import Sample
+from monitor.readings import Reading
+from monitor.rules.allowance import Allowed
+from monitor.rules.base import Evidence, Judgement, Rule
+from monitor.settings.values import Text, parse_amount
 from monitor.sources.table import Table
 
+Bound = int | Decimal | str | None
 Literals = bool | int | Decimal | str
 
 
 class ValidLimits(Allow):
-    min: int | Decimal | str | None = None
-    max: int | Decimal | str | None = None
+    min: Bound = None
+    max: Bound = None
 
 
-class Valid(RowCount, ValidLimits):
+class Valid(RowCheck, ValidLimits):
     type: Literal["valid"]
     column: Text | None = None
     values: tuple[Literals, ...] | None = Field(None, min_length=1)
     pattern: Text | None = None
     sql: Text | None = None
     nullable: bool = False
+    sample: Sample | None = None
     warn: ValidLimits | None = None
+
     family = "validity"
 
     @model_validator(mode="after")
@@ -46,19 +55,38 @@ class Valid(RowCount, ValidLimits):
             raise ValueError(f"`pattern` is not a regular expression: {error}") from None
         return self
 
-    def measured_by(self) -> dict[str, Any]:
-        bounds = {key: value for key, value in self.definition.get("warn", {}).items() if key != "allow"}
-        return super().measured_by() | ({"warn": bounds} if bounds else {})
+    def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
+        return bool(self.sql or self.pattern) or super().may_be_retyped(reading, judgement)
 
-    def fault(self) -> str:
+    def _validity(self) -> "Validity":
+        return Validity(self.column, self.min, self.max, self.values, self.pattern, self.sql, self.nullable)
+
+    def build_metric(self) -> Metric:
+        warn = self.tighter._validity() if self.tighter else None
+        bounds = (self.warn.min, self.warn.max) if self.warn else None
+        return Invalid(self.where, self.by, self.show_rows, self.redact, self.sample, self._validity(), warn, bounds)
+
+    def build_rule(self) -> Rule:
         if self.sql:
-            return f"break the rule {' '.join(self.sql.split())}"
-        wanted = [
-            f"{word} {limit}" for word, limit in (("at least", self.min), ("at most", self.max)) if limit is not None
-        ]
+            return InvalidAllowed(self.allow, f"break the rule {' '.join(self.sql.split())}")
+        limits = (("at least", self.min), ("at most", self.max))
+        wanted = [f"{word} {limit}" for word, limit in limits if limit is not None]
         wanted += [f"one of {words.listing(map(str, self.values), 6)}"] if self.values else []
         wanted += [f"like {self.pattern}"] if self.pattern else []
-        return f"have an invalid {self.column} (it must be {' and '.join(wanted)})"
+        return InvalidAllowed(self.allow, f"have an invalid {self.column} (it must be {' and '.join(wanted)})")
+
+
+@dataclass(frozen=True)
+class Validity:
+    """What a row must meet."""
+
+    column: str | None
+    min: Bound
+    max: Bound
+    values: tuple[Literals, ...] | None
+    pattern: str | None
+    sql: str | None
+    nullable: bool
 
     def counts(self, table: Table) -> dict[str, str | None]:
         counts: dict[str, str | None] = {"rows": None}
@@ -69,10 +97,7 @@ class Valid(RowCount, ValidLimits):
             counts |= {"missing": f"{column.flaw} = {MISSING}"} if column.flaw and not self.nullable else {}
             if column.kind == "string" and self._numeric_bounds:
                 counts["wrong_type"] = f"{table.quoted(self.column)} IS NOT NULL"
-        counts["bad"] = self._broken(table)
-        if self.tighter and (tighter := self.tighter._broken(table)) != counts["bad"]:
-            counts["past_warn"] = tighter
-        return counts
+        return counts | {"bad": self.broken(table)}
 
     @property
     def _numeric_bounds(self) -> bool:
@@ -82,7 +107,7 @@ class Valid(RowCount, ValidLimits):
     def _reads_text(self) -> bool:
         return not self._numeric_bounds and bool(self.pattern or any(isinstance(v, str) for v in self.values or ()))
 
-    def _broken(self, table: Table) -> str:
+    def broken(self, table: Table) -> str:
         """Only a rule that is true passes a row: null is no evidence."""
         if self.sql:
             columns = table.mentioned(self.sql)
@@ -102,9 +127,8 @@ class Valid(RowCount, ValidLimits):
             return ["1 = 0"]
         for operator, limit in ((">=", self.min), ("<=", self.max)):
             if limit is not None:
-                rules.append(
-                    f"{name} {operator} {sql.literal(parse_amount(limit).value if self._numeric_bounds else limit)}"
-                )
+                value = parse_amount(limit).value if self._numeric_bounds else limit
+                rules.append(f"{name} {operator} {sql.literal(value)}")
         if self.values and (column.kind in ("string", "unknown", "other") or self._reads_text):
             written = (str(value).lower() if isinstance(value, bool) else str(value) for value in self.values)
             rules.append(f"{sql('exact', table.as_text(column))} IN ({', '.join(map(sql.literal, written))})")
@@ -114,7 +138,37 @@ class Valid(RowCount, ValidLimits):
             rules.append(sql("matches", table.as_text(column), sql.literal(self.pattern)))
         return rules
 
-    def judge(self, reading: Reading, evidence: Any) -> Judgement:
-        bad = reading.numerator or 0
-        # The copy under the `warn` limits has no `warn` of its own, and reads its own count.
-        return self.judge_count(reading, bad if self.warn else max(bad, reading.details.get("past_warn", 0)))
+
+@dataclass(frozen=True)
+class Invalid(CountedRows):
+    validity: Validity
+    warn: Validity | None
+    warn_bounds: tuple[Bound, Bound] | None  # as the `warn` tier states them
+
+    def stated(self) -> dict[str, object]:
+        own, bounds = self.validity, zip(("min", "max"), self.warn_bounds or (), strict=False)
+        warn = {key: bound for key, bound in bounds if bound is not None}
+        rule = {"min": own.min, "max": own.max, "values": own.values, "pattern": own.pattern, "sql": own.sql}
+        return {"type": "valid", "column": own.column, **rule, "nullable": own.nullable or None, "warn": warn or None}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, *filter(None, [self.validity.column])
+
+    def counts(self, table: Table) -> dict[str, str | None]:
+        counts = self.validity.counts(table)
+        if self.warn and (tighter := self.warn.broken(table)) != counts["bad"]:
+            counts["past_warn"] = tighter
+        return counts
+
+
+@dataclass(frozen=True)
+class InvalidAllowed(Allowed):
+    is_warning: bool = False
+
+    def as_warning(self) -> Self:
+        return replace(self, is_warning=True)
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        bad = max(reading.numerator or 0, reading.count("past_warn") if self.is_warning else 0)
+        return super().judge(replace(reading, numerator=bad), evidence)

@@ -1,22 +1,35 @@
 """The `volume` check: a period's row count."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from monitor import words
-from monitor.checks.base import Scope
-from monitor.checks.levels import Level
-from monitor.checks.outcome import Reading, Readings
-from monitor.sources.dialects import count_if
+from monitor.checks.keys import Level
+from monitor.engines.dialect import count_if
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import Reading, Readings
+from monitor.rules.base import Rule
 from monitor.sources.scanner import Probe
 
 
 class Volume(Level):
     type: Literal["volume"]
-    family = "distribution"
 
-    def say(self, value: Decimal) -> str:
-        return words.count(int(value), "row")
+    headline = "Volume"
+
+    def build_metric(self) -> Metric:
+        return RowTotal(self.where, self.by)
+
+    def build_rule(self) -> Rule:
+        return self.level_rule(None)
+
+
+@dataclass(frozen=True)
+class RowTotal(Metric):
+    counts_rows = True
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "volume"}
 
     def probes(self, scope: Scope) -> list[Probe]:
         return [Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})]

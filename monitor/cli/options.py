@@ -9,8 +9,8 @@ import typer
 from monitor.errors import EbblineError
 
 if TYPE_CHECKING:
-    from monitor.config.reading import ReadOptions
     from monitor.context import Context
+    from monitor.settings.reading import ReadOptions
 
 
 def parse_time(text: str) -> datetime:
@@ -24,7 +24,7 @@ def parse_time(text: str) -> datetime:
 
 
 def parse_span(text: str) -> timedelta:
-    from monitor.config.values import parse_duration
+    from monitor.settings.values import parse_duration
 
     try:
         return parse_duration(text)
@@ -91,7 +91,7 @@ def read_options(*values: Any) -> "ReadOptions":
     """Take delimiter, decimal, date_format, header_row, sheet and encoding."""
     from pydantic import ValidationError
 
-    from monitor.config.reading import ReadOptions
+    from monitor.settings.reading import ReadOptions
 
     given = {
         key: "\t" if value in ("\\t", "tab") else value

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from monitor import words
 from monitor.cli.terminal import command, say
-from monitor.evaluation.results import Result, gravity
+from monitor.evaluation.results import Result
 from router.message import one_line
+from router.terms import gravity
 
 if TYPE_CHECKING:
     from monitor.alerts.dispatch import Dispatch

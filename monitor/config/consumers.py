@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from monitor.config.values import Allowance, Duration, Model, Names, Share, Text, parse_amount
+from monitor.settings.values import Allowance, Duration, Model, Names, Share, Text, parse_amount
 
 Response = Literal["block", "warn", "quarantine", "provisional", "restore"]
 

@@ -2,19 +2,26 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from monitor.errors import EbblineError
+from monitor.settings.layout import Layout
+from monitor.settings.values import Model, Text
 from router.lineage import Lineage, reachable
 
-if TYPE_CHECKING:
-    from monitor.config.model import Config
-
 DBT_RELATIONS = ("model", "seed", "snapshot", "source")
+
+
+Datasets = Mapping[str, Layout]
+
+
+class LineageFiles(Model):
+    dbt: Text | None = None
+    openlineage: Text | None = None
 
 
 @dataclass
@@ -30,17 +37,17 @@ class Graph:
         return Lineage(self.parents)
 
 
-def read_lineage(config: "Config") -> Graph:
-    graph = Graph({name: set(dataset.upstream) for name, dataset in config.datasets.items()})
-    for kind, file in (("dbt", config.lineage.dbt), ("openlineage", config.lineage.openlineage)):
+def read_lineage(files: LineageFiles, home: Path, datasets: Datasets, owners: Collection[str]) -> Graph:
+    graph = Graph({name: set(dataset.upstream) for name, dataset in datasets.items()})
+    for kind, file in (("dbt", files.dbt), ("openlineage", files.openlineage)):
         if not file:
             continue
-        path = config.home / file
+        path = home / file
         try:
             if kind == "dbt":
-                _add_dbt(graph, config, json.loads(path.read_bytes()))
+                _add_dbt(graph, datasets, owners, json.loads(path.read_bytes()))
             else:
-                add_openlineage(graph, config, openlineage_edges(_events(path)))
+                add_openlineage(graph, datasets, openlineage_edges(_events(path)))
         except (OSError, ValueError) as error:
             raise EbblineError(f"{path}: cannot be read: {error}") from None
         except (KeyError, TypeError, AttributeError) as error:
@@ -57,7 +64,7 @@ def _events(path: Path) -> list[Any]:
     )
 
 
-def _match(graph: Graph, config: "Config", aliases: dict[str, list[str]]) -> dict[str, str]:
+def _match(graph: Graph, datasets: Datasets, aliases: dict[str, list[str]]) -> dict[str, str]:
     """Map outside nodes to datasets, by `lineage_name`, else by the end of the table's name, else by the dataset's."""
     index: dict[str, set[str]] = defaultdict(set)
     for node, names in aliases.items():
@@ -66,7 +73,7 @@ def _match(graph: Graph, config: "Config", aliases: dict[str, list[str]]) -> dic
             for start in range(len(parts)):
                 index[".".join(parts[start:])].add(node)
     matched: dict[str, str] = {}
-    for name, dataset in config.datasets.items():
+    for name, dataset in datasets.items():
         wanted = [dataset.lineage_name] if dataset.lineage_name else [dataset.table, dataset.file, name]
         nodes = next((index[key] for text in wanted if text and (key := text.replace('"', "").lower()) in index), set())
         if len(nodes) > 1:
@@ -85,7 +92,7 @@ def _watched_above(node: str, parents: dict[str, set[str]], matched: dict[str, s
     return {matched[other] for other in above if other in matched and other != node}
 
 
-def _add_dbt(graph: Graph, config: "Config", manifest: dict[str, Any]) -> None:
+def _add_dbt(graph: Graph, datasets: Datasets, owners: Collection[str], manifest: dict[str, Any]) -> None:
     nodes = {**manifest["nodes"], **(manifest.get("sources") or {})}
     nodes = {key: node for key, node in nodes.items() if node.get("resource_type", "source") in DBT_RELATIONS}
     exposures = manifest.get("exposures") or {}
@@ -94,13 +101,13 @@ def _add_dbt(graph: Graph, config: "Config", manifest: dict[str, Any]) -> None:
         key: set(listed.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
         for key, node in (nodes | exposures).items()
     }
-    matched = _match(graph, config, {key: [key, node.get("relation_name") or key] for key, node in nodes.items()})
+    matched = _match(graph, datasets, {key: [key, node.get("relation_name") or key] for key, node in nodes.items()})
     for key, name in matched.items():
         graph.parents[name] |= _watched_above(key, parents, matched)
         settings = nodes[key].get("config") or {}
         meta = (settings.get("meta") or {}) | (nodes[key].get("meta") or {})
         for owner in (meta.get("owner"), nodes[key].get("group") or settings.get("group")):
-            if isinstance(owner, str) and owner in config.owners:
+            if isinstance(owner, str) and owner in owners:
                 graph.owners.setdefault(name, owner)
     for key, exposure in exposures.items():
         for name in _watched_above(key, parents, matched):
@@ -116,12 +123,12 @@ def openlineage_edges(events: Iterable[dict[str, Any]]) -> Iterator[tuple[str, s
             yield from ((job, f"{item['namespace']} {item['name']}") for item in event.get("outputs") or ())
 
 
-def add_openlineage(graph: Graph, config: "Config", edges: Iterable[tuple[str, str]]) -> None:
+def add_openlineage(graph: Graph, datasets: Datasets, edges: Iterable[tuple[str, str]]) -> None:
     parents: dict[str, set[str]] = defaultdict(set)
     for above, below in edges:
         parents[below].add(above)
     tables = {node for node in set(parents).union(*parents.values()) if not node.startswith("job:")}
-    matched = _match(graph, config, {node: [node, node.partition(" ")[2]] for node in tables})
+    matched = _match(graph, datasets, {node: [node, node.partition(" ")[2]] for node in tables})
     for node, name in matched.items():
         graph.parents[name] |= _watched_above(node, parents, matched)
         graph.jobs[name] = graph.jobs.get(name, set()) | parents.get(node, set())

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.checks.catalogue import CHECK_TYPES
+from monitor.checks.registry import CHECK_TYPES
 from monitor.config.document import Document, Place
 from monitor.config.model import Config
 from monitor.config.references import problems

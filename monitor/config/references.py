@@ -44,7 +44,7 @@ def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     yield from config.graph.warnings
     for name, dataset in config.datasets.items():
-        against = {getattr(check, "against", None) or name for check in dataset.checks.values()}
+        against = {check.metric.other_dataset or name for check in dataset.checks.values()}
         for other in sorted({name} | against & config.datasets.keys()):
             window = config.datasets[other].restates_for
             if window and dataset.revisit * dataset.period.nominal < window:
@@ -60,14 +60,14 @@ def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config
     yield from _among((*place, "owner"), [check.owner], "owner", config.owners)
     if isinstance(check.severity, dict):
         yield from _among((*place, "severity"), check.severity, "consumer", dataset.consumers)
-    against = getattr(check, "against", None)
+    against = check.metric.other_dataset
     yield from _among((*place, "against"), [against], "dataset", config.datasets)
     other = config.datasets.get(against or "")
-    if dataset.pushed and check.type not in ("volume", "metric"):
+    if dataset.pushed and not check.rule.reads_value_alone:
         yield (*place, "type"), "a pushed dataset has no rows, so it takes only `volume` and `metric` checks"
     elif other and other.pushed:
         yield (*place, "against"), f"{against} is pushed, so it has no rows to compare with"
-    elif cause := check.misfit(dataset, other):
+    elif cause := check.problem_with(dataset, other):
         yield place, cause
 
 

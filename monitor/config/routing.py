@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from monitor.config.values import Duration, Model, Names, Secret, Text, Zone
+from monitor.settings.values import Duration, Model, Names, Secret, Text, Zone
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime
 from decimal import Decimal
 
 from baselines.periods import Grain
-from monitor.checks.outcome import NO_ROWS, Reading
-from monitor.checks.volume import Volume
 from monitor.config.model import Dataset
 from monitor.evaluation.model import Measured
+from monitor.readings import NO_ROWS, Reading
 from monitor.sources.scanner import Span
 from monitor.store.history import Place
 
@@ -26,9 +24,9 @@ def week_of(dataset: Dataset) -> int:
 
 def fill_absences(measured: Measured, dataset: Dataset, span: Span, recent: Span) -> None:
     readings, check = measured.readings, measured.check
-    counts = isinstance(check, Volume) and not dataset.pushed
-    wanted = [span.last] if check.describes_now else range(recent.first, span.last + 1)
-    if check.describes_now:
+    counts = check.metric.counts_rows and not dataset.pushed
+    wanted = [span.last] if check.metric.describes_now else range(recent.first, span.last + 1)
+    if check.metric.describes_now:
         _drop_retired(measured, dataset)
     elif counts and dataset.timed:
         _fill_zeros(measured, dataset, span)
@@ -84,8 +82,8 @@ def _fill_vanished(measured: Measured, dataset: Dataset, recent: Span) -> None:
 def _drop_retired(measured: Measured, dataset: Dataset) -> None:
     retired = measured.history.retired()
     for (period, name), reading in list(measured.readings.items()):
-        newest = reading.details.get("newest")
-        if name and name in retired and newest and datetime.fromisoformat(newest) < dataset.starts(retired[name] + 1):
+        newest = measured.check.metric.newest_row(reading)
+        if name and name in retired and newest and newest < dataset.starts(retired[name] + 1):
             del measured.readings[period, name]
 
 

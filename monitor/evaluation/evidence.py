@@ -4,12 +4,11 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from baselines.terms import Reason
+from baselines.terms import Move, Reason
 from monitor.checks.base import Check
-from monitor.checks.levels import Band, Level
-from monitor.checks.outcome import Judgement, Reading
-from monitor.evaluation.judging import NO_HISTORY
 from monitor.evaluation.model import Outcome
+from monitor.readings import Reading
+from monitor.rules.base import Band, Judgement
 from monitor.store.connection import Record
 
 
@@ -18,7 +17,7 @@ def pack(outcome: Outcome) -> dict[str, Any] | None:
     if outcome.reading.gap:
         packed["gap"] = True
     elif isinstance(evidence, Band):
-        packed["band"] = {name: getattr(evidence, name) for name in Band.__slots__} | {"reason": evidence.reason.code}
+        packed["band"] = evidence._asdict() | {"reason": evidence.reason.code}
     elif isinstance(evidence, dict):
         packed["columns"] = evidence
     elif evidence:
@@ -31,9 +30,7 @@ def pack(outcome: Outcome) -> dict[str, Any] | None:
 def judge_again(check: Check, result: Record, evidence: Any = None) -> Judgement:
     """Judge a stored result's measurement by any rule. `evidence` replaces what history said at the time."""
     reading, stored = _unpack(result)
-    judgement = check.conclude(
-        reading, evidence or stored or (NO_HISTORY if isinstance(check, Level) and check.learns else None)
-    )
+    judgement = check.conclude(reading, evidence or stored)
     return replace(judgement, at_most_warn=True) if "young_slice" in (result.evidence or {}) else judgement
 
 
@@ -45,7 +42,5 @@ def _unpack(result: Record) -> tuple[Reading, Any]:
     if band := packed.get("band"):
         return reading, Band(**band | {"reason": Reason[band["reason"].upper()]})
     if move := packed.get("move"):
-        from baselines.distributions import Move
-
-        return reading, Move(**move)
+        return reading, Move(**{key.replace("told", "welcomed"): value for key, value in move.items()})
     return reading, packed.get("columns")

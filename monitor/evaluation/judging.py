@@ -1,25 +1,21 @@
 """Turns readings into judgements, stepping the baselines of many datasets together."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 from baselines.periods import Grain
-from baselines.terms import Lesson, Reason, Spec
-from monitor.checks.distribution import Distribution
-from monitor.checks.levels import Band, Level
-from monitor.checks.outcome import Reading
+from baselines.terms import Lesson, Move, Reason, Shape, Spec
 from monitor.config.model import Dataset
 from monitor.evaluation.absences import hold_outages, week_of
-from monitor.evaluation.model import Evaluation, Measured, Outcome, contained, point_of
-from monitor.sources.scanner import Key
+from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
+from monitor.readings import Key, Reading
+from monitor.rules.base import Band, Columns, Evidence, LearnedBand, LearnedShape
+from monitor.rules.level import NO_HISTORY
 
-NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
 
-
-def _outcome(measured: Measured, reading: Reading, evidence: Any) -> Outcome:
+def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
     with contained(measured):
         return Outcome(reading, measured.check.conclude(reading, evidence), evidence)
     assert measured.error
@@ -27,29 +23,28 @@ def _outcome(measured: Measured, reading: Reading, evidence: Any) -> Outcome:
     return Outcome(gap, measured.check.conclude(gap))
 
 
-def judge_by_limits(measured: Measured, accepted_schema: Any) -> None:
+def judge_by_limits(measured: Measured, accepted: Columns | None) -> None:
     for key in measured.keys_to_judge():
         reading, evidence = measured.readings[key], None
-        if "columns" in reading.details:
-            welcomed = (point_of(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
-            evidence = reading.details["columns"] if welcomed else accepted_schema
+        if own := measured.check.rule.accepts(reading):
+            welcomed = (measured.point(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
+            evidence = own if welcomed else accepted
         measured.outcomes[key] = _outcome(measured, reading, evidence)
 
 
 def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
     learned = [(evaluation, m) for evaluation in evaluations for m in evaluation.checks if m.check.learns]
-    bands = _bands([(e, m) for e, m in learned if isinstance(m.check, Level) and not m.error])
+    bands = _bands(learned)
     for evaluation, measured in learned:
-        check = measured.check
-        said: dict[Key, Any] = bands.get(id(measured), {})
-        if isinstance(check, Distribution):
-            said = _moves(evaluation, measured, check)
+        baseline = measured.check.baseline
+        said: Mapping[Key, Evidence] = bands.get(id(measured), {})
+        if isinstance(baseline, LearnedShape):
+            said = _moves(evaluation, measured, baseline)
         for key in measured.keys_to_judge():
-            reading, evidence = measured.readings[key], said.get(key, NO_HISTORY if isinstance(check, Level) else None)
-            measured.outcomes[key] = _outcome(measured, reading, evidence)
-        if check.by:
+            measured.outcomes[key] = _outcome(measured, measured.readings[key], said.get(key))
+        if measured.check.by:
             _word_slices(evaluation.dataset, measured)
-        if isinstance(check, Level):
+        if isinstance(baseline, LearnedBand):
             hold_outages(measured, evaluation.dataset)
 
 
@@ -65,10 +60,10 @@ def _bands(learned: Sequence[tuple[Evaluation, Measured]]) -> dict[int, dict[Key
     wanted: list[tuple[int, Dataset, Measured, Key]] = []
     rows = 0
     for evaluation, measured in learned:
-        check, dataset, keys = measured.check, evaluation.dataset, measured.keys_to_judge()
-        assert isinstance(check, Level)
-        spec = Spec(dataset.period, dataset.calendar, (check.tighter or check).effect, check.direction, check.is_count)
-        names = dict.fromkeys(name for _, name in keys)
+        if not isinstance(baseline := measured.check.baseline, LearnedBand) or measured.error:
+            continue
+        dataset, names = evaluation.dataset, dict.fromkeys(name for _, name in measured.keys_to_judge())
+        spec = Spec(dataset.period, dataset.calendar, *baseline)
         lessons = _lessons(evaluation, measured, names)
         for name in names:
             if not (values := measured.history.values.get(name)):
@@ -100,7 +95,7 @@ def _bands(learned: Sequence[tuple[Evaluation, Measured]]) -> dict[int, dict[Key
     for (_, dataset, measured, key), expected, lower, upper, reference, _, history, reason in zip(
         wanted, *columns, strict=True
     ):
-        band = replace(NO_HISTORY, history=history)
+        band = NO_HISTORY._replace(history=history)
         if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
             ends = [end if math.isfinite(end) else None for end in (lower, upper)]
             band = Band(Reason(reason), expected, ends[0], ends[1], reference, history, *_occasion(dataset, key[0]))
@@ -116,21 +111,20 @@ def _occasion(dataset: Dataset, period: int) -> tuple[str, str]:
     return when, occasion(dataset.calendar, dataset.period, period)[1]
 
 
-def _moves(evaluation: Evaluation, measured: Measured, check: Distribution) -> dict[Key, Any]:
-    from baselines.distributions import Shape, compare_shapes
+def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -> dict[Key, Move | None]:
+    from baselines.distributions import compare_shapes
 
-    history, found = measured.history, dict[Key, Any]()
+    history, found = measured.history, dict[Key, Move | None]()
     names = {name for _, name in measured.keys_to_judge()}
     lessons = _lessons(evaluation, measured, names)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
-    effect = float((check.tighter or check).min_effect.value)
     for name in names:
         shapes = [
             Shape(period, shape["parts"], shape["rows"], lessons.get((name, period), Lesson.NONE))
             for period in sorted(history.values[name])
             if (shape := history.shapes.get((name, period)))
         ]
-        moves = compare_shapes(shapes, evaluation.dataset.period, is_mix, effect) if shapes else []
+        moves = compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect) if shapes else []
         found |= {(shape.period, name): move for shape, move in zip(shapes, moves, strict=True)}
     return found
 
@@ -145,6 +139,6 @@ def _word_slices(dataset: Dataset, measured: Measured) -> None:
             judgement = replace(judgement, at_most_warn=True)
             if firsts.get(name) == period:
                 judgement = replace(judgement, code="new_slice", message=f"This slice is new. {judgement.message}")
-        elif judgement.code == "unexpected_zero" and measured.check.type == "volume":
+        elif judgement.code == "unexpected_zero" and measured.check.metric.counts_rows:
             judgement = replace(judgement, code="slice_vanished")
         outcome.judgement = judgement

@@ -9,13 +9,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.checks.base import Scope
-from monitor.checks.outcome import Reading, Readings
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
 from monitor.evaluation.judging import judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, contained, digest, metric_digest, point_of
+from monitor.evaluation.model import Evaluation, Measured, contained, metric_digest
+from monitor.metrics.base import Scope
+from monitor.readings import Reading, Readings
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
@@ -23,6 +23,7 @@ from monitor.store.connection import Db
 from monitor.store.history import load_outlines, load_values
 from monitor.store.occurrences import still_bad
 from monitor.store.tables import pushes, rules, snapshots
+from monitor.words import digest
 
 INVESTIGATED = 3  # failing slices and periods of a check; each may cost queries of its own
 
@@ -66,7 +67,7 @@ def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasur
         for measured in evaluation.checks:
             _choose_periods(evaluation, measured, spans[measured.name][1], left_behind.get(measured.name, set()), known)
         for measured in evaluation.checks:
-            absorb(measured, evaluation.newest)
+            add_to_history(measured, evaluation.newest)
         conclude(evaluation, scopes, accepted)
         note_sources(evaluation, catalogue)
     evaluation.seconds = time.perf_counter() - started
@@ -95,7 +96,7 @@ def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
         young = history.first is None or history.last - history.first < 2 * week_of(dataset)
         return Span(oldest, newest) if dataset.pushed or (young and measured.check.learns) else recent, recent
 
-    chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.describes_now}
+    chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.metric.describes_now}
     # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
     usual = Counter(chosen.values()).most_common(1)
     return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m)) for m in evaluation.checks}
@@ -114,7 +115,9 @@ def _bad_periods_beyond_revisit(
 ) -> dict[str, set[int]]:
     """By check. They are watched for a repair for as long as they are within `history`."""
     dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
-    metrics = {m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.describes_now}
+    metrics = {
+        m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
+    }
     for row in still_bad(db, evaluation.name):
         oldest = evaluation.newest - dataset.history_periods + 1
         if metrics.get(row.check, 0) == row.metric_id and oldest <= row.period < spans[row.check][1].first:
@@ -126,7 +129,7 @@ def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, 
     if not (checks := [m for m in evaluation.checks if m.name in wanted and not m.error]):
         return
     span = Span(min(map(min, wanted.values())), max(map(max, wanted.values())))
-    earlier = replace(evaluation, checks=[Measured(m.name, m.check, m.metric, m.history) for m in checks])
+    earlier = replace(evaluation, checks=[Measured(m.name, m.check, m.digest, m.history) for m in checks])
     scan(earlier, catalogue, None, dict.fromkeys(wanted, (span, span)))
     evaluation.row_counts |= earlier.row_counts
     for measured, again in zip(checks, earlier.checks, strict=True):
@@ -140,11 +143,11 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
     reach: dict[str | None, int] = defaultdict(int)
     for measured in evaluation.checks:
         check = measured.check
-        whole = check.learns or dataset.pushed or (check.by and check.type == "volume")
+        whole = check.learns or dataset.pushed or (check.by and check.metric.counts_rows)
         back = dataset.history_periods if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
-        reach[measured.metric] = max(reach[measured.metric], back)
+        reach[measured.digest] = max(reach[measured.digest], back)
     for back in set(reach.values()):
-        histories = [m.history for m in evaluation.checks if reach[m.metric] == back]
+        histories = [m.history for m in evaluation.checks if reach[m.digest] == back]
         load_values(db, histories, first_judged - back, evaluation.newest)
 
 
@@ -181,7 +184,7 @@ def plan(
             slices = set(history.series_ids) - history.retired().keys() - {""}
             scopes[measured.name] = scope = Scope(scanner, catalogue, *spans[measured.name], evaluation.now, slices)
             with contained(measured):
-                for probe in measured.check.probes(scope):
+                for probe in measured.check.metric.probes(scope):
                     scanner.plan(probe)
     return scopes
 
@@ -193,7 +196,7 @@ def scan(
     for measured in evaluation.checks:
         if not measured.error:
             with contained(measured):
-                measured.readings = measured.check.measure(scopes[measured.name])
+                measured.readings = measured.check.metric.measure(scopes[measured.name])
             evaluation.row_counts = scopes[measured.name].scanner.row_counts
     return scopes
 
@@ -219,7 +222,7 @@ def _choose_periods(
 ) -> None:
     """Judge every period that is new, and any earlier one whose readings have changed."""
     check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
-    if measured.error or not measured.metric or check.type == "freshness":
+    if measured.error or not measured.digest or check.metric.follows_clock:
         return
     by_period = defaultdict(list)
     for (period, name), reading in measured.readings.items():
@@ -231,15 +234,15 @@ def _choose_periods(
         digests = evaluation.digests.setdefault(period, {})
         if period in evaluation.row_counts:
             digests["rows"] = str(evaluation.row_counts[period])
-        if getattr(check, "sample", None):  # differs from scan to scan, though the data does not
+        if not check.metric.repeatable:
             continue
-        digests[measured.metric] = now = digest(sorted(readings, key=lambda entry: entry[0]))
-        if known.get(grain.label(period), {}).get(measured.metric, now) != now:
+        digests[measured.digest] = now = digest(sorted(readings, key=lambda entry: entry[0]))
+        if known.get(grain.label(period), {}).get(measured.digest, now) != now:
             measured.periods.add(period)
     measured.revisited = {period for period in measured.periods if last is not None and period <= last}
 
 
-def absorb(measured: Measured, newest: int) -> None:
+def add_to_history(measured: Measured, newest: int) -> None:
     """Enter a check's readings in its history."""
     history = measured.history
     if measured.error:
@@ -248,9 +251,8 @@ def absorb(measured: Measured, newest: int) -> None:
     for (period, name), reading in measured.readings.items():
         started = history.first is not None and period >= history.first
         stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
-        if started and not stands_in and (value := point_of(reading)) is not None:
-            parts = reading.details.get("parts")
-            history.put((name, period), value, parts and {"parts": parts, "rows": reading.denominator})
+        if started and not stands_in and (value := measured.point(reading)) is not None:
+            history.put((name, period), value, measured.check.metric.shape(reading))
 
 
 def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: dict[str, Any]) -> None:
@@ -263,10 +265,10 @@ def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: dict[st
         for key in sorted(failing, key=lambda key: -key[0])[:INVESTIGATED] if measured.name in scopes else ():
             outcome = measured.outcomes[key]
             try:
-                outcome.findings = measured.check.investigate(scopes[measured.name], key)
+                outcome.findings = measured.check.metric.investigate(scopes[measured.name], key)
             except Unmeasurable as error:
                 outcome.findings = {"note": f" {error}"}
-            note = outcome.findings.pop("note", "")
+            note = str(outcome.findings.pop("note", ""))
             outcome.judgement = replace(outcome.judgement, message=outcome.judgement.message + note)
 
 

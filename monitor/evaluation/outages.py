@@ -9,9 +9,9 @@ from monitor.evaluation.model import Evaluation
 from monitor.secrets import scrub
 from monitor.store.connection import Db, insert, update
 from monitor.store.tables import incidents
-from monitor.store.timeline import SOURCE_PREFIX, close, note, opening, told_again
+from monitor.store.timeline import close, note, opening, told_again
 from router.incidents import Step
-from router.severity import RANK, highest
+from router.terms import RANK, SOURCE_PREFIX, highest
 
 
 def track_outages(db: Db, config: Config, evaluation: Evaluation) -> None:

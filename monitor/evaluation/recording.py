@@ -11,16 +11,16 @@ from monitor.evaluation import evidence
 from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.evaluation.outages import track_outages
-from monitor.evaluation.results import gravity, holds
 from monitor.evaluation.tracking import Judged, Tracker
 from monitor.evaluation.versions import keep_versions, rules_digest
+from monitor.readings import Key
 from monitor.secrets import scrub
-from monitor.sources.scanner import Key
 from monitor.store import history
 from monitor.store.connection import Db, Record, among, insert, insert_all, update, upsert
 from monitor.store.occurrences import still_bad
 from monitor.store.tables import dataset_states, results, rules, scans, snapshots, standings, validations
 from router.message import clip, one_line
+from router.terms import gravity, holds
 
 Judgements = dict[tuple[int, str, str], list[Judged]]  # by period, check and consumer
 LONGEST_MESSAGE = 4000  # bytes
@@ -47,7 +47,7 @@ def record(
     db: Db, config: Config, evaluation: Evaluation, taken: dict[int, Record], published: bool | None = None
 ) -> Judgements:
     """`published` is what a gate decided, where one did."""
-    history.save(db, evaluation.name, {m.metric: m.history for m in evaluation.checks if m.metric})
+    history.save(db, evaluation.name, {m.digest: m.history for m in evaluation.checks if m.digest})
     versions, edited = keep_versions(db, evaluation)
     judgements = _store_results(db, evaluation, taken, versions)
     Tracker(db, config, evaluation, versions, published).track(judgements, taken)
@@ -107,7 +107,7 @@ def _columns(key: Key, outcome: Outcome) -> dict[str, Any]:
         "upper": judgement.upper,
         "numerator": reading.numerator,
         "denominator": reading.denominator,
-        "details": reading.details | judgement.details | findings or None,
+        "details": {**reading.details, **judgement.details, **findings} or None,
         "evidence": evidence.pack(outcome),
     }
 
@@ -171,7 +171,7 @@ def _store_standings(db: Db, evaluation: Evaluation, judgements: Judgements) -> 
 def _accept_schemas(db: Db, evaluation: Evaluation, published: bool | None) -> None:
     for measured in evaluation.checks if published is not False else ():
         outcome = measured.outcomes.get((evaluation.newest, ""))
-        if outcome and outcome.judgement.state == "pass" and (columns := outcome.reading.details.get("columns")):
+        if outcome and outcome.judgement.state == "pass" and (columns := measured.check.rule.accepts(outcome.reading)):
             rule = (rules.c.dataset == evaluation.name) & (rules.c.check == measured.name)
             db.execute(rules.update().where(rule).values(accepted_schema=columns))
 
@@ -198,7 +198,7 @@ def _validate_periods(db: Db, evaluation: Evaluation, judgements: Judgements) ->
             found[period, consumer] += listed
     for (period, consumer), listed in found.items():
         whole = len({judged.measured.name for judged in listed}) == len(evaluation.dataset.checks)
-        data = [judged for judged in listed if not judged.measured.check.describes_now]
+        data = [judged for judged in listed if not judged.measured.check.metric.describes_now]
         spoilt = any(judged.state == "fail" and judged.severity == "critical" for judged in data)
         validate_period(db, evaluation, consumer, period, whole and is_good(listed), spoilt)
 
@@ -207,7 +207,9 @@ def _note_state(db: Db, evaluation: Evaluation, snapshot: Record, newest: list[J
     before = db.execute(dataset_states.select().filter_by(dataset=evaluation.name)).first()
     if before and before.period_start > snapshot.period_start and before.evaluated_at > evaluation.now:
         return
-    may_change = any(j.measured.check.describes_now or (j.state != "pass" and j.code != "learning") for j in newest)
+    may_change = any(
+        j.measured.check.metric.describes_now or (j.state != "pass" and j.code != "learning") for j in newest
+    )
     may_change = may_change or any(
         row.period >= evaluation.first_revisited - 1 for row in still_bad(db, evaluation.name)
     )

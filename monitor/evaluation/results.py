@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.store.connection import Db, Record, among, fields
 from monitor.store.tables import results, rule_versions, snapshots
-from router.severity import RANK
+from router.terms import Severity, State, holds
 
 RESULTS = (
     sa.select(
@@ -34,8 +34,8 @@ class Result:
     snapshot: str | None
     period: str
     slice: dict[str, Any] | None
-    state: str
-    severity: str
+    state: State
+    severity: Severity
     reason_code: str
     message: str
     value: float | None = None
@@ -51,15 +51,6 @@ class Result:
     @property
     def holds(self) -> bool:
         return holds(self.state, self.severity)
-
-
-def holds(state: str, severity: str) -> bool:
-    return state != "pass" and severity == "critical"
-
-
-def gravity(state: str, severity: str) -> tuple[bool, int, bool]:
-    """Sorts results with the worst last."""
-    return state != "pass", RANK[severity], state == "fail"
 
 
 def as_number(exact: str | None) -> float | None:

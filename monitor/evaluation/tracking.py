@@ -9,11 +9,9 @@ from typing import Any
 
 from monitor import words
 from monitor.config.model import Config
-from monitor.errors import SourceDown
 from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.faults import fault_of, read_faults
-from monitor.evaluation.model import Evaluation, Measured, Outcome, point_of
-from monitor.evaluation.results import gravity
+from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.evaluation.versions import limits_of
 from monitor.secrets import scrub
 from monitor.store import occurrences as past
@@ -24,18 +22,9 @@ from monitor.store.timeline import close, note, opening, told_again
 from router.incidents import Finding, OpenIncident, Step, next_step
 from router.news import unseen
 from router.notices import Notice
-from router.severity import highest
+from router.terms import gravity, highest
 
-EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", SourceDown.CODE}
-# What a verdict of `new-normal` makes pass, with no change to the config.
-LEARNED_FAULTS = {
-    "below_band",
-    "above_band",
-    "unexpected_zero",
-    "zero_baseline",
-    "distribution_moved",
-    "slice_vanished",
-}
+EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable"}
 SHOWN_SLICES = 3
 
 
@@ -60,9 +49,7 @@ class Judged:
 
     @property
     def is_learned(self) -> bool:
-        check = self.measured.check
-        learned_schema = check.type == "schema" and not getattr(check, "columns", None)
-        return self.code in LEARNED_FAULTS or learned_schema or (self.code == "stale" and bool(self.row["slice"]))
+        return self.measured.check.rule.can_learn(self.outcome.judgement.code, bool(self.row["slice"]))
 
 
 def _message(faults: list[Judged], slices: int) -> str:
@@ -75,7 +62,12 @@ def _message(faults: list[Judged], slices: int) -> str:
 
 def _still_empty(incident: Record, listed: list[Judged]) -> bool:
     check = listed[0].measured.check
-    if check.type != "volume" or not check.learns or incident.value_exact != "0" or incident.verdict == "false-alarm":
+    if (
+        not check.metric.counts_rows
+        or not check.learns
+        or incident.value_exact != "0"
+        or incident.verdict == "false-alarm"
+    ):
         return False
     return any(j.row["slice"] == incident.details["slice"] and j.outcome.reading.value == 0 for j in listed)
 
@@ -112,7 +104,7 @@ class Tracker:
         return {
             period
             for measured in self.evaluation.checks
-            if measured.check.type == "volume" and not measured.check.where
+            if measured.check.metric.counts_rows and not measured.check.where
             for (period, name), outcome in measured.outcomes.items()
             if not name and outcome.judgement.state == "pass" and outcome.reading.value == 0
         }
@@ -133,9 +125,9 @@ class Tracker:
             severity=lead.severity,
             period=start,
             limits=limits_of(self.versions[measured.name].definition),
-            sighting=f"{snapshot.name} {self.now.isoformat() if measured.check.describes_now else ''}",
+            sighting=f"{snapshot.name} {self.now.isoformat() if measured.check.metric.describes_now else ''}",
             quiet=lead.state != "pass" and not faults,
-            measured=lead.code != SourceDown.CODE,
+            measured=lead.code != "source_unreachable",
             known_before=bool(faults) and self._known_before(period, earlier, faults),
             is_news=bool(news),
             level_changed=any(judged.code == "level_changed" for judged in listed),
@@ -177,7 +169,7 @@ class Tracker:
             self.open[measured.name, consumer] = incident
 
     def _is_about_a_period(self, measured: Measured) -> bool:
-        return self.dataset.timed and not measured.check.describes_now
+        return self.dataset.timed and not measured.check.metric.describes_now
 
     def _news(self, incident: Record, recorded: Record, faults: list[Judged]) -> set[str]:
         """The slices that fail beyond what a person acknowledged or judged."""
@@ -323,7 +315,7 @@ class Tracker:
             name = self.evaluation.name
             owner = self.config.owner_of(name, measured.name) or measured.check.owner
             identity = {"dataset": name, "check": measured.name, "consumer": consumer, "owner": owner}
-            kind = "check" if measured.metric else "upkeep"
+            kind = "check" if measured.digest else "upkeep"
             return insert(self.db, incidents, **opening(self.now) | identity | group | values, kind=kind)
         if incident.notice == Notice.FOLDED and values.get("latest", incident.latest) > incident.latest:
             values |= {"owed_at": self.now} | group
@@ -348,7 +340,9 @@ class Tracker:
             "state": faults[0].state,
             "metric_id": faults[0].measured.history.metric_id,
             "period": period,
-            "points": {j.row["slice"]: None if j.code == "stale" else point_of(j.outcome.reading) for j in faults},
+            "points": {
+                j.row["slice"]: None if j.code == "stale" else j.measured.point(j.outcome.reading) for j in faults
+            },
             "result_ids": [judged.result_id for judged in faults],
             "quote": quote,
             "fate": None,

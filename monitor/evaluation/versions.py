@@ -8,13 +8,14 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from monitor.checks.base import ROUTING_KEYS, Check
-from monitor.checks.catalogue import AnyCheck
+from monitor.checks.base import ROUTING_KEYS, Check, Definition
+from monitor.checks.registry import CHECK_TYPES, AnyCheck
 from monitor.config.model import Dataset
-from monitor.evaluation.model import Evaluation, digest
+from monitor.evaluation.model import Evaluation
 from monitor.secrets import scrub
 from monitor.store.connection import Db, Record, insert_all, upsert
 from monitor.store.tables import rule_versions, rules
+from monitor.words import digest
 
 DEFAULTS = {"severity": "warn", "allow": "0"}  # a definition leaves them out
 DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
@@ -67,6 +68,10 @@ def _reader() -> TypeAdapter[Check]:
 
 def check_of(definition: dict[str, Any]) -> Check:
     return _reader().validate_python({k: v for k, v in definition.items() if k != "dataset"})
+
+
+def type_of(definition: Definition) -> type[Check]:
+    return CHECK_TYPES[definition["type"]]
 
 
 def _flat(definition: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

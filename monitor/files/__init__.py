@@ -1,0 +1,1 @@
+"""Reads text files and workbooks as people save them."""

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
-from monitor.config.reading import ReadOptions
 from monitor.errors import Unmeasurable, suggest
+from monitor.settings.reading import ReadOptions
 from monitor.words import fold
 
 DELIMITERS = (",", ";", "\t", "|")

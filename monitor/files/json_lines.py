@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from monitor.config.reading import ReadOptions
 from monitor.files.cells import Cells, read_text, unreadable
+from monitor.settings.reading import ReadOptions
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 

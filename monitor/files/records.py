@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from monitor.config.reading import ReadOptions
 from monitor.files import dates, json_lines, numbers
 from monitor.files.cells import Cells, read_cells, unreadable
+from monitor.settings.reading import ReadOptions
 
 
 class Records:

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from monitor.checks.differences import joined
-from monitor.config.model import Config, Dataset
+from monitor.config.model import Config
+from monitor.engines.dialect import all_of, count_if
 from monitor.errors import EbblineError, Unmeasurable
-from monitor.evaluation.model import digest
+from monitor.instants import from_micros
+from monitor.metrics.differences import joined
 from monitor.sources.catalogue import Catalogue, find_files
-from monitor.sources.dialects import all_of, count_if
 from monitor.sources.table import Table
-from monitor.sources.times import from_micros
+from monitor.words import digest
 
 if TYPE_CHECKING:
     import polars as pl
@@ -136,7 +136,7 @@ def newest_row(table: Table, window: str | None, now: datetime) -> datetime | No
 
 def count_rows(table: Table, window: str | None, period: int) -> tuple[int, int]:
     """All the candidate's rows, and those of them whose time lies in the period."""
-    dataset: Dataset = table.dataset
+    dataset = table.dataset
     inside = count_if(table.time().between(period, period) if dataset.time else None)
     ((rows, within),) = table.engine.fetch(f"SELECT COUNT(*), {inside} FROM {table.relation} WHERE {all_of(window)}")
     return rows, within

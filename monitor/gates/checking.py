@@ -8,19 +8,20 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor import words
-from monitor.checks.base import Scope
 from monitor.context import Context
 from monitor.errors import Unmeasurable
 from monitor.evaluation import measuring
 from monitor.evaluation.judging import judge_by_baselines
-from monitor.evaluation.model import Evaluation, Measured, digest
-from monitor.evaluation.results import holds
+from monitor.evaluation.model import Evaluation, Measured
 from monitor.gates import candidates, policy, quarantine
 from monitor.gates.candidates import Candidate
+from monitor.metrics.base import Scope
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
 from monitor.store.tables import decisions, snapshots
+from monitor.words import digest
+from router.terms import holds
 
 CAN_CHANGE = "The rows live in a source that can change after this check. They were the same just before publication."
 STILL_LEARNING = (
@@ -41,9 +42,11 @@ class Checked:
     kept: Candidate | None = None  # set where the quarantine is within its limits
     set_aside: str | None = None
 
-    def judgements(self, consumer: str) -> list[policy.Judgement]:
+    def judgements(self, consumer: str) -> list[policy.GateResult]:
         return [
-            policy.Judgement(m.check.type, outcome.judgement.state, m.check.severity_for(consumer, outcome.judgement))
+            policy.GateResult(
+                m.check.metric.marks_rows, outcome.judgement.state, m.check.severity_for(consumer, outcome.judgement)
+            )
             for m in self.evaluation.checks
             for outcome in m.outcomes.values()
         ]
@@ -88,7 +91,7 @@ def check_candidate(
             if measured.error and candidate.original:
                 said = str(measured.error).replace(candidate.location, str(candidate.original))
                 measured.error.args = (said,)
-            _absorb(checked, measured, span)
+            _add_to_history(checked, measured, span)
         measuring.conclude(evaluation, scopes, accepted)
         judge_by_baselines([evaluation])
         judgements = checked.judgements(consumer)
@@ -136,7 +139,7 @@ def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
     """With no history on record, read it from the dataset's own table, if that has any."""
     dataset, last = evaluation.dataset, evaluation.newest - 1
     lacking = [
-        Measured(m.name, m.check, m.metric, m.history)
+        Measured(m.name, m.check, m.digest, m.history)
         for m in evaluation.checks
         if m.check.learns and m.history.last is None
     ]
@@ -151,17 +154,17 @@ def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
             measuring.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
             known = measured.history.values
             measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}
-            measuring.absorb(measured, until.last)
+            measuring.add_to_history(measured, until.last)
 
 
-def _absorb(checked: Checked, measured: Measured, span: Span) -> None:
+def _add_to_history(checked: Checked, measured: Measured, span: Span) -> None:
     history, period = measured.history, span.last
     for name, values in history.values.items():
         if period in values and (name, period) not in history.held | history.changed:
-            checked.replaced[measured.metric, name] = values[period]
+            checked.replaced[measured.digest, name] = values[period]
     measuring.prepare(checked.evaluation, measured, span, span)
     last = history.last
-    measuring.absorb(measured, period)
+    measuring.add_to_history(measured, period)
     history.last = last  # `run` still owes the periods up to this one
 
 
@@ -172,7 +175,7 @@ def withhold_from_baseline(checked: Checked, held: bool) -> None:
         history = measured.history
         for place in [(name, period) for _, name in measured.outcomes if period in history.values[name]]:
             value = history.values[place[0]][period]
-            if held and checked.replaced.get((measured.metric, place[0]), value) != value:
+            if held and checked.replaced.get((measured.digest, place[0]), value) != value:
                 history.changed.discard(place)
             elif held != (place in history.held):
                 history.held ^= {place}

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from monitor.evaluation.results import holds
-
-ROW_CHECKS = ("not_null", "valid", "unique", "references")
+from router.terms import Severity, State, holds
 
 
-class Judgement(NamedTuple):
-    kind: str  # the check's type
-    state: str
-    severity: str
+class GateResult(NamedTuple):
+    marks_rows: bool
+    state: State
+    severity: Severity
 
 
 class Ruling(NamedTuple):
@@ -20,13 +18,13 @@ class Ruling(NamedTuple):
     quality: str
 
 
-def can_quarantine(judgements: Sequence[Judgement]) -> bool:
+def can_quarantine(judgements: Sequence[GateResult]) -> bool:
     """Only rows that are known to be bad can be set aside. A lack of evidence cannot."""
     blocking = [judgement for judgement in judgements if holds(judgement.state, judgement.severity)]
-    return bool(blocking) and all(j.state == "fail" and j.kind in ROW_CHECKS for j in blocking)
+    return bool(blocking) and all(j.state == "fail" and j.marks_rows for j in blocking)
 
 
-def rule(on_failure: str, judgements: Sequence[Judgement], within_quarantine: bool = True) -> Ruling:
+def rule(on_failure: str, judgements: Sequence[GateResult], within_quarantine: bool = True) -> Ruling:
     if not judgements:
         return Ruling("hold", "block", "unknown")
     if not any(holds(judgement.state, judgement.severity) for judgement in judgements):

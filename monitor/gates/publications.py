@@ -11,6 +11,7 @@ from monitor.config.model import Dataset
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
 from monitor.evaluation.results import RESULTS, as_number
+from monitor.evaluation.versions import type_of
 from monitor.gates.candidates import Candidate
 from monitor.store.connection import Db, Record, among, fields, insert, upsert
 from monitor.store.tables import decisions, incidents, publications, results, rule_versions, snapshots
@@ -85,10 +86,9 @@ def age_of(dataset: Dataset, published: Record, now: datetime) -> timedelta:
 
 
 def freshness_limit(dataset: Dataset) -> timedelta | None:
-    limits = [
-        getattr(check, "max_age", None) for check in dataset.checks.values() if not getattr(check, "against", None)
-    ]
-    return min((limit for limit in limits if isinstance(limit, timedelta)), default=None)
+    return min(
+        (limit for check in dataset.checks.values() if (limit := check.rule.age_limit) is not None), default=None
+    )
 
 
 def max_age(dataset: Dataset, consumer: str, holding: bool = False) -> timedelta:
@@ -112,7 +112,7 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime, 
         judged = db.execute(
             RESULTS.add_columns(rule_versions.c.definition).where(among(results.c.id, row.result_ids))
         ).all()
-    shares = [as_number(r.value_exact) for r in judged if r.definition["type"] in ("completeness", "coverage")]
+    shares = [as_number(r.value_exact) for r in judged if type_of(r.definition).measures_completeness]
     known = [share for share in shares if share is not None]
     completeness = min(known) if known and len(known) == len(shares) else None
     if row.quarantine and row.quality == "partial":

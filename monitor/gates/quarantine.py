@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.outcome import exact
-from monitor.checks.rows import RowCheck
+from monitor.checks.base import Check
 from monitor.config.consumers import Quarantine
 from monitor.config.model import Config
+from monitor.engines.dialect import all_of, count_if, only_if
 from monitor.gates.candidates import Candidate, freeze
-from monitor.sources.dialects import all_of, count_if, only_if
-from monitor.sources.duck import Duck
+from monitor.metrics.base import Scope
+from monitor.readings import exact
 from monitor.sources.scanner import MAX_SLICES
 from monitor.sources.table import Table
 
@@ -31,7 +30,7 @@ class Split:
     def of(cls, scope: Scope, window: str | None, checks: Iterable[Check]) -> "Split":
         table = scope.table
         faults = [
-            all_of(table.condition(c.where), c.bad_rows(scope, window)) for c in checks if isinstance(c, RowCheck)
+            all_of(table.condition(c.where), c.metric.bad_rows(scope, window)) for c in checks if c.metric.marks_rows
         ]
         return cls(
             table, window, f"CASE WHEN {' OR '.join(f'({fault})' for fault in faults) or '1 = 0'} THEN 1 ELSE 0 END"
@@ -50,16 +49,8 @@ class Split:
         cells = [
             f"{(bad and column.as_written) or quote(column.name)} AS {quote(column.name)}" for column in table.columns
         ]
-        query = f"SELECT {', '.join(cells)} {self.rows(bad)}"
-        if isinstance(table.engine, Duck):
-            table.engine.fetch(f"COPY ({query}) TO {table.sql.literal(str(path))} (FORMAT parquet)")
-            return
-        import polars as pl
-
         names = [column.name for column in table.columns]
-        pl.DataFrame(
-            table.engine.fetch(query), names, orient="row", strict=False, infer_schema_length=None
-        ).write_parquet(path)
+        table.engine.write_parquet(f"SELECT {', '.join(cells)} {self.rows(bad)}", names, path)
 
     def publishable(self, config: Config, candidate: Candidate) -> Candidate:
         if candidate.frozen or self.table.dataset.file:

@@ -5,13 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.checks.base import Scope
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
 from monitor.gates.candidates import Candidate
-from monitor.gates.policy import ROW_CHECKS
 from monitor.gates.quarantine import Split
-from monitor.gates.upkeep import PASSING
+from monitor.metrics.base import Scope
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
 from monitor.store.connection import Db, Record, fields, insert, update
@@ -60,11 +58,7 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
     if output.exists() or output.suffix != ".parquet" or not output.parent.is_dir():
         raise EbblineError(f"{output}: name a new .parquet file in a folder that exists")
     dataset, now = context.config.dataset(row.dataset), context.clock()
-    checks = [
-        c
-        for c in dataset.checks.values()
-        if c.type in ROW_CHECKS and c.severity_for(row.consumer, PASSING) == "critical"
-    ]
+    checks = [check for check in dataset.checks.values() if check.severity_for(row.consumer) == "critical"]
     with Catalogue(context.config) as catalogue:
         span = Span(period := dataset.period_at(row.period_start), period, whole=True)
         scope = Scope(Scanner(Candidate(row.location).open(catalogue, row.dataset)), catalogue, span, span, now)

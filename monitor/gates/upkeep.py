@@ -5,22 +5,16 @@ from decimal import Decimal
 import sqlalchemy as sa
 
 from monitor import words
-from monitor.checks.base import Check
-from monitor.checks.outcome import Judgement, Reading
+from monitor.checks.upkeep import PublishedAge, ReviewDeadline, Upkeep
 from monitor.config.model import Config
 from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.gates import publications
+from monitor.readings import Reading
+from monitor.rules.base import Judgement
 from monitor.store.connection import Db
 from monitor.store.tables import publications as pointers
 from monitor.store.tables import quarantines
-from router.severity import highest
-
-PASSING = Judgement("pass", "", "")
-
-
-class Upkeep(Check):
-    family = "freshness"
-    describes_now = True
+from router.terms import highest
 
 
 def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measured]:
@@ -38,9 +32,9 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
             continue
         holding = publications.last_decision(db, name, consumer).decision == "hold"
         age, limit = publications.age_of(dataset, row, now), publications.max_age(dataset, consumer, holding)
-        severity = highest(check.severity_for(consumer, PASSING) for check in dataset.checks.values())
+        severity = highest(check.severity_for(consumer) for check in dataset.checks.values())
         reason = f"{consumer} reads the last published snapshot, however old it grows."
-        check = Upkeep.model_validate({"type": "published_age", "reason": reason, "owner": owner, "severity": severity})
+        check = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
         message = (
             f"{consumer} reads {row.snapshot}, which is {words.duration(age)} old; "
             f"the limit is {words.duration(limit)}."
@@ -54,7 +48,7 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
         )
         if listed := db.execute(own).all():
             late = [str(entry.id) for entry in listed if entry.status == "open" and entry.review_by < now]
-            check = Upkeep(
+            check = ReviewDeadline(
                 type="quarantine_review", reason="Rows that are set aside and forgotten are lost.", owner=owner
             )
             overdue = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."

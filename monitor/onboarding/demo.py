@@ -7,8 +7,6 @@ from datetime import UTC, date, datetime, time, timedelta
 from importlib.resources import files
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from monitor.alerts.dispatch import dispatch
 from monitor.config import loader
 from monitor.context import Context
@@ -18,7 +16,7 @@ from monitor.onboarding.shop import Shop
 from monitor.reports.noise import noise_report
 from monitor.reports.report import Report
 from monitor.services import incidents, running
-from monitor.store.connection import Store
+from monitor.store.connection import Store, embedded_url
 
 HISTORY, WATCHED = 84, 10  # days
 # By the number of days before the last one.
@@ -42,7 +40,7 @@ class Demo:
         (folder / "ebbline.yml").write_text(text, encoding="utf-8")
         self.folder, self.today, self.now, self.read_to = folder, today, today, 0
         self.last_day = (today - timedelta(hours=3)).astimezone(UTC).date() - timedelta(days=1)
-        store = Store(sa.URL.create("sqlite", database=str(folder / ".ebbline" / "store.db"))).ready()
+        store = Store(embedded_url(folder)).ready()
         self.context, self.shop = (
             Context(loader.load(folder / "ebbline.yml"), store, lambda: self.now),
             Shop(folder / "shop.db"),

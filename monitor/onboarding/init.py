@@ -1,17 +1,15 @@
 """Writes a first config that passes on the data, and says what it would have caught."""
 
 import os
-import re
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
-
 from monitor import words
 from monitor.config.model import Config, Dataset
 from monitor.context import Context
+from monitor.engines.registry import SCHEME_OF_SUFFIX, engine_for
 from monitor.errors import EbblineError
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import measure
@@ -19,10 +17,8 @@ from monitor.onboarding.profiling import profile, reference_checks
 from monitor.onboarding.writing import Draft, Proposal
 from monitor.secrets import holds_password
 from monitor.sources.catalogue import Catalogue
-from monitor.store.connection import Store
+from monitor.store.connection import Store, embedded_url
 from monitor.words import fold
-
-DATABASE_FILES = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
 
 
 def init(
@@ -66,7 +62,7 @@ def init(
 
     variable = None
     new_url = None if source_name in draft.known.get("sources", ()) else url
-    if new_url and "://" in source and not new_url.startswith("duckdb") and _has_password(new_url):
+    if new_url and "://" in source and engine_for(new_url).holds_password(new_url):
         variable = f"EBBLINE_{source_name.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
         notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
     _try_out(proposed, draft.owner, sources, home, now)
@@ -82,7 +78,7 @@ def _locate(source: str, home: Path) -> tuple[str | None, str]:
         raise EbblineError("write the database as a URL, such as postgresql://user:password@host/database")
     relative = os.path.relpath(Path(source).resolve(), home)
     place = str(Path(source).resolve()) if relative.startswith("../..") else relative
-    kind = DATABASE_FILES.get(Path(source).suffix.lower())
+    kind = SCHEME_OF_SUFFIX.get(Path(source).suffix.lower())
     return f"{kind}:///{place}" if kind else None, place
 
 
@@ -95,20 +91,13 @@ def _propose(catalogue: Catalogue, name: str, settings: dict[str, Any], now: dat
     return Proposal(fold(name), settings, found)
 
 
-def _has_password(url: str) -> bool:
-    parsed = sa.make_url(url)
-    return bool(
-        parsed.password or any(re.search("pass|pwd|token|secret|key", name, re.IGNORECASE) for name in parsed.query)
-    )
-
-
 def _try_out(proposals: list[Proposal], owner: str, sources: dict[str, Any], home: Path, now: datetime) -> None:
     datasets = {proposal.name: proposal.settings | {"checks": proposal.profile.checks} for proposal in proposals}
     config = Config.model_validate(
         {"owners": [owner], "sources": sources, "datasets": datasets}, context={"home": home}
     )
     with tempfile.TemporaryDirectory() as scratch:
-        store = Store(sa.URL.create("sqlite", database=f"{scratch}/store.db")).ready()
+        store = Store(embedded_url(Path(scratch))).ready()
         for proposal in proposals:
             dataset, newest = config.datasets[proposal.name], proposal.profile.newest
             if newest and dataset.period_at(newest) < dataset.newest_period(now):

@@ -10,10 +10,10 @@ from statistics import median
 from typing import Any
 
 from baselines.periods import Grain
+from monitor.engines.base import Column, ForeignKey
 from monitor.errors import Unmeasurable
-from monitor.sources.base import Column, ForeignKey
+from monitor.instants import DAY, MICROSECOND, from_micros
 from monitor.sources.table import Table, plain_value
-from monitor.sources.times import DAY, MICROSECOND, from_micros
 from monitor.words import fold
 
 MOST_COLUMNS, MOST_OF_A_KIND, MOST_MEANS, MOST_VALUES = 100, 6, 2, 12

@@ -1,19 +1,16 @@
 """What the checks cannot see."""
 
-import re
 from collections.abc import Iterator
 
 import sqlalchemy as sa
 
 from monitor import words
-from monitor.checks.freshness import Freshness
 from monitor.config.model import Config
 from monitor.reports.report import Report, Table, check_name, plain
 from monitor.store.connection import Db
 from monitor.store.tables import misses, standings
 from router.diagnosis import FAMILIES, FAULTS
 
-LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|processed", re.IGNORECASE)
 HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."
 
 
@@ -69,30 +66,15 @@ def _weak_spots(config: Config) -> Iterator[tuple[str, str | None, str, str]]:
     }
     critical |= {above for name in critical for above in config.graph.lineage.ancestors(name)}
     for name, dataset in config.datasets.items():
-        guards = {check.type for check in dataset.checks.values() if check.may_page}
-        wanted = ["volume"] if dataset.pushed else ["freshness", "volume"]
-        if name in critical and (lacking := [kind for kind in wanted if kind not in guards]):
+        paging = [check.metric for check in dataset.checks.values() if check.may_page]
+        guarded = {"freshness": dataset.pushed or any(metric.follows_clock for metric in paging)}
+        guarded["volume"] = any(metric.counts_rows for metric in paging)
+        if name in critical and (lacking := " or ".join(kind for kind, has in guarded.items() if not has)):
             yield (
                 name,
                 None,
                 "unguarded_input",
-                f"A critical check depends on it, and it has no critical {' or '.join(lacking)} check.",
+                f"A critical check depends on it, and it has no critical {lacking} check.",
             )
         for key, check in dataset.checks.items():
-            if check.type != "freshness":
-                continue
-            assert isinstance(check, Freshness)
-            if LOAD_TIME.search(column := check.column or dataset.time or ""):
-                yield (
-                    name,
-                    key,
-                    "load_time",
-                    f"{column} looks like a load time: a reload of old rows would pass as fresh.",
-                )
-            if not (check.by or check.on_time or check.against):
-                yield (
-                    name,
-                    key,
-                    "single_maximum",
-                    "It reads one maximum, so one fresh row hides any stale ones. Add `by` or `on_time`.",
-                )
+            yield from ((name, key, *spot) for spot in check.weak_spots(dataset))

@@ -8,7 +8,6 @@ from typing import Any
 
 from monitor import words
 from monitor.checks.base import Check
-from monitor.checks.outcome import Reading
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
@@ -16,8 +15,9 @@ from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_diges
 from monitor.evaluation.replay import Replay, load_cases, replay
 from monitor.evaluation.results import RESULTS
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
+from monitor.readings import Key, Reading
 from monitor.reports.report import Report, Row, Table, check_name, plain
-from monitor.sources.scanner import Key
+from monitor.rules.base import Baseline, LearnedBand
 from monitor.store.connection import Db, Record
 from monitor.store.history import History, load_outlines, load_values
 from monitor.store.tables import results, rule_versions
@@ -76,7 +76,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
     if check and history:
         load_values(db, [history], (history.last or 0) - evaluation.dataset.history_periods + 1, history.last or 0)
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
-        if check.type in ("volume", "metric"):
+        if check.rule.reads_value_alone:
             outcomes = _over_history(evaluation, check, history)
             states: list[dict[Any, str]] = [
                 {k: o.judgement.state for k, o in found.items()}
@@ -102,7 +102,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
 
     if before and (cases := load_cases(db, name, key, history.metric_id if history else before.metric_id)):
         # The band of the time is the fairer witness, wherever the edit leaves it valid.
-        same_band = not check or _within_band_of(check, check_of(before.definition))
+        same_band = not check or _within_band_of(check.baseline, check_of(before.definition).baseline)
         figures |= asdict(replayed := replay(check, cases, None if same_band else rebase))
         said.append(f"It would have {replayed}.")
         if already := replay(check_of(before.definition), cases).dropped:
@@ -110,16 +110,12 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
     return figures | {"summary": " ".join(said) or "There are no verdicts to replay."}
 
 
-def _within_band_of(new: Any, old: Any) -> bool:
-    if not hasattr(new, "effect") or not new.learns:
+def _within_band_of(new: Baseline, old: Baseline) -> bool:
+    if not isinstance(new, LearnedBand):
         return True
-    before, after = (old.tighter or old).effect, (new.tighter or new).effect
-    return bool(
-        old.learns
-        and old.direction == new.direction
-        and after.relative >= before.relative
-        and after.absolute >= before.absolute
-    )
+    if not isinstance(old, LearnedBand) or old.direction != new.direction:
+        return False
+    return new.effect.relative >= old.effect.relative and new.effect.absolute >= old.effect.absolute
 
 
 def _over_history(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:

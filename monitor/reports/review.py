@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from monitor import words
 from monitor.config.model import Config
-from monitor.config.values import parse_amount, parse_duration
 from monitor.reports.report import Table, check_name, plain
+from monitor.settings.values import parse_amount, parse_duration
 from monitor.store.connection import Db
 from monitor.store.tables import incidents, rule_versions, rules, verdicts
 

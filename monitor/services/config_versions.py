@@ -18,10 +18,10 @@ from monitor.config.document import LOCAL_SECRET
 from monitor.config.model import Config
 from monitor.context import Context
 from monitor.errors import EbblineError
-from monitor.evaluation.model import digest
 from monitor.store.connection import Store, insert
 from monitor.store.marks import CONFIG_REFUSED, read_marks, set_mark
 from monitor.store.tables import config_versions, marks
+from monitor.words import digest
 
 PUBLISHED = "config published"
 SECRET_KEYS = {"url", "token", "routing_key", "secret", "signing_secret", "app_token", "password", "heartbeat_url"}

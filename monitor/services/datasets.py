@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.config.model import Config, Dataset
-from monitor.evaluation.results import Result, gravity
+from monitor.evaluation.results import Result
 from monitor.gates import publications
 from monitor.reports.slo import objectives
 from monitor.services.incidents import unrepaired
@@ -16,8 +16,9 @@ from monitor.services.status import current_results
 from monitor.store.connection import Db, Record
 from monitor.store.tables import decisions, standings
 from monitor.store.tables import publications as pointers
+from router.terms import gravity
 
-HEADLINES = {"Freshness": "freshness", "Volume": "volume", "Uniqueness": "unique", "Reconciliation": "reconciliation"}
+HEADLINES = ("Freshness", "Volume", "Uniqueness", "Reconciliation")
 
 
 def dataset_states(db: Db, config: Config, now: datetime) -> dict[str, str]:
@@ -56,12 +57,12 @@ def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> li
 
 
 def _card(config: Config, name: str, own: list[Result]) -> dict[str, Any]:
-    kinds = {key: check.type for key, check in config.datasets[name].checks.items()}
+    kinds = {key: check.headline for key, check in config.datasets[name].checks.items()}
     return {
         "dataset": name,
         "owner": config.owner_of(name),
         "state": getattr(_worst(own), "state", "unknown"),
-        "headlines": {title: _worst(r for r in own if kinds.get(r.check) == kind) for title, kind in HEADLINES.items()},
+        "headlines": {title: _worst(r for r in own if kinds.get(r.check) == title) for title in HEADLINES},
         "checks": {key: _worst(r for r in own if r.check == key) for key in dict.fromkeys(r.check for r in own)},
     }
 

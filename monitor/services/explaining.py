@@ -85,7 +85,9 @@ def explain_decision(db: Db, number: int) -> dict[str, Any]:
     for result in stored:
         check = rules[result.rule_version_id]
         judgement = judge_again(check, result)
-        judgements.append(policy.Judgement(check.type, judgement.state, check.severity_for(row.consumer, judgement)))
+        judgements.append(
+            policy.GateResult(check.metric.marks_rows, judgement.state, check.severity_for(row.consumer, judgement))
+        )
     consumer = Consumer.model_validate(row.policy)
     within = bool(row.quarantine) and not quarantine.beyond(row.quarantine, consumer.quarantine)
     replayed = policy.rule(consumer.on_failure, judgements, within).decision

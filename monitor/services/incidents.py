@@ -4,7 +4,7 @@ import getpass
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
@@ -16,8 +16,8 @@ from monitor.secrets import scrub
 from monitor.services import verdicts
 from monitor.store.connection import Db, Record, fields, insert
 from monitor.store.tables import alert_incidents, incidents, misses
+from router.terms import Verdict
 
-Verdict = Literal["real", "false-alarm", "expected", "new-normal"]
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 GRAVEST_FIRST = (
     incidents.c.resolved_at.is_not(None),

@@ -9,9 +9,9 @@ from typing import Any
 
 from monitor import words
 from monitor.config.model import Config
-from monitor.config.reading import ReadOptions
 from monitor.context import Context
 from monitor.errors import EbblineError
+from monitor.settings.reading import ReadOptions
 from monitor.store import jobs
 from monitor.store.connection import upsert
 from monitor.store.marks import PUSHED, set_mark
@@ -63,7 +63,7 @@ def _row(config: Config, push: Push) -> dict[str, Any]:
         raise EbblineError(f"{push.value!r} is not a number") from None
     if not value.is_finite() or abs(value.adjusted()) > 100:
         raise EbblineError(f"{push.value} is not a finite number of a usable size")
-    if check.type == "volume" and (value < 0 or value != int(value)):
+    if check.metric.counts_rows and (value < 0 or value != int(value)):
         raise EbblineError(f"{push.value} is not a count of rows")
     if set(push.slice) != set(check.by):
         raise EbblineError(

@@ -19,7 +19,8 @@ from monitor.store.connection import Db, among
 from monitor.store.leases import is_held
 from monitor.store.tables import incidents
 from monitor.store.tables import jobs as job_table
-from monitor.store.timeline import SOURCE_PREFIX, close
+from monitor.store.timeline import close
+from router.terms import SOURCE_PREFIX
 
 if TYPE_CHECKING:
     import polars as pl

@@ -10,8 +10,8 @@ from monitor.secrets import scrub
 from monitor.services.incidents import find
 from monitor.store.connection import insert, update
 from monitor.store.tables import incidents, silences
-from monitor.store.timeline import SOURCE_PREFIX
 from router.notices import Notice
+from router.terms import SOURCE_PREFIX
 
 
 def scope_of_incident(context: Context, number: int) -> dict[str, str | None]:

@@ -1,18 +1,17 @@
 """Each check's newest result. One that is out of date or absent is unknown, never green."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from itertools import product
 
 from monitor import words
 from monitor.config.model import Config, Dataset
 from monitor.evaluation.results import RESULTS, Result, result_of
-from monitor.gates.upkeep import PASSING
+from monitor.rules.base import Judgement
 from monitor.store.connection import Db, Record
 from monitor.store.tables import results, standings
 
-UNKNOWN = replace(PASSING, state="unknown")
+UNKNOWN = Judgement("unknown", "not_judged", "")
 STANDING = RESULTS.add_columns(standings.c.evaluated_at.label("seen_at")).join(
     standings, standings.c.result_id == results.c.id
 )
@@ -58,9 +57,7 @@ def _outdated(dataset: Dataset, row: Record, newest_start: datetime, now: dateti
         return ""
     if row.period_start < newest_start:
         return f"It passed for {row.period}, and no later period has been judged."
-    ages = (
-        row.reason_code == "fresh" and row.upper is not None and not getattr(dataset.checks[row.check], "against", None)
-    )
+    ages = row.reason_code == "fresh" and row.upper is not None and not dataset.checks[row.check].metric.other_dataset
     unseen = now - row.seen_at
     if ages and unseen > 2 * dataset.recheck_every and float(row.value_exact) + unseen.total_seconds() > row.upper:
         return f"It was fresh at {words.moment(row.seen_at)}, and has not been measured since."

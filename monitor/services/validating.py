@@ -45,7 +45,7 @@ def validate(config: Config, now: datetime) -> Validation:
                 try:
                     if measured.error:
                         raise measured.error
-                    measured.check.measure(scopes[measured.name])
+                    measured.check.metric.measure(scopes[measured.name])
                 except Unmeasurable as error:
                     found.problems.append(f"{name}.{measured.name}: {error}")
             found.queries[name] = [cost.sql for cost in catalogue.costs]

@@ -1,0 +1,1 @@
+"""A dataset as a table inside an engine, and the scans that its checks share."""

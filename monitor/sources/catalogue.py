@@ -1,30 +1,26 @@
 """Opens a config's datasets as tables, with one connection for each source."""
 
 import glob
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
-from sqlglot import errors, exp
-
-from monitor.config.model import Config, Dataset
+from monitor.engines.base import Cost, Engine, FileEngine, Relation
+from monitor.engines.registry import engine_for, engine_for_files
 from monitor.errors import Unmeasurable
-from monitor.sources.base import Column, Cost, Engine, Relation
+from monitor.settings.layout import Layout, Source
 from monitor.sources.table import Table
 
-if TYPE_CHECKING:
-    from monitor.sources.duck import Duck
 
-FILE_SECONDS = 3600
+class Estate(Protocol):
+    """What a catalogue needs of a config."""
 
-
-def connect(name: str, url: str, timeout: float, home: Path) -> Engine:
-    if url.startswith("duckdb:"):
-        from monitor.sources.duck import Duck
-
-        return Duck(name, timeout, home / url.removeprefix("duckdb:///"))
-    from monitor.sources.database import Database
-
-    return Database(name, timeout, url, home)
+    @property
+    def home(self) -> Path: ...
+    @property
+    def sources(self) -> Mapping[str, Source]: ...
+    @property
+    def datasets(self) -> Mapping[str, Layout]: ...
 
 
 def find_files(pattern: str, home: Path) -> list[Path]:
@@ -38,14 +34,14 @@ def find_files(pattern: str, home: Path) -> list[Path]:
 
 
 class Catalogue:
-    def __init__(self, config: Config, down: dict[str, Unmeasurable] | None = None) -> None:
+    def __init__(self, config: Estate, down: dict[str, Unmeasurable] | None = None) -> None:
         """`down` may be shared, so that many datasets do not each wait for a source that does not answer."""
         self.config = config
         self.engines: dict[str, Engine] = {}
         self.down = {} if down is None else down
         self.tables: dict[str, Table] = {}
         self.rehearsing = False
-        self._files: Duck | None = None
+        self._files: FileEngine | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -67,11 +63,9 @@ class Catalogue:
             engine.rehearsing = True
 
     @property
-    def files(self) -> "Duck":
+    def files(self) -> FileEngine:
         if not self._files:
-            from monitor.sources.duck import Duck
-
-            self._files = self.engines[""] = Duck("files", FILE_SECONDS)
+            self._files = self.engines[""] = engine_for_files()
         return self._files
 
     def engine(self, name: str) -> Engine:
@@ -81,7 +75,7 @@ class Catalogue:
             source = self.config.sources[name]
             try:
                 url, seconds = source.url.get_secret_value(), source.timeout.total_seconds()
-                self.engines[name] = connect(name, url, seconds, self.config.home)
+                self.engines[name] = engine_for(url)(name, seconds, url, self.config.home)
             except Unmeasurable as error:
                 self.down[name] = error
                 raise
@@ -93,56 +87,18 @@ class Catalogue:
             self.tables[name].engine.rehearsing = self.rehearsing
         return self.tables[name]
 
-    def open(self, name: str, dataset: Dataset) -> Table:
+    def open(self, name: str, dataset: Layout) -> Table:
         if dataset.file:
-            return Table(
-                name, dataset, self.files, self._read_files(find_files(dataset.file, self.config.home), dataset)
-            )
+            return Table(name, dataset, self.files, self._read_files(dataset.file, dataset))
         engine = self.engine(dataset.source or "")
-        relation = (
-            _table_name(engine, dataset.table)
-            if dataset.table
-            else f"{engine.sql.embed(dataset.query or '')} AS source_rows"
-        )
-        columns = engine.describe(relation, relation if dataset.table else None)
-        return Table(name, dataset, engine, Relation(relation, columns, relation))
+        stored = dataset.table and engine.table_name(dataset.table)
+        relation = stored or f"{engine.sql.embed(dataset.query or '')} AS source_rows"
+        return Table(name, dataset, engine, Relation(relation, engine.describe(relation, stored), relation))
 
-    def _read_files(self, files: list[Path], dataset: Dataset) -> Relation:
-        duck = self.files
-        names = "[" + ", ".join(duck.sql.literal(glob.escape(str(file))) for file in files) + "]"
-        shown = duck.sql.literal(str(self.config.home / (dataset.file or "")))
+    def _read_files(self, pattern: str, dataset: Layout) -> Relation:
+        files, shown = find_files(pattern, self.config.home), self.files.sql.literal(str(self.config.home / pattern))
         if all(file.suffix.lower() in (".parquet", ".pq") for file in files):
-            relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
-            always = "BOOL_AND(repetition_type = 'REQUIRED')"
-            ((required,),) = duck.peek(
-                f"SELECT LIST(name) FROM (SELECT name FROM parquet_schema({names}) GROUP BY name HAVING {always})"
-            )
-            columns = [
-                Column(c.name, c.native, c.kind, c.name not in (required or ()), c.zoned)
-                for c in duck.describe(relation, None)
-            ]
-            return Relation(relation, columns, shown)
-        from monitor.files.loading import load_files
+            return self.files.read_parquet(files, shown)
+        from monitor.sources.text_files import load_files
 
-        return load_files(duck, files, dataset, shown)
-
-
-def _table_name(engine: Engine, table: str) -> str:
-    """Quote a name that is not valid SQL as it stands, such as one with a space, and any reserved word."""
-    try:
-        parsed = exp.to_table(table, dialect=engine.sql.name)
-        parts = [part.name for part in parsed.parts] if not parsed.alias else table.split(".")
-        quoted = any(getattr(part, "quoted", False) for part in parsed.parts)
-    except errors.SqlglotError:
-        parts, quoted = table.split("."), False
-    if (
-        engine.sql.name in ("sqlite", "duckdb", "mysql")
-        or quoted
-        or not all(map(str.isidentifier, parts))
-        or table.islower()
-    ):
-        tested = engine.sql.name in ("sqlite", "duckdb", "mysql", "postgres")
-        return ".".join(map(engine.sql.quote, parts)) if tested else table
-    if engine.sql.name == "postgres" and parts[-1] in engine.tables(parts[-2] if len(parts) > 1 else None):
-        return ".".join(map(engine.sql.quote, parts))
-    return table
+        return load_files(self.files, files, dataset, shown)

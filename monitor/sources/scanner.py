@@ -4,14 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable
-from monitor.sources.dialects import all_of
+from monitor.readings import Key
 from monitor.sources.table import Table
 
 MAX_SLICES = 10_000
 MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
-Key = tuple[int, str]  # a period and a slice
-Groups = dict[Key, dict[str, Any]]
+Group = dict[str, Any]  # a source's values, by the aggregate's name
+Groups = dict[Key, Group]
 UNDATED = -(10**9)
 
 

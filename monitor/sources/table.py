@@ -3,25 +3,26 @@
 import json
 from datetime import date
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlglot import exp
 
 from monitor import words
+from monitor.engines.base import WRONG_TYPE, Column, Engine, Relation, Row
+from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable, suggest
-from monitor.sources.base import WRONG_TYPE, Column, Engine, Relation
-from monitor.sources.dialects import all_of
-from monitor.sources.times import TimeColumn, from_micros
+from monitor.instants import from_micros
+from monitor.settings.layout import Layout
+from monitor.sources.times import TimeColumn
 from monitor.words import fold
 
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
+Plain = str | int | None  # a value as JSON holds it
 
 
 class Table:
-    def __init__(self, name: str, dataset: "Dataset", engine: Engine, relation: Relation) -> None:
+    def __init__(self, name: str, dataset: Layout, engine: Engine, relation: Relation) -> None:
         self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
-        self.relation, self.columns, self.shown = relation
+        self.relation, self.columns, self.shown, self.inferred = relation
         self._by_name = {column.name: column for column in self.columns}
         self._beginnings: dict[str, str] = {}  # of the values that go by a shorter name
         self._times: dict[str, TimeColumn] = {}
@@ -55,7 +56,7 @@ class Table:
     def time(self, name: str | None = None) -> TimeColumn:
         column = self.column(name or self.dataset.time or "")
         if column.name not in self._times:
-            self._times[column.name] = TimeColumn(self, column)
+            self._times[column.name] = TimeColumn(column, self.dataset, self.engine, self.relation)
         return self._times[column.name]
 
     def mentioned(self, text: str) -> list[Column]:
@@ -92,12 +93,12 @@ class Table:
         name, found = self.sql.quote(column.name), {}
         if column.flaw:
             found["wrong_type"] = f"{column.flaw} = {WRONG_TYPE}"
-        if column.floating and self.sql.name != "mysql":
+        if column.floating and self.sql.has("finite"):
             usable = f" AND {column.flaw} = 0" if column.flaw else ""
             found["non_finite"] = f"NOT {self.sql('finite', name)}{usable}"
         return found
 
-    def plain(self, name: str, value: Any) -> Any:
+    def plain(self, name: str, value: Any) -> Plain:
         """A value of `key` as JSON holds it, the same from every engine."""
         column = self.column(name)
         if value is None:
@@ -106,10 +107,10 @@ class Table:
             return bool(value)
         if column.zoned and not column.as_written:
             return str(from_micros(value).replace(tzinfo=None))
-        if isinstance(value := plain_value(value), str) and (short := words.shortened(value)) != value:
-            self._beginnings[short] = value[: words.LONGEST_NAME + 1]
+        if isinstance(plain := plain_value(value), str) and (short := words.shortened(plain)) != plain:
+            self._beginnings[short] = plain[: words.LONGEST_NAME + 1]
             return short
-        return value
+        return plain
 
     def in_slice(self, key: str) -> str | None:
         conditions = []
@@ -121,13 +122,13 @@ class Table:
             conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.sql.literal(value)}")
         return " AND ".join(conditions) or None
 
-    def slice_key(self, by: tuple[str, ...], values: tuple[Any, ...]) -> str:
+    def slice_key(self, by: tuple[str, ...], values: Row) -> str:
         if not by:
             return ""
         return json.dumps({name: self.plain(name, v) for name, v in zip(by, values, strict=True)}, ensure_ascii=False)
 
 
-def plain_value(value: Any) -> Any:
+def plain_value(value: object) -> Plain:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | Decimal):

@@ -2,39 +2,25 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from baselines.periods import EPOCH, Grain
+from baselines.periods import Grain
+from monitor.engines.base import Column, Engine, Row
 from monitor.errors import Unmeasurable
-from monitor.sources.base import Column
+from monitor.instants import DAY, MICROSECOND, micros
+from monitor.settings.layout import Layout
 
-if TYPE_CHECKING:
-    from monitor.sources.table import Table
-
-MICROSECOND = timedelta(microseconds=1)
-DAY = timedelta(days=1)
 UNIVERSAL = ZoneInfo("UTC")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d[\d:.]*(?P<zone>Z|[+-]\d\d(:?\d\d)?)?)?")
-
-
-def micros(moment: datetime) -> int:
-    return (moment - EPOCH.replace(tzinfo=moment.tzinfo and UTC)) // MICROSECOND
-
-
-def from_micros(count: int) -> datetime:
-    limit = 250_000_000_000 * 10**6  # dates such as 9999-12-31 and infinity must not overflow
-    return EPOCH.replace(tzinfo=UTC) + min(max(count, -limit // 5), limit) * MICROSECOND
 
 
 class TimeColumn:
     """`raw` is microseconds since 1970 on the clock of `zone`."""
 
-    def __init__(self, table: "Table", column: Column) -> None:
-        self.table, self.column, self.sql = table, column, table.sql
-        dataset = table.dataset
+    def __init__(self, column: Column, dataset: Layout, engine: Engine, relation: str) -> None:
+        self.column, self.dataset, self.sql = column, dataset, engine.sql
         self.name = self.sql.quote(column.name)
         self.zone = ZoneInfo(dataset.stored_timezone or dataset.timezone)
         self.dates_only, self.text, self.per_unit = column.kind == "date", False, 0
@@ -42,18 +28,17 @@ class TimeColumn:
             raise Unmeasurable(
                 "unreadable_time", f"{column.first_flaw}. Correct it, or set `read: {{date_format: ...}}`."
             )
-        if column.kind in ("date", "timestamp") and self.sql.name != "sqlite":
+        if column.kind in ("date", "timestamp") and not self.sql.has("text_micros"):
             self.raw = self.sql("micros", self.name)
             self.zone = UNIVERSAL if column.zoned else dataset.zone if self.dates_only else self.zone
         else:
-            self._from_sample()
+            self._from_sample(engine.peek(f"SELECT {self.name} FROM {relation} WHERE {self.name} IS NOT NULL"))
 
-    def _from_sample(self) -> None:
-        rows = self.table.engine.peek(f"SELECT {self.name} FROM {self.table.relation} WHERE {self.name} IS NOT NULL")
+    def _from_sample(self, rows: list[Row]) -> None:
         sample = rows[0][0] if rows else "1970-01-01"
         if isinstance(sample, int | float) and 1e8 < sample < 1e14:  # Unix seconds, or milliseconds
             self.per_unit, self.zone, self.dates_only = 10**6 if sample < 1e11 else 1000, UNIVERSAL, False
-            self.raw = f"(CAST({self.name} AS {'SIGNED' if self.sql.name == 'mysql' else 'BIGINT'}) * {self.per_unit})"
+            self.raw = f"({self.sql('integer', self.name)} * {self.per_unit})"
             return
         if not (match := _ISO.fullmatch(str(sample))):
             cause = (
@@ -61,11 +46,11 @@ class TimeColumn:
             )
             raise Unmeasurable("unreadable_time", f"{cause} Convert it in a `query`.")
         self.text, self.dates_only = True, not match["time"]
-        self.zone = self.table.dataset.zone if self.dates_only else self.zone
+        self.zone = self.dataset.zone if self.dates_only else self.zone
         self.written_zone = UNIVERSAL if match["zone"] else self.zone
-        if self.sql.name == "sqlite":
-            self.raw, self.zone = f"EBBLINE_MICROS({self.name}, {self.sql.literal(self.zone.key)})", UNIVERSAL
-        elif match["zone"] and self.sql.name == "mysql" and match["zone"] not in ("Z", "+00:00"):
+        if self.sql.has("text_micros"):
+            self.raw, self.zone = self.sql("text_micros", self.name, self.sql.literal(self.zone.key)), UNIVERSAL
+        elif match["zone"] and not self.sql.reads_offsets and match["zone"] not in ("Z", "+00:00"):
             raise Unmeasurable(
                 "unreadable_time", f"The column {self.column.name} is text with offsets. Convert it in a `query`."
             )
@@ -91,14 +76,11 @@ class TimeColumn:
         return f"({self.raw} + {f'CASE{cases} ELSE {shift(days[-1])} END' if cases else shift(start)})"
 
     def instant(self, now: datetime) -> str:
-        return self.on_clock(UNIVERSAL, now - max(self.table.dataset.history, 400 * DAY), now + 30 * DAY)
+        return self.on_clock(UNIVERSAL, now - max(self.dataset.history, 400 * DAY), now + 30 * DAY)
 
     def period(self, first: int, last: int) -> str:
-        dataset = self.table.dataset
-        wall, grain = (
-            self.on_clock(dataset.zone, dataset.starts(first), dataset.starts(last + 1) + 7 * DAY),
-            dataset.period,
-        )
+        dataset, grain = self.dataset, self.dataset.period
+        wall = self.on_clock(dataset.zone, dataset.starts(first), dataset.starts(last + 1) + 7 * DAY)
         if grain is not Grain.MONTH:
             start = f" + {-micros(grain.origin)}" if grain is Grain.WEEK else ""
             return self.sql("divide", wall + start, grain.nominal // MICROSECOND)
@@ -109,21 +91,19 @@ class TimeColumn:
 
     def between(self, first: int, last: int | None) -> str:
         """The rows of these periods, in a form that an index or a file's statistics can serve."""
-        dataset = self.table.dataset
+        dataset = self.dataset
         bounds = [(">=", dataset.starts(first), -2 * DAY)]
         if last is not None:
             bounds.append(("<", dataset.starts(last + 1), 2 * DAY))
         return " AND ".join(self._compare(*bound) for bound in bounds)
 
     def between_for_people(self, period: int) -> str:
-        """The same rows, without the function that only Ebbline's own SQLite connection has."""
-        if not (self.text and self.sql.name == "sqlite"):
+        """The same rows, without any function that only Ebbline's own connection has."""
+        if not (self.text and self.sql.has("text_moment")):
             return self.between(period, period)
-        start, end = (
-            self.table.dataset.starts(p).astimezone(self.written_zone).replace(tzinfo=None)
-            for p in (period, period + 1)
-        )
-        return f"DATETIME({self.name}) >= '{start}' AND DATETIME({self.name}) < '{end}'"
+        start, end = (self.dataset.starts(p).astimezone(self.written_zone) for p in (period, period + 1))
+        moment = self.sql.clause("text_moment", self.name)
+        return f"{moment} >= '{start:%Y-%m-%d %H:%M:%S}' AND {moment} < '{end:%Y-%m-%d %H:%M:%S}'"
 
     def _compare(self, operator: str, instant: datetime, margin: timedelta) -> str:
         stored = instant.astimezone(self.zone).replace(tzinfo=None)
@@ -134,7 +114,7 @@ class TimeColumn:
             exact = f"COALESCE({self.raw}, {micros(stored) - (operator == '<')}) {operator} {micros(stored)}"
             return f"{self.name} {operator} '{(stored + margin).date()}' AND {exact}"
         written = (stored + DAY - MICROSECOND).date() if self.dates_only else stored
-        suffix = "+00" if self.column.zoned and self.sql.name in ("postgres", "duckdb") else ""
+        suffix = self.sql.utc_suffix if self.column.zoned else ""
         return f"{self.name} {operator} {self.sql('moment', self.sql.literal(f'{written}{suffix}'))}"
 
 

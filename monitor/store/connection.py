@@ -16,7 +16,8 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from monitor import secrets
-from monitor.databases import connect_options, with_driver
+from monitor.engines.postgres import Postgres
+from monitor.engines.server import Server
 from monitor.errors import EbblineError, StoreUnavailable
 
 REVISION = "0002"
@@ -33,11 +34,15 @@ _END_STALLED_WRITER = sa.text(
 )
 
 
+def embedded_url(home: Path) -> sa.URL:
+    return sa.URL.create("sqlite", database=str(home / ".ebbline" / "store.db"))
+
+
 def store_url(home: Path, given: str | None = None) -> sa.URL:
     if not (url := given or os.environ.get("EBBLINE_DATABASE_URL")):
-        return sa.URL.create("sqlite", database=str(home / ".ebbline" / "store.db"))
+        return embedded_url(home)
     try:
-        parsed = with_driver(url)
+        parsed = (Postgres if url.startswith("postgres") else Server).address(url)
     except (sa.exc.ArgumentError, ValueError):
         raise EbblineError(
             "the store's URL cannot be read; write one such as postgresql://user@host/ebbline, "
@@ -62,7 +67,7 @@ class Store:
                 raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
             options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
         else:
-            options |= {"pool_pre_ping": True, "connect_args": connect_options(url)}
+            options |= {"pool_pre_ping": True, "connect_args": Postgres.connect_options(url)}
         self.engine = sa.create_engine(url, hide_parameters=True, **options)
         if self.embedded:
             sa.event.listen(self.engine, "connect", _prepare_sqlite)

@@ -3,12 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from monitor.config.model import DEFAULT_CONSUMER
 from monitor.store.connection import Db, Record, update
 from monitor.store.tables import incident_events, incidents
 from router.notices import Notice
+from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
-SOURCE_PREFIX = "source:"  # before a source's name, where an incident has a dataset's
 CLOSINGS = {
     "recovered": "Recovered.",
     "rule_changed": "Closed because the rule changed. That is no evidence of a repair.",

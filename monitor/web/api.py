@@ -8,7 +8,6 @@ from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.alerts.lineage import take_events
-from monitor.config.values import Duration
 from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
 from monitor.gates import publications
@@ -16,10 +15,12 @@ from monitor.reports import formats
 from monitor.reports.formats import ReportName
 from monitor.services import browsing, check_history, explaining, incidents, silences
 from monitor.services.datasets import dataset_cards, dataset_states
-from monitor.services.incidents import Incident, Verdict, incident_of
+from monitor.services.incidents import Incident, incident_of
 from monitor.services.pushing import Push, store_pushes
 from monitor.services.status import current_results
+from monitor.settings.values import Duration
 from monitor.web.access import Current, User, api_user
+from router.terms import Verdict
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(api_user("read"))])
 Responder = Annotated[User, Depends(api_user("respond"))]

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.ticker import MaxNLocator
 
 from monitor import words
+from monitor.evaluation.versions import type_of
 from monitor.services.check_history import Point
 
 
@@ -47,5 +48,5 @@ def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any]
         "marks": marks,
         "width": round(width, 3),
         "lines": [" ".join(f"{mark['x']},{mark['y']}" for mark in run) for run in runs],
-        "ticks": [(y(tick), words.value_of(definition["type"], tick, definition)) for tick in ticks],
+        "ticks": [(y(tick), words.in_unit(type_of(definition).unit_for(definition), tick)) for tick in ticks],
     }

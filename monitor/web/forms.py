@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, Request
 from fastapi.responses import RedirectResponse, Response
 
-from monitor.config.values import Duration
 from monitor.services import incidents, silences
-from monitor.services.incidents import Verdict
+from monitor.settings.values import Duration
 from monitor.web import access
 from monitor.web.access import Current, User, check_form, page_user
 from monitor.web.pages import show
+from router.terms import Verdict
 
 router = APIRouter(include_in_schema=False)
 Responder = Annotated[User, Depends(page_user("respond"))]

@@ -7,8 +7,7 @@ import duckdb
 import polars as pl
 import sqlalchemy as sa
 
-from monitor.databases import with_driver
-from tests.support.servers import scratch_database
+from tests.support.servers import scratch_database, with_driver
 
 FILES = ("parquet", "csv", "jsonl", "xlsx")
 DATABASES = ("duckdb", "sqlite", "postgres", "mysql")

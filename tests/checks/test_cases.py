@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from monitor.checks.sampling import rows_to_catch
 from monitor.config.references import warnings
 from monitor.errors import EbblineError
+from monitor.metrics.sampling import rows_to_catch
 from monitor.store.tables import scans
 from tests.support.world import MORNING, noon, pushed
 

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from monitor.databases import with_driver
 from tests.checks.engines import DATABASES, FILES, place
+from tests.support.servers import with_driver
 
 ODD = 'Net "Total" {x}; --'
 AT = [datetime(2025, 6, 10, hour) for hour in range(1, 11)]

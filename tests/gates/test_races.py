@@ -77,7 +77,7 @@ def test_a_kill_at_any_write_leaves_the_old_publication_or_the_new_one_whole(wor
     configure(world)
     offer(world, "old", [1], on=-1)
     world.write("new.parquet", at=[noon()], amount=[2])
-    (processes := multiprocessing.get_context("forkserver")).set_forkserver_preload([__name__, "monitor.sources.duck"])
+    (processes := multiprocessing.get_context("forkserver")).set_forkserver_preload([__name__, "monitor.engines.duck"])
     seen = []
     for step in itertools.count():
         (child := processes.Process(target=_in_environment, args=(dict(os.environ), world.folder, step))).start()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
-from monitor.databases import with_driver
+from monitor.engines.registry import engine_for
 
 URLS = {
     "postgres": os.environ.get("EBBLINE_TEST_POSTGRES", "postgresql://postgres@127.0.0.1:5432/postgres"),
@@ -64,3 +64,7 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
     return found
+
+
+def with_driver(url):
+    return engine_for(url).address(url)

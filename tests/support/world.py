@@ -16,12 +16,12 @@ from monitor.alerts.delivery import deliver
 from monitor.alerts.routing import route
 from monitor.cli.main import invoke
 from monitor.config import loader
-from monitor.config.values import parse_duration
 from monitor.context import Context
 from monitor.services import incidents, running
 from monitor.services.pushing import Push, store_pushes
 from monitor.services.scheduling import Scheduler
 from monitor.services.working import work
+from monitor.settings.values import parse_duration
 from monitor.store import jobs
 
 ROOT = Path(__file__).parents[2]

@@ -7,11 +7,11 @@ the last, small ones are fetched.
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from monitor.engines.base import Row
+from monitor.engines.dialect import HASH_SPACE, all_of
 from monitor.errors import Unmeasurable
-from monitor.sources.base import Row
-from monitor.sources.dialects import HASH_SPACE, all_of
 from monitor.sources.table import Table, plain_value
 
 FIRST_SPLIT, SPLIT = 4096, 64
@@ -148,7 +148,7 @@ def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     ]
 
 
-def _compare(own: dict[tuple[str, str], Any], other: dict[tuple[str, str], Any]) -> Differences:
+def _compare(own: dict[tuple[str, str], Counter[int]], other: dict[tuple[str, str], Counter[int]]) -> Differences:
     found = Differences()
     for place in own.keys() | other.keys():
         if place not in own:

@@ -4,15 +4,23 @@ import re
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from sqlglot import errors, exp
+
+from monitor.engines.dialect import Dialect
 from monitor.errors import SourceDown, Unmeasurable
+from monitor.reasons import ReasonCode
 from monitor.secrets import scrub
-from monitor.sources.dialects import Dialect
 
+if TYPE_CHECKING:
+    import polars as pl
+
+Kind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
 Row = tuple[Any, ...]
 MISSING, WRONG_TYPE = 1, 2
-_KINDS = {
+_KINDS: dict[Kind, str] = {
     "boolean": r"bool(ean)?|tinyint\(1\)|bit\(1\)",
     "integer": r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial",
     "number": r"(decimal|numeric|number|double|float|real|money).*",
@@ -22,7 +30,7 @@ _KINDS = {
 }
 
 
-def kind_of(native: str) -> str:
+def kind_of(native: str) -> Kind:
     if native.endswith("]"):
         return "other"
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, native.lower())), "other")
@@ -32,7 +40,7 @@ def kind_of(native: str) -> str:
 class Column:
     name: str
     native: str
-    kind: str
+    kind: Kind
     nullable: bool | None = None  # None where the storage does not say
     zoned: bool = False
     flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
@@ -53,6 +61,7 @@ class Relation(NamedTuple):
     sql: str
     columns: list[Column]
     shown: str  # how a person would name the same rows in a query of their own
+    inferred: bool = False  # its types were told from its values
 
 
 class ForeignKey(NamedTuple):
@@ -70,7 +79,8 @@ class Cost(NamedTuple):
 class Engine(ABC):
     sql: Dialect
 
-    def __init__(self, name: str, timeout: float) -> None:
+    def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
+        """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""
         self.name, self.timeout = name, timeout
         self.costs: list[Cost] = []
         self.rehearsing = False
@@ -80,19 +90,44 @@ class Engine(ABC):
         """Run a query. With `most`, stop reading one row past that many."""
         started = time.perf_counter()
         most = -1 if self.rehearsing else most  # the engine checks the query, and reads nothing
-        rows = self._fetch(sql if most is None else self.sql.limit(sql, most + 1))
+        rows = self._fetch(sql if most is None else self._limit(sql, most + 1))
         self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
         return rows
 
     def peek(self, sql: str) -> list[Row]:
         """The first row of a query on the table's make-up, which does not count as a scan."""
-        return self._fetch(self.sql.limit(sql, 1))
+        return self._fetch(self._limit(sql, 1))
 
-    def failure(self, code: str, error: BaseException) -> Unmeasurable:
+    def _limit(self, query: str, rows: int) -> str:
+        return f"{query} LIMIT {rows}"
+
+    def table_name(self, written: str) -> str:
+        """Quote each part, so that a name may hold a space or be a reserved word."""
+        return ".".join(map(self.sql.quote, self._name_parts(written)[0]))
+
+    def _name_parts(self, written: str) -> tuple[list[str], bool]:
+        """The parts of a table's name, and whether the user quoted any."""
+        try:
+            parsed = exp.to_table(written, dialect=self.sql.name)
+        except errors.SqlglotError:
+            return written.split("."), False
+        parts = written.split(".") if parsed.alias else [part.name for part in parsed.parts]
+        return parts, any(part.args.get("quoted") for part in parsed.parts)
+
+    def write_parquet(self, query: str, names: list[str], path: Path) -> None:
+        import polars as pl
+
+        pl.DataFrame(self.fetch(query), names, orient="row", strict=False, infer_schema_length=None).write_parquet(path)
+
+    @staticmethod
+    def holds_password(url: str) -> bool:
+        return False
+
+    def failure(self, code: ReasonCode, error: BaseException) -> Unmeasurable:
         cause = scrub(" ".join(str(error).strip().split("\n\n")[0].split("\nLINE ")[0].split()))[:400].rstrip(".")
         if code == "timeout":
             return Unmeasurable(code, f"The query ran past the time limit of {self.timeout:g}s.")
-        if code == SourceDown.CODE:
+        if code == "source_unreachable":
             return SourceDown(self.name, cause)
         return Unmeasurable(code, f"The query failed: {cause}.")
 
@@ -116,3 +151,14 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class FileEngine(Engine):
+    """One that also reads files."""
+
+    @abstractmethod
+    def load(self, frame: "pl.DataFrame") -> str:
+        """Return the relation that now holds the frame."""
+
+    @abstractmethod
+    def read_parquet(self, files: list[Path], shown: str) -> Relation: ...

@@ -1,90 +1,64 @@
 """The few pieces of SQL that differ between engines. Everything else is written once, in standard SQL."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
 import sqlglot
 from sqlglot import exp
 
 from monitor.errors import Unmeasurable
 
-# Written for DuckDB. An engine with no entry below gets these through sqlglot.
-TEMPLATES = {
+# An engine states only the pieces that it writes otherwise. An empty piece is one that it lacks.
+PIECES = {
     "micros": "EPOCH_US({x})",
     "divide": "({x}) // {y}",
     "text": "CAST({x} AS TEXT)",
     "exact": "{x}",  # text compared byte by byte
     "timestamp": "TRY_CAST({x} AS TIMESTAMPTZ)",
-    "moment": "CAST({x} AS TIMESTAMP)",
+    "moment": "{x}",
+    "integer": "CAST({x} AS BIGINT)",
     "whole": "CAST(ROUND({x}) AS DECIMAL(38, 0))",
     "finite": "ISFINITE({x})",
     "matches": "REGEXP_FULL_MATCH({x}, {y})",
     "join": "{x} || {y}",
     "hash": "CAST('0x' || SUBSTRING(MD5({x}), 1, 12) AS BIGINT)",
     "random": "RANDOM()",
-}
-OVERRIDES = {
-    "duckdb": {"moment": "{x}"},
-    "postgres": {
-        "micros": "CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT)",
-        "divide": "({x}) / {y}",
-        "timestamp": "CAST({x} AS TIMESTAMPTZ)",
-        "moment": "{x}",
-        "finite": "CAST({x} AS TEXT) NOT IN ('NaN', 'Infinity', '-Infinity')",
-        "matches": "{x} ~ ('^(?:' || {y} || ')$')",
-        "hash": "CAST(CAST('x' || SUBSTRING(MD5({x}), 1, 12) AS BIT(48)) AS BIGINT)",
-    },
-    "mysql": {
-        "micros": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {x})",
-        "divide": "({x}) DIV {y}",
-        "text": "CAST({x} AS CHAR CHARACTER SET utf8mb4)",
-        "exact": "CAST(CONVERT({x} USING utf8mb4) AS BINARY)",
-        "timestamp": "CAST({x} AS DATETIME(6))",
-        "moment": "{x}",
-        "finite": "1 = 1",
-        "matches": "{x} REGEXP CONCAT('(?-i)^(?:', {y}, ')$')",
-        "join": "CONCAT({x}, {y})",
-        "hash": "CAST(CONV(SUBSTRING(MD5({x}), 1, 12), 16, 10) AS SIGNED)",
-        "random": "RAND(1)",
-    },
-    # REGEXP and the functions named EBBLINE_ are registered on the connection.
-    "sqlite": {
-        "divide": "({x}) / {y}",
-        "exact": "{x} COLLATE BINARY",
-        "whole": "CAST(ROUND({x}) AS INTEGER)",
-        "finite": "{x} BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308",
-        "matches": "{x} REGEXP ('^(' || {y} || ')$')",
-        "hash": "EBBLINE_HASH({x})",
-        "random": "EBBLINE_RANDOM()",
-    },
+    "sample": "",  # {y} percent of the table {x}
+    "qualify": "",  # a filter on a window, where a sort finds repeated whole numbers sooner than a grouping does
+    "text_micros": "",  # of the ISO text {x} in the zone {y}, where the engine has no type for times
+    "text_moment": "",  # the same, as a person would compare it there
 }
 HASH_SPACE = 16**12
-SQLGLOT_NAMES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "awsathena": "athena"}
 
 
+@dataclass(frozen=True)
 class Dialect:
-    def __init__(self, engine: str) -> None:
-        name = SQLGLOT_NAMES.get(engine, engine)
-        self.name = name if sqlglot.Dialect.get(name) else ""
+    name: str  # as sqlglot knows it
+    pieces: Mapping[str, str]
+    utc_suffix: str = ""  # marks a literal time as UTC
+    reads_offsets: bool = True  # in text that is cast to a time
+    refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
+
+    def has(self, piece: str) -> bool:
+        return bool(self.pieces.get(piece, PIECES[piece]))
+
+    def clause(self, piece: str, x: object = "", y: object = "") -> str:
+        return self.pieces.get(piece, PIECES[piece]).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x))
 
     def __call__(self, piece: str, x: object = "", y: object = "") -> str:
-        return "(" + _template(self.name, piece).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x)) + ")"
+        return f"({self.clause(piece, x, y)})"
 
     def quote(self, name: str) -> str:
         return _quote(self.name, name)
 
-    def literal(self, value: Any) -> str:
+    def literal(self, value: object) -> str:
         if isinstance(value, bool):
             return exp.Boolean(this=value).sql(self.name)
         if isinstance(value, int | Decimal):
             return f"{Decimal(value):f}"
         return exp.Literal.string(str(value)).sql(self.name)
-
-    def limit(self, query: str, rows: int) -> str:
-        if self.name in OVERRIDES:
-            return f"{query} LIMIT {rows}"
-        return exp.maybe_parse(query, into=exp.Select, dialect=self.name).limit(rows).sql(self.name)
 
     def parse(self, text: str) -> exp.Expr:
         """The tree is shared: copy it before changing it."""
@@ -114,14 +88,6 @@ def _parse(dialect: str, text: str) -> exp.Expr:
 @lru_cache(maxsize=16384)
 def _quote(dialect: str, name: str) -> str:
     return exp.to_identifier(name, quoted=True).sql(dialect)
-
-
-@cache
-def _template(dialect: str, piece: str) -> str:
-    if dialect in OVERRIDES:
-        return OVERRIDES[dialect].get(piece, TEMPLATES[piece])
-    written = sqlglot.transpile(TEMPLATES[piece].format(x="arg_x", y="arg_y"), read="duckdb", write=dialect)[0]
-    return written.replace("arg_x", "{x}").replace("arg_y", "{y}")
 
 
 def all_of(*conditions: str | None) -> str:

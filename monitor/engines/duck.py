@@ -1,19 +1,23 @@
 """DuckDB, for its own databases and for files."""
 
+import glob
 import threading
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import duckdb
 
-from monitor.errors import SourceDown
-from monitor.sources.base import Column, Engine, Row, kind_of
-from monitor.sources.dialects import Dialect
+from monitor.engines.base import Column, FileEngine, Relation, Row, kind_of
+from monitor.engines.dialect import Dialect
 
 if TYPE_CHECKING:
     import polars as pl
 
-SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+}
 
 
 class _Stream:
@@ -26,16 +30,18 @@ class _Stream:
         return self.frame.__arrow_c_stream__(requested_schema)
 
 
-class Duck(Engine):
-    def __init__(self, name: str, timeout: float, path: Path | None = None) -> None:
-        super().__init__(name, timeout)
-        self.sql = Dialect("duckdb")
+class Duck(FileEngine):
+    sql = Dialect("duckdb", {"qualify": "QUALIFY {x}"}, utc_suffix="+00", refuses_text_sums=True)
+
+    def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
+        super().__init__(name, timeout, url, home)
         self.loaded = 0
         try:
-            self.connection = duckdb.connect(path or ":memory:", read_only=path is not None, config=SETTINGS)
+            path = home / url.removeprefix("duckdb:///") if url else ":memory:"
+            self.connection = duckdb.connect(path, read_only=bool(url), config=SETTINGS)
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         except duckdb.Error as error:
-            raise self.failure(SourceDown.CODE, error) from None
+            raise self.failure("source_unreachable", error) from None
 
     def _fetch(self, sql: str) -> list[Row]:
         limit = threading.Timer(self.timeout, self.connection.interrupt)
@@ -51,10 +57,16 @@ class Duck(Engine):
         finally:
             limit.cancel()
 
-    def frame(self, sql: str) -> "pl.DataFrame":
-        import polars as pl
+    def write_parquet(self, query: str, names: list[str], path: Path) -> None:
+        self.fetch(f"COPY ({query}) TO {self.sql.literal(str(path))} (FORMAT parquet)")
 
-        return pl.DataFrame(self.connection.sql(sql))
+    def read_parquet(self, files: list[Path], shown: str) -> Relation:
+        names = "[" + ", ".join(self.sql.literal(glob.escape(str(file))) for file in files) + "]"
+        relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
+        always = f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
+        required = {name for (name,) in self._fetch(always)}
+        columns = [replace(column, nullable=column.name not in required) for column in self.describe(relation, None)]
+        return Relation(relation, columns, shown)
 
     def load(self, frame: "pl.DataFrame") -> str:
         self.loaded += 1

@@ -1,4 +1,4 @@
-"""Gives text files' columns their types on purpose, counts what does not fit, and loads them into DuckDB."""
+"""Gives text files' columns their types on purpose, counts what does not fit, and loads them into an engine."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from monitor.config.model import Dataset
+from monitor.engines.base import MISSING, WRONG_TYPE, Column, FileEngine, Relation
 from monitor.files import dates, json_lines, numbers
 from monitor.files.cells import Cells, read_cells, unreadable
-from monitor.sources.base import MISSING, WRONG_TYPE, Column, Relation
-from monitor.sources.duck import Duck
+from monitor.settings.layout import Layout
 from monitor.words import fold
 
 SAMPLE = 2_000
@@ -26,16 +25,15 @@ class Typed(NamedTuple):
 class Files:
     """One or more files' cells as one table, with each row's place."""
 
-    def __init__(self, paths: list[Path], dataset: Dataset) -> None:
+    def __init__(self, paths: list[Path], dataset: Layout) -> None:
         self.dataset, self.options = dataset, dataset.read
-        wanted = [dataset.time or "", *(name for check in dataset.checks.values() for name in check.named_columns())]
         self.parts: list[Cells] = []
         texts, types, spelling = [], [], dict[str, str]()
         for path in paths:
             if path.suffix.lower() in json_lines.SUFFIXES:
                 cells, kinds = json_lines.read_json_lines(path, self.options)
             else:
-                cells = read_cells(path, self.options, filter(None, wanted))
+                cells = read_cells(path, self.options, dataset.expected_columns())
                 kinds = cells.frame.select(pl.repeat("text", pl.len()).alias(name) for name in cells.frame.columns)
             names = {name: spelling.setdefault(fold(name), name) for name in cells.frame.columns}
             if len(set(names.values())) < len(names):
@@ -97,7 +95,7 @@ class Files:
         return Typed(read.wall if read.has_clock else read.wall.dt.date(), read.wrong)
 
 
-def load_files(duck: Duck, paths: list[Path], dataset: Dataset, shown: str) -> Relation:
+def load_files(engine: FileEngine, paths: list[Path], dataset: Layout, shown: str) -> Relation:
     files = Files(paths, dataset)
     if not files.text.width:
         raise unreadable(f"{paths[0]}: the file is empty.")
@@ -120,10 +118,10 @@ def load_files(duck: Duck, paths: list[Path], dataset: Dataset, shown: str) -> R
             notes[name]["flaw"] = series[-1].name
         if fold(name) != name.lower():  # so that SQL written for `order_id` also reads "Order ID"
             series.append(values.alias(fold(name)))
-    loaded = duck.load(pl.DataFrame(series))
+    loaded = engine.load(pl.DataFrame(series))
     columns: list[Column] = []
-    for column in duck.describe(loaded, None):
+    for column in engine.describe(loaded, None):
         if column.name in notes:
             blank = not files.text[column.name].count()
             columns.append(replace(column, **notes[column.name], **({"kind": "unknown"} if blank else {})))  # type: ignore[arg-type]
-    return Relation(loaded, columns, shown)
+    return Relation(loaded, columns, shown, inferred=True)

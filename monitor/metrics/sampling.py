@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from monitor import words
-from monitor.config.values import Allowance, Model, Share, Text, parse_amount
+from monitor.settings.values import Allowance, Model, Share, Text, parse_amount
 from monitor.sources.table import Table
 
 
@@ -32,6 +32,11 @@ class Sample(Model):
             raise ValueError("`every` is an amount of the weight, above 0")
         return self
 
+    def identity(self) -> dict[str, object]:
+        stated = {"share": self.share, "catch": self.catch, "weight": self.weight, "every": self.every}
+        stated["confidence"] = None if self.confidence == parse_amount("95%") else self.confidence
+        return {key: value for key, value in stated.items() if value}
+
     def rows(self, table: Table, population: int) -> tuple[str | None, str | None]:
         """A relation or a condition that picks the sample, from periods of at least `population` rows."""
         draw = table.sql("random")
@@ -40,8 +45,8 @@ class Sample(Model):
         share = float(self.share.value) if self.share else 1.0
         if self.catch:
             share = min(rows_to_catch(float(self.catch.value), float(self.confidence.value)) / max(population, 1), 1)
-        if table.sql.name == "postgres" and table.dataset.table:
-            return f"{table.relation} TABLESAMPLE BERNOULLI ({share * 100:.10f}) REPEATABLE (1)", None
+        if table.sql.has("sample") and table.dataset.table:
+            return table.sql.clause("sample", table.relation, f"{share * 100:.10f}"), None
         return None, f"{draw} < {share:.12f}"
 
     def blind_spot(self, bad: int, sampled: int) -> str:

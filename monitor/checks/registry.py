@@ -4,34 +4,30 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
+from monitor.checks.base import Check
 from monitor.checks.completeness import Completeness
 from monitor.checks.coverage import Coverage
 from monitor.checks.distribution import Distribution
 from monitor.checks.freshness import Freshness
 from monitor.checks.lag import Lag
-from monitor.checks.metric import Metric
+from monitor.checks.metric import MetricCheck
 from monitor.checks.not_null import NotNull
 from monitor.checks.reconciliation import Reconciliation
 from monitor.checks.references import References
 from monitor.checks.schema import Schema
 from monitor.checks.unique import Unique
+from monitor.checks.upkeep import PublishedAge, ReviewDeadline
 from monitor.checks.valid import Valid
 from monitor.checks.volume import Volume
 
+# fmt: off
 _Types = (
-    Volume
-    | Metric
-    | Freshness
-    | Lag
-    | Schema
-    | NotNull
-    | Unique
-    | Valid
-    | References
-    | Distribution
-    | Coverage
-    | Completeness
-    | Reconciliation
+    Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
+    | Completeness | Reconciliation
 )
+# fmt: on
 AnyCheck = Annotated[_Types, Field(discriminator="type")]
-CHECK_TYPES = {get_args(kind.model_fields["type"].annotation)[0]: kind for kind in get_args(_Types)}
+CHECK_TYPES: dict[str, type[Check]] = {
+    get_args(kind.model_fields["type"].annotation)[0]: kind
+    for kind in (*get_args(_Types), PublishedAge, ReviewDeadline)
+}

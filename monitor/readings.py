@@ -1,13 +1,15 @@
-"""What is measured, and what is concluded from it."""
+"""What a metric gives for one period and slice."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal
+from typing import cast
 
 from monitor.errors import Unmeasurable
-from monitor.sources.scanner import Key
+from monitor.reasons import ReasonCode
 
-State = Literal["pass", "fail", "unknown"]
+Key = tuple[int, str]  # a period and a slice
+Details = Mapping[str, object]  # JSON, in a shape that each metric states
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,27 +17,19 @@ class Reading:
     value: Decimal | None = None
     numerator: int | None = None
     denominator: int | None = None
-    details: dict[str, Any] = field(default_factory=dict)
-    gap: tuple[str, str] | None = None  # the code and message, where the data gives no value
+    details: Details = field(default_factory=dict)
+    gap: tuple[ReasonCode, str] | None = None  # why the data gives no value
+
+    def count(self, name: str) -> int:
+        """A count among the details, where zeros are left out."""
+        return cast(int, self.details.get(name, 0))
 
 
 Readings = dict[Key, Reading]
 NO_ROWS = Reading(denominator=0, gap=("no_rows", "There are no rows to check."))
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    state: State
-    code: str
-    message: str
-    expected: float | None = None
-    lower: float | None = None
-    upper: float | None = None
-    at_most_warn: bool = False
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-def exact(value: Any) -> Decimal:
+def exact(value: object) -> Decimal:
     """A source's number. Floats are cut to 13 digits, because the order of a parallel sum changes the last ones."""
     if isinstance(value, float):
         return Decimal(int(value)) if value.is_integer() and abs(value) < 1e15 else Decimal(f"{value:.13g}")

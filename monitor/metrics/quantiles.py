@@ -3,7 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from monitor.sources.dialects import all_of
+from monitor.engines.dialect import all_of
 from monitor.sources.scanner import Grouping, Probe
 
 

@@ -1,11 +1,12 @@
 """The small value types of the config: amounts, durations, names and zones."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, SecretStr
@@ -13,7 +14,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 from monitor import secrets, words
 from monitor.errors import suggest
 
-Severity = Literal["critical", "warn", "info"]
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
 
@@ -44,7 +44,7 @@ class BusinessDays:
         return f"{self.days}bd"
 
 
-def parse_amount(given: Any) -> Amount:
+def parse_amount(given: object) -> Amount:
     if isinstance(given, Amount):
         return given
     if not (match := re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)", str(given).strip())):
@@ -52,19 +52,19 @@ def parse_amount(given: Any) -> Amount:
     return Amount(Decimal(match[1]) / 100, True) if match[2] else Amount(Decimal(match[1]))
 
 
-def _allowance(given: Any) -> Amount:
+def _allowance(given: object) -> Amount:
     if (amount := parse_amount(given)).value < 0:
         raise ValueError(f"{amount} is negative")
     return amount
 
 
-def _share(given: Any) -> Amount:
+def _share(given: object) -> Amount:
     if not (amount := _allowance(given)).is_share or amount.value > 1:
         raise ValueError(f"{amount} is not a share; write one from 0% to 100%")
     return amount
 
 
-def parse_duration(given: Any) -> timedelta:
+def parse_duration(given: object) -> timedelta:
     if isinstance(given, timedelta):
         return given
     text = str(given).strip()
@@ -76,12 +76,12 @@ def parse_duration(given: Any) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def _age(given: Any) -> timedelta | BusinessDays:
+def _age(given: object) -> timedelta | BusinessDays:
     match = re.fullmatch(r"(\d{1,4}) ?(?:bd|business days?)", str(given).strip())
     return BusinessDays(int(match[1])) if match else parse_duration(given)
 
 
-def _write_duration(span: timedelta | BusinessDays) -> str:
+def write_duration(span: timedelta | BusinessDays) -> str:
     if isinstance(span, BusinessDays):
         return str(span)
     seconds = span.total_seconds()
@@ -97,7 +97,7 @@ def known_zone(name: str) -> str:
     return name
 
 
-def _text(given: Any) -> Any:
+def _text(given: object) -> object:
     return str(given) if type(given) in (int, Decimal) else given
 
 
@@ -112,19 +112,21 @@ def _secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
-def listed(given: Any) -> Any:
+def listed(given: object) -> Sequence[object]:
     return given if isinstance(given, list | tuple) else [given]
 
 
-def _parsed(parse: Any, write: Any = str) -> tuple[PlainValidator, PlainSerializer]:
+def _parsed(
+    parse: Callable[[object], object], write: Callable[..., str] = str
+) -> tuple[PlainValidator, PlainSerializer]:
     return PlainValidator(parse, json_schema_input_type=str | float), PlainSerializer(write, return_type=str)
 
 
 Number = Annotated[Amount, *_parsed(parse_amount)]
 Allowance = Annotated[Amount, *_parsed(_allowance)]
 Share = Annotated[Amount, *_parsed(_share)]
-Duration = Annotated[timedelta, *_parsed(parse_duration, _write_duration)]
-Age = Annotated[timedelta | BusinessDays, *_parsed(_age, _write_duration)]
+Duration = Annotated[timedelta, *_parsed(parse_duration, write_duration)]
+Age = Annotated[timedelta | BusinessDays, *_parsed(_age, write_duration)]
 Text = Annotated[str, BeforeValidator(_text), AfterValidator(_filled)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(known_zone)]

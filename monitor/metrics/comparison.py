@@ -1,18 +1,16 @@
-"""What checks against another dataset share: the two sides, and the words for the keys that differ."""
+"""What metrics against another dataset share: the two sides, and the words for the keys that differ."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict, cast
 
 from monitor import words
-from monitor.checks.base import Check, Scope
-from monitor.checks.differences import Side
-from monitor.checks.outcome import Reading
-from monitor.config.values import Names, Text
-from monitor.sources.dialects import all_of
+from monitor.engines.dialect import all_of
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.differences import Side
+from monitor.readings import Details, Reading
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
-
-if TYPE_CHECKING:
-    from monitor.config.model import Dataset
 
 LISTED = 50
 KINDS = {
@@ -23,28 +21,21 @@ KINDS = {
 }
 
 
-class Comparison(Check):
-    against: Text
-    against_where: Text | None = None
-    key: Names = ()
-    against_key: Names = ()
+class ListedKeys(TypedDict):
+    count: int
+    keys: list[str]
 
-    def misfit(self, dataset: "Dataset", against: "Dataset | None") -> str | None:
-        if against is None:
-            return None
-        same_rows = ("source", "table", "query", "file", "time", "timezone", "stored_timezone")
-        if against is dataset or (
-            all(getattr(against, k) == getattr(dataset, k) for k in same_rows) and not self._reads_differently()
-        ):
-            return f"{self.against} is the same table, and a table always agrees with itself"
-        if dataset.timed != against.timed or (dataset.timed and dataset.period != against.period):
-            return f"both datasets need a `time` and the same `period`, or neither; {self.against} differs"
-        if self.against_key and len(self.against_key) != len(self.key):
-            return "`against_key` must name as many columns as `key`"
-        return None
 
-    def _reads_differently(self) -> bool:
-        return self.where != self.against_where
+@dataclass(frozen=True)
+class Compared(Metric):
+    against: str
+    against_where: str | None
+    key: tuple[str, ...]
+    against_key: tuple[str, ...]
+
+    @property
+    def other_dataset(self) -> str:
+        return self.against
 
     def other_groups(self, scope: Scope, aggregates: dict[str, str]) -> Groups:
         other = scope.catalogue.table(self.against)
@@ -65,16 +56,16 @@ class Comparison(Check):
             return Side(table, rows, key, values, scope.now)
 
         source = scope.catalogue.table(self.against)
-        return side(scope.table, self.where, self.key, own), side(
-            source, self.against_where, self.against_key or self.key, other
-        )
+        there = side(source, self.against_where, self.against_key or self.key, other)
+        return side(scope.table, self.where, self.key, own), there
 
 
-def listed_keys(found: dict[str, list[str]]) -> dict[str, Any]:
+def listed_keys(found: dict[str, list[str]]) -> dict[str, ListedKeys]:
     return {kind: {"count": len(keys), "keys": [*map(words.shortened, keys[:LISTED])]} for kind, keys in found.items()}
 
 
-def describe(listed: dict[str, Any]) -> str:
+def describe(details: Details) -> str:
+    listed = cast(Mapping[str, ListedKeys], details)
     parts = [
         f"{listed[k]['count']:,} {word} ({', '.join(listed[k]['keys'][:3])}{', ...' * (listed[k]['count'] > 3)})"
         for k, word in KINDS.items()

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from monitor.config.values import Model, Text
+from monitor.settings.values import Model, Text
 
 
 class ReadOptions(Model):
@@ -15,6 +15,13 @@ class ReadOptions(Model):
     header_row: int | None = Field(None, ge=1)
     sheet: Text | None = None
     encoding: str = "utf-8"
+
+    def stated(self) -> dict[str, object]:
+        """For a metric's identity."""
+        layout = {"delimiter": self.delimiter, "header_row": self.header_row, "sheet": self.sheet}
+        values = {"decimal": self.decimal, "date_format": self.date_format}
+        encoding = None if self.encoding == "utf-8" else self.encoding
+        return {key: value for key, value in (layout | values | {"encoding": encoding}).items() if value}
 
     @field_validator("encoding")
     @classmethod

@@ -1,0 +1,27 @@
+"""Finds an engine by the scheme of its URL. Each is imported when it is first used."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import cast
+
+from monitor.engines.base import Engine, FileEngine
+
+ENGINES = {
+    "duck:Duck": ("duckdb",),
+    "mysql:MySql": ("mysql", "mariadb"),
+    "postgres:Postgres": ("postgresql", "postgres"),
+    "sqlite:Sqlite": ("sqlite",),
+}
+FOR_OTHER_URLS, FOR_FILES = "server:Server", "duck:Duck"
+SCHEME_OF_SUFFIX = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
+FILE_SECONDS = 3600
+
+
+def engine_for(url: str) -> type[Engine]:
+    scheme = url.partition(":")[0].partition("+")[0]
+    place = next((place for place, schemes in ENGINES.items() if scheme in schemes), FOR_OTHER_URLS)
+    return cast(type[Engine], resolve_name(f"monitor.engines.{place}"))
+
+
+def engine_for_files() -> FileEngine:
+    return cast(FileEngine, resolve_name(f"monitor.engines.{FOR_FILES}")("files", FILE_SECONDS, "", Path()))

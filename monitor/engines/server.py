@@ -1,0 +1,175 @@
+"""Any database that SQLAlchemy reaches, read in one transaction with a time limit."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import sqlalchemy as sa
+import sqlglot
+from sqlglot import exp
+
+from monitor.deadlines import Overdue, T, within
+from monitor.engines.base import Column, Engine, ForeignKey, Row, kind_of
+from monitor.engines.dialect import PIECES, Dialect
+from monitor.errors import SourceDown, Unmeasurable
+from monitor.reasons import ReasonCode
+
+GRACE = 2.0  # seconds after `timeout`, in which the server may still say that it gave up
+_SQLGLOT_NAMES = {"mssql": "tsql", "awsathena": "athena"}
+
+
+class Described(NamedTuple):
+    """A result's column, as the driver gives it."""
+
+    name: str
+    code: Any
+
+
+@lru_cache(maxsize=64)
+def _engine(address: sa.URL, kind: "type[Server]") -> sa.Engine:
+    """Kept for what it has learned of the server and compiled. It keeps no connection."""
+    return sa.create_engine(address, poolclass=sa.NullPool, connect_args=kind.connect_options(address))
+
+
+@cache
+def _translated(backend: str) -> Dialect:
+    """The SQL of an engine that has no file of its own."""
+    name = name if sqlglot.Dialect.get(name := _SQLGLOT_NAMES.get(backend, backend)) else ""
+    general = PIECES | {"moment": "CAST({x} AS TIMESTAMP)"}
+    marked = {piece: sql.format(x="arg_x", y="arg_y") for piece, sql in general.items() if sql}
+    written = {piece: sqlglot.transpile(sql, read="duckdb", write=name)[0] for piece, sql in marked.items()}
+    return Dialect(name, {piece: sql.replace("arg_x", "{x}").replace("arg_y", "{y}") for piece, sql in written.items()})
+
+
+class Server(Engine):
+    driver: ClassVar[str] = ""  # for a URL that names none
+    time_limits: ClassVar[Mapping[str, int]] = {}  # the driver's own
+
+    def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
+        super().__init__(name, timeout, url, home)
+        try:
+            address = self._locate(self.address(url), home)
+            if not self.driver:
+                self.sql = _translated(address.get_backend_name())
+            self._in_time(lambda: self._connect(address))
+        except (sa.exc.SQLAlchemyError, ImportError, OSError, ValueError) as error:
+            raise self.failure("source_unreachable", getattr(error, "orig", None) or error) from None
+
+    @classmethod
+    def address(cls, url: str) -> sa.URL:
+        try:
+            parsed = sa.make_url(url)
+        except ValueError:  # its own message would quote what stands in the port's place
+            raise ValueError("the URL's port is not a number; write it as user:password@host:port/database") from None
+        if "@" in (parsed.host or ""):  # the rest of the password would be looked up, and shown, as the host
+            raise ValueError("the URL has two @ signs; write the one in the password as %40")
+        return parsed.set(drivername=cls.driver) if cls.driver and "+" not in parsed.drivername else parsed
+
+    @classmethod
+    def connect_options(cls, address: sa.URL) -> dict[str, int]:
+        return {name: value for name, value in cls.time_limits.items() if name not in address.query}
+
+    @staticmethod
+    def holds_password(url: str) -> bool:
+        parsed = sa.make_url(url)
+        return bool(parsed.password or any(re.search("(?i)pass|pwd|token|secret|key", name) for name in parsed.query))
+
+    def _locate(self, address: sa.URL, home: Path) -> sa.URL:
+        return address
+
+    def _connect(self, address: sa.URL) -> None:
+        self.connection = _engine(address, type(self)).connect().execution_options(no_parameters=True)
+        for statement in self._session_settings():
+            self.connection.exec_driver_sql(statement)
+
+    def _session_settings(self) -> list[str]:
+        return []
+
+    def _in_time(self, call: Callable[[], T]) -> T:
+        """The server's own limit ends a slow query. This one is for a server that has stopped answering."""
+        if self.silence:
+            raise self.silence
+        try:
+            return within(self.timeout + GRACE, call)
+        except Overdue:
+            self.silence = SourceDown(self.name, f"it gave no answer within the time limit of {self.timeout:g}s")
+            raise self.silence from None
+
+    def _around_query(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _is_timeout(self, error: BaseException) -> bool:
+        return False
+
+    def _query(self, sql: str) -> tuple[list[Row], list[Described]]:
+        try:
+            with self._around_query():
+                result = self.connection.exec_driver_sql(sql)
+                described = [Described(*entry[:2]) for entry in result.cursor.description]
+                return [tuple(row) for row in result], described
+        except sa.exc.SQLAlchemyError as error:
+            cause = getattr(error, "orig", None) or error
+            code: ReasonCode = "timeout" if self._is_timeout(cause) else "query_failed"
+            raise self.failure("source_unreachable" if self.connection.invalidated else code, cause) from None
+
+    def _fetch(self, sql: str) -> list[Row]:
+        return self._in_time(lambda: self._query(sql))[0]
+
+    def _limit(self, query: str, rows: int) -> str:
+        if self.driver:
+            return super()._limit(query, rows)
+        return exp.maybe_parse(query, into=exp.Select, dialect=self.sql.name).limit(rows).sql(self.sql.name)
+
+    def table_name(self, written: str) -> str:
+        return super().table_name(written) if self.driver else written
+
+    def describe(self, relation: str, table: str | None) -> list[Column]:
+        _, described = self._in_time(lambda: self._query(f"SELECT * FROM {relation} WHERE 1 = 0"))
+        declared, columns = self._declared(table) if table else {}, []
+        for entry in described:
+            native, nullable = declared.get(entry.name, ("", None))
+            columns.append(self._column(entry.name, native or self._result_type(relation, entry), nullable))
+        return columns
+
+    def _column(self, name: str, native: str, nullable: bool | None) -> Column:
+        zoned = native.lower().endswith(("with time zone", "timestamptz"))
+        return Column(name, native, kind_of(native), nullable, zoned)
+
+    def _declared(self, table: str) -> dict[str, tuple[str, bool]]:
+        """Each column's type, and whether it allows nulls."""
+        parsed, dialect = exp.to_table(table, dialect=self.sql.name), self.connection.dialect
+        with warnings.catch_warnings(action="ignore"), suppress(sa.exc.NoSuchTableError):
+            columns = self._in_time(lambda: sa.inspect(self.connection).get_columns(parsed.name, parsed.db or None))
+            types = ("" if c["type"]._isnull else c["type"].compile(dialect).split(" COLLATE")[0] for c in columns)
+            return {c["name"]: (native, c["nullable"]) for c, native in zip(columns, types, strict=True)}
+        return {}
+
+    def _result_type(self, relation: str, entry: Described) -> str:
+        """The type of a query's column, which no catalogue holds."""
+        name = self.sql.quote(entry.name)
+        sample = self.peek(f"SELECT {name} FROM {relation} WHERE {name} IS NOT NULL")
+        found = type(sample[0][0]).__name__ if sample else "str"
+        return {"int": "integer", "str": "text", "Decimal": "decimal"}.get(found, found)
+
+    def tables(self, schema: str | None) -> list[str]:
+        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_table_names(schema)))
+
+    def views(self, schema: str | None) -> list[str]:
+        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_view_names(schema)))
+
+    def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
+        with suppress(sa.exc.NoSuchTableError):
+            return [
+                ForeignKey(key["constrained_columns"][0], key["referred_table"], key["referred_columns"][0])
+                for key in self._in_time(lambda: sa.inspect(self.connection).get_foreign_keys(table, schema))
+                if len(key["referred_columns"]) == 1 and key["referred_schema"] in (None, schema)
+            ]
+        return []
+
+    def close(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
+            self._in_time(self.connection.close)

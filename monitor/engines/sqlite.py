@@ -1,0 +1,88 @@
+"""SQLite, with what it lacks: exact times with zones, regular expressions, a hash and a seeded random number."""
+
+import hashlib
+import math
+import random
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import cast
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from monitor.engines.base import WRONG_TYPE, Column
+from monitor.engines.dialect import Dialect
+from monitor.engines.server import Server
+from monitor.instants import micros
+
+_PIECES = {
+    "divide": "({x}) / {y}",
+    "exact": "{x} COLLATE BINARY",
+    "whole": "CAST(ROUND({x}) AS INTEGER)",
+    "finite": "{x} BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308",
+    "matches": "{x} REGEXP ('^(' || {y} || ')$')",
+    "hash": "EBBLINE_HASH({x})",
+    "random": "EBBLINE_RANDOM()",
+    "text_micros": "EBBLINE_MICROS({x}, {y})",
+    "text_moment": "DATETIME({x})",
+}
+
+
+@lru_cache(maxsize=8192)  # a query asks for the same row's time several times over
+def _micros(text: object, zone: str) -> int | None:
+    try:
+        moment = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    return micros(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
+
+
+def _matches(pattern: str, text: str | None) -> bool | None:
+    return None if text is None else re.fullmatch(pattern, text) is not None
+
+
+def _hash(text: object) -> int:
+    return int(hashlib.md5(str(text).encode(), usedforsecurity=False).hexdigest()[:12], 16)
+
+
+class Sqlite(Server):
+    sql = Dialect("sqlite", _PIECES)
+    driver = "sqlite"
+    deadline = math.inf
+
+    def _locate(self, address: sa.URL, home: Path) -> sa.URL:
+        if not (file := (home / (address.database or "")).resolve()).is_file():
+            raise FileNotFoundError(f"there is no file {file}")
+        return address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
+
+    def _session_settings(self) -> list[str]:
+        connection = cast(sqlite3.Connection, self.connection.connection.driver_connection)
+        connection.create_function("EBBLINE_MICROS", 2, _micros, deterministic=True)
+        connection.create_function("REGEXP", 2, _matches, deterministic=True)
+        connection.create_function("EBBLINE_HASH", 1, _hash, deterministic=True)
+        connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)
+        connection.set_progress_handler(lambda: time.monotonic() > self.deadline, 10_000)
+        return ["BEGIN"]
+
+    @contextmanager
+    def _around_query(self) -> Iterator[None]:
+        self.deadline = time.monotonic() + self.timeout
+        try:
+            yield
+        finally:
+            self.deadline = math.inf
+
+    def _is_timeout(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT
+
+    def _column(self, name: str, native: str, nullable: bool | None) -> Column:
+        column = super()._column(name, native, nullable)  # which may hold any value, whatever its type
+        flaw = f"CASE WHEN TYPEOF({self.sql.quote(name)}) IN ('text', 'blob') THEN {WRONG_TYPE} ELSE 0 END"
+        return replace(column, flaw=flaw) if column.numeric else column

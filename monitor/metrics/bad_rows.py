@@ -1,0 +1,92 @@
+"""Metrics that count bad rows: their samples, and the query that shows them."""
+
+from dataclasses import dataclass, replace
+
+from monitor.engines.dialect import all_of, count_if
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.sampling import Sample
+from monitor.readings import NO_ROWS, Key, Reading, Readings, ratio
+from monitor.sources.scanner import UNDATED, Grouping, Probe
+from monitor.sources.table import Table
+
+
+@dataclass(frozen=True)
+class BadRows(Metric):
+    show_rows: int
+    redact: tuple[str, ...]
+
+    marks_rows = True
+
+    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+        table = scope.table
+        window = scope.window(table, key[0]) and table.time().between_for_people(key[0])
+        in_slice = table.in_slice(key[1])
+        condition = all_of(
+            self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window)
+        )
+        query = f"SELECT * FROM {table.relation} WHERE {condition}"
+        for other in (table, *scope.catalogue.tables.values()):
+            query = query.replace(f"FROM {other.relation} ", f"FROM {other.shown} ")
+        found: dict[str, object] = {"query": query}
+        if self.show_rows:
+            hidden = {table.column(name).name for name in self.redact}
+            names = [column.name for column in table.columns]
+            shown = ", ".join("'[redacted]'" if n in hidden else table.sql("text", table.sql.quote(n)) for n in names)
+            rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)
+            found["rows"] = [{name: cell and cell[:200] for name, cell in zip(names, row, strict=True)} for row in rows]
+        return found
+
+    def window(self, table: Table, window: str | None) -> str | None:
+        return window
+
+
+@dataclass(frozen=True)
+class CountedRows(BadRows):
+    """Bad rows that one pass can count, in all of a table or in a sample."""
+
+    sample: Sample | None
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | ({"sample": self.sample.identity()} if self.sample else {})
+
+    @property
+    def repeatable(self) -> bool:
+        return not self.sample
+
+    def counts(self, table: Table) -> dict[str, str | None]:
+        """Conditions by name: `rows` is the population, `bad` the rows at fault, the rest are counted apart."""
+        raise NotImplementedError
+
+    def bad_rows(self, scope: Scope, window: str | None) -> str:
+        return self.counts(scope.table)["bad"] or ""
+
+    def grouping(self, scope: Scope) -> Grouping:
+        grouping = super().grouping(scope)
+        if not self.sample:
+            return grouping
+        population = 0
+        if self.sample.catch:
+            sizes = scope.read(Probe(Grouping(scope.recent), {"rows": "COUNT(*)"}))
+            population = min((group["rows"] for group in sizes.values()), default=0)
+        relation, where = self.sample.rows(scope.table, population)
+        return Grouping(scope.recent, self.by, where, relation)
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        where, counts = scope.table.condition(self.where), self.counts(scope.table)
+        return [Probe(self.grouping(scope), {name: count_if(where, sql) for name, sql in counts.items()})]
+
+    def measure(self, scope: Scope) -> Readings:
+        groups = scope.read(self.probes(scope)[0])
+        for period, name in [key for key in groups if key[0] == UNDATED]:
+            undated, dated = groups.pop((period, name)), groups.get((scope.span.last, name), {})
+            groups[scope.span.last, name] = {key: count + dated.get(key, 0) for key, count in undated.items()}
+        return {key: self._reading(group) for key, group in groups.items() if any(group.values()) or not self.by}
+
+    def _reading(self, group: dict[str, int]) -> Reading:
+        rows, bad = group.pop("rows"), group.pop("bad")
+        details: dict[str, object] = {name: count for name, count in group.items() if count}
+        if not rows:
+            return Reading(None, 0, 0, details) if details else replace(NO_ROWS, numerator=0)
+        if self.sample:
+            details["blind_spot"] = self.sample.blind_spot(bad, rows)
+        return Reading(ratio(bad, rows), bad, rows, details)

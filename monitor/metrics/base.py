@@ -1,0 +1,100 @@
+"""What every metric provides, and where it measures."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import ClassVar
+
+from monitor.readings import Details, Key, Reading, Readings
+from monitor.sources.catalogue import Catalogue
+from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
+from monitor.sources.table import Table
+
+
+@dataclass
+class Scope:
+    """Where and when a metric is measured."""
+
+    scanner: Scanner
+    catalogue: Catalogue
+    span: Span  # as far back as history is wanted
+    recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
+    now: datetime
+    known_slices: set[str] = field(default_factory=set)
+
+    @property
+    def table(self) -> Table:
+        return self.scanner.table
+
+    def read(self, probe: Probe) -> Groups:
+        return self.scanner.read(probe)
+
+    def window(self, table: Table, period: int) -> str | None:
+        """The condition for one period's rows, in this table or in the one it is compared with."""
+        if not table.dataset.time or (self.span.whole and table is self.table):
+            return None
+        return table.time().between(period, period)
+
+
+@dataclass(frozen=True)
+class Metric:
+    where: str | None
+    by: tuple[str, ...]
+
+    describes_now: ClassVar[bool] = False  # about the table as it is, so judged for the newest period alone
+    follows_clock: ClassVar[bool] = False  # an age, which changes while the rows do not
+    counts_rows: ClassVar[bool] = False  # so a period with no rows has the value 0
+    marks_rows: ClassVar[bool] = False  # it has `bad_rows`
+
+    def identity(self) -> dict[str, object]:
+        """History is stored under this, so it never changes. What is None is left out, as a new option must be."""
+        stated = {"where": self.where, "by": self.by or None} | self.stated()
+        return {key: value for key, value in stated.items() if value is not None}
+
+    def stated(self) -> dict[str, object]:
+        """Its own part of the identity."""
+        raise NotImplementedError
+
+    def probes(self, scope: Scope) -> list[Probe]:
+        """The aggregates to compute in the scan that metrics share."""
+        return []
+
+    def measure(self, scope: Scope) -> Readings:
+        raise NotImplementedError
+
+    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+        """What helps to repair a failure, and costs too much to find for every pass. A `note` joins the message."""
+        return {}
+
+    def bad_rows(self, scope: Scope, window: str | None) -> str:
+        """The condition that picks the rows at fault."""
+        raise NotImplementedError
+
+    def point(self, reading: Reading) -> float:
+        """The number that stands for a reading in its series."""
+        return float(reading.denominator or 0 if reading.value is None else reading.value)
+
+    def shape(self, reading: Reading) -> Details | None:
+        """What a baseline needs of a reading beside that number."""
+        return None
+
+    def newest_row(self, reading: Reading) -> datetime | None:
+        return None
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that it reads by name."""
+        return self.by
+
+    @property
+    def other_dataset(self) -> str | None:
+        return None
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the same rows always give the same reading."""
+        return True
+
+    def grouping(self, scope: Scope) -> Grouping:
+        for name in self.by:
+            scope.table.column(name)
+        return Grouping(scope.span, self.by)

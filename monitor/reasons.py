@@ -1,0 +1,21 @@
+"""The reason codes of results. Programs read them, so none is renamed."""
+
+from typing import Literal
+
+# fmt: off
+ReasonCode = Literal[
+    # pass
+    "below_effect", "fresh", "level_changed", "own_date", "reviewed", "schema_matches", "schema_recorded",
+    "within_band", "within_limits",
+    # fail
+    "above_band", "above_limit", "bad_rows", "bad_value", "below_band", "below_limit", "count_differs",
+    "distribution_moved", "future_timestamp", "incomplete", "late", "missing_field", "missing_slices", "negative_lag",
+    "publication_stale", "review_overdue", "schema_changed", "slice_vanished", "slow_leak", "stale", "sum_differs",
+    "unexpected_zero",
+    # unknown
+    "ambiguous_value", "evaluation_died", "internal_error", "invalid_sql", "learning", "missing_column", "missing_file",
+    "new_slice", "no_rows", "no_value", "non_finite", "not_judged", "not_measured", "pending", "period_open",
+    "push_missing", "query_failed", "source_unreachable", "timeout", "too_many_differences", "too_many_keys",
+    "too_many_slices", "unreadable_file", "unreadable_time", "wrong_type", "zero_baseline",
+]
+# fmt: on

@@ -1,0 +1,1 @@
+"""How a reading is judged. A rule that only one type of check uses is in that check's file."""

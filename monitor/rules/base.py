@@ -1,0 +1,102 @@
+"""What every rule provides, what it may ask of history, and what it concludes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import ClassVar, NamedTuple, Self
+
+from baselines.terms import Direction, Effect, Move, Reason
+from monitor.readings import Details, Reading
+from monitor.reasons import ReasonCode
+from monitor.settings.values import Amount
+from router.terms import State
+
+Ladder = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
+Columns = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
+# What a verdict of `new-normal` makes pass, with no change to the config.
+LEARNED_FAULTS = (
+    "below_band",
+    "above_band",
+    "unexpected_zero",
+    "zero_baseline",
+    "distribution_moved",
+    "slice_vanished",
+)
+
+
+class LearnedBand(NamedTuple):
+    effect: Effect
+    direction: Direction
+    counts: bool
+
+
+class LearnedShape(NamedTuple):
+    effect: float
+
+
+class Band(NamedTuple):
+    """What the baseline says of one period."""
+
+    reason: Reason
+    expected: float
+    lower: float | None
+    upper: float | None
+    reference: float
+    history: int
+    when: str  # such as "a Friday"
+    holiday: str
+
+
+Baseline = LearnedBand | LearnedShape | None  # what a rule asks of history
+Evidence = Band | Move | Columns | None  # what history answers; the columns are those last accepted
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    state: State
+    code: ReasonCode
+    message: str
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    at_most_warn: bool = False
+    details: Details = field(default_factory=dict)
+
+
+def by_limit(
+    failed: bool, code: ReasonCode, message: str, lower: float | None = None, upper: float | None = None
+) -> Judgement:
+    return Judgement("fail" if failed else "pass", code if failed else "within_limits", message, None, lower, upper)
+
+
+def allowed(limit: Amount, bad: object) -> str:
+    return f"; at most {limit} allowed" if limit.value else "; none allowed" if bad else ""
+
+
+class Rule:
+    reads_value_alone: ClassVar[bool] = False  # so it can judge a pushed value, or a stored series
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        """It reads nothing else, since stored readings are judged again by it."""
+        raise NotImplementedError
+
+    def as_warning(self) -> Self:
+        """This rule as the `warn` tier, where the metric measures for that tier apart."""
+        return self
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        """The ways to loosen it. Unless `widest`, a ladder ends where the rule would hardly be one."""
+        return iter(())
+
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        """Whether a verdict of `new-normal` makes such a failure pass."""
+        return code in LEARNED_FAULTS
+
+    def accepts(self, reading: Reading) -> Columns | None:
+        """What a passing reading leaves as the evidence for the next."""
+        return None
+
+    @property
+    def age_limit(self) -> timedelta | None:
+        """How old the newest row may be."""
+        return None

@@ -1,0 +1,118 @@
+"""Judges one number per period against fixed limits, a learned band, or both."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import cast
+
+from baselines.terms import Direction, Effect, Reason
+from monitor import words
+from monitor.readings import Reading
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Band, Evidence, Judgement, Ladder, Rule
+from monitor.rules.ladders import LARGEST_DROP, TWO_DIGITS, amounts_above
+from monitor.settings.values import Amount
+
+NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
+
+
+@dataclass(frozen=True)
+class LevelRule(Rule):
+    min: Amount | None
+    max: Amount | None
+    expected: Amount | None
+    tolerance: Amount | None
+    effect: Effect | None  # None where nothing is learned
+    direction: Direction
+    subject: str | None  # of the message; None for a count of rows
+    is_count: bool
+
+    reads_value_alone = True
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        if self.effect and not widest:
+            most = 1000 if self.direction == "up" else LARGEST_DROP
+            shares = [f"{percent}%" for percent in range(int(self.effect.relative * 100) + 1, most + 1)]
+            floor = f"{Decimal(str(self.effect.absolute)).normalize():f}"
+            yield "min_effect", [{"relative": s, "absolute": floor} for s in shares] if self.effect.absolute else shares
+        if self.tolerance or (widest and self.expected):
+            yield "tolerance", amounts_above(self.tolerance or Amount(Decimal(0)), widest, zero_is_share=False)
+        limits = [*(-step for step in reversed(TWO_DIGITS)), Decimal(0), *TWO_DIGITS] if widest else TWO_DIGITS
+        if self.max:
+            yield "max", [f"{step:f}" for step in limits if step > self.max.value]
+        if self.min:
+            yield "min", [f"{step:f}" for step in reversed(limits) if step < self.min.value]
+
+    def say(self, value: Decimal) -> str:
+        return f"{self.subject} is {words.number(value)}" if self.subject else words.count(int(value), "row")
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        assert reading.value is not None
+        fixed = self._against_limits(reading.value)
+        if fixed and (fixed.state == "fail" or not self.effect):
+            return fixed
+        return self._against_band(reading.value, evidence if isinstance(evidence, Band) else NO_HISTORY)
+
+    def _against_limits(self, value: Decimal) -> Judgement | None:
+        lowest, highest = ([Fraction(limit.value)] if limit else [] for limit in (self.min, self.max))
+        named = (("least", self.min), ("most", self.max))
+        wanted = [f"at {word} {words.number(limit.value)}" for word, limit in named if limit]
+        if self.expected:
+            margin = self.tolerance.of(self.expected.value) if self.tolerance else 0
+            lowest.append(Fraction(self.expected.value) - margin)
+            highest.append(Fraction(self.expected.value) + margin)
+            wanted.append(words.number(self.expected.value) + (f" ± {self.tolerance}" if self.tolerance else ""))
+        if not wanted:
+            return None
+        lower, upper = max(lowest, default=None), min(highest, default=None)
+        below, above = lower is not None and Fraction(value) < lower, upper is not None and Fraction(value) > upper
+        return Judgement(
+            "fail" if below or above else "pass",
+            "below_limit" if below else "above_limit" if above else "within_limits",
+            f"{self.say(value)}; expected {' and '.join(wanted)}.",
+            float(self.expected.value) if self.expected else None,
+            None if lower is None else float(lower),
+            None if upper is None else float(upper),
+        )
+
+    def _against_band(self, value: Decimal, band: Band) -> Judgement:
+        reason, said, least = band.reason, self.say(value), self.effect or Effect()
+        details: dict[str, object] = {"history": band.history} | ({"holiday": band.holiday} if band.holiday else {})
+        if reason is Reason.LEARNING:
+            message = f"{said}. Still learning: {words.count(band.history, 'period')} of history so far."
+            return Judgement("unknown", "learning", message, details=details)
+        # The baseline ran with the tighter of the two effects, so this one may still let the value pass.
+        lower, upper, margin = band.lower, band.upper, least.around(band.reference)
+        if reason.state == "fail" and abs(float(value) - band.reference) <= margin * (1 + 1e-9):
+            reason = Reason.BELOW_EFFECT
+        if lower is not None:
+            lower = min(lower, max(band.expected - least.around(band.expected), min(lower, 0)))
+        if upper is not None:
+            upper = max(upper, band.expected + least.around(band.expected))
+        if reason is Reason.BELOW_EFFECT:
+            lower, upper = lower and min(lower, float(value)), upper and max(upper, float(value))
+        message = f"{said}; expected about {self._about(band.expected)} {band.when}"
+        if reason is Reason.SLOW_LEAK:
+            once = self._about(band.expected)
+            message = f"{said}; some weeks ago about {once} was usual {band.when}, and it has sunk since"
+        if band.holiday and reason.state != "fail":
+            message += f", but this is {band.holiday}"
+        if band.expected:
+            details["effect"] = effect = min(max((float(value) - band.expected) / abs(band.expected), -1e300), 1e300)
+            if reason.state == "fail":
+                size = f"{words.about(effect + 1)} times as much" if effect >= 2 else None
+                message += f": {size or words.percent(abs(effect), 2) + (' low' if effect < 0 else ' high')}"
+        message += "."
+        if reason is Reason.ZERO_BASELINE:
+            message += " A change from zero has no percentage: give the check an absolute min_effect."
+        elif reason is Reason.LEVEL_CHANGED:
+            message += " The baseline has moved to a new level."
+        elif reason.state == "fail":
+            ends = [f"{w} {self._about(end)}" for w, end in (("from", lower), ("up to", upper)) if end is not None]
+            message += f" {f'Even for {band.holiday}, normal' if band.holiday else 'Normal'} is {' '.join(ends)}."
+        code = cast(ReasonCode, reason.code)
+        return Judgement(reason.state, code, message, band.expected, lower, upper, details=details)
+
+    def _about(self, value: float) -> str:
+        return words.about(round(value) if self.is_count and abs(value) >= 10 else value)

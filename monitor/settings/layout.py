@@ -1,0 +1,114 @@
+"""Where a dataset's rows are, and how they divide into periods."""
+
+import math
+from datetime import date, datetime, timedelta
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from baselines.periods import Grain
+from baselines.terms import Calendar
+from monitor.errors import EbblineError
+from monitor.settings.reading import ReadOptions
+from monitor.settings.values import Duration, Model, Names, Secret, Text, Zone
+
+HOURLY_HISTORY = timedelta(weeks=17)  # every evaluation replays the history, and hours are many
+
+
+class Source(Model):
+    url: Secret
+    timeout: Duration = timedelta(minutes=10)
+    max_queries: int = Field(4, ge=1)
+
+
+class Layout(Model):
+    source: Text | None = None
+    table: Text | None = None
+    query: Text | None = None
+    file: Text | None = None
+    pushed: bool = False
+    read: ReadOptions = ReadOptions.model_construct()
+    time: Text | None = None
+    period: Grain = Grain.DAY
+    timezone: Zone = "UTC"
+    stored_timezone: Zone | None = None
+    holidays: str | None = None
+    dates: dict[date, Text] = {}
+    due_after: Duration = timedelta(0)
+    history: Duration = timedelta(days=400)
+    revisit: int = Field(3, ge=0, le=10_000)
+    restates_for: Duration | None = None
+    recheck_every: Duration = timedelta(minutes=15)
+    upstream: Names = ()
+    lineage_name: Text | None = None
+
+    @field_validator("holidays")
+    @classmethod
+    def _country(cls, code: str | None) -> str | None:
+        from baselines.calendars import check_country
+
+        return check_country(code) if code else None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if sum(map(bool, (self.table, self.query, self.file, self.pushed))) != 1:
+            raise ValueError("give exactly one of `table`, `query`, `file` and `pushed: true`")
+        if bool(self.source) != bool(self.table or self.query):
+            raise ValueError("`table` and `query` need a `source`; `file` and `pushed` take none")
+        return self
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.holidays, self.timezone, tuple(self.dates.items()))
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time or self.pushed)
+
+    @property
+    def history_periods(self) -> int:
+        hourly_default = self.period is Grain.HOUR and "history" not in self.model_fields_set
+        return max(math.ceil((HOURLY_HISTORY if hourly_default else self.history) / self.period.nominal), 1)
+
+    def expected_columns(self) -> list[str]:
+        """The names by which a file's header is told from a title above it."""
+        return [self.time] if self.time else []
+
+    def period_at(self, instant: datetime) -> int:
+        return self.period.number(instant.astimezone(self.zone))
+
+    def starts(self, index: int) -> datetime:
+        return self.period.instant(index, self.zone)
+
+    def closes(self, index: int) -> datetime:
+        return self.starts(index + 1) + self.due_after if self.timed else self.starts(index)
+
+    def named_period(self, text: str) -> int:
+        """The period that a label such as 2026-03-01, or any time within it, names."""
+        try:
+            moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
+        except ValueError:
+            raise EbblineError(
+                f"{text!r} is not a period; "
+                f"write one such as {self.period.label(self.period.number(datetime(2026, 3, 2)))}"
+            ) from None
+        return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
+
+    def exists(self, index: int) -> bool:
+        return self.period.length(index, self.zone) > timedelta(0)
+
+    def newest_period(self, now: datetime) -> int:
+        """The newest closed period. A table with no time column is filed under the period in which it is read."""
+        if not self.timed:
+            return self.period_at(now)
+        index = self.period_at(now - self.due_after) - 1
+        return index if self.exists(index) else index - 1
+
+    def is_behind(self, judged: datetime | None, now: datetime) -> bool:
+        """Whether a period has closed since the one that starts at `judged`."""
+        return judged is None or judged < self.starts(self.newest_period(now))
