@@ -7,8 +7,8 @@ import duckdb
 import sqlalchemy as sa
 
 from benchmarks.rig import rigged
-from monitor.services.status import current_results
-from monitor.store.tables import scans
+from monitor.datasets.status import current_results
+from monitor.store import tables as t
 
 ROWS, CHANGED = 10_000_000, 40
 
@@ -39,7 +39,7 @@ def main() -> None:
         seconds = rig.run("run", "copy")
         with context.store.read() as db:
             (result,) = current_results(db, context.config, ["copy"], context.clock())
-            fetched = int(db.execute(sa.select(sa.func.sum(scans.c.rows_fetched))).scalar_one())
+            fetched = int(db.execute(sa.select(sa.func.sum(t.scans.c.rows_fetched))).scalar_one())
     found = (result.details or {})["differing"]["keys"] == list(map(str, changed))
     print(json.dumps({"all_found": found, "rows_fetched": fetched, "share": fetched / ROWS, "seconds": round(seconds)}))
 

@@ -10,14 +10,12 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 
-import sqlalchemy as sa
-
 from benchmarks.rig import EBBLINE, Rig, program, rigged, wait_for
 from monitor.context import Context
+from monitor.datasets.pushes import Push, store_pushes
 from monitor.errors import StoreUnavailable
-from monitor.evaluation.results import RESULTS
-from monitor.services.pushing import Push, store_pushes
-from monitor.store.tables import deliveries, incidents, results, standings
+from monitor.store import tables as t
+from monitor.store.results import newest_results
 
 LEASE = 4
 WORKER = (EBBLINE, "worker", "--concurrency", "1")
@@ -31,10 +29,10 @@ def missing_programs() -> list[str]:
 class Saboteur(threading.Thread):
     """Every kind of fault in turn, in a shuffled order, until it is told to stop."""
 
-    def __init__(self, rig: Rig, seed: int) -> None:
+    def __init__(self, rig: Rig, seed: int, workers: int) -> None:
         super().__init__(daemon=True)
         self.rig, self.draw, self.done, self.stopping = rig, random.Random(seed), Counter[str](), threading.Event()
-        self.workers = [rig.start(*WORKER) for _ in range(2)]
+        self.workers = [rig.start(*WORKER) for _ in range(workers)]
         self.schedulers = [rig.start(EBBLINE, "scheduler") for _ in range(2)]
 
     def run(self) -> None:
@@ -42,7 +40,7 @@ class Saboteur(threading.Thread):
             for fault in self.draw.sample(FAULTS, len(FAULTS)):
                 if self.stopping.wait(self.draw.uniform(1, 6)):
                     return
-                self.inflict(fault, self.draw.randrange(2))
+                self.inflict(fault, self.draw.randrange(len(self.workers)))
                 self.done[str(fault)] += 1
 
     def inflict(self, fault: int | str, which: int) -> None:
@@ -51,8 +49,8 @@ class Saboteur(threading.Thread):
             rig.kill(self.workers[which])
             self.workers[which] = rig.start(*WORKER)
         elif fault == "kill scheduler":
-            rig.kill(self.schedulers[which])
-            self.schedulers[which] = rig.start(EBBLINE, "scheduler")
+            rig.kill(self.schedulers[which % 2])
+            self.schedulers[which % 2] = rig.start(EBBLINE, "scheduler")
         elif fault == "pause worker":
             os.killpg(self.workers[which].pid, signal.SIGSTOP)
             time.sleep(LEASE + 2)
@@ -71,12 +69,11 @@ class Saboteur(threading.Thread):
 def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int) -> dict[str, list[int]]:
     """Push each dataset's next value once the last is judged: negative ones fail, positive ones repair."""
     pushed: dict[str, list[int]] = {name: [] for name in context.config.datasets}
-    newest = sa.select(standings.c.dataset, results.c.value_exact).join(results, results.c.id == standings.c.result_id)
 
     def advance() -> bool:
         with suppress(StoreUnavailable):
             with context.store.read() as db:
-                judged = dict(db.execute(newest).all())
+                judged = {result.dataset: result.value_exact for result in newest_results(db)}
             ready = [name for name, values in pushed.items() if not values or judged.get(name) == str(values[-1])]
             enough = saboteur.done.total() >= least_faults
             going = [
@@ -100,7 +97,7 @@ def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int)
     return pushed
 
 
-def measure(snapshots: int, least_faults: int, seed: int) -> dict[str, object]:
+def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> dict[str, object]:
     count = max(min(snapshots // 8, 20), 1)
     # Months, so that no period closes while this runs.
     dataset = {
@@ -112,20 +109,19 @@ def measure(snapshots: int, least_faults: int, seed: int) -> dict[str, object]:
         rig.configure({f"d{n}": dataset for n in range(count)}, service={"tick": "1s", "lease": f"{LEASE}s"})
         rig.start_postgres()
         rig.start_redis()
-        context, saboteur, started = rig.context(), Saboteur(rig, seed), time.monotonic()
+        context, saboteur, started = rig.context(), Saboteur(rig, seed, workers), time.monotonic()
         pushed = _drive(context, -(-snapshots // count), saboteur, least_faults)
         saboteur.stopping.set()
         saboteur.join()
 
         def settled() -> bool:
             with context.store.read() as db:
-                owed = sa.exists().where(deliveries.c.status == "pending") | sa.exists().where(incidents.c.to_route)
-                return not db.execute(sa.select(owed)).scalar()
+                return not t.deliveries.last(db, status="pending") and not t.incidents.last(db, to_route=True)
 
         wait_for(settled)
         with context.store.read() as db:
-            stored = {(row.dataset, row.value_exact) for row in db.execute(RESULTS)}
-            opened = Counter((row.dataset, row.value_exact) for row in db.execute(incidents.select()))
+            stored = {(row.dataset, row.value_exact) for row in t.results.find(db)}
+            opened = Counter((row.dataset, row.value_exact) for row in t.incidents.find(db))
         context.store.close()
     failing = {(name, str(value)) for name, values in pushed.items() for value in values if value < 0}
     ids, last_word = defaultdict(list), {}
@@ -151,5 +147,6 @@ if __name__ == "__main__":
     parser.add_argument("--snapshots", type=int, default=1000)
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--workers", type=int, default=2)
     given = parser.parse_args()
-    print(json.dumps(measure(given.snapshots, given.faults, given.seed)))
+    print(json.dumps(measure(given.snapshots, given.faults, given.seed, given.workers)))

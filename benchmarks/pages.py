@@ -14,8 +14,9 @@ import sqlalchemy as sa
 from benchmarks.rig import Rig, rigged
 from monitor.cli.main import COLLECT_AFTER
 from monitor.context import Context
-from monitor.services import incidents, running
-from monitor.services.pushing import Push, store_pushes
+from monitor.datasets.pushes import Push, store_pushes
+from monitor.incidents import responses
+from monitor.operations import runs
 from monitor.store import tables
 from monitor.web.app import create_app
 
@@ -45,18 +46,18 @@ def _estate(rig: Rig, datasets: int) -> Context:
         (Push(f"d{n}", f"c{c}", period, int(c != (n + 1) % CHECKS)) for n in range(datasets) for c in range(CHECKS)),
         "benchmark",
     )
-    running.run(context)
-    incidents.give_verdict(context, [1], "real", "benchmark")
+    runs.run(context)
+    responses.give_verdict(context, [1], "real", "benchmark")
     with context.store.write() as db:
         snapshots, results, opened, validations = (
             [dict(row) for row in db.execute(table.select()).mappings()]
-            for table in (tables.snapshots, tables.results, tables.incidents, tables.validations)
+            for table in (tables.snapshots.sql, tables.results.sql, tables.incidents.sql, tables.validations.sql)
         )
         top = max(row["id"] for row in snapshots)
         for back in range(1, DAYS):
             ago, shift = timedelta(days=back), back * top
             db.execute(
-                tables.snapshots.insert(),
+                tables.snapshots.sql.insert(),
                 [
                     row
                     | {
@@ -68,11 +69,11 @@ def _estate(rig: Rig, datasets: int) -> Context:
                 ],
             )
             db.execute(
-                tables.results.insert(),
+                tables.results.sql.insert(),
                 [row | {"id": None, "snapshot_id": row["snapshot_id"] + shift} for row in results],
             )
             db.execute(
-                tables.validations.insert(),
+                tables.validations.sql.insert(),
                 [
                     row | {"period_start": row["period_start"] - ago, "period": row["period"] - back, "delay": 0}
                     for row in validations
@@ -86,7 +87,7 @@ def _estate(rig: Rig, datasets: int) -> Context:
                 | {"opened_at": row["opened_at"] - ago, "resolved_at": row["opened_at"] - ago + timedelta(hours=5)}
                 for row in draw.sample(opened, len(opened) // 5)
             ]
-            db.execute(tables.incidents.insert(), past)
+            db.execute(tables.incidents.sql.insert(), past)
     return context
 
 
@@ -115,7 +116,7 @@ def main() -> None:
             with context.store.read() as db:
                 size = {
                     table.name: db.execute(sa.select(sa.func.count()).select_from(table)).scalar()
-                    for table in (tables.results, tables.incidents)
+                    for table in (tables.results.sql, tables.incidents.sql)
                 }
             print(
                 json.dumps(

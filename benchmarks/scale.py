@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from benchmarks.rig import EBBLINE, Rig, rigged, wait_for
 from monitor.context import Context
-from monitor.services.pushing import Push, store_pushes
+from monitor.datasets.pushes import Push, store_pushes
 
 CHECKS, DAYS, ROWS_A_DAY = 40, 180, 10
 FIRST_RUN = date(2025, 7, 1)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from benchmarks.rig import rigged
 from monitor.alerts.delivery import deliver
 from monitor.alerts.routing import route
-from monitor.services.incidents import list_incidents
-from monitor.services.working import work
+from monitor.incidents.listing import list_incidents
+from monitor.operations.work import work
 from monitor.store import jobs
 
 DATASETS, CHECKS = 200, 5

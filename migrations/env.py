@@ -1,4 +1,4 @@
-"""Alembic's entry point. `ebbline db upgrade` hands it a connection that holds the store's write lock."""
+"""Alembic's entry point. `ebbline db upgrade` hands it a connection that keeps every other writer out."""
 
 from alembic import context
 

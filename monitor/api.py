@@ -5,16 +5,16 @@ from datetime import date, datetime
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from monitor.context import Context, wall_clock
+from monitor.datasets.pushes import Push, store_pushes
 from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
 from monitor.gates.deciding import Decision
 from monitor.gates.publications import Publication, read_publication
-from monitor.services import running
-from monitor.services.incidents import login_name
-from monitor.services.pushing import Push, store_pushes
+from monitor.incidents.responses import login_name
+from monitor.operations import runs
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,7 @@ class Monitor:
 
     def run(self, datasets: Sequence[str] = (), *, as_of: datetime | None = None) -> list[Result]:
         """Judge what has closed, deliver what is due, and return the newest period's results."""
-        return running.run(self._context, [datasets] if isinstance(datasets, str) else datasets, _zoned(as_of)).results
+        return runs.run(self._context, [datasets] if isinstance(datasets, str) else datasets, _zoned(as_of)).results
 
     def gate(
         self,
@@ -60,18 +60,8 @@ class Monitor:
     ) -> Decision:
         """Judge a candidate. A hold is a decision; only a refusal raises."""
         path, label = None if file is None else Path(file), _label(period) if period else None
-        return running.gate(
-            self._context,
-            dataset,
-            consumer,
-            snapshot,
-            file=path,
-            table=table,
-            frame=frame,
-            period=label,
-            as_of=_zoned(as_of),
-            author=login_name(),
-        )[0]
+        offer = runs.Offer(snapshot, path, table, frame, label)
+        return runs.gate(self._context, dataset, consumer, offer, _zoned(as_of), login_name())[0]
 
     def published(self, dataset: str, *, consumer: str = "default") -> Publication:
         """What a consumer should read now. Raises if there is nothing, or if its file has changed."""
@@ -87,7 +77,7 @@ class Monitor:
         period: str | date,
         value: float | Decimal,
         *,
-        slice: Mapping[str, Any] | None = None,
+        slice: Mapping[str, object] | None = None,
     ) -> None:
         """Store a value that was measured elsewhere, for the next run to judge."""
         store_pushes(self._context, [Push(dataset, check, _label(period), value, slice or {})], login_name())

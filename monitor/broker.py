@@ -10,7 +10,8 @@ from kombu.exceptions import OperationalError
 from monitor import secrets
 from monitor.errors import EbblineError
 from monitor.store.connection import Store
-from monitor.store.marks import read_marks, set_mark
+from monitor.store.locks import SERVICE
+from monitor.store.timestamps import read_timestamps, stamp
 
 EVALUATE, DELIVER = "evaluate", "deliver"
 MOST_WAKE_UPS = 4  # a worker that finds work wakes another
@@ -37,10 +38,10 @@ def build_app(broker: str) -> Any:
 
 def _queue_names(store: Store) -> dict[str, str]:
     """Named after the store, so that two installations may share a broker."""
-    with store.write() as db:
-        if "identity" not in read_marks(db):
-            set_mark(db, "identity", datetime.now(UTC), uuid.uuid4().hex[:8])
-        identity = read_marks(db)["identity"].note
+    with store.write(SERVICE) as db:
+        if "identity" not in read_timestamps(db):
+            stamp(db, "identity", datetime.now(UTC), uuid.uuid4().hex[:8])
+        identity = read_timestamps(db)["identity"].note
     return {kind: f"ebbline.{identity}.{kind}" for kind in (EVALUATE, DELIVER)}
 
 

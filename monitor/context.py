@@ -9,8 +9,10 @@ from pathlib import Path
 
 from monitor.config import loader
 from monitor.config.model import Config
-from monitor.store.connection import Db, Store, store_url
-from monitor.store.marks import SCHEDULER, read_marks
+from monitor.store import tables as t
+from monitor.store.connection import Store, store_url
+from monitor.store.table import Db
+from monitor.store.timestamps import SCHEDULER
 
 Clock = Callable[[], datetime]
 MISSED_TICKS = 3
@@ -42,5 +44,5 @@ class Context:
         return MISSED_TICKS * self.config.service.tick + timedelta(seconds=5)
 
     def service_is_running(self, db: Db) -> bool:
-        tick = read_marks(db).get(SCHEDULER)
+        tick = t.timestamps.last(db, name=SCHEDULER)
         return bool(tick and not tick.note and self.clock() - tick.at < self.tick_allowance)

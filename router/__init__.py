@@ -1,1 +1,1 @@
-"""Facts and a time in, decisions out. Only `router.channels` does I/O."""
+"""Facts and a time in, decisions out. Nothing here reads a store, a clock or a network."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterable
 from itertools import combinations
-from typing import Literal, NamedTuple, TypedDict, get_args
+from typing import Literal, NamedTuple, get_args
+
+from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
 Family = Literal["completeness", "uniqueness", "freshness", "validity", "distribution", "reconciliation"]
 FAMILIES: tuple[str, ...] = get_args(Family)

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
+from router.terms import Severity, State
+
+AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
 SHOWN_CHECKS = 8
 QUERY = "Bad rows"  # the heading of the one fact that is SQL
 HEADINGS = {"acknowledged": "acknowledged", "resolved": "over; it was"}
@@ -26,6 +29,9 @@ class Event(StrEnum):
     RESOLVED = "resolved"
 
 
+LOUD = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # these tell somebody of a failure
+
+
 @dataclass(frozen=True)
 class Item:
     """One incident of an alert."""
@@ -37,8 +43,8 @@ class Item:
     value: float | None
     expected: float | None
     value_exact: str | None
-    state: str
-    severity: str
+    state: State
+    severity: Severity
     status: str
     message: str
     verdict: str | None = None
@@ -48,10 +54,10 @@ class Item:
 @dataclass(frozen=True)
 class Message:
     alert: str
-    kind: str  # incident, digest, source, gap, report or test
+    kind: AlertKind
     event: str
     timestamp: str
-    severity: str
+    severity: Severity
     summary: str
     dataset: str | None = None
     snapshot: str | None = None

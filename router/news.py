@@ -1,7 +1,7 @@
 """A person's word covers what they saw. A failure beyond that is news."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 ABOUT_TWICE = 1.9  # under 2, so that a doubling counts although the baseline has moved a little
@@ -17,6 +17,9 @@ class Fault(NamedTuple):
     learned: bool = False  # the mark moves from one period to the next
     empty: bool = False
     failing: bool = True  # as against lacking evidence
+
+
+FaultsOf = Callable[[Iterable[int]], list[Fault]]  # looks stored results up by their ids
 
 
 def unseen(seen: Iterable[Fault], faults: Iterable[Fault]) -> list[Fault]:

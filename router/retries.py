@@ -21,3 +21,8 @@ def pause(retry_after: float | None, attempts: int) -> timedelta:
 
 def needs_fallback(dead: bool, failures: int, age: timedelta) -> bool:
     return dead or failures >= FALL_BACK_AFTER or age >= FALL_BACK_WITHIN
+
+
+def gives_up(permanent: bool, attempts: int, age: timedelta) -> bool:
+    """An outage of Ebbline itself does not use up a message's time."""
+    return permanent or (age > GIVE_UP_AFTER and attempts >= 10)

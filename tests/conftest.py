@@ -7,7 +7,6 @@ from hypothesis import settings
 
 from monitor import secrets
 from monitor.store.connection import Store, store_url
-from monitor.store.upgrade import upgrade
 from tests.support.receivers import Receiver
 from tests.support.servers import scratch_database
 from tests.support.world import World
@@ -46,7 +45,7 @@ def world(request, tmp_path, receiver, empty_store, monkeypatch):
     with ExitStack() as stack:
         if getattr(request, "param", "sqlite") == "postgres":
             monkeypatch.setenv("EBBLINE_DATABASE_URL", stack.enter_context(scratch_database("postgres")))
-            upgrade(store := Store(store_url(tmp_path)))
+            (store := Store(store_url(tmp_path))).upgrade()
         else:
             shutil.copytree(empty_store, tmp_path / ".ebbline")
             store = Store(store_url(tmp_path))

@@ -3,31 +3,30 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from monitor import words
 from monitor.alerts.facts import Facts
 from monitor.evaluation.results import as_number
-from monitor.store.connection import Record, fields
+from monitor.views import view_of
+from router import words
+from router.incidents import Incident
 from router.message import CLOSED_AS, Event, Item, Message, clip
+from router.scene import Alert
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
 
 
-def _item(row: Record) -> Item:
-    return Item(
-        **fields(row, "id", "dataset", "check", "consumer", "state", "severity", "status", "verdict"),
-        **fields(row, "value_exact", "expected"),
-        value=as_number(row.value_exact),
-        message=clip(row.message, 1200),
-        unrepaired=(row.unrepaired or [])[-100:],
-    )
+def _item(row: Incident) -> Item:
+    shortened = {"message": clip(row.message, 1200), "unrepaired": (row.unrepaired or [])[-100:]}
+    return view_of(Item, row, value=as_number(row.value_exact), **shortened)
 
 
-def _urgency(row: Record) -> tuple[object, ...]:
+def _urgency(row: Incident) -> tuple[object, ...]:
     """What nobody has answered comes first, since that is what a message is sent for."""
     unanswered = row.status == "open" and not row.verdict
     return not row.resolved_at, not row.awaits_gate, unanswered, gravity(row.state, row.severity), row.owed_at
 
 
-def compose(facts: Facts, alert: Record, event: Event, members: Sequence[Record], folded: Sequence[Record]) -> Message:
+def compose(
+    facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
+) -> Message:
     """`folded` are the downstream incidents that this alert speaks for."""
     members = sorted(members, key=_urgency, reverse=True)
     lead, config = members[0], facts.config
@@ -71,34 +70,33 @@ def affected(consumers: Sequence[str]) -> str:
     readers: dict[str, list[str]] = defaultdict(list)
     for name, _, consumer in (entry.rpartition(": ") for entry in consumers):
         readers[name] += [] if consumer == DEFAULT_CONSUMER else [consumer]
-    return words.listing(
-        (f"{name} (read by {words.listing(own)})" if own else name for name, own in readers.items()), 12
-    )
+    named = (f"{name} (read by {words.listing(own)})" if own else name for name, own in readers.items())
+    return words.listing(named, 12)
 
 
-def _commands(members: Sequence[Record]) -> str:
+def _commands(members: Sequence[Incident]) -> str:
     unanswered = " ".join(str(row.id) for row in members if row.status == "open")
     explain = f"For details: `ebbline explain {members[0].id}`."
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
 
 
-def _still_bad(members: Sequence[Record]) -> str:
+def _still_bad(members: Sequence[Incident]) -> str:
     if not (left := [row for row in members if row.unrepaired]):
         return ""
-    periods = words.listing(sorted({period for row in left for period in row.unrepaired}), 10)
+    periods = words.listing(sorted({period for row in left for period in row.unrepaired or ()}), 10)
     numbers = " ".join(str(row.id) for row in left)
     return f"{periods} failed, and is not repaired. Reload it, or accept it: `ebbline verdict {numbers} expected`."
 
 
-def _standing(members: Sequence[Record]) -> dict[str, str]:
+def _standing(members: Sequence[Incident]) -> dict[str, str]:
     return {
-        "Acknowledged by": ", ".join({row.acknowledged_by: 0 for row in members if row.status == "acknowledged"}),
+        "Acknowledged by": ", ".join({str(row.acknowledged_by): 0 for row in members if row.status == "acknowledged"}),
         "Verdict": ", ".join({row.verdict: 0 for row in members if row.verdict}),
         "Edit needed": " ".join({row.edit_needed: 0 for row in members if row.edit_needed and not row.resolved_at}),
     }
 
 
-def _summary(kind: str, event: Event, members: Sequence[Record]) -> str:
+def _summary(kind: str, event: Event, members: Sequence[Incident]) -> str:
     lead = members[0]
     checks = list(dict.fromkeys(row.check for row in members))
     if kind == "digest":
@@ -109,7 +107,7 @@ def _summary(kind: str, event: Event, members: Sequence[Record]) -> str:
     named = words.listing(dict.fromkeys(row.consumer for row in members if row.consumer != DEFAULT_CONSUMER), 3)
     whom = f" for {named}" if named else ""
     if event == Event.RESOLVED:
-        endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members)
+        endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members if row.closed_as)
         periods = words.listing(sorted({period for row in members for period in row.unrepaired or ()}), 3)
         left = f"; still bad: {periods}" if periods else ""
         return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)}){left}"

@@ -3,26 +3,19 @@
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
-
-import sqlalchemy as sa
+from operator import attrgetter
 
 from baselines.periods import Grain
-from monitor import words
 from monitor.config.lineage import Graph
 from monitor.config.model import Config
 from monitor.evaluation.versions import differences, type_of
 from monitor.gates import publications
-from monitor.store.connection import Db, Record
-from monitor.store.tables import (
-    dataset_states,
-    incidents,
-    job_runs,
-    observations,
-    rule_versions,
-    series,
-    snapshots,
-)
-from monitor.store.timeline import title_of
+from monitor.store import tables as t
+from monitor.store.history import values_of
+from monitor.store.records import RuleVersion, Snapshot
+from monitor.store.table import Between, Db
+from router import words
+from router.incidents import Incident, title_of
 from router.message import QUERY
 from router.terms import DEFAULT_CONSUMER
 
@@ -37,38 +30,34 @@ class Facts:
     def consumers(self, names: Sequence[str]) -> list[str]:
         """Who reads these datasets or any below them, as `dataset: consumer`."""
         below = dict.fromkeys([*names, *(child for name in names for child in self.graph.lineage.descendants(name))])
-        return [
-            f"{name}: {consumer}"
-            for name in below
-            if name in self.config.datasets
-            for consumer in (*self.config.datasets[name].consumers, *sorted(self.graph.exposures.get(name, ())))
-        ]
+        readers = {name: self.config.datasets[name].consumers for name in below if name in self.config.datasets}
+        exposed = self.graph.exposures
+        return [f"{name}: {each}" for name, own in readers.items() for each in (*own, *sorted(exposed.get(name, ())))]
 
-    def about(self, members: Sequence[Record]) -> dict[str, str]:
+    def about(self, members: Sequence[Incident]) -> dict[str, str]:
         """`members` are incidents of one dataset, the gravest first."""
         lead = members[0]
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
-        own = rule_versions.select().filter_by(dataset=lead.dataset, check=lead.check)
-        versions = self.db.execute(own.order_by(rule_versions.c.version)).all()
+        versions = t.rule_versions.find(self.db, dataset=lead.dataset, check=lead.check)
         place = next(place for place, version in enumerate(versions) if version.id == lead.rule_version_id)
-        snapshot = self.db.execute(snapshots.select().filter_by(dataset=lead.dataset, name=lead.snapshot)).one()
+        snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
         facts = {
             "Period": self._span(lead),
             "Why it matters": " ".join(dict.fromkeys(check.reason for check in checks[:3])),
-            "Diagnosis": (lead.diagnosis or {}).get("summary", ""),
+            "Diagnosis": lead.diagnosis["summary"] if lead.diagnosis else "",
             "Runbook": " ".join(dict.fromkeys(check.runbook for check in checks if check.runbook)),
             "Held": self._held(members),
             "Unusual?": self._comparable(lead, versions[place], snapshot),
             "Jobs ran?": self._jobs(lead, snapshot),
             "Trouble upstream?": self._upstream(lead),
             "Rule changed?": self._rule(lead, versions[: place + 1], versions[-1]),
-            QUERY: next((m.details["query"] for m in members if "query" in (m.details or {})), ""),
+            QUERY: next((str(m.details["query"]) for m in members if m.details and "query" in m.details), ""),
         }
         return {heading: text for heading, text in facts.items() if text}
 
-    def about_outage(self, incident: Record, names: Sequence[str]) -> dict[str, str]:
+    def about_outage(self, incident: Incident, names: Sequence[str]) -> dict[str, str]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
         return {
@@ -79,29 +68,26 @@ class Facts:
 
     def still_open(self, names: Sequence[str]) -> str:
         """So that a recovery for one consumer is not taken as the all-clear."""
-        unresolved = incidents.select().where(incidents.c.dataset.in_(names), incidents.c.resolved_at.is_(None))
-        rows = self.db.execute(unresolved.where(incidents.c.severity != "info").order_by(incidents.c.severity))
-        return words.listing(f"{title_of(row)} ({row.severity}, incident {row.id})" for row in rows)
+        unresolved = t.incidents.find(self.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
+        titles = ((title_of(i.dataset, i.check, i.consumer), i) for i in sorted(unresolved, key=attrgetter("severity")))
+        return words.listing(f"{title} ({each.severity}, incident {each.id})" for title, each in titles)
 
-    def _span(self, lead: Record) -> str:
+    def _span(self, lead: Incident) -> str:
         dataset = self.config.datasets[lead.dataset]
         first, last = (dataset.period.label(dataset.period_at(start)) for start in (lead.since, lead.latest))
         span = first if first == last else f"{first} to {last}"
         if lead.opened_with:
             return f"{span}. It opened with {lead.opened_with}"
-        return "" if span in lead.snapshot else f"{span}."
+        return "" if span in str(lead.snapshot) else f"{span}."
 
-    def _held(self, members: Sequence[Record]) -> str:
-        name = members[0].dataset
-        unresolved = [
-            row for row in members if not row.resolved_at and row.consumer in self.config.datasets[name].consumers
-        ]
+    def _held(self, members: Sequence[Incident]) -> str:
+        name, unresolved = members[0].dataset, dict.fromkeys(row.consumer for row in members if not row.resolved_at)
         return " ".join(
-            self._held_from(name, consumer) for consumer in dict.fromkeys(row.consumer for row in unresolved)
+            self._held_from(name, each) for each in unresolved if each in self.config.datasets[name].consumers
         )
 
     def _held_from(self, name: str, consumer: str) -> str:
-        dataset, last = self.config.datasets[name], publications.last_decision(self.db, name, consumer)
+        dataset, last = self.config.datasets[name], t.decisions.last(self.db, dataset=name, consumer=consumer)
         if not last and consumer == DEFAULT_CONSUMER:
             text = f"Nothing of {name}: its readers get it as it is."
         elif not last:
@@ -123,15 +109,13 @@ class Facts:
         age, limit = publications.age_of(dataset, kept, self.now), publications.max_age(dataset, consumer, holding=True)
         return f"still reads {kept.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
-    def _comparable(self, lead: Record, version: Record, snapshot: Record) -> str:
+    def _comparable(self, lead: Incident, version: RuleVersion, snapshot: Snapshot) -> str:
         dataset = self.config.datasets[lead.dataset]
         grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
         step = {Grain.HOUR: 168, Grain.DAY: 7}.get(grain, 1)
-        line = (series.c.metric_id == version.metric_id) & (series.c.slice == (lead.details or {}).get("slice", ""))
-        stored = sa.select(observations.c.period, observations.c.value).join(series).order_by(observations.c.period)
-        recent = self.db.execute(
-            stored.where(line, observations.c.period.between(period - COMPARABLE * step, period - 1))
-        ).all()
+        recent = [
+            *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
+        ]
         if not recent or (kind.may_lack_value and lead.value_exact is None):
             return "No earlier value is on record."
         layout = {Grain.HOUR: "%As at %H:00", Grain.DAY: "%As"}.get(grain, f"{grain}s")
@@ -141,36 +125,32 @@ class Facts:
         shown = ", ".join(words.in_unit(kind.unit_for(version.definition), value) for value in values)
         return f"The {which} before, oldest first: {shown}."
 
-    def _jobs(self, lead: Record, snapshot: Record) -> str:
+    def _jobs(self, lead: Incident, snapshot: Snapshot) -> str:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"
         said = [f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."]
         for job in sorted(self.graph.jobs.get(lead.dataset, ()))[:3]:
-            if run := self.db.execute(job_runs.select().filter_by(job=job).order_by(job_runs.c.at.desc())).first():
+            if run := t.job_runs.last(self.db, "at", job=job):
                 wrote = f", version {run.version}" if run.version else ""
                 said.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
         return " ".join(said if len(said) > 1 else [*said, "No job has reported its runs."])
 
-    def _upstream(self, lead: Record) -> str:
+    def _upstream(self, lead: Incident) -> str:
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
             return "No upstream dataset is declared."
-        meanwhile: sa.ColumnElement[bool] = incidents.c.resolved_at.is_(None)
+        rows = t.incidents.find(self.db, dataset=above, resolved_at=None)
         if lead.resolved_at:
-            meanwhile |= incidents.c.resolved_at >= lead.opened_at
-            meanwhile &= incidents.c.opened_at <= lead.resolved_at
-        rows = self.db.execute(incidents.select().where(incidents.c.dataset.in_(above), meanwhile))
+            rows += t.incidents.find(self.db, dataset=above, resolved_at=Between(lead.opened_at))
+            rows = [row for row in sorted(rows) if row.opened_at <= lead.resolved_at]
         if found := [f"{row.dataset}.{row.check} ({row.severity}, incident {row.id})" for row in rows]:
             return f"Yes: {words.listing(found)}."
         if lead.resolved_at:
             return f"No: nothing was open on {words.listing(above)} at the time."
-        states = self.db.execute(dataset_states.select().where(dataset_states.c.dataset.in_(above)))
-        judged = {
-            row.dataset for row in states if not self.config.datasets[row.dataset].is_behind(row.period_start, self.now)
-        }
-        if behind := [name for name in above if name not in judged]:
+        judged = {state.dataset: state.period_start for state in t.dataset_states.find(self.db, dataset=above)}
+        if behind := [name for name in above if self.config.datasets[name].is_behind(judged.get(name), self.now)]:
             return f"Not known: {words.listing(behind)} not judged yet."
         return f"No: nothing is open on {words.listing(above)}."
 
-    def _rule(self, lead: Record, versions: Sequence[Record], newest: Record) -> str:
+    def _rule(self, lead: Incident, versions: Sequence[RuleVersion], newest: RuleVersion) -> str:
         """`versions` end with the one that judged the incident."""
         own = versions[-1]
         said = f"version {own.version}, in force from {own.created_at:%Y-%m-%d}"

@@ -9,8 +9,10 @@ from typing import Any
 from monitor.config.lineage import Graph, add_openlineage, openlineage_edges
 from monitor.config.model import Config
 from monitor.errors import EbblineError
-from monitor.store.connection import Db, upsert
-from monitor.store.tables import job_runs, lineage_edges
+from monitor.store import tables as t
+from monitor.store.locks import SERVICE, take
+from monitor.store.records import Edge, JobRun
+from monitor.store.table import Db
 
 ENDINGS = ("COMPLETE", "FAIL", "ABORT")
 
@@ -23,7 +25,7 @@ def current_graph(db: Db, config: Config) -> Graph:
 
 
 def _with_events(db: Db, config: Config) -> Graph:
-    if not (edges := [(row.above, row.below) for row in db.execute(lineage_edges.select())]):
+    if not (edges := t.lineage_edges.find(db)):
         return config.graph
     graph = replace(deepcopy(config.graph))  # without the walk that it has cached
     add_openlineage(graph, config.datasets, edges)
@@ -33,9 +35,10 @@ def _with_events(db: Db, config: Config) -> Graph:
 
 
 def take_events(db: Db, config: Config, events: Iterable[dict[str, Any]]) -> None:
+    take(db, SERVICE)
     try:
         for event in events:
-            upsert(db, lineage_edges, [{"above": a, "below": b} for a, b in dict.fromkeys(openlineage_edges([event]))])
+            t.lineage_edges.put(db, [Edge(*edge) for edge in dict.fromkeys(openlineage_edges([event]))])
             if "run" in event:
                 _note_run(db, event)
         _with_events(db, config)
@@ -48,11 +51,11 @@ def take_events(db: Db, config: Config, events: Iterable[dict[str, Any]]) -> Non
 def _note_run(db: Db, event: dict[str, Any]) -> None:
     """Events may repeat and come out of order, so a run's end is never replaced by its start."""
     run_id, state = str(event["run"]["runId"]), str(event.get("eventType") or "OTHER")
-    before = db.execute(job_runs.select().filter_by(run_id=run_id)).first()
+    before = t.job_runs.last(db, run_id=run_id)
     if before and before.state in ENDINGS and state not in ENDINGS:
         return
     at = datetime.fromisoformat(event["eventTime"])
     facets = [(output.get("facets") or {}).get("version") or {} for output in event.get("outputs") or ()]
     version = next((str(facet["datasetVersion"]) for facet in facets if "datasetVersion" in facet), None)
-    run = {"run_id": run_id, "job": f"job:{event['job']['namespace']}/{event['job']['name']}", "state": state}
-    upsert(db, job_runs, [run | {"at": at if at.tzinfo else at.replace(tzinfo=UTC), "version": version}])
+    job = f"job:{event['job']['namespace']}/{event['job']['name']}"
+    t.job_runs.put(db, [JobRun(run_id, job, state, at if at.tzinfo else at.replace(tzinfo=UTC), version)])

@@ -1,19 +1,19 @@
 """What a replay found, and the smallest drop that each series would catch."""
 
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from monitor.config.routing import WEEKDAYS
-from monitor.words import FORMULA
+from monitor.views import Json
+from router.words import FORMULA
 
 RECENT_WEEKS = 8
 HARDLY_FIRES = 0.9
 LISTED_ALARMS = 5
 
 
-def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[dict[str, Any]]:
+def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
     """For each series, those with most alarms first. A drop is a share of the expected value."""
     rows = judged.with_columns(wall=wall).sort("wall")
     failed, ordinary = pl.col("state") == "fail", (pl.col("state") == "pass") & (pl.col("expected") > 0)

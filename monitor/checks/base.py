@@ -12,9 +12,9 @@ from monitor.readings import Reading
 from monitor.rules.base import Baseline, Evidence, Judgement, Rule
 from monitor.settings.layout import Layout
 from monitor.settings.values import Model, Names, Text
-from monitor.words import Unit
 from router.diagnosis import Family
 from router.terms import Severity
+from router.words import Unit
 
 ROUTING_KEYS = {"reason", "owner", "severity", "on_unknown", "runbook", "recover_after"}
 Definition = dict[str, Any]  # a check as it was written, in JSON

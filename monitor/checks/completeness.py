@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from monitor import words
 from monitor.checks.keys import Allow, Comparison
 from monitor.engines.dialect import all_of, only_if
 from monitor.metrics.base import Metric, Scope
@@ -15,6 +14,7 @@ from monitor.readings import Reading, Readings, ratio
 from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule, allowed, by_limit
 from monitor.settings.values import Names
+from router import words
 
 
 class Completeness(Comparison, Allow):

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple, TypedDict, cast
 
 from pydantic import Field
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.checks.keys import AllowValue
 from monitor.engines.dialect import count_if
@@ -18,6 +17,7 @@ from monitor.rules.base import Evidence, Judgement, Rule, allowed, by_limit
 from monitor.settings.reading import ReadOptions
 from monitor.settings.values import Amount, Names, Text
 from monitor.sources.scanner import Probe
+from router import words
 
 LISTED = 50
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Literal, cast
 
 from baselines.terms import Move
-from monitor import words
 from monitor.checks.base import Check
 from monitor.engines.dialect import all_of, count_if
 from monitor.metrics.base import Metric, Scope
@@ -19,6 +18,7 @@ from monitor.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedSha
 from monitor.rules.ladders import amounts_above
 from monitor.settings.values import Amount, Model, Share, Text, parse_amount
 from monitor.sources.scanner import Group, Grouping, Probe
+from router import words
 
 QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for q in (5, 10, 25, 50, 75, 90, 95)}
 MAX_CATEGORIES = 50

@@ -9,7 +9,6 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from monitor import words
 from monitor.checks.base import Check, Definition
 from monitor.engines.dialect import count_if, only_if
 from monitor.instants import CLOCK_SKEW, DAY, MICROSECOND, from_micros, micros
@@ -21,7 +20,8 @@ from monitor.rules.ladders import spans_above
 from monitor.settings.layout import Layout
 from monitor.settings.values import Age, Amount, BusinessDays, Model, Share, Text
 from monitor.sources.scanner import Grouping, Probe, Scanner, Span
-from monitor.words import Unit, fold
+from router import words
+from router.words import Unit, fold
 
 LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|processed", re.IGNORECASE)
 REPLAYED_FROM = 3  # later periods with rows, from which an evaluation time in the past counts as a replay

@@ -7,7 +7,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.engines.dialect import count_if, only_if
 from monitor.instants import CLOCK_SKEW, MICROSECOND
@@ -20,6 +19,7 @@ from monitor.settings.layout import Layout
 from monitor.settings.values import Amount, Duration, Model, Share, Text
 from monitor.sources.scanner import Grouping, Probe
 from monitor.sources.table import Table
+from router import words
 
 
 class LagLimits(Model):

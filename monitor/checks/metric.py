@@ -6,7 +6,6 @@ from typing import Literal, cast
 
 from sqlglot import exp
 
-from monitor import words
 from monitor.checks.keys import Level
 from monitor.engines.dialect import count_if
 from monitor.errors import Unmeasurable
@@ -17,6 +16,7 @@ from monitor.rules.base import Rule
 from monitor.settings.layout import Layout
 from monitor.settings.values import Text
 from monitor.sources.scanner import Group, Grouping, Probe
+from router import words
 
 PLAIN_AGGREGATES = exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Count | exp.Stddev | exp.StddevSamp | exp.StddevPop
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from monitor import words
 from monitor.checks.keys import Allow, RowCheck
 from monitor.engines.base import MISSING
 from monitor.metrics.bad_rows import CountedRows
@@ -15,7 +14,8 @@ from monitor.rules.base import Evidence, Judgement, Rule
 from monitor.settings.values import Text
 from monitor.sources.scanner import Grouping
 from monitor.sources.table import Table
-from monitor.words import fold
+from router import words
+from router.words import fold
 
 PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
 

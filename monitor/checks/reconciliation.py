@@ -6,7 +6,6 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Literal
 
-from monitor import words
 from monitor.checks.keys import Comparison
 from monitor.engines.dialect import count_if, only_if
 from monitor.errors import Unmeasurable
@@ -21,6 +20,7 @@ from monitor.settings.layout import Layout
 from monitor.settings.values import Allowance, Amount, Model, Text, parse_amount
 from monitor.sources.scanner import Group, Probe
 from monitor.sources.table import Table
+from router import words
 
 NOTHING = parse_amount(0)
 _EXACT = Context(prec=100)

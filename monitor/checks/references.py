@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
-from monitor import words
 from monitor.checks.keys import AllowValue, RowCheck
 from monitor.engines.dialect import all_of, count_if, only_if
 from monitor.errors import Unmeasurable
@@ -22,6 +21,7 @@ from monitor.settings.layout import Layout
 from monitor.settings.values import Amount, Duration, Text, write_duration
 from monitor.sources.scanner import Probe
 from monitor.sources.table import Plain, Table, plain_value
+from router import words
 
 MAX_KEYS = 2_000_000
 LOOKUP = 5_000

@@ -7,7 +7,6 @@ from typing import Literal, Self, cast
 
 from pydantic import model_validator
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.engines.base import kind_of
 from monitor.metrics.base import Metric, Scope
@@ -15,7 +14,8 @@ from monitor.readings import Reading, Readings
 from monitor.reasons import ReasonCode
 from monitor.rules.base import Columns, Evidence, Judgement, Rule
 from monitor.settings.values import Text
-from monitor.words import fold
+from router import words
+from router.words import fold
 
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {

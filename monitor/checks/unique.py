@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from monitor import words
 from monitor.checks.keys import Allow, RowCheck
 from monitor.engines.dialect import all_of, count_if
 from monitor.metrics.bad_rows import BadRows
@@ -16,6 +15,7 @@ from monitor.rules.base import Evidence, Judgement, Rule
 from monitor.settings.values import Names, Text
 from monitor.sources.scanner import Grouping, Probe
 from monitor.sources.table import Table
+from router import words
 
 
 class Unique(RowCheck):

@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from monitor import words
 from monitor.checks.keys import Allow, RowCheck
 from monitor.engines.base import MISSING, Column
 from monitor.engines.dialect import all_of
@@ -19,6 +18,7 @@ from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule
 from monitor.settings.values import Text, parse_amount
 from monitor.sources.table import Table
+from router import words
 
 Bound = int | Decimal | str | None
 Literals = bool | int | Decimal | str

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import backtesting, explaining, gating, judging, operating, reporting, responding, starting
+from monitor.cli import backtest, explain, gates, incidents, reports, results, service, start
 from monitor.cli.options import ConfigPath
 from monitor.errors import EbblineError
 from monitor.secrets import scrub
@@ -16,10 +16,10 @@ from monitor.secrets import scrub
 COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
-    "Start": (starting, backtesting),
-    "Judge": (judging, gating),
-    "Respond": (responding, explaining, reporting),
-    "Operate": (operating,),
+    "Start": (start, backtest),
+    "Judge": (results, gates),
+    "Respond": (incidents, explain, reports),
+    "Operate": (service,),
 }
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)

@@ -53,7 +53,7 @@ def _reading(text: str) -> Any:
 ConfigPath = Annotated[
     Path | None, typer.Option("--config", help="A file or a folder. Default: EBBLINE_CONFIG, or ebbline.yml.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 AsOf = Annotated[datetime | None, time_option("The evaluation time. Default: now.")]
 Author = Annotated[str | None, typer.Option(help="Default: the login name.")]
 Note = Annotated[str | None, typer.Option(help="Kept on the record.")]
@@ -82,7 +82,7 @@ def in_zone(moment: datetime | None, context: "Context", names: list[str] | None
 
 
 def author_of(given: str | None) -> str:
-    from monitor.services.incidents import login_name
+    from monitor.incidents.responses import login_name
 
     return given or login_name()
 

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -44,13 +44,13 @@ def command(text: str, indent: str = "  ") -> None:
     typer.echo(indent + _CONTROL.sub(" ", text))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value):
         return vars(value)
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def print_json(data: Any) -> None:
+def print_json(data: object) -> None:
     typer.echo(json.dumps(data, default=_plain, allow_nan=False, indent=2 if sys.stdout.isatty() else None))
 
 

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from monitor import words
 from monitor.cli.terminal import command, say
 from monitor.evaluation.results import Result
+from monitor.views import Json
+from router import words
 from router.message import one_line
+from router.scene import Queued
 from router.terms import gravity
 
 if TYPE_CHECKING:
@@ -73,8 +75,8 @@ def _print_fault(listed: list[Result]) -> None:
         say(f"And {len(own) - SHOWN_SLICES:,} more slices.", indent=" " * 8)
 
 
-def sent_lines(rows: Sequence[Any]) -> list[str]:
-    names = {"opened": "alert", "resolved": "recovery notice", "reminder": "reminder"}
+def sent_lines(rows: Sequence[Queued]) -> list[str]:
+    names: dict[str, str] = {"opened": "alert", "resolved": "recovery notice", "reminder": "reminder"}
     sent = Counter((row.channel, names.get(row.event, "update")) for row in rows if row.event != "refreshed")
     return [f"Sent {words.count(count, name)} to {channel}." for (channel, name), count in sent.items()]
 
@@ -89,7 +91,7 @@ def notice_lines(notices: "Dispatch", config: "Config") -> list[str]:
     return (lines or ["Nothing new was sent."]) + untold
 
 
-def undelivered_lines(rows: Sequence[Any]) -> list[str]:
+def undelivered_lines(rows: Sequence[Queued]) -> list[str]:
     stuck: dict[tuple[str, str], list[str | None]] = defaultdict(list)
     for row in rows:
         stuck[row.channel, row.status].append(row.error)
@@ -101,7 +103,7 @@ def undelivered_lines(rows: Sequence[Any]) -> list[str]:
     return lines
 
 
-def print_details(details: dict[str, Any]) -> None:
+def print_details(details: Json) -> None:
     if query := details.get("query"):
         say("\nThe bad rows:", bold=True)
         command(query)

@@ -1,20 +1,23 @@
 """The config as a whole, and its datasets."""
 
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
+from monitor.channels.base import Channel
+from monitor.channels.registry import AnyChannel
 from monitor.checks.base import Check
 from monitor.checks.registry import AnyCheck
 from monitor.config.consumers import Consumer
 from monitor.config.lineage import Graph, LineageFiles, read_lineage
-from monitor.config.routing import Channel, Maintenance, Owner, Url
+from monitor.config.routing import Maintenance, Owner
 from monitor.config.service import Access, Review, Service
 from monitor.errors import NotFound, suggest
 from monitor.settings.layout import Layout, Source
-from monitor.settings.values import Model, Text, listed
+from monitor.settings.values import Model, Text, Url, listed
 from router.terms import DEFAULT_CONSUMER
 
 
@@ -38,7 +41,7 @@ class Dataset(Layout):
 
 class Config(Model):
     sources: dict[Text, Source] = {}
-    channels: dict[Text, Channel] = {}
+    channels: dict[Text, AnyChannel] = {}
     owners: Annotated[dict[Text, Owner], BeforeValidator(_named, json_schema_input_type=dict[str, Owner | None])] = {}
     datasets: dict[Text, Dataset] = Field(min_length=1)
     lineage: LineageFiles = LineageFiles.model_construct()
@@ -89,6 +92,10 @@ class Config(Model):
         if name not in self.channels:
             raise NotFound(f"no channel named {name!r}. {suggest(name, self.channels)}")
         return self.channels[name]
+
+    def maintenance_of(self, dataset: str, now: datetime) -> str | None:
+        windows = (window for window in self.maintenance if window.covers(dataset, now))
+        return next((f"In a maintenance window set by {w.author}: {w.reason}" for w in windows), None)
 
     def owner_of(self, dataset: str, check: str | None = None) -> str:
         spec = self.datasets[dataset]

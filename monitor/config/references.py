@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.config.document import Place
 from monitor.config.model import Config, Dataset
 from monitor.errors import suggest
+from router import words
 
 Problem = tuple[Place, str]
 

@@ -1,91 +1,16 @@
-"""The config of who is told: channels, owners and maintenance windows."""
+"""The config of who is told: owners and maintenance windows."""
 
-import base64
 from datetime import datetime, time, timedelta
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
-from monitor.settings.values import Duration, Model, Names, Secret, Text, Zone
+from monitor.settings.values import Duration, Model, Names, Text, Zone
+from router.scene import Routes
+from router.terms import Severity
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-
-
-def _http(url: str) -> str:
-    if not url.startswith(("http://", "https://")):
-        raise ValueError("must start with http:// or https://")
-    return url
-
-
-def _secret_http(url: SecretStr) -> SecretStr:
-    _http(url.get_secret_value())
-    return url
-
-
-def _signing_secret(secret: SecretStr) -> SecretStr:
-    if (text := secret.get_secret_value()).startswith("whsec_"):
-        try:
-            base64.b64decode(text.removeprefix("whsec_") + "==")
-        except ValueError:
-            raise ValueError("what follows whsec_ must be base64") from None
-    return secret
-
-
-Url = Annotated[str, AfterValidator(_http)]
-SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]
-
-
-class BaseChannel(Model):
-    fallback: Text | None = None
-
-
-class SlackChannel(BaseChannel):
-    type: Literal["slack"]
-    token: Secret
-    channel: Text
-    base_url: Url = "https://slack.com/api/"
-    signing_secret: Secret | None = None
-    app_token: Secret | None = None
-
-
-class SlackWebhookChannel(BaseChannel):
-    type: Literal["slack_webhook"]
-    url: SecretUrl
-
-
-class PagerDutyChannel(BaseChannel):
-    type: Literal["pagerduty"]
-    routing_key: Secret
-    base_url: Url = "https://events.pagerduty.com"
-
-
-class WebhookChannel(BaseChannel):
-    type: Literal["webhook"]
-    url: SecretUrl
-    secret: Annotated[Secret, AfterValidator(_signing_secret)] | None = None
-
-
-class EmailChannel(BaseChannel):
-    type: Literal["email"]
-    host: Text
-    port: int = Field(587, ge=1, le=65535)
-    security: Literal["starttls", "tls", "none"] = "starttls"
-    username: Text | None = None
-    password: Secret | None = None
-    sender: Text
-    to: Names = Field(min_length=1)
-
-
-class FileChannel(BaseChannel):
-    type: Literal["file"]
-    path: Text
-
-
-Channel = Annotated[
-    SlackChannel | SlackWebhookChannel | PagerDutyChannel | WebhookChannel | EmailChannel | FileChannel,
-    Field(discriminator="type"),
-]
 
 
 class Escalation(Model):
@@ -100,9 +25,12 @@ class Owner(Model):
     remind_every: Duration | None = None
     escalate: Escalation | None = None
 
-    def route(self, severity: str) -> tuple[str, ...]:
+    @property
+    def routes(self) -> Routes:
         """With no route of its own a critical alert takes the warn route, since silence would be worse."""
-        return {"critical": self.critical or self.warn, "warn": self.warn}.get(severity, ())
+        channels: dict[Severity, tuple[str, ...]] = {"critical": self.critical or self.warn, "warn": self.warn}
+        escalation = (self.escalate.after, self.escalate.to) if self.escalate else (None, ())
+        return Routes(channels, self.digest_every, self.remind_every, *escalation)
 
 
 class Maintenance(Model):

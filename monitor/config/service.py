@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field, IPvAnyNetwork, field_validator
 
-from monitor.config.routing import SecretUrl
-from monitor.settings.values import Duration, Model, Names, Secret, Text
+from monitor.settings.values import Duration, Model, Names, Secret, SecretUrl, Text
 
 Rights = Literal["read", "respond", "admin"]
 

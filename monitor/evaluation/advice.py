@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from typing import Any
 
 from pydantic import ValidationError
 
-from monitor import words
+from monitor.checks.base import Definition
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.replay import Case, Replay, load_cases, replay
 from monitor.evaluation.versions import check_of, current_versions
-from monitor.store.connection import Db, Record, among
-from monitor.store.tables import results, rules
+from monitor.readings import Details
+from monitor.store import tables as t
+from monitor.store.records import StoredResult
+from monitor.store.table import Db
+from router import words
 
 NOISY_FROM = 2  # false alarms
 
@@ -25,13 +27,13 @@ def refresh_advice(db: Db, dataset: str, check: str) -> None:
     version = current_versions(db, dataset).get(check)
     if version and version.metric_id:
         advice = _advise(version.definition, load_cases(db, dataset, check, version.metric_id))
-        db.execute(rules.update().filter_by(dataset=dataset, check=check).values(advice=advice))
+        t.rules.change(db, rule := t.rules.one(db, dataset=dataset, check=check), rule._replace(advice=advice))
 
 
 def edit_to_accept(db: Db, dataset: str, check: str, result_ids: list[int]) -> str:
     """Say how a fixed limit must change for these results to pass."""
     definition = current_versions(db, dataset)[check].definition
-    failing = db.execute(results.select().where(among(results.c.id, result_ids), results.c.state == "fail")).all()
+    failing = t.results.find(db, id=result_ids, state="fail")
     own = {key: value for key, value in definition.items() if key != "warn"}
     tiers = {"": own} | ({"warn.": own | definition["warn"]} if "warn" in definition else {})
     edits: list[str] = []
@@ -42,7 +44,7 @@ def edit_to_accept(db: Db, dataset: str, check: str, result_ids: list[int]) -> s
     return f"Its limit is fixed, so it keeps failing until the config is edited. {how}, to allow this: {found}"
 
 
-def _loosened(definition: dict[str, Any], failing: Sequence[Record]) -> Iterator[str]:
+def _loosened(definition: Definition, failing: Sequence[StoredResult]) -> Iterator[str]:
     for key, ladder in check_of(definition).rule.ladders(widest=True):
 
         def still_failing(value: object, key: str = key) -> int:
@@ -53,7 +55,7 @@ def _loosened(definition: dict[str, Any], failing: Sequence[Record]) -> Iterator
             yield f"{key}: {ladder[bisect_left(ladder, True, key=lambda value: still_failing(value) == least)]}"
 
 
-def _advise(definition: dict[str, Any], cases: list[Case]) -> dict[str, Any] | None:
+def _advise(definition: Definition, cases: list[Case]) -> Details | None:
     try:
         check = check_of(definition)
     except ValidationError:  # a value in it was a secret, and is stored by its variable's name
@@ -75,8 +77,8 @@ def _advise(definition: dict[str, Any], cases: list[Case]) -> dict[str, Any] | N
 
 
 def _climb(
-    definition: dict[str, Any], key: str, ladder: Sequence[Any], cases: list[Case], now: Replay
-) -> tuple[str, Any, Replay] | None:
+    definition: Definition, key: str, ladder: Sequence[object], cases: list[Case], now: Replay
+) -> tuple[str, object, Replay] | None:
     """Each rung is looser than the last, so the best one can be found by halving."""
 
     @cache

@@ -2,45 +2,42 @@
 
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
 from baselines.terms import Move, Reason
 from monitor.checks.base import Check
 from monitor.evaluation.model import Outcome
 from monitor.readings import Reading
-from monitor.rules.base import Band, Judgement
-from monitor.store.connection import Record
+from monitor.rules.base import Band, Evidence, Judgement
+from monitor.store.records import StoredEvidence, StoredResult
 
 
-def pack(outcome: Outcome) -> dict[str, Any] | None:
-    evidence, packed = outcome.evidence, dict[str, Any]()
+def pack(outcome: Outcome) -> StoredEvidence | None:
+    evidence, packed = outcome.evidence, StoredEvidence()
     if outcome.reading.gap:
         packed["gap"] = True
     elif isinstance(evidence, Band):
         packed["band"] = evidence._asdict() | {"reason": evidence.reason.code}
-    elif isinstance(evidence, dict):
-        packed["columns"] = evidence
-    elif evidence:
+    elif isinstance(evidence, Move):
         packed["move"] = evidence._asdict()
+    elif evidence:
+        packed["columns"] = evidence
     if outcome.judgement.at_most_warn and outcome.judgement.state == "unknown":
         packed["young_slice"] = True
     return packed or None
 
 
-def judge_again(check: Check, result: Record, evidence: Any = None) -> Judgement:
+def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -> Judgement:
     """Judge a stored result's measurement by any rule. `evidence` replaces what history said at the time."""
-    reading, stored = _unpack(result)
-    judgement = check.conclude(reading, evidence or stored)
-    return replace(judgement, at_most_warn=True) if "young_slice" in (result.evidence or {}) else judgement
-
-
-def _unpack(result: Record) -> tuple[Reading, Any]:
-    packed = result.evidence or {}
-    value = None if result.value_exact is None else Decimal(result.value_exact)
+    packed, value = result.evidence or {}, None if result.value_exact is None else Decimal(result.value_exact)
     gap = (result.reason_code, result.message) if "gap" in packed else None
     reading = Reading(value, result.numerator, result.denominator, result.details or {}, gap)
+    judgement = check.conclude(reading, evidence or _unpack(packed))
+    return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
+
+
+def _unpack(packed: StoredEvidence) -> Evidence:
     if band := packed.get("band"):
-        return reading, Band(**band | {"reason": Reason[band["reason"].upper()]})
+        return Band(**band)._replace(reason=Reason[band["reason"].upper()])
     if move := packed.get("move"):
-        return reading, Move(**{key.replace("told", "welcomed"): value for key, value in move.items()})
-    return reading, packed.get("columns")
+        return Move(**{"welcomed" if key == "told" else key: value for key, value in move.items()})  # as in format 0001
+    return packed.get("columns")

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from monitor.store.connection import Db, Record, among
-from monitor.store.tables import results
+from monitor.store import tables as t
+from monitor.store.records import StoredResult
+from monitor.store.table import Db
 from router.news import Fault
 
 EMPTY = ("no_rows", "slice_vanished", "push_missing")
 GROWS_BY_ITSELF = ("stale", "publication_stale")
 
 
-def fault_of(result: Record) -> Fault:
+def fault_of(result: StoredResult) -> Fault:
     code, details = result.reason_code, result.details or {}
     value = None if result.value_exact is None else float(result.value_exact)
     if result.state != "fail":
@@ -18,8 +19,10 @@ def fault_of(result: Record) -> Fault:
     if code == "schema_changed":
         return Fault(result.slice, result.message)
     learned = code != "distribution_moved" and "history" in details
-    if "effect" in details and not learned:  # the check's own measure of how far it is out
-        return Fault(result.slice, "high" if details["effect"] > 0 else "low", details["effect"])
+    if (
+        isinstance(effect := details.get("effect"), int | float) and not learned
+    ):  # the check's own measure of how far it is out
+        return Fault(result.slice, "high" if effect > 0 else "low", effect)
     if value is None or code in GROWS_BY_ITSELF:
         return Fault(result.slice, code)
     if result.upper is not None and value > result.upper:
@@ -33,4 +36,4 @@ def fault_of(result: Record) -> Fault:
 
 
 def read_faults(db: Db, ids: Iterable[int]) -> list[Fault]:
-    return [fault_of(row) for row in db.execute(results.select().where(among(results.c.id, ids)))]
+    return [fault_of(result) for result in t.results.find(db, id=list(ids))]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import cast
 
 from baselines.periods import Grain
 from baselines.terms import Lesson, Move, Reason, Shape, Spec
@@ -120,7 +121,12 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
     for name in names:
         shapes = [
-            Shape(period, shape["parts"], shape["rows"], lessons.get((name, period), Lesson.NONE))
+            Shape(
+                period,
+                cast(dict[str, float], shape["parts"]),
+                cast(int, shape["rows"]),
+                lessons.get((name, period), Lesson.NONE),
+            )
             for period in sorted(history.values[name])
             if (shape := history.shapes.get((name, period)))
         ]

@@ -2,12 +2,10 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
-
-import sqlalchemy as sa
 
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
@@ -16,14 +14,16 @@ from monitor.evaluation.judging import judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, contained, metric_digest
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
+from monitor.rules.base import Columns
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
-from monitor.store.connection import Db
+from monitor.store import tables as t
 from monitor.store.history import load_outlines, load_values
-from monitor.store.occurrences import still_bad
-from monitor.store.tables import pushes, rules, snapshots
-from monitor.words import digest
+from monitor.store.incidents import open_or_unrepaired
+from monitor.store.table import NOT_NULL, Between, Db
+from router.incidents import NEW
+from router.words import digest
 
 INVESTIGATED = 3  # failing slices and periods of a check; each may cost queries of its own
 
@@ -118,10 +118,11 @@ def _bad_periods_beyond_revisit(
     metrics = {
         m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
     }
-    for row in still_bad(db, evaluation.name):
-        oldest = evaluation.newest - dataset.history_periods + 1
-        if metrics.get(row.check, 0) == row.metric_id and oldest <= row.period < spans[row.check][1].first:
-            found[row.check].add(row.period)
+    oldest = evaluation.newest - dataset.history_periods + 1
+    for incident in open_or_unrepaired(db, evaluation.name):
+        own = (each.period for each in incident.still_bad() if each.metric_id == metrics.get(incident.check, NEW))
+        if periods := {period for period in own if oldest <= period < spans[incident.check][1].first}:
+            found[incident.check] |= periods
     return found
 
 
@@ -151,25 +152,21 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
         load_values(db, histories, first_judged - back, evaluation.newest)
 
 
-def accepted_schemas(db: Db, name: str) -> dict[str, Any]:
-    listed = sa.select(rules.c.check, rules.c.accepted_schema)
-    return dict(db.execute(listed.where(rules.c.dataset == name, rules.c.accepted_schema.is_not(None))).all())
+def accepted_schemas(db: Db, name: str) -> dict[str, Columns | None]:
+    return {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name, accepted_schema=NOT_NULL)}
 
 
 def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
     dataset, found = evaluation.dataset, defaultdict[str, Readings](dict)
     first, last = (dataset.starts(evaluation.newest - back) for back in (dataset.history_periods - 1, 0))
-    wanted = pushes.select().where(pushes.c.dataset == evaluation.name, pushes.c.period_start.between(first, last))
-    for row in db.execute(wanted):
+    for row in t.pushes.find(db, dataset=evaluation.name, period_start=Between(first, last)):
         found[row.check][dataset.period_at(row.period_start), row.slice] = Reading(Decimal(row.value))
     return found
 
 
 def _known_digests(db: Db, evaluation: Evaluation, first_judged: int) -> dict[str, dict[str, str]]:
-    since = evaluation.dataset.starts(first_judged)
-    listed = sa.select(snapshots.c.period, snapshots.c.digests).order_by(snapshots.c.id)
-    wanted = (snapshots.c.dataset == evaluation.name) & (snapshots.c.period_start >= since)
-    return dict(db.execute(listed.where(wanted, snapshots.c.digests.is_not(None))).all())
+    found = t.snapshots.find(db, dataset=evaluation.name, period_start=Between(evaluation.dataset.starts(first_judged)))
+    return {snapshot.period: snapshot.digests for snapshot in found if snapshot.digests is not None}
 
 
 def plan(
@@ -255,7 +252,7 @@ def add_to_history(measured: Measured, newest: int) -> None:
             history.put((name, period), value, measured.check.metric.shape(reading))
 
 
-def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: dict[str, Any]) -> None:
+def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Columns | None]) -> None:
     """Judge the checks that need no baseline now, while the source is open to look into their failures."""
     for measured in evaluation.checks:
         if measured.check.learns:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from monitor.checks.base import Check
 from monitor.config.model import Dataset
@@ -14,7 +15,8 @@ from monitor.readings import Key, Reading, Readings
 from monitor.rules.base import Evidence, Judgement
 from monitor.secrets import scrub
 from monitor.store.history import History
-from monitor.words import digest
+from monitor.store.records import StoredResult
+from router.words import digest
 
 LARGEST_POINT = 1e100  # a baseline squares its values
 log = logging.getLogger(__name__)
@@ -73,6 +75,16 @@ class Evaluation:
     @property
     def first_revisited(self) -> int:
         return self.newest - max(self.dataset.revisit, 1) + 1 if self.dataset.timed else self.newest
+
+
+class Judged(NamedTuple):
+    """A check's results on one period, for one consumer."""
+
+    measured: Measured
+    period: int
+    consumer: str
+    outcomes: list[Outcome]
+    results: list[StoredResult]
 
 
 @contextmanager

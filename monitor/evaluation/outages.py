@@ -1,21 +1,21 @@
-"""A source that is down is one incident for each owner, in place of one for each check."""
+"""Opens and closes the incidents of sources."""
 
 from collections import defaultdict
-from typing import Any
 
 from monitor.config.model import Config
 from monitor.errors import SourceDown
 from monitor.evaluation.model import Evaluation
 from monitor.secrets import scrub
-from monitor.store.connection import Db, insert, update
-from monitor.store.tables import incidents
-from monitor.store.timeline import close, note, opening, told_again
-from router.incidents import Step
-from router.terms import RANK, SOURCE_PREFIX, highest
+from monitor.store import tables as t
+from monitor.store.incidents import save
+from monitor.store.locks import dataset_lock, take
+from monitor.store.table import Db
+from router.life import source_down
+from router.terms import SOURCE_PREFIX, Severity, highest
 
 
 def track_outages(db: Db, config: Config, evaluation: Evaluation) -> None:
-    severities: dict[tuple[str, str], list[str]] = defaultdict(list)
+    severities: dict[tuple[str, str], list[Severity]] = defaultdict(list)
     messages, now = {}, evaluation.now
     for measured in evaluation.checks:
         if isinstance(error := measured.error, SourceDown):
@@ -23,20 +23,14 @@ def track_outages(db: Db, config: Config, evaluation: Evaluation) -> None:
             owner, messages[source] = config.owner_of(evaluation.name, measured.name), scrub(str(error))
             severities[source, owner] += [measured.check.severity_for(name, judgement) for name in evaluation.consumers]
     reached = {SOURCE_PREFIX + name for name in evaluation.reached if name}
-    if not (sources := reached | messages.keys()):
+    # Datasets share their source, so it is locked only while it is down.
+    if not messages and not (reached and t.incidents.find(db, dataset=reached, resolved_at=None)):
         return
-    unresolved = incidents.select().where(incidents.c.dataset.in_(sources), incidents.c.resolved_at.is_(None))
-    known = {(row.dataset, row.consumer): row for row in db.execute(unresolved)}
-    for row in known.values():
-        if row.dataset in reached:
-            close(db, row, now, Step.RECOVERED, "The source answers again.")
+    take(db, *map(dataset_lock, sources := reached | messages.keys()))
+    known = {(each.dataset, each.consumer): each for each in t.incidents.find(db, dataset=sources, resolved_at=None)}
+    for incident in known.values():
+        if incident.dataset in reached:
+            save(db, incident, incident.closed(now, "recovered", "The source answers again."))
     for (source, owner), listed in severities.items():
-        severity, start = highest(listed), evaluation.dataset.starts(evaluation.newest)
-        values: dict[str, Any] = {"message": messages[source], "latest": start, "until": now, "seen_at": now}
-        if incident := known.get((source, owner)):
-            raised = told_again(now) | {"severity": severity} if RANK[severity] > RANK[incident.severity] else {}
-            update(db, incidents, incident.id, **values, **raised)
-            continue
-        values |= {"kind": "source", "dataset": source, "check": "reachable", "consumer": owner, "owner": owner}
-        values |= {"state": "unknown", "severity": severity, "since": start, "limits": "", "alert_group": source}
-        note(db, insert(db, incidents, **opening(now), **values).id, now, Step.OPEN, f"Opened: {messages[source]}")
+        before, start = known.get((source, owner)), evaluation.dataset.starts(evaluation.newest)
+        save(db, before, source_down(before, source, owner, highest(listed), messages[source], start, now))

@@ -3,31 +3,30 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import sqlalchemy as sa
-
-from monitor import words
 from monitor.checks.base import Check
 from monitor.evaluation.evidence import judge_again
-from monitor.evaluation.results import RESULTS
-from monitor.store.connection import Db, Record, among
-from monitor.store.occurrences import OCCURRENCES, VERDICT
-from monitor.store.tables import episodes, incidents, occurrences, results
+from monitor.rules.base import Evidence
+from monitor.store import tables as t
+from monitor.store.incidents import ever_judged
+from monitor.store.records import StoredResult
+from monitor.store.table import Db
+from router import words
+from router.incidents import Episode, Incident, Occurrence
+from router.terms import Verdict
 
 MOST_CASES, MOST_SLICES = 500, 200
-Rebase = Callable[[Record], Any]  # gives a result's band under another baseline, or None
+Rebase = Callable[[StoredResult], Evidence]  # gives a result's band under another baseline, or None
 
 
 @dataclass
 class Case:
     """One event. The incidents that it opened for several consumers count once."""
 
-    verdict: str
+    verdict: Verdict
     paged: bool = False
-    results: list[Record] = field(default_factory=list)
+    results: list[StoredResult] = field(default_factory=list)
 
 
 class Firing(NamedTuple):
@@ -67,36 +66,37 @@ class Replay:
 
 def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[Case]:
     """Only those measured in the same way as the rule measures now."""
-    paged = [sa.func.coalesce(episodes.c[name], incidents.c[name]).label(name) for name in ("severity", "routed_at")]
-    judged = OCCURRENCES.add_columns(*paged).where(incidents.c.dataset == dataset, incidents.c.check == check)
-    judged = judged.where(VERDICT.in_(["real", "false-alarm"]), occurrences.c.metric_id == metric_id)
-    newest_first = judged.order_by(None).order_by(incidents.c.id.desc(), occurrences.c.episode_id, occurrences.c.period)
-    listed = db.execute(newest_first.limit(MOST_CASES)).all()
-    wanted = among(results.c.id, (number for row in listed for number in row.result_ids[:MOST_SLICES]))
-    stored = {row.id: row for row in db.execute(RESULTS.where(wanted))}
-    cases: dict[tuple[Any, ...], Case] = {}
-    repeats = Counter[tuple[Any, ...]]()  # a consumer's second incident in one period is a second event
-    for _, own in groupby(listed, attrgetter("incident_id", "episode_id")):
-        first, *_ = rows = list(own)
-        repeats[seen := (first.period, first.verdict, first.consumer)] += 1
-        case = cases.setdefault((first.period, first.verdict, repeats[seen]), Case(first.verdict))
-        case.paged |= first.severity == "critical" and bool(first.routed_at)
-        case.results += [stored[number] for row in rows for number in row.result_ids[:MOST_SLICES]]
+    episodes: list[tuple[Incident, Episode | Incident, list[Occurrence]]] = []
+    for incident in reversed(ever_judged(db, dataset=dataset, check=check)):
+        parts: list[Episode | Incident] = [incident, *incident.episodes]
+        for episode in parts:
+            own = [o for o in incident.occurrences if o.metric_id == metric_id and incident.episode_of(o) is episode]
+            own = own[: max(MOST_CASES - sum(len(each) for *_, each in episodes), 0)]
+            episodes += [(incident, episode, own)] if own and episode.verdict in ("real", "false-alarm") else []
+    wanted = [number for *_, own in episodes for each in own for number in each.result_ids[:MOST_SLICES]]
+    stored = {result.id: result for result in t.results.find(db, id=wanted)}
+    cases: dict[tuple[int, Verdict, int], Case] = {}
+    repeats = Counter[tuple[int, Verdict, str]]()  # a consumer's second incident in one period is a second event
+    for incident, episode, own in episodes:
+        verdict: Verdict = "real" if episode.verdict == "real" else "false-alarm"
+        repeats[seen := (own[0].period, verdict, incident.consumer)] += 1
+        case = cases.setdefault((own[0].period, verdict, repeats[seen]), Case(verdict))
+        case.paged |= episode.severity == "critical" and bool(episode.routed_at)
+        case.results += [stored[number] for each in own for number in each.result_ids[:MOST_SLICES]]
     return list(cases.values())
 
 
 def _fire(check: Check, case: Case, rebase: Rebase | None) -> Firing:
-    told = []
+    fired = []
     for row in case.results:
-        judgement = judge_again(check, row, rebase and rebase(row))
+        judgement = judge_again(check, row, rebase(row) if rebase else None)
         severity = check.severity_for(row.consumer, judgement)
         # Nobody is told of `info`, so an edit down to it drops the alarm.
         if judgement.state != "pass" and (severity != "info" or row.severity == "info"):
-            told.append((row.period_start, severity))
+            fired.append((row.period_start, severity))
     first = min(row.period_start for row in case.results)
-    return Firing(
-        bool(told), any(start == first for start, _ in told), any(severity == "critical" for _, severity in told)
-    )
+    starts, severities = {start for start, _ in fired}, {severity for _, severity in fired}
+    return Firing(bool(fired), first in starts, "critical" in severities)
 
 
 def replay(check: Check | None, cases: Iterable[Case], rebase: Rebase | None = None) -> Replay:

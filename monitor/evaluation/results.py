@@ -1,27 +1,16 @@
 """A stored result, as the commands, the API and the Python calls give it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
-from monitor.store.connection import Db, Record, among, fields
-from monitor.store.tables import results, rule_versions, snapshots
+from monitor.reasons import ReasonCode
+from monitor.store import tables as t
+from monitor.store.records import StoredResult
+from monitor.store.table import Db
+from monitor.views import view_of
 from router.terms import Severity, State, holds
-
-RESULTS = (
-    sa.select(
-        results,
-        snapshots.c.name.label("snapshot"),
-        snapshots.c.period,
-        snapshots.c.period_start,
-        *rule_versions.c["dataset", "check", "version"],
-    )
-    .join(snapshots)
-    .join(rule_versions)
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +25,7 @@ class Result:
     slice: dict[str, Any] | None
     state: State
     severity: Severity
-    reason_code: str
+    reason_code: ReasonCode
     message: str
     value: float | None = None
     value_exact: str | None = None
@@ -59,17 +48,11 @@ def as_number(exact: str | None) -> float | None:
     return int(exact) if exact.lstrip("-").isdigit() else float(exact)
 
 
-def result_of(row: Record) -> Result:
-    return Result(
-        **fields(row, "dataset", "check", "consumer", "snapshot", "period", "state", "severity", "reason_code"),
-        **fields(row, "message", "value_exact", "expected", "lower", "upper", "numerator", "denominator", "details"),
-        slice=json.loads(row.slice or "null"),
-        value=as_number(row.value_exact),
-        rule_version=row.version,
-    )
+def result_of(stored: StoredResult) -> Result:
+    own = {"slice": json.loads(stored.slice or "null"), "value": as_number(stored.value_exact)}
+    return view_of(Result, stored, **own, rule_version=stored.version)
 
 
-def read_results(db: Db, ids: Iterable[int]) -> list[Result]:
-    order = {number: place for place, number in enumerate(ids)}
-    rows = db.execute(RESULTS.where(among(results.c.id, order)))
-    return [result_of(row) for row in sorted(rows, key=lambda row: order[row.id])]
+def read_results(db: Db, ids: Sequence[int]) -> list[Result]:
+    stored = {each.id: each for each in t.results.find(db, id=ids)}
+    return [result_of(stored[number]) for number in dict.fromkeys(ids) if number in stored]

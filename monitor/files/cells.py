@@ -12,7 +12,7 @@ import polars as pl
 
 from monitor.errors import Unmeasurable, suggest
 from monitor.settings.reading import ReadOptions
-from monitor.words import fold
+from router.words import fold
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200

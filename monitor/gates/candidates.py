@@ -18,7 +18,7 @@ from monitor.instants import from_micros
 from monitor.metrics.differences import joined
 from monitor.sources.catalogue import Catalogue, find_files
 from monitor.sources.table import Table
-from monitor.words import digest
+from router.words import digest
 
 if TYPE_CHECKING:
     import polars as pl

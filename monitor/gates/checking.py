@@ -3,11 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
 
-import sqlalchemy as sa
-
-from monitor import words
 from monitor.context import Context
 from monitor.errors import Unmeasurable
 from monitor.evaluation import measuring
@@ -19,9 +15,11 @@ from monitor.metrics.base import Scope
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
-from monitor.store.tables import decisions, snapshots
-from monitor.words import digest
+from monitor.store.gates import first_offered
+from monitor.views import Json
+from router import words
 from router.terms import holds
+from router.words import digest
 
 CAN_CHANGE = "The rows live in a source that can change after this check. They were the same just before publication."
 STILL_LEARNING = (
@@ -38,7 +36,7 @@ class Checked:
     newest_row: datetime | None = None
     notes: list[str] = field(default_factory=list)
     replaced: dict[tuple[str | None, str], float] = field(default_factory=dict)  # good values of the same period
-    quarantine: dict[str, Any] | None = None
+    quarantine: Json | None = None
     kept: Candidate | None = None  # set where the quarantine is within its limits
     set_aside: str | None = None
 
@@ -69,8 +67,7 @@ def check_candidate(
             measuring.load_history(db, evaluation, period)
             accepted = measuring.accepted_schemas(db, name)
             pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
-            offered = sa.select(sa.func.min(snapshots.c.period_start)).join(decisions)
-            first = db.execute(offered.where(decisions.c.dataset == name, decisions.c.consumer == consumer)).scalar()
+            first = first_offered(db, name, consumer)
         evaluation.guarded_from = dataset.period_at(first) if first else period
         if candidate.own_rows and dataset.timed and dataset.closes(period) > now:
             error = Unmeasurable("period_open", f"The period is open until {words.moment(dataset.closes(period))}.")
@@ -82,9 +79,7 @@ def check_candidate(
             scopes = measuring.scan(evaluation, catalogue, table, {m.name: (span, span) for m in evaluation.checks})
             _size_up(checked, table)
         elif dataset.pushed:
-            values = {
-                key: [(k, r.value) for k, r in sorted(read.items()) if k[0] == period] for key, read in pushed.items()
-            }
+            values = {c: [(k, r.value) for k, r in sorted(own.items()) if k[0] == period] for c, own in pushed.items()}
             checked.candidate = replace(candidate, fingerprint="values:" + digest(values))
         for measured in evaluation.checks:
             measured.error, measured.readings = error or measured.error, pushed.get(measured.name, measured.readings)
@@ -97,12 +92,9 @@ def check_candidate(
         judgements = checked.judgements(consumer)
         if table and dataset.consumers[consumer].on_failure == "quarantine" and policy.can_quarantine(judgements):
             _quarantine(checked, context, consumer, next(iter(scopes.values())))
-        learning = [
-            (m, o.judgement) for m in evaluation.checks for o in m.outcomes.values() if o.judgement.code == "learning"
-        ]
-        checked.notes += (
-            [STILL_LEARNING] if any(m.check.severity_for(consumer, j) == "critical" for m, j in learning) else []
-        )
+        judged = ((m.check, outcome.judgement) for m in evaluation.checks for outcome in m.outcomes.values())
+        if any(j.code == "learning" and check.severity_for(consumer, j) == "critical" for check, j in judged):
+            checked.notes.append(STILL_LEARNING)
         measuring.note_sources(evaluation, catalogue)
     return checked
 
@@ -129,20 +121,16 @@ def _size_up(checked: Checked, table: Table) -> None:
         checked.newest_row = newest and min(newest, now)
         if outside := checked.rows - within:
             label = table.dataset.period.label(period)
-            checked.notes.append(
-                f"{words.count(outside, 'row')} of the candidate lie outside {label}, and were judged with it."
-            )
+            rows = words.count(outside, "row")
+            checked.notes.append(f"{rows} of the candidate lie outside {label}, and were judged with it.")
     checked.notes += [] if checked.candidate.frozen else [CAN_CHANGE]
 
 
 def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
     """With no history on record, read it from the dataset's own table, if that has any."""
     dataset, last = evaluation.dataset, evaluation.newest - 1
-    lacking = [
-        Measured(m.name, m.check, m.digest, m.history)
-        for m in evaluation.checks
-        if m.check.learns and m.history.last is None
-    ]
+    unread = (m for m in evaluation.checks if m.check.learns and m.history.last is None)
+    lacking = [Measured(m.name, m.check, m.digest, m.history) for m in unread]
     if not lacking or not dataset.time:
         return
     earlier, span = replace(evaluation, checks=lacking), Span(last - dataset.history_periods + 1, last)

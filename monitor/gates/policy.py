@@ -1,8 +1,9 @@
 """What a consumer's gate does about a candidate's results."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from monitor.store.records import Quality
 from router.terms import Severity, State, holds
 
 
@@ -13,9 +14,9 @@ class GateResult(NamedTuple):
 
 
 class Ruling(NamedTuple):
-    decision: str
+    decision: Literal["publish", "hold"]
     response: str
-    quality: str
+    quality: Quality
 
 
 def can_quarantine(judgements: Sequence[GateResult]) -> bool:
@@ -34,7 +35,7 @@ def rule(on_failure: str, judgements: Sequence[GateResult], within_quarantine: b
     if on_failure == "quarantine" and can_quarantine(judgements) and within_quarantine:
         return Ruling("publish", "quarantine", "partial")
     failing = any(j.state == "fail" and j.severity == "critical" for j in judgements)
-    quality = "failing" if failing else "unknown"
+    quality: Quality = "failing" if failing else "unknown"
     if on_failure in ("warn", "provisional"):
         return Ruling("publish", on_failure, "provisional" if on_failure == "provisional" else quality)
     return Ruling("hold", "restore" if on_failure == "restore" else "block", quality)

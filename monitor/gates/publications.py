@@ -3,39 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
-
-import sqlalchemy as sa
 
 from monitor.config.model import Dataset
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
-from monitor.evaluation.results import RESULTS, as_number
+from monitor.evaluation.results import as_number
 from monitor.evaluation.versions import type_of
 from monitor.gates.candidates import Candidate
-from monitor.store.connection import Db, Record, among, fields, insert, upsert
-from monitor.store.tables import decisions, incidents, publications, results, rule_versions, snapshots
-from monitor.store.timeline import note
-
-DECISIONS = sa.select(
-    decisions,
-    snapshots.c.name.label("snapshot"),
-    snapshots.c.created_at.label("offered_at"),
-    *snapshots.c["period", "period_start", "rows", "newest_row"],
-).join(snapshots)
-PUBLISHED = DECISIONS.join(publications, publications.c.decision_id == decisions.c.id)
-CARRIED = (
-    "snapshot_id",
-    "dataset",
-    "consumer",
-    "location",
-    "fingerprint",
-    "result_ids",
-    "policy",
-    "diagnosis",
-    "quality",
-    "quarantine",
-)
+from monitor.store import tables as t
+from monitor.store.gates import published_decisions
+from monitor.store.incidents import save
+from monitor.store.locks import dataset_lock
+from monitor.store.records import GateDecision, Pointer, Quality
+from monitor.store.table import Db
+from monitor.views import view_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,36 +33,36 @@ class Publication:
     published_at: datetime
     age_seconds: float
     stale: bool
-    quality: str
+    quality: Quality
     completeness: float | None
     rows: int | None
     held_snapshot: str | None
     notes: list[str]
 
 
-def current(db: Db, dataset: str, consumer: str) -> Record:
-    return db.execute(PUBLISHED.where(publications.c.dataset == dataset, publications.c.consumer == consumer)).first()
+def current(db: Db, dataset: str, consumer: str) -> GateDecision | None:
+    return next(iter(published_decisions(db, dataset=dataset, consumer=consumer)), None)
 
 
-def point_at(db: Db, decision: Record, period_start: datetime) -> None:
-    place = {"dataset": decision.dataset, "consumer": decision.consumer}
-    first = db.execute(sa.select(publications.c.first_period_start).filter_by(**place)).scalar()
-    upsert(db, publications, [place | {"decision_id": decision.id, "first_period_start": first or period_start}])
+def point_at(db: Db, decision: GateDecision) -> None:
+    known = t.pointers.last(db, dataset=decision.dataset, consumer=decision.consumer)
+    first = known.first_period_start if known else decision.period_start
+    t.pointers.put(db, [Pointer(decision.dataset, decision.consumer, decision.id, first)])
 
 
-def refuse_older(published: Record, name: str, period_start: datetime, snapshot_id: int | None) -> None:
+def refuse_older(published: GateDecision | None, name: str, period_start: datetime, snapshot_id: int) -> None:
     """Within a period, snapshots are as old as their first offer."""
-    if published and (period_start, snapshot_id or float("inf")) < (published.period_start, published.snapshot_id):
+    if published and (period_start, snapshot_id) < (published.period_start, published.snapshot_id):
         raise EbblineError(
             f"{name} is older than {published.snapshot} ({published.period}), which {published.consumer} already "
             "reads. Only `ebbline rollback` moves a publication back."
         )
 
 
-def age_of(dataset: Dataset, published: Record, now: datetime) -> timedelta:
+def age_of(dataset: Dataset, published: GateDecision, now: datetime) -> timedelta:
     """From the newest row where that is known. Publishing a snapshot again does not make it younger."""
     ended = dataset.starts(dataset.period_at(published.period_start) + 1)
-    since: datetime = published.newest_row or min(ended, published.offered_at)
+    since = published.newest_row or min(ended, published.offered_at)
     return max(now - since, timedelta(0))
 
 
@@ -97,22 +78,16 @@ def max_age(dataset: Dataset, consumer: str, holding: bool = False) -> timedelta
     return dataset.consumers[consumer].max_age or (holding and freshness_limit(dataset)) or usual
 
 
-def last_decision(db: Db, dataset: str, consumer: str) -> Record:
-    own = DECISIONS.where(decisions.c.dataset == dataset, decisions.c.consumer == consumer)
-    return db.execute(own.order_by(decisions.c.id.desc()).limit(1)).first()
-
-
 def read_publication(context: Context, name: str, consumer: str, now: datetime, verify: bool = True) -> Publication:
     context.config.consumer(name, consumer)
     dataset = context.config.dataset(name)
     with context.store.read() as db:
         if not (row := current(db, name, consumer)):
             raise NotFound(f"nothing of {name} has been published to {consumer}")
-        last = last_decision(db, name, consumer)
-        judged = db.execute(
-            RESULTS.add_columns(rule_versions.c.definition).where(among(results.c.id, row.result_ids))
-        ).all()
-    shares = [as_number(r.value_exact) for r in judged if type_of(r.definition).measures_completeness]
+        last = t.decisions.last(db, dataset=name, consumer=consumer) or row
+        judged = t.results.find(db, id=row.result_ids)
+        types = {v.id: type_of(v.definition) for v in t.rule_versions.find(db, id={r.rule_version_id for r in judged})}
+    shares = [as_number(r.value_exact) for r in judged if types[r.rule_version_id].measures_completeness]
     known = [share for share in shares if share is not None]
     completeness = min(known) if known and len(known) == len(shares) else None
     if row.quarantine and row.quality == "partial":
@@ -120,68 +95,64 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime, 
     age, intact = age_of(dataset, row, now), None
     if verify and Path(row.location).is_absolute():
         intact = Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0)
-    return Publication(
-        **fields(row, "dataset", "consumer", "snapshot", "period", "location", "fingerprint"),
+    return view_of(
+        Publication,
+        row,
         intact=intact,
         published_at=row.decided_at,
         age_seconds=age.total_seconds(),
         stale=age > max_age(dataset, consumer, last.decision == "hold"),
         quality=last.quality if last.snapshot_id == row.snapshot_id else row.quality,
         completeness=completeness,
-        rows=row.quarantine["kept_rows"] if row.quality == "partial" else row.rows,
+        rows=row.quarantine["kept_rows"] if row.quarantine and row.quality == "partial" else row.rows,
         held_snapshot=last.snapshot if last.decision == "hold" else None,
         notes=[f"{r.check}: {r.message}" for r in judged if r.state != "pass"][:20] + row.notes,
     )
 
 
-def before(db: Db, published: Record) -> Record:
+def before(db: Db, published: GateDecision) -> GateDecision | None:
     """The publication that this one replaced, passing over repeats of the same snapshot."""
-    earlier = published
+    earlier: GateDecision | None = published
     while earlier and earlier.snapshot_id == published.snapshot_id:
-        earlier = earlier.previous_id and db.execute(DECISIONS.where(decisions.c.id == earlier.previous_id)).first()
+        earlier = t.decisions.last(db, id=earlier.previous_id)
     return earlier
 
 
-def _republish(db: Db, basis: Record, now: datetime, **changes: Any) -> Record:
-    values = fields(basis, *CARRIED) | {"decision": "publish", "decided_at": now} | changes
-    point_at(db, decision := insert(db, decisions, **values), basis.period_start)
-    return decision
+def _republish(db: Db, basis: GateDecision, author: str, reason: str, now: datetime) -> int:
+    decision = t.decisions.add(db, basis._replace(decision="publish", author=author, reason=reason, decided_at=now))
+    point_at(db, decision)
+    return decision.id
 
 
 def rollback(context: Context, name: str, consumer: str, author: str, reason: str) -> str:
     """Return the snapshot that is published again."""
     context.config.consumer(name, consumer)
-    with context.store.write() as db:
+    with context.store.write(dataset_lock(name)) as db:
         if not (published := current(db, name, consumer)) or not (earlier := before(db, published)):
             raise NotFound(f"{consumer} has no earlier publication of {name} to go back to")
         if Path(earlier.location).is_absolute() and not Path(earlier.location).is_file():
             raise EbblineError(f"{earlier.snapshot} cannot be published again: {earlier.location} is gone")
         notes = [*earlier.notes, f"Rolled back from {published.snapshot} by {author}: {reason}"]
-        signed = {"author": author, "reason": reason, "notes": notes, "previous_id": earlier.previous_id}
-        _republish(db, earlier, context.clock(), response="rollback", **signed)
-    return str(earlier.snapshot)
+        _republish(db, earlier._replace(response="rollback", notes=notes), author, reason, context.clock())
+    return earlier.snapshot
 
 
 def override(context: Context, name: str, consumer: str, snapshot: str, author: str, reason: str) -> int:
     """Publish one held snapshot on a person's word. Its incidents stay open, and it is still not learned."""
     context.config.consumer(name, consumer)
-    own = DECISIONS.where(decisions.c.dataset == name, decisions.c.consumer == consumer, snapshots.c.name == snapshot)
     with context.store.read() as db:
-        held = db.execute(own.order_by(decisions.c.id.desc()).limit(1)).first()
+        held = t.decisions.last(db, dataset=name, consumer=consumer, snapshot=snapshot)
     if not held or held.decision != "hold":
         raise NotFound(f"no snapshot {snapshot!r} of {name} is held from {consumer}")
     period = context.config.datasets[name].period_at(held.period_start)
     if not Candidate(held.location, held.fingerprint).is_unchanged(context.config, name, period):
-        raise EbblineError(
-            f"{snapshot} is not what was checked: it has changed, or cannot be read. Offer it under a new id."
-        )
-    with context.store.write() as db:
+        cause = "it has changed, or cannot be read"
+        raise EbblineError(f"{snapshot} is not what was checked: {cause}. Offer it under a new id.")
+    with context.store.write(dataset_lock(name)) as db:
         published, now = current(db, name, consumer), context.clock()
         refuse_older(published, snapshot, held.period_start, held.snapshot_id)
         said = f"{snapshot} was published by override of {author}: {reason}"
-        signed = {"author": author, "reason": reason, "notes": [said], "previous_id": published and published.id}
-        decision = _republish(db, held, now, response="override", quality="overridden", quarantine=None, **signed)
-        unresolved = sa.select(incidents.c.id).filter_by(dataset=name, consumer=consumer, resolved_at=None, gated=True)
-        for incident in db.execute(unresolved).scalars().all():
-            note(db, incident, now, "override", said, author)
-    return int(decision.id)
+        for incident in t.incidents.find(db, dataset=name, consumer=consumer, resolved_at=None, gated=True):
+            save(db, incident, incident.noting(now, "override", said, author))
+        overridden = held._replace(response="override", quality="overridden", quarantine=None, notes=[said])
+        return _republish(db, overridden._replace(previous_id=published.id if published else None), author, reason, now)

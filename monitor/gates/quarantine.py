@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.config.consumers import Quarantine
 from monitor.config.model import Config
@@ -16,6 +14,8 @@ from monitor.metrics.base import Scope
 from monitor.readings import exact
 from monitor.sources.scanner import MAX_SLICES
 from monitor.sources.table import Table
+from monitor.views import Json
+from router import words
 
 SHOWN_VALUES = 20
 
@@ -63,15 +63,9 @@ class Split:
         ).location
 
 
-def _figures(
-    rows: int, bad: int, worth: Any = None, bad_worth: Any = None, size: Any = None, bad_size: Any = None
-) -> dict[str, Any]:
-    figures: dict[str, Any] = {
-        "input_rows": rows,
-        "rows": bad,
-        "kept_rows": rows - bad,
-        "row_share": bad / rows if rows else 0,
-    }
+def _figures(rows: int, bad: int, *sums: Decimal | float | None) -> Json:
+    figures: Json = {"input_rows": rows, "rows": bad, "kept_rows": rows - bad, "row_share": bad / rows if rows else 0}
+    worth, bad_worth, size, bad_size = sums or (None,) * 4
     if size is not None:
         total, aside = exact(worth), exact(bad_worth or 0)
         figures |= {"input_value": f"{exact(size):f}", "value": f"{exact(bad_size or 0):f}"}
@@ -81,7 +75,7 @@ def _figures(
     return figures
 
 
-def measure_split(split: Split, limits: Quarantine) -> dict[str, Any]:
+def measure_split(split: Split, limits: Quarantine) -> Json:
     """Shares of value count each row's size, so that a refund cannot cancel a sale."""
     table, bad = split.table, f"{split.condition} = 1"
     sums = ["COUNT(*)", count_if(bad)]
@@ -101,7 +95,7 @@ def measure_split(split: Split, limits: Quarantine) -> dict[str, Any]:
     return figures
 
 
-def beyond(figures: dict[str, Any], limits: Quarantine) -> str | None:
+def beyond(figures: Json, limits: Quarantine) -> str | None:
     if not figures["rows"]:
         return "no row could be singled out"
     if figures["rows"] > limits.max_rows.of(figures["input_rows"]):
@@ -113,7 +107,7 @@ def beyond(figures: dict[str, Any], limits: Quarantine) -> str | None:
     return None
 
 
-def describe(figures: dict[str, Any]) -> str:
+def describe(figures: Json) -> str:
     text = (
         f"{figures['rows']:,} of {words.count(figures['input_rows'], 'row')} ({words.percent(figures['row_share'], 2)})"
     )

@@ -1,61 +1,53 @@
 """The two checks that Ebbline makes of its own records: a publication's age, and a quarantine's deadline."""
 
+from dataclasses import replace
 from decimal import Decimal
 
-import sqlalchemy as sa
-
-from monitor import words
-from monitor.checks.upkeep import PublishedAge, ReviewDeadline, Upkeep
+from monitor.checks.base import Check
+from monitor.checks.upkeep import PublishedAge, ReviewDeadline
 from monitor.config.model import Config
 from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.gates import publications
 from monitor.readings import Reading
 from monitor.rules.base import Judgement
-from monitor.store.connection import Db
-from monitor.store.tables import publications as pointers
-from monitor.store.tables import quarantines
+from monitor.store import tables as t
+from monitor.store.gates import published_decisions
+from monitor.store.table import Db
+from router import words
 from router.terms import highest
+
+NONE_OVERDUE = Judgement("pass", "reviewed", "No quarantine is overdue.")
 
 
 def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measured]:
     name, dataset, now, found = evaluation.name, evaluation.dataset, evaluation.now, []
     owner = config.owner_of(name) or config.owner_of(name, next(iter(dataset.checks), None))
 
-    def add(check_name: str, consumer: str, check: Upkeep, value: int, judgement: Judgement) -> None:
+    def add(key: str, consumer: str, check: Check, value: int, judgement: Judgement) -> None:
         outcomes = {(evaluation.newest, ""): Outcome(Reading(Decimal(value)), judgement)}
-        found.append(
-            Measured(check_name, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer)
-        )
+        found.append(Measured(key, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer))
 
-    for row in db.execute(publications.PUBLISHED.where(pointers.c.dataset == name)).all():
-        if (consumer := row.consumer) not in evaluation.consumers:
-            continue
-        holding = publications.last_decision(db, name, consumer).decision == "hold"
-        age, limit = publications.age_of(dataset, row, now), publications.max_age(dataset, consumer, holding)
+    for published in published_decisions(db, dataset=name, consumer=evaluation.consumers):
+        last = t.decisions.last(db, dataset=name, consumer=(consumer := published.consumer)) or published
+        age = publications.age_of(dataset, published, now)
+        limit = publications.max_age(dataset, consumer, last.decision == "hold")
         severity = highest(check.severity_for(consumer) for check in dataset.checks.values())
         reason = f"{consumer} reads the last published snapshot, however old it grows."
-        check = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
-        message = (
-            f"{consumer} reads {row.snapshot}, which is {words.duration(age)} old; "
-            f"the limit is {words.duration(limit)}."
+        aging = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
+        message = f"{consumer} reads {published.snapshot}, which is {words.duration(age)} old; "
+        judgement = Judgement(
+            "pass", "fresh", f"{message}the limit is {words.duration(limit)}.", upper=limit.total_seconds()
         )
-        state, code = ("fail", "publication_stale") if age > limit else ("pass", "fresh")
-        judgement = Judgement(state, code, message, upper=limit.total_seconds())  # type: ignore[arg-type]
-        add(f"published_to_{consumer}", consumer, check, round(age.total_seconds()), judgement)
+        stale = replace(judgement, state="fail", code="publication_stale")
+        add(
+            f"published_to_{consumer}", consumer, aging, round(age.total_seconds()), stale if age > limit else judgement
+        )
 
-        own = sa.select(quarantines.c.id, quarantines.c.status, quarantines.c.review_by).filter_by(
-            dataset=name, consumer=consumer
-        )
-        if listed := db.execute(own).all():
+        if listed := t.quarantines.find(db, dataset=name, consumer=consumer):
             late = [str(entry.id) for entry in listed if entry.status == "open" and entry.review_by < now]
-            check = ReviewDeadline(
-                type="quarantine_review", reason="Rows that are set aside and forgotten are lost.", owner=owner
-            )
+            reason = "Rows that are set aside and forgotten are lost."
+            deadline = ReviewDeadline(type="quarantine_review", reason=reason, owner=owner)
             overdue = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."
-            judgement = (
-                Judgement("fail", "review_overdue", overdue)
-                if late
-                else Judgement("pass", "reviewed", "No quarantine is overdue.")
-            )
-            add(f"quarantine_for_{consumer}", consumer, check, len(late), judgement)
+            judgement = Judgement("fail", "review_overdue", overdue) if late else NONE_OVERDUE
+            add(f"quarantine_for_{consumer}", consumer, deadline, len(late), judgement)
     return found

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
-from monitor import words
 from monitor.engines.dialect import all_of
 from monitor.metrics.base import Metric, Scope
 from monitor.metrics.differences import Side
 from monitor.readings import Details, Reading
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
+from router import words
 
 LISTED = 50
 KINDS = {

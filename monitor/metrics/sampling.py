@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from monitor import words
 from monitor.settings.values import Allowance, Model, Share, Text, parse_amount
 from monitor.sources.table import Table
+from router import words
 
 
 def rows_to_catch(defect_rate: float, confidence: float) -> int:

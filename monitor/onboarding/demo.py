@@ -12,11 +12,14 @@ from monitor.config import loader
 from monitor.context import Context
 from monitor.errors import EbblineError
 from monitor.gates.deciding import Decision
+from monitor.incidents import responses
+from monitor.incidents.listing import list_incidents
 from monitor.onboarding.shop import Shop
+from monitor.operations import runs
 from monitor.reports.noise import noise_report
 from monitor.reports.report import Report
-from monitor.services import incidents, running
 from monitor.store.connection import Store, embedded_url
+from router.terms import Verdict
 
 HISTORY, WATCHED = 84, 10  # days
 # By the number of days before the last one.
@@ -57,7 +60,7 @@ class Demo:
             )
             for back in range(WATCHED, -1, -1):
                 yield from self._day(back, self.last_day - timedelta(days=back))
-            incidents.report_miss(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
+            responses.report_miss(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
             yield Heading("What the verdicts say about the rules")
             with self.context.store.read() as db:
                 report = noise_report(db, self.context.config, self.now)
@@ -71,7 +74,7 @@ class Demo:
         self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
         finance = self._morning(f"load-{day}")
         if back <= 1:
-            dashboard = running.gate(self.context, "orders", "dashboard", f"load-{day}", author="demo")[0]
+            dashboard = runs.gate(self.context, "orders", "dashboard", runs.Offer(f"load-{day}"), None, "demo")[0]
         page = self._new_pages()
         if back == REDELIVERY:
             yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
@@ -104,19 +107,19 @@ class Demo:
             )
 
     def _morning(self, snapshot: str) -> Decision:
-        running.run(self.context, ["raw_orders", "visits"])
-        return running.gate(self.context, "orders", "finance", snapshot, author="demo")[0]
+        runs.run(self.context, ["raw_orders", "visits"])
+        return runs.gate(self.context, "orders", "finance", runs.Offer(snapshot), None, "demo")[0]
 
-    def _respond(self, dataset: str, verdict: str) -> bool:
+    def _respond(self, dataset: str, verdict: Verdict) -> bool:
         numbers = [
             incident.id
-            for incident in incidents.list_incidents(self.context)
+            for incident in list_incidents(self.context)
             if incident.dataset == dataset and not incident.verdict
         ]
         self.now += timedelta(minutes=12)
-        incidents.acknowledge(self.context, numbers, "on-call")
+        responses.acknowledge(self.context, numbers, "on-call")
         self.now += timedelta(minutes=25)
-        incidents.give_verdict(self.context, numbers, verdict, "owner")
+        responses.give_verdict(self.context, numbers, verdict, "owner")
         dispatch(self.context, self.now, self.now)
         return bool(numbers)
 

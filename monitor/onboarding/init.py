@@ -4,9 +4,7 @@ import os
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from monitor import words
 from monitor.config.model import Config, Dataset
 from monitor.context import Context
 from monitor.engines.registry import SCHEME_OF_SUFFIX, engine_for
@@ -18,11 +16,13 @@ from monitor.onboarding.writing import Draft, Proposal
 from monitor.secrets import holds_password
 from monitor.sources.catalogue import Catalogue
 from monitor.store.connection import Store, embedded_url
-from monitor.words import fold
+from monitor.views import Json
+from router import words
+from router.words import fold
 
 
 def init(
-    source: str, draft: Draft, settings: dict[str, Any], tables: list[str], schema: str | None, now: datetime
+    source: str, draft: Draft, settings: Json, tables: list[str], schema: str | None, now: datetime
 ) -> tuple[list[Proposal], list[str]]:
     """`settings` are keys for every dataset. Return the proposals, and what the user must know besides."""
     home, notes = draft.path.parent.resolve(), list[str]()
@@ -82,7 +82,7 @@ def _locate(source: str, home: Path) -> tuple[str | None, str]:
     return f"{kind}:///{place}" if kind else None, place
 
 
-def _propose(catalogue: Catalogue, name: str, settings: dict[str, Any], now: datetime) -> Proposal:
+def _propose(catalogue: Catalogue, name: str, settings: Json, now: datetime) -> Proposal:
     found = profile(catalogue.open(name, Dataset.model_validate(settings)), settings.get("time"), now)
     if found.time:
         settings["time"] = found.time
@@ -91,7 +91,7 @@ def _propose(catalogue: Catalogue, name: str, settings: dict[str, Any], now: dat
     return Proposal(fold(name), settings, found)
 
 
-def _try_out(proposals: list[Proposal], owner: str, sources: dict[str, Any], home: Path, now: datetime) -> None:
+def _try_out(proposals: list[Proposal], owner: str, sources: Json, home: Path, now: datetime) -> None:
     datasets = {proposal.name: proposal.settings | {"checks": proposal.profile.checks} for proposal in proposals}
     config = Config.model_validate(
         {"owners": [owner], "sources": sources, "datasets": datasets}, context={"home": home}

@@ -14,7 +14,8 @@ from monitor.engines.base import Column, ForeignKey
 from monitor.errors import Unmeasurable
 from monitor.instants import DAY, MICROSECOND, from_micros
 from monitor.sources.table import Table, plain_value
-from monitor.words import fold
+from monitor.views import Json
+from router.words import fold
 
 MOST_COLUMNS, MOST_OF_A_KIND, MOST_MEANS, MOST_VALUES = 100, 6, 2, 12
 LEARNS_FROM = 14  # periods with rows
@@ -30,7 +31,7 @@ class Profile:
     period: Grain = Grain.DAY
     newest: datetime | None = None
     periods: int = 0
-    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    checks: dict[str, Json] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -101,14 +102,14 @@ def _place_in_time(table: Table, found: Profile, now: datetime) -> int | None:
 
 def _column_checks(
     table: Table, columns: list[Column], filled: dict[str, int], distinct: dict[str, int], found: Profile
-) -> Iterator[tuple[str, dict[str, Any]]]:
+) -> Iterator[tuple[str, Json]]:
     rows = found.rows
     keys = [c.name for c in columns if c.kind in ("integer", "string") and KEY_NAME.search(fold(c.name))]
     amounts = [c.name for c in columns if c.numeric and filled[c.name] and not KEY_NAME.search(fold(c.name))]
     whole = [c.name for c in columns if filled[c.name] == rows and c.nullable is not False]
     texts = [c.name for c in columns if c.kind == "string" and c.name != found.time]
 
-    def valid(name: str, reason: str, **rule: Any) -> dict[str, Any]:
+    def valid(name: str, reason: str, **rule: Any) -> Json:
         nullable = {"nullable": True} if filled[name] < rows else {}
         return {"type": "valid", "column": name, **rule, **nullable, "reason": reason}
 
@@ -135,7 +136,7 @@ def _column_checks(
         yield f"known_{fold(name)}", valid(name, reason, values=values)
 
 
-def reference_checks(keys: list[ForeignKey], watched: dict[str, str]) -> dict[str, dict[str, Any]]:
+def reference_checks(keys: list[ForeignKey], watched: dict[str, str]) -> dict[str, Json]:
     """A load may run with constraints turned off. `watched` has each table's dataset."""
     return {
         f"{fold(key.column)}_exists": {

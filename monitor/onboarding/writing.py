@@ -14,6 +14,7 @@ from monitor.config import loader
 from monitor.config.document import Document
 from monitor.errors import EbblineError
 from monitor.onboarding.profiling import Profile
+from monitor.views import Json
 
 OWNER = "data-team"
 BLANK = """\
@@ -34,7 +35,7 @@ HINTS = {
 @dataclass
 class Proposal:
     name: str
-    settings: dict[str, Any]
+    settings: Json
     profile: Profile
     as_of: datetime | None = None  # set where the data has ended
     failing: dict[str, str] = field(default_factory=dict)

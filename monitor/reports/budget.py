@@ -1,16 +1,14 @@
 """The estate's alarm budget: false pages a week, expected and observed."""
 
-from collections import defaultdict
 from datetime import datetime, timedelta
 
-import sqlalchemy as sa
-
-from monitor import words
 from monitor.config.model import Config
 from monitor.reports.report import Report
 from monitor.reports.review import recommendations
-from monitor.store.connection import Db
-from monitor.store.tables import episodes, incidents, standings
+from monitor.store import tables as t
+from monitor.store.summaries import verdicts_on_pages
+from monitor.store.table import Between, Db
+from router import words
 
 WEEK, WEEKS = timedelta(weeks=1), 4
 # False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).
@@ -18,21 +16,8 @@ STEADY_RATE, REAL_RATE = 0.000065, 0.0039
 HEALTHY_PAGING_CHECKS = 40
 
 
-def _pages(db: Db, since: datetime, until: datetime | None) -> list[set[str]]:
-    """The verdicts on each page. An owner's alert on several channels is one page."""
-    pages: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for table, origin in ((incidents, incidents), (episodes, episodes.join(incidents))):
-        listed = sa.select(*table.c["owner", "alert_group", "verdict"]).select_from(origin)
-        listed = listed.where(table.c.severity == "critical", incidents.c.kind == "check")
-        listed = listed.where(table.c.routed_at >= since, table.c.routed_at <= until if until else sa.true())
-        for owner, group, verdict in db.execute(listed):
-            pages[owner, group] |= {verdict} - {None}
-    return list(pages.values())
-
-
 def budget_report(db: Db, config: Config, now: datetime, until: datetime | None = None) -> Report:
-    sliced = sa.select(standings.c.dataset, standings.c.check, standings.c.slices).where(standings.c.slices > 1)
-    slices = {(name, key): count for name, key, count in db.execute(sliced)}
+    slices = {(r.dataset, r.check): r.slices for r in t.newest_results.find(db, slices=Between(2))}
     paging, judgements = 0, 0.0
     for name, dataset in config.datasets.items():
         for key, check in dataset.checks.items():
@@ -40,7 +25,7 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
                 paging += 1
                 judgements += check.learns * slices.get((name, key), 1) * (WEEK / dataset.period.nominal)
     since = now - WEEKS * WEEK
-    pages = _pages(db, since, until)
+    pages = verdicts_on_pages(db, Between(since, until))
     false, unreviewed = pages.count({"false-alarm"}), pages.count(set())
     budget, observed = config.review.false_pages_per_week, false / WEEKS
     low, high = judgements * STEADY_RATE, judgements * REAL_RATE
@@ -58,7 +43,7 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
         f"{observed:g} a week over {WEEKS} weeks, against {budget:g}. "
         f"Of {words.count(len(pages), 'page')}, {unreviewed} had no verdict and may be false too."
     )
-    if not pages and not db.execute(standings.select().where(standings.c.evaluated_at >= since).limit(1)).first():
+    if not pages and not t.newest_results.last(db, evaluated_at=Between(since)):
         standing = f"Nothing was judged in the last {WEEKS} weeks, so nothing can be set against the budget."
     summary = [
         standing,

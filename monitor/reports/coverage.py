@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-import sqlalchemy as sa
-
-from monitor import words
 from monitor.config.model import Config
 from monitor.reports.report import Report, Table, check_name, plain
-from monitor.store.connection import Db
-from monitor.store.tables import misses, standings
+from monitor.store import tables as t
+from monitor.store.table import Db
+from monitor.views import pick
+from router import words
 from router.diagnosis import FAMILIES, FAULTS
 
 HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."
@@ -23,14 +22,10 @@ def coverage_report(db: Db, config: Config) -> Report:
             {"dataset": name, "lacks": [family for family in FAMILIES if family not in has], "cannot_see": blind}
         )
     datasets.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
-    blunt = sa.select(standings.c.dataset, standings.c.check).where(standings.c.can_hardly_fire).distinct()
-    found = [
-        *_weak_spots(config),
-        *((name, key, "can_hardly_fire", HARDLY) for name, key in db.execute(blunt) if name in config.datasets),
-    ]
+    blunt = dict.fromkeys((r.dataset, r.check) for r in t.newest_results.find(db, can_hardly_fire=True))
+    found = [*_weak_spots(config), *((n, key, "can_hardly_fire", HARDLY) for n, key in blunt if n in config.datasets)]
     weak = [dict(zip(("dataset", "check", "kind", "finding"), entry, strict=True)) for entry in found]
-    reported = sa.select(*misses.c["dataset", "note", "author", "at"]).order_by(misses.c.id.desc())
-    missed = [dict(row) for row in db.execute(reported).mappings()]
+    missed = [pick(miss, "dataset note author at") for miss in reversed(t.misses.find(db))]
     by_dataset = {
         "Dataset": plain("dataset"),
         "Lacks": plain("lacks"),

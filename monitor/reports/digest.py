@@ -2,14 +2,14 @@
 
 from datetime import datetime, timedelta
 
-from monitor import words
 from monitor.config.model import Config
 from monitor.reports.budget import budget_report
 from monitor.reports.coverage import coverage_report
 from monitor.reports.noise import noise_report
 from monitor.reports.report import Window, check_name
 from monitor.reports.slo import objectives
-from monitor.store.connection import Db
+from monitor.store.table import Db
+from router import words
 from router.message import Event, Message
 
 

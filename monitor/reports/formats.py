@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from monitor.config.model import Config
 from monitor.reports.budget import budget_report
@@ -12,8 +12,9 @@ from monitor.reports.coverage import coverage_report
 from monitor.reports.noise import noise_report
 from monitor.reports.report import ALL_TIME, Report, Window
 from monitor.reports.slo import slo_report
-from monitor.store.connection import Db
-from monitor.words import FORMULA
+from monitor.store.table import Db
+from monitor.views import Json
+from router.words import FORMULA
 
 ReportName = Literal["noise", "budget", "coverage", "slo"]
 
@@ -30,11 +31,11 @@ def build(name: ReportName, db: Db, config: Config, now: datetime, window: Windo
             return slo_report(db, config, now)
 
 
-def as_data(report: Report) -> dict[str, Any]:
+def as_data(report: Report) -> Json:
     return {table.key: table.rows for table in report.tables if table.key} | report.figures
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     text = "; ".join(value) if isinstance(value, list) else value
     return f"'{text}" if isinstance(text, str) and re.match(FORMULA, text) else text
 

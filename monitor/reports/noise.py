@@ -6,60 +6,19 @@ from datetime import datetime, timedelta
 from itertools import chain
 from operator import attrgetter
 from statistics import median
-from typing import Any, NamedTuple
-
-import sqlalchemy as sa
+from typing import Any
 
 from baselines.periods import Grain
-from monitor import words
 from monitor.config.model import Config
 from monitor.reports.report import ALL_TIME, Report, Row, Table, Window, check_name, plain, share, span
 from monitor.reports.review import recommendations, rules_to_review
-from monitor.store.connection import Db
-from monitor.store.tables import episodes, incidents, rule_versions
+from monitor.store import tables as t
+from monitor.store.summaries import Case, cases_opened
+from monitor.store.table import Between, Db
+from router import words
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
 SHOWN_CHECKS, SHOWN_WEEKS, QUIET_WEEKS = 200, 12, 4
-
-
-class Case(NamedTuple):
-    """One incident. Reading a row's columns by name would take a large report several times as long."""
-
-    dataset: str
-    check: str
-    consumer: str
-    owner: str
-    verdict: str | None
-    severity: str
-    since: datetime
-    opened_at: datetime
-    acknowledged_at: datetime | None
-    resolved_at: datetime | None
-    closed_as: str | None
-    version: int
-
-
-def _cases(db: Db, window: Window) -> list[Case]:
-    """News that follows a verdict is a case of its own."""
-    opened_at = sa.func.coalesce(incidents.c.news_at, incidents.c.opened_at)
-    current: dict[str, Any] = dict(incidents.c.items()) | {
-        "opened_at": opened_at,
-        "since": sa.func.coalesce(incidents.c.news_at, incidents.c.since),
-    }
-    current["acknowledged_at"] = sa.case((incidents.c.news_at.is_(None), incidents.c.acknowledged_at))
-    earlier = current | dict(episodes.c.items()) | {"since": episodes.c.opened_at, "resolved_at": sa.null()}
-    earlier["acknowledged_at"] = sa.case((episodes.c.opened_at == incidents.c.opened_at, incidents.c.acknowledged_at))
-    found: list[Case] = []
-    for origin, columns in ((episodes.join(incidents), earlier), (incidents, current)):
-        listed = sa.select(*(columns[name] for name in Case._fields[:-1]), rule_versions.c.version).select_from(origin)
-        listed = listed.join(rule_versions, rule_versions.c.id == columns["rule_version_id"])
-        listed = listed.where(incidents.c.kind == "check")
-        if window.since:
-            listed = listed.where(columns["opened_at"] >= window.since)
-        if window.until:
-            listed = listed.where(columns["opened_at"] <= window.until)
-        found += map(Case._make, db.execute(listed.order_by(incidents.c.id)))
-    return sorted(found, key=attrgetter("opened_at"))
 
 
 def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:
@@ -70,7 +29,7 @@ def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:
 
 def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIME, whole: bool = True) -> Report:
     """Unless `whole`, only the noisiest checks are listed."""
-    cases = _cases(db, window)
+    cases = cases_opened(db, Between(*window))
     by_check = _grouped(cases, "dataset", "check")
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
@@ -135,9 +94,8 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
 
 def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Window) -> list[Row]:
     """With the later versions that raised no incident, which show that an edit worked."""
-    edits = sa.select(*rule_versions.c["dataset", "check", "version"]).where(rule_versions.c.version > 1)
-    edits = edits.where(rule_versions.c.created_at <= window.until) if window.until else edits
-    found = {(name, check, version): list[Case]() for name, check, version in db.execute(edits)}
+    edits = t.rule_versions.find(db, version=Between(2), created_at=Between(None, window.until))
+    found = {(edit.dataset, edit.check, edit.version): list[Case]() for edit in edits}
     found = {key: own for key, own in found.items() if key[:2] in by_check and key[2] > by_check[key[:2]][0].version}
     found |= _grouped(chain.from_iterable(by_check.values()), "dataset", "check", "version")
     return [

@@ -1,26 +1,28 @@
 """What an edited config would have done, on the stored history and against past verdicts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
-from monitor import words
 from monitor.checks.base import Check
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
 from monitor.evaluation.replay import Replay, load_cases, replay
-from monitor.evaluation.results import RESULTS
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
 from monitor.readings import Key, Reading
 from monitor.reports.report import Report, Row, Table, check_name, plain
-from monitor.rules.base import Baseline, LearnedBand
-from monitor.store.connection import Db, Record
+from monitor.rules.base import Baseline, Evidence, LearnedBand
+from monitor.store import tables as t
 from monitor.store.history import History, load_outlines, load_values
-from monitor.store.tables import results, rule_versions
+from monitor.store.records import RuleVersion, StoredResult
+from monitor.store.table import Db
+from router import words
+from router.terms import State
+
+States = Mapping[tuple[object, str], State]  # by period and slice
 
 
 def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Report:
@@ -62,12 +64,12 @@ def _costs(rows: list[Row]) -> Iterator[str]:
 def _routes(config: Config, edited: Config) -> Iterator[str]:
     for name, owner in edited.owners.items():
         if name in config.owners and owner != config.owners[name]:
-            silent = [severity for severity in ("critical", "warn") if not owner.route(severity)]
+            silent = [severity for severity, channels in owner.routes.channels.items() if not channels]
             loss = f" Nobody would be told of {' or '.join(silent)} incidents." if silent else ""
             yield f"The routes of {name} change, and routing is not replayed.{loss}"
 
 
-def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: History | None) -> Row:
+def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None, history: History | None) -> Row:
     check, name = evaluation.dataset.checks.get(key), evaluation.name
     figures: Row = dict.fromkeys(("periods", "failing_before", "failing_after", *Replay.__annotations__))
     if check and not history:
@@ -78,7 +80,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
         if check.rule.reads_value_alone:
             outcomes = _over_history(evaluation, check, history)
-            states: list[dict[Any, str]] = [
+            states: list[States] = [
                 {k: o.judgement.state for k, o in found.items()}
                 for found in ((old and _over_history(evaluation, old, history)) or {}, outcomes)
             ]
@@ -92,7 +94,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: Record, history: H
         }
         said.append(f"It would have failed {failing[1]} of {figures['periods']} periods, against {failing[0]} now.")
 
-    def rebase(row: Record) -> Any:
+    def rebase(row: StoredResult) -> Evidence:
         outcome = outcomes.get((evaluation.dataset.period_at(row.period_start), row.slice))
         return (
             outcome.evidence
@@ -132,7 +134,7 @@ def _over_history(evaluation: Evaluation, check: Check, history: History) -> dic
     return measured.outcomes
 
 
-def _over_results(db: Db, history: History, *checks: Check | None) -> list[dict[Any, str]]:
-    stored = db.execute(RESULTS.where(rule_versions.c.metric_id == history.metric_id).order_by(results.c.id))
+def _over_results(db: Db, history: History, *checks: Check | None) -> list[States]:
+    stored = t.results.find(db, rule_version_id=[v.id for v in t.rule_versions.find(db, metric_id=history.metric_id)])
     newest = {(row.period, row.slice): row for row in stored}
     return [{key: judge_again(check, row).state for key, row in newest.items()} if check else {} for check in checks]

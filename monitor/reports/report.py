@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from monitor import words
+from monitor.views import Json
+from router import words
 
-Row = dict[str, Any]
+Row = Json
 
 
 class Window(NamedTuple):
@@ -38,7 +39,7 @@ class Report:
     title: str
     summary: list[str]
     tables: list[Table]
-    figures: dict[str, Any] = field(default_factory=dict)
+    figures: Json = field(default_factory=dict)
 
 
 def plain(key: str) -> Callable[[Row], str]:

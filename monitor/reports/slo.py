@@ -1,18 +1,15 @@
 """Each consumer's objective. The schedule gives the denominator, so an absent period is a bad one."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from fractions import Fraction
 
-import sqlalchemy as sa
-
-from monitor import words
 from monitor.config.consumers import Objective
 from monitor.config.model import Config, Dataset
 from monitor.reports.report import Report, Row, Table, plain, share
-from monitor.store.connection import Db
-from monitor.store.tables import validations
+from monitor.store.summaries import first_validated, good_periods
+from monitor.store.table import Db
+from router import words
 
 RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
 
@@ -24,22 +21,10 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
         for consumer, spec in config.datasets[name].consumers.items()
         if spec.objective
     }
-    columns, own = validations.c, validations.c.dataset.in_({name for name, _ in wanted})
-    firsts = sa.select(columns.dataset, sa.func.min(columns.period_start)).where(own).group_by(columns.dataset)
-    first = dict(db.execute(firsts).all())
-    reach = max(
-        (
-            o.window + o.within + config.datasets[n].due_after + 2 * config.datasets[n].period.nominal
-            for (n, _), o in wanted.items()
-        ),
-        default=now - now,
-    )
-    good: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-    recent = sa.select(*columns["dataset", "consumer", "period", "delay"]).where(
-        own, columns.period_start >= now - reach
-    )
-    for name, consumer, period, delay in db.execute(recent.where(columns.delay.is_not(None))).all():
-        good[name, consumer][period] = delay
+    datasets = {name: config.datasets[name] for name, _ in wanted}
+    slack = {name: dataset.due_after + 2 * dataset.period.nominal for name, dataset in datasets.items()}
+    reach = max((o.window + o.within + slack[name] for (name, _), o in wanted.items()), default=timedelta(0))
+    first, good = first_validated(db, datasets), good_periods(db, datasets, now - reach)
     return [
         {"dataset": name, "consumer": consumer}
         | _figures(config.datasets[name], objective, good[name, consumer], first.get(name), now)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitor import words
 from monitor.readings import Reading, ratio
 from monitor.rules.base import Evidence, Judgement, Ladder, Rule, allowed, by_limit
 from monitor.rules.ladders import amounts_above
 from monitor.settings.values import Amount
+from router import words
 
 APART = {
     "null": "null",

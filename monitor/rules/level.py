@@ -7,12 +7,12 @@ from fractions import Fraction
 from typing import cast
 
 from baselines.terms import Direction, Effect, Reason
-from monitor import words
 from monitor.readings import Reading
 from monitor.reasons import ReasonCode
 from monitor.rules.base import Band, Evidence, Judgement, Ladder, Rule
 from monitor.rules.ladders import LARGEST_DROP, TWO_DIGITS, amounts_above
 from monitor.settings.values import Amount
+from router import words
 
 NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
 

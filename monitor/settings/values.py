@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, SecretStr
 
-from monitor import secrets, words
+from monitor import secrets
 from monitor.errors import suggest
+from router import words
 
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
@@ -112,6 +113,17 @@ def _secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _http(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
+
+
+def _secret_http(url: SecretStr) -> SecretStr:
+    _http(url.get_secret_value())
+    return url
+
+
 def listed(given: object) -> Sequence[object]:
     return given if isinstance(given, list | tuple) else [given]
 
@@ -131,3 +143,5 @@ Text = Annotated[str, BeforeValidator(_text), AfterValidator(_filled)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(known_zone)]
 Secret = Annotated[SecretStr, BeforeValidator(_text), AfterValidator(_secret)]
+Url = Annotated[str, AfterValidator(_http)]
+SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]

@@ -7,14 +7,14 @@ from typing import Any
 
 from sqlglot import exp
 
-from monitor import words
 from monitor.engines.base import WRONG_TYPE, Column, Engine, Relation, Row
 from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable, suggest
 from monitor.instants import from_micros
 from monitor.settings.layout import Layout
 from monitor.sources.times import TimeColumn
-from monitor.words import fold
+from router import words
+from router.words import fold
 
 Plain = str | int | None  # a value as JSON holds it
 

@@ -10,7 +10,7 @@ from monitor.engines.base import MISSING, WRONG_TYPE, Column, FileEngine, Relati
 from monitor.files import dates, json_lines, numbers
 from monitor.files.cells import Cells, read_cells, unreadable
 from monitor.settings.layout import Layout
-from monitor.words import fold
+from router.words import fold
 
 SAMPLE = 2_000
 BOOLEANS = {"true": True, "false": False}

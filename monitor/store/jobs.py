@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from monitor.store.connection import Db, Record, among, insert_all
+from monitor.store import tables as t
 from monitor.store.leases import is_held, this_process
-from monitor.store.tables import dataset_states, jobs
+from monitor.store.locks import JOBS, take
+from monitor.store.records import Job
+from monitor.store.table import Between, Db
+from router.incidents import NEW
 
 BATCH = 40
 BATCH_SECONDS = 5.0  # datasets share a batch while their last scans add up to less than this
@@ -22,19 +25,18 @@ class Worker(NamedTuple):
     slots: int  # the processes that may evaluate at once; the rest are kept free to deliver
 
 
-def unfinished(db: Db) -> list[Record]:
-    return list(db.execute(jobs.select().where(jobs.c.done_at.is_(None)).order_by(jobs.c.id)))
+def unfinished(db: Db) -> list[Job]:
+    return t.jobs.find(db, done_at=None)
 
 
 def request(db: Db, sources: Mapping[str, str | None], as_of: datetime | None, now: datetime) -> list[int]:
     """Owe an evaluation to each dataset, given with its source. One that nobody has begun is not owed twice."""
+    if not sources:
+        return []
+    take(db, JOBS)
     waiting = {job.dataset: job.id for job in unfinished(db) if job.as_of == as_of and not is_held(job, now)}
-    fresh = [
-        {"dataset": name, "source": source, "as_of": as_of, "attempts": 0, "requested_at": now}
-        for name, source in sources.items()
-        if name not in waiting
-    ]
-    return [waiting[name] for name in sources if name in waiting] + insert_all(db, jobs, fresh)
+    fresh = [Job(NEW, name, source, as_of, now) for name, source in sources.items() if name not in waiting]
+    return [waiting[name] for name in sources if name in waiting] + t.jobs.add_all(db, fresh)
 
 
 def claim(
@@ -44,55 +46,54 @@ def claim(
     max_queries: Mapping[str, int],
     only: Collection[str] | None = None,
     worker: Worker | None = None,
-) -> list[Record]:
+) -> list[Job]:
     """Take the oldest job that may run, and the quick ones after it, whose baselines can then be stepped together."""
-    leased = db.execute(jobs.select().where(jobs.c.done_at.is_(None), jobs.c.lease_until > now))
-    held = [job for job in leased if is_held(job, now)]
+    take(db, JOBS)
+    held = [job for job in t.jobs.find(db, done_at=None, lease_until=Between(now)) if is_held(job, now)]
     if worker and len({job.claim for job in held if job.worker == worker.name}) >= worker.slots:
         return []
     readers = defaultdict(set)
     for job in held:
         readers[job.source].add(job.claim)
     full = [source for source, most in max_queries.items() if len(readers[source]) >= most]
-    owed = (
-        sa.select(jobs, dataset_states.c.seconds)
-        .outerjoin(dataset_states, dataset_states.c.dataset == jobs.c.dataset)
-        .where(jobs.c.done_at.is_(None), jobs.c.dataset.not_in({job.dataset for job in held}))
-        .where(jobs.c.source.is_(None) | jobs.c.source.not_in(full))
-        .where(sa.true() if only is None else jobs.c.dataset.in_(only))
+    own, states = t.jobs.c, t.dataset_states
+    owed = sa.select(own.id, own.dataset, own.attempts, states.c.seconds)
+    owed = owed.outerjoin(states.sql, states.c.dataset == own.dataset)
+    owed = owed.where(own.done_at.is_(None), own.dataset.not_in({job.dataset for job in held}))
+    owed = owed.where(
+        own.source.is_(None) | own.source.not_in(full), sa.true() if only is None else own.dataset.in_(only)
     )
     batch: dict[str, int] = {}
     seconds = 0.0
-    for job in db.execute(owed.order_by(jobs.c.id).limit(LOOK_AHEAD)).all():
+    for number, dataset, attempts, last_took in db.execute(owed.order_by(own.id).limit(LOOK_AHEAD)).all():
         # Work that has died before runs alone, so that it takes no other with it.
-        seconds += BATCH_SECONDS if job.attempts or job.seconds is None else job.seconds
-        if batch and (seconds >= BATCH_SECONDS or len(batch) >= BATCH or job.dataset in batch):
+        seconds += BATCH_SECONDS if attempts or last_took is None else last_took
+        if batch and (seconds >= BATCH_SECONDS or len(batch) >= BATCH or dataset in batch):
             break
-        batch[job.dataset] = job.id
+        batch[dataset] = number
     if not batch:
         return []
-    taken = jobs.update().where(among(jobs.c.id, batch.values())).returning(jobs)
     values = {"claim": uuid.uuid4().hex, "holder": this_process(), "worker": worker and worker.name}
-    claimed = db.execute(taken.values(**values, claimed_at=now, lease_until=now + lease, attempts=jobs.c.attempts + 1))
-    return sorted(claimed, key=lambda job: job.id)
+    taken = _not_being_committed(id=batch.values()).values(**values, attempts=own.attempts + 1)
+    return sorted(t.jobs.read(db, taken.values(claimed_at=now, lease_until=now + lease).returning(t.jobs.sql)))
 
 
-def _claimed(claim: str) -> sa.Update:
-    return jobs.update().where(jobs.c.done_at.is_(None), jobs.c.claim == claim)
+def _not_being_committed(**wanted: object) -> sa.Update:
+    free = sa.select(t.jobs.c.id).where(*t.jobs.where(done_at=None, **wanted)).with_for_update(skip_locked=True)
+    return t.jobs.sql.update().where(t.jobs.c.id.in_(free.correlate(None)))
 
 
-def renew(db: Db, claim: str, until: datetime) -> None:
-    db.execute(_claimed(claim).values(lease_until=until))
+def renew(db: Db, job: Job, until: datetime) -> None:
+    """For every job of its claim, as `release`."""
+    db.execute(_not_being_committed(claim=job.claim).values(lease_until=until))
 
 
-def release(db: Db, claim: str, blameless: bool, keep: int | None = None) -> None:
-    db.execute(
-        _claimed(claim)
-        .where(jobs.c.id != keep)
-        .values(lease_until=None, claim=None, attempts=jobs.c.attempts - int(blameless))
-    )
+def release(db: Db, job: Job, blameless: bool, keep: bool = False) -> None:
+    released = _not_being_committed(claim=job.claim).where(t.jobs.c.id != job.id if keep else sa.true())
+    db.execute(released.values(lease_until=None, claim=None, attempts=t.jobs.c.attempts - int(blameless)))
 
 
-def finish(db: Db, job: Record, now: datetime) -> bool:
+def finish(db: Db, job: Job, now: datetime) -> bool:
     """Mark a job done, unless its lease lapsed and another has claimed it since."""
-    return db.execute(_claimed(job.claim).where(jobs.c.id == job.id).values(done_at=now)).rowcount == 1
+    own = t.jobs.sql.update().filter_by(id=job.id, claim=job.claim, done_at=None)
+    return db.execute(own.values(done_at=now)).rowcount == 1

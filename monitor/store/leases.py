@@ -7,7 +7,8 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from monitor.store.connection import Record
+from monitor.store.records import Job
+from router.scene import Queued
 
 
 @cache
@@ -23,9 +24,9 @@ def this_process() -> str:
     return f"{_machine()}:{os.getpid()}"
 
 
-def is_held(row: Record, now: datetime) -> bool:
+def is_held(row: Job | Queued, now: datetime) -> bool:
     """A lease ends on time, or at once if its holder was on this machine and has died."""
-    if row.lease_until is None or row.lease_until <= now:
+    if row.lease_until is None or not row.holder or row.lease_until <= now:
         return False
     machine, _, pid = row.holder.rpartition(":")
     if machine == _machine() and os.name == "posix":

@@ -4,17 +4,17 @@ import sqlalchemy as sa
 
 from monitor.errors import EbblineError
 from monitor.store.connection import Store
-from monitor.store.tables import metadata
-from monitor.store.upgrade import upgrade
+from monitor.store.locks import EVERYTHING
+from monitor.store.table import metadata
 
 CHUNK = 10_000
 
 
 def copy_store(source: Store, target: Store) -> int:
     """Read one consistent view, and write all of it or nothing. Return the rows copied."""
-    upgrade(target)
+    target.upgrade()
     copied = 0
-    with source.read() as reading, target.write() as writing:
+    with source.read() as reading, target.write(EVERYTHING) as writing:
         reading.exec_driver_sql("BEGIN" if source.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if used := [table.name for table in metadata.sorted_tables if writing.execute(table.select().limit(1)).first()]:
             raise EbblineError(f"the target store is not empty: it has {used[0]}")

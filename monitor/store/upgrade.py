@@ -7,7 +7,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from monitor.errors import EbblineError
-from monitor.store.connection import Store
+from monitor.store.table import Db
 
 
 def alembic_config() -> Config:
@@ -18,15 +18,13 @@ def alembic_config() -> Config:
     return config
 
 
-def refuse_newer(store: Store, found: str | None) -> None:
+def refuse_newer(found: str | None) -> None:
     known = {script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()}
     if found and found not in known:
         raise EbblineError(f"the store is at revision {found}, written by a newer Ebbline. Upgrade Ebbline.")
 
 
-def upgrade(store: Store) -> None:
-    refuse_newer(store, store.revision())
+def migrate(db: Db) -> None:
     config = alembic_config()
-    with store.write() as db:
-        config.attributes["connection"] = db
-        command.upgrade(config, "head")
+    config.attributes["connection"] = db
+    command.upgrade(config, "head")

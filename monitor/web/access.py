@@ -19,8 +19,9 @@ from monitor import secrets
 from monitor.config.model import Config
 from monitor.config.service import Rights
 from monitor.context import Context
-from monitor.services.incidents import login_name
-from monitor.store import sessions
+from monitor.incidents.responses import login_name
+from monitor.store import tables as t
+from monitor.store.records import EndedSession
 
 SESSION_COOKIE, CSRF_COOKIE = "ebbline_session", "ebbline_csrf"
 SESSION_SECONDS, SESSION_SALT = 14 * 86400, "session with id"
@@ -94,13 +95,13 @@ def _by_session(context: Context, cookie: str) -> User | None:
     if not (found := _read_session(context.config, cookie)):
         return None
     with context.store.read() as db:
-        return None if sessions.has_ended(db, found[0]) else found[1]
+        return None if t.ended_sessions.last(db, id=found[0]) else found[1]
 
 
 def end_session(context: Context, cookie: str) -> None:
     if found := _read_session(context.config, cookie):
         with context.store.write() as db:
-            sessions.end(db, found[0], context.clock() + timedelta(seconds=SESSION_SECONDS))
+            t.ended_sessions.put(db, [EndedSession(found[0], context.clock() + timedelta(seconds=SESSION_SECONDS))])
 
 
 def _by_place(request: Request, config: Config) -> User | None:

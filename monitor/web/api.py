@@ -2,24 +2,32 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.alerts.lineage import take_events
+from monitor.datasets import history
+from monitor.datasets.cards import dataset_cards, dataset_states
+from monitor.datasets.pushes import Push, store_pushes
+from monitor.datasets.status import current_results
+from monitor.deadlines import T
 from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
+from monitor.gates import explanation as gates
 from monitor.gates import publications
+from monitor.incidents import explanation, responses, silences
+from monitor.incidents.listing import Incident, incident_of
 from monitor.reports import formats
 from monitor.reports.formats import ReportName
-from monitor.services import browsing, check_history, explaining, incidents, silences
-from monitor.services.datasets import dataset_cards, dataset_states
-from monitor.services.incidents import Incident, incident_of
-from monitor.services.pushing import Push, store_pushes
-from monitor.services.status import current_results
 from monitor.settings.values import Duration
+from monitor.store import tables as t
+from monitor.store.incidents import gravest_first
+from monitor.store.table import Page
+from monitor.views import Json
 from monitor.web.access import Current, User, api_user
+from monitor.web.templating import given
 from router.terms import Verdict
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(api_user("read"))])
@@ -43,11 +51,11 @@ class Paging:
             onward = self.request.url.include_query_params(offset=self.offset + self.limit)
             self.response.headers["link"] = f'<{onward.path}?{onward.query}>; rel="next"'
 
-    def cut(self, items: list[Any]) -> list[Any]:
+    def cut(self, items: list[T]) -> list[T]:
         self.tell(len(items))
         return items[self.offset : self.offset + self.limit]
 
-    def rows(self, page: browsing.Page) -> list[Any]:
+    def rows(self, page: Page[T]) -> list[T]:
         self.tell(page.total)
         return page.rows
 
@@ -102,41 +110,42 @@ def list_incidents(
     owner: Filter = None,
 ) -> list[Incident]:
     with context.store.read() as db:
-        page = browsing.incidents_page(
-            db, paging.limit, paging.offset, resolved_too, awaiting_verdict, dataset=dataset, owner=owner
+        wanted = given(dataset=dataset, owner=owner) | (
+            {} if resolved_too or awaiting_verdict else {"resolved_at": None}
         )
+        page = gravest_first(db, paging.limit, paging.offset, awaiting_verdict, **wanted)
     return [incident_of(row) for row in paging.rows(page)]
 
 
 @router.get("/incidents/{id}")
-def explain_incident(context: Current, id: int) -> dict[str, Any]:
+def explain_incident(context: Current, id: int) -> Json:
     with context.store.read() as db:
-        return explaining.explain_incident(db, context, id)
+        return explanation.explain_incident(db, context, id)
 
 
 @router.post("/incidents/{id}/ack")
 def acknowledge(context: Current, user: Responder, id: int, body: Noted | None = None) -> Incident:
     said = body or Noted.model_construct()
-    return incidents.acknowledge(context, [id], user.author(said.author), said.note)[0]
+    return responses.acknowledge(context, [id], user.author(said.author), said.note)[0]
 
 
 @router.post("/incidents/{id}/verdict")
 def give_verdict(context: Current, user: Responder, id: int, body: NewVerdict) -> Incident:
-    return incidents.give_verdict(context, [id], body.verdict, user.author(body.author), body.note)[0]
+    return responses.give_verdict(context, [id], body.verdict, user.author(body.author), body.note)[0]
 
 
 @router.delete("/incidents/{id}/verdict")
 def undo_verdict(context: Current, user: Responder, id: int, author: Filter = None) -> Incident:
-    return incidents.give_verdict(context, [id], None, user.author(author))[0]
+    return responses.give_verdict(context, [id], None, user.author(author))[0]
 
 
 @router.get("/silences")
-def list_silences(context: Current, paging: Paged) -> list[dict[str, Any]]:
+def list_silences(context: Current, paging: Paged) -> list[Json]:
     return paging.cut(silences.not_ended(context))
 
 
 @router.post("/silences", status_code=201)
-def add_silence(context: Current, user: Responder, body: NewSilence) -> dict[str, Any]:
+def add_silence(context: Current, user: Responder, body: NewSilence) -> Json:
     start = body.starts_at or context.clock()
     if not (end := body.ends_at or (body.duration and start + body.duration)):
         raise EbblineError("a silence needs `ends_at` or `duration`")
@@ -151,11 +160,11 @@ def end_silence(context: Current, user: Responder, id: int, author: Filter = Non
 
 @router.post("/misses", status_code=204)
 def report_miss(context: Current, user: Responder, body: NewMiss) -> None:
-    incidents.report_miss(context, body.dataset, body.note, user.author(body.author))
+    responses.report_miss(context, body.dataset, body.note, user.author(body.author))
 
 
 @router.get("/datasets")
-def list_datasets(context: Current, paging: Paged) -> list[dict[str, Any]]:
+def list_datasets(context: Current, paging: Paged) -> list[Json]:
     with context.store.read() as db:
         names = paging.cut(list(dataset_states(db, context.config, context.clock())))
         cards = dataset_cards(db, context.config, names, context.clock())
@@ -170,11 +179,11 @@ def newest_results(context: Current, paging: Paged, dataset: str) -> list[Result
 
 
 @router.get("/history")
-def history_of_check(context: Current, dataset: str, check: str) -> dict[str, Any]:
+def history_of_check(context: Current, dataset: str, check: str) -> Json:
     context.config.check(dataset, check)
     with context.store.read() as db:
-        versions, key = check_history.versions_of(db, dataset, check), check_history.worst_slice(db, dataset, check)
-        points = check_history.points_of(db, context.config.datasets[dataset], versions, key, context.clock())
+        versions, key = history.versions_of(db, dataset, check), history.worst_slice(db, dataset, check)
+        points = history.points_of(db, context.config.datasets[dataset], versions, key, context.clock())
     return {
         "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
         "points": points,
@@ -182,24 +191,22 @@ def history_of_check(context: Current, dataset: str, check: str) -> dict[str, An
 
 
 @router.get("/reports/{name}")
-def read_report(context: Current, name: ReportName) -> dict[str, Any]:
+def read_report(context: Current, name: ReportName) -> Json:
     with context.store.read() as db:
         return formats.as_data(formats.build(name, db, context.config, context.clock()))
 
 
 @router.get("/decisions")
-def list_decisions(
-    context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
-) -> list[dict[str, Any]]:
+def list_decisions(context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None) -> list[Json]:
     with context.store.read() as db:
-        page = browsing.decisions_page(db, paging.limit, paging.offset, dataset=dataset, consumer=consumer)
-    return [explaining.decision_summary(row) for row in paging.rows(page)]
+        page = t.decisions.newest_first(db, paging.limit, paging.offset, **given(dataset=dataset, consumer=consumer))
+    return [gates.decision_summary(row) for row in paging.rows(page)]
 
 
 @router.get("/decisions/gate-{number}")
-def explain_decision(context: Current, number: int) -> dict[str, Any]:
+def explain_decision(context: Current, number: int) -> Json:
     with context.store.read() as db:
-        return explaining.explain_decision(db, number)
+        return gates.explain_decision(db, number)
 
 
 @router.get("/publications")
@@ -207,7 +214,8 @@ def list_publications(
     context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
 ) -> list[publications.Publication]:
     with context.store.read() as db:
-        wanted = browsing.publishing(db, context.config, dataset=dataset, consumer=consumer)
+        pointers, known = t.pointers.find(db, **given(dataset=dataset, consumer=consumer)), context.config.datasets
+    wanted = sorted(p[:2] for p in pointers if p.dataset in known and p.consumer in known[p.dataset].consumers)
     return [
         publications.read_publication(context, name, reader, context.clock(), verify=False)
         for name, reader in paging.cut(wanted)
@@ -221,11 +229,11 @@ def push(context: Current, user: Admin, values: list[PushedValue], author: Filte
 
 
 @router.post("/lineage", status_code=204)
-def take_lineage_event(context: Current, user: Admin, event: Annotated[dict[str, Any], Body()]) -> None:
+def take_lineage_event(context: Current, user: Admin, event: Annotated[Json, Body()]) -> None:
     take_lineage_events(context, user, [event])
 
 
 @router.post("/lineage/batch", status_code=204)
-def take_lineage_events(context: Current, user: Admin, events: list[dict[str, Any]]) -> None:
+def take_lineage_events(context: Current, user: Admin, events: list[Json]) -> None:
     with context.store.write() as db:
         take_events(db, context.config, events)

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from monitor import words
+from monitor.checks.base import Definition
+from monitor.datasets.history import Point
 from monitor.evaluation.versions import type_of
-from monitor.services.check_history import Point
+from monitor.views import Json
+from router import words
 
 
-def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any] | None:
+def chart(points: Sequence[Point], definition: Definition) -> Json | None:
     if not (
         values := [value for point in points for value in (point.value, point.replaced_value) if value is not None]
     ):
@@ -35,7 +36,7 @@ def chart(points: Sequence[Point], definition: dict[str, Any]) -> dict[str, Any]
 
     marks = []
     for place, point in enumerate(points):
-        mark: dict[str, Any] = {"point": point, "left": round(place * width, 3), "x": round((place + 0.5) * width, 3)}
+        mark: Json = {"point": point, "left": round(place * width, 3), "x": round((place + 0.5) * width, 3)}
         mark["y"] = None if point.value is None else y(point.value)
         mark["replaced_value"] = None if point.replaced_value is None else y(point.replaced_value)
         ends = y(top if point.upper is None else point.upper), y(bottom if point.lower is None else point.lower)

@@ -13,11 +13,11 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from slack_sdk.signature import SignatureVerifier
 
-from monitor.config.routing import SlackChannel
+from monitor.channels.slack import SlackChannel
 from monitor.context import Context
 from monitor.errors import StoreUnavailable
-from monitor.services.health import gauges, stalls
-from monitor.services.slack_clicks import take_click
+from monitor.incidents.slack_clicks import take_click
+from monitor.operations.health import gauges, stalls
 from monitor.web.access import Current
 
 router = APIRouter()

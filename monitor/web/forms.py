@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, Request
 from fastapi.responses import RedirectResponse, Response
 
-from monitor.services import incidents, silences
+from monitor.incidents import responses, silences
 from monitor.settings.values import Duration
 from monitor.web import access
 from monitor.web.access import Current, User, check_form, page_user
@@ -53,7 +53,7 @@ def sign_out(request: Request, context: Current) -> Response:
 
 @router.post("/incidents/{number}/ack", dependencies=CHECKED)
 def acknowledge(context: Current, user: Responder, number: int, back: Back = "/") -> Response:
-    incidents.acknowledge(context, [number], user.name)
+    responses.acknowledge(context, [number], user.name)
     return _go(back)
 
 
@@ -65,7 +65,7 @@ def verdict(
     verdict: Annotated[Verdict | Literal["undo"], Form()],
     back: Back = "/",
 ) -> Response:
-    incidents.give_verdict(context, [number], None if verdict == "undo" else verdict, user.name)
+    responses.give_verdict(context, [number], None if verdict == "undo" else verdict, user.name)
     return _go(back)
 
 
@@ -86,5 +86,5 @@ def end_silence(context: Current, user: Responder, number: int, back: Back = "/"
 
 @router.post("/misses", dependencies=CHECKED)
 def miss(context: Current, user: Responder, dataset: Words, note: Words) -> Response:
-    incidents.report_miss(context, dataset, note, user.name)
+    responses.report_miss(context, dataset, note, user.name)
     return _go("/reports/coverage#misses")

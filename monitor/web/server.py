@@ -14,7 +14,7 @@ from fastapi import FastAPI
 from baselines.calendars import occasion
 from monitor.context import Context, broker_url, wall_clock
 from monitor.errors import EbblineError
-from monitor.services.config_versions import Publisher
+from monitor.operations.config_versions import Publisher
 from monitor.web.access import is_loopback, is_protected
 from monitor.web.app import create_app
 from monitor.web.templating import environment

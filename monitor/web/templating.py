@@ -3,23 +3,25 @@
 from datetime import datetime, timedelta
 from functools import cache
 from importlib.resources import files
-from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from monitor import words
 from monitor.alerts.content import affected
+from monitor.channels.slack_blocks import BUTTONS
 from monitor.reports.report import Report
-from monitor.store.timeline import title_of
-from router.channels.slack_blocks import BUTTONS
+from router import words
+from router.incidents import title_of
 from router.message import CLOSED_AS
 
 
-def link(path: str, **query: Any) -> str:
-    given = urlencode({key: value for key, value in query.items() if value not in (None, "")})
-    return f"{path}?{given}" if given else path
+def given(**values: object) -> dict[str, object]:
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+def link(path: str, **query: object) -> str:
+    return f"{path}?{urlencode(given(**query))}".removesuffix("?")
 
 
 def _ago(then: datetime, now: datetime) -> str:
@@ -52,7 +54,7 @@ def environment() -> Environment:
         "affected": affected,
         "ago": _ago,
         "code": _code,
-        "title_of": title_of,
+        "title_of": lambda incident: title_of(incident.dataset, incident.check, incident.consumer),
         "duration": words.duration,
     }
     style = files("monitor.web").joinpath("static/style.css").read_text(encoding="utf-8")
@@ -60,7 +62,7 @@ def environment() -> Environment:
     return built
 
 
-def render(name: str, /, **values: Any) -> str:
+def render(name: str, /, **values: object) -> str:
     return environment().get_template(name).render(values)
 
 

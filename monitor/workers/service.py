@@ -7,18 +7,19 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from monitor.alerts import delivery
 from monitor.alerts.routing import route
 from monitor.broker import Broker, build_app
 from monitor.context import Context, wall_clock
 from monitor.errors import EbblineError
-from monitor.services.config_versions import Publisher
-from monitor.services.retention import prune
-from monitor.services.scheduling import Scheduler, mark_stopped, send_heartbeat
-from monitor.services.working import work
-from monitor.store.marks import read_marks, set_mark
+from monitor.operations.config_versions import Publisher
+from monitor.operations.retention import prune
+from monitor.operations.scheduler import Scheduler, mark_stopped, send_heartbeat
+from monitor.operations.work import work
+from monitor.store.locks import SERVICE
+from monitor.store.records import Delivery
+from monitor.store.timestamps import read_timestamps, stamp
 from monitor.workers.slack_sockets import SlackSockets
 
 POLL_SECONDS = 0.5
@@ -34,7 +35,7 @@ class Service:
         self.context = Context(publisher.refresh(wall_clock()), publisher.store)
         self.broker = Broker(build_app(broker), publisher.store) if broker else None
         self.senders = ThreadPoolExecutor(8)
-        self.sending: dict[str, Future[Any]] = {}
+        self.sending: dict[str, Future[list[Delivery]]] = {}
         self.woken: dict[str, datetime] = {}
         self.threads: list[threading.Thread] = []
         self.sockets = SlackSockets(lambda: self.context)
@@ -107,10 +108,10 @@ class Service:
 
     def _prune(self) -> None:
         context = self.context
-        with context.store.write() as db:
-            now, last = context.clock(), read_marks(db).get(PRUNED)
+        with context.store.write(SERVICE) as db:
+            now, last = context.clock(), read_timestamps(db).get(PRUNED)
             if last and now - last.at < PRUNE_EVERY:
                 return
-            set_mark(db, PRUNED, now)
+            stamp(db, PRUNED, now)
         if last:
             log.info("pruned", extra={"rows": prune(context.store, context.config, now).total()})

@@ -8,10 +8,10 @@ from slack_sdk.errors import SlackClientError
 from slack_sdk.socket_mode import SocketModeClient
 from slack_sdk.socket_mode.response import SocketModeResponse
 
-from monitor.config.routing import SlackChannel
+from monitor.channels.slack import SlackChannel
 from monitor.context import Context
 from monitor.errors import EbblineError
-from monitor.services.slack_clicks import take_click
+from monitor.incidents.slack_clicks import take_click
 
 
 class SlackSockets:

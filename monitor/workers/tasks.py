@@ -15,8 +15,8 @@ from monitor.broker import DELIVER, EVALUATE, Broker, build_app
 from monitor.config import loader
 from monitor.context import Context
 from monitor.errors import EbblineError
-from monitor.services.config_versions import Follower
-from monitor.services.working import work
+from monitor.operations.config_versions import Follower
+from monitor.operations.work import work
 from monitor.store.connection import Store, store_url
 from monitor.store.jobs import Worker
 from monitor.workers.logs import log_as_json

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from monitor.config.references import warnings
 from monitor.errors import EbblineError
 from monitor.metrics.sampling import rows_to_catch
-from monitor.store.tables import scans
+from monitor.store import tables as t
 from tests.support.world import MORNING, noon, pushed
 
 NOW = MORNING.replace(tzinfo=None)
@@ -320,7 +320,7 @@ def test_differing_rows_are_found_by_fetching_few(world):
     )
     assert result.details["differing"]["keys"] == ["7", "100007", "200007", "300007"]
     with world.store.read() as db:
-        assert db.execute(sa.select(sa.func.sum(scans.c.rows_fetched))).scalar() < 10_000
+        assert db.execute(sa.select(sa.func.sum(t.scans.c.rows_fetched))).scalar() < 10_000
 
 
 def test_a_sample_says_what_it_could_have_missed(world):
@@ -362,7 +362,7 @@ def test_checks_share_one_scan_for_each_grouping_and_a_routine_run_reads_only_re
     judge(world, checks, time="at")
     world.next_day()
     with world.store.read() as db:
-        assert db.execute(sa.select(scans.c.rows_fetched).order_by(scans.c.id)).scalars().all() == [61, 60, 4, 4]
+        assert db.execute(sa.select(t.scans.c.rows_fetched).order_by(t.scans.c.id)).scalars().all() == [61, 60, 4, 4]
 
 
 def test_too_many_slices_are_refused_with_the_limit(world):

@@ -11,7 +11,7 @@ from monitor.errors import EbblineError
 from monitor.evaluation.model import Evaluation
 from monitor.evaluation.recording import validate_period
 from monitor.gates import publications
-from monitor.services import incidents, silences
+from monitor.incidents import responses, silences
 from tests.support.world import cli, day, noon, pushed
 
 VALID = {"type": "valid", "column": "amount", "min": 0, "severity": "critical"}
@@ -102,7 +102,7 @@ def test_silences_acknowledgements_and_verdicts_open_no_gate_but_an_override_doe
     configure(world)
     offer(world, "s1", [-1])
     silences.add(world.context, {}, world.now, world.now + timedelta(days=1), "ops", "Known.")
-    incidents.acknowledge(world.context, [1], "ops")
+    responses.acknowledge(world.context, [1], "ops")
     world.verdict(1, "false-alarm")
     assert not offer(world, "s1", [-1]).published
     assert cli("override", "orders", "--snapshot", "s1").code == 64

@@ -13,9 +13,8 @@ import sqlalchemy as sa
 from monitor.context import Context
 from monitor.errors import EbblineError
 from monitor.gates import deciding
-from monitor.gates.publications import DECISIONS
-from monitor.services import running
-from monitor.store.tables import decisions
+from monitor.operations import runs
+from monitor.store import tables as t
 from tests.gates.test_gates import configure, offer, published
 from tests.support.world import MORNING, day, noon
 
@@ -35,10 +34,7 @@ def test_twenty_gates_at_once_never_publish_a_failing_or_older_snapshot(world):
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(gate, random.Random(1).sample(range(20), 20)))
     with world.store.read() as db:
-        moves = [
-            int(row.snapshot[1:])
-            for row in db.execute(DECISIONS.where(decisions.c.decision == "publish").order_by(decisions.c.id))
-        ]
+        moves = [int(row.snapshot[1:]) for row in t.decisions.find(db, decision="publish")]
     assert moves == sorted(moves, reverse=True)
     assert all(back % 3 for back in moves)
     assert published(world).snapshot == "s1"
@@ -69,7 +65,7 @@ def gate_until_killed(folder, step):
 
     for event in ("after_cursor_execute", "commit"):
         sa.event.listen(context.store.engine, event, maybe_die)
-    running.gate(context, "orders", "default", "new", file=folder / "new.parquet", author="test")
+    runs.gate(context, "orders", "default", runs.Offer("new", folder / "new.parquet"), None, "test")
 
 
 @pytest.mark.both_stores

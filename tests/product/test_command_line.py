@@ -14,7 +14,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from monitor.services.config_versions import publish
+from monitor.operations.config_versions import publish
 from tests.checks.engines import place
 from tests.support.servers import scratch_database
 from tests.support.world import ROOT, cli, day, noon, pushed

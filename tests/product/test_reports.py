@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from monitor.services.scheduling import Scheduler
+from monitor.operations.scheduler import Scheduler
 from tests.support.world import cli, pushed
 
 DIPS = {

@@ -12,13 +12,13 @@ import pytest
 import typer
 
 import ebbline
+from monitor.channels.webhook import body_of
 from monitor.cli.main import app
 from monitor.config import loader
 from monitor.config.vocabulary import json_schema
-from monitor.services.health import gauges
+from monitor.operations.health import gauges
 from monitor.web import endpoints, pages
 from monitor.web.app import create_app
-from router.channels.webhook import body_of
 from router.message import Item, Message
 from tests.support.web import serving
 from tests.support.world import ROOT, cli, day, noon, pushed

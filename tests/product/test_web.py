@@ -10,7 +10,7 @@ import pytest
 from slack_sdk.signature import SignatureVerifier
 from websockets.sync.server import serve
 
-from monitor.services.scheduling import Scheduler, send_heartbeat
+from monitor.operations.scheduler import Scheduler, send_heartbeat
 from monitor.workers.slack_sockets import SlackSockets
 from tests.support.servers import eventually
 from tests.support.web import serving

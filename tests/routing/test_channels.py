@@ -9,8 +9,9 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from monitor.alerts.delivery import deliver
-from monitor.services import incidents
-from router.channels.webhook import sign
+from monitor.channels.webhook import sign
+from monitor.incidents import responses
+from monitor.incidents.responses import VERDICTS
 from tests.support.servers import free_port
 from tests.support.world import cli, pushed
 
@@ -46,7 +47,7 @@ def test_slack_keeps_one_message_and_threads_the_recovery(world):
     assert calls == [("postMessage", None), ("update", "1.0"), ("update", "1.0"), ("postMessage", "1.0")]
     first = world.receiver.accepted[0]
     assert first.headers["authorization"] == "Bearer xoxb-secret-token"
-    assert [button["action_id"] for button in first.body["blocks"][-1]["elements"]] == ["ack", *incidents.VERDICTS]
+    assert [button["action_id"] for button in first.body["blocks"][-1]["elements"]] == ["ack", *VERDICTS]
 
 
 def test_two_hundred_hostile_slices_make_one_message_within_every_limit(world):
@@ -112,7 +113,7 @@ def test_a_slack_post_whose_answer_was_lost_is_not_repeated(world):
 def test_pagerduty_pages_again_on_a_new_key_when_it_turns_critical_and_resolves_both(world):
     through(world, "duty", value=70)
     world.next_day(orders=0)
-    incidents.acknowledge(world.context, [1], "on-call")
+    responses.acknowledge(world.context, [1], "on-call")
     world.settle()
     world.next_day(orders=100)
     by_key = {}

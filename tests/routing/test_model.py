@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from baselines.terms import Lesson
-from monitor.services import silences
+from monitor.incidents import silences
 from monitor.store.connection import Store, store_url
 from monitor.store.history import load_outlines
 from tests.support.world import World, day, pushed
@@ -150,7 +150,7 @@ class Story(RuleBasedStateMachine):
             self.fail(trouble, when, snapshot, failures)
         elif trouble:
             self.recover(name, trouble, when, emptied)
-        if trouble and not trouble.quoted.stands:
+        if trouble and not trouble.ended and not trouble.quoted.stands:
             trouble.quoted = max(
                 (s for s in trouble.sightings if s.stands), key=lambda s: s.day, default=trouble.quoted
             )

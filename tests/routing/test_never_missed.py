@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.services import silences
+from monitor.incidents import silences
 from tests.support.world import pushed
 
 

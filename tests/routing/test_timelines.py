@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.services import incidents, silences
-from monitor.services.scheduling import Scheduler
-from monitor.services.working import work
+from monitor.incidents import responses, silences
+from monitor.operations.scheduler import Scheduler
+from monitor.operations.work import work
 from tests.support.world import cli, noon, pushed
 
 OPENED, UPDATED, RESOLVED = "alert.opened", "alert.updated", "alert.resolved"
@@ -227,7 +227,7 @@ def test_a_restart_sends_nothing_until_the_reminder_is_due(world):
     world.later("239m")
     start()
     assert kinds(world) == [OPENED] * 20
-    incidents.acknowledge(world.context, [1], "on-call")
+    responses.acknowledge(world.context, [1], "on-call")
     world.later("1m")
     world.settle()
     assert (
@@ -238,7 +238,7 @@ def test_a_restart_sends_nothing_until_the_reminder_is_due(world):
 @pytest.mark.parametrize(("acknowledged", "boss"), [(False, [OPENED, RESOLVED]), (True, [])])
 def test_an_unacknowledged_page_escalates_once(world, acknowledged, boss):
     failing(world, {"escalate": {"after": "15m", "to": "boss"}})
-    incidents.acknowledge(world.context, [1] * acknowledged, "on-call")
+    responses.acknowledge(world.context, [1] * acknowledged, "on-call")
     for _ in range(3):
         world.later("15m")
         world.settle()

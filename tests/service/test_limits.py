@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 
 from monitor.alerts import channels, delivery
-from monitor.services import health, working
-from monitor.services.scheduling import Scheduler
+from monitor.operations import health
+from monitor.operations import work as working
+from monitor.operations.scheduler import Scheduler
 from monitor.store import jobs
 from tests.support.servers import eventually, require
 from tests.support.stalls import drip, listening, say_nothing, silent_after_a_query

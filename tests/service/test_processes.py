@@ -15,8 +15,8 @@ import yaml
 from benchmarks import faults
 from monitor.broker import LONGEST_QUEUE, Broker, build_app
 from monitor.context import wall_clock
-from monitor.services.config_versions import Follower, Publisher
-from monitor.services.health import gauges
+from monitor.operations.config_versions import Follower, Publisher
+from monitor.operations.health import gauges
 from tests.product.test_command_line import morning, storm
 from tests.support.servers import absent, eventually, free_port, require
 from tests.support.world import ROOT, cli, pushed

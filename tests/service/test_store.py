@@ -13,8 +13,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from monitor.services import working
-from monitor.services.retention import prune
+from monitor.operations import work as working
+from monitor.operations.retention import prune
 from monitor.store import jobs, tables
 from monitor.store.connection import REVISION, Store
 from monitor.store.upgrade import alembic_config
@@ -120,7 +120,7 @@ def test_a_writer_frozen_in_its_transaction_does_not_stop_the_others(world):
     with pytest.raises(Exception, match="cannot be used"), world.store.write() as frozen:
         with other.write() as db:
             jobs.request(db, {"orders": None}, None, world.now)
-        frozen.execute(tables.jobs.delete())
+        frozen.execute(tables.jobs.sql.delete())
     other.close()
     assert len(claim(world)) == 1
 
@@ -150,7 +150,7 @@ def test_retention_bounds_the_store_and_keeps_what_is_still_needed(world):
     assert readings() == before
     assert (removed["snapshot files"], cli("rollback", "orders", "--reason", "A test.").code) == (1, 0)
     with world.store.read() as db:
-        assert db.execute(sa.select(sa.func.count()).select_from(tables.results)).scalar() < 15
+        assert db.execute(sa.select(sa.func.count()).select_from(tables.results.sql)).scalar() < 15
 
 
 @pytest.mark.both_stores

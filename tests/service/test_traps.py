@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from monitor.services import running, silences
-from monitor.services.config_versions import Publisher
-from monitor.services.retention import prune
+from monitor.incidents import silences
+from monitor.operations import runs
+from monitor.operations.config_versions import Publisher
+from monitor.operations.retention import prune
 from tests.support.world import cli, noon, pushed
 
 ROWS = {"type": "volume", "severity": "critical"}
@@ -24,7 +25,7 @@ def watch(world, counts, last=0):
 def test_a_run_ahead_of_the_clock_hides_no_real_fault(world, days_until_the_next_run):
     watch(world, [100] * 40)
     world.run()
-    assert running.run(world.context, as_of=world.now + timedelta(days=30)).results[0].state == "fail"
+    assert runs.run(world.context, as_of=world.now + timedelta(days=30)).results[0].state == "fail"
     world.later(f"{days_until_the_next_run}d")
     watch(world, [100] * (39 + days_until_the_next_run) + [10], days_until_the_next_run)
     assert (world.result().value, round(world.result().expected)) == (10, 100)
@@ -35,7 +36,7 @@ def test_a_run_ahead_of_the_clock_hides_no_real_fault(world, days_until_the_next
 
 def test_the_service_takes_back_a_run_ahead_and_pruning_keeps_the_history(world):
     watch(world, [100] * 40)
-    running.run(world.context, as_of=world.now + timedelta(days=300))
+    runs.run(world.context, as_of=world.now + timedelta(days=300))
     assert not prune(world.store, world.context.config, world.now)["observations"]
     world.tick()
     assert (world.incidents(resolved_too=False), world.result().details["history"]) == ([], 39)

@@ -17,10 +17,12 @@ from monitor.alerts.routing import route
 from monitor.cli.main import invoke
 from monitor.config import loader
 from monitor.context import Context
-from monitor.services import incidents, running
-from monitor.services.pushing import Push, store_pushes
-from monitor.services.scheduling import Scheduler
-from monitor.services.working import work
+from monitor.datasets.pushes import Push, store_pushes
+from monitor.incidents import responses
+from monitor.incidents.listing import list_incidents
+from monitor.operations import runs
+from monitor.operations.scheduler import Scheduler
+from monitor.operations.work import work
 from monitor.settings.values import parse_duration
 from monitor.store import jobs
 
@@ -108,7 +110,7 @@ class World:
         )
 
     def run(self, *names):
-        return running.run(self.context, names).results
+        return runs.run(self.context, names).results
 
     def result(self, *names):
         (only,) = self.run(*names)
@@ -121,7 +123,7 @@ class World:
         return self.run()
 
     def judge(self, name):
-        """As a worker does: one dataset, routed with all the patience of the service."""
+        """As a worker does: one dataset, routed as the service routes."""
         with self.store.write() as db:
             jobs.request(db, {name: None}, None, self.now)
         work(self.context, [name])
@@ -132,17 +134,17 @@ class World:
         while deliver(self.context):
             route(self.context)
 
-    def gate(self, snapshot, consumer="default", dataset="orders", **options):
-        return running.gate(self.context, dataset, consumer, snapshot, author="test", **options)[0]
+    def gate(self, snapshot, consumer="default", dataset="orders", as_of=None, **options):
+        return runs.gate(self.context, dataset, consumer, runs.Offer(snapshot, **options), as_of, "test")[0]
 
     def incidents(self, resolved_too=True):
-        return sorted(incidents.list_incidents(self.context, resolved_too), key=lambda incident: incident.id)
+        return sorted(list_incidents(self.context, resolved_too), key=lambda incident: incident.id)
 
     def verdict(self, number, verdict):
-        return incidents.give_verdict(self.context, [number], verdict, "owner")[0]
+        return responses.give_verdict(self.context, [number], verdict, "owner")[0]
 
     def ack(self, number):
-        return incidents.acknowledge(self.context, [number], "on-call")[0]
+        return responses.acknowledge(self.context, [number], "on-call")[0]
 
     def tick(self):
         """One beat of the service."""

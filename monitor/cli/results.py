@@ -1,0 +1,134 @@
+"""The commands that judge data, and those that read the outcome."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli import options
+from monitor.cli.options import AsJson, AsOf, Author, ConfigPath, author_of, in_zone, open_context
+from monitor.cli.terminal import command, print_json, progress, say
+from monitor.views import pick
+from router import words
+
+HOLD = 2
+UNSENT = "channel event status error"
+app = typer.Typer()
+Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", help="Default: all.")]
+
+
+@app.command()
+def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
+    """Judge what has closed since the last run, route it, and deliver what is due."""
+    from monitor.cli.views import notice_lines, print_results, undelivered_lines
+    from monitor.operations import runs
+
+    context = open_context(config)
+    for line in context.config.graph.warnings:
+        typer.echo(f"warning: {line}", err=True)
+    with progress("Measuring") as advance:
+        done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
+    if as_json:
+        undelivered = [pick(row, UNSENT) for row in done.notices.undelivered]
+        print_json({"results": done.results, "sent": len(done.notices.sent), "undelivered": undelivered})
+        for line in undelivered_lines(done.notices.stuck):
+            typer.echo(line, err=True)
+    else:
+        print_results(done.results)
+        for name, consumer in done.awaiting_gate:
+            say(f"{name} passes now. Its incidents for {consumer} stay open until a gate publishes a new snapshot.")
+        say("\n".join(notice_lines(done.notices, context.config)))
+    raise typer.Exit(HOLD if any(result.holds for result in done.results) else 0)
+
+
+@app.command()
+def status(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
+    """Show each check's newest result, without measuring."""
+    from monitor.cli.views import print_results, undelivered_lines
+    from monitor.datasets.status import current_results, unrepaired
+    from monitor.incidents.listing import list_incidents
+    from monitor.store.alerts import unsent
+    from monitor.store.timestamps import CONFIG_REFUSED, read_timestamps
+
+    context = open_context(config)
+    names = [name for name in datasets or context.config.datasets if context.config.dataset(name)]
+    with context.store.read() as db:
+        results = current_results(db, context.config, names, in_zone(as_of, context, names) or context.clock())
+        stuck, refused = unsent(db), read_timestamps(db).get(CONFIG_REFUSED)
+        bad = unrepaired(db, context.config, names)
+    unresolved = len(list_incidents(context))
+    if as_json:
+        listed = [pick(row, UNSENT) for row in stuck]
+        return print_json({"results": results, "open_incidents": unresolved, "unrepaired": bad, "undelivered": listed})
+    print_results(results)
+    for entry in bad:
+        numbers = words.listing(map(str, entry.incidents))
+        say(
+            f"Still bad: {words.listing(entry.periods)} of {entry.dataset}.{entry.check} (incident {numbers}).",
+            tone="warn",
+        )
+    say(f"{words.count(unresolved, 'open incident')}{'; see `ebbline incidents`' if unresolved else ''}.")
+    for line in undelivered_lines(stuck) + ([f"The service refused the config: {refused.note}"] if refused else []):
+        say(line, tone="fail")
+    return None
+
+
+@app.command()
+def validate(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the queries of a first run.")] = False,
+    json_schema: Annotated[
+        bool, typer.Option("--json-schema", help="Print the config's JSON Schema, for editors.")
+    ] = False,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Check the config, its connections and its columns."""
+    from monitor.config import loader, vocabulary
+    from monitor.context import wall_clock
+    from monitor.datasets import validation
+
+    if json_schema:
+        return print_json(vocabulary.json_schema())
+    loaded = loader.load(config)
+    found = validation.validate(loaded, wall_clock())
+    if as_json:
+        print_json(found)
+    else:
+        for name, queries in found.queries.items() if sql else ():
+            command(f"-- {name}\n" + "".join(f"{query};\n" for query in queries), indent="")
+        for line in found.warnings:
+            say(f"note: {line}", hanging="  ")
+        for line in found.problems:
+            typer.echo(f"error: {line}", err=True)
+        checks = words.count(sum(len(dataset.checks) for dataset in loaded.datasets.values()), "check")
+        outcome = words.count(len(found.problems), "problem") if found.problems else "the config is valid"
+        say(f"{words.count(len(loaded.datasets), 'dataset')}, {checks}: {outcome}.", bold=True)
+    raise typer.Exit(bool(found.problems))
+
+
+@app.command()
+def push(
+    file: Annotated[
+        Path, typer.Argument(help="Columns: dataset, check, timestamp, value, and any that a check slices by.")
+    ],
+    dataset: Annotated[str | None, typer.Option(help="For a file with no dataset column.")] = None,
+    check: Annotated[str | None, typer.Option(help="For a file with no check column.")] = None,
+    author: Author = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.DecimalMark = None,
+    date_format: options.DateFormat = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Take metric values that were measured elsewhere."""
+    from monitor.datasets.pushes import read_pushes, store_pushes
+
+    reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    context = open_context(config)
+    stored = store_pushes(context, read_pushes(context.config, file, reading, dataset, check), author_of(author))
+    if as_json:
+        return print_json({"stored": stored})
+    return say(f"Stored {words.count(stored, 'value')}. `ebbline run`, or the running service, judges them.")

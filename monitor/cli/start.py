@@ -1,0 +1,109 @@
+"""The commands of the first minutes."""
+
+import shlex
+from collections import defaultdict
+from datetime import UTC
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli import options
+from monitor.cli.options import ConfigPath
+from monitor.cli.terminal import command, print_report, progress, say
+from monitor.errors import EbblineError
+from router import words
+
+if TYPE_CHECKING:
+    from monitor.onboarding.writing import Proposal
+
+SHOWN_ALARMS = 5
+app = typer.Typer()
+
+
+@app.command()
+def demo() -> None:
+    """Build a sample shop in this folder, run it through faults, and tell the story."""
+    from monitor.context import wall_clock
+    from monitor.onboarding.demo import Demo, Heading, Quoted
+
+    for part in Demo(Path.cwd(), wall_clock()).story():
+        if not isinstance(part, str):
+            print_report(part)
+        elif isinstance(part, Quoted):
+            say(part, indent="  | ", hanging="  |   ")
+        else:
+            say(f"\n{part}" if isinstance(part, Heading) else part, bold=isinstance(part, Heading))
+    say("\nThe config and the store stay in this folder. Try:", bold=True)
+    for example in ("status", "incidents", "report coverage", "serve"):
+        command(f"ebbline {example}")
+
+
+@app.command()
+def init(
+    source: Annotated[str, typer.Argument(help="A file, a pattern of files, or a database's URL.")],
+    table: Annotated[list[str] | None, typer.Option(help="Only this table; may be repeated.")] = None,
+    schema: Annotated[str | None, typer.Option(help="The database's schema.")] = None,
+    time: Annotated[str | None, typer.Option(help="The time column. Default: the likeliest.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: UTC.")] = None,
+    holidays: Annotated[str | None, typer.Option(help="A country code, such as US.")] = None,
+    add: Annotated[bool, typer.Option("--add", help="Add to an existing config.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
+    config: ConfigPath = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.DecimalMark = None,
+    date_format: options.DateFormat = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Inspect a file or a database, and write a config of proposed checks."""
+    from pydantic import ValidationError
+
+    from monitor.config import loader
+    from monitor.context import wall_clock
+    from monitor.onboarding.init import init as propose
+    from monitor.onboarding.writing import Draft
+
+    target = loader.locate(config)
+    if add and (force or target.is_dir()):
+        raise typer.BadParameter("--add takes one config file, and no --force")
+    if target.exists() and not (add or force):
+        raise EbblineError(f"{target} exists. Add to it with --add, or replace it with --force.")
+    draft = Draft(target, *loader.read_texts(target).values()) if add else Draft(target)
+    reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    given = {"time": time, "timezone": timezone, "holidays": holidays, "read": reading.model_dump(exclude_unset=True)}
+    settings = {key: value for key, value in given.items() if value}
+    try:
+        with progress("Profiling"):
+            proposals, notes = propose(source, draft, settings, table or [], schema, wall_clock())
+    except ValidationError as error:
+        raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+    runs = defaultdict(list)
+    for proposal in proposals:
+        _print_proposal(proposal)
+        runs[proposal.as_of].append(proposal.name)
+    then = "The data ends in the past, so run it as of then" if any(runs) else "Next"
+    say("\n".join(["", *notes, f"Wrote {target}. {then}:"]))
+    for as_of, names in runs.items():
+        flags = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
+        flags += ["--config", str(config)] if config else []
+        command(shlex.join(["ebbline", "run", *(names if add or len(runs) > 1 else []), *flags]))
+
+
+def _print_proposal(proposal: "Proposal") -> None:
+    found, alarms = proposal.profile, sorted(proposal.past_alarms)
+    timed = f"by {found.period} of {found.time}" if found.time else "as a whole, having no time column"
+    checks = words.count(len(found.checks) - len(proposal.failing), "check")
+    say(f"{proposal.name}: {words.count(found.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
+    for line in found.notes:
+        say(line, indent="  ", hanging="    ")
+    for name, why in proposal.failing.items():
+        advice = "If that is a real fault, take the check out of its comment to be alerted."
+        say(f"{name} does not pass now, and is left off: {why} {advice}", indent="  ", hanging="    ", tone="warn")
+    if "min" not in found.checks["rows"]:
+        periods = f"{len(dict(alarms))} of {words.count(proposal.replayed, found.period)}"
+        say(f"Its learned checks would have alerted in {periods}{':' if alarms else '.'}", indent="  ")
+    for period, message in alarms[-SHOWN_ALARMS:]:
+        say(f"{period}: {message}", indent="    ", hanging="      ")

@@ -1,0 +1,1 @@
+"""What the commands, pages and Python calls show of datasets, and take for them."""

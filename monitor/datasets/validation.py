@@ -1,0 +1,52 @@
+"""Tries a config against its sources without scanning them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from monitor.config.model import Config
+from monitor.config.references import warnings
+from monitor.errors import Unmeasurable
+from monitor.evaluation.measuring import plan, spans_to_read
+from monitor.evaluation.model import Evaluation, Measured
+from monitor.sources.catalogue import Catalogue
+
+
+@dataclass
+class Validation:
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    queries: dict[str, list[str]] = field(default_factory=dict)
+
+
+def validate(config: Config, now: datetime) -> Validation:
+    found = Validation(warnings=list(warnings(config)))
+    found.warnings += [
+        f"The owner {name} has no channel, so nothing is sent to them."
+        for name, owner in config.owners.items()
+        if not owner.routes.channels["critical"]
+    ]
+    down: dict[str, Unmeasurable] = {}
+    for name, dataset in config.datasets.items():
+        if dataset.pushed:
+            continue
+        checks = [Measured(key, check, "") for key, check in dataset.checks.items()]
+        evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
+        with Catalogue(config, down) as catalogue:
+            try:
+                table = catalogue.table(name)
+                if dataset.time:
+                    table.time()
+            except Unmeasurable as error:
+                found.problems.append(f"{name}: {error}")
+                continue
+            catalogue.rehearse()
+            scopes = plan(evaluation, catalogue, table, spans_to_read(evaluation))
+            for measured in checks:
+                try:
+                    if measured.error:
+                        raise measured.error
+                    measured.check.metric.measure(scopes[measured.name])
+                except Unmeasurable as error:
+                    found.problems.append(f"{name}.{measured.name}: {error}")
+            found.queries[name] = [cost.sql for cost in catalogue.costs]
+    return found

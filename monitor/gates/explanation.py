@@ -1,0 +1,40 @@
+"""Why a gate decided as it did."""
+
+from dataclasses import asdict
+
+from monitor.config.consumers import Consumer
+from monitor.errors import NotFound
+from monitor.evaluation.evidence import judge_again
+from monitor.evaluation.results import result_of
+from monitor.evaluation.versions import check_of
+from monitor.gates import policy, quarantine
+from monitor.store import tables as t
+from monitor.store.records import GateDecision
+from monitor.store.table import Db
+from monitor.views import Json, pick
+
+
+def explain_decision(db: Db, number: int) -> Json:
+    """Judge the stored measurements again, under the rule versions and the consumer's policy of that time."""
+    if not 0 < number < 2**63 or not (row := t.decisions.last(db, id=number)):
+        raise NotFound(f"no gate decision gate-{number}")
+    stored, judged = t.results.find(db, id=row.result_ids), []
+    versions = t.rule_versions.find(db, id={result.rule_version_id for result in stored})
+    checks = {version.id: check_of(version.definition) for version in versions}
+    for result in stored:
+        judgement = judge_again(check := checks[result.rule_version_id], result)
+        severity = check.severity_for(row.consumer, judgement)
+        judged.append(policy.GateResult(check.metric.marks_rows, judgement.state, severity))
+    consumer = Consumer.model_validate(row.policy)
+    within = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
+    return decision_summary(row) | {
+        "policy": row.policy,
+        "replayed_decision": policy.rule(consumer.on_failure, judged, within).decision,
+        "rules": {version.check: {"version": version.version, **version.definition} for version in versions},
+        "results": [asdict(result_of(result)) for result in stored],
+    }
+
+
+def decision_summary(row: GateDecision) -> Json:
+    decided = pick(row, "dataset consumer snapshot period decision response quality location fingerprint")
+    return {"id": f"gate-{row.id}"} | decided | pick(row, "author reason decided_at notes diagnosis quarantine")

@@ -1,0 +1,51 @@
+"""Why an incident did or did not page."""
+
+from dataclasses import asdict
+
+from monitor.alerts.facts import Facts
+from monitor.alerts.lineage import current_graph
+from monitor.alerts.routing import silences_in_force
+from monitor.context import Context
+from monitor.incidents.listing import incident_of
+from monitor.store import tables as t
+from monitor.store.alerts import deliveries_of
+from monitor.store.incidents import find_incident
+from monitor.store.table import Db
+from monitor.views import Json, pick
+from router.incidents import title_of
+from router.message import QUERY
+from router.silences import silence_of
+
+SHOWN_EVENTS = 200
+NOTICES = {
+    "owed": "It has not been routed yet.",
+    "waiting": "Nobody has been told yet: the notice waits for upstream, for 2 minutes if critical and 15 if warn.",
+    "folded": "Nobody was paged for it, because the alert of its upstream cause was delivered.",
+    "silenced": "It is silenced. If it still fails when the silence ends, it is sent then.",
+    "digest": "It waits for its owner's next digest.",
+    "unrouted": "Nothing was sent, because its owner has no channel for this severity.",
+    "recorded": "It is recorded only: nobody was told.",
+}
+
+
+def explain_incident(db: Db, context: Context, number: int) -> Json:
+    row, sent, config = find_incident(db, number), deliveries_of(db, number, SHOWN_EVENTS), context.config
+    timeline = t.notes.newest_first(db, SHOWN_EVENTS, incident_id=number).rows[::-1]
+    reached = sorted({each.channel for each in sent if each.status == "sent"})
+    stuck = sorted({each.channel for each in sent if each.status in ("pending", "dead", "dismissed")})
+    outcomes = {"Delivered": reached, "Not delivered": stuck}
+    said = [f"{outcome} to {', '.join(channels)}." for outcome, channels in outcomes.items() if channels]
+    facts = Facts(db, config, current_graph(db, config), now := context.clock())
+    shown = "channel event status attempts created_at sent_at error"
+    return {
+        **asdict(incident_of(row)),
+        "title": title_of(row.dataset, row.check, row.consumer),
+        "told": " ".join([*said, NOTICES.get(row.notice, "")]).strip(),
+        "facts": {heading: text for heading, text in facts.about([row]).items() if heading != QUERY},
+        "consumers": facts.consumers([row.dataset]),
+        "silence": silence_of(silences_in_force(db, now), row) or config.maintenance_of(row.dataset, now),
+        "details": {key: value for key, value in (row.details or {}).items() if key not in ("result_id", "slice")},
+        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
+        "timeline": [pick(note, "at kind text author") for note in timeline],
+        "deliveries": [{"id": each.uid} | pick(each, shown) for each in sent],
+    }

@@ -1,0 +1,85 @@
+"""Takes what people say of incidents."""
+
+import getpass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from typing import get_args
+
+from monitor.context import Context
+from monitor.evaluation.advice import edit_to_accept, refresh_advice
+from monitor.evaluation.faults import read_faults
+from monitor.evaluation.recording import accept_columns
+from monitor.incidents import listing
+from monitor.secrets import scrub
+from monitor.store import tables as t
+from monitor.store.alerts import look_again
+from monitor.store.incidents import find_incident, save, with_past
+from monitor.store.locks import dataset_lock, take
+from monitor.store.records import GivenVerdict, Miss
+from monitor.store.table import Db
+from router import responses
+from router.incidents import NEW, Incident
+from router.terms import Verdict
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+@contextmanager
+def _answering(context: Context, numbers: Sequence[int]) -> Iterator[tuple[Db, list[Incident]]]:
+    with context.store.write() as db:
+        take(db, *(dataset_lock(find_incident(db, number).dataset) for number in numbers))
+        yield db, with_past(db, [find_incident(db, number) for number in dict.fromkeys(numbers)])
+
+
+def acknowledge(
+    context: Context, numbers: Sequence[int], author: str, text: str | None = None
+) -> list[listing.Incident]:
+    with _answering(context, numbers) as (db, found):
+        answered = (responses.acknowledge(each, author, text and scrub(text), context.clock()) for each in found)
+        return [listing.incident_of(save(db, *pair)) for pair in zip(found, answered, strict=True)]
+
+
+def give_verdict(
+    context: Context, numbers: Sequence[int], verdict: Verdict | None, author: str, text: str | None = None
+) -> list[listing.Incident]:
+    """None withdraws the verdict, and with it what the baseline learned from it."""
+    with _answering(context, numbers) as (db, found):
+        judged = [_judge(db, each, verdict, author, text and scrub(text), context.clock()) for each in found]
+        look_again(db, numbers)
+    return [listing.incident_of(each) for each in judged]
+
+
+def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text: str | None, now: datetime) -> Incident:
+    if before.verdict == verdict and not text:
+        return before
+    name, check = before.dataset, before.check
+    t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, text, author, now))
+    after = responses.judge(before, verdict, author, text, partial(read_faults, db), now)
+    if responses.needs_edit(after):
+        after = responses.ask_for_edit(after, edit_to_accept(db, name, check, after.judged_results or []), now)
+    elif responses.is_no_longer_accepted(after):
+        quoted = t.results.last(db, id=(after.details or {}).get("result_id"))
+        if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
+            accept_columns(db, name, check, columns)
+        successor = t.incidents.last(db, dataset=name, check=check, consumer=before.consumer, resolved_at=None)
+        after = responses.reopen(after, bool(successor), now)
+    after = save(db, before, after)
+    for state in t.dataset_states.find(db, dataset=name):
+        t.dataset_states.change(db, state, state._replace(recheck=True))
+    refresh_advice(db, name, check)
+    return after
+
+
+def report_miss(context: Context, dataset: str, text: str, author: str) -> None:
+    context.config.dataset(dataset)
+    with context.store.write() as db:
+        t.misses.add(db, Miss(NEW, dataset, scrub(text), author, context.clock()))

@@ -1,0 +1,1 @@
+"""Gets the work done, and looks after the service."""

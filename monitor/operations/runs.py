@@ -1,0 +1,140 @@
+"""`run` and `gate`: have the work done, here or by workers, and then see to the notices."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from monitor.alerts.delivery import deliver
+from monitor.alerts.dispatch import Dispatch, dispatch
+from monitor.alerts.routing import route
+from monitor.context import Context
+from monitor.errors import EbblineError, Unmeasurable
+from monitor.evaluation.results import Result, read_results
+from monitor.evaluation.rewinding import keep_to_the_clock
+from monitor.operations.work import work
+from monitor.store import jobs
+from monitor.store import tables as t
+from monitor.store.incidents import save
+from monitor.store.leases import is_held
+from monitor.store.locks import dataset_lock, take
+from router.incidents import NOT_IN_CONFIG
+from router.terms import SOURCE_PREFIX
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from monitor.gates.deciding import Decision
+
+POLL_SECONDS, POLL_SECONDS_PER_JOB = 0.1, 0.003  # looking often would take the workers' processor time
+WAKE_EVERY = timedelta(seconds=5)
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Run:
+    results: list[Result]
+    notices: Dispatch
+    awaiting_gate: list[tuple[str, str]]  # datasets and consumers whose checks pass again, after a gate saw them fail
+
+
+def run(
+    context: Context, names: Sequence[str] = (), as_of: datetime | None = None, progress: Progress | None = None
+) -> Run:
+    config, started = context.config, context.clock()
+    wanted = {name: config.dataset(name) for name in names} or config.datasets
+    sources = {name: wanted[name].source for name in config.graph.lineage.order() if name in wanted}
+    wake = None
+    if context.broker:
+        from monitor.broker import Broker, build_app
+        from monitor.operations.config_versions import publish
+
+        publish(context)
+        wake = Broker(build_app(context.broker), context.store).wake_evaluators
+    with context.store.write() as db:
+        ids = jobs.request(db, sources, as_of, started)
+    if not names:
+        close_orphans(context, as_of or started)
+    _see_through(context, ids, sources, as_of, wake, progress or (lambda done, total: None))
+    with context.store.read() as db:
+        finished = t.jobs.find(db, id=ids)
+        if lost := [job.dataset for job in finished if job.result_ids is None]:
+            raise EbblineError(f"the workers' config has no dataset {lost[0]!r}")
+        results = read_results(db, [number for job in finished for number in job.result_ids or ()])
+        gated = {(each.dataset, each.consumer) for each in t.incidents.find(db, gated=True, resolved_at=None)}
+    failing = {(r.dataset, r.consumer) for r in results if r.holds or r.state == "fail"}
+    awaiting_gate = sorted(gated & {(r.dataset, r.consumer) for r in results} - failing)
+    return Run(results, dispatch(context, as_of or context.clock(), started), awaiting_gate)
+
+
+def _see_through(
+    context: Context,
+    ids: list[int],
+    names: dict[str, str | None],
+    as_of: datetime | None,
+    wake: Callable[[int], None] | None,
+    progress: Progress,
+) -> None:
+    down: dict[str, Unmeasurable] = {}
+    last_sign, last_wake = context.clock(), None
+    left = left_at_wake = len(ids)
+
+    def send_what_is_due() -> None:
+        route(context, as_of)
+        deliver(context)
+
+    def meanwhile() -> None:
+        send_what_is_due()
+        work(context, names, down=down, meanwhile=meanwhile)
+
+    while True:
+        progress(len(ids) - left, len(ids))
+        worked = not wake and work(context, names, down=down, meanwhile=meanwhile)
+        with context.store.read() as db:
+            now, unfinished = context.clock(), jobs.unfinished(db)
+        before, left = left, len({job.id for job in unfinished}.intersection(ids))
+        if not left:
+            return
+        if left < before or any(is_held(job, now) for job in unfinished):
+            last_sign = now
+        if wake and now - last_sign > context.store.lease:
+            raise EbblineError("no worker has taken the work. Start `ebbline worker`; the work stays queued.")
+        if wake and (last_wake is None or now - last_wake > WAKE_EVERY):
+            wake(left)
+            if last_wake and left == left_at_wake:
+                send_what_is_due()
+            last_wake, left_at_wake = now, left
+        if not worked:
+            context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
+
+
+def close_orphans(context: Context, now: datetime) -> None:
+    watched = {*context.config.datasets, *(SOURCE_PREFIX + name for name in context.config.sources)}
+    with context.store.write() as db:
+        gone = t.incidents.count_by(db, "dataset", to_route=True, resolved_at=None).keys() - watched
+        take(db, *map(dataset_lock, gone))
+        for incident in t.incidents.find(db, dataset=gone, resolved_at=None):
+            save(db, incident, incident.closed(now, "rule_changed", NOT_IN_CONFIG))
+
+
+class Offer(NamedTuple):
+    """With no file, table or frame: the dataset's own period."""
+
+    snapshot: str
+    file: Path | None = None
+    table: str | None = None
+    frame: "pl.DataFrame | None" = None
+    period: str | None = None
+
+
+def gate(
+    context: Context, name: str, consumer: str, offer: Offer, as_of: datetime | None, author: str
+) -> tuple["Decision", Dispatch]:
+    from monitor.gates import candidates, deciding
+
+    context.config.consumer(name, consumer)
+    started, candidate = context.clock(), candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
+    keep_to_the_clock(context, {name: (now := as_of or started)})
+    decision = deciding.decide(context, name, consumer, offer.snapshot, candidate, offer.period, now, author)
+    return decision, dispatch(context, as_of or context.clock(), started)

@@ -1,0 +1,144 @@
+"""Does one batch of owed evaluations: claim with a lease, compute outside any transaction, commit briefly."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from monitor.context import Context
+from monitor.deadlines import in_thread
+from monitor.errors import StoreUnavailable, Unmeasurable
+from monitor.evaluation.judging import judge_by_baselines
+from monitor.evaluation.measuring import give_up, measure
+from monitor.evaluation.model import Evaluation
+from monitor.evaluation.recording import record_run
+from monitor.evaluation.rewinding import keep_to_the_clock
+from monitor.gates.upkeep import upkeep_checks
+from monitor.secrets import scrub
+from monitor.store import jobs
+from monitor.store import tables as t
+from monitor.store.locks import dataset_lock
+from monitor.store.records import Job
+from router import words
+
+MAX_ATTEMPTS = 5
+SLOW_SECONDS, HELP_EVERY = 3.0, 0.5
+_helpers = threading.Semaphore(5)  # more than the queries that one source takes at once by default
+log = logging.getLogger(__name__)
+
+
+def work(
+    context: Context,
+    only: Collection[str] | None = None,
+    worker: jobs.Worker | None = None,
+    down: dict[str, Unmeasurable] | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> int:
+    """Return the number of jobs claimed. While one of them is slow, another thread keeps calling `meanwhile`."""
+    caps = {name: source.max_queries for name, source in context.config.sources.items()}
+    with context.store.write() as db:
+        batch = jobs.claim(db, context.clock(), context.store.lease, caps, only, worker)
+    if not batch:
+        return 0
+    with _leased(context, batch[0]):
+        try:
+            _evaluate(context, batch, {} if down is None else down, meanwhile)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            log.exception("an evaluation failed")
+            if len(batch) == 1:  # in a larger batch, each is tried again alone
+                cause = scrub(f"Ebbline failed to judge this: {error!r}")
+                _commit(context, batch[0], _abandoned(context, batch[0], cause))
+            else:
+                with context.store.write() as db:
+                    jobs.release(db, batch[0], blameless=False)
+    return len(batch)
+
+
+def _abandoned(context: Context, job: Job, cause: str) -> Evaluation:
+    return give_up(context, job.dataset, job.as_of or context.clock(), cause)
+
+
+def _evaluate(
+    context: Context, batch: list[Job], down: dict[str, Unmeasurable], meanwhile: Callable[[], object] | None
+) -> None:
+    known = [job for job in batch if job.dataset in context.config.datasets]
+    keep_to_the_clock(context, {job.dataset: job.as_of or context.clock() for job in known})
+    evaluations: dict[int, Evaluation] = {}
+    for job in known:
+        if job.attempts > MAX_ATTEMPTS:
+            cause = f"Measuring was started {MAX_ATTEMPTS} times and never finished. Look for a lack of memory or time."
+            evaluations[job.id] = _abandoned(context, job, cause)
+            continue
+        measuring = in_thread(partial(measure, context, job.dataset, job.as_of or context.clock(), down))
+        if not wait([measuring], SLOW_SECONDS).done:
+            batch, evaluations = [job], {job.id: _sit_out(context, job, measuring, meanwhile)}
+            break
+        evaluations[job.id] = measuring.result()
+    judge_by_baselines(evaluations.values())
+    for job in batch:
+        _commit(context, job, evaluations.get(job.id))
+
+
+def _sit_out(
+    context: Context, job: Job, measuring: Future[Evaluation], meanwhile: Callable[[], object] | None
+) -> Evaluation:
+    """Wait for a slow dataset alone: the rest of its batch goes back to the queue."""
+    with context.store.write() as db:
+        jobs.release(db, job, blameless=True, keep=True)
+    over = threading.Event()
+    if meanwhile and _helpers.acquire(blocking=False):
+        in_thread(partial(_help, meanwhile, over))
+    limit = context.config.service.time_limit
+    try:
+        # A lease later than the limit, so that health reports it first.
+        if wait([measuring], (limit + context.store.lease).total_seconds()).done:
+            return measuring.result()
+    finally:
+        over.set()
+    return _abandoned(context, job, f"Measuring ran past the time limit of {words.duration(limit)}.")
+
+
+def _help(meanwhile: Callable[[], object], over: threading.Event) -> None:
+    try:
+        while not over.is_set():
+            meanwhile()
+            over.wait(HELP_EVERY)
+    except Exception:
+        log.exception("work beside a slow dataset failed")
+    finally:
+        _helpers.release()
+
+
+def _commit(context: Context, job: Job, evaluation: Evaluation | None) -> None:
+    with context.store.write(dataset_lock(job.dataset)) as db:
+        if not jobs.finish(db, job, context.clock()):
+            log.info("a stale claim was refused", extra={"dataset": job.dataset})
+        elif evaluation:
+            evaluation.checks += upkeep_checks(db, context.config, evaluation)
+            ids = record_run(db, context.config, evaluation)
+            t.jobs.change(db, job, job._replace(result_ids=ids))
+            log.info("evaluated", extra={"dataset": job.dataset, "seconds": round(evaluation.seconds, 3)})
+
+
+@contextmanager
+def _leased(context: Context, job: Job) -> Iterator[None]:
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(context.store.lease.total_seconds() / 3):
+            with suppress(StoreUnavailable), context.store.write() as db:
+                jobs.renew(db, job, context.clock() + context.store.lease)
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    except (KeyboardInterrupt, StoreUnavailable):
+        with suppress(StoreUnavailable), context.store.write() as db:
+            jobs.release(db, job, blameless=True)
+        raise
+    finally:
+        done.set()

@@ -1,1 +1,0 @@
-"""What the commands, the pages and the Python API do, each written once."""

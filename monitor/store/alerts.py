@@ -1,0 +1,98 @@
+"""Reads what routing needs, and keeps the outbox in order."""
+
+from collections.abc import Collection
+from datetime import datetime
+from itertools import starmap
+
+import sqlalchemy as sa
+
+from monitor.store import tables as t
+from monitor.store.locks import ALERTS, take
+from monitor.store.records import Delivery
+from monitor.store.table import NOT_NULL, Between, Db, condition
+from router.incidents import Incident
+from router.scene import Alert, Member, Queued
+
+PAUSED, UNREACHABLE = "paused ", "unreachable "  # before a channel's name
+_mail = t.deliveries.c
+_QUEUED = sa.select(*_mail[Queued._fields]).order_by(_mail.id)
+_PENDING, _UNSENT = _mail.status == "pending", _mail.status.in_(["pending", "dead"])
+
+
+def has_routing_to_do(db: Db) -> bool:
+    conditions = t.incidents.c.to_route, t.alerts.c.to_route, _UNSENT
+    return bool(db.execute(sa.select(sa.or_(*(sa.exists().where(each) for each in conditions)))).scalar())
+
+
+def unsent(db: Db) -> list[Queued]:
+    return list(starmap(Queued, db.execute(_QUEUED.where(_UNSENT))))
+
+
+def sent_since(db: Db, moment: datetime) -> list[Queued]:
+    return list(starmap(Queued, db.execute(_QUEUED.where(_mail.sent_at >= moment))))
+
+
+def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, Incident], list[Alert], list[Member]]:
+    """The incidents to route with all that bears on them. `stuck` are alerts that may need their fallback."""
+    active = t.alerts.c.to_route | (condition(t.alerts.c.id, stuck) & t.alerts.c.fallback_id.is_(None))
+    found = {each.id: each for each in t.incidents.find(db, to_route=True)}
+    related = set(db.execute(sa.select(t.members.c.incident_id).join(t.alerts.sql).where(active)).scalars())
+    related |= {each.cause_id for each in found.values() if each.cause_id}
+    others = t.incidents.find(db, id=missing) if (missing := related - found.keys()) else []
+    if starts := [each.opened_at for each in found.values() if each.resolved_at]:
+        others += t.incidents.find(db, resolved_at=Between(min(starts)), routed_at=NOT_NULL)
+    # One that came to be routed since the first reading waits for the next pass.
+    found = {each.id: each._replace(to_route=False) for each in others} | found
+    own = sa.select(t.members.c.alert_id).where(*t.members.where(incident_id=found.keys()))
+    return found, t.alerts.find(db, t.alerts.c.id.in_(own)), t.members.find(db, incident_id=found.keys())
+
+
+def look_again(db: Db, incident_ids: Collection[int]) -> None:
+    """Have these incidents' alerts brought up to date, those that are resolved too."""
+    take(db, ALERTS)
+    own = sa.select(t.members.c.alert_id).where(*t.members.where(incident_id=incident_ids))
+    db.execute(t.alerts.sql.update().where(t.alerts.c.id.in_(own)).values(to_route=True))
+
+
+def heads(db: Db, channel: str | None = None) -> list[Queued]:
+    """Each alert's oldest pending message, the urgent first. It is due no sooner than its channel has rested."""
+    first = sa.select(sa.func.min(_mail.id)).where(_PENDING, _mail.channel == channel if channel else sa.true())
+    rests = t.timestamps.c.name.in_([sa.literal(prefix) + _mail.channel for prefix in (PAUSED, UNREACHABLE)])
+    listed = _QUEUED.add_columns(sa.select(sa.func.max(t.timestamps.c.at)).where(rests).scalar_subquery())
+    listed = listed.join(t.alerts.sql).where(_mail.id.in_(first.group_by(_mail.alert_id))).order_by(None)
+    rows = db.execute(listed.order_by(t.alerts.c.severity != "critical", _mail.due_at, _mail.id))
+    return [Queued(*row[:-1])._replace(due_at=max(row.due_at, row[-1] or row.due_at)) for row in rows]
+
+
+def deliveries_of(db: Db, incident_id: int, limit: int) -> list[Delivery]:
+    own = sa.select(t.members.c.alert_id).filter_by(incident_id=incident_id)
+    return t.deliveries.newest_first(db, limit, 0, _mail.alert_id.in_(own)).rows[::-1]
+
+
+def last_sent(db: Db) -> datetime | None:
+    return db.execute(sa.select(sa.func.max(_mail.sent_at))).scalar()
+
+
+def longest_delay(db: Db, since: datetime) -> float:
+    """In seconds, from a period's close to its alert."""
+    sent = db.execute(sa.select(_mail.sent_at, _mail.period_closed_at).where(_mail.sent_at > since))
+    return max(((at - closed).total_seconds() for at, closed in sent if closed), default=0)
+
+
+def retry_now(db: Db, now: datetime) -> None:
+    """Cut short our own back-off, though never a receiver's Retry-After."""
+    db.execute(t.deliveries.sql.update().where(_PENDING, _mail.due_at > now).values(due_at=now))
+    t.timestamps.delete(db, t.timestamps.c.name.startswith(UNREACHABLE))
+
+
+def revive(db: Db, channel: str, now: datetime) -> int:
+    """Queue a repaired channel's dead messages again, except those that later news has overtaken."""
+    sent, dead = t.deliveries.sql.alias().c, t.deliveries.sql.update().filter_by(channel=channel, status="dead")
+    overtaken = sa.exists().where(sent.alert_id == _mail.alert_id, sent.id > _mail.id, sent.status == "sent")
+    db.execute(dead.where(overtaken).values(status="overtaken"))
+    return db.execute(dead.values(status="pending", failures=0, attempts=1, due_at=now)).rowcount
+
+
+def dismiss(db: Db, channel: str) -> int:
+    dead = t.deliveries.sql.update().filter_by(channel=channel, status="dead")
+    return db.execute(dead.values(status="dismissed")).rowcount

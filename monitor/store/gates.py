@@ -1,0 +1,26 @@
+"""What is published, and what was decided last."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from monitor.store import tables as t
+from monitor.store.records import GateDecision
+from monitor.store.table import Db
+
+
+def published_decisions(db: Db, **wanted: object) -> list[GateDecision]:
+    current = t.decisions.view.join(t.pointers.sql, t.pointers.c.decision_id == t.decisions.c.id)
+    return t.decisions.read(db, current.where(*t.pointers.where(**wanted)))
+
+
+def last_decisions(db: Db, names: Collection[str]) -> list[GateDecision]:
+    own = t.decisions.c
+    newest = sa.select(sa.func.max(own.id)).where(own.dataset.in_(names)).group_by(own.dataset, own.consumer)
+    return t.decisions.find(db, own.id.in_(newest.correlate(None)))
+
+
+def first_offered(db: Db, dataset: str, consumer: str) -> datetime | None:
+    offers = sa.select(sa.func.min(t.snapshots.c.period_start)).join(t.decisions.sql)
+    return db.execute(offers.where(*t.decisions.where(dataset=dataset, consumer=consumer))).scalar()

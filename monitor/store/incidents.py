@@ -1,0 +1,96 @@
+"""Reads incidents, and is the one place in which they are written."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from monitor.errors import NotFound
+from monitor.store import tables as t
+from monitor.store.table import Db, Page
+from router.incidents import NEW, Incident
+
+_own = t.incidents.c
+UNRESOLVED = _own.resolved_at.is_(None)
+AWAITS_VERDICT = (_own.kind == "check") & _own.verdict.is_(None) & (_own.severity != "info")
+GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.severity, else_=2), _own.id.desc()
+
+
+def save(db: Db, before: Incident | None, after: Incident) -> Incident:
+    """Write what `router` has made of an incident, under its dataset's lock."""
+    if after is before:
+        return after
+    saved = t.incidents.change(db, before, after) if before else t.incidents.add(db, after)
+    episodes = tuple(t.episodes.add(db, each) if each.id == NEW else each for each in after.episodes)
+    occurrences = tuple(
+        each._replace(incident_id=saved.id, episode_id=episodes[-1].id if each.episode_id == NEW else each.episode_id)
+        for each in after.occurrences
+    )
+    stored = {each.snapshot_id: each for each in before.occurrences} if before else {}
+    t.occurrences.put(db, [each for each in occurrences if stored.pop(each.snapshot_id, None) != each])
+    if stored:
+        t.occurrences.delete(db, incident_id=saved.id, snapshot_id=stored.keys())
+    t.notes.add_all(db, [note._replace(incident_id=saved.id) for note in after.notes])
+    return saved._replace(episodes=episodes, occurrences=occurrences, notes=())
+
+
+def with_past(db: Db, incidents: list[Incident]) -> list[Incident]:
+    if not incidents:
+        return []
+    occurrences, episodes = defaultdict(list), defaultdict(list)
+    for each in sorted(t.occurrences.find(db, incident_id=[i.id for i in incidents]), key=lambda each: each.period):
+        occurrences[each.incident_id].append(each)
+    if renewed := [incident.id for incident in incidents if incident.news_at]:
+        for episode in t.episodes.find(db, incident_id=renewed):
+            episodes[episode.incident_id].append(episode)
+    return [i._replace(occurrences=tuple(occurrences[i.id]), episodes=tuple(episodes[i.id])) for i in incidents]
+
+
+def find_incident(db: Db, number: int) -> Incident:
+    if not 0 < number < 2**63 or not (found := t.incidents.last(db, id=number)):
+        raise NotFound(f"no incident {number}. See `ebbline incidents --all`.")
+    return found
+
+
+def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[Incident]:
+    failed = sa.exists().where(t.occurrences.c.incident_id == _own.id, *t.occurrences.where(period=periods))
+    return with_past(db, t.incidents.find(db, UNRESOLVED | failed, dataset=dataset))
+
+
+def open_or_unrepaired(db: Db, dataset: str) -> list[Incident]:
+    return with_past(db, t.incidents.find(db, UNRESOLVED | _own.unrepaired.is_not(None), dataset=dataset))
+
+
+def ever_judged(db: Db, **wanted: object) -> list[Incident]:
+    return with_past(db, t.incidents.find(db, _own.verdict.is_not(None) | _own.news_at.is_not(None), **wanted))
+
+
+def gravest_first(db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object) -> Page[Incident]:
+    listed = t.incidents.view.where(AWAITS_VERDICT if awaiting_verdict else sa.true(), *t.incidents.where(**wanted))
+    return t.incidents.page(db, listed.order_by(*GRAVEST_FIRST), limit, offset)
+
+
+def open_by_cause(db: Db, limit: int, offset: int, shown: int) -> tuple[Page[Incident], dict[int, Page[Incident]]]:
+    """The open incidents that stand by themselves, and the first few that are folded under each."""
+    causes = t.incidents.sql.alias()
+    under_open = sa.exists().where(causes.c.id == _own.cause_id, causes.c.resolved_at.is_(None))
+    page = t.incidents.page(db, t.incidents.view.where(UNRESOLVED, ~under_open).order_by(*GRAVEST_FIRST), limit, offset)
+    place = sa.func.row_number().over(partition_by=_own.cause_id, order_by=GRAVEST_FIRST).label("place")
+    folded = sa.select(t.incidents.sql, place, sa.func.count().over(partition_by=_own.cause_id))
+    ranked = folded.where(UNRESOLVED, *t.incidents.where(cause_id=[each.id for each in page.rows])).subquery()
+    children: dict[int, Page[Incident]] = {}
+    for row in db.execute(ranked.select().where(ranked.c.place <= shown).order_by(ranked.c.place)):
+        children.setdefault(row.cause_id, Page([], row[-1])).rows.append(Incident(*row[:-2]))
+    return page, children
+
+
+def verdict_queue(db: Db, limit: int, offset: int, **wanted: object) -> tuple[Page[Incident], dict[str, int]]:
+    """The incidents that await a verdict, and their number for each owner."""
+    page = t.incidents.newest_first(db, limit, offset, AWAITS_VERDICT, **wanted)
+    return page, t.incidents.count_by(db, "owner", AWAITS_VERDICT)
+
+
+def judged_last(db: Db, limit: int, **wanted: object) -> list[Incident]:
+    judged = t.incidents.view.join(t.verdicts.sql).where(_own.verdict == t.verdicts.c.verdict)
+    listed = judged.where(*t.incidents.where(**wanted)).order_by(t.verdicts.c.id.desc()).limit(limit)
+    return list({each.id: each for each in t.incidents.read(db, listed)}.values())

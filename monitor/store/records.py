@@ -1,0 +1,288 @@
+"""What the store holds, beside the incidents and alerts that `router` defines. A field is a column."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from monitor.checks.base import Definition
+from monitor.readings import Details
+from monitor.reasons import ReasonCode
+from monitor.rules.base import Columns
+from router.diagnosis import Diagnosis
+from router.message import Event
+from router.scene import DeliveryStatus
+from router.terms import Severity, State, Verdict
+
+Quality = Literal["good", "warning", "unknown", "failing", "partial", "provisional", "overridden"]
+
+
+class StoredMetric(NamedTuple):
+    id: int
+    dataset: str
+    digest: str
+    first_period: int | None = None  # with rows
+    last_period: int | None = None  # that was measured
+
+
+class Series(NamedTuple):
+    id: int
+    metric_id: int
+    slice: str
+
+
+class Observation(NamedTuple):
+    series_id: int
+    period: int
+    value: float
+    held: bool  # and so not learned
+    shape: Details | None
+
+
+class PushedValue(NamedTuple):
+    dataset: str
+    check: str
+    slice: str
+    period_start: datetime
+    value: str
+    author: str
+    received_at: datetime
+
+
+class Snapshot(NamedTuple):
+    id: int
+    dataset: str
+    name: str
+    period: str
+    period_start: datetime
+    created_at: datetime
+    rows: int | None = None
+    digests: dict[str, str] | None = None  # of each metric's readings, where `run` measured it
+    fingerprint: str | None = None  # of a gate's candidate, as the rest
+    location: str | None = None
+    newest_row: datetime | None = None
+
+
+class Scan(NamedTuple):
+    id: int
+    dataset: str
+    query: str
+    at: datetime
+    seconds: float
+    rows_fetched: int
+
+
+class RuleVersion(NamedTuple):
+    id: int
+    dataset: str
+    check: str
+    version: int
+    definition: Definition
+    created_at: datetime
+    metric_id: int | None
+
+
+class CurrentRule(NamedTuple):
+    dataset: str
+    check: str
+    rule_version_id: int
+    accepted_schema: Columns | None = None
+    advice: Details | None = None
+
+
+class StoredEvidence(TypedDict, total=False):
+    gap: bool
+    band: dict[str, Any]
+    move: dict[str, Any]
+    columns: Columns
+    young_slice: bool
+
+
+class StoredResult(NamedTuple):
+    id: int
+    snapshot_id: int
+    rule_version_id: int
+    consumer: str
+    slice: str
+    state: State
+    severity: Severity
+    reason_code: ReasonCode
+    message: str
+    value_exact: str | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    numerator: int | None
+    denominator: int | None
+    details: Details | None
+    evidence: StoredEvidence | None
+    evaluated_at: datetime
+    snapshot: str
+    period: str
+    period_start: datetime
+    dataset: str
+    check: str
+    version: int
+
+
+class NewestResult(NamedTuple):
+    """A check's worst result in its newest period, so that status never searches the results."""
+
+    dataset: str
+    check: str
+    consumer: str
+    result_id: int
+    state: State
+    severity: Severity
+    period_start: datetime
+    evaluated_at: datetime
+    slices: int
+    can_hardly_fire: bool
+
+
+class DatasetState(NamedTuple):
+    dataset: str
+    period_start: datetime
+    evaluated_at: datetime
+    snapshot: str
+    rules: str
+    rows: int | None
+    seconds: float
+    recheck: bool
+
+
+class ValidatedPeriod(NamedTuple):
+    dataset: str
+    consumer: str
+    period_start: datetime
+    period: int
+    delay: float | None  # seconds from its close until it was first good
+
+
+class GivenVerdict(NamedTuple):
+    id: int
+    incident_id: int
+    verdict: Verdict | None  # none withdraws the one before
+    note: str | None
+    author: str
+    at: datetime
+
+
+class Miss(NamedTuple):
+    id: int
+    dataset: str
+    note: str
+    author: str
+    at: datetime
+
+
+class Delivery(NamedTuple):
+    id: int
+    uid: str
+    alert_id: str
+    channel: str
+    event: Event
+    message: dict[str, Any]
+    created_at: datetime
+    due_at: datetime
+    period_closed_at: datetime | None
+    status: DeliveryStatus = "pending"
+    attempts: int = 0
+    failures: int = 0
+    error: str | None = None
+    sent_at: datetime | None = None
+    claim: str | None = None
+    holder: str | None = None
+    lease_until: datetime | None = None
+
+
+class GateDecision(NamedTuple):
+    id: int
+    snapshot_id: int
+    dataset: str
+    consumer: str
+    decision: Literal["publish", "hold"]
+    response: str
+    quality: Quality
+    location: str
+    fingerprint: str | None
+    result_ids: list[int]
+    notes: list[str]
+    policy: Details
+    diagnosis: Diagnosis | None
+    quarantine: dict[str, Any] | None
+    previous_id: int | None  # the decision that was published before this one
+    author: str
+    reason: str | None
+    decided_at: datetime
+    snapshot: str
+    period: str
+    period_start: datetime
+    offered_at: datetime
+    rows: int | None
+    newest_row: datetime | None
+
+
+class Pointer(NamedTuple):
+    dataset: str
+    consumer: str
+    decision_id: int
+    first_period_start: datetime
+
+
+class SetAside(NamedTuple):
+    id: int
+    decision_id: int
+    dataset: str
+    consumer: str
+    location: str
+    rows: int
+    review_by: datetime
+    status: Literal["open", "replayed", "discarded"] = "open"
+    closed_by: str | None = None
+    note: str | None = None
+    closed_at: datetime | None = None
+
+
+class ConfigVersion(NamedTuple):
+    id: int
+    text: str
+    created_at: datetime
+
+
+class Job(NamedTuple):
+    id: int
+    dataset: str
+    source: str | None
+    as_of: datetime | None
+    requested_at: datetime
+    attempts: int = 0
+    claim: str | None = None
+    holder: str | None = None
+    worker: str | None = None
+    claimed_at: datetime | None = None
+    lease_until: datetime | None = None
+    done_at: datetime | None = None
+    result_ids: list[int] | None = None
+
+
+class Timestamp(NamedTuple):
+    name: str
+    at: datetime
+    note: str | None = None
+
+
+class EndedSession(NamedTuple):
+    id: str
+    expires_at: datetime
+
+
+class Edge(NamedTuple):
+    above: str
+    below: str
+
+
+class JobRun(NamedTuple):
+    run_id: str
+    job: str
+    state: str
+    at: datetime
+    version: str | None

@@ -1,0 +1,88 @@
+"""Keeps the store bounded, without dropping what baselines, incidents, publications, objectives or precision need."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.config.model import Config, Dataset
+from monitor.store import tables as t
+from monitor.store.connection import Store
+from monitor.store.history import delete_values
+from monitor.store.locks import SERVICE, dataset_lock
+from monitor.store.table import Between, Condition, Db, Table
+
+WORK_RECORDS = timedelta(days=7)
+CHUNK = 20_000  # rows to a transaction, so that no writer waits long
+
+
+def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
+    """Return the rows removed, by table. Incidents, verdicts, decisions and rule versions are never removed."""
+    removed, cutoff = Counter[str](), now - config.service.retention
+
+    def delete(table: Table[Any], *where: Condition) -> None:
+        with store.write(SERVICE) as db:
+            removed[table.sql.name] += table.delete(db, *where)
+
+    delete(t.jobs, t.jobs.c.done_at < now - timedelta(days=1))
+    delete(t.scans, t.scans.c.at < now - WORK_RECORDS)
+    delete(t.ended_sessions, t.ended_sessions.c.expires_at < now)
+    delete(t.job_runs, t.job_runs.c.at < cutoff)
+    delete(t.silences, t.silences.c.ends_at < cutoff)
+    unsettled = sa.select(t.deliveries.c.alert_id).where(t.deliveries.c.status == "pending")
+    ended = sa.select(t.alerts.c.id).where(t.alerts.c.resolved_at < cutoff, t.alerts.c.id.not_in(unsettled))
+    delete(t.deliveries, t.deliveries.c.alert_id.in_(ended))
+    newest = sa.select(sa.func.max(t.config_versions.c.id)).scalar_subquery()
+    delete(t.config_versions, t.config_versions.c.created_at < cutoff, t.config_versions.c.id < newest)
+    for name, dataset in config.datasets.items():
+        removed += _prune_dataset(store, name, dataset, config.service.retention, now)
+    return removed
+
+
+def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedelta, now: datetime) -> Counter[str]:
+    removed = Counter[str]()
+    with store.read() as db:
+        if not (newest := t.snapshots.last(db, "period_start", dataset=name)):
+            return removed
+        # Counted from the dataset's own newest period, so that one that stands still loses nothing.
+        judged = min(newest.period_start, now)  # `--as-of` may have gone far ahead
+        since = min(judged - retention, dataset.starts(dataset.period_at(judged) - dataset.revisit - 1))
+        unneeded = _unneeded_results(db, name, since, now)
+    for start in range(0, len(unneeded), CHUNK):
+        with store.write(dataset_lock(name)) as db:
+            removed["results"] += t.results.delete(db, id=unneeded[start : start + CHUNK])
+    unused = [
+        ~sa.exists().where(each.c.snapshot_id == t.snapshots.c.id) for each in (t.results, t.occurrences, t.decisions)
+    ]
+    first = dataset.period_at(judged - retention) - dataset.history_periods - dataset.revisit
+    windows = [consumer.objective.window for consumer in dataset.consumers.values() if consumer.objective]
+    before = judged - max([retention, dataset.history, *windows]) - 2 * dataset.period.nominal
+    own, older = t.validations.c, t.validations.sql.alias().c
+    not_first = sa.exists().where(
+        older.dataset == name, older.consumer == own.consumer, older.period_start < own.period_start
+    )
+    with store.write(dataset_lock(name)) as db:
+        removed["snapshots"] += t.snapshots.delete(db, t.snapshots.c.period_start < since, *unused, dataset=name)
+        removed["observations"] += delete_values(db, name, Between(None, first - 1))
+        removed["pushes"] += t.pushes.delete(db, t.pushes.c.period_start < dataset.starts(first), dataset=name)
+        removed["validations"] += t.validations.delete(db, own.period_start < before, not_first, dataset=name)
+    return removed
+
+
+def _unneeded_results(db: Db, name: str, since: datetime, now: datetime) -> list[int]:
+    """Old results, and those that a later judgement of the same thing replaced a week ago."""
+    needed = set(db.execute(sa.select(t.newest_results.c.result_id).filter_by(dataset=name)).scalars())
+    for listing in (
+        sa.select(t.occurrences.c.result_ids).join(t.incidents.sql).where(t.incidents.c.dataset == name),
+        sa.select(t.decisions.c.result_ids).filter_by(dataset=name),
+        sa.select(t.incidents.c.acknowledged_results).filter_by(dataset=name),
+        sa.select(t.incidents.c.judged_results).filter_by(dataset=name),
+        sa.select(t.jobs.c.result_ids).filter_by(dataset=name),
+    ):
+        needed.update(number for ids in db.execute(listing).scalars() for number in ids or ())
+    own = sa.select(t.results.c.id).join(t.snapshots.sql).where(t.snapshots.c.dataset == name)
+    same_thing = t.results.c["snapshot_id", "rule_version_id", "consumer", "slice"]
+    last = own.with_only_columns(sa.func.max(t.results.c.id)).group_by(*same_thing)
+    replaced = (t.results.c.evaluated_at < now - WORK_RECORDS) & t.results.c.id.not_in(last.correlate(None))
+    return sorted(set(db.execute(own.where((t.snapshots.c.period_start < since) | replaced)).scalars()) - needed)

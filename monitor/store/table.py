@@ -1,0 +1,161 @@
+"""A table that takes and gives one type of record."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from functools import cache, cached_property
+from importlib import import_module
+from itertools import starmap
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+import sqlalchemy as sa
+from sqlalchemy.schema import SchemaItem
+
+from monitor.deadlines import T
+from monitor.store.columns import column
+
+Db = sa.Connection
+Condition = sa.ColumnElement[bool]
+R = TypeVar("R", bound=NamedTuple)
+NOT_NULL = object()
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # in JSON; PostgreSQL refuses it
+
+
+class Between(NamedTuple):
+    """Both ends are included, and None leaves one open."""
+
+    first: datetime | int | None
+    last: datetime | int | None = None
+
+
+class Page(NamedTuple, Generic[T]):
+    rows: list[T]
+    total: int
+
+
+class Table(Generic[R]):
+    """A field is matched by keyword: to a value or None, to any of a collection, `Between` two, or `NOT_NULL`."""
+
+    def __init__(
+        self,
+        name: str,
+        record: type[R],
+        *rules: SchemaItem,
+        key: str = "id",
+        refers: Mapping[str, str] = {},
+        joined_from: str | None = None,  # this field and those after it are not the table's own
+        **options: Any,
+    ) -> None:
+        self.record, self.key, types = record, key.split(), record.__annotations__
+        self.own = record._fields[: record._fields.index(joined_from) if joined_from else None]
+        columns = [column(own, types[own], own in self.key, refers.get(own)) for own in self.own]
+        self.sql = sa.Table(name, metadata, *columns, *rules, **options)
+        self.c, self.view = self.sql.c, self.sql.select()
+
+    def where(self, **wanted: object) -> list[Condition]:
+        return [condition(self.view.selected_columns[name], value) for name, value in wanted.items()]
+
+    def read(self, db: Db, statement: sa.Executable) -> list[R]:
+        return list(starmap(self.record, db.execute(statement)))
+
+    def find(self, db: Db, *where: Condition, **wanted: object) -> list[R]:
+        """In the order of the key."""
+        return self.read(db, self.view.where(*where, *self.where(**wanted)).order_by(*self.sql.primary_key))
+
+    def last(self, db: Db, by: str = "", /, **wanted: object) -> R | None:
+        order = self.view.selected_columns[by or self.key[0]].desc()
+        return next(iter(self.read(db, self.view.where(*self.where(**wanted)).order_by(order).limit(1))), None)
+
+    def last_id(self, db: Db) -> int | None:
+        return db.execute(sa.select(sa.func.max(self.c.id))).scalar()
+
+    def one(self, db: Db, **wanted: object) -> R:
+        (found,) = self.find(db, **wanted)
+        return found
+
+    def page(self, db: Db, listed: sa.Select[Any], limit: int | None, offset: int) -> Page[R]:
+        total = db.execute(sa.select(sa.func.count()).select_from(listed.order_by(None).subquery())).scalar_one()
+        return Page(self.read(db, listed.limit(limit).offset(offset)), total)
+
+    def newest_first(self, db: Db, limit: int, offset: int = 0, *where: Condition, **wanted: object) -> Page[R]:
+        return self.page(db, self.view.where(*where, *self.where(**wanted)).order_by(self.c.id.desc()), limit, offset)
+
+    def count_by(self, db: Db, name: str, *where: Condition, **wanted: object) -> dict[str, int]:
+        counted = sa.select(self.c[name], sa.func.count()).where(*where, *self.where(**wanted))
+        return dict(db.execute(counted.group_by(self.c[name])).all())
+
+    def add(self, db: Db, record: R) -> R:
+        return record._replace(id=self.add_all(db, [record])[0])
+
+    def add_all(self, db: Db, records: Sequence[R]) -> list[int]:
+        """Return the ids that they are given, which rise with the records."""
+        return sorted(self._insert(db, records, replacing=False).scalars()) if records else []
+
+    def put(self, db: Db, records: Sequence[R]) -> None:
+        """Each takes the place of the one with its key."""
+        if records:
+            self._insert(db, records, replacing=True)
+
+    def change(self, db: Db, before: R, after: R) -> R:
+        """Only the fields that differ are written."""
+        if changes := {name: new for name, old, new in zip(self.own, before, after, strict=False) if old != new}:
+            key = {f"key_{name}": getattr(before, name) for name in self.key}
+            db.execute(self._by_key, changes | key)
+        return after
+
+    def delete(self, db: Db, *where: Condition, **wanted: object) -> int:
+        return db.execute(self.sql.delete().where(*where, *self.where(**wanted))).rowcount
+
+    @cached_property
+    def _by_key(self) -> sa.Update:
+        return self.sql.update().where(*(self.c[name] == sa.bindparam(f"key_{name}") for name in self.key))
+
+    def _insert(self, db: Db, records: Sequence[R], replacing: bool) -> sa.CursorResult[Any]:
+        names, skip = self.own[not replacing :], not replacing  # a new record's id comes first, and is left out
+        rows = [dict(zip(names, record[skip:], strict=False)) for record in records]
+        statement = _insertion(db.dialect.name, self.sql, names, replacing)
+        if not is_server(db):
+            return db.execute(statement, rows)
+        text = json.dumps(rows, default=datetime.isoformat, allow_nan=False)
+        return db.execute(statement, {"json_rows": _NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text})
+
+
+def is_server(db: Db) -> bool:
+    return db.dialect.name == "postgresql"
+
+
+def condition(field: sa.ColumnElement[Any], value: object) -> Condition:
+    if isinstance(value, Between):
+        ends = [] if value.first is None else [field >= value.first]
+        return sa.and_(sa.true(), *ends, *([] if value.last is None else [field <= value.last]))
+    if isinstance(value, Collection) and not isinstance(value, str):
+        # Written into the SQL, they are free of the drivers' limits on parameters.
+        are_ids = all(isinstance(each, int) for each in value)
+        return field.in_(sa.bindparam(None, list(value), field.type, expanding=True, literal_execute=are_ids))
+    return field.is_not(None) if value is NOT_NULL else field == value
+
+
+@cache
+def _insertion(dialect: str, table: sa.Table, columns: tuple[str, ...], replacing: bool) -> sa.Executable:
+    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    if dialect == "postgresql":  # as one JSON text, rows go in several times faster than as parameters
+        text = sa.cast(sa.bindparam("json_rows", type_=sa.Text), sa.JSON)
+        rows = sa.func.json_populate_recordset(sa.text(f"NULL::{table.name}"), text)
+        statement = statement.from_select(columns, sa.select(rows.table_valued(*columns)))
+    keys = table.primary_key.columns.keys()
+    if not replacing:
+        statement = statement.returning(table.c.id)
+    elif changes := {name: statement.excluded[name] for name in columns if name not in keys}:
+        statement = statement.on_conflict_do_update(index_elements=keys, set_=changes)
+    else:
+        statement = statement.on_conflict_do_nothing()
+    return cast(sa.Executable, statement)

@@ -1,0 +1,20 @@
+"""Named times, such as the scheduler's last tick."""
+
+from datetime import datetime
+
+from monitor.store import tables as t
+from monitor.store.records import Timestamp
+from monitor.store.table import Db
+
+SCHEDULER = "scheduler"
+PUSHED = "pushed "  # before a dataset's name
+AHEAD = "ahead "  # before the name of a dataset, from when it was first judged ahead of the clock
+CONFIG_REFUSED = "config refused"
+
+
+def stamp(db: Db, name: str, at: datetime, note: str | None = None) -> None:
+    t.timestamps.put(db, [Timestamp(name, at, note)])
+
+
+def read_timestamps(db: Db) -> dict[str, Timestamp]:
+    return {each.name: each for each in t.timestamps.find(db)}

@@ -1,0 +1,223 @@
+"""Opens, joins, raises and closes incidents, as findings come."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from router import words
+from router.findings import Finding, Step, next_step, restated_periods
+from router.incidents import CLOSINGS, NEW, Ending, Episode, Incident, Notice, Occurrence, Quote
+from router.news import FaultsOf, unseen
+from router.terms import RANK, Severity, highest
+
+OCCURS = ("opened", "joined", "raised", "news")
+
+
+def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now: datetime) -> list[Incident]:
+    """Return the same incidents after this finding, and then any that it opens.
+
+    `known` are those of its check and consumer that are open or failed in its period, each with its past.
+    """
+    current = next((incident for incident in known if not incident.resolved_at), None)
+    earlier = [o for incident in known for o in incident.occurrences if o.period == finding.period]
+    recorded = next((o for o in current.occurrences if o.snapshot_id == finding.snapshot_id), None) if current else None
+    news = _news(current, recorded, finding, faults_of) if current else set()
+    step = next_step(current, finding, _is_known_before(earlier, finding, faults_of), bool(news))
+    if step in OCCURS or finding.lead.state == "pass":
+        replaced = [o for o in earlier if not (step in OCCURS and o is recorded)]
+        known = [_supersede(incident, replaced, finding, now) for incident in known]
+
+    def advance(incident: Incident) -> Incident:
+        if step in CLOSINGS:
+            return _close(incident, step, finding, now)
+        incident = _pin(incident, step, finding)
+        if step in OCCURS:
+            incident = _fail(incident, step, recorded, news, finding, now)
+        else:
+            incident = _stay_open(incident, step, finding, now)
+        return _quote_what_stands(incident) if earlier and finding.end and not incident.awaits_gate else incident
+
+    opened = [_open(finding, now)] if step == "opened" else []
+    return [incident if incident.resolved_at else advance(incident) for incident in (*known, *opened)]
+
+
+def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, faults_of: FaultsOf) -> set[str]:
+    """The slices that fail beyond what a person acknowledged or judged."""
+    answered = incident.status == "acknowledged" or incident.verdict
+    if not finding.faults or not answered or (recorded and recorded.was_news):
+        return set()
+    seen = faults_of([*(incident.acknowledged_results or ()), *(incident.judged_results or ())])
+    beyond = {fault.slice for fault in unseen(seen, (result.fault for result in finding.faults))}
+    # On a snapshot that is on record the values are the same, and only a limit or a baseline has moved.
+    return beyond - recorded.points.keys() if recorded else beyond
+
+
+def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: FaultsOf) -> bool:
+    if not finding.faults or finding.published is not None or (finding.is_newest and not finding.is_replay):
+        return False
+    alike = [o for o in earlier if o.state in ("fail", finding.lead.state)]
+    if finding.is_replay:
+        return bool(alike)
+    ids = [number for o in alike if o.fate != "superseded" for number in o.result_ids]
+    return bool(ids) and not unseen(faults_of(ids), (result.fault for result in finding.faults))
+
+
+def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:
+    # A gate's candidate says nothing of the rows that the dataset itself holds.
+    own = [o for o in replaced if o.incident_id == incident.id and (o.location or not finding.location)]
+    what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
+    for label in (o.label for o in own if o.fate == "unrepaired"):
+        incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
+    return incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o) if own else incident
+
+
+def _open(finding: Finding, now: datetime) -> Incident:
+    place, lead = (finding.dataset, finding.check, finding.consumer, finding.owner), finding.lead
+    periods = finding.start, finding.start, finding.start
+    return Incident(NEW, finding.kind, *place, lead.state, lead.severity, _group(finding), now, now, now, *periods)
+
+
+def _group(finding: Finding) -> str:
+    return f"snapshot {finding.snapshot_id}"
+
+
+def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) -> Incident:
+    def left_bad(o: Occurrence) -> Occurrence:
+        return o._replace(fate="unrepaired") if o.state == "fail" and not o.fate and not o.location else o
+
+    if ending != "rule_changed" and finding.end:
+        incident = incident.with_each(left_bad)
+    left = f" Still bad: {words.listing(incident.unrepaired)}." if incident.unrepaired else ""
+    return incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}")
+
+
+def _pin(incident: Incident, step: Step, finding: Finding) -> Incident:
+    """An earlier period that has gone bad keeps the incident open while it is still read again."""
+    starts = restated_periods(incident, finding)
+    if finding.lead.state == "pass":
+        starts.discard(finding.start)
+    elif finding.is_restatement and finding.lead.state == "fail" and step in OCCURS:
+        starts.add(finding.start)
+    return incident._replace(restated=sorted(start.isoformat() for start in starts))
+
+
+def _fail(
+    before: Incident, step: Step, recorded: Occurrence | None, news: set[str], finding: Finding, now: datetime
+) -> Incident:
+    lead, quote, is_raised = finding.lead, finding.quote(finding.message(news)), step in ("raised", "news")
+    incident = _raise(before, finding, bool(recorded) and not news, now) if is_raised else before
+    # Nothing lowers a severity by itself. A person's edit of the rule does.
+    edited = before.rule_version_id != finding.rule_version_id
+    incident = incident._replace(
+        severity=lead.severity if edited else highest([before.severity, lead.severity]),
+        since=min(before.since, finding.start),
+        seen_at=now,
+        passes=0,
+        last_pass=None,
+        limits=finding.limits,
+        rule_version_id=finding.rule_version_id,
+        gated=finding.published is not None or before.gated,
+    )
+    if finding.start >= before.latest:
+        incident = incident._replace(latest=finding.start, until=finding.end or max(now, finding.start))
+    if before.notice == Notice.FOLDED and incident.latest > before.latest:
+        incident = incident._replace(owed_at=now, alert_group=_group(finding))
+    # An incident quotes the result that raised it, and after that the newest.
+    is_newer = not recorded and not before.just_raised and finding.start >= before.latest
+    if step != "joined" or before.awaits_gate or finding.snapshot == before.snapshot or is_newer:
+        incident = _quoting(incident, quote)
+    if step != "joined" or not recorded:
+        what = f"{lead.state} at {lead.severity} on {finding.snapshot}"
+        incident = incident.noting(now, step, f"{step.capitalize()}: {what}. {quote['message']}")
+    return _occur(incident, recorded, finding, quote, is_raised)
+
+
+def _raise(incident: Incident, finding: Finding, keeps_verdict: bool, now: datetime) -> Incident:
+    raised = incident.owed_again(now)._replace(alert_group=_group(finding), just_raised=True)
+    if keeps_verdict or not incident.verdict:
+        return raised
+    # The verdict stays with the snapshots on which it was given.
+    as_told = incident.severity, incident.owner, incident.alert_group, incident.news_at or incident.opened_at
+    episode = Episode(NEW, incident.id, incident.verdict, *as_told, incident.routed_at, incident.rule_version_id)
+    raised = raised._replace(verdict=None, judged_results=None, edit_needed=None, news_at=now)
+    raised = raised._replace(episodes=(*incident.episodes, episode))
+    return raised.with_each(lambda o: o._replace(episode_id=NEW) if o.episode_id is None else o)
+
+
+def _occur(incident: Incident, recorded: Occurrence | None, finding: Finding, quote: Quote, is_news: bool) -> Incident:
+    occurrence = Occurrence(
+        incident_id=incident.id,
+        snapshot_id=finding.snapshot_id,
+        state=finding.lead.state,
+        metric_id=finding.metric_id,
+        period=finding.period,
+        points={result.slice: result.point for result in finding.faults},
+        result_ids=[result.id for result in finding.faults],
+        episode_id=recorded.episode_id if recorded and not is_news else None,
+        fate=None,
+        was_news=is_news or (recorded.was_news if recorded else None),
+        quote=quote,
+        untaught=recorded.untaught if recorded else None,
+        snapshot=finding.snapshot,
+        label=finding.label,
+        period_start=finding.start,
+        location=finding.location,
+    )
+    others = (o for o in incident.occurrences if o.snapshot_id != finding.snapshot_id)
+    return incident._replace(occurrences=tuple(sorted((*others, occurrence), key=lambda o: (o.period, o.snapshot_id))))
+
+
+def _stay_open(incident: Incident, step: Step, finding: Finding, now: datetime) -> Incident:
+    """Count a pass towards recovery, or start the count again where there is no evidence."""
+    lead, lacking = finding.lead, f"unknown {finding.snapshot}"
+    if step == "passed":
+        said = f"Passed on {finding.snapshot}: {incident.passes + 1} of {finding.recover_after} needed to recover."
+        return incident.noting(now, step, said)._replace(passes=incident.passes + 1, last_pass=finding.sighting)
+    if step == "no_evidence" and incident.last_pass != lacking:
+        said = f"Unknown on {finding.snapshot}, so it stays open. {lead.message}"
+        return incident.noting(now, step, said)._replace(passes=0, last_pass=lacking)
+    # A pass of the dataset says nothing of a file or table that was offered in its place.
+    in_own_rows = any(not o.location or o.location.startswith("dataset:") for o in incident.occurrences)
+    if step == "awaits_gate" and (finding.location or in_own_rows):
+        passing = "Every slice passes." if lead.slice else lead.message
+        quote = finding.quote(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
+        quote.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})
+        noted = incident if incident.awaits_gate else incident.noting(now, step, quote["message"])
+        return _quoting(noted, quote)._replace(awaits_gate=True, seen_at=now)
+    return incident
+
+
+def _quoting(incident: Incident, quote: Quote) -> Incident:
+    if incident.snapshot not in (None, quote["snapshot"]) and not incident.opened_with:
+        incident = incident._replace(opened_with=f"{incident.snapshot}: {incident.message}")
+    return incident._replace(**quote, awaits_gate=False)
+
+
+def _quote_what_stands(incident: Incident) -> Incident:
+    """When the period that is quoted has been repaired, another that keeps the incident open takes its place."""
+    standing = sorted((o for o in incident.occurrences if not o.fate), key=lambda o: (o.state != "fail", -o.period))
+    quote = next((o.quote for o in standing if o.quote), None)
+    return _quoting(incident, quote) if quote and all(o.snapshot != incident.snapshot for o in standing) else incident
+
+
+def source_down(
+    known: Incident | None, source: str, owner: str, severity: Severity, message: str, start: datetime, now: datetime
+) -> Incident:
+    """A source that is down is one incident for each owner, in place of one for each check."""
+    if not known:
+        place = source, "reachable", owner, owner
+        opened = Incident(NEW, "source", *place, "unknown", severity, source, now, now, now, start, start, now)
+        return opened._replace(message=message).noting(now, "opened", f"Opened: {message}")
+    if RANK[severity] > RANK[known.severity]:
+        known = known.owed_again(now)._replace(severity=severity)
+    return known._replace(message=message, latest=start, until=now, seen_at=now)
+
+
+def take_back(incident: Incident, last: int, start: datetime, wall: datetime) -> Incident:
+    """Undo what was judged ahead of the clock: the periods after `last`, which begins at `start`."""
+    # A gate may rightly have judged a period that is still open.
+    if incident.latest > start and (not incident.gated or incident.seen_at > wall):
+        kept = tuple(o._replace(fate="superseded") for o in incident.occurrences if o.period <= last)
+        incident = incident._replace(occurrences=kept, unrepaired=None)
+        incident = incident if incident.resolved_at else incident.closed(wall, "judged_early")
+    routed_at = incident.routed_at and min(incident.routed_at, wall)
+    return incident._replace(owed_at=min(incident.owed_at, wall), routed_at=routed_at)
