@@ -63,8 +63,8 @@ class SlicesPresent(Metric):
     def stated(self) -> dict[str, object]:
         return {"type": "coverage", "manifest": self.manifest, "read": self.read.stated() or None}
 
-    def probes(self, scope: Scope) -> list[Probe]:
-        return [Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})]
+    def probe(self, scope: Scope) -> Probe:
+        return Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})
 
     def _manifest(self, scope: Scope) -> list[Expected]:
         from monitor.files.records import Records
@@ -83,7 +83,7 @@ class SlicesPresent(Metric):
 
     def measure(self, scope: Scope) -> Readings:
         manifest, readings = self._manifest(scope), {}
-        groups = scope.read(self.probes(scope)[0])
+        groups = scope.read()
         present = {(period, _as_written(name)) for (period, name), group in groups.items() if group["rows"]}
         for period in range(scope.recent.first, scope.recent.last + 1):
             # A row for one period replaces the slice's standing row.

@@ -66,18 +66,18 @@ class Spread(Metric):
     def _is_mix(self, scope: Scope) -> bool:
         return self.categorical or not scope.table.column(self.column).numeric
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         table, where = scope.table, scope.table.condition(self.where)
         grouping = self.grouping(scope)
         if self._is_mix(scope):
             by = tuple(dict.fromkeys((*self.by, self.column)))
-            return [Probe(Grouping(scope.span, by), {"rows": count_if(where)})]
+            return Probe(Grouping(scope.span, by), {"rows": count_if(where)})
         usable = all_of(where, *(f"NOT ({sql})" for sql in table.unusable(table.column(self.column)).values()))
         probe = quantile_probe(Grouping(grouping.span, self.by, usable), table.quoted(self.column), QUANTILES)
-        return [Probe(probe.grouping, probe.aggregates | {"rows": "COUNT(*)"})]
+        return Probe(probe.grouping, probe.aggregates | {"rows": "COUNT(*)"})
 
     def measure(self, scope: Scope) -> Readings:
-        groups = {key: group for key, group in scope.read(self.probes(scope)[0]).items() if group["rows"]}
+        groups = {key: group for key, group in scope.read().items() if group["rows"]}
         if not self._is_mix(scope):
             return {key: _quantiles(group) for key, group in groups.items()}
         mixes: dict[Key, Counter[str]] = defaultdict(Counter)

@@ -129,11 +129,11 @@ class Newest(Metric):
             )
         return Probe(grouping, sums)
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         grouping, time_column = self.grouping(scope), scope.table.dataset.time or ""
         if self.on_time or fold(self.column or time_column) == fold(time_column):
-            return [self._probe(scope, replace(grouping, onward=True))]
-        return [self._probe(scope, self._whole(scope))]
+            return self._probe(scope, replace(grouping, onward=True))
+        return self._probe(scope, self._whole(scope))
 
     def _whole(self, scope: Scope) -> Grouping:
         return Grouping(Span(scope.span.last, scope.span.last, whole=True), self.by)
@@ -155,7 +155,7 @@ class Newest(Metric):
         return slices
 
     def measure(self, scope: Scope) -> Readings:
-        probe = self.probes(scope)[0]
+        probe = self.probe(scope)
         slices = self._slices(scope, probe)
         if not probe.grouping.span.whole and (not slices or scope.known_slices - slices.keys()):
             # Nothing recent: only now is the whole table read, to say how stale it is.

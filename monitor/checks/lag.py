@@ -64,14 +64,14 @@ class Delay(Metric):
     def _lag(self, table: Table, now: datetime) -> str:
         return f"({table.time(self.column).instant(now)} - {table.time(self.since).instant(now)})"
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         where, lag = scope.table.condition(self.where), self._lag(scope.table, scope.now)
         sums = {"lag": f"MAX({only_if(lag, where)})", "least": f"MIN({only_if(lag, where)})"}
         counts = {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")}
-        return [Probe(self.grouping(scope), sums | counts)]
+        return Probe(self.grouping(scope), sums | counts)
 
     def measure(self, scope: Scope) -> Readings:
-        groups, readings = scope.read(self.probes(scope)[0]), {}
+        groups, readings = scope.read(), {}
         if self.quantile:
             grouping = Grouping(scope.recent, self.by, scope.table.condition(self.where))
             probe = quantile_probe(grouping, self._lag(scope.table, scope.now), {"lag": Fraction(self.quantile.value)})

@@ -47,7 +47,7 @@ class Aggregate(Metric):
     def stated(self) -> dict[str, object]:
         return {"type": "metric", "sql": self.sql}
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         assert self.sql
         table, grouping = scope.table, self.grouping(scope)
         tree, where = table.sql.parse(self.sql), table.condition(self.where)
@@ -68,10 +68,10 @@ class Aggregate(Metric):
             aggregates |= {
                 f"{flaw} {column.name}": count_if(where, sql) for flaw, sql in table.unusable(column).items()
             }
-        return [Probe(grouping, aggregates)]
+        return Probe(grouping, aggregates)
 
     def measure(self, scope: Scope) -> Readings:
-        groups = scope.read(self.probes(scope)[0])
+        groups = scope.read()
         return {key: self._reading(group) for key, group in groups.items() if group["rows"] or not self.by}
 
     def _reading(self, group: Group) -> Reading:

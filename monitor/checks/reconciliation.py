@@ -77,11 +77,11 @@ class Totals(Compared):
             totals |= {"unusable": count_if(where, flaws)} if flaws else {}
         return totals
 
-    def probes(self, scope: Scope) -> list[Probe]:
-        return [Probe(self.grouping(scope), self._totals(scope.table, self.where, self.sum))]
+    def probe(self, scope: Scope) -> Probe:
+        return Probe(self.grouping(scope), self._totals(scope.table, self.where, self.sum))
 
     def measure(self, scope: Scope) -> Readings:
-        own = {key: group for key, group in scope.read(self.probes(scope)[0]).items() if key[0] >= scope.recent.first}
+        own = {key: group for key, group in scope.read().items() if key[0] >= scope.recent.first}
         totals = self._totals(scope.catalogue.table(self.against), self.against_where, self.against_sum or self.sum)
         other = self.other_groups(scope, totals)
         keys = {key for groups in (own, other) for key, group in groups.items() if group["rows"]}

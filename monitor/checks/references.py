@@ -88,11 +88,11 @@ class Orphans(BadRows):
     def _worth(self, table: Table) -> str:
         return f"ABS({table.expression(self.value)})" if self.value else "0"
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         table = scope.table
         counted = all_of(table.condition(self.where), f"{table.key(self.column)} IS NOT NULL")
         sums = {"rows": count_if(table.condition(self.where)), "keyed": count_if(counted)}
-        return [Probe(self.grouping(scope), sums | {"worth": f"SUM({only_if(self._worth(table), counted)})"})]
+        return Probe(self.grouping(scope), sums | {"worth": f"SUM({only_if(self._worth(table), counted)})"})
 
     def _keys(self, table: Table, parent: Table) -> tuple[str, str]:
         """Both sides' keys, as text where their types differ."""
@@ -113,7 +113,7 @@ class Orphans(BadRows):
         return f"{own} IS NOT NULL AND {own} NOT IN ({listed})"
 
     def measure(self, scope: Scope) -> Readings:
-        totals, orphans, readings = scope.read(self.probes(scope)[0]), self._orphans(scope), {}
+        totals, orphans, readings = scope.read(), self._orphans(scope), {}
         for key, total in totals.items():
             if key[0] < scope.recent.first or (self.by and not total["rows"]):
                 continue

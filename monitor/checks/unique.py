@@ -64,10 +64,10 @@ class Repeats(BadRows):
     def _size(self, table: Table) -> str:
         return f"COUNT(DISTINCT {table.key(self.of)})" if self.of else "COUNT(*)"
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         where = scope.table.condition(self.where)
         counts = {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))}
-        return [Probe(self.grouping(scope), counts)]
+        return Probe(self.grouping(scope), counts)
 
     def _repeats(self, scope: Scope) -> Probe:
         table = scope.table
@@ -88,7 +88,7 @@ class Repeats(BadRows):
 
     def measure(self, scope: Scope) -> Readings:
         repeats, readings = scope.read(self._repeats(scope)), {}
-        for key, total in scope.read(self.probes(scope)[0]).items():
+        for key, total in scope.read().items():
             if key[0] < scope.recent.first or (self.by and not total["rows"]):
                 continue
             found = {name: int(count or 0) for name, count in repeats.get(key, {}).items()}

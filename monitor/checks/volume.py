@@ -31,9 +31,9 @@ class RowTotal(Metric):
     def stated(self) -> dict[str, object]:
         return {"type": "volume"}
 
-    def probes(self, scope: Scope) -> list[Probe]:
-        return [Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})]
+    def probe(self, scope: Scope) -> Probe:
+        return Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})
 
     def measure(self, scope: Scope) -> Readings:
-        groups = scope.read(self.probes(scope)[0])
+        groups = scope.read()
         return {key: Reading(Decimal(group["rows"])) for key, group in groups.items() if group["rows"] or not self.by}

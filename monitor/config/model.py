@@ -19,6 +19,9 @@ from monitor.errors import NotFound, suggest
 from monitor.settings.layout import Layout, Source
 from monitor.settings.values import Model, Text, Url, listed
 from router.terms import DEFAULT_CONSUMER
+from router.words import digest
+
+DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
 
 
 def _named(given: object) -> object:
@@ -37,6 +40,19 @@ class Dataset(Layout):
 
     def expected_columns(self) -> list[str]:
         return [*super().expected_columns(), *(name for check in self.checks.values() for name in check.metric.named)]
+
+    @cached_property
+    def metric_digests(self) -> dict[str, str]:
+        """By check, a name for what is measured. A table that moves, or a limit that changes, keeps its history."""
+        shape = (self.query, self.time, self.period, self.timezone, self.stored_timezone)
+        found = {name: digest([shape, check.metric.identity()]) for name, check in self.checks.items()}
+        # Only its name says what a pushed value is.
+        return {name: digest([measured, name]) for name, measured in found.items()} if self.pushed else found
+
+    @cached_property
+    def rules_digest(self) -> str:
+        setting = self.model_dump(mode="json", include=DATASET_KEYS | {"source", "consumers"})
+        return digest([setting, {name: check.definition for name, check in self.checks.items()}])
 
 
 class Config(Model):

@@ -8,7 +8,7 @@ from monitor.config.references import warnings
 from monitor.errors import Unmeasurable
 from monitor.evaluation.measuring import plan, spans_to_read
 from monitor.evaluation.model import Evaluation, Measured
-from monitor.sources.catalogue import Catalogue
+from monitor.sources.catalogue import Catalogue, Connections
 
 
 @dataclass
@@ -25,13 +25,13 @@ def validate(config: Config, now: datetime) -> Validation:
         for name, owner in config.owners.items()
         if not owner.routes.channels["critical"]
     ]
-    down: dict[str, Unmeasurable] = {}
+    shared = Connections()
     for name, dataset in config.datasets.items():
         if dataset.pushed:
             continue
         checks = [Measured(key, check, "") for key, check in dataset.checks.items()]
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
-        with Catalogue(config, down) as catalogue:
+        with Catalogue(config, shared) as catalogue:
             try:
                 table = catalogue.table(name)
                 if dataset.time:

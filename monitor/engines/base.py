@@ -149,6 +149,10 @@ class Engine(ABC):
         """Those of one column, to a table of the same schema."""
         return []
 
+    def start_over(self) -> bool:
+        """End its view of the source, and say whether it can serve another dataset."""
+        return False
+
     @abstractmethod
     def close(self) -> None: ...
 

@@ -64,6 +64,10 @@ class Dialect:
         """The tree is shared: copy it before changing it."""
         return _parse(self.name, text)
 
+    def columns_in(self, text: str) -> list[str]:
+        """The names that a user's SQL reads, outside any subquery."""
+        return _columns_in(self.name, text)
+
     def embed(self, text: str) -> str:
         """A user's SQL as written, safe to stand inside a larger statement."""
         body = text.strip().rstrip(";")
@@ -83,6 +87,12 @@ def _parse(dialect: str, text: str) -> exp.Expr:
     ):
         raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
     return trees[0]
+
+
+@lru_cache(maxsize=4096)
+def _columns_in(dialect: str, text: str) -> list[str]:
+    nodes = _parse(dialect, text).find_all(exp.Column)
+    return list(dict.fromkeys(node.name for node in nodes if not node.find_ancestor(exp.Select, exp.Lambda)))
 
 
 @lru_cache(maxsize=16384)

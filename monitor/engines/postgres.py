@@ -1,9 +1,12 @@
 """PostgreSQL."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+
+import sqlalchemy as sa
 
 from monitor.engines.dialect import Dialect
 from monitor.engines.server import Described, Server
+from monitor.errors import Unmeasurable
 
 _PIECES = {
     "micros": "CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT)",
@@ -35,6 +38,13 @@ class Postgres(Server):
             f"SET LOCAL statement_timeout = {max(round(self.timeout * 1000), 1)};"
             "SET LOCAL standard_conforming_strings = on"
         ]
+
+    def start_over(self) -> bool:
+        self.costs, self.rehearsing = [], False
+        with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
+            self._in_time(lambda: self.connection.exec_driver_sql(f"ROLLBACK; BEGIN; {self._session_settings()[0]}"))
+            return True
+        return False
 
     def _around_query(self) -> AbstractContextManager[object]:
         return self.connection.begin_nested()  # an error would end the transaction, and the view that checks share

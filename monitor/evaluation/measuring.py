@@ -11,11 +11,11 @@ from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
 from monitor.evaluation.judging import judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, contained, metric_digest
+from monitor.evaluation.model import Evaluation, Measured, contained
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
 from monitor.rules.base import Columns
-from monitor.sources.catalogue import Catalogue
+from monitor.sources.catalogue import Catalogue, Connections
 from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
 from monitor.store import tables as t
@@ -32,13 +32,12 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
     dataset, histories = context.config.dataset(name), load_outlines(db, name)
     newest = dataset.newest_period(now) if newest is None else newest
     evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
-    for key, check in dataset.checks.items():
-        metric = metric_digest(dataset, key)
-        evaluation.checks.append(Measured(key, check, metric, histories[metric]))
+    for key, metric in dataset.metric_digests.items():
+        evaluation.checks.append(Measured(key, dataset.checks[key], metric, histories[metric]))
     return evaluation
 
 
-def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasurable] | None = None) -> Evaluation:
+def measure(context: Context, name: str, now: datetime, shared: Connections | None = None) -> Evaluation:
     """Read what has closed since the last evaluation, and the newest periods again."""
     started = time.perf_counter()
     with context.store.read() as db:
@@ -50,7 +49,7 @@ def measure(context: Context, name: str, now: datetime, down: dict[str, Unmeasur
         known = _known_digests(db, evaluation, min([first_judged, *map(min, left_behind.values())]))
         accepted = accepted_schemas(db, name)
         pushed = read_pushes(db, evaluation) if evaluation.dataset.pushed else None
-    with Catalogue(context.config, down) as catalogue:
+    with Catalogue(context.config, shared) as catalogue:
         scopes = {}
         if pushed is None:
             scopes = scan(evaluation, catalogue, None, spans)
@@ -181,8 +180,8 @@ def plan(
             slices = set(history.series_ids) - history.retired().keys() - {""}
             scopes[measured.name] = scope = Scope(scanner, catalogue, *spans[measured.name], evaluation.now, slices)
             with contained(measured):
-                for probe in measured.check.metric.probes(scope):
-                    scanner.plan(probe)
+                if probe := measured.check.metric.probe(scope):
+                    scope.probe = scanner.plan(probe)
     return scopes
 
 

@@ -16,17 +16,9 @@ from monitor.rules.base import Evidence, Judgement
 from monitor.secrets import scrub
 from monitor.store.history import History
 from monitor.store.records import StoredResult
-from router.words import digest
 
 LARGEST_POINT = 1e100  # a baseline squares its values
 log = logging.getLogger(__name__)
-
-
-def metric_digest(dataset: Dataset, name: str) -> str:
-    """Names what is measured. A table that moves, or a limit that changes, keeps its history."""
-    shape = (dataset.query, dataset.time, dataset.period, dataset.timezone, dataset.stored_timezone)
-    measured = digest([shape, dataset.checks[name].metric.identity()])
-    return digest([measured, name]) if dataset.pushed else measured  # only its name says what a pushed value is
 
 
 @dataclass(slots=True)

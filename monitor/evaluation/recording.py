@@ -13,7 +13,7 @@ from monitor.evaluation.evidence import pack
 from monitor.evaluation.model import Evaluation, Judged, Outcome
 from monitor.evaluation.outages import track_outages
 from monitor.evaluation.tracking import track_incidents
-from monitor.evaluation.versions import keep_versions, rules_digest
+from monitor.evaluation.versions import keep_versions
 from monitor.readings import Key
 from monitor.rules.base import Columns
 from monitor.secrets import scrub
@@ -176,5 +176,5 @@ def _note_state(db: Db, evaluation: Evaluation, snapshot: Snapshot, newest: list
         or any(r.state != "pass" and r.reason_code != "learning" for each in newest for r in each.results)
         or any(o.period >= evaluation.first_revisited - 1 for i in open_or_unrepaired(db, name) for o in i.still_bad())
     )
-    state = snapshot.name, rules_digest(evaluation.dataset), snapshot.rows, evaluation.seconds, may_change
+    state = snapshot.name, evaluation.dataset.rules_digest, snapshot.rows, evaluation.seconds, may_change
     t.dataset_states.put(db, [DatasetState(name, snapshot.period_start, evaluation.now, *state)])

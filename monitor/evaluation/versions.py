@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from monitor.checks.base import ROUTING_KEYS, Check, Definition
 from monitor.checks.registry import CHECK_TYPES, AnyCheck
-from monitor.config.model import Dataset
+from monitor.config.model import DATASET_KEYS, Dataset
 from monitor.evaluation.model import Evaluation
 from monitor.secrets import scrub
 from monitor.store import tables as t
@@ -18,7 +18,6 @@ from router.incidents import NEW
 from router.words import digest
 
 DEFAULTS = {"severity": "warn", "allow": "0"}  # a definition leaves them out
-DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
 
 
 def current_versions(db: Db, dataset: str) -> dict[str, RuleVersion]:
@@ -52,11 +51,6 @@ def keep_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, RuleVersion
 def limits_of(definition: Definition) -> str:
     """Identifies how a rule judges, whoever it tells."""
     return digest({key: value for key, value in definition.items() if key not in ROUTING_KEYS})
-
-
-def rules_digest(dataset: Dataset) -> str:
-    setting = dataset.model_dump(mode="json", include=DATASET_KEYS | {"source", "consumers"})
-    return digest([setting, {name: check.definition for name, check in dataset.checks.items()}])
 
 
 @cache

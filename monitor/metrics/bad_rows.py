@@ -71,12 +71,12 @@ class CountedRows(BadRows):
         relation, where = self.sample.rows(scope.table, population)
         return Grouping(scope.recent, self.by, where, relation)
 
-    def probes(self, scope: Scope) -> list[Probe]:
+    def probe(self, scope: Scope) -> Probe:
         where, counts = scope.table.condition(self.where), self.counts(scope.table)
-        return [Probe(self.grouping(scope), {name: count_if(where, sql) for name, sql in counts.items()})]
+        return Probe(self.grouping(scope), {name: count_if(where, sql) for name, sql in counts.items()})
 
     def measure(self, scope: Scope) -> Readings:
-        groups = scope.read(self.probes(scope)[0])
+        groups = scope.read()
         for period, name in [key for key in groups if key[0] == UNDATED]:
             undated, dated = groups.pop((period, name)), groups.get((scope.span.last, name), {})
             groups[scope.span.last, name] = {key: count + dated.get(key, 0) for key, count in undated.items()}

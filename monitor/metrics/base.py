@@ -20,12 +20,15 @@ class Scope:
     recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
     now: datetime
     known_slices: set[str] = field(default_factory=set)
+    probe: Probe | None = None  # the metric's own, once it is planned
 
     @property
     def table(self) -> Table:
         return self.scanner.table
 
-    def read(self, probe: Probe) -> Groups:
+    def read(self, probe: Probe | None = None) -> Groups:
+        probe = probe or self.probe
+        assert probe
         return self.scanner.read(probe)
 
     def window(self, table: Table, period: int) -> str | None:
@@ -54,9 +57,9 @@ class Metric:
         """Its own part of the identity."""
         raise NotImplementedError
 
-    def probes(self, scope: Scope) -> list[Probe]:
-        """The aggregates to compute in the scan that metrics share."""
-        return []
+    def probe(self, scope: Scope) -> Probe | None:
+        """The aggregates to compute in the scan that metrics share. `scope.read()` gives their values."""
+        return None
 
     def measure(self, scope: Scope) -> Readings:
         raise NotImplementedError

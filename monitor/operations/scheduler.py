@@ -11,7 +11,6 @@ from monitor.channels.base import WHOLE_CALL
 from monitor.config.model import Config, Dataset
 from monitor.context import Context
 from monitor.deadlines import Overdue, within
-from monitor.evaluation.versions import rules_digest
 from monitor.operations.health import stalls
 from monitor.operations.runs import close_orphans
 from monitor.reports.digest import weekly_digest
@@ -33,13 +32,11 @@ log = logging.getLogger(__name__)
 class Scheduler:
     def __init__(self) -> None:
         self.config: Config | None = None
-        self.rules: dict[str, str] = {}
 
     def tick(self, context: Context) -> int:
         """Return the number of evaluations that are owed."""
         config, changed = context.config, context.config is not self.config
         if changed:
-            self.rules = {name: rules_digest(dataset) for name, dataset in config.datasets.items()}
             close_orphans(context, context.clock())
         with context.store.write(SERVICE) as db:
             now, times = context.clock(), read_timestamps(db)
@@ -64,7 +61,7 @@ class Scheduler:
     def _is_due(
         self, name: str, dataset: Dataset, state: DatasetState | None, times: dict[str, Timestamp], now: datetime
     ) -> bool:
-        if not state or dataset.is_behind(state.period_start, now) or state.rules != self.rules[name]:
+        if not state or dataset.is_behind(state.period_start, now) or state.rules != dataset.rules_digest:
             return True
         if AHEAD + name in times or (PUSHED + name in times and times[PUSHED + name].at > state.evaluated_at):
             return True

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from monitor.context import Context
@@ -17,6 +17,7 @@ from monitor.evaluation.recording import record_run
 from monitor.evaluation.rewinding import keep_to_the_clock
 from monitor.gates.upkeep import upkeep_checks
 from monitor.secrets import scrub
+from monitor.sources.catalogue import Connections
 from monitor.store import jobs
 from monitor.store import tables as t
 from monitor.store.locks import dataset_lock
@@ -42,9 +43,9 @@ def work(
         batch = jobs.claim(db, context.clock(), context.store.lease, caps, only, worker)
     if not batch:
         return 0
-    with _leased(context, batch[0]):
+    with _leased(context, batch[0]), closing(Connections({} if down is None else down, {})) as shared:
         try:
-            _evaluate(context, batch, {} if down is None else down, meanwhile)
+            _evaluate(context, batch, shared, meanwhile)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -62,9 +63,7 @@ def _abandoned(context: Context, job: Job, cause: str) -> Evaluation:
     return give_up(context, job.dataset, job.as_of or context.clock(), cause)
 
 
-def _evaluate(
-    context: Context, batch: list[Job], down: dict[str, Unmeasurable], meanwhile: Callable[[], object] | None
-) -> None:
+def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile: Callable[[], object] | None) -> None:
     known = [job for job in batch if job.dataset in context.config.datasets]
     keep_to_the_clock(context, {job.dataset: job.as_of or context.clock() for job in known})
     evaluations: dict[int, Evaluation] = {}
@@ -73,7 +72,7 @@ def _evaluate(
             cause = f"Measuring was started {MAX_ATTEMPTS} times and never finished. Look for a lack of memory or time."
             evaluations[job.id] = _abandoned(context, job, cause)
             continue
-        measuring = in_thread(partial(measure, context, job.dataset, job.as_of or context.clock(), down))
+        measuring = in_thread(partial(measure, context, job.dataset, job.as_of or context.clock(), shared))
         if not wait([measuring], SLOW_SECONDS).done:
             batch, evaluations = [job], {job.id: _sit_out(context, job, measuring, meanwhile)}
             break

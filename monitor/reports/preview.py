@@ -9,7 +9,7 @@ from monitor.checks.base import Check
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, Outcome, metric_digest
+from monitor.evaluation.model import Evaluation, Measured, Outcome
 from monitor.evaluation.replay import Replay, load_cases, replay
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
 from monitor.readings import Key, Reading
@@ -39,7 +39,7 @@ def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Rep
                 else ["new" if check else "removed"]
             )
             if changes:
-                history = histories.get(metric_digest(dataset, key)) if check else None
+                history = histories.get(dataset.metric_digests[key]) if check else None
                 rows.append(
                     {"dataset": name, "check": key, "changes": changes} | _effect(db, evaluation, key, before, history)
                 )

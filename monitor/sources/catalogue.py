@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -33,12 +34,23 @@ def find_files(pattern: str, home: Path) -> list[Path]:
     return files
 
 
+@dataclass
+class Connections:
+    """What the datasets of one batch share, so that they do not each connect, or each wait for a silent source."""
+
+    down: dict[str, Unmeasurable] = field(default_factory=dict)
+    idle: dict[str, Engine] | None = None  # None where none are kept
+
+    def close(self) -> None:
+        idle, self.idle = self.idle or {}, None
+        for engine in idle.values():
+            engine.close()
+
+
 class Catalogue:
-    def __init__(self, config: Estate, down: dict[str, Unmeasurable] | None = None) -> None:
-        """`down` may be shared, so that many datasets do not each wait for a source that does not answer."""
-        self.config = config
+    def __init__(self, config: Estate, shared: Connections | None = None) -> None:
+        self.config, self.shared = config, shared or Connections()
         self.engines: dict[str, Engine] = {}
-        self.down = {} if down is None else down
         self.tables: dict[str, Table] = {}
         self.rehearsing = False
         self._files: FileEngine | None = None
@@ -48,9 +60,12 @@ class Catalogue:
 
     def __exit__(self, *_: object) -> None:
         for name, engine in self.engines.items():
-            engine.close()
+            if (idle := self.shared.idle) is not None and engine.start_over():
+                idle[name] = engine
+            else:
+                engine.close()
             if engine.silence:
-                self.down[name] = engine.silence
+                self.shared.down[name] = engine.silence
 
     @property
     def costs(self) -> list[Cost]:
@@ -69,15 +84,16 @@ class Catalogue:
         return self._files
 
     def engine(self, name: str) -> Engine:
-        if name in self.down:
-            raise self.down[name]
+        if name in self.shared.down:
+            raise self.shared.down[name]
         if name not in self.engines:
             source = self.config.sources[name]
             try:
                 url, seconds = source.url.get_secret_value(), source.timeout.total_seconds()
-                self.engines[name] = engine_for(url)(name, seconds, url, self.config.home)
+                idle = self.shared.idle.pop(name, None) if self.shared.idle else None
+                self.engines[name] = idle or engine_for(url)(name, seconds, url, self.config.home)
             except Unmeasurable as error:
-                self.down[name] = error
+                self.shared.down[name] = error
                 raise
         return self.engines[name]
 

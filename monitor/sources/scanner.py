@@ -50,8 +50,9 @@ class Scanner:
         self.failures: dict[Grouping, Unmeasurable] = {}
         self.row_counts: dict[int, int] = {}
 
-    def plan(self, probe: Probe) -> None:
+    def plan(self, probe: Probe) -> Probe:
         self.planned[probe.grouping].append(probe)
+        return probe
 
     def read(self, probe: Probe) -> Groups:
         grouping = probe.grouping

@@ -5,8 +5,6 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from sqlglot import exp
-
 from monitor.engines.base import WRONG_TYPE, Column, Engine, Relation, Row
 from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable, suggest
@@ -60,10 +58,7 @@ class Table:
         return self._times[column.name]
 
     def mentioned(self, text: str) -> list[Column]:
-        """The columns that a user's SQL reads, outside any subquery."""
-        tree = self.sql.parse(text)
-        names = [node.name for node in tree.find_all(exp.Column) if not node.find_ancestor(exp.Select, exp.Lambda)]
-        return [self.column(name) for name in dict.fromkeys(names) if self.find(name)]
+        return [self.column(name) for name in self.sql.columns_in(text) if self.find(name)]
 
     def expression(self, text: str | None) -> str | None:
         """SQL for what a user wrote: a column's name, however it is spelt, or an expression."""

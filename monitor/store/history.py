@@ -1,5 +1,6 @@
 """Each metric's values over time, and what people have said about them."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ from router.incidents import NEW
 
 Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
+_OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
+_OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
+_PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 
 
 @dataclass
@@ -54,8 +58,7 @@ class History:
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
     found: dict[str, History] = defaultdict(History)
-    listed = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
-    for number, _, name, first, last, series_id, slice_key in db.execute(listed.where(t.metrics.c.dataset == dataset)):
+    for number, _, name, first, last, series_id, slice_key in db.execute(_OUTLINES, {"dataset": dataset}).all():
         history = found[name]
         history.metric_id, history.first, history.last = number, first, last
         if series_id is not None:
@@ -80,10 +83,9 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int) -> 
     if not owners:
         return
     own, wanted = t.observations.c, t.observations.where(series_id=owners.keys(), period=Between(first, last))
-    if is_server(db):  # a row for each series is several times quicker than one for each value
-        arrays = sa.select(own.series_id, sa.func.array_agg(own.period), sa.func.array_agg(own.value))
-        for number, periods, values in db.execute(arrays.where(*wanted).group_by(own.series_id)):
-            owners[number][0].values[owners[number][1]].update(zip(periods, values, strict=True))
+    if is_server(db):  # a row of bytes for each series is many times quicker than a row for each value
+        for number, packed in db.execute(sa.select(own.series_id, _PACKED).where(*wanted).group_by(own.series_id)):
+            owners[number][0].values[owners[number][1]].update(struct.iter_unpack(">id", packed))
     else:
         rows = db.execute(sa.select(own.series_id, own.period, own.value).where(*wanted)).all()
         for number, points in groupby(rows, itemgetter(0)):

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import starmap
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.schema import SchemaItem
@@ -17,6 +17,8 @@ from monitor.store.columns import column
 
 Db = sa.Connection
 Condition = sa.ColumnElement[bool]
+Query = sa.Select[Any]
+Test = Literal["=", ">=", "<=", "in", "ids", "null", "set"]
 R = TypeVar("R", bound=NamedTuple)
 NOT_NULL = object()
 metadata = sa.MetaData(
@@ -64,16 +66,21 @@ class Table(Generic[R]):
     def where(self, **wanted: object) -> list[Condition]:
         return [condition(self.view.selected_columns[name], value) for name, value in wanted.items()]
 
-    def read(self, db: Db, statement: sa.Executable) -> list[R]:
-        return list(starmap(self.record, db.execute(statement)))
+    def read(self, db: Db, statement: sa.Executable, values: Mapping[str, object] | None = None) -> list[R]:
+        return list(starmap(self.record, db.execute(statement, values).all()))
 
     def find(self, db: Db, *where: Condition, **wanted: object) -> list[R]:
         """In the order of the key."""
-        return self.read(db, self.view.where(*where, *self.where(**wanted)).order_by(*self.sql.primary_key))
+        return self._select(db, None, where, wanted)
 
     def last(self, db: Db, by: str = "", /, **wanted: object) -> R | None:
-        order = self.view.selected_columns[by or self.key[0]].desc()
-        return next(iter(self.read(db, self.view.where(*self.where(**wanted)).order_by(order).limit(1))), None)
+        return next(iter(self._select(db, by or self.key[0], (), wanted)), None)
+
+    def _select(self, db: Db, last_by: str | None, where: Sequence[Condition], wanted: Mapping[str, object]) -> list[R]:
+        tests = [(name, *test) for name, value in wanted.items() for test in _tests(value)]
+        statement = _selection(self.view, self.sql, last_by, tuple(test[:2] for test in tests))
+        values = {f"wanted_{place}": value for place, (_, _, value) in enumerate(tests)}
+        return self.read(db, statement.where(*where) if where else statement, values)
 
     def last_id(self, db: Db) -> int | None:
         return db.execute(sa.select(sa.func.max(self.c.id))).scalar()
@@ -82,7 +89,7 @@ class Table(Generic[R]):
         (found,) = self.find(db, **wanted)
         return found
 
-    def page(self, db: Db, listed: sa.Select[Any], limit: int | None, offset: int) -> Page[R]:
+    def page(self, db: Db, listed: Query, limit: int | None, offset: int) -> Page[R]:
         total = db.execute(sa.select(sa.func.count()).select_from(listed.order_by(None).subquery())).scalar_one()
         return Page(self.read(db, listed.limit(limit).offset(offset)), total)
 
@@ -108,8 +115,7 @@ class Table(Generic[R]):
     def change(self, db: Db, before: R, after: R) -> R:
         """Only the fields that differ are written."""
         if changes := {name: new for name, old, new in zip(self.own, before, after, strict=False) if old != new}:
-            key = {f"key_{name}": getattr(before, name) for name in self.key}
-            db.execute(self._by_key, changes | key)
+            db.execute(self._by_key, changes | {f"key_{name}": getattr(before, name) for name in self.key})
         return after
 
     def delete(self, db: Db, *where: Condition, **wanted: object) -> int:
@@ -133,15 +139,33 @@ def is_server(db: Db) -> bool:
     return db.dialect.name == "postgresql"
 
 
-def condition(field: sa.ColumnElement[Any], value: object) -> Condition:
+def _tests(value: object) -> list[tuple[Test, object]]:
     if isinstance(value, Between):
-        ends = [] if value.first is None else [field >= value.first]
-        return sa.and_(sa.true(), *ends, *([] if value.last is None else [field <= value.last]))
+        ends: list[tuple[Test, object]] = [(">=", value.first), ("<=", value.last)]
+        return [end for end in ends if end[1] is not None]
     if isinstance(value, Collection) and not isinstance(value, str):
-        # Written into the SQL, they are free of the drivers' limits on parameters.
-        are_ids = all(isinstance(each, int) for each in value)
-        return field.in_(sa.bindparam(None, list(value), field.type, expanding=True, literal_execute=are_ids))
-    return field.is_not(None) if value is NOT_NULL else field == value
+        return [("ids" if all(isinstance(each, int) for each in value) else "in", list(value))]
+    return [("set", None)] if value is NOT_NULL else [("null" if value is None else "=", value)]
+
+
+def _tested(field: sa.ColumnElement[Any], test: Test, name: str | None, value: object = None) -> Condition:
+    if test in ("null", "set"):
+        return field.is_(None) if test == "null" else field.is_not(None)
+    # Ids are written into the SQL, where they are free of the drivers' limits on parameters.
+    bound = sa.bindparam(name, value, field.type, expanding=test in ("in", "ids"), literal_execute=test == "ids")
+    return field.in_(bound) if bound.expanding else field.op(test, is_comparison=True)(bound)
+
+
+def condition(field: sa.ColumnElement[Any], value: object) -> Condition:
+    return sa.and_(sa.true(), *(_tested(field, test, None, each) for test, each in _tests(value)))
+
+
+@cache
+def _selection(view: Query, table: sa.Table, last_by: str | None, tests: tuple[tuple[str, Test], ...]) -> Query:
+    """Building a statement takes longer than running it, so each shape is built once."""
+    fields = view.selected_columns
+    view = view.where(*(_tested(fields[name], test, f"wanted_{place}") for place, (name, test) in enumerate(tests)))
+    return view.order_by(fields[last_by].desc()).limit(1) if last_by else view.order_by(*table.primary_key)
 
 
 @cache

@@ -17,6 +17,7 @@ from monitor.operations import work as working
 from monitor.operations.retention import prune
 from monitor.store import jobs, tables
 from monitor.store.connection import REVISION, Store
+from monitor.store.locks import JOBS
 from monitor.store.upgrade import alembic_config
 from tests.support.servers import scratch_database
 from tests.support.world import cli, noon, pushed
@@ -117,7 +118,7 @@ def test_work_that_dies_every_time_becomes_unknown_and_is_routed(world):
 @pytest.mark.parametrize("world", ["postgres"], indirect=True)
 def test_a_writer_frozen_in_its_transaction_does_not_stop_the_others(world):
     other = Store(world.store.url, timedelta(seconds=1))
-    with pytest.raises(Exception, match="cannot be used"), world.store.write() as frozen:
+    with pytest.raises(Exception, match="cannot be used"), world.store.write(JOBS) as frozen:
         with other.write() as db:
             jobs.request(db, {"orders": None}, None, world.now)
         frozen.execute(tables.jobs.sql.delete())
