@@ -17,7 +17,7 @@ from monitor.operations import work as working
 from monitor.operations.retention import prune
 from monitor.store import jobs, tables
 from monitor.store.connection import REVISION, Store
-from monitor.store.locks import JOBS
+from monitor.store.locks import JOBS, dataset_lock
 from monitor.store.upgrade import alembic_config
 from tests.support.servers import scratch_database
 from tests.support.world import cli, noon, pushed
@@ -124,6 +124,20 @@ def test_a_writer_frozen_in_its_transaction_does_not_stop_the_others(world):
         frozen.execute(tables.jobs.sql.delete())
     other.close()
     assert len(claim(world)) == 1
+
+
+@pytest.mark.parametrize("world", ["postgres"], indirect=True)
+def test_a_writer_of_one_dataset_holds_up_neither_the_results_nor_the_alerts_of_another(world):
+    world.configure({"busy": pushed(), "free": pushed()})
+    for name in ("busy", "free"):
+        world.push(name, 0)
+    owe(world, busy=None)
+    working.work(world.context)
+    with world.store.write(dataset_lock("busy")):
+        world.judge("free")
+        assert world.receiver.events() == [("alert.opened", "free")]
+    world.settle()
+    assert world.receiver.events()[1:] == [("alert.opened", "busy")]
 
 
 @pytest.mark.both_stores
