@@ -9,7 +9,7 @@ from monitor.alerts.outbox import new_alert_id, parcelled
 from monitor.context import Context
 from monitor.store import alerts, jobs
 from monitor.store import tables as t
-from monitor.store.incidents import save
+from monitor.store.incidents import save_all
 from monitor.store.locks import ALERTS, take_the_free
 from monitor.store.table import Between, Db
 from router.lineage import Lineage
@@ -72,7 +72,10 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
 
 def _carry_out(db: Db, facts: Facts, scene: Scene, plan: Plan) -> None:
     config, stored, messages = facts.config, {alert.id: alert for alert in scene.alerts}, []
-    incidents = {number: save(db, scene.incidents[number], after) for number, after in plan.incidents.items()}
+    changed = [
+        (before, after) for number, after in plan.incidents.items() if after != (before := scene.incidents[number])
+    ]
+    incidents = plan.incidents | {each.id: each for each in save_all(db, changed)}
     t.alerts.put(db, [alert for alert in plan.alerts.values() if alert != stored.get(alert.id)])
     t.members.put(db, plan.joined)
     for alert, event, numbers, folded in plan.letters:

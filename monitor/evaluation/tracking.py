@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import groupby
+from operator import attrgetter
 
 from monitor.config.model import Config
 from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.faults import fault_of, read_faults
 from monitor.evaluation.model import Evaluation, Judged, Measured, Outcome
 from monitor.evaluation.versions import limits_of
-from monitor.store.incidents import open_or_failed_in, save
+from monitor.store.incidents import open_or_failed_in, save, save_all
 from monitor.store.records import RuleVersion, Snapshot, StoredResult
 from monitor.store.table import Db
 from router.findings import Finding, SliceResult
@@ -36,13 +38,17 @@ def track_incidents(
             incident = save(db, incident, incident.closed(evaluation.now, "rule_changed", NOT_IN_CONFIG))
         known[incident.check, incident.consumer].append(incident)
     diagnose = cache(partial(diagnosis_of, evaluation))
-    for each in sorted(judged, key=lambda each: each.period):
-        before = known[each.measured.name, each.consumer]
-        if before or any(result.state != "pass" for result in each.results):
-            finding = _finding(config, evaluation, each, snapshots[each.period], versions[each.measured.name])
-            finding = replace(finding, published=published, diagnosis=diagnose(each.period))
-            after = follow(before, finding, partial(read_faults, db), evaluation.now)
-            before[:] = [save(db, old, new) for old, new in zip([*before, None], after, strict=False)]
+    for period, own in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
+        changes: list[tuple[Incident | None, Incident]] = []
+        for each in own:
+            if (key := (each.measured.name, each.consumer)) in known or any(r.state != "pass" for r in each.results):
+                finding = _finding(config, evaluation, each, snapshots[period], versions[each.measured.name])
+                finding = replace(finding, published=published, diagnosis=diagnose(period))
+                before = known.pop(key, [])
+                after = follow(before, finding, partial(read_faults, db), evaluation.now)
+                changes += zip([*before, None], after, strict=False)
+        for incident in save_all(db, changes):
+            known[incident.check, incident.consumer].append(incident)
 
 
 def _finding(

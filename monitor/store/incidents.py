@@ -1,14 +1,14 @@
 """Reads incidents, and is the one place in which they are written."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
 from monitor.errors import NotFound
 from monitor.store import tables as t
 from monitor.store.table import Db, Page
-from router.incidents import NEW, Incident
+from router.incidents import NEW, Incident, Note, Occurrence
 
 _own = t.incidents.c
 UNRESOLVED = _own.resolved_at.is_(None)
@@ -17,21 +17,30 @@ GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.seve
 
 
 def save(db: Db, before: Incident | None, after: Incident) -> Incident:
-    """Write what `router` has made of an incident, under its dataset's lock."""
-    if after is before:
-        return after
-    saved = t.incidents.change(db, before, after) if before else t.incidents.add(db, after)
-    episodes = tuple(t.episodes.add(db, each) if each.id == NEW else each for each in after.episodes)
-    occurrences = tuple(
-        each._replace(incident_id=saved.id, episode_id=episodes[-1].id if each.episode_id == NEW else each.episode_id)
-        for each in after.occurrences
-    )
-    stored = {each.snapshot_id: each for each in before.occurrences} if before else {}
-    t.occurrences.put(db, [each for each in occurrences if stored.pop(each.snapshot_id, None) != each])
-    if stored:
-        t.occurrences.delete(db, incident_id=saved.id, snapshot_id=stored.keys())
-    t.notes.add_all(db, [note._replace(incident_id=saved.id) for note in after.notes])
-    return saved._replace(episodes=episodes, occurrences=occurrences, notes=())
+    return save_all(db, [(before, after)])[0]
+
+
+def save_all(db: Db, changes: Sequence[tuple[Incident | None, Incident]]) -> list[Incident]:
+    """Write what `router` has made of incidents, under their datasets' locks."""
+    t.incidents.change_all(db, [(before, after) for before, after in changes if before])
+    opened = iter(t.incidents.add_all(db, [after for before, after in changes if not before]))
+    saved, notes, occurred = [], list[Note](), list[Occurrence]()
+    for before, after in changes:
+        number = before.id if before else next(opened)
+        episodes = tuple(t.episodes.add(db, each) if each.id == NEW else each for each in after.episodes)
+        occurrences = tuple(
+            each._replace(incident_id=number, episode_id=episodes[-1].id if each.episode_id == NEW else each.episode_id)
+            for each in after.occurrences
+        )
+        stored = {each.snapshot_id: each for each in before.occurrences} if before else {}
+        occurred += [each for each in occurrences if stored.pop(each.snapshot_id, None) != each]
+        if stored:
+            t.occurrences.delete(db, incident_id=number, snapshot_id=stored.keys())
+        notes += [note._replace(incident_id=number) for note in after.notes]
+        saved.append(after._replace(id=number, episodes=episodes, occurrences=occurrences, notes=()))
+    t.occurrences.put(db, occurred)
+    t.notes.add_all(db, notes)
+    return saved
 
 
 def with_past(db: Db, incidents: list[Incident]) -> list[Incident]:

@@ -15,7 +15,7 @@ from monitor.store.records import Job
 from monitor.store.table import Between, Db
 from router.incidents import NEW
 
-BATCH = 40
+BATCH, SMALL_BATCH = 60, 15
 BATCH_SECONDS = 5.0  # datasets share a batch while their last scans add up to less than this
 LOOK_AHEAD = 500
 
@@ -65,10 +65,12 @@ def claim(
     )
     batch: dict[str, int] = {}
     seconds = 0.0
-    for number, dataset, attempts, last_took in db.execute(owed.order_by(own.id).limit(LOOK_AHEAD)).all():
+    waiting = db.execute(owed.order_by(own.id).limit(LOOK_AHEAD)).all()
+    most = min(max(len(waiting) // 2, SMALL_BATCH), BATCH) if worker else BATCH  # so that workers finish together
+    for number, dataset, attempts, last_took in waiting:
         # Work that has died before runs alone, so that it takes no other with it.
         seconds += BATCH_SECONDS if attempts or last_took is None else last_took
-        if batch and (seconds >= BATCH_SECONDS or len(batch) >= BATCH or dataset in batch):
+        if batch and (seconds >= BATCH_SECONDS or len(batch) >= most or dataset in batch):
             break
         batch[dataset] = number
     if not batch:

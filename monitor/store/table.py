@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache, cached_property
@@ -113,10 +114,17 @@ class Table(Generic[R]):
             self._insert(db, records, replacing=True)
 
     def change(self, db: Db, before: R, after: R) -> R:
-        """Only the fields that differ are written."""
-        if changes := {name: new for name, old, new in zip(self.own, before, after, strict=False) if old != new}:
-            db.execute(self._by_key, changes | {f"key_{name}": getattr(before, name) for name in self.key})
+        self.change_all(db, [(before, after)])
         return after
+
+    def change_all(self, db: Db, pairs: Sequence[tuple[R, R]]) -> None:
+        """Only the fields that differ are written."""
+        alike = defaultdict(list)
+        for before, after in pairs:
+            if changes := {name: new for name, old, new in zip(self.own, before, after, strict=False) if old != new}:
+                alike[tuple(changes)].append(changes | {f"key_{name}": getattr(before, name) for name in self.key})
+        for rows in alike.values():
+            db.execute(self._by_key, rows)
 
     def delete(self, db: Db, *where: Condition, **wanted: object) -> int:
         return db.execute(self.sql.delete().where(*where, *self.where(**wanted))).rowcount
