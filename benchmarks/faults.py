@@ -17,7 +17,7 @@ from monitor.errors import StoreUnavailable
 from monitor.store import tables as t
 from monitor.store.results import newest_results
 
-LEASE = 4
+LEASE, MOST_OWED = 4, 100
 WORKER = (EBBLINE, "worker", "--concurrency", "1")
 FAULTS = ("kill worker", "kill scheduler", "pause worker", "restart redis", "restart postgres", 429, 500, "hang")
 
@@ -74,6 +74,10 @@ def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int)
         with suppress(StoreUnavailable):
             with context.store.read() as db:
                 judged = {result.dataset: result.value_exact for result in newest_results(db)}
+                owed = len(t.deliveries.find(db, status="pending"))
+            if owed > MOST_OWED:  # a channel sends one message at a time, and workers can outrun it
+                time.sleep(1)
+                return False
             ready = [name for name, values in pushed.items() if not values or judged.get(name) == str(values[-1])]
             enough = saboteur.done.total() >= least_faults
             going = [
@@ -118,7 +122,7 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
             with context.store.read() as db:
                 return not t.deliveries.last(db, status="pending") and not t.incidents.last(db, to_route=True)
 
-        wait_for(settled)
+        wait_for(settled, 600)
         with context.store.read() as db:
             stored = {(row.dataset, row.value_exact) for row in t.results.find(db)}
             opened = Counter((row.dataset, row.value_exact) for row in t.incidents.find(db))

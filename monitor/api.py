@@ -11,10 +11,12 @@ from monitor.context import Context, wall_clock
 from monitor.datasets.pushes import Push, store_pushes
 from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
+from monitor.evaluation.why import causes_in, why
 from monitor.gates.deciding import Decision
 from monitor.gates.publications import Publication, read_publication
 from monitor.incidents.responses import login_name
 from monitor.operations import runs
+from monitor.views import Json
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,6 +64,13 @@ class Monitor:
         path, label = None if file is None else Path(file), _label(period) if period else None
         offer = runs.Offer(snapshot, path, table, frame, label)
         return runs.gate(self._context, dataset, consumer, offer, _zoned(as_of), login_name())[0]
+
+    def why(
+        self, dataset: str, check: str | None = None, *, period: str | date | None = None, as_of: datetime | None = None
+    ) -> list[Json]:
+        """The causes of a period's change, those of failing checks first. Nothing is stored or sent."""
+        now = _zoned(as_of) or self._context.clock()
+        return causes_in(why(self._context, dataset, check, _label(period) if period else None, now)[1])
 
     def published(self, dataset: str, *, consumer: str = "default") -> Publication:
         """What a consumer should read now. Raises if there is nothing, or if its file has changed."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import cast
 
+from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
+
 from monitor.errors import Unmeasurable
 from monitor.reasons import ReasonCode
 
@@ -19,14 +21,35 @@ class Reading:
     denominator: int | None = None
     details: Details = field(default_factory=dict)
     gap: tuple[ReasonCode, str] | None = None  # why the data gives no value
+    shape: Details | None = None  # what its baseline needs beside one number
 
     def count(self, name: str) -> int:
         """A count among the details, where zeros are left out."""
         return cast(int, self.details.get(name, 0))
 
 
+class Cause(TypedDict):
+    """Where in the rows a change sits."""
+
+    column: str | None
+    segment: dict[str, str | int | None] | None
+    hours: list[int] | None  # the first and the last
+    what: str
+    value: float | None
+    expected: float | None
+    explains: float | None  # the share of the change that lies in the segment and hours
+    message: str
+    query: str | None
+
+
+def cause_of(what: str, column: str | None = None, value: float | None = None, expected: float | None = None) -> Cause:
+    place = {"segment": None, "hours": None, "explains": None, "query": None}
+    return cast(Cause, {"column": column, "what": what, "value": value, "expected": expected, "message": "", **place})
+
+
 Readings = dict[Key, Reading]
-NO_ROWS = Reading(denominator=0, gap=("no_rows", "There are no rows to check."))
+NO_ROWS_SAID = "There are no rows to check."
+NO_ROWS = Reading(denominator=0, gap=("no_rows", NO_ROWS_SAID))
 
 
 def exact(value: object) -> Decimal:

@@ -70,3 +70,15 @@ def diagnose(states: Iterable[tuple[str, str]], clues: Collection[str] = ()) -> 
     return Diagnosis(
         fault=None, recovery=None, candidates=candidates, failing=in_order, missing=missing, summary=summary
     )
+
+
+def worth_telling(diagnosis: Diagnosis, clues: Collection[str] | None) -> str:
+    """The one fault that is left, or nothing. `clues` are what the causes, if any, say of rows lost or added."""
+    opposite = {MORE_ROWS: FEWER_ROWS, FEWER_ROWS: MORE_ROWS}
+    left = [fault for fault in FAULTS if fault.name in diagnosis["candidates"]]
+    if clues is not None:
+        # A cause says more than "skew" does, and a fault that loses or adds rows must show in it.
+        left = [f for f in left if f.families != {D} and (f.against not in opposite or opposite[f.against] in clues)]
+    if len(left) != 1:
+        return ""
+    return diagnosis["summary"] if diagnosis["fault"] else f"Perhaps {left[0].name}. If so: {left[0].recovery}."

@@ -22,13 +22,13 @@ class SliceResult(NamedTuple):
     state: State
     severity: Severity
     message: str
-    fault: Fault
+    faults: Sequence[Fault]
     value_exact: str | None = None
     expected: float | None = None
     point: float | None = None  # the value of which a verdict would teach
     quiet: bool = False  # an unknown that is expected, such as learning
     learnable: bool = False
-    findings: Mapping[str, object] = {}
+    investigation: Mapping[str, object] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class Finding:
             "message": message,
             "value_exact": lead.value_exact,
             "expected": lead.expected,
-            "details": {"result_id": lead.id, "slice": lead.slice, **lead.findings},
+            "details": {"result_id": lead.id, "slice": lead.slice, **lead.investigation},
             "diagnosis": self.diagnosis,
             "learned": all(result.learnable for result in self.faults),
         }

@@ -46,7 +46,7 @@ def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, fau
     if not finding.faults or not answered or (recorded and recorded.was_news):
         return set()
     seen = faults_of([*(incident.acknowledged_results or ()), *(incident.judged_results or ())])
-    beyond = {fault.slice for fault in unseen(seen, (result.fault for result in finding.faults))}
+    beyond = {fault.slice for fault in unseen(seen, (fault for result in finding.faults for fault in result.faults))}
     # On a snapshot that is on record the values are the same, and only a limit or a baseline has moved.
     return beyond - recorded.points.keys() if recorded else beyond
 
@@ -58,7 +58,7 @@ def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: Fau
     if finding.is_replay:
         return bool(alike)
     ids = [number for o in alike if o.fate != "superseded" for number in o.result_ids]
-    return bool(ids) and not unseen(faults_of(ids), (result.fault for result in finding.faults))
+    return bool(ids) and not unseen(faults_of(ids), (fault for result in finding.faults for fault in result.faults))
 
 
 def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:

@@ -81,10 +81,10 @@ class Message:
         checks: dict[str, Item] = {}
         for item in self.incidents:
             checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
+        checks = {name: item for name, item in checks.items() if item.message not in self.summary}
         shown = [
             (f"{name} ({HEADINGS.get(item.status, item.state)})", item.message)
             for name, item in list(checks.items())[:SHOWN_CHECKS]
-            if item.message not in self.summary
         ]
         if len(checks) > SHOWN_CHECKS:
             shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))

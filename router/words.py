@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -71,6 +71,13 @@ def shortened(text: str) -> str:
 
 def slice_name(key: str) -> str:
     return ", ".join(f"{name}={'null' if value is None else value}" for name, value in json.loads(key or "{}").items())
+
+
+def place(segment: Mapping[str, object] | None, hours: Sequence[int] | None) -> str:
+    """After "rows": with `country = NL` from 03:00 to 08:59."""
+    named = [f"`{name} is null`" if v is None else f"`{name} = {v}`" for name, v in (segment or {}).items()]
+    said = [f"with {' and '.join(named)}"] if named else []
+    return " ".join(said + ([f"from {hours[0]:02}:00 to {hours[1]:02}:59"] if hours else []))
 
 
 def in_unit(unit: Unit, value: float) -> str:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from monitor.alerts.facts import Facts
+from monitor.alerts.facts import Facts, Nothing
 from monitor.evaluation.results import as_number
+from monitor.readings import NO_ROWS_SAID
 from monitor.views import view_of
 from router import words
 from router.incidents import Incident
@@ -46,7 +47,8 @@ def compose(
         if folded:
             below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
             said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."
-        said["Affects"] = affected(consumers)
+        alone = consumers == [f"{lead.dataset}: {DEFAULT_CONSUMER}"] and alert.kind == "incident"
+        said["Affects"] = "" if alone else affected(consumers)
         said["Next"] = "" if config.public_url else _commands(members)
     said["Owner"] = ", ".join(dict.fromkeys(row.owner for row in members))
     return Message(
@@ -62,7 +64,7 @@ def compose(
         url=config.public_url and f"{config.public_url.rstrip('/')}/incidents/{lead.id}",
         incidents=[_item(row) for row in members],
         consumers=consumers,
-        facts={heading: text for heading, text in said.items() if text},
+        facts={heading: text for heading, text in said.items() if text and not isinstance(text, Nothing)},
     )
 
 
@@ -111,6 +113,11 @@ def _summary(kind: str, event: Event, members: Sequence[Incident]) -> str:
         periods = words.listing(sorted({period for row in members for period in row.unrepaired or ()}), 3)
         left = f"; still bad: {periods}" if periods else ""
         return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)}){left}"
-    others = f" (and {words.count(len(checks) - 1, 'more check')})" if len(checks) > 1 else ""
+    # An empty table is one fault, however many checks it leaves without rows.
+    idle = {row.check for row in members if row.message == NO_ROWS_SAID} - {lead.check}
+    more = len(checks) - 1 - len(idle)
+    others = f" (and {words.count(more, 'more check')})" if more else ""
+    empty = f" For {words.count(len(idle), 'more check')}: {NO_ROWS_SAID}" if idle else ""
+    empty = f" So it is for {words.count(len(idle), 'more check')}." if idle and lead.message == NO_ROWS_SAID else empty
     verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
-    return f"{lead.dataset}: {lead.check} {verb}{whom} on {lead.snapshot}{others}. {lead.message}"
+    return f"{lead.dataset}: {lead.check} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"

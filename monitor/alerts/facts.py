@@ -4,23 +4,32 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
+from typing import cast
 
 from baselines.periods import Grain
 from monitor.config.lineage import Graph
 from monitor.config.model import Config
 from monitor.evaluation.versions import differences, type_of
 from monitor.gates import publications
+from monitor.readings import Cause
 from monitor.store import tables as t
 from monitor.store.history import values_of
 from monitor.store.records import RuleVersion, Snapshot
 from monitor.store.table import Between, Db
 from router import words
+from router.diagnosis import FEWER_ROWS, MORE_ROWS, worth_telling
 from router.incidents import Incident, title_of
 from router.message import QUERY
 from router.terms import DEFAULT_CONSUMER
 
 COMPARABLE = 4
 LATELY_DAYS = 14
+MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
+ALSO = 3  # causes that an alert names, with the first
+
+
+class Nothing(str):
+    """An answer that has nothing to report. A page shows it, and an alert leaves it out."""
 
 
 class Facts:
@@ -44,16 +53,17 @@ class Facts:
         place = next(place for place, version in enumerate(versions) if version.id == lead.rule_version_id)
         snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
         facts = {
+            "Also": " ".join(cause["message"] for cause in causes_of(lead)[1:ALSO]),
             "Period": self._span(lead),
             "Why it matters": " ".join(dict.fromkeys(check.reason for check in checks[:3])),
-            "Diagnosis": lead.diagnosis["summary"] if lead.diagnosis else "",
+            "Diagnosis": _diagnosis(members),
             "Runbook": " ".join(dict.fromkeys(check.runbook for check in checks if check.runbook)),
             "Held": self._held(members),
             "Unusual?": self._comparable(lead, versions[place], snapshot),
             "Jobs ran?": self._jobs(lead, snapshot),
             "Trouble upstream?": self._upstream(lead),
             "Rule changed?": self._rule(lead, versions[: place + 1], versions[-1]),
-            QUERY: next((str(m.details["query"]) for m in members if m.details and "query" in m.details), ""),
+            QUERY: next(filter(None, map(_query, members)), ""),
         }
         return {heading: text for heading, text in facts.items() if text}
 
@@ -82,16 +92,15 @@ class Facts:
 
     def _held(self, members: Sequence[Incident]) -> str:
         name, unresolved = members[0].dataset, dict.fromkeys(row.consumer for row in members if not row.resolved_at)
-        return " ".join(
-            self._held_from(name, each) for each in unresolved if each in self.config.datasets[name].consumers
-        )
+        said = [self._held_from(name, each) for each in unresolved if each in self.config.datasets[name].consumers]
+        return " ".join(each for each in said if not isinstance(each, Nothing)) or Nothing(" ".join(said))
 
     def _held_from(self, name: str, consumer: str) -> str:
         dataset, last = self.config.datasets[name], t.decisions.last(self.db, dataset=name, consumer=consumer)
         if not last and consumer == DEFAULT_CONSUMER:
-            text = f"Nothing of {name}: its readers get it as it is."
+            text: str = Nothing(f"Nothing of {name}: its readers get it as it is.")
         elif not last:
-            text = f"Nothing from {consumer}, who reads the data as it is."
+            text = Nothing(f"Nothing from {consumer}, who reads the data as it is.")
         elif last.decision == "hold":
             text = f"{last.snapshot} is held from {consumer}, who {self._reading(name, consumer)}."
             flag = [] if consumer == DEFAULT_CONSUMER else ["--consumer", consumer]
@@ -117,7 +126,7 @@ class Facts:
             *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
         ]
         if not recent or (kind.may_lack_value and lead.value_exact is None):
-            return "No earlier value is on record."
+            return "" if recent else Nothing("No earlier value is on record.")
         layout = {Grain.HOUR: "%As at %H:00", Grain.DAY: "%As"}.get(grain, f"{grain}s")
         alike = [value for earlier, value in recent if (period - earlier) % step == 0]
         which = grain.start(period).strftime(layout) if alike else f"{grain}s"
@@ -132,11 +141,11 @@ class Facts:
             if run := t.job_runs.last(self.db, "at", job=job):
                 wrote = f", version {run.version}" if run.version else ""
                 said.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
-        return " ".join(said if len(said) > 1 else [*said, "No job has reported its runs."])
+        return " ".join(said) if len(said) > 1 else Nothing(f"{said[0]} No job has reported its runs.")
 
     def _upstream(self, lead: Incident) -> str:
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
-            return "No upstream dataset is declared."
+            return Nothing("No upstream dataset is declared.")
         rows = t.incidents.find(self.db, dataset=above, resolved_at=None)
         if lead.resolved_at:
             rows += t.incidents.find(self.db, dataset=above, resolved_at=Between(lead.opened_at))
@@ -148,7 +157,7 @@ class Facts:
         judged = {state.dataset: state.period_start for state in t.dataset_states.find(self.db, dataset=above)}
         if behind := [name for name in above if self.config.datasets[name].is_behind(judged.get(name), self.now)]:
             return f"Not known: {words.listing(behind)} not judged yet."
-        return f"No: nothing is open on {words.listing(above)}."
+        return Nothing(f"No: nothing is open on {words.listing(above)}.")
 
     def _rule(self, lead: Incident, versions: Sequence[RuleVersion], newest: RuleVersion) -> str:
         """`versions` end with the one that judged the incident."""
@@ -156,5 +165,30 @@ class Facts:
         said = f"version {own.version}, in force from {own.created_at:%Y-%m-%d}"
         later = "" if own is newest else f" It was edited afterwards, on {newest.created_at:%Y-%m-%d}."
         if len(versions) == 1 or (lead.seen_at - own.created_at).days > LATELY_DAYS:
-            return f"No: {said}.{later}"
+            return f"No: {said}.{later}" if later else Nothing(f"No: {said}.")
         return f"Yes: {said} ({words.listing(differences(versions[-2].definition, own.definition), 3)}).{later}"
+
+
+def causes_of(incident: Incident) -> list[Cause]:
+    return cast(list[Cause], (incident.details or {}).get("causes", []))
+
+
+def _query(incident: Incident) -> str:
+    """That of a cause is narrower, but a query for rows that are gone shows nothing."""
+    own = (
+        cause["query"]
+        for cause in causes_of(incident)[:1]
+        if cause["what"] not in MOVES_ROWS and (cause["column"] or cause["segment"])
+    )
+    return str((incident.details or {}).get("query") or next(own, None) or "")
+
+
+def _diagnosis(members: Sequence[Incident]) -> str:
+    if not (diagnosis := members[0].diagnosis):
+        return ""
+    causes = [cause for member in members for cause in causes_of(member)[:1]]
+    moved = (cause for cause in causes if cause["what"] in MOVES_ROWS and cause["expected"] is not None)
+    clues = {MORE_ROWS if (cause["value"] or 0) > (cause["expected"] or 0) else FEWER_ROWS for cause in moved}
+    # Where other families of checks fail, they say for themselves that rows are lost or repeated.
+    explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
+    return worth_telling(diagnosis, clues if explained else None) or Nothing(diagnosis["summary"])

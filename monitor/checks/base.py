@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self, cast
 
 from pydantic import Field
 
-from monitor.metrics.base import Metric
+from monitor.metrics.base import Metric, Scope, Subject
 from monitor.readings import Reading
-from monitor.rules.base import Baseline, Evidence, Judgement, Rule
+from monitor.rules.base import Baseline, Evidence, Judgement, Ladder, Rule
 from monitor.settings.layout import Layout
 from monitor.settings.values import Model, Names, Text
 from router.diagnosis import Family
@@ -31,10 +31,11 @@ class Check(Model):
     runbook: Text | None = None
     recover_after: int = Field(1, ge=1)
 
-    family: ClassVar[Family]
+    family: ClassVar[Family] = "validity"  # its place in the diagnosis
     unit: ClassVar[Unit] = "number"
     headline: ClassVar[str | None] = None  # its tile on a dataset's card
     measures_completeness: ClassVar[bool] = False  # its value is the share of the expected data that is there
+    takes_pushes: ClassVar[bool] = False
     may_lack_value: ClassVar[bool] = False  # and its series then holds a stand-in
 
     def build_metric(self) -> Metric:
@@ -50,6 +51,10 @@ class Check(Model):
     def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
         """What it cannot see, as a kind and a finding for the coverage report."""
         return iter(())
+
+    def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
+        """What changed, for the search for causes. The likeliest comes first."""
+        return [subject] if (subject := self.metric.subject(scope, period, reading)) else []
 
     def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
         """Whether a value of the wrong type could be behind this failure."""
@@ -71,6 +76,10 @@ class Check(Model):
     @cached_property
     def rule(self) -> Rule:
         return self.build_rule()
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        """The ways to loosen its rule, where it has the key."""
+        return (ladder for ladder in self.rule.ladders(widest) if ladder[0] in type(self).model_fields)
 
     @cached_property
     def tighter(self) -> Self | None:

@@ -11,9 +11,10 @@ from typing import Literal, cast
 from baselines.terms import Move
 from monitor.checks.base import Check
 from monitor.engines.dialect import all_of, count_if
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
+from monitor.metrics.causes import few_valued_columns
 from monitor.metrics.quantiles import quantile_probe
-from monitor.readings import Details, Key, Reading, Readings, exact
+from monitor.readings import Key, Reading, Readings, cause_of, exact
 from monitor.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedShape, Rule
 from monitor.rules.ladders import amounts_above
 from monitor.settings.values import Amount, Model, Share, Text, parse_amount
@@ -21,7 +22,7 @@ from monitor.sources.scanner import Group, Grouping, Probe
 from router import words
 
 QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for q in (5, 10, 25, 50, 75, 90, 95)}
-MAX_CATEGORIES = 50
+MAX_CATEGORIES, OTHERS = 50, "(all others)"
 
 
 class Shift(Model):
@@ -47,6 +48,24 @@ class Distribution(Check, Shift):
     def build_rule(self) -> Rule:
         return SmallMove(self.column, self.min_effect)
 
+    def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
+        if not isinstance(evidence, Move):
+            return []
+        table, name = scope.table, scope.table.column(self.column).name
+        if "mix" not in reading.details:
+            mean = f"AVG({table.quoted(name)})"
+            return [Subject(cause_of("mean", name), "mean", mean, where=self.where, left_out=(name,))]
+        parts, usual = cast(dict[str, float], reading.details["parts"]), evidence.usual
+        moved = max(usual, key=lambda part: (abs(parts.get(part, 0) - usual[part]), usual[part]))
+        cause = cause_of("share", name, parts.get(moved, 0), usual[moved])
+        if name in few_valued_columns(scope) and moved != OTHERS:
+            cause["segment"] = {
+                name: None
+                if moved == "null"
+                else table.from_text(name, moved.lower() if moved in ("True", "False") else moved)
+            }
+        return [Subject(cause, total="", where=self.where)]
+
 
 @dataclass(frozen=True)
 class Spread(Metric):
@@ -59,9 +78,6 @@ class Spread(Metric):
     @property
     def named(self) -> tuple[str, ...]:
         return *self.by, self.column
-
-    def shape(self, reading: Reading) -> Details:
-        return {"parts": reading.details["parts"], "rows": reading.denominator}
 
     def _is_mix(self, scope: Scope) -> bool:
         return self.categorical or not scope.table.column(self.column).numeric
@@ -123,7 +139,9 @@ class SmallMove(Rule):
 
 def _quantiles(group: Group) -> Reading:
     parts = {name: float(exact(group[name])) for name in QUANTILES}
-    return Reading(exact(group["median"]), None, group["rows"], {"parts": parts})
+    return Reading(
+        exact(group["median"]), None, group["rows"], {"parts": parts}, shape={"parts": parts, "rows": group["rows"]}
+    )
 
 
 def _mix(counts: Counter[str]) -> Reading:
@@ -131,5 +149,5 @@ def _mix(counts: Counter[str]) -> Reading:
     common = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:MAX_CATEGORIES]
     parts = {name: count / rows for name, count in common}
     if rest := rows - sum(count for _, count in common):
-        parts["(all others)"] = rest / rows
-    return Reading(None, None, rows, {"parts": parts, "mix": True})
+        parts[OTHERS] = rest / rows
+    return Reading(None, None, rows, {"parts": parts, "mix": True}, shape={"parts": parts, "rows": rows})

@@ -10,9 +10,9 @@ from typing import Literal
 from monitor.checks.base import Check
 from monitor.engines.dialect import count_if, only_if
 from monitor.instants import CLOCK_SKEW, MICROSECOND
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.quantiles import quantile_probe
-from monitor.readings import Reading, Readings
+from monitor.readings import Reading, Readings, cause_of
 from monitor.rules.base import Evidence, Judgement, Ladder, Rule, by_limit
 from monitor.rules.ladders import spans_above
 from monitor.settings.layout import Layout
@@ -69,6 +69,10 @@ class Delay(Metric):
         sums = {"lag": f"MAX({only_if(lag, where)})", "least": f"MIN({only_if(lag, where)})"}
         counts = {"rows": count_if(where), "timed": count_if(where, f"{lag} IS NOT NULL")}
         return Probe(self.grouping(scope), sums | counts)
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
+        mean = f"AVG({self._lag(scope.table, scope.now)} / 1e6)"
+        return Subject(cause_of("lag", scope.table.column(self.column).name), "mean", mean, where=self.where)
 
     def measure(self, scope: Scope) -> Readings:
         groups, readings = scope.read(), {}

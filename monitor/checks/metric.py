@@ -9,8 +9,8 @@ from sqlglot import exp
 from monitor.checks.keys import Level
 from monitor.engines.dialect import count_if
 from monitor.errors import Unmeasurable
-from monitor.metrics.base import Metric, Scope
-from monitor.readings import NO_ROWS, Reading, Readings, exact
+from monitor.metrics.base import Metric, Scope, Subject
+from monitor.readings import NO_ROWS, Reading, Readings, cause_of, exact
 from monitor.reasons import ReasonCode
 from monitor.rules.base import Rule
 from monitor.settings.layout import Layout
@@ -24,6 +24,8 @@ PLAIN_AGGREGATES = exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Count | exp.Stdde
 class MetricCheck(Level):
     type: Literal["metric"]
     sql: Text | None = None
+
+    takes_pushes = True
 
     def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         if dataset.pushed:
@@ -73,6 +75,13 @@ class Aggregate(Metric):
     def measure(self, scope: Scope) -> Readings:
         groups = scope.read()
         return {key: self._reading(group) for key, group in groups.items() if group["rows"] or not self.by}
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
+        assert self.sql
+        tree, names = scope.table.sql.parse(self.sql), tuple(column.name for column in scope.table.mentioned(self.sql))
+        adds_up = isinstance(tree, exp.Sum | exp.Count)
+        total, cause = scope.table.sql.embed(self.sql), cause_of("value", next(iter(names), None))
+        return Subject(cause, "sum" if adds_up else "mean", total, where=self.where, left_out=names)
 
     def _reading(self, group: Group) -> Reading:
         value, rows = group.pop("value"), group.pop("rows")

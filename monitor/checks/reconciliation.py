@@ -9,10 +9,10 @@ from typing import Literal
 from monitor.checks.keys import Comparison
 from monitor.engines.dialect import count_if, only_if
 from monitor.errors import Unmeasurable
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.comparison import Compared, describe, listed_keys
 from monitor.metrics.differences import differences
-from monitor.readings import NO_ROWS, Key, Reading, Readings, exact
+from monitor.readings import NO_ROWS, Key, Reading, Readings, cause_of, exact
 from monitor.reasons import ReasonCode
 from monitor.rules.base import Evidence, Judgement, Ladder, Rule, allowed, by_limit
 from monitor.rules.ladders import amounts_above
@@ -104,6 +104,15 @@ class Totals(Compared):
         own, source = exact(here.get("sum") or 0), exact(there.get("sum") or 0)
         sums = {"sum": f"{own:f}", "source_sum": f"{source:f}"}
         return Reading(_EXACT.subtract(own, source), rows, source_rows, sums)
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
+        by_rows, table = super().subject(scope, period, reading), scope.table
+        if not self.sum or reading.numerator != reading.denominator:
+            return by_rows
+        own = f"SUM({table.expression(self.sum)})"
+        other = f"SUM({scope.catalogue.table(self.against).expression(self.against_sum or self.sum)})"
+        cause = cause_of("sum", column.name if (column := table.find(self.sum)) else None)
+        return replace(by_rows, cause=cause, kind="sum", total=own, against_total=other, left_out=(self.sum,))
 
     def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
         if not self.key:

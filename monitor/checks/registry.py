@@ -19,11 +19,12 @@ from monitor.checks.unique import Unique
 from monitor.checks.upkeep import PublishedAge, ReviewDeadline
 from monitor.checks.valid import Valid
 from monitor.checks.volume import Volume
+from monitor.checks.watch import Watch
 
 # fmt: off
 _Types = (
     Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
-    | Completeness | Reconciliation
+    | Completeness | Reconciliation | Watch
 )
 # fmt: on
 AnyCheck = Annotated[_Types, Field(discriminator="type")]

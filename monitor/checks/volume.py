@@ -6,8 +6,8 @@ from typing import Literal
 
 from monitor.checks.keys import Level
 from monitor.engines.dialect import count_if
-from monitor.metrics.base import Metric, Scope
-from monitor.readings import Reading, Readings
+from monitor.metrics.base import Metric, Scope, Subject
+from monitor.readings import Reading, Readings, cause_of
 from monitor.rules.base import Rule
 from monitor.sources.scanner import Probe
 
@@ -16,6 +16,7 @@ class Volume(Level):
     type: Literal["volume"]
 
     headline = "Volume"
+    takes_pushes = True
 
     def build_metric(self) -> Metric:
         return RowTotal(self.where, self.by)
@@ -37,3 +38,6 @@ class RowTotal(Metric):
     def measure(self, scope: Scope) -> Readings:
         groups = scope.read()
         return {key: Reading(Decimal(group["rows"])) for key, group in groups.items() if group["rows"] or not self.by}
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
+        return Subject(cause_of("rows"), total="COUNT(*)" if reading.value else "", where=self.where)

@@ -1,15 +1,42 @@
-"""`explain`: why an incident did or did not page, and why a gate decided as it did."""
+"""`why` a period changed; and `explain`, of why an incident did or did not page, or a gate decided as it did."""
 
 from typing import Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigPath, open_context
+from monitor.cli.options import AsJson, AsOf, ConfigPath, in_zone, open_context
 from monitor.cli.terminal import print_json, print_table, say
 from monitor.views import Json
 from router import words
 
 app = typer.Typer()
+
+
+@app.command()
+def why(
+    dataset: str,
+    check: Annotated[str | None, typer.Argument(help="Default: all.")] = None,
+    period: Annotated[str | None, typer.Option(help="Such as 2026-03-01. Default: the newest that has closed.")] = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Show where in the rows a period's change sits, whether or not it failed."""
+    from monitor.cli.views import print_causes
+    from monitor.evaluation import why as asking
+
+    context = open_context(config)
+    label, answers = asking.why(context, dataset, check, period, in_zone(as_of, context, [dataset]) or context.clock())
+    if as_json:
+        return print_json({"dataset": dataset, "period": label, "causes": asking.causes_in(answers)})
+    shown = [each for each in answers if check or each.state != "pass" or any(c["message"] for c in each.causes)]
+    for answer in shown:
+        name = "".join(f" {key}={value}" for key, value in (answer.slice or {}).items())
+        say(f"{answer.state.upper():<7} {dataset}.{answer.check}{name} on {label}", tone=answer.state, bold=True)
+        if not any(cause["message"].startswith(answer.message[:40]) for cause in answer.causes):
+            say(answer.message, indent="  ")
+        print_causes(answer.causes)
+    return None if shown else say(f"Nothing stands out in {dataset} on {label}.")
 
 
 @app.command()

@@ -20,7 +20,7 @@ Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", he
 @app.command()
 def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Judge what has closed since the last run, route it, and deliver what is due."""
-    from monitor.cli.views import notice_lines, print_results, undelivered_lines
+    from monitor.cli.views import notice_lines, print_earlier, print_results, undelivered_lines
     from monitor.operations import runs
 
     context = open_context(config)
@@ -30,10 +30,18 @@ def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, 
         done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
     if as_json:
         undelivered = [pick(row, UNSENT) for row in done.notices.undelivered]
-        print_json({"results": done.results, "sent": len(done.notices.sent), "undelivered": undelivered})
+        print_json(
+            {
+                "results": done.results,
+                "earlier": done.earlier,
+                "sent": len(done.notices.sent),
+                "undelivered": undelivered,
+            }
+        )
         for line in undelivered_lines(done.notices.stuck):
             typer.echo(line, err=True)
     else:
+        print_earlier(done.earlier)
         print_results(done.results)
         for name, consumer in done.awaiting_gate:
             say(f"{name} passes now. Its incidents for {consumer} stay open until a gate publishes a new snapshot.")

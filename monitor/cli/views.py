@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from monitor.cli.terminal import command, say
 from monitor.evaluation.results import Result
+from monitor.readings import Cause
 from monitor.views import Json
 from router import words
 from router.message import one_line
@@ -52,6 +53,21 @@ def print_results(results: Sequence[Result]) -> None:
         f"\n{words.count(len(checks), 'check')} for {periods}: {counted}." if checks else "There are no checks.",
         bold=True,
     )
+
+
+def print_earlier(results: Sequence[Result]) -> None:
+    """A line for each check and period, whatever its consumers and slices."""
+    failed = {(r.period, r.dataset, r.check): r for r in reversed(results) if r.state == "fail"}
+    if failed:
+        say(f"Earlier periods, judged in this run: {words.count(len(failed), 'failure')}.", bold=True)
+        for (period, dataset, check), result in sorted(failed.items())[-SHOWN_PASSES:]:
+            name = "".join(f" {key}={value}" for key, value in (result.slice or {}).items())
+            say(f"{period} {dataset}.{check}{name}: {result.message}", indent="  ", hanging="    ")
+        say(
+            f"  And {len(failed) - SHOWN_PASSES:,} before those; --json has them all.\n"
+            if len(failed) > SHOWN_PASSES
+            else ""
+        )
 
 
 def _print_fault(listed: list[Result]) -> None:
@@ -103,7 +119,17 @@ def undelivered_lines(rows: Sequence[Queued]) -> list[str]:
     return lines
 
 
+def print_causes(causes: Sequence[Cause]) -> None:
+    for cause in (cause for cause in causes if cause["message"]):
+        say(cause["message"], indent="  ")
+        if cause["query"]:
+            command(cause["query"], indent="    ")
+
+
 def print_details(details: Json) -> None:
+    if any(cause["message"] for cause in details.get("causes", ())):
+        say("\nWhere it is:", bold=True)
+        print_causes(details["causes"])
     if query := details.get("query"):
         say("\nThe bad rows:", bold=True)
         command(query)

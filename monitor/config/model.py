@@ -19,7 +19,7 @@ from monitor.errors import NotFound, suggest
 from monitor.settings.layout import Layout, Source
 from monitor.settings.values import Model, Text, Url, listed
 from router.terms import DEFAULT_CONSUMER
-from router.words import digest
+from router.words import digest, fold
 
 DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
 
@@ -48,6 +48,11 @@ class Dataset(Layout):
         found = {name: digest([shape, check.metric.identity()]) for name, check in self.checks.items()}
         # Only its name says what a pushed value is.
         return {name: digest([measured, name]) for name, measured in found.items()} if self.pushed else found
+
+    @cached_property
+    def redacted(self) -> set[str]:
+        """What one check keeps from view, none may name."""
+        return {fold(name) for check in self.checks.values() for name in check.metric.hidden}
 
     @cached_property
     def rules_digest(self) -> str:

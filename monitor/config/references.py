@@ -63,7 +63,7 @@ def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config
     against = check.metric.other_dataset
     yield from _among((*place, "against"), [against], "dataset", config.datasets)
     other = config.datasets.get(against or "")
-    if dataset.pushed and not check.rule.reads_value_alone:
+    if dataset.pushed and not check.takes_pushes:
         yield (*place, "type"), "a pushed dataset has no rows, so it takes only `volume` and `metric` checks"
     elif other and other.pushed:
         yield (*place, "against"), f"{against} is pushed, so it has no rows to compare with"

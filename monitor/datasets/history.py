@@ -7,7 +7,7 @@ from itertools import pairwise
 from baselines.calendars import Kind, occasion
 from monitor.config.model import Dataset
 from monitor.evaluation.results import as_number
-from monitor.evaluation.versions import differences
+from monitor.evaluation.versions import differences, type_of
 from monitor.store import tables as t
 from monitor.store.history import values_of
 from monitor.store.results import newest_results
@@ -49,7 +49,8 @@ def points_of(db: Db, dataset: Dataset, versions: list[Json], slice_key: str, un
         return []
     last = dataset.period_at(newest.period_start)
     points = {period: Point(dataset.period.label(period)) for period in range(last - PERIODS + 1, last + 1)}
-    for period, value in values_of(db, metric, slice_key, min(points), last).items():
+    stands_in = type_of(versions[0]["definition"]).may_lack_value and newest.value_exact is None
+    for period, value in ({} if stands_in else values_of(db, metric, slice_key, min(points), last)).items():
         points[period].value = value
     seen: set[int] = set()
     for row in t.results.find(db, **own, period_start=Between(dataset.starts(min(points)), until)):

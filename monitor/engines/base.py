@@ -90,15 +90,15 @@ class Engine(ABC):
         """Run a query. With `most`, stop reading one row past that many."""
         started = time.perf_counter()
         most = -1 if self.rehearsing else most  # the engine checks the query, and reads nothing
-        rows = self._fetch(sql if most is None else self._limit(sql, most + 1))
+        rows = self._fetch(sql if most is None else self.limited(sql, most + 1))
         self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
         return rows
 
     def peek(self, sql: str) -> list[Row]:
         """The first row of a query on the table's make-up, which does not count as a scan."""
-        return self._fetch(self._limit(sql, 1))
+        return self._fetch(self.limited(sql, 1))
 
-    def _limit(self, query: str, rows: int) -> str:
+    def limited(self, query: str, rows: int) -> str:
         return f"{query} LIMIT {rows}"
 
     def table_name(self, written: str) -> str:

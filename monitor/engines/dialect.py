@@ -25,7 +25,14 @@ PIECES = {
     "join": "{x} || {y}",
     "hash": "CAST('0x' || SUBSTRING(MD5({x}), 1, 12) AS BIGINT)",
     "random": "RANDOM()",
+    "log": "LOG10(ABS(CAST({x} AS DOUBLE PRECISION)))",
+    "length": "LENGTH({x})",  # in characters
+    "bytes": "OCTET_LENGTH({x})",
+    "code": "ASCII({x})",  # of the first character
+    "last": "RIGHT({x}, 1)",
+    "shared": "WITH {x} AS ({y})",  # rows that several parts of a query read
     "sample": "",  # {y} percent of the table {x}
+    "scatter": "",  # a whole number that is spread evenly, and the same for rows with the same cells {x}
     "qualify": "",  # a filter on a window, where a sort finds repeated whole numbers sooner than a grouping does
     "text_micros": "",  # of the ISO text {x} in the zone {y}, where the engine has no type for times
     "text_moment": "",  # the same, as a person would compare it there

@@ -14,6 +14,13 @@ from monitor.engines.dialect import Dialect
 if TYPE_CHECKING:
     import polars as pl
 
+# It reads a column faster than it keeps a copy of one, so shared rows are read anew.
+_PIECES = {
+    "qualify": "QUALIFY {x}",
+    "bytes": "STRLEN({x})",
+    "scatter": "HASH({x})",
+    "shared": "WITH {x} AS NOT MATERIALIZED ({y})",
+}
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
@@ -31,7 +38,7 @@ class _Stream:
 
 
 class Duck(FileEngine):
-    sql = Dialect("duckdb", {"qualify": "QUALIFY {x}"}, utc_suffix="+00", refuses_text_sums=True)
+    sql = Dialect("duckdb", _PIECES, utc_suffix="+00", refuses_text_sums=True)
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)

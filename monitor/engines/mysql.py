@@ -16,6 +16,9 @@ _PIECES = {
     "join": "CONCAT({x}, {y})",
     "hash": "CAST(CONV(SUBSTRING(MD5({x}), 1, 12), 16, 10) AS SIGNED)",
     "random": "RAND(1)",
+    "log": "LOG10(ABS({x}))",
+    "scatter": "CRC32(CONCAT_WS('|', {x}))",
+    "length": "CHAR_LENGTH({x})",
 }
 _TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 _TIMED_OUT = (1317, 1969, 3024)

@@ -15,6 +15,7 @@ _PIECES = {
     "finite": "CAST({x} AS TEXT) NOT IN ('NaN', 'Infinity', '-Infinity')",
     "matches": "{x} ~ ('^(?:' || {y} || ')$')",
     "hash": "CAST(CAST('x' || SUBSTRING(MD5({x}), 1, 12) AS BIT(48)) AS BIGINT)",
+    "scatter": "HASHTEXT(CAST(ROW({x}) AS TEXT))",
     "sample": "{x} TABLESAMPLE BERNOULLI ({y}) REPEATABLE (1)",
 }
 _COLUMNS = (

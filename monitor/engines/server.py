@@ -119,9 +119,9 @@ class Server(Engine):
     def _fetch(self, sql: str) -> list[Row]:
         return self._in_time(lambda: self._query(sql))[0]
 
-    def _limit(self, query: str, rows: int) -> str:
+    def limited(self, query: str, rows: int) -> str:
         if self.driver:
-            return super()._limit(query, rows)
+            return super().limited(query, rows)
         return exp.maybe_parse(query, into=exp.Select, dialect=self.sql.name).limit(rows).sql(self.sql.name)
 
     def table_name(self, written: str) -> str:

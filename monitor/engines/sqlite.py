@@ -30,6 +30,10 @@ _PIECES = {
     "matches": "{x} REGEXP ('^(' || {y} || ')$')",
     "hash": "EBBLINE_HASH({x})",
     "random": "EBBLINE_RANDOM()",
+    "log": "EBBLINE_LOG({x})",
+    "bytes": "LENGTH(CAST({x} AS BLOB))",
+    "code": "UNICODE({x})",
+    "last": "SUBSTR({x}, -1)",
     "text_micros": "EBBLINE_MICROS({x}, {y})",
     "text_moment": "DATETIME({x})",
 }
@@ -67,6 +71,7 @@ class Sqlite(Server):
         connection.create_function("EBBLINE_MICROS", 2, _micros, deterministic=True)
         connection.create_function("REGEXP", 2, _matches, deterministic=True)
         connection.create_function("EBBLINE_HASH", 1, _hash, deterministic=True)
+        connection.create_function("EBBLINE_LOG", 1, lambda x: x and math.log10(abs(x)), deterministic=True)
         connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)
         connection.set_progress_handler(lambda: time.monotonic() > self.deadline, 10_000)
         return ["BEGIN"]

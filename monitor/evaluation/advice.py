@@ -45,7 +45,7 @@ def edit_to_accept(db: Db, dataset: str, check: str, result_ids: list[int]) -> s
 
 
 def _loosened(definition: Definition, failing: Sequence[StoredResult]) -> Iterator[str]:
-    for key, ladder in check_of(definition).rule.ladders(widest=True):
+    for key, ladder in check_of(definition).ladders(widest=True):
 
         def still_failing(value: object, key: str = key) -> int:
             check = check_of(definition | {key: value})
@@ -63,7 +63,7 @@ def _advise(definition: Definition, cases: list[Case]) -> Details | None:
     now = replay(check, cases)
     if now.false_alarms - now.dropped < NOISY_FROM:
         return None
-    ladders = check.rule.ladders(widest=False)
+    ladders = check.ladders(widest=False)
     options = [found for key, ladder in ladders if (found := _climb(definition, key, ladder, cases, now))]
     if not options:
         summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."

@@ -4,6 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from baselines.terms import Move, Reason
+from baselines.watch.terms import Shift, Signal, Survey
 from monitor.checks.base import Check
 from monitor.evaluation.model import Outcome
 from monitor.readings import Reading
@@ -19,6 +20,8 @@ def pack(outcome: Outcome) -> StoredEvidence | None:
         packed["band"] = evidence._asdict() | {"reason": evidence.reason.code}
     elif isinstance(evidence, Move):
         packed["move"] = evidence._asdict()
+    elif isinstance(evidence, Survey):
+        packed["survey"] = evidence._replace(shifts=evidence.shifts if evidence.fired else [])
     elif evidence:
         packed["columns"] = evidence
     if outcome.judgement.at_most_warn and outcome.judgement.state == "unknown":
@@ -31,13 +34,16 @@ def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -
     packed, value = result.evidence or {}, None if result.value_exact is None else Decimal(result.value_exact)
     gap = (result.reason_code, result.message) if "gap" in packed else None
     reading = Reading(value, result.numerator, result.denominator, result.details or {}, gap)
-    judgement = check.conclude(reading, evidence or _unpack(packed))
+    judgement = check.conclude(reading, evidence or unpack(packed))
     return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
 
 
-def _unpack(packed: StoredEvidence) -> Evidence:
+def unpack(packed: StoredEvidence) -> Evidence:
     if band := packed.get("band"):
         return Band(**band)._replace(reason=Reason[band["reason"].upper()])
     if move := packed.get("move"):
         return Move(**{"welcomed" if key == "told" else key: value for key, value in move.items()})  # as in format 0001
+    if survey := packed.get("survey"):
+        history, shifts, *rest = survey
+        return Survey(history, [Shift(Signal(*signal), *figures) for signal, *figures in shifts], *rest)
     return packed.get("columns")

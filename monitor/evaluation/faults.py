@@ -1,17 +1,45 @@
 """Says of stored results where they are at fault, on which side and how far, so that news can be told from them."""
 
+import json
 from collections.abc import Iterable
 
+from baselines.watch.terms import Shift, Survey
+from monitor.evaluation.evidence import unpack
 from monitor.store import tables as t
 from monitor.store.records import StoredResult
 from monitor.store.table import Db
 from router.news import Fault
 
+WELL_OUT = 1.2  # a strength at which a signal does not come and go by chance
 EMPTY = ("no_rows", "slice_vanished", "push_missing")
 GROWS_BY_ITSELF = ("stale", "publication_stale")
 
 
-def fault_of(result: StoredResult) -> Fault:
+def faults_in(result: StoredResult) -> list[Fault]:
+    """Each signal of a whole table is a fault of its own. Those that only follow another are no news."""
+    if result.state != "fail" or not isinstance(survey := unpack(result.evidence or {}), Survey):
+        return [_fault_of(result)]
+    return [
+        Fault(
+            result.slice,
+            _side_of(shift),
+            shift.value,
+            shift.expected,
+            failing=shift.leads and shift.strength > WELL_OUT,
+        )
+        if place
+        else Fault(result.slice, _side_of(shift), shift.value, shift.expected)
+        for place, shift in enumerate(survey.shifts)
+    ]
+
+
+def _side_of(shift: Shift) -> str:
+    """A size or a window of hours is one of many that say the same, so it goes by its column alone."""
+    what, column, of, segment, _ = shift.signal
+    return json.dumps([what, column, of if what == "value" else None, segment, shift.value > shift.expected])
+
+
+def _fault_of(result: StoredResult) -> Fault:
     code, details = result.reason_code, result.details or {}
     value = None if result.value_exact is None else float(result.value_exact)
     if result.state != "fail":
@@ -36,4 +64,4 @@ def fault_of(result: StoredResult) -> Fault:
 
 
 def read_faults(db: Db, ids: Iterable[int]) -> list[Fault]:
-    return [fault_of(result) for result in t.results.find(db, id=list(ids))]
+    return [fault for result in t.results.find(db, id=list(ids)) for fault in faults_in(result)]

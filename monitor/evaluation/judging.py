@@ -7,12 +7,13 @@ from itertools import chain
 from typing import cast
 
 from baselines.periods import Grain
-from baselines.terms import Lesson, Move, Reason, Shape, Spec
+from baselines.terms import Effect, Lesson, Move, Reason, Shape, Spec
+from baselines.watch.terms import Census, Survey
 from monitor.config.model import Dataset
 from monitor.evaluation.absences import hold_outages, week_of
 from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
 from monitor.readings import Key, Reading
-from monitor.rules.base import Band, Columns, Evidence, LearnedBand, LearnedShape
+from monitor.rules.base import Band, Columns, Evidence, LearnedBand, LearnedShape, LearnedTable
 from monitor.rules.level import NO_HISTORY
 
 
@@ -41,6 +42,13 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
         said: Mapping[Key, Evidence] = bands.get(id(measured), {})
         if isinstance(baseline, LearnedShape):
             said = _moves(evaluation, measured, baseline)
+        elif isinstance(baseline, LearnedTable):
+            with contained(measured):
+                said = _surveys(evaluation, measured, baseline)
+            if measured.error:
+                measured.readings = dict.fromkeys(
+                    measured.readings, Reading(gap=(measured.error.code, str(measured.error)))
+                )
         for key in measured.keys_to_judge():
             measured.outcomes[key] = _outcome(measured, measured.readings[key], said.get(key))
         if measured.check.by:
@@ -133,6 +141,22 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
         moves = compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect) if shapes else []
         found |= {(shape.period, name): move for shape, move in zip(shapes, moves, strict=True)}
     return found
+
+
+def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, Survey]:
+    history, dataset, lessons = measured.history, evaluation.dataset, _lessons(evaluation, measured, [""])
+    places = [place for place in sorted(history.shapes) if place[1] <= evaluation.newest]
+    if measured.error or not places:
+        return {}
+    from baselines.watch.detector import Period, survey
+
+    periods = [Period(at[1], cast(Census, history.shapes[at]), lessons.get(at, Lesson.NONE)) for at in places]
+    surveys = survey(periods, Spec(dataset.period, dataset.calendar, Effect(baseline.effect)))
+    # A flaw is held for good, or it would be learned once it was among the oldest periods in reach.
+    flawed = {place for place, found in zip(places, surveys, strict=True) if found.is_flawed} - history.held
+    history.held |= flawed
+    history.changed |= flawed
+    return {(period, name): found for (name, period), found in zip(places, surveys, strict=True)}
 
 
 def _word_slices(dataset: Dataset, measured: Measured) -> None:

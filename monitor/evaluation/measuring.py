@@ -10,8 +10,9 @@ from decimal import Decimal
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
+from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, contained
+from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
 from monitor.rules.base import Columns
@@ -25,7 +26,7 @@ from monitor.store.table import NOT_NULL, Between, Db
 from router.incidents import NEW
 from router.words import digest
 
-INVESTIGATED = 3  # failing slices and periods of a check; each may cost queries of its own
+MOST_PICKED = 100  # periods that a query names one by one
 
 
 def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None = None) -> Evaluation:
@@ -45,8 +46,9 @@ def measure(context: Context, name: str, now: datetime, shared: Connections | No
         spans = spans_to_read(evaluation)
         left_behind = _bad_periods_beyond_revisit(db, evaluation, spans)
         first_judged = min((recent.first for _, recent in spans.values()), default=evaluation.newest)
+        first_judged = min([first_judged, *map(min, left_behind.values())])
         load_history(db, evaluation, first_judged)
-        known = _known_digests(db, evaluation, min([first_judged, *map(min, left_behind.values())]))
+        known = _known_digests(db, evaluation, first_judged)
         accepted = accepted_schemas(db, name)
         pushed = read_pushes(db, evaluation) if evaluation.dataset.pushed else None
     with Catalogue(context.config, shared) as catalogue:
@@ -67,7 +69,7 @@ def measure(context: Context, name: str, now: datetime, shared: Connections | No
             _choose_periods(evaluation, measured, spans[measured.name][1], left_behind.get(measured.name, set()), known)
         for measured in evaluation.checks:
             add_to_history(measured, evaluation.newest)
-        conclude(evaluation, scopes, accepted)
+        judge_while_open(evaluation, scopes, accepted)
         note_sources(evaluation, catalogue)
     evaluation.seconds = time.perf_counter() - started
     return evaluation
@@ -85,15 +87,16 @@ def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
     oldest = newest - dataset.history_periods + 1
 
     def spans(measured: Measured) -> tuple[Span, Span]:
-        history = measured.history
+        history, learns_from = measured.history, newest - measured.check.metric.reach(dataset) + 1
         if not dataset.timed:
             return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
         if history.last is None or history.last > newest:
-            return Span(oldest, newest), Span(max(evaluation.first_revisited, oldest), newest)
+            return Span(learns_from, newest), Span(max(evaluation.first_revisited, learns_from), newest)
         recent = Span(max(min(history.last + 1 - dataset.revisit, newest), oldest), newest)
         # A table that was empty or young may have been given its past since.
         young = history.first is None or history.last - history.first < 2 * week_of(dataset)
-        return Span(oldest, newest) if dataset.pushed or (young and measured.check.learns) else recent, recent
+        whole = Span(min(learns_from, recent.first), newest)
+        return whole if dataset.pushed or (young and measured.check.learns) else recent, recent
 
     chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.metric.describes_now}
     # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
@@ -112,15 +115,15 @@ def _has_no_new_past(measured: Measured, recent: Span) -> bool:
 def _bad_periods_beyond_revisit(
     db: Db, evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
 ) -> dict[str, set[int]]:
-    """By check. They are watched for a repair for as long as they are within `history`."""
+    """By check. They are watched for a repair for as long as they are within their metric's reach."""
     dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
     metrics = {
         m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
     }
-    oldest = evaluation.newest - dataset.history_periods + 1
+    oldest = {m.name: evaluation.newest - m.check.metric.reach(dataset) + 1 for m in evaluation.checks}
     for incident in open_or_unrepaired(db, evaluation.name):
         own = (each.period for each in incident.still_bad() if each.metric_id == metrics.get(incident.check, NEW))
-        if periods := {period for period in own if oldest <= period < spans[incident.check][1].first}:
+        if periods := {period for period in own if oldest[incident.check] <= period < spans[incident.check][1].first}:
             found[incident.check] |= periods
     return found
 
@@ -128,10 +131,11 @@ def _bad_periods_beyond_revisit(
 def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, set[int]]) -> None:
     if not (checks := [m for m in evaluation.checks if m.name in wanted and not m.error]):
         return
-    span = Span(min(map(min, wanted.values())), max(map(max, wanted.values())))
+    periods = sorted(set().union(*wanted.values()))
+    span = Span(periods[0], periods[-1], only=tuple(periods) if len(periods) <= MOST_PICKED else ())
     earlier = replace(evaluation, checks=[Measured(m.name, m.check, m.digest, m.history) for m in checks])
     scan(earlier, catalogue, None, dict.fromkeys(wanted, (span, span)))
-    evaluation.row_counts |= earlier.row_counts
+    evaluation.row_counts |= {period: rows for period, rows in earlier.row_counts.items() if period in periods}
     for measured, again in zip(checks, earlier.checks, strict=True):
         if not again.error:
             fill_absences(again, evaluation.dataset, span, span)
@@ -144,7 +148,7 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
     for measured in evaluation.checks:
         check = measured.check
         whole = check.learns or dataset.pushed or (check.by and check.metric.counts_rows)
-        back = dataset.history_periods if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
+        back = check.metric.reach(dataset) if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
         reach[measured.digest] = max(reach[measured.digest], back)
     for back in set(reach.values()):
         histories = [m.history for m in evaluation.checks if reach[m.digest] == back]
@@ -176,9 +180,7 @@ def plan(
     with contained(*evaluation.checks):
         scanner = Scanner(table or catalogue.table(evaluation.name))
         for measured in evaluation.checks:
-            history = measured.history
-            slices = set(history.series_ids) - history.retired().keys() - {""}
-            scopes[measured.name] = scope = Scope(scanner, catalogue, *spans[measured.name], evaluation.now, slices)
+            scopes[measured.name] = scope = scope_of(evaluation, measured, scanner, catalogue, *spans[measured.name])
             with contained(measured):
                 if probe := measured.check.metric.probe(scope):
                     scope.probe = scanner.plan(probe)
@@ -248,24 +250,16 @@ def add_to_history(measured: Measured, newest: int) -> None:
         started = history.first is not None and period >= history.first
         stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
         if started and not stands_in and (value := measured.point(reading)) is not None:
-            history.put((name, period), value, measured.check.metric.shape(reading))
+            history.put((name, period), value, reading.shape)
 
 
-def conclude(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Columns | None]) -> None:
+def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Columns | None]) -> None:
     """Judge the checks that need no baseline now, while the source is open to look into their failures."""
     for measured in evaluation.checks:
-        if measured.check.learns:
-            continue
-        judge_by_limits(measured, accepted.get(measured.name))
-        failing = [key for key, outcome in measured.outcomes.items() if outcome.judgement.state == "fail"]
-        for key in sorted(failing, key=lambda key: -key[0])[:INVESTIGATED] if measured.name in scopes else ():
-            outcome = measured.outcomes[key]
-            try:
-                outcome.findings = measured.check.metric.investigate(scopes[measured.name], key)
-            except Unmeasurable as error:
-                outcome.findings = {"note": f" {error}"}
-            note = str(outcome.findings.pop("note", ""))
-            outcome.judgement = replace(outcome.judgement, message=outcome.judgement.message + note)
+        if not measured.check.learns:
+            judge_by_limits(measured, accepted.get(measured.name))
+            if measured.name in scopes:
+                investigate(evaluation, measured, scopes[measured.name])
 
 
 def give_up(context: Context, name: str, now: datetime, cause: str) -> Evaluation:

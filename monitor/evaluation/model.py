@@ -11,9 +11,12 @@ from monitor.checks.base import Check
 from monitor.config.model import Dataset
 from monitor.engines.base import Cost
 from monitor.errors import Unmeasurable
+from monitor.metrics.base import Scope
 from monitor.readings import Key, Reading, Readings
 from monitor.rules.base import Evidence, Judgement
 from monitor.secrets import scrub
+from monitor.sources.catalogue import Catalogue
+from monitor.sources.scanner import Scanner, Span
 from monitor.store.history import History
 from monitor.store.records import StoredResult
 
@@ -26,7 +29,7 @@ class Outcome:
     reading: Reading
     judgement: Judgement
     evidence: Evidence = None
-    findings: dict[str, object] = field(default_factory=dict)  # from investigating a failure
+    investigation: dict[str, object] = field(default_factory=dict)  # what was found in the rows of a failure
 
 
 @dataclass
@@ -44,6 +47,9 @@ class Measured:
 
     def point(self, reading: Reading) -> float | None:
         return None if reading.gap else min(max(self.check.metric.point(reading), -LARGEST_POINT), LARGEST_POINT)
+
+    def failing(self) -> list[Key]:
+        return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
 
     def keys_to_judge(self) -> list[Key]:
         return sorted(key for key in self.readings if key[0] in self.periods)
@@ -77,6 +83,15 @@ class Judged(NamedTuple):
     consumer: str
     outcomes: list[Outcome]
     results: list[StoredResult]
+
+
+def scope_of(
+    evaluation: Evaluation, measured: Measured, scanner: Scanner, catalogue: Catalogue, span: Span, recent: Span
+) -> Scope:
+    history = measured.history
+    slices = set(history.series_ids) - history.retired().keys() - {""}
+    shapes = [history.shapes[place] for place in sorted(history.shapes)]
+    return Scope(scanner, catalogue, span, recent, evaluation.now, slices, shapes, evaluation.dataset.redacted)
 
 
 @contextmanager

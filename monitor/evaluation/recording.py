@@ -32,7 +32,7 @@ HARDLY_FIRES = 0.1  # of the expected value: a band that reaches below it sees l
 
 
 def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
-    """Return the ids of the newest period's results."""
+    """Return the ids of the newest period's results, and of the earlier ones that do not pass."""
     periods = {period for measured in evaluation.checks for period in measured.periods}
     snapshots = _take_snapshots(db, evaluation, periods | evaluation.digests.keys() | {evaluation.newest})
     judged = record(db, config, evaluation, snapshots)
@@ -40,7 +40,8 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     forget_other_checks(db, evaluation.name, [measured.name for measured in evaluation.checks], evaluation.consumers)
     newest = [each for each in judged if each.period == evaluation.newest]
     _note_state(db, evaluation, snapshots[evaluation.newest], newest)
-    return [result.id for each in newest for result in each.results]
+    earlier = (r for each in judged if each.period != evaluation.newest for r in each.results if r.state != "pass")
+    return [result.id for each in newest for result in each.results] + [result.id for result in earlier]
 
 
 def record(
@@ -92,7 +93,7 @@ def _result(
     check: Check, key: Key, outcome: Outcome, consumer: str, snapshot: Snapshot, version: RuleVersion, now: datetime
 ) -> StoredResult:
     reading, judgement = outcome.reading, outcome.judgement
-    findings = json.loads(scrub(json.dumps(outcome.findings))) if outcome.findings else {}
+    found = json.loads(scrub(json.dumps(outcome.investigation))) if outcome.investigation else {}
     return StoredResult(
         id=NEW, snapshot_id=snapshot.id, rule_version_id=version.id, consumer=consumer, slice=key[1],
         state=judgement.state, severity=check.severity_for(consumer, judgement), reason_code=judgement.code,
@@ -100,7 +101,7 @@ def _result(
         value_exact=None if reading.value is None else f"{reading.value:f}",
         expected=judgement.expected, lower=judgement.lower, upper=judgement.upper,
         numerator=reading.numerator, denominator=reading.denominator,
-        details={**reading.details, **judgement.details, **findings} or None, evidence=pack(outcome), evaluated_at=now,
+        details={**reading.details, **judgement.details, **found} or None, evidence=pack(outcome), evaluated_at=now,
         snapshot=snapshot.name, period=snapshot.period, period_start=snapshot.period_start,
         dataset=version.dataset, check=version.check, version=version.version,
     )  # fmt: skip

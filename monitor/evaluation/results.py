@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from monitor.readings import Cause
 from monitor.reasons import ReasonCode
 from monitor.store import tables as t
 from monitor.store.records import StoredResult
@@ -36,6 +37,7 @@ class Result:
     denominator: int | None = None
     rule_version: int | None = None
     details: dict[str, Any] | None = None
+    causes: list[Cause] = field(default_factory=list)  # strongest first
 
     @property
     def holds(self) -> bool:
@@ -50,7 +52,9 @@ def as_number(exact: str | None) -> float | None:
 
 def result_of(stored: StoredResult) -> Result:
     own = {"slice": json.loads(stored.slice or "null"), "value": as_number(stored.value_exact)}
-    return view_of(Result, stored, **own, rule_version=stored.version)
+    details = dict(stored.details or {})
+    causes = details.pop("causes", [])
+    return view_of(Result, stored, **own, rule_version=stored.version, causes=causes, details=details or None)
 
 
 def read_results(db: Db, ids: Sequence[int]) -> list[Result]:

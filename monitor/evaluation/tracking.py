@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from monitor.config.model import Config
 from monitor.evaluation.diagnosing import diagnosis_of
-from monitor.evaluation.faults import fault_of, read_faults
+from monitor.evaluation.faults import faults_in, read_faults
 from monitor.evaluation.model import Evaluation, Judged, Measured, Outcome
 from monitor.evaluation.versions import limits_of
 from monitor.store.incidents import open_or_failed_in, save, save_all
@@ -94,13 +94,17 @@ def _of_slice(measured: Measured, outcome: Outcome, result: StoredResult, quiet:
         result.state,
         result.severity,
         result.message,
-        fault_of(result),
+        faults_in(result),
         value_exact=result.value_exact,
         expected=result.expected,
         point=None if code == "stale" else measured.point(outcome.reading),
         quiet=code in quiet,
         learnable=measured.check.rule.can_learn(code, bool(result.slice)),
-        findings={key: (result.details or {})[key] for key in outcome.findings},
+        investigation={
+            key: (result.details or {})[key]
+            for key in (*outcome.investigation, "causes")
+            if key in (result.details or {})
+        },
     )
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from monitor.context import Context
 from monitor.errors import Unmeasurable
 from monitor.evaluation import measuring
+from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.model import Evaluation, Measured
 from monitor.gates import candidates, policy, quarantine
@@ -87,8 +88,10 @@ def check_candidate(
                 said = str(measured.error).replace(candidate.location, str(candidate.original))
                 measured.error.args = (said,)
             _add_to_history(checked, measured, span)
-        measuring.conclude(evaluation, scopes, accepted)
+        measuring.judge_while_open(evaluation, scopes, accepted)
         judge_by_baselines([evaluation])
+        for measured in (m for m in evaluation.checks if m.check.learns and m.name in scopes):
+            investigate(evaluation, measured, scopes[measured.name])
         judgements = checked.judgements(consumer)
         if table and dataset.consumers[consumer].on_failure == "quarantine" and policy.can_quarantine(judgements):
             _quarantine(checked, context, consumer, next(iter(scopes.values())))
@@ -133,12 +136,13 @@ def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
     lacking = [Measured(m.name, m.check, m.digest, m.history) for m in unread]
     if not lacking or not dataset.time:
         return
-    earlier, span = replace(evaluation, checks=lacking), Span(last - dataset.history_periods + 1, last)
-    measuring.scan(earlier, catalogue, None, {measured.name: (span, span) for measured in lacking})
+    earlier = replace(evaluation, checks=lacking)
+    spans = {m.name: Span(last - m.check.metric.reach(dataset) + 1, last) for m in lacking}
+    measuring.scan(earlier, catalogue, None, {name: (span, Span(last, last)) for name, span in spans.items()})
     for measured in lacking:
         if measured.readings:
             # The table may be where snapshots go once published, so its end is no evidence of empty periods.
-            until = Span(span.first, max(period for period, _ in measured.readings))
+            until = Span(spans[measured.name].first, max(period for period, _ in measured.readings))
             measuring.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
             known = measured.history.values
             measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}

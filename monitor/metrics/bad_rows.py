@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from monitor.engines.dialect import all_of, count_if
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.sampling import Sample
-from monitor.readings import NO_ROWS, Key, Reading, Readings, ratio
+from monitor.readings import NO_ROWS, Key, Reading, Readings, cause_of, ratio
 from monitor.sources.scanner import UNDATED, Grouping, Probe
 from monitor.sources.table import Table
 
@@ -17,6 +17,10 @@ class BadRows(Metric):
 
     marks_rows = True
 
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return self.redact
+
     def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
         table = scope.table
         window = scope.window(table, key[0]) and table.time().between_for_people(key[0])
@@ -24,10 +28,7 @@ class BadRows(Metric):
         condition = all_of(
             self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window)
         )
-        query = f"SELECT * FROM {table.relation} WHERE {condition}"
-        for other in (table, *scope.catalogue.tables.values()):
-            query = query.replace(f"FROM {other.relation} ", f"FROM {other.shown} ")
-        found: dict[str, object] = {"query": query}
+        found: dict[str, object] = {"query": scope.for_people(condition)}
         if self.show_rows:
             hidden = {table.column(name).name for name in self.redact}
             names = [column.name for column in table.columns]
@@ -35,6 +36,14 @@ class BadRows(Metric):
             rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)
             found["rows"] = [{name: cell and cell[:200] for name, cell in zip(names, row, strict=True)} for row in rows]
         return found
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        if not reading.numerator:
+            return None
+        own, window = self.named[len(self.by) :], scope.window(scope.table, period)
+        marked = self.bad_rows(scope, window and scope.table.time().between_for_people(period))
+        cause = cause_of("bad_rows", scope.table.column(own[0]).name if own else None, float(reading.value or 0), 0)
+        return Subject(cause, "share", marked, True, self.where, has_usual=False, left_out=own)
 
     def window(self, table: Table, window: str | None) -> str | None:
         return window

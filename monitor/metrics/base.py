@@ -1,10 +1,13 @@
 """What every metric provides, and where it measures."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar
 
-from monitor.readings import Details, Key, Reading, Readings
+from baselines.places import Kind
+from monitor.readings import Cause, Details, Key, Reading, Readings
+from monitor.settings.layout import Layout
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
@@ -20,6 +23,8 @@ class Scope:
     recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
     now: datetime
     known_slices: set[str] = field(default_factory=set)
+    shapes: Sequence[Details] = ()  # of its stored readings, oldest first
+    redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property
@@ -37,6 +42,31 @@ class Scope:
             return None
         return table.time().between(period, period)
 
+    def for_people(self, condition: str) -> str:
+        """A query for these rows, with each table named as a person would."""
+        query = f"SELECT * FROM {self.table.relation} WHERE {condition}"
+        for table in (self.table, *self.catalogue.tables.values()):
+            query = query.replace(f"FROM {table.relation} ", f"FROM {table.shown} ")
+        return query
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Something that changed, and how to measure it in any part of the rows."""
+
+    cause: Cause  # as far as it is known
+    kind: Kind = "rows"
+    total: str = "COUNT(*)"  # an aggregate; empty where the place is known already
+    marks: bool = False  # `total` is a condition on a row instead
+    where: str | None = None  # as the user wrote it
+    has_usual: bool = True  # earlier periods show what to expect; otherwise nothing is
+    left_out: tuple[str, ...] = ()  # columns that explain nothing here
+    shown: str | None = None  # a condition for the query that people get
+    only_with_place: bool = False
+    against: str | None = None  # a dataset to compare with, in place of earlier periods
+    against_where: str | None = None
+    against_total: str | None = None
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -47,6 +77,7 @@ class Metric:
     follows_clock: ClassVar[bool] = False  # an age, which changes while the rows do not
     counts_rows: ClassVar[bool] = False  # so a period with no rows has the value 0
     marks_rows: ClassVar[bool] = False  # it has `bad_rows`
+    takes_census: ClassVar[bool] = False  # the shapes of its readings describe every column
 
     def identity(self) -> dict[str, object]:
         """History is stored under this, so it never changes. What is None is left out, as a new option must be."""
@@ -76,9 +107,13 @@ class Metric:
         """The number that stands for a reading in its series."""
         return float(reading.denominator or 0 if reading.value is None else reading.value)
 
-    def shape(self, reading: Reading) -> Details | None:
-        """What a baseline needs of a reading beside that number."""
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        """What to look for in the rows when its value has to be explained."""
         return None
+
+    def reach(self, dataset: Layout) -> int:
+        """The periods of history that it learns from."""
+        return dataset.history_periods
 
     def newest_row(self, reading: Reading) -> datetime | None:
         return None
@@ -87,6 +122,11 @@ class Metric:
     def named(self) -> tuple[str, ...]:
         """The columns that it reads by name."""
         return self.by
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The columns whose values it keeps from view."""
+        return ()
 
     @property
     def other_dataset(self) -> str | None:

@@ -1,13 +1,13 @@
 """What metrics against another dataset share: the two sides, and the words for the keys that differ."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict, cast
 
 from monitor.engines.dialect import all_of
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.differences import Side
-from monitor.readings import Details, Reading
+from monitor.readings import Details, Reading, cause_of
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
 from router import words
@@ -41,6 +41,10 @@ class Compared(Metric):
         other = scope.catalogue.table(self.against)
         span = Span(scope.recent.first, scope.recent.last, whole=not other.dataset.time)
         return Scanner(other).read(Probe(Grouping(span, self.by), aggregates))
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
+        own = Subject(cause_of("rows"), where=self.where, only_with_place=True)
+        return replace(own, against=self.against, against_where=self.against_where)
 
     def still_open(self, scope: Scope, period: int) -> Reading | None:
         datasets = (scope.table.dataset, scope.catalogue.config.datasets[self.against])

@@ -24,7 +24,7 @@ from router.terms import Verdict
 HISTORY, WATCHED = 84, 10  # days
 # By the number of days before the last one.
 NEWSLETTERS = {9: 1.14, 7: 1.19, 5: 1.17}
-BROKEN_TAG, REDELIVERY, REFUNDS = 3, 8, 4
+BROKEN_TAG, REDELIVERY, REFUNDS, CENTS = 3, 8, 4, 6
 FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
 
 
@@ -68,7 +68,7 @@ class Demo:
 
     def _day(self, back: int, day: date) -> Iterator[str]:
         visits = 0.35 if back == BROKEN_TAG else NEWSLETTERS.get(back, 1)
-        self.shop.trade(day, collected=1 if back else 0.2, refunds=5 * (back == REFUNDS), visits=visits)
+        self.shop.trade(day, 1 if back else 0.2, 5 * (back == REFUNDS), visits, cents="NL" if back == CENTS else "")
         if back == REDELIVERY:
             self.shop.load(day, share=0.06, replace=False)
         self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
@@ -87,10 +87,15 @@ class Demo:
                 f"Finance now reads {finance.published_snapshot}:"
             )
             yield Quoted(self._new_pages().splitlines()[0])
+        elif back == CENTS:
+            yield Heading(f"{day:%A %d %B}: one country sends cents, and no rule names that")
+            yield Quoted(page)
+            self._respond("raw_orders", "real")
         elif back == REFUNDS:
             yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
             yield f"Finance gets the rest. {finance.notes[-1]}"
-            self._respond("orders", "real")
+            for dataset in ("raw_orders", "orders"):
+                self._respond(dataset, "real")
         elif visits != 1 and self._respond("visits", "real" if back == BROKEN_TAG else "false-alarm"):
             cause = (
                 "a broken tag loses most visits: verdict `real`"

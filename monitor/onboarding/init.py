@@ -112,7 +112,13 @@ def _try_out(proposals: list[Proposal], owner: str, sources: Json, home: Path, n
             proposal.replayed = max(len(measured.periods) for measured in evaluation.checks)
             for measured in evaluation.checks:
                 for (period, _), outcome in measured.outcomes.items():
-                    if period == evaluation.newest and outcome.judgement.state != "pass":
+                    # It has nothing to be edited in, and judges as soon as it has learned.
+                    stays_on = measured.check.metric.takes_census and outcome.judgement.code in (
+                        "learning",
+                        "no_rows",
+                        "table_changed",
+                    )
+                    if period == evaluation.newest and outcome.judgement.state != "pass" and not stays_on:
                         proposal.failing[measured.name] = outcome.judgement.message
                     elif outcome.judgement.state == "fail":
                         proposal.past_alarms.append((dataset.period.label(period), outcome.judgement.message))

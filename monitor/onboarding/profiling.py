@@ -13,14 +13,14 @@ from baselines.periods import Grain
 from monitor.engines.base import Column, ForeignKey
 from monitor.errors import Unmeasurable
 from monitor.instants import DAY, MICROSECOND, from_micros
+from monitor.metrics.census.naming import is_versions
 from monitor.sources.table import Table, plain_value
 from monitor.views import Json
 from router.words import fold
 
-MOST_COLUMNS, MOST_OF_A_KIND, MOST_MEANS, MOST_VALUES = 100, 6, 2, 12
+MOST_COLUMNS, MOST_OF_A_KIND, MOST_VALUES = 100, 6, 12
 LEARNS_FROM = 14  # periods with rows
 EVENT_TIME = re.compile(r"creat|event|occur|order|schedul|start|^(date|day|time|timestamp|ts)$")
-MONEY = re.compile(r"amount|price|total|revenue|cost|fee")
 KEY_NAME = re.compile(r"(^|_)(id|key|uuid|no|num|number|code)$|num$")
 
 
@@ -52,6 +52,10 @@ def profile(table: Table, time: str | None, now: datetime) -> Profile:
     )
     gap = _place_in_time(table, found, now) if found.time else None
     learns = found.periods >= LEARNS_FROM
+    found.checks["everything"] = {
+        "type": "watch",
+        "reason": "Any column or segment can break, and no rule names them all.",
+    }
     reason = "A load that is short, empty or doubled misleads whoever reads the table."
     least = 1 if found.time else max(rows // 2, 1)
     found.checks["rows"] = {"type": "volume", **({} if learns else {"min": least}), "reason": reason}
@@ -123,17 +127,13 @@ def _column_checks(
         ((least,),) = table.engine.fetch(f"SELECT MIN({table.quoted(name)}) FROM {table.relation}")
         if not isinstance(least, str | bytes) and least >= 0:
             yield f"{fold(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
-    for name in (
-        [name for name in amounts if MONEY.search(fold(name))][:MOST_MEANS] if found.periods >= LEARNS_FROM else ()
-    ):
-        mean = {"type": "metric", "sql": f"avg({table.quoted(name)})", "min_effect": "50%"}
-        yield f"mean_{fold(name)}", mean | {"reason": "A change of unit or currency distorts every total."}
     for name in [name for name in texts if 0 < distinct[name] <= min(MOST_VALUES, rows / 20)][:MOST_OF_A_KIND]:
         key = table.key(name)
         listed = table.engine.fetch(f"SELECT DISTINCT {key} FROM {table.relation} WHERE {key} IS NOT NULL")
         values = sorted(str(plain_value(value)) for (value,) in listed)
-        reason = "A new value would drop out of reports that list the known ones."
-        yield f"known_{fold(name)}", valid(name, reason, values=values)
+        if not is_versions(name, values):
+            reason = "A new value would drop out of reports that list the known ones."
+            yield f"known_{fold(name)}", valid(name, reason, values=values)
 
 
 def reference_checks(keys: list[ForeignKey], watched: dict[str, str]) -> dict[str, Json]:

@@ -18,16 +18,16 @@ class Shop:
             "CREATE INDEX raw_by_time ON raw_orders (created_at); CREATE INDEX by_time ON orders (created_at);"
         )
 
-    def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1) -> None:
-        """`collected` is the share of the day that the collector was up for."""
+    def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1, cents: str = "") -> None:
+        """`collected` is the share of the day that the collector was up for, and `cents` a country that sends those."""
         draw, busy, rows = self.random, WEEK[day.weekday()], list[tuple[int, str, str, float]]()
         for seconds in sorted(draw.randrange(86400) for _ in range(round(400 * busy * draw.gauss(1, 0.02)))):
             self.orders += 1
             amount = round(draw.lognormvariate(3.6, 0.5), 2) * (-1 if len(rows) < refunds else 1)
             when = datetime.combine(day, time()) + timedelta(seconds=seconds)
-            rows += [(self.orders, str(when), draw.choice(("DE", "DE", "FR", "NL")), amount)] * (
-                seconds >= 86400 * (1 - collected)
-            )
+            country = draw.choice(("DE", "DE", "FR", "NL"))
+            if seconds >= 86400 * (1 - collected):
+                rows.append((self.orders, str(when), country, round(amount * 100) if country == cents else amount))
         self.db.execute("BEGIN")
         self.db.executemany("INSERT INTO raw_orders VALUES (?, ?, ?, ?)", rows)
         self.db.execute("INSERT INTO visits VALUES (?, ?)", (str(day), round(40_000 * visits * draw.gauss(1, 0.008))))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,6 +36,7 @@ Progress = Callable[[int, int], None]
 @dataclass(frozen=True)
 class Run:
     results: list[Result]
+    earlier: list[Result]  # of the earlier periods that were judged, where they do not pass
     notices: Dispatch
     awaiting_gate: list[tuple[str, str]]  # datasets and consumers whose checks pass again, after a gate saw them fail
 
@@ -61,11 +63,14 @@ def run(
         finished = t.jobs.find(db, id=ids)
         if lost := [job.dataset for job in finished if job.result_ids is None]:
             raise EbblineError(f"the workers' config has no dataset {lost[0]!r}")
-        results = read_results(db, [number for job in finished for number in job.result_ids or ()])
+        judged = read_results(db, [number for job in finished for number in job.result_ids or ()])
         gated = {(each.dataset, each.consumer) for each in t.incidents.find(db, gated=True, resolved_at=None)}
+    newest = {result.dataset: result.period for result in reversed(judged)}
+    results = [result for result in judged if result.period == newest[result.dataset]]
+    earlier = sorted((result for result in judged if result.period != newest[result.dataset]), key=attrgetter("period"))
     failing = {(r.dataset, r.consumer) for r in results if r.holds or r.state == "fail"}
     awaiting_gate = sorted(gated & {(r.dataset, r.consumer) for r in results} - failing)
-    return Run(results, dispatch(context, as_of or context.clock(), started), awaiting_gate)
+    return Run(results, earlier, dispatch(context, as_of or context.clock(), started), awaiting_gate)
 
 
 def _see_through(

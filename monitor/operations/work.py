@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from monitor.context import Context
-from monitor.deadlines import in_thread
+from monitor.deadlines import Overdue, in_thread, within
 from monitor.errors import StoreUnavailable, Unmeasurable
+from monitor.evaluation.investigating import investigate_learned
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import give_up, measure
 from monitor.evaluation.model import Evaluation
@@ -25,6 +26,7 @@ from monitor.store.records import Job
 from router import words
 
 MAX_ATTEMPTS = 5
+SEARCH_SECONDS = 120
 SLOW_SECONDS, HELP_EVERY = 3.0, 0.5
 _helpers = threading.Semaphore(5)  # more than the queries that one source takes at once by default
 log = logging.getLogger(__name__)
@@ -79,7 +81,10 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
         evaluations[job.id] = measuring.result()
     judge_by_baselines(evaluations.values())
     for job in batch:
-        _commit(context, job, evaluations.get(job.id))
+        if evaluation := evaluations.get(job.id):
+            with suppress(Overdue):  # the failure is told all the same, without its place
+                within(SEARCH_SECONDS, partial(investigate_learned, context, evaluation, shared))
+        _commit(context, job, evaluation)
 
 
 def _sit_out(

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import ClassVar, NamedTuple, Self
 
 from baselines.terms import Direction, Effect, Move, Reason
+from baselines.watch.terms import Survey
 from monitor.readings import Details, Reading
 from monitor.reasons import ReasonCode
 from monitor.settings.values import Amount
@@ -21,6 +22,7 @@ LEARNED_FAULTS = (
     "zero_baseline",
     "distribution_moved",
     "slice_vanished",
+    "table_changed",
 )
 
 
@@ -31,6 +33,10 @@ class LearnedBand(NamedTuple):
 
 
 class LearnedShape(NamedTuple):
+    effect: float
+
+
+class LearnedTable(NamedTuple):
     effect: float
 
 
@@ -47,8 +53,8 @@ class Band(NamedTuple):
     holiday: str
 
 
-Baseline = LearnedBand | LearnedShape | None  # what a rule asks of history
-Evidence = Band | Move | Columns | None  # what history answers; the columns are those last accepted
+Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history
+Evidence = Band | Move | Survey | Columns | None  # what history answers; the columns are those last accepted
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +80,7 @@ def allowed(limit: Amount, bad: object) -> str:
 
 
 class Rule:
-    reads_value_alone: ClassVar[bool] = False  # so it can judge a pushed value, or a stored series
+    reads_value_alone: ClassVar[bool] = False  # so it can judge a stored series
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         """It reads nothing else, since stored readings are judged again by it."""

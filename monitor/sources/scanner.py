@@ -8,6 +8,7 @@ from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable
 from monitor.readings import Key
 from monitor.sources.table import Table
+from monitor.sources.times import TimeColumn
 
 MAX_SLICES = 10_000
 MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
@@ -21,6 +22,12 @@ class Span:
     first: int
     last: int
     whole: bool = False  # every row of the table counts as the last period
+    only: tuple[int, ...] = ()  # where just a few of its periods are wanted
+
+    def window(self, time: TimeColumn, onward: bool = False) -> str:
+        if self.only:
+            return " OR ".join(f"({time.between(period, period)})" for period in self.only)
+        return time.between(self.first, None if onward else self.last)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Scanner:
         self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}
         self.failures: dict[Grouping, Unmeasurable] = {}
         self.row_counts: dict[int, int] = {}
+        self.few_valued: list[str] | None = None  # the columns in which causes are looked for, once they are known
 
     def plan(self, probe: Probe) -> Probe:
         self.planned[probe.grouping].append(probe)
@@ -94,7 +102,7 @@ class Scanner:
         if not span.whole:
             time = table.time()
             groups.insert(0, time.period(span.first, span.last))
-            window = time.between(span.first, None if grouping.onward else span.last)
+            window = span.window(time, grouping.onward)
             window += f" OR {time.name} IS NULL" if grouping.undated else ""
         aggregates = list(dict.fromkeys(["COUNT(*)", *(sql for probe in probes for sql in probe.aggregates.values())]))
         if not span.whole and table.time().text and not grouping.stage:

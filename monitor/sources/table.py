@@ -107,6 +107,13 @@ class Table:
             return short
         return plain
 
+    def from_text(self, name: str, text: str | bytes | None) -> Plain:
+        """The same, of a value that came as text."""
+        column, plain = self.column(name), plain_value(text)
+        if isinstance(plain, str) and column.kind in ("integer", "boolean") and not column.as_written:
+            plain = int(plain) if plain.lstrip("-").isdigit() else {"true": 1, "false": 0}.get(plain, plain)
+        return self.plain(name, plain)
+
     def in_slice(self, key: str) -> str | None:
         conditions = []
         for name, value in json.loads(key or "{}").items():

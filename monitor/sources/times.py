@@ -1,7 +1,7 @@
 """Turns a time column into period numbers in plain integer SQL, so that no engine needs time zone tables."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
@@ -78,9 +78,15 @@ class TimeColumn:
     def instant(self, now: datetime) -> str:
         return self.on_clock(UNIVERSAL, now - max(self.dataset.history, 400 * DAY), now + 30 * DAY)
 
+    def _wall(self, first: int, last: int) -> str:
+        return self.on_clock(self.dataset.zone, self.dataset.starts(first), self.dataset.starts(last + 1) + 7 * DAY)
+
+    def hour(self, first: int, last: int) -> str:
+        """The hour of the day, right within these periods."""
+        return f"({self.sql('divide', self._wall(first, last), 3600 * 10**6)} % 24)"
+
     def period(self, first: int, last: int) -> str:
-        dataset, grain = self.dataset, self.dataset.period
-        wall = self.on_clock(dataset.zone, dataset.starts(first), dataset.starts(last + 1) + 7 * DAY)
+        grain, wall = self.dataset.period, self._wall(first, last)
         if grain is not Grain.MONTH:
             start = f" + {-micros(grain.origin)}" if grain is Grain.WEEK else ""
             return self.sql("divide", wall + start, grain.nominal // MICROSECOND)
@@ -97,11 +103,15 @@ class TimeColumn:
             bounds.append(("<", dataset.starts(last + 1), 2 * DAY))
         return " AND ".join(self._compare(*bound) for bound in bounds)
 
-    def between_for_people(self, period: int) -> str:
-        """The same rows, without any function that only Ebbline's own connection has."""
+    def between_for_people(self, period: int, hours: Sequence[int] | None = None) -> str:
+        """A period's rows, or those from one hour of it to another, in SQL that any client of the engine runs."""
+        start, end = self.dataset.starts(period), self.dataset.starts(period + 1)
+        if hours:
+            midnight = start.astimezone(self.dataset.zone)
+            start, end = midnight + timedelta(hours=hours[0]), midnight + timedelta(hours=hours[1] + 1)
         if not (self.text and self.sql.has("text_moment")):
-            return self.between(period, period)
-        start, end = (self.dataset.starts(p).astimezone(self.written_zone) for p in (period, period + 1))
+            return f"{self._compare('>=', start, -2 * DAY)} AND {self._compare('<', end, 2 * DAY)}"
+        start, end = start.astimezone(self.written_zone), end.astimezone(self.written_zone)
         moment = self.sql.clause("text_moment", self.name)
         return f"{moment} >= '{start:%Y-%m-%d %H:%M:%S}' AND {moment} < '{end:%Y-%m-%d %H:%M:%S}'"
 

@@ -48,7 +48,10 @@ class Store:
     def __init__(self, url: sa.URL, lease: timedelta = timedelta(seconds=60)) -> None:
         self.url, self.lease, self._next_look = url, lease, 0.0
         self.embedded = url.get_backend_name() == "sqlite"
-        options: dict[str, object] = {"json_serializer": partial(json.dumps, allow_nan=False), "max_overflow": 40}
+        options: dict[str, object] = {
+            "json_serializer": partial(json.dumps, allow_nan=False, separators=(",", ":")),
+            "max_overflow": 40,
+        }
         if self.embedded:
             try:
                 Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)

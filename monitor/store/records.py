@@ -1,5 +1,6 @@
 """What the store holds, beside the incidents and alerts that `router` defines. A field is a column."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -92,6 +93,7 @@ class StoredEvidence(TypedDict, total=False):
     gap: bool
     band: dict[str, Any]
     move: dict[str, Any]
+    survey: Sequence[Any]
     columns: Columns
     young_slice: bool
 

@@ -139,7 +139,7 @@ class Table(Generic[R]):
         statement = _insertion(db.dialect.name, self.sql, names, replacing)
         if not is_server(db):
             return db.execute(statement, rows)
-        text = json.dumps(rows, default=datetime.isoformat, allow_nan=False)
+        text = json.dumps(rows, default=datetime.isoformat, allow_nan=False, separators=(",", ":"))
         return db.execute(statement, {"json_rows": _NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text})
 
 

@@ -8,8 +8,11 @@ from matplotlib.ticker import MaxNLocator
 from monitor.checks.base import Definition
 from monitor.datasets.history import Point
 from monitor.evaluation.versions import type_of
+from monitor.readings import Cause
 from monitor.views import Json
 from router import words
+
+AMOUNTS = ("rows", "value", "level", "mean", "sum", "lag")  # what a cause may be of, other than a share
 
 
 def chart(points: Sequence[Point], definition: Definition) -> Json | None:
@@ -51,3 +54,23 @@ def chart(points: Sequence[Point], definition: Definition) -> Json | None:
         "lines": [" ".join(f"{mark['x']},{mark['y']}" for mark in run) for run in runs],
         "ticks": [(y(tick), words.in_unit(type_of(definition).unit_for(definition), tick)) for tick in ticks],
     }
+
+
+def sparkline(points: Sequence[float | None]) -> str:
+    """A polyline's points in a box of 100 by 20, from zero up."""
+    top, step = max((point for point in points if point), default=1), 100 / max(len(points) - 1, 1)
+    return " ".join(
+        f"{n * step:.1f},{19 - 18 * point / top:.1f}" for n, point in enumerate(points) if point is not None
+    )
+
+
+def bars(cause: Cause) -> list[tuple[str, float, str]]:
+    """Usual against now: each bar's name, its length in percent, and its figure."""
+    now, usual = cause["value"], cause["expected"]
+    if now is None or usual is None:
+        return []
+    top, is_share = max(abs(now), abs(usual)) or 1, cause["what"] not in AMOUNTS
+    return [
+        (name, round(100 * abs(value) / top, 1), words.percent(value, 2) if is_share else words.about(value))
+        for name, value in (("Usual", usual), ("Now", now))
+    ]

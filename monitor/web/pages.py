@@ -10,7 +10,9 @@ from fastapi.responses import HTMLResponse, Response
 from monitor.alerts.lineage import current_graph
 from monitor.datasets import history
 from monitor.datasets.cards import dataset_cards, dataset_states
+from monitor.datasets.columns import column_histories
 from monitor.datasets.lineage import hops
+from monitor.evaluation.results import result_of
 from monitor.incidents import silences
 from monitor.incidents.explanation import explain_incident
 from monitor.operations import health
@@ -19,6 +21,7 @@ from monitor.reports.formats import ReportName
 from monitor.reports.noise import noise_report
 from monitor.store import tables as t
 from monitor.store.incidents import find_incident, judged_last, open_by_cause, verdict_queue
+from monitor.store.results import newest_results
 from monitor.store.table import NOT_NULL, Page
 from monitor.views import Json
 from monitor.web.access import CSRF_COOKIE, Current, context_of, is_protected, page_user
@@ -126,9 +129,13 @@ def check(request: Request, context: Current, dataset: str, name: str) -> Respon
         points = history.points_of(db, spec, versions, key, context.clock())
         past = t.incidents.newest_first(db, CARDS, dataset=dataset, check=name).rows
         advice = rule.advice if (rule := t.rules.last(db, dataset=dataset, check=name)) else None
+        columns = column_histories(db, dataset, spec, name)
+        causes = next((result_of(each).causes for each in newest_results(db, dataset=dataset, check=name)), [])
     drawn = chart(points, versions[0]["definition"]) if versions else None
     values = {"versions": versions, "points": points, "past": past, "advice": advice, "slice": words.slice_name(key)}
-    return show(request, "check.html", dataset=dataset, name=name, chart=drawn, **values)
+    return show(
+        request, "check.html", dataset=dataset, name=name, chart=drawn, columns=columns, causes=causes, **values
+    )
 
 
 @router.get("/reports/{name}")

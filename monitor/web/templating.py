@@ -11,6 +11,7 @@ from markupsafe import Markup
 from monitor.alerts.content import affected
 from monitor.channels.slack_blocks import BUTTONS
 from monitor.reports.report import Report
+from monitor.web.chart import bars, sparkline
 from router import words
 from router.incidents import title_of
 from router.message import CLOSED_AS
@@ -56,6 +57,8 @@ def environment() -> Environment:
         "code": _code,
         "title_of": lambda incident: title_of(incident.dataset, incident.check, incident.consumer),
         "duration": words.duration,
+        "bars": bars,
+        "sparkline": sparkline,
     }
     style = files("monitor.web").joinpath("static/style.css").read_text(encoding="utf-8")
     built.globals |= {"link": link, "VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}

@@ -33,7 +33,7 @@ class Story:
     def find(self, value, dataset="orders", severity="critical", **options):
         period, number = (self.now - START).days - 1, next(self.ids)
         self.faults[number] = fault = Fault("", "low", value, 50, empty=value == 0)
-        result = SliceResult(number, "", "pass" if value >= 50 else "fail", severity, f"It is {value}.", fault)
+        result = SliceResult(number, "", "pass" if value >= 50 else "fail", severity, f"It is {value}.", [fault])
         start, name = START + period * DAY, f"day {period}"
         finding = Finding(
             dataset=dataset, check="rows", consumer="default", owner="team", results=[result], snapshot_id=number,

@@ -1,0 +1,80 @@
+"""What is counted of a table in each period, and what the detector answers. Imports no numpy."""
+
+from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+Value = str | int  # of a column that has few
+Scale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
+EXACT_LENGTHS = 40  # longer texts are counted by doublings
+LEARNS_FOR = 13  # periods with rows
+
+
+class ColumnCensus(TypedDict):
+    scale: Scale
+    traits: dict[str, int]  # rows that have each; zeros are left out
+    sizes: list[list[int]]  # pairs of a size and its rows. A size is a text's length, or twice a number's log10
+    level: NotRequired[float]  # the mean log10 of a number's magnitude, or of a text's length
+    values: NotRequired[list[list[Value]]]  # pairs of a value and its rows
+    many: NotRequired[bool]  # it has had too many values for them to be kept
+    versions: NotRequired[bool]  # its values follow each other, so its mix is not judged
+
+
+class SegmentCensus(TypedDict):
+    """Each list has an entry for each of `values`."""
+
+    values: list[Value]
+    rows: list[int]
+    null: dict[str, list[int]]  # by column
+    default: dict[str, list[int]]
+    level: dict[str, list[int | None]]  # in hundredths
+
+
+class Census(TypedDict):
+    rows: int
+    columns: dict[str, ColumnCensus]
+    segments: dict[str, SegmentCensus]
+    repeated: int  # rows that equal another in every column
+    hours: NotRequired[list[int]]
+    one_in: NotRequired[int]  # where it counts only a sample of the rows
+
+
+class Signal(NamedTuple):
+    """One number that is followed from period to period: a share of the rows, or a `level`."""
+
+    what: str  # a trait of the column, or one of: size, level, value, hours, repeated, copy
+    column: str | None = None
+    of: Value | None = None  # the value, or the least size
+    segment: tuple[str, Value] | None = None
+    hours: tuple[int, int] | None = None
+
+
+class Shift(NamedTuple):
+    """A signal that left its usual range."""
+
+    signal: Signal
+    value: float
+    expected: float
+    effect: float  # the share of the period's rows that it concerns
+    strength: float  # 1 at the edge of its allowance
+    is_new: bool = False  # it had never been above zero
+    leads: bool = False  # it is the one to name for its column
+    scale: Scale = "other"
+    replaces: Value | None = None  # a value that has gone as this one came
+
+
+class Survey(NamedTuple):
+    """What history says of one period."""
+
+    history: int
+    shifts: list[Shift]  # those that lead come first, the likeliest cause at their head
+    level_changed: bool = False
+    is_flawed: bool = False  # by something that only a person can call normal
+
+    @property
+    def fired(self) -> bool:
+        return any(shift.strength > 1 for shift in self.shifts)
+
+
+def least_of_size(size: int, scale: Scale) -> float:
+    if scale != "text":
+        return float(10 ** (size / 2))
+    return size if size < EXACT_LENGTHS else EXACT_LENGTHS << (size - EXACT_LENGTHS)

@@ -1,0 +1,1 @@
+"""Counts a whole table inside its source, for the `watch` check."""
