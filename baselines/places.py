@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["rows", "share", "sum", "mean"]  # what a cell's total is: its rows, those at fault, or an amount
 HOURS = ""  # the dimension whose values are hours of the day
-EXPLAINS = 0.6  # of the change, at the least
+EXPLAINS = {"share": 0.8, "rows": 0.6, "sum": 0.6, "mean": 0.6}  # of the change, at the least
 CONTRAST = 3.0  # times the change elsewhere, row for row
 CLEAR = 4.0  # standard deviations
 LEAST_ROWS = 3
@@ -63,7 +63,7 @@ def find_place(kind: Kind, now: Cells, before: Sequence[Cells], exact: bool = Fa
             clarity = (inside - outside) / math.sqrt(max(noise, 1e-12) * (1 / part.weight + 1 / rest.weight))
             clearest, explains = max(clearest, clarity), part.change / whole.change
             gone = kind == "rows" and not part.found  # the rest may be off by as much, and this still be the fault
-            if clarity >= CLEAR and explains >= EXPLAINS / (1 + gone) and inside >= CONTRAST * outside:
+            if clarity >= CLEAR and explains >= EXPLAINS[kind] / (1 + gone) and inside >= CONTRAST * outside:
                 places.append(Place(dimension, value, part, min(explains, 1), clarity))
     best = max(places, key=lambda place: (round(place.clarity, 6), place.dimension != HOURS), default=None)
     return Search(whole, best, not best and clearest < 1.5 * CLEAR)

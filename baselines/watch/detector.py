@@ -10,7 +10,7 @@ from baselines.calendars import Kind, occasion
 from baselines.profiles import PROFILES
 from baselines.terms import Lesson, Spec
 from baselines.watch.experience import BORROWED, DOWN, UP, Experience, Outlook, ratio
-from baselines.watch.leads import choose_leads, widen_gap
+from baselines.watch.leads import choose_leads, pair_arrival, widen_gap
 from baselines.watch.signals import KINDS, Signals, signals_of
 from baselines.watch.terms import LEARNS_FOR, Census, Shift, Survey
 
@@ -124,7 +124,10 @@ class Detector:
 
     def _shifts(self, found: Deviations, step: int, slot: int) -> list[Shift]:
         signals, seen, shifts = self.signals, self.known.seen, []
-        for place in np.flatnonzero(found.strength > SUSPECT).tolist():
+        if not (suspect := found.strength > SUSPECT).any():
+            return []
+        suspect[signals.whole[suspect]] |= found.strength[signals.whole[suspect]] > SUSPECT / 2
+        for place in np.flatnonzero(suspect).tolist():
             signal, (value, expected, effect, strength) = (
                 signals.names[place],
                 (float(f"{n[place]:.4g}") for n in found[:4]),
@@ -133,4 +136,6 @@ class Detector:
             shifts.append(Shift(signal, value, expected, effect, strength, is_new=not seen[place], scale=scale))
         volume = signals.volume[step] / np.median((self.volumes[slot] or [signals.volume[step]])[-4:])
         by_hour = {hour: (found.value[place], found.expected[place]) for hour, place in signals.single_hours.items()}
-        return [widen_gap(shift, by_hour) for shift in choose_leads(shifts, float(volume))]
+        absent = signals.is_value & (found.value == 0) & (found.expected > 0) & (signals.base[step] > 0)
+        gone = [(signals.names[place], float(found.expected[place])) for place in np.flatnonzero(absent).tolist()]
+        return [pair_arrival(widen_gap(shift, by_hour), gone) for shift in choose_leads(shifts, float(volume))]

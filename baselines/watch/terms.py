@@ -59,6 +59,8 @@ class Shift(NamedTuple):
     leads: bool = False  # it is the one to name for its column
     scale: Scale = "other"
     replaces: Value | None = None  # a value that has gone as this one came
+    clearest_in: tuple[str, Value] | None = None  # the segment in which it fired, where it stands for that signal
+    factor: float | None = None  # by which a number's typical size has changed, where that is clearest
 
 
 class Survey(NamedTuple):

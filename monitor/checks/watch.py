@@ -14,7 +14,7 @@ from monitor.metrics.census.metric import WholeTable
 from monitor.metrics.census.traits import Watched, level, traits, watched
 from monitor.readings import Reading
 from monitor.rules.base import Baseline, Evidence, LearnedTable, Rule
-from monitor.rules.shifts import NoShift, cause_from
+from monitor.rules.shifts import NoShift, cause_from, unit_hint
 from monitor.settings.values import Model, Names, Share, parse_amount
 
 
@@ -55,9 +55,14 @@ class Watch(Check, LeastShare):
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
         cause, name, table = cause_from(shift), shift.signal.column, scope.table
         known = Subject(cause, total="", where=self.where, left_out=(*self.ignore, *filter(None, [name])))
+        known = replace(known, clearest_in=shift.clearest_in, least_explained=0.97 * (cause["what"] == "new_value"))
+        known = replace(known, hint=unit_hint(shift.factor))
         if not name or cause["what"] == "share":
             return known
-        column, placed = watched(table, table.column(name), scope.now), bool(cause["segment"])
+        column, placed = (
+            watched(table, table.column(name), scope.now),
+            bool(cause["segment"]) or shift.replaces is not None,
+        )
         if shift.signal.what == "level":
             return (
                 known if placed else replace(known, kind="mean", total=f"AVG({level(table.sql, column, column.value)})")
@@ -71,7 +76,8 @@ class Watch(Check, LeastShare):
 
 def _condition(scope: Scope, column: Watched, shift: Shift) -> str | None:
     """For the rows that a signal counts."""
-    sql, signal, value = scope.table.sql, shift.signal, column.value
+    sql, signal = scope.table.sql, shift.signal
+    value = sql.quote(column.name) if column.scale == "number" else column.value
     if signal.what == "value":
         return scope.table.in_slice(json.dumps({column.name: signal.of}))
     if signal.what == "size":

@@ -45,20 +45,11 @@ def causes_of(evaluation: Evaluation, measured: Measured, scope: Scope, key: Key
     except Unmeasurable:
         return []
     for place, subject in enumerate(subjects):
-        if (value := outcome.reading.value) is not None and subject.cause["what"] in ("rows", "value", "lag"):
-            known = {"value": float(value), "expected": outcome.judgement.expected} if not subject.against else {}
-            subject.cause.update(known)  # type: ignore[typeddict-item]
+        if outcome.reading.value is not None and subject.cause["what"] in ("rows", "value") and not subject.against:
+            subject.cause["value"] = float(outcome.reading.value)
+            subject.cause["expected"] = outcome.judgement.expected
         try:
-            cause = find_cause(
-                scope,
-                key,
-                subject
-                if place < SEARCHED
-                else replace(
-                    subject, total="", shown=subject.shown or (subject.total if subject.marks else None), marks=False
-                ),
-                like,
-            )
+            cause = find_cause(scope, key, subject, like, searching=place < SEARCHED)
         except Unmeasurable as error:
             log.info("a cause could not be looked for", extra={"cause": str(error)})
             cause = None if subject.only_with_place else subject.cause

@@ -62,7 +62,10 @@ class Subject:
     has_usual: bool = True  # earlier periods show what to expect; otherwise nothing is
     left_out: tuple[str, ...] = ()  # columns that explain nothing here
     shown: str | None = None  # a condition for the query that people get
+    hint: str = ""  # said after the place
     only_with_place: bool = False
+    least_explained: float = 0.0  # of the change, for a place to be named
+    clearest_in: tuple[str, str | int] | None = None  # a segment to name if the search settles on none
     against: str | None = None  # a dataset to compare with, in place of earlier periods
     against_where: str | None = None
     against_total: str | None = None

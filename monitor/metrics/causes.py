@@ -40,26 +40,29 @@ def few_valued_columns(scope: Scope) -> list[str]:
     return scope.scanner.few_valued
 
 
-def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int]) -> Cause | None:
+def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
     """`like` are earlier periods to compare with."""
     inquiry, cause = _Inquiry(scope, key, subject, like), subject.cause.copy()
-    search = inquiry.search(None, ()) if subject.total else None
-    places = [search.place] if search and search.place else []
+    search = inquiry.search(None, ()) if subject.total and searching else None
+    places = [search.place] if search and search.place and search.place.explains >= subject.least_explained else []
     if places and subject.kind == "share" and places[0].part.found < 0.8 * places[0].part.weight:
         closer = inquiry.search(inquiry.condition(places[0]), [places[0].dimension])
         if closer and closer.place and closer.place.explains > 0.9 and closer.place.clarity > 1.5 * CLEAR:
             places.append(closer.place._replace(explains=closer.place.explains * places[0].explains))
     if subject.only_with_place and not places:
         return None
-    if search and cause["value"] is None:
+    if search and cause["expected"] is None:
         per = search.whole.weight if subject.kind in ("share", "mean") and search.whole.weight else 1
         cause["value"], cause["expected"] = (float(f"{n / per:.6g}") for n in search.whole[:2])
     if places:
         cause["segment"] = {p.dimension: cast(Plain, p.value) for p in places if p.dimension != HOURS} or None
         cause["hours"] = next((list(cast(tuple[int, int], p.value)) for p in places if p.dimension == HOURS), None)
         cause["explains"] = round(places[-1].explains, 2)
-    if search and (places or not cause["segment"]):
-        cause["message"] = f"{cause['message']} {_sentence(cause, subject, search, places)}".strip()
+    said = _sentence(cause, subject, search, places) if search and (places or not subject.least_explained) else ""
+    if subject.clearest_in and not places and not (search and search.is_even):
+        cause["segment"] = dict([subject.clearest_in])
+        said = f"It is clearest in rows {words.place(cause['segment'], None)}."
+    cause["message"] = " ".join(filter(None, [cause["message"], said, subject.hint]))
     cause["query"] = inquiry.query(cause)
     return cause
 
@@ -67,7 +70,11 @@ def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int]) ->
 def _sentence(cause: Cause, subject: Subject, search: Search, places: Sequence[Place]) -> str:
     if not places:
         if search.is_even:
-            return "The change is spread evenly." if search.whole.expected else "They are spread evenly."
+            return (
+                "The change is spread evenly."
+                if search.whole.expected or subject.kind != "share"
+                else "They are spread evenly."
+            )
         return "No one segment explains it." if abs(search.whole.change) >= ROWS_A_VALUE else ""
     part, explains, where = places[-1].part, places[-1].explains, words.place(cause["segment"], cause["hours"])
     portion = "All" if explains >= 0.97 else words.percent(explains, 2)

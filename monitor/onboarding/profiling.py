@@ -110,6 +110,8 @@ def _column_checks(
     rows = found.rows
     keys = [c.name for c in columns if c.kind in ("integer", "string") and KEY_NAME.search(fold(c.name))]
     amounts = [c.name for c in columns if c.numeric and filled[c.name] and not KEY_NAME.search(fold(c.name))]
+    # A measurement goes missing now and then. Once `watch` can judge, it says when that is more than chance.
+    measurements = [c.name for c in columns if c.floating and found.periods >= LEARNS_FROM]
     whole = [c.name for c in columns if filled[c.name] == rows and c.nullable is not False]
     texts = [c.name for c in columns if c.kind == "string" and c.name != found.time]
 
@@ -120,7 +122,7 @@ def _column_checks(
     for name in [name for name in keys if distinct[name] == rows][:1]:
         reason = "A repeated key is counted twice in every sum and join."
         yield f"one_row_per_{fold(name)}", {"type": "unique", "columns": [name], "reason": reason}
-    for name in whole[:MOST_OF_A_KIND]:
+    for name in [name for name in whole if name not in measurements][:MOST_OF_A_KIND]:
         reason = "It has always been filled, so its readers expect no null."
         yield f"has_{fold(name)}", {"type": "not_null", "column": name, "reason": reason}
     for name in amounts[:MOST_OF_A_KIND]:

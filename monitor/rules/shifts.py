@@ -32,7 +32,7 @@ PHRASES_BY_SCALE = {
     ("default", "lag"): "equals the row's time",
     ("negative", "lag"): "is before the row's time",
 }
-ROUND_FACTORS = (60, 100, 1000, 3600, 10**6)  # between common units
+ROUND_FACTORS = (100, 60, 1000, 3600, 10**6)  # between common units
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,6 @@ def _sentence(shift: Shift, cause: Cause) -> str:
         said = (
             f"{subject.get(shift.scale, column)} is typically {now}{f' in {rows}' if place else ''}, usually {usual}."
         )
-        return said + _unit_hint(value / expected)
     share, usually = words.percent(value, 2), f"usually {words.percent(expected, 2) if expected >= 5e-4 else 'none'}"
     if signal.what == "copy":
         return "The period is a copy of the one before: every column has the same counts."
@@ -113,8 +112,7 @@ def _phrase(shift: Shift) -> str:
     return f"is {'at least' if larger else 'under'} {words.about(least)} in size"
 
 
-def _unit_hint(factor: float) -> str:
-    times = max(factor, 1 / factor)
-    if near := next((each for each in ROUND_FACTORS if 0.77 < times / each < 1.3), None):
-        return f" That is about {near:,} times {'as much' if factor > 1 else 'less'}: has its unit changed?"
+def unit_hint(factor: float | None) -> str:
+    if factor and (near := [each for each in ROUND_FACTORS if 0.77 < max(factor, 1 / factor) / each < 1.3]):
+        return f"The values are about {near[0]:,} times {'larger' if factor > 1 else 'smaller'}: has the unit changed?"
     return ""

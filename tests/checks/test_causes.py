@@ -55,8 +55,9 @@ def test_a_failure_names_the_smallest_place_that_explains_it(world, frame, rule,
 
 def test_a_causes_query_gives_its_rows(world):
     check(world, CENTS, c={"type": "watch"})
-    query = world.result("t").causes[0]["query"]
-    assert len(duckdb.sql(query).fetchall()) == len(CENTS.filter(on() & NL))
+    (cause,) = world.result("t").causes
+    assert cause["message"].endswith("about 100 times larger: has the unit changed?")
+    assert len(duckdb.sql(cause["query"]).fetchall()) == len(CENTS.filter(on() & NL))
 
 
 def test_a_pass_costs_no_search(world):

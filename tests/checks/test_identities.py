@@ -79,6 +79,8 @@ RELEASED = [
             "count": False,
         },
     ),
+    ("967edb9811ec5c97", {"type": "watch"}),
+    ("33a65fd83038506a", {"type": "watch", "ignore": ["note"], "segments": []}),
 ]
 
 

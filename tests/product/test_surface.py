@@ -26,6 +26,7 @@ from tests.support.world import ROOT, cli, day, noon, pushed
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by"}
 PRINTING = (
+    "why orders",
     "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
     "report noise", "report budget", "report coverage", "report slo", "preview edited.yml", "backtest series.csv",
     "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real", "run",
