@@ -83,7 +83,7 @@ def _sentence(shift: Shift, cause: Cause) -> str:
         now, usual = (
             words.in_unit("seconds", n) if shift.scale == "lag" else words.about(n) for n in (value, expected)
         )
-        said = (
+        return (
             f"{subject.get(shift.scale, column)} is typically {now}{f' in {rows}' if place else ''}, usually {usual}."
         )
     share, usually = words.percent(value, 2), f"usually {words.percent(expected, 2) if expected >= 5e-4 else 'none'}"
