@@ -70,7 +70,8 @@ class Detector:
         # What an alarm drags along with it is no more normal than what raised it.
         out = (found.strength > SUSPECT) & fired.any()
         self.run = np.where(base > 0, (self.run + 1) * out, self.run)
-        self.moved = lesson is Lesson.NONE and not answer.is_flawed and self.run.max() >= self.profile.relevel_after
+        lasted = bool(self.run.max() >= self.profile.relevel_after)
+        self.moved = lesson is Lesson.NONE and not answer.is_flawed and lasted
         anew = out & (welcomed | (self.moved & (self.run >= self.profile.relevel_after - 1)))
         ordinary = signals.is_flaw | (kind < Kind.QUIET or not ready)
         self.known.learn((base > 0) & np.where(out, lesson is Lesson.KEEP, ordinary), amount, base, outlook, slot)

@@ -35,7 +35,7 @@ def test_an_outage_that_outlasts_the_history_stays_open_until_rows_return(world)
     world.configure({"orders": pushed(**learned(history="21d"))})
     world.push("orders", *[900] * 21)
     world.run()
-    seen = {world.next_day(orders=0)[0].state for _ in range(36)}
+    seen = {world.next_day(orders=0)[0].state for _ in range(48)}
     assert (seen, [incident.status for incident in world.incidents()]) == ({"fail", "unknown"}, ["open"])
     for _ in range(8):
         world.next_day(orders=900)

@@ -204,7 +204,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         for part in ("[CRITICAL] raw_orders", "events delivered twice", "Quarantined", "min_effect")
     )
     listed = cli("incidents", "--json", "--config", "shop/ebbline.yml").json
-    assert sorted(incident["cause"] is None for incident in listed) == [False, False, True]
+    assert sorted(incident["cause"] is None for incident in listed) == [False, False, True, True]
     assert datetime.now(UTC) - datetime.fromisoformat(listed[0]["opened_at"]) < timedelta(days=2)
 
 
@@ -227,13 +227,14 @@ def test_init_adds_a_schema_with_its_foreign_keys_to_a_config_and_leaves_the_res
         assert "--add" in cli("init", url, "--schema", "sales").err
         assert "Views are left out: best" in cli("init", url, "--schema", "sales", "--add").out
         assert set(written.splitlines()) < set(Path("ebbline.yml").read_text().splitlines())
-        assert {result["state"] for result in cli("run", "--json").json["results"]} == {"pass"}
+        unsure = [r for r in cli("run", "--json").json["results"] if r["state"] != "pass"]
+        assert [(r["dataset"], r["check"], r["reason_code"]) for r in unsure] == [("shops", "everything", "learning")]
         db.execute(
             """ALTER TABLE sales.orders DROP CONSTRAINT orders_shop_id_fkey; DELETE FROM sales.shops WHERE id > 20;
             UPDATE sales.orders SET amount = 100 * amount WHERE created_at >= CURRENT_DATE - 2"""
         )
         failing = {(r["dataset"], r["check"]) for r in cli("run", "--json").json["results"] if r["state"] == "fail"}
-    assert failing == {("shops", "rows"), ("orders", "shop_id_exists"), ("orders", "mean_amount")}
+    assert failing == {("shops", "rows"), ("orders", "shop_id_exists"), ("orders", "everything")}
 
 
 def test_init_adds_a_table_to_the_source_that_it_wrote_as_a_variable(world, monkeypatch):

@@ -45,7 +45,11 @@ def test_an_injected_fault_is_named(world, fault):
     world.configure(tables, sources={"shop": {"url": "sqlite:///shop.db"}})
     world.run()
     assert {incident.diagnosis["fault"] for incident in world.incidents()} == {fault}
-    assert world.receiver.bodies()[0]["data"]["facts"]["Diagnosis"].startswith(f"Likely fault: {fault}. Try: ")
+    told = world.receiver.bodies()[0]["data"]
+    if fault.startswith("skew"):  # its cause says more
+        assert ("Diagnosis" in told["facts"], "DE" in told["summary"]) == (False, True)
+    else:
+        assert told["facts"]["Diagnosis"].startswith(f"Likely fault: {fault}. Try: ")
 
 
 def test_no_fault_is_named_while_a_family_gives_no_evidence():

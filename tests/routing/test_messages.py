@@ -33,7 +33,7 @@ def test_a_recovery_for_one_consumer_says_who_is_still_held(world):
     assert "x fails for finance on nightly" in last(world)["summary"]
     assert last(world)["facts"]["Period"] == "2025-06-10."
     assert "ebbline gate orders --consumer finance --snapshot NEW_ID" in last(world)["facts"]["Held"]
-    assert "dashboard, who reads the data as it is" in last(world, "/chat")["facts"]["Held"]
+    assert "Held" not in last(world, "/chat")["facts"]
 
     world.write("t.parquet", at=[noon()] * 2, x=[1, 2])
     assert "stay open until a gate publishes" in " ".join(cli("run", "--as-of", world.now.isoformat()).out.split())

@@ -326,7 +326,7 @@ def test_a_day_that_is_rightly_empty_pages_nobody_for_its_unknowns(world):
     assert not world.receiver.attempts
 
 
-def test_an_alert_answers_the_four_questions(world):
+def test_an_alert_leaves_out_the_questions_that_have_nothing_to_report_and_explain_answers_them(world):
     check = {"type": "volume", "severity": "critical", "runbook": "https://wiki.example.com/orders"}
     world.configure(
         {"raw": pushed(), "orders": pushed(checks={"rows": check}, upstream="raw")}, public_url="https://dq.example.com"
@@ -342,8 +342,10 @@ def test_an_alert_answers_the_four_questions(world):
     )
     assert (data["incidents"][0]["value"], round(data["incidents"][0]["expected"])) == (10, 1000)
     assert data["facts"]["Unusual?"] == "The Tuesdays before, oldest first: 1,000, 1,000, 1,000, 1,000."
-    assert data["facts"]["Trouble upstream?"] == "No: nothing is open on raw."
-    assert data["facts"].keys() >= {"Jobs ran?", "Rule changed?", "Runbook", "Held", "Affects"}
+    assert list(data["facts"]) == ["Why it matters", "Runbook", "Unusual?", "Owner"]
+    facts = cli("explain", 1, "--json").json["facts"]
+    assert facts["Trouble upstream?"] == "No: nothing is open on raw."
+    assert facts.keys() >= {"Jobs ran?", "Rule changed?", "Runbook", "Held"}
 
 
 def test_an_incident_whose_check_or_dataset_is_removed_is_closed(world):

@@ -92,7 +92,9 @@ def test_once_the_data_passes_a_page_says_that_only_the_gate_remains(world, tmp_
     demo = Demo(folder := tmp_path_factory.mktemp("demo"), MORNING)
     list(demo.story())
     with closing(sqlite3.connect(folder / "shop.db", isolation_level=None)) as demo.shop.db:
-        demo.shop.trade(demo.last_day, collected=0.8)
+        demo.shop.db.execute("DELETE FROM raw_orders WHERE created_at >= ?", [str(demo.last_day)])
+        demo.shop.db.execute("DELETE FROM visits WHERE day = ?", [str(demo.last_day)])
+        demo.shop.trade(demo.last_day)
     world.context = demo.context
     for _ in range(3):
         demo.now = demo.now.replace(hour=demo.now.hour + 1)
