@@ -93,15 +93,19 @@ class Rig:
     def context(self) -> Context:
         url = self.environment.get("EBBLINE_DATABASE_URL", f"sqlite:///{self.folder}/.ebbline/store.db")
         config = loader.load(self.folder / "ebbline.yml")
-        return Context(config, Store(store_url(self.folder, url), config.service.lease).ready())
+        return Context(config, Store(store_url(self.folder, url), config.service.lease).ready()).refresh()
 
-    def run(self, *arguments: str) -> float:
-        started = time.perf_counter()
+    def output(self, *arguments: str) -> str:
         done = subprocess.run(
             [EBBLINE, *arguments], cwd=self.folder, env=self.environment, capture_output=True, text=True
         )
         if done.returncode not in (0, 2):
             raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def run(self, *arguments: str) -> float:
+        started = time.perf_counter()
+        self.output(*arguments)
         return time.perf_counter() - started
 
     def start(self, *command: str) -> "subprocess.Popen[bytes]":

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from monitor.config import loader
 from monitor.context import Context, wall_clock
 from monitor.datasets.pushes import Push, store_pushes
 from monitor.errors import EbblineError
@@ -14,6 +15,7 @@ from monitor.evaluation.results import Result
 from monitor.evaluation.why import causes_in, why
 from monitor.gates.deciding import Decision
 from monitor.gates.publications import Publication, read_publication
+from monitor.incidents.listing import list_incidents
 from monitor.incidents.responses import login_name
 from monitor.operations import runs
 from monitor.views import Json
@@ -33,16 +35,21 @@ def _label(period: str | date) -> str:
 
 
 class Monitor:
-    """A config and its store. Both are found as the command line finds them, unless given."""
+    """A config and its store. Both are found as the command line finds them, unless given. The config may be a dict."""
 
     def __init__(
         self,
-        config: str | PathLike[str] | None = None,
+        config: str | PathLike[str] | Mapping[str, object] | None = None,
         *,
         database_url: str | None = None,
         clock: Callable[[], datetime] = wall_clock,
     ) -> None:
-        self._context = Context.open(Path(config) if config else None, database_url, clock)
+        loaded = (
+            loader.from_mapping(config)
+            if isinstance(config, Mapping)
+            else loader.load(Path(config) if config else None)
+        )
+        self._context = Context.open(loaded, database_url, clock)
 
     def run(self, datasets: Sequence[str] = (), *, as_of: datetime | None = None) -> list[Result]:
         """Judge what has closed, deliver what is due, and return the newest period's results."""
@@ -71,6 +78,21 @@ class Monitor:
         """The causes of a period's change, those of failing checks first. Nothing is stored or sent."""
         now = _zoned(as_of) or self._context.clock()
         return causes_in(why(self._context, dataset, check, _label(period) if period else None, now)[1])
+
+    def incidents(self, *, resolved: bool = False) -> "pl.DataFrame":
+        """The open incidents, or with `resolved` all of them, the gravest first."""
+        from monitor.datasets.frames import incident_frame
+
+        return incident_frame(list_incidents(self._context, resolved))
+
+    def history(self, dataset: str, check: str) -> "pl.DataFrame":
+        """A check's value in each period and slice, with its band and state where it was judged."""
+        from monitor.datasets.frames import history_frame
+
+        config = self._context.refresh().config
+        config.check(dataset, check)
+        with self._context.store.read() as db:
+            return history_frame(db, dataset, config.datasets[dataset], check)
 
     def published(self, dataset: str, *, consumer: str = "default") -> Publication:
         """What a consumer should read now. Raises if there is nothing, or if its file has changed."""

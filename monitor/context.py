@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from monitor.config import loader
 from monitor.config.model import Config
 from monitor.store import tables as t
 from monitor.store.connection import Store, store_url
+from monitor.store.findings import read_findings
 from monitor.store.table import Db
 from monitor.store.timestamps import SCHEDULER
 
@@ -35,9 +35,15 @@ class Context:
     sleep: Callable[[float], None] = field(default=time.sleep)
 
     @classmethod
-    def open(cls, path: Path | str | None = None, url: str | None = None, clock: Clock = wall_clock) -> "Context":
-        config = loader.load(path)
-        return cls(config, Store(store_url(config.home, url), config.service.lease).ready(), clock, broker_url())
+    def open(cls, config: Config, url: str | None = None, clock: Clock = wall_clock) -> "Context":
+        store = Store(store_url(config.home, url), config.service.lease).ready()
+        return cls(config, store, clock, broker_url()).refresh()
+
+    def refresh(self) -> "Context":
+        """Take up what has been found since, by any process."""
+        with self.store.read() as db:
+            self.config = loader.with_findings(self.config, read_findings(db))
+        return self
 
     @property
     def tick_allowance(self) -> timedelta:

@@ -115,7 +115,9 @@ def next_step(incident: Incident | None, finding: Finding, known_before: bool, i
 
 def _after_pass(incident: Incident, finding: Finding) -> Step:
     others_are_bad = bool(restated_periods(incident, finding) - {finding.start})
-    if finding.start < incident.latest:
+    # An edit to the dataset's periods may put the newest before the one that failed.
+    is_edited = finding.limits != incident.limits and finding.is_newest and not finding.is_replay
+    if finding.start < incident.latest and not (is_edited and finding.published is None):
         return "nothing"
     if incident.gated and not finding.published:
         return "nothing" if others_are_bad else "awaits_gate"

@@ -18,6 +18,7 @@ ALLOWANCE = 0.0003  # the chance of a false alarm in a period, if the model were
 FREEDOM = (25, 15)  # down and up: no history makes a restless signal's tails lighter than those of this Student's t
 RECORD = 1.4  # a deviation must be this many times the largest that was learned
 ALWAYS_THERE = 0.6  # of the usual surprise, for the absence of what was never absent
+LEAST_BEYOND_DRIFT = 0.02  # of the rows
 LEAST_ODDS, LEAST_LEVEL = 1.5, 0.1  # the smallest changes: a factor on a share's odds, and a level's step in log10
 LEAST_SHARE_WITHIN, LEAST_LEVEL_WITHIN = 0.3, 0.45  # a segment has more ways of its own
 ON_OCCASIONS = 2.0  # times the usual spread, for the mix on a holiday or on a weekday that has not been seen
@@ -59,7 +60,7 @@ class Detector:
         amount, base, ready = signals.amount[step], signals.base[step], self.history >= LEARNS_FOR
         if not ready and lesson is Lesson.SKIP:
             return Survey(self.history, [])
-        kind, outlook = occasion(self.spec.calendar, self.spec.grain, period.number)[0], self.known.outlook(slot)
+        kind, outlook = occasion(self.spec.calendar, self.spec.grain, period.number)[0], self.known.outlook(step, slot)
         found = self._deviations(step, outlook, unusual=kind >= Kind.QUIET or not self.volumes[slot])
         judged = (self.known.periods >= LEARNS_FOR / 2) & (signals.is_flaw | (kind is not Kind.OWN_DATE)) & ready
         found = found._replace(strength=found.strength * (judged & (found.effect > self.spec.effect.relative)))
@@ -102,7 +103,8 @@ class Detector:
 
         # Each kind of signal has an equal part of the allowance. This is the square of the normal quantile, nearly.
         allowed = 2 * np.log(np.maximum(np.bincount(signals.kind, live)[signals.kind], 1) * KINDS / ALLOWANCE) - 4
-        allowed *= np.where((value == 0) & ~known.has_gaps & (known.periods >= 2 * LEARNS_FOR), ALWAYS_THERE, 1)
+        always_there = (value == 0) & ~known.has_gaps & (known.periods >= 2 * LEARNS_FOR)
+        allowed *= np.where(always_there, ALWAYS_THERE, 1)
         beyond_record = ratio(deviance, RECORD**2 * known.furthest(outlook, rises), np.inf)
         strength = np.sqrt(np.minimum(surprise / allowed, beyond_record))
         effect = base / signals.rows[step] * np.where(signals.is_level, 1, np.abs(value - expected))
@@ -116,7 +118,8 @@ class Detector:
         nearby = np.stack([expected, *expected[signals.near]])
         edge = np.clip(value, nearby.min(axis=0), nearby.max(axis=0))
         sudden = np.where(signals.is_flaw, value > expected, self._is_large(value, self.known.last))
-        return np.asarray(sudden & self._is_large(value, edge))
+        beyond_drift = np.abs(value - edge) > LEAST_BEYOND_DRIFT * (edge != expected)
+        return np.asarray(sudden & beyond_drift & self._is_large(value, edge))
 
     def _is_large(self, value: Floats, usual: Floats) -> Flags:
         within, low, high = self.signals.is_within, np.minimum(value, usual), np.maximum(value, usual)

@@ -60,13 +60,15 @@ class Experience:
     def _weights(self) -> Floats:
         return np.asarray((1 - FADING**self.periods) / (1 - FADING))
 
-    def outlook(self, slot: int) -> Outlook:
+    def outlook(self, step: int, slot: int) -> Outlook:
         signals, (quick, slow, long) = self.signals, ratio(*self.means)
         forecasts = np.stack([quick, slow, ratio(self.seasons[0, slot], self.seasons[1, slot], slow)])
         trust = (self.errors + 1e-3 * self.errors.sum(axis=0) + 1e-9) ** -3
         # Where many values are rare, one more is no surprise.
         rare = np.bincount(signals.family, self.seen & (long < RARE))[signals.family]
         least = np.minimum(0.5 * (1 + rare * ~signals.is_flaw) / (self.means[1, -1] + 1), 0.01)
+        # A value of one row is not kept, so one that seems new may have come before.
+        least = np.maximum(least, np.minimum(signals.strays[step], RARE))
         never = ~self.varies & ~signals.is_level & ~signals.drifts & ~(signals.is_value & (rare > 0))
         return Outlook(forecasts, (trust * forecasts).sum(axis=0) / trust.sum(axis=0), least, signals.is_flaw | never)
 

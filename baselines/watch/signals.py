@@ -24,6 +24,7 @@ class Line(NamedTuple):
     amount: Floats  # rows, or for a level its value times its rows
     base: Floats  # the rows that it is measured on; 0 where it was not
     near: tuple[Signal | None, Signal | None] = (None, None)  # it may drift to what is usual for these
+    strays: Floats | None = None  # for a value: the share of its column's earlier rows whose values were not kept
 
 
 class Signals(NamedTuple):
@@ -32,6 +33,7 @@ class Signals(NamedTuple):
     names: list[Signal]
     amount: Floats
     base: Floats
+    strays: Floats
     near: Ints  # two rows
     whole: Ints  # the same signal over all rows, for one within a segment
     family: Ints  # signals of one column and kind, which lend each other their experience
@@ -61,6 +63,7 @@ def signals_of(censuses: Sequence[Census]) -> Signals:
         names=names,
         amount=np.stack([line.amount for line in lines], axis=1),
         base=np.stack([line.base for line in lines], axis=1),
+        strays=np.stack([0 * rows if line.strays is None else line.strays for line in lines], axis=1),
         near=np.array(near).T,
         whole=np.array([places.get(s._replace(segment=None), place) for place, s in enumerate(names)]),
         family=_numbered([(s.column, _kind(s), s.what if s.segment else "") for s in names]),
@@ -131,8 +134,10 @@ def _of_column(name: str, columns: Sequence[ColumnCensus | None], rows: Floats, 
             )
 
     values = [{value: int(count) for value, count in c.get("values", ())} if c else {} for c in columns]
+    unnamed = (filled - [sum(own.values()) for own in values]) * named
+    strays = (np.cumsum(unnamed) - unnamed) / np.maximum(np.cumsum(filled * named) - filled * named, 1)
     for value, count in _table(values).items():
-        yield Line(Signal("value", name, value), count, filled * named)
+        yield Line(Signal("value", name, value), count, filled * named, strays=strays)
 
     if sizes := _table([{pair[0]: pair[1] for pair in c["sizes"]} if c else {} for c in columns]):
         sized = np.sum(list(sizes.values()), axis=0) * judged

@@ -1,4 +1,4 @@
-"""Give each pushed check its own series, shorten long slices, and record what a person's word covers."""
+"""Give each pushed check its own series, shorten long slices, and keep news and what discovery finds."""
 
 import hashlib
 import json
@@ -34,7 +34,32 @@ ADDED: dict[str, dict[str, sa.types.TypeEngine[Any]]] = {
         "quote": sa.JSON(),
         "untaught": sa.JSON(),
     },
-    "jobs": {"claimed_at": MOMENT},
+    "jobs": {"claimed_at": MOMENT, "is_recheck": sa.Boolean()},
+    "dataset_states": {"source_version": sa.Text(), "standing": sa.JSON()},
+}
+# By table: its key, its columns that must have a value, and those that may be null.
+FINDINGS = {
+    "found_tables": (
+        "source place",
+        "table spellings:json found_at:moment is_view:flag reads:json declared:json owners:json exposures:json "
+        "tested:json",
+        "rows:count indexed:json name found_by exists:flag",
+    ),
+    "inferences": (
+        "dataset",
+        "basis keys:json reasons:json first_at:moment decided_at:moment is_final:flag",
+        "problem_code problem",
+    ),
+    "unlisted": ("entry", "code problem", ""),
+    "reported": ("dataset check", "node definition:json", ""),
+    "reports": ("dataset check", "digest at:moment", ""),
+}
+TYPES: dict[str, sa.types.TypeEngine[Any]] = {
+    "": sa.Text(),
+    "json": sa.JSON(),
+    "moment": MOMENT,
+    "flag": sa.Boolean(),
+    "count": ID,
 }
 BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -53,6 +78,10 @@ def _add_to_schema() -> None:
     for table, columns in ADDED.items():
         for name, kind in columns.items():
             op.add_column(table, sa.Column(name, kind))
+    for table, (key, required, optional) in FINDINGS.items():
+        listed = [(entry.partition(":"), entry in optional.split()) for entry in f"{key} {required} {optional}".split()]
+        own = (sa.Column(name, TYPES[kind], nullable=nullable) for (name, _, kind), nullable in listed)
+        op.create_table(table, *own, sa.PrimaryKeyConstraint(*key.split(), name=op.f(f"pk_{table}")))
     op.create_table(
         "episodes",
         sa.Column("id", ID, nullable=False),

@@ -65,7 +65,7 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
         lineage=lineage,
         sources={name: dataset.source for name, dataset in config.datasets.items()},
         being_judged=being_judged,
-        unjudged={name for name in (*behind, *being_judged) if name in above and above[name].checks},
+        unjudged={name for name in (*behind, *being_judged) if name in above and above[name].measured_checks},
         being_written=names - locked,
     )
 

@@ -36,6 +36,7 @@ class Check(Model):
     headline: ClassVar[str | None] = None  # its tile on a dataset's card
     measures_completeness: ClassVar[bool] = False  # its value is the share of the expected data that is there
     takes_pushes: ClassVar[bool] = False
+    is_reported: ClassVar[bool] = False  # another tool makes it, so `run` and gates leave it alone
     may_lack_value: ClassVar[bool] = False  # and its series then holds a stand-in
 
     def build_metric(self) -> Metric:

@@ -60,6 +60,8 @@ class SlicesPresent(Metric):
     read: ReadOptions
     needs_values: bool
 
+    reads_table_alone = False
+
     def stated(self) -> dict[str, object]:
         return {"type": "coverage", "manifest": self.manifest, "read": self.read.stated() or None}
 

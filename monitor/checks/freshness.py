@@ -99,7 +99,7 @@ class Newest(Metric):
     on_time: Amount | None
     ages: Mapping[str, timedelta | BusinessDays]  # within which rows are counted, by the suffix of each tier
 
-    describes_now = follows_clock = True
+    is_of_no_period = follows_clock = True
 
     def stated(self) -> dict[str, object]:
         other = {"against": self.against, "against_column": self.against_column}
@@ -115,6 +115,12 @@ class Newest(Metric):
 
     def newest_row(self, reading: Reading) -> datetime | None:
         return datetime.fromisoformat(str(newest)) if (newest := reading.details.get("newest")) else None
+
+    def aged(self, reading: Reading, dataset: Layout, now: datetime) -> Reading | None:
+        newest = self.newest_row(reading)
+        if not newest or self.on_time or reading.details.get("future") or reading.details.get("replayed"):
+            return None
+        return self._age(dataset, {"newest": micros(newest)}, now, now)
 
     def _probe(self, scope: Scope, grouping: Grouping) -> Probe:
         table, where = scope.table, scope.table.condition(self.where)
@@ -147,7 +153,7 @@ class Newest(Metric):
         for (period, name), group in groups.items():
             if (newest := group["newest_due" if replayed else "newest"]) is not None:
                 total = slices.setdefault(name, {"newest": newest, "rows": 0, "fresh": 0, "fresh_warn": 0})
-                total["newest"] = max(total["newest"], newest)
+                total["newest"], total["replayed"] = max(total["newest"], newest), replayed
                 if period >= scope.span.last:
                     total["rows"] += group["rows_due" if replayed else "rows"]
                     total["fresh"] += group.get("fresh", 0)
@@ -164,7 +170,7 @@ class Newest(Metric):
         now = self._other_newest(scope) if self.against else scope.now
         if not slices or now is None:
             return {(scope.span.last, ""): NO_ROWS}
-        ages = {name: self._age(scope, total, now) for name, total in slices.items()}
+        ages = {name: self._age(scope.table.dataset, total, now, scope.now) for name, total in slices.items()}
         if self.on_time:
             return {(scope.span.last, ""): self._share(slices, ages)}
         return {(scope.span.last, name): reading for name, reading in ages.items()}
@@ -176,9 +182,10 @@ class Newest(Metric):
         found = Scanner(other).read(Probe(Grouping(Span(0, 0, whole=True)), {"newest": newest}))
         return next((from_micros(group["newest"]) for group in found.values() if group["newest"] is not None), None)
 
-    def _age(self, scope: Scope, total: dict[str, int], now: datetime) -> Reading:
-        newest, dataset = from_micros(total["newest"]), scope.table.dataset
-        details = {"newest": newest.isoformat(), "future": newest > scope.now + CLOCK_SKEW}
+    def _age(self, dataset: Layout, total: dict[str, int], now: datetime, clock: datetime) -> Reading:
+        newest = from_micros(total["newest"])
+        details = {"newest": newest.isoformat(), "future": newest > clock + CLOCK_SKEW}
+        details |= {"replayed": True} if total.get("replayed") else {}
         for tier in ("", "_warn"):
             details[f"stale{tier}"] = tier in self.ages and newest < _cutoff(self.ages[tier], dataset, now)
         return Reading(Decimal((now - newest) // MICROSECOND).scaleb(-6).normalize() + 0, details=details)

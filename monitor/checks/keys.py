@@ -1,7 +1,7 @@
 """The groups of keys that several types of check share."""
 
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -24,8 +24,13 @@ class AllowValue(Allow):
 class RowCheck(Check, Allow):
     show_rows: int = Field(0, ge=0, le=20)
     redact: Names = ()
+    scope: Literal["period", "table"] = "period"
 
     unit = "share"
+
+    @property
+    def row_keys(self) -> tuple[int, tuple[str, ...], bool]:
+        return self.show_rows, self.redact, self.scope == "table"
 
 
 class MinEffect(Model):

@@ -30,7 +30,7 @@ class NotNull(RowCheck):
     family = "validity"
 
     def build_metric(self) -> Metric:
-        return Nulls(self.where, self.by, self.show_rows, self.redact, self.sample, self.column, self.placeholders)
+        return Nulls(self.where, self.by, *self.row_keys, self.sample, self.column, self.placeholders)
 
     def build_rule(self) -> Rule:
         return NullsAllowed(

@@ -49,8 +49,18 @@ class References(RowCheck, AllowValue):
         return "`lateness` needs the dataset's `time`" if self.lateness and not dataset.time else None
 
     def build_metric(self) -> Metric:
-        own = self.column, self.against, self.against_column, self.lateness, self.value
-        return Orphans(self.where, self.by, self.show_rows, self.redact, *own)
+        parent = self.against, self.against_column
+        return Orphans(
+            self.where,
+            self.by,
+            self.show_rows,
+            self.redact,
+            self.scope == "table",
+            self.column,
+            *parent,
+            self.lateness,
+            self.value,
+        )
 
     def build_rule(self) -> Rule:
         fault = f"have a {self.column} that is not in {self.against}"
@@ -140,13 +150,12 @@ class Orphans(BadRows):
         time = table.time() if table.dataset.time else None
         recent = time and self.lateness and f"{time.instant(scope.now)} > {micros(scope.now - self.lateness)}"
         young = f"CASE WHEN {recent} THEN 1 ELSE 0 END" if recent else None
-        period = time.period(span.first, span.last) if time and not span.whole else None
-        window = time.between(span.first, span.last) if time and not span.whole else None
+        relation, period, window = span.rows(table, table.relation)
         groups = [sql for sql in (own, young, period, *map(table.key, self.by)) if sql]
         where = all_of(window, table.condition(self.where), self.orphan(table, parent) or f"{own} IS NOT NULL")
         sums = [own, young or "0", period or str(span.last), "COUNT(*)", f"SUM({self._worth(table)})"]
         selected = ", ".join([*sums, *map(table.key, self.by)])
-        query = f"SELECT {selected} FROM {table.relation} WHERE {where} GROUP BY {', '.join(groups)}"
+        query = f"SELECT {selected} FROM {relation} WHERE {where} GROUP BY {', '.join(groups)}"
         rows = table.engine.fetch(query, MAX_KEYS)
         if len(rows) > MAX_KEYS:
             raise Unmeasurable("too_many_keys", f"More than {MAX_KEYS:,} keys would have to be fetched.")

@@ -7,6 +7,7 @@ from pydantic import Field
 from monitor.checks.base import Check
 from monitor.checks.completeness import Completeness
 from monitor.checks.coverage import Coverage
+from monitor.checks.dbt import DbtCheck
 from monitor.checks.distribution import Distribution
 from monitor.checks.freshness import Freshness
 from monitor.checks.lag import Lag
@@ -14,6 +15,7 @@ from monitor.checks.metric import MetricCheck
 from monitor.checks.not_null import NotNull
 from monitor.checks.reconciliation import Reconciliation
 from monitor.checks.references import References
+from monitor.checks.restatement import Restatement
 from monitor.checks.schema import Schema
 from monitor.checks.unique import Unique
 from monitor.checks.upkeep import PublishedAge, ReviewDeadline
@@ -24,7 +26,7 @@ from monitor.checks.watch import Watch
 # fmt: off
 _Types = (
     Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
-    | Completeness | Reconciliation | Watch
+    | Completeness | Reconciliation | Watch | Restatement | DbtCheck
 )
 # fmt: on
 AnyCheck = Annotated[_Types, Field(discriminator="type")]

@@ -12,11 +12,12 @@ from monitor.engines.base import kind_of
 from monitor.metrics.base import Metric, Scope
 from monitor.readings import Reading, Readings
 from monitor.reasons import ReasonCode
-from monitor.rules.base import Columns, Evidence, Judgement, Rule
+from monitor.rules.base import Evidence, Judgement, Rule
 from monitor.settings.values import Text
 from router import words
 from router.words import fold
 
+Columns = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {
     "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
@@ -55,7 +56,7 @@ class Schema(Check):
 
 
 class ColumnList(Metric):
-    describes_now = True
+    is_of_no_period = True
 
     def stated(self) -> dict[str, object]:
         return {"type": "schema"}
@@ -74,6 +75,8 @@ class SameColumns(Rule):
     columns: Mapping[str, str] | None
     is_exact: bool
 
+    compares_with_accepted = True
+
     def accepts(self, reading: Reading) -> Columns | None:
         return cast(Columns | None, reading.details.get("columns"))
 
@@ -81,7 +84,7 @@ class SameColumns(Rule):
         return not self.columns
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        found, accepted = self.accepts(reading) or {}, evidence if isinstance(evidence, Mapping) else {}
+        found, accepted = self.accepts(reading) or {}, cast(Columns, evidence) if isinstance(evidence, Mapping) else {}
         wanted = self.columns or {
             name: (native if self.is_exact or kind not in KINDS else kind) + " not null" * (nullable is False)
             for name, (kind, native, nullable) in accepted.items()

@@ -31,7 +31,7 @@ class Unique(RowCheck):
     headline = "Uniqueness"
 
     def build_metric(self) -> Metric:
-        return Repeats(self.where, self.by, self.show_rows, self.redact, self.columns, self.up_to, self.of)
+        return Repeats(self.where, self.by, *self.row_keys, self.columns, self.up_to, self.of)
 
     def build_rule(self) -> Rule:
         key = " and ".join(self.columns)

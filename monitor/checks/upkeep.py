@@ -28,4 +28,4 @@ class ReviewDeadline(Upkeep):
 
 
 class OwnRecords(Metric):
-    describes_now = True
+    is_of_no_period = True

@@ -11,7 +11,9 @@ from monitor.checks.keys import Allow, RowCheck
 from monitor.engines.base import MISSING, Column
 from monitor.engines.dialect import all_of
 from monitor.metrics.bad_rows import CountedRows
-from monitor.metrics.base import Metric
+from monitor.metrics.base import Metric, Scope
+from monitor.metrics.causes import few_valued_columns
+from monitor.metrics.census.naming import FEW
 from monitor.metrics.sampling import Sample
 from monitor.readings import Reading
 from monitor.rules.allowance import Allowed
@@ -19,9 +21,11 @@ from monitor.rules.base import Evidence, Judgement, Rule
 from monitor.settings.values import Text, parse_amount
 from monitor.sources.table import Table
 from router import words
+from router.words import fold
 
 Bound = int | Decimal | str | None
 Literals = bool | int | Decimal | str
+NAMED_VALUES = 3
 
 
 class ValidLimits(Allow):
@@ -64,7 +68,7 @@ class Valid(RowCheck, ValidLimits):
     def build_metric(self) -> Metric:
         warn = self.tighter._validity() if self.tighter else None
         bounds = (self.warn.min, self.warn.max) if self.warn else None
-        return Invalid(self.where, self.by, self.show_rows, self.redact, self.sample, self._validity(), warn, bounds)
+        return Invalid(self.where, self.by, *self.row_keys, self.sample, self._validity(), warn, bounds)
 
     def build_rule(self) -> Rule:
         if self.sql:
@@ -160,6 +164,20 @@ class Invalid(CountedRows):
         if self.warn and (tighter := self.warn.broken(table)) != counts["bad"]:
             counts["past_warn"] = tighter
         return counts
+
+    def describe(self, scope: Scope, condition: str) -> dict[str, object]:
+        table, name = scope.table, self.validity.column
+        if not name or fold(name) in scope.redacted:
+            return {}
+        if not self.show_rows and table.column(name).name not in few_valued_columns(scope):
+            return {}
+        key = table.key(name)
+        query = f"SELECT {key}, COUNT(*) FROM {table.relation} WHERE {condition} AND {key} IS NOT NULL GROUP BY {key}"
+        found = table.engine.fetch(f"{query} ORDER BY 2 DESC, 1", FEW)
+        if not found or (len(found) > FEW and not self.show_rows):  # the column has many values after all
+            return {}
+        named = (f"`{table.plain(name, value)}` ({rows:,})" for value, rows in found[:NAMED_VALUES])
+        return {"note": f" {'Commonest' if len(found) > NAMED_VALUES else 'Found'}: {', '.join(named)}."}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -68,16 +69,19 @@ Encoding = Annotated[str | None, _reading("Default: utf-8.")]
 
 
 def open_context(config: Path | None) -> "Context":
+    from monitor.config import loader
     from monitor.context import Context
 
-    return Context.open(config)
+    return Context.open(loader.load(config))
 
 
 def in_zone(moment: datetime | None, context: "Context", names: list[str] | None = None) -> datetime | None:
     """A time with no zone is read in the datasets' own, where they share one."""
     if moment is None or moment.tzinfo:
         return moment
-    zones = {context.config.dataset(name).zone for name in names or context.config.datasets}
+    config = context.config
+    zones = {config.datasets[name].zone for name in names or config.datasets if name in config.datasets}
+    zones = zones or {ZoneInfo(str(config.expansion.keys_of(name).get("timezone", "UTC"))) for name in config.discover}
     return moment.replace(tzinfo=zones.pop() if len(zones) == 1 else UTC)
 
 

@@ -18,7 +18,8 @@ app = typer.Typer()
 @app.command()
 def report(
     name: Annotated[
-        Literal["noise", "budget", "coverage", "slo"], typer.Argument(help="noise, budget, coverage or slo.")
+        Literal["noise", "budget", "coverage", "slo", "cost"],
+        typer.Argument(help="noise, budget, coverage, slo or cost."),
     ],
     since: Annotated[timedelta | None, span_option("For noise: only incidents this recent, such as 30d.")] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the first table as CSV.")] = False,
@@ -27,7 +28,7 @@ def report(
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
-    """Precision and recommendations, the alarm budget, blind spots, or objectives."""
+    """Precision and recommendations, the alarm budget, blind spots, objectives, or the cost of scans."""
     from monitor.reports import formats
     from monitor.reports.report import Window
 
@@ -36,6 +37,10 @@ def report(
     context = open_context(config)
     until = in_zone(as_of, context)
     now = until or context.clock()
+    if name in ("coverage", "cost"):
+        from monitor.operations.discovering import discover
+
+        discover(context, now, (), every_source=True)
     with context.store.read() as db:
         built = formats.build(name, db, context.config, now, Window(now - since if since else None, until))
     if html:
@@ -62,6 +67,7 @@ def preview(
 
     context = open_context(config)
     changed = loader.parse(loader.read_texts(edited), context.config.home)
+    changed = loader.with_findings(changed, context.config.expansion.findings)
     with context.store.read() as db:
         _print(preview_report(db, context.config, changed, context.clock()), as_json)
 

@@ -1,15 +1,21 @@
 """The commands that judge data, and those that read the outcome."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli import options
 from monitor.cli.options import AsJson, AsOf, Author, ConfigPath, author_of, in_zone, open_context
 from monitor.cli.terminal import command, print_json, progress, say
+from monitor.errors import EbblineError
 from monitor.views import pick
 from router import words
+
+if TYPE_CHECKING:
+    from monitor.context import Context
+    from monitor.operations.runs import Run
 
 HOLD = 2
 UNSENT = "channel event status error"
@@ -20,14 +26,34 @@ Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", he
 @app.command()
 def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Judge what has closed since the last run, route it, and deliver what is due."""
-    from monitor.cli.views import notice_lines, print_earlier, print_results, undelivered_lines
     from monitor.operations import runs
 
     context = open_context(config)
-    for line in context.config.graph.warnings:
-        typer.echo(f"warning: {line}", err=True)
     with progress("Measuring") as advance:
         done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
+    _finish(context, done, context.config.graph.warnings, as_json)
+
+
+@app.command()
+def dbt(
+    target: Annotated[Path, typer.Argument(help="dbt's target folder.")] = Path("target"),
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Take dbt's tests, builds and source freshness as results, route them, and deliver what is due."""
+    from monitor.operations.dbt import take_results
+
+    context, notes = open_context(config), list[str]()
+    done = take_results(context, target.parent if target.is_file() else target, in_zone(as_of, context), notes)
+    _finish(context, done, notes, as_json)
+
+
+def _finish(context: "Context", done: "Run", warnings: list[str], as_json: bool) -> None:
+    from monitor.cli.views import notice_lines, print_earlier, print_results, undelivered_lines
+
+    for line in dict.fromkeys(warnings):
+        typer.echo(f"warning: {line}", err=True)
     if as_json:
         undelivered = [pick(row, UNSENT) for row in done.notices.undelivered]
         print_json(
@@ -94,10 +120,17 @@ def validate(
     from monitor.config import loader, vocabulary
     from monitor.context import wall_clock
     from monitor.datasets import validation
+    from monitor.store.connection import has_store
 
     if json_schema:
         return print_json(vocabulary.json_schema())
     loaded = loader.load(config)
+    if loaded.explores:
+        from monitor.operations.discovering import as_discovered
+
+        with suppress(EbblineError):  # a config can be tried before it has a store
+            loaded = open_context(config).config if has_store(loaded.home) else loaded
+        loaded = as_discovered(loaded, wall_clock())
     found = validation.validate(loaded, wall_clock())
     if as_json:
         print_json(found)
@@ -112,6 +145,29 @@ def validate(
         outcome = words.count(len(found.problems), "problem") if found.problems else "the config is valid"
         say(f"{words.count(len(loaded.datasets), 'dataset')}, {checks}: {outcome}.", bold=True)
     raise typer.Exit(bool(found.problems))
+
+
+@app.command()
+def expand(
+    dataset: str,
+    again: Annotated[
+        bool, typer.Option("--again", help="Decide its standard template anew, from today's rows.")
+    ] = False,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Show a dataset's whole config, and where each part came from, ready to paste."""
+    from monitor.onboarding.expanded import expanded_json, expanded_lines
+    from monitor.operations.discovering import discover, infer_again
+
+    context = open_context(config)
+    now = in_zone(as_of, context) or context.clock()
+    infer_again(context, dataset, now) if again else discover(context, now, [dataset])
+    context.config.dataset(dataset)
+    if as_json:
+        return print_json(expanded_json(context.config, dataset))
+    return command("\n".join(expanded_lines(context.config, dataset)), indent="")
 
 
 @app.command()

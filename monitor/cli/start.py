@@ -41,12 +41,17 @@ def demo() -> None:
 
 @app.command()
 def init(
-    source: Annotated[str, typer.Argument(help="A file, a pattern of files, or a database's URL.")],
+    source: Annotated[
+        str, typer.Argument(help="A file, a pattern of files, a database's URL, or a dbt project.")
+    ] = ".",
     table: Annotated[list[str] | None, typer.Option(help="Only this table; may be repeated.")] = None,
     schema: Annotated[str | None, typer.Option(help="The database's schema.")] = None,
     time: Annotated[str | None, typer.Option(help="The time column. Default: the likeliest.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: UTC.")] = None,
     holidays: Annotated[str | None, typer.Option(help="A country code, such as US.")] = None,
+    written_out: Annotated[
+        bool, typer.Option("--written-out", help="Write every table and check, in place of `discover`.")
+    ] = False,
     add: Annotated[bool, typer.Option("--add", help="Add to an existing config.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
     config: ConfigPath = None,
@@ -57,11 +62,12 @@ def init(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Inspect a file or a database, and write a config of proposed checks."""
+    """Inspect a file, a database or a dbt project, and write a config that watches it."""
     from pydantic import ValidationError
 
     from monitor.config import loader
     from monitor.context import wall_clock
+    from monitor.onboarding.init import Request
     from monitor.onboarding.init import init as propose
     from monitor.onboarding.writing import Draft
 
@@ -76,25 +82,29 @@ def init(
     settings = {key: value for key, value in given.items() if value}
     try:
         with progress("Profiling"):
-            proposals, notes = propose(source, draft, settings, table or [], schema, wall_clock())
+            outcome = propose(Request(source, settings, table or [], schema, written_out), draft, wall_clock())
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
     runs = defaultdict(list)
-    for proposal in proposals:
+    for proposal in outcome.proposals:
         _print_proposal(proposal)
         runs[proposal.as_of].append(proposal.name)
     then = "The data ends in the past, so run it as of then" if any(runs) else "Next"
-    say("\n".join(["", *notes, f"Wrote {target}. {then}:"]))
+    say("\n".join(["", *outcome.notes, f"Wrote {target}. {then}:"]))
     for as_of, names in runs.items():
         flags = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
         flags += ["--config", str(config)] if config else []
-        command(shlex.join(["ebbline", "run", *(names if add or len(runs) > 1 else []), *flags]))
+        command(shlex.join(["ebbline", "run", *(names if len(runs) > 1 or (add and as_of) else []), *flags]))
+    if outcome.dbt_target:
+        say("And after each `dbt build` or `dbt source freshness`:")
+        command(shlex.join(["ebbline", "dbt", outcome.dbt_target, *(["--config", str(config)] if config else [])]))
 
 
 def _print_proposal(proposal: "Proposal") -> None:
-    found, alarms = proposal.profile, sorted(proposal.past_alarms)
-    timed = f"by {found.period} of {found.time}" if found.time else "as a whole, having no time column"
+    found, alarms = proposal.standard, sorted(proposal.past_alarms)
+    timing = found.timing
+    timed = f"by {timing.period} of {timing.time}" if timing.time else "as a whole, having no time column"
     checks = words.count(len(found.checks) - len(proposal.failing), "check")
     say(f"{proposal.name}: {words.count(found.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
     for line in found.notes:
@@ -102,8 +112,8 @@ def _print_proposal(proposal: "Proposal") -> None:
     for name, why in proposal.failing.items():
         advice = "If that is a real fault, take the check out of its comment to be alerted."
         say(f"{name} does not pass now, and is left off: {why} {advice}", indent="  ", hanging="    ", tone="warn")
-    if "min" not in found.checks["rows"]:
-        periods = f"{len(dict(alarms))} of {words.count(proposal.replayed, found.period)}"
+    if "min" not in found.checks["rows"] and proposal.replayed:
+        periods = f"{len(dict(alarms))} of {words.count(proposal.replayed, timing.period)}"
         say(f"Its learned checks would have alerted in {periods}{':' if alarms else '.'}", indent="  ")
     for period, message in alarms[-SHOWN_ALARMS:]:
         say(f"{period}: {message}", indent="    ", hanging="      ")

@@ -13,6 +13,7 @@ from monitor import secrets
 from monitor.errors import EbblineError
 
 LOCAL_SECRET = "EBBLINE_SECRET_"  # begins the variable that stands for a secret in a published config
+DATASET_SECTIONS = {"datasets", "templates", "discover"}
 MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
 Place = tuple[str | int, ...]
@@ -130,6 +131,6 @@ class Document:
                     event, f"{'.'.join(map(str, place))} is a secret that this process's copy of the config lacks"
                 )
             raise self._error(event, f"the environment variable {name} is not set")
-        if len(os.environ[name]) >= 12 or place[:1] != ("datasets",):
+        if len(os.environ[name]) >= 12 or not DATASET_SECTIONS.intersection(place[:1]):
             secrets.remember(os.environ[name], match[0])
         return os.environ[name]

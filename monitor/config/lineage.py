@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from monitor.config.findings import spelling
+from monitor.config.manifest import Manifest
 from monitor.errors import EbblineError
 from monitor.settings.layout import Layout
 from monitor.settings.values import Model, Text
 from router.lineage import Lineage, reachable
-
-DBT_RELATIONS = ("model", "seed", "snapshot", "source")
-
 
 Datasets = Mapping[str, Layout]
 
@@ -36,21 +37,27 @@ class Graph:
     def lineage(self) -> Lineage:
         return Lineage(self.parents)
 
+    def add_parents(self, name: str, parents: Iterable[str]) -> None:
+        """Leave out any that would close a circle with what is known."""
+        for parent in sorted(set(parents) - self.parents[name] - {name}):
+            if name not in reachable(parent, self.parents.__getitem__):
+                self.parents[name].add(parent)
+
 
 def read_lineage(files: LineageFiles, home: Path, datasets: Datasets, owners: Collection[str]) -> Graph:
-    graph = Graph({name: set(dataset.upstream) for name, dataset in datasets.items()})
+    graph = Graph({name: set(dataset.upstream) & datasets.keys() for name, dataset in datasets.items()})
     for kind, file in (("dbt", files.dbt), ("openlineage", files.openlineage)):
         if not file:
             continue
         path = home / file
         try:
             if kind == "dbt":
-                _add_dbt(graph, datasets, owners, json.loads(path.read_bytes()))
+                _add_dbt(graph, datasets, owners, Manifest(json.loads(path.read_bytes())))
             else:
                 add_openlineage(graph, datasets, openlineage_edges(_events(path)))
-        except (OSError, ValueError) as error:
+        except (OSError, json.JSONDecodeError, UnicodeError) as error:
             raise EbblineError(f"{path}: cannot be read: {error}") from None
-        except (KeyError, TypeError, AttributeError) as error:
+        except (KeyError, TypeError, AttributeError, ValidationError) as error:
             raise EbblineError(f"{path}: not in the {kind} format ({error!r})") from None
     return graph
 
@@ -64,54 +71,63 @@ def _events(path: Path) -> list[Any]:
     )
 
 
-def _match(graph: Graph, datasets: Datasets, aliases: dict[str, list[str]]) -> dict[str, str]:
-    """Map outside nodes to datasets, by `lineage_name`, else by the end of the table's name, else by the dataset's."""
-    index: dict[str, set[str]] = defaultdict(set)
+Matches = dict[str, list[str]]  # an outside node's datasets
+
+
+def _match(graph: Graph, datasets: Datasets, aliases: dict[str, list[str]]) -> Matches:
+    """By `lineage_name`, else by the end of the table's name. Only a dataset on no table goes by its own."""
+    endings: dict[str, set[str]] = defaultdict(set)
+    whole: dict[str, set[str]] = defaultdict(set)
     for node, names in aliases.items():
-        for name in names:
-            parts = name.replace('"', "").replace("`", "").lower().split(".")
-            for start in range(len(parts)):
-                index[".".join(parts[start:])].add(node)
-    matched: dict[str, str] = {}
+        for name in map(spelling, names):
+            whole[name].add(node)
+            for ending in _endings(name):
+                endings[ending].add(node)
+    matched: Matches = defaultdict(list)
     for name, dataset in datasets.items():
-        wanted = [dataset.lineage_name] if dataset.lineage_name else [dataset.table, dataset.file, name]
-        nodes = next((index[key] for text in wanted if text and (key := text.replace('"', "").lower()) in index), set())
-        if len(nodes) > 1:
+        if named := dataset.lineage_name or dataset.table:
+            found = [endings[spelling(named)], *(whole[ending] for ending in _endings(spelling(named)))]
+        else:
+            found = [endings[spelling(text)] for text in (dataset.file, name) if text]
+        if len(nodes := next(filter(None, found), set())) > 1:
             could_be = " or ".join(sorted(nodes))
             graph.warnings.append(
                 f"The dataset {name!r} could be {could_be}, so it has no lineage. Set its `lineage_name`."
             )
-        else:
-            matched |= dict.fromkeys(nodes, name)
-    return matched
+        elif nodes:
+            matched[min(nodes)].append(name)
+    return dict(matched)
 
 
-def _watched_above(node: str, parents: dict[str, set[str]], matched: dict[str, str]) -> set[str]:
+def _endings(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[start:]) for start in range(len(parts))]
+
+
+def _watched_above(node: str, parents: Mapping[str, set[str]], matched: Matches) -> set[str]:
     """The nearest watched datasets above a node, walking through those that nobody watches."""
     above = reachable(node, lambda other: () if other != node and other in matched else parents.get(other, ()))
-    return {matched[other] for other in above if other in matched and other != node}
+    return {name for other in above for name in matched.get(other, ())}
 
 
-def _add_dbt(graph: Graph, datasets: Datasets, owners: Collection[str], manifest: dict[str, Any]) -> None:
-    nodes = {**manifest["nodes"], **(manifest.get("sources") or {})}
-    nodes = {key: node for key, node in nodes.items() if node.get("resource_type", "source") in DBT_RELATIONS}
-    exposures = manifest.get("exposures") or {}
-    listed = manifest.get("parent_map") or {}
-    parents = {
-        key: set(listed.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
-        for key, node in (nodes | exposures).items()
-    }
-    matched = _match(graph, datasets, {key: [key, node.get("relation_name") or key] for key, node in nodes.items()})
-    for key, name in matched.items():
-        graph.parents[name] |= _watched_above(key, parents, matched)
-        settings = nodes[key].get("config") or {}
-        meta = (settings.get("meta") or {}) | (nodes[key].get("meta") or {})
-        for owner in (meta.get("owner"), nodes[key].get("group") or settings.get("group")):
-            if isinstance(owner, str) and owner in owners:
+def match_dbt(graph: Graph, datasets: Datasets, manifest: Manifest) -> Matches:
+    aliases = {key: [node.relation_name or key] for key, node in manifest.relations.items() if not node.is_ephemeral}
+    matched = _match(graph, {n: d for n, d in datasets.items() if d.table and not d.lineage_name}, aliases)
+    aliases = {key: [key, node.relation_name or key] for key, node in manifest.relations.items()}
+    by_name = _match(graph, {n: d for n, d in datasets.items() if d.lineage_name or not d.table}, aliases)
+    return {key: matched.get(key, []) + by_name.get(key, []) for key in matched | by_name}
+
+
+def _add_dbt(graph: Graph, datasets: Datasets, owners: Collection[str], manifest: Manifest) -> None:
+    matched = match_dbt(graph, datasets, manifest)
+    for key, names in matched.items():
+        for name in names:
+            graph.parents[name] |= _watched_above(key, manifest.parents, matched)
+            for owner in (owner for owner in manifest.relations[key].owners if owner in owners):
                 graph.owners.setdefault(name, owner)
-    for key, exposure in exposures.items():
-        for name in _watched_above(key, parents, matched):
-            graph.exposures[name].add(exposure.get("name") or key)
+    for key, exposure in manifest.exposures.items():
+        for name in _watched_above(key, manifest.parents, matched):
+            graph.exposures[name].add(exposure)
 
 
 def openlineage_edges(events: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
@@ -129,6 +145,9 @@ def add_openlineage(graph: Graph, datasets: Datasets, edges: Iterable[tuple[str,
         parents[below].add(above)
     tables = {node for node in set(parents).union(*parents.values()) if not node.startswith("job:")}
     matched = _match(graph, datasets, {node: [node, node.partition(" ")[2]] for node in tables})
-    for node, name in matched.items():
-        graph.parents[name] |= _watched_above(node, parents, matched)
-        graph.jobs[name] = graph.jobs.get(name, set()) | parents.get(node, set())
+    for node, names in matched.items():
+        # Of two tables that one job both reads and writes, neither feeds the other.
+        own = {job: {t for t in parents[job] if job not in parents[t]} for job in parents[node] if node in parents[job]}
+        for name in names:
+            graph.parents[name] |= _watched_above(node, parents | own, matched)
+            graph.jobs[name] = graph.jobs.get(name, set()) | parents[node]

@@ -1,6 +1,9 @@
 """Finds, reads and validates the config, and words its errors with file and line."""
 
+import json
 import os
+from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +12,19 @@ from pydantic_core import ErrorDetails
 
 from monitor.checks.registry import CHECK_TYPES
 from monitor.config.document import Document, Place
-from monitor.config.model import Config
-from monitor.config.references import problems
+from monitor.config.expansion import Expansion
+from monitor.config.findings import Findings, Keys
+from monitor.config.model import Config, Dataset
+from monitor.config.references import Problem, problems
+from monitor.config.templates import Misfit, Stack
 from monitor.config.vocabulary import keys_at
 from monitor.errors import EbblineError, suggest
 from monitor.secrets import scrub
+from monitor.settings.values import write_duration
 
 MAX_BYTES = 20_000_000
 MAX_ERRORS = 10
-SECTIONS = ("sources", "channels", "owners", "datasets")
+SECTIONS = ("sources", "channels", "owners", "datasets", "templates", "discover")
 
 
 def locate(given: Path | str | None = None) -> Path:
@@ -50,20 +57,95 @@ def load(given: Path | str | None = None) -> Config:
     return parse(read_texts(path), home_of(path))
 
 
+def from_mapping(given: Mapping[str, object]) -> Config:
+    """Relative paths start at the current folder."""
+    return parse({"config": json.dumps(_as_json(given), ensure_ascii=False, indent=1)}, Path.cwd())
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(entry) for entry in value]
+    if isinstance(value, timedelta):
+        return write_duration(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
 def unexpanded(texts: dict[str, str]) -> dict[str, Any]:
     return _merge([Document.parse(file, text, None) for file, text in texts.items()])
 
 
 def parse(texts: dict[str, str], home: Path, variables: dict[str, str] | None = None) -> Config:
     documents = [Document.parse(file, text, variables or {}) for file, text in texts.items()]
-    data = _merge(documents)
+    return _build(texts, documents, home, Findings())
+
+
+def with_findings(config: Config, findings: Findings) -> Config:
+    if findings == config.expansion.findings:
+        return config
+    return _build(config.texts, config.documents, config.home, findings)
+
+
+def _build(texts: dict[str, str], documents: list[Document], home: Path, findings: Findings) -> Config:
+    written = _merge(documents)
     try:
-        config = Config.model_validate(data, context={"home": home, "texts": texts})
+        expansion = Expansion(written, findings)
+        mistakes = [found for stack in expansion.samples() for found in _validated(stack, ())[1]]
+    except Misfit as misfit:
+        raise _report(documents, [(misfit.place, misfit.cause)]) from None
+    datasets: dict[str, Dataset] = {}
+    for name, draft in expansion.drafts.items():
+        dataset, found = _validated(draft.stack, ("datasets", name))
+        if found and not draft.is_written and draft.found:
+            expansion.set_aside(name, _in_words(found[0]))
+            dataset, found = _validated(draft.stack, ("datasets", name))
+        datasets |= {name: dataset} if dataset else {}
+        mistakes += found
+    context = {"home": home, "texts": texts, "documents": documents, "expansion": expansion}
+    try:
+        config = Config.model_validate(written | {"datasets": datasets}, context=context)
     except ValidationError as error:
-        raise _report(documents, _explain_all(error.errors(), data)) from None
-    if found := list(problems(config)):
-        raise _report(documents, found)
-    return config
+        mistakes += _explain_all(error.errors(), written)
+    if not expansion.drafts and not expansion.entries:
+        mistakes.append((("datasets",), "give `datasets`, or `discover`"))
+    if mistakes:
+        raise _report(documents, list(dict.fromkeys(mistakes)))
+    return _checked(config, written, context)
+
+
+def _checked(config: Config, written: Keys, context: Keys) -> Config:
+    drafts, mistakes, misfits = config.expansion.drafts, [], {}
+    for place, cause in problems(config):
+        draft = drafts[str(place[1])] if place[0] == "datasets" else None
+        if draft and not draft.is_written:
+            misfits[str(place[1])] = _in_words((place, cause))
+        elif not (draft and draft.obstacle and place[2:3] == ("checks",) and len(place) == 4):  # its time is not known
+            mistakes.append(((draft and draft.stack.place_of(place[2:])) or place, cause))
+    if mistakes:
+        raise _report(config.documents, mistakes)
+    datasets = dict(config.datasets)
+    for name, cause in misfits.items():
+        obstacle = drafts[name].obstacle
+        config.expansion.set_aside(name, cause)
+        drafts[name].obstacle = obstacle or drafts[name].obstacle
+        datasets[name] = Dataset.model_validate(drafts[name].stack.dataset())
+    return Config.model_validate(written | {"datasets": datasets}, context=context) if misfits else config
+
+
+def _validated(stack: Stack, place: Place) -> tuple[Dataset | None, list[Problem]]:
+    keys = stack.dataset()
+    try:
+        return Dataset.model_validate(keys), []
+    except ValidationError as error:
+        errors: list[ErrorDetails] = [{**each, "loc": ("datasets", "", *each["loc"])} for each in error.errors()]
+        found = [(at[2:], cause) for at, cause in _explain_all(errors, {"datasets": {"": keys}})]
+        return None, [(stack.place_of(inner) or (*place, *inner), cause) for inner, cause in found]
+
+
+def _in_words(problem: Problem) -> str:
+    place, cause = problem
+    return f"{'.'.join(map(str, place[2:] if place[:1] == ('datasets',) else place))}: {cause.rstrip('.')}".lstrip(": ")
 
 
 def _merge(documents: list[Document]) -> dict[str, Any]:

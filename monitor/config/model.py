@@ -12,16 +12,31 @@ from monitor.channels.registry import AnyChannel
 from monitor.checks.base import Check
 from monitor.checks.registry import AnyCheck
 from monitor.config.consumers import Consumer
+from monitor.config.discovery import Discover
+from monitor.config.document import Document
+from monitor.config.expansion import Expansion
+from monitor.config.findings import Findings, Keys
 from monitor.config.lineage import Graph, LineageFiles, read_lineage
 from monitor.config.routing import Maintenance, Owner
 from monitor.config.service import Access, Review, Service
-from monitor.errors import NotFound, suggest
+from monitor.errors import NotFound, Unmeasurable, suggest
 from monitor.settings.layout import Layout, Source
-from monitor.settings.values import Model, Text, Url, listed
+from monitor.settings.values import Model, Names, Text, Url, listed
 from router.terms import DEFAULT_CONSUMER
 from router.words import digest, fold
 
-DATASET_KEYS = {"table", "query", "file", "time", "period", "timezone", "stored_timezone", "holidays", "dates"}
+DATASET_KEYS = {
+    "table",
+    "query",
+    "file",
+    "time",
+    "period",
+    "timezone",
+    "stored_timezone",
+    "holidays",
+    "dates",
+    "changed_at",
+}
 
 
 def _named(given: object) -> object:
@@ -37,6 +52,12 @@ class Dataset(Layout):
         dict[Text, Consumer], BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Consumer | None])
     ] = Field(default_factory=lambda: {DEFAULT_CONSUMER: Consumer()}, min_length=1)
     checks: dict[Text, AnyCheck] = {}
+    use: Names = ()  # templates, whose keys the loader has laid under the dataset's own
+
+    @cached_property
+    def measured_checks(self) -> dict[str, Check]:
+        """Without those that another tool makes and reports."""
+        return {name: check for name, check in self.checks.items() if not check.is_reported}
 
     def expected_columns(self) -> list[str]:
         return [*super().expected_columns(), *(name for check in self.checks.values() for name in check.metric.named)]
@@ -46,6 +67,8 @@ class Dataset(Layout):
         """By check, a name for what is measured. A table that moves, or a limit that changes, keeps its history."""
         shape = (self.query, self.time, self.period, self.timezone, self.stored_timezone)
         found = {name: digest([shape, check.metric.identity()]) for name, check in self.checks.items()}
+        if self.changed_at:
+            found |= {n: digest([found[n], self.changed_at]) for n, c in self.checks.items() if c.metric.marks_rows}
         # Only its name says what a pushed value is.
         return {name: digest([measured, name]) for name, measured in found.items()} if self.pushed else found
 
@@ -55,16 +78,22 @@ class Dataset(Layout):
         return {fold(name) for check in self.checks.values() for name in check.metric.hidden}
 
     @cached_property
+    def layout_digest(self) -> str:
+        return digest(self.model_dump(mode="json", include=set(Layout.model_fields)))
+
+    @cached_property
     def rules_digest(self) -> str:
         setting = self.model_dump(mode="json", include=DATASET_KEYS | {"source", "consumers"})
-        return digest([setting, {name: check.definition for name, check in self.checks.items()}])
+        return digest([setting, {name: check.definition for name, check in self.measured_checks.items()}])
 
 
 class Config(Model):
     sources: dict[Text, Source] = {}
     channels: dict[Text, AnyChannel] = {}
     owners: Annotated[dict[Text, Owner], BeforeValidator(_named, json_schema_input_type=dict[str, Owner | None])] = {}
-    datasets: dict[Text, Dataset] = Field(min_length=1)
+    datasets: dict[Text, Dataset] = {}
+    templates: dict[Text, Keys] = {}
+    discover: dict[Text, Discover] = {}
     lineage: LineageFiles = LineageFiles.model_construct()
     maintenance: tuple[Maintenance, ...] = ()
     public_url: Url | None = None
@@ -74,12 +103,34 @@ class Config(Model):
     review: Review = Review.model_construct()
     _home: Path = PrivateAttr()
     _texts: dict[str, str] = PrivateAttr()
+    _documents: list[Document] = PrivateAttr()
+    _expansion: Expansion = PrivateAttr()
 
     @model_validator(mode="after")
     def _keep_origin(self, info: ValidationInfo) -> Self:
         self._home = (info.context or {}).get("home", Path.cwd())
         self._texts = (info.context or {}).get("texts", {})
+        self._documents = (info.context or {}).get("documents", [])
+        self._expansion = (info.context or {}).get("expansion") or Expansion({}, Findings())
         return self
+
+    @property
+    def documents(self) -> list[Document]:
+        return self._documents
+
+    @property
+    def expansion(self) -> Expansion:
+        return self._expansion
+
+    @cached_property
+    def obstacles(self) -> dict[str, Unmeasurable]:
+        """By dataset, why it cannot be measured."""
+        return {name: draft.obstacle for name, draft in self.expansion.drafts.items() if draft.obstacle}
+
+    @cached_property
+    def explores(self) -> bool:
+        """Whether it leaves anything to be found in the sources."""
+        return bool(self.discover) or any(draft.given for draft in self.expansion.drafts.values())
 
     @property
     def texts(self) -> dict[str, str]:
@@ -92,7 +143,15 @@ class Config(Model):
 
     @cached_property
     def graph(self) -> Graph:
-        return read_lineage(self.lineage, self.home, self.datasets, self.owners)
+        graph = read_lineage(self.lineage, self.home, self.datasets, self.owners)
+        for name, parents in self.expansion.parents().items() if self.explores else ():
+            found = self.expansion.drafts[name].found
+            assert found
+            graph.add_parents(name, parents)
+            graph.exposures[name].update(found.exposures)
+            for owner in (owner for owner in found.owners if owner in self.owners):
+                graph.owners.setdefault(name, owner)
+        return graph
 
     def dataset(self, name: str) -> Dataset:
         if name not in self.datasets:

@@ -25,13 +25,16 @@ def problems(config: Config) -> Iterator[Problem]:
             yield from _among(("owners", name, key), channels, "channel", config.channels)
     yield from _among(("service", "notify"), config.service.notify, "channel", config.channels)
     yield from _among(("review", "digest_to"), config.review.digest_to, "channel", config.channels)
-    for index, window in enumerate(config.maintenance):
-        yield from _among(("maintenance", index, "datasets"), window.datasets, "dataset", config.datasets)
+    for name, entry in config.discover.items():
+        yield from _among(("discover", name, "source"), [entry.source], "source", config.sources)
+        if not (named := config.expansion.keys_of(name).get("owner")):
+            yield ("discover", name), "it needs an `owner`, for the tables that have none"
+        yield from _among(("discover", name, "owner"), [str(named)] if named else [], "owner", config.owners)
+    yield from () if config.discover else unknown_datasets(config)
     for name, dataset in config.datasets.items():
         place = ("datasets", name)
         yield from _among((*place, "source"), [dataset.source], "source", config.sources)
         yield from _among((*place, "owner"), [dataset.owner], "owner", config.owners)
-        yield from _among((*place, "upstream"), dataset.upstream, "dataset", config.datasets)
         for key, check in dataset.checks.items():
             if not config.owner_of(name, key):
                 yield (*place, "checks", key), "every check needs an `owner`, on itself or on its dataset"
@@ -40,9 +43,28 @@ def problems(config: Config) -> Iterator[Problem]:
         yield ("datasets", cycle[0], "upstream"), f"the lineage has a cycle: {' -> '.join(cycle)}"
 
 
+def unknown_datasets(config: Config) -> Iterator[Problem]:
+    """With `discover` these are no errors, since a dataset of that name may yet be found."""
+    for index, window in enumerate(config.maintenance):
+        yield from _among(("maintenance", index, "datasets"), window.datasets, "dataset", config.datasets)
+    for name, dataset in config.datasets.items():
+        yield from _among(("datasets", name, "upstream"), dataset.upstream, "dataset", config.datasets)
+        for key, check in dataset.checks.items():
+            place = "datasets", name, "checks", key, "against"
+            yield from _among(place, [check.metric.other_dataset], "dataset", config.datasets)
+
+
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     yield from config.graph.warnings
+    yield from (f"{'.'.join(map(str, place))}: {cause}" for place, cause in unknown_datasets(config))
+    drafts = config.expansion.drafts
+    changed = {key for draft in drafts.values() if not draft.obstacle for key in draft.stack.loose_ends}
+    for key in sorted(changed - {key for dataset in config.datasets.values() for key in dataset.checks}):
+        yield f"The check {key} has no `type`, and no dataset has a standard check of that name to change."
+    named = {draft.found.owners[0] for draft in drafts.values() if draft.found and draft.found.owners}
+    if strangers := sorted(named - config.owners.keys()):
+        yield f"dbt names owners that the config lacks, so their models go to another: {words.listing(strangers)}."
     for name, dataset in config.datasets.items():
         against = {check.metric.other_dataset or name for check in dataset.checks.values()}
         for other in sorted({name} | against & config.datasets.keys()):
@@ -52,7 +74,7 @@ def warnings(config: Config) -> Iterator[str]:
                     f"{name}: revisit is {words.count(dataset.revisit, dataset.period)}, but {other} restates for "
                     f"{words.duration(window)}, so later restatements go unseen."
                 )
-        if not dataset.checks:
+        if not dataset.checks and drafts[name].is_written:
             yield f"{name} has no checks."
 
 
@@ -61,9 +83,8 @@ def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config
     if isinstance(check.severity, dict):
         yield from _among((*place, "severity"), check.severity, "consumer", dataset.consumers)
     against = check.metric.other_dataset
-    yield from _among((*place, "against"), [against], "dataset", config.datasets)
     other = config.datasets.get(against or "")
-    if dataset.pushed and not check.takes_pushes:
+    if dataset.pushed and not (check.takes_pushes or check.is_reported):
         yield (*place, "type"), "a pushed dataset has no rows, so it takes only `volume` and `metric` checks"
     elif other and other.pushed:
         yield (*place, "against"), f"{against} is pushed, so it has no rows to compare with"

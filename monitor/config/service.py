@@ -15,6 +15,7 @@ class Service(Model):
     lease: Duration = timedelta(seconds=60)
     time_limit: Duration = timedelta(hours=1)
     retention: Duration = timedelta(days=90)
+    discover_every: Duration | None = None
     heartbeat_url: SecretUrl | None = None
     notify: Names = ()
 

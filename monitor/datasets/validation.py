@@ -29,15 +29,17 @@ def validate(config: Config, now: datetime) -> Validation:
     for name, dataset in config.datasets.items():
         if dataset.pushed:
             continue
-        checks = [Measured(key, check, "") for key, check in dataset.checks.items()]
+        checks = [Measured(key, check, "") for key, check in dataset.measured_checks.items()]
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
         with Catalogue(config, shared) as catalogue:
             try:
                 table = catalogue.table(name)
                 if dataset.time:
                     table.time()
+                if dataset.changed_at:
+                    table.time(dataset.changed_at)
             except Unmeasurable as error:
-                found.problems.append(f"{name}: {error}")
+                (found.warnings if error.code == "pending" else found.problems).append(f"{name}: {error}")
                 continue
             catalogue.rehearse()
             scopes = plan(evaluation, catalogue, table, spans_to_read(evaluation))

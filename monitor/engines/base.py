@@ -5,11 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from sqlglot import errors, exp
 
 from monitor.engines.dialect import Dialect
+from monitor.engines.listing import CatalogueSql, Listed, read_catalogue
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.reasons import ReasonCode
 from monitor.secrets import scrub
@@ -64,12 +65,6 @@ class Relation(NamedTuple):
     inferred: bool = False  # its types were told from its values
 
 
-class ForeignKey(NamedTuple):
-    column: str
-    table: str
-    table_column: str
-
-
 class Cost(NamedTuple):
     sql: str
     seconds: float
@@ -78,6 +73,7 @@ class Cost(NamedTuple):
 
 class Engine(ABC):
     sql: Dialect
+    catalogue: ClassVar[CatalogueSql]
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""
@@ -104,6 +100,10 @@ class Engine(ABC):
     def table_name(self, written: str) -> str:
         """Quote each part, so that a name may hold a space or be a reserved word."""
         return ".".join(map(self.sql.quote, self._name_parts(written)[0]))
+
+    def written(self, part: str) -> str:
+        """A name from the catalogue, as a config would have it."""
+        return part if re.fullmatch(r"[a-z_][a-z0-9_]*", part) else self.sql.quote(part)
 
     def _name_parts(self, written: str) -> tuple[list[str], bool]:
         """The parts of a table's name, and whether the user quoted any."""
@@ -138,16 +138,13 @@ class Engine(ABC):
     def describe(self, relation: str, table: str | None) -> list[Column]:
         """The columns of a relation; `table` is its name where it is stored under one."""
 
-    @abstractmethod
-    def tables(self, schema: str | None) -> list[str]: ...
+    def listing(self) -> list[Listed]:
+        """The tables and views of every schema but the engine's own."""
+        return read_catalogue(self._fetch, self.catalogue, self.sql.name)
 
-    def views(self, schema: str | None) -> list[str]:
-        """Those that `tables` leaves out."""
-        return []
-
-    def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
-        """Those of one column, to a table of the same schema."""
-        return []
+    def version(self, table: str) -> str | None:
+        """What stays the same only while a table's columns and rows do. None where the metadata proves nothing."""
+        return None
 
     def start_over(self) -> bool:
         """End its view of the source, and say whether it can serve another dataset."""

@@ -1,5 +1,6 @@
 """The few pieces of SQL that differ between engines. Everything else is written once, in standard SQL."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -38,6 +39,9 @@ PIECES = {
     "text_moment": "",  # the same, as a person would compare it there
 }
 HASH_SPACE = 16**12
+_READS_CLOCK = re.compile(
+    r"(?i)\b(now|today|yesterday|tomorrow|current_\w+|cur(date|time)|sys(date|time)\w*|localtime\w*)\b|\(\s*\)"
+)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,15 @@ def _columns_in(dialect: str, text: str) -> list[str]:
 @lru_cache(maxsize=16384)
 def _quote(dialect: str, name: str) -> str:
     return exp.to_identifier(name, quoted=True).sql(dialect)
+
+
+def is_steady(text: str) -> bool:
+    """Whether a user's SQL surely reads nothing but its row: no clock, no other table and no function of theirs."""
+    try:
+        tree = _parse("", text)
+    except Unmeasurable:
+        return False
+    return not (tree.find(exp.Select, exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text))
 
 
 def all_of(*conditions: str | None) -> str:

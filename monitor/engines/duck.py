@@ -10,6 +10,8 @@ import duckdb
 
 from monitor.engines.base import Column, FileEngine, Relation, Row, kind_of
 from monitor.engines.dialect import Dialect
+from monitor.engines.listing import CatalogueSql
+from monitor.engines.versions import version_of_database
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +28,17 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
 }
 
+_OWN = "database_name = CURRENT_DATABASE()"
+_CATALOGUE = CatalogueSql(
+    tables=f"""SELECT schema_name, table_name, schema_name = 'main', FALSE, estimated_size, NULL
+        FROM duckdb_tables() WHERE {_OWN}
+        UNION ALL SELECT schema_name, view_name, schema_name = 'main', TRUE, NULL, sql
+        FROM duckdb_views() WHERE {_OWN} AND NOT internal""",
+    keys=f"""SELECT schema_name, table_name, constraint_name, LOWER(SPLIT_PART(constraint_type, ' ', 1)),
+        UNNEST(constraint_column_names), schema_name, referenced_table, UNNEST(referenced_column_names)
+        FROM duckdb_constraints() WHERE {_OWN} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')""",
+)
+
 
 class _Stream:
     """Shows DuckDB a frame's Arrow stream alone, which it reads without pyarrow."""
@@ -39,12 +52,14 @@ class _Stream:
 
 class Duck(FileEngine):
     sql = Dialect("duckdb", _PIECES, utc_suffix="+00", refuses_text_sums=True)
+    catalogue = _CATALOGUE
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
         self.loaded = 0
         try:
             path = home / url.removeprefix("duckdb:///") if url else ":memory:"
+            self.opened_at = version_of_database(Path(path), ".wal")
             self.connection = duckdb.connect(path, read_only=bool(url), config=SETTINGS)
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         except duckdb.Error as error:
@@ -93,12 +108,10 @@ class Duck(FileEngine):
             for name, native, nullable, *_ in described
         ]
 
-    def tables(self, schema: str | None) -> list[str]:
-        query = (
-            "SELECT table_name FROM information_schema.tables WHERE "
-            f"table_schema = {self.sql.literal(schema or 'main')}"
-        )
-        return sorted(name for (name,) in self._fetch(query))
+    def version(self, table: str) -> str | None:
+        name = self.sql.literal(self._name_parts(table)[0][-1].lower())
+        views = self._fetch(f"SELECT 1 FROM duckdb_views() WHERE LOWER(view_name) = {name}")  # may read anything
+        return None if views else self.opened_at
 
     def close(self) -> None:
         self.connection.close()

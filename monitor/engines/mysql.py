@@ -2,6 +2,7 @@
 
 from monitor.engines.base import Column, kind_of
 from monitor.engines.dialect import Dialect
+from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Described, Server
 
 _PIECES = {
@@ -23,10 +24,28 @@ _PIECES = {
 _TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 _TIMED_OUT = (1317, 1969, 3024)
 
+_OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
+_CATALOGUE = CatalogueSql(
+    tables=f"""SELECT table_schema, table_name, table_schema = DATABASE(), table_type = 'VIEW', table_rows,
+        view_definition FROM information_schema.tables LEFT JOIN information_schema.views
+        USING (table_schema, table_name) WHERE {_OWN} AND table_type <> 'SEQUENCE'""",
+    keys=f"""SELECT s, t, k, kind, c, rs, rt, rc FROM (
+        SELECT table_schema AS s, table_name AS t, index_name AS k, column_name AS c,
+            NULL AS rs, NULL AS rt, NULL AS rc,
+            IF(index_name = 'PRIMARY', 'primary', IF(non_unique, 'index', 'unique')) AS kind, seq_in_index AS n
+        FROM information_schema.statistics WHERE {_OWN}
+        UNION ALL SELECT table_schema, table_name, constraint_name, column_name, referenced_table_schema,
+            referenced_table_name, referenced_column_name, 'foreign', ordinal_position
+        FROM information_schema.key_column_usage WHERE {_OWN} AND referenced_table_name IS NOT NULL
+        ) AS parts ORDER BY n""",
+    has_indexes=True,
+)
+
 
 class MySql(Server):
     sql = Dialect("mysql", _PIECES, reads_offsets=False)
     driver = "mysql+pymysql"
+    catalogue = _CATALOGUE
     time_limits = {"connect_timeout": 10}
 
     def _session_settings(self) -> list[str]:

@@ -1,10 +1,12 @@
 """PostgreSQL."""
 
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from monitor.engines.dialect import Dialect
+from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Described, Server
 from monitor.errors import Unmeasurable
 
@@ -18,10 +20,41 @@ _PIECES = {
     "scatter": "HASHTEXT(CAST(ROW({x}) AS TEXT))",
     "sample": "{x} TABLESAMPLE BERNOULLI ({y}) REPEATABLE (1)",
 }
-_COLUMNS = (
-    "SELECT attname, CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod) "
-    "ELSE format_type(atttypid, atttypmod) END, NOT attnotnull "
-    "FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid WHERE attrelid = to_regclass({table}) AND attnum > 0"
+_COLUMNS = """SELECT attrelid, attname,
+    CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod)
+    ELSE format_type(atttypid, atttypmod) END, NOT attnotnull
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid WHERE attnum > 0 AND attrelid IN ({tables})"""
+_NEIGHBOURS = """SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+    AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = {table}) OR oid = {table}"""
+# Two equal snapshots of one running server see the same rows. Statistics counters lag and can be reset.
+_VERSION = """SELECT c.oid, CASE WHEN relkind IN ('r', 'm') AND relpersistence = 'p' AND NOT relhassubclass
+    AND NOT relrowsecurity THEN CONCAT_WS(' ', txid_current_snapshot(), pg_postmaster_start_time(),
+    current_database(), c.oid) END
+    FROM pg_class c WHERE oid = to_regclass({table})"""
+_RELATIONS = """WITH own AS (SELECT c.*, nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+    AND nspname <> 'information_schema' AND nspname !~ '^pg_')"""
+_CATALOGUE = CatalogueSql(
+    tables=f"""{_RELATIONS} SELECT nspname, relname, pg_table_is_visible(oid), relkind = 'v', reltuples, NULL FROM own
+        WHERE NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = own.oid
+            AND deptype = 'e')""",
+    keys=f"""{_RELATIONS}, parts AS (
+            SELECT indrelid AS rel, indexrelid AS id, indkey::int2[] AS own, 0::oid AS other, NULL::int2[] AS theirs,
+                indnkeyatts AS size, CASE WHEN indisprimary THEN 'primary' WHEN indisunique AND indpred IS NULL
+                THEN 'unique' ELSE 'index' END AS kind FROM pg_index
+            UNION ALL SELECT partrelid, 0, partattrs::int2[], 0, NULL, partnatts, 'index' FROM pg_partitioned_table
+            UNION ALL SELECT conrelid, oid, conkey, confrelid, confkey, 32, 'foreign' FROM pg_constraint
+                WHERE contype = 'f' AND conparentid = 0)
+        SELECT t.nspname, t.relname, id::text, kind, a.attname, o.nspname, o.relname, b.attname
+        FROM parts JOIN own t ON t.oid = rel LEFT JOIN own o ON o.oid = other
+        CROSS JOIN UNNEST(parts.own, theirs) WITH ORDINALITY AS k (mine, its, n)
+        LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (rel, mine)
+        LEFT JOIN pg_attribute b ON (b.attrelid, b.attnum) = (other, its) WHERE n <= size ORDER BY n""",
+    reads=f"""{_RELATIONS} SELECT DISTINCT v.nspname, v.relname, t.nspname, t.relname
+        FROM pg_rewrite r JOIN own v ON v.oid = ev_class
+        JOIN pg_depend d ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass
+        JOIN own t ON t.oid = refobjid""",
+    has_indexes=True,
 )
 # Left to the system's two hours, a connection that the network has dropped would hold its work that long.
 _KEEP_ALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3, "tcp_user_timeout": 60_000}
@@ -32,6 +65,12 @@ class Postgres(Server):
     sql = Dialect("postgres", _PIECES, utc_suffix="+00")
     driver = "postgresql+psycopg"
     time_limits = {"connect_timeout": 10, **_KEEP_ALIVE}
+    catalogue = _CATALOGUE
+
+    def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
+        self._columns: dict[int, dict[str, tuple[str, bool]]] = {}  # by table, for the few seconds of a batch
+        self._found: dict[str, tuple[int, str | None]] = {}
+        super().__init__(name, timeout, url, home)
 
     def _session_settings(self) -> list[str]:
         return [
@@ -41,7 +80,7 @@ class Postgres(Server):
         ]
 
     def start_over(self) -> bool:
-        self.costs, self.rehearsing = [], False
+        self.costs, self.rehearsing, self._found = [], False, {}
         with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
             self._in_time(lambda: self.connection.exec_driver_sql(f"ROLLBACK; BEGIN; {self._session_settings()[0]}"))
             return True
@@ -57,13 +96,25 @@ class Postgres(Server):
         """A name with capitals means its lower case, unless a table is spelt just so."""
         parts, quoted = self._name_parts(written)
         folds = not quoted and all(map(str.isidentifier, parts)) and not written.islower()
-        if folds and parts[-1] not in self.tables(parts[-2] if len(parts) > 1 else None):
-            return written
-        return super().table_name(written)
+        exact = super().table_name(written)
+        return written if folds and not self._find(exact)[0] else exact
+
+    def _find(self, table: str) -> tuple[int, str | None]:
+        """Its number, or 0, and its version."""
+        if table not in self._found:
+            self._found[table] = next(iter(self._fetch(_VERSION.format(table=self.sql.literal(table)))), (0, None))
+        return self._found[table]
+
+    def version(self, table: str) -> str | None:
+        return self._find(self.table_name(table))[1]
 
     def _declared(self, table: str) -> dict[str, tuple[str, bool]]:
-        listed = self._fetch(_COLUMNS.format(table=self.sql.literal(table)))  # SQLAlchemy's inspector makes several
-        return {name: (native, nullable) for name, native, nullable in listed}
+        """From the second table on, those of its whole schema are read at once."""
+        if (number := self._find(table)[0]) not in self._columns:
+            wanted = _NEIGHBOURS.format(table=number) if self._columns else number
+            for own, name, native, nullable in self._fetch(_COLUMNS.format(tables=wanted)):
+                self._columns.setdefault(own, {})[name] = native, nullable
+        return self._columns.get(number, {})
 
     def _result_type(self, relation: str, entry: Described) -> str:
         return str(self._fetch(f"SELECT format_type({int(entry.code)}, NULL)")[0][0])

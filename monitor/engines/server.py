@@ -13,8 +13,9 @@ import sqlglot
 from sqlglot import exp
 
 from monitor.deadlines import Overdue, T, within
-from monitor.engines.base import Column, Engine, ForeignKey, Row, kind_of
+from monitor.engines.base import Column, Engine, Row, kind_of
 from monitor.engines.dialect import PIECES, Dialect
+from monitor.engines.listing import Listed
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.reasons import ReasonCode
 
@@ -155,20 +156,22 @@ class Server(Engine):
         found = type(sample[0][0]).__name__ if sample else "str"
         return {"int": "integer", "str": "text", "Decimal": "decimal"}.get(found, found)
 
-    def tables(self, schema: str | None) -> list[str]:
-        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_table_names(schema)))
+    def listing(self) -> list[Listed]:
+        if self.driver:
+            return super().listing()
+        try:
+            return self._in_time(self._inspected)
+        except (sa.exc.SQLAlchemyError, NotImplementedError) as error:
+            raise self.failure("query_failed", error) from None
 
-    def views(self, schema: str | None) -> list[str]:
-        return sorted(self._in_time(lambda: sa.inspect(self.connection).get_view_names(schema)))
-
-    def foreign_keys(self, table: str, schema: str | None) -> list[ForeignKey]:
-        with suppress(sa.exc.NoSuchTableError):
-            return [
-                ForeignKey(key["constrained_columns"][0], key["referred_table"], key["referred_columns"][0])
-                for key in self._in_time(lambda: sa.inspect(self.connection).get_foreign_keys(table, schema))
-                if len(key["referred_columns"]) == 1 and key["referred_schema"] in (None, schema)
-            ]
-        return []
+    def _inspected(self) -> list[Listed]:
+        inspector = sa.inspect(self.connection)
+        return [
+            Listed(schema, name, schema == inspector.default_schema_name, is_view)
+            for schema in inspector.get_schema_names()
+            for is_view, names in ((False, inspector.get_table_names), (True, inspector.get_view_names))
+            for name in (names(schema) if schema.lower() != "information_schema" else ())
+        ]
 
     def close(self) -> None:
         with suppress(sa.exc.SQLAlchemyError, Unmeasurable):

@@ -19,7 +19,9 @@ import sqlalchemy as sa
 
 from monitor.engines.base import WRONG_TYPE, Column
 from monitor.engines.dialect import Dialect
+from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Server
+from monitor.engines.versions import version_of_database
 from monitor.instants import micros
 
 _PIECES = {
@@ -37,6 +39,23 @@ _PIECES = {
     "text_micros": "EBBLINE_MICROS({x}, {y})",
     "text_moment": "DATETIME({x})",
 }
+
+_CATALOGUE = CatalogueSql(
+    tables="""SELECT 'main', name, 1, type = 'view', NULL, sql FROM sqlite_master
+        WHERE type IN ('table', 'view') AND SUBSTR(name, 1, 7) <> 'sqlite_'""",
+    keys="""WITH own AS (SELECT name FROM sqlite_master WHERE type = 'table' AND sql NOT LIKE 'CREATE VIRTUAL%')
+        SELECT 'main', tbl, key, kind, col, 'main', other, theirs FROM (
+            SELECT t.name AS tbl, '' AS key, 'primary' AS kind, c.name AS col, NULL AS other, NULL AS theirs, c.pk AS n
+            FROM own t, pragma_table_info(t.name) c WHERE c.pk
+            UNION ALL SELECT t.name, i.name, IIF(i."unique" AND NOT i.partial, 'unique', 'index'), c.name, NULL, NULL,
+                c.seqno
+            FROM own t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+            UNION ALL SELECT t.name, CAST(k.id AS TEXT), 'foreign', k."from", k."table",
+                COALESCE(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1)), k.seq
+            FROM own t, pragma_foreign_key_list(t.name) k
+        ) ORDER BY n""",
+    has_indexes=True,
+)
 
 
 @lru_cache(maxsize=8192)  # a query asks for the same row's time several times over
@@ -59,11 +78,13 @@ def _hash(text: object) -> int:
 class Sqlite(Server):
     sql = Dialect("sqlite", _PIECES)
     driver = "sqlite"
+    catalogue = _CATALOGUE
     deadline = math.inf
 
     def _locate(self, address: sa.URL, home: Path) -> sa.URL:
         if not (file := (home / (address.database or "")).resolve()).is_file():
             raise FileNotFoundError(f"there is no file {file}")
+        self.opened_at = version_of_database(file, "-wal")
         return address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
 
     def _session_settings(self) -> list[str]:
@@ -83,6 +104,11 @@ class Sqlite(Server):
             yield
         finally:
             self.deadline = math.inf
+
+    def version(self, table: str) -> str | None:
+        name = self.sql.literal(self._name_parts(table)[0][-1])
+        plain = f"SELECT 1 FROM sqlite_master WHERE name = {name} COLLATE NOCASE AND sql LIKE 'CREATE TABLE%'"
+        return self.opened_at if self._fetch(plain) else None  # a view may read the clock
 
     def _is_timeout(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT

@@ -9,7 +9,10 @@ def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
     own = [measured for measured in evaluation.checks if measured.digest]
     outcomes = [(m.check, outcome) for m in own for (index, _), outcome in m.outcomes.items() if index == period]
     failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
-    return diagnose(((check.family, outcome.judgement.state) for check, outcome in outcomes), _clues(failing))
+    states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
+    for name, standing in evaluation.standing.items() if period == evaluation.newest else ():
+        states.append((evaluation.dataset.checks[name].family, standing.state))
+    return diagnose(states, _clues(failing))
 
 
 def _clues(failing: list[tuple[Check, Outcome]]) -> set[str]:

@@ -29,12 +29,16 @@ def pack(outcome: Outcome) -> StoredEvidence | None:
     return packed or None
 
 
+def reading_of(result: StoredResult) -> Reading:
+    value = None if result.value_exact is None else Decimal(result.value_exact)
+    gap = (result.reason_code, result.message) if "gap" in (result.evidence or {}) else None
+    return Reading(value, result.numerator, result.denominator, result.details or {}, gap)
+
+
 def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -> Judgement:
     """Judge a stored result's measurement by any rule. `evidence` replaces what history said at the time."""
-    packed, value = result.evidence or {}, None if result.value_exact is None else Decimal(result.value_exact)
-    gap = (result.reason_code, result.message) if "gap" in packed else None
-    reading = Reading(value, result.numerator, result.denominator, result.details or {}, gap)
-    judgement = check.conclude(reading, evidence or unpack(packed))
+    packed = result.evidence or {}
+    judgement = check.conclude(reading_of(result), evidence or unpack(packed))
     return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
 
 

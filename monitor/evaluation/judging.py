@@ -13,7 +13,7 @@ from monitor.config.model import Dataset
 from monitor.evaluation.absences import hold_outages, week_of
 from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
 from monitor.readings import Key, Reading
-from monitor.rules.base import Band, Columns, Evidence, LearnedBand, LearnedShape, LearnedTable
+from monitor.rules.base import Accepted, Band, Evidence, LearnedBand, LearnedShape, LearnedTable
 from monitor.rules.level import NO_HISTORY
 
 
@@ -25,7 +25,7 @@ def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcom
     return Outcome(gap, measured.check.conclude(gap))
 
 
-def judge_by_limits(measured: Measured, accepted: Columns | None) -> None:
+def judge_by_limits(measured: Measured, accepted: Accepted | None) -> None:
     for key in measured.keys_to_judge():
         reading, evidence = measured.readings[key], None
         if own := measured.check.rule.accepts(reading):

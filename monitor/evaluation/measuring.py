@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple
 
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
+from monitor.evaluation import standing
 from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
 from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
-from monitor.rules.base import Columns
+from monitor.rules.base import Accepted
 from monitor.sources.catalogue import Catalogue, Connections
 from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
@@ -23,7 +25,7 @@ from monitor.store import tables as t
 from monitor.store.history import load_outlines, load_values
 from monitor.store.incidents import open_or_unrepaired
 from monitor.store.table import NOT_NULL, Between, Db
-from router.incidents import NEW
+from router.incidents import NEW, Incident
 from router.words import digest
 
 MOST_PICKED = 100  # periods that a query names one by one
@@ -33,46 +35,80 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
     dataset, histories = context.config.dataset(name), load_outlines(db, name)
     newest = dataset.newest_period(now) if newest is None else newest
     evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
-    for key, metric in dataset.metric_digests.items():
-        evaluation.checks.append(Measured(key, dataset.checks[key], metric, histories[metric]))
+    for key, check in dataset.measured_checks.items():
+        evaluation.checks.append(Measured(key, check, metric := dataset.metric_digests[key], histories[metric]))
     return evaluation
 
 
-def measure(context: Context, name: str, now: datetime, shared: Connections | None = None) -> Evaluation:
+def measure(
+    context: Context, name: str, now: datetime, shared: Connections | None = None, is_recheck: bool = False
+) -> Evaluation:
     """Read what has closed since the last evaluation, and the newest periods again."""
-    started = time.perf_counter()
-    with context.store.read() as db:
-        evaluation = begin(db, context, name, now)
-        spans = spans_to_read(evaluation)
-        left_behind = _bad_periods_beyond_revisit(db, evaluation, spans)
-        first_judged = min((recent.first for _, recent in spans.values()), default=evaluation.newest)
-        first_judged = min([first_judged, *map(min, left_behind.values())])
-        load_history(db, evaluation, first_judged)
-        known = _known_digests(db, evaluation, first_judged)
-        accepted = accepted_schemas(db, name)
-        pushed = read_pushes(db, evaluation) if evaluation.dataset.pushed else None
+    started, dataset = time.perf_counter(), context.config.dataset(name)
     with Catalogue(context.config, shared) as catalogue:
-        scopes = {}
-        if pushed is None:
-            scopes = scan(evaluation, catalogue, None, spans)
-        for measured in evaluation.checks:
-            span, recent = spans[measured.name]
-            if pushed is not None:
-                measured.readings = pushed[measured.name]
-            elif _has_no_new_past(measured, recent):
-                span = recent
-                measured.readings = {key: read for key, read in measured.readings.items() if key[0] >= recent.first}
-            prepare(evaluation, measured, span, recent)
-        if pushed is None:
-            _read_again(evaluation, catalogue, left_behind)
-        for measured in evaluation.checks:
-            _choose_periods(evaluation, measured, spans[measured.name][1], left_behind.get(measured.name, set()), known)
-        for measured in evaluation.checks:
-            add_to_history(measured, evaluation.newest)
-        judge_while_open(evaluation, scopes, accepted)
+        version = catalogue.version(name)  # before any row is read
+        with context.store.read() as db:
+            evaluation, incidents = begin(db, context, name, now), open_or_unrepaired(db, name)
+            evaluation.source_version = version and digest([version, dataset.layout_digest])
+            last = standing.last_look(db, evaluation, incidents)
+            unchanged = bool(version and last.state and last.state.source_version == evaluation.source_version)
+            if unchanged:
+                standing.let_stand(evaluation, last, [m for m in evaluation.checks if m.check.metric.reads_table_alone])
+            elif is_recheck:  # a whole table is read on the service's beat only while there is a repair to look for
+                whole = (m for m in evaluation.checks if m.check.metric.reads_whole_table and m.name in last.results)
+                standing.let_stand(evaluation, last, [m for m in whole if last.results[m.name].state == "pass"])
+                evaluation.source_version = None if evaluation.standing else evaluation.source_version
+            work = _load(db, evaluation, incidents)
+            if unchanged:
+                standing.recall(db, evaluation, last)
+        scopes = _read(evaluation, catalogue, work)
+        standing.let_stand(evaluation, last, standing.measure_the_same(evaluation, work.known))
+        judge_while_open(evaluation, scopes, work.accepted)
         note_sources(evaluation, catalogue)
     evaluation.seconds = time.perf_counter() - started
     return evaluation
+
+
+class Work(NamedTuple):
+    """What is to be read, and what the store knows of it."""
+
+    spans: dict[str, tuple[Span, Span]]
+    left_behind: dict[str, set[int]]
+    known: dict[str, dict[str, str]]
+    accepted: dict[str, Accepted | None]
+    pushed: dict[str, Readings] | None
+
+
+def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
+    if not (spans := spans_to_read(evaluation)):
+        return Work({}, {}, {}, {}, None)
+    left_behind = _bad_periods_beyond_revisit(incidents, evaluation, spans)
+    first_judged = min([*(recent.first for _, recent in spans.values()), *map(min, left_behind.values())])
+    load_history(db, evaluation, first_judged)
+    known, pushed = _known_digests(db, evaluation, first_judged), evaluation.dataset.pushed
+    return Work(
+        spans, left_behind, known, last_accepted(db, evaluation), read_pushes(db, evaluation) if pushed else None
+    )
+
+
+def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str, Scope]:
+    scopes = scan(evaluation, catalogue, None, work.spans) if work.pushed is None else {}
+    for measured in evaluation.checks:
+        span, recent = work.spans[measured.name]
+        if work.pushed is not None:
+            measured.readings = work.pushed[measured.name]
+        elif _has_no_new_past(measured, recent):
+            span = recent
+            measured.readings = {key: read for key, read in measured.readings.items() if key[0] >= recent.first}
+        prepare(evaluation, measured, span, recent)
+    if work.pushed is None:
+        _read_again(evaluation, catalogue, work.left_behind)
+    for measured in evaluation.checks:
+        still_bad = work.left_behind.get(measured.name, set())
+        _choose_periods(evaluation, measured, work.spans[measured.name][1], still_bad, work.known)
+    for measured in evaluation.checks:
+        add_to_history(measured, evaluation.newest)
+    return scopes
 
 
 def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
@@ -113,7 +149,7 @@ def _has_no_new_past(measured: Measured, recent: Span) -> bool:
 
 
 def _bad_periods_beyond_revisit(
-    db: Db, evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
+    incidents: list[Incident], evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
 ) -> dict[str, set[int]]:
     """By check. They are watched for a repair for as long as they are within their metric's reach."""
     dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
@@ -121,7 +157,7 @@ def _bad_periods_beyond_revisit(
         m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
     }
     oldest = {m.name: evaluation.newest - m.check.metric.reach(dataset) + 1 for m in evaluation.checks}
-    for incident in open_or_unrepaired(db, evaluation.name):
+    for incident in incidents:
         own = (each.period for each in incident.still_bad() if each.metric_id == metrics.get(incident.check, NEW))
         if periods := {period for period in own if oldest[incident.check] <= period < spans[incident.check][1].first}:
             found[incident.check] |= periods
@@ -155,8 +191,11 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
         load_values(db, histories, first_judged - back, evaluation.newest)
 
 
-def accepted_schemas(db: Db, name: str) -> dict[str, Columns | None]:
-    return {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name, accepted_schema=NOT_NULL)}
+def last_accepted(db: Db, evaluation: Evaluation) -> dict[str, Accepted | None]:
+    if not any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
+        return {}
+    rules = t.rules.find(db, dataset=evaluation.name, accepted_schema=NOT_NULL)
+    return {rule.check: rule.accepted_schema for rule in rules}
 
 
 def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
@@ -190,12 +229,13 @@ def plan(
 def scan(
     evaluation: Evaluation, catalogue: Catalogue, table: Table | None, spans: dict[str, tuple[Span, Span]]
 ) -> dict[str, Scope]:
-    scopes = plan(evaluation, catalogue, table, spans) if evaluation.checks else {}
-    for measured in evaluation.checks:
+    unread = [measured for measured in evaluation.checks if not measured.is_recalled]
+    scopes = plan(replace(evaluation, checks=unread), catalogue, table, spans) if unread else {}
+    for measured in unread:
         if not measured.error:
             with contained(measured):
                 measured.readings = measured.check.metric.measure(scopes[measured.name])
-            evaluation.row_counts = scopes[measured.name].scanner.row_counts
+            evaluation.row_counts = evaluation.row_counts | scopes[measured.name].scanner.row_counts
     return scopes
 
 
@@ -220,7 +260,9 @@ def _choose_periods(
 ) -> None:
     """Judge every period that is new, and any earlier one whose readings have changed."""
     check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
-    if measured.error or not measured.digest or check.metric.follows_clock:
+    # What changes while the period's own rows do not makes no new snapshot of it.
+    beyond_period = check.metric.follows_clock or (check.metric.reads_whole_table and evaluation.dataset.timed)
+    if measured.error or measured.is_recalled or not measured.digest or beyond_period:
         return
     by_period = defaultdict(list)
     for (period, name), reading in measured.readings.items():
@@ -253,7 +295,7 @@ def add_to_history(measured: Measured, newest: int) -> None:
             history.put((name, period), value, reading.shape)
 
 
-def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Columns | None]) -> None:
+def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Accepted | None]) -> None:
     """Judge the checks that need no baseline now, while the source is open to look into their failures."""
     for measured in evaluation.checks:
         if not measured.check.learns:

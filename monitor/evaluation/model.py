@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
 from monitor.store.history import History
 from monitor.store.records import StoredResult
+from router.terms import State
 
 LARGEST_POINT = 1e100  # a baseline squares its values
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Measured:
     error: Unmeasurable | None = None
     outcomes: dict[Key, Outcome] = field(default_factory=dict)
     only_for: str | None = None  # a consumer
+    is_recalled: bool = False  # its readings come from the store, and not from a scan
 
     def point(self, reading: Reading) -> float | None:
         return None if reading.gap else min(max(self.check.metric.point(reading), -LARGEST_POINT), LARGEST_POINT)
@@ -53,6 +55,13 @@ class Measured:
 
     def keys_to_judge(self) -> list[Key]:
         return sorted(key for key in self.readings if key[0] in self.periods)
+
+
+class Standing(NamedTuple):
+    """A check's stored results for the newest period."""
+
+    state: State  # the worst
+    result_ids: list[int]
 
 
 @dataclass
@@ -67,6 +76,8 @@ class Evaluation:
     row_counts: dict[int, int] = field(default_factory=dict)
     costs: list[Cost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
+    standing: dict[str, Standing] = field(default_factory=dict)  # the checks that need no new judgement
+    source_version: str | None = None
     seconds: float = 0.0
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
 
@@ -88,7 +99,11 @@ class Judged(NamedTuple):
 def scope_of(
     evaluation: Evaluation, measured: Measured, scanner: Scanner, catalogue: Catalogue, span: Span, recent: Span
 ) -> Scope:
-    history = measured.history
+    history, metric = measured.history, measured.check.metric
+    if metric.reads_whole_table:
+        span = recent = Span(span.last, span.last, whole=True)
+    elif metric.marks_rows and evaluation.dataset.changed_at and not span.whole:
+        span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
     slices = set(history.series_ids) - history.retired().keys() - {""}
     shapes = [history.shapes[place] for place in sorted(history.shapes)]
     return Scope(scanner, catalogue, span, recent, evaluation.now, slices, shapes, evaluation.dataset.redacted)

@@ -15,7 +15,7 @@ from monitor.evaluation.outages import track_outages
 from monitor.evaluation.tracking import track_incidents
 from monitor.evaluation.versions import keep_versions
 from monitor.readings import Key
-from monitor.rules.base import Columns
+from monitor.rules.base import Accepted
 from monitor.secrets import scrub
 from monitor.store import tables as t
 from monitor.store.history import save_histories
@@ -25,7 +25,7 @@ from monitor.store.results import add_changed, forget_other_checks
 from monitor.store.table import NOT_NULL, Between, Db
 from router.incidents import NEW
 from router.message import clip, one_line
-from router.terms import gravity, holds
+from router.terms import State, gravity, holds
 
 LONGEST_MESSAGE = 4000  # bytes
 HARDLY_FIRES = 0.1  # of the expected value: a band that reaches below it sees little but an empty period
@@ -37,11 +37,27 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     snapshots = _take_snapshots(db, evaluation, periods | evaluation.digests.keys() | {evaluation.newest})
     judged = record(db, config, evaluation, snapshots)
     _validate_periods(db, evaluation, judged)
-    forget_other_checks(db, evaluation.name, [measured.name for measured in evaluation.checks], evaluation.consumers)
+    own = [measured.name for measured in evaluation.checks]
+    forget_other_checks(db, evaluation.name, [*own, *evaluation.dataset.checks], evaluation.consumers)
     newest = [each for each in judged if each.period == evaluation.newest]
     _note_state(db, evaluation, snapshots[evaluation.newest], newest)
     earlier = (r for each in judged if each.period != evaluation.newest for r in each.results if r.state != "pass")
-    return [result.id for each in newest for result in each.results] + [result.id for result in earlier]
+    ids = _newest_results(evaluation, newest)
+    return [n for name in dict.fromkeys([*evaluation.dataset.checks, *own]) for n in ids.get(name, ())] + [
+        result.id for result in earlier
+    ]
+
+
+def _newest_results(evaluation: Evaluation, newest: list[Judged]) -> dict[str, list[int]]:
+    found = defaultdict(list, {name: each.result_ids for name, each in evaluation.standing.items()})
+    for each in newest:
+        found[each.measured.name] += [result.id for result in each.results]
+    return found
+
+
+def record_reported(db: Db, config: Config, evaluation: Evaluation) -> None:
+    """Another tool's results say nothing of whether the dataset has been measured."""
+    record(db, config, evaluation, _take_snapshots(db, evaluation, {evaluation.newest}))
 
 
 def record(
@@ -49,12 +65,14 @@ def record(
 ) -> list[Judged]:
     """`published` is what a gate decided, where one did."""
     name = evaluation.name
+    for state in t.dataset_states.find(db, dataset=name) if published is not None else ():
+        t.dataset_states.change(db, state, state._replace(standing=None))  # a candidate enters the history
     save_histories(db, name, {m.digest: m.history for m in evaluation.checks if m.digest})
     versions, edited = keep_versions(db, evaluation)
     judged = _store_results(db, evaluation, snapshots, versions)
     track_incidents(db, config, evaluation, judged, snapshots, versions, published)
     track_outages(db, config, evaluation)
-    _store_newest(db, evaluation, [each for each in judged if each.period == evaluation.newest])
+    _store_newest(db, evaluation, [each for each in judged if each.period == evaluation.newest], edited)
     for measured in evaluation.checks if published is not False else ():
         outcome = measured.outcomes.get((evaluation.newest, ""))
         if outcome and outcome.judgement.state == "pass" and (columns := measured.check.rule.accepts(outcome.reading)):
@@ -66,7 +84,7 @@ def record(
     return judged
 
 
-def accept_columns(db: Db, dataset: str, check: str, columns: Columns) -> None:
+def accept_columns(db: Db, dataset: str, check: str, columns: Accepted) -> None:
     t.rules.change(db, rule := t.rules.one(db, dataset=dataset, check=check), rule._replace(accepted_schema=columns))
 
 
@@ -128,10 +146,10 @@ def _can_hardly_fire(judged: Judged) -> bool:
     return judged.measured.check.learns and all(wide)
 
 
-def _store_newest(db: Db, evaluation: Evaluation, newest: list[Judged]) -> None:
+def _store_newest(db: Db, evaluation: Evaluation, newest: list[Judged], edited: list[str]) -> None:
     dataset, name, records = evaluation.dataset, evaluation.name, []
     later = t.newest_results.find(db, dataset=name, period_start=Between(dataset.starts(evaluation.newest + 1)))
-    overtaken = {(each.check, each.consumer) for each in later}
+    overtaken = {(each.check, each.consumer) for each in later if each.check not in edited}
     for judged in newest:
         worst = max(judged.results, key=lambda result: gravity(result.state, result.severity))
         if (worst.check, worst.consumer) not in overtaken:
@@ -163,9 +181,11 @@ def _validate_periods(db: Db, evaluation: Evaluation, judged: list[Judged]) -> N
     for (period, consumer), own in found.items():
         data = (r for each in own if not each.measured.check.metric.describes_now for r in each.results)
         spoilt = any(result.state == "fail" and result.severity == "critical" for result in data)
-        validate_period(
-            db, evaluation, consumer, period, len(own) == len(evaluation.dataset.checks) and is_good(own), spoilt
-        )
+        passing = [
+            each for each in evaluation.standing.values() if each.state == "pass" and period == evaluation.newest
+        ]
+        whole = len(own) + len(passing) == len(evaluation.dataset.measured_checks)
+        validate_period(db, evaluation, consumer, period, whole and is_good(own), spoilt)
 
 
 def _note_state(db: Db, evaluation: Evaluation, snapshot: Snapshot, newest: list[Judged]) -> None:
@@ -174,8 +194,18 @@ def _note_state(db: Db, evaluation: Evaluation, snapshot: Snapshot, newest: list
         return
     may_change = (
         any(each.measured.check.metric.describes_now for each in newest)
+        or bool(evaluation.standing and before and before.recheck)
         or any(r.state != "pass" and r.reason_code != "learning" for each in newest for r in each.results)
         or any(o.period >= evaluation.first_revisited - 1 for i in open_or_unrepaired(db, name) for o in i.still_bad())
     )
     state = snapshot.name, evaluation.dataset.rules_digest, snapshot.rows, evaluation.seconds, may_change
-    t.dataset_states.put(db, [DatasetState(name, snapshot.period_start, evaluation.now, *state)])
+    standing: dict[str, tuple[State, list[int]]] = dict(evaluation.standing)
+    for check, ids in _newest_results(evaluation, newest).items():
+        own = [each for each in newest if each.measured.name == check and each.measured.digest]
+        if own and not own[0].measured.error and (own[0].measured.history.last or 0) == evaluation.newest:
+            states = {result.state for each in own for result in each.results}
+            standing[check] = "fail" if "fail" in states else "unknown" if "unknown" in states else "pass", ids
+    # A verdict that came while this was measured has taken the results' standing away.
+    overtaken = bool(evaluation.standing and before and before.standing is None)
+    kept = evaluation.source_version, None if overtaken else standing
+    t.dataset_states.put(db, [DatasetState(name, snapshot.period_start, evaluation.now, *state, *kept)])

@@ -19,7 +19,7 @@ from router.findings import Finding, SliceResult
 from router.incidents import NOT_IN_CONFIG, Incident
 from router.life import follow
 
-EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable"}
+EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
 
 
 def track_incidents(
@@ -99,7 +99,7 @@ def _of_slice(measured: Measured, outcome: Outcome, result: StoredResult, quiet:
         expected=result.expected,
         point=None if code == "stale" else measured.point(outcome.reading),
         quiet=code in quiet,
-        learnable=measured.check.rule.can_learn(code, bool(result.slice)),
+        learnable=measured.check.rule.can_learn(code, bool(result.slice)) or code == "missing_table",
         investigation={
             key: (result.details or {})[key]
             for key in (*outcome.investigation, "causes")
@@ -110,6 +110,9 @@ def _of_slice(measured: Measured, outcome: Outcome, result: StoredResult, quiet:
 
 def _is_rightly_empty(evaluation: Evaluation, period: int) -> bool:
     """Where a count of all rows was expected to be 0, the other checks' lack of them is no news."""
+    checks = (evaluation.dataset.checks[name] for name, each in evaluation.standing.items() if each.state == "pass")
+    if evaluation.row_counts.get(period) == 0 and any(c.metric.counts_rows and not c.where for c in checks):
+        return True
     totals = (
         m.outcomes.get((period, "")) for m in evaluation.checks if m.check.metric.counts_rows and not m.check.where
     )

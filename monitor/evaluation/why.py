@@ -68,7 +68,7 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
             m for m in evaluation.checks if m.name == check or not (check or m.check.metric.describes_now)
         ]
         measuring.load_history(db, evaluation, period)
-        accepted, found = measuring.accepted_schemas(db, name), []
+        accepted, found = measuring.last_accepted(db, evaluation), []
     spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
     with Catalogue(context.config) as catalogue:
         scopes = measuring.scan(evaluation, catalogue, None, spans)

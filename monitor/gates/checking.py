@@ -66,7 +66,7 @@ def check_candidate(
         with context.store.read() as db:
             evaluation = replace(measuring.begin(db, context, name, now, period), consumers=(consumer,))
             measuring.load_history(db, evaluation, period)
-            accepted = measuring.accepted_schemas(db, name)
+            accepted = measuring.last_accepted(db, evaluation)
             pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
             first = first_offered(db, name, consumer)
         evaluation.guarded_from = dataset.period_at(first) if first else period

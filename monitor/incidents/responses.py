@@ -74,7 +74,7 @@ def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text:
         after = responses.reopen(after, bool(successor), now)
     after = save(db, before, after)
     for state in t.dataset_states.find(db, dataset=name):
-        t.dataset_states.change(db, state, state._replace(recheck=True))
+        t.dataset_states.change(db, state, state._replace(recheck=True, standing=None))
     refresh_advice(db, name, check)
     return after
 

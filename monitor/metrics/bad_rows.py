@@ -14,8 +14,16 @@ from monitor.sources.table import Table
 class BadRows(Metric):
     show_rows: int
     redact: tuple[str, ...]
+    whole_table: bool
 
     marks_rows = True
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | ({"scope": "table"} if self.whole_table else {})
+
+    @property
+    def reads_whole_table(self) -> bool:
+        return self.whole_table
 
     @property
     def hidden(self) -> tuple[str, ...]:
@@ -23,7 +31,7 @@ class BadRows(Metric):
 
     def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
         table = scope.table
-        window = scope.window(table, key[0]) and table.time().between_for_people(key[0])
+        window = scope.window_for_people(key[0])
         in_slice = table.in_slice(key[1])
         condition = all_of(
             self.window(table, window), table.condition(self.where), in_slice, self.bad_rows(scope, window)
@@ -35,15 +43,18 @@ class BadRows(Metric):
             shown = ", ".join("'[redacted]'" if n in hidden else table.sql("text", table.sql.quote(n)) for n in names)
             rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)
             found["rows"] = [{name: cell and cell[:200] for name, cell in zip(names, row, strict=True)} for row in rows]
-        return found
+        return found | self.describe(scope, condition)
+
+    def describe(self, scope: Scope, condition: str) -> dict[str, object]:
+        """What else helps, of the rows that meet the condition."""
+        return {}
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
         if not reading.numerator:
             return None
-        own, window = self.named[len(self.by) :], scope.window(scope.table, period)
-        marked = self.bad_rows(scope, window and scope.table.time().between_for_people(period))
+        own, marked = self.named[len(self.by) :], self.bad_rows(scope, scope.window_for_people(period))
         cause = cause_of("bad_rows", scope.table.column(own[0]).name if own else None, float(reading.value or 0), 0)
-        return Subject(cause, "share", marked, True, self.where, has_usual=False, left_out=own)
+        return Subject(cause, "share", marked, True, self.where, self.whole_table, has_usual=False, left_out=own)
 
     def window(self, table: Table, window: str | None) -> str | None:
         return window

@@ -1,16 +1,19 @@
 """What every metric provides, and where it measures."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import ClassVar
 
 from baselines.places import Kind
+from monitor.engines.dialect import is_steady
 from monitor.readings import Cause, Details, Key, Reading, Readings
 from monitor.settings.layout import Layout
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
+from monitor.sources.times import TimeColumn
 
 
 @dataclass
@@ -40,7 +43,17 @@ class Scope:
         """The condition for one period's rows, in this table or in the one it is compared with."""
         if not table.dataset.time or (self.span.whole and table is self.table):
             return None
-        return table.time().between(period, period)
+        return self._or_changed(table, lambda time: time.between(period, period))
+
+    def window_for_people(self, period: int) -> str | None:
+        if not self.window(self.table, period):
+            return None
+        return self._or_changed(self.table, lambda time: time.between_for_people(period))
+
+    def _or_changed(self, table: Table, within: Callable[[TimeColumn], str]) -> str:
+        if self.span.with_changes and table is self.table:
+            return f"({within(table.time())}) OR ({within(table.time(table.dataset.changed_at))})"
+        return within(table.time())
 
     def for_people(self, condition: str) -> str:
         """A query for these rows, with each table named as a person would."""
@@ -59,6 +72,7 @@ class Subject:
     total: str = "COUNT(*)"  # an aggregate; empty where the place is known already
     marks: bool = False  # `total` is a condition on a row instead
     where: str | None = None  # as the user wrote it
+    of_whole_table: bool = False
     has_usual: bool = True  # earlier periods show what to expect; otherwise nothing is
     left_out: tuple[str, ...] = ()  # columns that explain nothing here
     shown: str | None = None  # a condition for the query that people get
@@ -76,11 +90,31 @@ class Metric:
     where: str | None
     by: tuple[str, ...]
 
-    describes_now: ClassVar[bool] = False  # about the table as it is, so judged for the newest period alone
+    is_of_no_period: ClassVar[bool] = False
     follows_clock: ClassVar[bool] = False  # an age, which changes while the rows do not
     counts_rows: ClassVar[bool] = False  # so a period with no rows has the value 0
     marks_rows: ClassVar[bool] = False  # it has `bad_rows`
     takes_census: ClassVar[bool] = False  # the shapes of its readings describe every column
+
+    @property
+    def reads_whole_table(self) -> bool:
+        """Whether it scans every period's rows."""
+        return False
+
+    @property
+    def describes_now(self) -> bool:
+        """Whether it is about the table as it is, and so judged for the newest period alone."""
+        return self.is_of_no_period or self.reads_whole_table
+
+    @cached_property
+    def reads_table_alone(self) -> bool:
+        """Whether nothing but a change to its table can change a reading, but for an age."""
+        written = (self.identity().get(key) for key in ("where", "sql"))
+        return self.repeatable and not self.other_dataset and all(is_steady(str(text)) for text in written if text)
+
+    def aged(self, reading: Reading, dataset: Layout, now: datetime) -> Reading | None:
+        """A stored reading of a table that has not changed, as it would be now. None where only a scan can tell."""
+        return None if self.takes_census and not reading.shape else reading
 
     def identity(self) -> dict[str, object]:
         """History is stored under this, so it never changes. What is None is left out, as a new option must be."""

@@ -98,7 +98,10 @@ class _Inquiry:
         return all_of(table.condition(where), table.in_slice(self.slice))
 
     def _has_hours(self, table: Table) -> bool:
-        return bool(table.dataset.time) and table.dataset.period is Grain.DAY and not table.time().dates_only
+        one_day = table.dataset.period is Grain.DAY and not (
+            self.scope.span.with_changes or self.subject.of_whole_table
+        )
+        return one_day and bool(table.dataset.time) and not table.time().dates_only
 
     def condition(self, place: Place) -> str:
         if place.dimension != HOURS:
@@ -118,6 +121,8 @@ class _Inquiry:
         if not names:
             return None
         rows, whole = all_of(self._rows_of(table, subject.where), within), not scope.window(table, self.period)
+        if scope.span.with_changes:
+            rows, whole = all_of(rows, scope.window(table, self.period)), True
         now = self._cells(table, None if whole else [self.period], rows, names, subject.total).get(self.period)
         before = {}
         if other:
@@ -170,7 +175,7 @@ class _Inquiry:
 
     def query(self, cause: Cause) -> str:
         table, scope = self.table, self.scope
-        window = scope.window(table, self.period) and table.time().between_for_people(self.period)
+        window = scope.window_for_people(self.period)
         if cause["hours"]:
             window = table.time().between_for_people(self.period, cause["hours"])
         place = table.in_slice(json.dumps(cause["segment"] or {}))

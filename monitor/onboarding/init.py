@@ -1,76 +1,210 @@
-"""Writes a first config that passes on the data, and says what it would have caught."""
+"""Writes a first config: a short one that discovers its tables, or one with every check written out."""
 
+import json
 import os
 import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import count
 from pathlib import Path
 
+from monitor.config import loader
+from monitor.config.findings import spelling
+from monitor.config.manifest import Manifest
 from monitor.config.model import Config, Dataset
 from monitor.context import Context
+from monitor.discovery.rhythm import has_ended
+from monitor.discovery.standard import standard_for
+from monitor.discovery.survey import Survey
+from monitor.engines.listing import Listed
 from monitor.engines.registry import SCHEME_OF_SUFFIX, engine_for
 from monitor.errors import EbblineError
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import measure
-from monitor.onboarding.profiling import profile, reference_checks
+from monitor.onboarding.dbt_profile import Project, database_of, find_project
 from monitor.onboarding.writing import Draft, Proposal
 from monitor.secrets import holds_password
-from monitor.sources.catalogue import Catalogue
+from monitor.settings.layout import Layout
+from monitor.sources.catalogue import Catalogue, Connections
 from monitor.store.connection import Store, embedded_url
 from monitor.views import Json
 from router import words
 from router.words import fold
 
-
-def init(
-    source: str, draft: Draft, settings: Json, tables: list[str], schema: str | None, now: datetime
-) -> tuple[list[Proposal], list[str]]:
-    """`settings` are keys for every dataset. Return the proposals, and what the user must know besides."""
-    home, notes = draft.path.parent.resolve(), list[str]()
-    url, file = _locate(source, home)
-    source_name = draft.source_name(url) if url else ""
-    sources = {source_name: {"url": url}} if url else {}
-    probe = Config.model_validate({"sources": sources, "datasets": {"none": {"pushed": True}}}, context={"home": home})
-    with Catalogue(probe) as catalogue:
-        if url:
-            engine = catalogue.engine(source_name)
-            names, prefix = tables or engine.tables(schema), f"{schema}." if schema else ""
-            origins = {name: {"source": engine.name, "table": prefix + name} for name in names}
-            if not tables and (views := engine.views(schema)):
-                notes.append(f"Views are left out: {words.listing(views)}. Add one with --add --table NAME.")
-        else:
-            stem = next(
-                (part for part in (Path(source).stem, Path(source).parent.name) if not set(part) & set("*?[")), ""
-            )
-            origins = {stem or "data": {"file": file}}
-        proposals = {}
-        for name, origin in origins.items():
-            try:
-                if fold(name) in draft.known.get("datasets", ()):
-                    raise EbblineError(f"{draft.path} already has a dataset named {fold(name)}.")
-                proposals[name] = _propose(catalogue, name, origin | {"owner": draft.owner} | settings, now)
-            except EbblineError as error:
-                if len(origins) == 1:
-                    raise
-                notes.append(f"{name} is left out: {error}")
-        watched = {name: proposal.name for name, proposal in proposals.items()}
-        for name, proposal in proposals.items() if url else ():
-            proposal.profile.checks |= reference_checks(engine.foreign_keys(name, schema), watched)
-    if not (proposed := list(proposals.values())):
-        raise EbblineError(
-            " ".join(notes) or f"the source has no tables{'' if schema else '. Name a schema with --schema'}"
-        )
-
-    variable = None
-    new_url = None if source_name in draft.known.get("sources", ()) else url
-    if new_url and "://" in source and engine_for(new_url).holds_password(new_url):
-        variable = f"EBBLINE_{source_name.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
-        notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
-    _try_out(proposed, draft.owner, sources, home, now)
-    draft.path.write_text(draft.with_proposals(proposed, source_name, new_url, variable), encoding="utf-8")
-    return proposed, notes
+NO_DATABASE = (
+    "No database was found in dbt's profile, so only dbt's own results are watched. "
+    "To measure the tables too, run `ebbline init URL --force` here."
+)
 
 
-def _locate(source: str, home: Path) -> tuple[str | None, str]:
+@dataclass
+class Request:
+    source: str
+    settings: Json  # keys for every dataset
+    tables: list[str]
+    schema: str | None
+    written_out: bool
+
+
+@dataclass
+class Outcome:
+    proposals: list[Proposal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what the user must know besides
+    dbt_target: str | None = None
+
+
+def init(request: Request, draft: Draft, now: datetime) -> Outcome:
+    home, outcome = draft.path.parent.resolve(), Outcome()
+    project, (url, file) = find_project(request.source), _locate(request.source, home)
+    if project:
+        url = database_of(project)
+        url = url and _locate(url.removeprefix("duckdb:///"), home, "duckdb")[0]
+    elif url and not (request.tables or request.schema or request.written_out):
+        project = here if (here := find_project(".")) and here.manifest.exists() else None
+    elif request.source == ".":
+        raise EbblineError("name a file, a database's URL, or the folder of a dbt project")
+    source = draft.source_name(url) if url else ""
+    sources = {source: {"url": url}} if url else {}
+    if not (url or project):
+        stems = (part for part in (Path(file).stem, Path(file).parent.name) if not set(part) & set("*?["))
+        _write_out({next(stems, "") or "data": {"file": file}}, request, draft, {}, outcome, now)
+        text = draft.with_source("", "").with_proposals(outcome.proposals).text
+    else:
+        name, entry, owners = _entry(request, project, source, draft)
+        written = draft.with_source(source, _written_url(url, source, draft, outcome), owners)
+        _survey(name, entry, request, draft, sources, owners, outcome, now)
+        text = (
+            written.with_proposals(outcome.proposals) if request.written_out else written.with_entry(name, entry)
+        ).text
+    if project:
+        outcome.dbt_target = os.path.relpath(project.manifest.parent)
+        outcome.notes += [] if url else [NO_DATABASE]
+    draft.path.write_text(text, encoding="utf-8")
+    return outcome
+
+
+def _written_url(url: str | None, source: str, draft: Draft, outcome: Outcome) -> str:
+    if not url or source in draft.known.get("sources", ()) or not engine_for(url).holds_password(url):
+        return url or ""
+    variable = f"EBBLINE_{source.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
+    outcome.notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
+    return f"${{{variable}}}"
+
+
+def _entry(request: Request, project: Project | None, source: str, draft: Draft) -> tuple[str, Json, list[str]]:
+    """Its name and keys, and the owners that dbt names."""
+    entry: Json = {"source": source} if source else {}
+    owners, prefix = [], f"{request.schema}." if request.schema else ""
+    if project:
+        entry["dbt"] = os.path.relpath(project.manifest.resolve(), draft.path.parent.resolve())
+        owners = sorted({node.owners[0] for node in Manifest.read(project.manifest).relations.values() if node.owners})
+    if request.tables or request.schema or not project:
+        entry["tables"] = [prefix + name for name in request.tables or ["*"]]
+    entries = draft.known.get("discover", {})
+    if not request.written_out and any(entry.items() <= other.items() for other in entries.values()):
+        raise EbblineError(f"{draft.path} already discovers these tables.")
+    stem = "dbt" if project else fold(request.schema or "") or "tables"
+    name = next(name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in entries)
+    return name, entry | {"owner": draft.owner} | request.settings, owners
+
+
+def _survey(
+    name: str,
+    entry: Json,
+    request: Request,
+    draft: Draft,
+    sources: Json,
+    owners: list[str],
+    outcome: Outcome,
+    now: datetime,
+) -> None:
+    """Look at what the entry finds, as a run would."""
+    home, known = draft.path.parent.resolve(), draft.known.get("datasets", {})
+    taken = {key: {"pushed": True} for key in known}
+    trial = {"owners": [draft.owner, *owners], "sources": sources, "discover": {name: entry}, "datasets": taken}
+    Layout.model_validate({"file": "any"} | request.settings)
+    config = loader.parse({"init": json.dumps(trial).replace("${", "$${")}, home)
+    survey = Survey(now, Connections())
+    config = loader.with_findings(config, survey.tables(config, sources))
+    if unlisted := config.expansion.findings.unlisted:
+        like = f"no table like {words.listing(entry.get('tables', '*'))}"
+        like += "" if request.schema else ". Name a schema with --schema"
+        raise EbblineError(f"the source has {like}" if unlisted[0].code == "missing_table" else unlisted[0].problem)
+    there = {
+        (each.get("source"), spelling(str(each.get("table")))) for each in known.values() if isinstance(each, dict)
+    }
+    drafts = {
+        key: each
+        for key, each in config.expansion.drafts.items()
+        if each.found
+        and each.given
+        and each.found.exists
+        and not there & {(each.found.source, s) for s in each.found.spellings}
+    }
+    origins = {key: each.given | {"owner": config.owner_of(key)} for key, each in drafts.items()}
+    listed = {
+        key: survey.listed[each.found[:2]]
+        for key, each in drafts.items()
+        if each.found and each.found[:2] in survey.listed
+    }
+    if origins or request.written_out:
+        _write_out(origins, request, draft, sources, outcome, now, listed)
+
+
+def _write_out(
+    origins: dict[str, Json],
+    request: Request,
+    draft: Draft,
+    sources: Json,
+    outcome: Outcome,
+    now: datetime,
+    listed: Mapping[str, Listed] = {},
+) -> None:
+    home, watched = draft.path.parent.resolve(), {(each.schema, each.name): name for name, each in listed.items()}
+    tried = request.written_out or not sources
+    for name, origin in origins.items():
+        settings = origin | {"owner": origin.get("owner", draft.owner)} | request.settings
+        try:
+            if fold(name) in draft.known.get("datasets", ()):
+                raise EbblineError(f"{draft.path} already has a dataset named {fold(name)}.")
+            with Catalogue(Config.model_validate({"sources": sources}, context={"home": home})) as catalogue:
+                table = catalogue.open(name, Dataset.model_validate(settings))
+                standard = standard_for(table, now, listed.get(name), watched, keeps_ended=True)
+            outcome.proposals.append(Proposal(fold(name), settings | standard.timing.keys, standard))
+        except EbblineError as error:
+            if len(origins) == 1 and tried:
+                raise
+            outcome.notes.append(f"{name} {'is left out' if tried else 'will be unknown'}: {error}")
+    if tried and not outcome.proposals:
+        raise EbblineError(" ".join(outcome.notes) or f"{draft.path} already has these tables.")
+    _find_ends(outcome.proposals, now, together=not tried)
+    if tried:
+        _try_out(outcome.proposals, sources, home, now)
+
+
+def _find_ends(proposals: list[Proposal], now: datetime, together: bool) -> None:
+    """Where the data has ended, it is run as of then. One still table among live ones is no end."""
+    for proposal in proposals:
+        timing, dataset = proposal.standard.timing, Dataset.model_validate(proposal.settings)
+        if not (newest := max((day.newest for day in timing.days.values()), default=None)):
+            continue
+        ended = has_ended(timing.days, timing.period, now.date())
+        if ended:  # its arrival was told from a load that is long past
+            proposal.settings.pop("due_after", None)
+            dataset = Dataset.model_validate(proposal.settings)
+        if dataset.period_at(newest) < dataset.newest_period(now) and (ended or not together):
+            # Just after the last row, its own period is still open: an export often ends in the middle of one.
+            proposal.as_of = newest.replace(second=0, microsecond=0) + timedelta(minutes=1)
+        if timing.periods == 1 and dataset.period_at(newest) != dataset.newest_period(now):
+            proposal.as_of = dataset.closes(dataset.period_at(newest))
+    if together:
+        ends = [proposal.as_of for proposal in proposals if proposal.standard.timing.days]
+        for proposal in proposals:
+            proposal.as_of = max(filter(None, ends)) if ends and all(ends) else None
+
+
+def _locate(source: str, home: Path, kind: str | None = None) -> tuple[str | None, str]:
     """A database's URL, or else the path of files, from the config where that is near."""
     if "://" in source:
         return source, ""
@@ -78,33 +212,24 @@ def _locate(source: str, home: Path) -> tuple[str | None, str]:
         raise EbblineError("write the database as a URL, such as postgresql://user:password@host/database")
     relative = os.path.relpath(Path(source).resolve(), home)
     place = str(Path(source).resolve()) if relative.startswith("../..") else relative
-    kind = SCHEME_OF_SUFFIX.get(Path(source).suffix.lower())
+    kind = kind or SCHEME_OF_SUFFIX.get(Path(source).suffix.lower())
     return f"{kind}:///{place}" if kind else None, place
 
 
-def _propose(catalogue: Catalogue, name: str, settings: Json, now: datetime) -> Proposal:
-    found = profile(catalogue.open(name, Dataset.model_validate(settings)), settings.get("time"), now)
-    if found.time:
-        settings["time"] = found.time
-    if found.period != "day":
-        settings["period"] = str(found.period)
-    return Proposal(fold(name), settings, found)
-
-
-def _try_out(proposals: list[Proposal], owner: str, sources: Json, home: Path, now: datetime) -> None:
-    datasets = {proposal.name: proposal.settings | {"checks": proposal.profile.checks} for proposal in proposals}
+def _try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime) -> None:
+    datasets = {proposal.name: proposal.settings | {"checks": proposal.standard.checks} for proposal in proposals}
     config = Config.model_validate(
-        {"owners": [owner], "sources": sources, "datasets": datasets}, context={"home": home}
+        {
+            "owners": list({proposal.settings["owner"] for proposal in proposals}),
+            "sources": sources,
+            "datasets": datasets,
+        },
+        context={"home": home},
     )
     with tempfile.TemporaryDirectory() as scratch:
         store = Store(embedded_url(Path(scratch))).ready()
         for proposal in proposals:
-            dataset, newest = config.datasets[proposal.name], proposal.profile.newest
-            if newest and dataset.period_at(newest) < dataset.newest_period(now):
-                # Just after the last row, its own period is still open: an export often ends in the middle of one.
-                proposal.as_of = newest.replace(second=0, microsecond=0) + timedelta(minutes=1)
-            if newest and proposal.profile.periods == 1 and dataset.period_at(newest) != dataset.newest_period(now):
-                proposal.as_of = dataset.closes(dataset.period_at(newest))
+            dataset = config.datasets[proposal.name]
             evaluation = measure(Context(config, store), proposal.name, proposal.as_of or now)
             for measured in evaluation.checks:
                 measured.periods |= {period for period, _ in measured.readings if measured.check.learns}

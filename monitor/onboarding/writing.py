@@ -3,17 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from monitor.config import loader
 from monitor.config.document import Document
+from monitor.discovery.standard import Standard
 from monitor.errors import EbblineError
-from monitor.onboarding.profiling import Profile
 from monitor.views import Json
 
 OWNER = "data-team"
@@ -25,7 +25,7 @@ BLANK = """\
 #   log: {type: file, path: alerts.log}
 #   chat: {type: slack, token: "${SLACK_TOKEN}", channel: "#data"}
 """
-PLAIN = re.compile(r"[A-Za-z_][\w./-]*|\d+[d%]")
+PLAIN = re.compile(r"[A-Za-z_][\w./-]*|\d+[dhm%]")
 HINTS = {
     "timezone": "# timezone: Europe/Berlin   # where a day begins; UTC unless set",
     "holidays": "# holidays: DE              # so that public holidays raise no alarm",
@@ -36,7 +36,7 @@ HINTS = {
 class Proposal:
     name: str
     settings: Json
-    profile: Profile
+    standard: Standard
     as_of: datetime | None = None  # set where the data has ended
     failing: dict[str, str] = field(default_factory=dict)
     replayed: int = 0  # periods
@@ -61,18 +61,25 @@ class Draft:
         same = [{"url": spelling} for spelling in spellings]
         return next((name for name, source in taken.items() if source in same), None) or next(free)
 
-    def with_proposals(self, proposals: list[Proposal], source: str, url: str | None, variable: str | None) -> str:
-        """With a `url`, `source` is added too. With a `variable`, the URL is read from there."""
-        text = self.text
-        if self.owner not in self.known.get("owners", ()):
-            text = self._add(
-                text, "owners", [f"{OWNER}: {{}}   # nothing is sent until it has routes, such as {{warn: [log]}}"]
-            )
-        if url:
-            text = self._add(
-                text, "sources", [f"{source}: {{url: {json.dumps(f'${{{variable}}}') if variable else _yaml(url)}}}"]
-            )
-        return self._add(text, "datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
+    def with_source(self, name: str, url: str, owners: Iterable[str] = ()) -> "Draft":
+        """`url` is as it will be written. Owners that the config lacks are added too."""
+        draft, hint = self, "   # nothing is sent until it has routes, such as {warn: [log]}"
+        if new := [each for each in dict.fromkeys([self.owner, *owners]) if each not in self.known.get("owners", ())]:
+            draft = draft.adding("owners", [f"{as_yaml(each)}: {{}}{hint * (each == new[0])}" for each in new])
+        if url and name not in self.known.get("sources", ()):
+            draft = draft.adding("sources", [f"{name}: {{url: {json.dumps(url) if '${' in url else as_yaml(url)}}}"])
+        return draft
+
+    def with_proposals(self, proposals: list[Proposal]) -> "Draft":
+        return self.adding("datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
+
+    def with_entry(self, name: str, keys: Json) -> "Draft":
+        lines = [f"{key}: {as_yaml(value)}" for key, value in keys.items()]
+        lines += [hint for key, hint in HINTS.items() if key not in keys]
+        return self.adding("discover", [f"{as_yaml(name)}:", *(f"  {line}" for line in lines)])
+
+    def adding(self, section: str, added: list[str]) -> "Draft":
+        return Draft(self.path, self._add(self.text, section, added))
 
     def _add(self, text: str, section: str, added: list[str]) -> str:
         document, lines = Document.parse(str(self.path), text, None), text.splitlines()
@@ -94,23 +101,27 @@ class Draft:
 
 
 def _dataset_lines(proposal: Proposal) -> Iterator[str]:
-    checks = proposal.profile.checks
-    yield f"{_yaml(proposal.name)}:"
-    yield from (f"  {key}: {_yaml(value)}" for key, value in proposal.settings.items())
-    yield from (f"  {hint}" for key, hint in HINTS.items() if proposal.profile.time and key not in proposal.settings)
+    checks = proposal.standard.checks
+    yield f"{as_yaml(proposal.name)}:"
+    yield from (f"  {key}: {as_yaml(value)}" for key, value in proposal.settings.items())
+    yield from (
+        f"  {hint}" for key, hint in HINTS.items() if proposal.standard.timing.time and key not in proposal.settings
+    )
     yield "  checks:" if checks.keys() - proposal.failing.keys() else "  # checks:"
     for name, check in checks.items():
         if why := proposal.failing.get(name):
             yield f"    # Left off, as it does not pass: {' '.join(why.split())}"
-        for line in (f"{_yaml(name)}:", *(f"  {key}: {_yaml(value)}" for key, value in check.items())):
+        for line in (f"{as_yaml(name)}:", *(f"  {key}: {as_yaml(value)}" for key, value in check.items())):
             yield f"    # {line}" if why else f"    {line}"
 
 
-def _yaml(value: Any) -> str:
+def as_yaml(value: object) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
+        return f"[{', '.join(map(as_yaml, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(entry)}" for key, entry in value.items()) + "}"
+        return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(entry)}" for key, entry in value.items()) + "}"
     if isinstance(value, str) and PLAIN.fullmatch(value) and value.lower() not in ("true", "false", "null"):
         return value
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     return json.dumps(value, ensure_ascii=False).replace("${", "$${")

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import threading
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -14,7 +15,7 @@ from platformdirs import user_state_path
 
 from monitor.channels.registry import CHANNEL_TYPES
 from monitor.config import loader
-from monitor.config.document import LOCAL_SECRET
+from monitor.config.document import DATASET_SECTIONS, LOCAL_SECRET
 from monitor.config.model import Config
 from monitor.config.service import Service, Token
 from monitor.context import Context
@@ -23,6 +24,7 @@ from monitor.settings.layout import Source
 from monitor.settings.values import Model
 from monitor.store import tables as t
 from monitor.store.connection import Store
+from monitor.store.findings import findings_version, read_findings
 from monitor.store.locks import SERVICE
 from monitor.store.records import ConfigVersion
 from monitor.store.timestamps import CONFIG_REFUSED, read_timestamps, stamp
@@ -59,7 +61,7 @@ def _split_secrets(texts: dict[str, str]) -> tuple[object, dict[str, str]]:
         if isinstance(node, dict):
             return {key: walk(value, (*place, key)) for key, value in node.items()}
         if (
-            place[0] == "datasets"
+            place[0] in DATASET_SECTIONS
             or place[-1] not in SECRET_KEYS
             or node is None
             or _ONLY_A_VARIABLE.fullmatch(str(node))
@@ -125,13 +127,28 @@ class Follower:
     def __init__(self, path: Path, store: Store) -> None:
         self.path, self.store = path, store
         self.secrets = _kept_secrets(path)
-        self.seen: tuple[int | None, object] | None = None
+        self.seen: tuple[object, object] = None, None
+        self.lock = threading.Lock()
+        self.found: str | None = None
         self.config: Config | None = None
 
     def current(self) -> Config:
+        with self.lock:
+            config = self._published()
+            with self.store.read() as db:
+                if (found := findings_version(db)) != self.found:
+                    config = loader.with_findings(config, read_findings(db))
+            self.config, self.found = config, found
+            return config
+
+    def _lineage_times(self) -> object:
+        files = (self.config.lineage.dbt, self.config.lineage.openlineage) if self.config else ()
+        return [_file_times(loader.home_of(self.path) / file) for file in files if file]
+
+    def _published(self) -> Config:
         with self.store.read() as db:
             state = t.config_versions.last_id(db), _file_times(self.path)
-            if self.config and state == self.seen:
+            if self.config and (state, self._lineage_times()) == self.seen:
                 return self.config
             version = t.config_versions.last(db)
         with suppress(EbblineError):  # nothing of a file that is refused counts
@@ -139,13 +156,14 @@ class Follower:
             _keep_secrets(self.path, own)
             self.secrets |= own
         # A version that this process cannot load stops it: judging by another one would split the truth.
-        if version:
-            self.config = loader.parse(
-                {f"config version {version.id}": version.text}, loader.home_of(self.path), self.secrets
-            )
-        else:
-            self.config = loader.load(self.path)
-        self.seen, self.store.lease = state, self.config.service.lease
+        try:
+            texts = {f"config version {version.id}": version.text} if version else loader.read_texts(self.path)
+            self.config, self.found = loader.parse(texts, loader.home_of(self.path), self.secrets), None
+        except EbblineError:
+            if not self.config or state != self.seen[0]:
+                raise
+            log.warning("a lineage file cannot be read, so its last version stays in force")
+        self.seen, self.store.lease = (state, self._lineage_times()), self.config.service.lease
         return self.config
 
 

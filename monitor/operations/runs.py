@@ -14,6 +14,7 @@ from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
 from monitor.evaluation.results import Result, read_results
 from monitor.evaluation.rewinding import keep_to_the_clock
+from monitor.operations.discovering import discover
 from monitor.operations.work import work
 from monitor.store import jobs
 from monitor.store import tables as t
@@ -44,7 +45,9 @@ class Run:
 def run(
     context: Context, names: Sequence[str] = (), as_of: datetime | None = None, progress: Progress | None = None
 ) -> Run:
-    config, started = context.config, context.clock()
+    started, down = context.clock(), dict[str, Unmeasurable]()
+    discover(context, as_of or started, names or None, down)
+    config = context.refresh().config
     wanted = {name: config.dataset(name) for name in names} or config.datasets
     sources = {name: wanted[name].source for name in config.graph.lineage.order() if name in wanted}
     wake = None
@@ -58,7 +61,7 @@ def run(
         ids = jobs.request(db, sources, as_of, started)
     if not names:
         close_orphans(context, as_of or started)
-    _see_through(context, ids, sources, as_of, wake, progress or (lambda done, total: None))
+    _see_through(context, ids, sources, as_of, wake, progress or (lambda done, total: None), down)
     with context.store.read() as db:
         finished = t.jobs.find(db, id=ids)
         if lost := [job.dataset for job in finished if job.result_ids is None]:
@@ -80,8 +83,8 @@ def _see_through(
     as_of: datetime | None,
     wake: Callable[[int], None] | None,
     progress: Progress,
+    down: dict[str, Unmeasurable],
 ) -> None:
-    down: dict[str, Unmeasurable] = {}
     last_sign, last_wake = context.clock(), None
     left = left_at_wake = len(ids)
 
@@ -138,6 +141,8 @@ def gate(
 ) -> tuple["Decision", Dispatch]:
     from monitor.gates import candidates, deciding
 
+    if name not in context.config.datasets or name in context.config.obstacles:
+        discover(context, as_of or context.clock(), [name])
     context.config.consumer(name, consumer)
     started, candidate = context.clock(), candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
     keep_to_the_clock(context, {name: (now := as_of or started)})

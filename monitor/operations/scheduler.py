@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime, timedelta
+from itertools import groupby
 
 import httpx
 
@@ -50,24 +51,27 @@ class Scheduler:
             owed = {job.dataset for job in jobs.unfinished(db)}  # first, as one of them may finish meanwhile
             states = {state.dataset: state for state in t.dataset_states.find(db)}
             idle = {name: config.datasets[name] for name in config.graph.lineage.order() if name not in owed}
-            due = {
-                n: dataset.source for n, dataset in idle.items() if self._is_due(n, dataset, states.get(n), times, now)
-            }
-            jobs.request(db, due, None, now)
+            due = {n: dataset.source for n, dataset in idle.items() if _is_due(n, dataset, states.get(n), times, now)}
+            again = {n: each.source for n, each in idle.items() if n not in due and _is_on_beat(each, states[n], now)}
+            for is_recheck, run in groupby((name for name in idle if name in due or name in again), again.__contains__):
+                jobs.request(db, {name: idle[name].source for name in run}, None, now, is_recheck)
         self.config = config
         route(context)
-        return len(owed) + len(due)
+        return len(owed) + len(due) + len(again)
 
-    def _is_due(
-        self, name: str, dataset: Dataset, state: DatasetState | None, times: dict[str, Timestamp], now: datetime
-    ) -> bool:
-        if not state or dataset.is_behind(state.period_start, now) or state.rules != dataset.rules_digest:
-            return True
-        if AHEAD + name in times or (PUSHED + name in times and times[PUSHED + name].at > state.evaluated_at):
-            return True
-        # On a common beat, so that a cause and its effects are looked at together.
-        every = dataset.recheck_every
-        return bool(state.recheck and every and now >= next_multiple(state.evaluated_at, every))
+
+def _is_due(
+    name: str, dataset: Dataset, state: DatasetState | None, times: dict[str, Timestamp], now: datetime
+) -> bool:
+    if not state or dataset.is_behind(state.period_start, now) or state.rules != dataset.rules_digest:
+        return True
+    return AHEAD + name in times or (PUSHED + name in times and times[PUSHED + name].at > state.evaluated_at)
+
+
+def _is_on_beat(dataset: Dataset, state: DatasetState, now: datetime) -> bool:
+    """The beat is common to all, so that a cause and its effects are looked at together."""
+    every = dataset.recheck_every
+    return bool(state.recheck and every and now >= next_multiple(state.evaluated_at, every))
 
 
 def _announce_gap(db: Db, config: Config, since: datetime, now: datetime) -> None:

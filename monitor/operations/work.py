@@ -74,7 +74,9 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
             cause = f"Measuring was started {MAX_ATTEMPTS} times and never finished. Look for a lack of memory or time."
             evaluations[job.id] = _abandoned(context, job, cause)
             continue
-        measuring = in_thread(partial(measure, context, job.dataset, job.as_of or context.clock(), shared))
+        measuring = in_thread(
+            partial(measure, context, job.dataset, job.as_of or context.clock(), shared, bool(job.is_recheck))
+        )
         if not wait([measuring], SLOW_SECONDS).done:
             batch, evaluations = [job], {job.id: _sit_out(context, job, measuring, meanwhile)}
             break

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from monitor.config.findings import spelling
 from monitor.config.model import Config
-from monitor.reports.report import Report, Table, check_name, plain
+from monitor.reports.report import Report, Row, Table, check_name, plain
 from monitor.store import tables as t
 from monitor.store.table import Db
 from monitor.views import pick
@@ -37,6 +38,7 @@ def coverage_report(db: Db, config: Config) -> Report:
         "Reported by": plain("author"),
         "On": lambda row: f"{row['at']:%Y-%m-%d}",
     }
+    by_table = {"Source": plain("source"), "Table": plain("table"), "Kind": plain("kind")}
     tables = [
         Table(
             "datasets",
@@ -46,6 +48,9 @@ def coverage_report(db: Db, config: Config) -> Report:
             "Every dataset has all six families.",
             lambda row: row["lacks"],
         ),
+        Table(
+            "unwatched", "Tables that nothing watches", by_table, _unwatched(db, config), "None that Ebbline has seen."
+        ),
         Table("weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."),
         Table("misses", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."),
     ]
@@ -53,6 +58,15 @@ def coverage_report(db: Db, config: Config) -> Report:
     return Report(
         "Coverage", [f"{whole} of {words.count(len(datasets), 'dataset')} have all six families of checks."], tables
     )
+
+
+def _unwatched(db: Db, config: Config) -> list[Row]:
+    watched = {(dataset.source, spelling(dataset.table or "")) for dataset in config.datasets.values()}
+    return [
+        {"source": table.source, "table": table.table, "kind": "view" if table.is_view else "table"}
+        for table in t.found_tables.find(db, exists=True, source=config.sources.keys())
+        if not any((table.source, name) in watched for name in (*table.spellings, spelling(table.table)))
+    ]
 
 
 def _weak_spots(config: Config) -> Iterator[tuple[str, str | None, str, str]]:

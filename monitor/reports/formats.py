@@ -8,6 +8,7 @@ from typing import Literal
 
 from monitor.config.model import Config
 from monitor.reports.budget import budget_report
+from monitor.reports.cost import cost_report
 from monitor.reports.coverage import coverage_report
 from monitor.reports.noise import noise_report
 from monitor.reports.report import ALL_TIME, Report, Window
@@ -16,7 +17,7 @@ from monitor.store.table import Db
 from monitor.views import Json
 from router.words import FORMULA
 
-ReportName = Literal["noise", "budget", "coverage", "slo"]
+ReportName = Literal["noise", "budget", "coverage", "slo", "cost"]
 
 
 def build(name: ReportName, db: Db, config: Config, now: datetime, window: Window = ALL_TIME) -> Report:
@@ -27,6 +28,8 @@ def build(name: ReportName, db: Db, config: Config, now: datetime, window: Windo
             return budget_report(db, config, now, window.until)
         case "coverage":
             return coverage_report(db, config)
+        case "cost":
+            return cost_report(db, config, now)
         case "slo":
             return slo_report(db, config, now)
 

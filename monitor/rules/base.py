@@ -13,7 +13,7 @@ from monitor.settings.values import Amount
 from router.terms import State
 
 Ladder = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
-Columns = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
+Accepted = Mapping[str, object]  # what a passing reading left, for the next to be compared with
 # What a verdict of `new-normal` makes pass, with no change to the config.
 LEARNED_FAULTS = (
     "below_band",
@@ -54,7 +54,7 @@ class Band(NamedTuple):
 
 
 Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history
-Evidence = Band | Move | Survey | Columns | None  # what history answers; the columns are those last accepted
+Evidence = Band | Move | Survey | Accepted | None  # what history answers
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +81,7 @@ def allowed(limit: Amount, bad: object) -> str:
 
 class Rule:
     reads_value_alone: ClassVar[bool] = False  # so it can judge a stored series
+    compares_with_accepted: ClassVar[bool] = False
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         """It reads nothing else, since stored readings are judged again by it."""
@@ -98,7 +99,7 @@ class Rule:
         """Whether a verdict of `new-normal` makes such a failure pass."""
         return code in LEARNED_FAULTS
 
-    def accepts(self, reading: Reading) -> Columns | None:
+    def accepts(self, reading: Reading) -> Accepted | None:
         """What a passing reading leaves as the evidence for the next."""
         return None
 

@@ -30,6 +30,7 @@ class Layout(Model):
     pushed: bool = False
     read: ReadOptions = ReadOptions.model_construct()
     time: Text | None = None
+    changed_at: Text | None = None
     period: Grain = Grain.DAY
     timezone: Zone = "UTC"
     stored_timezone: Zone | None = None

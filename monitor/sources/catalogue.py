@@ -2,12 +2,14 @@
 
 import glob
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
 
 from monitor.engines.base import Cost, Engine, FileEngine, Relation
 from monitor.engines.registry import engine_for, engine_for_files
+from monitor.engines.versions import version_of_files
 from monitor.errors import Unmeasurable
 from monitor.settings.layout import Layout, Source
 from monitor.sources.table import Table
@@ -22,6 +24,8 @@ class Estate(Protocol):
     def sources(self) -> Mapping[str, Source]: ...
     @property
     def datasets(self) -> Mapping[str, Layout]: ...
+    @property
+    def obstacles(self) -> Mapping[str, Unmeasurable]: ...
 
 
 def find_files(pattern: str, home: Path) -> list[Path]:
@@ -98,10 +102,24 @@ class Catalogue:
         return self.engines[name]
 
     def table(self, name: str) -> Table:
+        if name not in self.config.datasets:
+            raise Unmeasurable("missing_table", f"No dataset named {name!r} has been found.")
+        if name in self.config.obstacles:
+            raise self.config.obstacles[name]
         if name not in self.tables:
             self.tables[name] = self.open(name, self.config.datasets[name])
             self.tables[name].engine.rehearsing = self.rehearsing
         return self.tables[name]
+
+    def version(self, name: str) -> str | None:
+        """What stays the same only while a dataset's rows do, where metadata can prove that."""
+        dataset = self.config.datasets[name]
+        with suppress(Unmeasurable):
+            if dataset.file:
+                return version_of_files(find_files(dataset.file, self.config.home))
+            if dataset.table and name not in self.config.obstacles:
+                return self.engine(dataset.source or "").version(dataset.table)
+        return None
 
     def open(self, name: str, dataset: Layout) -> Table:
         if dataset.file:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable
@@ -23,11 +23,37 @@ class Span:
     last: int
     whole: bool = False  # every row of the table counts as the last period
     only: tuple[int, ...] = ()  # where just a few of its periods are wanted
+    with_changes: bool = False  # a row also counts in the period in which it was last changed
 
     def window(self, time: TimeColumn, onward: bool = False) -> str:
         if self.only:
             return " OR ".join(f"({time.between(period, period)})" for period in self.only)
         return time.between(self.first, None if onward else self.last)
+
+    def rows(self, table: Table, relation: str, onward: bool = False, undated: bool = False) -> "Rows":
+        if self.whole:
+            return Rows(relation, None, None)
+        time = table.time()
+        period = time.period(self.first, self.last)
+        window = self.window(time, onward) + (f" OR {time.name} IS NULL" if undated else "")
+        if not self.with_changes:
+            return Rows(relation, period, window)
+        changed = table.time(table.dataset.changed_at)
+        later = changed.period(self.first, self.last)
+        elsewhere = f"{period} <> {later}" + ("" if undated else f" OR {time.name} IS NULL")
+        branches = (
+            f"SELECT *, {number} AS ebbline_when FROM {relation} WHERE {where}"
+            for number, where in ((period, window), (later, all_of(self.window(changed), elsewhere)))
+        )
+        return Rows(f"({' UNION ALL '.join(branches)}) AS ebbline_covered", "ebbline_when", None)
+
+
+class Rows(NamedTuple):
+    """A span's rows, as the parts of a query."""
+
+    relation: str
+    period: str | None
+    window: str | None
 
 
 @dataclass(frozen=True)
@@ -98,16 +124,14 @@ class Scanner:
             undated=any(probe.grouping.undated for probe in probes),
         )
         table, span = self.table, grouping.span
-        groups, window = [table.key(name) for name in grouping.by], None
-        if not span.whole:
-            time = table.time()
-            groups.insert(0, time.period(span.first, span.last))
-            window = span.window(time, grouping.onward)
-            window += f" OR {time.name} IS NULL" if grouping.undated else ""
+        relation, period, window = span.rows(
+            table, grouping.relation or table.relation, grouping.onward, grouping.undated
+        )
+        groups = [*filter(None, [period]), *map(table.key, grouping.by)]
         aggregates = list(dict.fromkeys(["COUNT(*)", *(sql for probe in probes for sql in probe.aggregates.values())]))
         if not span.whole and table.time().text and not grouping.stage:
             aggregates.append(f"MIN({table.time().name})")
-        rows = f"FROM {grouping.relation or table.relation}"
+        rows = f"FROM {relation}"
         rows += f" WHERE {all_of(window, grouping.where)}" if window or grouping.where else ""
         if grouping.stage:
             parts = {
@@ -144,7 +168,10 @@ class Scanner:
             keys.append((period, names[row[not span.whole : width]]))
         for offset, sql in enumerate(aggregates, width):
             self.results[grouping, sql] = {key: row[offset] for key, row in zip(keys, rows, strict=True)}
-        if not (grouping.stage or grouping.where or grouping.relation) and span.whole != table.dataset.timed:
+        if (
+            not (grouping.stage or grouping.where or grouping.relation or span.with_changes)
+            and span.whole != table.dataset.timed
+        ):
             counts = dict.fromkeys(range(span.first, span.last + 1), 0)
             for (period, _), count in self.results[grouping, "COUNT(*)"].items():
                 if period in counts:

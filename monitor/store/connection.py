@@ -44,6 +44,10 @@ def store_url(home: Path, given: str | None = None) -> sa.URL:
     return parsed
 
 
+def has_store(home: Path) -> bool:
+    return bool(os.environ.get("EBBLINE_DATABASE_URL")) or Path(embedded_url(home).database or "").exists()
+
+
 class Store:
     def __init__(self, url: sa.URL, lease: timedelta = timedelta(seconds=60)) -> None:
         self.url, self.lease, self._next_look = url, lease, 0.0

@@ -17,6 +17,7 @@ from router.incidents import NEW
 
 BATCH, SMALL_BATCH = 60, 15
 BATCH_SECONDS = 5.0  # datasets share a batch while their last scans add up to less than this
+UNTRIED_SECONDS = 0.5
 LOOK_AHEAD = 500
 
 
@@ -29,13 +30,18 @@ def unfinished(db: Db) -> list[Job]:
     return t.jobs.find(db, done_at=None)
 
 
-def request(db: Db, sources: Mapping[str, str | None], as_of: datetime | None, now: datetime) -> list[int]:
+def request(
+    db: Db, sources: Mapping[str, str | None], as_of: datetime | None, now: datetime, is_recheck: bool = False
+) -> list[int]:
     """Owe an evaluation to each dataset, given with its source. One that nobody has begun is not owed twice."""
     if not sources:
         return []
     take(db, JOBS)
-    waiting = {job.dataset: job.id for job in unfinished(db) if job.as_of == as_of and not is_held(job, now)}
-    fresh = [Job(NEW, name, source, as_of, now) for name, source in sources.items() if name not in waiting]
+    alike = (job for job in unfinished(db) if (job.as_of, bool(job.is_recheck)) == (as_of, is_recheck))
+    waiting = {job.dataset: job.id for job in alike if not is_held(job, now)}
+    fresh = [
+        Job(NEW, name, sources[name], as_of, now, is_recheck=is_recheck) for name in sources if name not in waiting
+    ]
     return [waiting[name] for name in sources if name in waiting] + t.jobs.add_all(db, fresh)
 
 
@@ -69,7 +75,7 @@ def claim(
     most = min(max(len(waiting) // 2, SMALL_BATCH), BATCH) if worker else BATCH  # so that workers finish together
     for number, dataset, attempts, last_took in waiting:
         # Work that has died before runs alone, so that it takes no other with it.
-        seconds += BATCH_SECONDS if attempts or last_took is None else last_took
+        seconds += BATCH_SECONDS if attempts else UNTRIED_SECONDS if last_took is None else last_took
         if batch and (seconds >= BATCH_SECONDS or len(batch) >= most or dataset in batch):
             break
         batch[dataset] = number

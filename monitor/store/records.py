@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from monitor.checks.base import Definition
 from monitor.readings import Details
 from monitor.reasons import ReasonCode
-from monitor.rules.base import Columns
+from monitor.rules.base import Accepted
 from router.diagnosis import Diagnosis
 from router.message import Event
 from router.scene import DeliveryStatus
@@ -48,6 +48,15 @@ class PushedValue(NamedTuple):
     received_at: datetime
 
 
+class TakenReport(NamedTuple):
+    """The last that dbt gave of a check."""
+
+    dataset: str
+    check: str
+    digest: str
+    at: datetime
+
+
 class Snapshot(NamedTuple):
     id: int
     dataset: str
@@ -85,7 +94,7 @@ class CurrentRule(NamedTuple):
     dataset: str
     check: str
     rule_version_id: int
-    accepted_schema: Columns | None = None
+    accepted_schema: Accepted | None = None
     advice: Details | None = None
 
 
@@ -94,7 +103,7 @@ class StoredEvidence(TypedDict, total=False):
     band: dict[str, Any]
     move: dict[str, Any]
     survey: Sequence[Any]
-    columns: Columns
+    columns: Accepted
     young_slice: bool
 
 
@@ -149,6 +158,8 @@ class DatasetState(NamedTuple):
     rows: int | None
     seconds: float
     recheck: bool
+    source_version: str | None = None  # the table's, where its metadata gives one
+    standing: dict[str, tuple[State, list[int]]] | None = None  # by check, the results that hold while its rows do
 
 
 class ValidatedPeriod(NamedTuple):
@@ -264,6 +275,7 @@ class Job(NamedTuple):
     lease_until: datetime | None = None
     done_at: datetime | None = None
     result_ids: list[int] | None = None
+    is_recheck: bool | None = None  # asked for by the service's beat alone
 
 
 class Timestamp(NamedTuple):

@@ -15,6 +15,9 @@ from monitor.store.table import Between, Condition, Db, Table
 
 WORK_RECORDS = timedelta(days=7)
 CHUNK = 20_000  # rows to a transaction, so that no writer waits long
+_UNUSED = [
+    ~sa.exists().where(each.c.snapshot_id == t.snapshots.c.id) for each in (t.results, t.occurrences, t.decisions)
+]
 
 
 def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
@@ -37,6 +40,29 @@ def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
     delete(t.config_versions, t.config_versions.c.created_at < cutoff, t.config_versions.c.id < newest)
     for name, dataset in config.datasets.items():
         removed += _prune_dataset(store, name, dataset, config.service.retention, now)
+    with store.read() as db:
+        newest_look = sa.select(t.snapshots.c.dataset, sa.func.max(t.snapshots.c.created_at)).group_by(
+            t.snapshots.c.dataset
+        )
+        looked = dict(db.execute(newest_look).all()) | {
+            each.dataset: each.evaluated_at for each in t.dataset_states.find(db)
+        }
+    for name in (name for name, at in looked.items() if name not in config.datasets and at < cutoff):
+        removed += _prune_departed(store, name, now)
+    return removed
+
+
+def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:
+    """A dataset that has left the config keeps only what its incidents and decisions refer to."""
+    removed = Counter[str]()
+    with store.write(dataset_lock(name)) as db:
+        for table in (t.newest_results, t.dataset_states, t.validations, t.pushes, t.reports):
+            removed[table.sql.name] += table.delete(db, dataset=name)
+        removed["results"] += t.results.delete(db, id=_unneeded_results(db, name, now, now))
+        removed["snapshots"] += t.snapshots.delete(db, *_UNUSED, dataset=name)
+        removed["observations"] += delete_values(db, name, Between(None))
+        for metric in t.metrics.find(db, dataset=name):  # so that it would read its history anew if it came back
+            t.metrics.change(db, metric, metric._replace(first_period=None, last_period=None))
     return removed
 
 
@@ -52,9 +78,6 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
     for start in range(0, len(unneeded), CHUNK):
         with store.write(dataset_lock(name)) as db:
             removed["results"] += t.results.delete(db, id=unneeded[start : start + CHUNK])
-    unused = [
-        ~sa.exists().where(each.c.snapshot_id == t.snapshots.c.id) for each in (t.results, t.occurrences, t.decisions)
-    ]
     first = dataset.period_at(judged - retention) - dataset.history_periods - dataset.revisit
     windows = [consumer.objective.window for consumer in dataset.consumers.values() if consumer.objective]
     before = judged - max([retention, dataset.history, *windows]) - 2 * dataset.period.nominal
@@ -63,7 +86,7 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
         older.dataset == name, older.consumer == own.consumer, older.period_start < own.period_start
     )
     with store.write(dataset_lock(name)) as db:
-        removed["snapshots"] += t.snapshots.delete(db, t.snapshots.c.period_start < since, *unused, dataset=name)
+        removed["snapshots"] += t.snapshots.delete(db, t.snapshots.c.period_start < since, *_UNUSED, dataset=name)
         removed["observations"] += delete_values(db, name, Between(None, first - 1))
         removed["pushes"] += t.pushes.delete(db, t.pushes.c.period_start < dataset.starts(first), dataset=name)
         removed["validations"] += t.validations.delete(db, own.period_start < before, not_first, dataset=name)

@@ -100,3 +100,11 @@ def state_counts(db: Db) -> list[tuple[str, State, int, datetime]]:
     own = t.newest_results.c
     listed = sa.select(own.dataset, own.state, sa.func.count(), sa.func.min(own.period_start))
     return [(row[0], row[1], row[2], row[3]) for row in db.execute(listed.group_by(own.dataset, own.state))]
+
+
+def scan_totals(db: Db, since: datetime) -> dict[str, tuple[int, int, int, float]]:
+    """By dataset: the evaluations that scanned, their statements, the rows fetched, and the seconds."""
+    own = t.scans.c
+    sums = sa.func.count(own.at.distinct()), sa.func.count(), sa.func.sum(own.rows_fetched), sa.func.sum(own.seconds)
+    found = db.execute(sa.select(own.dataset, *sums).where(own.at >= since).group_by(own.dataset))
+    return {name: (looks, statements, int(rows), seconds) for name, looks, statements, rows, seconds in found}

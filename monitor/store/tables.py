@@ -4,6 +4,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from monitor.config.findings import FoundTable, Inference, Reported, Unlisted
 from monitor.store import records as r
 from monitor.store.table import Table
 from monitor.store.table import metadata as metadata
@@ -17,6 +18,12 @@ _OF_METRIC, _OF_RULE = {"metric_id": "metrics"}, {"rule_version_id": "rule_versi
 _OF_ALERT, _OF_DECISION = {"alert_id": "alerts"}, {"decision_id": "decisions"}
 _UNRESOLVED = sa.text("resolved_at IS NULL")
 
+# What was found
+found_tables = Table("found_tables", FoundTable, key="source place")
+inferences = Table("inferences", Inference, key="dataset")
+unlisted = Table("unlisted", Unlisted, key="entry")
+reported = Table("reported", Reported, key="dataset check")
+
 # What was measured
 metrics = Table("metrics", r.StoredMetric, _unique("dataset", "digest"))
 series = Table("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
@@ -24,6 +31,7 @@ observations = Table(
     "observations", r.Observation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
 pushes = Table("pushes", r.PushedValue, key="dataset check slice period_start")
+reports = Table("reports", r.TakenReport, key="dataset check")
 snapshots = Table("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))
 scans = Table("scans", r.Scan, _index("dataset", "at"))
 

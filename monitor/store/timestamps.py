@@ -10,6 +10,7 @@ SCHEDULER = "scheduler"
 PUSHED = "pushed "  # before a dataset's name
 AHEAD = "ahead "  # before the name of a dataset, from when it was first judged ahead of the clock
 CONFIG_REFUSED = "config refused"
+FOUND = "found"  # its note changes with the findings
 
 
 def stamp(db: Db, name: str, at: datetime, note: str | None = None) -> None:

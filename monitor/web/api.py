@@ -1,10 +1,14 @@
 """The JSON API, under /api/v1. A list takes `limit` and `offset`, and gives `X-Total-Count` and a `Link` onward."""
 
+import gzip
+import io
+import json
+import zlib
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from monitor.alerts.lineage import take_events
@@ -29,6 +33,8 @@ from monitor.views import Json
 from monitor.web.access import Current, User, api_user
 from monitor.web.templating import given
 from router.terms import Verdict
+
+MAX_LINEAGE = 32 * 2**20
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(api_user("read"))])
 Responder = Annotated[User, Depends(api_user("respond"))]
@@ -228,12 +234,22 @@ def push(context: Current, user: Admin, values: list[PushedValue], author: Filte
     return {"stored": store_pushes(context, pushes, user.author(author))}
 
 
+async def _events(request: Request, user: Admin) -> list[Json]:
+    """One event or a list. Clients compress them, and a job's column lineage can run to megabytes."""
+    body = await request.body()
+    try:
+        if request.headers.get("content-encoding", "").lower() == "gzip":
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_LINEAGE + 1)
+        if len(body) > MAX_LINEAGE:
+            raise HTTPException(413, f"the events are larger than {MAX_LINEAGE // 2**20} MiB")
+        events = json.loads(body)
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        raise EbblineError(f"not an OpenLineage event: {error}") from None
+    return events if isinstance(events, list) else [events]
+
+
 @router.post("/lineage", status_code=204)
-def take_lineage_event(context: Current, user: Admin, event: Annotated[Json, Body()]) -> None:
-    take_lineage_events(context, user, [event])
-
-
 @router.post("/lineage/batch", status_code=204)
-def take_lineage_events(context: Current, user: Admin, events: list[Json]) -> None:
+def take_lineage_events(context: Current, events: Annotated[list[Json], Depends(_events)]) -> None:
     with context.store.write() as db:
         take_events(db, context.config, events)

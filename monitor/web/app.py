@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.types import Lifespan
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound, StoreUnavailable
@@ -28,6 +28,15 @@ HEADERS = {
 }
 
 
+def _limit_bodies(app: ASGIApp) -> ASGIApp:
+    usual, large = (RequestBodyLimitMiddleware(app, max_body_size=size) for size in (MAX_BODY, api.MAX_LINEAGE))
+
+    async def limited(scope: Scope, receive: Receive, send: Send) -> None:
+        await (large if scope.get("path", "").startswith("/api/v1/lineage") else usual)(scope, receive, send)
+
+    return limited
+
+
 def create_app(
     context: Callable[[], Context],
     on_loopback: bool = True,
@@ -41,7 +50,7 @@ def create_app(
         app.include_router(module.router)
     app.get("/api/v1/openapi.json", include_in_schema=False)(lambda: app.openapi())
     app.mount("/static", StaticFiles(packages=[("monitor.web", "static")]))
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
+    app.add_middleware(_limit_bodies)
     app.middleware("http")(_add_headers)
     for kind in (EbblineError, HTTPException, RequestValidationError, SignInNeeded):
         app.add_exception_handler(kind, _answer_error)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from monitor.alerts import delivery
@@ -14,6 +15,7 @@ from monitor.broker import Broker, build_app
 from monitor.context import Context, wall_clock
 from monitor.errors import EbblineError
 from monitor.operations.config_versions import Publisher
+from monitor.operations.discovering import discover
 from monitor.operations.retention import prune
 from monitor.operations.scheduler import Scheduler, mark_stopped, send_heartbeat
 from monitor.operations.work import work
@@ -22,7 +24,7 @@ from monitor.store.records import Delivery
 from monitor.store.timestamps import read_timestamps, stamp
 from monitor.workers.slack_sockets import SlackSockets
 
-POLL_SECONDS = 0.5
+POLL_SECONDS, DISCOVER_TICKS = 0.5, 6
 PRUNED, PRUNE_EVERY = "pruned", timedelta(days=1)
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Service:
         self.sending: dict[str, Future[list[Delivery]]] = {}
         self.woken: dict[str, datetime] = {}
         self.threads: list[threading.Thread] = []
+        self.discovered: tuple[datetime, object] | None = None  # when, and under which config
         self.sockets = SlackSockets(lambda: self.context)
 
     def start(self) -> None:
@@ -50,6 +53,7 @@ class Service:
             (lambda: send_heartbeat(self.context), tick_seconds),
             (self.sockets.keep_open, tick_seconds),
             (self._prune, lambda: 600),
+            (self._discover, tick_seconds),
         ]
         self.scheduler.tick(self.context)  # so that the service is healthy from its first answer
         loops += [] if self.broker else [(self._evaluate, lambda: POLL_SECONDS)]
@@ -92,6 +96,14 @@ class Service:
         if self.broker:
             self.broker.wake_evaluators(owed)
 
+    def _discover(self) -> None:
+        context, now = replace(self.context), wall_clock()
+        service, texts = context.config.service, context.config.texts
+        every = DISCOVER_TICKS * service.tick if service.discover_every is None else service.discover_every
+        if not self.discovered or self.discovered[1] != texts or now - self.discovered[0] >= every:
+            self.discovered = now, texts
+            discover(context, now, eagerly=False)
+
     def _evaluate(self) -> None:
         while not self.stopping.is_set() and work(self.context, meanwhile=self._evaluate):
             route(self.context)
@@ -114,4 +126,5 @@ class Service:
                 return
             stamp(db, PRUNED, now)
         if last:
+            discover(replace(context), now, (), every_source=True)  # for the reports
             log.info("pruned", extra={"rows": prune(context.store, context.config, now).total()})

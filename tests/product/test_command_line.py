@@ -144,7 +144,7 @@ def test_init_writes_a_config_that_passes_and_tells_what_would_have_alerted(worl
     frame = pl.DataFrame({"Order ID": range(len(times)), "created_at": times, "country": "NO", "amount": 1.5})
     with ExitStack() as stack:
         origins, sources = place(engine, {"orders": frame}, world.folder, stack)
-        proposed = cli("init", origins["orders"].get("file") or sources[engine]["url"])
+        proposed = cli("init", origins["orders"].get("file") or sources[engine]["url"], "--written-out")
         assert "would have alerted in 1 of 36 days" in proposed.out
         results = cli(*shlex.split(proposed.out.splitlines()[-1])[1:], "--json").json["results"]
     assert {result["state"] for result in results} == {"pass"}
@@ -225,16 +225,18 @@ def test_init_adds_a_schema_with_its_foreign_keys_to_a_config_and_leaves_the_res
             FROM generate_series(0, 1499) n"""
         )
         assert "--add" in cli("init", url, "--schema", "sales").err
-        assert "Views are left out: best" in cli("init", url, "--schema", "sales", "--add").out
+        assert "best: 1 row" in cli("init", url, "--schema", "sales", "--add").out
         assert set(written.splitlines()) < set(Path("ebbline.yml").read_text().splitlines())
         unsure = [r for r in cli("run", "--json").json["results"] if r["state"] != "pass"]
-        assert [(r["dataset"], r["check"], r["reason_code"]) for r in unsure] == [("shops", "everything", "learning")]
+        assert sorted((r["dataset"], r["check"], r["reason_code"]) for r in unsure) == [
+            (name, "everything", "learning") for name in ("best", "shops")
+        ]
         db.execute(
             """ALTER TABLE sales.orders DROP CONSTRAINT orders_shop_id_fkey; DELETE FROM sales.shops WHERE id > 20;
             UPDATE sales.orders SET amount = 100 * amount WHERE created_at >= CURRENT_DATE - 2"""
         )
         failing = {(r["dataset"], r["check"]) for r in cli("run", "--json").json["results"] if r["state"] == "fail"}
-    assert failing == {("shops", "rows"), ("orders", "shop_id_exists"), ("orders", "everything")}
+    assert failing == {("shops", "rows"), ("shops", "history"), ("orders", "shop_id_exists"), ("orders", "everything")}
 
 
 def test_init_adds_a_table_to_the_source_that_it_wrote_as_a_variable(world, monkeypatch):

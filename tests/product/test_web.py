@@ -1,5 +1,6 @@
 """The API, who may use it, and Slack's buttons."""
 
+import gzip
 import json
 import re
 import threading
@@ -102,6 +103,16 @@ def test_decisions_and_publications_can_be_read(world, client):
     (decision,) = client.get("/api/v1/decisions?dataset=orders").json()
     assert client.get(f"/api/v1/decisions/{decision['id']}").json()["replayed_decision"] == "publish"
     assert client.get("/api/v1/publications").json()[0]["snapshot"] == "s1"
+
+
+def test_lineage_events_are_taken_as_real_clients_send_them(world, client):
+    world.configure({"a": pushed(), "b": pushed()})
+    a, b, twin = ({"namespace": space, "name": name} for space, name in (("db", "a"), ("db", "b"), ("lake", "b")))
+    job = {"job": {"namespace": "etl", "name": "merge"}}
+    packed = gzip.compress(json.dumps(job | {"inputs": [a, b], "outputs": [a, b]}).encode())
+    assert client.post("/api/v1/lineage", content=packed, headers={"content-encoding": "gzip"}).status_code == 204
+    for more in ({"facets": "x" * 2**21}, {"inputs": [b], "outputs": [twin]}):
+        assert client.post("/api/v1/lineage", json=job | more).status_code == 204
 
 
 def test_lineage_events_fold_alerts_and_tell_of_the_jobs(world, client):

@@ -1,0 +1,1 @@
+"""Finds the tables to watch, and decides once how to watch each."""

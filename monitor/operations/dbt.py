@@ -1,0 +1,93 @@
+"""`ebbline dbt`: records what dbt reported as the results of checks, and sees to the notices."""
+
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+
+from monitor.alerts.dispatch import dispatch
+from monitor.config.findings import Reported
+from monitor.config.lineage import Graph, match_dbt
+from monitor.config.manifest import Manifest
+from monitor.context import Context
+from monitor.discovery.dbt_results import Report, read_reports
+from monitor.errors import EbblineError
+from monitor.evaluation import measuring
+from monitor.evaluation.judging import judge_by_limits
+from monitor.evaluation.model import Evaluation, Measured
+from monitor.evaluation.recording import record_reported
+from monitor.evaluation.results import result_of
+from monitor.operations.discovering import discover, keep
+from monitor.operations.runs import Run
+from monitor.readings import Reading
+from monitor.sources.scanner import Span
+from monitor.store import tables as t
+from monitor.store.history import History, load_outlines
+from monitor.store.locks import dataset_lock
+from monitor.store.records import TakenReport
+from monitor.store.results import newest_results
+from router import words
+
+Reports = dict[str, list[Report]]  # by dataset
+
+
+def take_results(context: Context, folder: Path, as_of: datetime | None, notes: list[str]) -> Run:
+    started, manifest = context.clock(), Manifest.read(folder / "manifest.json")
+    now, reports = as_of or started, read_reports(folder, manifest, notes)
+    discover(context, now)
+    datasets = match_dbt(graph := Graph({}), context.config.datasets, manifest)
+    if reports and not datasets:
+        raise EbblineError(f"no dataset is on a table of {folder / 'manifest.json'}. Name it under `discover`.")
+    notes += graph.warnings
+    if lost := [
+        manifest.relations[r.table].name for r in reports if r.table not in datasets and r.said["state"] == "fail"
+    ]:
+        notes.append(f"dbt reports failures of tables that nothing watches: {words.listing(dict.fromkeys(lost))}.")
+    own: Reports = defaultdict(list)
+    for report in reports:
+        for name in datasets.get(report.table, ()):
+            own[name].append(report)
+    _add_checks(context, own, manifest, {name for names in datasets.values() for name in names})
+    for name in context.config.graph.lineage.order():  # causes first, as a running service routes meanwhile
+        _record(context, name, own.get(name, []), now)
+    with context.store.read() as db:
+        stored = {(each.dataset, each.check, each.consumer): each for each in newest_results(db, dataset=own.keys())}
+    keys = ((n, r.check, each) for n in own for r in own[n] for each in context.config.datasets[n].consumers)
+    results = [result_of(stored[key]) for key in keys if key in stored]
+    return Run(results, [], dispatch(context, as_of or context.clock(), started), [])
+
+
+def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
+    """A check is part of its dataset from its first report, until its node leaves the project."""
+    findings, nodes = context.config.expansion.findings, manifest.relations.keys() | manifest.tests.keys()
+    checks = {each[:2]: each for each in findings.reported if each.node in nodes or each.dataset not in matched}
+    for name, own in reports.items():
+        checks |= {(name, report.check): Reported(name, report.check, report.node, report.definition) for report in own}
+    keep(context, findings._replace(reported=[checks[key] for key in sorted(checks)]))
+
+
+def _record(context: Context, name: str, reports: list[Report], now: datetime) -> None:
+    """A report that is on record, or older than the one that is, changes nothing."""
+    dataset = context.config.datasets[name]
+    for at in sorted({report.at or now for report in reports}):
+        with context.store.write(dataset_lock(name)) as db:
+            evaluation = Evaluation(name, dataset, now, dataset.newest_period(min(at, now)), tuple(dataset.consumers))
+            histories, taken = load_outlines(db, name), {each.check: each for each in t.reports.find(db, dataset=name)}
+            for report in (report for report in reports if (report.at or now) == at):
+                new, last = TakenReport(name, report.check, words.digest(report), at), taken.get(report.check)
+                if not last or (last.digest != new.digest and last.at <= at):
+                    t.reports.put(db, [new])
+                    evaluation.checks.append(
+                        _judged(evaluation, report, histories[dataset.metric_digests[report.check]])
+                    )
+            if evaluation.checks:
+                record_reported(db, context.config, evaluation)
+
+
+def _judged(evaluation: Evaluation, report: Report, history: History) -> Measured:
+    dataset, period = evaluation.dataset, evaluation.newest
+    measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
+    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said})}
+    measuring.prepare(evaluation, measured, span := Span(period, period), span)
+    measuring.add_to_history(measured, period)
+    judge_by_limits(measured, None)
+    return measured

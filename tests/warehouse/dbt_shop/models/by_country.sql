@@ -1,0 +1,1 @@
+select country, count(*) as orders from {{ ref('orders') }} group by 1

@@ -1,0 +1,1 @@
+select id, created_at, country, {{ var('amount', 'amount') }} as amount from {{ ref('cleaned') }}

@@ -1,0 +1,4 @@
+shop:
+  target: dev
+  outputs:
+    dev: {type: duckdb, path: shop.duckdb, schema: analytics}
