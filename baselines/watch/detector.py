@@ -18,6 +18,7 @@ ALLOWANCE = 0.0003  # the chance of a false alarm in a period, if the model were
 FREEDOM = (25, 15)  # down and up: no history makes a restless signal's tails lighter than those of this Student's t
 RECORD = 1.4  # a deviation must be this many times the largest that was learned
 ALWAYS_THERE = 0.6  # of the usual surprise, for the absence of what was never absent
+NOT_BY_CHANCE = 0.72  # of the same, which counting noise alone must still reach
 LEAST_BEYOND_DRIFT = 0.02  # of the rows
 LEAST_ODDS, LEAST_LEVEL = 1.5, 0.1  # the smallest changes: a factor on a share's odds, and a level's step in log10
 LEAST_SHARE_WITHIN, LEAST_LEVEL_WITHIN = 0.3, 0.45  # a segment has more ways of its own
@@ -104,7 +105,7 @@ class Detector:
         # Each kind of signal has an equal part of the allowance. This is the square of the normal quantile, nearly.
         allowed = 2 * np.log(np.maximum(np.bincount(signals.kind, live)[signals.kind], 1) * KINDS / ALLOWANCE) - 4
         always_there = (value == 0) & ~known.has_gaps & (known.periods >= 2 * LEARNS_FOR)
-        allowed *= np.where(always_there, ALWAYS_THERE, 1)
+        allowed *= np.where(always_there & (deviance > NOT_BY_CHANCE * allowed), ALWAYS_THERE, 1)
         beyond_record = ratio(deviance, RECORD**2 * known.furthest(outlook, rises), np.inf)
         strength = np.sqrt(np.minimum(surprise / allowed, beyond_record))
         effect = base / signals.rows[step] * np.where(signals.is_level, 1, np.abs(value - expected))

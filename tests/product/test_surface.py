@@ -24,11 +24,11 @@ from tests.support.web import serving
 from tests.support.world import ROOT, cli, day, noon, pushed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by"}
+OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by", "config", "origins"}
 PRINTING = (
     "why orders",
     "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
-    "report noise", "report budget", "report coverage", "report slo", "preview edited.yml", "backtest series.csv",
+    "report noise", "report budget", "report coverage", "report slo", "report cost", "expand orders", "preview edited.yml", "backtest series.csv",
     "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real", "run",
 )  # fmt: skip
 
@@ -149,7 +149,8 @@ def test_the_docs_configs_load_their_commands_exist_and_their_links_lead_somewhe
     for variable in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(variable, f"https://{variable.lower()}.invalid")
     for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
-        assert loader.parse({page.name: example}, Path.cwd()).datasets
+        config = loader.parse({page.name: example}, Path.cwd())
+        assert config.datasets or config.discover
     for command, rest in re.findall(
         r"(?:^|[`(])(ebbline (?:(?:db|channel|quarantine) )?[a-z]+)([^`\n#|]*)", text, re.MULTILINE
     ):

@@ -11,7 +11,7 @@ class Warehouse:
     def events(self, name, days=21, rows=48, columns=""):
         """Up to the end of the newest closed day."""
         self.sql(
-            f"""CREATE TABLE {name} AS SELECT n AS id, at AS created_at,
+            f"""CREATE TABLE {name} AS SELECT 90000 - n AS id, at AS created_at,
             (ARRAY['DE', 'FR', 'NL'])[1 + n % 3] AS country,
             10 + ABS(HASHTEXT(n::text)) % 90 AS amount {columns}
             FROM generate_series(0, {days * rows - 1}) n,

@@ -13,7 +13,7 @@ def test_the_standard_template_sees_reused_ids_ruined_old_rows_and_a_deleted_mon
     warehouse.discover()
     assert not warehouse.failing()
     warehouse.sql(
-        """UPDATE shop.reused SET id = id + 15 * 48 WHERE created_at >= '2025-06-10';
+        """UPDATE shop.reused SET id = id - 15 * 48 WHERE created_at >= '2025-06-10';
         UPDATE shop.ruined SET country = NULL, updated_at = '2025-06-10 12:00' WHERE created_at < '2025-05-20';
         UPDATE shop.unmarked SET country = NULL WHERE created_at < '2025-05-20';
         DELETE FROM shop.deleted WHERE EXTRACT(month FROM created_at) = 4"""
