@@ -4,6 +4,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -71,6 +72,18 @@ class Cost(NamedTuple):
     rows_fetched: int
 
 
+@lru_cache(maxsize=16384)
+def _name_parts(written: str, dialect: str) -> tuple[list[str], bool]:
+    if re.fullmatch(r"[a-z_]\w*(\.[a-z_]\w*)*", written, re.IGNORECASE):
+        return written.split("."), False
+    try:
+        parsed = exp.to_table(written, dialect=dialect)
+    except errors.SqlglotError:
+        return written.split("."), False
+    parts = written.split(".") if parsed.alias else [part.name for part in parsed.parts]
+    return parts, any(part.args.get("quoted") for part in parsed.parts)
+
+
 class Engine(ABC):
     sql: Dialect
     catalogue: ClassVar[CatalogueSql]
@@ -107,12 +120,7 @@ class Engine(ABC):
 
     def _name_parts(self, written: str) -> tuple[list[str], bool]:
         """The parts of a table's name, and whether the user quoted any."""
-        try:
-            parsed = exp.to_table(written, dialect=self.sql.name)
-        except errors.SqlglotError:
-            return written.split("."), False
-        parts = written.split(".") if parsed.alias else [part.name for part in parsed.parts]
-        return parts, any(part.args.get("quoted") for part in parsed.parts)
+        return _name_parts(written, self.sql.name)
 
     def write_parquet(self, query: str, names: list[str], path: Path) -> None:
         import polars as pl

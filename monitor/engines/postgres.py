@@ -1,14 +1,18 @@
 """PostgreSQL."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
+import psycopg
 import sqlalchemy as sa
 
+from monitor.engines.base import Row
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Described, Server
 from monitor.errors import Unmeasurable
+from monitor.reasons import ReasonCode
 
 _PIECES = {
     "micros": "CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT)",
@@ -76,7 +80,7 @@ class Postgres(Server):
         return [
             "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
             f"SET LOCAL statement_timeout = {max(round(self.timeout * 1000), 1)};"
-            "SET LOCAL standard_conforming_strings = on"
+            "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline"
         ]
 
     def start_over(self) -> bool:
@@ -86,11 +90,17 @@ class Postgres(Server):
             return True
         return False
 
-    def _around_query(self) -> AbstractContextManager[object]:
-        return self.connection.begin_nested()  # an error would end the transaction, and the view that checks share
-
-    def _is_timeout(self, error: BaseException) -> bool:
-        return getattr(error, "sqlstate", None) == _QUERY_CANCELED
+    def _query(self, sql: str) -> tuple[list[Row], list[Described]]:
+        """On the driver's own cursor, which halves the time of a small query."""
+        connection = cast("psycopg.Connection[Row]", self.connection.connection.driver_connection)
+        try:
+            cursor = connection.execute(sql.encode(), prepare=False)
+            return cursor.fetchall(), [Described(entry.name, entry.type_code) for entry in cursor.description or ()]
+        except psycopg.Error as error:
+            with suppress(psycopg.Error):  # an error would end the transaction, and the view that checks share
+                connection.execute("ROLLBACK TO ebbline")
+            code: ReasonCode = "timeout" if error.sqlstate == _QUERY_CANCELED else "query_failed"
+            raise self.failure("source_unreachable" if connection.closed else code, error) from None
 
     def table_name(self, written: str) -> str:
         """A name with capitals means its lower case, unless a table is spelt just so."""

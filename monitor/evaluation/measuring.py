@@ -50,7 +50,7 @@ def measure(
         with context.store.read() as db:
             evaluation, incidents = begin(db, context, name, now), open_or_unrepaired(db, name)
             evaluation.source_version = version and digest([version, dataset.layout_digest])
-            last = standing.last_look(db, evaluation, incidents)
+            last, evaluation.is_untroubled = standing.last_look(db, evaluation, incidents), not incidents
             unchanged = bool(version and last.state and last.state.source_version == evaluation.source_version)
             if unchanged:
                 standing.let_stand(evaluation, last, [m for m in evaluation.checks if m.check.metric.reads_table_alone])
@@ -182,12 +182,13 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
     dataset = evaluation.dataset
     reach: dict[str | None, int] = defaultdict(int)
     for measured in evaluation.checks:
-        check = measured.check
+        if (check := measured.check).metric.follows_clock and not check.by:
+            continue  # its value is new each time
         whole = check.learns or dataset.pushed or (check.by and check.metric.counts_rows)
         back = check.metric.reach(dataset) if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
         reach[measured.digest] = max(reach[measured.digest], back)
     for back in set(reach.values()):
-        histories = [m.history for m in evaluation.checks if reach[m.digest] == back]
+        histories = [m.history for m in evaluation.checks if reach.get(m.digest) == back]
         load_values(db, histories, first_judged - back, evaluation.newest)
 
 

@@ -78,8 +78,15 @@ class Evaluation:
     reached: set[str] = field(default_factory=set)  # sources that answered
     standing: dict[str, Standing] = field(default_factory=dict)  # the checks that need no new judgement
     source_version: str | None = None
+    is_untroubled: bool = False  # when it began, it had no open incident and no bad period
     seconds: float = 0.0
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether it only confirms the last one, and so touches no incident."""
+        passing = (o.judgement.state == "pass" for m in self.checks for o in m.outcomes.values())
+        return bool(self.standing) and self.is_untroubled and all(passing)
 
     @property
     def first_revisited(self) -> int:

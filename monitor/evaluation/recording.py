@@ -38,7 +38,8 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     judged = record(db, config, evaluation, snapshots)
     _validate_periods(db, evaluation, judged)
     own = [measured.name for measured in evaluation.checks]
-    forget_other_checks(db, evaluation.name, [*own, *evaluation.dataset.checks], evaluation.consumers)
+    if not evaluation.standing:  # otherwise its rules are those of the last time
+        forget_other_checks(db, evaluation.name, [*own, *evaluation.dataset.checks], evaluation.consumers)
     newest = [each for each in judged if each.period == evaluation.newest]
     _note_state(db, evaluation, snapshots[evaluation.newest], newest)
     earlier = (r for each in judged if each.period != evaluation.newest for r in each.results if r.state != "pass")
@@ -70,7 +71,8 @@ def record(
     save_histories(db, name, {m.digest: m.history for m in evaluation.checks if m.digest})
     versions, edited = keep_versions(db, evaluation)
     judged = _store_results(db, evaluation, snapshots, versions)
-    track_incidents(db, config, evaluation, judged, snapshots, versions, published)
+    if not evaluation.is_quiet:
+        track_incidents(db, config, evaluation, judged, snapshots, versions, published)
     track_outages(db, config, evaluation)
     _store_newest(db, evaluation, [each for each in judged if each.period == evaluation.newest], edited)
     for measured in evaluation.checks if published is not False else ():

@@ -54,7 +54,7 @@ def work(
             log.exception("an evaluation failed")
             if len(batch) == 1:  # in a larger batch, each is tried again alone
                 cause = scrub(f"Ebbline failed to judge this: {error!r}")
-                _commit(context, batch[0], _abandoned(context, batch[0], cause))
+                _commit(context, (batch[0], _abandoned(context, batch[0], cause)))
             else:
                 with context.store.write() as db:
                     jobs.release(db, batch[0], blameless=False)
@@ -82,11 +82,14 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
             break
         evaluations[job.id] = measuring.result()
     judge_by_baselines(evaluations.values())
-    for job in batch:
+    quiet = {job.id: job for job in batch if job.id in evaluations and evaluations[job.id].is_quiet}
+    # These write little, so they share a transaction.
+    _commit(context, *((job, evaluations[job.id]) for job in quiet.values()))
+    for job in (job for job in batch if job.id not in quiet):
         if evaluation := evaluations.get(job.id):
             with suppress(Overdue):  # the failure is told all the same, without its place
                 within(SEARCH_SECONDS, partial(investigate_learned, context, evaluation, shared))
-        _commit(context, job, evaluation)
+        _commit(context, (job, evaluation))
 
 
 def _sit_out(
@@ -119,15 +122,23 @@ def _help(meanwhile: Callable[[], object], over: threading.Event) -> None:
         _helpers.release()
 
 
-def _commit(context: Context, job: Job, evaluation: Evaluation | None) -> None:
-    with context.store.write(dataset_lock(job.dataset)) as db:
-        if not jobs.finish(db, job, context.clock()):
-            log.info("a stale claim was refused", extra={"dataset": job.dataset})
-        elif evaluation:
-            evaluation.checks += upkeep_checks(db, context.config, evaluation)
-            ids = record_run(db, context.config, evaluation)
-            t.jobs.change(db, job, job._replace(result_ids=ids))
-            log.info("evaluated", extra={"dataset": job.dataset, "seconds": round(evaluation.seconds, 3)})
+def _commit(context: Context, *done: tuple[Job, Evaluation | None]) -> None:
+    if not done:
+        return
+    with context.store.write(*(dataset_lock(job.dataset) for job, _ in done)) as db:
+        finished, gated = (
+            jobs.finish(db, [job for job, _ in done], context.clock()),
+            t.pointers.count_by(db, "dataset", dataset=[job.dataset for job, _ in done]),
+        )
+        results = []
+        for job, evaluation in done:
+            if job.id not in finished:
+                log.info("a stale claim was refused", extra={"dataset": job.dataset})
+            elif evaluation:
+                evaluation.checks += upkeep_checks(db, context.config, evaluation) if job.dataset in gated else []
+                results.append((job, job._replace(result_ids=record_run(db, context.config, evaluation))))
+                log.info("evaluated", extra={"dataset": job.dataset, "seconds": round(evaluation.seconds, 3)})
+        t.jobs.change_all(db, results)
 
 
 @contextmanager

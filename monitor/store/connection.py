@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import sqlalchemy as sa
 
 from monitor import secrets
-from monitor.engines.postgres import Postgres
+from monitor.engines.registry import engine_for
 from monitor.engines.server import Server
 from monitor.errors import EbblineError, StoreUnavailable
 from monitor.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writers, take
@@ -27,11 +28,15 @@ def embedded_url(home: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(home / ".ebbline" / "store.db"))
 
 
+def _reader_of(url: str) -> type[Server]:
+    return cast(type[Server], engine_for(url)) if url.startswith("postgres") else Server
+
+
 def store_url(home: Path, given: str | None = None) -> sa.URL:
     if not (url := given or os.environ.get("EBBLINE_DATABASE_URL")):
         return embedded_url(home)
     try:
-        parsed = (Postgres if url.startswith("postgres") else Server).address(url)
+        parsed = _reader_of(url).address(url)
     except (sa.exc.ArgumentError, ValueError):
         raise EbblineError(
             "the store's URL cannot be read; write one such as postgresql://user@host/ebbline, "
@@ -63,7 +68,7 @@ class Store:
                 raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
             options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
         else:
-            options |= {"pool_pre_ping": True, "connect_args": Postgres.connect_options(url)}
+            options |= {"pool_pre_ping": True, "connect_args": _reader_of(url.drivername).connect_options(url)}
         self.engine = sa.create_engine(url, hide_parameters=True, **options)
         if self.embedded:
             sa.event.listen(self.engine, "connect", _prepare_sqlite)

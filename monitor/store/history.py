@@ -21,6 +21,8 @@ Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
+_POINTS = sa.select(t.observations.c["series_id", "period", "value"])
+_MARKED = t.observations.view.where(t.observations.c.held | t.observations.c.shape.is_not(None))
 _PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 
 
@@ -82,15 +84,18 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int) -> 
     owners = {number: (history, name) for history in histories for name, number in history.series_ids.items()}
     if not owners:
         return
-    own, wanted = t.observations.c, t.observations.where(series_id=owners.keys(), period=Between(first, last))
+    wanted = {"series_id": owners.keys(), "period": Between(first, last)}
     if is_server(db):  # a row of bytes for each series is many times quicker than a row for each value
-        for number, packed in db.execute(sa.select(own.series_id, _PACKED).where(*wanted).group_by(own.series_id)):
+        series = t.observations.c.series_id
+        for number, packed in db.execute(
+            sa.select(series, _PACKED).where(*t.observations.where(**wanted)).group_by(series)
+        ):
             owners[number][0].values[owners[number][1]].update(struct.iter_unpack(">id", packed))
     else:
-        rows = db.execute(sa.select(own.series_id, own.period, own.value).where(*wanted)).all()
+        rows = t.observations.cells(db, _POINTS, **wanted)
         for number, points in groupby(rows, itemgetter(0)):
             owners[number][0].values[owners[number][1]].update(map(itemgetter(1, 2), points))
-    for point in t.observations.find(db, *wanted, own.held | own.shape.is_not(None)):
+    for point in t.observations.find_in(db, _MARKED, **wanted):
         history, name = owners[point.series_id]
         if point.held:
             history.held.add((name, point.period))

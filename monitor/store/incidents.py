@@ -13,6 +13,8 @@ from router.incidents import NEW, Incident, Note, Occurrence
 _own = t.incidents.c
 UNRESOLVED = _own.resolved_at.is_(None)
 AWAITS_VERDICT = (_own.kind == "check") & _own.verdict.is_(None) & (_own.severity != "info")
+_STILL_BAD = t.incidents.view.where(UNRESOLVED | _own.unrepaired.is_not(None))
+_EVER_JUDGED = t.incidents.view.where(_own.verdict.is_not(None) | _own.news_at.is_not(None))
 GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.severity, else_=2), _own.id.desc()
 
 
@@ -67,11 +69,11 @@ def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[In
 
 
 def open_or_unrepaired(db: Db, dataset: str) -> list[Incident]:
-    return with_past(db, t.incidents.find(db, UNRESOLVED | _own.unrepaired.is_not(None), dataset=dataset))
+    return with_past(db, t.incidents.find_in(db, _STILL_BAD, dataset=dataset))
 
 
 def ever_judged(db: Db, **wanted: object) -> list[Incident]:
-    return with_past(db, t.incidents.find(db, _own.verdict.is_not(None) | _own.news_at.is_not(None), **wanted))
+    return with_past(db, t.incidents.find_in(db, _EVER_JUDGED, **wanted))
 
 
 def gravest_first(db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object) -> Page[Incident]:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -101,7 +101,7 @@ def release(db: Db, job: Job, blameless: bool, keep: bool = False) -> None:
     db.execute(released.values(lease_until=None, claim=None, attempts=t.jobs.c.attempts - int(blameless)))
 
 
-def finish(db: Db, job: Job, now: datetime) -> bool:
-    """Mark a job done, unless its lease lapsed and another has claimed it since."""
-    own = t.jobs.sql.update().filter_by(id=job.id, claim=job.claim, done_at=None)
-    return db.execute(own.values(done_at=now)).rowcount == 1
+def finish(db: Db, batch: Sequence[Job], now: datetime) -> set[int]:
+    """Mark jobs of one claim done, but for any whose lease lapsed and that another has claimed since."""
+    own = t.jobs.sql.update().where(*t.jobs.where(id=[job.id for job in batch], claim=batch[0].claim, done_at=None))
+    return set(db.execute(own.values(done_at=now).returning(t.jobs.c.id)).scalars())

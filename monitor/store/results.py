@@ -10,13 +10,13 @@ from monitor.store.records import StoredResult
 from monitor.store.table import Db
 
 _IDENTITY, _CONTENT = ("snapshot_id", "rule_version_id", "consumer", "slice"), ("state", "severity", "message")
+_SAID = sa.select(*t.results.c["id", *_IDENTITY, *_CONTENT])
 
 
 def add_changed(db: Db, results: list[StoredResult]) -> list[StoredResult]:
     """Return them with their ids. One that says the same as the last on its snapshot has that one's."""
     snapshots, identity, content = {r.snapshot_id for r in results}, attrgetter(*_IDENTITY), attrgetter(*_CONTENT)
-    earlier = sa.select(*t.results.c["id", *_IDENTITY, *_CONTENT]).where(*t.results.where(snapshot_id=snapshots))
-    last = {row[1:5]: (row[0], row[5:]) for row in db.execute(earlier.order_by(t.results.c.id))}
+    last = {row[1:5]: (row[0], row[5:]) for row in t.results.cells(db, _SAID, snapshot_id=snapshots)}
     same = [(known := last.get(identity(r))) and known[1] == content(r) and known[0] for r in results]
     new = iter(t.results.add_all(db, [result for result, number in zip(results, same, strict=True) if not number]))
     return [result._replace(id=number or next(new)) for result, number in zip(results, same, strict=True)]

@@ -22,6 +22,7 @@ Query = sa.Select[Any]
 Test = Literal["=", ">=", "<=", "in", "ids", "null", "set"]
 R = TypeVar("R", bound=NamedTuple)
 NOT_NULL = object()
+FEW_IDS = 100
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -74,13 +75,19 @@ class Table(Generic[R]):
         """In the order of the key."""
         return self._select(db, None, where, wanted)
 
+    def find_in(self, db: Db, view: Query, **wanted: object) -> list[R]:
+        """From a narrower view, which must be built only once."""
+        return self.read(db, *_selected(view, self.sql, None, wanted))
+
+    def cells(self, db: Db, view: Query, **wanted: object) -> Sequence[sa.Row[Any]]:
+        """The same, from a view of some of the columns."""
+        return db.execute(*_selected(view, self.sql, None, wanted)).all()
+
     def last(self, db: Db, by: str = "", /, **wanted: object) -> R | None:
         return next(iter(self._select(db, by or self.key[0], (), wanted)), None)
 
     def _select(self, db: Db, last_by: str | None, where: Sequence[Condition], wanted: Mapping[str, object]) -> list[R]:
-        tests = [(name, *test) for name, value in wanted.items() for test in _tests(value)]
-        statement = _selection(self.view, self.sql, last_by, tuple(test[:2] for test in tests))
-        values = {f"wanted_{place}": value for place, (_, _, value) in enumerate(tests)}
+        statement, values = _selected(self.view, self.sql, last_by, wanted)
         return self.read(db, statement.where(*where) if where else statement, values)
 
     def last_id(self, db: Db) -> int | None:
@@ -152,20 +159,28 @@ def _tests(value: object) -> list[tuple[Test, object]]:
         ends: list[tuple[Test, object]] = [(">=", value.first), ("<=", value.last)]
         return [end for end in ends if end[1] is not None]
     if isinstance(value, Collection) and not isinstance(value, str):
-        return [("ids" if all(isinstance(each, int) for each in value) else "in", list(value))]
+        return [("ids" if len(value) > FEW_IDS and all(isinstance(each, int) for each in value) else "in", list(value))]
     return [("set", None)] if value is NOT_NULL else [("null" if value is None else "=", value)]
 
 
 def _tested(field: sa.ColumnElement[Any], test: Test, name: str | None, value: object = None) -> Condition:
     if test in ("null", "set"):
         return field.is_(None) if test == "null" else field.is_not(None)
-    # Ids are written into the SQL, where they are free of the drivers' limits on parameters.
+    # Many ids are written into the SQL, where they are free of the drivers' limits on parameters.
     bound = sa.bindparam(name, value, field.type, expanding=test in ("in", "ids"), literal_execute=test == "ids")
     return field.in_(bound) if bound.expanding else field.op(test, is_comparison=True)(bound)
 
 
 def condition(field: sa.ColumnElement[Any], value: object) -> Condition:
     return sa.and_(sa.true(), *(_tested(field, test, None, each) for test, each in _tests(value)))
+
+
+def _selected(
+    view: Query, table: sa.Table, last_by: str | None, wanted: Mapping[str, object]
+) -> tuple[Query, dict[str, object]]:
+    tests = [(name, *test) for name, value in wanted.items() for test in _tests(value)]
+    values = {f"wanted_{place}": value for place, (_, _, value) in enumerate(tests)}
+    return _selection(view, table, last_by, tuple(test[:2] for test in tests)), values
 
 
 @cache

@@ -24,11 +24,24 @@ from tests.support.web import serving
 from tests.support.world import ROOT, cli, day, noon, pushed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OPEN_ENDED = {"results", "folded", "facts", "details", "queries", "rules", "policy", "definition", "by", "config", "origins"}
+OPEN_ENDED = {
+    "results",
+    "folded",
+    "facts",
+    "details",
+    "queries",
+    "rules",
+    "policy",
+    "definition",
+    "by",
+    "config",
+    "origins",
+}
 PRINTING = (
     "why orders",
     "status", "validate", "incidents", "explain 1", "explain gate-1", "published orders", "quarantine list",
-    "report noise", "report budget", "report coverage", "report slo", "report cost", "expand orders", "preview edited.yml", "backtest series.csv",
+    "report noise", "report budget", "report coverage", "report slo", "report cost", "expand orders",
+    "preview edited.yml", "backtest series.csv",
     "push series.csv", "silence feed --for 1h --reason Migration", "ack 1", "verdict 1 real", "run",
 )  # fmt: skip
 

@@ -95,7 +95,7 @@ def test_a_claim_that_outlived_its_lease_is_refused(world):
     world.later("61s")
     (fresh,) = claim(world)
     with world.store.write() as db:
-        assert [jobs.finish(db, job, world.now) for job in (stale, fresh, fresh)] == [False, True, False]
+        assert [bool(jobs.finish(db, [job], world.now)) for job in (stale, fresh, fresh)] == [False, True, False]
 
 
 def test_a_source_takes_only_so_many_queries_at_once(world):
