@@ -40,3 +40,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+
+
+def install_hint(extra: str) -> str:
+    return f"Install Ebbline with the extra `{extra}`, as in `pip install '.[{extra}]'`"

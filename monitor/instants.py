@@ -7,6 +7,7 @@ from baselines.periods import EPOCH
 MICROSECOND = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=1)
 DAY = timedelta(days=1)
+FIRST, LAST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1  # of the years 1 and 9999
 
 
 def micros(moment: datetime) -> int:
@@ -14,5 +15,5 @@ def micros(moment: datetime) -> int:
 
 
 def from_micros(count: int) -> datetime:
-    limit = 250_000_000_000 * 10**6  # dates such as 9999-12-31 and infinity must not overflow
-    return EPOCH.replace(tzinfo=UTC) + min(max(count, -limit // 5), limit) * MICROSECOND
+    # Infinity must not overflow.
+    return EPOCH.replace(tzinfo=UTC) + min(max(count, FIRST), LAST) * MICROSECOND

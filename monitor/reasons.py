@@ -17,6 +17,6 @@ ReasonCode = Literal[
     "new_slice", "no_rows", "no_value", "non_finite", "not_judged", "not_measured", "pending", "period_open",
     "push_missing", "query_failed", "source_unreachable", "timeout", "too_many_differences", "too_many_keys",
     "too_many_slices", "unreadable_file", "unreadable_time", "wrong_type", "zero_baseline",
-    "invalid_config", "missing_table", "not_run", "skipped",
+    "invalid_config", "missing_table", "not_run", "not_supported", "removed_files", "too_costly", "skipped",
 ]
 # fmt: on

@@ -25,3 +25,11 @@ def scrub(text: str) -> str:
 
 def holds_password(text: str) -> bool:
     return bool(_PASSWORD_KEY.search(text))
+
+
+def names_a_secret(key: str) -> bool:
+    return bool(re.search("(?i)pass|pwd|token|secret|key|credential", key))
+
+
+def is_secret_property(key: str, value: str) -> bool:
+    return names_a_secret(key) or key.lower().startswith("header.") or bool(_URL_PASSWORD.search(value))

@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     for name in [name for name in os.environ if name.startswith("EBBLINE_") and "_TEST_" not in name]:
         monkeypatch.delenv(name)
     yield

@@ -49,6 +49,10 @@ class Check(Model):
         """Why this check cannot apply to its dataset, if it cannot."""
         return None
 
+    def warnings(self) -> Iterator[str]:
+        """What is allowed in its keys, and probably not meant."""
+        return iter(())
+
     def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
         """What it cannot see, as a kind and a finding for the coverage report."""
         return iter(())

@@ -8,8 +8,9 @@ from pydantic import Field
 from monitor.checks.keys import Allow, Comparison
 from monitor.engines.dialect import all_of, only_if
 from monitor.metrics.base import Metric, Scope
+from monitor.metrics.canonical import canonical, joined
 from monitor.metrics.comparison import Compared, describe, listed_keys
-from monitor.metrics.differences import canonical, differences, joined
+from monitor.metrics.differences import differences
 from monitor.readings import Reading, Readings, ratio
 from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule, allowed, by_limit
@@ -59,10 +60,13 @@ class KeysMatched(Compared):
             }:
                 here, source = self.sides(scope, period, self.compare, self.compare)
                 found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
+                named = {"differing_in": [column for column, _ in (+found.columns).most_common()]}
                 for name, keys in slices.items():
                     listed = listed_keys(found.of(name))
                     matched = keys - sum(listed[k]["count"] for k in ("missing_here", "differing") if k in listed)
-                    readings[period, name] = Reading(ratio(matched, keys), matched, keys, listed)
+                    readings[period, name] = Reading(
+                        ratio(matched, keys), matched, keys, listed | (named if "differing" in listed else {})
+                    )
         return readings
 
 

@@ -58,7 +58,7 @@ class Distribution(Check, Shift):
         parts, usual = cast(dict[str, float], reading.details["parts"]), evidence.usual
         moved = max(usual, key=lambda part: (abs(parts.get(part, 0) - usual[part]), usual[part]))
         cause = cause_of("share", name, parts.get(moved, 0), usual[moved])
-        if name in few_valued_columns(scope) and moved != OTHERS:
+        if name in few_valued_columns(scope, period) and moved != OTHERS:
             cause["segment"] = {
                 name: None
                 if moved == "null"

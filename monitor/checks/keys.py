@@ -100,7 +100,7 @@ class Comparison(Check):
     def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         if against is None:
             return None
-        origin = ("source", "table", "query", "file", "time", "timezone", "stored_timezone")
+        origin = ("source", "table", "query", "file", "delta", "iceberg", "time", "timezone", "stored_timezone")
         same_rows = all(getattr(against, key) == getattr(dataset, key) for key in origin)
         if against is dataset or (same_rows and not self._reads_differently()):
             return f"{self.against} is the same table, and a table always agrees with itself"

@@ -1,17 +1,20 @@
 """The `not_null` check: a column has a real value in every row."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from monitor.checks.keys import Allow, RowCheck
-from monitor.engines.base import MISSING
+from monitor.engines.columns import MISSING, Column
+from monitor.engines.dialect import all_of
 from monitor.metrics.bad_rows import CountedRows
 from monitor.metrics.base import Metric, Scope
 from monitor.metrics.sampling import Sample
 from monitor.readings import Reading
 from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule
-from monitor.settings.values import Text
+from monitor.settings.values import Names, Text
 from monitor.sources.scanner import Grouping
 from monitor.sources.table import Table
 from router import words
@@ -22,50 +25,68 @@ PLACEHOLDERS = ("", "unknown", "none", "null", "n/a", "(not set)", "0", "-1")
 
 class NotNull(RowCheck):
     type: Literal["not_null"]
-    column: Text
+    column: Text | None = None
+    columns: Names = ()
     placeholders: bool | tuple[Text | Literal[""], ...] = False
     sample: Sample | None = None
     warn: Allow | None = None
 
     family = "validity"
 
+    @model_validator(mode="after")
+    def _has_columns(self) -> Self:
+        if bool(self.column) == bool(self.columns):
+            raise ValueError("give `column`, or `columns`")
+        return self
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column,) if self.column else self.columns
+
     def build_metric(self) -> Metric:
-        return Nulls(self.where, self.by, *self.row_keys, self.sample, self.column, self.placeholders)
+        return Nulls(self.where, self.by, *self.row_keys, self.sample, self.names, self.placeholders)
 
     def build_rule(self) -> Rule:
-        return NullsAllowed(
-            self.allow, f"have {'no real' if self.placeholders else 'a null'} {self.column}", self.column
-        )
+        named = " or ".join(self.names)
+        return NullsAllowed(self.allow, f"have {'no real' if self.placeholders else 'a null'} {named}", named)
 
 
 @dataclass(frozen=True)
 class Nulls(CountedRows):
-    column: str
+    columns: tuple[str, ...]
     placeholders: bool | tuple[str, ...]
 
     def stated(self) -> dict[str, object]:
         return {
             "type": "not_null",
-            "column": self.column,
+            "column": self.columns[0] if len(self.columns) == 1 else self.columns,
             "placeholders": None if self.placeholders is False else self.placeholders,
         }
 
     @property
     def named(self) -> tuple[str, ...]:
-        return *self.by, self.column
+        return *self.by, *self.columns
 
     def _is_time(self, table: Table) -> bool:
-        return fold(self.column) == fold(table.dataset.time or "")
+        return fold(table.dataset.time or "") in map(fold, self.columns)
 
     def grouping(self, scope: Scope) -> Grouping:
         # A row with no time belongs to no period, so this check counts it in the newest.
         return replace(super().grouping(scope), undated=self._is_time(scope.table))
 
     def window(self, table: Table, window: str | None) -> str | None:
-        return None if self._is_time(table) else window
+        return window and f"({window}) OR {table.time().column.value} IS NULL" if self._is_time(table) else window
 
     def counts(self, table: Table) -> dict[str, str | None]:
-        column = table.column(self.column)
+        each = [self._counts(table, table.column(name)) for name in self.columns]
+        if len(each) == 1:
+            return each[0]
+        joined = {name: [f"({own[name]})" for own in each if own.get(name)] for own in each for name in own}
+        return {name: (" AND " if name == "rows" else " OR ").join(parts) or None for name, parts in joined.items()} | {
+            "bad": all_of(" OR ".join(joined["bad"]), *joined["rows"])
+        }
+
+    def _counts(self, table: Table, column: Column) -> dict[str, str | None]:
         counts: dict[str, str | None] = {"rows": None, "bad": table.is_null(column)}
         if column.flaw:
             counts |= {"rows": f"{column.flaw} <> {MISSING}", "missing": f"{column.flaw} = {MISSING}"}

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
@@ -13,12 +14,13 @@ from monitor.engines.dialect import all_of, count_if, only_if
 from monitor.errors import Unmeasurable
 from monitor.instants import micros
 from monitor.metrics.bad_rows import BadRows
-from monitor.metrics.base import Metric, Scope
+from monitor.metrics.base import Metric, Scope, Subject
+from monitor.metrics.canonical import canonical, joined
 from monitor.readings import NO_ROWS, Key, Reading, Readings, exact, ratio
 from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule, allowed
 from monitor.settings.layout import Layout
-from monitor.settings.values import Amount, Duration, Text, write_duration
+from monitor.settings.values import Amount, Duration, Names, Text, write_duration
 from monitor.sources.scanner import Probe
 from monitor.sources.table import Plain, Table, plain_value
 from router import words
@@ -30,9 +32,11 @@ MAX_LISTED = 1_000
 
 class References(RowCheck, AllowValue):
     type: Literal["references"]
-    column: Text
+    column: Text | None = None
+    columns: Names = ()
     against: Text
     against_column: Text | None = None
+    against_columns: Names = ()
     lateness: Duration = timedelta(0)
     value: Text | None = None
     warn: AllowValue | None = None
@@ -41,29 +45,31 @@ class References(RowCheck, AllowValue):
 
     @model_validator(mode="after")
     def _has_value(self) -> Self:
+        if bool(self.column) == bool(self.columns):
+            raise ValueError("give `column`, or `columns`")
+        if self.theirs and len(self.theirs) != len(self.own):
+            raise ValueError("both sides must name as many columns")
         if (self.allow_value or (self.warn and self.warn.allow_value)) and not self.value:
             raise ValueError("`allow_value` needs `value`, the column that holds each row's worth")
         return self
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        return (self.column,) if self.column else self.columns
+
+    @property
+    def theirs(self) -> tuple[str, ...]:
+        return (self.against_column,) if self.against_column else self.against_columns
 
     def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
         return "`lateness` needs the dataset's `time`" if self.lateness and not dataset.time else None
 
     def build_metric(self) -> Metric:
-        parent = self.against, self.against_column
-        return Orphans(
-            self.where,
-            self.by,
-            self.show_rows,
-            self.redact,
-            self.scope == "table",
-            self.column,
-            *parent,
-            self.lateness,
-            self.value,
-        )
+        keys = self.own, self.against, self.theirs, self.lateness, self.value
+        return Orphans(self.where, self.by, self.show_rows, self.redact, self.scope == "table", *keys)
 
     def build_rule(self) -> Rule:
-        fault = f"have a {self.column} that is not in {self.against}"
+        fault = f"have a {' and '.join(self.own)} that is not in {self.against}"
         return OrphansAllowed(self.allow, fault, self.value, self.allow_value)
 
 
@@ -76,20 +82,21 @@ class Orphan(NamedTuple):
 
 @dataclass(frozen=True)
 class Orphans(BadRows):
-    column: str
+    columns: tuple[str, ...]
     against: str
-    against_column: str | None
+    against_columns: tuple[str, ...]
     lateness: timedelta
     value: str | None
 
     def stated(self) -> dict[str, object]:
-        parent = {"against": self.against, "against_column": self.against_column}
+        own, theirs = (names[0] if len(names) == 1 else names or None for names in (self.columns, self.against_columns))
+        parent = {"against": self.against, "against_column": theirs}
         lateness = write_duration(self.lateness) if self.lateness else None
-        return {"type": "references", "column": self.column, **parent, "lateness": lateness, "value": self.value}
+        return {"type": "references", "column": own, **parent, "lateness": lateness, "value": self.value}
 
     @property
     def named(self) -> tuple[str, ...]:
-        return *self.by, self.column
+        return *self.by, *self.columns
 
     @property
     def other_dataset(self) -> str:
@@ -100,26 +107,34 @@ class Orphans(BadRows):
 
     def probe(self, scope: Scope) -> Probe:
         table = scope.table
-        counted = all_of(table.condition(self.where), f"{table.key(self.column)} IS NOT NULL")
+        counted = all_of(table.condition(self.where), *(f"{table.key(name)} IS NOT NULL" for name in self.columns))
         sums = {"rows": count_if(table.condition(self.where)), "keyed": count_if(counted)}
         return Probe(self.grouping(scope), sums | {"worth": f"SUM({only_if(self._worth(table), counted)})"})
 
-    def _keys(self, table: Table, parent: Table) -> tuple[str, str]:
-        """Both sides' keys, as text where their types differ."""
-        sides = [(table, self.column), (parent, self.against_column or self.column)]
-        kinds = {
-            "string" if t.column(n).as_written else "number" if t.column(n).numeric else t.column(n).kind
-            for t, n in sides
-        }
-        own, other = (t.key(n) if len(kinds) == 1 else t.sql("exact", t.sql("text", t.key(n))) for t, n in sides)
-        return own, other
+    def _keys(self, table: Table, parent: Table, now: datetime) -> tuple[str, str]:
+        """Both sides' keys, null where a part is. They are text unless both are one column of one kind."""
+        pairs = list(zip(self.columns, self.against_columns or self.columns, strict=True))
+        own, other = table.column(pairs[0][0]), parent.column(pairs[0][1])
+        plain = not any(column.as_written or column.type.form for column in (own, other))
+        if len(pairs) == 1 and plain and ((own.numeric and other.numeric) or own.kind == other.kind == "string"):
+            return table.key(own.name), parent.key(other.name)
 
-    def orphan(self, table: Table, parent: Table) -> str | None:
+        def key(side: Table, twin: Table, names: list[tuple[str, str]]) -> str:
+            parts = [canonical(side, mine, twin, theirs, now) for mine, theirs in names]
+            return side.sql("exact", only_if(joined(side, parts), *(f"{side.key(n)} IS NOT NULL" for n, _ in names)))
+
+        return key(table, parent, pairs), key(parent, table, [(theirs, mine) for mine, theirs in pairs])
+
+    def orphan(self, table: Table, parent: Table, now: datetime) -> str | None:
         """The condition for an orphan, where one engine holds both tables."""
         if parent.engine is not table.engine:
             return None
-        own, other = self._keys(table, parent)
-        listed = f"SELECT {other} FROM {parent.relation} WHERE {other} IS NOT NULL"
+        own, other = self._keys(table, parent, now)
+        listed = f"SELECT {other} AS ebbline_parent FROM {parent.relation} WHERE {other} IS NOT NULL"
+        if table.sql.joins_not_exists:
+            return (
+                f"{own} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM ({listed}) AS parents WHERE ebbline_parent = {own})"
+            )
         return f"{own} IS NOT NULL AND {own} NOT IN ({listed})"
 
     def measure(self, scope: Scope) -> Readings:
@@ -146,13 +161,15 @@ class Orphans(BadRows):
 
     def _orphans(self, scope: Scope) -> dict[Key, list[Orphan]]:
         table, parent, span = scope.table, scope.catalogue.table(self.against), scope.recent
-        own, other = self._keys(table, parent)
+        own, other = self._keys(table, parent, scope.now)
         time = table.time() if table.dataset.time else None
         recent = time and self.lateness and f"{time.instant(scope.now)} > {micros(scope.now - self.lateness)}"
         young = f"CASE WHEN {recent} THEN 1 ELSE 0 END" if recent else None
         relation, period, window = span.rows(table, table.relation)
         groups = [sql for sql in (own, young, period, *map(table.key, self.by)) if sql]
-        where = all_of(window, table.condition(self.where), self.orphan(table, parent) or f"{own} IS NOT NULL")
+        where = all_of(
+            window, table.condition(self.where), self.orphan(table, parent, scope.now) or f"{own} IS NOT NULL"
+        )
         sums = [own, young or "0", period or str(span.last), "COUNT(*)", f"SUM({self._worth(table)})"]
         selected = ", ".join([*sums, *map(table.key, self.by)])
         query = f"SELECT {selected} FROM {relation} WHERE {where} GROUP BY {', '.join(groups)}"
@@ -169,11 +186,24 @@ class Orphans(BadRows):
 
     def bad_rows(self, scope: Scope, window: str | None) -> str:
         table, parent = scope.table, scope.catalogue.table(self.against)
-        if local := self.orphan(table, parent):
-            return local
+        return self.orphan(table, parent, scope.now) or self._by_their_keys(scope)[0]
+
+    def _by_their_keys(self, scope: Scope) -> tuple[str, bool]:
+        """Also whether the condition names them all."""
+        table, parent = scope.table, scope.catalogue.table(self.against)
         keys = {o.key for found in self._orphans(scope).values() for o in found if not o.young}
-        listed = ", ".join(map(table.sql.literal, sorted(keys, key=str)[:MAX_LISTED]))
-        return f"{self._keys(table, parent)[0]} IN ({listed or 'NULL'})"
+        column = table.column(self.columns[0])
+        own = self._keys(table, parent, scope.now)[0]
+        write = partial(table.literal, column) if own == table.key(column.name) else table.sql.literal
+        listed = ", ".join(map(write, sorted(keys, key=str)[:MAX_LISTED]))
+        return f"{own} IN ({listed or 'NULL'})", len(keys) <= MAX_LISTED
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        """A subquery inside an aggregate would run once for each row."""
+        if not (subject := super().subject(scope, period, reading)):
+            return None
+        marked, is_whole = self._by_their_keys(scope)
+        return replace(subject, total=marked if is_whole else "", shown=subject.total)
 
 
 def _look_up(parent: Table, column: str, keys: set[object]) -> set[Plain]:

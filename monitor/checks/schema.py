@@ -8,7 +8,7 @@ from typing import Literal, Self, cast
 from pydantic import model_validator
 
 from monitor.checks.base import Check
-from monitor.engines.base import kind_of
+from monitor.engines.columns import kind_of
 from monitor.metrics.base import Metric, Scope
 from monitor.readings import Reading, Readings
 from monitor.reasons import ReasonCode

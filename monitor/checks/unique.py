@@ -103,7 +103,7 @@ class Repeats(BadRows):
         keys = ", ".join(table.key(name) for name in self.columns)
         where = all_of(window, table.condition(self.where))
         return (
-            f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where} "
+            f"({keys}) IN (SELECT {table.sql.clause('tuple', keys)} FROM {table.relation} WHERE {where} "
             f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
         )
 

@@ -1,6 +1,7 @@
 """The `valid` check: every row meets a rule on its own values."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal, Self
@@ -8,7 +9,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from monitor.checks.keys import Allow, RowCheck
-from monitor.engines.base import MISSING, Column
+from monitor.engines.columns import MISSING, Column
 from monitor.engines.dialect import all_of
 from monitor.metrics.bad_rows import CountedRows
 from monitor.metrics.base import Metric, Scope
@@ -26,6 +27,7 @@ from router.words import fold
 Bound = int | Decimal | str | None
 Literals = bool | int | Decimal | str
 NAMED_VALUES = 3
+_NOT_PORTABLE = re.compile(r"\\[bBwWdDsSAZzpP1-9]|\(\?[^:]\w*\)?|\[:\w+:\]")
 
 
 class ValidLimits(Allow):
@@ -58,6 +60,10 @@ class Valid(RowCheck, ValidLimits):
         except re.error as error:
             raise ValueError(f"`pattern` is not a regular expression: {error}") from None
         return self
+
+    def warnings(self) -> Iterator[str]:
+        if found := _NOT_PORTABLE.search((self.pattern or "").replace("\\\\", "")):
+            yield f"engines differ on what `{found[0]}` means in a pattern. A class such as [0-9a-z] is safe."
 
     def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
         return bool(self.sql or self.pattern) or super().may_be_retyped(reading, judgement)
@@ -120,24 +126,28 @@ class Validity:
         else:
             columns = [table.column(self.column or "")]
             rules = self._rules(table, columns[0])
-            spared = f"{columns[0].as_written or table.sql.quote(columns[0].name)} IS NULL"
+            spared = f"{columns[0].as_written or columns[0].value} IS NULL"
             columns = [] if columns[0].as_written and self._reads_text else columns
         unusable = "".join(f" WHEN {sql} THEN 1" for column in columns for sql in table.unusable(column).values())
         return f"CASE{unusable} WHEN {all_of(*rules)}{f' OR {spared}' if self.nullable else ''} THEN 0 ELSE 1 END = 1"
 
     def _rules(self, table: Table, column: Column) -> list[str]:
-        sql, name, rules = table.sql, table.sql.quote(column.name), []
+        sql, name, rules = table.sql, column.value, []
         if self._numeric_bounds and not column.numeric:
             return ["1 = 0"]
+
+        def literal(value: object) -> str:
+            return sql.moment(column, str(value)) if column.temporal else sql.literal(value)
+
         for operator, limit in ((">=", self.min), ("<=", self.max)):
             if limit is not None:
                 value = parse_amount(limit).value if self._numeric_bounds else limit
-                rules.append(f"{name} {operator} {sql.literal(value)}")
+                rules.append(f"{name} {operator} {literal(value)}")
         if self.values and (column.kind in ("string", "unknown", "other") or self._reads_text):
             written = (str(value).lower() if isinstance(value, bool) else str(value) for value in self.values)
             rules.append(f"{sql('exact', table.as_text(column))} IN ({', '.join(map(sql.literal, written))})")
         elif self.values:
-            rules.append(f"{name} IN ({', '.join(map(sql.literal, self.values))})")
+            rules.append(f"{name} IN ({', '.join(map(literal, self.values))})")
         if self.pattern:
             rules.append(sql("matches", table.as_text(column), sql.literal(self.pattern)))
         return rules
@@ -165,11 +175,11 @@ class Invalid(CountedRows):
             counts["past_warn"] = tighter
         return counts
 
-    def describe(self, scope: Scope, condition: str) -> dict[str, object]:
+    def describe(self, scope: Scope, period: int, condition: str) -> dict[str, object]:
         table, name = scope.table, self.validity.column
         if not name or fold(name) in scope.redacted:
             return {}
-        if not self.show_rows and table.column(name).name not in few_valued_columns(scope):
+        if not self.show_rows and table.column(name).name not in few_valued_columns(scope, period):
             return {}
         key = table.key(name)
         query = f"SELECT {key}, COUNT(*) FROM {table.relation} WHERE {condition} AND {key} IS NOT NULL GROUP BY {key}"

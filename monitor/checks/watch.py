@@ -77,7 +77,7 @@ class Watch(Check, LeastShare):
 def _condition(scope: Scope, column: Watched, shift: Shift) -> str | None:
     """For the rows that a signal counts."""
     sql, signal = scope.table.sql, shift.signal
-    value = sql.quote(column.name) if column.scale == "number" else column.value
+    value = scope.table.quoted(column.name) if column.scale == "number" else column.value
     if signal.what == "value":
         return scope.table.in_slice(json.dumps({column.name: signal.of}))
     if signal.what == "size":

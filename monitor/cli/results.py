@@ -26,12 +26,13 @@ Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", he
 @app.command()
 def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Judge what has closed since the last run, route it, and deliver what is due."""
+    from monitor.config.references import source_warnings
     from monitor.operations import runs
 
     context = open_context(config)
     with progress("Measuring") as advance:
         done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
-    _finish(context, done, context.config.graph.warnings, as_json)
+    _finish(context, done, [*context.config.graph.warnings, *source_warnings(context.config)], as_json)
 
 
 @app.command()

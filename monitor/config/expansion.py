@@ -14,7 +14,7 @@ from router.lineage import reachable
 from router.words import digest
 
 OWN_TO_ENTRY = ("source", "dbt", "tables", "exclude")
-ORIGIN = ("source", "table", "query", "file", "pushed")
+ORIGIN = ("source", "table", "query", "file", "delta", "iceberg", "pushed")
 STEERING = ("time", "period", "timezone", "stored_timezone", "changed_at", "read")
 # With nothing else to judge, it carries the reason why.
 READABLE: Keys = {"checks": {"columns": {"type": "schema", "reason": "A table that cannot be read is not watched."}}}

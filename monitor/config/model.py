@@ -25,18 +25,8 @@ from monitor.settings.values import Model, Names, Text, Url, listed
 from router.terms import DEFAULT_CONSUMER
 from router.words import digest, fold
 
-DATASET_KEYS = {
-    "table",
-    "query",
-    "file",
-    "time",
-    "period",
-    "timezone",
-    "stored_timezone",
-    "holidays",
-    "dates",
-    "changed_at",
-}
+DATASET_KEYS = {"table", "query", "file", "delta", "iceberg", "time", "changed_at", "period"}
+DATASET_KEYS |= {"timezone", "stored_timezone", "holidays", "dates"}
 
 
 def _named(given: object) -> object:

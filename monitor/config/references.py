@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from monitor.checks.base import Check
 from monitor.config.document import Place
 from monitor.config.model import Config, Dataset
+from monitor.engines.registry import is_untested
 from monitor.errors import suggest
 from router import words
 
@@ -54,10 +55,17 @@ def unknown_datasets(config: Config) -> Iterator[Problem]:
             yield from _among(place, [check.metric.other_dataset], "dataset", config.datasets)
 
 
+def source_warnings(config: Config) -> Iterator[str]:
+    for name, source in config.sources.items():
+        if is_untested(source.url.get_secret_value()):
+            yield f"The source {name} is of an untested kind: its SQL is translated, and it is not kept read-only."
+
+
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     yield from config.graph.warnings
     yield from (f"{'.'.join(map(str, place))}: {cause}" for place, cause in unknown_datasets(config))
+    yield from source_warnings(config)
     drafts = config.expansion.drafts
     changed = {key for draft in drafts.values() if not draft.obstacle for key in draft.stack.loose_ends}
     for key in sorted(changed - {key for dataset in config.datasets.values() for key in dataset.checks}):
@@ -74,6 +82,7 @@ def warnings(config: Config) -> Iterator[str]:
                     f"{name}: revisit is {words.count(dataset.revisit, dataset.period)}, but {other} restates for "
                     f"{words.duration(window)}, so later restatements go unseen."
                 )
+        yield from (f"{name}.{key}: {line}" for key, check in dataset.checks.items() for line in check.warnings())
         if not dataset.checks and drafts[name].is_written:
             yield f"{name} has no checks."
 

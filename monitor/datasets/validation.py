@@ -32,6 +32,7 @@ def validate(config: Config, now: datetime) -> Validation:
         checks = [Measured(key, check, "") for key, check in dataset.measured_checks.items()]
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
         with Catalogue(config, shared) as catalogue:
+            catalogue.heads_only = True
             try:
                 table = catalogue.table(name)
                 if dataset.time:

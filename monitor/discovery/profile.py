@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from monitor.discovery.timing import Timing
-from monitor.engines.base import Column
+from monitor.engines.columns import Column
 from monitor.engines.dialect import all_of, count_if
 from monitor.instants import DAY, MICROSECOND, micros
 from monitor.metrics.census.naming import FEW

@@ -139,8 +139,10 @@ def _column_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks
 def _references(listed: Listed | None, watched: Mapping[TableName, str]) -> Checks:
     """A load may run with constraints turned off."""
     for key in listed.foreign_keys if listed else ():
-        if key.table in watched and len(key.columns) == 1:
-            parent = {"against": watched[key.table], "against_column": key.table_columns[0]}
+        if key.table in watched:
+            own: Keys = {"columns": key.columns, "against_columns": key.table_columns}
+            if len(key.columns) == 1:
+                own = {"column": key.columns[0], "against_column": key.table_columns[0]}
             reason = "A row without its parent drops out of every join."
-            check: Keys = {"type": "references", "column": key.columns[0], **parent, "reason": reason}
-            yield f"{fold(key.columns[0])}_exists", check
+            check: Keys = {"type": "references", **own, "against": watched[key.table], "reason": reason}
+            yield f"{fold('_'.join(key.columns))}_exists", check

@@ -3,13 +3,15 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sqlglot import errors, exp
 
+from monitor.deadlines import Overdue, T, within
+from monitor.engines.columns import Column, Type, type_of
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql, Listed, read_catalogue
 from monitor.errors import SourceDown, Unmeasurable
@@ -19,44 +21,9 @@ from monitor.secrets import scrub
 if TYPE_CHECKING:
     import polars as pl
 
-Kind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
 Row = tuple[Any, ...]
-MISSING, WRONG_TYPE = 1, 2
-_KINDS: dict[Kind, str] = {
-    "boolean": r"bool(ean)?|tinyint\(1\)|bit\(1\)",
-    "integer": r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial",
-    "number": r"(decimal|numeric|number|double|float|real|money).*",
-    "timestamp": r"(timestamp|datetime).*",
-    "date": r"date",
-    "string": r"(n?var)?char.*|.*text.*|string|enum.*|uuid|name|clob|bpchar",
-}
-
-
-def kind_of(native: str) -> Kind:
-    if native.endswith("]"):
-        return "other"
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, native.lower())), "other")
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    native: str
-    kind: Kind
-    nullable: bool | None = None  # None where the storage does not say
-    zoned: bool = False
-    flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
-    first_flaw: str | None = None  # where the first value of a wrong type stands
-    as_written: str | None = None  # SQL for the text behind such values
-    ambiguity: str | None = None
-
-    @property
-    def numeric(self) -> bool:
-        return self.kind in ("integer", "number")
-
-    @property
-    def floating(self) -> bool:
-        return self.kind == "number" and not self.native.lower().startswith("decimal")
+GRACE = 2.0  # seconds after `timeout`, in which the server may still say that it gave up
+TAG = "ebbline"  # by which its queries are known in the source's log
 
 
 class Relation(NamedTuple):
@@ -87,6 +54,7 @@ def _name_parts(written: str, dialect: str) -> tuple[list[str], bool]:
 class Engine(ABC):
     sql: Dialect
     catalogue: ClassVar[CatalogueSql]
+    types: ClassVar[Sequence[Type]] = ()  # those that standard SQL's names do not cover
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""
@@ -106,6 +74,23 @@ class Engine(ABC):
     def peek(self, sql: str) -> list[Row]:
         """The first row of a query on the table's make-up, which does not count as a scan."""
         return self._fetch(self.limited(sql, 1))
+
+    def _in_time(self, call: Callable[[], T]) -> T:
+        """The server's own limit ends a slow query. This one is for a server that has stopped answering."""
+        if self.silence:
+            raise self.silence
+        try:
+            return within(self.timeout + GRACE, call)
+        except Overdue:
+            self.silence = SourceDown(self.name, f"it gave no answer within the time limit of {self.timeout:g}s")
+            raise self.silence from None
+
+    def column(self, name: str, native: str, nullable: bool | None = None, stored: str | None = None) -> Column:
+        own = type_of(native, self.types)
+        return Column(name, native, own.kind, stored or self.sql.quote(name), own, nullable)
+
+    def can_sample(self, table: str) -> bool:
+        return self.sql.has("sample")
 
     def limited(self, query: str, rows: int) -> str:
         return f"{query} LIMIT {rows}"
@@ -129,7 +114,7 @@ class Engine(ABC):
 
     @staticmethod
     def holds_password(url: str) -> bool:
-        return False
+        return bool(re.search(r"(?i)://[^/@]*:[^/@]*@|[?&;][^=&;]*(pass|pwd|token|secret|key)[^=&;]*=", url))
 
     def failure(self, code: ReasonCode, error: BaseException) -> Unmeasurable:
         cause = scrub(" ".join(str(error).strip().split("\n\n")[0].split("\nLINE ")[0].split()))[:400].rstrip(".")
@@ -170,4 +155,12 @@ class FileEngine(Engine):
         """Return the relation that now holds the frame."""
 
     @abstractmethod
-    def read_parquet(self, files: list[Path], shown: str) -> Relation: ...
+    def read_parquet(self, files: Sequence[Path | str], shown: str) -> Relation: ...
+
+    @abstractmethod
+    def attach(self, rows: object, shown: str) -> Relation:
+        """Read an Arrow dataset or a lazy frame in place."""
+
+    @abstractmethod
+    def mount(self, filesystem: object) -> None:
+        """Let paths of an fsspec filesystem be read."""

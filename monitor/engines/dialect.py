@@ -9,16 +9,21 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 
+from monitor.engines.columns import Column
 from monitor.errors import Unmeasurable
 
 # An engine states only the pieces that it writes otherwise. An empty piece is one that it lacks.
 PIECES = {
     "micros": "EPOCH_US({x})",
+    "remainder": "({x}) % {y}",
+    "tuple": "{x}",  # the list {x}, as a subquery gives it to IN
+    "member": "({x}).{y}",  # of a struct
+    "json_member": "",  # as text, of the JSON {x} at the path {y}, such as '$."a"."b"'
+    "decimal": "CAST({x} AS DECIMAL(38, 9))",
     "divide": "({x}) // {y}",
     "text": "CAST({x} AS TEXT)",
     "exact": "{x}",  # text compared byte by byte
     "timestamp": "TRY_CAST({x} AS TIMESTAMPTZ)",
-    "moment": "{x}",
     "integer": "CAST({x} AS BIGINT)",
     "whole": "CAST(ROUND({x}) AS DECIMAL(38, 0))",
     "finite": "ISFINITE({x})",
@@ -50,12 +55,18 @@ class Dialect:
     pieces: Mapping[str, str]
     utc_suffix: str = ""  # marks a literal time as UTC
     reads_offsets: bool = True  # in text that is cast to a time
+    json_root: str = "$."  # with which a path begins
+    joins_not_exists: bool = False  # where NOT IN would compare every row with every other
     refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
 
     def has(self, piece: str) -> bool:
         return bool(self.pieces.get(piece, PIECES[piece]))
 
     def clause(self, piece: str, x: object = "", y: object = "") -> str:
+        if not self.has(piece):
+            raise Unmeasurable(
+                "not_supported", f"This engine has no {piece.replace('_', ' ')} function, which the check needs."
+            )
         return self.pieces.get(piece, PIECES[piece]).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x))
 
     def __call__(self, piece: str, x: object = "", y: object = "") -> str:
@@ -71,6 +82,15 @@ class Dialect:
             return f"{Decimal(value):f}"
         return exp.Literal.string(str(value)).sql(self.name)
 
+    def moment(self, column: Column, written: str) -> str:
+        """A time, as a literal that the column can be compared with. With no zone, that of a zoned one is UTC."""
+        if column.type.moment != "{x}":
+            written = written.replace("T", " ") if column.kind == "timestamp" else written[:10]
+            written += " 00:00:00" if column.kind == "timestamp" and len(written) == 10 else ""
+        has_zone = re.search(r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$", written)
+        written += self.utc_suffix if column.zoned and len(written) > 10 and not has_zone else ""
+        return column.type.moment.replace("{x}", self.literal(written))
+
     def parse(self, text: str) -> exp.Expr:
         """The tree is shared: copy it before changing it."""
         return _parse(self.name, text)
@@ -78,6 +98,10 @@ class Dialect:
     def columns_in(self, text: str) -> list[str]:
         """The names that a user's SQL reads, outside any subquery."""
         return _columns_in(self.name, text)
+
+    def names_in(self, text: str) -> list[str]:
+        """Also those inside subqueries."""
+        return [node.name for node in self.parse(text).find_all(exp.Column)]
 
     def embed(self, text: str) -> str:
         """A user's SQL as written, safe to stand inside a larger statement."""
@@ -118,6 +142,16 @@ def is_steady(text: str) -> bool:
     except Unmeasurable:
         return False
     return not (tree.find(exp.Select, exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text))
+
+
+def reads_only(query: str, table: str) -> bool:
+    """The same, of a query on one table."""
+    try:
+        tree = _parse("", query)
+    except Unmeasurable:
+        return False
+    others = [node for node in tree.find_all(exp.Table) if node.name != table]
+    return not (others or tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(query))
 
 
 def all_of(*conditions: str | None) -> str:

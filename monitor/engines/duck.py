@@ -1,14 +1,18 @@
 """DuckDB, for its own databases and for files."""
 
 import glob
+import re
 import threading
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import duckdb
 
-from monitor.engines.base import Column, FileEngine, Relation, Row, kind_of
+from monitor.engines.base import FileEngine, Relation, Row
+from monitor.engines.columns import Column, Type
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql
 from monitor.engines.versions import version_of_database
@@ -18,11 +22,22 @@ if TYPE_CHECKING:
 
 # It reads a column faster than it keeps a copy of one, so shared rows are read anew.
 _PIECES = {
+    "micros": "COALESCE(EPOCH_US({x}), CASE WHEN {x} > '2000-01-01' THEN 253402300799000000 "
+    "WHEN {x} IS NOT NULL THEN -62135596800000000 END)",  # EPOCH_US is null for infinity
+    "json_member": "CASE WHEN JSON_VALID({x}) THEN JSON_EXTRACT_STRING({x}, {y}) END",
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",
     "scatter": "HASH({x})",
     "shared": "WITH {x} AS NOT MATERIALIZED ({y})",
 }
+_JSON = "CAST(JSON_NORMALIZE(TO_JSON({x})) AS TEXT)"
+_TYPES = (
+    Type(r".*\]|json|map\(.*", "other", text=_JSON, form="json"),
+    Type(r"struct\(.*", "other", text=_JSON, form="struct"),
+    Type("blob", "other", text="LOWER(HEX({x}))"),
+    Type(r"uuid|enum\(.*", "string", "CAST({x} AS TEXT)"),
+)
+RETRY_SECONDS = 0.2
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
@@ -51,19 +66,31 @@ class _Stream:
 
 
 class Duck(FileEngine):
-    sql = Dialect("duckdb", _PIECES, utc_suffix="+00", refuses_text_sums=True)
+    sql = Dialect("duckdb", _PIECES, utc_suffix="+00", joins_not_exists=True, refuses_text_sums=True)
     catalogue = _CATALOGUE
+    types = _TYPES
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
         self.loaded = 0
         try:
             path = home / url.removeprefix("duckdb:///") if url else ":memory:"
-            self.opened_at = version_of_database(Path(path), ".wal")
-            self.connection = duckdb.connect(path, read_only=bool(url), config=SETTINGS)
+            self.connection = self._open(path, read_only=bool(url))
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         except duckdb.Error as error:
             raise self.failure("source_unreachable", error) from None
+
+    def _open(self, path: Path | str, read_only: bool) -> duckdb.DuckDBPyConnection:
+        """A loader has the file to itself while it writes."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            self.opened_at = version_of_database(Path(path), ".wal")
+            try:
+                return duckdb.connect(path, read_only=read_only, config=SETTINGS)
+            except duckdb.IOException as error:
+                if not re.search("lock|another process", str(error)) or time.monotonic() > deadline:
+                    raise
+            time.sleep(RETRY_SECONDS)
 
     def _fetch(self, sql: str) -> list[Row]:
         limit = threading.Timer(self.timeout, self.connection.interrupt)
@@ -82,13 +109,21 @@ class Duck(FileEngine):
     def write_parquet(self, query: str, names: list[str], path: Path) -> None:
         self.fetch(f"COPY ({query}) TO {self.sql.literal(str(path))} (FORMAT parquet)")
 
-    def read_parquet(self, files: list[Path], shown: str) -> Relation:
+    def read_parquet(self, files: Sequence[Path | str], shown: str) -> Relation:
         names = "[" + ", ".join(self.sql.literal(glob.escape(str(file))) for file in files) + "]"
         relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
         always = f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
         required = {name for (name,) in self._fetch(always)}
         columns = [replace(column, nullable=column.name not in required) for column in self.describe(relation, None)]
         return Relation(relation, columns, shown)
+
+    def attach(self, rows: object, shown: str) -> Relation:
+        self.loaded += 1
+        self.connection.register(name := f"ebbline_rows_{self.loaded}", rows)
+        return Relation(name, self.describe(name, None), shown)
+
+    def mount(self, filesystem: object) -> None:
+        self.connection.register_filesystem(filesystem)
 
     def load(self, frame: "pl.DataFrame") -> str:
         self.loaded += 1
@@ -104,8 +139,7 @@ class Duck(FileEngine):
     def describe(self, relation: str, table: str | None) -> list[Column]:
         described = self._fetch(f"DESCRIBE SELECT * FROM {relation}")
         return [
-            Column(name, native, kind_of(native), nullable == "YES" if table else None, zoned="TIME ZONE" in native)
-            for name, native, nullable, *_ in described
+            self.column(name, native, nullable == "YES" if table else None) for name, native, nullable, *_ in described
         ]
 
     def version(self, table: str) -> str | None:

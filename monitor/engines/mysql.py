@@ -1,6 +1,9 @@
 """MySQL and MariaDB."""
 
-from monitor.engines.base import Column, kind_of
+from dataclasses import replace
+
+from monitor.engines.base import TAG
+from monitor.engines.columns import Column, Type, type_of
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Described, Server
@@ -13,7 +16,9 @@ _PIECES = {
     "timestamp": "CAST({x} AS DATETIME(6))",
     "integer": "CAST({x} AS SIGNED)",
     "finite": "",
-    "matches": "{x} REGEXP CONCAT('(?-i)^(?:', {y}, ')$')",
+    "matches": r"{x} REGEXP CONCAT('(?-i)^(?:', {y}, ')\\z')",
+    "json_member": "CASE WHEN JSON_VALID({x}) THEN CASE WHEN JSON_TYPE(JSON_EXTRACT({x}, {y})) <> 'NULL' "
+    "THEN JSON_UNQUOTE(JSON_EXTRACT({x}, {y})) END END",
     "join": "CONCAT({x}, {y})",
     "hash": "CAST(CONV(SUBSTRING(MD5({x}), 1, 12), 16, 10) AS SIGNED)",
     "random": "RAND(1)",
@@ -21,7 +26,23 @@ _PIECES = {
     "scatter": "CRC32(CONCAT_WS('|', {x}))",
     "length": "CHAR_LENGTH({x})",
 }
-_TYPES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
+_NO_ZEROS = "CASE WHEN MONTH({x}) > 0 AND DAYOFMONTH({x}) > 0 THEN {x} END"
+_TYPES = (
+    Type(r"bit\(1\)", "boolean", "{x} + 0"),
+    Type(r"bit.*", "other", text="CAST({x} + 0 AS CHAR)"),
+    Type(r"(var)?binary.*|.*blob", "other", text="LOWER(HEX({x}))"),
+    Type("json", "other", text="CAST({x} AS CHAR CHARACTER SET utf8mb4)", form="json"),
+    Type("json text", "string", text="JSON_NORMALIZE({x})", form="json"),
+    Type("date", "date", _NO_ZEROS),
+    Type("datetime.*", "timestamp", _NO_ZEROS),
+    Type("timestamp.*", "timestamp", _NO_ZEROS, zoned=True),
+    Type(r"char\(.*", "string", form="padded"),
+)
+_CODES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
+_CODES |= {16: "bit", 245: "json"} | dict.fromkeys((1, 2, 3, 8, 9), "integer")
+# MariaDB's JSON is text with a constraint.
+_JSON_COLUMNS = """SELECT constraint_name FROM information_schema.check_constraints WHERE table_name = {table}
+    AND constraint_schema = {schema} AND check_clause LIKE 'json_valid(%'"""
 _TIMED_OUT = (1317, 1969, 3024)
 
 _OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
@@ -46,11 +67,16 @@ class MySql(Server):
     sql = Dialect("mysql", _PIECES, reads_offsets=False)
     driver = "mysql+pymysql"
     catalogue = _CATALOGUE
-    time_limits = {"connect_timeout": 10}
+    types = _TYPES
+    driver_options = {"connect_timeout": 10, "program_name": TAG}
+
+    @property
+    def _is_mariadb(self) -> bool:
+        return bool(getattr(self.connection.dialect, "is_mariadb", False))
 
     def _session_settings(self) -> list[str]:
         limit = f"max_execution_time = {max(round(self.timeout * 1000), 1)}"
-        if getattr(self.connection.dialect, "is_mariadb", False):
+        if self._is_mariadb:
             limit = f"max_statement_time = {self.timeout}"
         return [
             f"SET SESSION time_zone = '+00:00', div_precision_increment = 20, {limit}",
@@ -60,8 +86,13 @@ class MySql(Server):
     def _is_timeout(self, error: BaseException) -> bool:
         return bool(error.args) and error.args[0] in _TIMED_OUT
 
-    def _column(self, name: str, native: str, nullable: bool | None) -> Column:
-        return Column(name, native, kind_of(native), nullable, zoned=native.lower().startswith("timestamp"))
+    def describe(self, relation: str, table: str | None) -> list[Column]:
+        columns = super().describe(relation, table)
+        if not (table and self._is_mariadb and any(column.native.lower() == "longtext" for column in columns)):
+            return columns
+        *schema, name = map(self.sql.literal, self._name_parts(table)[0])
+        listed = self._fetch(_JSON_COLUMNS.format(table=name, schema=schema[-1] if schema else "DATABASE()"))
+        return [replace(c, type=type_of("json text", _TYPES)) if (c.name,) in listed else c for c in columns]
 
     def _result_type(self, relation: str, entry: Described) -> str:
-        return _TYPES.get(entry.code, "integer" if entry.code in (1, 2, 3, 8, 9) else "text")
+        return _CODES.get(entry.code) or ("blob" if super()._result_type(relation, entry) == "bytes" else "text")

@@ -7,7 +7,8 @@ from typing import cast
 import psycopg
 import sqlalchemy as sa
 
-from monitor.engines.base import Row
+from monitor.engines.base import TAG, Row
+from monitor.engines.columns import Type
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Described, Server
@@ -15,17 +16,29 @@ from monitor.errors import Unmeasurable
 from monitor.reasons import ReasonCode
 
 _PIECES = {
-    "micros": "CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT)",
+    "micros": "CASE WHEN {x} > '9999-12-31 23:59:59' THEN 253402300799000000 WHEN {x} < '0001-01-01' "
+    "THEN -62135596800000000 ELSE CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT) END",
+    "json_member": "JSONB_PATH_QUERY_FIRST(CAST({x} AS JSONB), {y}) #>> '{}'",
     "divide": "({x}) / {y}",
     "timestamp": "CAST({x} AS TIMESTAMPTZ)",
     "finite": "CAST({x} AS TEXT) NOT IN ('NaN', 'Infinity', '-Infinity')",
-    "matches": "{x} ~ ('^(?:' || {y} || ')$')",
+    "matches": "{x} ~ ('(?p)^(?:' || {y} || ')$')",
     "hash": "CAST(CAST('x' || SUBSTRING(MD5({x}), 1, 12) AS BIT(48)) AS BIGINT)",
     "scatter": "HASHTEXT(CAST(ROW({x}) AS TEXT))",
     "sample": "{x} TABLESAMPLE BERNOULLI ({y}) REPEATABLE (1)",
 }
+_JSON = "CAST(TO_JSONB({x}) AS TEXT)"
+_TYPES = (
+    Type(r".*\[\]|jsonb?", "other", text=_JSON, form="json"),
+    Type("struct", "other", text=_JSON, form="struct"),
+    Type("bytea", "other", text="ENCODE({x}, 'hex')"),
+    Type(r"bit\(1\)", "boolean", "{x} = B'1'"),
+    Type("money", "number", "CAST({x} AS NUMERIC)"),
+    Type(r"character(\(\d+\))?|bpchar", "string", "CAST({x} AS TEXT)", form="padded"),
+    Type("citext|uuid|enum", "string", "CAST({x} AS TEXT)"),
+)
 _COLUMNS = """SELECT attrelid, attname,
-    CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN format_type(typbasetype, typtypmod)
+    CASE typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'struct' WHEN 'd' THEN format_type(typbasetype, typtypmod)
     ELSE format_type(atttypid, atttypmod) END, NOT attnotnull
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid WHERE attnum > 0 AND attrelid IN ({tables})"""
 _NEIGHBOURS = """SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
@@ -66,9 +79,10 @@ _QUERY_CANCELED = "57014"
 
 
 class Postgres(Server):
-    sql = Dialect("postgres", _PIECES, utc_suffix="+00")
+    sql = Dialect("postgres", _PIECES, utc_suffix="+00", joins_not_exists=True)
+    types = _TYPES
     driver = "postgresql+psycopg"
-    time_limits = {"connect_timeout": 10, **_KEEP_ALIVE}
+    driver_options = {"connect_timeout": 10, "application_name": TAG, **_KEEP_ALIVE}
     catalogue = _CATALOGUE
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
@@ -127,4 +141,10 @@ class Postgres(Server):
         return self._columns.get(number, {})
 
     def _result_type(self, relation: str, entry: Described) -> str:
-        return str(self._fetch(f"SELECT format_type({int(entry.code)}, NULL)")[0][0])
+        named = "CASE typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'struct' ELSE format_type(oid, NULL) END"
+        return str(self._fetch(f"SELECT {named} FROM pg_type WHERE oid = {int(entry.code)}")[0][0])
+
+    def can_sample(self, table: str) -> bool:
+        return bool(
+            self._fetch(f"SELECT 1 FROM pg_class WHERE oid = {self._find(table)[0]} AND relkind IN ('r', 'm', 'p')")
+        )

@@ -11,16 +11,29 @@ ENGINES = {
     "mysql:MySql": ("mysql", "mariadb"),
     "postgres:Postgres": ("postgresql", "postgres"),
     "sqlite:Sqlite": ("sqlite",),
+    "bigquery:BigQuery": ("bigquery",),
+    "clickhouse:ClickHouse": ("clickhouse", "clickhousedb"),
+    "databricks:Databricks": ("databricks",),
+    "snowflake:Snowflake": ("snowflake",),
+    "spark:Spark": ("sc", "spark"),
+    "trino:Trino": ("trino",),
 }
 FOR_OTHER_URLS, FOR_FILES = "server:Server", "duck:Duck"
 SCHEME_OF_SUFFIX = {".db": "sqlite", ".sqlite": "sqlite", ".sqlite3": "sqlite", ".duckdb": "duckdb"}
 FILE_SECONDS = 3600
 
 
-def engine_for(url: str) -> type[Engine]:
+def _place(url: str) -> str:
     scheme = url.partition(":")[0].partition("+")[0]
-    place = next((place for place, schemes in ENGINES.items() if scheme in schemes), FOR_OTHER_URLS)
-    return cast(type[Engine], resolve_name(f"monitor.engines.{place}"))
+    return next((place for place, schemes in ENGINES.items() if scheme in schemes), FOR_OTHER_URLS)
+
+
+def is_untested(url: str) -> bool:
+    return _place(url) == FOR_OTHER_URLS
+
+
+def engine_for(url: str) -> type[Engine]:
+    return cast(type[Engine], resolve_name(f"monitor.engines.{_place(url)}"))
 
 
 def engine_for_files() -> FileEngine:

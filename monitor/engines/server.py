@@ -1,8 +1,7 @@
 """Any database that SQLAlchemy reaches, read in one transaction with a time limit."""
 
-import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,14 +11,25 @@ import sqlalchemy as sa
 import sqlglot
 from sqlglot import exp
 
-from monitor.deadlines import Overdue, T, within
-from monitor.engines.base import Column, Engine, Row, kind_of
+from monitor.engines.base import Engine, Row
+from monitor.engines.columns import Column
 from monitor.engines.dialect import PIECES, Dialect
 from monitor.engines.listing import Listed
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.reasons import ReasonCode
 
-GRACE = 2.0  # seconds after `timeout`, in which the server may still say that it gave up
+_DAY = "CAST({x} AS DATE)"
+# What sqlglot can say in most dialects, in place of DuckDB's own functions.
+_PORTABLE = {
+    "micros": f"(CAST(DATE_DIFF('day', CAST('1970-01-01' AS DATE), {_DAY}) AS BIGINT) * 86400 "
+    f"+ DATE_DIFF('second', CAST({_DAY} AS TIMESTAMP), CAST({{x}} AS TIMESTAMP))) * 1000000",
+    "divide": "CAST((({x}) - ({x}) % {y}) / {y} AS BIGINT)",
+    "timestamp": "CAST({x} AS TIMESTAMP)",
+    "matches": "REGEXP_MATCHES({x}, '^(' || {y} || ')$')",
+    "shared": "",
+    "member": "",
+}
+_AS_WRITTEN = {"finite": "", "hash": ""}
 _SQLGLOT_NAMES = {"mssql": "tsql", "awsathena": "athena"}
 
 
@@ -40,15 +50,15 @@ def _engine(address: sa.URL, kind: "type[Server]") -> sa.Engine:
 def _translated(backend: str) -> Dialect:
     """The SQL of an engine that has no file of its own."""
     name = name if sqlglot.Dialect.get(name := _SQLGLOT_NAMES.get(backend, backend)) else ""
-    general = PIECES | {"moment": "CAST({x} AS TIMESTAMP)"}
-    marked = {piece: sql.format(x="arg_x", y="arg_y") for piece, sql in general.items() if sql}
+    marked = {piece: sql.format(x="arg_x", y="arg_y") for piece, sql in (PIECES | _PORTABLE).items() if sql}
     written = {piece: sqlglot.transpile(sql, read="duckdb", write=name)[0] for piece, sql in marked.items()}
-    return Dialect(name, {piece: sql.replace("arg_x", "{x}").replace("arg_y", "{y}") for piece, sql in written.items()})
+    pieces = {piece: sql.replace("arg_x", "{x}").replace("arg_y", "{y}") for piece, sql in written.items()}
+    return Dialect(name, pieces | _AS_WRITTEN)
 
 
 class Server(Engine):
     driver: ClassVar[str] = ""  # for a URL that names none
-    time_limits: ClassVar[Mapping[str, int]] = {}  # the driver's own
+    driver_options: ClassVar[Mapping[str, int | str]] = {}  # the driver's own, and its name for us
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
@@ -57,7 +67,10 @@ class Server(Engine):
             if not self.driver:
                 self.sql = _translated(address.get_backend_name())
             self._in_time(lambda: self._connect(address))
-        except (sa.exc.SQLAlchemyError, ImportError, OSError, ValueError) as error:
+        except (sa.exc.NoSuchModuleError, ImportError) as error:
+            lacking = f"SQLAlchemy has no driver for {url.partition(':')[0]} ({error}); install one"
+            raise SourceDown(name, lacking) from None
+        except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
             raise self.failure("source_unreachable", getattr(error, "orig", None) or error) from None
 
     @classmethod
@@ -71,13 +84,8 @@ class Server(Engine):
         return parsed.set(drivername=cls.driver) if cls.driver and "+" not in parsed.drivername else parsed
 
     @classmethod
-    def connect_options(cls, address: sa.URL) -> dict[str, int]:
-        return {name: value for name, value in cls.time_limits.items() if name not in address.query}
-
-    @staticmethod
-    def holds_password(url: str) -> bool:
-        parsed = sa.make_url(url)
-        return bool(parsed.password or any(re.search("(?i)pass|pwd|token|secret|key", name) for name in parsed.query))
+    def connect_options(cls, address: sa.URL) -> dict[str, int | str]:
+        return {name: value for name, value in cls.driver_options.items() if name not in address.query}
 
     def _locate(self, address: sa.URL, home: Path) -> sa.URL:
         return address
@@ -89,16 +97,6 @@ class Server(Engine):
 
     def _session_settings(self) -> list[str]:
         return []
-
-    def _in_time(self, call: Callable[[], T]) -> T:
-        """The server's own limit ends a slow query. This one is for a server that has stopped answering."""
-        if self.silence:
-            raise self.silence
-        try:
-            return within(self.timeout + GRACE, call)
-        except Overdue:
-            self.silence = SourceDown(self.name, f"it gave no answer within the time limit of {self.timeout:g}s")
-            raise self.silence from None
 
     def _around_query(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -133,12 +131,8 @@ class Server(Engine):
         declared, columns = self._declared(table) if table else {}, []
         for entry in described:
             native, nullable = declared.get(entry.name, ("", None))
-            columns.append(self._column(entry.name, native or self._result_type(relation, entry), nullable))
+            columns.append(self.column(entry.name, native or self._result_type(relation, entry), nullable))
         return columns
-
-    def _column(self, name: str, native: str, nullable: bool | None) -> Column:
-        zoned = native.lower().endswith(("with time zone", "timestamptz"))
-        return Column(name, native, kind_of(native), nullable, zoned)
 
     def _declared(self, table: str) -> dict[str, tuple[str, bool]]:
         """Each column's type, and whether it allows nulls."""

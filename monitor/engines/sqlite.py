@@ -17,8 +17,9 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from monitor.engines.base import WRONG_TYPE, Column
+from monitor.engines.columns import WRONG_TYPE, Column, Type
 from monitor.engines.dialect import Dialect
+from monitor.engines.json_text import plain_json
 from monitor.engines.listing import CatalogueSql
 from monitor.engines.server import Server
 from monitor.engines.versions import version_of_database
@@ -38,6 +39,8 @@ _PIECES = {
     "last": "SUBSTR({x}, -1)",
     "text_micros": "EBBLINE_MICROS({x}, {y})",
     "text_moment": "DATETIME({x})",
+    "json_member": "CASE WHEN JSON_VALID({x}) THEN CAST(JSON_EXTRACT({x}, {y}) AS TEXT) END",
+    "decimal": "CAST({x} AS NUMERIC)",
 }
 
 _CATALOGUE = CatalogueSql(
@@ -79,6 +82,11 @@ class Sqlite(Server):
     sql = Dialect("sqlite", _PIECES)
     driver = "sqlite"
     catalogue = _CATALOGUE
+    types = (
+        Type("jsonb?", "other", text="EBBLINE_JSON({x})", form="json"),
+        Type("blob|bytes", "other", text="CASE WHEN {x} IS NOT NULL THEN LOWER(HEX({x})) END"),
+        Type(r"n?char\(.*", "string", form="padded"),
+    )
     deadline = math.inf
 
     def _locate(self, address: sa.URL, home: Path) -> sa.URL:
@@ -93,6 +101,7 @@ class Sqlite(Server):
         connection.create_function("REGEXP", 2, _matches, deterministic=True)
         connection.create_function("EBBLINE_HASH", 1, _hash, deterministic=True)
         connection.create_function("EBBLINE_LOG", 1, lambda x: x and math.log10(abs(x)), deterministic=True)
+        connection.create_function("EBBLINE_JSON", 1, lambda x: x and plain_json(str(x)), deterministic=True)
         connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)
         connection.set_progress_handler(lambda: time.monotonic() > self.deadline, 10_000)
         return ["BEGIN"]
@@ -113,7 +122,7 @@ class Sqlite(Server):
     def _is_timeout(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT
 
-    def _column(self, name: str, native: str, nullable: bool | None) -> Column:
-        column = super()._column(name, native, nullable)  # which may hold any value, whatever its type
-        flaw = f"CASE WHEN TYPEOF({self.sql.quote(name)}) IN ('text', 'blob') THEN {WRONG_TYPE} ELSE 0 END"
+    def column(self, name: str, native: str, nullable: bool | None = None, stored: str | None = None) -> Column:
+        column = super().column(name, native, nullable, stored)  # which may hold any value, whatever its type
+        flaw = f"CASE WHEN TYPEOF({column.stored}) IN ('text', 'blob') THEN {WRONG_TYPE} ELSE 0 END"
         return replace(column, flaw=flaw) if column.numeric else column

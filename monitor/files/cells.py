@@ -3,10 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
@@ -16,6 +18,8 @@ from router.words import fold
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200
+HEAD, PART, PART_CELLS = 1_000_000, 8_000_000, 600_000  # characters, characters and cells that are held at once
+_SET_ENCODING = "Save it as UTF-8, or set the option `encoding` (cp1252, utf-16, ...)."
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DATA = re.compile(r"[-+(]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*\)?")
 
@@ -46,21 +50,50 @@ class Cells:
         return found
 
 
-def read_text(path: Path, options: ReadOptions) -> str:
+@contextmanager
+def opened(path: Path, options: ReadOptions) -> Iterator[TextIO]:
+    encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     try:
-        return path.read_text(encoding="utf-8-sig" if options.encoding == "utf-8" else options.encoding)
-    except UnicodeError as error:
-        line = f":{error.object[: error.start].count(10) + 1}" if isinstance(error, UnicodeDecodeError) else ""
-        cause = f"not {options.encoding} text. Save it as UTF-8, or set the option `encoding` (cp1252, utf-16, ...)."
-        raise unreadable(f"{path}{line}: {cause}") from None
+        with path.open(encoding=encoding) as file:
+            yield file
+    except UnicodeError:
+        with path.open(encoding=encoding, errors="replace") as file, suppress(UnicodeError):
+            line = next((f":{number}" for number, text in enumerate(file, 1) if "\ufffd" in text), "")
+            raise unreadable(f"{path}{line}: not {options.encoding} text. {_SET_ENCODING}") from None
+        raise unreadable(f"{path}: not {options.encoding} text. {_SET_ENCODING}") from None
     except OSError as error:
         raise unreadable(f"{path}: {error.strerror}") from None
 
 
 def read_cells(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> Cells:
+    return joined(read_parts(path, options, wanted))
+
+
+def joined(parts: Iterable[Cells]) -> Cells:
+    first, *rest = parts
+    if not rest:
+        return first
+    frame = pl.concat([part.frame for part in (first, *rest)], how="diagonal")
+    return Cells(first.path, frame, pl.concat([part.lines for part in (first, *rest)]), first.dot_is_decimal)
+
+
+def read_parts(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> Iterator[Cells]:
     """`wanted` names columns that the caller expects, which tells a header from a title that looks like one."""
     hints = {fold(name) for name in wanted}
-    header, body, dot = (_workbook if path.suffix.lower() in WORKBOOKS else _delimited)(path, options, hints)
+    if path.suffix.lower() in WORKBOOKS:
+        yield _cells(path, *_workbook(path, options, hints))
+        return
+    with opened(path, options) as file:
+        head = file.read(HEAD) + file.readline()
+        delimiter, header, line = _layout(path, head, options, hints)
+        rest = io.StringIO(head)
+        for _ in range(line):
+            rest.readline()
+        for body in _bodies(path, rest.read(), file, delimiter, line, len(header)):
+            yield _cells(path, header, body, delimiter == ",")
+
+
+def _cells(path: Path, header: list[str], body: pl.DataFrame, dot: bool) -> Cells:
     names = body.columns[1:]
     filled = [name for name, title in zip(names, header, strict=True) if title.strip() or body[name].count()]
     titles = {
@@ -105,11 +138,11 @@ def _no_header(path: Path) -> Unmeasurable:
     return unreadable(f"{path}: no header row found. Add one, or set the option `header_row` to its line.")
 
 
-def _delimited(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[str], pl.DataFrame, bool]:
-    text = read_text(path, options)
+def _layout(path: Path, text: str, options: ReadOptions, hints: set[str]) -> tuple[str, list[str], int]:
+    """The delimiter, the header, and its last line."""
     best: tuple[tuple[bool, int], str, list[str], int] | None = None
     for delimiter in options.delimiter or DELIMITERS:
-        reader = csv.reader(io.StringIO(text[:1_000_000]), delimiter=delimiter)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter)
         try:
             rows = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
         except csv.Error:
@@ -121,24 +154,26 @@ def _delimited(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[
                 best = (fits, len(header)), delimiter, header, line
     if not best or not any(best[2]):
         raise _no_header(path)
-    _, delimiter, header, line = best
-    start = 0
-    for _ in range(line):
-        start = text.find("\n", start) + 1 or len(text)
-    schema = {f"c{index}": pl.String for index in range(len(header))}
-    rest = text[start:]
-    if '"' not in rest and rest.count(delimiter) == (len(header) - 1) * (rest.count("\n") + (rest[-1:] != "\n")):
-        try:  # plain and regular, so the quick reader cannot differ from the careful one
-            body = pl.read_csv(rest.encode(), has_header=False, separator=delimiter, schema=schema, quote_char=None)
-            return header, body.with_row_index("line", line + 1), delimiter == ","
+    return best[1:]
+
+
+def _bodies(path: Path, start: str, file: TextIO, delimiter: str, line: int, width: int) -> Iterator[pl.DataFrame]:
+    """At least one, though it may be empty. `line` is the number of the one before `start`."""
+    schema, text = {f"c{index}": pl.String for index in range(width)}, start + file.read(PART) + file.readline()
+    # While it is plain and regular, the quick reader cannot differ from the careful one.
+    while text and '"' not in text and text.count(delimiter) == (width - 1) * (text.count("\n") + (text[-1] != "\n")):
+        try:
+            body = pl.read_csv(text.encode(), has_header=False, separator=delimiter, schema=schema, quote_char=None)
         except pl.exceptions.PolarsError:
-            pass
-    return header, _careful_rows(path, rest, delimiter, line, len(header)), delimiter == ","
-
-
-def _careful_rows(path: Path, text: str, delimiter: str, offset: int, width: int) -> pl.DataFrame:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=f'{delimiter} "' in text)
-    rows, lines, line = [], [], offset + 1
+            break
+        yield body.with_row_index("line", line + 1)
+        line, text = line + text.count("\n"), file.read(PART) + file.readline()
+        if not text:
+            return
+    reader = csv.reader(
+        chain(io.StringIO(text), file), delimiter=delimiter, strict=True, skipinitialspace=f'{delimiter} "' in text
+    )
+    rows, lines, offset, line = [], [], line, line + 1
     try:
         for row in reader:
             if any(cell.strip() for cell in row[width:]):
@@ -148,10 +183,12 @@ def _careful_rows(path: Path, text: str, delimiter: str, offset: int, width: int
                 rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
                 lines.append(line)
             line = offset + reader.line_num + 1
+            if len(rows) * width > PART_CELLS:
+                yield pl.DataFrame(rows, schema, orient="row").insert_column(0, pl.Series("line", lines, pl.UInt32))
+                rows, lines = [], []
     except csv.Error as error:
         raise unreadable(f"{path}:{line}: a quote is misplaced or never closed ({error}).") from None
-    body = pl.DataFrame(rows, schema={f"c{index}": pl.String for index in range(width)}, orient="row")
-    return body.insert_column(0, pl.Series("line", lines, pl.UInt32))
+    yield pl.DataFrame(rows, schema, orient="row").insert_column(0, pl.Series("line", lines, pl.UInt32))
 
 
 def _workbook(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[str], pl.DataFrame, bool]:

@@ -15,6 +15,8 @@ PATTERN = (
     r"(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
+SPREADSHEET = "spreadsheet"  # as a format: days since the end of 1899
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?$"
 ORDERS = {"%d/%m/%Y": "cba", "%m/%d/%Y": "cab", "%y/%m/%d": "abc"}  # the parts that hold year, month and day
 
 
@@ -36,6 +38,8 @@ class Times(NamedTuple):
 
 
 def read_times(text: pl.Series, date_format: str | None) -> Times:
+    if not date_format and (plain := _all_iso(text)):
+        return plain
     spellings = text.unique(maintain_order=True).drop_nulls().to_frame("text")
     cleaned = pl.col("text").str.strip_chars().replace(NULL_WORDS, None)
     read = _by_format(spellings, cleaned, date_format) if date_format else None
@@ -48,7 +52,25 @@ def read_times(text: pl.Series, date_format: str | None) -> Times:
     return Times(rows["wall"], rows["offset"], rows["wrong"].fill_null(False), bool(read["clock"].any()), first_unclear)  # type: ignore[arg-type]
 
 
+def _all_iso(text: pl.Series) -> Times | None:
+    """The commonest spelling, read many times faster."""
+    if not text.count() or not text.str.contains(_ISO).all():
+        return None
+    wall = text.str.replace("T", " ", literal=True).str.to_datetime(
+        "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
+    )
+    offset, wrong = pl.repeat(None, len(text), dtype=pl.Int32, eager=True), pl.repeat(False, len(text), eager=True)
+    return Times(wall, offset, wrong, True, None) if wall.count() == text.count() else None
+
+
 def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> pl.DataFrame | None:
+    if date_format == SPREADSHEET:
+        days = cleaned.str.replace(",", ".").cast(pl.Float64, strict=False)
+        seconds = (pl.when(days.is_between(1, 2_958_465)).then(days) * 86400).round().cast(pl.Int64)
+        wall = pl.datetime(1899, 12, 30) + pl.duration(seconds=seconds)
+        return spellings.with_columns(
+            wall=wall, offset=pl.lit(None, pl.Int32), clock=seconds % 86400 > 0, unclear=False
+        )
     layouts = [date_format] + [
         f"{date_format} {clock}" for clock in ("%H:%M:%S%.f", "%H:%M") if "%M" not in date_format
     ]

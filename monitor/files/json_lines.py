@@ -2,39 +2,45 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from monitor.files.cells import Cells, read_text, unreadable
+from monitor.engines.json_text import DECODER, Number, written
+from monitor.files.cells import PART, Cells, opened, unreadable
 from monitor.settings.reading import ReadOptions
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
-class _Number(str):
-    """A number's own digits, so that money never passes through a float."""
-
-
-def _written(value: Any) -> tuple[str | None, str]:
+def _written(value: object) -> tuple[str | None, str]:
     if value is None:
         return None, "null"
     if isinstance(value, str):
-        return str(value), "number" if isinstance(value, _Number) else "string"
-    return json.dumps(value), "boolean" if isinstance(value, bool) else "nested"
+        return str(value), "number" if isinstance(value, Number) else "string"
+    return written(value), "boolean" if isinstance(value, bool) else "nested"
 
 
-def read_json_lines(path: Path, options: ReadOptions) -> tuple[Cells, pl.DataFrame]:
-    """Return the cells, and beside them each one's JSON type, or null for an absent field."""
-    decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+def read_json_lines(path: Path, options: ReadOptions) -> Iterator[tuple[Cells, pl.DataFrame]]:
+    """In parts: the cells, and beside them each one's JSON type, or null for an absent field."""
+    with opened(path, options) as file:
+        first, lines = 1, file.readlines(PART // 2)
+        yield _part(path, lines, first)
+        first += len(lines)
+        while lines := file.readlines(PART // 2):
+            yield _part(path, lines, first)
+            first += len(lines)
+
+
+def _part(path: Path, texts: list[str], first: int) -> tuple[Cells, pl.DataFrame]:
     columns: dict[str, list[tuple[str | None, str | None]]] = defaultdict(list)
     lines: list[int] = []
-    for number, line in enumerate(read_text(path, options).split("\n"), 1):
+    for number, line in enumerate(texts, first):
         if not line.strip():
             continue
         try:
-            record = decoder.decode(line)
+            record = DECODER.decode(line)
         except (json.JSONDecodeError, RecursionError) as error:
             cause = "it begins an array" if line.lstrip().startswith("[") else getattr(error, "msg", "too deep")
             raise unreadable(f"{path}:{number}: not one JSON object on a line, as JSON Lines has: {cause}.") from None

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from monitor.files import dates, json_lines, numbers
-from monitor.files.cells import Cells, read_cells, unreadable
+from monitor.files.cells import Cells, joined, read_cells, unreadable
 from monitor.settings.reading import ReadOptions
 
 
@@ -14,7 +14,7 @@ class Records:
     def __init__(self, path: Path, options: ReadOptions, wanted: Iterable[str]) -> None:
         self.options = options
         if path.suffix.lower() in json_lines.SUFFIXES:
-            self.cells = json_lines.read_json_lines(path, options)[0]
+            self.cells = joined(cells for cells, _ in json_lines.read_json_lines(path, options))
         elif path.suffix.lower() == ".parquet":
             try:
                 frame = pl.read_parquet(path, glob=False).select(pl.all().cast(pl.String))

@@ -5,17 +5,19 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from monitor.config.model import Config
+from monitor.engines.columns import Column
 from monitor.engines.dialect import all_of, count_if
 from monitor.errors import EbblineError, Unmeasurable
 from monitor.instants import from_micros
-from monitor.metrics.differences import joined
 from monitor.sources.catalogue import Catalogue, find_files
 from monitor.sources.table import Table
 from router.words import digest
@@ -23,12 +25,12 @@ from router.words import digest
 if TYPE_CHECKING:
     import polars as pl
 
-TABLE, OWN_ROWS = "table:", "dataset:"
+TABLE, OWN_ROWS, VERSION = "table:", "dataset:", "version:"
 
 
 @dataclass(frozen=True)
 class Candidate:
-    location: str  # a frozen copy's path, `table:NAME`, or `dataset:NAME` for a period of the dataset itself
+    location: str  # a frozen copy's path, `table:NAME`, or `dataset:NAME` for the dataset's own period
     fingerprint: str | None = None
     original: Path | None = None
 
@@ -42,21 +44,28 @@ class Candidate:
 
     def open(self, catalogue: Catalogue, name: str) -> Table:
         dataset = catalogue.config.datasets[name]
-        origin = {"source": None, "table": None, "query": None, "file": self.location}
+        if self.own_rows and dataset.is_lake and self.location != OWN_ROWS + name:
+            catalogue.versions[name] = int(self.location.rpartition("@")[2])
+        origin = {"source": None, "table": None, "delta": None, "iceberg": None, "file": self.location}
+        origin["query"] = dataset.query if dataset.file else None
         if not self.frozen:
             origin |= {"source": dataset.source, "table": self.location.removeprefix(TABLE), "file": None}
         return catalogue.table(name) if self.own_rows else catalogue.open(name, dataset.model_copy(update=origin))
+
+    @property
+    def can_change(self) -> bool:
+        return not (self.frozen or (self.fingerprint or "").startswith(VERSION))
 
     def window(self, table: Table, period: int) -> str | None:
         return table.time().between(period, period) if self.own_rows and table.dataset.time else None
 
     def identified(self, table: Table, period: int) -> "Candidate":
         """Give a table its fingerprint: its columns, and a sum of its rows' hashes, which no order changes."""
-        if self.frozen:
+        if not self.can_change:
             return self
-        cells = [f"COALESCE({table.sql('text', table.sql.quote(column.name))}, '(null)')" for column in table.columns]
+        cells = [f"COALESCE({_as_text(table, column)}, '(null)')" for column in table.columns]
         hashes = [
-            f"SUM({table.sql('hash', joined(table, cells[:1] + cells[at : at + 20]))} % 4294967296)"
+            f"SUM({table.sql('remainder', table.sql('hash', _joined(table, cells[:1] + cells[at : at + 20])), 2**32)})"
             for at in range(0, len(cells), 20)
         ]
         (sums,) = table.engine.fetch(
@@ -72,9 +81,21 @@ class Candidate:
             return True
         try:
             with Catalogue(config) as catalogue:
-                return self.identified(self.open(catalogue, name), period).fingerprint == self.fingerprint
+                table = self.open(catalogue, name)
+                if not self.can_change:
+                    return VERSION + str(catalogue.version(name)) == self.fingerprint
+                return self.identified(table, period).fingerprint == self.fingerprint
         except Unmeasurable:
             return False
+
+
+def _as_text(table: Table, column: Column) -> str:
+    """Fingerprints are stored, so this changes only where a cast gave none, or lost the value."""
+    return column.fill(column.type.text) if column.type.text else table.sql("text", column.stored)
+
+
+def _joined(table: Table, cells: list[str]) -> str:
+    return reduce(lambda text, cell: table.sql("join", table.sql("join", text, "'|'"), cell), cells)
 
 
 def fingerprint_of(path: Path) -> str:
@@ -114,7 +135,18 @@ def offer(config: Config, name: str, file: Path | None, table: str | None, frame
         raise EbblineError(f"{name} has no `source` in which to look for the table {table!r}")
     if table and table != dataset.table:
         return Candidate(TABLE + table)
-    if not file and dataset.file and not dataset.time and len(found := find_files(dataset.file, config.home)) == 1:
+    if not file and dataset.is_lake:
+        with suppress(Unmeasurable), Catalogue(config) as catalogue:  # the checks will say why it cannot be read
+            number = catalogue.lake(name, dataset).version
+            return Candidate(f"{OWN_ROWS}{name}@{number}", VERSION + str(catalogue.version(name)))
+    is_local = dataset.file and "://" not in dataset.file
+    if (
+        not file
+        and dataset.file
+        and is_local
+        and not dataset.time
+        and len(found := find_files(dataset.file, config.home)) == 1
+    ):
         file = found[0]
     if not file:
         return Candidate(OWN_ROWS + name)

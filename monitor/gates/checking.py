@@ -126,7 +126,10 @@ def _size_up(checked: Checked, table: Table) -> None:
             label = table.dataset.period.label(period)
             rows = words.count(outside, "row")
             checked.notes.append(f"{rows} of the candidate lie outside {label}, and were judged with it.")
-    checked.notes += [] if checked.candidate.frozen else [CAN_CHANGE]
+    if checked.candidate.can_change:
+        checked.notes.append(CAN_CHANGE)
+    elif checked.candidate.own_rows:
+        checked.notes.append(f"Read version {checked.candidate.location.rpartition('@')[2]} of the table.")
 
 
 def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
@@ -182,7 +185,12 @@ def _quarantine(checked: Checked, context: Context, consumer: str, scope: Scope)
         if any(holds(o.judgement.state, m.check.severity_for(consumer, o.judgement)) for o in m.outcomes.values())
     ]
     try:
-        split = quarantine.Split.of(scope, checked.candidate.window(scope.table, evaluation.newest), blocking)
+        split = quarantine.Split.of(
+            scope,
+            checked.candidate.window(scope.table, evaluation.newest)
+            and scope.table.time().between_for_people(evaluation.newest),
+            blocking,
+        )
         checked.quarantine = figures = quarantine.measure_split(split, limits)
         if cause := quarantine.beyond(figures, limits):
             checked.notes.append(f"Not quarantined, as that is {cause}: {quarantine.describe(figures)}.")

@@ -53,7 +53,7 @@ class Split:
         table.engine.write_parquet(f"SELECT {', '.join(cells)} {self.rows(bad)}", names, path)
 
     def publishable(self, config: Config, candidate: Candidate) -> Candidate:
-        if candidate.frozen or self.table.dataset.file:
+        if candidate.frozen or not self.table.dataset.source:
             return freeze(config, self.table.name, "kept.parquet", lambda draft: self.write(draft, bad=False))
         return Candidate(f"query:SELECT * {self.rows(bad=False)}")
 

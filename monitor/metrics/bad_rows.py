@@ -38,14 +38,17 @@ class BadRows(Metric):
         )
         found: dict[str, object] = {"query": scope.for_people(condition)}
         if self.show_rows:
-            hidden = {table.column(name).name for name in self.redact}
+            hidden = {part for name in self.redact for part in (table.column(name).name, name.partition(".")[0])}
             names = [column.name for column in table.columns]
-            shown = ", ".join("'[redacted]'" if n in hidden else table.sql("text", table.sql.quote(n)) for n in names)
+            shown = ", ".join(
+                "'[redacted]'" if n in hidden else table.as_text(replace(c, as_written=None))
+                for n, c in zip(names, table.columns, strict=True)
+            )
             rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)
             found["rows"] = [{name: cell and cell[:200] for name, cell in zip(names, row, strict=True)} for row in rows]
-        return found | self.describe(scope, condition)
+        return found | self.describe(scope, key[0], condition)
 
-    def describe(self, scope: Scope, condition: str) -> dict[str, object]:
+    def describe(self, scope: Scope, period: int, condition: str) -> dict[str, object]:
         """What else helps, of the rows that meet the condition."""
         return {}
 

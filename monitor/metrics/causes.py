@@ -20,19 +20,21 @@ from monitor.sources.table import Plain, Table
 from router import words
 from router.words import fold
 
-MOST_DIMENSIONS, SAMPLE = 16, 5000
+MOST_DIMENSIONS, SAMPLE, SAMPLED_PERIODS = 16, 5000, 7
 
 
-def few_valued_columns(scope: Scope) -> list[str]:
-    """The columns that may be named, told from some of the table's rows."""
+def few_valued_columns(scope: Scope, period: int) -> list[str]:
+    """The columns that may be named, told from some rows of the periods up to this one."""
     if scope.scanner.few_valued is None:
         table, left_out = scope.table, {*scope.redacted, fold(scope.table.dataset.time or "")}
         usable = (c for c in table.columns if not c.ambiguity and watched(table, c, scope.now).may_be_named)
         names = [column.name for column in usable if fold(column.name) not in left_out]
         scope.scanner.few_valued = []
         if names:
+            by_period = scope.window(table, period) and not scope.span.with_changes
+            window = table.time().between(period - SAMPLED_PERIODS, period) if by_period else None
             cells = ", ".join(f"{table.key(name)} AS v{n}" for n, name in enumerate(names))
-            sample = table.engine.limited(f"SELECT {cells} FROM {table.relation}", SAMPLE)
+            sample = table.engine.limited(f"SELECT {cells} FROM {table.relation} WHERE {all_of(window)}", SAMPLE)
             counts = "".join(f", COUNT(DISTINCT v{n})" for n in range(len(names)))
             ((rows, *distinct),) = table.engine.fetch(f"SELECT COUNT(*){counts} FROM ({sample}) AS sampled")
             most = min(FEW, max(rows / ROWS_A_VALUE, 2))
@@ -113,7 +115,9 @@ class _Inquiry:
     def search(self, within: str | None, used: Sequence[str]) -> Search | None:
         scope, subject, table = self.scope, self.subject, self.table
         left_out = {fold(name) for name in (*subject.left_out, *used, *json.loads(self.slice or "{}"))}
-        names = [name for name in few_valued_columns(scope) if fold(name) not in left_out][:MOST_DIMENSIONS]
+        names = [name for name in few_valued_columns(scope, self.period) if fold(name) not in left_out][
+            :MOST_DIMENSIONS
+        ]
         names += [HOURS] if self._has_hours(table) and HOURS not in used else []
         other = scope.catalogue.table(subject.against) if subject.against else None
         if other:
@@ -148,7 +152,7 @@ class _Inquiry:
     ) -> dict[int, Cells]:
         """For each dimension's values: the rows, and the subject's total. No periods stands for the whole table."""
         sql, kind, span = table.sql, self.subject.kind, (min(periods), max(periods)) if periods else (self.period,) * 2
-        window = periods and " OR ".join(f"({table.time().between(period, period)})" for period in periods)
+        window = periods and table.time().among(periods)
         keys = [table.time().hour(*span) if name == HOURS else table.key(name) for name in names]
         cells = [f"{table.time().period(*span) if periods else self.period} AS ebbline_period"]
         cells += [f"{key} AS ebbline_{n}" for n, key in enumerate(keys)]

@@ -75,4 +75,7 @@ def describe(details: Details) -> str:
         for k, word in KINDS.items()
         if k in listed
     ]
-    return f" Keys: {'; '.join(parts)}." if parts else ""
+    columns = cast(list[str], details.get("differing_in", []))
+    return (f" Keys: {'; '.join(parts)}." if parts else "") + (
+        f" They differ in {words.listing(columns)}." if columns else ""
+    )

@@ -12,13 +12,16 @@ from typing import NamedTuple
 from monitor.engines.base import Row
 from monitor.engines.dialect import HASH_SPACE, all_of
 from monitor.errors import Unmeasurable
-from monitor.sources.table import Table, plain_value
+from monitor.metrics.canonical import canonical, joined, settled
+from monitor.sources.table import Table
 
 FIRST_SPLIT, SPLIT = 4096, 64
 SMALL_RANGE = 64  # rows
 MAX_RANGES = 400
 MAX_ROWS = 1_000_000
-DECIMALS = 6
+
+
+Rows = dict[tuple[str, str], Counter[tuple[str, ...]]]  # by slice and key, how often each row of values stands
 
 
 class Side(NamedTuple):
@@ -38,37 +41,14 @@ class Differences:
     differing: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     repeated: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
+    columns: Counter[str] = field(default_factory=Counter)  # in which the differing rows differ
+
     def of(self, slice_key: str) -> dict[str, list[str]]:
         return {
             name: sorted(keys[slice_key], key=lambda k: (len(k), k))
             for name, keys in vars(self).items()
-            if keys.get(slice_key)
+            if name != "columns" and keys.get(slice_key)
         }
-
-
-def canonical(table: Table, text: str, other: Table, other_text: str, now: datetime) -> str:
-    """A value as text that is the same in every engine. `other` is the value that it will be compared with."""
-    sql, column, twin = table.sql, table.find(text), other.find(other_text)
-    value, kind = table.expression(text), column.kind if column else "number"
-    kinds = {kind, twin.kind if twin else "number"}
-    if column and (column.as_written or (twin and twin.as_written)):
-        written = column.as_written or sql("text", value)
-    elif kinds <= {"integer", "number"} and kinds != {"integer"}:
-        written = sql("text", sql("whole", f"{value} * 1.0 * {10**DECIMALS}"))
-    elif kinds & {"date", "timestamp"}:
-        written = sql("text", table.time(text).instant(now))
-    elif "boolean" in kinds:
-        written = f"CASE WHEN {value} THEN '1' WHEN NOT {value} THEN '0' END"
-    else:
-        written = sql("text", value)
-    return f"COALESCE({written}, '(null)')"
-
-
-def joined(table: Table, parts: list[str]) -> str:
-    text = parts[0]
-    for part in parts[1:]:
-        text = table.sql("join", table.sql("join", text, "'|'"), part)
-    return text
 
 
 class _Reader:
@@ -76,14 +56,10 @@ class _Reader:
         self.side, self.by, table = side, by, side.table
         for name in side.key:
             table.column(name)
-        self.keys = [
-            canonical(table, own, other.table, twin, side.now) for own, twin in zip(side.key, other.key, strict=True)
-        ]
-        values = [
-            canonical(table, own, other.table, twin, side.now)
-            for own, twin in zip((*side.values, *by), (*other.values, *by), strict=True)
-        ]
-        self.digest = table.sql("hash", joined(table, self.keys + values))
+        own, theirs = (*side.key, *side.values, *by), (*other.key, *other.values, *by)
+        self.pairs = [(table, mine, other.table, twin) for mine, twin in zip(own, theirs, strict=True)]
+        self.parts = [canonical(*pair, side.now) for pair in self.pairs]
+        self.keys, self.digest = self.parts[: len(side.key)], table.sql("hash", joined(table, self.parts))
         leading = [s.table.column(s.key[0]) for s in (side, other)]
         self.ordered = all(column.kind == "integer" and not column.as_written for column in leading)
         self.position = table.quoted(side.key[0]) if self.ordered else table.sql("hash", joined(table, self.keys))
@@ -102,14 +78,19 @@ class _Reader:
     def sums(self, origin: int, width: int, ranges: list[tuple[int, int]] | None) -> dict[int, tuple[int, int]]:
         bucket = self.side.table.sql("divide", f"{self.position} - ({origin})", width)
         # 32 bits of each hash, so that the sum of a billion rows fits 64.
-        rows = self.fetch(f"{bucket}, COUNT(*), SUM({self.digest} % 4294967296)", ranges, f" GROUP BY {bucket}")
+        rows = self.fetch(
+            f"{bucket}, COUNT(*), SUM({self.side.table.sql('remainder', self.digest, 2**32)})",
+            ranges,
+            f" GROUP BY {bucket}",
+        )
         return {int(index): (int(count), int(total)) for index, count, total in rows if index is not None}
 
-    def rows(self, ranges: list[tuple[int, int]]) -> dict[tuple[str, str], Counter[int]]:
-        table, found = self.side.table, defaultdict[tuple[str, str], Counter[int]](Counter)
-        selected = ", ".join([joined(table, self.keys), self.digest, *map(table.key, self.by)])
-        for key, digest, *slices in self.fetch(selected, ranges, most=MAX_ROWS):
-            found[table.slice_key(self.by, tuple(slices)), str(plain_value(key))][int(digest)] += 1
+    def rows(self, ranges: list[tuple[int, int]]) -> Rows:
+        table, size = self.side.table, len(self.keys)
+        found: Rows = defaultdict(Counter)
+        for row in self.fetch(", ".join([*self.parts, *map(table.key, self.by)]), ranges, most=MAX_ROWS):
+            cells = [settled(cell, *pair) for cell, pair in zip(row, self.pairs, strict=False)]
+            found[table.slice_key(self.by, row[len(cells) :]), "|".join(cells[:size])][tuple(cells[size:])] += 1
         return found
 
 
@@ -136,7 +117,7 @@ def differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Differenc
         raise Unmeasurable(
             "too_many_differences", f"The tables differ too widely to list: over {MAX_ROWS:,} rows would be fetched."
         )
-    return _compare(*(reader.rows(ranges) for reader in readers))
+    return _compare(readers[0].rows(ranges), readers[1].rows(ranges), here.values)
 
 
 def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -148,7 +129,7 @@ def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     ]
 
 
-def _compare(own: dict[tuple[str, str], Counter[int]], other: dict[tuple[str, str], Counter[int]]) -> Differences:
+def _compare(own: Rows, other: Rows, names: tuple[str, ...]) -> Differences:
     found = Differences()
     for place in own.keys() | other.keys():
         if place not in own:
@@ -157,6 +138,8 @@ def _compare(own: dict[tuple[str, str], Counter[int]], other: dict[tuple[str, st
             found.missing_in_source[place[0]].append(place[1])
         elif own[place].keys() != other[place].keys():
             found.differing[place[0]].append(place[1])
+            for at, name in enumerate(names):
+                found.columns[name] += {row[at] for row in own[place]} != {row[at] for row in other[place]}
         elif own[place] != other[place]:
             found.repeated[place[0]].append(place[1])
     return found

@@ -45,7 +45,7 @@ class Sample(Model):
         share = float(self.share.value) if self.share else 1.0
         if self.catch:
             share = min(rows_to_catch(float(self.catch.value), float(self.confidence.value)) / max(population, 1), 1)
-        if table.sql.has("sample") and table.dataset.table:
+        if table.dataset.table and table.engine.can_sample(table.relation):
             return table.sql.clause("sample", table.relation, f"{share * 100:.10f}"), None
         return None, f"{draw} < {share:.12f}"
 

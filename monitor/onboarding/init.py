@@ -23,6 +23,7 @@ from monitor.errors import EbblineError
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import measure
 from monitor.onboarding.dbt_profile import Project, database_of, find_project
+from monitor.onboarding.lake_tables import lake_at
 from monitor.onboarding.writing import Draft, Proposal
 from monitor.secrets import holds_password
 from monitor.settings.layout import Layout
@@ -64,11 +65,15 @@ def init(request: Request, draft: Draft, now: datetime) -> Outcome:
         project = here if (here := find_project(".")) and here.manifest.exists() else None
     elif request.source == ".":
         raise EbblineError("name a file, a database's URL, or the folder of a dbt project")
+    lake = None if project else lake_at(request.source, file, request.tables)
+    url = None if lake else url
     source = draft.source_name(url) if url else ""
     sources = {source: {"url": url}} if url else {}
     if not (url or project):
-        stems = (part for part in (Path(file).stem, Path(file).parent.name) if not set(part) & set("*?["))
-        _write_out({next(stems, "") or "data": {"file": file}}, request, draft, {}, outcome, now)
+        named = [lake["iceberg"]["table"].rpartition(".")[2]] if lake and "iceberg" in lake else []
+        stems = (part for part in (*named, Path(file).stem, Path(file).parent.name) if not set(part) & set("*?["))
+        origin = lake or {"file": file}
+        _write_out({next(stems, "") or "data": origin}, request, draft, {}, outcome, now)
         text = draft.with_source("", "").with_proposals(outcome.proposals).text
     else:
         name, entry, owners = _entry(request, project, source, draft)
@@ -206,6 +211,8 @@ def _find_ends(proposals: list[Proposal], now: datetime, together: bool) -> None
 
 def _locate(source: str, home: Path, kind: str | None = None) -> tuple[str | None, str]:
     """A database's URL, or else the path of files, from the config where that is near."""
+    if source.startswith(("s3://", "iceberg:")):
+        return None, source
     if "://" in source:
         return source, ""
     if holds_password(source) and not Path(source).exists():

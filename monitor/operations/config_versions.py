@@ -20,6 +20,7 @@ from monitor.config.model import Config
 from monitor.config.service import Service, Token
 from monitor.context import Context
 from monitor.errors import EbblineError
+from monitor.secrets import is_secret_property
 from monitor.settings.layout import Source
 from monitor.settings.values import Model
 from monitor.store import tables as t
@@ -60,12 +61,11 @@ def _split_secrets(texts: dict[str, str]) -> tuple[object, dict[str, str]]:
     def walk(node: object, place: tuple[str, ...]) -> object:
         if isinstance(node, dict):
             return {key: walk(value, (*place, key)) for key, value in node.items()}
-        if (
-            place[0] in DATASET_SECTIONS
-            or place[-1] not in SECRET_KEYS
-            or node is None
-            or _ONLY_A_VARIABLE.fullmatch(str(node))
-        ):
+        if place[0] in DATASET_SECTIONS:
+            is_secret = place[-3:-1] == ("iceberg", "catalog") and is_secret_property(place[-1], str(node))
+        else:
+            is_secret = place[-1] in SECRET_KEYS
+        if not is_secret or node is None or _ONLY_A_VARIABLE.fullmatch(str(node)):
             return node
         found[name := LOCAL_SECRET + digest(place)] = str(node)
         return f"${{{name}}}"

@@ -2,13 +2,14 @@
 
 import math
 from datetime import date, datetime, timedelta
-from typing import Self
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from baselines.periods import Grain
 from baselines.terms import Calendar
+from monitor import secrets
 from monitor.errors import EbblineError
 from monitor.settings.reading import ReadOptions
 from monitor.settings.values import Duration, Model, Names, Secret, Text, Zone
@@ -22,11 +23,37 @@ class Source(Model):
     max_queries: int = Field(4, ge=1)
 
 
+def _property(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Iceberg(Model):
+    catalog: (
+        Text | dict[Text, Annotated[SecretStr, BeforeValidator(_property)]]
+    )  # a name that PyIceberg knows, or its properties
+    table: Text
+
+    @model_validator(mode="after")
+    def _hides_secrets(self) -> Self:
+        for key, value in self.properties.items():
+            if secrets.is_secret_property(key, value):
+                secrets.remember(value)
+        return self
+
+    @property
+    def properties(self) -> dict[str, str]:
+        if isinstance(self.catalog, str):
+            return {"name": self.catalog}
+        return {key: value.get_secret_value() for key, value in self.catalog.items()}
+
+
 class Layout(Model):
     source: Text | None = None
     table: Text | None = None
     query: Text | None = None
     file: Text | None = None
+    delta: Text | None = None
+    iceberg: Iceberg | None = None
     pushed: bool = False
     read: ReadOptions = ReadOptions.model_construct()
     time: Text | None = None
@@ -53,11 +80,19 @@ class Layout(Model):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if sum(map(bool, (self.table, self.query, self.file, self.pushed))) != 1:
-            raise ValueError("give exactly one of `table`, `query`, `file` and `pushed: true`")
-        if bool(self.source) != bool(self.table or self.query):
-            raise ValueError("`table` and `query` need a `source`; `file` and `pushed` take none")
+        in_source = self.table or (self.query and not self.file)
+        if (
+            sum(map(bool, (self.table, self.query and not self.file, self.file, self.delta, self.iceberg, self.pushed)))
+            != 1
+        ):
+            raise ValueError("give exactly one of `table`, `query`, `file`, `delta`, `iceberg` and `pushed: true`")
+        if bool(self.source) != bool(in_source):
+            raise ValueError("`table` and `query` need a `source`; `file`, `delta`, `iceberg` and `pushed` take none")
         return self
+
+    @property
+    def is_lake(self) -> bool:
+        return bool(self.delta or self.iceberg)
 
     @property
     def zone(self) -> ZoneInfo:

@@ -3,16 +3,26 @@
 import glob
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Self
 
 from monitor.engines.base import Cost, Engine, FileEngine, Relation
+from monitor.engines.dialect import reads_only
 from monitor.engines.registry import engine_for, engine_for_files
 from monitor.engines.versions import version_of_files
 from monitor.errors import Unmeasurable
+from monitor.lakes.base import LakeTable, guarded
+from monitor.lakes.delta import open_delta
+from monitor.lakes.iceberg import open_iceberg
+from monitor.lakes.leftovers import refuse_removed
+from monitor.lakes.s3 import Objects, find_objects, refuse_lake
 from monitor.settings.layout import Layout, Source
 from monitor.sources.table import Table
+from router.words import fold
+
+PARQUET = (".parquet", ".pq")
 
 
 class Estate(Protocol):
@@ -58,6 +68,10 @@ class Catalogue:
         self.tables: dict[str, Table] = {}
         self.rehearsing = False
         self._files: FileEngine | None = None
+        self.heads_only = False  # of text files, where their columns are all that is wanted
+        self.versions: dict[str, int] = {}  # at which lake tables are read, in place of their newest
+        self._lakes: dict[str, LakeTable] = {}
+        self._objects: dict[str, Objects] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -115,24 +129,86 @@ class Catalogue:
         """What stays the same only while a dataset's rows do, where metadata can prove that."""
         dataset = self.config.datasets[name]
         with suppress(Unmeasurable):
-            if dataset.file:
+            if dataset.is_lake:
+                return "{}:{}".format(*self.lake(name, dataset))
+            if dataset.file and (not dataset.query or reads_only(dataset.query, "file")):
+                if dataset.file.startswith("s3://"):
+                    return self._on_s3(dataset.file).version
                 return version_of_files(find_files(dataset.file, self.config.home))
             if dataset.table and name not in self.config.obstacles:
                 return self.engine(dataset.source or "").version(dataset.table)
         return None
 
     def open(self, name: str, dataset: Layout) -> Table:
+        if dataset.is_lake:
+            lake = self.lake(name, dataset)
+            relation = guarded(
+                "delta" if dataset.delta else "iceberg", name, lambda: self.files.attach(lake.rows(), lake.shown)
+            )
+            return Table(name, dataset, self.files, relation)
         if dataset.file:
-            return Table(name, dataset, self.files, self._read_files(dataset.file, dataset))
+            return Table(
+                name, dataset, self.files, self._queried(self._read_files(dataset.file, dataset), dataset.query)
+            )
         engine = self.engine(dataset.source or "")
         stored = dataset.table and engine.table_name(dataset.table)
         relation = stored or f"{engine.sql.embed(dataset.query or '')} AS source_rows"
         return Table(name, dataset, engine, Relation(relation, engine.describe(relation, stored), relation))
 
+    def lake(self, name: str, dataset: Layout) -> LakeTable:
+        if name not in self._lakes:
+            home, version = self.config.home, self.versions.get(name)
+            if dataset.iceberg:
+                times = list(filter(None, [dataset.time, dataset.changed_at]))
+                self._lakes[name] = guarded(
+                    "iceberg", dataset.iceberg.table, partial(open_iceberg, dataset.iceberg, home, times, version)
+                )
+            else:
+                self._lakes[name] = guarded(
+                    "delta", str(dataset.delta), partial(open_delta, str(dataset.delta), home, version)
+                )
+        return self._lakes[name]
+
+    def _on_s3(self, pattern: str) -> Objects:
+        if pattern not in self._objects:
+            self._objects[pattern] = guarded("s3", pattern, partial(find_objects, pattern))
+        return self._objects[pattern]
+
     def _read_files(self, pattern: str, dataset: Layout) -> Relation:
+        if pattern.startswith("s3://"):
+            return self._read_objects(pattern, dataset)
         files, shown = find_files(pattern, self.config.home), self.files.sql.literal(str(self.config.home / pattern))
-        if all(file.suffix.lower() in (".parquet", ".pq") for file in files):
+        if all(file.suffix.lower() in PARQUET for file in files):
+            refuse_removed(files)
             return self.files.read_parquet(files, shown)
         from monitor.sources.text_files import load_files
 
-        return load_files(self.files, files, dataset, shown)
+        return load_files(self.files, files, dataset, shown, self.heads_only)
+
+    def _read_objects(self, pattern: str, dataset: Layout) -> Relation:
+        objects, shown = self._on_s3(pattern), self.files.sql.literal(pattern)
+        if not all(path.lower().endswith(PARQUET) for path in objects.paths):
+            raise Unmeasurable(
+                "not_supported", f"{pattern} matches files that are not Parquet, the one format read on S3."
+            )
+        guarded("s3", pattern, partial(refuse_lake, objects))
+        self.files.mount(objects.filesystem)
+        return self.files.read_parquet(objects.paths, shown)
+
+    def _queried(self, file: Relation, query: str | None) -> Relation:
+        if not query:
+            return file
+        sql, quoted = self.files.sql, ", ".join(column.stored for column in file.columns)
+        for column in file.columns:  # a query would drop or misread such values silently
+            if (cause := column.ambiguity or column.first_flaw) and fold(column.name) in map(fold, sql.names_in(query)):
+                raise Unmeasurable("wrong_type", f"{cause.rstrip('.')}, so `query` cannot be applied.")
+        queried, shown = (
+            f"(WITH file AS (SELECT {quoted} FROM {rows}) SELECT * FROM {sql.embed(query)}) AS source_rows"
+            for rows in (file.sql, file.shown)
+        )
+        notes = {column.name: column for column in file.columns if column.ambiguity or column.first_flaw}
+        columns = [
+            replace(c, ambiguity=notes[c.name].ambiguity or f"{notes[c.name].first_flaw}.") if c.name in notes else c
+            for c in self.files.describe(queried, None)
+        ]
+        return Relation(queried, columns, shown, file.inferred)

@@ -10,7 +10,7 @@ from monitor.readings import Key
 from monitor.sources.table import Table
 from monitor.sources.times import TimeColumn
 
-MAX_SLICES = 10_000
+MAX_SLICES, FIRST_FETCH = 10_000, 5  # the latter in rows for each slice
 MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
 Group = dict[str, Any]  # a source's values, by the aggregate's name
 Groups = dict[Key, Group]
@@ -27,7 +27,7 @@ class Span:
 
     def window(self, time: TimeColumn, onward: bool = False) -> str:
         if self.only:
-            return " OR ".join(f"({time.between(period, period)})" for period in self.only)
+            return time.among(self.only)
         return time.between(self.first, None if onward else self.last)
 
     def rows(self, table: Table, relation: str, onward: bool = False, undated: bool = False) -> "Rows":
@@ -35,7 +35,7 @@ class Span:
             return Rows(relation, None, None)
         time = table.time()
         period = time.period(self.first, self.last)
-        window = self.window(time, onward) + (f" OR {time.name} IS NULL" if undated else "")
+        window = self.window(time, onward) + (f" OR {time.column.value} IS NULL" if undated else "")
         if not self.with_changes:
             return Rows(relation, period, window)
         changed = table.time(table.dataset.changed_at)
@@ -149,11 +149,14 @@ class Scanner:
     def _scan(self, probes: list[Probe]) -> None:
         grouping, table = probes[0].grouping, self.table
         span, (query, aggregates) = grouping.span, self._query(probes)
-        most = MAX_SLICES * min(span.last - span.first + 2, 500) if grouping.by else None
-        rows, width = table.engine.fetch(query, most), len(grouping.by) + (not span.whole)
-        names = {
-            values: table.slice_key(grouping.by, values) for values in {row[not span.whole : width] for row in rows}
-        }
+        width = len(grouping.by) + (not span.whole)
+        # A first, smaller fetch shows too many slices before all their periods have been read.
+        for periods in (FIRST_FETCH, max(min(span.last - span.first + 2, 500), FIRST_FETCH)):
+            rows = table.engine.fetch(query, most := MAX_SLICES * periods if grouping.by else None)
+            slices = {row[not span.whole : width] for row in rows}
+            if not most or len(rows) <= most or len(slices) > MAX_SLICES:
+                break
+        names = {values: table.slice_key(grouping.by, values) for values in sorted(slices, key=str)[: MAX_SLICES + 1]}
         if len(names) > MAX_SLICES or (most and len(rows) > most):
             cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
             raise Unmeasurable("too_many_slices", cause)

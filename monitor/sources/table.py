@@ -1,15 +1,20 @@
 """A dataset's rows inside an engine: its columns, and SQL that refers to them."""
 
 import json
+import re
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from monitor.engines.base import WRONG_TYPE, Column, Engine, Relation, Row
+from monitor.engines.base import Engine, Relation, Row
+from monitor.engines.columns import WRONG_TYPE, Column
 from monitor.engines.dialect import all_of
+from monitor.engines.json_text import plain_json
 from monitor.errors import Unmeasurable, suggest
 from monitor.instants import from_micros
 from monitor.settings.layout import Layout
+from monitor.sources.members import member_of
 from monitor.sources.times import TimeColumn
 from router import words
 from router.words import fold
@@ -23,12 +28,17 @@ class Table:
         self.relation, self.columns, self.shown, self.inferred = relation
         self._by_name = {column.name: column for column in self.columns}
         self._beginnings: dict[str, str] = {}  # of the values that go by a shorter name
+        self._spellings: dict[tuple[str, str], str] = {}  # the engine's own, of JSON values by column
         self._times: dict[str, TimeColumn] = {}
 
     def find(self, name: str) -> Column | None:
         if name in self._by_name:
             return self._by_name[name]
         alike = [column for column in self.columns if fold(column.name) == fold(name)]
+        if not alike and re.fullmatch(r"[\w -]+(\.[\w -]+)+", name):
+            head, *path = name.split(".")
+            if (parent := self.find(head)) and (member := member_of(self.engine, self.relation, parent, path)):
+                alike = [self._by_name.setdefault(name, replace(member, name=name))]
         return alike[0] if len(alike) == 1 else None
 
     def column(self, name: str) -> Column:
@@ -40,16 +50,22 @@ class Table:
         return column
 
     def quoted(self, name: str) -> str:
-        return self.sql.quote(self.column(name).name)
+        return self.column(name).value
 
     def key(self, name: str) -> str:
         """A column for grouping and equality, in which 'a' and 'A' differ on every engine."""
         column = self.column(name)
         if column.as_written:
             return column.as_written
-        if column.zoned:
+        if self._is_counted(column):
             return self.time(name).raw
-        return self.sql("exact", self.quoted(name)) if column.kind == "string" else self.quoted(name)
+        if column.kind == "other" or column.is_json:
+            return self.sql("exact", self.as_text(column))
+        return self.sql("exact", column.value) if column.kind == "string" else column.value
+
+    def _is_counted(self, column: Column) -> bool:
+        """A time passes as microseconds, since drivers differ on zones and fail on infinity."""
+        return not column.as_written and (column.zoned or (column.temporal and not self.sql.has("text_micros")))
 
     def time(self, name: str | None = None) -> TimeColumn:
         column = self.column(name or self.dataset.time or "")
@@ -78,14 +94,16 @@ class Table:
 
     def is_null(self, column: Column) -> str:
         """True for a real null, as against a value that is absent or could not be read."""
-        return all_of(f"{self.sql.quote(column.name)} IS NULL", column.flaw and f"{column.flaw} = 0")
+        return all_of(f"{column.value} IS NULL", column.flaw and f"{column.flaw} = 0")
 
     def as_text(self, column: Column) -> str:
-        return column.as_written or self.sql("text", self.sql.quote(column.name))
+        return column.as_written or (
+            column.fill(column.type.text) if column.type.text else self.sql("text", column.value)
+        )
 
     def unusable(self, column: Column) -> dict[str, str]:
         """Conditions for the values that are there but are no use as numbers."""
-        name, found = self.sql.quote(column.name), {}
+        name, found = column.value, {}
         if column.flaw:
             found["wrong_type"] = f"{column.flaw} = {WRONG_TYPE}"
         if column.floating and self.sql.has("finite"):
@@ -100,8 +118,13 @@ class Table:
             return None
         if column.kind == "boolean" and not column.as_written:
             return bool(value)
-        if column.zoned and not column.as_written:
-            return str(from_micros(value).replace(tzinfo=None))
+        if self._is_counted(column):
+            moment = from_micros(int(value)).replace(tzinfo=None)
+            return str(moment.date() if column.kind == "date" else moment)
+        if column.is_json:
+            own, value = str(plain_value(value)), plain_json(str(plain_value(value)))
+            # An engine may keep apart what is one value here, such as 1 and 1.0.
+            value = value if self._spellings.setdefault((column.name, words.shortened(value)), own) == own else own
         if isinstance(plain := plain_value(value), str) and (short := words.shortened(plain)) != plain:
             self._beginnings[short] = plain[: words.LONGEST_NAME + 1]
             return short
@@ -117,12 +140,22 @@ class Table:
     def in_slice(self, key: str) -> str | None:
         conditions = []
         for name, value in json.loads(key or "{}").items():
-            column = self.quoted(name) if self.column(name).zoned else self.key(name)
+            own, column = self.column(name), self.key(name)
+            if self._is_counted(own):
+                conditions.append(f"{own.value} = {self.sql.moment(own, value)}" if value else f"{own.value} IS NULL")
+                continue
+            value = self._spellings.get((own.name, value), value) if own.is_json else value
             if value in self._beginnings:
                 start = f"SUBSTR({self.as_text(self.column(name))}, 1, {words.LONGEST_NAME + 1})"
                 column, value = self.sql("exact", start), self._beginnings[value]
-            conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.sql.literal(value)}")
+            conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.literal(own, value)}")
         return " AND ".join(conditions) or None
+
+    def literal(self, column: Column, value: object) -> str:
+        """A plain value, as one that the column's key can be compared with."""
+        if column.numeric and not column.as_written and isinstance(value, str) and re.fullmatch(r"-?[\d.]+", value):
+            return value
+        return self.sql.literal(value)
 
     def slice_key(self, by: tuple[str, ...], values: Row) -> str:
         if not by:

@@ -1,127 +1,145 @@
-"""Gives text files' columns their types on purpose, counts what does not fit, and loads them into an engine."""
+"""Loads text files and workbooks into an engine. Large ones go part by part, into a copy that is kept as Parquet."""
 
+import json
+import pickle
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
+from platformdirs import user_cache_path
 
-from monitor.engines.base import MISSING, WRONG_TYPE, Column, FileEngine, Relation
-from monitor.files import dates, json_lines, numbers
-from monitor.files.cells import Cells, read_cells, unreadable
+from monitor.engines.base import FileEngine, Relation
+from monitor.engines.columns import Column
+from monitor.engines.versions import version_of_files
+from monitor.files import json_lines
+from monitor.files.cells import PART_CELLS, read_parts, unreadable
 from monitor.settings.layout import Layout
-from router.words import fold
+from monitor.sources.text_types import SAMPLE, Files, Notes, Part, Settled, typed_frame
+from router.words import digest, fold
 
-SAMPLE = 2_000
-BOOLEANS = {"true": True, "false": False}
-
-
-class Typed(NamedTuple):
-    values: pl.Series
-    wrong: pl.Series | None = None
-    ambiguity: str | None = None
+IN_MEMORY = 16_000_000  # bytes of text
+KEPT_FOR, REPLACED_AFTER = 7 * 86400, 3600  # seconds unused: any copy, and one of an earlier state of its files
+LAYOUT = 1  # of a copy; raise it when typing changes
 
 
-class Files:
-    """One or more files' cells as one table, with each row's place."""
+def load_files(
+    engine: FileEngine, paths: list[Path], dataset: Layout, shown: str, heads_only: bool = False
+) -> Relation:
+    is_large = sum(path.stat().st_size for path in paths) > IN_MEMORY
+    if is_large and not heads_only:
+        folder = _copy_of(paths, dataset)
+        notes = json.loads((folder / "notes.json").read_bytes())
+        loaded = engine.read_parquet(sorted(folder.glob("*.parquet")), shown).sql
+    else:
+        files = Files(list(islice(_parts(paths, dataset), 1 if is_large else None)), dataset, Settled())
+        if not files.text.width:
+            raise unreadable(f"{paths[0]}: the file is empty.")
+        frame, notes = typed_frame(files, files.text.columns)
+        loaded = engine.load(frame)
+    columns = [_noted(column, notes[column.name]) for column in engine.describe(loaded, None) if column.name in notes]
+    return Relation(loaded, columns, shown, inferred=True)
 
-    def __init__(self, paths: list[Path], dataset: Layout) -> None:
-        self.dataset, self.options = dataset, dataset.read
-        self.parts: list[Cells] = []
-        texts, types, spelling = [], [], dict[str, str]()
-        for path in paths:
-            if path.suffix.lower() in json_lines.SUFFIXES:
-                cells, kinds = json_lines.read_json_lines(path, self.options)
-            else:
-                cells = read_cells(path, self.options, dataset.expected_columns())
-                kinds = cells.frame.select(pl.repeat("text", pl.len()).alias(name) for name in cells.frame.columns)
+
+def _noted(column: Column, notes: dict[str, str]) -> Column:
+    kind = column.type._replace(form="json") if "form" in notes else column.type
+    return replace(column, type=kind, **{key: note for key, note in notes.items() if key != "form"})  # type: ignore[arg-type]
+
+
+def _parts(paths: list[Path], dataset: Layout) -> Iterator[Part]:
+    spelling: dict[str, str] = {}
+    for path in paths:
+        if path.suffix.lower() in json_lines.SUFFIXES:
+            parts = json_lines.read_json_lines(path, dataset.read)
+        else:
+            read = read_parts(path, dataset.read, dataset.expected_columns())
+            parts = ((cells, _all_text(cells.frame)) for cells in read)
+        for cells, types in parts:
             names = {name: spelling.setdefault(fold(name), name) for name in cells.frame.columns}
             if len(set(names.values())) < len(names):
                 raise unreadable(f"{path}: two fields differ only in case or spacing.")
-            self.parts.append(cells)
-            texts.append(cells.frame.rename(names))
-            types.append(kinds.rename(names))
-        self.text, self.types = pl.concat(texts, how="diagonal"), pl.concat(types, how="diagonal")
-        self.samples = {c.name: c.drop_nulls().gather_every(len(c) // SAMPLE + 1) for c in self.text}
-        self.numeric = {name for name, sample in self.samples.items() if self._looks_numeric(sample)}
-        marks = {numbers.decimal_mark(self.samples[name]) for name in self.numeric} - {None}
-        self.usual_mark = marks.pop() if len(marks) == 1 else None
-
-    def at(self, row: int) -> str:
-        for cells in self.parts:
-            if row < len(cells.frame):
-                break
-            row -= len(cells.frame)
-        return cells.at(row)
-
-    def _looks_numeric(self, sample: pl.Series) -> bool:
-        read = numbers.read_numbers(sample, self.options.decimal, None, True)
-        # Leading zeros mark a code, such as a postcode, which a number would change.
-        return read.plain.count() >= max(read.wrong.sum(), 1) and not read.plain.str.contains(r"^0\d").any()
-
-    def typed(self, name: str) -> Typed:
-        text, declared = self.text[name], self.types[name]
-        present = declared.filter(declared != "null")
-        usual = min(present.mode().to_list(), default="text")
-        if usual in ("number", "boolean"):
-            own = text.set((declared != usual).fill_null(True), None)
-            values = numbers.exact_type(own) if usual == "number" else own == "true"
-            return Typed(values, text.is_not_null() & own.is_null())
-        is_time = fold(name) == fold(self.dataset.time or "")
-        if is_time or name not in self.numeric:
-            sample = dates.read_times(self.samples[name], self.options.date_format)
-            if sample.wall.count() > sample.wrong.sum() or (is_time and name not in self.numeric):
-                return self._times(name)
-        if usual == "text" and name in self.numeric:
-            dot = all(cells.dot_is_decimal for cells in self.parts)
-            read = numbers.read_numbers(text, self.options.decimal, self.usual_mark, dot)
-            if read.ambiguous is not None:
-                return Typed(text, None, numbers.ambiguity(self.at(read.ambiguous), name, text[read.ambiguous]))
-            if not read.plain.str.contains(r"^0\d").any():
-                return Typed(numbers.exact_type(read.plain), read.wrong)
-        lowered = text.str.strip_chars().str.to_lowercase()
-        if usual == "text" and text.count() and lowered.is_in(list(BOOLEANS)).all():
-            return Typed(lowered == "true")
-        return Typed(text)
-
-    def _times(self, name: str) -> Typed:
-        text = self.text[name]
-        read = dates.read_times(text, self.options.date_format)
-        if read.ambiguous is not None:
-            return Typed(text, None, dates.ambiguity(self.at(read.ambiguous), name, text[read.ambiguous]))
-        if read.offset.count():
-            instants = read.in_zone("UTC", self.dataset.stored_timezone or self.dataset.timezone)
-            return Typed(instants.dt.replace_time_zone("UTC"), read.wrong)
-        return Typed(read.wall if read.has_clock else read.wall.dt.date(), read.wrong)
+            yield Part(replace(cells, frame=cells.frame.rename(names)), types.rename(names))
 
 
-def load_files(engine: FileEngine, paths: list[Path], dataset: Layout, shown: str) -> Relation:
-    files = Files(paths, dataset)
-    if not files.text.width:
-        raise unreadable(f"{paths[0]}: the file is empty.")
-    series: list[pl.Series] = []
-    notes: dict[str, dict[str, str]] = {}
-    for index, name in enumerate(files.text.columns):
-        values, wrong, ambiguity = files.typed(name)
-        series.append(values.alias(name))
-        notes[name] = {"ambiguity": ambiguity} if ambiguity else {}
-        flaws = files.types[name].is_null().cast(pl.Int8) * MISSING
-        if wrong is not None and wrong.any():
-            flaws += wrong.cast(pl.Int8) * WRONG_TYPE
-            row = wrong.arg_true()[0]
-            kind = "time" if values.dtype.is_temporal() else "number" if values.dtype.is_numeric() else "boolean"
-            series.append(files.text[name].alias(f"ebbline_text_{index}"))
-            cause = f"{files.at(row)}: {files.text[name][row][:40]!r} in {name} is not a {kind}"
-            notes[name] |= {"first_flaw": cause, "as_written": series[-1].name}
-        if flaws.sum():
-            series.append(flaws.alias(f"ebbline_flaw_{index}"))
-            notes[name]["flaw"] = series[-1].name
-        if fold(name) != name.lower():  # so that SQL written for `order_id` also reads "Order ID"
-            series.append(values.alias(fold(name)))
-    loaded = engine.load(pl.DataFrame(series))
-    columns: list[Column] = []
-    for column in engine.describe(loaded, None):
-        if column.name in notes:
-            blank = not files.text[column.name].count()
-            columns.append(replace(column, **notes[column.name], **({"kind": "unknown"} if blank else {})))  # type: ignore[arg-type]
-    return Relation(loaded, columns, shown, inferred=True)
+def _all_text(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.select(pl.repeat("text", pl.len()).alias(name) for name in frame.columns)
+
+
+def _copy_of(paths: list[Path], dataset: Layout) -> Path:
+    keys = dataset.model_dump(
+        mode="json", include={"file", "read", "time", "changed_at", "timezone", "stored_timezone"}
+    )
+    name, version = digest([LAYOUT, str(paths[0].parent), keys, dataset.expected_columns()]), version_of_files(paths)
+    cache = _cache()
+    folder = cache / f"{name}-{version or time.time_ns()}"
+    for other in cache.iterdir():
+        with suppress(OSError):
+            unused_for = REPLACED_AFTER if other.name.startswith(name) else KEPT_FOR
+            if other != folder and time.time() - other.stat().st_mtime > unused_for:
+                shutil.rmtree(other)
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            _convert(_parts(paths, dataset), dataset, Path(scratch), draft)
+            with suppress(OSError):  # another process was first
+                draft.rename(folder)
+    folder.touch()
+    return folder
+
+
+def _cache() -> Path:
+    cache = user_cache_path("ebbline") / "files"
+    try:
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise unreadable(
+            f"{cache} cannot be made, for a large file's copy: {error.strerror}. Set XDG_CACHE_HOME."
+        ) from None
+    return cache
+
+
+def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    batch, cells = [], 0
+    for part in parts:
+        batch.append(part)
+        if (cells := cells + part.types.height * part.types.width) > PART_CELLS / 2:
+            yield batch
+            batch, cells = [], 0
+    yield from [batch] if batch else ()
+
+
+def _thinned(part: Part, every: int) -> Part:
+    frame, lines = part.cells.frame.gather_every(every), part.cells.lines.gather_every(every)
+    return Part(replace(part.cells, frame=frame, lines=lines), part.types.gather_every(every))
+
+
+def _convert(parts: Iterable[Part], dataset: Layout, scratch: Path, target: Path) -> None:
+    """Each batch is typed together with a sample of all, and all again once one of them has settled something."""
+    spilt, sample = list[Path](), list[Part]()
+    for number, batch in enumerate(_batches(parts)):
+        spilt.append(scratch / str(number))
+        spilt[-1].write_bytes(pickle.dumps(batch))
+        every = sum(part.types.height for part in batch) // (SAMPLE // 4) + 1
+        sample += [pickle.loads(pickle.dumps(_thinned(part, every))) for part in batch]  # a view would keep its whole
+        if sum(part.types.height for part in sample) > 10 * SAMPLE + len(sample):
+            sample = [_thinned(part, 2) for part in sample]
+    like = Files(sample, dataset, settled := Settled())
+    names, before = like.text.columns, None
+    typed_frame(like, names)
+    while before != settled:
+        before, found = deepcopy(settled), list[Notes]()
+        for file in spilt:
+            batch = pickle.loads(file.read_bytes())
+            frame, notes = typed_frame(Files([*batch, *sample], dataset, settled, like.usual), names)
+            frame.head(sum(part.types.height for part in batch)).write_parquet(target / f"{int(file.name):06}.parquet")
+            found.append(notes)
+    notes = {name: {key: note for each in reversed(found) for key, note in each[name].items()} for name in names}
+    for name in (name for name in names if not all("kind" in each[name] for each in found)):
+        notes[name].pop("kind", None)
+    (target / "notes.json").write_text(json.dumps(notes), encoding="utf-8")

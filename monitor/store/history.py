@@ -21,7 +21,7 @@ Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
-_POINTS = sa.select(t.observations.c["series_id", "period", "value"])
+_POINTS = sa.select(*t.observations.c["series_id", "period", "value"])
 _MARKED = t.observations.view.where(t.observations.c.held | t.observations.c.shape.is_not(None))
 _PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 

@@ -17,7 +17,6 @@ from router.incidents import NEW
 
 BATCH, SMALL_BATCH = 60, 15
 BATCH_SECONDS = 5.0  # datasets share a batch while their last scans add up to less than this
-UNTRIED_SECONDS = 0.5
 LOOK_AHEAD = 500
 
 
@@ -75,7 +74,7 @@ def claim(
     most = min(max(len(waiting) // 2, SMALL_BATCH), BATCH) if worker else BATCH  # so that workers finish together
     for number, dataset, attempts, last_took in waiting:
         # Work that has died before runs alone, so that it takes no other with it.
-        seconds += BATCH_SECONDS if attempts else UNTRIED_SECONDS if last_took is None else last_took
+        seconds += BATCH_SECONDS if attempts or last_took is None else last_took
         if batch and (seconds >= BATCH_SECONDS or len(batch) >= most or dataset in batch):
             break
         batch[dataset] = number

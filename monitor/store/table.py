@@ -79,7 +79,7 @@ class Table(Generic[R]):
         """From a narrower view, which must be built only once."""
         return self.read(db, *_selected(view, self.sql, None, wanted))
 
-    def cells(self, db: Db, view: Query, **wanted: object) -> Sequence[sa.Row[Any]]:
+    def cells(self, db: Db, view: Query, **wanted: object) -> Sequence[tuple[Any, ...]]:
         """The same, from a view of some of the columns."""
         return db.execute(*_selected(view, self.sql, None, wanted)).all()
 

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
+from monitor.config import loader
 from monitor.context import Context
 from monitor.errors import EbblineError
 from monitor.gates import deciding
@@ -57,7 +58,7 @@ def test_a_file_that_changes_between_check_and_publication_is_caught(world, monk
 
 
 def gate_until_killed(folder, step):
-    context, writes = Context.open(folder / "ebbline.yml", clock=lambda: MORNING), itertools.count()
+    context, writes = Context.open(loader.load(folder / "ebbline.yml"), clock=lambda: MORNING), itertools.count()
 
     def maybe_die(*arguments):
         if (len(arguments) == 1 or arguments[2].startswith(("INSERT", "UPDATE"))) and next(writes) == step:

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.incidents import responses, silences
+from monitor.incidents.explanation import explain_incident
 from monitor.operations.scheduler import Scheduler
 from monitor.operations.work import work
 from tests.support.world import cli, noon, pushed
@@ -343,7 +344,8 @@ def test_an_alert_leaves_out_the_questions_that_have_nothing_to_report_and_expla
     assert (data["incidents"][0]["value"], round(data["incidents"][0]["expected"])) == (10, 1000)
     assert data["facts"]["Unusual?"] == "The Tuesdays before, oldest first: 1,000, 1,000, 1,000, 1,000."
     assert list(data["facts"]) == ["Why it matters", "Runbook", "Unusual?", "Owner"]
-    facts = cli("explain", 1, "--json").json["facts"]
+    with world.store.read() as db:
+        facts = explain_incident(db, world.context, 1)["facts"]
     assert facts["Trouble upstream?"] == "No: nothing is open on raw."
     assert facts.keys() >= {"Jobs ran?", "Rule changed?", "Runbook", "Held"}
 

@@ -54,8 +54,10 @@ class WholeTable(Metric):
         if (one_in := _thinning(table, earlier, where)) == 1:
             censuses = self._take(scope, Counting(table, span, where), past)
         else:
-            span, cells = scope.recent, [table.quoted(c.name) for c in self.columns(scope)][:AT_ONCE]
-            sample = f"{table.sql('scatter', ', '.join([table.time().name, *cells]))} % {one_in} = 0"
+            span, cells = scope.recent, [table.key(c.name) for c in self.columns(scope)][:AT_ONCE]
+            sample = (
+                f"{table.sql('remainder', table.sql('scatter', ', '.join([table.time().name, *cells])), one_in)} = 0"
+            )
             censuses = self._take(scope, Counting(table, span, where), past)
             thinned = self._take(scope, Counting(table, earlier, where, sample), [*past, *censuses.values()])
             censuses |= {period: census | {"one_in": one_in} for period, census in thinned.items()}

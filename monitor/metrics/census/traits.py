@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from baselines.watch.terms import EXACT_LENGTHS, Scale
-from monitor.engines.base import Column
+from monitor.engines.columns import Column
 from monitor.engines.dialect import Dialect, only_if
 from monitor.errors import Unmeasurable
 from monitor.sources.table import Table
@@ -28,22 +28,22 @@ class Watched:
 
 
 def watched(table: Table, column: Column, now: datetime) -> Watched:
-    name, sql = table.sql.quote(column.name), table.sql
+    name, sql = column.value, table.sql
     unreadable = " OR ".join(f"({flaw})" for flaw in table.unusable(column).values()) or None
     if column.kind == "number" and VERSION_NAME.search(column.name):  # as 4.9 is read from a text file
         return Watched(column.name, "text", table.as_text(column), may_be_named=True)
-    if column.numeric and column.native != "money":
+    if column.numeric:
         value = f"CASE WHEN {unreadable} THEN NULL ELSE {name} END" if unreadable else name
         return Watched(column.name, "number", value, unreadable, column.kind == "integer", column.kind == "integer")
     if column.kind == "boolean":
         return Watched(column.name, "other", f"CASE WHEN {name} THEN 1 WHEN NOT {name} THEN 0 END", unreadable, True)
-    if column.kind == "string":
+    if column.kind == "string" and not column.is_json:
         return Watched(column.name, "text", sql("text", name), unreadable, True)
     if column.kind in ("date", "timestamp") and table.dataset.time:
         with suppress(Unmeasurable):
             lag = sql("divide", f"{table.time(column.name).instant(now)} - {table.time().instant(now)}", 10**6)
             return Watched(column.name, "lag", lag, unreadable, is_whole=True)
-    return Watched(column.name, "other", sql("text", name), unreadable)
+    return Watched(column.name, "other", table.as_text(column), unreadable)
 
 
 def traits(sql: Dialect, column: Watched, value: str) -> dict[str, str]:

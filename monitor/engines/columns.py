@@ -1,0 +1,84 @@
+"""A column, and what each of an engine's types means. In a template, {x} stands for the column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Kind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
+Form = Literal["", "json", "struct", "padded"]
+MISSING, WRONG_TYPE = 1, 2
+
+
+class Type(NamedTuple):
+    pattern: str  # of the engine's name for it, in lower case
+    kind: Kind
+    value: str = "{x}"  # for arithmetic and comparison
+    text: str = ""  # the same on every engine, where a cast would not be
+    form: Form = ""  # a struct's text is JSON too
+    zoned: bool = False
+    micros: str = ""  # since 1970, where the engine's piece does not fit this type
+    moment: str = "{x}"  # a literal of this type, from the quoted text {x}
+
+
+STANDARD = (
+    Type(r".*\]", "other"),
+    Type(r"bool(ean)?|tinyint\(1\)|bit\(1\)", "boolean"),
+    Type(r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial", "integer"),
+    Type(r"(decimal|numeric|number|double|float|real|money).*", "number"),
+    Type(r"timestamp.* with time zone|timestamptz", "timestamp", zoned=True),
+    Type(r"(timestamp|datetime).*", "timestamp"),
+    Type(r"date", "date"),
+    Type(r"(n?var)?char.*|[^(<]*text.*|string|enum.*|uuid|name|clob|bpchar", "string"),
+    Type(r".*", "other"),
+)
+
+
+def type_of(native: str, own: Sequence[Type] = ()) -> Type:
+    return next(each for each in (*own, *STANDARD) if re.fullmatch(each.pattern, native.lower(), re.DOTALL))
+
+
+def kind_of(native: str) -> Kind:
+    return type_of(native).kind
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    native: str
+    kind: Kind
+    stored: str  # SQL, in the form that an index or a partition serves
+    type: Type
+    nullable: bool | None = None  # None where the storage does not say
+    flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
+    first_flaw: str | None = None  # where the first value of a wrong type stands
+    as_written: str | None = None  # SQL for the text behind such values
+    ambiguity: str | None = None
+
+    @property
+    def value(self) -> str:
+        return self.stored if self.type.value == "{x}" else self.fill(self.type.value)
+
+    def fill(self, template: str) -> str:
+        return f"({template.replace('{x}', self.stored)})"
+
+    @property
+    def zoned(self) -> bool:
+        return self.type.zoned
+
+    @property
+    def is_json(self) -> bool:
+        return self.type.form in ("json", "struct")
+
+    @property
+    def temporal(self) -> bool:
+        return self.kind in ("date", "timestamp")
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in ("integer", "number")
+
+    @property
+    def floating(self) -> bool:
+        """Whether it can hold what is no finite number."""
+        return self.kind == "number" and not re.search(r"(?i)decimal|money|number\(|bignumeric", self.native)

@@ -1,0 +1,35 @@
+"""One spelling for each JSON value, whatever its key order, spacing and notation of numbers."""
+
+import json
+from decimal import Decimal
+
+
+class Number(str):
+    """A number's own digits, so that money never passes through a float."""
+
+
+DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
+
+
+def plain_number(text: str) -> str:
+    number = Decimal(text)
+    if not number.is_finite() or abs(number.adjusted()) > 400:
+        return str(number)
+    digits = f"{number:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def written(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{written(key)}:{written(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    return plain_number(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+def plain_json(text: str) -> str:
+    """What is no JSON stays as it is."""
+    try:
+        return written(DECODER.decode(text))
+    except (ValueError, RecursionError):
+        return text

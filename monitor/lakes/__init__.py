@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, and files on S3. Each needs its extra."""

@@ -1,0 +1,78 @@
+"""Iceberg tables."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from monitor.lakes.base import LakeTable
+from monitor.settings.layout import Iceberg
+from router.words import fold
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import Expression
+    from pyiceberg.manifest import DataFile
+    from pyiceberg.table import Table
+    from pyiceberg.types import NestedField
+
+
+def open_iceberg(given: Iceberg, home: Path, times: Collection[str], version: int | None) -> LakeTable:
+    """Files are skipped by the columns in `times`."""
+    from pyiceberg.catalog import load_catalog
+
+    properties = given.properties
+    if (uri := properties.get("uri", "")).startswith("sqlite:///"):
+        if not (file := home / uri.removeprefix("sqlite:///")).is_file():
+            raise FileNotFoundError(f"there is no catalog {file}")
+        properties["uri"] = f"sqlite:///{file}"
+    table = load_catalog(properties.pop("name", None), **{"init_catalog_tables": "false"} | properties).load_table(
+        given.table
+    )
+    snapshot = table.metadata.current_snapshot_id if version is None else version
+    snapshot = snapshot if snapshot and snapshot > 0 else None
+    identity = f"{table.metadata.table_uuid}:{table.metadata.current_schema_id}"
+    quoted = table.metadata_location.replace("'", "''")
+    return LakeTable(identity, snapshot or 0, lambda: _rows(table, snapshot, times), f"iceberg_scan('{quoted}')")
+
+
+def _rows(table: "Table", snapshot: int | None, times: Collection[str]) -> object:
+    """An Arrow dataset can skip files, and knows neither deleted rows nor renamed columns. polars knows both."""
+    import pyarrow.dataset as arrow
+    from pyiceberg.io.pyarrow import PyArrowFileIO, schema_to_pyarrow
+
+    schema, tasks = table.schema(), list(table.scan(snapshot_id=snapshot).plan_files()) if snapshot else []
+    names = {(number, name) for each in table.schemas().values() for name, number in each._name_to_id.items()}
+    renamed = len(names) > min(len(dict(names)), len({name for _, name in names}))
+    plain = all(task.file.file_format.name == "PARQUET" and not task.delete_files for task in tasks)
+    if tasks and (
+        renamed or not plain or any(f.initial_default is not None or not f.name.isidentifier() for f in schema.fields)
+    ):
+        import polars as pl
+
+        return pl.scan_iceberg(table, snapshot_id=None if snapshot == table.metadata.current_snapshot_id else snapshot)
+    io, layout = PyArrowFileIO(table.io.properties), schema_to_pyarrow(schema, include_field_ids=False)
+    places = [io.parse_location(task.file.file_path, io.properties) for task in tasks]
+    fields = [field for field in schema.fields if fold(field.name) in map(fold, times)]
+    return arrow.FileSystemDataset.from_paths(
+        [path for *_, path in places],
+        schema=layout,
+        format=arrow.ParquetFileFormat(),
+        filesystem=io.fs_by_scheme(*(places[0][:2] if places else ("file", None))),
+        partitions=[_bounds(task.file, fields) for task in tasks],
+    )
+
+
+def _bounds(file: "DataFile", fields: "list[NestedField]") -> "Expression":
+    """What the manifest guarantees of a file's rows."""
+    import pyarrow as pa
+    import pyarrow.dataset as arrow
+    from pyiceberg.conversions import from_bytes
+    from pyiceberg.io.pyarrow import schema_to_pyarrow
+
+    known = arrow.scalar(True)
+    for field in fields:
+        ends = [(bounds or {}).get(field.field_id) for bounds in (file.lower_bounds, file.upper_bounds)]
+        if None not in ends and (file.null_value_counts or {}).get(field.field_id) == 0:
+            kind, column = schema_to_pyarrow(field.field_type), arrow.field(field.name)
+            low, high = (pa.scalar(from_bytes(field.field_type, end), kind) for end in ends)
+            known &= column.is_valid() & (column >= low) & (column <= high)
+    return known
