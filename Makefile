@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ENGINES ?= .engines
 
-.PHONY: demo test lint
+.PHONY: demo test test-engines lint
 
 demo: .venv/installed
 	rm -rf demo && mkdir demo
@@ -10,6 +11,18 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal -q
+
+# The same suite on the heavy engines. It needs micromamba and Java 17, and about 4 GB.
+test-engines: $(ENGINES)/installed
+	EBBLINE_TEST_ENGINES=$(ENGINES) $(BIN)/pytest -q tests/engines
+
+$(ENGINES)/installed: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bigquery,clickhouse,databricks,snowflake,spark,trino]' chdb zetasql
+	test -d $(ENGINES)/mysql || micromamba create -q -y -p $(abspath $(ENGINES))/mysql -c conda-forge mysql-server=8.4
+	test -d $(ENGINES)/trino || micromamba create -q -y -p $(abspath $(ENGINES))/trino -c conda-forge trino-server=434
+	$(PYTHON) -m venv $(ENGINES)/spark && $(ENGINES)/spark/bin/pip install --quiet --no-deps pyspark==4.3.0
+	$(PYTHON) -m venv $(ENGINES)/fakesnow && $(ENGINES)/fakesnow/bin/pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5'
+	touch $@
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -19,9 +19,13 @@ _PIECES = {
     "timestamp": "CONVERT_TIMEZONE('UTC', TRY_CAST({x} AS TIMESTAMP_TZ))",
     "finite": "{x} NOT IN (CAST('NaN' AS FLOAT), CAST('inf' AS FLOAT), CAST('-inf' AS FLOAT))",
     "matches": "REGEXP_LIKE({x}, {y})",
-    "hash": "CAST(BITSHIFTRIGHT(MD5_NUMBER_UPPER64({x}), 16) AS BIGINT)",
+    "hash": " + ".join(
+        f"(POSITION(SUBSTR(MD5({{x}}), {12 - n}, 1) IN '0123456789abcdef') - 1) * CAST({16**n} AS BIGINT)"
+        for n in range(12)
+    ),
     "random": "UNIFORM(CAST(0 AS FLOAT), CAST(1 AS FLOAT), RANDOM())",
     "log": "LOG(10, ABS(CAST({x} AS DOUBLE)))",
+    "bytes": "LENGTH(HEX_ENCODE({x})) / 2",
     "code": "UNICODE({x})",
     "json_member": "CAST(GET_PATH({x}, {y}) AS TEXT)",
 }

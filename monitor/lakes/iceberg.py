@@ -1,5 +1,6 @@
 """Iceberg tables."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,6 +49,7 @@ def _rows(table: "Table", snapshot: int | None, times: Collection[str]) -> objec
     ):
         import polars as pl
 
+        os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")  # or it warns of a plugin that it lacks
         return pl.scan_iceberg(table, snapshot_id=None if snapshot == table.metadata.current_snapshot_id else snapshot)
     io, layout = PyArrowFileIO(table.io.properties), schema_to_pyarrow(schema, include_field_ids=False)
     places = [io.parse_location(task.file.file_path, io.properties) for task in tasks]

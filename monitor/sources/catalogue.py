@@ -142,10 +142,10 @@ class Catalogue:
     def open(self, name: str, dataset: Layout) -> Table:
         if dataset.is_lake:
             lake = self.lake(name, dataset)
-            relation = guarded(
+            attached = guarded(
                 "delta" if dataset.delta else "iceberg", name, lambda: self.files.attach(lake.rows(), lake.shown)
             )
-            return Table(name, dataset, self.files, relation)
+            return Table(name, dataset, self.files, attached)
         if dataset.file:
             return Table(
                 name, dataset, self.files, self._queried(self._read_files(dataset.file, dataset), dataset.query)

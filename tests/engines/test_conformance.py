@@ -131,10 +131,8 @@ def test_awkward_values(world, site):
     expected = {name: answer for name, (_, _, answer) in cases.items()} | {"all": ("unknown", None)}
     assert not {r.check: (found[r.check], r.message) for r in results if found[r.check] != expected[r.check]}
     said = {result.check: result for result in results}
-    assert (said["all"].reason_code, said["paid compared"].message.endswith("They differ in paid.")) == (
-        "learning",
-        True,
-    )
+    assert said["all"].reason_code == "learning", said["all"].message
+    assert said["paid compared"].message.endswith("They differ in paid.")
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "instant"])
@@ -182,6 +180,6 @@ def test_watch_and_causes_and_discovery(world, site):
     results = {result.check: result for result in world.run()}
     assert {name: r.message for name, r in results.items() if r.state != "pass"}.keys() == {"everything", "rows"}
     places = {(str(c["column"]).lower(), str(c["segment"]).lower()) for c in results["everything"].causes}
-    assert ("screen", "{'country': 'fr'}") in places
+    assert ("screen", "{'country': 'fr'}") in places, results["everything"].message
     assert results["rows"].causes[0]["hours"] == [3, 11]
     assert "one_row_per_id" in results

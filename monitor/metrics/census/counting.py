@@ -77,7 +77,7 @@ class Counting:
         counts = [f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)" for condition in traits(sql, column, "v").values()]
         filled, summed = (
             only_if("n", "v IS NOT NULL"),
-            level(sql, column, "v").replace("NULL", "0", column.scale == "other"),
+            level(sql, column, "v").replace("NULL", "0e0", column.scale == "other"),
         )
         totals = ["SUM(n)", "SUM(u)", f"SUM({filled})", "COUNT(v)", f"MAX({filled})", f"SUM(n * {summed})"]
         listed = ", ".join([*totals, *counts, *["0"] * (slots - len(counts))])

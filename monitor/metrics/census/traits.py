@@ -83,4 +83,4 @@ def size(sql: Dialect, column: Watched, value: str) -> str:
     length = sql("length", value)
     steps = [f"WHEN {length} < {EXACT_LENGTHS} THEN NULLIF({length}, 0)"]
     steps += [f"WHEN {length} < {EXACT_LENGTHS << n + 1} THEN {EXACT_LENGTHS + n}" for n in range(DOUBLINGS)]
-    return f"CASE {' '.join(steps)} WHEN {length} > 0 THEN {EXACT_LENGTHS + DOUBLINGS} END"
+    return sql("integer", f"CASE {' '.join(steps)} WHEN {length} > 0 THEN {EXACT_LENGTHS + DOUBLINGS} END")
