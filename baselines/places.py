@@ -68,7 +68,7 @@ def find_place(kind: Kind, now: Cells, before: Sequence[Cells], exact: bool = Fa
     best = max(places, key=lambda place: (round(place.clarity, 6), place.dimension != HOURS), default=None)
     if best and kind == "rows" and best.dimension == HOURS:  # a quiet hour beside a gap is no part of it
         gaps = (p for p in places if p.dimension == HOURS and not p.part.found and p.explains > 0.8 * best.explains)
-        best = max(gaps, key=lambda place: place.explains, default=best)
+        best = max(gaps, key=lambda place: place.part.expected, default=best)
     return Search(whole, best, not best and clearest < 1.5 * CLEAR)
 
 

@@ -60,13 +60,12 @@ class KeysMatched(Compared):
             }:
                 here, source = self.sides(scope, period, self.compare, self.compare)
                 found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
-                named = {"differing_in": [column for column, _ in (+found.columns).most_common()]}
                 for name, keys in slices.items():
                     listed = listed_keys(found.of(name))
                     matched = keys - sum(listed[k]["count"] for k in ("missing_here", "differing") if k in listed)
-                    readings[period, name] = Reading(
-                        ratio(matched, keys), matched, keys, listed | (named if "differing" in listed else {})
-                    )
+                    if "differing" in listed:
+                        listed["differing"]["columns"] = [column for column, _ in (+found.columns).most_common()]
+                    readings[period, name] = Reading(ratio(matched, keys), matched, keys, listed)
         return readings
 
 

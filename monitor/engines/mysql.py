@@ -88,7 +88,7 @@ class MySql(Server):
 
     def describe(self, relation: str, table: str | None) -> list[Column]:
         columns = super().describe(relation, table)
-        if not (table and self._is_mariadb and any(column.native.lower() == "longtext" for column in columns)):
+        if not (table and self._is_mariadb and any(column.native.lower().startswith("longtext") for column in columns)):
             return columns
         *schema, name = map(self.sql.literal, self._name_parts(table)[0])
         listed = self._fetch(_JSON_COLUMNS.format(table=name, schema=schema[-1] if schema else "DATABASE()"))

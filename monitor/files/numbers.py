@@ -51,11 +51,12 @@ def read_numbers(text: pl.Series, given: str | None, usual: str | None, dot_is_d
     return Numbers(pl.select(pl.when(good).then(plain)).to_series(), ~good.fill_null(True), ambiguous)  # type: ignore[arg-type]
 
 
-def exact_type(plain: pl.Series) -> pl.Series:
+def exact_type(plain: pl.Series, least_scale: int = 0) -> pl.Series:
     """Integers and decimals where they hold every value exactly, and floats otherwise."""
-    if (whole := plain.cast(pl.Int64, strict=False)).null_count() == plain.null_count():
+    if not least_scale and (whole := plain.cast(pl.Int64, strict=False)).null_count() == plain.null_count():
         return whole
     scale = int(plain.str.extract(r"\.(\d*)").str.len_bytes().max() or 0)  # type: ignore[arg-type]
+    scale = max(scale, least_scale)
     if scale <= 12 and not plain.str.contains("[a-zA-Z]").any():
         exact = plain.str.strip_suffix(".").cast(pl.Decimal(38, scale), strict=False)
         if exact.null_count() == plain.null_count():

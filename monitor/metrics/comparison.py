@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 from monitor.engines.dialect import all_of
 from monitor.metrics.base import Metric, Scope, Subject
@@ -24,6 +24,7 @@ KINDS = {
 class ListedKeys(TypedDict):
     count: int
     keys: list[str]
+    columns: NotRequired[list[str]]  # in which rows differ
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def describe(details: Details) -> str:
         for k, word in KINDS.items()
         if k in listed
     ]
-    columns = cast(list[str], details.get("differing_in", []))
+    columns = listed["differing"].get("columns") if "differing" in listed else None
     return (f" Keys: {'; '.join(parts)}." if parts else "") + (
         f" They differ in {words.listing(columns)}." if columns else ""
     )

@@ -35,6 +35,7 @@ class Settled:
     zoned: set[str] = field(default_factory=set)
     flawed: set[str] = field(default_factory=set)  # with values of a wrong type
     gappy: set[str] = field(default_factory=set)  # with those, or absent ones
+    scales: dict[str, int] = field(default_factory=dict)  # digits after the decimal mark
 
 
 class Usual(NamedTuple):
@@ -75,13 +76,13 @@ class Files:
         return read.plain.count() >= max(read.wrong.sum(), 1) and not read.plain.str.contains(r"^0\d").any()
 
     def typed(self, name: str) -> Typed:
-        text, declared = self.text[name], self.types[name]
+        text, declared, scale = self.text[name], self.types[name], self.settled.scales.get(name, 0)
         usual, numeric = self.usual.types[name], name in self.usual.numeric
         if name in self.settled.text or usual == "nested":
             return Typed(text)
         if usual in ("number", "boolean"):
             own = text.set((declared != usual).fill_null(True), None)
-            values = numbers.exact_type(own) if usual == "number" else own == "true"
+            values = numbers.exact_type(own, scale) if usual == "number" else own == "true"
             return Typed(values, text.is_not_null() & own.is_null())
         is_time = fold(name) == fold(self.dataset.time or "") or self._date_format(name) == dates.SPREADSHEET
         if is_time or not numeric:
@@ -94,7 +95,7 @@ class Files:
             if read.ambiguous is not None:
                 return Typed(text, None, numbers.ambiguity(self.at(read.ambiguous), name, text[read.ambiguous]))
             if not read.plain.str.contains(r"^0\d").any():
-                return Typed(numbers.exact_type(read.plain), read.wrong)
+                return Typed(numbers.exact_type(read.plain, scale), read.wrong)
         lowered = text.str.strip_chars().str.to_lowercase()
         if usual == "text" and text.count() and lowered.is_in(list(BOOLEANS)).all():
             return Typed(lowered == "true")
@@ -136,6 +137,8 @@ def typed_frame(files: Files, names: Sequence[str]) -> tuple[pl.DataFrame, Notes
         settled.gappy |= {name} if flaws.sum() else set()
         settled.text |= {name} if values.dtype == pl.String and not ambiguity and values.count() else set()
         settled.zoned |= {name} if getattr(values.dtype, "time_zone", None) else set()
+        if isinstance(values.dtype, pl.Decimal):
+            settled.scales[name] = values.dtype.scale
         if name in settled.flawed:
             series.append(files.text[name].alias(f"ebbline_text_{index}"))
             notes[name]["as_written"] = series[-1].name
