@@ -136,8 +136,9 @@ def _convert(parts: Iterable[Part], dataset: Layout, scratch: Path, target: Path
         before, found = deepcopy(settled), list[Notes]()
         for file in spilt:
             batch = pickle.loads(file.read_bytes())
-            frame, notes = typed_frame(Files([*batch, *sample], dataset, settled, like.usual), names)
-            frame.head(sum(part.types.height for part in batch)).write_parquet(target / f"{int(file.name):06}.parquet")
+            rows = sum(part.types.height for part in batch)
+            frame, notes = typed_frame(Files([*batch, *sample], dataset, settled, like.usual), names, rows)
+            frame.write_parquet(target / f"{int(file.name):06}.parquet")
             found.append(notes)
     notes = {name: {key: note for each in reversed(found) for key, note in each[name].items()} for name in names}
     for name in (name for name in names if not all("kind" in each[name] for each in found)):

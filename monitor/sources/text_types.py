@@ -120,8 +120,11 @@ class Files:
 Notes = dict[str, dict[str, str]]  # by column, fields of `Column`
 
 
-def typed_frame(files: Files, names: Sequence[str]) -> tuple[pl.DataFrame, Notes]:
-    """Beside a column stand its flaws, and the text behind them. What this part shows is added to `files.settled`."""
+def typed_frame(files: Files, names: Sequence[str], rows: int | None = None) -> tuple[pl.DataFrame, Notes]:
+    """The first `rows`. Beside a column stand its flaws, and the text behind them.
+
+    What all the rows show is added to `files.settled`.
+    """
     series, notes, settled = list[pl.Series](), Notes(), files.settled
     for index, name in enumerate(names):
         values, wrong, ambiguity = files.typed(name)
@@ -132,7 +135,8 @@ def typed_frame(files: Files, names: Sequence[str]) -> tuple[pl.DataFrame, Notes
             flaws += wrong.cast(pl.Int8) * WRONG_TYPE
             row = wrong.arg_true()[0]
             kind = "time" if values.dtype.is_temporal() else "number" if values.dtype.is_numeric() else "boolean"
-            notes[name]["first_flaw"] = f"{files.at(row)}: {files.text[name][row][:40]!r} in {name} is not a {kind}"
+            if rows is None or row < rows:
+                notes[name]["first_flaw"] = f"{files.at(row)}: {files.text[name][row][:40]!r} in {name} is not a {kind}"
             settled.flawed.add(name)
         settled.gappy |= {name} if flaws.sum() else set()
         settled.text |= {name} if values.dtype == pl.String and not ambiguity and values.count() else set()
@@ -151,4 +155,4 @@ def typed_frame(files: Files, names: Sequence[str]) -> tuple[pl.DataFrame, Notes
             notes[name]["form"] = "json"
         if fold(name) != name.lower():  # so that SQL written for `order_id` also reads "Order ID"
             series.append(values.alias(fold(name)))
-    return pl.DataFrame(series), notes
+    return pl.DataFrame(series).slice(0, rows), notes

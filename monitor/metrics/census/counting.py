@@ -1,7 +1,7 @@
 """The two statements of a census: one for the columns, and one for segments and repeated rows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
 from typing import TypeVar
 
@@ -23,6 +23,11 @@ HOUR = ""  # in the place of a column's name
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[start : start + AT_ONCE] for start in range(0, len(items), AT_ONCE))
+
+
+def _named(items: Iterable[str]) -> str:
+    """To follow other items of a SELECT. Some engines take two equal ones with no name for one column."""
+    return "".join(f", {sql} AS a{place}" for place, sql in enumerate(items))
 
 
 class Counting:
@@ -80,8 +85,8 @@ class Counting:
             level(sql, column, "v").replace("NULL", "0e0", column.scale == "other"),
         )
         totals = ["SUM(n)", "SUM(u)", f"SUM({filled})", "COUNT(v)", f"MAX({filled})", f"SUM(n * {summed})"]
-        listed = ", ".join([*totals, *counts, *["0"] * (slots - len(counts))])
-        return f"SELECT {number}, p, s, named, {listed} FROM ({sized}) AS sized GROUP BY p, s, named"
+        listed = _named([*totals, *counts, *["0"] * (slots - len(counts))])
+        return f"SELECT {number}, p, s, named{listed} FROM ({sized}) AS sized GROUP BY p, s, named"
 
     def _census(self, column: Watched, groups: list[Row], named: bool) -> ColumnCensus:
         sizes, names, *sums = zip(*groups, strict=True)
@@ -149,9 +154,8 @@ class Counting:
 
     def _segment(self, number: int, segment: Watched, sums: Collection[str]) -> str:
         key = self.sql("exact", f"s{number}") if segment.scale == "text" else f"s{number}"
-        aggregates = "".join(f", {sql} AS a{place}" for place, sql in enumerate(sums))
         rank = f"ROW_NUMBER() OVER (PARTITION BY p ORDER BY COUNT(*) DESC, {key}) AS place"
-        grouped = f"SELECT p, {key} AS v, COUNT(*) AS n, {rank}{aggregates} FROM ebbline_rows"
+        grouped = f"SELECT p, {key} AS v, COUNT(*) AS n, {rank}{_named(sums)} FROM ebbline_rows"
         grouped += f" WHERE s{number} IS NOT NULL GROUP BY p, {key}"
         name, listed = self.sql("exact", self.sql("text", "v")), "".join(f", a{place}" for place in range(len(sums)))
         return f"SELECT {number}, p, {name}, n{listed} FROM ({grouped}) AS grouped WHERE place <= {SEGMENT_VALUES}"
@@ -161,7 +165,7 @@ class Counting:
         keys = [self.sql("exact", c.value) if c.scale == "text" else c.value for c in columns]
         listed = "".join(f", {sql} AS v{n}" for n, sql in enumerate([*keys, *([table.quoted(time)] if time else [])]))
         distinct, name = f"SELECT DISTINCT {self.period} AS p{listed} {self.rows}", self.sql("text", "NULL")
-        return f"SELECT -1, p, {name}, COUNT(*){', 0' * slots} FROM ({distinct}) AS once GROUP BY p"
+        return f"SELECT -1, p, {name}, COUNT(*){_named(['0'] * slots)} FROM ({distinct}) AS once GROUP BY p"
 
     def _add_segment(self, census: Census, segment: Watched, sums: list[tuple[str, str]], rows: list[Row]) -> None:
         """Only values that the column's own census may keep."""
