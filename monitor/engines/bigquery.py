@@ -22,6 +22,7 @@ _PIECES = {
     "remainder": "MOD({x}, {y})",
     "tuple": "({x})",
     "text": "CAST({x} AS STRING)",
+    "exact": "CAST(CAST({x} AS BYTES) AS STRING)",  # which drops a collation
     "timestamp": "SAFE_CAST({x} AS TIMESTAMP)",
     "integer": "CAST({x} AS INT64)",
     "whole": "CAST(ROUND({x}) AS BIGNUMERIC)",

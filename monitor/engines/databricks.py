@@ -48,7 +48,7 @@ class Databricks(SparkSql):
         return None
 
     def _reason(self, error: Exception) -> ReasonCode:
-        if "timeout" in str(error).lower() or "timed out" in str(error).lower():
+        if "EXECUTION_TIMEOUT" in str(error) or "timed out" in str(error):
             return "timeout"
         return "query_failed" if type(error).__name__ == "ServerOperationError" else "source_unreachable"
 

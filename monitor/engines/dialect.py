@@ -19,7 +19,9 @@ PIECES = {
     "tuple": "{x}",  # the list {x}, as a subquery gives it to IN
     "member": "({x}).{y}",  # of a struct
     "json_member": "",  # as text, of the JSON {x} at the path {y}, such as '$."a"."b"'
+    "json_key": '."{x}"',  # a step of such a path, where the key is no plain name
     "decimal": "CAST({x} AS DECIMAL(38, 9))",
+    "times": "{x} * {y}.0",  # a large whole number {y}, with no overflow
     "divide": "({x}) // {y}",
     "text": "CAST({x} AS TEXT)",
     "exact": "{x}",  # text compared byte by byte
@@ -55,7 +57,7 @@ class Dialect:
     pieces: Mapping[str, str]
     utc_suffix: str = ""  # marks a literal time as UTC
     reads_offsets: bool = True  # in text that is cast to a time
-    json_root: str = "$."  # with which a path begins
+    json_root: str = "$"  # with which a path begins
     joins_not_exists: bool = False  # where NOT IN would compare every row with every other
     refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _PIECES = {
     "micros": "COALESCE(EPOCH_US({x}), CASE WHEN {x} > '2000-01-01' THEN 253402300799000000 "
     "WHEN {x} IS NOT NULL THEN -62135596800000000 END)",  # EPOCH_US is null for infinity
+    "times": "{x} * CAST({y} AS DECIMAL(20, 0))",  # a narrow decimal would stay in 64 bits
     "json_member": "CASE WHEN JSON_VALID({x}) THEN JSON_EXTRACT_STRING({x}, {y}) END",
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",

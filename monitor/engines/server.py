@@ -29,7 +29,7 @@ _PORTABLE = {
     "shared": "",
     "member": "",
 }
-_AS_WRITTEN = {"finite": "", "hash": ""}
+_AS_WRITTEN = {"json_key": "", "times": PIECES["times"], "finite": "", "hash": ""}
 _SQLGLOT_NAMES = {"mssql": "tsql", "awsathena": "athena"}
 
 
@@ -50,7 +50,11 @@ def _engine(address: sa.URL, kind: "type[Server]") -> sa.Engine:
 def _translated(backend: str) -> Dialect:
     """The SQL of an engine that has no file of its own."""
     name = name if sqlglot.Dialect.get(name := _SQLGLOT_NAMES.get(backend, backend)) else ""
-    marked = {piece: sql.format(x="arg_x", y="arg_y") for piece, sql in (PIECES | _PORTABLE).items() if sql}
+    marked = {
+        piece: sql.format(x="arg_x", y="arg_y")
+        for piece, sql in (PIECES | _PORTABLE | dict.fromkeys(_AS_WRITTEN, "")).items()
+        if sql
+    }
     written = {piece: sqlglot.transpile(sql, read="duckdb", write=name)[0] for piece, sql in marked.items()}
     pieces = {piece: sql.replace("arg_x", "{x}").replace("arg_y", "{y}") for piece, sql in written.items()}
     return Dialect(name, pieces | _AS_WRITTEN)

@@ -18,7 +18,8 @@ _PIECES = {
     "divide": "CAST((({x}) - MOD({x}, {y})) / {y} AS BIGINT)",
     "timestamp": "CONVERT_TIMEZONE('UTC', TRY_CAST({x} AS TIMESTAMP_TZ))",
     "finite": "{x} NOT IN (CAST('NaN' AS FLOAT), CAST('inf' AS FLOAT), CAST('-inf' AS FLOAT))",
-    "matches": "REGEXP_LIKE({x}, {y})",
+    "exact": "COLLATE({x}, '')",
+    "matches": "REGEXP_LIKE(COLLATE({x}, ''), {y})",
     "hash": " + ".join(
         f"(POSITION(SUBSTR(MD5({{x}}), {12 - n}, 1) IN '0123456789abcdef') - 1) * CAST({16**n} AS BIGINT)"
         for n in range(12)
@@ -27,11 +28,11 @@ _PIECES = {
     "log": "LOG(10, ABS(CAST({x} AS DOUBLE)))",
     "bytes": "LENGTH(HEX_ENCODE({x})) / 2",
     "code": "UNICODE({x})",
-    "json_member": "CAST(GET_PATH({x}, {y}) AS TEXT)",
+    "json_member": "CAST(GET_PATH(TRY_PARSE_JSON(CAST({x} AS TEXT)), {y}) AS TEXT)",
 }
 _IN_UTC = _PIECES["micros"].replace("{x}", "CONVERT_TIMEZONE('UTC', {x})")
 _TYPES = (
-    Type("variant|object|array|map", "other", text="TO_JSON({x})", form="json"),
+    Type("variant|object|array|map", "other", text="TO_JSON(CAST({x} AS VARIANT))", form="json"),
     Type("binary", "other", text="LOWER(HEX_ENCODE({x}))"),
     Type(r"number\(\d+,0\)", "integer"),
     Type("date", "date", moment="CAST({x} AS DATE)"),

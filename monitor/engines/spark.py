@@ -24,11 +24,12 @@ PIECES = {
     "sample": "{x} TABLESAMPLE ({y} PERCENT) REPEATABLE (1)",
     "scatter": "XXHASH64({x})",
     "member": "{x}.{y}",
+    "json_key": '["{x}"]',
     "json_member": "TRY_VARIANT_GET(TRY_PARSE_JSON(CAST({x} AS STRING)), {y}, 'string')",
 }
 TYPES = (
     Type(r"variant|array<.*", "other", text="TO_JSON({x})", form="json"),
-    Type(r"map<.*", "other", text="TO_JSON(PARSE_JSON(TO_JSON({x})))", form="json"),
+    Type(r"map<.*", "other", "TO_JSON({x})", text="TO_JSON(PARSE_JSON(TO_JSON({x})))", form="json"),
     Type(r"struct<.*", "other", text="TO_JSON({x}, MAP('ignoreNullFields', 'false'))", form="struct"),
     Type("binary", "other", text="LOWER(HEX({x}))"),
     Type(r"char\(.*", "string", "RTRIM({x})", form="padded"),

@@ -22,6 +22,7 @@ _PIECES = {
     "last": "SUBSTR({x}, -1)",
     "sample": "{x} TABLESAMPLE BERNOULLI ({y})",
     "member": "{x}.{y}",
+    "json_key": '["{x}"]',
     "json_member": "JSON_EXTRACT_SCALAR({x}, {y})",
 }
 # A cast to fewer digits would round, and DATE_DIFF knows no microseconds.

@@ -20,10 +20,8 @@ def canonical(table: Table, text: str, other: Table, other_text: str, now: datet
         written = table.as_text(column)
     elif kinds <= {"integer", "number"} and kinds != {"integer"}:
         digits = _decimals(both)
-        scaled, whole = (
-            sql("text", sql("whole", f"{value} * 1.0 * {10**digits}")),
-            sql("join", f"'{AS_IS}'", sql("text", value)),
-        )
+        scaled = sql("text", sql("whole", sql("times", value, 10**digits)))
+        whole = sql("join", f"'{AS_IS}'", sql("text", value))
         written = f"CASE WHEN ABS({value}) < 1e{min(36 - 2 * digits, 18)} THEN {scaled} ELSE {whole} END"
     elif "date" in kinds:
         zone = (table if column and column.kind == "date" else other).dataset.zone
@@ -42,10 +40,10 @@ def canonical(table: Table, text: str, other: Table, other_text: str, now: datet
 
 
 def _decimals(columns: list[Column]) -> int:
-    scales = [re.search(r"(?i)(?:decimal|numeric|number)\(\d+, ?(\d+)\)", column.native) for column in columns]
+    scales = [re.search(r"(?i)(?:decimal|numeric|number)(?:\(\d+, ?(\d+)\))?", column.native) for column in columns]
     if len(scales) < 2 or not all(scales):
         return DECIMALS
-    return min(max(DECIMALS, *(int(scale[1]) for scale in scales if scale)), MOST_DECIMALS)
+    return min(max(DECIMALS, *(int(scale[1] or 0) for scale in scales if scale)), MOST_DECIMALS)
 
 
 def settled(fetched: object, table: Table, text: str, other: Table, other_text: str) -> str:

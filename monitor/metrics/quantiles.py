@@ -13,7 +13,7 @@ def quantile_probe(grouping: Grouping, value: str, quantiles: dict[str, Fraction
         f"SELECT {{keys}}{value} AS v, ROW_NUMBER() OVER ({{partition}} ORDER BY {value}) AS r, "
         "COUNT(*) OVER ({partition}) AS n {rows}"
     )
-    picks = {
-        name: f"MIN(CASE WHEN r * {q.denominator} >= n * {q.numerator} THEN v END)" for name, q in quantiles.items()
-    }
+    row = "(r + 0 * n)"  # as wide as a count: some engines number rows in 32 bits
+    reached = {name: f"{row} * {q.denominator} >= n * {q.numerator}" for name, q in quantiles.items()}
+    picks = {name: f"MIN(CASE WHEN {condition} THEN v END)" for name, condition in reached.items()}
     return Probe(replace(grouping, where=all_of(grouping.where, f"{value} IS NOT NULL"), stage=stage), picks)

@@ -25,8 +25,8 @@ def member_of(engine: Engine, relation: str, parent: Column, path: Sequence[str]
         return member_of(engine, relation, own, path[1:]) if path[1:] else own
     if parent.type.form != "json" and parent.kind != "string":
         return None
-    steps = (step if step.isidentifier() else '"' + step.replace('"', '\\"') + '"' for step in path)
-    text = sql("json_member", parent.stored, sql.literal(sql.json_root + ".".join(steps)))
+    steps = (f".{step}" if step.isidentifier() else sql.clause("json_key", step.replace('"', '\\"')) for step in path)
+    text = sql("json_member", parent.value, sql.literal((sql.json_root + "".join(steps)).removeprefix(".")))
     # JSON has no schema, so the field's type is that of most of its first values.
     is_number = sql("matches", "member", sql.literal(NUMBER))
     first = engine.limited(f"SELECT {text} AS member FROM {relation} WHERE {text} IS NOT NULL", SAMPLE)

@@ -249,6 +249,15 @@ def test_completeness_lists_each_kind_of_mismatch(world):
     }
 
 
+def test_a_large_amount_in_a_narrow_decimal_is_compared(world):
+    amounts = pl.Series([Decimal("99999999999.99"), Decimal("1.00")], dtype=pl.Decimal(14, 2))
+    world.write("s.parquet", id=[1, 2], amount=amounts)
+    world.write("t.parquet", id=[1, 2], amount=amounts.scatter(0, Decimal("99999999999.98")).clone())
+    check = {"type": "completeness", "against": "s", "key": "id", "compare": "amount"}
+    result = one(world, check, others={"s": {"file": "s.parquet"}})
+    assert result.details["differing"] == {"count": 1, "keys": ["1"], "columns": ["amount"]}
+
+
 def test_equal_counts_do_not_hide_a_different_sum(world):
     world.write("t.parquet", gross=[Decimal("10.00")] * 4000)
     world.write("s.parquet", gross=[Decimal("10.00")] * 4000, refund=[Decimal("0.25")] * 4000)

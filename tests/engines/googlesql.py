@@ -5,7 +5,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from zetasql.api import Analyzer, CatalogBuilder, PreparedQuery
+from zetasql.api import CatalogBuilder, PreparedQuery
 from zetasql.types import AnalyzerOptions, LanguageOptions, ProductMode, TypeKind, ZetaSQLBuiltinFunctionOptions
 
 from tests.engines.sites import Site
@@ -46,21 +46,22 @@ class StandIn(HTTPServer):
         ]
         return f"WITH {', '.join(used)} {sql}" if used else sql
 
+    def prepared(self, sql):
+        built = PreparedQuery.builder().set_sql(self.with_tables(sql))
+        return built.set_analyzer_options(self.options).set_catalog(self.catalog).prepare()
+
     def answer(self, sql):
-        analysed = Analyzer(self.options, self.catalog).analyze_statement(self.with_tables(f"SELECT * FROM ({sql})"))
-        kinds = [
-            TypeKind(each.column.type.type_kind).name.removeprefix("TYPE_") for each in analysed.output_column_list
-        ]
-        names = [each.name for each in analysed.output_column_list]
+        columns = self.prepared(f"SELECT * FROM ({sql})").columns
+        kinds = [TypeKind(each.type.type_kind).name.removeprefix("TYPE_") for each in columns]
+        names = [each.name or "$" for each in columns]
         rows = []
         if not sql.endswith("LIMIT 0"):
             # As text, which is how BigQuery's API gives every value.
             own = [f"c{place}" for place in range(len(kinds))]
             blank = ", ".join(f"NULL AS {name}" for name in own)
             cells = ", ".join(f"CAST({name} AS STRING)" for name in own)
-            query = self.with_tables(f"SELECT {cells} FROM (SELECT {blank} FROM UNNEST([]) UNION ALL ({sql}))")
-            built = PreparedQuery.builder().set_sql(query).set_analyzer_options(self.options).set_catalog(self.catalog)
-            found = built.prepare().execute().content.table_data.row
+            query = f"SELECT {cells} FROM (SELECT {blank} FROM UNNEST([]) UNION ALL ({sql}))"
+            found = getattr(self.prepared(query).execute().content.table_data, "row", [])
             rows = [{"f": [{"v": cell.string_value} for cell in row.cell]} for row in found]
             rows.sort(key=lambda row: -int(row["f"][1]["v"])) if "ORDER BY 2 DESC" in sql else None
         fields = [field(f"{name}_{n}" if name.startswith("$") else name, kinds[n]) for n, name in enumerate(names)]
