@@ -69,15 +69,21 @@ class Repeats(BadRows):
         counts = {"rows": count_if(where), "keyed": count_if(where, self._complete(scope.table))}
         return Probe(self.grouping(scope), counts)
 
+    def _follows_its_like(self, table: Table, partition: str = "") -> str | None:
+        """A clause that keeps a key's second and later rows, where a sort finds them sooner than a grouping."""
+        whole_numbers = all(table.column(name).kind == "integer" for name in self.columns)
+        if not (table.sql.has("qualify") and whole_numbers and self.up_to == 1 and not self.of):
+            return None
+        keys = [table.key(name) for name in self.columns]
+        same = (f"{key} = LAG({key}) OVER ({partition} ORDER BY {', '.join(keys)})" for key in keys)
+        return table.sql.clause("qualify", all_of(*same))
+
     def _repeats(self, scope: Scope) -> Probe:
         table = scope.table
         keys = [table.key(name) for name in self.columns]
         where = all_of(table.condition(self.where), self._complete(table))
-        whole_numbers = all(table.column(name).kind == "integer" for name in self.columns)
-        if table.sql.has("qualify") and whole_numbers and self.up_to == 1 and not self.of:
-            order = ", ".join(keys)
-            same = all_of(*(f"{key} = LAG({key}) OVER ({{partition}} ORDER BY {order})" for key in keys))
-            stage = f"SELECT {{keys}}({order}) AS repeated {{rows}} {table.sql.clause('qualify', same)}"
+        if after_its_like := self._follows_its_like(table, "{partition}"):
+            stage = f"SELECT {{keys}}({', '.join(keys)}) AS repeated {{rows}} {after_its_like}"
             repeated = "COUNT(DISTINCT repeated)"
             sums = {"excess": "COUNT(*)", "keys": repeated, "rows": f"COUNT(*) + {repeated}"}
         else:
@@ -102,10 +108,8 @@ class Repeats(BadRows):
         table = scope.table
         keys = ", ".join(table.key(name) for name in self.columns)
         where = all_of(window, table.condition(self.where))
-        return (
-            f"({keys}) IN (SELECT {table.sql.clause('tuple', keys)} FROM {table.relation} WHERE {where} "
-            f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to})"
-        )
+        repeated = self._follows_its_like(table) or f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to}"
+        return f"({keys}) IN (SELECT {table.sql.clause('tuple', keys)} FROM {table.relation} WHERE {where} {repeated})"
 
 
 class RepeatsAllowed(Allowed):

@@ -75,6 +75,7 @@ def main() -> None:
     # Imports make many objects and no garbage, and looking for it took a fifth of a short command's time.
     gc.set_threshold(*COLLECT_AFTER)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it reads every installed package's entry points
     code = invoke(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

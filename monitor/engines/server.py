@@ -50,11 +50,8 @@ def _engine(address: sa.URL, kind: "type[Server]") -> sa.Engine:
 def _translated(backend: str) -> Dialect:
     """The SQL of an engine that has no file of its own."""
     name = name if sqlglot.Dialect.get(name := _SQLGLOT_NAMES.get(backend, backend)) else ""
-    marked = {
-        piece: sql.format(x="arg_x", y="arg_y")
-        for piece, sql in (PIECES | _PORTABLE | dict.fromkeys(_AS_WRITTEN, "")).items()
-        if sql
-    }
+    own = {piece: sql for piece, sql in (PIECES | _PORTABLE).items() if sql and piece not in _AS_WRITTEN}
+    marked = {piece: sql.format(x="arg_x", y="arg_y") for piece, sql in own.items()}
     written = {piece: sqlglot.transpile(sql, read="duckdb", write=name)[0] for piece, sql in marked.items()}
     pieces = {piece: sql.replace("arg_x", "{x}").replace("arg_y", "{y}") for piece, sql in written.items()}
     return Dialect(name, pieces | _AS_WRITTEN)
