@@ -1,5 +1,6 @@
 """Marks the periods on which a series may differ from an ordinary weekday."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -15,6 +16,7 @@ from baselines.periods import Grain
 from baselines.terms import Calendar
 
 DAY = timedelta(days=1)
+CLOSED = "a closed day"
 WIDELY_KEPT = 0.2  # the share of a country's regions at which a regional holiday shows in national data
 
 
@@ -29,8 +31,12 @@ class Kind(IntEnum):
 class Marks(NamedTuple):
     kind: Ints
     name: Ints  # numbers the days that teach only their own return; else 0
-    month_edge: Ints  # 1 on a month's last day, 2 on its first
     length: Floats  # 23/24 on the day the clock goes forward
+
+
+def number_of(name: str) -> int:
+    """The same in every process, since a fitted state remembers a holiday by it."""
+    return zlib.crc32(name.encode()) >> 1
 
 
 def check_country(code: str) -> str:
@@ -65,21 +71,25 @@ def _occasions(calendar: Calendar, year: int) -> dict[date, tuple[Kind, str]]:
     for day, name in national.items():
         for step in (-2, -1, 1, 2):
             near = day + step * DAY
-            if (step, near.weekday()) in ((-1, 0), (1, 4)):
+            is_free, is_beside_weekend = (day.weekday() in calendar.weekend for day in (near, near + step * DAY))
+            if abs(step) == 1 and is_beside_weekend and not is_free:
                 found[near] = (Kind.QUIET, f"the bridge day at {name}")
-            elif abs(step) == 1 or near.weekday() >= 5:
+            elif abs(step) == 1 or is_free:
                 found.setdefault(near, (Kind.NEIGHBOUR, f"next to {name}"))
     found |= {day: (Kind.QUIET, name) for day, name in regional.items()}
     year_end = [date(year, 1, 1), date(year, 1, 2), *(date(year, 12, day) for day in range(23, 32))]
     found |= {day: (Kind.HOLIDAY, f"the turn of the year, {day.day} {day:%b}") for day in year_end}
     found |= {day: (Kind.HOLIDAY, name) for day, name in national.items()}
+    found |= dict.fromkeys(calendar.closed, (Kind.OWN_DATE, CLOSED))
     return found | {day: (Kind.OWN_DATE, name) for day, name in calendar.own_dates}
 
 
 def occasion(calendar: Calendar, grain: Grain, index: int) -> tuple[Kind, str]:
     """The weightiest occasion in a period. A month is too long to feel a public holiday."""
     found = max(_occasions(calendar, day.year).get(day, (Kind.ORDINARY, "")) for day in _days(grain, index))
-    felt_from = {Grain.MONTH: Kind.OWN_DATE, Grain.WEEK: Kind.HOLIDAY}.get(grain, Kind.NEIGHBOUR)
+    if found[1] == CLOSED and grain.per_week == 1:  # it weighs on a week as a holiday does
+        found = Kind.HOLIDAY, CLOSED
+    felt_from = Kind.OWN_DATE if grain.months else Kind.HOLIDAY if grain is Grain.WEEK else Kind.NEIGHBOUR
     return found if found[0] >= felt_from else (Kind.ORDINARY, "")
 
 
@@ -90,21 +100,32 @@ def _days(grain: Grain, index: int) -> Iterator[date]:
 
 
 def mark(calendar: Calendar, grain: Grain, first: int, count: int) -> Marks:
-    zone, periods = ZoneInfo(calendar.zone), range(first, first + count)
-    found = [occasion(calendar, grain, index) for index in periods]
-    names = {"": 0}
-    name = [names.setdefault(text, len(names)) if kind >= Kind.HOLIDAY else 0 for kind, text in found]
-    days = [grain.start(index) for index in periods]
-    edge = [((day + DAY).day == 1) + 2 * (day.day == 1) if grain in (Grain.HOUR, Grain.DAY) else 0 for day in days]
+    zone, periods = ZoneInfo(calendar.zone), np.arange(first, first + count)
+    days, of_day = np.unique(periods - periods % grain.per_day, return_inverse=True)
+    found = [occasion(calendar, grain, index) for index in days.tolist()]
     starts = np.array([grain.instant(index, zone).timestamp() for index in range(first, first + count + 1)])
     length = np.diff(starts) / grain.nominal.total_seconds()
     return Marks(
-        kind=np.array([kind for kind, _ in found], np.int8),
-        name=np.array(name, np.int16),
-        month_edge=np.array(edge, np.int8),
+        kind=np.array([kind for kind, _ in found], np.int8)[of_day],
+        name=np.array([number_of(name) * (kind >= Kind.HOLIDAY) for kind, name in found], np.int32)[of_day],
         length=np.where(length > 0, length, 1),
     )
 
 
-def is_business_day(country: str | None, day: date) -> bool:
-    return day.weekday() < 5 and not (country and day in _public_days(country, day.year)[0])
+def is_business_day(calendar: Calendar, day: date) -> bool:
+    if day.weekday() in calendar.weekend or day in calendar.closed:
+        return False
+    return not (calendar.country and day in _public_days(calendar.country, day.year)[0])
+
+
+def regional_holidays(code: str, year: int) -> tuple[list[str], list[str]]:
+    """The holidays that most of a country's regions keep and its own calendar lacks, and those regions."""
+    import holidays
+
+    if "-" in code:
+        return [], []
+    regions = holidays.country_holidays(code).subdivisions
+    kept = Counter(pair for s in regions for pair in holidays.country_holidays(code, subdiv=s, years=year).items())
+    national = _public_days(code, year)[0]
+    names = [name for (day, name), n in sorted(kept.items()) if n > len(regions) / 2 and day not in national]
+    return names, [f"{code}-{region}" for region in regions]

@@ -1,39 +1,33 @@
-"""Steps a grid of series through time: draw the band from earlier periods, judge, then learn."""
+"""Steps a grid of series through time: expect, draw the band, judge, then learn."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from baselines.arrays import Flags, Floats, Ints
-from baselines.calendars import Kind, Marks
+from baselines.bands import Band, Wishes, distance_of, limits_of, reasons_for, without_zero
+from baselines.cadences.keeping import Cadences, Due
+from baselines.cadences.search import Found
+from baselines.calendars import Kind
+from baselines.denominators import TEACHES_UP_TO, Denominators
 from baselines.forecast import Forecaster
+from baselines.grid import Grid, Sample
 from baselines.leaks import Leaks
 from baselines.noise import Noise, Spread
-from baselines.occasions import Occasions
+from baselines.occasions import Occasions, periods_remembered
+from baselines.parts import Part, Ring
 from baselines.profiles import Profile
+from baselines.records import Records
 from baselines.scale import Scale
 from baselines.shifts import Shifts
 from baselines.terms import Lesson, Reason
+from baselines.totals import Totals
+from baselines.zeros import Zeros
 
-NEVER_ZERO_FROM = 8  # a count expected to be this large is not zero by chance
 HOLIDAY_WIDTH = 2.0
-SLACK = 1e-9  # a value on a limit passes, whatever the rounding of the limit
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Series side by side. Row 0 is the first period of a week for each of them; NaN is a gap."""
-
-    values: Floats
-    lessons: Ints
-    marks: Marks
-    relative: Floats
-    absolute: Floats
-    watch_down: Flags
-    watch_up: Flags
-    counts: Flags
-    linear: Flags
+SURPRISE = np.log(2.5)  # an error after which a cadence is looked for, even where the band has grown to hold it
+YOUNG_WEEKS = 3
+NEAR_MISS, AFTER_NEAR_MISS = 0.8, 0.6  # a score below the expected value; the band's width on that side, next time
 
 
 class Judgements(NamedTuple):
@@ -42,217 +36,247 @@ class Judgements(NamedTuple):
     upper: Floats
     reference: Floats  # the acceptable level nearest to the value, from which the effect is measured
     score: Floats
+    base: Floats  # the total before, where it is judged by its increase; else NaN
     history: Ints  # periods learned from
+    cadence: Ints  # the code of a schedule that is due; else 0
     reason: Ints
 
 
-class Band(NamedTuple):
-    centre: Floats  # on the log scale
-    low_level: Floats  # the rest in the series' own units
-    high_level: Floats
-    lower: Floats
-    upper: Floats
+class Outlook(NamedTuple):
+    """What is expected of a period, on the log scale."""
+
+    forecast: Floats  # were it an ordinary one
+    due: Due
+    usual_spread: Spread  # with the usual number of rows behind the value
+    spread: Spread
 
 
-class Detector:
+class Detector(Part):
     def __init__(self, profile: Profile, grid: Grid) -> None:
-        steps, count = grid.values.shape
-        self.profile, self.grid = profile, grid
-        self.scale = scale = Scale(grid.values, grid.lessons, grid.counts, grid.linear, profile.cycle)
+        specs, count = grid.specs, len(grid.specs)
+        slices = np.array([spec.slices for spec in specs], float)
+        effects = np.array([(spec.effect.relative, spec.effect.absolute) for spec in specs], float).T
+        down, up = (np.array([spec.direction != other for spec in specs]) for other in ("up", "down"))
+        self.profile, self.grid, self.wishes = profile, grid, Wishes(effects[0], effects[1], down, up)
+        self.scale = scale = Scale(profile, grid)
+        self.past = Ring(periods_remembered(profile), count)
         self.forecaster = Forecaster(profile, scale.first_log)
-        self.noise = Noise(profile, scale.unit)
-        teaches = scale.measured & (grid.lessons != Lesson.SKIP) & (grid.values != 0)
-        self.occasions = Occasions(profile, grid.marks, np.where(teaches, scale.logs, np.nan), scale.unit)
+        self.noise = Noise(profile, scale.unit, slices)
+        self.denominators = Denominators(grid.rows, count)
+        self.occasions = Occasions(profile, scale, self.past)
+        self.cadences = Cadences(profile, grid, scale, self.past)
         self.shifts = Shifts(profile, count)
-        self.leaks = Leaks(profile, steps, count)
-        self.empty_weeks = np.zeros((profile.cycle, count))
-        self.chance_zeros = np.zeros(count)
-        self.outage = np.zeros(count)  # empty periods in a row, from one that no calendar explains
+        self.leaks = Leaks(profile, count)
+        self.zeros = Zeros(profile, slices)
+        self.totals = Totals(grid.is_increase)
+        self.records = Records(profile, count)
         self.last_error = np.zeros(count)
         self.gap = np.zeros(count)
+        self.nearly_low = np.zeros(count, bool)
         self.level_changed = np.zeros(count, bool)
 
-    def run(self) -> Judgements:
-        rows = [self._step(step) for step in range(len(self.grid.values))]
-        return Judgements(*(np.stack(column) for column in zip(*rows, strict=True)))
-
-    def _step(self, step: int) -> Judgements:
-        scale, forecaster, slot = self.scale, self.forecaster, step % self.profile.cycle
-        forecast = scale.bounded(np.where(self._closed(step), scale.zero, forecaster.predict(slot)))
-        spread = self.noise.predict(slot, *scale.noise_at(step, forecast), forecaster.seen)
-        band = self._band(step, forecast, spread)
-        if (back := self._returned(step, band)).any():
-            self.shifts.move(forecaster, self.shifts.former * back, back)
-            return self._step(step)
-        judgements, outlier = self._judge(step, band)
-        self._learn(step, forecast, band, spread, outlier)
+    def step(self, step: int) -> Judgements:
+        sample = self.scale.take(step)
+        outlook = self.expect(sample)
+        band = self.draw_band(sample, outlook)
+        if (back := self.has_returned(sample, band)).any():
+            self.shifts.move(self.forecaster, self.shifts.former * back, back)
+            outlook = self.expect(sample)
+            band = self.draw_band(sample, outlook)
+        band = self.totals.allow(sample, band)
+        judgements, outlier = self.judge(sample, band, outlook.due)
+        self.learn(sample, outlook, band, judgements, outlier)
         return judgements
 
-    def _closed(self, step: int) -> Flags:
-        """Where this weekday has been empty of late, in a series too busy for that to be chance."""
-        slot = step % self.profile.cycle
-        empty: Flags = self.empty_weeks[slot] >= np.clip(self.forecaster.seen_in_slot[slot], 1, 2)
-        if empty.any():
-            empty &= ~self.scale.counts[step] | (self.forecaster.level[0] > np.log(10))
-        return empty
+    def expect(self, sample: Sample) -> Outlook:
+        scale, forecaster = self.scale, self.forecaster
+        closed = self.zeros.is_closed(sample, forecaster)
+        forecast = scale.bounded(np.where(closed, scale.zero, forecaster.predict(sample.slot)))
+        due = self.cadences.expect(sample, forecast)
+        usual = self.noise.predict(sample.slot, *scale.noise_at(forecast + due.shift), forecaster.seen)
+        spread = usual._replace(variance=np.maximum(usual.variance, due.variance))
+        if self.grid.rows is not None:
+            spread = self.denominators.widen(sample, spread, scale.value(forecast + due.shift), scale.offset)
+        return Outlook(forecast, due, usual, spread)
 
-    def _band(self, step: int, forecast: Floats, spread: Spread) -> Band:
-        scale, forecaster, profile = self.scale, self.forecaster, self.profile
-        shift, low, high = self.occasions.allow(step, forecaster, np.sqrt(spread.variance))
-        low *= self.outage < profile.cycle  # no holiday excuses another empty day
-        if profile.continuation:
-            going_on = profile.continuation * self.last_error
-            low, high = np.minimum(low, going_on), np.maximum(high, going_on)
-        below, above = self.noise.limits(spread, forecaster.seen)
-        width = np.where(self.grid.marks.kind[step] >= Kind.HOLIDAY, HOLIDAY_WIDTH, 1)
-        width *= np.sqrt(1 + self.gap / (28 * profile.per_day))
-        if (unseen := forecaster.seen_in_slot[step % profile.cycle] == 0).any():
-            weekdays = forecaster.blend(forecaster.season)
-            low, high = low + unseen * weekdays.min(axis=0), high + unseen * weekdays.max(axis=0)
-            width *= 1 + unseen
-        below *= width * np.where(self.shifts.side < 0, profile.holding, 1)
-        above *= width * np.where(self.shifts.side > 0, profile.holding, 1)
-
-        centre = scale.bounded(forecast + shift)
-        edges = []
+    def draw_band(self, sample: Sample, outlook: Outlook) -> Band:
+        scale, spread, due = self.scale, outlook.spread, outlook.due
+        shift, low, high = self.occasions.allow(sample, self.forecaster, np.sqrt(spread.variance), due.code > 0)
+        low, high = self._other_levels(sample, outlook, low, high)
+        below, above = self._widths(sample, spread)
+        expected = outlook.forecast + due.shift
+        centre, edges = scale.bounded(expected + shift), []
         for offset, score in ((low, -below), (high, above)):
             level = scale.bounded(centre + offset)
-            counting = self.noise.floor * scale.counts[step] * np.expm1(forecast - level)
+            counting = self.noise.floor * sample.counts * np.expm1(expected - level)
             reach = Spread(spread.variance + counting, spread.power).error_at(score)
             edges += [scale.value(level), scale.value(level + reach)]
         return Band(centre, edges[0], edges[2], edges[1], edges[3])
 
-    def _judge(self, step: int, band: Band) -> tuple[Judgements, Flags]:
-        grid, scale = self.grid, self.scale
-        value, ready, measured = grid.values[step], scale.ready[step], scale.measured[step]
-        band, leaking = self._against_leaks(step, band)
-        never_zero = self._never_zero(step, band)
-        floor = np.maximum(band.lower, np.where(scale.counts[step], 1, band.low_level / 1000))
-        band_lower = np.where(never_zero, floor, band.lower)
-        lower = np.minimum(band_lower, band.low_level - self._effect(band.low_level))
-        lower = np.where(scale.counts[step], np.maximum(lower, 0), lower)
-        upper = np.maximum(band.upper, band.high_level + self._effect(band.high_level))
-        under, over = value < lower - SLACK * np.abs(lower), value > upper + SLACK * np.abs(upper)
-        own_date = grid.marks.kind[step] == Kind.OWN_DATE
-        outlier = ready & (under | over)
+    def _other_levels(self, sample: Sample, outlook: Outlook, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Add to what the calendar allows. Both are offsets from the expected value."""
+        profile, forecaster = self.profile, self.forecaster
+        offsets = []
+        if (due := outlook.due).code.any():
+            low = np.where(due.shift > 0, np.maximum(low, -due.shift / 4), low)  # a holiday excuses no missed load
+            offsets.append(due.possible)
+        if profile.continuation:
+            offsets.append(profile.continuation * self.last_error)
+        seen = forecaster.seen_in_slot[sample.slot]
+        if profile.early_start:  # the week's shape has not had the time to prove itself
+            offsets.append((forecaster.by_weekday() - outlook.forecast) * (seen < YOUNG_WEEKS))
+        for offset in offsets:
+            low, high = np.minimum(low, offset), np.maximum(high, offset)
+        low = low * (self.zeros.outage < profile.cycle)  # nothing excuses another empty day
+        if (unseen := (seen == 0) & sample.ready).any():
+            least, most = forecaster.on_other_days(sample.slot)
+            low, high = low + unseen * least, high + unseen * most
+        return low, high
 
-        reference = np.minimum(np.maximum(value, band.low_level), band.high_level)
-        reason = np.full(len(value), Reason.WITHIN_BAND, np.int8)
-        reason[(value < band_lower) | (value > band.upper)] = Reason.BELOW_EFFECT
-        reason[self.level_changed] = Reason.LEVEL_CHANGED
-        if outlier.any():
-            reason[over & grid.watch_up] = Reason.ABOVE_BAND
-            reason[(under := under & grid.watch_down)] = Reason.BELOW_BAND
-            reason[under & (value == 0)] = Reason.UNEXPECTED_ZERO
-            reason[under & leaking] = Reason.SLOW_LEAK
-            reason[(under | over & grid.watch_up) & (reference == 0) & (grid.absolute == 0)] = Reason.ZERO_BASELINE
-            reason[outlier & own_date] = Reason.OWN_DATE
-            reason[outlier & (grid.lessons[step] == Lesson.NEW_NORMAL)] = Reason.LEVEL_CHANGED
-        reason[~ready] = Reason.LEARNING
-        reason[~measured] = Reason.NOT_MEASURED
-        self.level_changed &= ~measured
-        if leaking.any():
-            self.level_changed |= self.leaks.settle(step, reason == Reason.SLOW_LEAK, leaking)
+    def _widths(self, sample: Sample, spread: Spread) -> tuple[Floats, Floats]:
+        """In standard deviations, below and above."""
+        profile = self.profile
+        below, above = self.noise.limits(spread, self.forecaster.seen)
+        width = np.where(sample.kind >= Kind.HOLIDAY, HOLIDAY_WIDTH, 1) * np.sqrt(1 + self.gap / (28 * profile.per_day))
+        width *= 2 - self.forecaster.knows(sample.slot)
+        # A loss tends to last, and a burst to fade.
+        wary = np.where(self.shifts.side < 0, profile.holding, np.where(self.nearly_low, AFTER_NEAR_MISS, 1))
+        return below * width * wary, above * width
 
-        lower = np.where(grid.watch_down & ~own_date, lower, np.nan)
-        upper = np.where(grid.watch_up & ~own_date, upper, np.nan)
-        blank = np.where(ready, 0, np.nan)
-        score = np.where(ready & measured & ~own_date, self._score(step, reference, lower, upper), 0)
-        judgements = Judgements(
-            scale.value(band.centre) + blank, lower + blank, upper + blank, reference + blank, score,
-            self.forecaster.seen.astype(np.int32), reason,
-        )  # fmt: skip
-        return judgements, outlier & ~leaking
-
-    def _effect(self, level: Floats) -> Floats:
-        return np.maximum(self.grid.relative * np.abs(level), self.grid.absolute)
-
-    def _score(self, step: int, reference: Floats, lower: Floats, upper: Floats) -> Floats:
-        """The distance from expected as a multiple of the distance to the band's edge: above 1 is outside."""
-        start = self.scale.log(reference)
-        distance = self.scale.logs[step] - start
-        edge = self.scale.log(np.where(distance < 0, lower, upper)) - start
-        score = np.abs(distance) / np.maximum(np.abs(edge), 1e-12)
-        return np.where(np.isnan(score), 0, np.minimum(score, 1000))
-
-    def _never_zero(self, step: int, band: Band) -> Flags:
-        least = np.where(self.scale.counts[step], NEVER_ZERO_FROM, NEVER_ZERO_FROM / 2 * self.scale.offset)
-        usual = (self.empty_weeks[step % self.profile.cycle] == 0) & (self.chance_zeros <= self.forecaster.seen / 100)
-        never: Flags = (band.low_level >= least) & usual & ~self.scale.linear
-        return never
-
-    def _returned(self, step: int, band: Band) -> Flags:
+    def has_returned(self, sample: Sample, band: Band) -> Flags:
         """Going back to the level before a change that nobody confirmed is a repair, not a second fault."""
-        shifts, scale, value = self.shifts, self.scale, self.grid.values[step]
-        recent = shifts.former_until > step
-        if not recent.any():
-            return recent
-        as_now = scale.value(scale.logs[step] - shifts.former)
-        recent &= (value != 0) & (self.grid.lessons[step] != Lesson.SKIP)
-        recent &= ((value < band.lower) | (value > band.upper)) & (as_now >= band.lower) & (as_now <= band.upper)
+        if (recent := self.shifts.former_for > 0).any():
+            as_now = self.scale.value(sample.log - self.shifts.former)
+            recent &= sample.measured & (sample.value != 0) & (sample.lesson != Lesson.SKIP)
+            recent &= ~band.holds(sample.value) & band.holds(as_now)
         return recent
 
-    def _against_leaks(self, step: int, band: Band) -> tuple[Band, Flags]:
+    def against_leaks(self, sample: Sample, band: Band) -> tuple[Band, Flags]:
         """Where a leak is being reported, draw the band's lower half from the level before it."""
         scale, leaks = self.scale, self.leaks
-        leaking = leaks.loss > 0
-        if not leaking.any():
+        if not (leaking := leaks.loss > 0).any():
             return band, leaking
-        leaking &= self.grid.watch_down & scale.measured[step] & (self.grid.marks.kind[step] == Kind.ORDINARY)
-        leaking &= (
-            (self.shifts.side == 0) & (self.grid.values[step] >= band.lower) & (band.low_level > 2 * scale.offset)
-        )
+        leaking &= self.wishes.down & sample.measured & (sample.kind == Kind.ORDINARY)
+        leaking &= (self.shifts.side == 0) & (sample.value >= band.lower) & (band.low_level > 2 * scale.offset)
         centre = band.centre + leaks.loss
-        lower = scale.value(centre - leaks.margin * 0.6)
-        level = scale.value(centre)
+        level, lower = scale.value(centre), scale.value(centre - leaks.margin * 0.6)
         before = Band(centre, level, level, lower, scale.value(scale.log(band.upper) + leaks.loss))
         return Band(*(np.where(leaking, old, new) for old, new in zip(before, band, strict=True))), leaking
 
-    def _learn(self, step: int, forecast: Floats, band: Band, spread: Spread, outlier: Flags) -> None:
-        grid, scale, forecaster, shifts = self.grid, self.scale, self.forecaster, self.shifts
-        slot, lesson, kind = step % self.profile.cycle, grid.lessons[step], grid.marks.kind[step]
-        counted = scale.measured[step] & (lesson != Lesson.SKIP) & ~(outlier & (lesson == Lesson.GUARDED))
-        observed, empty = scale.logs[step], grid.values[step] == 0
-        error, deviation, activity = observed - band.centre, np.sqrt(spread.variance), scale.activity(forecast)
-        known = forecaster.seen_in_slot[slot] > 0
-        told = counted & outlier & (lesson == Lesson.NEW_NORMAL)
-        outlier = outlier & (lesson != Lesson.KEEP)
-        ordinary = counted & (kind == Kind.ORDINARY)
-        # A value that only the calendar excuses says nothing about ordinary days.
-        excused = np.abs(error) > 4 * deviation
-        excused &= (band.high_level - band.low_level > 0) & known & (self.profile.continuation == 0)
-        usual = ~outlier & (kind < Kind.QUIET) & ~(excused & (lesson != Lesson.KEEP)) & (grid.marks.length[step] < 1.5)
-        learn = counted & usual & (band.centre == forecast)
+    def judge(self, sample: Sample, band: Band, due: Due) -> tuple[Judgements, Flags]:
+        """Also say which values must not be learned."""
+        scale, wishes, seen = self.scale, self.wishes, self.forecaster.seen
+        band, leaking = self.against_leaks(sample, band)
+        never_zero = self.zeros.are_unheard_of(sample, band.low_level, scale.offset, seen) & ~self.grid.linear
+        never_zero &= ~self.denominators.allows_zero(sample, band.low_level, self.zeros.least)
+        may_fall = self.totals.may_fall(band)
+        band = without_zero(band, never_zero & ~may_fall, sample.counts)
+        limits = limits_of(band, wishes, sample.value, sample.counts & ~may_fall)
+        reason = reasons_for(sample, band, limits, wishes, leaking, self.level_changed)
+        self.level_changed &= ~sample.measured
+        if leaking.any():
+            self.level_changed |= self.leaks.settle(reason == Reason.SLOW_LEAK, leaking)
 
-        begins = shifts.track(error, outlier, empty, (activity > 2) & (kind == 0), counted & (kind != Kind.OWN_DATE))
+        has_limits, blank = sample.ready & (sample.kind != Kind.OWN_DATE), np.where(sample.ready, 0, np.nan)
+        lower = np.where(wishes.down & has_limits, limits.lower, np.nan)
+        upper = np.where(wishes.up & has_limits, limits.upper, np.nan)
+        reference = np.minimum(np.maximum(sample.value, band.low_level), band.high_level)
+        outside = has_limits & ((limits.under & wishes.down) | (limits.over & wishes.up))
+        distance = distance_of(sample, scale, reference, lower, upper)
+        score = self.records.score(sample.value - reference, distance, outside)
+        self.records.learn(sample.value - reference, sample.measured & self.forecaster.knows(sample.slot))
+        judgements = Judgements(
+            scale.value(band.centre) + blank, lower, upper, reference + blank, score, blank + np.nan,
+            seen.astype(np.int32), due.code, reason,
+        )  # fmt: skip
+        return judgements, sample.ready & (limits.under | limits.over) & ~leaking
+
+    def learn(self, sample: Sample, outlook: Outlook, band: Band, judged: Judgements, outlier: Flags) -> None:
+        forecaster, shifts, slot, lesson = self.forecaster, self.shifts, sample.slot, sample.lesson
+        counted = sample.measured & (lesson != Lesson.SKIP) & ~(outlier & (lesson == Lesson.GUARDED))
+        error, deviation = sample.log - band.centre, np.sqrt(outlook.spread.variance)
+        activity, known, empty = self.scale.activity(outlook.forecast), forecaster.knows(slot), sample.value == 0
+        is_due = outlook.due.shift > 0
+        told = counted & outlier & (lesson == Lesson.NEW_NORMAL) & ~is_due
+        new_cadences = self._learn_cadences(sample, outlook, outlier, counted & known, error)
+        outlier = outlier & (lesson != Lesson.KEEP)
+        ordinary = counted & (sample.kind == Kind.ORDINARY) & ~is_due
+        learn = counted & ~outlier & self._shows_the_usual(sample, outlook, band, known)
+
+        in_run = counted & (sample.kind != Kind.OWN_DATE) & ~is_due
+        begins = shifts.track(error, outlier, empty, (activity > 2) & (sample.kind == Kind.ORDINARY), in_run)
         # An alarm's first period counts towards the spread, clipped: a series that often alarms is a wild one.
-        self.noise.learn(slot, spread, spread.score(error), activity, (learn | begins & ordinary) & known)
-        trust = self.noise.trust() * np.minimum(0.05 + activity, 1)
-        forecaster.learn(slot, observed, deviation, trust, learn)
-        # A holiday or a month end that falls in an outage says nothing of the next one.
-        unexplained = outlier & ordinary & (grid.marks.month_edge[step] == 0)
-        self.outage = np.where(
-            counted, (self.outage + 1) * (empty & ~told & (unexplained | (self.outage > 0))), self.outage
-        )
-        isolated = (shifts.length <= self.profile.per_day) & (self.outage == 0)
-        self.occasions.learn(step, observed - forecast, counted & known & isolated)
+        teaches_noise = (learn | begins & ordinary) & known
+        self.noise.learn(slot, outlook.usual_spread, outlook.spread.score(error), activity, teaches_noise)
+        forecaster.learn(slot, sample.log, deviation, self.noise.trust() * np.minimum(0.05 + activity, 1), learn)
+        self.denominators.learn(sample)
+        # A holiday that falls in an outage says nothing of the next one.
+        self.zeros.follow_outage(counted, empty & ~told, outlier & ordinary)
+        isolated = (shifts.length <= self.profile.per_day) & (self.zeros.outage == 0)
+        self.occasions.learn(sample, error, counted & known & isolated)
 
         adopted = told & empty
         if self.profile.cycle > 1:
-            adopted |= shifts.reshape(
-                slot, forecaster, error, deviation, outlier, ordinary & (self.outage < self.profile.cycle)
-            )
-        emptier = np.where(
-            empty, np.minimum(self.empty_weeks[slot] + learn, 3), np.maximum(self.empty_weeks[slot] - 2, 0)
+            may_reshape = ordinary & (self.zeros.outage < self.profile.cycle)
+            adopted |= shifts.reshape(slot, forecaster, error, deviation, outlier, may_reshape)
+        self.zeros.learn(
+            sample, counted & (outlook.due.code == 0), learn, adopted, ordinary & ~outlier & (activity >= 4)
         )
-        self.empty_weeks[slot] = np.where(adopted & empty, 2, np.where(counted, emptier, self.empty_weeks[slot]))
-        self.chance_zeros += ordinary & empty & ~outlier & (activity >= 4)
-        self.last_error = np.where(
-            outlier | ~counted, self.last_error, error * self.noise.share * (known & (kind < Kind.HOLIDAY))
-        )
-        self.gap = np.where(scale.measured[step], 0, self.gap + scale.ready[step])
+        lasting = error * self.noise.share * (known & (sample.kind < Kind.HOLIDAY) & (outlook.due.code == 0))
+        self.last_error = np.where(outlier | ~counted, self.last_error, lasting)
+        self.nearly_low = (judged.score > NEAR_MISS) & (error < 0) & learn & (self.profile.continuation == 0)
+        self.gap = np.where(sample.measured, 0, self.gap + sample.ready)
+        self.totals.learn(sample, judged.expected, outlier | (lesson == Lesson.SKIP), learn)
+        self._watch_for_leaks(sample, outlook, learn, activity > 0.5)
+        self.level_changed |= shifts.relevel(forecaster, error, told & ~empty) & ~told
+        for column, found in new_cadences.items():
+            self._unlearn(sample, column, found)
 
-        steady = np.where(learn, observed, forecast) - shifts.moved * (activity > 0.5)
-        least = -np.log1p(-np.minimum(grid.relative, 0.99)) * scale.unit
-        self.leaks.observe(step, steady, spread.variance * (activity > 0.5), scale.ready[step], least)
-        self.level_changed |= shifts.relevel(step, forecaster, error, told & ~empty) & ~told
+    def _shows_the_usual(self, sample: Sample, outlook: Outlook, band: Band, known: Flags) -> Flags:
+        """A value that only the calendar excuses, or that few rows are behind, says nothing about ordinary days."""
+        excused = np.abs(sample.log - band.centre) > 4 * np.sqrt(outlook.spread.variance)
+        excused &= (band.high_level > band.low_level) & known & (sample.lesson != Lesson.KEEP)
+        if self.profile.continuation:
+            excused &= (outlook.due.code > 0) | (self.totals.owed != 0)
+        usual: Flags = ~excused & (sample.kind < Kind.QUIET) & (sample.length < 1.5) & (band.centre == outlook.forecast)
+        return usual & (self.denominators.scarcity(sample) < TEACHES_UP_TO)
+
+    def _learn_cadences(
+        self, sample: Sample, outlook: Outlook, outlier: Flags, telling: Flags, error: Floats
+    ) -> dict[int, Found]:
+        self.past.push(np.where(sample.measured & (sample.lesson != Lesson.SKIP), sample.log, np.nan))
+        if not self.profile.year:
+            return {}
+        size = np.abs(error)
+        large = size > SURPRISE * self.scale.unit
+        if large.any():
+            chance = self.scale.noise_at(np.maximum(sample.log, outlook.forecast))[1]
+            large &= size > 5 * np.sqrt(chance)
+        return self.cadences.learn(sample, outlook.forecast, outlook.due, outlier, telling & large)
+
+    def _unlearn(self, sample: Sample, column: int, found: Found) -> None:
+        """Before it was known, a cadence may have been taken for a weekday's level, or for noise."""
+        profile, forecaster = self.profile, self.forecaster
+        week, today = profile.cycle // profile.per_day, sample.slot // profile.per_day
+        like_days = (found.ordinary[(today - weekday) % week :: week] for weekday in range(week))
+        latest = [values[~np.isnan(values)][:5] for values in like_days]
+        if not all(map(len, latest)):
+            return
+        usual, slots = (
+            np.array([np.median(values) for values in latest]),
+            slice(sample.slot % profile.per_day, None, profile.per_day),
+        )
+        learned = forecaster.blend(forecaster.level + forecaster.season[slots])[:, column]
+        margin = 3 * found.deviation + 0.1 * self.scale.unit[column]
+        is_misled = np.abs(learned - usual).max() > margin
+        if is_misled:
+            forecaster.restart(column, slots, usual)
+            self.zeros.empty_weeks[slots, column] = 2 * (usual == self.scale.zero[column])
+        if profile.per_day == 1 and (is_misled or self.noise.deviation[column] > margin):
+            self.noise.restart(column, max(found.deviation, 0.03 * self.scale.unit[column]))
+
+    def _watch_for_leaks(self, sample: Sample, outlook: Outlook, learned: Flags, active: Flags) -> None:
+        if self.profile.leak_horizons:
+            steady = np.where(learned, sample.log, outlook.forecast) - self.shifts.moved * active
+            least = -np.log1p(-np.minimum(self.wishes.relative, 0.99)) * self.scale.unit
+            self.leaks.observe(sample, steady, outlook.usual_spread.variance * active, least)

@@ -1,16 +1,20 @@
-"""What holidays, month ends and earlier years allow, as offsets from the forecast on the log scale."""
+"""What holidays and earlier years allow, as offsets from the forecast on the log scale."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from baselines.arrays import Flags, Floats
-from baselines.calendars import Kind, Marks
+from baselines.calendars import Kind
 from baselines.forecast import Forecaster
+from baselines.grid import Sample
+from baselines.parts import Ring
 from baselines.profiles import Profile
+from baselines.scale import Scale
 
 NOTICEABLE = 3.0  # standard deviations
 WEEKLY_HOLIDAY = np.log(5 / 7)  # a week may lose two days
+AROUND = 6  # weeks, or longer periods, on either side of last year's
 
 
 class Allowance(NamedTuple):
@@ -19,80 +23,75 @@ class Allowance(NamedTuple):
     high: Floats
 
 
-class Occasions:
-    def __init__(self, profile: Profile, marks: Marks, logs: Floats, unit: Floats) -> None:
-        """`logs` is NaN where a period must teach nothing about the same time next year."""
-        self.profile, self.marks, self.logs, self.unit = profile, marks, logs, unit
-        self.columns = np.arange(logs.shape[1])
-        self.last_time = np.zeros((int(marks.name.max()) + 1, profile.per_day, len(self.columns)))
-        self.month_edges = np.zeros((3, 3, profile.per_day, len(self.columns)))  # the last three errors at each edge
+def periods_remembered(profile: Profile) -> int:
+    return 2 * (profile.year + profile.per_day) + AROUND * profile.cycle if profile.year else 1
 
-    def allow(self, step: int, forecaster: Forecaster, deviation: Floats) -> Allowance:
-        profile, kind, hour = self.profile, self.marks.kind[step], step % self.profile.per_day
-        shift, offsets = np.zeros(len(kind)), list[Floats]([np.zeros(len(kind))])
-        if kind.any():
-            if profile.cycle > 1:
-                slots = [step % profile.cycle, 5 * profile.per_day + hour, 6 * profile.per_day + hour]
-                today, *weekend = forecaster.blend(forecaster.season[slots])
-                offsets += [(day - today) * (kind > 0) for day in weekend]
-            else:
-                offsets.append(WEEKLY_HOLIDAY * self.unit * (kind > 0))
-            offsets.append(self.last_time[self.marks.name[step], hour, self.columns])
-        if (edge := self.marks.month_edge[step]).any():
-            usual, middle = self._agreed(self.month_edges[:, edge, hour, self.columns])
-            shift = np.where((np.abs(usual) > NOTICEABLE * deviation) & (edge > 0), middle, 0)
-            offsets.append((middle - shift) * (usual != 0) * (edge > 0))
-        if step >= profile.year:
-            yearly, repeated = self._yearly(step, deviation)
-            yearly = np.where((shift == 0) & (kind < Kind.HOLIDAY), yearly, 0)
-            # Only months keep their place in the year exactly. A peak that falls on a weekday may move.
-            firm = repeated & (profile.year == 12)
-            shift = shift + yearly * firm
+
+class Occasions:
+    def __init__(self, profile: Profile, scale: Scale, past: Ring) -> None:
+        """`past` is NaN where a period must teach nothing."""
+        self.profile, self.scale, self.past = profile, scale, past
+        self.columns = np.arange(len(scale.unit))
+        self.last_time: dict[int, Floats] = {}  # by a holiday's number, its error at each time of day
+
+    def allow(self, sample: Sample, forecaster: Forecaster, deviation: Floats, has_cadence: Flags) -> Allowance:
+        shift = np.zeros(len(deviation))
+        offsets = [shift, *(self._holiday(sample, forecaster) if sample.kind.any() else ())]
+        if 0 < self.profile.year < self.scale.age.max():
+            yearly, repeated = self._yearly(deviation)
+            yearly = np.where(~has_cadence & (sample.kind < Kind.HOLIDAY), yearly, 0)
+            # Only months and quarters keep their place in the year exactly. A peak that falls on a weekday may move.
+            firm = repeated & bool(self.profile.grain.months)
+            shift += yearly * firm
             offsets.append(yearly * ~firm)
-        length = np.log(self.marks.length[step]) * self.unit
+        length = np.log(sample.length) * self.scale.unit
         return Allowance(
             shift, np.min(offsets, axis=0) + np.minimum(length, 0), np.max(offsets, axis=0) + np.maximum(length, 0)
         )
 
-    def learn(self, step: int, error: Floats, teaches: Flags) -> None:
-        name, edge, hour = self.marks.name[step], self.marks.month_edge[step], step % self.profile.per_day
-        if name.any():
-            which = np.flatnonzero(teaches & (name > 0))
-            self.last_time[name[which], hour, which] = error[which]
-        if edge.any():
-            which = np.flatnonzero(teaches & (edge > 0) & (self.marks.kind[step] < Kind.HOLIDAY))
-            earlier = self.month_edges[1:, edge[which], hour, which]
-            self.month_edges[:, edge[which], hour, which] = np.vstack([earlier, error[which]])
+    def _holiday(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
+        """It may be like a day of the weekend, or as it was the last time."""
+        per_day, is_marked = self.profile.per_day, sample.kind > 0
+        time, as_before = sample.slot % per_day, np.zeros(len(is_marked))
+        for name in self.last_time.keys() & np.unique(sample.name).tolist():
+            as_before += self.last_time[name][time] * (sample.name == name)
+        if self.profile.cycle == 1:
+            return [as_before, WEEKLY_HOLIDAY * self.scale.unit * is_marked]
+        today, *weekend = forecaster.blend(forecaster.season[[sample.slot, 5 * per_day + time, 6 * per_day + time]])
+        return [as_before, *((day - today) * is_marked for day in weekend)]
 
-    @staticmethod
-    def _agreed(errors: Floats) -> tuple[Floats, Floats]:
-        """The effect that at least two of the last three share, and their median."""
-        low, middle, high = np.sort(errors, axis=0)
-        shared = np.where(middle > 0, middle > high / 2, middle < low / 2)
-        return middle * shared, middle
+    def errors_of(self, name: int) -> Floats:
+        if name not in self.last_time:
+            self.last_time[name] = np.zeros((self.profile.per_day, len(self.columns)))
+        return self.last_time[name]
 
-    def _yearly(self, step: int, deviation: Floats) -> tuple[Floats, Flags]:
+    def learn(self, sample: Sample, error: Floats, teaches: Flags) -> None:
+        for name in np.unique(sample.name[teaches & (sample.name > 0)]).tolist() if sample.name.any() else ():
+            which = teaches & (sample.name == name)
+            self.errors_of(name)[sample.slot % self.profile.per_day, which] = error[which]
+
+    def _yearly(self, deviation: Floats) -> tuple[Floats, Flags]:
         """Last year's passing peak or trough. Once two years are known, only what both showed."""
         profile = self.profile
-        effect = np.nan_to_num(self._stood_out(step - profile.year))
-        earlier = self._stood_out(step - 2 * profile.year)
-        known = ~np.isnan(earlier)
-        effect = np.where(known, _smaller(effect, earlier), effect)
-        if profile.cycle > 1 and known.any():
-            by_date = [self._stood_out(step - days * profile.per_day) for days in (365, 730)]
-            effect = np.where(effect != 0, effect, _smaller(*by_date))
-        effect = np.where(np.abs(effect) > NOTICEABLE * deviation, effect, 0)
-        return effect, known
+        effect, known = np.nan_to_num(self._stood_out(profile.year)), np.zeros(len(deviation), bool)
+        if self.scale.age.max() > 2 * profile.year:
+            earlier = self._stood_out(2 * profile.year)
+            known = ~np.isnan(earlier)
+            effect = np.where(known, _smaller(effect, earlier), effect)
+            if profile.cycle > 1:
+                by_date = [self._stood_out(days * profile.per_day) for days in (365, 730)]
+                effect = np.where(effect != 0, effect, _smaller(*by_date))
+        return np.where(np.abs(effect) > NOTICEABLE * deviation, effect, 0), known
 
-    def _stood_out(self, step: int) -> Floats:
-        """A period against the median of its weekday in the six weeks either side, so a step or trend is not one."""
-        if step < 0:
-            return np.full(len(self.columns), np.nan)
-        cycle = self.profile.cycle
-        around = np.sort(self.logs[max(step % cycle, step - 6 * cycle) : step + 6 * cycle + 1 : cycle], axis=0)
-        count = (~np.isnan(around)).sum(axis=0)
-        median = (around[(count - 1) // 2, self.columns] + around[count // 2, self.columns]) / 2
-        stood_out: Floats = self.logs[step] - median
+    def _stood_out(self, back: int) -> Floats:
+        """A period against the median of its weekday on either side, so that a step or a trend is not one."""
+        reach = min(AROUND, self.profile.year // 2)
+        around = self.past.back(back + self.profile.cycle * np.arange(-reach, reach + 1))
+        around[around == self.scale.zero] = np.nan  # an outage is not expected again
+        ordered, count = np.sort(around, axis=0), (~np.isnan(around)).sum(axis=0)
+        stood_out: Floats = (
+            around[reach] - (ordered[(count - 1) // 2, self.columns] + ordered[count // 2, self.columns]) / 2
+        )
         return stood_out
 
 

@@ -4,12 +4,13 @@ import numpy as np
 
 from baselines.arrays import Flags, Floats
 from baselines.forecast import Forecaster
+from baselines.parts import Part
 from baselines.profiles import Profile
 
 RETURN_WITHIN = 8  # runs' lengths for which the level before a change still counts as normal
 
 
-class Shifts:
+class Shifts(Part):
     def __init__(self, profile: Profile, count: int) -> None:
         self.profile = profile
         self.side = np.zeros(count)  # of the alarm that is running: -1, 0 or 1
@@ -17,7 +18,7 @@ class Shifts:
         self.total = np.zeros(count)
         self.idle = np.zeros(count)
         self.former = np.zeros(count)  # the offset back to the level before the last change
-        self.former_until = np.zeros(count)
+        self.former_for = np.zeros(count)  # the periods for which that level still passes
         self.moved = np.zeros(count)  # all changes of level so far
         self.slot_error = np.zeros((profile.cycle, count))
         self.slot_misses = np.zeros((profile.cycle, count))
@@ -30,27 +31,30 @@ class Shifts:
         self.length = np.where(begins, 0, self.length) + (outlier & ~empty)
         self.total = np.where(begins, 0, self.total) + error * (outlier & ~empty)
         self.idle = (self.idle + counted) * ~outlier
-        ends = counted & ~outlier & (informative | (self.idle >= self.profile.cycle / 2))
+        ends = (
+            counted
+            & ~outlier
+            & (informative | (self.idle >= min(self.profile.cycle, 7 * self.profile.relevel_after) / 2))
+        )
         self.side = np.where(outlier, np.sign(error), self.side * ~ends)
         self.length *= ~ends
         return begins
 
-    def relevel(self, step: int, forecaster: Forecaster, error: Floats, told: Flags) -> Flags:
+    def relevel(self, forecaster: Forecaster, error: Floats, told: Flags) -> Flags:
         """Move the level where a run has lasted, or a person called it the new normal."""
+        self.former_for -= 1
         change = told | (self.length >= self.profile.relevel_after)
         if change.any():
             offset = np.where(told, error, self.total / np.maximum(self.length, 1)) * change
             self.move(forecaster, offset, change)
             self.former = np.where(change & ~told, -offset, self.former)
-            self.former_until = np.where(
-                change & ~told, step + RETURN_WITHIN * self.profile.relevel_after, self.former_until
-            )
+            self.former_for[change & ~told] = RETURN_WITHIN * self.profile.relevel_after - 1
         return change
 
     def move(self, forecaster: Forecaster, offset: Floats, where: Flags) -> None:
         forecaster.level += offset
         self.moved += offset
-        for state in (self.side, self.length, self.former, self.former_until, self.slot_misses):
+        for state in (self.side, self.length, self.former, self.former_for, self.slot_misses):
             state[..., where] = 0
 
     def reshape(
@@ -67,5 +71,5 @@ class Shifts:
         self.slot_error[slot] = np.where(outlier, error, self.slot_error[slot])
         self.slot_misses[slot] = misses * ~adopt
         if adopt.any():
-            forecaster.season[slot] += error * adopt * forecaster.seasonal
+            forecaster.reshape(slot, error * adopt)
         return adopt

@@ -31,6 +31,13 @@ class Calendar:
     country: str | None = None
     zone: str = "UTC"
     own_dates: tuple[tuple[date, str], ...] = ()
+    weekend: frozenset[int] = frozenset({5, 6})  # Monday is 0
+    closed: frozenset[date] = frozenset()
+
+    @property
+    def first_weekday(self) -> int:
+        """The day after the weekend."""
+        return min(((day + 1) % 7 for day in self.weekend if (day + 1) % 7 not in self.weekend), default=0)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,15 @@ class Spec:
     effect: Effect = Effect()
     direction: Direction = "both"
     counts: bool = True  # whether whole numbers may be taken as counts, with their Poisson noise
+    may_accumulate: bool = True  # whether values that keep rising may be taken as a total
+    slices: int = 1  # the series that share one allowance for false alarms
+
+
+class Fitted(NamedTuple):
+    """What a series has taught before the period `until`. Stepping on from it gives the answers of a replay."""
+
+    until: int
+    packed: bytes
 
 
 class Lesson(IntEnum):

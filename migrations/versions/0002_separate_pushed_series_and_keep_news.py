@@ -1,4 +1,4 @@
-"""Give each pushed check its own series, shorten long slices, and keep news and what discovery finds."""
+"""Give each pushed check its own series, shorten long slices, and keep news, findings and fitted states."""
 
 import hashlib
 import json
@@ -34,6 +34,8 @@ ADDED: dict[str, dict[str, sa.types.TypeEngine[Any]]] = {
         "quote": sa.JSON(),
         "untaught": sa.JSON(),
     },
+    "metrics": {"revision": ID},
+    "observations": {"rows": ID},
     "jobs": {"claimed_at": MOMENT, "is_recheck": sa.Boolean()},
     "dataset_states": {"source_version": sa.Text(), "standing": sa.JSON()},
 }
@@ -95,6 +97,16 @@ def _add_to_schema() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_episodes")),
     )
     op.create_index(op.f("ix_episodes_incident_id"), "episodes", ["incident_id"])
+    op.create_table(
+        "fits",
+        sa.Column("series_id", ID, autoincrement=False, nullable=False),
+        sa.Column("check", sa.Text(), nullable=False),
+        *(sa.Column(name, ID, nullable=False) for name in ("since", "until")),
+        sa.Column("basis", sa.Text(), nullable=False),
+        sa.Column("packed", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_fits_series_id")),
+        sa.PrimaryKeyConstraint("series_id", "check", name=op.f("pk_fits")),
+    )
     op.create_table(
         "ended_sessions",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),

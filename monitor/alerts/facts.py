@@ -6,7 +6,6 @@ from datetime import datetime
 from operator import attrgetter
 from typing import cast
 
-from baselines.periods import Grain
 from monitor.config.lineage import Graph
 from monitor.config.model import Config
 from monitor.evaluation.versions import differences, type_of
@@ -121,15 +120,15 @@ class Facts:
     def _comparable(self, lead: Incident, version: RuleVersion, snapshot: Snapshot) -> str:
         dataset = self.config.datasets[lead.dataset]
         grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
-        step = {Grain.HOUR: 168, Grain.DAY: 7}.get(grain, 1)
+        step = grain.per_week
         recent = [
             *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
         ]
         if not recent or (kind.may_lack_value and lead.value_exact is None):
             return "" if recent else Nothing("No earlier value is on record.")
-        layout = {Grain.HOUR: "%As at %H:00", Grain.DAY: "%As"}.get(grain, f"{grain}s")
+        layout = "%As at %H:%M" if grain.per_day > 1 else "%As" if step > 1 else f"{grain.noun}s"
         alike = [value for earlier, value in recent if (period - earlier) % step == 0]
-        which = grain.start(period).strftime(layout) if alike else f"{grain}s"
+        which = grain.start(period).strftime(layout) if alike else f"{grain.noun}s"
         values = alike or [value for _, value in recent[-COMPARABLE:]]
         shown = ", ".join(words.in_unit(kind.unit_for(version.definition), value) for value in values)
         return f"The {which} before, oldest first: {shown}."

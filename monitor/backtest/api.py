@@ -15,7 +15,7 @@ def backtest(
     *,
     min_effect: str | float | Sequence[str | float] = (),
     direction: Literal["both", "down", "up"] = "both",
-    period: Literal["hour", "day", "week", "month"] | None = None,
+    period: Literal["5m", "10m", "15m", "30m", "hour", "day", "week", "month", "quarter"] | None = None,
     holidays: str | None = None,
     timezone: str | None = None,
 ) -> pl.DataFrame:

@@ -11,15 +11,18 @@ from baselines.arrays import Ints
 from baselines.calendars import check_country
 from baselines.detector import Judgements
 from baselines.periods import Grain
-from baselines.series import judge_series
+from baselines.series import Points, judge_series
 from baselines.terms import Calendar, Direction, Effect, Reason, Spec
 from monitor.backtest.reading import Input
 from monitor.errors import EbblineError
+from monitor.instants import MICROSECOND
+from monitor.instants import micros as micros_of
 from monitor.settings.values import known_zone, parse_amount
 
-HOUR = 3_600_000_000
 GRAINS = list(Grain)
-SHORTEST_GAPS = np.array([12, 6 * 24, 27 * 24]) * HOUR  # of days, weeks and months
+LENGTHS = np.array([grain.nominal // MICROSECOND for grain in GRAINS])
+# From which a gap is taken for each period but the shortest. Times may be off by a little, and a day's by a lot.
+SHORTEST_GAPS = LENGTHS[1:] * [0.5 if grain is Grain.DAY else 0.85 for grain in GRAINS[1:]]
 STATES = pl.Series([reason.state for reason in Reason], dtype=pl.Enum(["pass", "fail", "unknown"]))
 CODES = pl.Series([reason.code for reason in Reason], dtype=pl.Enum([reason.code for reason in Reason]))
 
@@ -73,7 +76,7 @@ def replay(given: Input, settings: Settings) -> pl.DataFrame:
     specs = _specs(given, settings, order, starts, grains)
     try:
         first = np.flatnonzero(~repeated) if repeated.any() else slice(None)
-        judged = judge_series(specs, series[first], period[first], value[first])
+        judged = judge_series(specs, Points(series[first], period[first], value[first])).judgements
     except ValueError as error:
         raise EbblineError(
             f"{given.at(0).rpartition(':')[0] or 'the data'}: {error}. Look for a mistyped year."
@@ -105,22 +108,24 @@ def _grains(series: Ints, micros: Ints, count: int) -> Ints:
 
 
 def _periods(micros: Ints, grains: Ints) -> Ints:
-    hours = micros // HOUR
-    period = np.where(grains == 0, hours, hours // 24)
-    if (grains > 1).any():
-        months = micros.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-        period = np.select([grains == 2, grains == 3], [(period + 3) // 7, months], period)
+    period = np.empty_like(micros)
+    for place in np.flatnonzero(np.bincount(grains)).tolist():
+        grain, own = GRAINS[place], grains == place
+        if grain.months:
+            period[own] = micros[own].astype("datetime64[us]").astype("datetime64[M]").astype(np.int64) // grain.months
+        else:
+            period[own] = (micros[own] - micros_of(grain.origin)) // LENGTHS[place]
     return period
 
 
 def _refuse_second_value(given: Input, first: int, second: int, grain: Grain) -> None:
     """A period may come twice only with the same value, or as the hour that a clock going back repeats."""
     when, same_time = given.wall[second], given.wall[first] == given.wall[second]
-    clock_change = grain is Grain.HOUR and when.hour <= 3 and when.weekday() == 6 and when.month in (3, 4, 10, 11)
-    zoned_apart = grain is Grain.HOUR and given.shown["timestamp"][first] != given.shown["timestamp"][second]
+    clock_change = grain.per_day > 1 and when.hour <= 3 and when.weekday() == 6 and when.month in (3, 4, 10, 11)
+    zoned_apart = grain.per_day > 1 and given.shown["timestamp"][first] != given.shown["timestamp"][second]
     if not (same_time and (clock_change or zoned_apart or given.number[first] == given.number[second])):
         raise EbblineError(
-            f"{given.at(second)}: a second value for the {grain} of {when:%Y-%m-%d %H:%M}; "
+            f"{given.at(second)}: a second value for the {grain.noun} of {when:%Y-%m-%d %H:%M}; "
             f"the first is at {given.at(first)}. "
             "Give one row for each series and period: add up the rows, name the series column, or set the period."
         )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from monitor.config.routing import WEEKDAYS
+from monitor.settings.values import WEEKDAYS
 from monitor.views import Json
 from router.words import FORMULA
 

@@ -86,7 +86,7 @@ def _cutoff(age: timedelta | BusinessDays, dataset: Layout, now: datetime) -> da
     from baselines.calendars import is_business_day
 
     day, left = now.astimezone(dataset.zone).date(), age.days
-    while (left := left - is_business_day(dataset.holidays, day)) >= 0:
+    while (left := left - is_business_day(dataset.calendar, day)) >= 0:
         day -= DAY
     return datetime.combine(day, time(), dataset.zone)
 
@@ -163,7 +163,9 @@ class Newest(Metric):
     def measure(self, scope: Scope) -> Readings:
         probe = self.probe(scope)
         slices = self._slices(scope, probe)
-        if not probe.grouping.span.whole and (not slices or scope.known_slices - slices.keys()):
+        if not probe.grouping.span.whole and (
+            not slices or scope.may_lack_slices or scope.known_slices - slices.keys()
+        ):
             # Nothing recent: only now is the whole table read, to say how stale it is.
             older = self._slices(scope, self._probe(scope, self._whole(scope)))
             slices = {name: total for name, total in older.items() if total["newest"] <= micros(scope.now)} | slices

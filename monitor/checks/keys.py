@@ -76,6 +76,9 @@ class Level(Check, Limits):
             return Effect()
         return Effect(*(float(part.value) if part else 0.0 for part in (given.relative, given.absolute)))
 
+    def is_mean(self) -> bool:
+        return False
+
     def is_count(self) -> bool:
         return True
 
@@ -87,7 +90,7 @@ class Level(Check, Limits):
     def baseline(self) -> Baseline:
         effects = self.min_effect or (self.warn and self.warn.min_effect)
         if self.learn or effects or not (self.min or self.max or self.expected):
-            return LearnedBand((self.tighter or self)._effect(), self.direction, self.is_count())
+            return LearnedBand((self.tighter or self)._effect(), self.direction, self.is_count(), self.is_mean())
         return None
 
 

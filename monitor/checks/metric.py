@@ -1,6 +1,7 @@
 """The `metric` check: any aggregate, or a pushed value."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal, cast
 
@@ -19,6 +20,7 @@ from monitor.sources.scanner import Group, Grouping, Probe
 from router import words
 
 PLAIN_AGGREGATES = exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Count | exp.Stddev | exp.StddevSamp | exp.StddevPop
+MEAN = re.compile(r"\b(avg|mean|median)\s*\(|/.*\b(count|sum)\w*\s*\(", re.IGNORECASE | re.DOTALL)
 
 
 class MetricCheck(Level):
@@ -34,6 +36,9 @@ class MetricCheck(Level):
 
     def is_count(self) -> bool:
         return not self.sql or self.sql.lower().lstrip().startswith(("count", "sum"))
+
+    def is_mean(self) -> bool:
+        return bool(MEAN.search(self.sql or ""))
 
     def build_metric(self) -> Metric:
         return Aggregate(self.where, self.by, self.sql)

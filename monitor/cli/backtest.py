@@ -1,7 +1,7 @@
-"""`backtest`, which needs no config and no store."""
+"""`backtest`, of a file of series or of a configured check."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -10,6 +10,9 @@ from monitor.cli.options import AsJson
 from monitor.cli.terminal import print_json, progress, say
 from monitor.views import Json
 from router import words
+
+if TYPE_CHECKING:
+    from monitor.context import Context
 
 SHOWN_SERIES = 10
 app = typer.Typer()
@@ -21,7 +24,12 @@ def _column(text: str) -> Any:
 
 @app.command()
 def backtest(
-    file: Annotated[Path, typer.Argument(help="Columns: timestamp, value, and optionally series and country.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="Columns: timestamp, value, and optionally series and country.")
+    ] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="DATASET.CHECK", help="Replay this check, in place of a file.")
+    ] = None,
     output: Annotated[Path | None, typer.Option(help="Write a CSV row for each input row.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Write a chart (.png, .svg or .pdf).")] = None,
     min_effect: Annotated[
@@ -29,7 +37,8 @@ def backtest(
     ] = None,
     direction: Annotated[Literal["both", "down", "up"], typer.Option(help="Which changes fail.")] = "both",
     period: Annotated[
-        Literal["hour", "day", "week", "month"] | None, typer.Option(help="Default: from the timestamps.")
+        Literal["5m", "10m", "15m", "30m", "hour", "day", "week", "month", "quarter"] | None,
+        typer.Option(help="Default: from the timestamps."),
     ] = None,
     holidays: Annotated[str | None, typer.Option(help="A country code, for series that have none.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: times as written.")] = None,
@@ -44,28 +53,40 @@ def backtest(
     header_row: options.HeaderRow = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    as_of: options.AsOf = None,
+    config: options.ConfigPath = None,
 ) -> None:
-    """Replay metric series through the detector, and see what it would catch."""
+    """Replay a file of series, or a configured check, and see what it would catch."""
     from monitor.backtest import reading, replaying, summary
 
+    if (file is None) == (check is None):
+        raise typer.BadParameter("give a FILE of series, or --check DATASET.CHECK")
+    if check and (min_effect or period or holidays or timezone or direction != "both"):
+        raise typer.BadParameter("a check is replayed with its own settings; change them in the config")
     try:
         settings = replaying.Settings.of(period, holidays, timezone, min_effect or [], direction)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     columns = reading.Columns(timestamp_column, value_column, series_column, country_column)
     with progress("Replaying"):
-        given = reading.read_file(
-            file, columns, options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding), timezone
-        )
-        judged = replaying.replay(given, settings)
+        if file:
+            how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+            given = reading.read_file(file, columns, how, timezone)
+            judged, wall = replaying.replay(given, settings), given.wall
+        else:
+            from monitor.backtest.configured import replay_check
+
+            context = options.open_context(config)
+            judged, wall = replay_check(context, check or "", options.in_zone(as_of, context) or context.clock())
         if output:
-            options.refuse_overwrite(output, file)
+            for read in [file] if file else _files_of(context):
+                options.refuse_overwrite(output, read)
             summary.write_csv(judged, output)
-        found = summary.summarise(judged, given.wall) if as_json or plot or not output else []
+        found = summary.summarise(judged, wall) if as_json or plot or not output else []
         if plot:
             from monitor.backtest.plot import plot as draw
 
-            draw(judged, given.wall, [entry["series"] for entry in found], plot)
+            draw(judged, wall, [entry["series"] for entry in found], plot)
     if as_json:
         return print_json({"series": found})
     for entry in [] if output else found[:SHOWN_SERIES]:
@@ -80,6 +101,10 @@ def backtest(
     return say(said + (f" Wrote {wrote}." if wrote else ""), bold=True)
 
 
+def _files_of(context: "Context") -> list[Path]:
+    return [context.config.home / each.file for each in context.config.datasets.values() if each.file]
+
+
 def _print_series(entry: Json) -> None:
     say(
         f"{entry['series']}: {words.count(entry['alarms'], 'alarm')} in "
@@ -88,11 +113,9 @@ def _print_series(entry: Json) -> None:
     )
     for alarm in entry["latest_alarms"]:
         cause = alarm["reason_code"].replace("_", " ")
-        say(
-            f"{alarm['timestamp']}  {words.number(alarm['value'])}, "
-            f"expected about {words.about(alarm['expected'])} ({cause})",
-            indent="  ",
-        )
+        value = "no value" if alarm["value"] is None else words.number(alarm["value"])
+        expected = "" if alarm["expected"] is None else f", expected about {words.about(alarm['expected'])}"
+        say(f"{alarm['timestamp']}  {value}{expected} ({cause})", indent="  ")
     drops = [
         f"{day.title()} {'none' if drop >= 1 else f'{drop:.0%}'}"
         for day, drop in entry["smallest_drop"].items()

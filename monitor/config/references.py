@@ -1,6 +1,7 @@
 """Checks that the parts of a config fit together."""
 
 from collections.abc import Iterable, Iterator
+from datetime import date
 
 from monitor.checks.base import Check
 from monitor.config.document import Place
@@ -61,11 +62,24 @@ def source_warnings(config: Config) -> Iterator[str]:
             yield f"The source {name} is of an untested kind: its SQL is translated, and it is not kept read-only."
 
 
+def _holiday_warnings(config: Config) -> Iterator[str]:
+    for code in sorted({dataset.holidays for dataset in config.datasets.values() if dataset.holidays}):
+        from baselines.calendars import regional_holidays
+
+        missing, regions = regional_holidays(code, date.today().year)
+        if missing:
+            yield (
+                f"`holidays: {code}` counts {words.listing(missing)} as business days, which most regions do not. "
+                f"A region would be more exact: {words.listing(regions, 4)}."
+            )
+
+
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     yield from config.graph.warnings
     yield from (f"{'.'.join(map(str, place))}: {cause}" for place, cause in unknown_datasets(config))
     yield from source_warnings(config)
+    yield from _holiday_warnings(config)
     drafts = config.expansion.drafts
     changed = {key for draft in drafts.values() if not draft.obstacle for key in draft.stack.loose_ends}
     for key in sorted(changed - {key for dataset in config.datasets.values() for key in dataset.checks}):
@@ -79,7 +93,7 @@ def warnings(config: Config) -> Iterator[str]:
             window = config.datasets[other].restates_for
             if window and dataset.revisit * dataset.period.nominal < window:
                 yield (
-                    f"{name}: revisit is {words.count(dataset.revisit, dataset.period)}, but {other} restates for "
+                    f"{name}: revisit is {words.count(dataset.revisit, dataset.period.noun)}, but {other} restates for "
                     f"{words.duration(window)}, so later restatements go unseen."
                 )
         yield from (f"{name}.{key}: {line}" for key, check in dataset.checks.items() for line in check.warnings())

@@ -1,16 +1,14 @@
 """The config of who is told: owners and maintenance windows."""
 
 from datetime import datetime, time, timedelta
-from typing import Literal, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
-from monitor.settings.values import Duration, Model, Names, Text, Zone
+from monitor.settings.values import WEEKDAYS, Duration, Model, Names, Text, Weekday, Zone
 from router.scene import Routes
 from router.terms import Severity
-
-WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 class Escalation(Model):
@@ -39,7 +37,7 @@ class Maintenance(Model):
     author: Text
     reason: Text
     datasets: Names = ()
-    days: tuple[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], ...] = ()
+    days: tuple[Weekday, ...] = ()
     start: time
     duration: Duration
     timezone: Zone = "UTC"

@@ -6,10 +6,13 @@ from itertools import pairwise
 
 from baselines.calendars import Kind, occasion
 from monitor.config.model import Dataset
+from monitor.evaluation.judging import judge_stored
+from monitor.evaluation.model import Evaluation
 from monitor.evaluation.results import as_number
 from monitor.evaluation.versions import differences, type_of
+from monitor.rules.base import LearnedBand
 from monitor.store import tables as t
-from monitor.store.history import values_of
+from monitor.store.history import load_outlines, load_values, values_of
 from monitor.store.results import newest_results
 from monitor.store.table import Between, Db
 from monitor.views import Json
@@ -62,9 +65,29 @@ def points_of(db: Db, dataset: Dataset, versions: list[Json], slice_key: str, un
         if seen and row.rule_version_id not in seen:
             point.rule_version = row.version
         seen.add(row.rule_version_id)
+    _add_bands(db, dataset, versions[0], slice_key, points)
     calendar = dataset.calendar
     for period, point in points.items():
         kind, title = occasion(calendar, dataset.period, period)
         point.holiday = title if kind >= Kind.HOLIDAY else None
     listed = list(points.values())
     return listed[next(place for place, point in enumerate(listed) if point.value is not None or point.state) :]
+
+
+def _add_bands(db: Db, dataset: Dataset, version: Json, slice_key: str, points: dict[int, Point]) -> None:
+    """For history that was learned from and never judged: the band that today's rule would have drawn."""
+    unjudged = [period for period, point in points.items() if point.value is not None and not point.state]
+    name, check = version["dataset"], dataset.checks.get(version["check"])
+    if not (unjudged and check and isinstance(check.baseline, LearnedBand)):
+        return
+    history = load_outlines(db, name)[dataset.metric_digests[version["check"]]]
+    if history.metric_id != version["metric_id"] or slice_key not in history.series_ids:
+        return
+    every, history.series_ids = history.series_ids, {slice_key: history.series_ids[slice_key]}
+    load_values(db, [history], dataset.learns_from(max(unjudged)), max(unjudged))
+    history.series_ids = every  # their number widens the band
+    outcomes = judge_stored(Evaluation(name, dataset, dataset.starts(max(unjudged)), max(unjudged), ()), check, history)
+    for period in unjudged:
+        if outcome := outcomes.get((period, slice_key)):
+            point, said = points[period], outcome.judgement
+            point.expected, point.lower, point.upper = said.expected, said.lower, said.upper

@@ -1,10 +1,11 @@
 """Gives a reading to the periods and slices for which a scan found no rows, and keeps an outage from being learned."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from decimal import Decimal
+from statistics import harmonic_mean
 
-from baselines.periods import Grain
 from monitor.config.model import Dataset
 from monitor.evaluation.model import Measured
 from monitor.readings import NO_ROWS, Reading
@@ -15,11 +16,18 @@ ZERO = Reading(Decimal(0))
 VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
 PUSH_MISSING = Reading(gap=("push_missing", "No value was pushed for this period."))
 MISSED_FOR = 4  # weeks
+BY_CHANCE = 0.001  # in a period, for a whole check
 
 
 def week_of(dataset: Dataset) -> int:
-    """The periods in which a slice shows its habits."""
-    return 168 if dataset.period is Grain.HOUR else 7
+    """The periods in which a slice shows its habits. For periods of minutes, a day does."""
+    grain = dataset.period
+    return grain.per_day if grain.per_day > 24 else 7 * grain.per_day
+
+
+def recent_past(dataset: Dataset) -> int:
+    """The periods that are kept in memory before those that are judged."""
+    return 2 * MISSED_FOR * week_of(dataset)
 
 
 def fill_absences(measured: Measured, dataset: Dataset, span: Span, recent: Span) -> None:
@@ -69,14 +77,24 @@ def _fill_zeros(measured: Measured, dataset: Dataset, span: Span) -> None:
 def _fill_vanished(measured: Measured, dataset: Dataset, recent: Span) -> None:
     """A slice is missed only if it was there in every period of its last week: others come and go."""
     week = week_of(dataset)
-    for name, periods in _seen(measured, recent, nonzero=False).items():
+    seen = _seen(measured, recent, nonzero=False)
+    for name, periods in seen.items():
         for period in range(recent.first, recent.last + 1):
             if (period, name) not in measured.readings:
                 last = max((earlier for earlier in periods if earlier <= period), default=None)
                 if last is None or period - last > MISSED_FOR * week or not dataset.exists(period):
                     continue
-                if periods.issuperset(range(last - week + 1, last)):
+                habit = range(last - week + 1, last + 1)
+                if periods.issuperset(habit) and not _may_be_empty(measured, name, habit, len(seen)):
                     measured.readings[period, name] = PUSH_MISSING if dataset.pushed else VANISHED
+
+
+def _may_be_empty(measured: Measured, name: str, periods: range, slices: int) -> bool:
+    """Whether it has so few rows that one such slice among them all would have none by chance."""
+    read = ((period, measured.readings.get((period, name))) for period in periods)
+    counts = [reading.denominator if reading else measured.history.rows[name].get(period) for period, reading in read]
+    known = [count for count in counts if count]
+    return len(set(known)) > 1 and slices * math.exp(-harmonic_mean(known)) > BY_CHANCE
 
 
 def _drop_retired(measured: Measured, dataset: Dataset) -> None:
@@ -104,5 +122,7 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
             run.add((name, period))
         failing = measured.outcomes[last, name].judgement.state == "fail" and len(run) >= week_of(dataset)
         if failing or (len(run) > week_of(dataset) and run & history.held):
+            if any(period < fit.until for _, period in run - history.held for fit in history.fits[name]):
+                history.fits[name].clear()
             history.changed |= run - history.held
             history.held |= run

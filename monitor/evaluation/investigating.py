@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from dataclasses import replace
 
-from baselines.periods import Grain
 from monitor.context import Context
 from monitor.errors import Unmeasurable
 from monitor.evaluation.model import Evaluation, Measured, scope_of
@@ -62,7 +61,7 @@ def _like_periods(evaluation: Evaluation, measured: Measured, key: Key) -> list[
     dataset, (period, name) = evaluation.dataset, key
     if not dataset.time:
         return []
-    step, first = {Grain.HOUR: 168, Grain.DAY: 7}.get(dataset.period, 1), measured.history.first
+    step, first = dataset.period.per_week, measured.history.first
     failed = {*measured.failing(), *((p, own) for own, p in measured.history.held)}
 
     def last(step: int) -> list[int]:

@@ -1,20 +1,21 @@
 """Turns readings into judgements, stepping the baselines of many datasets together."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
+from decimal import Decimal
 from typing import cast
 
-from baselines.periods import Grain
-from baselines.terms import Effect, Lesson, Move, Reason, Shape, Spec
+from baselines.terms import Effect, Lesson, Move, Shape, Spec
 from baselines.watch.terms import Census, Survey
+from monitor.checks.base import Check
 from monitor.config.model import Dataset
 from monitor.evaluation.absences import hold_outages, week_of
+from monitor.evaluation.bands import draw_bands
 from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
-from monitor.readings import Key, Reading
-from monitor.rules.base import Accepted, Band, Evidence, LearnedBand, LearnedShape, LearnedTable
-from monitor.rules.level import NO_HISTORY
+from monitor.readings import Key, Reading, Readings
+from monitor.rules.base import Accepted, Evidence, LearnedBand, LearnedShape, LearnedTable
+from monitor.store.history import History
 
 
 def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
@@ -23,6 +24,12 @@ def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcom
     assert measured.error
     gap = Reading(gap=(measured.error.code, str(measured.error)))
     return Outcome(gap, measured.check.conclude(gap))
+
+
+def stored_readings(history: History) -> Readings:
+    """For a rule that reads the value alone."""
+    lines = history.values.items()
+    return {(period, name): Reading(Decimal(repr(value))) for name, own in lines for period, value in own.items()}
 
 
 def judge_by_limits(measured: Measured, accepted: Accepted | None) -> None:
@@ -36,7 +43,7 @@ def judge_by_limits(measured: Measured, accepted: Accepted | None) -> None:
 
 def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
     learned = [(evaluation, m) for evaluation in evaluations for m in evaluation.checks if m.check.learns]
-    bands = _bands(learned)
+    bands = draw_bands(learned)
     for evaluation, measured in learned:
         baseline = measured.check.baseline
         said: Mapping[Key, Evidence] = bands.get(id(measured), {})
@@ -57,67 +64,15 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
             hold_outages(measured, evaluation.dataset)
 
 
-def _lessons(evaluation: Evaluation, measured: Measured, names: Iterable[str]) -> dict[tuple[str, int], Lesson]:
-    guarded = range(evaluation.guarded_from, evaluation.newest + 1) if evaluation.guarded_from is not None else ()
-    return {(name, period): Lesson.GUARDED for name in names for period in guarded} | measured.history.lessons()
-
-
-def _bands(learned: Sequence[tuple[Evaluation, Measured]]) -> dict[int, dict[Key, Band]]:
-    specs: list[Spec] = []
-    lines: list[dict[int, float]] = []
-    taught: dict[int, Lesson] = {}
-    wanted: list[tuple[int, Dataset, Measured, Key]] = []
-    rows = 0
-    for evaluation, measured in learned:
-        if not isinstance(baseline := measured.check.baseline, LearnedBand) or measured.error:
-            continue
-        dataset, names = evaluation.dataset, dict.fromkeys(name for _, name in measured.keys_to_judge())
-        spec = Spec(dataset.period, dataset.calendar, *baseline)
-        lessons = _lessons(evaluation, measured, names)
-        for name in names:
-            if not (values := measured.history.values.get(name)):
-                continue
-            row_of = dict(zip(values, range(rows, rows + len(values)), strict=True))
-            if lessons:
-                taught |= {row: lessons[name, period] for period, row in row_of.items() if (name, period) in lessons}
-            wanted += [(row_of[p], dataset, measured, (p, name)) for p in measured.periods if p in row_of]
-            specs.append(spec)
-            lines.append(values)
-            rows += len(values)
-    if not wanted:
-        return {}
-    import numpy as np
-
-    from baselines.series import judge_series
-
-    lesson = np.zeros(rows, np.int8)
-    lesson[list(taught)] = list(taught.values())
-    judged = judge_series(
-        specs,
-        np.repeat(np.arange(len(lines)), [len(line) for line in lines]),
-        np.fromiter(chain.from_iterable(lines), np.int64, rows),
-        np.fromiter(chain.from_iterable(line.values() for line in lines), np.float64, rows),
-        lesson,
-    )
-    found: dict[int, dict[Key, Band]] = {}
-    columns = (column[[row for row, *_ in wanted]].tolist() for column in judged)
-    for (_, dataset, measured, key), expected, lower, upper, reference, _, history, reason in zip(
-        wanted, *columns, strict=True
-    ):
-        band = NO_HISTORY._replace(history=history)
-        if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
-            ends = [end if math.isfinite(end) else None for end in (lower, upper)]
-            band = Band(Reason(reason), expected, ends[0], ends[1], reference, history, *_occasion(dataset, key[0]))
-        found.setdefault(id(measured), {})[key] = band
-    return found
-
-
-def _occasion(dataset: Dataset, period: int) -> tuple[str, str]:
-    from baselines.calendars import occasion
-
-    layouts = {Grain.HOUR: "at %H:00 on a %A", Grain.DAY: "on a %A", Grain.WEEK: "in a week", Grain.MONTH: "in %B"}
-    when = dataset.period.start(period).strftime(layouts[dataset.period])
-    return when, occasion(dataset.calendar, dataset.period, period)[1]
+def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:
+    """Judge every value of a history that is in memory."""
+    readings = stored_readings(history)
+    measured = Measured("", check, "", history, readings, {period for period, _ in readings})
+    if check.learns:
+        judge_by_baselines([replace(evaluation, checks=[measured])])
+    else:
+        judge_by_limits(measured, None)
+    return measured.outcomes
 
 
 def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -> dict[Key, Move | None]:
@@ -125,7 +80,7 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
 
     history, found = measured.history, dict[Key, Move | None]()
     names = {name for _, name in measured.keys_to_judge()}
-    lessons = _lessons(evaluation, measured, names)
+    lessons = evaluation.lessons(measured, names)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
     for name in names:
         shapes = [
@@ -144,7 +99,7 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
 
 
 def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, Survey]:
-    history, dataset, lessons = measured.history, evaluation.dataset, _lessons(evaluation, measured, [""])
+    history, dataset, lessons = measured.history, evaluation.dataset, evaluation.lessons(measured, [""])
     places = [place for place in sorted(history.shapes) if place[1] <= evaluation.newest]
     if measured.error or not places:
         return {}
@@ -167,7 +122,7 @@ def _word_slices(dataset: Dataset, measured: Measured) -> None:
         judgement = outcome.judgement
         if judgement.code == "learning" and name and period >= mature_from:
             judgement = replace(judgement, at_most_warn=True)
-            if firsts.get(name) == period:
+            if firsts.get(name) == period and not judgement.details.get("history"):
                 judgement = replace(judgement, code="new_slice", message=f"This slice is new. {judgement.message}")
         elif judgement.code == "unexpected_zero" and measured.check.metric.counts_rows:
             judgement = replace(judgement, code="slice_vanished")

@@ -11,23 +11,26 @@ from typing import NamedTuple
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation import standing
-from monitor.evaluation.absences import MISSED_FOR, fill_absences, week_of
+from monitor.evaluation.absences import fill_absences, recent_past, week_of
 from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_limits
+from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
 from monitor.rules.base import Accepted
 from monitor.sources.catalogue import Catalogue, Connections
-from monitor.sources.scanner import Scanner, Span
+from monitor.sources.scanner import Crowded, Scanner, Span
 from monitor.sources.table import Table
 from monitor.store import tables as t
-from monitor.store.history import load_outlines, load_values
+from monitor.store.history import load_outlines, save_histories
 from monitor.store.incidents import open_or_unrepaired
+from monitor.store.locks import dataset_lock
 from monitor.store.table import NOT_NULL, Between, Db
 from router.incidents import NEW, Incident
 from router.words import digest
 
+MOST_CELLS = 100_000  # periods times slices, in one scan of a history
 MOST_PICKED = 100  # periods that a query names one by one
 
 
@@ -49,6 +52,7 @@ def measure(
         version = catalogue.version(name)  # before any row is read
         with context.store.read() as db:
             evaluation, incidents = begin(db, context, name, now), open_or_unrepaired(db, name)
+            evaluation.store = context.store
             evaluation.source_version = version and digest([version, dataset.layout_digest])
             last, evaluation.is_untroubled = standing.last_look(db, evaluation, incidents), not incidents
             unchanged = bool(version and last.state and last.state.source_version == evaluation.source_version)
@@ -84,7 +88,7 @@ def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
         return Work({}, {}, {}, {}, None)
     left_behind = _bad_periods_beyond_revisit(incidents, evaluation, spans)
     first_judged = min([*(recent.first for _, recent in spans.values()), *map(min, left_behind.values())])
-    load_history(db, evaluation, first_judged)
+    load_history(db, evaluation, first_judged, {name: span.first for name, (span, _) in spans.items()})
     known, pushed = _known_digests(db, evaluation, first_judged), evaluation.dataset.pushed
     return Work(
         spans, left_behind, known, last_accepted(db, evaluation), read_pushes(db, evaluation) if pushed else None
@@ -92,7 +96,15 @@ def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
 
 
 def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str, Scope]:
-    scopes = scan(evaluation, catalogue, None, work.spans) if work.pushed is None else {}
+    scopes = scan(evaluation, catalogue, None, work.spans, MOST_CELLS) if work.pushed is None else {}
+    for span, recent in {work.spans[m.name] for m in evaluation.checks if isinstance(m.error, Crowded)}:
+        own = [m for m in evaluation.checks if isinstance(m.error, Crowded) and work.spans[m.name] == (span, recent)]
+        work.spans.update(narrowed := {measured.name: (recent, recent) for measured in own})
+        stored_from = max(recent.first if m.history.last is None else m.history.first or recent.first for m in own)
+        crowded = replace(evaluation, checks=own)
+        _save_the_past(crowded, catalogue, Span(span.first, min(stored_from, recent.first) - 1))
+        scopes |= scan(crowded, catalogue, None, narrowed)
+        evaluation.row_counts |= crowded.row_counts
     for measured in evaluation.checks:
         span, recent = work.spans[measured.name]
         if work.pushed is not None:
@@ -109,6 +121,33 @@ def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str,
     for measured in evaluation.checks:
         add_to_history(measured, evaluation.newest)
     return scopes
+
+
+def _save_the_past(evaluation: Evaluation, catalogue: Catalogue, past: Span) -> None:
+    """Too many slices to hold their history in memory: read and store it a part at a time.
+
+    No period is marked as measured, so after a crash this starts again, and judges none of them.
+    """
+    assert evaluation.store
+    step = min(m.error.periods for m in evaluation.checks if isinstance(m.error, Crowded))
+    for measured in evaluation.checks:
+        measured.error, measured.was_crowded = None, True
+    for first in range(past.first, past.last + 1, step):
+        span = Span(first, last := min(first + step - 1, past.last))
+        dated = [m for m in evaluation.checks if not m.error and not m.check.metric.describes_now]
+        scan(replace(evaluation, checks=dated), catalogue, None, {m.name: (span, Span(last, last)) for m in dated})
+        measured_until = [measured.history.last for measured in dated]
+        for measured in dated:
+            prepare(evaluation, measured, span, Span(last, last))
+            add_to_history(measured, last)
+        for measured, until in zip(dated, measured_until, strict=True):
+            measured.readings, measured.history.last = {}, until
+        with evaluation.store.write(dataset_lock(evaluation.name)) as db:
+            save_histories(db, evaluation.name, {m.digest: m.history for m in dated if m.digest})
+        for measured in dated:
+            measured.history.changed.clear()
+            if not measured.needs_whole_history:
+                measured.history.forget_before(past.last + 1 - recent_past(evaluation.dataset))
 
 
 def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
@@ -178,20 +217,6 @@ def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, 
             measured.readings |= {key: read for key, read in again.readings.items() if key[0] in wanted[measured.name]}
 
 
-def load_history(db: Db, evaluation: Evaluation, first_judged: int) -> None:
-    dataset = evaluation.dataset
-    reach: dict[str | None, int] = defaultdict(int)
-    for measured in evaluation.checks:
-        if (check := measured.check).metric.follows_clock and not check.by:
-            continue  # its value is new each time
-        whole = check.learns or dataset.pushed or (check.by and check.metric.counts_rows)
-        back = check.metric.reach(dataset) if whole else (MISSED_FOR + 1) * week_of(dataset) if check.by else 0
-        reach[measured.digest] = max(reach[measured.digest], back)
-    for back in set(reach.values()):
-        histories = [m.history for m in evaluation.checks if reach.get(m.digest) == back]
-        load_values(db, histories, first_judged - back, evaluation.newest)
-
-
 def last_accepted(db: Db, evaluation: Evaluation) -> dict[str, Accepted | None]:
     if not any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
         return {}
@@ -213,12 +238,16 @@ def _known_digests(db: Db, evaluation: Evaluation, first_judged: int) -> dict[st
 
 
 def plan(
-    evaluation: Evaluation, catalogue: Catalogue, table: Table | None, spans: dict[str, tuple[Span, Span]]
+    evaluation: Evaluation,
+    catalogue: Catalogue,
+    table: Table | None,
+    spans: dict[str, tuple[Span, Span]],
+    most_cells: int | None = None,
 ) -> dict[str, Scope]:
     """Open the table, or take a candidate in its place, and gather what each check wants of it."""
     scopes: dict[str, Scope] = {}
     with contained(*evaluation.checks):
-        scanner = Scanner(table or catalogue.table(evaluation.name))
+        scanner = Scanner(table or catalogue.table(evaluation.name), most_cells)
         for measured in evaluation.checks:
             scopes[measured.name] = scope = scope_of(evaluation, measured, scanner, catalogue, *spans[measured.name])
             with contained(measured):
@@ -228,10 +257,14 @@ def plan(
 
 
 def scan(
-    evaluation: Evaluation, catalogue: Catalogue, table: Table | None, spans: dict[str, tuple[Span, Span]]
+    evaluation: Evaluation,
+    catalogue: Catalogue,
+    table: Table | None,
+    spans: dict[str, tuple[Span, Span]],
+    most_cells: int | None = None,
 ) -> dict[str, Scope]:
     unread = [measured for measured in evaluation.checks if not measured.is_recalled]
-    scopes = plan(replace(evaluation, checks=unread), catalogue, table, spans) if unread else {}
+    scopes = plan(replace(evaluation, checks=unread), catalogue, table, spans, most_cells) if unread else {}
     for measured in unread:
         if not measured.error:
             with contained(measured):
@@ -285,7 +318,7 @@ def _choose_periods(
 
 def add_to_history(measured: Measured, newest: int) -> None:
     """Enter a check's readings in its history."""
-    history = measured.history
+    history, keeps_rows = measured.history, measured.keeps_rows
     if measured.error:
         return
     history.last = newest if history.last is None else max(history.last, newest)
@@ -293,7 +326,7 @@ def add_to_history(measured: Measured, newest: int) -> None:
         started = history.first is not None and period >= history.first
         stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
         if started and not stands_in and (value := measured.point(reading)) is not None:
-            history.put((name, period), value, reading.shape)
+            history.put((name, period), value, reading.shape, reading.denominator if keeps_rows else None)
 
 
 def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Accepted | None]) -> None:

@@ -1,23 +1,25 @@
 """An evaluation of one dataset, as it passes from measuring through judging to recording."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from baselines.terms import Lesson
 from monitor.checks.base import Check
 from monitor.config.model import Dataset
 from monitor.engines.base import Cost
 from monitor.errors import Unmeasurable
 from monitor.metrics.base import Scope
 from monitor.readings import Key, Reading, Readings
-from monitor.rules.base import Evidence, Judgement
+from monitor.rules.base import Evidence, Judgement, LearnedBand
 from monitor.secrets import scrub
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
-from monitor.store.history import History
+from monitor.store.connection import Store
+from monitor.store.history import History, Place
 from monitor.store.records import StoredResult
 from router.terms import State
 
@@ -45,10 +47,22 @@ class Measured:
     error: Unmeasurable | None = None
     outcomes: dict[Key, Outcome] = field(default_factory=dict)
     only_for: str | None = None  # a consumer
+    was_crowded: bool = False  # it has too many slices to read their history in one scan
     is_recalled: bool = False  # its readings come from the store, and not from a scan
 
     def point(self, reading: Reading) -> float | None:
         return None if reading.gap else min(max(self.check.metric.point(reading), -LARGEST_POINT), LARGEST_POINT)
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether its history needs the number of rows behind each value."""
+        baseline, sliced = self.check.baseline, bool(self.check.by) and not self.check.metric.counts_rows
+        return sliced or (isinstance(baseline, LearnedBand) and baseline.is_mean)
+
+    @property
+    def needs_whole_history(self) -> bool:
+        """In memory. A band needs only the latest periods, and reads earlier ones when it has to replay."""
+        return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
     def failing(self) -> list[Key]:
         return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
@@ -81,6 +95,11 @@ class Evaluation:
     is_untroubled: bool = False  # when it began, it had no open incident and no bad period
     seconds: float = 0.0
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
+    store: Store | None = None  # holds fitted states, and the values that were not loaded
+
+    def lessons(self, measured: Measured, names: Iterable[str]) -> dict[Place, Lesson]:
+        guarded = range(self.guarded_from, self.newest + 1) if self.guarded_from is not None else ()
+        return {(name, period): Lesson.GUARDED for name in names for period in guarded} | measured.history.lessons()
 
     @property
     def is_quiet(self) -> bool:
@@ -113,7 +132,8 @@ def scope_of(
         span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
     slices = set(history.series_ids) - history.retired().keys() - {""}
     shapes = [history.shapes[place] for place in sorted(history.shapes)]
-    return Scope(scanner, catalogue, span, recent, evaluation.now, slices, shapes, evaluation.dataset.redacted)
+    redacted = evaluation.dataset.redacted
+    return Scope(scanner, catalogue, span, recent, evaluation.now, slices, shapes, redacted, measured.was_crowded)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from monitor.errors import EbblineError
 from monitor.evaluation import measuring
 from monitor.evaluation.investigating import causes_of
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
+from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured
 from monitor.evaluation.results import result_of
 from monitor.readings import Cause
@@ -67,7 +68,7 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
         evaluation.checks = [
             m for m in evaluation.checks if m.name == check or not (check or m.check.metric.describes_now)
         ]
-        measuring.load_history(db, evaluation, period)
+        load_history(db, evaluation, period)
         accepted, found = measuring.last_accepted(db, evaluation), []
     spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
     with Catalogue(context.config) as catalogue:

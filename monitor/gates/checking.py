@@ -9,6 +9,7 @@ from monitor.errors import Unmeasurable
 from monitor.evaluation import measuring
 from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_baselines
+from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured
 from monitor.gates import candidates, policy, quarantine
 from monitor.gates.candidates import Candidate
@@ -65,7 +66,7 @@ def check_candidate(
             period = _period_of(table, candidate, now) or dataset.newest_period(now)
         with context.store.read() as db:
             evaluation = replace(measuring.begin(db, context, name, now, period), consumers=(consumer,))
-            measuring.load_history(db, evaluation, period)
+            load_history(db, evaluation, period)
             accepted = measuring.last_accepted(db, evaluation)
             pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
             first = first_offered(db, name, consumer)

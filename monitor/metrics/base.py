@@ -28,6 +28,7 @@ class Scope:
     known_slices: set[str] = field(default_factory=set)
     shapes: Sequence[Details] = ()  # of its stored readings, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
+    may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property

@@ -1,18 +1,17 @@
 """What an edited config would have done, on the stored history and against past verdicts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import datetime
-from decimal import Decimal
 
 from monitor.checks.base import Check
 from monitor.config.model import Config
 from monitor.evaluation.evidence import judge_again
-from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
-from monitor.evaluation.model import Evaluation, Measured, Outcome
+from monitor.evaluation.judging import judge_stored
+from monitor.evaluation.model import Evaluation, Outcome
 from monitor.evaluation.replay import Replay, load_cases, replay
 from monitor.evaluation.versions import check_of, current_versions, definitions_of, differences
-from monitor.readings import Key, Reading
+from monitor.readings import Key
 from monitor.reports.report import Report, Row, Table, check_name, plain
 from monitor.rules.base import Baseline, Evidence, LearnedBand
 from monitor.store import tables as t
@@ -79,10 +78,10 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None
         load_values(db, [history], (history.last or 0) - evaluation.dataset.history_periods + 1, history.last or 0)
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
         if check.rule.reads_value_alone:
-            outcomes = _over_history(evaluation, check, history)
+            outcomes = judge_stored(evaluation, check, history)
             states: list[States] = [
                 {k: o.judgement.state for k, o in found.items()}
-                for found in ((old and _over_history(evaluation, old, history)) or {}, outcomes)
+                for found in ((old and judge_stored(evaluation, old, history)) or {}, outcomes)
             ]
         else:
             states = _over_results(db, history, old, check)
@@ -118,20 +117,6 @@ def _within_band_of(new: Baseline, old: Baseline) -> bool:
     if not isinstance(old, LearnedBand) or old.direction != new.direction:
         return False
     return new.effect.relative >= old.effect.relative and new.effect.absolute >= old.effect.absolute
-
-
-def _over_history(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:
-    readings = {
-        (p, name): Reading(Decimal(repr(value)))
-        for name, values in history.values.items()
-        for p, value in values.items()
-    }
-    measured = Measured("", check, "", history, readings, {period for period, _ in readings})
-    if check.learns:
-        judge_by_baselines([replace(evaluation, checks=[measured])])
-    else:
-        judge_by_limits(measured, None)
-    return measured.outcomes
 
 
 def _over_results(db: Db, history: History, *checks: Check | None) -> list[States]:

@@ -30,6 +30,7 @@ class LearnedBand(NamedTuple):
     effect: Effect
     direction: Direction
     counts: bool
+    is_mean: bool = False  # or a rate, and so steadier the more rows are behind it
 
 
 class LearnedShape(NamedTuple):
@@ -49,8 +50,9 @@ class Band(NamedTuple):
     upper: float | None
     reference: float
     history: int
-    when: str  # such as "a Friday"
+    when: str  # such as "on a Friday"
     holiday: str
+    base: float | None = None  # the total before, where it is judged by its increase
 
 
 Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history

@@ -1,7 +1,7 @@
 """Judges one number per period against fixed limits, a learned band, or both."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import cast
@@ -77,30 +77,51 @@ class LevelRule(Rule):
         )
 
     def _against_band(self, value: Decimal, band: Band) -> Judgement:
-        reason, said, least = band.reason, self.say(value), self.effect or Effect()
+        said = self.say(value)
         details: dict[str, object] = {"history": band.history} | ({"holiday": band.holiday} if band.holiday else {})
-        if reason is Reason.LEARNING:
+        if band.reason is Reason.LEARNING:
             message = f"{said}. Still learning: {words.count(band.history, 'period')} of history so far."
             return Judgement("unknown", "learning", message, details=details)
+        if band.base is None:
+            return self._against_expected(said, float(value), band, details, "about")
+        levels = (band.expected, band.lower, band.upper, band.reference)
+        expected, lower, upper, reference = (None if level is None else level - band.base for level in levels)
+        rise = float(value) - band.base
+        said += (
+            f", {'up' if rise > 0 else 'down'} by {words.number(Decimal(f'{abs(rise):.9g}'))}"
+            if rise
+            else ", unchanged"
+        )
+        of_rise = band._replace(expected=expected or 0, lower=lower, upper=upper, reference=reference or 0)
+        judged = self._against_expected(said, rise, of_rise, details, "a rise of about")
+        totals = [
+            None if level is None else level + band.base for level in (judged.expected, judged.lower, judged.upper)
+        ]
+        return replace(judged, expected=totals[0], lower=totals[1], upper=totals[2])
+
+    def _against_expected(
+        self, said: str, value: float, band: Band, details: dict[str, object], about: str
+    ) -> Judgement:
         # The baseline ran with the tighter of the two effects, so this one may still let the value pass.
+        reason, least = band.reason, self.effect or Effect()
         lower, upper, margin = band.lower, band.upper, least.around(band.reference)
-        if reason.state == "fail" and abs(float(value) - band.reference) <= margin * (1 + 1e-9):
+        if reason.state == "fail" and abs(value - band.reference) <= margin * (1 + 1e-9):
             reason = Reason.BELOW_EFFECT
         if lower is not None:
             lower = min(lower, max(band.expected - least.around(band.expected), min(lower, 0)))
         if upper is not None:
             upper = max(upper, band.expected + least.around(band.expected))
         if reason is Reason.BELOW_EFFECT:
-            lower, upper = lower and min(lower, float(value)), upper and max(upper, float(value))
-        message = f"{said}; expected about {self._about(band.expected)} {band.when}"
+            lower, upper = lower and min(lower, value), upper and max(upper, value)
+        message = f"{said}; expected {about} {self._about(band.expected)} {band.when}"
         if reason is Reason.SLOW_LEAK:
-            once = self._about(band.expected)
-            message = f"{said}; some weeks ago about {once} was usual {band.when}, and it has sunk since"
+            once = f"{about} {self._about(band.expected)}"
+            message = f"{said}; some weeks ago {once} was usual {band.when}, and it has sunk since"
         if band.holiday and reason.state != "fail":
             message += f", but this is {band.holiday}"
         if band.expected:
-            details["effect"] = effect = min(max((float(value) - band.expected) / abs(band.expected), -1e300), 1e300)
-            if reason.state == "fail":
+            details["effect"] = effect = min(max((value - band.expected) / abs(band.expected), -1e300), 1e300)
+            if reason.state == "fail" and (band.base is None or value > 0):
                 size = f"{words.about(effect + 1)} times as much" if effect >= 2 else None
                 message += f": {size or words.percent(abs(effect), 2) + (' low' if effect < 0 else ' high')}"
         message += "."
@@ -110,7 +131,10 @@ class LevelRule(Rule):
             message += " The baseline has moved to a new level."
         elif reason.state == "fail":
             ends = [f"{w} {self._about(end)}" for w, end in (("from", lower), ("up to", upper)) if end is not None]
-            message += f" {f'Even for {band.holiday}, normal' if band.holiday else 'Normal'} is {' '.join(ends)}."
+            normal = "normal" if band.base is None else "a normal rise"
+            message += (
+                f" {f'Even for {band.holiday}, {normal}' if band.holiday else normal.capitalize()} is {' '.join(ends)}."
+            )
         code = cast(ReasonCode, reason.code)
         return Judgement(reason.state, code, message, band.expected, lower, upper, details=details)
 

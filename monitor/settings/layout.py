@@ -1,6 +1,7 @@
 """Where a dataset's rows are, and how they divide into periods."""
 
 import math
+import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
@@ -12,9 +13,13 @@ from baselines.terms import Calendar
 from monitor import secrets
 from monitor.errors import EbblineError
 from monitor.settings.reading import ReadOptions
-from monitor.settings.values import Duration, Model, Names, Secret, Text, Zone
+from monitor.settings.values import WEEKDAYS, Duration, Model, Names, Secret, Text, Weekday, Zone
 
-HOURLY_HISTORY = timedelta(weeks=17)  # every evaluation replays the history, and hours are many
+USUAL_HISTORY = {grain: timedelta(weeks=8) for grain in Grain if grain.per_day > 24} | {
+    Grain.HOUR: timedelta(weeks=17),
+    Grain.QUARTER: 24 * Grain.QUARTER.nominal,
+}
+JUMPS, WORTH_FITTING = 16, 64  # the latter in periods; fewer are replayed as quickly as a fitted state is read
 
 
 class Source(Model):
@@ -47,6 +52,10 @@ class Iceberg(Model):
         return {key: value.get_secret_value() for key, value in self.catalog.items()}
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | date) else value
+
+
 class Layout(Model):
     source: Text | None = None
     table: Text | None = None
@@ -62,6 +71,11 @@ class Layout(Model):
     timezone: Zone = "UTC"
     stored_timezone: Zone | None = None
     holidays: str | None = None
+    weekend: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = (
+        "sat",
+        "sun",
+    )
+    closed: Annotated[tuple[date, ...], BeforeValidator(_listed)] = ()
     dates: dict[date, Text] = {}
     due_after: Duration = timedelta(0)
     history: Duration = timedelta(days=400)
@@ -77,6 +91,13 @@ class Layout(Model):
         from baselines.calendars import check_country
 
         return check_country(code) if code else None
+
+    @field_validator("weekend")
+    @classmethod
+    def _leaves_a_day(cls, days: tuple[Weekday, ...]) -> tuple[Weekday, ...]:
+        if len(set(days)) == len(WEEKDAYS):
+            raise ValueError("a weekend of seven days leaves no business day")
+        return days
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -100,7 +121,8 @@ class Layout(Model):
 
     @property
     def calendar(self) -> Calendar:
-        return Calendar(self.holidays, self.timezone, tuple(self.dates.items()))
+        weekend = frozenset(map(WEEKDAYS.index, self.weekend))
+        return Calendar(self.holidays, self.timezone, tuple(self.dates.items()), weekend, frozenset(self.closed))
 
     @property
     def timed(self) -> bool:
@@ -108,8 +130,14 @@ class Layout(Model):
 
     @property
     def history_periods(self) -> int:
-        hourly_default = self.period is Grain.HOUR and "history" not in self.model_fields_set
-        return max(math.ceil((HOURLY_HISTORY if hourly_default else self.history) / self.period.nominal), 1)
+        given = "history" in self.model_fields_set
+        span = self.history if given else USUAL_HISTORY.get(self.period, self.history)
+        return max(math.ceil(span / self.period.nominal), 1)
+
+    def learns_from(self, judged: int) -> int:
+        """The first period behind a band. It moves in jumps, so that a fitted state serves until the next."""
+        jump = self.history_periods // JUMPS if self.history_periods >= WORTH_FITTING else 1
+        return (judged - self.history_periods) // jump * jump
 
     def expected_columns(self) -> list[str]:
         """The names by which a file's header is told from a title above it."""
@@ -126,6 +154,8 @@ class Layout(Model):
 
     def named_period(self, text: str) -> int:
         """The period that a label such as 2026-03-01, or any time within it, names."""
+        if quarter := re.fullmatch(r"(\d{4})-[Qq]([1-4])", text):
+            text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
         try:
             moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
         except ValueError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, SecretStr
@@ -145,3 +145,15 @@ Zone = Annotated[str, AfterValidator(known_zone)]
 Secret = Annotated[SecretStr, BeforeValidator(_text), AfterValidator(_secret)]
 Url = Annotated[str, AfterValidator(_http)]
 SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]
+
+
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def _short_weekday(value: object) -> object:
+    name = str(value).strip().lower()
+    return name[:3] if name in (*WEEKDAYS, *_IN_FULL) else value
+
+
+Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_short_weekday)]

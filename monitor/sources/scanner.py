@@ -75,9 +75,17 @@ class Probe:
     aggregates: dict[str, str]
 
 
+class Crowded(Unmeasurable):
+    """A scan has too many slices for its span. It can be made for fewer `periods` at a time."""
+
+    def __init__(self, periods: int) -> None:
+        super().__init__("too_many_slices", "There are too many slices to read all their periods at once.")
+        self.periods = periods
+
+
 class Scanner:
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, most_cells: int | None = None) -> None:
+        self.table, self.most_cells = table, most_cells
         self.planned: dict[Grouping, list[Probe]] = defaultdict(list)
         self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}
         self.failures: dict[Grouping, Unmeasurable] = {}
@@ -156,6 +164,8 @@ class Scanner:
             slices = {row[not span.whole : width] for row in rows}
             if not most or len(rows) <= most or len(slices) > MAX_SLICES:
                 break
+            if self.most_cells and not span.only and len(slices) * (span.last - span.first + 1) > self.most_cells:
+                raise Crowded(max(self.most_cells // len(slices), 1))
         names = {values: table.slice_key(grouping.by, values) for values in sorted(slices, key=str)[: MAX_SLICES + 1]}
         if len(names) > MAX_SLICES or (most and len(rows) > most):
             cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."

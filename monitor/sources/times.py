@@ -120,13 +120,14 @@ class TimeColumn:
 
     def period(self, first: int, last: int) -> str:
         grain, wall = self.dataset.period, self._wall(first, last)
-        if grain is not Grain.MONTH:
+        if not grain.months:
             start = f" + {-micros(grain.origin)}" if grain is Grain.WEEK else ""
             return self.sql("divide", wall + start, grain.nominal // MICROSECOND)
         # Counted from March 1968, leap days fall last and months repeat in a pattern of 153 days to five.
         quarters = f"(4 * {self.sql('divide', wall, DAY // MICROSECOND)} + 2687)"
         day = self.sql("divide", self.sql("remainder", quarters, 1461), 4)
-        return f"(12 * {self.sql('divide', quarters, 1461)} + {self.sql('divide', f'5 * {day} + 2', 153)} - 22)"
+        month = f"(12 * {self.sql('divide', quarters, 1461)} + {self.sql('divide', f'5 * {day} + 2', 153)} - 22)"
+        return month if grain is Grain.MONTH else self.sql("divide", month, grain.months)
 
     def between(self, first: int, last: int | None) -> str:
         """The rows of these periods, in a form that an index or a file's statistics can serve."""

@@ -45,6 +45,7 @@ def column(name: str, annotation: type, is_key: bool, refers: str | None) -> sa.
         int: whole,
         float: sa.Double[float](),
         bool: sa.Boolean(),
+        bytes: sa.LargeBinary(),
         datetime: Moment(),
     }
     if isinstance(kind, type) and issubclass(kind, StrEnum):

@@ -1,10 +1,11 @@
 """Each metric's values over time, and what people have said about them."""
 
+import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 
 import sqlalchemy as sa
@@ -13,8 +14,8 @@ from baselines.terms import Lesson
 from monitor.readings import Details
 from monitor.store import tables as t
 from monitor.store.incidents import ever_judged
-from monitor.store.records import Observation, Series, StoredMetric
-from monitor.store.table import Between, Db, is_server
+from monitor.store.records import Fit, Observation, Series, StoredMetric
+from monitor.store.table import Between, Db, R, Table, is_server
 from router.incidents import NEW
 
 Place = tuple[str, int]  # a slice and a period
@@ -22,6 +23,7 @@ LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.K
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
 _POINTS = sa.select(*t.observations.c["series_id", "period", "value"])
+_COUNTED = sa.select(*t.observations.c["series_id", "period", "rows"]).where(t.observations.c.rows.is_not(None))
 _MARKED = t.observations.view.where(t.observations.c.held | t.observations.c.shape.is_not(None))
 _PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 
@@ -33,19 +35,36 @@ class History:
     last: int | None = None  # the last period measured
     series_ids: dict[str, int] = field(default_factory=dict)
     values: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
+    rows: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))  # behind those values
     shapes: dict[Place, Details] = field(default_factory=dict)
     held: set[Place] = field(default_factory=set)
     taught: dict[Place, tuple[float | None, Lesson]] = field(default_factory=dict)  # with the value that was judged
     changed: set[Place] = field(default_factory=set)
+    revision: int | None = None
+    loaded_from: int | None = None  # earlier values are in the store alone
+    fits: dict[str, list[Fit]] = field(default_factory=lambda: defaultdict(list))  # to be saved, by slice
 
-    def put(self, place: Place, value: float, shape: Details | None = None) -> None:
+    def put(self, place: Place, value: float, shape: Details | None = None, rows: int | None = None) -> None:
         """A repair replaces the bad point, and with it the hold."""
-        if self.values[place[0]].get(place[1]) != value or self.shapes.get(place) != shape:
-            self.values[place[0]][place[1]] = value
+        name, period = place
+        if self.values[name].get(period) != value or self.shapes.get(place) != shape:
+            self.values[name][period] = value
             self.held.discard(place)
             self.changed.add(place)
             if shape:
                 self.shapes[place] = shape
+        if rows is not None and self.rows[name].get(period) != rows:
+            self.rows[name][period] = rows
+            self.changed.add(place)
+
+    def forget_before(self, first: int) -> None:
+        """Free the memory of values that are saved. A slice keeps its last that is not zero, to show that it exists."""
+        for name, values in self.values.items():
+            sign_of_life = max((period for period, value in values.items() if value), default=None)
+            self.values[name] = {p: value for p, value in values.items() if p >= first or p == sign_of_life}
+        for name, rows in self.rows.items():
+            self.rows[name] = {period: count for period, count in rows.items() if period >= first}
+        self.loaded_from = first
 
     def lessons(self) -> dict[Place, Lesson]:
         """A verdict teaches only about the value on which it was given."""
@@ -60,9 +79,11 @@ class History:
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
     found: dict[str, History] = defaultdict(History)
-    for number, _, name, first, last, series_id, slice_key in db.execute(_OUTLINES, {"dataset": dataset}).all():
+    for number, _, name, first, last, revision, series_id, slice_key in db.execute(
+        _OUTLINES, {"dataset": dataset}
+    ).all():
         history = found[name]
-        history.metric_id, history.first, history.last = number, first, last
+        history.metric_id, history.first, history.last, history.revision = number, first, last, revision
         if series_id is not None:
             history.series_ids[slice_key] = series_id
     return found
@@ -80,7 +101,7 @@ def load_outlines(db: Db, dataset: str) -> dict[str, History]:
     return found
 
 
-def load_values(db: Db, histories: Iterable[History], first: int, last: int) -> None:
+def load_values(db: Db, histories: Iterable[History], first: int, last: int, with_rows: bool = True) -> None:
     owners = {number: (history, name) for history in histories for name, number in history.series_ids.items()}
     if not owners:
         return
@@ -95,12 +116,27 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int) -> 
         rows = t.observations.cells(db, _POINTS, **wanted)
         for number, points in groupby(rows, itemgetter(0)):
             owners[number][0].values[owners[number][1]].update(map(itemgetter(1, 2), points))
+    for number, points in groupby(t.observations.cells(db, _COUNTED, **wanted) if with_rows else (), itemgetter(0)):
+        owners[number][0].rows[owners[number][1]].update(map(itemgetter(1, 2), points))
     for point in t.observations.find_in(db, _MARKED, **wanted):
         history, name = owners[point.series_id]
         if point.held:
             history.held.add((name, point.period))
         if point.shape:
             history.shapes[name, point.period] = point.shape
+
+
+def load_signs_of_life(db: Db, history: History, first: int) -> None:
+    """For each slice of which only zeros are loaded, add its last other value from `first` on."""
+    idle = {number: name for name, number in history.series_ids.items() if not any(history.values[name].values())}
+    if idle and history.loaded_from is not None and first < history.loaded_from:
+        own = t.observations.c
+        wanted = t.observations.where(series_id=idle.keys(), period=Between(first, history.loaded_from - 1))
+        latest = (
+            sa.select(own.series_id, sa.func.max(own.period)).where(own.value != 0, *wanted).group_by(own.series_id)
+        )
+        for number, period, value in db.execute(_POINTS.where(sa.tuple_(own.series_id, own.period).in_(latest))):
+            history.values[idle[number]][period] = value
 
 
 def values_of(db: Db, metric_id: int | None, slice_key: str, first: int, last: int) -> dict[int, float]:
@@ -116,20 +152,49 @@ def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
     spans, slices = [], []
     for name, history in histories.items():
         known = stored[name]
+        if history.revision != known.revision:  # they were fitted to values that have changed since
+            history.fits.clear()
         history.metric_id, history.series_ids = known.metric_id, known.series_ids
-        if (history.first, history.last) != (known.first, known.last):
-            spans.append(StoredMetric(known.metric_id, dataset, name, history.first, history.last))
+        history.revision = (known.revision or 0) + 1 if history.changed else known.revision
+        if history.changed or (history.first, history.last) != (known.first, known.last):
+            spans.append(StoredMetric(known.metric_id, dataset, name, history.first, history.last, history.revision))
         slices += [(history, key) for key in sorted({key for key, _ in history.changed} - known.series_ids.keys())]
+        _drop_outdated_fits(db, known, history.changed)
     t.metrics.put(db, spans)
     numbers = t.series.add_all(db, [Series(NEW, history.metric_id, key) for history, key in slices])
     for (history, key), number in zip(slices, numbers, strict=True):
         history.series_ids[key] = number
-    changed = ((history, place, *place) for history in histories.values() for place in sorted(history.changed))
-    t.observations.put(
-        db, [Observation(h.series_ids[k], p, h.values[k][p], at in h.held, h.shapes.get(at)) for h, at, k, p in changed]
-    )
+    _put_in_parts(db, t.observations, (each for history in histories.values() for each in _changes(history)), 50_000)
+    _put_in_parts(db, t.fits, (each for history in histories.values() for each in _new_fits(history)), 500)
+
+
+def _changes(history: History) -> Iterator[Observation]:
+    for place in sorted(history.changed):
+        (name, period), held = place, place in history.held
+        rows = history.rows[name].get(period) if history.rows else None
+        yield Observation(
+            history.series_ids[name], period, history.values[name][period], held, history.shapes.get(place), rows
+        )
+
+
+def _new_fits(history: History) -> Iterator[Fit]:
+    for name, fits in history.fits.items():
+        yield from (fit._replace(series_id=history.series_ids[name]) for fit in fits)
+
+
+def _put_in_parts(db: Db, table: Table[R], records: Iterator[R], size: int) -> None:
+    while part := list(islice(records, size)):
+        table.put(db, part)
+
+
+def _drop_outdated_fits(db: Db, stored: History, changed: set[Place]) -> None:
+    last = math.inf if stored.last is None else stored.last
+    if earlier := [(name, period) for name, period in changed if period <= last and name in stored.series_ids]:
+        numbers = {stored.series_ids[name] for name, _ in earlier}
+        t.fits.delete(db, series_id=numbers, until=Between(min(period for _, period in earlier) + 1))
 
 
 def delete_values(db: Db, dataset: str, periods: Between) -> int:
     own = sa.select(t.series.c.id).join(t.metrics.sql).where(t.metrics.c.dataset == dataset)
+    t.fits.delete(db, t.fits.c.series_id.in_(own), since=Between(None, periods.last), until=Between(periods.first))
     return t.observations.delete(db, t.observations.c.series_id.in_(own), period=periods)

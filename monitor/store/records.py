@@ -22,6 +22,7 @@ class StoredMetric(NamedTuple):
     digest: str
     first_period: int | None = None  # with rows
     last_period: int | None = None  # that was measured
+    revision: int | None = None  # rises whenever its values change
 
 
 class Series(NamedTuple):
@@ -36,6 +37,18 @@ class Observation(NamedTuple):
     value: float
     held: bool  # and so not learned
     shape: Details | None
+    rows: int | None = None  # behind the value of a slice or a mean
+
+
+class Fit(NamedTuple):
+    """What a check's baseline has learned of a series. A cache: deleting it changes no answer."""
+
+    series_id: int
+    check: str
+    since: int
+    until: int  # the first period that it has not seen
+    basis: str  # a digest of all that it rests on, but for the values
+    packed: bytes
 
 
 class PushedValue(NamedTuple):

@@ -78,7 +78,7 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
     for start in range(0, len(unneeded), CHUNK):
         with store.write(dataset_lock(name)) as db:
             removed["results"] += t.results.delete(db, id=unneeded[start : start + CHUNK])
-    first = dataset.period_at(judged - retention) - dataset.history_periods - dataset.revisit
+    first = dataset.learns_from(dataset.period_at(judged - retention) - dataset.revisit)
     windows = [consumer.objective.window for consumer in dataset.consumers.values() if consumer.objective]
     before = judged - max([retention, dataset.history, *windows]) - 2 * dataset.period.nominal
     own, older = t.validations.c, t.validations.sql.alias().c

@@ -146,8 +146,12 @@ class Table(Generic[R]):
         statement = _insertion(db.dialect.name, self.sql, names, replacing)
         if not is_server(db):
             return db.execute(statement, rows)
-        text = json.dumps(rows, default=datetime.isoformat, allow_nan=False, separators=(",", ":"))
+        text = json.dumps(rows, default=_as_text, allow_nan=False, separators=(",", ":"))
         return db.execute(statement, {"json_rows": _NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text})
+
+
+def _as_text(value: datetime | bytes) -> str:
+    return "\\x" + value.hex() if isinstance(value, bytes) else value.isoformat()
 
 
 def is_server(db: Db) -> bool:

@@ -17,7 +17,7 @@ from monitor.sources.table import Table
 from router import words
 from router.words import fold
 
-MEMORY = {Grain.HOUR: 21 * 24, Grain.DAY: 16 * 7, Grain.WEEK: 52, Grain.MONTH: 36}  # periods
+MEMORY = {Grain.HOUR: 21 * 24, Grain.DAY: 16 * 7, Grain.WEEK: 52, Grain.MONTH: 36, Grain.QUARTER: 24}  # periods
 COUNTED_WHOLE, ENOUGH_ROWS = 500_000, 6_000  # rows of a first history; of each period in a sample of it
 _ALL_ROWS = Watched(HOUR, "other", "0", may_be_named=True)
 
@@ -37,7 +37,7 @@ class WholeTable(Metric):
         return self.segments or ()
 
     def reach(self, dataset: Layout) -> int:
-        return min(MEMORY[dataset.period], dataset.history_periods)
+        return min(MEMORY.get(dataset.period, MEMORY[Grain.HOUR]), dataset.history_periods)
 
     def point(self, reading: Reading) -> float:
         return float(int(str(reading.details["digest"])[:12], 16))

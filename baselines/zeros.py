@@ -1,0 +1,46 @@
+"""Tells the empty periods that are usual from those that are an outage."""
+
+import numpy as np
+
+from baselines.arrays import Flags, Floats
+from baselines.forecast import Forecaster
+from baselines.grid import Sample
+from baselines.parts import Part
+from baselines.profiles import Profile
+
+NEVER_ZERO_FROM = 8  # a daily count expected to be this large is not zero by chance
+
+
+class Zeros(Part):
+    def __init__(self, profile: Profile, slices: Floats) -> None:
+        self.profile = profile
+        # The smallest expected count of which none at all is no accident.
+        self._least: Floats = NEVER_ZERO_FROM + np.log(slices * max(profile.per_day / 24, 1))
+        self.empty_weeks = np.zeros((profile.cycle, len(slices)))
+        self.by_chance = np.zeros(len(slices))
+        self.outage = np.zeros(len(slices))  # empty periods in a row, from one that no calendar explains
+
+    @property
+    def least(self) -> Floats:
+        return self._least
+
+    def is_closed(self, sample: Sample, forecaster: Forecaster) -> Flags:
+        """Where this weekday has been empty of late, in a series too busy for that to be chance."""
+        empty: Flags = self.empty_weeks[sample.slot] >= np.clip(forecaster.seen_in_slot[sample.slot], 1, 2)
+        if empty.any():
+            empty &= ~sample.counts | (forecaster.level[0] > np.log(10))
+        return empty
+
+    def are_unheard_of(self, sample: Sample, level: Floats, offset: Floats, seen: Floats) -> Flags:
+        least = np.where(sample.counts, self._least, NEVER_ZERO_FROM / 2 * offset)
+        unheard_of: Flags = (level >= least) & (self.empty_weeks[sample.slot] == 0) & (self.by_chance <= seen / 100)
+        return unheard_of
+
+    def follow_outage(self, counted: Flags, goes_on: Flags, unexplained: Flags) -> None:
+        self.outage = np.where(counted, (self.outage + 1) * (goes_on & (unexplained | (self.outage > 0))), self.outage)
+
+    def learn(self, sample: Sample, counted: Flags, learned: Flags, adopted: Flags, by_chance: Flags) -> None:
+        empty, before = sample.value == 0, self.empty_weeks[sample.slot]
+        after = np.where(empty, np.minimum(before + learned, 3), np.maximum(before - 2, 0))
+        self.empty_weeks[sample.slot] = np.where(adopted & empty, 2, np.where(counted, after, before))
+        self.by_chance += by_chance & empty

@@ -1,0 +1,39 @@
+"""Loads as much of each check's history as an evaluation needs in memory."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from monitor.evaluation.absences import recent_past
+from monitor.evaluation.model import Evaluation, Measured
+from monitor.store.history import load_signs_of_life, load_values
+from monitor.store.table import Db
+
+
+def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: Mapping[str, int] = {}) -> None:
+    """With a store to come back to, a band's earlier values are left there. `first_read` is by check."""
+    dataset, by_metric = evaluation.dataset, defaultdict[str | None, list[Measured]](list)
+    for measured in evaluation.checks:
+        if measured.check.by or not measured.check.metric.follows_clock:  # otherwise its value is new each time
+            by_metric[measured.digest].append(measured)
+    alike, oldest = defaultdict(list), dataset.learns_from(min(first_judged, evaluation.first_revisited))
+    for checks in by_metric.values():
+        first = min(_first_needed(evaluation, measured, first_judged, oldest) for measured in checks)
+        first = min(first, *(first_read.get(measured.name, first) for measured in checks))
+        checks[0].history.loaded_from = first
+        alike[first, any(measured.keeps_rows for measured in checks)].append(checks[0].history)
+    for (first, with_rows), histories in alike.items():
+        load_values(db, histories, first, evaluation.newest, with_rows)
+    for measured, *_ in by_metric.values():
+        if measured.check.by and measured.check.metric.counts_rows:
+            load_signs_of_life(db, measured.history, oldest)
+
+
+def _first_needed(evaluation: Evaluation, measured: Measured, first_judged: int, oldest: int) -> int:
+    dataset, check, last = evaluation.dataset, measured.check, measured.history.last
+    if measured.needs_whole_history:
+        return first_judged - check.metric.reach(dataset)
+    if dataset.pushed or (check.learns and not evaluation.store):
+        return oldest
+    if check.learns or check.by:
+        return max(min(first_judged, first_judged if last is None else last) - recent_past(dataset), oldest)
+    return first_judged
