@@ -10,7 +10,7 @@ from monitor.config.model import Dataset
 from monitor.evaluation.model import Measured
 from monitor.readings import NO_ROWS, Reading
 from monitor.sources.scanner import Span
-from monitor.store.history import Place
+from monitor.store.history import History, Place
 
 ZERO = Reading(Decimal(0))
 VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
@@ -122,7 +122,20 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
             run.add((name, period))
         failing = measured.outcomes[last, name].judgement.state == "fail" and len(run) >= week_of(dataset)
         if failing or (len(run) > week_of(dataset) and run & history.held):
+            if (name, oldest := last - len(run) + 1) not in history.held:
+                run |= _recall_zeros(history, dataset, name, oldest)
             if any(period < fit.until for _, period in run - history.held for fit in history.fits[name]):
                 history.fits[name].clear()
             history.changed |= run - history.held
             history.held |= run
+
+
+def _recall_zeros(history: History, dataset: Dataset, name: str, oldest: int) -> set[Place]:
+    """An outage may have begun before the values in memory. It goes back to the slice's last sign of life."""
+    values = history.values[name]
+    if history.loaded_from is None or oldest > history.loaded_from:
+        return set()
+    alive = max((period for period, value in values.items() if value and period < oldest), default=oldest)
+    earlier = [period for period in range(alive + 1, oldest) if dataset.exists(period)]
+    values |= dict.fromkeys(earlier, 0.0)
+    return {(name, period) for period in earlier}
