@@ -55,12 +55,13 @@ class Batch:
             fitted.recall(detector, {column: self.states[own].views[view] for column, (own, view) in columns})
         for series, row in keep_before.items():
             wanted[row].append(series)
-        rows = []
+        judged = Judgements.blank(len(self.values), len(self.series))
         for step in range(len(self.values)):
             if step in wanted:
                 kept.update(self._states(detector, step, wanted[step]))
-            rows.append(detector.step(step))
-        return self._combined(Judgements(*(np.stack(column) for column in zip(*rows, strict=True)))), kept
+            for field, row in zip(judged, detector.step(step), strict=True):
+                field[step] = row
+        return self._combined(judged), kept
 
     def _states(self, detector: Detector, step: int, wanted: list[int]) -> Iterator[tuple[int, Fitted]]:
         """Not of a series with a view that is still warming up: its scale rests on periods to come."""

@@ -41,6 +41,11 @@ class Judgements(NamedTuple):
     cadence: Ints  # the code of a schedule that is due; else 0
     reason: Ints
 
+    @classmethod
+    def blank(cls, *shape: int) -> "Judgements":
+        kinds = [np.float64] * 6 + [np.int32, np.int64, np.int8]
+        return cls(*(np.empty(shape, kind) for kind in kinds))
+
 
 class Outlook(NamedTuple):
     """What is expected of a period, on the log scale."""

@@ -18,7 +18,6 @@ from baselines.terms import Fitted, Spec
 
 MAX_STEPS = 250_000  # 28 years of hours, or two of five minutes
 BATCH_CELLS, BATCH_SERIES = 2_000_000, 6_000
-_KINDS = [np.float64] * 6 + [np.int32, np.int64, np.int8]  # of the fields of `Judgements`
 
 
 class Points(NamedTuple):
@@ -53,14 +52,15 @@ def judge_series(
     starts = np.where(last >= first, first - (first % week + into_week) % week, first)
     starts[list(resume)] = [state.until for state in resume.values()]
     slots = (starts % week + into_week) % week
-    answers = Answers(Judgements(*(np.empty(len(points.value), kind) for kind in _KINDS)), {}, set())
+    answers = Answers(Judgements.blank(len(points.value)), {}, set())
 
     def judge_batch(members: list[int]) -> None:
         place = np.full(len(specs), -1)
         place[members] = np.arange(len(members))
         own = np.flatnonzero(place[points.series] >= 0)
-        steps = points.period[own] - starts[points.series[own]]
-        cells, shape = steps * len(members) + place[points.series[own]], (steps.max() + 1, len(members))
+        series = points.series[own]
+        steps = points.period[own] - starts[series]
+        cells, shape = steps * len(members) + place[series], (steps.max() + 1, len(members))
         values, lessons = np.full(shape, np.nan), np.zeros(shape, np.int8)
         rows = None if points.rows is None else np.full(shape, np.nan)
         for grid, given in ((values, points.value), (lessons, points.lesson), (rows, points.rows)):

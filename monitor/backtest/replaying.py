@@ -61,10 +61,12 @@ class Settings:
 def replay(given: Input, settings: Settings) -> pl.DataFrame:
     """A row for each input row, in the same order."""
     runs = given.shown["series"].cast(pl.String).fill_null("").rle().struct.unnest()
-    series = np.repeat(runs["value"].rank("dense").to_numpy().astype(np.int64) - 1, runs["len"].to_numpy())
+    numbers = runs.with_row_index().select(pl.col("index").min().over("value").rank("dense") - 1).to_series()
+    series = np.repeat(numbers.to_numpy().astype(np.int64), runs["len"].to_numpy())
     micros, value = given.wall.cast(pl.Int64).to_numpy(), given.number.to_numpy()
     order = _by_series_and_time(series, micros)
-    series, micros, value = series[order], micros[order], value[order]
+    if is_shuffled := (order[1:] < order[:-1]).any():
+        series, micros, value = series[order], micros[order], value[order]
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     grains = (
         np.full(len(starts), GRAINS.index(settings.period)) if settings.period else _grains(series, micros, len(starts))
@@ -83,8 +85,7 @@ def replay(given: Input, settings: Settings) -> pl.DataFrame:
         ) from None
     if repeated.any():
         judged = _with_repeats(judged, repeated, value)
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
+    back = np.argsort(order) if is_shuffled else slice(None)
     bands = {name: pl.Series(getattr(judged, name)[back], nan_to_null=True) for name in ("expected", "lower", "upper")}
     reason = judged.reason[back]
     return given.shown.with_columns(
