@@ -59,8 +59,8 @@ class Batch:
         for step in range(len(self.values)):
             if step in wanted:
                 kept.update(self._states(detector, step, wanted[step]))
-            for field, row in zip(judged, detector.step(step), strict=True):
-                field[step] = row
+            for field, latest in zip(judged, detector.step(step), strict=True):
+                field[step] = latest
         return self._combined(judged), kept
 
     def _states(self, detector: Detector, step: int, wanted: list[int]) -> Iterator[tuple[int, Fitted]]:
