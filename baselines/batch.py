@@ -49,7 +49,7 @@ class Batch:
 
     def judge(self, keep_before: dict[int, int]) -> tuple[Judgements, dict[int, Fitted]]:
         """`keep_before` gives, by series, the row before which its state is wanted."""
-        detector, kept, wanted = Detector(self.profile, self._grid()), dict[int, Fitted](), defaultdict(list)
+        detector, kept, wanted = Detector(self.profile, self.grid()), dict[int, Fitted](), defaultdict(list)
         if self.states:
             columns = enumerate(zip(self.series.tolist(), self.views.tolist(), strict=True))
             fitted.recall(detector, {column: self.states[own].views[view] for column, (own, view) in columns})
@@ -74,7 +74,7 @@ class Batch:
             state = fitted.State([float(field[step, series]) for field in self.tally], own)
             yield series, fitted.pack(int(self.starts[series]) + step, state)
 
-    def _grid(self) -> Grid:
+    def grid(self) -> Grid:
         if not self.states:
             _skip_partial_starts(self.values, self.lessons, max(self.profile.warm_up, LEAST_PERIODS))
         series = self.series if len(self.series) > len(self.specs) else slice(None)

@@ -1,7 +1,7 @@
-"""Decides which periods each check must read, reads them in shared scans, and judges what needs no baseline."""
+"""Reads each check's periods in shared scans, and judges what needs no baseline."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -11,11 +11,12 @@ from typing import NamedTuple
 from monitor.context import Context
 from monitor.errors import SourceDown, Unmeasurable
 from monitor.evaluation import standing
-from monitor.evaluation.absences import fill_absences, recent_past, week_of
+from monitor.evaluation.absences import fill_absences, recent_past
 from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_limits
 from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
+from monitor.evaluation.spans import bad_periods_beyond_revisit, choose_periods, has_no_new_past, spans_to_read
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
 from monitor.rules.base import Accepted
@@ -27,7 +28,7 @@ from monitor.store.history import load_outlines, save_histories
 from monitor.store.incidents import open_or_unrepaired
 from monitor.store.locks import dataset_lock
 from monitor.store.table import NOT_NULL, Between, Db
-from router.incidents import NEW, Incident
+from router.incidents import Incident
 from router.words import digest
 
 MOST_CELLS = 100_000  # periods times slices, in one scan of a history
@@ -86,7 +87,7 @@ class Work(NamedTuple):
 def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
     if not (spans := spans_to_read(evaluation)):
         return Work({}, {}, {}, {}, None)
-    left_behind = _bad_periods_beyond_revisit(incidents, evaluation, spans)
+    left_behind = bad_periods_beyond_revisit(incidents, evaluation, spans)
     first_judged = min([*(recent.first for _, recent in spans.values()), *map(min, left_behind.values())])
     load_history(db, evaluation, first_judged, {name: span.first for name, (span, _) in spans.items()})
     known, pushed = _known_digests(db, evaluation, first_judged), evaluation.dataset.pushed
@@ -109,7 +110,7 @@ def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str,
         span, recent = work.spans[measured.name]
         if work.pushed is not None:
             measured.readings = work.pushed[measured.name]
-        elif _has_no_new_past(measured, recent):
+        elif has_no_new_past(measured, recent):
             span = recent
             measured.readings = {key: read for key, read in measured.readings.items() if key[0] >= recent.first}
         prepare(evaluation, measured, span, recent)
@@ -117,7 +118,7 @@ def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str,
         _read_again(evaluation, catalogue, work.left_behind)
     for measured in evaluation.checks:
         still_bad = work.left_behind.get(measured.name, set())
-        _choose_periods(evaluation, measured, work.spans[measured.name][1], still_bad, work.known)
+        choose_periods(evaluation, measured, work.spans[measured.name][1], still_bad, work.known)
     for measured in evaluation.checks:
         add_to_history(measured, evaluation.newest)
     return scopes
@@ -154,53 +155,6 @@ def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
     evaluation.costs = catalogue.costs
     failed = {m.error.source for m in evaluation.checks if isinstance(m.error, SourceDown)}
     evaluation.reached = catalogue.engines.keys() - failed
-
-
-def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
-    """For each check, the periods to read, and those of them that may be judged."""
-    dataset, newest = evaluation.dataset, evaluation.newest
-    oldest = newest - dataset.history_periods + 1
-
-    def spans(measured: Measured) -> tuple[Span, Span]:
-        history, learns_from = measured.history, newest - measured.check.metric.reach(dataset) + 1
-        if not dataset.timed:
-            return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
-        if history.last is None or history.last > newest:
-            return Span(learns_from, newest), Span(max(evaluation.first_revisited, learns_from), newest)
-        recent = Span(max(min(history.last + 1 - dataset.revisit, newest), oldest), newest)
-        # A table that was empty or young may have been given its past since.
-        young = history.first is None or history.last - history.first < 2 * week_of(dataset)
-        whole = Span(min(learns_from, recent.first), newest)
-        return whole if dataset.pushed or (young and measured.check.learns) else recent, recent
-
-    chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.metric.describes_now}
-    # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
-    usual = Counter(chosen.values()).most_common(1)
-    return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m)) for m in evaluation.checks}
-
-
-def _has_no_new_past(measured: Measured, recent: Span) -> bool:
-    """Periods before `revisit` enter a history only when they reach further back than it does."""
-    first, last = measured.history.first, measured.history.last
-    if first is None or last is None or last > recent.last:
-        return False
-    return all(period >= first for period, _ in measured.readings)
-
-
-def _bad_periods_beyond_revisit(
-    incidents: list[Incident], evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
-) -> dict[str, set[int]]:
-    """By check. They are watched for a repair for as long as they are within their metric's reach."""
-    dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
-    metrics = {
-        m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
-    }
-    oldest = {m.name: evaluation.newest - m.check.metric.reach(dataset) + 1 for m in evaluation.checks}
-    for incident in incidents:
-        own = (each.period for each in incident.still_bad() if each.metric_id == metrics.get(incident.check, NEW))
-        if periods := {period for period in own if oldest[incident.check] <= period < spans[incident.check][1].first}:
-            found[incident.check] |= periods
-    return found
 
 
 def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, set[int]]) -> None:
@@ -287,33 +241,6 @@ def prepare(evaluation: Evaluation, measured: Measured, span: Span, recent: Span
         first = min(period for period, _ in measured.readings)
         history.first = first if history.first is None else min(first, history.first)
     fill_absences(measured, evaluation.dataset, span, recent)
-
-
-def _choose_periods(
-    evaluation: Evaluation, measured: Measured, recent: Span, still_bad: set[int], known: dict[str, dict[str, str]]
-) -> None:
-    """Judge every period that is new, and any earlier one whose readings have changed."""
-    check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
-    # What changes while the period's own rows do not makes no new snapshot of it.
-    beyond_period = check.metric.follows_clock or (check.metric.reads_whole_table and evaluation.dataset.timed)
-    if measured.error or measured.is_recalled or not measured.digest or beyond_period:
-        return
-    by_period = defaultdict(list)
-    for (period, name), reading in measured.readings.items():
-        if period >= recent.first or period in still_bad:
-            by_period[period].append((name, reading.value, reading.numerator, reading.denominator, reading.details))
-    for period, readings in by_period.items():
-        if last is not None and period > last:
-            measured.periods.add(period)
-        digests = evaluation.digests.setdefault(period, {})
-        if period in evaluation.row_counts:
-            digests["rows"] = str(evaluation.row_counts[period])
-        if not check.metric.repeatable:
-            continue
-        digests[measured.digest] = now = digest(sorted(readings, key=lambda entry: entry[0]))
-        if known.get(grain.label(period), {}).get(measured.digest, now) != now:
-            measured.periods.add(period)
-    measured.revisited = {period for period in measured.periods if last is not None and period <= last}
 
 
 def add_to_history(measured: Measured, newest: int) -> None:
