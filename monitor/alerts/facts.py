@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import islice
 from operator import attrgetter
 from typing import cast
 
 from monitor.config.lineage import Graph
-from monitor.config.model import Config
+from monitor.config.model import Config, Dataset
 from monitor.evaluation.versions import differences, type_of
 from monitor.gates import publications
 from monitor.readings import Cause
@@ -120,6 +121,13 @@ class Facts:
     def _comparable(self, lead: Incident, version: RuleVersion, snapshot: Snapshot) -> str:
         dataset = self.config.datasets[lead.dataset]
         grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
+        result = t.results.last(self.db, id=(lead.details or {}).get("result_id"))
+        if cadence := result and (result.details or {}).get("cadence"):
+            dates = _earlier_dates(dataset, period, str(cadence))
+            stored = values_of(self.db, version.metric_id, lead.quoted_slice, min(dates, default=period), period - 1)
+            unit = kind.unit_for(version.definition)
+            if shown := ", ".join(words.in_unit(unit, stored[each]) for each in dates if each in stored):
+                return f"Earlier values {cadence}, oldest first: {shown}."
         step = grain.per_week
         recent = [
             *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
@@ -191,3 +199,13 @@ def _diagnosis(members: Sequence[Incident]) -> str:
     # Where other families of checks fail, they say for themselves that rows are lost or repeated.
     explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
     return worth_telling(diagnosis, clues if explained else None) or Nothing(diagnosis["summary"])
+
+
+def _earlier_dates(dataset: Dataset, period: int, cadence: str) -> list[int]:
+    """The last few periods on which the schedule of this name fell."""
+    from baselines.cadences.schedules import Schedule, schedules_on
+
+    grain, calendar = dataset.period, dataset.calendar
+    codes = {code for code in schedules_on(calendar, grain, period) if Schedule.of(code).said(grain) == cadence}
+    earlier = range(period - grain.per_day, period - dataset.history_periods, -grain.per_day)
+    return sorted(islice((each for each in earlier if codes & schedules_on(calendar, grain, each)), COMPARABLE))

@@ -81,8 +81,8 @@ def _judge(lines: list[Line], store: Store | None, found: Bands) -> list[Line]:
         band = NO_HISTORY._replace(history=history)
         if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
             lower, upper, base = (each if math.isfinite(each) else None for each in (lower, upper, base))
-            when, holiday = _occasion(line.sheaf.evaluation.dataset, period, cadence)
-            band = Band(Reason(reason), expected, lower, upper, reference, history, when, holiday, base)
+            when, holiday, schedule = _occasion(line.sheaf.evaluation.dataset, period, cadence)
+            band = Band(Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule)
         found[id(line.sheaf.measured)][period, line.name] = band
     return [lines[place] for place in sorted(answers.stale)]
 
@@ -111,17 +111,17 @@ def _step(lines: Sequence[Line]) -> "Answers":
     )
 
 
-def _occasion(dataset: Dataset, period: int, cadence: int) -> tuple[str, str]:
-    """When the expected value applies, and the holiday that it is."""
+def _occasion(dataset: Dataset, period: int, cadence: int) -> tuple[str, str, str]:
+    """When the expected value applies, the holiday that it is, and the schedule that is due."""
     from baselines.cadences.schedules import Schedule
     from baselines.calendars import occasion
 
     grain = dataset.period
     layouts = {Grain.DAY: "on a %A", Grain.WEEK: "in a week", Grain.MONTH: "in %B", Grain.QUARTER: "in a quarter"}
     layout = layouts.get(grain, "at %H:%M on a %A")
-    if cadence:
-        layout = "at %H:%M " * (grain.per_day > 1) + Schedule.of(cadence).said(grain)
-    return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period)[1]
+    if schedule := Schedule.of(cadence).said(grain) if cadence else "":
+        layout = "at %H:%M " * (grain.per_day > 1) + schedule
+    return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period)[1], schedule
 
 
 def _wait_for_the_rise(sheaf: Sheaf, bands: dict[Key, Band]) -> None:

@@ -53,6 +53,7 @@ class Band(NamedTuple):
     when: str  # such as "on a Friday"
     holiday: str
     base: float | None = None  # the total before, where it is judged by its increase
+    cadence: str = ""  # the schedule that is due, such as "on the 15th"
 
 
 Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history

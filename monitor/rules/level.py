@@ -78,7 +78,8 @@ class LevelRule(Rule):
 
     def _against_band(self, value: Decimal, band: Band) -> Judgement:
         said = self.say(value)
-        details: dict[str, object] = {"history": band.history} | ({"holiday": band.holiday} if band.holiday else {})
+        details: dict[str, object] = {"history": band.history}
+        details |= {key: text for key, text in (("holiday", band.holiday), ("cadence", band.cadence)) if text}
         if band.reason is Reason.LEARNING:
             message = f"{said}. Still learning: {words.count(band.history, 'period')} of history so far."
             return Judgement("unknown", "learning", message, details=details)

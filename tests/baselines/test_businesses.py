@@ -17,9 +17,11 @@ def orders(world, checks, **keys):
 
 def test_a_missed_load_is_told_with_its_cadence(world):
     world.later("5d")
-    world.configure({"orders": pushed(checks={"rows": {"type": "volume"}})})
+    world.configure({"orders": pushed(checks={"rows": {"type": "volume", "severity": "critical"}})})
     world.push("orders", *[900 * (day(5 - back).day == 15) for back in range(390, 0, -1)], 0)
     assert world.result().message.startswith("0 rows; expected about 900 on the 15th")
+    unusual = world.receiver.bodies()[0]["data"]["facts"]["Unusual?"]
+    assert unusual == "Earlier values on the 15th, oldest first: 900, 900, 900, 900."
 
 
 def grow(world, rows):
