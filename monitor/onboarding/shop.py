@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 WEEK = (1.0, 1.04, 1.02, 1.05, 1.12, 0.8, 0.76)
+COUNTRIES = ("DE", "FR", "DE", "NL")  # in turn, so that no unlucky day changes the story
 ORDERS = "(order_id INTEGER NOT NULL, created_at TIMESTAMP NOT NULL, country TEXT, amount NUMERIC)"
 
 
@@ -25,7 +26,7 @@ class Shop:
             self.orders += 1
             amount = round(draw.lognormvariate(3.6, 0.5), 2) * (-1 if len(rows) < refunds else 1)
             when = datetime.combine(day, time()) + timedelta(seconds=seconds)
-            country = draw.choice(("DE", "DE", "FR", "NL"))
+            country = COUNTRIES[self.orders % len(COUNTRIES)]
             if seconds >= 86400 * (1 - collected):
                 rows.append((self.orders, str(when), country, round(amount * 100) if country == cents else amount))
         self.db.execute("BEGIN")
