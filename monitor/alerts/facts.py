@@ -121,13 +121,8 @@ class Facts:
     def _comparable(self, lead: Incident, version: RuleVersion, snapshot: Snapshot) -> str:
         dataset = self.config.datasets[lead.dataset]
         grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
-        result = t.results.last(self.db, id=(lead.details or {}).get("result_id"))
-        if cadence := result and (result.details or {}).get("cadence"):
-            dates = _earlier_dates(dataset, period, str(cadence))
-            stored = values_of(self.db, version.metric_id, lead.quoted_slice, min(dates, default=period), period - 1)
-            unit = kind.unit_for(version.definition)
-            if shown := ", ".join(words.in_unit(unit, stored[each]) for each in dates if each in stored):
-                return f"Earlier values {cadence}, oldest first: {shown}."
+        if on_schedule := self._on_its_dates(lead, version, period):
+            return on_schedule
         step = grain.per_week
         recent = [
             *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
@@ -140,6 +135,17 @@ class Facts:
         values = alike or [value for _, value in recent[-COMPARABLE:]]
         shown = ", ".join(words.in_unit(kind.unit_for(version.definition), value) for value in values)
         return f"The {which} before, oldest first: {shown}."
+
+    def _on_its_dates(self, lead: Incident, version: RuleVersion, period: int) -> str:
+        """Where a cadence was due, the same weekdays are no guide."""
+        result = t.results.last(self.db, id=(lead.details or {}).get("result_id"))
+        if not (cadence := result and (result.details or {}).get("cadence")):
+            return ""
+        dates = _earlier_dates(self.config.datasets[lead.dataset], period, str(cadence))
+        stored = values_of(self.db, version.metric_id, lead.quoted_slice, min(dates, default=period), period - 1)
+        unit = type_of(version.definition).unit_for(version.definition)
+        shown = ", ".join(words.in_unit(unit, stored[each]) for each in dates if each in stored)
+        return shown and f"Earlier values {cadence}, oldest first: {shown}."
 
     def _jobs(self, lead: Incident, snapshot: Snapshot) -> str:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"

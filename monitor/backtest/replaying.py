@@ -85,7 +85,7 @@ def replay(given: Input, settings: Settings) -> pl.DataFrame:
         ) from None
     if repeated.any():
         judged = _with_repeats(judged, repeated, value)
-    back = np.argsort(order) if is_shuffled else slice(None)
+    back = _inverse(order) if is_shuffled else slice(None)
     bands = {name: pl.Series(getattr(judged, name)[back], nan_to_null=True) for name in ("expected", "lower", "upper")}
     reason = judged.reason[back]
     return given.shown.with_columns(
@@ -97,6 +97,12 @@ def _by_series_and_time(series: Ints, micros: Ints) -> Ints:
     order = np.argsort(series, kind="stable")
     in_time = (np.diff(micros[order]) >= 0) | (np.diff(series[order]) > 0)
     return order if in_time.all() else np.lexsort((micros, series))
+
+
+def _inverse(order: Ints) -> Ints:
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return back
 
 
 def _grains(series: Ints, micros: Ints, count: int) -> Ints:
