@@ -122,7 +122,9 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
             run.add((name, period))
         failing = measured.outcomes[last, name].judgement.state == "fail" and len(run) >= week_of(dataset)
         if failing or (len(run) > week_of(dataset) and run & history.held):
-            if (name, oldest := last - len(run) + 1) not in history.held:
+            oldest = last - len(run) + 1
+            # Only a count of rows is known to be zero in a period that has none.
+            if measured.check.metric.counts_rows and (name, oldest) not in history.held:
                 run |= _recall_zeros(history, dataset, name, oldest)
             if any(period < fit.until for _, period in run - history.held for fit in history.fits[name]):
                 history.fits[name].clear()
