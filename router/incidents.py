@@ -165,10 +165,12 @@ class Incident(NamedTuple):
         noted = self.noting(at, ending, f"{CLOSINGS[ending]} {detail}".strip())
         return noted._replace(status="resolved", resolved_at=at, closed_as=ending, to_route=True)
 
+    def unanswered(self) -> "Incident":
+        return self._replace(status="open", acknowledged_by=None, acknowledged_results=None)
+
     def owed_again(self, now: datetime) -> "Incident":
         """Whoever acknowledged the lesser trouble has not seen this one."""
-        unanswered = self._replace(status="open", acknowledged_by=None, acknowledged_results=None)
-        return unanswered._replace(notice=Notice.OWED, owed_at=now, to_route=True, escalated=False)
+        return self.unanswered()._replace(notice=Notice.OWED, owed_at=now, to_route=True, escalated=False)
 
     def with_each(self, change: Callable[[Occurrence], Occurrence]) -> "Incident":
         """With its occurrences changed, and its unrepaired periods in step with them."""

@@ -91,13 +91,11 @@ class Message:
         listed = shown + list(self.facts.items())
         return [(one_line(heading), text if heading == QUERY else one_line(text)) for heading, text in listed]
 
+    def lines(self) -> list[str]:
+        return [f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()]
+
     def text(self) -> str:
-        lines = [
-            self.title,
-            "",
-            *(f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()),
-        ]
-        return "\n".join(lines + ([self.url] if self.url else []))
+        return "\n".join([self.title, "", *self.lines(), *([self.url] if self.url else [])])
 
 
 def one_line(text: str) -> str:

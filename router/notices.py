@@ -59,6 +59,8 @@ def decide_notice(
         awaited, needs = f"upstream incident {first} to be delivered", MayWaitFor.CAUSE_BEING_SENT
     elif unjudged:
         awaited, needs = f"{', '.join(unjudged[:3])} to be judged", MayWaitFor.UPSTREAM
+    elif hushed := [c.incident.id for c in causes if c.incident.notice == Notice.SILENCED and c.explains(child)]:
+        return Decision(Notice.ROUTED, f"Its likely cause, upstream incident {hushed[0]}, is silenced.")
     else:
         return Decision(Notice.ROUTED, "No upstream incident explains it.")
     # A stalled upstream may delay a page, but never cancel it.

@@ -19,9 +19,9 @@ def failing_now(incident: Incident) -> list[int]:
 
 
 def acknowledge(incident: Incident, author: str, text: str | None, now: datetime) -> Incident:
-    """One that comes after the recovery is recorded, and changes nothing else."""
-    if incident.status != "open" and incident.acknowledged_by == author and not text:
-        return incident
+    """The first one stands. One that comes after the recovery is recorded, and changes nothing else."""
+    if incident.acknowledged_by:
+        return incident.noting(now, "note", text, author) if text else incident
     return incident.noting(now, "acknowledged", f"Acknowledged. {text or ''}".strip(), author)._replace(
         status="resolved" if incident.resolved_at else "acknowledged",
         acknowledged_by=author,

@@ -66,6 +66,8 @@ class _Pass:
         decision = self._decide(incident)
         if decision.notice is Notice.ROUTED:
             decision = self._send(before, decision)
+            if before.notice == Notice.FOLDED:  # whoever took on its cause did not take on this
+                incident = incident.unanswered()
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
             for cause in self._upstream(incident.dataset)[0]:
                 if self.threads.has(cause.incident.id) and cause.explains(incident):

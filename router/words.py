@@ -36,7 +36,17 @@ def about(value: float) -> str:
 def percent(share: Decimal | Fraction | float, digits: int = 3) -> str:
     value = float(share) * 100
     text = about(value) if digits == 3 else number(float(f"{value:.{digits}g}"))
-    return f"{number(value) if text == '100' and value != 100 else text}%"
+    if text == "100" and value != 100:  # nearly all is not all, but nearly double is double
+        text = number(value) if value < 100 else text
+    return f"{text}%"
+
+
+def change(effect: float, of_positive: bool = True) -> str:
+    """A value against the expected one, from their difference as a share of it."""
+    if of_positive and round(effect, 2) >= 1:
+        times = round(effect + 1, 1)
+        return "twice as much" if times == 2 else f"{about(times)} times as much"
+    return f"{percent(abs(effect), 2)} {'low' if effect < 0 else 'high'}"
 
 
 def count(amount: int, noun: str) -> str:

@@ -34,6 +34,7 @@ ADDED: dict[str, dict[str, sa.types.TypeEngine[Any]]] = {
         "quote": sa.JSON(),
         "untaught": sa.JSON(),
     },
+    "misses": {"withdrawn_by": sa.Text()},
     "metrics": {"revision": ID},
     "observations": {"rows": ID},
     "jobs": {"claimed_at": MOMENT, "is_recheck": sa.Boolean()},

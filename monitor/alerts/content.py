@@ -19,7 +19,7 @@ def _item(row: Incident) -> Item:
     return view_of(Item, row, value=as_number(row.value_exact), **shortened)
 
 
-def _urgency(row: Incident) -> tuple[object, ...]:
+def urgency(row: Incident) -> tuple[object, ...]:
     """What nobody has answered comes first, since that is what a message is sent for."""
     unanswered = row.status == "open" and not row.verdict
     return not row.resolved_at, not row.awaits_gate, unanswered, gravity(row.state, row.severity), row.owed_at
@@ -29,20 +29,16 @@ def compose(
     facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
 ) -> Message:
     """`folded` are the downstream incidents that this alert speaks for."""
-    members = sorted(members, key=_urgency, reverse=True)
+    members = sorted(members, key=urgency, reverse=True)
     lead, config = members[0], facts.config
-    names = list(dict.fromkeys(row.dataset for row in members))
-    if alert.kind == "source":
-        names = [name for name, spec in config.datasets.items() if SOURCE_PREFIX + str(spec.source) == lead.dataset]
+    names = facts.datasets_of(members)
     consumers = facts.consumers(names)
     said = _standing(members)
     if event == Event.RESOLVED:
         said["Still bad"] = _still_bad(members)
         said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
     else:
-        if alert.kind == "source":
-            said |= facts.about_outage(lead, names)
-        elif alert.kind == "incident":
+        if alert.kind != "digest":
             said |= facts.about(members)
         if folded:
             below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
@@ -51,6 +47,7 @@ def compose(
         said["Affects"] = "" if alone else affected(consumers)
         said["Next"] = "" if config.public_url else _commands(members)
     said["Owner"] = ", ".join(dict.fromkeys(row.owner for row in members))
+    page = f"/incidents?alert={alert.id}" if alert.kind == "digest" else f"/incidents/{lead.id}"
     return Message(
         alert=alert.id,
         kind=alert.kind,
@@ -61,7 +58,7 @@ def compose(
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
-        url=config.public_url and f"{config.public_url.rstrip('/')}/incidents/{lead.id}",
+        url=config.public_url and config.public_url.rstrip("/") + page,
         incidents=[_item(row) for row in members],
         consumers=consumers,
         facts={heading: text for heading, text in said.items() if text and not isinstance(text, Nothing)},
@@ -85,9 +82,10 @@ def _commands(members: Sequence[Incident]) -> str:
 def _still_bad(members: Sequence[Incident]) -> str:
     if not (left := [row for row in members if row.unrepaired]):
         return ""
-    periods = words.listing(sorted({period for row in left for period in row.unrepaired or ()}), 10)
-    numbers = " ".join(str(row.id) for row in left)
-    return f"{periods} failed, and is not repaired. Reload it, or accept it: `ebbline verdict {numbers} expected`."
+    periods = sorted({period for row in left for period in row.unrepaired or ()})
+    verb, them = ("is", "it") if len(periods) == 1 else ("are", "them")
+    accept = f"`ebbline verdict {' '.join(str(row.id) for row in left)} expected`"
+    return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
 
 
 def _standing(members: Sequence[Incident]) -> dict[str, str]:

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from monitor.alerts.channels import send
-from monitor.channels.base import TIMEOUT, DeliveryError, Parcel, Receipt
+from monitor.channels.base import TIMEOUT, DeliveryError, Pace, Parcel, Receipt
 from monitor.context import Context
 from monitor.secrets import scrub
 from monitor.store import tables as t
-from monitor.store.alerts import PAUSED, UNREACHABLE, heads
+from monitor.store.alerts import PAUSED, UNREACHABLE, heads, sent_times
 from monitor.store.incidents import save
 from monitor.store.leases import is_held, this_process
 from monitor.store.locks import ALERTS
@@ -64,6 +64,7 @@ def _drain(context: Context, channel: str, most: int | None) -> list[Delivery]:
             now, current = context.clock(), t.deliveries.one(db, id=delivery.id)
             if not failure:
                 current = _record_sent(db, current, receipt, now)
+                _keep_pace(db, channel, context.config.channels[channel].pace, now)
             elif current.claim == delivery.claim and current.status == "pending":
                 current = _record_failure(db, current, failure, hung, now)
         tried.append(current)
@@ -84,6 +85,16 @@ def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
     return delivery, Parcel(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
 
 
+def _keep_pace(db: Db, channel: str, pace: Pace | None, now: datetime) -> None:
+    if pace and len(times := sent_times(db, channel, now - pace.within)) >= pace.messages:
+        stamp(db, PAUSED + channel, times[-pace.messages] + pace.within)
+
+
+def _keep_receipt(db: Db, delivery: Delivery, receipt: Receipt | None) -> None:
+    if receipt:
+        t.alerts.change(db, alert := t.alerts.one(db, id=delivery.alert_id), alert._replace(receipt=receipt))
+
+
 def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) -> Delivery:
     later_ids = Between(delivery.id + 1)
     if delivery.status == "sent":
@@ -93,8 +104,7 @@ def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) ->
         ):
             t.deliveries.change(db, later, later._replace(status="pending", due_at=now))
         return delivery
-    if receipt:
-        t.alerts.change(db, alert := t.alerts.one(db, id=delivery.alert_id), alert._replace(receipt=receipt))
+    _keep_receipt(db, delivery, receipt)
     if delivery.event in LOUD:  # an edit notifies nobody
         items = [item for item in delivery.message["incidents"] if item["severity"] != "info"]
         t.members.put(db, [Member(delivery.alert_id, item["id"], item["severity"]) for item in items])
@@ -106,6 +116,7 @@ def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) ->
 
 def _record_failure(db: Db, delivery: Delivery, error: DeliveryError, hung: bool, now: datetime) -> Delivery:
     cause, failures = scrub(str(error))[:300], delivery.failures + (not error.throttled)
+    _keep_receipt(db, delivery, error.receipt)
     if hung:  # to wait as long twice more would keep the page from the fallback
         failures = max(failures, FALL_BACK_AFTER)
     wait = backoff(failures, random.random())

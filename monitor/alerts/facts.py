@@ -13,19 +13,24 @@ from monitor.evaluation.versions import differences, type_of
 from monitor.gates import publications
 from monitor.readings import Cause
 from monitor.store import tables as t
+from monitor.store.gates import last_offer
 from monitor.store.history import values_of
 from monitor.store.records import RuleVersion, Snapshot
 from monitor.store.table import Between, Db
 from router import words
 from router.diagnosis import FEWER_ROWS, MORE_ROWS, worth_telling
-from router.incidents import Incident, title_of
+from router.incidents import Incident, Notice, title_of
 from router.message import QUERY
-from router.terms import DEFAULT_CONSUMER
+from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
 COMPARABLE = 4
 LATELY_DAYS = 14
 MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
 ALSO = 3  # causes that an alert names, with the first
+OUTAGE_ADVICE = (
+    "See that the source is up, and that Ebbline's login to it works: `ebbline validate` tries it. "
+    "The periods that were missed are judged once it answers."
+)
 
 
 class Nothing(str):
@@ -43,9 +48,18 @@ class Facts:
         exposed = self.graph.exposures
         return [f"{name}: {each}" for name, own in readers.items() for each in (*own, *sorted(exposed.get(name, ())))]
 
+    def datasets_of(self, members: Sequence[Incident]) -> list[str]:
+        """For an outage, those that its source holds."""
+        places, datasets = dict.fromkeys(row.dataset for row in members), self.config.datasets
+        if members[0].kind != "source":
+            return list(places)
+        return [name for name, dataset in datasets.items() if SOURCE_PREFIX + str(dataset.source) in places]
+
     def about(self, members: Sequence[Incident]) -> dict[str, str]:
-        """`members` are incidents of one dataset, the gravest first."""
+        """`members` are incidents of one dataset or source, the gravest first."""
         lead = members[0]
+        if lead.kind == "source":
+            return self._about_outage(lead, self.datasets_of(members))
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
@@ -67,13 +81,14 @@ class Facts:
         }
         return {heading: text for heading, text in facts.items() if text}
 
-    def about_outage(self, incident: Incident, names: Sequence[str]) -> dict[str, str]:
+    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[str, str]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
         return {
             "Since": words.moment(incident.opened_at),
             "Unchecked": f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate.",
             "Why it matters": " ".join(list(reasons)[:3]),
+            "To do": OUTAGE_ADVICE,
         }
 
     def still_open(self, names: Sequence[str]) -> str:
@@ -96,7 +111,7 @@ class Facts:
         return " ".join(each for each in said if not isinstance(each, Nothing)) or Nothing(" ".join(said))
 
     def _held_from(self, name: str, consumer: str) -> str:
-        dataset, last = self.config.datasets[name], t.decisions.last(self.db, dataset=name, consumer=consumer)
+        dataset, last = self.config.datasets[name], last_offer(self.db, name, consumer)
         if not last and consumer == DEFAULT_CONSUMER:
             text: str = Nothing(f"Nothing of {name}: its readers get it as it is.")
         elif not last:
@@ -159,12 +174,14 @@ class Facts:
     def _upstream(self, lead: Incident) -> str:
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
             return Nothing("No upstream dataset is declared.")
-        rows = t.incidents.find(self.db, dataset=above, resolved_at=None)
+        sources = (self.config.datasets[name].source for name in above)
+        places = [*above, *{SOURCE_PREFIX + source for source in sources if source}]
+        rows = t.incidents.find(self.db, dataset=places, resolved_at=None)
         if lead.resolved_at:
-            rows += t.incidents.find(self.db, dataset=above, resolved_at=Between(lead.opened_at))
+            rows += t.incidents.find(self.db, dataset=places, resolved_at=Between(lead.opened_at))
             rows = [row for row in sorted(rows) if row.opened_at <= lead.resolved_at]
-        if found := [f"{row.dataset}.{row.check} ({row.severity}, incident {row.id})" for row in rows]:
-            return f"Yes: {words.listing(found)}."
+        if rows:
+            return f"Yes: {words.listing(map(_as_trouble, rows))}."
         if lead.resolved_at:
             return f"No: nothing was open on {words.listing(above)} at the time."
         judged = {state.dataset: state.period_start for state in t.dataset_states.find(self.db, dataset=above)}
@@ -180,6 +197,13 @@ class Facts:
         if len(versions) == 1 or (lead.seen_at - own.created_at).days > LATELY_DAYS:
             return f"No: {said}.{later}" if later else Nothing(f"No: {said}.")
         return f"Yes: {said} ({words.listing(differences(versions[-2].definition, own.definition), 3)}).{later}"
+
+
+def _as_trouble(row: Incident) -> str:
+    source = row.dataset.removeprefix(SOURCE_PREFIX)
+    what = f"an outage of the source {source}" if row.kind == "source" else f"{row.dataset}.{row.check}"
+    silenced = ", silenced" if row.notice == Notice.SILENCED and not row.resolved_at else ""
+    return f"{what} ({row.severity}, incident {row.id}{silenced})"
 
 
 def causes_of(incident: Incident) -> list[Cause]:

@@ -1,10 +1,11 @@
 """What every channel provides, and how it fails."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from monitor.settings.values import Model, Text
 from router.message import LOUD, Event, Message
@@ -26,6 +27,7 @@ class DeliveryError(Exception):
     retry_after: float | None = None
     status: int | None = None  # of an HTTP answer
     code: str = ""  # the receiver's own word for it
+    receipt: Receipt | None = None  # for the next attempt, where a part did arrive
 
     def __str__(self) -> str:
         return self.cause
@@ -40,12 +42,22 @@ class Parcel:
     repeat: bool = False  # an earlier attempt may have arrived
 
 
+class Pace(NamedTuple):
+    messages: int
+    within: timedelta
+
+
 class Channel(Model):
     type: str
     fallback: Text | None = None
 
     events: ClassVar[frozenset[Event]] = LOUD | {Event.RESOLVED}  # those that it takes
     rings_once: ClassVar[bool] = False  # it stays quiet on an alert that is open, so news needs a new one
+    pace: ClassVar[Pace | None] = None  # for a receiver that would not say when it gets too many
+
+    def warnings(self) -> Iterator[str]:
+        """What is allowed, and probably not what was meant."""
+        yield from ()
 
     def send(self, parcel: Parcel) -> Receipt:
         """Send once, or raise `DeliveryError`."""

@@ -3,6 +3,7 @@
 import re
 import ssl
 import time
+from collections.abc import Collection
 from functools import cache
 from urllib.parse import quote, unquote, urlsplit
 
@@ -16,7 +17,8 @@ def _trust() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def post(url: str, body: bytes, headers: dict[str, str] | None = None) -> None:
+def post(url: str, body: bytes, headers: dict[str, str] | None = None, hidden: Collection[str] = ()) -> None:
+    """`hidden` are texts that an error must not repeat."""
     import httpx  # slow to import, and most commands send nothing
 
     headers = {"content-type": "application/json", **(headers or {})}
@@ -31,16 +33,16 @@ def post(url: str, body: bytes, headers: dict[str, str] | None = None) -> None:
     except (httpx.InvalidURL, httpx.UnsupportedProtocol):
         raise DeliveryError("the URL is not valid", permanent=True) from None
     except httpx.HTTPError as error:
-        raise DeliveryError(_masked(f"{type(error).__name__}: {error}", url), unreachable=True) from None
+        raise DeliveryError(masked(f"{type(error).__name__}: {error}", url, hidden), unreachable=True) from None
     if not response.is_success:
-        said = _masked(answer.decode(errors="replace"), url)
+        said = masked(answer.decode(errors="replace"), url, hidden)
         raise http_error(response.status_code, said, response.headers.get("retry-after"))
 
 
-def _masked(text: str, url: str) -> str:
+def masked(text: str, url: str, hidden: Collection[str] = ()) -> str:
     """A webhook's secret is some part of its path or query, and receivers echo those."""
     parts = urlsplit(url)
-    pieces = re.split(r"[/&=]", f"{parts.path}/{parts.query}")
+    pieces = [*re.split(r"[/&=]", f"{parts.path}/{parts.query}"), *hidden]
     forms = {form for piece in pieces for form in (piece, unquote(piece), quote(piece)) if len(form) >= 4}
     for form in sorted(forms, key=len, reverse=True):
         text = text.replace(form, "***")

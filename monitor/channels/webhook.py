@@ -3,12 +3,16 @@
 import base64
 import hmac
 import json
+import re
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
+from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, SecretStr
 
+from monitor import secrets
 from monitor.channels.base import Channel, Parcel, Receipt
 from monitor.channels.http import post
 from monitor.settings.values import Secret, SecretUrl
@@ -18,6 +22,7 @@ MAX_BYTES = 20_000
 ALERT_TYPES = {Event.OPENED: "alert.opened", Event.RESOLVED: "alert.resolved"}
 SOURCE_TYPES = {Event.OPENED: "source.down", Event.RESOLVED: "source.recovered"}
 NOTICE_TYPES = {"gap": "monitor.gap", "report": "report.weekly", "test": "channel.test"}
+OWN_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature", "content-length", "transfer-encoding")
 ESSENTIAL = ("id", "dataset", "check", "consumer", "value", "expected")
 
 
@@ -59,17 +64,44 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, secret in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError(f"{name!r} is not the name of a header")
+        if name.lower() in OWN_HEADERS:
+            raise ValueError(f"Ebbline sets the header {name} itself")
+        if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value := secret.get_secret_value()):
+            raise ValueError(f"the value of {name} must be one line of ASCII, with no space at either end")
+        if secrets.names_a_secret(name) or "auth" in name.lower():
+            secrets.remember(value)
+            secrets.remember(value.split()[-1])  # the token of "Bearer TOKEN"
+    return headers
+
+
+def _as_text(given: object) -> object:
+    return str(given).lower() if isinstance(given, bool) else str(given) if isinstance(given, int | Decimal) else given
+
+
 class WebhookChannel(Channel):
     type: Literal["webhook"]
     url: SecretUrl
     secret: Annotated[Secret, AfterValidator(_signing_secret)] | None = None
+    headers: Annotated[dict[str, Annotated[SecretStr, BeforeValidator(_as_text)]], AfterValidator(_headers)] = {}
 
     events = Channel.events | {Event.ACKNOWLEDGED}
 
+    def warnings(self) -> Iterator[str]:
+        if self.secret and not self.secret.get_secret_value().startswith("whsec_"):
+            yield (
+                "its `secret` does not start with whsec_, so it signs with the text as it is, and Standard Webhooks "
+                "libraries will reject every message. Make one with `echo whsec_$(openssl rand -base64 32)`."
+            )
+
     def send(self, parcel: Parcel) -> Receipt:
         body, now = body_of(parcel.message), int(time.time())
-        headers = {"webhook-id": parcel.id, "webhook-timestamp": str(now)}
+        given = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
+        headers = given | {"webhook-id": parcel.id, "webhook-timestamp": str(now)}
         if self.secret:
             headers["webhook-signature"] = sign(self.secret.get_secret_value(), parcel.id, now, body)
-        post(self.url.get_secret_value(), body, headers)
+        post(self.url.get_secret_value(), body, headers, hidden=given.values())
         return {}

@@ -86,7 +86,9 @@ def ack(
         return print_json(acknowledged)
     for incident in acknowledged:
         late = " It had already resolved, and stays so." if incident.resolved_at else ""
-        say(f"Incident {incident.id} is acknowledged.{late}")
+        taken = incident.acknowledged_by != author_of(author)
+        said = f"was already acknowledged by {incident.acknowledged_by}" if taken else "is acknowledged"
+        say(f"Incident {incident.id} {said}.{late}")
     return None
 
 
@@ -170,7 +172,7 @@ def silence(
 @app.command()
 def missed(dataset: str, note: Reason, author: Author = None, config: ConfigPath = None) -> None:
     """Report a fault that raised no incident. It shows in the coverage report."""
-    from monitor.incidents import responses
+    from monitor.incidents import misses
 
-    responses.report_miss(open_context(config), dataset, note, author_of(author))
+    misses.report(open_context(config), dataset, note, author_of(author))
     say("Recorded. See `ebbline report coverage`.")

@@ -9,7 +9,7 @@ from monitor.datasets.status import current_results, unrepaired
 from monitor.evaluation.results import Result
 from monitor.gates import publications
 from monitor.reports.slo import objectives
-from monitor.store.gates import last_decisions, published_decisions
+from monitor.store.gates import last_offers, published_decisions
 from monitor.store.records import GateDecision
 from monitor.store.summaries import state_counts
 from monitor.store.table import Db
@@ -63,7 +63,7 @@ def _card(config: Config, name: str, own: list[Result]) -> Json:
 
 def _consumers(db: Db, config: Config, names: list[str], now: datetime) -> dict[str, list[Json]]:
     published = {(row.dataset, row.consumer): row for row in published_decisions(db, dataset=names)}
-    held = {(row.dataset, row.consumer): row.snapshot for row in last_decisions(db, names) if row.decision == "hold"}
+    held = {(row.dataset, row.consumer): row.snapshot for row in last_offers(db, names) if row.decision == "hold"}
     targets = {(row["dataset"], row["consumer"]): row for row in objectives(db, config, names, now)}
     found = defaultdict(list)
     for name in names:

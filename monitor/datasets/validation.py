@@ -26,6 +26,9 @@ def validate(config: Config, now: datetime) -> Validation:
         for name, owner in config.owners.items()
         if not owner.routes.channels["critical"]
     ]
+    found.warnings += [
+        f"The channel {name}: {said}" for name, each in config.channels.items() for said in each.warnings()
+    ]
     shared = Connections()
     for name, dataset in config.datasets.items():
         if dataset.pushed:

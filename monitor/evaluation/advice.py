@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from itertools import pairwise
 
 from pydantic import ValidationError
 
-from monitor.checks.base import Definition
+from monitor.checks.base import Check, Definition
 from monitor.evaluation.evidence import judge_again
 from monitor.evaluation.replay import Case, Replay, load_cases, replay
 from monitor.evaluation.versions import check_of, current_versions
@@ -63,32 +64,51 @@ def _advise(definition: Definition, cases: list[Case]) -> Details | None:
     now = replay(check, cases)
     if now.false_alarms - now.dropped < NOISY_FROM:
         return None
-    ladders = check.ladders(widest=False)
-    options = [found for key, ladder in ladders if (found := _climb(definition, key, ladder, cases, now))]
+    options = [found for edits in _edits(check, definition) if (found := _climb(definition, edits, cases, now))]
     if not options:
         summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."
         if all(row.state == "unknown" for case in cases if case.verdict == "false-alarm" for row in case.results):
             summary = "Its false alarms were a lack of evidence, which no limit changes. Consider `on_unknown: info`."
         return {"summary": summary, "change": None, **asdict(now), "pages_dropped": 0}
-    key, value, best = max(options, key=lambda option: option[2].gain)
-    written = json.dumps(value).replace('"', "") if isinstance(value, dict) else value
+    edit, best = max(options, key=lambda option: option[1].gain)
+    shown = {key: _changed(value, definition[key]) if key == "warn" else value for key, value in edit.items()}
+    change = json.dumps(shown)[1:-1].replace('"', "")
+    said = change if "warn" in edit else change.replace(":", "", 1)
     saved = {"pages_dropped": best.pages_dropped - now.pages_dropped}
-    return {"summary": f"{key} {written} would have {best}.", "change": f"{key}: {written}", **asdict(best), **saved}
+    return {"summary": f"{said} would have {best}.", "change": change, **asdict(best), **saved}
+
+
+def _changed(after: Definition, before: Definition) -> Definition:
+    return {key: value for key, value in after.items() if value != before.get(key)}
+
+
+def _edits(check: Check, definition: Definition) -> Iterator[list[Definition]]:
+    """For each way to loosen a check, its edits, each looser than the last."""
+    own = dict(check.ladders(widest=False))
+    yield from ([{key: value} for value in ladder] for key, ladder in own.items())
+    for key, ladder in check.tighter.ladders(widest=False) if check.tighter else ():
+        if key in definition["warn"]:
+            # Once the warning reaches the limit, the limit moves too, and stays one step ahead.
+            beyond = set(map(str, own.get(key, ())))
+            yield [
+                ({key: following} if str(following) in beyond else {}) | {"warn": definition["warn"] | {key: value}}
+                for value, following in pairwise(ladder)
+            ]
 
 
 def _climb(
-    definition: Definition, key: str, ladder: Sequence[object], cases: list[Case], now: Replay
-) -> tuple[str, object, Replay] | None:
-    """Each rung is looser than the last, so the best one can be found by halving."""
+    definition: Definition, edits: list[Definition], cases: list[Case], now: Replay
+) -> tuple[Definition, Replay] | None:
+    """Each edit is looser than the last, so the best one can be found by halving."""
 
     @cache
     def at(rung: int) -> Replay:
-        return replay(check_of(definition | {key: ladder[rung]}), cases)
+        return replay(check_of(definition | edits[rung]), cases)
 
     safe = bisect_left(
-        range(len(ladder)), True, key=lambda rung: at(rung).kept < now.kept or at(rung).demoted > now.demoted
+        range(len(edits)), True, key=lambda rung: at(rung).kept < now.kept or at(rung).demoted > now.demoted
     )
     if not safe or at(safe - 1).gain <= now.gain:
         return None
     rung = bisect_left(range(safe), at(safe - 1).gain, key=lambda rung: at(rung).gain)
-    return key, ladder[rung], at(rung)
+    return edits[rung], at(rung)

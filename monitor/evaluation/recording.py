@@ -181,6 +181,9 @@ def _validate_periods(db: Db, evaluation: Evaluation, judged: list[Judged]) -> N
         if each.consumer not in gated:
             found[each.period, each.consumer].append(each)
     for (period, consumer), own in found.items():
+        place = {"dataset": evaluation.name, "consumer": consumer, "period": Between(None, period)}
+        if all(period in each.measured.revisited for each in own) and not t.validations.last(db, **place):
+            continue  # a period from before this consumer's time has changed
         data = (r for each in own if not each.measured.check.metric.describes_now for r in each.results)
         spoilt = any(result.state == "fail" and result.severity == "critical" for result in data)
         passing = [

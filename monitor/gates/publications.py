@@ -11,7 +11,7 @@ from monitor.evaluation.results import as_number
 from monitor.evaluation.versions import type_of
 from monitor.gates.candidates import Candidate
 from monitor.store import tables as t
-from monitor.store.gates import published_decisions
+from monitor.store.gates import last_offer, published_decisions
 from monitor.store.incidents import save
 from monitor.store.locks import dataset_lock
 from monitor.store.records import GateDecision, Pointer, Quality
@@ -84,7 +84,7 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime, 
     with context.store.read() as db:
         if not (row := current(db, name, consumer)):
             raise NotFound(f"nothing of {name} has been published to {consumer}")
-        last = t.decisions.last(db, dataset=name, consumer=consumer) or row
+        last = last_offer(db, name, consumer) or row
         judged = t.results.find(db, id=row.result_ids)
         types = {v.id: type_of(v.definition) for v in t.rule_versions.find(db, id={r.rule_version_id for r in judged})}
     shares = [as_number(r.value_exact) for r in judged if types[r.rule_version_id].measures_completeness]

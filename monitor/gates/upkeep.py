@@ -11,12 +11,20 @@ from monitor.gates import publications
 from monitor.readings import Reading
 from monitor.rules.base import Judgement
 from monitor.store import tables as t
-from monitor.store.gates import published_decisions
+from monitor.store.gates import last_offer, published_decisions
+from monitor.store.records import SetAside
 from monitor.store.table import Db
 from router import words
 from router.terms import highest
 
-NONE_OVERDUE = Judgement("pass", "reviewed", "No quarantine is overdue.")
+
+def _none_overdue(listed: list[SetAside]) -> Judgement:
+    if not (waiting := [entry for entry in listed if entry.status == "open"]):
+        return Judgement("pass", "reviewed", "No rows are in quarantine.")
+    rows, deadline = sum(entry.rows for entry in waiting), min(entry.review_by for entry in waiting)
+    return Judgement(
+        "pass", "reviewed", f"{words.count(rows, 'row')} in quarantine, to review by {words.moment(deadline)}."
+    )
 
 
 def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measured]:
@@ -28,7 +36,7 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
         found.append(Measured(key, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer))
 
     for published in published_decisions(db, dataset=name, consumer=evaluation.consumers):
-        last = t.decisions.last(db, dataset=name, consumer=(consumer := published.consumer)) or published
+        last = last_offer(db, name, consumer := published.consumer) or published
         age = publications.age_of(dataset, published, now)
         limit = publications.max_age(dataset, consumer, last.decision == "hold")
         severity = highest(check.severity_for(consumer) for check in dataset.checks.values())
@@ -48,6 +56,6 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
             reason = "Rows that are set aside and forgotten are lost."
             deadline = ReviewDeadline(type="quarantine_review", reason=reason, owner=owner)
             overdue = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."
-            judgement = Judgement("fail", "review_overdue", overdue) if late else NONE_OVERDUE
+            judgement = Judgement("fail", "review_overdue", overdue) if late else _none_overdue(listed)
             add(f"quarantine_for_{consumer}", consumer, deadline, len(late), judgement)
     return found

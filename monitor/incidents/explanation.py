@@ -42,7 +42,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
         "title": title_of(row.dataset, row.check, row.consumer),
         "told": " ".join([*said, NOTICES.get(row.notice, "")]).strip(),
         "facts": {heading: text for heading, text in facts.about([row]).items() if heading != QUERY},
-        "consumers": facts.consumers([row.dataset]),
+        "consumers": facts.consumers(facts.datasets_of([row])),
         "silence": silence_of(silences_in_force(db, now), row) or config.maintenance_of(row.dataset, now),
         "details": {key: value for key, value in (row.details or {}).items() if key not in ("result_id", "slice")},
         "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],

@@ -37,6 +37,7 @@ class Incident:
     closed_as: str | None
     unrepaired: list[str]
     edit_needed: str | None
+    acknowledged_by: str | None
 
 
 def incident_of(row: stored.Incident) -> Incident:

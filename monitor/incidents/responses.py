@@ -15,9 +15,9 @@ from monitor.incidents import listing
 from monitor.secrets import scrub
 from monitor.store import tables as t
 from monitor.store.alerts import look_again
-from monitor.store.incidents import find_incident, save, with_past
+from monitor.store.incidents import find_incident, save, save_all, with_past
 from monitor.store.locks import dataset_lock, take
-from monitor.store.records import GivenVerdict, Miss
+from monitor.store.records import GivenVerdict
 from monitor.store.table import Db
 from router import responses
 from router.incidents import NEW, Incident
@@ -44,8 +44,22 @@ def acknowledge(
     context: Context, numbers: Sequence[int], author: str, text: str | None = None
 ) -> list[listing.Incident]:
     with _answering(context, numbers) as (db, found):
-        answered = (responses.acknowledge(each, author, text and scrub(text), context.clock()) for each in found)
-        return [listing.incident_of(save(db, *pair)) for pair in zip(found, answered, strict=True)]
+        note, now = _cleaned(text), context.clock()
+        answered = [
+            responses.acknowledge(each, author, _unsaid(db, each, author, note) if each.acknowledged_by else note, now)
+            for each in found
+        ]
+        return [listing.incident_of(each) for each in save_all(db, list(zip(found, answered, strict=True)))]
+
+
+def _cleaned(text: str | None) -> str | None:
+    return scrub(text or "").strip() or None
+
+
+def _unsaid(db: Db, incident: Incident, author: str, note: str | None) -> str | None:
+    """The note, unless it is its author's last word on the incident over again."""
+    last = note and t.notes.last(db, incident_id=incident.id, author=author)
+    return None if last and (last.text == note or last.text.endswith(f". {note}")) else note
 
 
 def give_verdict(
@@ -53,13 +67,13 @@ def give_verdict(
 ) -> list[listing.Incident]:
     """None withdraws the verdict, and with it what the baseline learned from it."""
     with _answering(context, numbers) as (db, found):
-        judged = [_judge(db, each, verdict, author, text and scrub(text), context.clock()) for each in found]
+        judged = [_judge(db, each, verdict, author, _cleaned(text), context.clock()) for each in found]
         look_again(db, numbers)
     return [listing.incident_of(each) for each in judged]
 
 
 def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text: str | None, now: datetime) -> Incident:
-    if before.verdict == verdict and not text:
+    if before.verdict == verdict and not _unsaid(db, before, author, text):
         return before
     name, check = before.dataset, before.check
     t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, text, author, now))
@@ -77,9 +91,3 @@ def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text:
         t.dataset_states.change(db, state, state._replace(recheck=True, standing=None))
     refresh_advice(db, name, check)
     return after
-
-
-def report_miss(context: Context, dataset: str, text: str, author: str) -> None:
-    context.config.dataset(dataset)
-    with context.store.write() as db:
-        t.misses.add(db, Miss(NEW, dataset, scrub(text), author, context.clock()))

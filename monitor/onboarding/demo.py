@@ -12,7 +12,7 @@ from monitor.config import loader
 from monitor.context import Context
 from monitor.errors import EbblineError
 from monitor.gates.deciding import Decision
-from monitor.incidents import responses
+from monitor.incidents import misses, responses
 from monitor.incidents.listing import list_incidents
 from monitor.onboarding.shop import Shop
 from monitor.operations import runs
@@ -60,7 +60,7 @@ class Demo:
             )
             for back in range(WATCHED, -1, -1):
                 yield from self._day(back, self.last_day - timedelta(days=back))
-            responses.report_miss(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
+            misses.report(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
             yield Heading("What the verdicts say about the rules")
             with self.context.store.read() as db:
                 report = noise_report(db, self.context.config, self.now)

@@ -64,7 +64,7 @@ def _split_secrets(texts: dict[str, str]) -> tuple[object, dict[str, str]]:
         if place[0] in DATASET_SECTIONS:
             is_secret = place[-3:-1] == ("iceberg", "catalog") and is_secret_property(place[-1], str(node))
         else:
-            is_secret = place[-1] in SECRET_KEYS
+            is_secret = place[-1] in SECRET_KEYS or (place[0] == "channels" and place[2:3] == ("headers",))
         if not is_secret or node is None or _ONLY_A_VARIABLE.fullmatch(str(node)):
             return node
         found[name := LOCAL_SECRET + digest(place)] = str(node)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from shlex import quote
 from typing import get_args
 
 from monitor.context import Context
@@ -13,9 +14,16 @@ from monitor.store.leases import is_held
 from monitor.store.table import NOT_NULL, Db
 from monitor.store.timestamps import CONFIG_REFUSED, SCHEDULER, read_timestamps
 from router import words
+from router.scene import Queued
 from router.terms import Severity, State
 
 DELAY_WINDOW = timedelta(days=1)
+SHOWN_CHANNELS = 3
+GIVEN_UP = (
+    "{count} to {channel} failed for good: {cause}. "
+    "Once it is mended, resend with `ebbline channel retry {name}`, or drop with `ebbline channel dismiss {name}`."
+)
+RETRIED = "{count} to {channel} not delivered yet, and being retried: {cause}."
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,20 @@ def stalls(db: Db, context: Context) -> list[str]:
 
 def troubles(db: Db, context: Context) -> list[str]:
     """All that is wrong with Ebbline itself, in words."""
-    found = [f"Ebbline is not keeping up: {stall}." for stall in stalls(db, context)]
-    if stuck := [row for row in unsent(db) if row.error]:
-        found.append(f"{words.count(len(stuck), 'message')} not delivered. {stuck[0].channel}: {stuck[0].error}")
+    failed = [row for row in unsent(db) if row.error]
+    found = [*_undelivered([row for row in failed if row.status == "dead"], GIVEN_UP)]
+    found += [f"Ebbline is not keeping up: {stall}." for stall in stalls(db, context)]
+    found += _undelivered([row for row in failed if row.status != "dead"], RETRIED)
     if refused := read_timestamps(db).get(CONFIG_REFUSED):
         found.append(f"The config was refused; the last good one runs. {refused.note}")
     return found
+
+
+def _undelivered(messages: list[Queued], wording: str) -> Iterator[str]:
+    for channel in list(dict.fromkeys(row.channel for row in messages))[:SHOWN_CHANNELS]:
+        own = [row for row in messages if row.channel == channel]
+        cause = str(own[-1].error).rstrip(".").replace("`", "'")
+        yield wording.format(count=words.count(len(own), "message"), channel=channel, cause=cause, name=quote(channel))
 
 
 def gauges(db: Db, context: Context) -> Iterator[Gauge]:

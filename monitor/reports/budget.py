@@ -6,14 +6,23 @@ from monitor.config.model import Config
 from monitor.reports.report import Report
 from monitor.reports.review import recommendations
 from monitor.store import tables as t
-from monitor.store.summaries import verdicts_on_pages
+from monitor.store.summaries import first_judged, verdicts_on_pages
 from monitor.store.table import Between, Db
 from router import words
 
 WEEK, WEEKS = timedelta(weeks=1), 4
+DAY = timedelta(days=1)
 # False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).
 STEADY_RATE, REAL_RATE = 0.000065, 0.0039
 HEALTHY_PAGING_CHECKS = 40
+
+
+def _days_watched(db: Db, now: datetime) -> int:
+    """No more than the store is old. Under a week counts as one, or a first day would be a trend."""
+    first = first_judged(db) or now
+    last = min(newest.evaluated_at, now) if (newest := t.newest_results.last(db, "evaluated_at")) else now
+    days = max(round((now - first) / DAY), (last - first).days + 1)  # a daily run counts for its whole day
+    return min(max(days, 7), 7 * WEEKS)
 
 
 def budget_report(db: Db, config: Config, now: datetime, until: datetime | None = None) -> Report:
@@ -27,11 +36,13 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
     since = now - WEEKS * WEEK
     pages = verdicts_on_pages(db, Between(since, until))
     false, unreviewed = pages.count({"false-alarm"}), pages.count(set())
-    budget, observed = config.review.false_pages_per_week, false / WEEKS
+    days = _days_watched(db, now)
+    budget, observed = config.review.false_pages_per_week, false * 7 / days
     low, high = judgements * STEADY_RATE, judgements * REAL_RATE
     figures = {
         "budget_per_week": budget,
         "observed_false_pages_per_week": observed,
+        "days": days,
         "expected_false_pages_per_week": round(high, 4),
         "expected_if_steady_per_week": round(low, 4),
         "pages": len(pages),
@@ -40,7 +51,7 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
     }
     standing = (
         f"{'Over' if observed > budget else 'Within'} the budget for false pages: "
-        f"{observed:g} a week over {WEEKS} weeks, against {budget:g}. "
+        f"{words.about(observed)} a week over {days} days, against {budget:g}. "
         f"Of {words.count(len(pages), 'page')}, {unreviewed} had no verdict and may be false too."
     )
     if not pages and not t.newest_results.last(db, evaluated_at=Between(since)):
@@ -52,4 +63,4 @@ def budget_report(db: Db, config: Config, now: datetime, until: datetime | None 
         f"{words.count(paging, 'check')} may page. "
         f"About {HEALTHY_PAGING_CHECKS} is what one on-call rota can keep healthy.",
     ]
-    return Report("Alarm budget", summary, [recommendations(db, config)], figures)
+    return Report("Alarm budget", summary, [recommendations(db, config)], figures, figures_in_csv=True)

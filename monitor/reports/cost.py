@@ -12,6 +12,7 @@ from monitor.store.table import Db
 from router import words
 
 WORTH_AN_INDEX = 10_000  # rows
+FIELDS = "dataset source looks statements rows_fetched seconds table_rows advice"
 
 
 def cost_report(db: Db, config: Config, now: datetime) -> Report:
@@ -41,4 +42,5 @@ def cost_report(db: Db, config: Config, now: datetime) -> Report:
     }
     statements, seconds = (sum(row[key] for row in rows) for key in ("statements", "seconds"))
     summary = f"In the last {WORK_RECORDS.days} days: {words.count(statements, 'statement')}, {seconds:,.1f} seconds."
-    return Report("Cost", [summary], [Table("datasets", "By dataset", columns, rows, "There are no datasets.")])
+    listing = Table("datasets", "By dataset", columns, rows, "There are no datasets.", fields=FIELDS.split())
+    return Report("Cost", [summary], [listing])

@@ -26,7 +26,7 @@ def coverage_report(db: Db, config: Config) -> Report:
     blunt = dict.fromkeys((r.dataset, r.check) for r in t.newest_results.find(db, can_hardly_fire=True))
     found = [*_weak_spots(config), *((n, key, "can_hardly_fire", HARDLY) for n, key in blunt if n in config.datasets)]
     weak = [dict(zip(("dataset", "check", "kind", "finding"), entry, strict=True)) for entry in found]
-    missed = [pick(miss, "dataset note author at") for miss in reversed(t.misses.find(db))]
+    missed = [pick(miss, "dataset note author at id") for miss in reversed(t.misses.find(db, withdrawn_by=None))]
     by_dataset = {
         "Dataset": plain("dataset"),
         "Lacks": plain("lacks"),
@@ -47,6 +47,7 @@ def coverage_report(db: Db, config: Config) -> Report:
             datasets,
             "Every dataset has all six families.",
             lambda row: row["lacks"],
+            fields=["dataset", "lacks", "cannot_see"],
         ),
         Table(
             "unwatched", "Tables that nothing watches", by_table, _unwatched(db, config), "None that Ebbline has seen."

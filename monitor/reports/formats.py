@@ -45,7 +45,10 @@ def _cell(value: object) -> object:
 
 def as_csv(report: Report) -> str:
     """The report's first table, with every field."""
-    rows, text = report.tables[0].rows, io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)] if rows else [])
+    table, text = report.tables[0], io.StringIO()
+    figures = report.figures if report.figures_in_csv else {}
+    writer = csv.DictWriter(text, [*table.fields, *figures], lineterminator="\n")
+    writer.writeheader()
+    for row in table.rows or ([{}] if figures else []):
+        writer.writerow({key: _cell(value) for key, value in (row | figures).items()})
     return text.getvalue()

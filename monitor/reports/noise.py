@@ -33,8 +33,8 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
     by_check = _grouped(cases, "dataset", "check")
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
-    false_alarms = Counter((case.dataset, case.check) for case in cases if case.verdict == "false-alarm")
-    ranked = sorted(by_check, key=lambda key: (-false_alarms[key], -len(by_check[key]), key))
+    false_alarms = {key: _events([c for c in own if c.verdict == "false-alarm"]) for key, own in by_check.items()}
+    ranked = sorted(by_check, key=lambda key: (-false_alarms[key], -_events(by_check[key]), key))
     noisiest = ranked if whole else ranked[:SHOWN_CHECKS]
     checks = [_check_row(config, name, check, by_check[name, check]) for name, check in noisiest]
 
@@ -62,6 +62,7 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
             checks,
             "No incidents yet.",
             lambda row: row["incidents"],
+            fields=["dataset", "check", "owner", *_precision([]), *_handling([], timedelta())],
         ),
         recommendations(db, config),
         Table("weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **measured}, weeks, ""),
@@ -121,7 +122,9 @@ def _weeks(cases: list[Case], now: datetime) -> list[Row]:
 
 def _events(own: Sequence[Case]) -> int:
     """One failure opens an incident for each consumer, and their verdicts are no more evidence than one."""
-    repeats = Counter((case.dataset, case.check, case.since, case.consumer) for case in own if case.verdict)
+    if len(own) < 2:
+        return len(own)
+    repeats = Counter((case.dataset, case.check, case.since, case.consumer) for case in own)
     return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
 
 
@@ -140,7 +143,7 @@ def _precision(own: Sequence[Case]) -> Row:
     return {
         "incidents": len(own),
         "verdicts": judged,
-        "events": _events(own) if judged else 0,
+        "events": _events([case for case in own if case.verdict]) if judged else 0,
         "real": real,
         **others,
         **shares,

@@ -1,6 +1,6 @@
 """The shape that every report has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class Table:
     rows: list[Row]
     empty: str
     shown: Callable[[Row], object] = bool
+    fields: Sequence[str] = ()  # of a report's first table: the header of its CSV
 
     def for_people(self) -> list[Row]:
         return [row for row in self.rows if self.shown(row)]
@@ -40,6 +41,7 @@ class Report:
     summary: list[str]
     tables: list[Table]
     figures: Json = field(default_factory=dict)
+    figures_in_csv: bool = False  # as more columns
 
 
 def plain(key: str) -> Callable[[Row], str]:

@@ -1,11 +1,13 @@
 """The rules that need a person's attention: those with a better limit, the overdue, and the often widened."""
 
+from dataclasses import fields
 from datetime import datetime
 from itertools import groupby, pairwise
 from operator import attrgetter
 
 from monitor.checks.base import Definition
 from monitor.config.model import Config
+from monitor.evaluation.replay import Replay
 from monitor.reports.report import Table, check_name, plain
 from monitor.settings.values import parse_amount, parse_duration
 from monitor.store import tables as t
@@ -28,7 +30,9 @@ def recommendations(db: Db, config: Config) -> Table:
         "Replayed on past verdicts": plain("summary"),
         "Past pages saved": plain("pages_dropped"),
     }
-    return Table("recommendations", "Recommendations", columns, rows, "No rule has two false alarms to learn from.")
+    named = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
+    empty = "No rule has two false alarms to learn from."
+    return Table("recommendations", "Recommendations", columns, rows, empty, fields=named)
 
 
 def _size(key: str, definition: Definition) -> float | None:

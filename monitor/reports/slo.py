@@ -12,6 +12,7 @@ from monitor.store.table import Db
 from router import words
 
 RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
+FIELDS = "dataset consumer target within_seconds expected good bad attained budget burn recent_burn state"
 
 
 def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Row]:
@@ -27,7 +28,7 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
     first, good = first_validated(db, datasets), good_periods(db, datasets, now - reach)
     return [
         {"dataset": name, "consumer": consumer}
-        | _figures(config.datasets[name], objective, good[name, consumer], first.get(name), now)
+        | _figures(config.datasets[name], objective, good[name, consumer], first.get((name, consumer)), now)
         for (name, consumer), objective in wanted.items()
     ]
 
@@ -75,7 +76,7 @@ def slo_report(db: Db, config: Config, now: datetime) -> Report:
         "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
         "Burn": _burn,
     }
-    table = Table("objectives", "Objectives", columns, rows, "No consumer has an `objective`.")
+    table = Table("objectives", "Objectives", columns, rows, "No consumer has an `objective`.", fields=FIELDS.split())
     return Report(
         "Objectives",
         ["A period is good when it was validated in time. Absent, skipped and unknown periods are bad."],

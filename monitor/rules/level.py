@@ -123,8 +123,7 @@ class LevelRule(Rule):
         if band.expected:
             details["effect"] = effect = min(max((value - band.expected) / abs(band.expected), -1e300), 1e300)
             if reason.state == "fail" and (band.base is None or value > 0):
-                size = f"{words.about(effect + 1)} times as much" if effect >= 2 else None
-                message += f": {size or words.percent(abs(effect), 2) + (' low' if effect < 0 else ' high')}"
+                message += f": {words.change(effect, band.expected > 0)}"
         message += "."
         if reason is Reason.ZERO_BASELINE:
             message += " A change from zero has no percentage: give the check an absolute min_effect."

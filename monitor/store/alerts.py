@@ -32,6 +32,11 @@ def sent_since(db: Db, moment: datetime) -> list[Queued]:
     return list(starmap(Queued, db.execute(_QUEUED.where(_mail.sent_at >= moment))))
 
 
+def sent_times(db: Db, channel: str, since: datetime) -> list[datetime]:
+    sent = sa.select(_mail.sent_at).where(_mail.sent_at >= since, _mail.channel == channel)
+    return list(db.execute(sent.order_by(_mail.sent_at)).scalars())
+
+
 def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, Incident], list[Alert], list[Member]]:
     """The incidents to route with all that bears on them. `stuck` are alerts that may need their fallback."""
     active = t.alerts.c.to_route | (condition(t.alerts.c.id, stuck) & t.alerts.c.fallback_id.is_(None))

@@ -9,16 +9,23 @@ from monitor.store import tables as t
 from monitor.store.records import GateDecision
 from monitor.store.table import Db
 
+_NO_ROLLBACK = t.decisions.c.response != "rollback"
+
 
 def published_decisions(db: Db, **wanted: object) -> list[GateDecision]:
     current = t.decisions.view.join(t.pointers.sql, t.pointers.c.decision_id == t.decisions.c.id)
     return t.decisions.read(db, current.where(*t.pointers.where(**wanted)))
 
 
-def last_decisions(db: Db, names: Collection[str]) -> list[GateDecision]:
+def last_offers(db: Db, names: Collection[str]) -> list[GateDecision]:
+    """What was decided last, for each consumer. A rollback answers no offer, so a hold outlasts it."""
     own = t.decisions.c
-    newest = sa.select(sa.func.max(own.id)).where(own.dataset.in_(names)).group_by(own.dataset, own.consumer)
-    return t.decisions.find(db, own.id.in_(newest.correlate(None)))
+    newest = sa.select(sa.func.max(own.id)).where(own.dataset.in_(names), _NO_ROLLBACK)
+    return t.decisions.find(db, own.id.in_(newest.group_by(own.dataset, own.consumer).correlate(None)))
+
+
+def last_offer(db: Db, dataset: str, consumer: str) -> GateDecision | None:
+    return next((each for each in last_offers(db, [dataset]) if each.consumer == consumer), None)
 
 
 def first_offered(db: Db, dataset: str, consumer: str) -> datetime | None:

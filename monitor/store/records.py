@@ -198,6 +198,7 @@ class Miss(NamedTuple):
     note: str
     author: str
     at: datetime
+    withdrawn_by: str | None = None
 
 
 class Delivery(NamedTuple):

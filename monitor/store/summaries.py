@@ -79,10 +79,15 @@ def unreviewed_rules(db: Db, since: datetime) -> list[tuple[str, str]]:
     return [(name, check) for name, check in db.execute(old) if (name, check) not in looked_at]
 
 
-def first_validated(db: Db, names: Collection[str]) -> dict[str, datetime]:
+def first_judged(db: Db) -> datetime | None:
+    return db.execute(sa.select(sa.func.min(t.rule_versions.c.created_at))).scalar()
+
+
+def first_validated(db: Db, names: Collection[str]) -> dict[tuple[str, str], datetime]:
+    """By dataset and consumer."""
     own = t.validations.c
-    firsts = sa.select(own.dataset, sa.func.min(own.period_start)).where(own.dataset.in_(names))
-    return dict(db.execute(firsts.group_by(own.dataset)).all())
+    firsts = sa.select(own.dataset, own.consumer, sa.func.min(own.period_start)).where(own.dataset.in_(names))
+    return {(name, consumer): start for name, consumer, start in db.execute(firsts.group_by(own.dataset, own.consumer))}
 
 
 def good_periods(db: Db, names: Collection[str], since: datetime) -> dict[tuple[str, str], dict[int, float]]:

@@ -7,8 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from ipaddress import ip_address
 from typing import Annotated, get_args
+from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Request
@@ -37,12 +39,15 @@ class User:
     name: str
     rights: Rights
     self_named: bool = False  # a shared token, or none, says nothing of who holds it
+    taken: Callable[[str], bool] = lambda _: False  # whether a name could be mistaken for one that is vouched for
 
     def may(self, rights: Rights) -> bool:
         return get_args(Rights).index(self.rights) >= get_args(Rights).index(rights)
 
     def author(self, claimed: str | None) -> str:
-        return claimed.strip() if claimed and claimed.strip() and self.self_named else self.name
+        if not self.self_named or not (name := " ".join((claimed or "").split())):
+            return self.name
+        return f"{name} (shared token)" if self.taken(name) else name
 
 
 def context_of(request: Request) -> Context:
@@ -57,8 +62,14 @@ def tokens(config: Config) -> dict[str, User]:
     named = {entry.token.get_secret_value(): User(name, entry.rights) for name, entry in config.access.tokens.items()}
     if shared := os.environ.get("EBBLINE_API_TOKEN"):
         secrets.remember(shared)
-        named.setdefault(shared, User(SHARED_TOKEN, "admin", self_named=True))
+        named.setdefault(shared, User(SHARED_TOKEN, "admin", self_named=True, taken=partial(_is_taken, config)))
     return named
+
+
+def _is_taken(config: Config, name: str) -> bool:
+    """A proxy may vouch for any name."""
+    own, *named = (normalize("NFKC", each).casefold() for each in (name, *config.access.tokens))
+    return bool(config.access.proxy) or own in named or own.startswith("slack:")
 
 
 def is_protected(config: Config) -> bool:

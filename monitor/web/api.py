@@ -21,10 +21,11 @@ from monitor.errors import EbblineError
 from monitor.evaluation.results import Result
 from monitor.gates import explanation as gates
 from monitor.gates import publications
-from monitor.incidents import explanation, responses, silences
+from monitor.incidents import explanation, misses, responses, silences
 from monitor.incidents.listing import Incident, incident_of
 from monitor.reports import formats
 from monitor.reports.formats import ReportName
+from monitor.reports.report import Window
 from monitor.settings.values import Duration
 from monitor.store import tables as t
 from monitor.store.incidents import gravest_first
@@ -166,7 +167,12 @@ def end_silence(context: Current, user: Responder, id: int, author: Filter = Non
 
 @router.post("/misses", status_code=204)
 def report_miss(context: Current, user: Responder, body: NewMiss) -> None:
-    responses.report_miss(context, body.dataset, body.note, user.author(body.author))
+    misses.report(context, body.dataset, body.note, user.author(body.author))
+
+
+@router.delete("/misses/{id}", status_code=204)
+def withdraw_miss(context: Current, user: Responder, id: int, author: Filter = None) -> None:
+    misses.withdraw(context, id, user.author(author))
 
 
 @router.get("/datasets")
@@ -197,9 +203,10 @@ def history_of_check(context: Current, dataset: str, check: str) -> Json:
 
 
 @router.get("/reports/{name}")
-def read_report(context: Current, name: ReportName) -> Json:
+def read_report(request: Request, context: Current, name: ReportName) -> Json:
+    window = Window(until=request.app.state.as_of)
     with context.store.read() as db:
-        return formats.as_data(formats.build(name, db, context.config, context.clock()))
+        return formats.as_data(formats.build(name, db, context.config, context.clock(), window))
 
 
 @router.get("/decisions")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, Request
 from fastapi.responses import RedirectResponse, Response
 
-from monitor.incidents import responses, silences
+from monitor.incidents import misses, responses, silences
 from monitor.settings.values import Duration
 from monitor.web import access
 from monitor.web.access import Current, User, check_form, page_user
@@ -86,5 +86,5 @@ def end_silence(context: Current, user: Responder, number: int, back: Back = "/"
 
 @router.post("/misses", dependencies=CHECKED)
 def miss(context: Current, user: Responder, dataset: Words, note: Words) -> Response:
-    responses.report_miss(context, dataset, note, user.name)
+    misses.report(context, dataset, note, user.name)
     return _go("/reports/coverage#misses")

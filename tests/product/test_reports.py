@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,7 @@ def test_precision_counts_only_verdicts_and_the_advice_is_replayed_against_them(
         budget["observed_false_pages_per_week"],
         budget["pages_without_verdict"],
         budget["recommendations"][0]["pages_dropped"],
-    ) == (1, 1, 3)
+    ) == (4 * 7 / 22, 1, 3)
 
     original = Path("ebbline.yml").read_text()
     for effect, dropped, kept in ((advice["change"].split()[1], 3, 1), ("65%", 4, 0), ("5%", 0, 1)):
@@ -142,9 +143,7 @@ def test_one_event_for_two_consumers_is_one_piece_of_evidence_and_one_page(world
     cli("verdict", 3, 4, "false-alarm")
     budget = report(world, "budget", "--json").json
     assert (budget["pages"], budget["recommendations"][0]["pages_dropped"]) == (2, 2)
-    assert budget["recommendations"][0]["summary"].startswith(
-        "min 44 would have stopped 2 of 2 false alarms from paging"
-    )
+    assert budget["recommendations"][0]["summary"].startswith("min: 43, warn: {min: 44} would have dropped 2 of 2")
 
 
 def test_each_owner_who_is_paged_counts_against_the_budget(world):
@@ -186,3 +185,67 @@ def test_the_noise_report_shows_before_and_after_an_edit(judged):
     assert [row["incidents"] for row in after["weeks"]] == [0, 0, 1, 3, 2, 1]
     judged.next_day(orders=0)
     assert cli("report", "noise", "--as-of", then, "--json").json["total"] == before["total"]
+
+
+def limited(**limits):
+    return pushed(checks={"rows": {"type": "metric", "severity": "critical", **limits}})
+
+
+def test_seven_false_pages_in_a_store_of_seven_days_are_seven_a_week(world):
+    world.configure({"a": limited(min=1), "b": limited(min=1)}, review={"false_pages_per_week": 2})
+    for today in range(7):
+        world.next_day(a=today % 2, b=1 - today % 2)
+        world.verdict(world.incidents()[-1].id, "false-alarm")
+    assert "Over the budget for false pages: 7 a week over 7 days, against 2." in report(world, "budget").out
+    (row, _) = csv.DictReader(report(world, "budget", "--csv").out.splitlines())
+    assert (row["dataset"], row["observed_false_pages_per_week"], row["budget_per_week"]) == ("a", "7.0", "2.0")
+
+
+@pytest.mark.parametrize("name", ["noise", "budget", "coverage", "slo", "cost"])
+def test_a_report_with_no_rows_still_has_its_header(world, name):
+    world.configure({"orders": pushed()})
+    text = report(world, name, "--csv").out
+    assert text.startswith("dataset,")
+    assert name != "budget" or next(csv.DictReader(text.splitlines()))["pages"] == "0"
+
+
+@pytest.mark.parametrize("revisit", [0, 3])
+def test_a_new_consumer_answers_only_for_the_periods_since_it_was_added(world, revisit):
+    promise = {"objective": {"target": "99%", "within": "7h"}}
+    world.configure({"orders": pushed(consumers={"finance": promise}, revisit=revisit)})
+    for _ in range(19):
+        world.next_day(orders=100)
+    world.configure({"orders": pushed(consumers={"finance": promise, "fraud": promise}, revisit=revisit)})
+    world.next_day(orders=100)
+    rows = report(world, "slo", "--json").json["objectives"]
+    assert [(row["state"], row["good"], row["expected"]) for row in rows] == [("met", 20, 20), ("met", 1, 1)]
+
+
+def test_advice_raises_the_warning_and_the_limit_together(world):
+    world.configure({"orders": limited(max=100, warn={"max": 80})})
+    for value, verdict in ((85, "false-alarm"), (90, "false-alarm"), (110, "false-alarm"), (500, "real")):
+        world.next_day(orders=value)
+        world.verdict(world.incidents()[-1].id, verdict)
+        world.next_day(orders=10)
+    (advice,) = report(world, "noise", "--json").json["recommendations"]
+    assert (advice["change"], advice["dropped"], advice["kept"]) == ("max: 120, warn: {max: 110}", 3, 1)
+
+
+def test_noise_is_ranked_by_what_people_were_sent_not_by_consumers(world):
+    world.configure({"shared": pushed(consumers=["a", "b", "c"]), "single": pushed()})
+    for turn in range(4):
+        world.next_day(shared=0 if turn < 2 else 100, single=0)
+        world.next_day(shared=100, single=100)
+    cli("verdict", *(each.id for each in world.incidents()), "false-alarm")
+    ranked = report(world, "noise", "--json").json["checks"]
+    assert [(row["dataset"], row["incidents"], row["events"]) for row in ranked] == [("single", 4, 4), ("shared", 6, 2)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [(20_003, "twice as much"), (19_990, "twice as much"), (25_000, "2.5 times as much"), (19_000, "90% high")],
+)
+def test_a_doubling_is_called_twice_as_much(world, rows, said):
+    world.configure(check())
+    world.push("orders", *[10_000] * 35, rows)
+    assert f": {said}." in world.result().message

@@ -2,16 +2,22 @@
 
 import email
 import email.policy
+import hmac
 import json
+from base64 import b64encode
+from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 from aiosmtpd.controller import Controller
+from apprise.plugins import opsgenie
 
 from monitor.alerts.delivery import deliver
 from monitor.channels.webhook import sign
+from monitor.errors import EbblineError
 from monitor.incidents import responses
 from monitor.incidents.responses import VERDICTS
+from monitor.operations.config_versions import publish
 from tests.support.servers import free_port
 from tests.support.world import cli, pushed
 
@@ -25,6 +31,8 @@ def channels(world):
         "incoming": {"type": "slack_webhook", "url": f"{url}/incoming/secret-path"},
         "duty": {"type": "pagerduty", "routing_key": "k" * 32, "base_url": url},
         "signed": {"type": "webhook", "url": f"{url}/signed", "secret": "whsec_" + "MDAw" * 8},
+        "teams": {"type": "teams", "url": f"{url}/teams?sig=secret-signature"},
+        "tail": {"type": "apprise", "url": f"{url.replace('http', 'json')}/tail/secret-path"},
     }
 
 
@@ -61,7 +69,7 @@ def test_two_hundred_hostile_slices_make_one_message_within_every_limit(world):
             world.push("orders", 0, check=f"c{check}", shop=f"{HOSTILE * 5} {shop}")
     world.run()
     assert len(world.incidents()) == 12
-    assert len(world.receiver.attempts) == len(world.receiver.accepted) == 4
+    assert len(world.receiver.attempts) == len(world.receiver.accepted) == 6
     for body in world.receiver.bodies("/slack") + world.receiver.bodies("/incoming"):
         assert "<!" not in json.dumps(body)
         assert "&lt;!channel&gt;" in body["text"]
@@ -189,7 +197,7 @@ def test_mail_is_plain_text_in_one_thread(world):
     assert HOSTILE in opened.get_content()
 
 
-@pytest.mark.parametrize("name", ["slack", "incoming", "duty", "signed"])
+@pytest.mark.parametrize("name", ["slack", "incoming", "duty", "signed", "teams", "tail"])
 def test_a_channel_can_be_tried_and_its_error_holds_no_secret(world, name):
     through(world, name, value=100)
     assert cli("channel", "test", name).code == 0
@@ -210,3 +218,125 @@ def test_an_alert_stranded_on_a_removed_channel_goes_to_the_new_route(world):
     assert "Dismissed 1 message" in cli("channel", "dismiss", "signed").out
     assert cli("status", "--json").json["undelivered"] == []
     assert cli("explain", 1, "--json").json["told"] == "Delivered to pager. Not delivered to signed."
+
+
+def test_mail_that_one_recipient_defers_reaches_each_once(world):
+    class Inbox(list):
+        deferrals = 2
+
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address.startswith("full") and self.deferrals:
+                self.deferrals -= 1
+                return "452 Mailbox full"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
+        async def handle_DATA(self, server, session, envelope):
+            assert b"In-Reply-To" not in envelope.content
+            self.extend(envelope.rcpt_tos)
+            return "250 OK"
+
+    (server := Controller(inbox := Inbox(), "127.0.0.1", port := free_port())).start()
+    mail = {"type": "email", "host": "127.0.0.1", "port": port, "security": "none", "sender": "dq@example.com"}
+    try:
+        world.configure(
+            {"orders": pushed()},
+            channels={"pager": mail | {"to": ["Data team <team@example.com>", "full@example.com"]}},
+        )
+        world.push("orders", 0)
+        world.judge("orders")
+        assert cli("explain", 1, "--json").json["told"] == "Not delivered to pager."
+        world.run()
+    finally:
+        server.stop()
+    assert inbox == ["team@example.com", "full@example.com"]
+    assert cli("explain", 1, "--json").json["told"] == "Delivered to pager."
+
+
+def test_teams_gets_a_card_of_plain_text_with_a_link(world):
+    check = {"type": "metric", "min": 1, "by": "shop", "severity": "critical"}
+    pager = channels(world)["teams"]
+    world.configure(
+        {"orders": pushed(checks={"rows": check})}, channels={"pager": pager}, public_url="https://dq.example"
+    )
+    world.push("orders", 0, shop="[a](https://example.com) **b** {{DATE(2020-01-01T00:00:00Z)}}")
+    world.run()
+    (call,) = world.receiver.accepted
+    card = call.body["attachments"][0]["content"]
+    assert ("authorization" in call.headers, card["version"]) == (False, "1.4")
+    assert {block["type"] for block in card["body"]} == {"RichTextBlock"}
+    assert "[a](https://example.com) **b**" in (title := card["body"][0]["inlines"][0]["text"])
+    assert "{{" not in title
+    assert card["actions"][0]["url"] == "https://dq.example/incidents/1"
+
+
+def test_teams_is_never_sent_more_than_it_would_post(world):
+    times = []
+    world.receiver.fault = lambda call: times.append(world.now)
+    through(world, "teams", datasets={f"d{n}": pushed() for n in range(30)})
+    world.run()
+    assert len(times) == 24
+    world.later("5m")
+    world.settle()
+    assert (len(times), times[24] - times[0] >= timedelta(minutes=5)) == (30, True)
+
+
+def test_a_webhook_sends_its_headers_and_keeps_them_secret(world):
+    world.receiver.fault = lambda call: (401, f"bad {call.headers['authorization']} {call.headers['x-tenant']}", {})
+    through(world, "signed", headers={"Authorization": "Bearer open-sesame", "X-Tenant": "tenant-77", "X-Version": 2})
+    assert world.receiver.attempts[0].headers["x-version"] == "2"
+    publish(world.context)
+    stored = b"".join(file.read_bytes() for file in (world.folder / ".ebbline").glob("*.db*"))
+    assert (b"HTTP 401" in stored, b"open-sesame" in stored, b"tenant-77" in stored) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [({"a b": "c"}, "not the name"), ({"Webhook-Id": "c"}, "itself"), ({"X-Key": "a\nb"}, "one line of ASCII")],
+)
+def test_a_header_that_cannot_be_sent_is_refused_in_the_config(world, headers, cause):
+    with pytest.raises(EbblineError, match=f"ebbline.yml:1: channels.signed.headers: .*{cause}"):
+        through(world, "signed", headers=headers)
+
+
+def test_a_secret_that_is_not_standard_keeps_its_signature_and_is_warned_of(world):
+    through(world, "signed", secret="plain-secret")
+    (call,) = world.receiver.accepted
+    signed = f"{call.headers['webhook-id']}.{call.headers['webhook-timestamp']}.".encode() + call.raw
+    assert (
+        call.headers["webhook-signature"] == f"v1,{b64encode(hmac.digest(b'plain-secret', signed, 'sha256')).decode()}"
+    )
+    checked = cli("validate")
+    assert (checked.code, "does not start with whsec_" in " ".join((checked.out + checked.err).split())) == (0, True)
+
+
+@pytest.mark.parametrize(("status", "left_as"), [(403, "dead"), (503, "pending")])
+def test_apprise_tries_once_and_the_outbox_owns_the_rest(world, status, left_as, caplog):
+    world.receiver.fault = lambda call: (status, f"no {call.path}", {})
+    url = channels(world)["tail"]["url"] + "?retry=3&optional=yes"
+    through(world, "tail", datasets={"orders": pushed()}, url=url)
+    world.push("orders", 0)
+    world.judge("orders")
+    (delivery,) = cli("explain", 1, "--json").json["deliveries"]
+    assert (delivery["status"], len(world.receiver.attempts)) == (left_as, 1)
+    assert f"HTTP {status}" in delivery["error"]
+    assert "secret-path" not in delivery["error"] + caplog.text
+
+
+def test_apprise_says_failure_then_success_and_rings_nobody_by_a_value(world):
+    check = {"type": "metric", "min": 1, "by": "shop", "severity": "critical"}
+    through(world, "tail", datasets={"orders": pushed(checks={"rows": check})})
+    for value in (0, 1):
+        world.push("orders", value, shop="@everyone")
+        world.run()
+    opened, resolved = world.receiver.bodies()
+    assert (opened["type"], resolved["type"]) == ("failure", "success")
+    assert ("Why it matters" in opened["message"], "@\u200beveryone" in opened["title"]) == (True, True)
+
+
+def test_an_alert_that_apprise_opened_in_opsgenie_is_closed_there(world, monkeypatch):
+    monkeypatch.setitem(opsgenie.OPSGENIE_API_LOOKUP, "us", f"{world.receiver.url}/v2/alerts")
+    world.receiver.fault = lambda call: (202, {"requestId": "r1"}, {})
+    through(world, "tail", url="opsgenie://dummy-key?region=us")
+    world.next_day(orders=100)
+    assert [call.path.partition("?")[0] for call in world.receiver.attempts] == ["/v2/alerts", "/v2/alerts/r1/close"]

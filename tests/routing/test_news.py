@@ -43,7 +43,7 @@ def test_an_outage_after_a_false_alarm_pages_and_is_not_learned(world):
     (check,) = cli("report", "noise", "--json").json["checks"]
     assert (check["verdicts"], check["false_alarm"], check["real"], check["precision"]) == (2, 1, 1, 0.5)
     budget = cli("report", "budget", "--as-of", world.now.isoformat(), "--json").json
-    assert (budget["pages"], budget["observed_false_pages_per_week"]) == (2, 0.25)
+    assert (budget["pages"], budget["observed_false_pages_per_week"]) == (2, 1)
 
 
 def test_the_largest_shop_is_news_after_a_small_one_was_acknowledged(world):
