@@ -20,74 +20,101 @@ from monitor.operations import runs
 from monitor.store import tables
 from monitor.web.app import create_app
 
-CHECKS, DAYS = 40, 84
-PAGES = ("/", "/incidents/1", "/incidents", "/verdicts", "/datasets", "/dataset?name=d1", "/check?dataset=d1&name=c0")
-REPORTS = tuple(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo"))
+CHECKS, DAYS, OWNERS = 40, 84, 8
+PAGES = (
+    *("/", "/incidents/1", "/incidents", "/incidents?find=c7+d1", "/verdicts", "/search?q=c1"),
+    *("/datasets", "/datasets?find=c3", "/dataset?name=d1", "/check?dataset=d1&name=c0"),
+    *("/dataset?name=shops", "/check?dataset=shops&name=sales", "/check?dataset=shops&name=sales&find=shop-77"),
+    *(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo", "cost")),
+)
 
 
-def _estate(rig: Rig, datasets: int) -> Context:
-    """One real day in which one check in forty fails, copied back over 84 days with a verdict on most incidents."""
+def _configure(rig: Rig, datasets: int) -> Context:
     checks = {
         f"c{c}": {"type": "metric", "min": 1, "severity": "critical" if c % 2 else "warn", "reason": "benchmark"}
         for c in range(CHECKS)
     }
-    consumers = {"default": {"objective": {"target": "99%", "within": "1d"}}}
+    shared = {
+        "pushed": True,
+        "checks": checks,
+        "consumers": {"default": {"objective": {"target": "99%", "within": "1d"}}},
+    }
+    estate = {
+        f"d{n}": shared | {"owner": f"team{n % OWNERS}", "upstream": [f"d{n // 10}"] * bool(n)} for n in range(datasets)
+    }
+    sales = {"type": "metric", "by": "shop", "min_effect": "20%", "reason": "benchmark"}
     rig.configure(
-        {
-            f"d{n}": {"pushed": True, "checks": checks, "consumers": consumers, "upstream": [f"d{n // 10}"] * bool(n)}
-            for n in range(datasets)
-        }
+        estate | {"shops": {"pushed": True, "owner": "team0", "checks": {"sales": sales}}},
+        owners={f"team{n}": None for n in range(OWNERS)},
     )
-    context, draw = rig.context(), random.Random(1)
-    dataset = context.config.datasets["d0"]
-    period = dataset.period.label(dataset.newest_period(context.clock()))
-    store_pushes(
-        context,
-        (Push(f"d{n}", f"c{c}", period, int(c != (n + 1) % CHECKS)) for n in range(datasets) for c in range(CHECKS)),
-        "benchmark",
+    return rig.context()
+
+
+def _judge_one_day(context: Context, datasets: int, slices: int) -> None:
+    """One check in forty fails, and one slice in a hundred."""
+    dataset, draw = context.config.datasets["d0"], random.Random(1)
+    newest, label = dataset.newest_period(context.clock()), dataset.period.label
+    values = (
+        Push(f"d{n}", f"c{c}", label(newest), int(c != (n + 1) % CHECKS))
+        for n in range(datasets)
+        for c in range(CHECKS)
     )
+    store_pushes(context, values, "benchmark")
+    sales = (
+        Push(
+            "shops",
+            None,
+            label(newest - back),
+            draw.randint(950, 1050) // (1 if back or n % 100 else 3),
+            {"shop": f"shop-{n}"},
+        )
+        for n in range(slices)
+        for back in range(DAYS)
+    )
+    store_pushes(context, sales, "benchmark")
     runs.run(context)
     responses.give_verdict(context, [1], "real", "benchmark")
-    with context.store.write() as db:
-        snapshots, results, opened, validations = (
-            [dict(row) for row in db.execute(table.select()).mappings()]
-            for table in (tables.snapshots.sql, tables.results.sql, tables.incidents.sql, tables.validations.sql)
-        )
-        top = max(row["id"] for row in snapshots)
-        for back in range(1, DAYS):
-            ago, shift = timedelta(days=back), back * top
-            db.execute(
-                tables.snapshots.sql.insert(),
-                [
-                    row
-                    | {
-                        "id": row["id"] + shift,
-                        "name": f"{row['name']}-{back}",
-                        "period_start": row["period_start"] - ago,
-                    }
-                    for row in snapshots
-                ],
-            )
-            db.execute(
-                tables.results.sql.insert(),
-                [row | {"id": None, "snapshot_id": row["snapshot_id"] + shift} for row in results],
-            )
-            db.execute(
-                tables.validations.sql.insert(),
-                [
-                    row | {"period_start": row["period_start"] - ago, "period": row["period"] - back, "delay": 0}
-                    for row in validations
-                ],
-            )
-            ended = {"id": None, "status": "resolved", "closed_as": "recovered", "to_route": False, "cause_id": None}
-            past = [
+
+
+def _copy_back(db: sa.Connection) -> None:
+    """That day, copied over those before it, with a fifth of its incidents and a verdict on most of them."""
+    copied = (tables.snapshots, tables.results, tables.period_results, tables.validations, tables.incidents)
+    snapshots, results, summaries, validations, opened = (
+        [dict(row) for row in db.execute(table.sql.select()).mappings()] for table in copied
+    )
+    newest, draw = max(row["period_start"] for row in snapshots), random.Random(1)
+    snapshots, summaries, validations = (
+        [row for row in rows if row["period_start"] == newest] for rows in (snapshots, summaries, validations)
+    )
+    own = {row["id"] for row in snapshots}
+    results = [row for row in results if row["snapshot_id"] in own]
+    snapshot_step, result_step = tables.snapshots.last_id(db), tables.results.last_id(db)
+    ended = {"id": None, "status": "resolved", "closed_as": "recovered", "to_route": False, "cause_id": None}
+    for back in range(1, DAYS):
+        ago, snapshot, result = timedelta(days=back), back * snapshot_step, back * result_step
+        start = {"period_start": newest - ago}
+        day = [
+            [row | start | {"id": row["id"] + snapshot, "name": f"{row['name']}-{back}"} for row in snapshots],
+            [row | {"id": row["id"] + result, "snapshot_id": row["snapshot_id"] + snapshot} for row in results],
+            [row | start | {"result_id": row["result_id"] + result} for row in summaries],
+            [row | start | {"period": row["period"] - back, "delay": 0} for row in validations],
+            [
                 row
                 | ended
                 | {"check": f"c{draw.randrange(CHECKS)}", "verdict": draw.choice(["real", "false-alarm", None])}
                 | {"opened_at": row["opened_at"] - ago, "resolved_at": row["opened_at"] - ago + timedelta(hours=5)}
+                | {"alert_group": f"{row['alert_group']}-{back}"}
                 for row in draw.sample(opened, len(opened) // 5)
-            ]
-            db.execute(tables.incidents.sql.insert(), past)
+            ],
+        ]
+        for table, rows in zip(copied, day, strict=True):
+            db.execute(table.sql.insert().prefix_with("OR REPLACE"), rows)
+
+
+def build(rig: Rig, datasets: int, slices: int) -> Context:
+    _judge_one_day(context := _configure(rig, datasets), datasets, slices)
+    with context.store.write() as db:
+        _copy_back(db)
     return context
 
 
@@ -97,7 +124,9 @@ async def _visit(context: Context) -> dict[str, tuple[int, int]]:
     async with httpx.AsyncClient(
         transport=httpx.ASGITransport(create_app(lambda: context)), base_url="http://localhost"
     ) as client:
-        for page in PAGES + REPORTS:
+        with context.store.read() as db:
+            sliced = tables.incidents.last(db, dataset="shops", check="sales")
+        for page in (*PAGES, f"/incidents/{sliced.id}"):
             seconds = []
             for _ in range(7):
                 queries.clear()
@@ -110,9 +139,9 @@ async def _visit(context: Context) -> dict[str, tuple[int, int]]:
 
 def main() -> None:
     gc.set_threshold(*COLLECT_AFTER)  # as under `ebbline serve`
-    for datasets in (10, 300):
+    for datasets, slices in ((10, 200), (500, 10_000)):
         with rigged() as rig:
-            context = _estate(rig, datasets)
+            context = build(rig, datasets, slices)
             with context.store.read() as db:
                 size = {
                     table.name: db.execute(sa.select(sa.func.count()).select_from(table)).scalar()
@@ -120,7 +149,12 @@ def main() -> None:
                 }
             print(
                 json.dumps(
-                    {"checks": datasets * CHECKS, **size, "milliseconds_and_queries": asyncio.run(_visit(context))}
+                    {
+                        "checks": datasets * CHECKS,
+                        "slices": slices,
+                        **size,
+                        "milliseconds_and_queries": asyncio.run(_visit(context)),
+                    }
                 )
             )
 

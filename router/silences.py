@@ -3,11 +3,20 @@
 from collections.abc import Iterable
 from datetime import datetime
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from router import words
 from router.incidents import Incident, Notice
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
+
+
+class Place(Protocol):
+    @property
+    def dataset(self) -> str: ...
+    @property
+    def check(self) -> str: ...
+    @property
+    def consumer(self) -> str: ...
 
 
 class Silence(NamedTuple):
@@ -21,23 +30,24 @@ class Silence(NamedTuple):
     author: str
     reason: str
 
-    def covers(self, incident: Incident) -> bool:
-        return all(getattr(self, key) in (None, getattr(incident, key)) for key in ("dataset", "check", "consumer"))
-
-    @property
-    def reach(self) -> str:
-        """What it covers, in words."""
-        if self.dataset and self.dataset.startswith(SOURCE_PREFIX):
-            what = f"outages of the source {self.dataset.removeprefix(SOURCE_PREFIX)}"
-        elif self.check:
-            what = f"{self.dataset}.{self.check}" if self.dataset else f"{self.check} on every dataset"
-        else:
-            what = f"every check of {self.dataset}" if self.dataset else "everything"
-        return what if self.consumer in (None, DEFAULT_CONSUMER) else f"{what} for {self.consumer}"
+    def covers(self, incident: Place) -> bool:
+        own = (self.dataset, incident.dataset), (self.check, incident.check), (self.consumer, incident.consumer)
+        return all(wanted in (None, found) for wanted, found in own)
 
     @property
     def said(self) -> str:
         return f"Silenced by {self.author} until {words.moment(self.ends_at)}: {self.reason}"
+
+
+def reach_of(dataset: str | None, check: str | None, consumer: str | None) -> str:
+    """What a silence covers, in words."""
+    if dataset and dataset.startswith(SOURCE_PREFIX):
+        what = f"outages of the source {dataset.removeprefix(SOURCE_PREFIX)}"
+    elif check:
+        what = f"{dataset}.{check}" if dataset else f"{check} on every dataset"
+    else:
+        what = f"every check of {dataset}" if dataset else "everything"
+    return what if consumer in (None, DEFAULT_CONSUMER) else f"{what} for {consumer}"
 
 
 def silence_of(active: Iterable[Silence], incident: Incident) -> str | None:

@@ -7,6 +7,7 @@ State = Literal["pass", "fail", "unknown"]
 Severity = Literal["critical", "warn", "info"]
 Verdict = Literal["real", "false-alarm", "expected", "new-normal"]
 RANK: dict[Severity, int] = {"info": 0, "warn": 1, "critical": 2}
+WORST_FIRST: dict[State, int] = {"fail": 0, "unknown": 1, "pass": 2}
 DEFAULT_CONSUMER = "default"
 SOURCE_PREFIX = "source:"  # before a source's name, where an incident has a dataset's
 

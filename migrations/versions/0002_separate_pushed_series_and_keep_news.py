@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -75,6 +75,7 @@ def upgrade() -> None:
     _shorten_slices(db, tables)
     _separate_pushed_series(db, tables)
     _note_what_stands(db, tables)
+    _sum_up_periods(db, tables)
 
 
 def _add_to_schema() -> None:
@@ -108,6 +109,21 @@ def _add_to_schema() -> None:
         sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_fits_series_id")),
         sa.PrimaryKeyConstraint("series_id", "check", name=op.f("pk_fits")),
     )
+    op.create_table(
+        "period_results",
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("dataset", "check")),
+        sa.Column("period_start", MOMENT, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("result_id", ID, nullable=False),
+        sa.Column("slices", sa.Integer(), nullable=False),
+        sa.Column("failing", ID, nullable=False),
+        sa.PrimaryKeyConstraint("dataset", "check", "period_start", name=op.f("pk_period_results")),
+        sqlite_with_rowid=False,
+    )
+    short = sa.text("length(slice) BETWEEN 1 AND 600")
+    by_slice = op.f("ix_results_rule_version_id_slice")
+    op.create_index(by_slice, "results", ["rule_version_id", "slice"], sqlite_where=short, postgresql_where=short)
+    op.create_index(op.f("ix_incidents_alert_group"), "incidents", ["alert_group"])
     op.create_table(
         "ended_sessions",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
@@ -223,3 +239,30 @@ def _note_what_stands(db: sa.Connection, tables: dict[str, sa.Table]) -> None:
         words = {"acknowledged_results": row.status == "acknowledged", "judged_results": bool(row.verdict)}
         if given := {name: row.result_ids for name, stands in words.items() if stands}:
             db.execute(incidents.update().filter_by(id=row.id).values(**given))
+
+
+def _sum_up_periods(db: sa.Connection, tables: dict[str, sa.Table]) -> None:
+    """A period's last word is that on its last snapshot, under the last rule version."""
+    results, snapshots = tables["results"], tables["snapshots"]
+    for dataset, check in db.execute(sa.select(*tables["rule_versions"].c["dataset", "check"]).distinct()).all():
+        versions = sa.select(tables["rule_versions"].c.id).filter_by(dataset=dataset, check=check)
+        listed = sa.select(
+            snapshots.c.period_start, *results.c["snapshot_id", "rule_version_id", "slice", "state", "id"]
+        )
+        listed = listed.join_from(results, snapshots).where(results.c.rule_version_id.in_(versions))
+        origins: dict[datetime, tuple[int, int]] = {}
+        said: dict[datetime, dict[str, tuple[str, int]]] = {}
+        for start, snapshot, version, key, state, number in db.execute(listed.order_by(results.c.id)):
+            if origins.get(start) != (snapshot, version):
+                origins[start], said[start] = (snapshot, version), {}
+            said[start][key] = state, number
+        rows = []
+        for start, slices in said.items():
+            state, number = max(slices.values(), key=lambda each: ("pass", "unknown", "fail").index(each[0]))
+            counts = {"slices": len(slices), "failing": sum(each[0] == "fail" for each in slices.values())}
+            rows.append(
+                {"dataset": dataset, "check": check, "period_start": start, "state": state, "result_id": number}
+                | counts
+            )
+        if rows:
+            db.execute(tables["period_results"].insert(), rows)

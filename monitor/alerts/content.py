@@ -19,7 +19,7 @@ def _item(row: Incident) -> Item:
     return view_of(Item, row, value=as_number(row.value_exact), **shortened)
 
 
-def urgency(row: Incident) -> tuple[object, ...]:
+def _urgency(row: Incident) -> tuple[object, ...]:
     """What nobody has answered comes first, since that is what a message is sent for."""
     unanswered = row.status == "open" and not row.verdict
     return not row.resolved_at, not row.awaits_gate, unanswered, gravity(row.state, row.severity), row.owed_at
@@ -29,7 +29,7 @@ def compose(
     facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
 ) -> Message:
     """`folded` are the downstream incidents that this alert speaks for."""
-    members = sorted(members, key=urgency, reverse=True)
+    members = sorted(members, key=_urgency, reverse=True)
     lead, config = members[0], facts.config
     names = facts.datasets_of(members)
     consumers = facts.consumers(names)

@@ -146,7 +146,7 @@ def silence(
         raise typer.BadParameter("a silence needs a target, --reason, and one of --for and --until")
     context = open_context(config)
     if end is not None:
-        silences.end(context, end, author_of(author))
+        silences.end(context, [end], author_of(author))
         _tell_channels(context)
     if listing or end is not None:
         listed = silences.not_ended(context)
@@ -154,7 +154,7 @@ def silence(
         scope = silences.scope_of(context, None if target == "*" else target, check, consumer)
         begins = in_zone(start, context) or context.clock()
         ends = in_zone(until, context) or begins + (length or timedelta())
-        listed = [silences.add(context, scope, begins, ends, author_of(author), reason or "")]
+        listed = silences.add(context, [scope], begins, ends, author_of(author), reason or "")
     if as_json:
         return print_json(listed)
     for entry in listed:

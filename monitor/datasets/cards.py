@@ -1,7 +1,7 @@
 """What a consumer wants to know of each dataset: its state, its publication and its objective."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from monitor.config.model import Config, Dataset
@@ -19,15 +19,16 @@ from router.terms import gravity
 HEADLINES = ("Freshness", "Volume", "Uniqueness", "Reconciliation")
 
 
-def dataset_states(db: Db, config: Config, now: datetime) -> dict[str, str]:
-    """Each dataset's worst state, failures first."""
+def dataset_states(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> dict[str, str]:
+    """Each dataset's worst state, failures first. With no names, of every dataset."""
+    datasets = {name: config.datasets[name] for name in names or config.datasets}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, state, count, oldest in state_counts(db):
-        if dataset := config.datasets.get(name):
+    for name, state, count, oldest in state_counts(db, datasets.keys()):
+        if dataset := datasets.get(name):
             outdated = state == "pass" and dataset.is_behind(oldest, now)
             counts[name]["unknown" if outdated else state] += count
     states = {}
-    for name, dataset in config.datasets.items():
+    for name, dataset in datasets.items():
         whole = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
         states[name] = "fail" if counts[name]["fail"] else "unknown" if counts[name]["unknown"] or not whole else "pass"
     return dict(sorted(states.items(), key=lambda item: ("fail", "unknown", "pass").index(item[1])))

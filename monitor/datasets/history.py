@@ -1,7 +1,10 @@
 """One check over time: its values, the bands it was judged by, and its rule versions."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from itertools import pairwise
 
 from baselines.calendars import Kind, occasion
@@ -12,7 +15,9 @@ from monitor.evaluation.results import as_number
 from monitor.evaluation.versions import differences, type_of
 from monitor.rules.base import LearnedBand
 from monitor.store import tables as t
-from monitor.store.history import load_outlines, load_values, values_of
+from monitor.store.history import load_outlines, load_values, values_by_slice
+from monitor.store.incidents import ever_judged
+from monitor.store.periods import dated_results
 from monitor.store.results import newest_results
 from monitor.store.table import Between, Db
 from monitor.views import Json
@@ -32,6 +37,7 @@ class Point:
     replaced_value: float | None = None  # a failing value that this one replaced
     holiday: str | None = None
     rule_version: int | None = None  # where a new one came into force
+    verdict: str | None = None
 
 
 def versions_of(db: Db, name: str, check: str) -> list[Json]:
@@ -45,49 +51,74 @@ def worst_slice(db: Db, name: str, check: str) -> str:
     return next((result.slice for result in newest_results(db, dataset=name, check=check)), "")
 
 
-def points_of(db: Db, dataset: Dataset, versions: list[Json], slice_key: str, until: datetime) -> list[Point]:
-    metric = versions[0]["metric_id"] if versions else None
-    own = {"rule_version_id": [v["id"] for v in versions if v["metric_id"] == metric], "slice": slice_key}
-    if not (newest := t.results.last(db, "period_start", **own, period_start=Between(None, until))):
-        return []
-    last = dataset.period_at(newest.period_start)
-    points = {period: Point(dataset.period.label(period)) for period in range(last - PERIODS + 1, last + 1)}
-    stands_in = type_of(versions[0]["definition"]).may_lack_value and newest.value_exact is None
-    for period, value in ({} if stands_in else values_of(db, metric, slice_key, min(points), last)).items():
-        points[period].value = value
-    seen: set[int] = set()
-    for row in t.results.find(db, **own, period_start=Between(dataset.starts(min(points)), until)):
-        point = points[dataset.period_at(row.period_start)]
-        if point.state == "fail" and point.value != as_number(row.value_exact):
+def last_judged(db: Db, name: str, dataset: Dataset, check: str, until: datetime) -> int:
+    newest = t.period_results.last(db, "period_start", dataset=name, check=check, period_start=Between(None, until))
+    return dataset.period_at(newest.period_start) if newest else dataset.newest_period(until)
+
+
+def points_of(
+    db: Db, dataset: Dataset, versions: list[Json], slices: Sequence[str], first: int, last: int
+) -> dict[str, dict[int, Point]]:
+    """By slice and period, from the first that is on record. The first of `versions` says which metric is meant."""
+    if not versions:
+        return {key: {} for key in slices}
+    drawn = versions[0]
+    numbers = {version["id"]: version["version"] for version in versions if version["metric_id"] == drawn["metric_id"]}
+    found: dict[str, dict[int, Point]] = {key: {} for key in slices}
+    label = cache(dataset.period.label)
+    results = dated_results(db, numbers.keys(), slices, Between(dataset.starts(first), dataset.starts(last)))
+    # Where a result has no value, the series holds a stand-in.
+    if not (type_of(drawn["definition"]).may_lack_value and any(row.value_exact is None for row in results)):
+        for key, values in values_by_slice(db, drawn["metric_id"], slices, first, last).items():
+            found[key] = {period: Point(label(period), value) for period, value in values.items()}
+    period_at, seen = cache(dataset.period_at), defaultdict[str, set[int]](set)
+    for row in results:
+        period, value = period_at(row.period_start), as_number(row.value_exact)
+        point = found[row.slice].setdefault(period, Point(label(period)))
+        if point.state == "fail" and point.value != value:
             point.replaced_value = point.value
-        point.value, point.state, point.message = as_number(row.value_exact), row.state, row.message
+        point.value, point.state, point.message = value, row.state, row.message
         point.expected, point.lower, point.upper = row.expected, row.lower, row.upper
-        if seen and row.rule_version_id not in seen:
-            point.rule_version = row.version
-        seen.add(row.rule_version_id)
-    _add_bands(db, dataset, versions[0], slice_key, points)
-    calendar = dataset.calendar
+        if seen[row.slice] and row.rule_version_id not in seen[row.slice]:
+            point.rule_version = numbers[row.rule_version_id]
+        seen[row.slice].add(row.rule_version_id)
+    _add_verdicts(db, drawn, found)
+    _add_bands(db, dataset, drawn, found)
+    start = min((min(points) for points in found.values() if points), default=last + 1)
+    return {key: {p: points.get(p) or Point(label(p)) for p in range(start, last + 1)} for key, points in found.items()}
+
+
+def name_holidays(dataset: Dataset, points: Mapping[int, Point]) -> None:
     for period, point in points.items():
-        kind, title = occasion(calendar, dataset.period, period)
+        kind, title = occasion(dataset.calendar, dataset.period, period)
         point.holiday = title if kind >= Kind.HOLIDAY else None
-    listed = list(points.values())
-    return listed[next(place for place, point in enumerate(listed) if point.value is not None or point.state) :]
 
 
-def _add_bands(db: Db, dataset: Dataset, version: Json, slice_key: str, points: dict[int, Point]) -> None:
+def _add_verdicts(db: Db, version: Json, found: dict[str, dict[int, Point]]) -> None:
+    for incident in ever_judged(db, dataset=version["dataset"], check=version["check"]):
+        for each in incident.occurrences:
+            for key, points in found.items():
+                if each.period in points and (not key or key in each.points):
+                    points[each.period].verdict = incident.verdict_on(each) or points[each.period].verdict
+
+
+def _add_bands(db: Db, dataset: Dataset, version: Json, found: dict[str, dict[int, Point]]) -> None:
     """For history that was learned from and never judged: the band that today's rule would have drawn."""
-    unjudged = [period for period, point in points.items() if point.value is not None and not point.state]
+    unjudged = {
+        (period, key): point for key, points in found.items() for period, point in points.items() if not point.state
+    }
     name, check = version["dataset"], dataset.checks.get(version["check"])
     if not (unjudged and check and isinstance(check.baseline, LearnedBand)):
         return
     history = load_outlines(db, name)[dataset.metric_digests[version["check"]]]
-    if history.metric_id != version["metric_id"] or slice_key not in history.series_ids:
+    if history.metric_id != version["metric_id"]:
         return
-    every, history.series_ids = history.series_ids, {slice_key: history.series_ids[slice_key]}
-    load_values(db, [history], dataset.learns_from(max(unjudged)), max(unjudged))
+    every, last = history.series_ids, max(unjudged)[0]
+    history.series_ids = {key: every[key] for key in found if key in every}
+    load_values(db, [history], min(dataset.learns_from(last), min(unjudged)[0]), last)
     history.series_ids = every  # their number widens the band
-    outcomes = judge_stored(Evaluation(name, dataset, dataset.starts(max(unjudged)), max(unjudged), ()), check, history)
-    for period in unjudged:
-        if outcome := outcomes.get((period, slice_key)):
-            point, said = points[period], outcome.judgement
+    outcomes = judge_stored(Evaluation(name, dataset, dataset.starts(last), last, ()), check, history)
+    for place, point in unjudged.items():
+        if outcome := outcomes.get(place):
+            said = outcome.judgement
             point.expected, point.lower, point.upper = said.expected, said.lower, said.upper

@@ -20,12 +20,21 @@ from monitor.secrets import scrub
 from monitor.store import tables as t
 from monitor.store.history import save_histories
 from monitor.store.incidents import open_or_unrepaired
-from monitor.store.records import DatasetState, NewestResult, RuleVersion, Scan, Snapshot, StoredResult, ValidatedPeriod
+from monitor.store.records import (
+    DatasetState,
+    NewestResult,
+    PeriodResult,
+    RuleVersion,
+    Scan,
+    Snapshot,
+    StoredResult,
+    ValidatedPeriod,
+)
 from monitor.store.results import add_changed, forget_other_checks
 from monitor.store.table import NOT_NULL, Between, Db
 from router.incidents import NEW
 from router.message import clip, one_line
-from router.terms import State, gravity, holds
+from router.terms import WORST_FIRST, State, gravity, holds
 
 LONGEST_MESSAGE = 4000  # bytes
 HARDLY_FIRES = 0.1  # of the expected value: a band that reaches below it sees little but an empty period
@@ -75,6 +84,7 @@ def record(
         track_incidents(db, config, evaluation, judged, snapshots, versions, published)
     track_outages(db, config, evaluation)
     _store_newest(db, evaluation, [each for each in judged if each.period == evaluation.newest], edited)
+    _store_periods(db, judged)
     for measured in evaluation.checks if published is not False else ():
         outcome = measured.outcomes.get((evaluation.newest, ""))
         if outcome and outcome.judgement.state == "pass" and (columns := measured.check.rule.accepts(outcome.reading)):
@@ -158,6 +168,16 @@ def _store_newest(db: Db, evaluation: Evaluation, newest: list[Judged], edited: 
             said = worst.id, worst.state, worst.severity, worst.period_start, evaluation.now, len(judged.results)
             records.append(NewestResult(name, worst.check, worst.consumer, *said, _can_hardly_fire(judged)))
     t.newest_results.put(db, records)
+
+
+def _store_periods(db: Db, judged: list[Judged]) -> None:
+    """A state is the same for every consumer, so one of them speaks for all."""
+    records = []
+    for each in {(each.measured.name, each.period): each for each in judged}.values():
+        worst = min(each.results, key=lambda result: WORST_FIRST[result.state])
+        counts = len(each.results), sum(result.state == "fail" for result in each.results)
+        records.append(PeriodResult(worst.dataset, worst.check, worst.period_start, worst.state, worst.id, *counts))
+    t.period_results.put(db, records)
 
 
 def is_good(judged: Iterable[Judged]) -> bool:

@@ -14,10 +14,15 @@ from monitor.store.table import Db
 from monitor.views import Json, pick
 
 
-def explain_decision(db: Db, number: int) -> Json:
-    """Judge the stored measurements again, under the rule versions and the consumer's policy of that time."""
+def find_decision(db: Db, number: int) -> GateDecision:
     if not 0 < number < 2**63 or not (row := t.decisions.last(db, id=number)):
         raise NotFound(f"no gate decision gate-{number}")
+    return row
+
+
+def explain_decision(db: Db, number: int) -> Json:
+    """Judge the stored measurements again, under the rule versions and the consumer's policy of that time."""
+    row = find_decision(db, number)
     stored, judged = t.results.find(db, id=row.result_ids), []
     versions = t.rule_versions.find(db, id={result.rule_version_id for result in stored})
     checks = {version.id: check_of(version.definition) for version in versions}

@@ -1,5 +1,6 @@
 """Why an incident did or did not page."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from monitor.alerts.facts import Facts
@@ -10,9 +11,10 @@ from monitor.incidents.listing import incident_of
 from monitor.store import tables as t
 from monitor.store.alerts import deliveries_of
 from monitor.store.incidents import find_incident
+from monitor.store.records import Delivery
 from monitor.store.table import Db
 from monitor.views import Json, pick
-from router.incidents import title_of
+from router.incidents import Incident, title_of
 from router.message import QUERY
 from router.silences import silence_of
 
@@ -28,19 +30,24 @@ NOTICES = {
 }
 
 
-def explain_incident(db: Db, context: Context, number: int) -> Json:
-    row, sent, config = find_incident(db, number), deliveries_of(db, number, SHOWN_EVENTS), context.config
-    timeline = t.notes.newest_first(db, SHOWN_EVENTS, incident_id=number).rows[::-1]
+def who_was_told(incidents: Sequence[Incident], sent: Sequence[Delivery]) -> str:
     reached = sorted({each.channel for each in sent if each.status == "sent"})
     stuck = sorted({each.channel for each in sent if each.status in ("pending", "dead", "dismissed")})
     outcomes = {"Delivered": reached, "Not delivered": stuck}
     said = [f"{outcome} to {', '.join(channels)}." for outcome, channels in outcomes.items() if channels]
+    notices = {each.notice for each in incidents}
+    return " ".join([*said, NOTICES.get(notices.pop(), "") if len(notices) == 1 else ""]).strip()
+
+
+def explain_incident(db: Db, context: Context, number: int) -> Json:
+    row, sent, config = find_incident(db, number), deliveries_of(db, [number], SHOWN_EVENTS), context.config
+    timeline = t.notes.newest_first(db, SHOWN_EVENTS, incident_id=number).rows[::-1]
     facts = Facts(db, config, current_graph(db, config), now := context.clock())
     shown = "channel event status attempts created_at sent_at error"
     return {
         **asdict(incident_of(row)),
         "title": title_of(row.dataset, row.check, row.consumer),
-        "told": " ".join([*said, NOTICES.get(row.notice, "")]).strip(),
+        "told": who_was_told([row], sent),
         "facts": {heading: text for heading, text in facts.about([row]).items() if heading != QUERY},
         "consumers": facts.consumers(facts.datasets_of([row])),
         "silence": silence_of(silences_in_force(db, now), row) or config.maintenance_of(row.dataset, now),

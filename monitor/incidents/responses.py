@@ -15,7 +15,7 @@ from monitor.incidents import listing
 from monitor.secrets import scrub
 from monitor.store import tables as t
 from monitor.store.alerts import look_again
-from monitor.store.incidents import find_incident, save, save_all, with_past
+from monitor.store.incidents import find_incidents, save, save_all, with_past
 from monitor.store.locks import dataset_lock, take
 from monitor.store.records import GivenVerdict
 from monitor.store.table import Db
@@ -36,8 +36,8 @@ def login_name() -> str:
 @contextmanager
 def _answering(context: Context, numbers: Sequence[int]) -> Iterator[tuple[Db, list[Incident]]]:
     with context.store.write() as db:
-        take(db, *(dataset_lock(find_incident(db, number).dataset) for number in numbers))
-        yield db, with_past(db, [find_incident(db, number) for number in dict.fromkeys(numbers)])
+        take(db, *(dataset_lock(each.dataset) for each in find_incidents(db, numbers)))
+        yield db, with_past(db, find_incidents(db, numbers))
 
 
 def acknowledge(

@@ -1,35 +1,60 @@
 """Silences, each with an author, a reason and an end."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from monitor.context import Context
 from monitor.errors import EbblineError, NotFound
 from monitor.secrets import scrub
 from monitor.store import tables as t
-from monitor.store.incidents import find_incident, save_all
+from monitor.store.incidents import find_incidents, save_all
 from monitor.store.locks import SERVICE, dataset_lock, take
-from monitor.store.table import Db
+from monitor.store.table import Between, Db
 from monitor.views import Json, pick
 from router.incidents import NEW, Incident
-from router.silences import Silence, begin
+from router.silences import Silence, begin, reach_of
 from router.terms import SOURCE_PREFIX
 
+JUST_ENDED = timedelta(minutes=10)
 SCOPE = ("dataset", "check", "consumer")
 Scope = Mapping[str, str | None]  # a dataset, a check and a consumer; one that is absent or None stands for all
 
 
-def scope_of_incident(context: Context, number: int) -> Scope:
+class Batch(NamedTuple):
+    """The silences that one action set."""
+
+    first: Silence
+    ids: list[int]
+    reaches: list[str]
+
+
+def lately(db: Db, now: datetime) -> list[Silence]:
+    """With those that have just ended, which keep their place on a page."""
+    return t.silences.find(db, ends_at=Between(now - JUST_ENDED))
+
+
+def batches(silences: Iterable[Silence]) -> list[Batch]:
+    alike = defaultdict(list)
+    for each in silences:
+        alike[each.author, each.reason, each.ends_at].append(each)
+    return [
+        Batch(own[0], [each.id for each in own], [reach_of(each.dataset, each.check, each.consumer) for each in own])
+        for own in alike.values()
+    ]
+
+
+def scopes_of_incidents(context: Context, numbers: Sequence[int]) -> list[Scope]:
     with context.store.read() as db:
-        row = find_incident(db, number)
-    return pick(row, "dataset check consumer")
+        return [pick(row, " ".join(SCOPE)) for row in find_incidents(db, numbers)]
 
 
 def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> Scope:
     """`target` is a dataset, `source:NAME`, an incident's id, or None for everything."""
     config = context.config
     if target and target.isdecimal() and target not in config.datasets:
-        return scope_of_incident(context, int(target))
+        return scopes_of_incidents(context, [int(target)])[0]
     if target and target not in [SOURCE_PREFIX + name for name in config.sources]:
         config.dataset(target)
         if check:
@@ -39,39 +64,50 @@ def scope_of(context: Context, target: str | None, check: str | None, consumer: 
     return {"dataset": target, "check": check, "consumer": consumer}
 
 
-def add(context: Context, scope: Scope, start: datetime, end: datetime, author: str, reason: str) -> Json:
+def add(
+    context: Context, scopes: Sequence[Scope], start: datetime, end: datetime, author: str, reason: str
+) -> list[Json]:
     if end <= start:
         raise EbblineError("a silence must end after it starts")
-    if not reason.strip():
+    if not (reason := scrub(reason).strip()):
         raise EbblineError("a silence needs a reason")
-    place = scope.get("dataset"), scope.get("check"), scope.get("consumer")
-    silence, now = Silence(NEW, *place, None, start, end, author, scrub(reason).strip()), context.clock()
+    places = dict.fromkeys((scope.get("dataset"), scope.get("check"), scope.get("consumer")) for scope in scopes)
     with context.store.write(SERVICE) as db:
-        same = t.silences.last(db, **dict(zip(SCOPE, place, strict=True)), author=author, reason=silence.reason)
-        if same and not same.ended_by and same.starts_at <= start < same.ends_at and end >= same.ends_at:
-            # Asked for again, as by a second click, it runs on.
-            return t.silences.change(db, same, same._replace(ends_at=end))._asdict()
-        covered = _covered(db, silence) if start <= now else []
-        save_all(db, [(incident, begin(incident, silence, now)) for incident in covered])
-        return t.silences.add(db, silence)._asdict()
+        # Asked for again, as by a second click, a silence runs on.
+        running = t.silences.find(
+            db, author=author, reason=reason, starts_at=Between(None, start), ends_at=Between(start, end)
+        )
+        same = {(each.dataset, each.check, each.consumer): each for each in running if not each.ended_by}
+        longer = [
+            t.silences.change(db, same[place], same[place]._replace(ends_at=end)) for place in places if place in same
+        ]
+        new = [
+            t.silences.add(db, Silence(NEW, *place, None, start, end, author, reason))
+            for place in places
+            if place not in same
+        ]
+        if new and start <= (now := context.clock()):
+            save_all(db, [(incident, begin(incident, new[0], now)) for incident in _covered(db, new)])
+    return [each._asdict() for each in (*longer, *new)]
 
 
-def _covered(db: Db, silence: Silence) -> list[Incident]:
+def _covered(db: Db, silences: Sequence[Silence]) -> list[Incident]:
     """The open incidents, read under their locks."""
-    wanted = {key: value for key in SCOPE if (value := getattr(silence, key))}
-    found = t.incidents.find(db, resolved_at=None, **wanted)
+    names = {each.dataset for each in silences}
+    unresolved = t.incidents.find(db, resolved_at=None, **({} if None in names else {"dataset": names}))
+    found = [each for each in unresolved if any(silence.covers(each) for silence in silences)]
     take(db, *(dataset_lock(each.dataset) for each in found))
     return t.incidents.find(db, id=[each.id for each in found])
 
 
-def end(context: Context, number: int, author: str) -> None:
+def end(context: Context, numbers: Sequence[int], author: str) -> None:
     with context.store.write(SERVICE) as db:
-        if not 0 < number < 2**63 or not (row := t.silences.last(db, id=number)):
-            raise NotFound(f"no silence {number}. See `ebbline silence --list`.")
-        if row.ends_at <= (now := context.clock()):
-            return
-        t.silences.change(db, row, row._replace(ends_at=now, ended_by=author))
-        covered = _covered(db, row) if row.starts_at <= now else []
+        found, now = t.silences.find(db, id=[number for number in numbers if 0 < number < 2**63]), context.clock()
+        if missing := set(numbers) - {each.id for each in found}:
+            raise NotFound(f"no silence {min(missing)}. See `ebbline silence --list`.")
+        unended = [each for each in found if each.ends_at > now]
+        t.silences.change_all(db, [(each, each._replace(ends_at=now, ended_by=author)) for each in unended])
+        covered = _covered(db, [each for each in unended if each.starts_at <= now])
         save_all(db, [(each, each.noting(now, "silence_ended", "Ended the silence.", author)) for each in covered])
 
 

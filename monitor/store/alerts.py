@@ -69,8 +69,15 @@ def heads(db: Db, channel: str | None = None) -> list[Queued]:
     return [Queued(*row[:-1])._replace(due_at=max(row.due_at, row[-1] or row.due_at)) for row in rows]
 
 
-def deliveries_of(db: Db, incident_id: int, limit: int) -> list[Delivery]:
-    own = sa.select(t.members.c.alert_id).filter_by(incident_id=incident_id)
+def told_together(db: Db, incident_id: int) -> list[int]:
+    """The incidents that share an alert with this one. A digest is no such bond."""
+    own = sa.select(t.members.c.alert_id).join(t.alerts.sql).where(t.members.c.incident_id == incident_id)
+    shared = t.members.c.alert_id.in_(own.where(t.alerts.c.kind != "digest").correlate(None))
+    return [member.incident_id for member in t.members.find(db, shared)]
+
+
+def deliveries_of(db: Db, incident_ids: Collection[int], limit: int) -> list[Delivery]:
+    own = sa.select(t.members.c.alert_id).where(*t.members.where(incident_id=incident_ids))
     return t.deliveries.newest_first(db, limit, 0, _mail.alert_id.in_(own)).rows[::-1]
 
 

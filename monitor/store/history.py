@@ -3,7 +3,7 @@
 import math
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import itemgetter
@@ -140,8 +140,17 @@ def load_signs_of_life(db: Db, history: History, first: int) -> None:
 
 
 def values_of(db: Db, metric_id: int | None, slice_key: str, first: int, last: int) -> dict[int, float]:
-    lines = [each.id for each in t.series.find(db, metric_id=metric_id, slice=slice_key)]
-    return {p.period: p.value for p in t.observations.find(db, series_id=lines, period=Between(first, last))}
+    return values_by_slice(db, metric_id, [slice_key], first, last)[slice_key]
+
+
+def values_by_slice(
+    db: Db, metric_id: int | None, slices: Sequence[str], first: int, last: int
+) -> dict[str, dict[int, float]]:
+    names = {each.id: each.slice for each in t.series.find(db, metric_id=metric_id, slice=slices)}
+    found: dict[str, dict[int, float]] = {key: {} for key in slices}
+    for number, period, value in t.observations.cells(db, _POINTS, series_id=names.keys(), period=Between(first, last)):
+        found[names[number]][period] = value
+    return found
 
 
 def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:

@@ -58,9 +58,14 @@ def with_past(db: Db, incidents: list[Incident]) -> list[Incident]:
 
 
 def find_incident(db: Db, number: int) -> Incident:
-    if not 0 < number < 2**63 or not (found := t.incidents.last(db, id=number)):
-        raise NotFound(f"no incident {number}. See `ebbline incidents --all`.")
-    return found
+    return find_incidents(db, [number])[0]
+
+
+def find_incidents(db: Db, numbers: Sequence[int]) -> list[Incident]:
+    found = {each.id: each for each in t.incidents.find(db, id=[number for number in numbers if 0 < number < 2**63])}
+    if missing := [number for number in numbers if number not in found]:
+        raise NotFound(f"no incident {missing[0]}. See `ebbline incidents --all`.")
+    return [found[number] for number in dict.fromkeys(numbers)]
 
 
 def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[Incident]:
@@ -79,29 +84,3 @@ def ever_judged(db: Db, **wanted: object) -> list[Incident]:
 def gravest_first(db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object) -> Page[Incident]:
     listed = t.incidents.view.where(AWAITS_VERDICT if awaiting_verdict else sa.true(), *t.incidents.where(**wanted))
     return t.incidents.page(db, listed.order_by(*GRAVEST_FIRST), limit, offset)
-
-
-def open_by_cause(db: Db, limit: int, offset: int, shown: int) -> tuple[Page[Incident], dict[int, Page[Incident]]]:
-    """The open incidents that stand by themselves, and the first few that are folded under each."""
-    causes = t.incidents.sql.alias()
-    under_open = sa.exists().where(causes.c.id == _own.cause_id, causes.c.resolved_at.is_(None))
-    page = t.incidents.page(db, t.incidents.view.where(UNRESOLVED, ~under_open).order_by(*GRAVEST_FIRST), limit, offset)
-    place = sa.func.row_number().over(partition_by=_own.cause_id, order_by=GRAVEST_FIRST).label("place")
-    folded = sa.select(t.incidents.sql, place, sa.func.count().over(partition_by=_own.cause_id))
-    ranked = folded.where(UNRESOLVED, *t.incidents.where(cause_id=[each.id for each in page.rows])).subquery()
-    children: dict[int, Page[Incident]] = {}
-    for row in db.execute(ranked.select().where(ranked.c.place <= shown).order_by(ranked.c.place)):
-        children.setdefault(row.cause_id, Page([], row[-1])).rows.append(Incident(*row[:-2]))
-    return page, children
-
-
-def verdict_queue(db: Db, limit: int, offset: int, **wanted: object) -> tuple[Page[Incident], dict[str, int]]:
-    """The incidents that await a verdict, and their number for each owner."""
-    page = t.incidents.newest_first(db, limit, offset, AWAITS_VERDICT, **wanted)
-    return page, t.incidents.count_by(db, "owner", AWAITS_VERDICT)
-
-
-def judged_last(db: Db, limit: int, **wanted: object) -> list[Incident]:
-    judged = t.incidents.view.join(t.verdicts.sql).where(_own.verdict == t.verdicts.c.verdict)
-    listed = judged.where(*t.incidents.where(**wanted)).order_by(t.verdicts.c.id.desc()).limit(limit)
-    return list({each.id: each for each in t.incidents.read(db, listed)}.values())

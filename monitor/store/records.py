@@ -162,6 +162,18 @@ class NewestResult(NamedTuple):
     can_hardly_fire: bool
 
 
+class PeriodResult(NamedTuple):
+    """A check's last word on a period, so that a page never searches the results of many slices."""
+
+    dataset: str
+    check: str
+    period_start: datetime
+    state: State
+    result_id: int  # the worst
+    slices: int
+    failing: int
+
+
 class DatasetState(NamedTuple):
     dataset: str
     period_start: datetime

@@ -56,7 +56,7 @@ def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:
     """A dataset that has left the config keeps only what its incidents and decisions refer to."""
     removed = Counter[str]()
     with store.write(dataset_lock(name)) as db:
-        for table in (t.newest_results, t.dataset_states, t.validations, t.pushes, t.reports):
+        for table in (t.newest_results, t.period_results, t.dataset_states, t.validations, t.pushes, t.reports):
             removed[table.sql.name] += table.delete(db, dataset=name)
         removed["results"] += t.results.delete(db, id=_unneeded_results(db, name, now, now))
         removed["snapshots"] += t.snapshots.delete(db, *_UNUSED, dataset=name)
@@ -86,6 +86,7 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
         older.dataset == name, older.consumer == own.consumer, older.period_start < own.period_start
     )
     with store.write(dataset_lock(name)) as db:
+        t.period_results.delete(db, t.period_results.c.period_start < since, dataset=name)
         removed["snapshots"] += t.snapshots.delete(db, t.snapshots.c.period_start < since, *_UNUSED, dataset=name)
         removed["observations"] += delete_values(db, name, Between(None, first - 1))
         removed["pushes"] += t.pushes.delete(db, t.pushes.c.period_start < dataset.starts(first), dataset=name)
@@ -96,6 +97,8 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
 def _unneeded_results(db: Db, name: str, since: datetime, now: datetime) -> list[int]:
     """Old results, and those that a later judgement of the same thing replaced a week ago."""
     needed = set(db.execute(sa.select(t.newest_results.c.result_id).filter_by(dataset=name)).scalars())
+    summed_up = sa.select(t.period_results.c.result_id).filter_by(dataset=name)
+    needed.update(db.execute(summed_up.where(t.period_results.c.period_start >= since)).scalars())
     for listing in (
         sa.select(t.occurrences.c.result_ids).join(t.incidents.sql).where(t.incidents.c.dataset == name),
         sa.select(t.decisions.c.result_ids).filter_by(dataset=name),

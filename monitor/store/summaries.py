@@ -100,11 +100,17 @@ def good_periods(db: Db, names: Collection[str], since: datetime) -> dict[tuple[
     return good
 
 
-def state_counts(db: Db) -> list[tuple[str, State, int, datetime]]:
+def state_counts(db: Db, names: Collection[str]) -> list[tuple[str, State, int, datetime]]:
     """By dataset and state: the number of newest results, and the start of the oldest one's period."""
     own = t.newest_results.c
     listed = sa.select(own.dataset, own.state, sa.func.count(), sa.func.min(own.period_start))
+    listed = listed.where(own.dataset.in_(names))
     return [(row[0], row[1], row[2], row[3]) for row in db.execute(listed.group_by(own.dataset, own.state))]
+
+
+def unrepaired_checks(db: Db) -> list[tuple[str, str]]:
+    listed = sa.select(_incident.dataset, _incident.check).where(_incident.unrepaired.is_not(None))
+    return [(name, check) for name, check in db.execute(listed.distinct())]
 
 
 def scan_totals(db: Db, since: datetime) -> dict[str, tuple[int, int, int, float]]:

@@ -40,8 +40,15 @@ scans = Table("scans", r.Scan, _index("dataset", "at"))
 rule_versions = Table("rule_versions", r.RuleVersion, _unique("dataset", "check", "version"), refers=_OF_METRIC)
 rules = Table("rules", r.CurrentRule, key="dataset check", refers=_OF_RULE)
 _BY_ORIGIN = _index("snapshot_id"), _index("rule_version_id")
-results = Table("results", r.StoredResult, *_BY_ORIGIN, refers=_OF_SNAPSHOT | _OF_RULE, joined_from="snapshot")
+# PostgreSQL cannot index a long text. A query must repeat this condition to use the index.
+LONGEST_INDEXED_SLICE = 600
+INDEXED_SLICE = sa.text(f"length(slice) BETWEEN 1 AND {LONGEST_INDEXED_SLICE}")
+_BY_SLICE = _index("rule_version_id", "slice", sqlite_where=INDEXED_SLICE, postgresql_where=INDEXED_SLICE)
+results = Table(
+    "results", r.StoredResult, *_BY_ORIGIN, _BY_SLICE, refers=_OF_SNAPSHOT | _OF_RULE, joined_from="snapshot"
+)
 newest_results = Table("standings", r.NewestResult, key="dataset check consumer")
+period_results = Table("period_results", r.PeriodResult, key="dataset check period_start", sqlite_with_rowid=False)
 dataset_states = Table("dataset_states", r.DatasetState, key="dataset")
 validations = Table("validations", r.ValidatedPeriod, key="dataset consumer period_start")
 
@@ -50,7 +57,7 @@ _ONLY_ONE = partial(sa.Index, unique=True, sqlite_where=_UNRESOLVED, postgresql_
 incidents = Table(
     "incidents",
     Incident,
-    *(_index("dataset", "check"), _index("to_route"), _index("cause_id")),
+    *(_index("dataset", "check"), _index("to_route"), _index("cause_id"), _index("alert_group")),
     _ONLY_ONE("uq_incidents_unresolved", "dataset", "check", "consumer"),
     refers=_OF_RULE,
     joined_from="occurrences",

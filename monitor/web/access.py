@@ -160,16 +160,20 @@ def api_user(rights: Rights) -> Callable[..., User]:
 async def check_form(request: Request, context: Current) -> None:
     """A form repeats a cookie that no other site can read."""
     _refuse_other_sites(request, context.config)
-    cookie, field = request.cookies.get(CSRF_COOKIE, ""), str((await request.form()).get("csrf", ""))
+    request.state.form = await request.form()  # so that a refusal can lead back to it
+    cookie, field = request.cookies.get(CSRF_COOKIE, ""), str(request.state.form.get("csrf", ""))
     if not cookie or not hmac.compare_digest(cookie.encode(), field.encode()):
         raise HTTPException(403, "The form has expired. Go back, reload the page, and try again.")
 
 
+def visitor(request: Request) -> User | None:
+    context = context_of(request)
+    return _by_place(request, context.config) or _by_session(context, request.cookies.get(SESSION_COOKIE, ""))
+
+
 def page_user(rights: Rights) -> Callable[..., User]:
     def identify(request: Request, context: Current, bearer: _Bearer) -> User:
-        config = context.config
-        user = _by_place(request, config) or _by_session(context, request.cookies.get(SESSION_COOKIE, ""))
-        if not (user := user or (by_token(config, bearer.credentials) if bearer else None)):
+        if not (user := visitor(request) or (by_token(context.config, bearer.credentials) if bearer else None)):
             raise SignInNeeded
         request.state.user = user
         return _permit(user, rights)

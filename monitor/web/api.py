@@ -32,7 +32,7 @@ from monitor.store.incidents import gravest_first
 from monitor.store.table import Page
 from monitor.views import Json
 from monitor.web.access import Current, User, api_user
-from monitor.web.templating import given
+from monitor.web.addresses import given
 from router.terms import Verdict
 
 MAX_LINEAGE = 32 * 2**20
@@ -157,12 +157,12 @@ def add_silence(context: Current, user: Responder, body: NewSilence) -> Json:
     if not (end := body.ends_at or (body.duration and start + body.duration)):
         raise EbblineError("a silence needs `ends_at` or `duration`")
     scope = silences.scope_of(context, body.dataset, body.check, body.consumer)
-    return silences.add(context, scope, start, end, user.author(body.author), body.reason)
+    return silences.add(context, [scope], start, end, user.author(body.author), body.reason)[0]
 
 
 @router.delete("/silences/{id}", status_code=204)
 def end_silence(context: Current, user: Responder, id: int, author: Filter = None) -> None:
-    silences.end(context, id, user.author(author))
+    silences.end(context, [id], user.author(author))
 
 
 @router.post("/misses", status_code=204)
@@ -195,10 +195,13 @@ def history_of_check(context: Current, dataset: str, check: str) -> Json:
     context.config.check(dataset, check)
     with context.store.read() as db:
         versions, key = history.versions_of(db, dataset, check), history.worst_slice(db, dataset, check)
-        points = history.points_of(db, context.config.datasets[dataset], versions, key, context.clock())
+        spec = context.config.datasets[dataset]
+        last = history.last_judged(db, dataset, spec, check, context.clock())
+        points = history.points_of(db, spec, versions, [key], last - history.PERIODS + 1, last)[key]
+    history.name_holidays(spec, points)
     return {
         "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
-        "points": points,
+        "points": list(points.values()),
     }
 
 

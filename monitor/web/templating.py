@@ -1,9 +1,9 @@
 """Renders the templates, with every value escaped."""
 
+import json
 from datetime import datetime, timedelta
 from functools import cache
 from importlib.resources import files
-from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,17 +17,20 @@ from router.incidents import title_of
 from router.message import CLOSED_AS
 
 
-def given(**values: object) -> dict[str, object]:
-    return {key: value for key, value in values.items() if value not in (None, "")}
-
-
-def link(path: str, **query: object) -> str:
-    return f"{path}?{urlencode(given(**query))}".removesuffix("?")
-
-
 def _ago(then: datetime, now: datetime) -> str:
     minutes = (now - then) // timedelta(minutes=1)
     return f"{words.duration(timedelta(minutes=minutes)).split()[0]} ago" if minutes > 0 else "just now"
+
+
+def _age(seconds: float) -> str:
+    return words.duration(timedelta(minutes=seconds // 60))
+
+
+def _sentence(text: str) -> str:
+    """An error is written to follow "error:". One that starts with a name keeps its case."""
+    first = text.partition(" ")[0]
+    start = text[:1].upper() if first in ("a", "no", "say", "unknown", "nothing") else text[:1]
+    return start + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
 def _code(text: str) -> Markup:
@@ -56,12 +59,14 @@ def environment() -> Environment:
         "ago": _ago,
         "code": _code,
         "title_of": lambda incident: title_of(incident.dataset, incident.check, incident.consumer),
-        "duration": words.duration,
+        "age": _age,
+        "sentence": _sentence,
+        "slice_name": lambda key: words.slice_name(key if isinstance(key, str) else json.dumps(key)),
         "bars": bars,
         "sparkline": sparkline,
     }
     style = files("monitor.web").joinpath("static/style.css").read_text(encoding="utf-8")
-    built.globals |= {"link": link, "VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}
+    built.globals |= {"VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}
     return built
 
 

@@ -101,7 +101,7 @@ def test_the_last_good_snapshot_ages_until_a_new_valid_one_is_published(world):
 def test_silences_acknowledgements_and_verdicts_open_no_gate_but_an_override_does(world):
     configure(world)
     offer(world, "s1", [-1])
-    silences.add(world.context, {}, world.now, world.now + timedelta(days=1), "ops", "Known.")
+    silences.add(world.context, [{}], world.now, world.now + timedelta(days=1), "ops", "Known.")
     responses.acknowledge(world.context, [1], "ops")
     world.verdict(1, "false-alarm")
     assert not offer(world, "s1", [-1]).published

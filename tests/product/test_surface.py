@@ -17,7 +17,8 @@ from monitor.cli.main import app
 from monitor.config import loader
 from monitor.config.vocabulary import json_schema
 from monitor.operations.health import gauges
-from monitor.web import endpoints, pages
+from monitor.web import endpoints
+from monitor.web.app import PAGES as PAGE_MODULES
 from monitor.web.app import create_app
 from router.message import Item, Message
 from tests.support.web import serving
@@ -95,7 +96,7 @@ def http():
             yield from (f"{method.upper()} {path} {parameter['name']}" for parameter in operation.get("parameters", ()))
     for name in ("NewVerdict", "NewSilence", "NewMiss", "PushedValue"):
         yield from (f"body {name}.{key}" for key in described["components"]["schemas"][name]["properties"])
-    yield from (f"page {route.path}" for route in (*pages.router.routes, *endpoints.router.routes))
+    yield from (f"page {route.path}" for module in (*PAGE_MODULES, endpoints) for route in module.router.routes)
     data = json.loads(body_of(Message("", "incident", "opened", "", "", "")))["data"]
     yield from (f"webhook {key}" for key in (*data, *(f"incidents.{key}" for key in Item.__annotations__)))
 

@@ -238,9 +238,9 @@ class Story(RuleBasedStateMachine):
     def a_silence_starts_or_ends(self):
         context, now = self.world.context, self.world.now
         if self.silenced:
-            silences.end(context, self.silences, "ops")
+            silences.end(context, [self.silences], "ops")
         else:
-            self.silences = silences.add(context, {}, now, now + timedelta(days=999), "ops", "Migrating.")["id"]
+            self.silences = silences.add(context, [{}], now, now + timedelta(days=999), "ops", "Migrating.")[0]["id"]
             for trouble in self.open_ones():
                 trouble.owed = True
         self.silenced = not self.silenced

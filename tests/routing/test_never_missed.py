@@ -28,7 +28,7 @@ def test_every_critical_failure_reaches_someone_and_every_page_gets_its_recovery
         receiver.fault = lambda call: faults.choice([None, None, (503, "", {}), (429, "", {"retry-after": 30}), "drop"])
         muted = draw.sample(names, draw.randint(0, 2))
         for name in muted:
-            silences.add(world.context, {"dataset": name}, world.now, world.now + timedelta(hours=3), "ops", "Work.")
+            silences.add(world.context, [{"dataset": name}], world.now, world.now + timedelta(hours=3), "ops", "Work.")
         values = {name: draw.choice([0, 0, 70, 100]) for name in names}
         for name in draw.sample(names, len(names)):
             world.push(name, values[name])

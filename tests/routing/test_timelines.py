@@ -39,7 +39,7 @@ def family(world, parent="critical", child="critical"):
 
 def silence(world, dataset, hours=2):
     silences.add(
-        world.context, {"dataset": dataset}, world.now, world.now + timedelta(hours=hours), "ops", "A migration."
+        world.context, [{"dataset": dataset}], world.now, world.now + timedelta(hours=hours), "ops", "A migration."
     )
 
 

@@ -66,9 +66,9 @@ def test_a_new_owner_is_told_once(world, channel, told):
 def test_a_page_that_was_silenced_is_sent_again_when_the_silence_ends(world, by_hand):
     world.configure({"orders": pushed()})
     world.next_day(orders=0)
-    scope = silences.scope_of_incident(world.context, 1)
+    scope = silences.scopes_of_incidents(world.context, [1])
     silences.add(world.context, scope, world.now, world.now + timedelta(hours=1), "ops", "On it.")
-    silences.end(world.context, 1, "ops") if by_hand else world.later("1h")
+    silences.end(world.context, [1], "ops") if by_hand else world.later("1h")
     world.run()
     world.run()
     assert world.told() == ["opened", "raised"]

@@ -1,0 +1,47 @@
+"""Finds datasets, checks and owners by any words of their names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from monitor.config.model import Config
+
+MOST_TERMS = 10
+
+
+@dataclass(frozen=True)
+class Found:
+    datasets: list[str]
+    checks: list[tuple[str, str]]
+    owners: list[str]
+
+
+def terms_of(text: str) -> list[str]:
+    return text.replace("\0", " ").split()[:MOST_TERMS]
+
+
+def matches(terms: Sequence[str], text: str) -> bool:
+    folded = text.casefold()
+    return all(term.casefold() in folded for term in terms)
+
+
+def checks_named(config: Config, name: str, terms: Sequence[str]) -> list[str]:
+    return [key for key in config.datasets[name].checks if matches(terms, f"{name}.{key} {config.owner_of(name, key)}")]
+
+
+def is_named(config: Config, name: str, terms: Sequence[str]) -> bool:
+    return matches(terms, f"{name} {config.datasets[name].table or ''} {config.owner_of(name)}")
+
+
+def search(config: Config, terms: Sequence[str]) -> Found:
+    """A check is not listed for its dataset's name alone."""
+    if not terms:
+        return Found([], [], [])
+    datasets = [name for name in config.datasets if is_named(config, name, terms)]
+    listed = set(datasets)
+    checks = [
+        (name, key)
+        for name in config.datasets
+        for key in checks_named(config, name, terms)
+        if name not in listed or matches(terms, key)
+    ]
+    return Found(datasets, checks, [name for name in config.owners if matches(terms, name)])

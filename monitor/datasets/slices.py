@@ -1,0 +1,52 @@
+"""A check's slices in one period, the worst first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from monitor.datasets.search import matches
+from monitor.store import tables as t
+from monitor.store.periods import SliceResult, slices_beside
+from monitor.store.records import PeriodResult, StoredResult
+from monitor.store.table import Db
+from router import words
+from router.terms import WORST_FIRST, State
+
+
+@dataclass(frozen=True)
+class Slices:
+    worst: StoredResult
+    results: list[SliceResult]
+
+    @property
+    def counts(self) -> Counter[State]:
+        return Counter(each.state for each in self.results)
+
+    def named(self, terms: Sequence[str]) -> list[SliceResult]:
+        return (
+            [each for each in self.results if matches(terms, words.slice_name(each.slice))] if terms else self.results
+        )
+
+
+def _distance(result: SliceResult) -> float:
+    """From the expected value or the limit that was crossed, as a share of it."""
+    if result.value_exact is None:
+        return 0
+    value, mark = float(result.value_exact), result.expected
+    if mark is None:
+        mark = max(value, result.lower) if result.lower is not None else value
+        mark = min(mark, result.upper) if result.upper is not None else mark
+    return abs(value - mark) / (abs(mark) or 1)
+
+
+def slices_in(db: Db, period: PeriodResult) -> Slices:
+    worst = t.results.one(db, id=period.result_id)
+    found = slices_beside(db, worst)
+    # A snapshot also keeps what was said of it while it could not be measured, or before it could no longer be.
+    if period.slices == 1:
+        found = {worst.slice: found[worst.slice]}
+    elif len(found) > period.slices:
+        found.pop("", None)
+    return Slices(
+        worst, sorted(found.values(), key=lambda each: (WORST_FIRST[each.state], -_distance(each), each.slice))
+    )

@@ -1,0 +1,1 @@
+"""The server-rendered pages. Each gathers what it shows, and hands it to a template."""
