@@ -45,7 +45,7 @@ def _configure(rig: Rig, datasets: int) -> Context:
     sales = {"type": "metric", "by": "shop", "min_effect": "20%", "reason": "benchmark"}
     rig.configure(
         estate | {"shops": {"pushed": True, "owner": "team0", "checks": {"sales": sales}}},
-        owners={f"team{n}": None for n in range(OWNERS)},
+        owners={f"team{n}": {"critical": ["pager"]} for n in range(OWNERS)},
     )
     return rig.context()
 

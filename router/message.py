@@ -1,5 +1,6 @@
 """What an alert says, in a form that each channel lays out in its own way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
@@ -25,6 +26,7 @@ class Event(StrEnum):
     RAISED = "raised"  # more severe, joined by another check, news, or told again
     REMINDER = "reminder"
     REFRESHED = "refreshed"  # a change that is worth an edit, but no notification
+    REOPENED = "reopened"  # the last edit of a resolved alert whose incident goes on in a new one
     ACKNOWLEDGED = "acknowledged"
     RESOLVED = "resolved"
 
@@ -72,8 +74,13 @@ class Message:
         return replace(cls(**data), incidents=[Item(**item) for item in data["incidents"]])
 
     @property
+    def is_over(self) -> bool:
+        return is_over(Event(self.event), [item.status for item in self.incidents])
+
+    @property
     def title(self) -> str:
-        label = {Event.RESOLVED: "resolved", Event.REMINDER: f"still {self.severity}"}.get(Event(self.event))
+        labels = {Event.REMINDER: f"still {self.severity}", Event.REOPENED: "reopened"}
+        label = "resolved" if self.is_over else labels.get(Event(self.event))
         return one_line(f"[{(label or self.severity).upper()}] {self.summary}")
 
     def sections(self) -> list[tuple[str, str]]:
@@ -96,6 +103,11 @@ class Message:
 
     def text(self) -> str:
         return "\n".join([self.title, "", *self.lines(), *([self.url] if self.url else [])])
+
+
+def is_over(event: Event, statuses: Sequence[str]) -> bool:
+    """An edit of a resolved alert, as for a verdict, leaves it resolved."""
+    return event == Event.RESOLVED or (event == Event.REFRESHED and set(statuses) == {"resolved"})
 
 
 def one_line(text: str) -> str:

@@ -113,7 +113,8 @@ class Threads:
         elif not events and is_due and any(map(may_remind, unanswered)):
             events.append(Event.REMINDER)
         if not events and content != alert.content:
-            events.append(Event.REFRESHED)
+            goes_on = alert.resolved_at and not all(each.resolved_at for each in members)
+            events.append(Event.REOPENED if goes_on else Event.REFRESHED)
         if not events and unresolved:
             return [], alert
         return events, alert._replace(

@@ -9,7 +9,7 @@ from monitor.readings import NO_ROWS_SAID
 from monitor.views import view_of
 from router import words
 from router.incidents import Incident
-from router.message import CLOSED_AS, Event, Item, Message, clip
+from router.message import CLOSED_AS, Event, Item, Message, clip, is_over
 from router.scene import Alert
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
 
@@ -34,10 +34,12 @@ def compose(
     names = facts.datasets_of(members)
     consumers = facts.consumers(names)
     said = _standing(members)
-    if event == Event.RESOLVED:
+    # What is said of an alert that is over does not depend on why it is sent again.
+    stage = Event.RESOLVED if is_over(event, [row.status for row in members]) else event
+    if stage == Event.RESOLVED:
         said["Still bad"] = _still_bad(members)
         said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
-    else:
+    elif stage != Event.REOPENED:
         if alert.kind != "digest":
             said |= facts.about(members)
         if folded:
@@ -54,7 +56,7 @@ def compose(
         event=event,
         timestamp=facts.now.isoformat(),
         severity=highest([alert.severity, *(row.severity for row in members)]),
-        summary=clip(_summary(alert.kind, event, members), 500),
+        summary=clip(_summary(alert.kind, stage, members), 500),
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
@@ -106,6 +108,8 @@ def _summary(kind: str, event: Event, members: Sequence[Incident]) -> str:
         return f"The source {name} answers again." if event == Event.RESOLVED else str(lead.message)
     named = words.listing(dict.fromkeys(row.consumer for row in members if row.consumer != DEFAULT_CONSUMER), 3)
     whom = f" for {named}" if named else ""
+    if event == Event.REOPENED:
+        return f"{lead.dataset}: {words.listing(checks, 3)} is no longer accepted{whom}, and has a new alert."
     if event == Event.RESOLVED:
         endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members if row.closed_as)
         periods = words.listing(sorted({period for row in members for period in row.unrepaired or ()}), 3)
