@@ -88,10 +88,11 @@ def points_of(
     return {key: {p: points.get(p) or Point(label(p)) for p in range(start, last + 1)} for key, points in found.items()}
 
 
-def name_holidays(dataset: Dataset, points: Mapping[int, Point]) -> None:
-    for period, point in points.items():
+def name_holidays(dataset: Dataset, *lines: Mapping[int, Point]) -> None:
+    for period in {period for points in lines for period in points}:
         kind, title = occasion(dataset.calendar, dataset.period, period)
-        point.holiday = title if kind >= Kind.HOLIDAY else None
+        for point in (points[period] for points in lines if period in points and kind >= Kind.HOLIDAY):
+            point.holiday = title
 
 
 def _add_verdicts(db: Db, version: Json, found: dict[str, dict[int, Point]]) -> None:

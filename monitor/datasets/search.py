@@ -25,7 +25,8 @@ def matches(terms: Sequence[str], text: str) -> bool:
 
 
 def checks_named(config: Config, name: str, terms: Sequence[str]) -> list[str]:
-    return [key for key in config.datasets[name].checks if matches(terms, f"{name}.{key} {config.owner_of(name, key)}")]
+    owner, checks = config.owner_of(name), config.datasets[name].checks
+    return [key for key, check in checks.items() if matches(terms, f"{name}.{key} {check.owner or owner}")]
 
 
 def is_named(config: Config, name: str, terms: Sequence[str]) -> bool:

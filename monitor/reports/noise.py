@@ -1,8 +1,9 @@
 """Precision by check, rule version and owner. Unreviewed incidents never count as right, and recall is not claimed."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import attrgetter
 from statistics import median
@@ -33,8 +34,8 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
     by_check = _grouped(cases, "dataset", "check")
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
-    false_alarms = {key: _events([c for c in own if c.verdict == "false-alarm"]) for key, own in by_check.items()}
-    ranked = sorted(by_check, key=lambda key: (-false_alarms[key], -_events(by_check[key]), key))
+    false = _grouped((case for case in cases if case.verdict == "false-alarm"), "dataset", "check")
+    ranked = sorted(by_check, key=lambda key: (-_events(false.get(key, ())), -len(by_check[key]), key))
     noisiest = ranked if whole else ranked[:SHOWN_CHECKS]
     checks = [_check_row(config, name, check, by_check[name, check]) for name, check in noisiest]
 
@@ -106,25 +107,25 @@ def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Windo
 
 
 def _weeks(cases: list[Case], now: datetime) -> list[Row]:
-    """The last weeks from Monday, newest first, the quiet ones too."""
-    by_week = defaultdict(list)
-    for case in cases:
-        by_week[Grain.WEEK.number(case.opened_at)].append(case)
-    if not by_week:
+    """The last weeks from Monday, newest first, the quiet ones too. `cases` are in the order of their opening."""
+    if not cases:
         return []
-    last = min(max(Grain.WEEK.number(now), *by_week), max(by_week) + QUIET_WEEKS)
-    return [
-        {"week": Grain.WEEK.label(week), "critical": sum(case.severity == "critical" for case in by_week[week])}
-        | _precision(by_week[week])
-        for week in range(last, max(last - SHOWN_WEEKS, min(by_week) - 1), -1)
-    ]
+    oldest, newest = (Grain.WEEK.number(case.opened_at) for case in (cases[0], cases[-1]))
+    last, rows = min(max(Grain.WEEK.number(now), newest), newest + QUIET_WEEKS), []
+    for week in range(last, max(last - SHOWN_WEEKS, oldest - 1), -1):
+        start, end = (
+            bisect_left(cases, Grain.WEEK.instant(n, UTC), key=attrgetter("opened_at")) for n in (week, week + 1)
+        )
+        critical = sum(case.severity == "critical" for case in cases[start:end])
+        rows.append({"week": Grain.WEEK.label(week), "critical": critical} | _precision(cases[start:end]))
+    return rows
 
 
 def _events(own: Sequence[Case]) -> int:
     """One failure opens an incident for each consumer, and their verdicts are no more evidence than one."""
     if len(own) < 2:
         return len(own)
-    repeats = Counter((case.dataset, case.check, case.since, case.consumer) for case in own)
+    repeats = Counter(map(attrgetter("dataset", "check", "since", "consumer"), own))
     return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
 
 

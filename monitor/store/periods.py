@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 from itertools import starmap
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -32,6 +33,7 @@ class DatedResult(NamedTuple):
     upper: float | None
     message: str
     rule_version_id: int
+    id: int
     period_start: datetime
 
 
@@ -51,7 +53,8 @@ def dated_results(db: Db, versions: Collection[int], slices: Collection[str], st
     """In the order in which they were judged."""
     wanted = [*t.results.where(rule_version_id=versions, slice=slices), *t.snapshots.where(period_start=starts)]
     indexed = [t.INDEXED_SLICE] if all(0 < len(key) <= t.LONGEST_INDEXED_SLICE for key in slices) else []
-    return list(starmap(DatedResult, db.execute(_DATED.where(*wanted, *indexed).order_by(t.results.c.id)).all()))
+    # Asked for an order, SQLite would prefer the index that has it to that of the slices.
+    return sorted(starmap(DatedResult, db.execute(_DATED.where(*wanted, *indexed)).all()), key=attrgetter("id"))
 
 
 def last_periods(db: Db, dataset: str, check: str, limit: int) -> list[tuple[PeriodResult, StoredResult]]:

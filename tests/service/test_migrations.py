@@ -5,16 +5,20 @@ import sqlite3
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 from alembic import command
 
 import ebbline
+from monitor.config import loader
+from monitor.context import Context
 from monitor.store.connection import Store, store_url
 from monitor.store.upgrade import alembic_config
 from tests.service.test_store import FIXTURES, assert_within
 from tests.support.servers import scratch_database
+from tests.support.web import serving
 from tests.support.world import cli
 
 
@@ -58,6 +62,15 @@ def migrate(request, monkeypatch):
 def test_a_released_store_says_the_same_after_its_migration(migrate, release):
     for words, expected in migrate(release).items():
         assert_within(expected, cli(*words.split(), "--json").json)
+
+
+def test_a_migrated_store_has_the_periods_and_slices_of_its_past_on_the_pages(migrate):
+    migrate("0001-mixed")
+    store, now = Store(store_url(Path.cwd())), datetime(2025, 6, 12, 6, tzinfo=UTC)
+    with closing(store), serving(SimpleNamespace(context=Context(loader.load(), store, lambda: now))) as client:
+        assert 'class="cell fail"' in client.get("/dataset?name=visits").text
+        assert "2 slices on 2025-06-11" in client.get("/check?dataset=visits&name=rows").text
+        assert client.get("/incidents/1").status_code == 200
 
 
 def test_mixed_pushed_series_are_separated_and_all_else_goes_on(migrate):

@@ -14,9 +14,7 @@ def draw(
     db: Db, dataset: Dataset, versions: list[Json], slices: Sequence[str], first: int, last: int
 ) -> dict[str, Chart | None]:
     """By slice. The first of `versions` says which metric is drawn."""
-    definition, charts = versions[0]["definition"], {}
-    unit = type_of(definition).unit_for(definition)
-    for key, points in points_of(db, dataset, versions, slices, first, last).items():
-        name_holidays(dataset, shown := thinned(points))
-        charts[key] = chart(list(shown.values()), unit, len(points))
-    return charts
+    definition, lines = versions[0]["definition"], points_of(db, dataset, versions, slices, first, last)
+    unit, shown = type_of(definition).unit_for(definition), {key: thinned(points) for key, points in lines.items()}
+    name_holidays(dataset, *shown.values())
+    return {key: chart(list(shown[key].values()), unit, len(points)) for key, points in lines.items()}
