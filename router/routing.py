@@ -66,21 +66,21 @@ class _Pass:
         decision = self._decide(incident)
         if decision.notice is Notice.ROUTED:
             decision = self._send(before, decision)
-            if before.notice == Notice.FOLDED:  # whoever took on its cause did not take on this
-                incident = incident.unanswered()
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
             for cause in self._upstream(incident.dataset)[0]:
                 if self.threads.has(cause.incident.id) and cause.explains(incident):
                     self.folded[cause.incident.id].append(incident.id)
         if (decision.notice, decision.cause) == (before.notice, before.cause_id):
             return before
+        if before.cause_id and not decision.cause and not before.resolved_at:
+            incident = incident.unanswered()  # whoever took on its cause did not take on this
         routed_at = self.now if decision.notice is Notice.ROUTED else incident.routed_at
         incident = incident.noting(self.now, decision.notice, decision.why)
         return incident._replace(notice=decision.notice, cause_id=decision.cause, routed_at=routed_at)
 
     def _decide(self, incident: Incident) -> Decision:
         if incident.severity != "info" and (silence := self._silence(incident)):
-            return Decision(Notice.SILENCED, silence)
+            return Decision(Notice.SILENCED, silence, incident.cause_id)
         if incident.resolved_at and incident.notice in (Notice.SILENCED, Notice.UNROUTED):
             return Decision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
         return decide_notice(incident, *self._upstream(incident.dataset), self.now, self.scene.may_wait_for)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from monitor.alerts.facts import Facts, Nothing
+from monitor.config.model import Dataset
 from monitor.incidents.explanation import SHOWN_EVENTS, who_was_told
 from monitor.incidents.groups import Group
 from monitor.incidents.silences import Batch, batches, lately
@@ -51,21 +52,31 @@ def story_of(facts: Facts, group: Group) -> Story:
         heading: about[heading] for heading in ADVICE if heading in about and not isinstance(about[heading], Nothing)
     }
     covered: list[Place] = [*group.open, *(child for child in group.folded if child.status != "resolved")]
-    own = [silence for silence in lately(db, facts.now) if any(map(silence.covers, covered))]
-    dataset, first = facts.config.datasets.get(lead.dataset), min(each.since for each in group.parts)
+    silences = lately(db, facts.now)
+    own = {silence.id for silence in silences if any(map(silence.covers, covered))}
+    dataset = facts.config.datasets.get(lead.dataset)
     opened = words.moment(min(each.opened_at for each in group.parts))
     return Story(
-        since=f"{dataset.period.label(dataset.period_at(first))}. Found at {opened}" if dataset else opened,
+        since=f"{_span(dataset, group.parts)}. Found at {opened}" if dataset else opened,
         consumers=facts.consumers(facts.datasets_of(group.parts)),
         advice=advice,
-        known={heading: text for heading, text in about.items() if heading not in (*advice, QUERY, "Also", "Since")},
+        known={
+            heading: text
+            for heading, text in about.items()
+            if heading not in (*advice, QUERY, "Also", "Since", "Period")
+        },
         told=who_was_told(group.parts, sent),
         maintenance=facts.config.maintenance_of(lead.dataset, facts.now),
-        silences=batches(own),
+        silences=[batch for batch in batches(silences) if own.intersection(batch.ids)],
         reach=[reach_of(each.dataset, each.check, each.consumer) for each in covered],
         timeline=_timeline(facts, group.parts),
         deliveries=sent,
     )
+
+
+def _span(dataset: Dataset, parts: Sequence[Incident]) -> str:
+    starts = min(each.since for each in parts), max(each.latest for each in parts)
+    return ", up to ".join(dict.fromkeys(dataset.period.label(dataset.period_at(start)) for start in starts))
 
 
 def _timeline(facts: Facts, parts: Sequence[Incident]) -> list[Entry]:

@@ -33,6 +33,7 @@ class Chart:
     marks: list[Mark]
     band: str  # an SVG path
     line: str
+    dots: str
     ticks: list[tuple[float, str]]
     periods_to_a_mark: int
 
@@ -100,9 +101,10 @@ def chart(points: Sequence[Point], unit: Unit, periods: int) -> Chart | None:
     values = [value for point in points for value in (point.value, point.replaced_value) if value is not None]
     if not values:
         return None
-    # A band far wider than the values is cut off by the frame, so as not to flatten them.
-    reach = 2 * max(map(abs, values)) or math.inf
-    edges = [edge for point in points for edge in (point.lower, point.upper) if edge is not None and abs(edge) <= reach]
+    # A band far wider than the values, as while it is learning, is cut off by the frame so as not to flatten them.
+    reach, later = 2 * max(map(abs, values)) or math.inf, points[len(points) // 2 :]
+    edges = [max(point.lower, -reach) for point in later if point.lower is not None]
+    edges += [min(point.upper, max(reach, 1.2 * (point.lower or 0))) for point in later if point.upper is not None]
     ticks = _ticks(min(0, *values, *edges), max(0, *values, *edges), unit)
     bottom, top, width = ticks[0], ticks[-1], 100 / len(points)
 
@@ -123,9 +125,10 @@ def chart(points: Sequence[Point], unit: Unit, periods: int) -> Chart | None:
             )
             boxes.append(f"M{left},{upper}H{(place + 1) * width:.3f}V{max(lower, upper + 0.6):.1f}H{left}z")
     runs = (run for drawn, run in groupby(marks, lambda mark: mark.y is not None) if drawn)
-    line = "".join(f"M{' '.join(f'{mark.x},{mark.y}' for mark in run)}h0" for run in runs)
+    line = "".join(f"M{' '.join(f'{mark.x},{mark.y}' for mark in run)}" for run in runs)
+    dots = "".join(f"M{mark.x},{mark.y}h0" for mark in marks if mark.y is not None)
     labelled = [(y(tick), _tick_label(tick, max(top, -bottom), unit)) for tick in ticks]
-    return Chart(marks, "".join(boxes), line, labelled, math.ceil(periods / len(points)))
+    return Chart(marks, "".join(boxes), line, dots, labelled, math.ceil(periods / len(points)))
 
 
 def sparkline(points: Sequence[float | None]) -> str:

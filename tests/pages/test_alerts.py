@@ -162,10 +162,14 @@ def test_a_silence_takes_any_length_states_its_reach_and_ends_where_it_was_set(w
     assert "silenced" in browser.texts(".tag")
     assert browser.text.count("until 2025-06-11 07:35 UTC") == 2  # beside the form, and in the timeline
     assert {each.notice for each in world.incidents()} == {"silenced"}
+    browser.open("/")
+    assert len(browser.all("article")) == 1
+    browser.open("/incidents/1")
     browser.press("End now")
     browser.press("Ended")
     world.settle()
     assert (browser.text.count("Ended the silence."), world.told()) == (1, ["opened", "raised"])
+    assert {each.notice for each in world.incidents()} == {"routed", "folded"}
 
 
 def test_a_slow_double_click_is_one_action_and_keeps_its_place(world, browser, client):
