@@ -10,7 +10,7 @@ demo: .venv/installed
 	@echo "To try them, first: . .venv/bin/activate && cd demo"
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist worksteal -q
+	$(BIN)/pytest -n 3 --dist worksteal -q
 
 # The same suite on the heavy engines. It needs micromamba and Java 17, and about 4 GB.
 test-engines: $(ENGINES)/installed

@@ -25,6 +25,7 @@ PAGES = (
     *("/", "/incidents/1", "/incidents", "/incidents?find=c7+d1", "/verdicts", "/search?q=c1"),
     *("/datasets", "/datasets?find=c3", "/dataset?name=d1", "/check?dataset=d1&name=c0"),
     *("/dataset?name=shops", "/check?dataset=shops&name=sales", "/check?dataset=shops&name=sales&find=shop-77"),
+    "/check?dataset=new&name=sales",
     *(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo", "cost")),
 )
 
@@ -44,7 +45,7 @@ def _configure(rig: Rig, datasets: int) -> Context:
     }
     sales = {"type": "metric", "by": "shop", "min_effect": "20%", "reason": "benchmark"}
     rig.configure(
-        estate | {"shops": {"pushed": True, "owner": "team0", "checks": {"sales": sales}}},
+        estate | {name: {"pushed": True, "owner": "team0", "checks": {"sales": sales}} for name in ("shops", "new")},
         owners={f"team{n}": {"critical": ["pager"]} for n in range(OWNERS)},
     )
     return rig.context()
@@ -72,6 +73,8 @@ def _judge_one_day(context: Context, datasets: int, slices: int) -> None:
         for back in range(DAYS)
     )
     store_pushes(context, sales, "benchmark")
+    years = (Push("new", None, label(newest - back), draw.randint(950, 1050), {"shop": "only"}) for back in range(730))
+    store_pushes(context, years, "benchmark")  # of which all but the last day is drawn with a replayed band
     runs.run(context)
     responses.give_verdict(context, [1], "real", "benchmark")
 
@@ -84,7 +87,8 @@ def _copy_back(db: sa.Connection) -> None:
     )
     newest, draw = max(row["period_start"] for row in snapshots), random.Random(1)
     snapshots, summaries, validations = (
-        [row for row in rows if row["period_start"] == newest] for rows in (snapshots, summaries, validations)
+        [row for row in rows if row["period_start"] == newest and row["dataset"] != "new"]
+        for rows in (snapshots, summaries, validations)
     )
     own = {row["id"] for row in snapshots}
     results = [row for row in results if row["snapshot_id"] in own]
@@ -118,7 +122,8 @@ def build(rig: Rig, datasets: int, slices: int) -> Context:
     return context
 
 
-async def _visit(context: Context) -> dict[str, tuple[int, int]]:
+async def _visit(context: Context) -> dict[str, tuple[int, int, int]]:
+    """By page: the milliseconds of the median and of the first view, and the queries."""
     queries, figures = [], {}
     sa.event.listen(context.store.engine, "before_cursor_execute", lambda *_: queries.append(1))
     async with httpx.AsyncClient(
@@ -133,7 +138,7 @@ async def _visit(context: Context) -> dict[str, tuple[int, int]]:
                 started = time.perf_counter()
                 (await client.get(page)).raise_for_status()
                 seconds.append(time.perf_counter() - started)
-            figures[page] = round(1000 * statistics.median(seconds)), len(queries)
+            figures[page] = round(1000 * statistics.median(seconds)), round(1000 * seconds[0]), len(queries)
     return figures
 
 
@@ -153,7 +158,7 @@ def main() -> None:
                         "checks": datasets * CHECKS,
                         "slices": slices,
                         **size,
-                        "milliseconds_and_queries": asyncio.run(_visit(context)),
+                        "pages": asyncio.run(_visit(context)),
                     }
                 )
             )

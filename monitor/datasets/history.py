@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 
 from baselines.calendars import Kind, occasion
 from monitor.config.model import Dataset
@@ -21,8 +22,11 @@ from monitor.store.periods import dated_results
 from monitor.store.results import newest_results
 from monitor.store.table import Between, Db
 from monitor.views import Json
+from router import words
 
 PERIODS = 70
+KEPT_BANDS = 50  # charts
+_BANDS: dict[str, dict[tuple[int, str], tuple[float | None, float | None, float | None]]] = {}
 
 
 @dataclass
@@ -105,9 +109,8 @@ def _add_verdicts(db: Db, version: Json, found: dict[str, dict[int, Point]]) -> 
 
 def _add_bands(db: Db, dataset: Dataset, version: Json, found: dict[str, dict[int, Point]]) -> None:
     """For history that was learned from and never judged: the band that today's rule would have drawn."""
-    unjudged = {
-        (period, key): point for key, points in found.items() for period, point in points.items() if not point.state
-    }
+    every_point = {(period, key): point for key, points in found.items() for period, point in points.items()}
+    unjudged = {place: point for place, point in every_point.items() if point.value is not None and not point.state}
     name, check = version["dataset"], dataset.checks.get(version["check"])
     if not (unjudged and check and isinstance(check.baseline, LearnedBand)):
         return
@@ -118,8 +121,16 @@ def _add_bands(db: Db, dataset: Dataset, version: Json, found: dict[str, dict[in
     history.series_ids = {key: every[key] for key in found if key in every}
     load_values(db, [history], min(dataset.learns_from(last), min(unjudged)[0]), last)
     history.series_ids = every  # their number widens the band
-    outcomes = judge_stored(Evaluation(name, dataset, dataset.starts(last), last, ()), check, history)
+    # Replaying two years takes a second, and every button loads the page again.
+    values = {key: sorted(history.values[key].items()) for key in found}
+    basis = words.digest(
+        [dataset.rules_digest, version["check"], len(every), values, sorted(history.lessons().items())]
+    )
+    if (bands := _BANDS.get(basis)) is None:
+        outcomes = judge_stored(Evaluation(name, dataset, dataset.starts(last), last, ()), check, history)
+        bands = {place: attrgetter("expected", "lower", "upper")(each.judgement) for place, each in outcomes.items()}
+        if len(_BANDS) >= KEPT_BANDS:
+            _BANDS.clear()
+        _BANDS[basis] = bands
     for place, point in unjudged.items():
-        if outcome := outcomes.get(place):
-            said = outcome.judgement
-            point.expected, point.lower, point.upper = said.expected, said.lower, said.upper
+        point.expected, point.lower, point.upper = bands.get(place, (None, None, None))

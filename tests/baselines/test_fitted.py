@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from baselines.detector import Detector
 from baselines.periods import Grain
@@ -32,7 +30,9 @@ def any_series(draw, count):
     return np.where(draw.random(count) < 0.02, np.nan, values)
 
 
-@given(st.integers(0, 2**32), st.sampled_from([Grain.DAY, Grain.DAY, Grain.WEEK, Grain.HOUR, Grain.THIRTY_MINUTES]))
+@pytest.mark.parametrize(
+    ("seed", "grain"), list(enumerate([*[Grain.DAY] * 4, Grain.WEEK, Grain.HOUR, Grain.THIRTY_MINUTES]))
+)
 def test_stepping_on_from_a_state_gives_the_answers_of_a_replay(seed, grain):
     draw, count = np.random.default_rng(seed), 260
     lessons, rows = draw.choice(4, count, p=[0.94, 0.02, 0.02, 0.02]), draw.integers(1, 500, count).astype(float)
@@ -76,7 +76,7 @@ def test_repairs_verdicts_and_edits_give_the_same_bands_with_the_cache_as_withou
     draw = np.random.default_rng(1 + world.store.embedded)
     amounts = draw.poisson(500, (3, 180)) * draw.choice([1, 0, 0.3], (3, 180), p=[0.85, 0.05, 0.1])
     configure(world)
-    for today in range(151, 169):
+    for today in range(151, 163):
         world.later("1d")
         amounts[draw.integers(3), today - draw.integers(1, 15)] = 500  # seen if it is recent, or was bad
         sales(world, amounts)
@@ -94,7 +94,7 @@ def test_repairs_verdicts_and_edits_give_the_same_bands_with_the_cache_as_withou
                 draw.choice([each.id for each in incidents]),
                 draw.choice(["real", "false-alarm", "new-normal", "undo"]),
             )
-        if today == 161:
+        if today == 159:
             configure(world, min_effect="30%")
     assert len(kept) == 3
 

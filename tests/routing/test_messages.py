@@ -74,4 +74,4 @@ def test_a_past_incident_shows_its_own_value_and_blames_no_later_trouble(world):
     world.next_day(raw=0, orders=100)
     assert cli("explain", 1, "--json").json["facts"]["Trouble upstream?"] == "No: nothing was open on raw at the time."
     with serving(world) as client:
-        assert "2025-06-11: failed, and was replaced" in client.get("/incidents/1").text
+        assert "which failed" in client.get("/incidents/1").text

@@ -3,21 +3,32 @@
 import socket
 import threading
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 import uvicorn
 
 from monitor.web.app import create_app
 
+_served = []  # the world that the application shows now
+
+
+@cache
+def _application(as_of):
+    """Built once, since that takes longer than most tests."""
+    return create_app(lambda: _served[-1].context, as_of=as_of)
+
 
 @contextmanager
-def serving(world, **options):
+def serving(world, as_of=None):
+    _served[:] = [world]
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(
-        uvicorn.Config(create_app(lambda: world.context, **options), log_config=None, proxy_headers=False)
-    )
+    server = uvicorn.Server(uvicorn.Config(_application(as_of), log_config=None, proxy_headers=False))
     (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
-    with httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=30, trust_env=False) as client:
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with httpx.Client(
+        base_url=address, timeout=30, trust_env=False, verify=False
+    ) as client:  # it loads no certificates
         yield client
     server.should_exit = server.force_exit = True
     thread.join()
