@@ -22,11 +22,12 @@ from tests.support.servers import absent, eventually, free_port, require
 from tests.support.world import ROOT, cli, pushed
 
 DEPLOY = ROOT / "deploy"
+HTTP = httpx.Client(trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))  # a new one loads certificates
 
 
 def healthy(port):
     try:
-        return httpx.get(f"http://127.0.0.1:{port}/healthz", trust_env=False).is_success
+        return HTTP.get(f"http://127.0.0.1:{port}/healthz").is_success
     except httpx.TransportError:
         return False
 
@@ -73,12 +74,10 @@ def test_serve_alone_schedules_delivers_and_keeps_the_last_good_config(world):
     server = world.spawn("serve", "--port", port := free_port())
     eventually(lambda: healthy(port) and world.receiver.events())
     Path("ebbline.yml").write_text("datasets: [")
-    eventually(
-        lambda: "ebbline_config_refused 1.0" in httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
-    )
+    eventually(lambda: "ebbline_config_refused 1.0" in HTTP.get(f"http://127.0.0.1:{port}/metrics").text)
     orders = world.context.config.datasets["orders"]
     value = {"dataset": "orders", "period": orders.period.label(orders.newest_period(wall_clock())), "value": 100}
-    assert httpx.post(f"http://127.0.0.1:{port}/api/v1/pushes", json=[value], trust_env=False).is_success
+    assert HTTP.post(f"http://127.0.0.1:{port}/api/v1/pushes", json=[value]).is_success
     assert eventually(lambda: world.receiver.events()[1:]) == [("alert.resolved", "orders")]
     server.send_signal(signal.SIGINT)
     assert server.wait(60) == 0
