@@ -1,7 +1,9 @@
 """A check's slices in one period, the worst first."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from monitor.datasets.search import matches
@@ -26,6 +28,13 @@ class Slices:
         return (
             [each for each in self.results if matches(terms, words.slice_name(each.slice))] if terms else self.results
         )
+
+
+def is_slice(key: str) -> bool:
+    """One in an address may have been cut short."""
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(key), dict)
+    return False
 
 
 def _distance(result: SliceResult) -> float:

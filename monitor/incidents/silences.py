@@ -17,7 +17,7 @@ from router.incidents import NEW, Incident
 from router.silences import Silence, begin, reach_of
 from router.terms import SOURCE_PREFIX
 
-JUST_ENDED = timedelta(minutes=10)
+JUST_ENDED, TWO_CLICKS = timedelta(minutes=10), timedelta(seconds=5)
 SCOPE = ("dataset", "check", "consumer")
 Scope = Mapping[str, str | None]  # a dataset, a check and a consumer; one that is absent or None stands for all
 
@@ -73,14 +73,12 @@ def add(
         raise EbblineError("a silence needs a reason")
     places = dict.fromkeys((scope.get("dataset"), scope.get("check"), scope.get("consumer")) for scope in scopes)
     with context.store.write(SERVICE) as db:
-        # Asked for again, as by a second click, a silence runs on.
-        running = t.silences.find(
-            db, author=author, reason=reason, starts_at=Between(None, start), ends_at=Between(start, end)
-        )
-        same = {(each.dataset, each.check, each.consumer): each for each in running if not each.ended_by}
-        longer = [
-            t.silences.change(db, same[place], same[place]._replace(ends_at=end)) for place in places if place in same
-        ]
+        # Asked for again, a silence runs on. Of two clicks, the later may get here first.
+        near = {"starts_at": Between(None, start + TWO_CLICKS), "ends_at": Between(start, end + TWO_CLICKS)}
+        running = t.silences.find(db, author=author, reason=reason, ended_by=None, **near)
+        same = {(each.dataset, each.check, each.consumer): each for each in running}
+        again = (same[place] for place in places if place in same)
+        longer = [t.silences.change(db, each, each._replace(ends_at=max(end, each.ends_at))) for each in again]
         new = [
             t.silences.add(db, Silence(NEW, *place, None, start, end, author, reason))
             for place in places

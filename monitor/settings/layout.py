@@ -158,12 +158,12 @@ class Layout(Model):
             text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
         try:
             moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
-        except ValueError:
+            return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
+        except (ValueError, OverflowError):
             raise EbblineError(
                 f"{text!r} is not a period; "
                 f"write one such as {self.period.label(self.period.number(datetime(2026, 3, 2)))}"
             ) from None
-        return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
 
     def exists(self, index: int) -> bool:
         return self.period.length(index, self.zone) > timedelta(0)

@@ -39,10 +39,8 @@ def sign_in(
 ) -> Response:
     if not access.by_token(context.config, token.strip()):
         return show(request, "signin.html", 401, back=back, refused=True)
-    response, secure = (
-        RedirectResponse(own_page(request, back), 303),
-        (context.config.public_url or str(request.url)).startswith("https:"),
-    )
+    response = RedirectResponse(own_page(request, back), 303)
+    secure = (context.config.public_url or str(request.url)).startswith("https:")
     session = access.session_for(token.strip(), name)
     response.set_cookie(
         access.SESSION_COOKIE, session, access.SESSION_SECONDS, httponly=True, samesite="lax", secure=secure

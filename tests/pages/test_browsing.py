@@ -37,6 +37,8 @@ def test_a_sliced_check_lists_every_slice_worst_first_each_with_its_chart(world,
     browser.submit("find", "CAFÉ 29 ")
     browser.press("shop=Café 29")
     assert (browser.texts("#values h2"), browser.texts(".slices h3")) == (["shop=Café 29"], ["shop=Café 29"])
+    browser.open(f"{CHECK}&slice=%7B%22sho")
+    assert browser.texts("#values h2") == ["shop=Café 20"]
 
 
 def test_a_chart_takes_any_range_with_its_band_and_shows_values_under_the_pointer(world, browser):

@@ -9,7 +9,7 @@ from monitor.config.model import Dataset
 from monitor.datasets.columns import column_histories
 from monitor.datasets.history import PERIODS, last_judged, versions_of
 from monitor.datasets.search import terms_of
-from monitor.datasets.slices import slices_in
+from monitor.datasets.slices import is_slice, slices_in
 from monitor.errors import EbblineError
 from monitor.evaluation.results import result_of
 from monitor.store import tables as t
@@ -44,7 +44,7 @@ def check(
     context: Current,
     dataset: Text,
     name: Text,
-    slice: Text | None = None,
+    slice: Text = "",
     period: Text = "",
     since: Text = "",
     until: Text = "",
@@ -64,7 +64,7 @@ def check(
         summary = t.period_results.last(db, dataset=dataset, check=name, period_start=spec.starts(chosen))
         slices = summary and slices_in(db, summary)
         leaf = leaf_of(slices.named(terms_of(find)) if slices and slices.worst.slice else [], page, SLICES)
-        key = slice if slice is not None else slices.results[0].slice if slices else ""
+        key = slice if slice and is_slice(slice) else slices.results[0].slice if slices else ""
         shown = next((each.id for each in slices.results if each.slice == key), None) if slices else None
         results = {each.slice: each for each in t.results.find(db, id=[shown or 0, *(each.id for each in leaf.rows)])}
         charts = draw(db, spec, versions, list({key, *(each.slice for each in leaf.rows)}), first, last)
