@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr
@@ -15,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, SecretStr
 from monitor import secrets
 from monitor.channels.base import Channel, Parcel, Receipt
 from monitor.channels.http import post
-from monitor.settings.values import Secret, SecretUrl
+from monitor.settings.values import Secret, SecretUrl, number_as_text
 from router.message import Event, Message, clip
 
 MAX_BYTES = 20_000
@@ -79,7 +78,7 @@ def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
 
 
 def _as_text(given: object) -> object:
-    return str(given).lower() if isinstance(given, bool) else str(given) if isinstance(given, int | Decimal) else given
+    return str(given).lower() if isinstance(given, bool) else number_as_text(given)
 
 
 class WebhookChannel(Channel):

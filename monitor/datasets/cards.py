@@ -14,24 +14,23 @@ from monitor.store.records import GateDecision
 from monitor.store.summaries import state_counts
 from monitor.store.table import Db
 from monitor.views import Json
-from router.terms import gravity
+from router.terms import WORST_FIRST, State, gravity
 
 HEADLINES = ("Freshness", "Volume", "Uniqueness", "Reconciliation")
 
 
-def dataset_states(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> dict[str, str]:
+def dataset_states(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> dict[str, State]:
     """Each dataset's worst state, failures first. With no names, of every dataset."""
     datasets = {name: config.datasets[name] for name in names or config.datasets}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for name, state, count, oldest in state_counts(db, datasets.keys()):
-        if dataset := datasets.get(name):
-            outdated = state == "pass" and dataset.is_behind(oldest, now)
-            counts[name]["unknown" if outdated else state] += count
-    states = {}
+        outdated = state == "pass" and datasets[name].is_behind(oldest, now)
+        counts[name]["unknown" if outdated else state] += count
+    states: dict[str, State] = {}
     for name, dataset in datasets.items():
         whole = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
         states[name] = "fail" if counts[name]["fail"] else "unknown" if counts[name]["unknown"] or not whole else "pass"
-    return dict(sorted(states.items(), key=lambda item: ("fail", "unknown", "pass").index(item[1])))
+    return dict(sorted(states.items(), key=lambda item: WORST_FIRST[item[1]]))
 
 
 def _worst(results: Iterable[Result]) -> Result | None:

@@ -16,7 +16,7 @@ class Found:
 
 
 def terms_of(text: str) -> list[str]:
-    return text.replace("\0", " ").split()[:MOST_TERMS]
+    return text.split()[:MOST_TERMS]
 
 
 def matches(terms: Sequence[str], text: str) -> bool:

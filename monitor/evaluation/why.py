@@ -21,7 +21,7 @@ from monitor.sources.table import Plain
 from monitor.store import tables as t
 from monitor.views import Json
 from router import words
-from router.terms import State
+from router.terms import WORST_FIRST, State
 
 SLICES = 3  # of a check, the failing ones first
 
@@ -49,7 +49,7 @@ def why(context: Context, name: str, check: str | None, label: str | None, now: 
         found = _as_stored(context, name, check, label)
     else:
         found = _measured_anew(context, name, check, period, now)
-    return label, sorted(found, key=lambda each: ("fail", "unknown", "pass").index(each.state))
+    return label, sorted(found, key=lambda each: WORST_FIRST[each.state])
 
 
 def _as_stored(context: Context, name: str, check: str | None, label: str) -> list[Answer]:

@@ -1,13 +1,14 @@
 """Incidents gathered by cause: what one alert tells of, and one click answers."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from monitor.store import tables as t
 from monitor.store.alerts import told_together
 from monitor.store.lists import Child, children_of
 from monitor.store.table import Db
+from monitor.views import grouped
 from router import words
 from router.incidents import Incident, title_of
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verdict, gravity, highest
@@ -32,11 +33,13 @@ class Group:
 
     @property
     def by_check(self) -> dict[str, list[Incident]]:
-        return _grouped(self.parts, "check")
+        return grouped(self.parts, attrgetter("check"))
 
     @property
     def by_owner(self) -> dict[str, "Group"]:
-        return {owner: _with_children(own, self.folded) for owner, own in _grouped(self.parts, "owner").items()}
+        return {
+            owner: _with_children(own, self.folded) for owner, own in grouped(self.parts, attrgetter("owner")).items()
+        }
 
     @property
     def title(self) -> str:
@@ -57,8 +60,12 @@ class Group:
         return [each.id for each in self.parts] + [child.id for child in self.folded]
 
     @property
+    def open_with_folded(self) -> list[Incident | Child]:
+        return [*self.open, *(child for child in self.folded if child.status != "resolved")]
+
+    @property
     def open_ids(self) -> list[int]:
-        return [each.id for each in self.open] + [child.id for child in self.folded if child.status != "resolved"]
+        return [each.id for each in self.open_with_folded]
 
     @property
     def unanswered(self) -> bool:
@@ -72,13 +79,6 @@ class Group:
     @property
     def verdicts(self) -> set[Verdict | None]:
         return {each.verdict for each in self.parts}
-
-
-def _grouped(incidents: Iterable[Incident], by: str) -> dict[str, list[Incident]]:
-    groups = defaultdict(list)
-    for each in incidents:
-        groups[getattr(each, by)].append(each)
-    return dict(groups)
 
 
 def _with_children(parts: Sequence[Incident], children: Iterable[Child]) -> Group:
@@ -100,14 +100,11 @@ def groups_of(groups: Iterable[list[Incident]], children: Sequence[Child]) -> li
 
 
 def by_cause(incidents: Iterable[Incident]) -> list[Group]:
-    return groups_of(_grouped(incidents, "alert_group").values(), [])
+    return groups_of(grouped(incidents, attrgetter("alert_group")).values(), [])
 
 
 def judged_together(incidents: Iterable[Incident]) -> list[Group]:
-    groups = defaultdict(list)
-    for each in incidents:
-        groups[each.alert_group, each.owner, each.verdict].append(each)
-    return groups_of(groups.values(), [])
+    return groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values(), [])
 
 
 def _overlap(one: Incident, other: Incident) -> bool:
@@ -118,6 +115,6 @@ def whole_alert(db: Db, incident: Incident) -> tuple[Group, list[Group]]:
     """All that its owner is told of with this incident, and apart from that what other owners are."""
     alike = [each for each in t.incidents.find(db, alert_group=incident.alert_group) if _overlap(each, incident)]
     found = {each.id: each for each in (*alike, *t.incidents.find(db, id=told_together(db, incident.id)))}
-    by_owner = _grouped(_ordered(found.values(), incident.id), "owner")
+    by_owner = grouped(_ordered(found.values(), incident.id), attrgetter("owner"))
     own = by_owner.pop(incident.owner)
     return _with_children(own, children_of(db, [each.id for each in own])), groups_of(by_owner.values(), [])

@@ -1,8 +1,8 @@
 """Silences, each with an author, a reason and an end."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 from monitor.context import Context
@@ -12,7 +12,7 @@ from monitor.store import tables as t
 from monitor.store.incidents import find_incidents, save_all
 from monitor.store.locks import SERVICE, dataset_lock, take
 from monitor.store.table import Between, Db
-from monitor.views import Json, pick
+from monitor.views import Json, grouped, pick
 from router.incidents import NEW, Incident
 from router.silences import Silence, begin, reach_of
 from router.terms import SOURCE_PREFIX
@@ -36,9 +36,7 @@ def lately(db: Db, now: datetime) -> list[Silence]:
 
 
 def batches(silences: Iterable[Silence]) -> list[Batch]:
-    alike = defaultdict(list)
-    for each in silences:
-        alike[each.author, each.reason, each.ends_at].append(each)
+    alike = grouped(silences, attrgetter("author", "reason", "ends_at"))
     return [
         Batch(own[0], [each.id for each in own], [reach_of(each.dataset, each.check, each.consumer) for each in own])
         for own in alike.values()

@@ -17,7 +17,7 @@ from monitor.store.records import Delivery
 from router import words
 from router.incidents import Incident
 from router.message import QUERY
-from router.silences import Place, reach_of
+from router.silences import reach_of
 
 ADVICE = ("To do", "Diagnosis", "Runbook", "Held")  # the facts that say what to do
 
@@ -51,8 +51,7 @@ def story_of(facts: Facts, group: Group) -> Story:
     advice = {
         heading: about[heading] for heading in ADVICE if heading in about and not isinstance(about[heading], Nothing)
     }
-    covered: list[Place] = [*group.open, *(child for child in group.folded if child.status != "resolved")]
-    silences = lately(db, facts.now)
+    covered, silences = group.open_with_folded, lately(db, facts.now)
     own = {silence.id for silence in silences if any(map(silence.covers, covered))}
     dataset = facts.config.datasets.get(lead.dataset)
     opened = words.moment(min(each.opened_at for each in group.parts))

@@ -1,13 +1,12 @@
 """Precision by check, rule version and owner. Unreviewed incidents never count as right, and recall is not claimed."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import attrgetter
 from statistics import median
-from typing import Any
 
 from baselines.periods import Grain
 from monitor.config.model import Config
@@ -16,6 +15,7 @@ from monitor.reports.review import recommendations, rules_to_review
 from monitor.store import tables as t
 from monitor.store.summaries import Case, cases_opened
 from monitor.store.table import Between, Db
+from monitor.views import grouped
 from router import words
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
@@ -31,10 +31,10 @@ def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:
 def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIME, whole: bool = True) -> Report:
     """Unless `whole`, only the noisiest checks are listed."""
     cases = cases_opened(db, Between(*window))
-    by_check = _grouped(cases, "dataset", "check")
+    by_check = grouped(cases, attrgetter("dataset", "check"))
     for name, dataset in config.datasets.items() if whole else ():
         by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
-    false = _grouped((case for case in cases if case.verdict == "false-alarm"), "dataset", "check")
+    false = grouped((case for case in cases if case.verdict == "false-alarm"), attrgetter("dataset", "check"))
     ranked = sorted(by_check, key=lambda key: (-_events(false.get(key, ())), -len(by_check[key]), key))
     noisiest = ranked if whole else ranked[:SHOWN_CHECKS]
     checks = [_check_row(config, name, check, by_check[name, check]) for name, check in noisiest]
@@ -42,7 +42,7 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
     versions = _versions(db, {key: by_check[key] for key in noisiest if by_check[key]}, window)
     edited = {(row["dataset"], row["check"]) for row in versions if row["version"] > 1}
     weeks = _weeks(cases, now)
-    owners = [{"owner": owner} | _precision(own) for owner, own in sorted(_grouped(cases, "owner").items())]
+    owners = [{"owner": owner} | _precision(own) for owner, own in sorted(grouped(cases, attrgetter("owner")).items())]
     total = _precision(cases)
     _add_intervals([total, *checks, *versions, *owners, *weeks])
     measured = {
@@ -99,7 +99,7 @@ def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Windo
     edits = t.rule_versions.find(db, version=Between(2), created_at=Between(None, window.until))
     found = {(edit.dataset, edit.check, edit.version): list[Case]() for edit in edits}
     found = {key: own for key, own in found.items() if key[:2] in by_check and key[2] > by_check[key[:2]][0].version}
-    found |= _grouped(chain.from_iterable(by_check.values()), "dataset", "check", "version")
+    found |= grouped(chain.from_iterable(by_check.values()), attrgetter("dataset", "check", "version"))
     return [
         {"dataset": name, "check": check, "version": version} | _precision(own)
         for (name, check, version), own in sorted(found.items())
@@ -127,13 +127,6 @@ def _events(own: Sequence[Case]) -> int:
         return len(own)
     repeats = Counter(map(attrgetter("dataset", "check", "since", "consumer"), own))
     return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
-
-
-def _grouped(cases: Iterable[Case], *by: str) -> dict[Any, list[Case]]:
-    groups, key = defaultdict(list), attrgetter(*by)
-    for case in cases:
-        groups[key(case)].append(case)
-    return dict(groups)
 
 
 def _precision(own: Sequence[Case]) -> Row:

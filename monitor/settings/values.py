@@ -98,7 +98,7 @@ def known_zone(name: str) -> str:
     return name
 
 
-def _text(given: object) -> object:
+def number_as_text(given: object) -> object:
     return str(given) if type(given) in (int, Decimal) else given
 
 
@@ -139,10 +139,10 @@ Allowance = Annotated[Amount, *_parsed(_allowance)]
 Share = Annotated[Amount, *_parsed(_share)]
 Duration = Annotated[timedelta, *_parsed(parse_duration, write_duration)]
 Age = Annotated[timedelta | BusinessDays, *_parsed(_age, write_duration)]
-Text = Annotated[str, BeforeValidator(_text), AfterValidator(_filled)]
+Text = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_filled)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(known_zone)]
-Secret = Annotated[SecretStr, BeforeValidator(_text), AfterValidator(_secret)]
+Secret = Annotated[SecretStr, BeforeValidator(number_as_text), AfterValidator(_secret)]
 Url = Annotated[str, AfterValidator(_http)]
 SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]
 

@@ -7,15 +7,22 @@ import sqlalchemy as sa
 
 from monitor.errors import NotFound
 from monitor.store import tables as t
-from monitor.store.table import Db, Page
+from monitor.store.table import Condition, Db, Page
 from router.incidents import NEW, Incident, Note, Occurrence
 
 _own = t.incidents.c
 UNRESOLVED = _own.resolved_at.is_(None)
-AWAITS_VERDICT = (_own.kind == "check") & _own.verdict.is_(None) & (_own.severity != "info")
 _STILL_BAD = t.incidents.view.where(UNRESOLVED | _own.unrepaired.is_not(None))
 _EVER_JUDGED = t.incidents.view.where(_own.verdict.is_not(None) | _own.news_at.is_not(None))
 GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.severity, else_=2), _own.id.desc()
+
+
+def awaits_verdict(table: sa.FromClause, seen: int | None = None) -> Condition:
+    """With `seen`, so do those that have been judged since that verdict."""
+    waits: Condition = table.c.verdict.is_(None)
+    if seen is not None:
+        waits |= table.c.id.in_(sa.select(t.verdicts.c.incident_id).where(t.verdicts.c.id > seen))
+    return (table.c.kind == "check") & (table.c.severity != "info") & waits
 
 
 def save(db: Db, before: Incident | None, after: Incident) -> Incident:
@@ -82,5 +89,7 @@ def ever_judged(db: Db, **wanted: object) -> list[Incident]:
 
 
 def gravest_first(db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object) -> Page[Incident]:
-    listed = t.incidents.view.where(AWAITS_VERDICT if awaiting_verdict else sa.true(), *t.incidents.where(**wanted))
+    listed = t.incidents.view.where(
+        awaits_verdict(t.incidents.sql) if awaiting_verdict else sa.true(), *t.incidents.where(**wanted)
+    )
     return t.incidents.page(db, listed.order_by(*GRAVEST_FIRST), limit, offset)

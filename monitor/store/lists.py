@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from monitor.store import tables as t
-from monitor.store.incidents import GRAVEST_FIRST, UNRESOLVED
+from monitor.store.incidents import GRAVEST_FIRST, UNRESOLVED, awaits_verdict
 from monitor.store.table import Condition, Db, Page
 from router.incidents import Incident
 from router.terms import Severity
@@ -58,17 +58,12 @@ def open_by_cause(db: Db, limit: int, offset: int) -> tuple[Page[list[Incident]]
     return groups, children_of(db, _ids(groups), UNRESOLVED)
 
 
-def _queued(table: sa.FromClause, seen: int | None) -> Condition:
-    waits: Condition = table.c.verdict.is_(None)
-    if seen is not None:
-        waits |= table.c.id.in_(sa.select(t.verdicts.c.incident_id).where(t.verdicts.c.id > seen))
-    return (table.c.kind == "check") & (table.c.severity != "info") & waits
-
-
 def _leads_queue(seen: int | None) -> Condition:
     """An incident that is folded under one of the same owner is judged with it."""
-    with_cause = sa.exists().where(_cause.c.id == _own.cause_id, _cause.c.owner == _own.owner, _queued(_cause, seen))
-    return _queued(t.incidents.sql, seen) & ~with_cause
+    with_cause = sa.exists().where(
+        _cause.c.id == _own.cause_id, _cause.c.owner == _own.owner, awaits_verdict(_cause, seen)
+    )
+    return awaits_verdict(t.incidents.sql, seen) & ~with_cause
 
 
 def verdict_queue(
@@ -78,7 +73,7 @@ def verdict_queue(
     where = _leads_queue(seen) & (_own.owner == owner if owner else sa.true())
     groups = _in_groups(db, where, ["alert_group", "owner"], [sa.func.max(_own.id).desc()], limit, offset)
     same_owner = sa.exists().where(_cause.c.id == _own.cause_id, _cause.c.owner == _own.owner)
-    return groups, children_of(db, _ids(groups), _queued(t.incidents.sql, seen), same_owner)
+    return groups, children_of(db, _ids(groups), awaits_verdict(t.incidents.sql, seen), same_owner)
 
 
 def queue_lengths(db: Db) -> dict[str, int]:

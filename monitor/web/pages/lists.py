@@ -83,8 +83,6 @@ def search_everything(request: Request, context: Current, q: Text = "") -> Respo
     config, terms = context.config, terms_of(q)
     found = search(config, terms)
     with context.store.read() as db:
-        entries = estate(db, config, context.clock())
+        datasets = estate(db, config, context.clock(), found.datasets) if found.datasets else []
         incidents = lists.search(db, FOUND, 0, terms) if terms else Page([], 0)
-    named = set(found.datasets)
-    datasets = [entry for entry in entries if entry.name in named]
     return show(request, "search.html", found=found, datasets=datasets, incidents=incidents, most=CARDS, config=config)
