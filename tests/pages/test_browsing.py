@@ -117,6 +117,8 @@ def test_the_calendar_marks_each_period_and_leads_to_its_results(world, browser)
     assert states == ["pass", "unrepaired", "pass", "pass", "repaired", "unjudged"]
     browser.leave_by(browser.all("a.cell")[1].click)
     assert "The value is 0" in browser.texts("#checks")[0]
+    browser.open("/dataset?name=orders&period=2099-01-01")
+    assert browser.texts("#checks h2") == [f"Checks on {day(6)}"]
 
 
 def gated(world, consumer):
@@ -141,6 +143,8 @@ def test_rows_in_quarantine_show_with_their_snapshot_bias_and_deadline(world, br
     browser.open("/dataset?name=orders")
     for part in ("2 rows in quarantine", "of s1", "the mean is 11% high", "to review by 2025-06-"):
         assert part in browser.text
+    commands = [text.split()[1:] for text in browser.texts("code") if text.startswith("ebbline quarantine")]
+    assert [cli(*command).code for command in commands] == [0, 0]
 
 
 def test_a_hold_is_readable_and_outlasts_a_rollback(world, browser):

@@ -63,8 +63,9 @@ def dataset(request: Request, context: Current, name: Text, period: Text = "", u
         calendar = strip(db, name, spec, last, {label for each in card["unrepaired"] for label in each.periods})
         results = card["checks"]
         if period:
-            start = spec.starts(min(max(spec.named_period(period), 0), newest))
-            summaries = t.period_results.find(db, dataset=name, period_start=start)
+            chosen = min(max(spec.named_period(period), 0), newest)
+            period = spec.period.label(chosen)
+            summaries = t.period_results.find(db, dataset=name, period_start=spec.starts(chosen))
             results = {each.check: each for each in t.results.find(db, id=[each.result_id for each in summaries])}
         values = {
             "open": by_cause(t.incidents.find(db, dataset=name, resolved_at=None)),
