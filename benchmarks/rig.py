@@ -41,6 +41,14 @@ def wait_for(condition: Callable[[], object], seconds: float = 600) -> None:
         time.sleep(0.05)
 
 
+def timed(folder: Path, *command: str) -> tuple[float, int, str]:
+    """Seconds, peak megabytes and output of a whole process."""
+    started = time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
+    return time.perf_counter() - started, usage.ru_maxrss // 1024, output
+
+
 class Receiver(ThreadingHTTPServer):
     """Takes webhooks. `mood` is a status to answer with, or "hang" to take the message and never answer."""
 

@@ -2,12 +2,9 @@
 
 import argparse
 import json
-import os
 import sqlite3
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
@@ -16,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.estate import START, healthy_table
-from benchmarks.rig import EBBLINE
+from benchmarks.rig import EBBLINE, timed
 
 SHAPES = [(30, 10), (150, 30), (1000, 15), (300, 100), (5000, 10)]  # rows a day, and columns
 LEARNING = 13
@@ -37,16 +34,8 @@ def _watched(seed: int, days: int, rows_a_day: int, columns: int) -> Iterator[Pa
         yield Path(scratch)
 
 
-def _timed(folder: Path, *command: str) -> tuple[float, int, str]:
-    """Seconds, peak megabytes and output of a whole process."""
-    started = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        output, usage = process.stdout.read(), os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - started, usage.ru_maxrss // 1024, output
-
-
 def _run(folder: Path, day: int) -> tuple[float, int, str]:
-    return _timed(folder, EBBLINE, "run", "--json", "--as-of", f"{START + timedelta(days=day):%Y-%m-%d}T06:00:00Z")
+    return timed(folder, EBBLINE, "run", "--json", "--as-of", f"{START + timedelta(days=day):%Y-%m-%d}T06:00:00Z")
 
 
 def false_alarms(tables: int, days: int = 113) -> dict[str, object]:
@@ -72,7 +61,7 @@ def _learning(folder: Path, days: int) -> tuple[float, int]:
 def cost() -> dict[str, object]:
     summarize = "import duckdb; duckdb.execute(\"SUMMARIZE FROM 't.parquet'\").fetchall()"
     with _watched(5, 60, 90_000, 10) as folder:
-        pairs = [(_learning(folder, 60)[0], _timed(folder, sys.executable, "-c", summarize)[0]) for _ in range(3)]
+        pairs = [(_learning(folder, 60)[0], timed(folder, sys.executable, "-c", summarize)[0]) for _ in range(3)]
     figures = {"learning_seconds": median(own for own, _ in pairs)}
     figures["learning_over_summarize"] = round(median(own / floor for own, floor in pairs), 2)
     for columns in (30, 300):

@@ -35,13 +35,13 @@ ADDED: dict[str, dict[str, sa.types.TypeEngine[Any]]] = {
         "untaught": sa.JSON(),
     },
     "misses": {"withdrawn_by": sa.Text()},
-    "metrics": {"revision": ID},
+    "metrics": {"revision": ID, "model": sa.JSON()},
     "observations": {"rows": ID},
     "jobs": {"claimed_at": MOMENT, "is_recheck": sa.Boolean()},
     "dataset_states": {"source_version": sa.Text(), "standing": sa.JSON()},
 }
 # By table: its key, its columns that must have a value, and those that may be null.
-FINDINGS = {
+NEW_TABLES = {
     "found_tables": (
         "source place",
         "table spellings:json found_at:moment is_view:flag reads:json declared:json owners:json exposures:json "
@@ -56,6 +56,7 @@ FINDINGS = {
     "unlisted": ("entry", "code problem", ""),
     "reported": ("dataset check", "node definition:json", ""),
     "reports": ("dataset check", "digest at:moment", ""),
+    "founders": ("dataset check", "packed:bytes", ""),
 }
 TYPES: dict[str, sa.types.TypeEngine[Any]] = {
     "": sa.Text(),
@@ -63,6 +64,7 @@ TYPES: dict[str, sa.types.TypeEngine[Any]] = {
     "moment": MOMENT,
     "flag": sa.Boolean(),
     "count": ID,
+    "bytes": sa.LargeBinary(),
 }
 BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -82,7 +84,7 @@ def _add_to_schema() -> None:
     for table, columns in ADDED.items():
         for name, kind in columns.items():
             op.add_column(table, sa.Column(name, kind))
-    for table, (key, required, optional) in FINDINGS.items():
+    for table, (key, required, optional) in NEW_TABLES.items():
         listed = [(entry.partition(":"), entry in optional.split()) for entry in f"{key} {required} {optional}".split()]
         own = (sa.Column(name, TYPES[kind], nullable=nullable) for (name, _, kind), nullable in listed)
         op.create_table(table, *own, sa.PrimaryKeyConstraint(*key.split(), name=op.f(f"pk_{table}")))

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from monitor.context import Context
-from monitor.errors import EbblineError, NotFound, suggest
+from monitor.errors import EbblineError
 from monitor.evaluation import measuring
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits, stored_readings
 from monitor.evaluation.loading import load_history
@@ -25,12 +25,12 @@ JUST_ABOVE = 1.001
 
 def replay_check(context: Context, title: str, now: datetime) -> tuple[pl.DataFrame, pl.Series]:
     """A row for each slice and period, as `replaying.replay` gives them, and the time of each."""
-    evaluation, measured = _history_of(context, *_named(context, title), now)
+    evaluation, measured = _history_of(context, *context.config.check_named(title), now)
     measured.periods = {period for period, _ in measured.readings}
     if measured.check.learns:
         judge_by_baselines([evaluation])
     else:
-        judge_by_limits(measured, None)
+        judge_by_limits(measured)
     if not measured.outcomes:
         raise EbblineError(f"{title} has no history to replay yet")
     grain, rows = evaluation.dataset.period, []
@@ -42,22 +42,13 @@ def replay_check(context: Context, title: str, now: datetime) -> tuple[pl.DataFr
     return frame.drop("wall"), frame["wall"]
 
 
-def _named(context: Context, title: str) -> tuple[str, str]:
-    """Either name may hold a dot."""
-    known = {
-        f"{name}.{key}": (name, key) for name, own in context.config.datasets.items() for key in own.measured_checks
-    }
-    if title not in known:
-        raise NotFound(f"no check named {title!r}; write DATASET.CHECK. {suggest(title, known)}")
-    return known[title]
-
-
 def _history_of(context: Context, name: str, key: str, now: datetime) -> tuple[Evaluation, Measured]:
     """From the table where it still holds the past, and otherwise from what was stored."""
     with context.store.read() as db:
         evaluation = measuring.begin(db, context, name, now)
         evaluation = replace(evaluation, checks=[m for m in evaluation.checks if m.name == key])
         (measured,), dataset = evaluation.checks, evaluation.dataset
+        measured.accepted = None  # the past is not compared with what came after it
         span = Span(evaluation.newest - measured.check.metric.reach(dataset) + 1, evaluation.newest)
         load_history(db, evaluation, span.first)
         pushed = measuring.read_pushes(db, evaluation)[key] if dataset.pushed else None

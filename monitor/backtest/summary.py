@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from monitor.files.exports import guarded
 from monitor.settings.values import WEEKDAYS
 from monitor.views import Json
 from router.words import FORMULA
@@ -37,10 +38,8 @@ def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
 
 
 def write_csv(judged: pl.DataFrame, path: Path) -> None:
-    series = pl.col("series")
     if judged["series"].rle().struct.field("value").str.contains(FORMULA).any():
-        runnable = series.str.contains(FORMULA) & series.cast(pl.Float64, strict=False).is_null()
-        judged = judged.with_columns(pl.when(runnable).then("'" + series).otherwise(series).alias("series"))
+        judged = judged.with_columns(guarded(pl.col("series")))
     judged.with_columns(pl.col("expected", "lower", "upper").round_sig_figs(7), pl.col("score").round(4)).write_csv(
         path
     )

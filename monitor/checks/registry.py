@@ -9,6 +9,7 @@ from monitor.checks.completeness import Completeness
 from monitor.checks.coverage import Coverage
 from monitor.checks.dbt import DbtCheck
 from monitor.checks.distribution import Distribution
+from monitor.checks.duplicates import Duplicates
 from monitor.checks.freshness import Freshness
 from monitor.checks.lag import Lag
 from monitor.checks.metric import MetricCheck
@@ -26,7 +27,7 @@ from monitor.checks.watch import Watch
 # fmt: off
 _Types = (
     Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
-    | Completeness | Reconciliation | Watch | Restatement | DbtCheck
+    | Completeness | Reconciliation | Watch | Restatement | Duplicates | DbtCheck
 )
 # fmt: on
 AnyCheck = Annotated[_Types, Field(discriminator="type")]

@@ -1,7 +1,7 @@
 """`backtest`, of a file of series or of a configured check."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,9 +10,6 @@ from monitor.cli.options import AsJson
 from monitor.cli.terminal import print_json, progress, say
 from monitor.views import Json
 from router import words
-
-if TYPE_CHECKING:
-    from monitor.context import Context
 
 SHOWN_SERIES = 10
 app = typer.Typer()
@@ -79,8 +76,7 @@ def backtest(
             context = options.open_context(config)
             judged, wall = replay_check(context, check or "", options.in_zone(as_of, context) or context.clock())
         if output:
-            for read in [file] if file else _files_of(context):
-                options.refuse_overwrite(output, read)
+            options.refuse_overwrite(output, *([file] if file else options.files_of(context)))
             summary.write_csv(judged, output)
         found = summary.summarise(judged, wall) if as_json or plot or not output else []
         if plot:
@@ -99,10 +95,6 @@ def backtest(
             f"{sum(e['can_hardly_fire'] for e in found):,} can hardly fire."
         )
     return say(said + (f" Wrote {wrote}." if wrote else ""), bold=True)
-
-
-def _files_of(context: "Context") -> list[Path]:
-    return [context.config.home / each.file for each in context.config.datasets.values() if each.file]
 
 
 def _print_series(entry: Json) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import backtest, explain, gates, incidents, reports, results, service, start
+from monitor.cli import backtest, entities, explain, gates, incidents, reports, results, service, start
 from monitor.cli.options import ConfigPath
 from monitor.errors import EbblineError
 from monitor.secrets import scrub
@@ -17,7 +17,7 @@ COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
     "Start": (start, backtest),
-    "Judge": (results, gates),
+    "Judge": (results, gates, entities),
     "Respond": (incidents, explain, reports),
     "Operate": (service,),
 }

@@ -108,6 +108,10 @@ def read_options(*values: Any) -> "ReadOptions":
         raise typer.BadParameter(first["msg"], param_hint=f"--{first['loc'][0]}".replace("_", "-")) from None
 
 
-def refuse_overwrite(target: Path, source: Path) -> None:
-    if target.exists() and source.exists() and target.samefile(source):
+def files_of(context: "Context") -> list[Path]:
+    return [context.config.home / each.file for each in context.config.datasets.values() if each.file]
+
+
+def refuse_overwrite(target: Path, *sources: Path) -> None:
+    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
         raise EbblineError(f"{target} is the input. Name another file to write.")

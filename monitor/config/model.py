@@ -158,6 +158,13 @@ class Config(Model):
             raise NotFound(f"{dataset} has no check named {name!r}. {suggest(name, checks)}")
         return checks[name]
 
+    def check_named(self, title: str) -> tuple[str, str]:
+        """The dataset and check of a title such as `orders.rows`. Either may have a dot of its own."""
+        known = {f"{name}.{key}": (name, key) for name, own in self.datasets.items() for key in own.measured_checks}
+        if title not in known:
+            raise NotFound(f"no check named {title!r}; write DATASET.CHECK. {suggest(title, known)}")
+        return known[title]
+
     def channel(self, name: str) -> Channel:
         if name not in self.channels:
             raise NotFound(f"no channel named {name!r}. {suggest(name, self.channels)}")

@@ -14,7 +14,7 @@ from monitor.evaluation.absences import hold_outages, week_of
 from monitor.evaluation.bands import draw_bands
 from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
 from monitor.readings import Key, Reading, Readings
-from monitor.rules.base import Accepted, Evidence, LearnedBand, LearnedShape, LearnedTable
+from monitor.rules.base import Evidence, LearnedBand, LearnedShape, LearnedTable
 from monitor.store.history import History
 
 
@@ -32,12 +32,12 @@ def stored_readings(history: History) -> Readings:
     return {(period, name): Reading(Decimal(repr(value))) for name, own in lines for period, value in own.items()}
 
 
-def judge_by_limits(measured: Measured, accepted: Accepted | None) -> None:
+def judge_by_limits(measured: Measured) -> None:
     for key in measured.keys_to_judge():
         reading, evidence = measured.readings[key], None
         if own := measured.check.rule.accepts(reading):
             welcomed = (measured.point(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
-            evidence = own if welcomed else accepted
+            evidence = own if welcomed else measured.accepted
         measured.outcomes[key] = _outcome(measured, reading, evidence)
 
 
@@ -71,7 +71,7 @@ def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict
     if check.learns:
         judge_by_baselines([replace(evaluation, checks=[measured])])
     else:
-        judge_by_limits(measured, None)
+        judge_by_limits(measured)
     return measured.outcomes
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -19,7 +18,6 @@ from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
 from monitor.evaluation.spans import bad_periods_beyond_revisit, choose_periods, has_no_new_past, spans_to_read
 from monitor.metrics.base import Scope
 from monitor.readings import Reading, Readings
-from monitor.rules.base import Accepted
 from monitor.sources.catalogue import Catalogue, Connections
 from monitor.sources.scanner import Crowded, Scanner, Span
 from monitor.sources.table import Table
@@ -27,7 +25,7 @@ from monitor.store import tables as t
 from monitor.store.history import load_outlines, save_histories
 from monitor.store.incidents import open_or_unrepaired
 from monitor.store.locks import dataset_lock
-from monitor.store.table import NOT_NULL, Between, Db
+from monitor.store.table import Between, Db
 from router.incidents import Incident
 from router.words import digest
 
@@ -41,6 +39,10 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
     evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
     for key, check in dataset.measured_checks.items():
         evaluation.checks.append(Measured(key, check, metric := dataset.metric_digests[key], histories[metric]))
+    if any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
+        accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)}
+        for measured in evaluation.checks:
+            measured.accepted = accepted.get(measured.name)
     return evaluation
 
 
@@ -68,7 +70,7 @@ def measure(
                 standing.recall(db, evaluation, last)
         scopes = _read(evaluation, catalogue, work)
         standing.let_stand(evaluation, last, standing.measure_the_same(evaluation, work.known))
-        judge_while_open(evaluation, scopes, work.accepted)
+        judge_while_open(evaluation, scopes)
         note_sources(evaluation, catalogue)
     evaluation.seconds = time.perf_counter() - started
     return evaluation
@@ -80,20 +82,17 @@ class Work(NamedTuple):
     spans: dict[str, tuple[Span, Span]]
     left_behind: dict[str, set[int]]
     known: dict[str, dict[str, str]]
-    accepted: dict[str, Accepted | None]
     pushed: dict[str, Readings] | None
 
 
 def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
     if not (spans := spans_to_read(evaluation)):
-        return Work({}, {}, {}, {}, None)
+        return Work({}, {}, {}, None)
     left_behind = bad_periods_beyond_revisit(incidents, evaluation, spans)
     first_judged = min([*(recent.first for _, recent in spans.values()), *map(min, left_behind.values())])
     load_history(db, evaluation, first_judged, {name: span.first for name, (span, _) in spans.items()})
     known, pushed = _known_digests(db, evaluation, first_judged), evaluation.dataset.pushed
-    return Work(
-        spans, left_behind, known, last_accepted(db, evaluation), read_pushes(db, evaluation) if pushed else None
-    )
+    return Work(spans, left_behind, known, read_pushes(db, evaluation) if pushed else None)
 
 
 def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str, Scope]:
@@ -171,13 +170,6 @@ def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, 
             measured.readings |= {key: read for key, read in again.readings.items() if key[0] in wanted[measured.name]}
 
 
-def last_accepted(db: Db, evaluation: Evaluation) -> dict[str, Accepted | None]:
-    if not any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
-        return {}
-    rules = t.rules.find(db, dataset=evaluation.name, accepted_schema=NOT_NULL)
-    return {rule.check: rule.accepted_schema for rule in rules}
-
-
 def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
     dataset, found = evaluation.dataset, defaultdict[str, Readings](dict)
     first, last = (dataset.starts(evaluation.newest - back) for back in (dataset.history_periods - 1, 0))
@@ -223,6 +215,7 @@ def scan(
         if not measured.error:
             with contained(measured):
                 measured.readings = measured.check.metric.measure(scopes[measured.name])
+            measured.history.model = scopes[measured.name].memory.model
             evaluation.row_counts = evaluation.row_counts | scopes[measured.name].scanner.row_counts
     return scopes
 
@@ -256,11 +249,11 @@ def add_to_history(measured: Measured, newest: int) -> None:
             history.put((name, period), value, reading.shape, reading.denominator if keeps_rows else None)
 
 
-def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope], accepted: Mapping[str, Accepted | None]) -> None:
+def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope]) -> None:
     """Judge the checks that need no baseline now, while the source is open to look into their failures."""
     for measured in evaluation.checks:
         if not measured.check.learns:
-            judge_by_limits(measured, accepted.get(measured.name))
+            judge_by_limits(measured)
             if measured.name in scopes:
                 investigate(evaluation, measured, scopes[measured.name])
 
@@ -273,6 +266,6 @@ def give_up(context: Context, name: str, now: datetime, cause: str) -> Evaluatio
     for measured in evaluation.checks:
         measured.error = Unmeasurable("evaluation_died", cause)
         prepare(evaluation, measured, span, span)
-        judge_by_limits(measured, None)
+        judge_by_limits(measured)
     evaluation.seconds = context.config.service.time_limit.total_seconds()
     return evaluation

@@ -12,9 +12,9 @@ from monitor.checks.base import Check
 from monitor.config.model import Dataset
 from monitor.engines.base import Cost
 from monitor.errors import Unmeasurable
-from monitor.metrics.base import Scope
+from monitor.metrics.base import Memory, Scope
 from monitor.readings import Key, Reading, Readings
-from monitor.rules.base import Evidence, Judgement, LearnedBand
+from monitor.rules.base import Accepted, Evidence, Judgement, LearnedBand
 from monitor.secrets import scrub
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
@@ -46,6 +46,7 @@ class Measured:
     revisited: set[int] = field(default_factory=set)  # those of them that were measured before
     error: Unmeasurable | None = None
     outcomes: dict[Key, Outcome] = field(default_factory=dict)
+    accepted: Accepted | None = None  # what its rule compares with
     only_for: str | None = None  # a consumer
     was_crowded: bool = False  # it has too many slices to read their history in one scan
     is_recalled: bool = False  # its readings come from the store, and not from a scan
@@ -132,8 +133,10 @@ def scope_of(
         span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
     slices = set(history.series_ids) - history.retired().keys() - {""}
     shapes = [history.shapes[place] for place in sorted(history.shapes)]
-    redacted = evaluation.dataset.redacted
-    return Scope(scanner, catalogue, span, recent, evaluation.now, slices, shapes, redacted, measured.was_crowded)
+    new_normals = sum(lesson is Lesson.NEW_NORMAL for _, lesson in history.taught.values())
+    known = slices, shapes, evaluation.dataset.redacted, measured.was_crowded
+    memory = Memory(history.model, measured.accepted, new_normals)
+    return Scope(scanner, catalogue, span, recent, evaluation.now, *known, memory)
 
 
 @contextmanager

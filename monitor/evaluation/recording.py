@@ -86,9 +86,10 @@ def record(
     _store_newest(db, evaluation, [each for each in judged if each.period == evaluation.newest], edited)
     _store_periods(db, judged)
     for measured in evaluation.checks if published is not False else ():
-        outcome = measured.outcomes.get((evaluation.newest, ""))
-        if outcome and outcome.judgement.state == "pass" and (columns := measured.check.rule.accepts(outcome.reading)):
-            accept_columns(db, name, measured.name, columns)
+        own = [outcome for (period, _), outcome in measured.outcomes.items() if period == evaluation.newest]
+        accepted = filter(None, (measured.check.rule.accepts(outcome.reading) for outcome in own))
+        if all(outcome.judgement.state != "fail" for outcome in own) and (first := next(accepted, None)):
+            accept(db, name, measured.name, first)
     for check in edited:
         refresh_advice(db, name, check)
     scans = [Scan(NEW, name, scrub(c.sql)[:2000], evaluation.now, c.seconds, c.rows_fetched) for c in evaluation.costs]
@@ -96,8 +97,8 @@ def record(
     return judged
 
 
-def accept_columns(db: Db, dataset: str, check: str, columns: Accepted) -> None:
-    t.rules.change(db, rule := t.rules.one(db, dataset=dataset, check=check), rule._replace(accepted_schema=columns))
+def accept(db: Db, dataset: str, check: str, accepted: Accepted) -> None:
+    t.rules.change(db, rule := t.rules.one(db, dataset=dataset, check=check), rule._replace(accepted_schema=accepted))
 
 
 def _take_snapshots(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[int, Snapshot]:

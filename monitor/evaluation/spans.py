@@ -68,7 +68,8 @@ def choose_periods(
     by_period = defaultdict(list)
     for (period, name), reading in measured.readings.items():
         if period >= recent.first or period in still_bad:
-            by_period[period].append((name, reading.value, reading.numerator, reading.denominator, reading.details))
+            details = check.metric.of_period(reading.details)
+            by_period[period].append((name, reading.value, reading.numerator, reading.denominator, details))
     for period, readings in by_period.items():
         if last is not None and period > last:
             measured.periods.add(period)

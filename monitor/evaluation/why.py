@@ -69,7 +69,7 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
             m for m in evaluation.checks if m.name == check or not (check or m.check.metric.describes_now)
         ]
         load_history(db, evaluation, period)
-        accepted, found = measuring.last_accepted(db, evaluation), []
+    found = []
     spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
     with Catalogue(context.config) as catalogue:
         scopes = measuring.scan(evaluation, catalogue, None, spans)
@@ -79,7 +79,7 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
             measuring.prepare(evaluation, measured, *spans[measured.name])
             measuring.add_to_history(measured, period)
             if not measured.check.learns:
-                judge_by_limits(measured, accepted.get(measured.name))
+                judge_by_limits(measured)
         judge_by_baselines([evaluation])
         for measured in evaluation.checks:
             for key in list(dict.fromkeys([*measured.failing(), *measured.outcomes]))[:SLICES]:

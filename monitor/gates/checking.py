@@ -67,7 +67,6 @@ def check_candidate(
         with context.store.read() as db:
             evaluation = replace(measuring.begin(db, context, name, now, period), consumers=(consumer,))
             load_history(db, evaluation, period)
-            accepted = measuring.last_accepted(db, evaluation)
             pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
             first = first_offered(db, name, consumer)
         evaluation.guarded_from = dataset.period_at(first) if first else period
@@ -89,7 +88,7 @@ def check_candidate(
                 said = str(measured.error).replace(candidate.location, str(candidate.original))
                 measured.error.args = (said,)
             _add_to_history(checked, measured, span)
-        measuring.judge_while_open(evaluation, scopes, accepted)
+        measuring.judge_while_open(evaluation, scopes)
         judge_by_baselines([evaluation])
         for measured in (m for m in evaluation.checks if m.check.learns and m.name in scopes):
             investigate(evaluation, measured, scopes[measured.name])

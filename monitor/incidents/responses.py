@@ -10,7 +10,7 @@ from typing import get_args
 from monitor.context import Context
 from monitor.evaluation.advice import edit_to_accept, refresh_advice
 from monitor.evaluation.faults import read_faults
-from monitor.evaluation.recording import accept_columns
+from monitor.evaluation.recording import accept
 from monitor.incidents import listing
 from monitor.secrets import scrub
 from monitor.store import tables as t
@@ -83,7 +83,7 @@ def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text:
     elif responses.is_no_longer_accepted(after):
         quoted = t.results.last(db, id=(after.details or {}).get("result_id"))
         if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
-            accept_columns(db, name, check, columns)
+            accept(db, name, check, columns)
         successor = t.incidents.last(db, dataset=name, check=check, consumer=before.consumer, resolved_at=None)
         after = responses.reopen(after, bool(successor), now)
     after = save(db, before, after)

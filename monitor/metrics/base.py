@@ -17,6 +17,15 @@ from monitor.sources.times import TimeColumn
 
 
 @dataclass
+class Memory:
+    """What earlier evaluations of a check have left for this one."""
+
+    model: Details | None = None  # that its metric has trained. A metric may set it, and it is then stored
+    accepted: Details | None = None  # by its rule, from the last reading that did not fail
+    new_normals: int = 0  # such verdicts, so far
+
+
+@dataclass
 class Scope:
     """Where and when a metric is measured."""
 
@@ -29,6 +38,7 @@ class Scope:
     shapes: Sequence[Details] = ()  # of its stored readings, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
+    memory: Memory = field(default_factory=Memory)
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property
@@ -140,6 +150,10 @@ class Metric:
     def bad_rows(self, scope: Scope, window: str | None) -> str:
         """The condition that picks the rows at fault."""
         raise NotImplementedError
+
+    def of_period(self, details: Details) -> Details:
+        """The details of a reading that make a new snapshot when they change."""
+        return details
 
     def point(self, reading: Reading) -> float:
         """The number that stands for a reading in its series."""

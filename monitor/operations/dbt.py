@@ -89,5 +89,5 @@ def _judged(evaluation: Evaluation, report: Report, history: History) -> Measure
     measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said})}
     measuring.prepare(evaluation, measured, span := Span(period, period), span)
     measuring.add_to_history(measured, period)
-    judge_by_limits(measured, None)
+    judge_by_limits(measured)
     return measured

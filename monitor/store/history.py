@@ -41,6 +41,7 @@ class History:
     taught: dict[Place, tuple[float | None, Lesson]] = field(default_factory=dict)  # with the value that was judged
     changed: set[Place] = field(default_factory=set)
     revision: int | None = None
+    model: Details | None = None
     loaded_from: int | None = None  # earlier values are in the store alone
     fits: dict[str, list[Fit]] = field(default_factory=lambda: defaultdict(list))  # to be saved, by slice
 
@@ -79,11 +80,12 @@ class History:
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
     found: dict[str, History] = defaultdict(History)
-    for number, _, name, first, last, revision, series_id, slice_key in db.execute(
+    for number, _, name, first, last, revision, model, series_id, slice_key in db.execute(
         _OUTLINES, {"dataset": dataset}
     ).all():
         history = found[name]
         history.metric_id, history.first, history.last, history.revision = number, first, last, revision
+        history.model = model
         if series_id is not None:
             history.series_ids[slice_key] = series_id
     return found
@@ -165,8 +167,10 @@ def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
             history.fits.clear()
         history.metric_id, history.series_ids = known.metric_id, known.series_ids
         history.revision = (known.revision or 0) + 1 if history.changed else known.revision
-        if history.changed or (history.first, history.last) != (known.first, known.last):
-            spans.append(StoredMetric(known.metric_id, dataset, name, history.first, history.last, history.revision))
+        model = history.model or known.model
+        if history.changed or (history.first, history.last, model) != (known.first, known.last, known.model):
+            span = history.first, history.last
+            spans.append(StoredMetric(known.metric_id, dataset, name, *span, history.revision, model))
         slices += [(history, key) for key in sorted({key for key, _ in history.changed} - known.series_ids.keys())]
         _drop_outdated_fits(db, known, history.changed)
     t.metrics.put(db, spans)

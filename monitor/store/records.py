@@ -23,6 +23,7 @@ class StoredMetric(NamedTuple):
     first_period: int | None = None  # with rows
     last_period: int | None = None  # that was measured
     revision: int | None = None  # rises whenever its values change
+    model: Details | None = None  # what it has trained. Each rule version that measures it refers to this
 
 
 class Series(NamedTuple):
@@ -48,6 +49,14 @@ class Fit(NamedTuple):
     since: int
     until: int  # the first period that it has not seen
     basis: str  # a digest of all that it rests on, but for the values
+    packed: bytes
+
+
+class Founders(NamedTuple):
+    """The records after which a check's entities are named."""
+
+    dataset: str
+    check: str
     packed: bytes
 
 

@@ -31,6 +31,7 @@ observations = Table(
     "observations", r.Observation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
 fits = Table("fits", r.Fit, key="series_id check", refers={"series_id": "series"})
+founders = Table("founders", r.Founders, key="dataset check")
 pushes = Table("pushes", r.PushedValue, key="dataset check slice period_start")
 reports = Table("reports", r.TakenReport, key="dataset check")
 snapshots = Table("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))

@@ -82,6 +82,7 @@ RELEASED = [
     ("967edb9811ec5c97", {"type": "watch"}),
     ("33a65fd83038506a", {"type": "watch", "ignore": ["note"], "segments": []}),
     ("d1f0863b846232e2", {"type": "restatement"}),
+    ("44820042bd232b61", {"type": "duplicates", "key": ["id"], "match": {"who": "name", "tel": "phone"}}),
     ("31295399b1db33b4", {"type": "dbt", "node": "model.shop.orders"}),
     ("c327920e94551ecb", {"type": "unique", "columns": ["id"], "scope": "table"}),
     ("0808f292cbbdcded", {"type": "not_null", "columns": ["a", "b"]}),

@@ -97,6 +97,11 @@ CASES = {
     "a key of two": ("sku", {"type": "references", "columns": ["shop", "sku"], "against": "pairs"}, ("fail", 1)),
     "a sample": ("id", {"type": "not_null", "column": "id", "sample": {"share": "99.9999%"}}, ("pass", 0)),
     "the whole table": ("shop", {"type": "unique", "columns": ["shop", "sku"], "scope": "table"}, ("fail", 1)),
+    "entities": (
+        "code",
+        {"type": "duplicates", "key": "id", "match": {"code": "exact", "instant": "exact", "uid": "text"}, "allow": 0},
+        ("fail", 1),
+    ),
     "earlier periods": ("id", {"type": "restatement"}, ("pass", None)),
     **{f"{name} compared": (name, compared(name), ("fail", 3)) for name in TWIN if name != "id"},
 }

@@ -1,0 +1,73 @@
+"""The `duplicates` check: few records describe the entity of an earlier record under another key."""
+
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from baselines.terms import Effect
+from monitor.checks.base import Check
+from monitor.checks.keys import AnyEffect
+from monitor.entities.kinds import SIGNALS, Kind, fields_of
+from monitor.errors import install_hint
+from monitor.metrics.base import Metric
+from monitor.metrics.repeated_entities import RepeatedEntities
+from monitor.rules.base import Baseline, LearnedBand, Rule
+from monitor.rules.entities import FewRepeats
+from monitor.rules.level import LevelRule
+from monitor.settings.layout import Layout
+from monitor.settings.values import Allowance, Model, Names, Text
+from router.words import fold
+
+LEAST_RISE = Effect(relative=0.5, absolute=0.01)
+
+
+class RepeatLimits(Model):
+    allow: Allowance | None = None
+    min_effect: AnyEffect | None = None
+
+
+class Duplicates(Check, RepeatLimits):
+    type: Literal["duplicates"]
+    key: Names = Field(min_length=1)
+    match: dict[Text, Kind]
+    learn: bool = False
+    warn: RepeatLimits | None = None
+
+    family = "uniqueness"
+    unit = "share"
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        if len({field.signal for field in fields_of(self.match)}) < SIGNALS:
+            raise ValueError(
+                "a merge needs two independent signals, so `match` needs another column. "
+                "Columns of one kind count as one, as do an address and a postcode; `text` and `exact` ones count apart"
+            )
+        if shown := [name for name in self.match if fold(name) in map(fold, (*self.key, *self.by))]:
+            raise ValueError(f"{shown[0]} cannot be in `match` and in `key` or `by`, whose values are shown in alerts")
+        return self
+
+    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+        return None if find_spec("splink") else f"`duplicates` needs Splink. {install_hint('entities')}"
+
+    @property
+    def _effect(self) -> Effect:
+        if not (given := self.min_effect):
+            return LEAST_RISE
+        relative = float(given.relative.value) if given.relative else LEAST_RISE.relative
+        return Effect(relative, float(given.absolute.value) if given.absolute else LEAST_RISE.absolute)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        if self.learn or self.min_effect or (self.warn and self.warn.min_effect) or not self.allow:
+            return LearnedBand((self.tighter or self)._effect, "up", counts=False, is_mean=True)
+        return None
+
+    def build_metric(self) -> Metric:
+        return RepeatedEntities(self.where, self.by, self.key, fields_of(self.match))
+
+    def build_rule(self) -> Rule:
+        band = LevelRule(None, None, None, None, self._effect, "up", "The share", is_count=False)
+        return FewRepeats(self.allow, band if self.learns else None)

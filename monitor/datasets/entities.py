@@ -1,0 +1,109 @@
+"""Maps each record of a dataset to its entity, under a `duplicates` check's rule version."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import polars as pl
+
+from monitor.context import Context
+from monitor.entities.details import Collapse, Tally, has_collapsed
+from monitor.entities.ids import entity_ids
+from monitor.entities.matching import Matching, match
+from monitor.entities.model import Parameters
+from monitor.errors import EbblineError
+from monitor.evaluation import measuring
+from monitor.evaluation.advice import refresh_advice
+from monitor.evaluation.model import Evaluation
+from monitor.evaluation.versions import keep_versions
+from monitor.metrics.records import Wanted, fetch_records, in_order
+from monitor.metrics.repeated_entities import RepeatedEntities
+from monitor.sources.catalogue import Catalogue
+from monitor.store import tables as t
+from monitor.store.history import save_histories
+from monitor.store.locks import dataset_lock
+from monitor.store.records import Founders
+from monitor.store.table import Db
+from monitor.views import Json
+
+OWN_COLUMNS = ("entity", "rule_version", "review")
+
+
+@dataclass(frozen=True)
+class EntityMap:
+    wanted: Wanted
+    records: pl.DataFrame  # as fetched, in the matching's order
+    matching: Matching
+    ids: pl.Series
+    rule_version: int
+    left_out: dict[str, int]  # rows whose key is null, or is an earlier row's
+    collapse: Collapse | None
+
+    @cached_property
+    def summary(self) -> Json:
+        flags = self.matching.records
+        return {
+            "records": len(self.records),
+            "entities": self.ids.n_unique(),
+            "rule_version": self.rule_version,
+            "in_review": flags["review"].sum(),
+            "not_compared": (~flags["is_compared"]).sum(),
+            **self.left_out,
+            "collapse": self.collapse,
+            "notes": [sentence for sentence, _ in self.matching.notes],
+        }
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        keys = self.records.select(self.wanted.keys).rename(dict(zip(self.wanted.keys, self.wanted.key, strict=True)))
+        return keys.with_columns(
+            entity=self.ids, rule_version=self.rule_version, review=self.matching.records["review"]
+        )
+
+
+def map_entities(context: Context, name: str, check: str, metric: RepeatedEntities) -> EntityMap:
+    """Nothing is judged, and nobody is told. The store keeps the rule version, its model and the entities' founders."""
+    if taken := [column for column in metric.key if column in OWN_COLUMNS]:
+        raise EbblineError(f"{name}.{check}: the map has its own column {taken[0]!r}. Rename the key's in a `query`")
+    with context.store.read() as db:
+        (measured,) = _begin(db, context, name, check).checks
+    with Catalogue(context.config) as catalogue:
+        rows = in_order(fetch_records(catalogue.table(name), metric.wanted), metric.wanted)
+    records = rows.filter("is_record")
+    if records.is_empty():
+        raise EbblineError(f"{name} has no records with a key")
+    matching = match(records, metric.fields, cast(Parameters | None, measured.history.model))
+    entity = matching.records.select(pl.when("review").then("record").otherwise("first")).to_series()
+    with context.store.write(dataset_lock(name)) as db:
+        version = _keep_model(db, _begin(db, context, name, check), matching.model)
+        before = t.founders.last(db, dataset=name, check=check)
+        keys = records.select(metric.wanted.keys).iter_rows()
+        ids, founders = entity_ids(keys, entity, before.packed if before else b"")
+        t.founders.put(db, [Founders(name, check, founders)])
+    collapse = _collapse(cast(Tally | None, measured.accepted), matching.entities)
+    keyed = int(rows["has_key"].sum())
+    left_out = {"null_keys": len(rows) - keyed, "same_keys": keyed - len(records)}
+    return EntityMap(metric.wanted, records, matching, ids, version, left_out, collapse)
+
+
+def _begin(db: Db, context: Context, name: str, check: str) -> Evaluation:
+    evaluation = measuring.begin(db, context, name, context.clock())
+    evaluation.checks = [measured for measured in evaluation.checks if measured.name == check]
+    return evaluation
+
+
+def _keep_model(db: Db, evaluation: Evaluation, model: Parameters) -> int:
+    (measured,) = evaluation.checks
+    assert measured.digest
+    measured.history.model = model
+    save_histories(db, evaluation.name, {measured.digest: measured.history})
+    versions, edited = keep_versions(db, evaluation)
+    for check in edited:
+        refresh_advice(db, evaluation.name, check)
+    return versions[measured.name].version
+
+
+def _collapse(before: Tally | None, entities: int) -> Collapse | None:
+    if before and has_collapsed(before, Tally(entities=entities, until=0, new_normals=0)):
+        return Collapse(before=before["entities"], now=entities)
+    return None

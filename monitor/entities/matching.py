@@ -1,0 +1,121 @@
+"""From records to entities: clean, block, score, and merge what two independent signals support."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from monitor.entities import blocking, cleaning, linking
+from monitor.entities.blocking import Pass
+from monitor.entities.cleaning import Crowd
+from monitor.entities.kinds import LARGEST_ENTITY, SIGNALS, Field
+from monitor.entities.model import Parameters
+from monitor.errors import Unmeasurable
+from router import words
+
+ENOUGH_TO_KEEP = (
+    500  # different records. A model that saw fewer is trained again, since it may have seen only the first
+)
+
+
+class TooCommon(Unmeasurable):
+    def __init__(self, crowd: Crowd, most: int) -> None:
+        super().__init__(
+            "too_costly",
+            f"Every pass would compare more than {most:,} pairs: {words.count(crowd.records, 'record')} share one "
+            f"value of {crowd.column}. Add a column to `match` that tells records apart, or narrow `where`.",
+        )
+        self.crowd = crowd
+
+
+@dataclass(frozen=True)
+class Matching:
+    """A record goes by its place in the input."""
+
+    records: pl.DataFrame  # `record`, `first` of its cluster, `review`, `is_compared`, and the columns of the passes
+    merges: pl.DataFrame  # `left`, `right`, `weight`, and the names of the fields that `agreed`
+    model: Parameters
+    passes: list[Pass]
+    placeholders: list[Crowd]
+    refused: list[Crowd]
+
+    @property
+    def entities(self) -> int:
+        """A cluster that is marked for review counts as one, or a collapse into it would go unseen."""
+        return self.records["first"].n_unique()
+
+    @property
+    def notes(self) -> list[tuple[str, Crowd]]:
+        """What was too common to use in full. A sentence never holds the value."""
+        said = [(crowd, "That value is a placeholder, and no signal.") for crowd in self.placeholders]
+        said += [(crowd, "A pass on it alone would make too many pairs, and was refused.") for crowd in self.refused]
+        return [(f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in said]
+
+
+def match(written: pl.DataFrame, fields: Sequence[Field], model: Parameters | None) -> Matching:
+    """`written` has each field's text under its `value`, the earliest record first. Without a model, it trains one."""
+    records, placeholders = _clean(written, fields)
+    # A thousand copies of one record would make half a million pairs. Two of them stand for all.
+    is_needed = pl.col("is_compared") & (pl.col("copy") < 2)
+    passes, crowded = blocking.choose_passes(records.filter(is_needed), fields)
+    refused = [cleaning.largest_crowd(written[field.value], records[field.value], field) for field in crowded]
+    records = records.with_columns(pl.col("is_compared") & blocking.is_in_a_pass(passes))
+    compared = records.filter(is_needed).with_columns(part for field in fields for part in cleaning.parts(field))
+    if compared.is_empty() and refused:
+        raise TooCommon(max(refused, key=lambda crowd: crowd.records), blocking.most_pairs(len(records)))
+    if not model or model["records"] < ENOUGH_TO_KEEP:
+        model = linking.train(compared.filter(pl.col("copy") == 0), fields)
+    merges = _with_copies(_supported(linking.likely_pairs(compared, fields, model, passes), fields), records)
+    records = records.with_columns(first=_first_of_cluster(merges, len(records)))
+    records = records.with_columns(review=pl.len().over("first") > LARGEST_ENTITY)
+    return Matching(records, merges, model, passes, placeholders, refused)
+
+
+def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame, list[Crowd]]:
+    values, crowds = [field.value for field in fields], []
+    records = written.lazy().select(cleaning.cleaned(field).alias(field.value) for field in fields).collect()
+    distinct = records.unique()
+    for field in fields:
+        if found := cleaning.placeholders(distinct, field):
+            own = records[field.value]
+            crowds.append(cleaning.largest_crowd(written[field.value], own, field))
+            records = records.with_columns(own.set(own.is_in(found).fill_null(False), None))
+    records = records.with_columns(record=pl.int_range(pl.len())).with_columns(
+        original=pl.col("record").first().over(values),
+        copy=pl.int_range(pl.len()).over(values),
+        is_compared=_signals(fields, {field: pl.col(field.value).is_not_null() for field in fields}) >= SIGNALS,
+        **{name: stem for field in fields for name, stem in blocking.stems(field).items()},
+    )
+    return records, crowds
+
+
+def _signals(fields: Sequence[Field], present: dict[Field, pl.Expr]) -> pl.Expr:
+    signals = dict.fromkeys(field.signal for field in fields)
+    return pl.sum_horizontal(
+        pl.any_horizontal(present[field] for field in fields if field.signal == signal) for signal in signals
+    )
+
+
+def _supported(pairs: pl.DataFrame, fields: Sequence[Field]) -> pl.DataFrame:
+    agrees = {field: pl.col(field.value) for field in fields}
+    agreed = pl.concat_list(pl.when(agrees[field]).then(pl.lit(field.name)) for field in fields).list.drop_nulls()
+    return pairs.filter(_signals(fields, agrees) >= SIGNALS).select("left", "right", "weight", agreed=agreed)
+
+
+def _with_copies(merges: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """A record's further copies merge wherever its first copy did."""
+    second = records.filter(pl.col("copy") == 1).select("original", right="record")
+    further = records.filter(pl.col("copy") > 1).select("original", "record")
+    alike = merges.join(second, on="right").sort("weight", "left").unique("original", keep="last")
+    copied = alike.join(further, on="original").with_columns(right="record")
+    return pl.concat([merges, copied.select(merges.columns)]).sort("left", "right")
+
+
+def _first_of_cluster(merges: pl.DataFrame, records: int) -> pl.Series:
+    ends = merges["left"].to_numpy(), merges["right"].to_numpy()
+    _, cluster = connected_components(coo_array((np.ones(len(merges)), ends), (records, records)), directed=False)
+    _, first = np.unique(cluster, return_index=True)
+    return pl.Series(first[cluster], dtype=pl.Int64)
