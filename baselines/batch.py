@@ -36,6 +36,7 @@ class Batch:
         blank = np.vstack([np.full(count, np.nan), np.zeros((len(Tally._fields) - 1, count))])
         self.tally = tally_of(self.values, np.array([state.tally for state in self.states]).T if self.states else blank)
         self.chosen = choose_views(self.tally, np.array([spec.may_accumulate for spec in self.specs]))
+        self.chosen[:, [spec.is_rare_share for spec in self.specs]] = View.SIGNED
         needed = {view: (self.chosen == view).any(axis=0) for view in (View.SIGNED, View.INCREASE)}
         self.stale = set[int]()  # series that need a view which their state lacks
         for view, flags in needed.items() if self.states else ():

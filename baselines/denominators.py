@@ -34,6 +34,13 @@ class Denominators(Part):
         variance = np.maximum(variance, binomial)
         return Spread(variance, np.maximum(spread.power, COUNTED_POWER * binomial / variance))
 
+    def chance(self, sample: Sample, expected: Floats, offset: Floats) -> Floats:
+        """The variance of a rare share. One more event can always happen, even where none is expected."""
+        rows = np.full(len(expected), np.inf) if self._rows is None else self._rows[sample.step]
+        rate = np.clip(expected, 0, 1)
+        variance: Floats = np.nan_to_num((rate * (1 - rate) + 1 / rows) / rows) / np.square(rate + offset)
+        return variance
+
     def allows_zero(self, sample: Sample, expected: Floats, least_events: Floats) -> Flags:
         if self._rows is None:
             return np.zeros(len(expected), bool)

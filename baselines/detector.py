@@ -98,7 +98,11 @@ class Detector(Part):
         closed = self.zeros.is_closed(sample, forecaster)
         forecast = scale.bounded(np.where(closed, scale.zero, forecaster.predict(sample.slot)))
         due = self.cadences.expect(sample, forecast)
-        usual = self.noise.predict(sample.slot, *scale.noise_at(forecast + due.shift), forecaster.seen)
+        share, counting = scale.noise_at(forecast + due.shift)
+        if scale.is_rare_share.any():
+            chance = self.denominators.chance(sample, scale.value(forecast + due.shift), scale.offset)
+            counting = np.maximum(counting, chance * scale.is_rare_share)
+        usual = self.noise.predict(sample.slot, share, counting, forecaster.seen)
         spread = usual._replace(variance=np.maximum(usual.variance, due.variance))
         if self.grid.rows is not None:
             spread = self.denominators.widen(sample, spread, scale.value(forecast + due.shift), scale.offset)

@@ -11,6 +11,7 @@ from baselines.terms import Lesson
 LEAST_PERIODS = 5
 # So far from zero a logarithm is a straight line, which is how series that go negative are modelled.
 LINEAR_OFFSET = 1e4
+LEAST_SHARE = 0.05  # the size that a rare share is taken to have, however long it has been zero
 
 
 class Scale(Part):
@@ -26,7 +27,9 @@ class Scale(Part):
         known, warm_up = np.where(np.isfinite(grid.values[head]), grid.values[head], 0), warm_up[head]
         self.typical = (np.abs(known) * warm_up).sum(axis=0) / np.maximum(warm_up.sum(axis=0), 1)
         whole = (np.logical_and.accumulate(known == np.floor(known), axis=0) & self.whole | ~warm_up).all(axis=0)
+        self.is_rare_share = np.array([spec.is_rare_share for spec in grid.specs])
         size = np.where(self.typical > 0, self.typical, 1)
+        size = np.where(self.is_rare_share, np.maximum(self.typical, LEAST_SHARE), size)
         self.offset = np.where(grid.linear, LINEAR_OFFSET * size, np.where(whole | (self.typical == 0), 1, size / 20))
         self.unit = np.where(grid.linear, 1 / LINEAR_OFFSET, 1)  # the size of a 100% change
         self.zero = np.log(self.offset)

@@ -49,6 +49,7 @@ class Spec:
     counts: bool = True  # whether whole numbers may be taken as counts, with their Poisson noise
     may_accumulate: bool = True  # whether values that keep rising may be taken as a total
     slices: int = 1  # the series that share one allowance for false alarms
+    is_rare_share: bool = False  # often zero, where a logarithm would see wild swings; so it is judged linearly
 
 
 class Fitted(NamedTuple):

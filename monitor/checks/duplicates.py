@@ -62,7 +62,7 @@ class Duplicates(Check, RepeatLimits):
     @cached_property
     def baseline(self) -> Baseline:
         if self.learn or self.min_effect or (self.warn and self.warn.min_effect) or not self.allow:
-            return LearnedBand((self.tighter or self)._effect, "up", counts=False, is_mean=True)
+            return LearnedBand((self.tighter or self)._effect, "up", counts=False, is_mean=True, is_rare_share=True)
         return None
 
     def build_metric(self) -> Metric:

@@ -1,5 +1,6 @@
 """From records to entities: clean, block, score, and merge what two independent signals support."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,8 +26,8 @@ class TooCommon(Unmeasurable):
     def __init__(self, crowd: Crowd, most: int) -> None:
         super().__init__(
             "too_costly",
-            f"Every pass would compare more than {most:,} pairs: {words.count(crowd.records, 'record')} share one "
-            f"value of {crowd.column}. Add a column to `match` that tells records apart, or narrow `where`.",
+            f"No record can be compared: {words.count(crowd.records, 'record')} share one value of {crowd.column}, "
+            f"so a pass on it would make more than {most:,} pairs. Add a more telling column to `match`.",
         )
         self.crowd = crowd
 
@@ -59,13 +60,19 @@ def match(written: pl.DataFrame, fields: Sequence[Field], model: Parameters | No
     """`written` has each field's text under its `value`, the earliest record first. Without a model, it trains one."""
     records, placeholders = _clean(written, fields)
     # A thousand copies of one record would make half a million pairs. Two of them stand for all.
-    is_needed = pl.col("is_compared") & (pl.col("copy") < 2)
+    is_needed = pl.col("copy") < 2
     passes, crowded = blocking.choose_passes(records.filter(is_needed), fields)
     refused = [cleaning.largest_crowd(written[field.value], records[field.value], field) for field in crowded]
-    records = records.with_columns(pl.col("is_compared") & blocking.is_in_a_pass(passes))
-    compared = records.filter(is_needed).with_columns(part for field in fields for part in cleaning.parts(field))
+    has_signals = _signals(fields, {field: _is_rare(field, is_needed) for field in fields}) >= SIGNALS
+    records = records.with_columns(is_compared=has_signals & blocking.is_in_a_pass(passes))
+    compared = records.filter(is_needed, "is_compared").with_columns(
+        part for field in fields for part in cleaning.parts(field)
+    )
+    most = blocking.most_pairs(len(records))
     if compared.is_empty() and refused:
-        raise TooCommon(max(refused, key=lambda crowd: crowd.records), blocking.most_pairs(len(records)))
+        raise TooCommon(max(refused, key=lambda crowd: crowd.records), most)
+    # A large table has too many pairs in any column of few values. That is no news, unless one value is to blame.
+    refused = [crowd for crowd in refused if math.comb(crowd.records, 2) > most]
     if not model or model["records"] < ENOUGH_TO_KEEP:
         model = linking.train(compared.filter(pl.col("copy") == 0), fields)
     merges = _with_copies(_supported(linking.likely_pairs(compared, fields, model, passes), fields), records)
@@ -86,10 +93,16 @@ def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame
     records = records.with_columns(record=pl.int_range(pl.len())).with_columns(
         original=pl.col("record").first().over(values),
         copy=pl.int_range(pl.len()).over(values),
-        is_compared=_signals(fields, {field: pl.col(field.value).is_not_null() for field in fields}) >= SIGNALS,
         **{name: stem for field in fields for name, stem in blocking.stems(field).items()},
     )
     return records, crowds
+
+
+def _is_rare(field: Field, is_counted: pl.Expr) -> pl.Expr:
+    """Whether a record's value is rare enough for an agreement on it to be a signal."""
+    population = pl.max_horizontal(is_counted.sum(), linking.SMALLEST_POPULATION)
+    is_rare: pl.Expr = is_counted.sum().over(field.value) * 2**linking.SIGNAL_BITS <= population
+    return pl.col(field.value).is_not_null() & is_rare
 
 
 def _signals(fields: Sequence[Field], present: dict[Field, pl.Expr]) -> pl.Expr:

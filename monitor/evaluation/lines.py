@@ -45,6 +45,7 @@ def spec_of(dataset: Dataset, measured: Measured, slices: int) -> Spec:
         baseline.counts,
         not is_per_period,
         rounded,
+        baseline.is_rare_share,
     )
 
 

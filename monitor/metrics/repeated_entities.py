@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = 5
 APART = ("null_keys", "same_keys", "not_compared", "in_review")
-NOTHING_TO_COMPARE = f"No record has values for {SIGNALS} independent columns of `match`, so none could be compared."
+NOTHING_TO_COMPARE = f"No record can be compared: none has telling values in {SIGNALS} independent columns of `match`."
 
 
 @dataclass(frozen=True)

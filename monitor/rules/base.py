@@ -31,6 +31,7 @@ class LearnedBand(NamedTuple):
     direction: Direction
     counts: bool
     is_mean: bool = False  # or a rate, and so steadier the more rows are behind it
+    is_rare_share: bool = False
 
 
 class LearnedShape(NamedTuple):

@@ -17,7 +17,7 @@ FEWEST_REPEATS = 3  # that fail a learned band: in a small period, one or two ar
 NAMED_EXAMPLES = 3
 APART = {
     "in_review": f"in clusters of more than {LARGEST_ENTITY}, marked for review",
-    "not_compared": "with too few values to compare",
+    "not_compared": "with too few telling values to compare",
     "same_keys": "with a repeated key, not counted",
     "null_keys": "with a null key, not counted",
 }
@@ -73,8 +73,10 @@ class FewRepeats(Rule):
             return replace(judgement, message=f"{said}. Still learning: {history} of history so far.")
         if judgement.state == "fail" and records and repeats < FEWEST_REPEATS:
             judgement = replace(judgement, state="pass", code="below_effect", upper=float(ratio(repeats, records)))
-        normal = "" if judgement.upper is None else f", and up to {words.percent(judgement.upper, 2)} is normal"
-        return replace(judgement, message=f"{said}; expected about {words.percent(expected, 2)}{normal}.")
+        expected, upper = max(expected, 0), judgement.upper and min(judgement.upper, 1)  # the band knows no bounds
+        normal = "" if upper is None else f", and up to {words.percent(upper, 2)} is normal"
+        message = f"{said}; expected about {words.percent(expected, 2)}{normal}."
+        return replace(judgement, message=message, expected=expected, lower=None, upper=upper)
 
 
 def _describe(example: Example) -> str:

@@ -4,9 +4,12 @@ import json
 import logging
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
+from baselines.series import Points, judge_series
+from baselines.terms import Spec
 from benchmarks.people import people
 from monitor.entities import blocking, matching
 from monitor.entities.cleaning import cleaned
@@ -129,6 +132,13 @@ def test_a_learned_band_lets_the_usual_share_pass_in_each_slice_and_fails_a_retr
     assert results[1].message.startswith("6 of 12 records (50%) repeat an earlier record under another key; expected")
 
 
+def test_a_share_that_is_often_zero_gets_a_narrow_band():
+    repeats = np.append(np.random.default_rng(1).binomial(100, np.linspace(0, 0.05, 44)), 30)
+    spec = Spec(direction="up", counts=False, may_accumulate=False, is_rare_share=True)
+    points = Points(np.zeros(45, int), np.arange(45), repeats / 100, None, np.full(45, 100.0))
+    assert judge_series([spec], points).judgements.upper[-1] < 0.25
+
+
 @pytest.mark.both_stores
 def test_ids_outlast_new_records_and_an_edit_that_is_undone(world, monkeypatch):
     monkeypatch.setattr(matching, "ENOUGH_TO_KEEP", 100)
@@ -208,19 +218,15 @@ def test_a_placeholder_is_no_signal_and_only_the_terminal_sees_it(world):
 def test_a_pass_with_too_many_pairs_is_refused_and_with_none_left_the_check_is_unknown(world, monkeypatch):
     monkeypatch.setattr(blocking, "PAIRS_ANYWAY", 0)
     rows = CLEAN.with_columns(city=pl.when(pl.col("id") < 90).then(pl.lit("Leeds")).otherwise(pl.lit("York")))
-    rows = rows.with_columns(tier=pl.col("id") % 2, note=pl.format("a{}", "id"))
     customers(world, rows, match={"name": "name", "phone": "phone", "city": "exact"})
     assert "90 records share one value of city. A pass on it alone would make too many pairs" in world.result().message
 
-    rows = pl.DataFrame({"id": range(4000)}).with_columns(
-        city=pl.format("Leeds{}", pl.col("id") % 2), tier=pl.col("id") % 3, name=pl.format("n{}", pl.col("id") % 5)
-    )
-    monkeypatch.setattr(blocking, "PAIRS_A_RECORD", 0)
-    customers(world, rows, match={"city": "exact", "tier": "exact", "name": "name"})
+    rows = people(2000).with_columns(city=pl.lit("Leeds"))
+    customers(world, rows, match={"name": "name", "city": "exact"})
     result = world.result()
     assert (result.state, result.reason_code) == ("unknown", "too_costly")
     assert "2,000 records share one value of city" in result.message
-    assert "Leeds0" in cli("entities", "customers.same").err
+    assert "Leeds" in cli("entities", "customers.same").err
     assert "Leeds" not in everything_stored(world)
 
 

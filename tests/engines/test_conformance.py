@@ -99,7 +99,7 @@ CASES = {
     "the whole table": ("shop", {"type": "unique", "columns": ["shop", "sku"], "scope": "table"}, ("fail", 1)),
     "entities": (
         "code",
-        {"type": "duplicates", "key": "id", "match": {"code": "exact", "instant": "exact", "uid": "text"}, "allow": 0},
+        {"type": "duplicates", "key": "id", "match": {"code": "exact", "word": "exact"}, "allow": 0},
         ("fail", 1),
     ),
     "earlier periods": ("id", {"type": "restatement"}, ("pass", None)),
