@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENGINES ?= .engines
 
-.PHONY: demo test test-engines lint
+.PHONY: demo test test-engines test-lowest lint
 
 demo: .venv/installed
 	rm -rf demo && mkdir demo
@@ -23,6 +23,15 @@ $(ENGINES)/installed: .venv/installed
 	$(PYTHON) -m venv $(ENGINES)/spark && $(ENGINES)/spark/bin/pip install --quiet --no-deps pyspark==4.3.0
 	$(PYTHON) -m venv $(ENGINES)/fakesnow && $(ENGINES)/fakesnow/bin/pip install --quiet 'fakesnow[server]==0.12.1' 'snowflake-connector-python<5'
 	touch $@
+
+# The same suite on the oldest releases that pyproject.toml allows.
+test-lowest: .venv/installed
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear .lowest
+	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --output-file .lowest/pins.txt \
+		--extra apprise --extra delta --extra entities --extra iceberg --extra s3
+	$(BIN)/uv pip install --quiet --python .lowest --constraint .lowest/pins.txt --editable '.[dev]' pip
+	.lowest/bin/pytest -n 3 --dist worksteal -q
 
 lint: .venv/installed
 	$(BIN)/ruff check .

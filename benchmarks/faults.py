@@ -1,4 +1,4 @@
-"""Fails and repairs pushed datasets while the service's parts are killed, paused, emptied and restarted."""
+"""Fails and repairs pushed and discovered datasets while the service's parts are killed, paused and restarted."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+from benchmarks.faulty_tables import FaultyTables
 from benchmarks.rig import EBBLINE, Rig, program, rigged, wait_for
 from monitor.context import Context
 from monitor.datasets.pushes import Push, store_pushes
@@ -18,6 +19,7 @@ from monitor.store import tables as t
 from monitor.store.results import newest_results
 
 LEASE, MOST_OWED = 4, 100
+FAULTS_A_NEW_TABLE = 100
 WORKER = (EBBLINE, "worker", "--concurrency", "1")
 FAULTS = ("kill worker", "kill scheduler", "pause worker", "restart redis", "restart postgres", 429, 500, "hang")
 
@@ -38,7 +40,7 @@ class Saboteur(threading.Thread):
     def run(self) -> None:
         while True:
             for fault in self.draw.sample(FAULTS, len(FAULTS)):
-                if self.stopping.wait(self.draw.uniform(1, 6)):
+                if self.stopping.wait(self.draw.uniform(0.3, 2.5)):
                     return
                 self.inflict(fault, self.draw.randrange(len(self.workers)))
                 self.done[str(fault)] += 1
@@ -66,18 +68,32 @@ class Saboteur(threading.Thread):
             rig.receiver.mood = 200
 
 
-def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int) -> dict[str, list[int]]:
+def _flip_tables(tables: FaultyTables, states: dict[str, str], faults: int, enough: bool) -> bool:
+    """Change each table whose last change has been judged. Say whether all have had a fault, and are done."""
+    if len(tables.changes) <= faults // FAULTS_A_NEW_TABLE and not enough:
+        tables.add()
+    ready = [name for name in tables.changes if states.get(name) == ("fail" if tables.is_spoilt(name) else "pass")]
+    going = [name for name in ready if not enough or tables.is_spoilt(name) or not tables.changes[name]]
+    for name in going:
+        tables.flip(name)
+    return len(ready) == len(tables.changes) and not going
+
+
+def _drive(
+    context: Context, tables: FaultyTables, cycles: int, saboteur: Saboteur, least_faults: int
+) -> dict[str, list[int]]:
     """Push each dataset's next value once the last is judged: negative ones fail, positive ones repair."""
-    pushed: dict[str, list[int]] = {name: [] for name in context.config.datasets}
+    pushed: dict[str, list[int]] = {name: [] for name in context.config.datasets if name not in tables.changes}
 
     def advance() -> bool:
         with suppress(StoreUnavailable):
             with context.store.read() as db:
-                judged = {result.dataset: result.value_exact for result in newest_results(db)}
+                newest = newest_results(db)
                 owed = len(t.deliveries.find(db, status="pending"))
             if owed > MOST_OWED:  # a channel sends one message at a time, and workers can outrun it
                 time.sleep(1)
                 return False
+            judged = {result.dataset: result.value_exact for result in newest}
             ready = [name for name, values in pushed.items() if not values or judged.get(name) == str(values[-1])]
             enough = saboteur.done.total() >= least_faults
             going = [
@@ -91,8 +107,10 @@ def _drive(context: Context, cycles: int, saboteur: Saboteur, least_faults: int)
                 store_pushes(context, [Push(name, "c", period, value) for name, value in values.items()], "benchmark")
             for name, value in values.items():
                 pushed[name].append(value)
+            watched = {result.dataset: result.state for result in newest if result.check == "everything"}
+            tables_are_done = _flip_tables(tables, watched, saboteur.done.total(), enough)
             time.sleep(0.3)
-            return len(ready) == len(pushed) and not going
+            return tables_are_done and len(ready) == len(pushed) and not going
         return False
 
     advance()
@@ -110,11 +128,12 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
         "checks": {"c": {"type": "metric", "min": 0, "severity": "critical", "reason": "benchmark"}},
     }
     with rigged() as rig:
-        rig.configure({f"d{n}": dataset for n in range(count)}, service={"tick": "1s", "lease": f"{LEASE}s"})
+        tables, service = FaultyTables(rig.folder), {"tick": "1s", "lease": f"{LEASE}s"}
+        rig.configure({f"d{n}": dataset for n in range(count)}, service=service, **tables.config)
         rig.start_postgres()
         rig.start_redis()
         context, saboteur, started = rig.context(), Saboteur(rig, seed, workers), time.monotonic()
-        pushed = _drive(context, -(-snapshots // count), saboteur, least_faults)
+        pushed = _drive(context, tables, -(-snapshots // count), saboteur, least_faults)
         saboteur.stopping.set()
         saboteur.join()
 
@@ -124,21 +143,31 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
 
         wait_for(settled, 600)
         with context.store.read() as db:
-            stored = {(row.dataset, row.value_exact) for row in t.results.find(db)}
-            opened = Counter((row.dataset, row.value_exact) for row in t.incidents.find(db))
+            results, incidents = t.results.find(db), t.incidents.find(db)
         context.store.close()
+    # A pushed fault is known by its value, and a table's by its place among the table's incidents.
     failing = {(name, str(value)) for name, values in pushed.items() for value in values if value < 0}
+    failing |= {(name, str(place)) for name, changes in tables.changes.items() for place in range(changes // 2)}
+    faults_of = {row.id: (row.dataset, str(row.value_exact)) for row in incidents if row.dataset in pushed}
+    for name in tables.changes:
+        own = (row.id for row in incidents if (row.dataset, row.check) == (name, "everything"))
+        faults_of |= {number: (name, str(place)) for place, number in enumerate(own)}
+    stored = {(row.dataset, row.value_exact) for row in results}
+    lost = sum((name, str(value)) not in stored for name, values in pushed.items() for value in values)
+    seen = Counter(row.dataset for row in results if (row.check, row.state) == ("everything", "fail"))
+    lost += sum(max(changes // 2 - seen[name], 0) for name, changes in tables.changes.items())
     ids, last_word = defaultdict(list), {}
     for _, delivery, body in rig.receiver.taken:
-        (item,) = body["data"]["incidents"]
-        ids[item["dataset"], item["value_exact"], body["type"]].append(delivery)
-        last_word[item["dataset"], item["value_exact"]] = body["type"]
+        for fault in (faults_of[item["id"]] for item in body["data"]["incidents"] if item["id"] in faults_of):
+            ids[*fault, body["type"]].append(delivery)
+            last_word[fault] = body["type"]
     return {
         "failing_snapshots": len(failing),
+        "of_discovered_tables": {name: changes // 2 for name, changes in tables.changes.items()},
         "faults": dict(saboteur.done),
-        "results_lost": sum((name, str(value)) not in stored for name, values in pushed.items() for value in values),
+        "results_lost": lost,
         "alerts_lost": sum((*key, "alert.opened") not in ids or last_word[key] != "alert.resolved" for key in failing),
-        "incidents_doubled": opened.total() - len(failing & opened.keys()),
+        "incidents_doubled": len(faults_of) - len(failing & set(faults_of.values())),
         "messages": len(ids),
         "repeats": len(rig.receiver.taken) - len(ids),
         "repeats_with_a_new_id": sum(len(set(listed)) - 1 for listed in ids.values()),

@@ -7,7 +7,8 @@ x-ebbline: &ebbline
     EBBLINE_DATABASE_URL: postgresql://ebbline:${POSTGRES_PASSWORD:?}@postgres/ebbline
     EBBLINE_BROKER_URL: redis://redis:6379/0
     EBBLINE_API_TOKEN: ${EBBLINE_API_TOKEN:?}
-  volumes: ["${EBBLINE_CONFIG_DIR:?}:/etc/ebbline:ro"]
+    EBBLINE_SNAPSHOTS: /var/lib/ebbline/snapshots
+  volumes: ["${EBBLINE_CONFIG_DIR:?}:/etc/ebbline:ro", "state:/var/lib/ebbline"]
   init: true
   restart: unless-stopped
   stop_grace_period: 2m
@@ -48,3 +49,4 @@ services:
 
 volumes:
   store:
+  state:

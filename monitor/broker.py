@@ -3,6 +3,7 @@
 import uuid
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -18,9 +19,19 @@ MOST_WAKE_UPS = 4  # a worker that finds work wakes another
 LONGEST_QUEUE = 200  # so that the broker does not fill up while no worker runs
 
 
+def _verified(broker: str) -> str:
+    """Left alone, Celery takes any certificate from a `rediss://` server. The URL's own options still win."""
+    address = urlsplit(broker)
+    if address.scheme != "rediss":
+        return broker
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(address.query))
+    options.setdefault("ssl_check_hostname", str(options["ssl_cert_reqs"].lower() not in ("none", "cert_none")))
+    return address._replace(query=urlencode(options)).geturl()
+
+
 def build_app(broker: str) -> Any:
     secrets.remember(broker)
-    app = Celery("ebbline", broker=broker, set_as_current=False)
+    app = Celery("ebbline", broker=_verified(broker), set_as_current=False)
     app.conf.update(
         task_ignore_result=True,
         task_publish_retry=False,

@@ -1,5 +1,6 @@
 """The config as a whole, and its datasets."""
 
+import os
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -130,6 +131,12 @@ class Config(Model):
     def home(self) -> Path:
         """The folder at which relative paths start."""
         return self._home
+
+    @property
+    def snapshots_folder(self) -> Path:
+        """A deployment keeps its config read-only, so it may move the default."""
+        moved = "snapshots" not in self.model_fields_set and os.environ.get("EBBLINE_SNAPSHOTS")
+        return self.home / (moved or self.snapshots)
 
     @cached_property
     def graph(self) -> Graph:

@@ -105,12 +105,12 @@ def fingerprint_of(path: Path) -> str:
 
 def freeze(config: Config, dataset: str, name: str, write: Callable[[Path], object]) -> Candidate:
     """Keep a file under its fingerprint. It appears whole or not at all, and is never written again."""
-    folder = config.home / config.snapshots / quote(dataset, safe="").replace(".", "%2E")
+    folder = config.snapshots_folder / quote(dataset, safe="").replace(".", "%2E")
     draft = folder / f"draft-{uuid.uuid4().hex}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write(draft)
-        with draft.open("rb") as file:
+        with draft.open("r+b") as file:  # Windows syncs only a file that is open for writing
             os.fsync(file.fileno())
         fingerprint = fingerprint_of(draft)
         final = folder / fingerprint.removeprefix("sha256:")[:20] / name

@@ -29,7 +29,7 @@ def _remove_files(store: Store, config: Config, cutoff: datetime) -> int:
         places = [each.location for each in (*in_line, *t.decisions.find(db, decided_at=Between(cutoff)))]
         places += [each.location for each in t.quarantines.find(db) if (each.closed_at or cutoff) >= cutoff]
     kept = {Path(place).parent.name for place in places}
-    frozen = (config.home / config.snapshots).glob("*/" + "[0-9a-f]" * 20)
+    frozen = config.snapshots_folder.glob("*/" + "[0-9a-f]" * 20)
     stale = [folder for folder in frozen if folder.name not in kept and folder.stat().st_mtime < cutoff.timestamp()]
     for folder in stale:
         shutil.rmtree(folder)
