@@ -79,11 +79,11 @@ class Monitor:
         now = _zoned(as_of) or self._context.clock()
         return causes_in(why(self._context, dataset, check, _label(period) if period else None, now)[1])
 
-    def incidents(self, *, resolved: bool = False) -> "pl.DataFrame":
-        """The open incidents, or with `resolved` all of them, the gravest first."""
+    def incidents(self, *, all: bool = False) -> "pl.DataFrame":
+        """The open incidents, or with `all` the resolved ones too, the gravest first."""
         from monitor.datasets.frames import incident_frame
 
-        return incident_frame(list_incidents(self._context, resolved))
+        return incident_frame(list_incidents(self._context, all))
 
     def history(self, dataset: str, check: str) -> "pl.DataFrame":
         """A check's value in each period and slice, with its band and state where it was judged."""

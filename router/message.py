@@ -10,7 +10,7 @@ from router.terms import Severity, State
 AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
 SHOWN_CHECKS = 8
 QUERY = "Bad rows"  # the heading of the one fact that is SQL
-HEADINGS = {"acknowledged": "acknowledged", "resolved": "over; it was"}
+HEADINGS = {"acknowledged": "acknowledged", "resolved": "now over"}
 CLOSED_AS = {
     "recovered": "recovered",
     "rule_changed": "rule changed",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from monitor.alerts.facts import Facts, Nothing
+from monitor.config.model import Config
 from monitor.evaluation.results import as_number
 from monitor.readings import NO_ROWS_SAID
 from monitor.views import view_of
@@ -56,7 +57,7 @@ def compose(
         event=event,
         timestamp=facts.now.isoformat(),
         severity=highest([alert.severity, *(row.severity for row in members)]),
-        summary=clip(_summary(alert.kind, stage, members), 500),
+        summary=clip(_summary(alert.kind, stage, members, _is_watch(config, lead)), 500),
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
@@ -77,7 +78,7 @@ def affected(consumers: Sequence[str]) -> str:
 
 def _commands(members: Sequence[Incident]) -> str:
     unanswered = " ".join(str(row.id) for row in members if row.status == "open")
-    explain = f"For details: `ebbline explain {members[0].id}`."
+    explain = f"For details: `ebbline explain {members[0].id}`. Was it right? Say so with `ebbline verdict`."
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
 
 
@@ -98,7 +99,12 @@ def _standing(members: Sequence[Incident]) -> dict[str, str]:
     }
 
 
-def _summary(kind: str, event: Event, members: Sequence[Incident]) -> str:
+def _is_watch(config: Config, incident: Incident) -> bool:
+    checks = config.datasets[incident.dataset].checks if incident.dataset in config.datasets else {}
+    return incident.check in checks and checks[incident.check].metric.takes_census
+
+
+def _summary(kind: str, event: Event, members: Sequence[Incident], is_watch: bool) -> str:
     lead = members[0]
     checks = list(dict.fromkeys(row.check for row in members))
     if kind == "digest":
@@ -122,4 +128,6 @@ def _summary(kind: str, event: Event, members: Sequence[Incident]) -> str:
     empty = f" For {words.count(len(idle), 'more check')}: {NO_ROWS_SAID}" if idle else ""
     empty = f" So it is for {words.count(len(idle), 'more check')}." if idle and lead.message == NO_ROWS_SAID else empty
     verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
-    return f"{lead.dataset}: {lead.check} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
+    # Such a check is often named `everything`, and "everything fails" reads as an outage.
+    subject = f"the check `{lead.check}`" if is_watch else lead.check
+    return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"

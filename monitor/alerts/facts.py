@@ -33,6 +33,9 @@ OUTAGE_ADVICE = (
 )
 
 
+CAUSE_SAYS_IT = "None beyond the cause that was found."
+
+
 class Nothing(str):
     """An answer that has nothing to report. A page shows it, and an alert leaves it out."""
 
@@ -228,7 +231,9 @@ def _diagnosis(members: Sequence[Incident]) -> str:
     clues = {MORE_ROWS if (cause["value"] or 0) > (cause["expected"] or 0) else FEWER_ROWS for cause in moved}
     # Where other families of checks fail, they say for themselves that rows are lost or repeated.
     explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
-    return worth_telling(diagnosis, clues if explained else None) or Nothing(diagnosis["summary"])
+    return worth_telling(diagnosis, clues if explained else None) or Nothing(
+        CAUSE_SAYS_IT if explained else diagnosis["summary"]
+    )
 
 
 def _earlier_dates(dataset: Dataset, period: int, cadence: str) -> list[int]:

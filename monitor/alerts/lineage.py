@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from monitor.config.lineage import Graph, add_openlineage, openlineage_edges
+from monitor.config.lineage import Graph, add_openlineage, job_of, openlineage_edges
 from monitor.config.model import Config
 from monitor.errors import EbblineError
 from monitor.store import tables as t
@@ -57,5 +57,4 @@ def _note_run(db: Db, event: dict[str, Any]) -> None:
     at = datetime.fromisoformat(event["eventTime"])
     facets = [(output.get("facets") or {}).get("version") or {} for output in event.get("outputs") or ()]
     version = next((str(facet["datasetVersion"]) for facet in facets if "datasetVersion" in facet), None)
-    job = f"job:{event['job']['namespace']}/{event['job']['name']}"
-    t.job_runs.put(db, [JobRun(run_id, job, state, at if at.tzinfo else at.replace(tzinfo=UTC), version)])
+    t.job_runs.put(db, [JobRun(run_id, job_of(event), state, at if at.tzinfo else at.replace(tzinfo=UTC), version)])

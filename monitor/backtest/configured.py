@@ -7,7 +7,7 @@ import polars as pl
 
 from monitor.context import Context
 from monitor.errors import EbblineError
-from monitor.evaluation import measuring
+from monitor.evaluation import scanning
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits, stored_readings
 from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured, Outcome
@@ -45,13 +45,13 @@ def replay_check(context: Context, title: str, now: datetime) -> tuple[pl.DataFr
 def _history_of(context: Context, name: str, key: str, now: datetime) -> tuple[Evaluation, Measured]:
     """From the table where it still holds the past, and otherwise from what was stored."""
     with context.store.read() as db:
-        evaluation = measuring.begin(db, context, name, now)
+        evaluation = scanning.begin(db, context, name, now)
         evaluation = replace(evaluation, checks=[m for m in evaluation.checks if m.name == key])
         (measured,), dataset = evaluation.checks, evaluation.dataset
         measured.accepted = None  # the past is not compared with what came after it
         span = Span(evaluation.newest - measured.check.metric.reach(dataset) + 1, evaluation.newest)
         load_history(db, evaluation, span.first)
-        pushed = measuring.read_pushes(db, evaluation)[key] if dataset.pushed else None
+        pushed = scanning.read_pushes(db, evaluation)[key] if dataset.pushed else None
     if not dataset.timed or measured.check.metric.describes_now:
         if not measured.check.rule.reads_value_alone:
             raise EbblineError(
@@ -62,15 +62,15 @@ def _history_of(context: Context, name: str, key: str, now: datetime) -> tuple[E
         return evaluation, measured
     if pushed is None:
         with Catalogue(context.config) as catalogue:
-            measuring.scan(evaluation, catalogue, None, {key: (span, span)})
+            scanning.scan(evaluation, catalogue, None, {key: (span, span)})
     else:
         measured.readings = pushed
     if measured.error:
         raise EbblineError(f"{name}.{key}: {measured.error}")
     if measured.readings:
         span = Span(min(period for period, _ in measured.readings), span.last)
-        measuring.prepare(evaluation, measured, span, span)
-        measuring.add_to_history(measured, span.last)
+        scanning.prepare(evaluation, measured, span, span)
+        scanning.add_to_history(measured, span.last)
     return evaluation, measured
 
 

@@ -1,7 +1,9 @@
 """The checks that dbt makes: a build, a test, or a source's freshness. `ebbline dbt` adds them."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict, cast
+from typing import Literal, Self, TypedDict, cast
+
+from pydantic import model_validator
 
 from monitor.checks.base import Check
 from monitor.metrics.base import Metric
@@ -25,6 +27,12 @@ class DbtCheck(Check):
 
     is_reported = True
     may_lack_value = True
+
+    @model_validator(mode="after")
+    def _as_dbt_made_it(self) -> Self:
+        if self.by or self.where:
+            raise ValueError("dbt makes this check, so it takes no `by` or `where`")
+        return self
 
     def build_metric(self) -> Metric:
         return Report(None, (), self.node)

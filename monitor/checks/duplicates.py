@@ -1,24 +1,30 @@
 """The `duplicates` check: few records describe the entity of an earlier record under another key."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from baselines.terms import Effect
 from monitor.checks.base import Check
 from monitor.checks.keys import AnyEffect
+from monitor.entities import kinds
+from monitor.entities.details import APART
 from monitor.entities.kinds import SIGNALS, Kind, fields_of
 from monitor.errors import install_hint
-from monitor.metrics.base import Metric
-from monitor.metrics.repeated_entities import RepeatedEntities
+from monitor.metrics.base import Metric, Scope
+from monitor.readings import Details, Readings
 from monitor.rules.base import Baseline, LearnedBand, Rule
 from monitor.rules.entities import FewRepeats
 from monitor.rules.level import LevelRule
 from monitor.settings.layout import Layout
 from monitor.settings.values import Allowance, Model, Names, Text
 from router.words import fold
+
+if TYPE_CHECKING:
+    from monitor.metrics.records import Wanted
 
 LEAST_RISE = Effect(relative=0.5, absolute=0.01)
 
@@ -47,6 +53,11 @@ class Duplicates(Check, RepeatLimits):
             )
         if shown := [name for name in self.match if fold(name) in map(fold, (*self.key, *self.by))]:
             raise ValueError(f"{shown[0]} cannot be in `match` and in `key` or `by`, whose values are shown in alerts")
+        if any(
+            tier and tier.min_effect and tier.min_effect.as_effect(LEAST_RISE).absolute >= 1
+            for tier in (self, self.warn)
+        ):
+            raise ValueError("`min_effect` is a change of a share here, so write it with a %, as in `{absolute: 2%}`")
         return self
 
     def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
@@ -54,10 +65,7 @@ class Duplicates(Check, RepeatLimits):
 
     @property
     def _effect(self) -> Effect:
-        if not (given := self.min_effect):
-            return LEAST_RISE
-        relative = float(given.relative.value) if given.relative else LEAST_RISE.relative
-        return Effect(relative, float(given.absolute.value) if given.absolute else LEAST_RISE.absolute)
+        return self.min_effect.as_effect(LEAST_RISE) if self.min_effect else LEAST_RISE
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -71,3 +79,34 @@ class Duplicates(Check, RepeatLimits):
     def build_rule(self) -> Rule:
         band = LevelRule(None, None, None, None, self._effect, "up", "The share", is_count=False)
         return FewRepeats(self.allow, band if self.learns else None)
+
+
+@dataclass(frozen=True)
+class RepeatedEntities(Metric):
+    key: tuple[str, ...]
+    fields: tuple[kinds.Field, ...]
+
+    def stated(self) -> dict[str, object]:
+        return {"type": "duplicates", "key": self.key, "match": {field.name: field.kind for field in self.fields}}
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return *self.by, *self.key, *self.hidden
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    @property
+    def wanted(self) -> "Wanted":
+        from monitor.metrics.records import Wanted
+
+        return Wanted(self.key, self.fields, self.where, self.by)
+
+    def of_period(self, details: Details) -> Details:
+        return {name: value for name, value in details.items() if name in (*APART, "collapse")}
+
+    def measure(self, scope: Scope) -> Readings:
+        from monitor.metrics.repeats import count_repeats  # Splink is slow to import, and may be absent
+
+        return count_repeats(self.wanted, scope)

@@ -37,6 +37,10 @@ class MinEffect(Model):
     relative: Share | None = None
     absolute: Allowance | None = None
 
+    def as_effect(self, unless_given: Effect) -> Effect:
+        relative = float(self.relative.value) if self.relative else unless_given.relative
+        return Effect(relative, float(self.absolute.value) if self.absolute else unless_given.absolute)
+
 
 def _min_effect(given: object) -> object:
     if isinstance(given, dict | MinEffect):
@@ -72,9 +76,7 @@ class Level(Check, Limits):
         return self
 
     def _effect(self) -> Effect:
-        if not (given := self.min_effect):
-            return Effect()
-        return Effect(*(float(part.value) if part else 0.0 for part in (given.relative, given.absolute)))
+        return self.min_effect.as_effect(Effect(0, 0)) if self.min_effect else Effect()
 
     def is_mean(self) -> bool:
         return False

@@ -60,14 +60,18 @@ def backtest(
         raise typer.BadParameter("give a FILE of series, or --check DATASET.CHECK")
     if check and (min_effect or period or holidays or timezone or direction != "both"):
         raise typer.BadParameter("a check is replayed with its own settings; change them in the config")
+    how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    columns = reading.Columns(timestamp_column, value_column, series_column, country_column)
+    if check and (how.model_fields_set or columns != reading.Columns()):
+        raise typer.BadParameter("the options for columns and for reading go with a FILE, not with --check")
+    if file and as_of:
+        raise typer.BadParameter("--as-of goes with --check; a FILE is replayed whole")
     try:
         settings = replaying.Settings.of(period, holidays, timezone, min_effect or [], direction)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    columns = reading.Columns(timestamp_column, value_column, series_column, country_column)
     with progress("Replaying"):
         if file:
-            how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
             given = reading.read_file(file, columns, how, timezone)
             judged, wall = replaying.replay(given, settings), given.wall
         else:

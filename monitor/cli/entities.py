@@ -31,7 +31,7 @@ def entities(
     config: options.ConfigPath = None,
 ) -> None:
     """Find which records describe the same entity, and write the map."""
-    from monitor.metrics.repeated_entities import RepeatedEntities
+    from monitor.checks.duplicates import RepeatedEntities
 
     context = options.open_context(config)
     name, key = context.config.check_named(check)
@@ -42,6 +42,7 @@ def entities(
     from monitor.datasets import entity_review as review
     from monitor.datasets.entities import map_entities
     from monitor.entities.matching import TooCommon
+    from monitor.files.cells import WORKBOOKS
     from monitor.files.exports import write_table
 
     written = [path for path in (output, sample) if path]
@@ -49,7 +50,13 @@ def entities(
         raise typer.BadParameter("--output and --sample name the same file")
     for path in written:
         options.refuse_overwrite(path, *options.files_of(context), *filter(None, [labels]))
+        if path.suffix.lower() in WORKBOOKS:
+            raise typer.BadParameter(f"{path} would be no workbook; name a .csv or a .parquet file")
+    if sample:
+        review.refuse_to_lose_labels(sample)
     how = options.read_options(delimiter, None, None, header_row, sheet, encoding)
+    if how.model_fields_set and not labels:
+        raise typer.BadParameter("--delimiter, --encoding, --header-row and --sheet are for reading --labels")
     labelled = review.read_labels(labels, metric.key, how) if labels else None
     try:
         with progress("Matching"):
@@ -71,7 +78,8 @@ def entities(
 
 
 def _print_map(check: str, found: "EntityMap") -> None:
-    from monitor.rules.entities import APART, describe_collapse
+    from monitor.entities.details import APART
+    from monitor.rules.entities import describe_collapse
 
     said = "{records:,} records describe {entities:,} entities, under rule version {rule_version}."
     say(f"{check}: {said.format(**found.summary)}", bold=True)

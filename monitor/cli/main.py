@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import backtest, entities, explain, gates, incidents, reports, results, service, start
+from monitor.cli import config as config_commands
 from monitor.cli.options import ConfigPath
 from monitor.errors import EbblineError
 from monitor.secrets import scrub
@@ -16,7 +17,7 @@ from monitor.secrets import scrub
 COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
-    "Start": (start, backtest),
+    "Start": (start, config_commands, backtest),
     "Judge": (results, gates, entities),
     "Respond": (incidents, explain, reports),
     "Operate": (service,),

@@ -1,6 +1,5 @@
 """The commands that judge data, and those that read the outcome."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,8 +7,7 @@ import typer
 
 from monitor.cli import options
 from monitor.cli.options import AsJson, AsOf, Author, ConfigPath, author_of, in_zone, open_context
-from monitor.cli.terminal import command, print_json, progress, say
-from monitor.errors import EbblineError
+from monitor.cli.terminal import print_json, progress, say
 from monitor.views import pick
 from router import words
 
@@ -26,13 +24,14 @@ Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", he
 @app.command()
 def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
     """Judge what has closed since the last run, route it, and deliver what is due."""
-    from monitor.config.references import source_warnings
+    from monitor.config.references import replacement_warnings, source_warnings
     from monitor.operations import runs
 
     context = open_context(config)
     with progress("Measuring") as advance:
         done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
-    _finish(context, done, [*context.config.graph.warnings, *source_warnings(context.config)], as_json)
+    loaded = context.config
+    _finish(context, done, [*loaded.graph.warnings, *source_warnings(loaded), *replacement_warnings(loaded)], as_json)
 
 
 @app.command()
@@ -94,7 +93,9 @@ def status(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = Fals
     unresolved = len(list_incidents(context))
     if as_json:
         listed = [pick(row, UNSENT) for row in stuck]
-        return print_json({"results": results, "open_incidents": unresolved, "unrepaired": bad, "undelivered": listed})
+        return print_json(
+            {"results": results, "open_incidents": unresolved, "unrepaired_checks": bad, "undelivered": listed}
+        )
     print_results(results)
     for entry in bad:
         numbers = words.listing(map(str, entry.incidents))
@@ -106,69 +107,6 @@ def status(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = Fals
     for line in undelivered_lines(stuck) + ([f"The service refused the config: {refused.note}"] if refused else []):
         say(line, tone="fail")
     return None
-
-
-@app.command()
-def validate(
-    sql: Annotated[bool, typer.Option("--sql", help="Print the queries of a first run.")] = False,
-    json_schema: Annotated[
-        bool, typer.Option("--json-schema", help="Print the config's JSON Schema, for editors.")
-    ] = False,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Check the config, its connections and its columns."""
-    from monitor.config import loader, vocabulary
-    from monitor.context import wall_clock
-    from monitor.datasets import validation
-    from monitor.store.connection import has_store
-
-    if json_schema:
-        return print_json(vocabulary.json_schema())
-    loaded = loader.load(config)
-    if loaded.explores:
-        from monitor.operations.discovering import as_discovered
-
-        with suppress(EbblineError):  # a config can be tried before it has a store
-            loaded = open_context(config).config if has_store(loaded.home) else loaded
-        loaded = as_discovered(loaded, wall_clock())
-    found = validation.validate(loaded, wall_clock())
-    if as_json:
-        print_json(found)
-    else:
-        for name, queries in found.queries.items() if sql else ():
-            command(f"-- {name}\n" + "".join(f"{query};\n" for query in queries), indent="")
-        for line in found.warnings:
-            say(f"note: {line}", hanging="  ")
-        for line in found.problems:
-            typer.echo(f"error: {line}", err=True)
-        checks = words.count(sum(len(dataset.checks) for dataset in loaded.datasets.values()), "check")
-        outcome = words.count(len(found.problems), "problem") if found.problems else "the config is valid"
-        say(f"{words.count(len(loaded.datasets), 'dataset')}, {checks}: {outcome}.", bold=True)
-    raise typer.Exit(bool(found.problems))
-
-
-@app.command()
-def expand(
-    dataset: str,
-    again: Annotated[
-        bool, typer.Option("--again", help="Decide its standard template anew, from today's rows.")
-    ] = False,
-    as_of: AsOf = None,
-    as_json: AsJson = False,
-    config: ConfigPath = None,
-) -> None:
-    """Show a dataset's whole config, and where each part came from, ready to paste."""
-    from monitor.onboarding.expanded import expanded_json, expanded_lines
-    from monitor.operations.discovering import discover, infer_again
-
-    context = open_context(config)
-    now = in_zone(as_of, context) or context.clock()
-    infer_again(context, dataset, now) if again else discover(context, now, [dataset])
-    context.config.dataset(dataset)
-    if as_json:
-        return print_json(expanded_json(context.config, dataset))
-    return command("\n".join(expanded_lines(context.config, dataset)), indent="")
 
 
 @app.command()

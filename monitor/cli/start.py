@@ -49,8 +49,8 @@ def init(
     time: Annotated[str | None, typer.Option(help="The time column. Default: the likeliest.")] = None,
     timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: UTC.")] = None,
     holidays: Annotated[str | None, typer.Option(help="A country code, such as US.")] = None,
-    written_out: Annotated[
-        bool, typer.Option("--written-out", help="Write every table and check, in place of `discover`.")
+    expand: Annotated[
+        bool, typer.Option("--expand", help="Write every table and check, in place of `discover`.")
     ] = False,
     add: Annotated[bool, typer.Option("--add", help="Add to an existing config.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
@@ -76,13 +76,13 @@ def init(
         raise typer.BadParameter("--add takes one config file, and no --force")
     if target.exists() and not (add or force):
         raise EbblineError(f"{target} exists. Add to it with --add, or replace it with --force.")
-    draft = Draft(target, *loader.read_texts(target).values()) if add else Draft(target)
+    draft = Draft(target, *loader.read_texts(target).values()) if add and target.exists() else Draft(target)
     reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
     given = {"time": time, "timezone": timezone, "holidays": holidays, "read": reading.model_dump(exclude_unset=True)}
     settings = {key: value for key, value in given.items() if value}
     try:
         with progress("Profiling"):
-            outcome = propose(Request(source, settings, table or [], schema, written_out), draft, wall_clock())
+            outcome = propose(Request(source, settings, table or [], schema, expand), draft, wall_clock())
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
@@ -92,13 +92,15 @@ def init(
         runs[proposal.as_of].append(proposal.name)
     then = "The data ends in the past, so run it as of then" if any(runs) else "Next"
     say("\n".join(["", *outcome.notes, f"Wrote {target}. {then}:"]))
+    if outcome.variable:
+        command(f"export {outcome.variable}='the URL that you gave'")
+    if outcome.dbt_target:
+        dbt = ["ebbline", "dbt", outcome.dbt_target, *(["--config", str(config)] if config else [])]
+        command(f"{shlex.join(dbt)}    # after each `dbt build` or `dbt source freshness`")
     for as_of, names in runs.items():
         flags = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
         flags += ["--config", str(config)] if config else []
         command(shlex.join(["ebbline", "run", *(names if len(runs) > 1 or (add and as_of) else []), *flags]))
-    if outcome.dbt_target:
-        say("And after each `dbt build` or `dbt source freshness`:")
-        command(shlex.join(["ebbline", "dbt", outcome.dbt_target, *(["--config", str(config)] if config else [])]))
 
 
 def _print_proposal(proposal: "Proposal") -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from monitor.reports.report import Report
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+SHOWN_ROWS = 30  # of a report's table
 COLOURS = {
     "fail": "red",
     "hold": "red",
@@ -73,7 +74,7 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
     typer.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
-def print_report(report: "Report", most: int = 30) -> None:
+def print_report(report: "Report") -> None:
     for line in report.summary:
         say(line)
     for table in report.tables:
@@ -81,9 +82,11 @@ def print_report(report: "Report", most: int = 30) -> None:
             continue
         say(f"\n{table.title}", bold=True)
         if rows:
-            print_table(list(table.columns), [[show(row) for show in table.columns.values()] for row in rows[:most]])
-        if not rows or len(rows) > most:
-            say(f"And {len(rows) - most:,} more; --json has them all." if rows else table.empty)
+            print_table(
+                list(table.columns), [[show(row) for show in table.columns.values()] for row in rows[:SHOWN_ROWS]]
+            )
+        if not rows or len(rows) > SHOWN_ROWS:
+            say(f"And {len(rows) - SHOWN_ROWS:,} more; --json has them all." if rows else table.empty)
 
 
 @contextmanager

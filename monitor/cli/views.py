@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from monitor.config.model import Config
 
 SHOWN_SLICES, SHOWN_PASSES, SHOWN_FAULTS = 3, 20, 60
+PASSES_BESIDE_A_FAILURE = 5  # more would push it off the screen
 UNTOLD = {
     "unrouted": "not sent: the owner has no channel for it",
     "folded": "folded under an upstream cause",
@@ -41,8 +42,9 @@ def print_results(results: Sequence[Result]) -> None:
         _print_fault(listed)
     if len(faults) > SHOWN_FAULTS:
         say(f"And {len(faults) - SHOWN_FAULTS:,} more; --json has them all.")
+    has_failed = any(listed[0].state == "fail" for listed in faults)
     passing = [listed for listed in checks.values() if listed[0].state == "pass"]
-    for first, *rest in passing if len(passing) <= SHOWN_PASSES else ():
+    for first, *rest in passing if len(passing) <= (PASSES_BESIDE_A_FAILURE if has_failed else SHOWN_PASSES) else ():
         slices = len({str(result.slice) for result in (first, *rest)})
         said = f"all {words.count(slices, 'slice')} pass." if first.slice else first.message
         say(f"pass    {first.dataset}.{first.check}: {said}", hanging=" " * 8)

@@ -130,11 +130,15 @@ def _add_dbt(graph: Graph, datasets: Datasets, owners: Collection[str], manifest
             graph.exposures[name].add(exposure)
 
 
+def job_of(event: dict[str, Any]) -> str:
+    return f"job:{event['job']['namespace']}/{event['job']['name']}"
+
+
 def openlineage_edges(events: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     """Pairs of (input, output). A run's events add up, so inputs and outputs meet through a node for the job."""
     for event in events:
         if "job" in event:
-            job = f"job:{event['job']['namespace']}/{event['job']['name']}"
+            job = job_of(event)
             yield from ((f"{item['namespace']} {item['name']}", job) for item in event.get("inputs") or ())
             yield from ((job, f"{item['namespace']} {item['name']}") for item in event.get("outputs") or ())
 

@@ -198,7 +198,8 @@ def _explain(error: ErrorDetails, data: Any) -> tuple[Place, str]:
             return (*place, "type"), f"unknown type {context['tag']!r}. {suggest(context['tag'], tags)}"
         case "union_tag_not_found":
             example = next(iter(CHECK_TYPES)) if "checks" in place else "webhook"
-            return tuple(place), f"the key 'type' is required, as in `type: {example}`"
+            standard = ". To change a standard check, give the dataset `use: [standard]`" if "checks" in place else ""
+            return tuple(place), f"the key 'type' is required, as in `type: {example}`{standard}"
         case "literal_error" | "enum":
             choices = [word.strip(" '") for word in context["expected"].replace(" or ", ",").split(",")]
             return tuple(place), f"{str(given)!r} is not allowed. {suggest(str(given), choices)}"

@@ -74,11 +74,22 @@ def _holiday_warnings(config: Config) -> Iterator[str]:
             )
 
 
+def replacement_warnings(config: Config) -> Iterator[str]:
+    for name, draft in config.expansion.drafts.items():
+        is_discovered = draft.found and draft.found.found_by in config.discover
+        if draft.is_written and is_discovered and "use" not in config.datasets[name].model_fields_set:
+            yield (
+                f"{name} takes the place of a discovered dataset, and has none of its standard checks. "
+                "Keep them with `use: [standard]`, or write `use: []`."
+            )
+
+
 def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
     yield from config.graph.warnings
     yield from (f"{'.'.join(map(str, place))}: {cause}" for place, cause in unknown_datasets(config))
     yield from source_warnings(config)
+    yield from replacement_warnings(config)
     yield from _holiday_warnings(config)
     drafts = config.expansion.drafts
     changed = {key for draft in drafts.values() if not draft.obstacle for key in draft.stack.loose_ends}

@@ -45,7 +45,7 @@ def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> li
     bad = unrepaired(db, config, names)
     return [
         _card(config, name, results[name])
-        | {"consumers": consumers[name], "unrepaired": [entry for entry in bad if entry.dataset == name]}
+        | {"consumers": consumers[name], "unrepaired_checks": [entry for entry in bad if entry.dataset == name]}
         for name in names
     ]
 

@@ -6,18 +6,18 @@ from typing import cast
 
 import polars as pl
 
+from monitor.checks.duplicates import RepeatedEntities
 from monitor.context import Context
-from monitor.entities.details import Collapse, Tally, has_collapsed
+from monitor.entities.details import Collapse, Tally, collapse_since
 from monitor.entities.ids import entity_ids
 from monitor.entities.matching import Matching, match
 from monitor.entities.model import Parameters
 from monitor.errors import EbblineError
-from monitor.evaluation import measuring
+from monitor.evaluation import scanning
 from monitor.evaluation.advice import refresh_advice
 from monitor.evaluation.model import Evaluation
 from monitor.evaluation.versions import keep_versions
 from monitor.metrics.records import Wanted, fetch_records, in_order
-from monitor.metrics.repeated_entities import RepeatedEntities
 from monitor.sources.catalogue import Catalogue
 from monitor.store import tables as t
 from monitor.store.history import save_histories
@@ -80,14 +80,18 @@ def map_entities(context: Context, name: str, check: str, metric: RepeatedEntiti
         keys = records.select(metric.wanted.keys).iter_rows()
         ids, founders = entity_ids(keys, entity, before.packed if before else b"")
         t.founders.put(db, [Founders(name, check, founders)])
-    collapse = _collapse(cast(Tally | None, measured.accepted), matching.entities)
+    memory, among = measured.memory(), metric.wanted.among(context.config.datasets[name])
+    tally = Tally(
+        entities=matching.entities, of=among, until=context.clock().timestamp(), new_normals=memory.new_normals
+    )
+    collapse = collapse_since(memory.accepted, tally)
     keyed = int(rows["has_key"].sum())
-    left_out = {"null_keys": len(rows) - keyed, "same_keys": keyed - len(records)}
+    left_out = {"null_keys": len(rows) - keyed, "repeated_keys": keyed - len(records)}
     return EntityMap(metric.wanted, records, matching, ids, version, left_out, collapse)
 
 
 def _begin(db: Db, context: Context, name: str, check: str) -> Evaluation:
-    evaluation = measuring.begin(db, context, name, context.clock())
+    evaluation = scanning.begin(db, context, name, context.clock())
     evaluation.checks = [measured for measured in evaluation.checks if measured.name == check]
     return evaluation
 
@@ -101,9 +105,3 @@ def _keep_model(db: Db, evaluation: Evaluation, model: Parameters) -> int:
     for check in edited:
         refresh_advice(db, evaluation.name, check)
     return versions[measured.name].version
-
-
-def _collapse(before: Tally | None, entities: int) -> Collapse | None:
-    if before and has_collapsed(before, Tally(entities=entities, until=0, new_normals=0)):
-        return Collapse(before=before["entities"], now=entities)
-    return None

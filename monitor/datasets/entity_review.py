@@ -1,12 +1,13 @@
 """Lets people check an entity map: a sample of its merges to label, and its accuracy on labelled pairs."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from monitor.datasets.entities import EntityMap
-from monitor.errors import EbblineError
+from monitor.errors import EbblineError, Unmeasurable
 from monitor.files.exports import unguarded
 from monitor.files.records import Records
 from monitor.settings.reading import ReadOptions
@@ -46,6 +47,12 @@ def sample_of_merges(found: EntityMap) -> pl.DataFrame:
         merges["agreed"].list.join(", "),
         *both_sides({field.name: field.value for field in wanted.fields}),
     ])  # fmt: skip
+
+
+def refuse_to_lose_labels(path: Path) -> None:
+    with suppress(Unmeasurable):  # then it is no file of labels
+        if path.exists() and Records(path, ReadOptions(), ["match"]).text("match").str.len_bytes().sum():
+            raise EbblineError(f"{path} has labels in its column `match`. Name another file for the sample.")
 
 
 def read_labels(path: Path, key: tuple[str, ...], how: ReadOptions) -> Records:

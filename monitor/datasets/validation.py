@@ -6,8 +6,8 @@ from datetime import datetime
 from monitor.config.model import Config
 from monitor.config.references import warnings
 from monitor.errors import Unmeasurable
-from monitor.evaluation.measuring import plan
 from monitor.evaluation.model import Evaluation, Measured
+from monitor.evaluation.scanning import plan
 from monitor.evaluation.spans import spans_to_read
 from monitor.sources.catalogue import Catalogue, Connections
 

@@ -31,6 +31,7 @@ class Outcome(Part):
     status: str
     failures: int | None = None
     message: str | None = None
+    compiled_code: str | None = None
     max_loaded_at_time_ago_in_s: float | None = None
 
 
@@ -48,7 +49,8 @@ class Report(NamedTuple):
     said: Said
     value: Decimal | None
     at: datetime | None = None
-    invocation: str | None = None
+    invocation: str | None = None  # so that the same outcome of another run is a new report
+    query: str | None = None  # for a failing test's rows
 
 
 def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[Report]:
@@ -94,7 +96,8 @@ def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
             definition = _definition(key, reason, test.config.severity.lower() == "error")
             counted = outcome.failures if outcome.status in ("pass", "fail", "warn") else None
             value = None if counted is None else Decimal(counted)
-            yield Report(table, key, _test_name(key, manifest), definition, _of_test(outcome), value)
+            query = (outcome.compiled_code or "").strip() if counted else None
+            yield Report(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
 
 
 def _test_name(key: str, manifest: Manifest) -> str:

@@ -15,7 +15,7 @@ from monitor.sources.table import Table, plain_value
 from router.words import fold
 
 AT_ONCE = 100
-KEY_NAME = re.compile(r"(^|_)(id|key|uuid|no|num|number|code)$|num$|^sku$")
+KEY_NAME = re.compile(r"(^|_)(id|key|uuid|no|nr|num|number|code)\.?$|num$|^sku$")
 MORE_NULLS, OTHER_MIX, LEAST_ROWS = 0.15, 0.25, 20  # in the newest rows, of a column that is filled in later
 
 

@@ -1,5 +1,6 @@
 """The `standard` template: the keys and checks that a table's own data supports."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ from monitor.sources.table import Table
 from router.words import fold
 
 MOST_OF_A_KIND, MOST_VALUES = 6, 12
+SUMMARY_ROWS = 20  # a period, at most
 LEARNS_FROM = 14  # periods with rows
 READ_WHOLE = 5_000_000  # rows; the columns of a larger table are checked by period alone
 Checks = Iterator[tuple[str, Keys]]
@@ -50,8 +52,10 @@ def standard_for(
     later = list(filled_in_later(profile, timing, now))
     checks = dict(_table_checks(profile, timing, later))
     own = [*_key_check(profile, timing, listed), *_column_checks(profile, timing, later), *_references(listed, watched)]
+    checks |= dict(_totals(profile, timing))
     checks |= {name: check for name, check in own if _subject(check) not in tested}
     notes = [note for column in table.columns if (note := column.ambiguity or column.first_flaw)]
+    notes += _overlap(profile)
     return Standard(timing, sum(day.rows for day in timing.days.values()) or profile.rows, checks, notes)
 
 
@@ -82,6 +86,30 @@ def _table_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks:
     usual = median(day.rows for day in timing.days.values()) if timing.days else 0
     allow = max(round(usual / 5), 2) if timing.time else "10%"
     yield "history", {"type": "restatement", "allow": allow, "reason": "Reports on the past change with its rows."}
+
+
+def _totals(profile: Profile, timing: Timing) -> Checks:
+    """A summary has the same few rows in each period. That is too few for `watch`, so its numbers are followed."""
+    sizes = Counter(day.rows for day in timing.days.values())
+    if sizes.total() < LEARNS_FROM:
+        return
+    ((usual, periods),) = sizes.most_common(1)
+    if usual <= SUMMARY_ROWS and periods >= 0.8 * sizes.total():
+        figures = [c for c in profile.columns if c.name in profile.least and c.name != timing.time and not c.first_flaw]
+        for column in figures[:MOST_OF_A_KIND]:
+            sql, reason = f"sum({profile.table.engine.written(column.name)})", "Reports show this figure as it stands."
+            yield f"total_{fold(column.name)}", {"type": "metric", "sql": sql, "reason": reason}
+
+
+def _overlap(profile: Profile) -> list[str]:
+    """The files of a pattern are added together, which surprises those whose exports each reach far back."""
+    table, rows = profile.table, profile.rows
+    if not (set(table.dataset.file or "") & set("*?[") and profile.columns):
+        return []
+    listed = ", ".join(f"{table.key(column.name)} AS c{place}" for place, column in enumerate(profile.columns))
+    ((different,),) = table.engine.fetch(f"SELECT COUNT(*) FROM (SELECT DISTINCT {listed} FROM {table.relation}) AS d")
+    said = f"{rows - different:,} rows are exact copies of others. If the files overlap, name only the newest."
+    return [said] if rows - different > rows / 4 else []
 
 
 def _whole(profile: Profile, timing: Timing) -> Keys:

@@ -9,7 +9,7 @@ from monitor.entities.kinds import Field
 BLANKS = r"^(n ?a|none|null|nil|nan|unknown|missing|not (known|given|available|provided|applicable)|tb[acd]|x{2,})$"
 NO_EMAIL = r"^(no|none|na|n/a|null|unknown|no[._-]?(e?mail|reply))@"
 NO_PHONE = "^(" + "|".join(f"{digit}+" for digit in range(10)) + "|.{0,4}|123456789|234567890)$"
-NO_DATE = r"^(0|1|1900|1970|9999) (0 0|1 1|12 31)$"
+NO_DATE = r"^(0|1|1900|1970|9999) (0 0|1 1|12 31)$|^(1 1|12 31|31 12) (1900|1970|9999)$"
 STREET_WORDS = {
     "street": "st", "avenue": "ave", "av": "ave", "road": "rd", "boulevard": "blvd", "drive": "dr", "lane": "ln",
     "court": "ct", "place": "pl", "square": "sq", "highway": "hwy", "parkway": "pkwy", "terrace": "ter",
@@ -46,16 +46,16 @@ def cleaned(field: Field) -> pl.Expr:
     text = text.str.head(LONGEST).str.replace(r"^(\d+)\.0+$", "$1")  # a code that was stored as a float
     match field.kind:
         case "phone":
-            digits = text.str.replace(r"(?i)(x|ext\.?)\s*\d+$", "").str.replace_all(r"\D", "")
+            digits = text.str.replace(r"(?i)(x|#|ext(ension)?[.:]?)\s*\d+$", "").str.replace_all(r"\D", "")
             return _unless(digits.str.tail(PHONE_DIGITS), NO_PHONE)
         case "email":
             return _unless(text.str.to_lowercase().str.replace(r"\+[^@]*@", "@"), NO_EMAIL)
         case "postcode":
-            code = _words(text.str.replace(r"^(\d{5})-\d{4}$", "$1")).str.replace_all(" ", "")
+            code = _words(text.str.replace(r"^(\d{5})[- ]\d{4}$", "$1")).str.replace_all(" ", "")
             return _unless(code.str.strip_chars_start("0"), "^$")  # a column of numbers has lost its zeros
         case "date":
-            day = _words(text.str.replace(r"[T ]\d\d?:\d\d.*", ""))
-            return _unless(day.str.replace_all(r"\b0+(\d)", "$1"), NO_DATE)
+            day = text.str.replace(r"[T ]\d\d?:\d\d.*", "").str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3")
+            return _unless(_words(day).str.replace_all(r"\b0+(\d)", "$1"), NO_DATE)
         case "address":
             return _words(text).str.split(" ").list.eval(pl.element().replace(STREET_WORDS)).list.join(" ")
     return _words(text)
@@ -65,20 +65,22 @@ def parts(field: Field) -> list[pl.Expr]:
     """What the levels compare beside the cleaned value. Numbers tell Flat 1 from Flat 2, however alike the rest."""
     value = pl.col(field.value)
     words = value.str.split(" ").list.unique().list.sort()
-    return [words.alias(field.words), value.str.extract(r"(\d+)").alias(field.number)]
+    return [words.alias(field.words), value.str.extract_all(r"\d+").alias(field.numbers)]
 
 
 def placeholders(distinct: pl.DataFrame, field: Field) -> list[str]:
-    """Many people may share a name or a postcode, so there only a value that towers over the others is one."""
+    """The commonest first. Many may share a name or a postcode, so there a placeholder must tower over the rest."""
     counts = distinct[field.value].drop_nulls().value_counts(name="records", sort=True)
     if counts.is_empty():
         return []
     is_personal = field.kind in ("phone", "email", "address")
     most = COMMON if is_personal else max(COMMON, SPIKE * counts["records"].head(10)[-1])
-    return counts.filter(pl.col("records") > most)[field.value].to_list()
+    return (
+        counts.filter(pl.col("records") > most).sort(-pl.col("records").cast(int), field.value)[field.value].to_list()
+    )
 
 
-def largest_crowd(written: pl.Series, values: pl.Series, field: Field) -> Crowd:
-    """The commonest of the cleaned `values`, as it was first written."""
-    sharing = values == values.drop_nulls().mode().min()
+def crowd_of(written: pl.Series, cleaned: pl.Series, field: Field, value: object) -> Crowd:
+    """The records with a cleaned value, which is given as it was first written."""
+    sharing = cleaned == value
     return Crowd(field.name, int(sharing.sum()), written.filter(sharing)[0])

@@ -1,8 +1,17 @@
 """What a `duplicates` reading says beside its share. It holds keys and counts, and no matched value."""
 
-from typing import TypedDict
+from collections.abc import Mapping
+from typing import TypedDict, cast
+
+from monitor.entities.kinds import LARGEST_ENTITY
 
 COLLAPSE, FEWEST_LOST = 0.3, 10  # a share of the entities, and a number
+APART = {
+    "in_review": f"in clusters of more than {LARGEST_ENTITY}, marked for review",
+    "not_compared": "with too few telling values to compare",
+    "repeated_keys": "with a repeated key, not counted",
+    "null_keys": "with a null key, not counted",
+}
 
 
 class Example(TypedDict):
@@ -13,6 +22,7 @@ class Example(TypedDict):
 
 class Tally(TypedDict):
     entities: int
+    of: str  # a digest of which records were counted
     until: float  # the start of the last period that was counted, in Unix seconds
     new_normals: int  # verdicts so far. After another, the count starts afresh
 
@@ -22,7 +32,12 @@ class Collapse(TypedDict):
     now: int
 
 
-def has_collapsed(before: Tally, now: Tally) -> bool:
-    if "entities" not in before or now["new_normals"] > before["new_normals"]:
-        return False
-    return before["entities"] - now["entities"] > max(COLLAPSE * before["entities"], FEWEST_LOST)
+def collapse_since(accepted: Mapping[str, object] | None, now: Tally) -> Collapse | None:
+    if not accepted or accepted.get("of") != now["of"]:
+        return None
+    before = cast(Tally, accepted)
+    if now["new_normals"] > before["new_normals"]:
+        return None
+    lost = before["entities"] - now["entities"]
+    is_sudden = lost > max(COLLAPSE * before["entities"], FEWEST_LOST)
+    return Collapse(before=before["entities"], now=now["entities"]) if is_sudden else None

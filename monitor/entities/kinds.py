@@ -9,13 +9,13 @@ LARGEST_ENTITY = 20  # records. A larger cluster is more often a chain of mistak
 
 
 class Level(NamedTuple):
-    sql: str  # for DuckDB. A column has its cleaned {value}, its {words}, and the {number} in it
+    sql: str  # for DuckDB. A column has its cleaned {value}, its {words}, and the {numbers} in it
     among_matches: float  # how often two records of one entity agree so, until training knows better
     by_chance: float  # the same, for any two records
     is_signal: bool = True
 
 
-_NUMBERS_FIT = "COALESCE({number}_l = {number}_r, TRUE)"
+_NUMBERS_FIT = "(list_has_all({numbers}_l, {numbers}_r) OR list_has_all({numbers}_r, {numbers}_l))"
 _LIKENESS = "jaro_winkler_similarity({value}_l, {value}_r)"
 _EDITS = "damerau_levenshtein({value}_l, {value}_r)"
 _SHARED = "len(list_intersect({words}_l, {words}_r)) / least(len({words}_l), len({words}_r))"
@@ -70,8 +70,8 @@ class Field(NamedTuple):
         return f"words{self.place}"
 
     @property
-    def number(self) -> str:
-        return f"number{self.place}"
+    def numbers(self) -> str:
+        return f"numbers{self.place}"
 
     @property
     def signal(self) -> str:
@@ -82,7 +82,7 @@ class Field(NamedTuple):
 
     @property
     def levels(self) -> list[Level]:
-        names = {"value": self.value, "words": self.words, "number": self.number}
+        names = {"value": self.value, "words": self.words, "numbers": self.numbers}
         return [level._replace(sql=level.sql.format(**names)) for level in LEVELS[self.kind]]
 
 

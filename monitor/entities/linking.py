@@ -89,11 +89,10 @@ def _linker(
             raise Unmeasurable("query_failed", f"Splink could not compare the records ({cause}).") from None
 
 
-def _evident_matches(records: pl.DataFrame, fields: Sequence[Field]) -> float:
+def _evident_matches(records: pl.DataFrame, pairs: dict[Field, int]) -> float:
     """The pairs that are equal in two independent fields, beyond those that chance explains."""
-    pairs = {field: count_pairs(records, (field.value,)) for field in fields}
     found = [0.0]
-    for first, second in combinations(fields, 2):
+    for first, second in combinations(pairs, 2):
         by_chance = pairs[first] * pairs[second] / max(math.comb(len(records), 2), 1)
         if first.signal != second.signal and by_chance < len(records):
             found.append(count_pairs(records, (first.value, second.value)) - 2 * by_chance)
@@ -112,7 +111,8 @@ def _learned(linker: Linker, place: int, name: str) -> list[float | None]:
 
 def train(distinct: pl.DataFrame, fields: Sequence[Field]) -> Parameters:
     """The records must all differ, since copies say nothing of how an entity's records vary."""
-    evident, odds = _evident_matches(distinct, fields), {field.name: _assumed(field) for field in fields}
+    equal_pairs = {field: count_pairs(distinct, (field.value,)) for field in fields}
+    evident, odds = _evident_matches(distinct, equal_pairs), {field.name: _assumed(field) for field in fields}
     a_record = max(evident / FOUND_EXACTLY / max(len(distinct), 1), FEWEST_MATCHES_A_RECORD)
     model = Parameters(records=len(distinct), matches_a_record=round(a_record, 4), odds=odds)
     if len(distinct) < 2:
@@ -127,7 +127,7 @@ def train(distinct: pl.DataFrame, fields: Sequence[Field]) -> Parameters:
     if evident < ASSUMED_MATCHES:
         return model
     with _linker(distinct, fields, model) as linker:
-        for field in _most_telling(distinct, fields):
+        for field in _most_telling(equal_pairs):
             with suppress(EMTrainingException):  # its sample had no pairs
                 linker.training.estimate_parameters_using_expectation_maximisation(
                     _rule((field.value,)), estimate_without_term_frequencies=True, max_pairs=TRAINING_PAIRS
@@ -140,10 +140,9 @@ def train(distinct: pl.DataFrame, fields: Sequence[Field]) -> Parameters:
     return model
 
 
-def _most_telling(records: pl.DataFrame, fields: Sequence[Field]) -> list[Field]:
+def _most_telling(pairs: dict[Field, int]) -> list[Field]:
     """Among the pairs that are equal in one of these, training sees how the other fields agree."""
-    pairs = {field: count_pairs(records, (field.value,)) for field in fields}
-    return sorted((field for field in fields if pairs[field] >= ASSUMED_MATCHES), key=lambda f: pairs[f])[:SESSIONS]
+    return sorted((field for field in pairs if pairs[field] >= ASSUMED_MATCHES), key=lambda f: pairs[f])[:SESSIONS]
 
 
 def likely_pairs(

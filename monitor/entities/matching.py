@@ -17,6 +17,7 @@ from monitor.entities.model import Parameters
 from monitor.errors import Unmeasurable
 from router import words
 
+NAMED_PLACEHOLDERS = 2  # of a column
 ENOUGH_TO_KEEP = (
     500  # different records. A model that saw fewer is trained again, since it may have seen only the first
 )
@@ -62,7 +63,7 @@ def match(written: pl.DataFrame, fields: Sequence[Field], model: Parameters | No
     # A thousand copies of one record would make half a million pairs. Two of them stand for all.
     is_needed = pl.col("copy") < 2
     passes, crowded = blocking.choose_passes(records.filter(is_needed), fields)
-    refused = [cleaning.largest_crowd(written[field.value], records[field.value], field) for field in crowded]
+    refused = [_largest_crowd(written, records, field) for field in crowded]
     has_signals = _signals(fields, {field: _is_rare(field, is_needed) for field in fields}) >= SIGNALS
     records = records.with_columns(is_compared=has_signals & blocking.is_in_a_pass(passes))
     compared = records.filter(is_needed, "is_compared").with_columns(
@@ -88,7 +89,9 @@ def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame
     for field in fields:
         if found := cleaning.placeholders(distinct, field):
             own = records[field.value]
-            crowds.append(cleaning.largest_crowd(written[field.value], own, field))
+            crowds += [
+                cleaning.crowd_of(written[field.value], own, field, value) for value in found[:NAMED_PLACEHOLDERS]
+            ]
             records = records.with_columns(own.set(own.is_in(found).fill_null(False), None))
     records = records.with_columns(record=pl.int_range(pl.len())).with_columns(
         original=pl.col("record").first().over(values),
@@ -96,6 +99,11 @@ def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame
         **{name: stem for field in fields for name, stem in blocking.stems(field).items()},
     )
     return records, crowds
+
+
+def _largest_crowd(written: pl.DataFrame, records: pl.DataFrame, field: Field) -> Crowd:
+    own = records[field.value]
+    return cleaning.crowd_of(written[field.value], own, field, own.drop_nulls().mode().min())
 
 
 def _is_rare(field: Field, is_counted: pl.Expr) -> pl.Expr:

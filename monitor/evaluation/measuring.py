@@ -1,28 +1,33 @@
-"""Reads each check's periods in shared scans, and judges what needs no baseline."""
+"""A scheduled evaluation: reads what is new or may have changed, and judges what needs no baseline."""
 
 import time
-from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
-from decimal import Decimal
 from typing import NamedTuple
 
 from monitor.context import Context
-from monitor.errors import SourceDown, Unmeasurable
+from monitor.errors import Unmeasurable
 from monitor.evaluation import standing
 from monitor.evaluation.absences import fill_absences, recent_past
-from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_limits
 from monitor.evaluation.loading import load_history
-from monitor.evaluation.model import Evaluation, Measured, contained, scope_of
+from monitor.evaluation.model import Evaluation, Measured
+from monitor.evaluation.scanning import (
+    add_to_history,
+    begin,
+    judge_while_open,
+    note_sources,
+    prepare,
+    read_pushes,
+    scan,
+)
 from monitor.evaluation.spans import bad_periods_beyond_revisit, choose_periods, has_no_new_past, spans_to_read
 from monitor.metrics.base import Scope
-from monitor.readings import Reading, Readings
+from monitor.readings import Readings
 from monitor.sources.catalogue import Catalogue, Connections
-from monitor.sources.scanner import Crowded, Scanner, Span
-from monitor.sources.table import Table
+from monitor.sources.scanner import Crowded, Span
 from monitor.store import tables as t
-from monitor.store.history import load_outlines, save_histories
+from monitor.store.history import save_histories
 from monitor.store.incidents import open_or_unrepaired
 from monitor.store.locks import dataset_lock
 from monitor.store.table import Between, Db
@@ -31,19 +36,6 @@ from router.words import digest
 
 MOST_CELLS = 100_000  # periods times slices, in one scan of a history
 MOST_PICKED = 100  # periods that a query names one by one
-
-
-def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None = None) -> Evaluation:
-    dataset, histories = context.config.dataset(name), load_outlines(db, name)
-    newest = dataset.newest_period(now) if newest is None else newest
-    evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
-    for key, check in dataset.measured_checks.items():
-        evaluation.checks.append(Measured(key, check, metric := dataset.metric_digests[key], histories[metric]))
-    if any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
-        accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)}
-        for measured in evaluation.checks:
-            measured.accepted = accepted.get(measured.name)
-    return evaluation
 
 
 def measure(
@@ -150,12 +142,6 @@ def _save_the_past(evaluation: Evaluation, catalogue: Catalogue, past: Span) -> 
                 measured.history.forget_before(past.last + 1 - recent_past(evaluation.dataset))
 
 
-def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
-    evaluation.costs = catalogue.costs
-    failed = {m.error.source for m in evaluation.checks if isinstance(m.error, SourceDown)}
-    evaluation.reached = catalogue.engines.keys() - failed
-
-
 def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, set[int]]) -> None:
     if not (checks := [m for m in evaluation.checks if m.name in wanted and not m.error]):
         return
@@ -170,92 +156,9 @@ def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, 
             measured.readings |= {key: read for key, read in again.readings.items() if key[0] in wanted[measured.name]}
 
 
-def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
-    dataset, found = evaluation.dataset, defaultdict[str, Readings](dict)
-    first, last = (dataset.starts(evaluation.newest - back) for back in (dataset.history_periods - 1, 0))
-    for row in t.pushes.find(db, dataset=evaluation.name, period_start=Between(first, last)):
-        found[row.check][dataset.period_at(row.period_start), row.slice] = Reading(Decimal(row.value))
-    return found
-
-
 def _known_digests(db: Db, evaluation: Evaluation, first_judged: int) -> dict[str, dict[str, str]]:
     found = t.snapshots.find(db, dataset=evaluation.name, period_start=Between(evaluation.dataset.starts(first_judged)))
     return {snapshot.period: snapshot.digests for snapshot in found if snapshot.digests is not None}
-
-
-def plan(
-    evaluation: Evaluation,
-    catalogue: Catalogue,
-    table: Table | None,
-    spans: dict[str, tuple[Span, Span]],
-    most_cells: int | None = None,
-) -> dict[str, Scope]:
-    """Open the table, or take a candidate in its place, and gather what each check wants of it."""
-    scopes: dict[str, Scope] = {}
-    with contained(*evaluation.checks):
-        scanner = Scanner(table or catalogue.table(evaluation.name), most_cells)
-        for measured in evaluation.checks:
-            scopes[measured.name] = scope = scope_of(evaluation, measured, scanner, catalogue, *spans[measured.name])
-            with contained(measured):
-                if probe := measured.check.metric.probe(scope):
-                    scope.probe = scanner.plan(probe)
-    return scopes
-
-
-def scan(
-    evaluation: Evaluation,
-    catalogue: Catalogue,
-    table: Table | None,
-    spans: dict[str, tuple[Span, Span]],
-    most_cells: int | None = None,
-) -> dict[str, Scope]:
-    unread = [measured for measured in evaluation.checks if not measured.is_recalled]
-    scopes = plan(replace(evaluation, checks=unread), catalogue, table, spans, most_cells) if unread else {}
-    for measured in unread:
-        if not measured.error:
-            with contained(measured):
-                measured.readings = measured.check.metric.measure(scopes[measured.name])
-            measured.history.model = scopes[measured.name].memory.model
-            evaluation.row_counts = evaluation.row_counts | scopes[measured.name].scanner.row_counts
-    return scopes
-
-
-def prepare(evaluation: Evaluation, measured: Measured, span: Span, recent: Span) -> None:
-    """Complete a check's readings, and judge the newest period at least."""
-    history, newest = measured.history, evaluation.newest
-    measured.periods = {newest}
-    if measured.error:
-        measured.readings = {(newest, ""): Reading(gap=(measured.error.code, str(measured.error)))}
-        return
-    unseen_for_long = history.last is not None and history.last < span.first
-    if measured.check.learns and unseen_for_long and not any(history.values.values()):
-        history.first = None  # all it knew is out of reach, so history starts again at the next row
-    if measured.readings:
-        first = min(period for period, _ in measured.readings)
-        history.first = first if history.first is None else min(first, history.first)
-    fill_absences(measured, evaluation.dataset, span, recent)
-
-
-def add_to_history(measured: Measured, newest: int) -> None:
-    """Enter a check's readings in its history."""
-    history, keeps_rows = measured.history, measured.keeps_rows
-    if measured.error:
-        return
-    history.last = newest if history.last is None else max(history.last, newest)
-    for (period, name), reading in measured.readings.items():
-        started = history.first is not None and period >= history.first
-        stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
-        if started and not stands_in and (value := measured.point(reading)) is not None:
-            history.put((name, period), value, reading.shape, reading.denominator if keeps_rows else None)
-
-
-def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope]) -> None:
-    """Judge the checks that need no baseline now, while the source is open to look into their failures."""
-    for measured in evaluation.checks:
-        if not measured.check.learns:
-            judge_by_limits(measured)
-            if measured.name in scopes:
-                investigate(evaluation, measured, scopes[measured.name])
 
 
 def give_up(context: Context, name: str, now: datetime, cause: str) -> Evaluation:

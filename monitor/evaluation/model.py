@@ -65,6 +65,10 @@ class Measured:
         """In memory. A band needs only the latest periods, and reads earlier ones when it has to replay."""
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
+    def memory(self) -> Memory:
+        new_normals = sum(lesson is Lesson.NEW_NORMAL for _, lesson in self.history.taught.values())
+        return Memory(self.history.model, self.accepted, new_normals)
+
     def failing(self) -> list[Key]:
         return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
 
@@ -133,10 +137,8 @@ def scope_of(
         span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
     slices = set(history.series_ids) - history.retired().keys() - {""}
     shapes = [history.shapes[place] for place in sorted(history.shapes)]
-    new_normals = sum(lesson is Lesson.NEW_NORMAL for _, lesson in history.taught.values())
     known = slices, shapes, evaluation.dataset.redacted, measured.was_crowded
-    memory = Memory(history.model, measured.accepted, new_normals)
-    return Scope(scanner, catalogue, span, recent, evaluation.now, *known, memory)
+    return Scope(scanner, catalogue, span, recent, evaluation.now, *known, measured.memory())
 
 
 @contextmanager

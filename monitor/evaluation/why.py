@@ -7,7 +7,7 @@ from typing import NamedTuple
 from baselines.watch.terms import LEARNS_FOR
 from monitor.context import Context
 from monitor.errors import EbblineError
-from monitor.evaluation import measuring
+from monitor.evaluation import scanning
 from monitor.evaluation.investigating import causes_of
 from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.loading import load_history
@@ -63,7 +63,7 @@ def _as_stored(context: Context, name: str, check: str | None, label: str) -> li
 
 def _measured_anew(context: Context, name: str, check: str | None, period: int, now: datetime) -> list[Answer]:
     with context.store.read() as db:
-        evaluation = measuring.begin(db, context, name, now, period)
+        evaluation = scanning.begin(db, context, name, now, period)
         # A check on the table as it is says nothing of a period.
         evaluation.checks = [
             m for m in evaluation.checks if m.name == check or not (check or m.check.metric.describes_now)
@@ -72,12 +72,12 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
     found = []
     spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
     with Catalogue(context.config) as catalogue:
-        scopes = measuring.scan(evaluation, catalogue, None, spans)
+        scopes = scanning.scan(evaluation, catalogue, None, spans)
         if evaluation.checks and all(measured.error for measured in evaluation.checks):
             raise EbblineError(str(evaluation.checks[0].error))
         for measured in evaluation.checks:
-            measuring.prepare(evaluation, measured, *spans[measured.name])
-            measuring.add_to_history(measured, period)
+            scanning.prepare(evaluation, measured, *spans[measured.name])
+            scanning.add_to_history(measured, period)
             if not measured.check.learns:
                 judge_by_limits(measured)
         judge_by_baselines([evaluation])

@@ -19,7 +19,7 @@ from router.words import fold
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200
 HEAD, PART, PART_CELLS = 1_000_000, 8_000_000, 600_000  # characters, characters and cells that are held at once
-_SET_ENCODING = "Save it as UTF-8, or set the option `encoding` (cp1252, utf-16, ...)."
+_SET_ENCODING = "Save it as UTF-8, or set the option `encoding`, as in `--encoding cp1252` for Excel on Windows."
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DATA = re.compile(r"[-+(]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*\)?")
 
@@ -85,6 +85,8 @@ def read_parts(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> 
         return
     with opened(path, options) as file:
         head = file.read(HEAD) + file.readline()
+        if head.startswith("ï»¿"):
+            raise unreadable(f"{path}:1: it is marked as UTF-8, not {options.encoding}. Remove the option `encoding`.")
         delimiter, header, line = _layout(path, head, options, hints)
         rest = io.StringIO(head)
         for _ in range(line):
@@ -140,7 +142,7 @@ def _no_header(path: Path) -> Unmeasurable:
 
 def _layout(path: Path, text: str, options: ReadOptions, hints: set[str]) -> tuple[str, list[str], int]:
     """The delimiter, the header, and its last line."""
-    best: tuple[tuple[bool, int], str, list[str], int] | None = None
+    best: tuple[tuple[int, bool, int], str, list[str], int] | None = None
     for delimiter in options.delimiter or DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter)
         try:
@@ -150,8 +152,9 @@ def _layout(path: Path, text: str, options: ReadOptions, hints: set[str]) -> tup
         if (index := _header_index([row for row, _ in rows], hints, options)) is not None:
             header, line = rows[index]
             fits = sum(len(row) <= len(header) for row, _ in rows[index:]) * 2 > len(rows) - index
-            if not best or (fits, len(header)) > best[0]:
-                best = (fits, len(header)), delimiter, header, line
+            merit = len(hints.intersection(map(fold, header))), fits, len(header)
+            if not best or merit > best[0]:
+                best = merit, delimiter, header, line
     if not best or not any(best[2]):
         raise _no_header(path)
     return best[1:]

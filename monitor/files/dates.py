@@ -6,17 +6,19 @@ import polars as pl
 
 from monitor.files.numbers import NULL_WORDS
 
-MONTHS = {name: str(i + 1) for i, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split())}  # noqa: SIM905
+_NAMES = "january february march april may june july august september october november december"
+MONTHS = {name[:cut]: str(month) for month, name in enumerate(_NAMES.split(), 1) for cut in (3, 9)} | {"sept": "9"}
+LARGEST_OFFSET = 1800  # as hours and minutes
 _PART = r"\d{1,4}|[a-z]{3,9}"
 PATTERN = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day|s|rs?)?,? )?"
     rf"(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/. ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?"
     r"(?:[-/., ]+(?P<c>\d{1,4}))?"
     r"(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
-)
+    r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?[0-5]\d)?)?)?$"
+).replace(r"\d", "[0-9]")  # other scripts' digits cannot be cast
 SPREADSHEET = "spreadsheet"  # as a format: days since the end of 1899
-_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?$"
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?$"
 ORDERS = {"%d/%m/%Y": "cba", "%m/%d/%Y": "cab", "%y/%m/%d": "abc"}  # the parts that hold year, month and day
 
 
@@ -45,6 +47,7 @@ def read_times(text: pl.Series, date_format: str | None) -> Times:
     read = _by_format(spellings, cleaned, date_format) if date_format else None
     if read is None or not read["wall"].count():
         read = _by_pattern(spellings, cleaned)
+    read = read.with_columns(pl.when(pl.col("wall").dt.year().is_between(1, 9999)).then("wall"))
     rows = text.to_frame("text").join(
         read.with_columns(wrong=cleaned.is_not_null() & pl.col("wall").is_null()), "text", "left", maintain_order="left"
     )
@@ -87,7 +90,7 @@ def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> p
 
 
 def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
-    compact = cleaned.str.to_lowercase().str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "$1-$2-$3")
+    compact = cleaned.str.to_lowercase().str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)($|[t ])", "$1-$2-$3$4")
     parts = spellings.with_columns(compact.str.extract_groups(PATTERN).alias("parts")).unnest("parts")
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     named_first, named_second = a.str.contains("[a-z]"), b.str.contains("[a-z]")
@@ -110,14 +113,15 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
     if "%d/%m/%Y" in fitting and (parts["mark"].drop_nulls() == ".").all():
         fitting = fitting[:1]  # nobody writes the month first with dots
     hour = pl.col("hour").cast(pl.Int64)
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    in_half = hour % 12 + 12 * (pl.col("half") == "pm")
+    hour = pl.when(pl.col("half").is_null()).then(hour).when((hour <= 12) | (hour == in_half)).then(in_half)
     minute, second = pl.col("minute").cast(pl.Int64), pl.col("second").cast(pl.Int64).fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    since_midnight = pl.when((hour <= 24) & (minute < 60) & (second <= 60)).then(
-        ((hour * 60 + minute) * 60 + second) * 10**6 + fraction
-    )
-    clock = pl.when(pl.col("hour").is_null()).then(0).otherwise(since_midnight)
+    since_midnight = ((hour * 60 + minute) * 60 + second) * 10**6 + fraction
     zone = pl.col("zone").str.replace(r"^[a-z]+$", "+00").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int32)
+    is_a_time = (since_midnight <= 86_400 * 10**6) & (minute < 60) & (second <= 60)
+    is_a_time &= zone.abs().fill_null(0) <= LARGEST_OFFSET
+    clock = pl.when(pl.col("hour").is_null()).then(0).when(is_a_time).then(since_midnight)
     return parts.select(
         "text",
         wall=pl.coalesce("plain", fitting[0]).cast(pl.Datetime("us")) + clock.cast(pl.Duration("us")),
@@ -130,7 +134,7 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
     century = pl.when(year.str.len_bytes() == 4).then(pl.lit("")).when(year.str.len_bytes() == 2)
     prefix = century.then(pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19")))
-    number = month.str.head(3).replace(MONTHS)
+    number = month.replace(MONTHS)
     written = pl.concat_str(prefix + year, number, pl.when(day.str.len_bytes() <= 2).then(day), separator="-")
     return written.str.to_date("%Y-%m-%d", strict=False)
 

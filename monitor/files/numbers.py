@@ -10,7 +10,8 @@ _NON_FINITE = r"(?i)^[-+]?(nan|inf|infinity)$"
 
 def _pattern(decimal: str, group: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{group} ']\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
-    return rf"^[-+]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
+    number = rf"^[-+]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
+    return number.replace(r"\d", "[0-9]")  # other scripts' digits cannot be cast
 
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}

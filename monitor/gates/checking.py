@@ -6,7 +6,7 @@ from datetime import datetime
 
 from monitor.context import Context
 from monitor.errors import Unmeasurable
-from monitor.evaluation import measuring
+from monitor.evaluation import scanning
 from monitor.evaluation.investigating import investigate
 from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.loading import load_history
@@ -65,9 +65,9 @@ def check_candidate(
         if period is None:
             period = _period_of(table, candidate, now) or dataset.newest_period(now)
         with context.store.read() as db:
-            evaluation = replace(measuring.begin(db, context, name, now, period), consumers=(consumer,))
+            evaluation = replace(scanning.begin(db, context, name, now, period), consumers=(consumer,))
             load_history(db, evaluation, period)
-            pushed = measuring.read_pushes(db, evaluation) if dataset.pushed else {}
+            pushed = scanning.read_pushes(db, evaluation) if dataset.pushed else {}
             first = first_offered(db, name, consumer)
         evaluation.guarded_from = dataset.period_at(first) if first else period
         if candidate.own_rows and dataset.timed and dataset.closes(period) > now:
@@ -77,7 +77,7 @@ def check_candidate(
         span = Span(period, period, whole=not (candidate.own_rows and dataset.timed))
         scopes = {}
         if table and not error:
-            scopes = measuring.scan(evaluation, catalogue, table, {m.name: (span, span) for m in evaluation.checks})
+            scopes = scanning.scan(evaluation, catalogue, table, {m.name: (span, span) for m in evaluation.checks})
             _size_up(checked, table)
         elif dataset.pushed:
             values = {c: [(k, r.value) for k, r in sorted(own.items()) if k[0] == period] for c, own in pushed.items()}
@@ -88,7 +88,7 @@ def check_candidate(
                 said = str(measured.error).replace(candidate.location, str(candidate.original))
                 measured.error.args = (said,)
             _add_to_history(checked, measured, span)
-        measuring.judge_while_open(evaluation, scopes)
+        scanning.judge_while_open(evaluation, scopes)
         judge_by_baselines([evaluation])
         for measured in (m for m in evaluation.checks if m.check.learns and m.name in scopes):
             investigate(evaluation, measured, scopes[measured.name])
@@ -98,7 +98,7 @@ def check_candidate(
         judged = ((m.check, outcome.judgement) for m in evaluation.checks for outcome in m.outcomes.values())
         if any(j.code == "learning" and check.severity_for(consumer, j) == "critical" for check, j in judged):
             checked.notes.append(STILL_LEARNING)
-        measuring.note_sources(evaluation, catalogue)
+        scanning.note_sources(evaluation, catalogue)
     return checked
 
 
@@ -141,15 +141,15 @@ def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
         return
     earlier = replace(evaluation, checks=lacking)
     spans = {m.name: Span(last - m.check.metric.reach(dataset) + 1, last) for m in lacking}
-    measuring.scan(earlier, catalogue, None, {name: (span, Span(last, last)) for name, span in spans.items()})
+    scanning.scan(earlier, catalogue, None, {name: (span, Span(last, last)) for name, span in spans.items()})
     for measured in lacking:
         if measured.readings:
             # The table may be where snapshots go once published, so its end is no evidence of empty periods.
             until = Span(spans[measured.name].first, max(period for period, _ in measured.readings))
-            measuring.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
+            scanning.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
             known = measured.history.values
             measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}
-            measuring.add_to_history(measured, until.last)
+            scanning.add_to_history(measured, until.last)
 
 
 def _add_to_history(checked: Checked, measured: Measured, span: Span) -> None:
@@ -157,9 +157,9 @@ def _add_to_history(checked: Checked, measured: Measured, span: Span) -> None:
     for name, values in history.values.items():
         if period in values and (name, period) not in history.held | history.changed:
             checked.replaced[measured.digest, name] = values[period]
-    measuring.prepare(checked.evaluation, measured, span, span)
+    scanning.prepare(checked.evaluation, measured, span, span)
     last = history.last
-    measuring.add_to_history(measured, period)
+    scanning.add_to_history(measured, period)
     history.last = last  # `run` still owes the periods up to this one
 
 

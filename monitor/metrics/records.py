@@ -10,8 +10,10 @@ from monitor.engines.columns import Column
 from monitor.engines.dialect import all_of
 from monitor.entities.kinds import Field
 from monitor.errors import Unmeasurable
+from monitor.settings.layout import Layout
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
+from router.words import digest
 
 MOST_RECORDS = 2_000_000
 
@@ -27,6 +29,10 @@ class Wanted:
     def keys(self) -> list[str]:
         """The frame's names for the key's columns."""
         return [f"key{place}" for place in range(len(self.key))]
+
+    def among(self, dataset: Layout) -> str:
+        """Names the set of records. Their entities are counted afresh when it changes."""
+        return digest([self.key, self.where, dataset.query])
 
 
 def fetch_records(table: Table, wanted: Wanted, span: Span | None = None) -> pl.DataFrame:

@@ -45,7 +45,7 @@ class Request:
     settings: Json  # keys for every dataset
     tables: list[str]
     schema: str | None
-    written_out: bool
+    expand: bool
 
 
 @dataclass
@@ -53,6 +53,7 @@ class Outcome:
     proposals: list[Proposal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user must know besides
     dbt_target: str | None = None
+    variable: str | None = None  # of the environment, that must be set first
 
 
 def init(request: Request, draft: Draft, now: datetime) -> Outcome:
@@ -61,7 +62,7 @@ def init(request: Request, draft: Draft, now: datetime) -> Outcome:
     if project:
         url = database_of(project)
         url = url and _locate(url.removeprefix("duckdb:///"), home, "duckdb")[0]
-    elif url and not (request.tables or request.schema or request.written_out):
+    elif url and not (request.tables or request.schema or request.expand):
         project = here if (here := find_project(".")) and here.manifest.exists() else None
     elif request.source == ".":
         raise EbblineError("name a file, a database's URL, or the folder of a dbt project")
@@ -79,9 +80,7 @@ def init(request: Request, draft: Draft, now: datetime) -> Outcome:
         name, entry, owners = _entry(request, project, source, draft)
         written = draft.with_source(source, _written_url(url, source, draft, outcome), owners)
         _survey(name, entry, request, draft, sources, owners, outcome, now)
-        text = (
-            written.with_proposals(outcome.proposals) if request.written_out else written.with_entry(name, entry)
-        ).text
+        text = (written.with_proposals(outcome.proposals) if request.expand else written.with_entry(name, entry)).text
     if project:
         outcome.dbt_target = os.path.relpath(project.manifest.parent)
         outcome.notes += [] if url else [NO_DATABASE]
@@ -92,8 +91,8 @@ def init(request: Request, draft: Draft, now: datetime) -> Outcome:
 def _written_url(url: str | None, source: str, draft: Draft, outcome: Outcome) -> str:
     if not url or source in draft.known.get("sources", ()) or not engine_for(url).holds_password(url):
         return url or ""
-    variable = f"EBBLINE_{source.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
-    outcome.notes.append(f"The URL holds a password, so the config reads it from {variable}. Set that first.")
+    outcome.variable = variable = f"EBBLINE_{source.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
+    outcome.notes.append(f"The URL holds a password, so the config reads it from {variable}.")
     return f"${{{variable}}}"
 
 
@@ -107,7 +106,7 @@ def _entry(request: Request, project: Project | None, source: str, draft: Draft)
     if request.tables or request.schema or not project:
         entry["tables"] = [prefix + name for name in request.tables or ["*"]]
     entries = draft.known.get("discover", {})
-    if not request.written_out and any(entry.items() <= other.items() for other in entries.values()):
+    if not request.expand and any(entry.items() <= other.items() for other in entries.values()):
         raise EbblineError(f"{draft.path} already discovers these tables.")
     stem = "dbt" if project else fold(request.schema or "") or "tables"
     name = next(name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in entries)
@@ -153,7 +152,7 @@ def _survey(
         for key, each in drafts.items()
         if each.found and each.found[:2] in survey.listed
     }
-    if origins or request.written_out:
+    if origins or request.expand:
         _write_out(origins, request, draft, sources, outcome, now, listed)
 
 
@@ -167,7 +166,7 @@ def _write_out(
     listed: Mapping[str, Listed] = {},
 ) -> None:
     home, watched = draft.path.parent.resolve(), {(each.schema, each.name): name for name, each in listed.items()}
-    tried = request.written_out or not sources
+    tried = request.expand or not sources
     for name, origin in origins.items():
         settings = origin | {"owner": origin.get("owner", draft.owner)} | request.settings
         try:

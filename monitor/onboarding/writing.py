@@ -18,8 +18,8 @@ from monitor.views import Json
 
 OWNER = "data-team"
 BLANK = """\
-# Proposed by `ebbline init`. Keep the checks that matter, and give each your own reason.
-# Every check warns. Add `severity: critical` to those that should page and hold a gate.
+# Proposed by `ebbline init`. `ebbline expand DATASET` prints a dataset's checks, ready to paste here and edit.
+# They only warn. One with `severity: critical` goes to its owner's `critical` channels, and makes `run` exit 2.
 
 # channels:
 #   log: {type: file, path: alerts.log}

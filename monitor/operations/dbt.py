@@ -11,14 +11,15 @@ from monitor.config.manifest import Manifest
 from monitor.context import Context
 from monitor.discovery.dbt_results import Report, read_reports
 from monitor.errors import EbblineError
-from monitor.evaluation import measuring
+from monitor.evaluation import scanning
 from monitor.evaluation.judging import judge_by_limits
 from monitor.evaluation.model import Evaluation, Measured
 from monitor.evaluation.recording import record_reported
 from monitor.evaluation.results import result_of
 from monitor.operations.discovering import discover, keep
-from monitor.operations.runs import Run
+from monitor.operations.runs import Run, run
 from monitor.readings import Reading
+from monitor.secrets import scrub
 from monitor.sources.scanner import Span
 from monitor.store import tables as t
 from monitor.store.history import History, load_outlines
@@ -26,6 +27,7 @@ from monitor.store.locks import dataset_lock
 from monitor.store.records import TakenReport
 from monitor.store.results import newest_results
 from router import words
+from router.incidents import Notice
 
 Reports = dict[str, list[Report]]  # by dataset
 
@@ -53,7 +55,20 @@ def take_results(context: Context, folder: Path, as_of: datetime | None, notes: 
         stored = {(each.dataset, each.check, each.consumer): each for each in newest_results(db, dataset=own.keys())}
     keys = ((n, r.check, each) for n in own for r in own[n] for each in context.config.datasets[n].consumers)
     results = [result_of(stored[key]) for key in keys if key in stored]
+    if waiting := _awaiting_second_look(context):
+        run(context, waiting, as_of)
     return Run(results, [], dispatch(context, as_of or context.clock(), started), [])
+
+
+def _awaiting_second_look(context: Context) -> list[str]:
+    """The datasets with an incident folded under one that has ended. A running service would look at them itself."""
+    with context.store.read() as db:
+        if context.service_is_running(db):
+            return []
+        folded = t.incidents.find(db, notice=Notice.FOLDED, resolved_at=None, dataset=context.config.datasets.keys())
+        ended = {cause.id for cause in t.incidents.find(db, id=[each.cause_id for each in folded]) if cause.resolved_at}
+    measured = (each for each in folded if each.check in context.config.datasets[each.dataset].measured_checks)
+    return sorted({each.dataset for each in measured if each.cause_id in ended})
 
 
 def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
@@ -86,8 +101,9 @@ def _record(context: Context, name: str, reports: list[Report], now: datetime) -
 def _judged(evaluation: Evaluation, report: Report, history: History) -> Measured:
     dataset, period = evaluation.dataset, evaluation.newest
     measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
-    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said})}
-    measuring.prepare(evaluation, measured, span := Span(period, period), span)
-    measuring.add_to_history(measured, period)
+    query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}
+    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said} | query)}
+    scanning.prepare(evaluation, measured, span := Span(period, period), span)
+    scanning.add_to_history(measured, period)
     judge_by_limits(measured)
     return measured

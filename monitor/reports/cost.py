@@ -12,14 +12,14 @@ from monitor.store.table import Db
 from router import words
 
 WORTH_AN_INDEX = 10_000  # rows
-FIELDS = "dataset source looks statements rows_fetched seconds table_rows advice"
+FIELDS = "dataset source evaluations statements rows_fetched seconds table_rows advice"
 
 
 def cost_report(db: Db, config: Config, now: datetime) -> Report:
     totals, rows = scan_totals(db, now - WORK_RECORDS), list[Row]()
     listed = {(table.source, name): table for table in t.found_tables.find(db) for name in table.spellings}
     for name, dataset in config.datasets.items():
-        looks, statements, fetched, seconds = totals.get(name, (0, 0, 0, 0.0))
+        evaluations, statements, fetched, seconds = totals.get(name, (0, 0, 0, 0.0))
         table, advice = listed.get((dataset.source or "", spelling(dataset.table or ""))), None
         if table and table.indexed is not None and (table.rows is None or table.rows >= WORTH_AN_INDEX):
             indexed = {words.fold(column) for column in table.indexed}
@@ -27,14 +27,19 @@ def cost_report(db: Db, config: Config, now: datetime) -> Report:
                 c for c in (dataset.time, dataset.changed_at) if dataset.time and c and words.fold(c) not in indexed
             ]:
                 advice = f"No index or partition starts with {' or '.join(bare)}, so each period reads the whole table."
-        figures = {"looks": looks, "statements": statements, "rows_fetched": fetched, "seconds": round(seconds, 3)}
+        figures = {
+            "evaluations": evaluations,
+            "statements": statements,
+            "rows_fetched": fetched,
+            "seconds": round(seconds, 3),
+        }
         rows.append(
             {"dataset": name, "source": dataset.source, **figures, "table_rows": table and table.rows, "advice": advice}
         )
     rows.sort(key=lambda row: -row["seconds"])
     columns = {
         "Dataset": plain("dataset"),
-        "Looks": plain("looks"),
+        "Evaluations": plain("evaluations"),
         "Statements": plain("statements"),
         "Rows fetched": plain("rows_fetched"),
         "Seconds": plain("seconds"),

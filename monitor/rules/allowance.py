@@ -1,6 +1,6 @@
 """Judges a count of bad rows against an allowance."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from monitor.readings import Reading, ratio
@@ -20,6 +20,12 @@ APART = {
 }
 
 
+def counted_apart(reading: Reading, meanings: Mapping[str, str]) -> list[str]:
+    """A sentence, if there is anything to say."""
+    apart = [f"{reading.count(key):,} {meaning}" for key, meaning in meanings.items() if reading.count(key)]
+    return [f"Counted apart: {', '.join(apart)}."] if apart else []
+
+
 @dataclass(frozen=True)
 class Allowed(Rule):
     allow: Amount
@@ -28,9 +34,8 @@ class Allowed(Rule):
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         bad, rows = reading.numerator or 0, reading.denominator or 0
         share = f" ({words.percent(ratio(bad, rows))})" if bad else ""
-        apart = [f"{reading.count(key):,} {word}" for key, word in APART.items() if reading.count(key)]
         message = f"{bad:,} of {words.count(rows, 'row')}{share} {self.subject}{allowed(self.allow, bad)}."
-        message += f" Counted apart: {', '.join(apart)}." if apart else ""
+        message = " ".join([message, *counted_apart(reading, APART)])
         message += f" {reading.details['blind_spot']}" if "blind_spot" in reading.details else ""
         most = self.allow.of(rows)
         return by_limit(bad > most, "bad_rows", message, upper=float(most / rows) if rows else None)

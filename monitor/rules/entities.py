@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
-from monitor.entities.details import Collapse, Example
-from monitor.entities.kinds import LARGEST_ENTITY
+from monitor.entities.details import APART, Collapse, Example
 from monitor.readings import Reading, ratio
 from monitor.reasons import ReasonCode
+from monitor.rules.allowance import counted_apart
 from monitor.rules.base import Accepted, Evidence, Judgement, Ladder, Rule, allowed, by_limit
 from monitor.rules.ladders import amounts_above
 from monitor.settings.values import Amount
@@ -15,16 +15,10 @@ from router import words
 
 FEWEST_REPEATS = 3  # that fail a learned band: in a small period, one or two are a large share
 NAMED_EXAMPLES = 3
-APART = {
-    "in_review": f"in clusters of more than {LARGEST_ENTITY}, marked for review",
-    "not_compared": "with too few telling values to compare",
-    "same_keys": "with a repeated key, not counted",
-    "null_keys": "with a null key, not counted",
-}
 
 
 def describe_collapse(collapse: Collapse) -> str:
-    return f"The number of entities has collapsed from {collapse['before']:,} to {collapse['now']:,}."
+    return f"The number of entities in the table has collapsed from {collapse['before']:,} to {collapse['now']:,}."
 
 
 @dataclass(frozen=True)
@@ -54,8 +48,7 @@ class FewRepeats(Rule):
             said.insert(0, describe_collapse(collapse))
         if judgement.state == "fail" and (examples := cast(list[Example], reading.details.get("examples"))):
             said.append(f"For example, {'; '.join(map(_describe, examples[:NAMED_EXAMPLES]))}.")
-        if apart := [f"{reading.count(key):,} {word}" for key, word in APART.items() if reading.count(key)]:
-            said.append(f"Also: {', '.join(apart)}.")
+        said += counted_apart(reading, APART)
         return replace(judgement, message=" ".join([*said, *cast(list[str], reading.details.get("notes", []))]))
 
     def _judge_share(self, reading: Reading, evidence: Evidence) -> Judgement:

@@ -119,7 +119,7 @@ class LevelRule(Rule):
             once = f"{about} {self._about(band.expected)}"
             message = f"{said}; some weeks ago {once} was usual {band.when}, and it has sunk since"
         if band.holiday and reason.state != "fail":
-            message += f", but this is {band.holiday}"
+            message += f", with more leeway for {band.holiday}"
         if band.expected:
             details["effect"] = effect = min(max((value - band.expected) / abs(band.expected), -1e300), 1e300)
             if reason.state == "fail" and (band.base is None or value > 0):

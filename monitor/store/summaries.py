@@ -118,4 +118,4 @@ def scan_totals(db: Db, since: datetime) -> dict[str, tuple[int, int, int, float
     own = t.scans.c
     sums = sa.func.count(own.at.distinct()), sa.func.count(), sa.func.sum(own.rows_fetched), sa.func.sum(own.seconds)
     found = db.execute(sa.select(own.dataset, *sums).where(own.at >= since).group_by(own.dataset))
-    return {name: (looks, statements, int(rows), seconds) for name, looks, statements, rows, seconds in found}
+    return {name: (scanned, statements, int(rows), seconds) for name, scanned, statements, rows, seconds in found}

@@ -64,6 +64,9 @@ def everything_stored(world):
         ("phone", "+44 20 7946 0958", "(020) 7946-0958 ext. 12"),
         ("email", "Ada+shop@Example.com ", "ada@example.com"),
         ("date", "1980-03-04 00:00:00", "1980/3/4"),
+        ("date", "19800304", "1980-03-04"),
+        ("phone", "212-765-4321 extension 12", "2127654321 #7"),
+        ("postcode", "02134 1234", "02134"),
     ],
 )
 def test_two_spellings_of_a_value_are_cleaned_to_one(kind, one, other):
@@ -75,7 +78,7 @@ def test_two_spellings_of_a_value_are_cleaned_to_one(kind, one, other):
     ("kind", "blank"),
     [
         *[("name", "N/A"), ("exact", " "), ("text", "unknown"), ("phone", "000-000-0000"), ("phone", "123-456-7890")],
-        *[("email", "noemail@example.com"), ("date", "1900-01-01"), ("postcode", "00000"), ("address", "-")],
+        *[("email", "noemail@example.com"), ("date", "01/01/1900"), ("postcode", "00000"), ("address", "-")],
     ],
 )
 def test_a_word_for_no_value_is_none(kind, blank):
@@ -96,6 +99,7 @@ def test_one_signal_merges_nothing_and_neither_do_numbered_neighbours():
         CLEAN,
         again(first, 200, address=None, postcode=None, phone=pl.col("phone").str.reverse()),  # namesakes
         again(first, 300, name=None, phone=pl.col("phone").str.slice(3).str.reverse()),  # an address, with its postcode
+        pl.DataFrame({"id": [350, 351], "name": "Ada Quill", "address": ["12 Elm St Apt 1", "12 Elm St Apt 2"]}),
         pl.DataFrame({"id": range(400, 450)}).with_columns(
             name=pl.format("Customer {}", "id"),
             address=pl.format("{} Mill Road", "id"),
@@ -174,6 +178,7 @@ def test_a_key_may_have_two_columns_and_the_map_keeps_text_as_text(world):
     pl.concat([sample.with_columns(match=pl.Series(["Yes", "no", None])), missed], how="diagonal_relaxed").write_csv(
         "labels.csv"
     )
+    assert "has labels" in cli("entities", "customers.same", "--sample", "labels.csv").err
     figures = cli("entities", "customers.same", "--labels", "labels.csv", "--json").json
     assert [figures[name] for name in ("pairs", "precision", "recall", "blocking_recall")] == [4, 0.5, 0.5, 0.5]
 
@@ -207,7 +212,7 @@ def test_a_cluster_above_twenty_is_marked_and_not_merged_but_still_fails_the_che
 def test_a_placeholder_is_no_signal_and_only_the_terminal_sees_it(world):
     namesakes = again(CLEAN.head(5), 500, address=pl.format("{} Far Lane", "id"), postcode=None)
     rows = pl.concat([CLEAN, namesakes], how="vertical_relaxed").with_columns(phone=pl.lit(PLACEHOLDER))
-    customers(world, rows)
+    customers(world, pl.concat([rows, again(CLEAN[[7] * 200], 1000)]), allow=200)
     result, (_, said) = world.result(), entity_map(world)
     assert result.state == "pass"
     assert "125 records share one value of phone. That value is a placeholder" in result.message
@@ -238,8 +243,10 @@ def test_a_collapse_of_the_entities_fails_until_it_is_the_new_normal(world, allo
     customers(world, again(pl.concat([CLEAN.head(40)] * 3), 0), allow=allow)
     result = world.result()
     assert result.reason_code == "entities_collapsed"
-    assert result.message.startswith("The number of entities has collapsed from 120 to 40.")
+    assert result.message.startswith("The number of entities in the table has collapsed from 120 to 40.")
     world.verdict(world.incidents()[-1].id, "new-normal")
+    assert world.result().state != "fail"
+    customers(world, CLEAN, allow=allow, where="id < 15")  # fewer records are no collapse
     assert world.result().state != "fail"
 
 
@@ -262,6 +269,7 @@ def test_too_little_or_too_much_to_compare_is_unknown(world, monkeypatch):
     ("keys", "complaint"),
     [
         ({"match": {"address": "address", "postcode": "postcode"}}, "two independent signals"),
+        ({"min_effect": 5}, "write it with a %"),
         ({"key": ["phone"]}, "phone cannot be in `match` and in `key`"),
         ({"match": MATCH | {"name": "nmae"}}, "match.name"),
     ],

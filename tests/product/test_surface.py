@@ -17,6 +17,7 @@ from monitor.cli.main import app
 from monitor.config import loader
 from monitor.config.vocabulary import json_schema
 from monitor.operations.health import gauges
+from monitor.readings import Cause
 from monitor.web import endpoints
 from monitor.web.app import PAGES as PAGE_MODULES
 from monitor.web.app import create_app
@@ -128,11 +129,18 @@ def printed(world):
     Path("edited.yml").write_text(Path("ebbline.yml").read_text().replace('"min": 50', '"min": 5'))
     for command in PRINTING:
         yield from (f"json {command}: {name}" for name in field_names(cli(*command.split(), "--json").json))
+    yield from (f"cause {name}" for name in Cause.__annotations__)
     with serving(world) as client:
         for path in ("datasets", "history?dataset=feed&check=rows", "decisions"):
             yield from (f"json /{path}: {name}" for name in field_names(client.get(f"/api/v1/{path}").json()))
     with world.store.read() as db:
         yield from (f"metric {gauge.name}{{{gauge.label}}}" for gauge in gauges(db, world.context))
+    same = {"type": "duplicates", "key": "id", "match": {"who": "name", "tel": "phone"}}
+    world.configure({"people": {"file": "people.parquet", "checks": {"same": same}}})
+    world.write("people.parquet", id=[1, 2], who=["Ada Quill"] * 2, tel=["2127654321"] * 2)
+    Path("labels.csv").write_text("id_l,id_r,match\n1,2,yes\n")
+    figures = cli("entities", "people.same", "--labels", "labels.csv", "--json").json
+    yield from (f"json entities: {name}" for name in field_names(figures))
 
 
 def test_the_public_surface_only_grows_and_only_on_purpose(world):

@@ -39,7 +39,7 @@ def test_a_day_that_stays_bad_is_named_until_it_is_repaired(world, days_later):
         world.next_day()
     assert world.incidents()[0].unrepaired == ["2025-06-10"]
     assert "Still bad: 2025-06-10 of t.mean" in cli("status").out
-    assert cli("status", "--json").json["unrepaired"][0]["periods"] == ["2025-06-10"]
+    assert cli("status", "--json").json["unrepaired_checks"][0]["periods"] == ["2025-06-10"]
     with serving(world) as client:
         assert "Still bad: 2025-06-10" in client.get("/dataset?name=t").text
     load(world, amounts | {0: 10})

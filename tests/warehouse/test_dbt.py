@@ -191,3 +191,25 @@ def test_a_broken_artifact_is_named(project, text, said):
     Path("target/run_results.json").write_text(text)
     outcome = again(project)
     assert (outcome.code, "run_results.json" in outcome.err, said in outcome.err) == (1, True, True)
+
+
+def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passes(project):
+    total = {"type": "metric", "sql": "sum(amount)", "max": 1, "severity": "critical"}
+    revenue = {"source": "shop", "table": "analytics.revenue", "time": "day", "checks": {"total": total}}
+    entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team", "use": []}
+    owners = {name: {"critical": ["boss"]} for name in ("finance", "platform")}
+    sources = {"shop": {"url": "duckdb:///shop.duckdb"}}
+    project.configure({"revenue": revenue}, owners=owners, sources=sources, discover={"marts": entry})
+
+    def with_sql(data):
+        for outcome in data["results"]:
+            outcome["compiled_code"] = "select id from repeats"
+
+    failing = [
+        r for r in report(project, "repeated_ids", with_sql).json["results"] if r["reason_code"] == "test_failed"
+    ]
+    assert failing[0]["details"]["query"] == "select id from repeats"
+    project.run("revenue")
+    assert [each.notice for each in project.incidents() if each.check == "total"] == ["folded"]
+    report(project, "good")
+    assert [each.notice for each in project.incidents() if each.check == "total"] == ["routed"]

@@ -57,6 +57,7 @@ def test_a_name_once_given_stays_and_a_written_dataset_takes_its_tables_place(wo
     mine = {"source": "warehouse", "table": '"shop"."orders"', "checks": {"rows": {"type": "volume", "min": 1}}}
     warehouse.discover({"mine": mine}, raw={"tables": ["raw.*"]}, shop={"tables": ["shop.*"]})
     assert names(world) == {"mine", "raw_orders"}
+    assert "mine takes the place of a discovered dataset, and has none of its standard checks" in cli("run").err
 
 
 def test_what_is_inferred_does_not_drift_with_bad_data_and_can_be_pasted(world, warehouse):
@@ -75,7 +76,7 @@ def test_what_is_inferred_does_not_drift_with_bad_data_and_can_be_pasted(world, 
     assert cli("expand", "orders").out == shown
     written = f"owners: [team]\nsources: {{warehouse: {{url: '{warehouse.url}'}}}}\n{shown}"
     assert loader.parse({"pasted": written}, world.folder).datasets["orders"].rules_digest == digests
-    assert "has_country" not in cli("expand", "orders", "--again", *AS_OF).out
+    assert "has_country" not in cli("expand", "orders", "--reinfer", *AS_OF).out
 
 
 KINDS = """
@@ -156,7 +157,7 @@ def test_init_writes_a_short_config_for_any_engine(world, engine):
     assert {(r["dataset"], r["state"]) for r in results} == {(f"t{n}", "pass") for n in range(3)}
 
 
-@pytest.mark.parametrize("flags", [(), ("--written-out",)])
+@pytest.mark.parametrize("flags", [(), ("--expand",)])
 def test_init_adds_a_second_schema_with_the_same_table_and_its_views(world, warehouse, flags):
     warehouse.sql("CREATE TABLE shop.orders AS SELECT 1 AS id; CREATE VIEW raw.orders AS SELECT 1 AS id")
     cli("init", warehouse.url, "--schema", "shop", *flags)
@@ -231,3 +232,20 @@ def test_a_dataset_that_has_left_the_config_is_pruned_after_retention(world):
     assert prune(world.store, world.context.config, world.now)["observations"] == 3
     own = next(incident for incident in world.incidents() if incident.dataset == "old")
     assert json.loads(cli("explain", own.id, "--json").out)["message"] == own.message
+
+
+def test_the_figures_of_a_summary_with_one_row_a_day_are_followed(world, warehouse):
+    warehouse.sql(
+        """CREATE TABLE shop.daily AS SELECT DATE '2025-06-10' - n AS day,
+        CASE n WHEN 0 THEN 400000 ELSE 15000 + n * 37 % 900 END AS "Net Revenue" FROM generate_series(0, 30) n"""
+    )
+    warehouse.discover()
+    assert list(warehouse.failing()) == [("daily", "total_net_revenue")]
+
+
+def test_init_starts_a_config_even_with_add_and_notices_exports_that_overlap(world):
+    for name in ("monday", "tuesday"):
+        world.write(f"{name}.parquet", **{"Order Nr.": range(40), "at": [noon(-n // 4) for n in range(40)]})
+    assert "40 rows are exact copies of others" in cli("init", "*day.parquet", "--add").out
+    assert cli("init", "monday.parquet", "--force").code == 0
+    assert "type: unique" in Path("ebbline.yml").read_text()

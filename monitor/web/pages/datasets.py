@@ -60,7 +60,7 @@ def dataset(request: Request, context: Current, name: Text, period: Text = "", u
             spec.newest_period(now), min(spec.period_at(offered.period_start), spec.period_at(now)) if offered else 0
         )
         last = min(max(spec.named_period(until), 0), newest) if until else newest
-        calendar = strip(db, name, spec, last, {label for each in card["unrepaired"] for label in each.periods})
+        calendar = strip(db, name, spec, last, {label for each in card["unrepaired_checks"] for label in each.periods})
         results = card["checks"]
         if period:
             chosen = min(max(spec.named_period(period), 0), newest)
