@@ -40,16 +40,24 @@ def empty_store(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def empty_postgres_store(tmp_path_factory):
+    with scratch_database("postgres") as url:
+        (store := Store(store_url(tmp_path_factory.getbasetemp(), url))).upgrade()
+        store.close()
+        yield url
+
+
 @pytest.fixture
 def world(request, tmp_path, receiver, empty_store, monkeypatch):
     """On SQLite, or with the mark `both_stores` on PostgreSQL too."""
     with ExitStack() as stack:
         if getattr(request, "param", "sqlite") == "postgres":
-            monkeypatch.setenv("EBBLINE_DATABASE_URL", stack.enter_context(scratch_database("postgres")))
-            (store := Store(store_url(tmp_path))).upgrade()
+            empty = request.getfixturevalue("empty_postgres_store")
+            monkeypatch.setenv("EBBLINE_DATABASE_URL", stack.enter_context(scratch_database("postgres", empty)))
         else:
             shutil.copytree(empty_store, tmp_path / ".ebbline")
-            store = Store(store_url(tmp_path))
+        store = Store(store_url(tmp_path))
         stack.callback((built := World(tmp_path, store, receiver)).close)
         yield built
 

@@ -72,6 +72,7 @@ def bands(world):
 
 
 @pytest.mark.both_stores
+@pytest.mark.slow
 def test_repairs_verdicts_and_edits_give_the_same_bands_with_the_cache_as_without(world):
     draw = np.random.default_rng(1 + world.store.embedded)
     amounts = draw.poisson(500, (3, 180)) * draw.choice([1, 0, 0.3], (3, 180), p=[0.85, 0.05, 0.1])

@@ -70,6 +70,7 @@ def gate_until_killed(folder, step):
 
 
 @pytest.mark.both_stores
+@pytest.mark.slow
 def test_a_kill_at_any_write_leaves_the_old_publication_or_the_new_one_whole(world):
     configure(world)
     offer(world, "old", [1], on=-1)

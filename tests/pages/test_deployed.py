@@ -12,6 +12,7 @@ from tests.support.world import pushed
 
 
 @pytest.mark.parametrize("world", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_an_alert_is_followed_and_answered_behind_a_proxy(world, chromium, monkeypatch):
     monkeypatch.setenv("EBBLINE_BROKER_URL", require("redis"))
     monkeypatch.setenv("EBBLINE_API_TOKEN", "shared-token")

@@ -175,6 +175,7 @@ def test_secrets_reach_neither_output_nor_store_nor_alerts(world, monkeypatch):
     assert "from-the-environment" not in everything
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", str(ROOT)]
     subprocess.run(build, check=True, capture_output=True)

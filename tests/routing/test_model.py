@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -303,6 +304,7 @@ class Story(RuleBasedStateMachine):
         assert all(lesson in said[place] for place, lesson in taught.items())
 
 
+@pytest.mark.slow
 def test_any_story_tells_the_right_people_the_right_things(tmp_path, receiver, empty_store):
     def story():
         shutil.rmtree(tmp_path / ".ebbline", ignore_errors=True)

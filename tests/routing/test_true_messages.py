@@ -88,6 +88,7 @@ def test_the_service_rechecks_an_earlier_day_that_fails(world):
     assert world.told() == ["opened", "resolved"]
 
 
+@pytest.mark.slow
 def test_once_the_data_passes_a_page_says_that_only_the_gate_remains(world, tmp_path_factory):
     demo = Demo(folder := tmp_path_factory.mktemp("demo"), MORNING)
     list(demo.story())

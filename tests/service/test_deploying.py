@@ -25,7 +25,9 @@ def test_each_deployment_keeps_snapshots_where_it_may_write():
     assert shared["environment"]["EBBLINE_SNAPSHOTS"].startswith("/var/lib/ebbline/")
     assert "state:/var/lib/ebbline" in shared["volumes"]
     for unit in (DEPLOY / "systemd").glob("*.service"):
-        assert {"StateDirectory=ebbline", "EBBLINE_SNAPSHOTS=/var/lib/ebbline/snapshots"} <= set(unit.read_text().split())
+        assert {"StateDirectory=ebbline", "EBBLINE_SNAPSHOTS=/var/lib/ebbline/snapshots"} <= set(
+            unit.read_text().split()
+        )
 
 
 @pytest.mark.parametrize(("written", "folder"), [({}, "state"), ({"snapshots": "own"}, "own")])

@@ -118,6 +118,7 @@ def docker_commands():
 
 @pytest.mark.parametrize("commands", [compose_commands, systemd_commands, docker_commands])
 @pytest.mark.parametrize("world", ["postgres"], indirect=True)
+@pytest.mark.slow
 def test_the_deployment_files_commands_make_a_working_service(world, commands):
     world.configure({"orders": pushed()}, service={"tick": "500ms"})
     port, broker = free_port(), {} if commands is docker_commands else {"EBBLINE_BROKER_URL": require("redis")}
@@ -140,6 +141,7 @@ def test_the_prometheus_rules_use_only_metrics_that_exist(world):
     assert {name for rule in group["rules"] for name in re.findall(r"ebbline_\w+", rule["expr"])} <= known
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_through_each_kind_of_fault():
     if missing := faults.missing_programs():
         absent(f"{missing} not installed")

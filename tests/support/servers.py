@@ -37,12 +37,14 @@ def require_program(name):
 
 
 @contextmanager
-def scratch_database(kind):
+def scratch_database(kind, copy_of=None):
     url, name = require(kind), f"ebbline_test_{uuid.uuid4().hex[:12]}"
     engine = sa.create_engine(with_driver(url), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     try:
         with engine.connect() as db:
-            db.exec_driver_sql(f"CREATE DATABASE {name}")
+            db.exec_driver_sql(
+                f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
+            )
     except sa.exc.DBAPIError as error:
         absent(f"cannot create a {kind} database ({error.orig}); set EBBLINE_TEST_{kind.upper()}")
     try:

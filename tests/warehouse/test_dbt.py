@@ -195,7 +195,7 @@ def test_a_broken_artifact_is_named(project, text, said):
 
 def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passes(project):
     total = {"type": "metric", "sql": "sum(amount)", "max": 1, "severity": "critical"}
-    revenue = {"source": "shop", "table": "analytics.revenue", "time": "day", "checks": {"total": total}}
+    revenue = {"source": "shop", "table": "analytics.revenue", "checks": {"total": total}}
     entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team", "use": []}
     owners = {name: {"critical": ["boss"]} for name in ("finance", "platform")}
     sources = {"shop": {"url": "duckdb:///shop.duckdb"}}
