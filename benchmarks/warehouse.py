@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from benchmarks import tables
+from benchmarks import warehouse_tables as tables
 from benchmarks.rig import Rig, rigged
 
 HISTORY, MORNINGS = 70, 20  # days; the mornings cross the end of a month

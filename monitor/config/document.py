@@ -22,6 +22,11 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})")
 _DECIMAL = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d{1,3})?|\d+[eE][-+]?\d{1,3})")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
+UNSEEN = {
+    "\t": "the line has a tab; indent with spaces, not tabs",
+    "\u00a0": "the line has a no-break space, as text from a web page does; type a plain one",
+    "```": "remove the ``` that came with the copied text",
+}
 
 
 def _line(event: Any) -> int:
@@ -52,10 +57,10 @@ class Document:
                     document.data = document.data if value is None else value
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            tab = "; indent with spaces, not tabs" if "\t" in "".join(text.splitlines()[line - 1 : line]) else ""
-            raise EbblineError(
-                f"{file}:{line}: not valid YAML: {error.problem} {error.context or ''}".strip() + tab
-            ) from None
+            written = "".join(text.splitlines()[line - 1 : line])
+            cause = next((said for mark, said in UNSEEN.items() if mark in written), None)
+            cause = cause or f"{error.problem} {error.context or ''}".strip()
+            raise EbblineError(f"{file}:{line}: not valid YAML: {cause}") from None
         except yaml.YAMLError as error:
             raise EbblineError(f"{file}: not valid YAML: {error}") from None
         return document

@@ -73,6 +73,7 @@ datasets:
     table: visits
     owner: marketing
     time: day
+    due_after: 3h
     checks:
       total:
         type: metric
