@@ -49,8 +49,9 @@ def gate(
             typer.echo(line, err=True)
     else:
         print_results(decided.results)
+        is_placed = any(cause["segment"] or cause["hours"] for each in decided.results for cause in each.causes)
         for line in [
-            *([decided.diagnosis["summary"]] if decided.diagnosis else []),
+            *([decided.diagnosis["summary"]] if decided.diagnosis and not is_placed else []),
             *decided.notes,
             *notice_lines(notices, context.config),
         ]:

@@ -57,9 +57,10 @@ class Document:
                     document.data = document.data if value is None else value
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            written = "".join(text.splitlines()[line - 1 : line])
-            cause = next((said for mark, said in UNSEEN.items() if mark in written), None)
-            cause = cause or f"{error.problem} {error.context or ''}".strip()
+            cause = f"{error.problem} {error.context or ''}".strip()
+            # The parser may stumble only on the line after such a character.
+            for number, written in list(enumerate(text.splitlines(), 1))[max(line - 2, 0) : line]:
+                line, cause = next(((number, said) for mark, said in UNSEEN.items() if mark in written), (line, cause))
             raise EbblineError(f"{file}:{line}: not valid YAML: {cause}") from None
         except yaml.YAMLError as error:
             raise EbblineError(f"{file}: not valid YAML: {error}") from None

@@ -75,8 +75,8 @@ def test_a_folder_of_files_is_one_config():
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("\ta: 1", "tab"), ("  a:\u00a0{b: 1}\n  c: 2", "no-break space"), ("```", "```")]
+    ("line", "cause"), [("\ta: 1", "tab"), ("    a:\u00a0b\n    c: 2", "no-break space"), ("```", "```")]
 )
 def test_a_character_that_came_with_pasted_text_is_named(line, cause):
     with pytest.raises(EbblineError, match=f"c.yml:3: not valid YAML: .*{cause}"):
-        loader.parse({"c.yml": f"datasets:\n  z: 1\n{line}\n"}, Path.cwd())
+        loader.parse({"c.yml": f"datasets:\n  z:\n{line}\n"}, Path.cwd())

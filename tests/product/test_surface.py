@@ -25,7 +25,7 @@ from router.message import Item, Message
 from tests.support.web import serving
 from tests.support.world import ROOT, cli, day, noon, pushed
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OPEN_ENDED = {
     "results",
     "folded",
