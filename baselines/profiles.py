@@ -1,4 +1,4 @@
-"""The detector's constants for each length of period. docs/baselines.md explains them."""
+"""The detector's constants for each length of period. docs/reference/baselines.md explains them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -102,7 +102,7 @@ def _of_slice(measured: Measured, outcome: Outcome, result: StoredResult, quiet:
         learnable=measured.check.rule.can_learn(code, bool(result.slice)) or code == "missing_table",
         investigation={
             key: (result.details or {})[key]
-            for key in (*outcome.investigation, "causes")
+            for key in (*outcome.investigation, "causes", "query")
             if key in (result.details or {})
         },
     )

@@ -121,6 +121,7 @@ def test_a_periods_records_are_matched_against_all_earlier_ones_and_no_value_is_
     assert "id=500 repeats id=0 (alike in address, name, postcode)" in result.message
     assert '"id" = 501' in result.details["query"]
     said = (everything_stored(world) + json.dumps(world.receiver.bodies("/pager")) + caplog.text).lower()
+    assert "SELECT" in json.dumps(world.receiver.bodies("/pager"))
     assert "id=500" in json.dumps(world.receiver.bodies("/pager"))
     assert not [value for name in ("name", "address", "phone") for value in CLEAN[name] if value.lower() in said]
 

@@ -197,9 +197,15 @@ def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passe
     total = {"type": "metric", "sql": "sum(amount)", "max": 1, "severity": "critical"}
     revenue = {"source": "shop", "table": "analytics.revenue", "checks": {"total": total}}
     entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team", "use": []}
-    owners = {name: {"critical": ["boss"]} for name in ("finance", "platform")}
+    owners = {name: {"critical": ["boss"]} for name in ("finance", "platform", "team")}
     sources = {"shop": {"url": "duckdb:///shop.duckdb"}}
-    project.configure({"revenue": revenue}, owners=owners, sources=sources, discover={"marts": entry})
+    project.configure(
+        {"revenue": revenue},
+        owners=owners,
+        channels={"boss": {"type": "file", "path": "boss.log"}},
+        sources=sources,
+        discover={"marts": entry},
+    )
 
     def with_sql(data):
         for outcome in data["results"]:
@@ -209,6 +215,7 @@ def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passe
         r for r in report(project, "repeated_ids", with_sql).json["results"] if r["reason_code"] == "test_failed"
     ]
     assert failing[0]["details"]["query"] == "select id from repeats"
+    assert "Bad rows: select id from repeats" in Path("boss.log").read_text()
     project.run("revenue")
     assert [each.notice for each in project.incidents() if each.check == "total"] == ["folded"]
     report(project, "good")
