@@ -109,7 +109,13 @@ class Repeats(BadRows):
         keys = ", ".join(table.key(name) for name in self.columns)
         where = all_of(window, table.condition(self.where))
         repeated = self._follows_its_like(table) or f"GROUP BY {keys} HAVING {self._size(table)} > {self.up_to}"
-        return f"({keys}) IN (SELECT {table.sql.clause('tuple', keys)} FROM {table.relation} WHERE {where} {repeated})"
+        rows = f"FROM {table.relation} WHERE {where} {repeated}"
+        if len(self.columns) == 1:
+            return f"({keys}) IN (SELECT {keys} {rows})"
+        # BigQuery does not see that a tuple is made of the expressions that are grouped by.
+        named = {f"key_{place}": table.key(name) for place, name in enumerate(self.columns)}
+        listed = ", ".join(f"{key} AS {alias}" for alias, key in named.items())
+        return f"({keys}) IN (SELECT {table.sql.clause('tuple', ', '.join(named))} FROM (SELECT {listed} {rows}) AS k)"
 
 
 class RepeatsAllowed(Allowed):
