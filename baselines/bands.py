@@ -59,11 +59,12 @@ def limits_of(band: Band, wishes: Wishes, value: Floats, never_negative: Flags) 
 
 
 def reasons_for(
-    sample: Sample, band: Band, limits: Limits, wishes: Wishes, leaking: Flags, level_changed: Flags
+    sample: Sample, band: Band, limits: Limits, wishes: Wishes, leaking: Flags, level_changed: Flags, in_doubt: Flags
 ) -> Ints:
     """Each later line outranks the earlier ones."""
     reason = np.full(len(sample.value), Reason.WITHIN_BAND, np.int8)
     reason[~band.holds(sample.value)] = Reason.BELOW_EFFECT
+    reason[sample.kind >= Kind.CLOSED] = Reason.OWN_DATE
     reason[level_changed] = Reason.LEVEL_CHANGED
     if (outlier := limits.under | limits.over).any():
         under, over = limits.under & wishes.down, limits.over & wishes.up
@@ -73,7 +74,7 @@ def reasons_for(
         reason[under & leaking] = Reason.SLOW_LEAK
         from_zero = (under & (band.low_level == 0)) | (over & (band.high_level == 0))
         reason[from_zero & (wishes.absolute == 0)] = Reason.ZERO_BASELINE
-        reason[outlier & (sample.kind == Kind.OWN_DATE)] = Reason.OWN_DATE
+        reason[(under | over) & in_doubt] = Reason.UNUSUAL_DAY
         reason[outlier & (sample.lesson == Lesson.NEW_NORMAL)] = Reason.LEVEL_CHANGED
     reason[~sample.ready] = Reason.LEARNING
     reason[~sample.measured] = Reason.NOT_MEASURED

@@ -1,5 +1,6 @@
 """Marks the periods on which a series may differ from an ordinary weekday."""
 
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -24,13 +25,28 @@ class Kind(IntEnum):
     ORDINARY = 0
     NEIGHBOUR = 1
     QUIET = 2  # a bridge day or a regional holiday
-    HOLIDAY = 3
-    OWN_DATE = 4
+    YEAR_END = 3
+    HOLIDAY = 4
+    CLOSED = 5
+    OWN_DATE = 6
+
+
+# These days get only the leeway that the series has shown on them before.
+NEEDS_EVIDENCE = (Kind.NEIGHBOUR, Kind.QUIET, Kind.YEAR_END, Kind.OWN_DATE)
+
+
+class Occasion(NamedTuple):
+    kind: Kind
+    name: str
+    recurs_as: str  # the same for the days that are evidence for each other
+
+
+ORDINARY = Occasion(Kind.ORDINARY, "", "")
 
 
 class Marks(NamedTuple):
     kind: Ints
-    name: Ints  # numbers the days that teach only their own return; else 0
+    name: Ints  # the same number for the days that are evidence for each other; 0 for an ordinary one
     length: Floats  # 23/24 on the day the clock goes forward
 
 
@@ -58,39 +74,57 @@ def _public_days(code: str, year: int) -> tuple[dict[date, str], dict[date, str]
     country, _, region = code.partition("-")
     national = holidays.country_holidays(country, subdiv=region or None, years=year, language="en_US")
     regions = (
-        [] if region else [holidays.country_holidays(country, subdiv=s, years=year) for s in national.subdivisions]
+        []
+        if region
+        else [holidays.country_holidays(country, subdiv=s, years=year, language="en_US") for s in national.subdivisions]
     )
     kept = Counter(day for calendar in regions for day in calendar)
-    return dict(national), {day: "a regional holiday" for day, n in kept.items() if n >= WIDELY_KEPT * len(regions)}
+    names = {day: name for calendar in regions for day, name in calendar.items()}
+    return dict(national), {day: names[day] for day, count in kept.items() if count >= WIDELY_KEPT * len(regions)}
 
 
 @cache
-def _occasions(calendar: Calendar, year: int) -> dict[date, tuple[Kind, str]]:
+def _occasions(calendar: Calendar, year: int) -> dict[date, Occasion]:
     national, regional = _public_days(calendar.country, year) if calendar.country else ({}, {})
-    found: dict[date, tuple[Kind, str]] = {}
+    found: dict[date, Occasion] = {}
+
+    def add(day: date, kind: Kind, name: str, which: object = "") -> None:
+        """A day that fell on a weekend says nothing of one that is a working day."""
+        is_free = kind in NEEDS_EVIDENCE and day.weekday() in calendar.weekend
+        if kind > found.get(day, ORDINARY).kind:
+            found[day] = Occasion(kind, name, f"{name} {which} {is_free}")
+
     for day, name in national.items():
+        add(day, Kind.HOLIDAY, name)
         for step in (-2, -1, 1, 2):
             near = day + step * DAY
             is_free, is_beside_weekend = (day.weekday() in calendar.weekend for day in (near, near + step * DAY))
             if abs(step) == 1 and is_beside_weekend and not is_free:
-                found[near] = (Kind.QUIET, f"the bridge day at {name}")
+                add(near, Kind.QUIET, f"the bridge day at {name}", step)
             elif abs(step) == 1 or is_free:
-                found.setdefault(near, (Kind.NEIGHBOUR, f"next to {name}"))
-    found |= {day: (Kind.QUIET, name) for day, name in regional.items()}
-    year_end = [date(year, 1, 1), date(year, 1, 2), *(date(year, 12, day) for day in range(23, 32))]
-    found |= {day: (Kind.HOLIDAY, f"the turn of the year, {day.day} {day:%b}") for day in year_end}
-    found |= {day: (Kind.HOLIDAY, name) for day, name in national.items()}
-    found |= dict.fromkeys(calendar.closed, (Kind.OWN_DATE, CLOSED))
-    return found | {day: (Kind.OWN_DATE, name) for day, name in calendar.own_dates}
+                add(near, Kind.NEIGHBOUR, f"a day next to {name}", step)
+    for day, name in regional.items():
+        add(day, Kind.QUIET, "a regional holiday", name)
+    for day in (date(year, 1, 1), date(year, 1, 2), *(date(year, 12, day) for day in range(23, 32))):
+        add(day, Kind.YEAR_END, f"the turn of the year, {day.day} {day:%b}")
+    for day in calendar.closed:
+        add(day, Kind.CLOSED, CLOSED)
+    own = dict(calendar.own_dates)
+    for day, name in own.items():
+        # The days of one sale are told apart, or a fault on the first would excuse itself on the second.
+        nth = next(back for back in itertools.count(1) if own.get(day - back * DAY) != name)
+        if day not in national and day not in calendar.closed:  # those keep the leeway that they have
+            add(day, Kind.OWN_DATE, name, nth)
+    return found
 
 
-def occasion(calendar: Calendar, grain: Grain, index: int) -> tuple[Kind, str]:
+def occasion(calendar: Calendar, grain: Grain, index: int) -> Occasion:
     """The weightiest occasion in a period. A month is too long to feel a public holiday."""
-    found = max(_occasions(calendar, day.year).get(day, (Kind.ORDINARY, "")) for day in _days(grain, index))
-    if found[1] == CLOSED and grain.per_week == 1:  # it weighs on a week as a holiday does
-        found = Kind.HOLIDAY, CLOSED
-    felt_from = Kind.OWN_DATE if grain.months else Kind.HOLIDAY if grain is Grain.WEEK else Kind.NEIGHBOUR
-    return found if found[0] >= felt_from else (Kind.ORDINARY, "")
+    found = max(_occasions(calendar, day.year).get(day, ORDINARY) for day in _days(grain, index))
+    if found.kind is Kind.CLOSED and grain.per_week == 1:  # it weighs on a week as a holiday does
+        found = found._replace(kind=Kind.HOLIDAY)
+    felt_from = Kind.OWN_DATE if grain.months else Kind.YEAR_END if grain is Grain.WEEK else Kind.NEIGHBOUR
+    return found if found.kind >= felt_from else ORDINARY
 
 
 def _days(grain: Grain, index: int) -> Iterator[date]:
@@ -106,8 +140,8 @@ def mark(calendar: Calendar, grain: Grain, first: int, count: int) -> Marks:
     starts = np.array([grain.instant(index, zone).timestamp() for index in range(first, first + count + 1)])
     length = np.diff(starts) / grain.nominal.total_seconds()
     return Marks(
-        kind=np.array([kind for kind, _ in found], np.int8)[of_day],
-        name=np.array([number_of(name) * (kind >= Kind.HOLIDAY) for kind, name in found], np.int32)[of_day],
+        kind=np.array([each.kind for each in found], np.int8)[of_day],
+        name=np.array([number_of(each.recurs_as) for each in found], np.int32)[of_day],
         length=np.where(length > 0, length, 1),
     )
 

@@ -10,11 +10,13 @@ from baselines.cadences.keeping import Cadences, Due
 from baselines.cadences.search import Found
 from baselines.calendars import Kind
 from baselines.denominators import TEACHES_UP_TO, Denominators
-from baselines.forecast import Forecaster
+from baselines.doubt import OTHER_UNIT, day_may_explain
+from baselines.faults import LastingFaults, is_large
+from baselines.forecast import WORKING_DAYS, Forecaster
 from baselines.grid import Grid, Sample
 from baselines.leaks import Leaks
 from baselines.noise import Noise, Spread
-from baselines.occasions import Occasions, periods_remembered
+from baselines.occasions import Occasions, needs_evidence, periods_remembered
 from baselines.parts import Part, Ring
 from baselines.profiles import Profile
 from baselines.records import Records
@@ -39,11 +41,12 @@ class Judgements(NamedTuple):
     base: Floats  # the total before, where it is judged by its increase; else NaN
     history: Ints  # periods learned from
     cadence: Ints  # the code of a schedule that is due; else 0
+    lasted: Ints  # periods since the start of a fault that only a repair or a verdict ends; else 0
     reason: Ints
 
     @classmethod
     def blank(cls, *shape: int) -> "Judgements":
-        kinds = [np.float64] * 6 + [np.int32, np.int64, np.int8]
+        kinds = [np.float64] * 6 + [np.int32, np.int64, np.int32, np.int8]
         return cls(*(np.empty(shape, kind) for kind in kinds))
 
 
@@ -63,6 +66,7 @@ class Detector(Part):
         effects = np.array([(spec.effect.relative, spec.effect.absolute) for spec in specs], float).T
         down, up = (np.array([spec.direction != other for spec in specs]) for other in ("up", "down"))
         self.profile, self.grid, self.wishes = profile, grid, Wishes(effects[0], effects[1], down, up)
+        self._adds_up = np.array([not spec.is_mean for spec in specs])
         self.scale = scale = Scale(profile, grid)
         self.past = Ring(periods_remembered(profile), count)
         self.forecaster = Forecaster(profile, scale.first_log)
@@ -71,6 +75,7 @@ class Detector(Part):
         self.occasions = Occasions(profile, scale, self.past)
         self.cadences = Cadences(profile, grid, scale, self.past)
         self.shifts = Shifts(profile, count)
+        self.faults = LastingFaults(profile, grid)
         self.leaks = Leaks(profile, count)
         self.zeros = Zeros(profile, slices)
         self.totals = Totals(grid.is_increase)
@@ -89,8 +94,12 @@ class Detector(Part):
             outlook = self.expect(sample)
             band = self.draw_band(sample, outlook)
         band = self.totals.allow(sample, band)
+        would_show = self.faults.would_show(self.scale.activity(outlook.forecast), np.sqrt(outlook.spread.variance))
+        if self.faults.error.any():
+            band = self.faults.narrow(band, self.scale, would_show)
         judgements, outlier = self.judge(sample, band, outlook.due)
-        self.learn(sample, outlook, band, judgements, outlier)
+        sample, barred = self.follow_faults(sample, band, judgements, would_show)
+        self.learn(sample, outlook, band, judgements, outlier, barred)
         return judgements
 
     def expect(self, sample: Sample) -> Outlook:
@@ -137,6 +146,11 @@ class Detector(Part):
         for offset in offsets:
             low, high = np.minimum(low, offset), np.maximum(high, offset)
         low = low * (self.zeros.outage < profile.cycle)  # nothing excuses another empty day
+        if self.faults.error.any():  # or more of a fault that has lasted
+            side = self.faults.side * (sample.kind != Kind.ORDINARY)
+            low, high = low * (side >= 0), high * (side <= 0)
+        if (closed := (sample.kind == Kind.CLOSED) & self._adds_up).any():
+            low = np.where(closed, np.minimum(low, self.scale.zero - outlook.forecast - due.shift), low)
         if (unseen := (seen == 0) & sample.ready).any():
             least, most = forecaster.on_other_days(sample.slot)
             low, high = low + unseen * least, high + unseen * most
@@ -146,7 +160,8 @@ class Detector(Part):
         """In standard deviations, below and above."""
         profile = self.profile
         below, above = self.noise.limits(spread, self.forecaster.seen)
-        width = np.where(sample.kind >= Kind.HOLIDAY, HOLIDAY_WIDTH, 1) * np.sqrt(1 + self.gap / (28 * profile.per_day))
+        is_holiday = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
+        width = np.where(is_holiday, HOLIDAY_WIDTH, 1) * np.sqrt(1 + self.gap / (28 * profile.per_day))
         width *= 2 - self.forecaster.knows(sample.slot)
         # A loss tends to last, and a burst to fade.
         wary = np.where(self.shifts.side < 0, profile.holding, np.where(self.nearly_low, AFTER_NEAR_MISS, 1))
@@ -181,39 +196,84 @@ class Detector(Part):
         may_fall = self.totals.may_fall(band)
         band = without_zero(band, never_zero & ~may_fall, sample.counts)
         limits = limits_of(band, wishes, sample.value, sample.counts & ~may_fall)
-        reason = reasons_for(sample, band, limits, wishes, leaking, self.level_changed)
+        reason = reasons_for(sample, band, limits, wishes, leaking, self.level_changed, self._in_doubt(sample, band))
         self.level_changed &= ~sample.measured
         if leaking.any():
             self.level_changed |= self.leaks.settle(reason == Reason.SLOW_LEAK, leaking)
 
-        has_limits, blank = sample.ready & (sample.kind != Kind.OWN_DATE), np.where(sample.ready, 0, np.nan)
+        has_limits, blank = sample.ready, np.where(sample.ready, 0, np.nan)
         lower = np.where(wishes.down & has_limits, limits.lower, np.nan)
         upper = np.where(wishes.up & has_limits, limits.upper, np.nan)
         reference = np.minimum(np.maximum(sample.value, band.low_level), band.high_level)
         outside = has_limits & ((limits.under & wishes.down) | (limits.over & wishes.up))
         distance = distance_of(sample, scale, reference, lower, upper)
-        score = self.records.score(sample.value - reference, distance, outside)
-        self.records.learn(sample.value - reference, sample.measured & self.forecaster.knows(sample.slot))
+        is_certain = reason != Reason.UNUSUAL_DAY
+        score = self.records.score(sample.value - reference, distance, outside & is_certain)
+        self.records.learn(sample.value - reference, sample.measured & self.forecaster.knows(sample.slot) & is_certain)
         judgements = Judgements(
             scale.value(band.centre) + blank, lower, upper, reference + blank, score, blank + np.nan,
-            seen.astype(np.int32), due.code, reason,
+            seen.astype(np.int32), due.code, np.zeros(len(reason), np.int32), reason,
         )  # fmt: skip
         return judgements, sample.ready & (limits.under | limits.over) & ~leaking
 
-    def learn(self, sample: Sample, outlook: Outlook, band: Band, judged: Judgements, outlier: Flags) -> None:
+    def _in_doubt(self, sample: Sample, band: Band) -> Flags:
+        """Where the day might explain a value outside the band. It explains no fault that began before it."""
+        if not (in_doubt := needs_evidence(sample)).any():
+            return in_doubt
+        # Some tables are empty on a day off. Where people are at work, rows are due.
+        is_weekend = sample.slot >= WORKING_DAYS * self.profile.per_day
+        may_be_off = (sample.kind != Kind.OWN_DATE) & (is_weekend | (sample.kind != Kind.NEIGHBOUR))
+        may_be_empty = may_be_off & self.zeros.has_empty_days(sample) & (self.zeros.outage == 0)
+        offsets = [np.zeros(len(in_doubt)), *self.occasions.to_weekend(sample, self.forecaster)]
+        to_weekend, was_seen = (np.min(offsets, axis=0), np.max(offsets, axis=0)), ~np.isnan(self.occasions.shown(sample))
+        in_doubt &= day_may_explain(sample, band, self.scale, was_seen, to_weekend, may_be_empty)
+
+        side = np.sign(sample.log - band.centre)
+        in_doubt &= (self.faults.side != side) & ~(self.shifts.began_ordinary & (self.shifts.side == side))
+        return in_doubt
+
+    def follow_faults(self, sample: Sample, band: Band, judged: Judgements, would_show: Flags) -> tuple[Sample, Flags]:
+        """Complete the judgements. Return the sample with its lessons, and the values that must not be adopted."""
+        faults, reason = self.faults, judged.reason
+        failing = ((reason >= Reason.BELOW_BAND) & (reason <= Reason.UNEXPECTED_ZERO)) | (
+            reason == Reason.ZERO_BASELINE
+        )
+        barred = failing & faults.is_watched(sample)
+        if barred.any():  # steps that were adopted lately count together
+            former = self.scale.value(band.centre + self.shifts.former * (self.shifts.former_for > 0))
+            barred &= is_large(sample.value, judged.expected) | is_large(sample.value, former)
+        has_lasted = faults.side != 0
+        # An empty period is followed as an outage.
+        skipped = faults.follow(
+            sample, sample.log - band.centre, failing & (sample.value != 0), barred, would_show & ~failing
+        )
+        if faults.error.any():
+            hidden = has_lasted & (faults.error != 0) & (reason <= Reason.BELOW_EFFECT)
+            reason[hidden] = Reason.INCONCLUSIVE
+            judged.lasted[:] = faults.age * (faults.side != 0)
+            skipped = skipped | hidden
+        return sample._replace(
+            lesson=np.where(skipped, Lesson.SKIP, sample.lesson)
+        ) if skipped.any() else sample, barred
+
+    def learn(
+        self, sample: Sample, outlook: Outlook, band: Band, judged: Judgements, outlier: Flags, barred: Flags
+    ) -> None:
         forecaster, shifts, slot, lesson = self.forecaster, self.shifts, sample.slot, sample.lesson
         counted = sample.measured & (lesson != Lesson.SKIP) & ~(outlier & (lesson == Lesson.GUARDED))
         error, deviation = sample.log - band.centre, np.sqrt(outlook.spread.variance)
         activity, known, empty = self.scale.activity(outlook.forecast), forecaster.knows(slot), sample.value == 0
         is_due = outlook.due.shift > 0
         told = counted & outlier & (lesson == Lesson.NEW_NORMAL) & ~is_due
-        new_cadences = self._learn_cadences(sample, outlook, outlier, counted & known, error)
+        in_doubt = judged.reason == Reason.UNUSUAL_DAY
+        new_cadences = self._learn_cadences(sample, outlook, outlier & ~in_doubt, counted & known, error)
         outlier = outlier & (lesson != Lesson.KEEP)
         ordinary = counted & (sample.kind == Kind.ORDINARY) & ~is_due
         learn = counted & ~outlier & self._shows_the_usual(sample, outlook, band, known)
 
-        in_run = counted & (sample.kind != Kind.OWN_DATE) & ~is_due
-        begins = shifts.track(error, outlier, empty, (activity > 2) & (sample.kind == Kind.ORDINARY), in_run)
+        in_run = counted & ~in_doubt & (outlier | (sample.kind < Kind.CLOSED)) & ~is_due
+        begins = shifts.track(error, outlier, empty, (activity > 2) & (sample.kind == Kind.ORDINARY), in_run, barred)
+        shifts.began_ordinary = np.where(begins, sample.kind == Kind.ORDINARY, shifts.began_ordinary)
         # An alarm's first period counts towards the spread, clipped: a series that often alarms is a wild one.
         teaches_noise = (learn | begins & ordinary) & known
         self.noise.learn(slot, outlook.usual_spread, outlook.spread.score(error), activity, teaches_noise)
@@ -221,23 +281,26 @@ class Detector(Part):
         self.denominators.learn(sample)
         # A holiday that falls in an outage says nothing of the next one.
         self.zeros.follow_outage(counted, empty & ~told, outlier & ordinary)
-        isolated = (shifts.length <= self.profile.per_day) & (self.zeros.outage == 0)
-        self.occasions.learn(sample, error, counted & known & isolated)
+        isolated = (shifts.alarms <= self.profile.per_day) & (self.zeros.outage == 0)
+        other_unit = outlier & ~empty & (np.abs(error) > np.log(OTHER_UNIT) * self.scale.unit)
+        self.occasions.learn(sample, error, counted & known & isolated & ~other_unit)
 
         adopted = told & empty
         if self.profile.cycle > 1:
             may_reshape = ordinary & (self.zeros.outage < self.profile.cycle)
-            adopted |= shifts.reshape(slot, forecaster, error, deviation, outlier, may_reshape)
+            adopted |= shifts.reshape(slot, forecaster, error, deviation, outlier, may_reshape, barred, told)
         self.zeros.learn(
             sample, counted & (outlook.due.code == 0), learn, adopted, ordinary & ~outlier & (activity >= 4)
         )
-        lasting = error * self.noise.share * (known & (sample.kind < Kind.HOLIDAY) & (outlook.due.code == 0))
+        lasting = error * self.noise.share * (known & (sample.kind < Kind.YEAR_END) & (outlook.due.code == 0))
         self.last_error = np.where(outlier | ~counted, self.last_error, lasting)
         self.nearly_low = (judged.score > NEAR_MISS) & (error < 0) & learn & (self.profile.continuation == 0)
         self.gap = np.where(sample.measured, 0, self.gap + sample.ready)
         self.totals.learn(sample, judged.expected, outlier | (lesson == Lesson.SKIP), learn)
         self._watch_for_leaks(sample, outlook, learn, activity > 0.5)
-        self.level_changed |= shifts.relevel(forecaster, error, told & ~empty) & ~told
+        moved = shifts.relevel(forecaster, error, told & ~adopted)
+        self.level_changed |= moved & ~told
+        self.faults.end(moved | adopted)
         for column, found in new_cadences.items():
             self._unlearn(sample, column, found)
 

@@ -31,7 +31,7 @@ def remember(detector: Detector, columns: Sequence[int]) -> list[Memory]:
     return [
         Memory(
             numbers,
-            [(name, errors[:, column].tolist()) for name, errors in holidays if errors[:, column].any()],
+            [(name, errors[:, column].tolist()) for name, errors in holidays if np.isfinite(errors[:, column]).any()],
             list(detector.cadences.kept.get(column, {}).items()),
         )
         for column, numbers in zip(columns, detector.export(np.array(columns)), strict=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from baselines.arrays import Flags, Floats
-from baselines.calendars import Kind
+from baselines.calendars import NEEDS_EVIDENCE, Kind
 from baselines.forecast import Forecaster
 from baselines.grid import Sample
 from baselines.parts import Ring
@@ -13,6 +13,7 @@ from baselines.profiles import Profile
 from baselines.scale import Scale
 
 NOTICEABLE = 3.0  # standard deviations
+_NEEDS_EVIDENCE = np.isin(list(Kind), NEEDS_EVIDENCE)
 WEEKLY_HOLIDAY = np.log(5 / 7)  # a week may lose two days
 AROUND = 6  # weeks, or longer periods, on either side of last year's
 
@@ -27,19 +28,24 @@ def periods_remembered(profile: Profile) -> int:
     return 2 * (profile.year + profile.per_day) + AROUND * profile.cycle if profile.year else 1
 
 
+def needs_evidence(sample: Sample) -> Flags:
+    found: Flags = _NEEDS_EVIDENCE[sample.kind]
+    return found
+
+
 class Occasions:
     def __init__(self, profile: Profile, scale: Scale, past: Ring) -> None:
         """`past` is NaN where a period must teach nothing."""
         self.profile, self.scale, self.past = profile, scale, past
         self.columns = np.arange(len(scale.unit))
-        self.last_time: dict[int, Floats] = {}  # by a holiday's number, its error at each time of day
+        self.last_time: dict[int, Floats] = {}  # by an occasion's number, its error at each time of day, or NaN
 
     def allow(self, sample: Sample, forecaster: Forecaster, deviation: Floats, has_cadence: Flags) -> Allowance:
         shift = np.zeros(len(deviation))
         offsets = [shift, *(self._holiday(sample, forecaster) if sample.kind.any() else ())]
         if 0 < self.profile.year < self.scale.age.max():
             yearly, repeated = self._yearly(deviation)
-            yearly = np.where(~has_cadence & (sample.kind < Kind.HOLIDAY), yearly, 0)
+            yearly = np.where(~has_cadence & (sample.kind < Kind.YEAR_END), yearly, 0)
             # Only months and quarters keep their place in the year exactly. A peak that falls on a weekday may move.
             firm = repeated & bool(self.profile.grain.months)
             shift += yearly * firm
@@ -50,19 +56,28 @@ class Occasions:
         )
 
     def _holiday(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
-        """It may be like a day of the weekend, or as it was the last time."""
-        per_day, is_marked = self.profile.per_day, sample.kind > 0
-        time, as_before = sample.slot % per_day, np.zeros(len(is_marked))
-        for name in self.last_time.keys() & np.unique(sample.name).tolist():
-            as_before += self.last_time[name][time] * (sample.name == name)
+        """Any such day may be as it was the last time. A holiday itself may also be like a day of the weekend."""
+        is_holiday = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
+        return [np.nan_to_num(self.shown(sample)), *(each * is_holiday for each in self.to_weekend(sample, forecaster))]
+
+    def to_weekend(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
+        """The offset to the same time on each day of the weekend."""
         if self.profile.cycle == 1:
-            return [as_before, WEEKLY_HOLIDAY * self.scale.unit * is_marked]
+            return [WEEKLY_HOLIDAY * self.scale.unit]
+        per_day, time = self.profile.per_day, sample.slot % self.profile.per_day
         today, *weekend = forecaster.blend(forecaster.season[[sample.slot, 5 * per_day + time, 6 * per_day + time]])
-        return [as_before, *((day - today) * is_marked for day in weekend)]
+        return [day - today for day in weekend]
+
+    def shown(self, sample: Sample) -> Floats:
+        """The error on this occasion the last time; NaN where it has not been seen."""
+        shown = np.full(len(self.columns), np.nan)
+        for name in self.last_time.keys() & np.unique(sample.name).tolist():
+            shown = np.where(sample.name == name, self.last_time[name][sample.slot % self.profile.per_day], shown)
+        return shown
 
     def errors_of(self, name: int) -> Floats:
         if name not in self.last_time:
-            self.last_time[name] = np.zeros((self.profile.per_day, len(self.columns)))
+            self.last_time[name] = np.full((self.profile.per_day, len(self.columns)), np.nan)
         return self.last_time[name]
 
     def learn(self, sample: Sample, error: Floats, teaches: Flags) -> None:

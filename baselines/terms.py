@@ -1,5 +1,6 @@
 """What the detector is told about a series, and the words it answers in. Imports no numpy."""
 
+import math
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
@@ -9,6 +10,7 @@ from baselines.periods import Grain
 
 Direction = Literal["both", "down", "up"]
 DEFAULT_EFFECT = 0.15
+LARGE = 1.9  # the factor of a change that only a person may accept. Under 2, so that a noisy doubling counts
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Spec:
     may_accumulate: bool = True  # whether values that keep rising may be taken as a total
     slices: int = 1  # the series that share one allowance for false alarms
     is_rare_share: bool = False  # often zero, where a logarithm would see wild swings; so it is judged linearly
+    is_mean: bool = False  # or a rate, which does not fall to zero on a closed day
+    adopts_before: float = math.inf  # the period until which nobody could answer, so a large change is adopted
 
 
 class Fitted(NamedTuple):
@@ -81,6 +85,8 @@ class Reason(IntEnum):
     ZERO_BASELINE = 8
     NOT_MEASURED = 9
     OWN_DATE = 10
+    UNUSUAL_DAY = 11
+    INCONCLUSIVE = 12
 
     @property
     def code(self) -> str:
@@ -90,7 +96,8 @@ class Reason(IntEnum):
     def state(self) -> Literal["pass", "fail", "unknown"]:
         if Reason.BELOW_BAND <= self <= Reason.SLOW_LEAK:
             return "fail"
-        return "unknown" if Reason.LEARNING <= self <= Reason.NOT_MEASURED else "pass"
+        is_unknown = Reason.LEARNING <= self <= Reason.NOT_MEASURED or self is Reason.UNUSUAL_DAY
+        return "unknown" if is_unknown else "pass"
 
 
 class Shape(NamedTuple):
@@ -107,3 +114,4 @@ class Move(NamedTuple):
     history: int
     level_changed: bool
     welcomed: bool  # a person called this shape the new normal
+    needs_verdict: bool = False  # it is too large to become the baseline by lasting

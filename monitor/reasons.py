@@ -6,7 +6,7 @@ from typing import Literal
 ReasonCode = Literal[
     # pass
     "below_effect", "fresh", "level_changed", "own_date", "reviewed", "schema_matches", "schema_recorded",
-    "within_band", "within_limits", "built",
+    "within_band", "within_limits", "built", "inconclusive",
     # fail
     "above_band", "above_limit", "bad_rows", "bad_value", "below_band", "below_limit", "count_differs",
     "distribution_moved", "future_timestamp", "incomplete", "late", "missing_field", "missing_slices", "negative_lag",
@@ -18,5 +18,6 @@ ReasonCode = Literal[
     "push_missing", "query_failed", "source_unreachable", "timeout", "too_many_differences", "too_many_keys",
     "too_many_slices", "unreadable_file", "unreadable_time", "wrong_type", "zero_baseline",
     "invalid_config", "missing_table", "not_run", "not_supported", "removed_files", "too_costly", "skipped",
+    "unusual_day",
 ]
 # fmt: on

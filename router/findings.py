@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from router import words
+from router.damage import Damage
 from router.diagnosis import Diagnosis
 from router.incidents import Ending, Incident, Quote
 from router.news import Fault
@@ -44,6 +45,7 @@ class Finding:
     period: int
     start: datetime
     end: datetime | None  # None where the check is about the table as it is, and not about a period
+    period_end: datetime
     sighting: str  # passes with the same sighting count once
     revisited_from: datetime  # earlier periods are no longer read again
     kind: Literal["check", "upkeep"] = "check"
@@ -54,7 +56,11 @@ class Finding:
     is_replay: bool = False  # later periods have been judged already
     source_down: bool = False
     level_changed: bool = False
+    is_inconclusive: bool = False  # it passes, but was too small to show the fault before it
     learns_volume: bool = False
+    on_unusual_day: bool = False  # a holiday, a day around one, or one of the user's dates
+    outdated_verdict: Collection[str] = ()  # the slices that have changed since they were called the new normal
+    damage: Sequence[Damage] = ()
     metric_id: int | None = None
     rule_version_id: int | None = None
     limits: str = ""
@@ -81,21 +87,21 @@ class Finding:
         return f"{len(faults):,} of {words.count(len(self.results), 'slice')}: {shown}{more}"
 
     def quote(self, message: str) -> Quote:
-        lead = self.lead
+        lead, occasion = self.lead, {"on_unusual_day": True} if self.on_unusual_day else {}
         return {
             "state": lead.state,
             "snapshot": self.snapshot,
             "message": message,
             "value_exact": lead.value_exact,
             "expected": lead.expected,
-            "details": {"result_id": lead.id, "slice": lead.slice, **lead.investigation},
+            "details": {"result_id": lead.id, "slice": lead.slice, **lead.investigation, **occasion},
             "diagnosis": self.diagnosis,
             "learned": all(result.learnable for result in self.faults),
         }
 
 
 def next_step(incident: Incident | None, finding: Finding, known_before: bool, is_news: bool) -> Step:
-    """`known_before` is for an earlier period whose failure is on record, `is_news` for one beyond a person's word."""
+    """`known_before` is for an earlier period whose failure is on record, `is_news` for one beyond what was told."""
     lead = finding.lead
     if incident is None:
         return "opened" if finding.faults and not known_before else "nothing"
@@ -127,13 +133,21 @@ def _after_pass(incident: Incident, finding: Finding) -> Step:
         return "nothing"
     if finding.level_changed:
         return "level_changed"
-    if _is_still_empty(incident, finding) or finding.sighting == incident.last_pass:
+    if _is_still_empty(incident, finding) or _is_same_occasion(incident, finding):
+        return "nothing"
+    if (finding.is_inconclusive and finding.start > incident.latest) or finding.sighting == incident.last_pass:
         return "nothing"
     return "recovered" if incident.passes + 1 >= finding.recover_after else "passed"
 
 
 def restated_periods(incident: Incident, finding: Finding) -> set[datetime]:
     return {start for start in map(datetime.fromisoformat, incident.restated) if start >= finding.revisited_from}
+
+
+def _is_same_occasion(incident: Incident, finding: Finding) -> bool:
+    """Doubt about a run of unusual days, such as the year's end, is told once. A weekend among them does not end it."""
+    in_doubt = incident.state == "unknown" and "on_unusual_day" in (incident.details or {})
+    return in_doubt and finding.on_unusual_day and finding.start > incident.latest
 
 
 def _is_still_empty(incident: Incident, finding: Finding) -> bool:

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple, TypedDict
 
+from router.damage import Damage
 from router.diagnosis import Diagnosis
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, State, Verdict
 
@@ -77,6 +78,9 @@ class Occurrence(NamedTuple):
     was_news: bool | None
     quote: Quote | None
     untaught: list[str] | None  # slices of which the verdict does not speak
+    period_end: datetime | None
+    of_whole_table: bool | None  # its check is about the table as it is, and not about the period
+    damage: list[Damage] | None
     snapshot: str
     label: str
     period_start: datetime
@@ -142,7 +146,10 @@ class Incident(NamedTuple):
     judged_results: list[int] | None = None
     edit_needed: str | None = None  # to accept a new normal that a fixed limit refuses
     news_at: datetime | None = None  # when news last ended an episode
+    outdated_verdict: list[str] | None = None  # periods that have changed too much for `new-normal` to hold
     # Who is told
+    told_results: list[int] | None = None  # the ids of those that its alerts speak of, or will
+    untold: list[int] | None = None  # the snapshots whose failures have yet to reach its owner
     notice: Notice = Notice.OWED
     to_route: bool = True
     routed_at: datetime | None = None
@@ -158,6 +165,20 @@ class Incident(NamedTuple):
     def quoted_slice(self) -> str:
         return str((self.details or {}).get("slice", ""))
 
+    @property
+    def is_answered(self) -> bool:
+        """Whether someone has acknowledged or judged it since it last needed a person."""
+        return self.status != "open" or self.judged_results is not None
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.verdict in ACCEPTING
+
+    @property
+    def hides_bad_periods(self) -> bool:
+        """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
+        return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
+
     def noting(self, at: datetime, kind: str, text: str, author: str | None = None) -> "Incident":
         return self._replace(notes=(*self.notes, Note(NEW, self.id, at, kind, text, author)))
 
@@ -166,7 +187,7 @@ class Incident(NamedTuple):
         return noted._replace(status="resolved", resolved_at=at, closed_as=ending, to_route=True)
 
     def unanswered(self) -> "Incident":
-        return self._replace(status="open", acknowledged_by=None, acknowledged_results=None)
+        return self._replace(status="open", acknowledged_by=None, acknowledged_results=None, judged_results=None)
 
     def owed_again(self, now: datetime) -> "Incident":
         """Whoever acknowledged the lesser trouble has not seen this one."""

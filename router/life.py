@@ -10,6 +10,7 @@ from router.news import FaultsOf, unseen
 from router.terms import RANK, Severity, highest
 
 OCCURS = ("opened", "joined", "raised", "news")
+REMEMBERED = 3  # failures. A fault that was in none of them has ended, and is news if it comes back
 
 
 def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now: datetime) -> list[Incident]:
@@ -21,10 +22,15 @@ def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now
     earlier = [o for incident in known for o in incident.occurrences if o.period == finding.period]
     recorded = next((o for o in current.occurrences if o.snapshot_id == finding.snapshot_id), None) if current else None
     news = _news(current, recorded, finding, faults_of) if current else set()
-    step = next_step(current, finding, _is_known_before(earlier, finding, faults_of), bool(news))
+    is_known = _is_known_before(earlier, finding, faults_of)
+    step = next_step(current, finding, is_known, bool(news))
+    if is_known and finding.lead.state == "fail" and not finding.is_replay:
+        known = [_reassess(incident, finding) for incident in known]
     if step in OCCURS or finding.lead.state == "pass":
         replaced = [o for o in earlier if not (step in OCCURS and o is recorded)]
         known = [_supersede(incident, replaced, finding, now) for incident in known]
+    if finding.outdated_verdict:
+        known = [_outdate_verdict(incident, finding, now) for incident in known]
 
     def advance(incident: Incident) -> Incident:
         if step in CLOSINGS:
@@ -41,14 +47,25 @@ def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now
 
 
 def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, faults_of: FaultsOf) -> set[str]:
-    """The slices that fail beyond what a person acknowledged or judged."""
-    answered = incident.status == "acknowledged" or incident.verdict
-    if not finding.faults or not answered or (recorded and recorded.was_news):
+    """The slices that fail beyond what the owner was told, or has acknowledged or judged."""
+    faults = [fault for result in finding.faults for fault in result.faults]
+    if not faults:
         return set()
-    seen = faults_of([*(incident.acknowledged_results or ()), *(incident.judged_results or ())])
-    beyond = {fault.slice for fault in unseen(seen, (fault for result in finding.faults for fault in result.faults))}
-    # On a snapshot that is on record the values are the same, and only a limit or a baseline has moved.
-    return beyond - recorded.points.keys() if recorded else beyond
+    # Its verdict came with that of its cause, and nobody has been told of the incident itself.
+    if incident.notice == Notice.FOLDED and incident.is_accepted and finding.start > incident.latest:
+        return {fault.slice for fault in faults}
+    ids = [*(incident.told_results or ()), *(incident.acknowledged_results or ()), *(incident.judged_results or ())]
+    going_on = {(fault.slice, fault.side) for fault in faults_of(_latest_results(incident))}
+    seen = [fault for fault in faults_of(ids) if (fault.slice, fault.side) in going_on]
+    beyond = {fault.slice for fault in unseen(seen, faults)}
+    # Where the value is on record already, only a limit or a baseline has moved.
+    on_record = recorded.points.items() if recorded else ()
+    return beyond - {result.slice for result in finding.faults if (result.slice, result.point) in on_record}
+
+
+def _latest_results(incident: Incident) -> list[int]:
+    unrepaired = [o for o in incident.occurrences if not o.fate] or incident.occurrences[-1:]
+    return [number for o in unrepaired[-REMEMBERED:] for number in o.result_ids]
 
 
 def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: FaultsOf) -> bool:
@@ -70,6 +87,26 @@ def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding,
     return incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o) if own else incident
 
 
+def _reassess(incident: Incident, finding: Finding) -> Incident:
+    """A period that was repaired in part explains less than it did."""
+    own = [o for o in incident.occurrences if o.period == finding.period and o.fate != "superseded" and not o.location]
+    return incident.with_each(lambda o: o._replace(damage=list(finding.damage)) if o in own else o)
+
+
+def _outdate_verdict(incident: Incident, finding: Finding, now: datetime) -> Incident:
+    """A period that has changed materially is no longer what was accepted."""
+    own = [o for o in incident.occurrences if o.period == finding.period and incident.verdict_on(o) == "new-normal"]
+    if not own:
+        return incident
+
+    def untaught(o: Occurrence) -> Occurrence:
+        return o._replace(untaught=sorted({*(o.untaught or ()), *finding.outdated_verdict})) if o in own else o
+
+    said = f"{finding.label} has changed since it was accepted, so the verdict no longer applies to it."
+    periods = sorted({*(incident.outdated_verdict or ()), finding.label})
+    return incident.with_each(untaught).noting(now, "verdict", said)._replace(outdated_verdict=periods)
+
+
 def _open(finding: Finding, now: datetime) -> Incident:
     place, lead = (finding.dataset, finding.check, finding.consumer, finding.owner), finding.lead
     periods = finding.start, finding.start, finding.start
@@ -87,7 +124,15 @@ def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) 
     if ending != "rule_changed" and finding.end:
         incident = incident.with_each(left_bad)
     left = f" Still bad: {words.listing(incident.unrepaired)}." if incident.unrepaired else ""
+    incident = incident._replace(seen_at=now) if incident.unrepaired else incident
     return incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}")
+
+
+def still_bad_at(incident: Incident, now: datetime) -> Incident:
+    """A closed incident's bad periods were read again. If it is folded, its cause may have been repaired meanwhile."""
+    if incident.hides_bad_periods and incident.notice == Notice.FOLDED:
+        return incident._replace(seen_at=now, to_route=True)
+    return incident
 
 
 def _pin(incident: Incident, step: Step, finding: Finding) -> Incident:
@@ -119,8 +164,10 @@ def _fail(
     )
     if finding.start >= before.latest:
         incident = incident._replace(latest=finding.start, until=finding.end or max(now, finding.start))
-    if before.notice == Notice.FOLDED and incident.latest > before.latest:
-        incident = incident._replace(owed_at=now, alert_group=_group(finding))
+    if step != "joined":
+        incident = _to_be_told(incident, finding)
+    elif before.notice == Notice.FOLDED and not recorded:  # each new failure must be explained for itself
+        incident = incident._replace(notice=Notice.OWED, owed_at=now, alert_group=_group(finding))
     # An incident quotes the result that raised it, and after that the newest.
     is_newer = not recorded and not before.just_raised and finding.start >= before.latest
     if step != "joined" or before.awaits_gate or finding.snapshot == before.snapshot or is_newer:
@@ -131,6 +178,12 @@ def _fail(
     return _occur(incident, recorded, finding, quote, is_raised)
 
 
+def _to_be_told(incident: Incident, finding: Finding) -> Incident:
+    told = [*_latest_results(incident), *(result.id for result in finding.faults)]
+    untold = [*(incident.untold or ()), finding.snapshot_id]
+    return incident._replace(told_results=list(dict.fromkeys(told)), untold=list(dict.fromkeys(untold)))
+
+
 def _raise(incident: Incident, finding: Finding, keeps_verdict: bool, now: datetime) -> Incident:
     raised = incident.owed_again(now)._replace(alert_group=_group(finding), just_raised=True)
     if keeps_verdict or not incident.verdict:
@@ -138,7 +191,7 @@ def _raise(incident: Incident, finding: Finding, keeps_verdict: bool, now: datet
     # The verdict stays with the snapshots on which it was given.
     as_told = incident.severity, incident.owner, incident.alert_group, incident.news_at or incident.opened_at
     episode = Episode(NEW, incident.id, incident.verdict, *as_told, incident.routed_at, incident.rule_version_id)
-    raised = raised._replace(verdict=None, judged_results=None, edit_needed=None, news_at=now)
+    raised = raised._replace(verdict=None, edit_needed=None, outdated_verdict=None, news_at=now)
     raised = raised._replace(episodes=(*incident.episodes, episode))
     return raised.with_each(lambda o: o._replace(episode_id=NEW) if o.episode_id is None else o)
 
@@ -157,6 +210,9 @@ def _occur(incident: Incident, recorded: Occurrence | None, finding: Finding, qu
         was_news=is_news or (recorded.was_news if recorded else None),
         quote=quote,
         untaught=recorded.untaught if recorded else None,
+        period_end=finding.period_end,
+        of_whole_table=not finding.end,
+        damage=list(finding.damage),
         snapshot=finding.snapshot,
         label=finding.label,
         period_start=finding.start,

@@ -1,4 +1,4 @@
-"""A person's word covers what they saw. A failure beyond that is news."""
+"""An open incident mutes only more of what its owner has been told. A failure beyond that is news."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -42,7 +42,10 @@ def _covers(seen: Fault, fault: Fault) -> bool:
         return True
     if seen.learned and fault.learned and seen.mark and fault.mark:
         # As shares, or the same fault would be news on each busier weekday.
-        before, now = abs(seen.value / seen.mark - 1), abs(fault.value / fault.mark - 1)
+        before, now, mark = seen.value / seen.mark, fault.value / fault.mark, 1.0
     else:
-        before, now = abs(seen.value - seen.mark), abs(fault.value - seen.mark)
-    return now <= before or now < ABOUT_TWICE * before
+        before, now, mark = seen.value, fault.value, seen.mark
+    # After a loss of 90%, no further loss can be twice as far from the mark.
+    if 0 < ABOUT_TWICE * now <= before < mark / 2:
+        return False
+    return abs(now - mark) <= abs(before - mark) or abs(now - mark) < ABOUT_TWICE * abs(before - mark)

@@ -1,10 +1,11 @@
 """Whether an incident is told now, later, or through its upstream cause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
+from router.damage import Harm, could_make
 from router.incidents import Incident, Notice
 from router.terms import RANK, Severity
 
@@ -20,24 +21,28 @@ class MayWaitFor(IntEnum):
 
 
 class Cause(NamedTuple):
-    """An upstream incident, and how far its alert has got."""
+    """An upstream incident, what it has harmed, and how far its alert has got."""
 
     incident: Incident
+    harm: Sequence[Harm]
     delivered_at_severity: Severity | None
     being_sent: bool
     being_retried: bool = False
 
-    def explains(self, child: Incident) -> bool:
+    def may_explain(self, child: Incident) -> bool:
+        """Whether it is as severe and as recent as the child, and nobody has found its data right."""
         cause = self.incident
-        if RANK[cause.severity] < RANK[child.severity] or cause.since >= child.until:
+        if cause.is_accepted or RANK[cause.severity] < RANK[child.severity] or cause.since >= child.until:
             return False
         if cause.resolved_at:
             return bool(child.resolved_at) and cause.until > child.latest
         return cause.until > child.latest or (not cause.passes and not cause.restated and cause.seen_at >= child.latest)
 
-    def covers(self, child: Incident) -> bool:
-        delivered = self.delivered_at_severity
-        return delivered is not None and RANK[delivered] >= RANK[child.severity] and self.explains(child)
+    def could_make(self, child: Incident, effect: Harm) -> bool:
+        return any(could_make(own, effect, child.since) for own in self.harm)
+
+    def has_reached(self, severity: Severity) -> bool:
+        return self.delivered_at_severity is not None and RANK[self.delivered_at_severity] >= RANK[severity]
 
 
 class Decision(NamedTuple):
@@ -46,21 +51,43 @@ class Decision(NamedTuple):
     cause: int | None = None
 
 
+def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[Cause]) -> list[Cause]:
+    """The causes that account for some of the child's harm, provided that together they account for all of it."""
+    possible = [cause for cause in causes if cause.may_explain(child)]
+    if not all(any(cause.could_make(child, effect) for cause in possible) for effect in harm):
+        return []
+    return [cause for cause in possible if not harm or any(cause.could_make(child, effect) for effect in harm)]
+
+
 def decide_notice(
-    child: Incident, causes: Sequence[Cause], unjudged: Sequence[str], now: datetime, may_wait_for: MayWaitFor
+    child: Incident,
+    harm: Sequence[Harm],
+    causes: Sequence[Cause],
+    unjudged: Sequence[str],
+    now: datetime,
+    may_wait_for: MayWaitFor,
 ) -> Decision:
     """`causes` are the upstream incidents, furthest first, and `unjudged` the upstream datasets still to be judged."""
     if child.severity == "info":
         return Decision(Notice.RECORDED, "Severity info is recorded, and nobody is told.")
-    if cause := next((cause.incident.id for cause in causes if cause.covers(child)), None):
+
+    def first_of(among: Iterable[Cause]) -> int | None:
+        return next((cause.incident.id for cause in explaining(child, harm, among)), None)
+
+    delivered = [cause for cause in causes if cause.has_reached(child.severity)]
+    if cause := first_of(delivered):
         return Decision(Notice.FOLDED, f"Folded under upstream incident {cause}, which was delivered.", cause)
-    coming = (c for c in causes if c.being_sent or (c.being_retried and may_wait_for is MayWaitFor.UPSTREAM))
-    if first := next((cause.incident.id for cause in coming if cause.explains(child)), None):
+    coming = [c for c in causes if c.being_sent or (c.being_retried and may_wait_for is MayWaitFor.UPSTREAM)]
+    if first := first_of([*coming, *delivered]):
         awaited, needs = f"upstream incident {first} to be delivered", MayWaitFor.CAUSE_BEING_SENT
     elif unjudged:
         awaited, needs = f"{', '.join(unjudged[:3])} to be judged", MayWaitFor.UPSTREAM
-    elif hushed := [c.incident.id for c in causes if c.incident.notice == Notice.SILENCED and c.explains(child)]:
-        return Decision(Notice.ROUTED, f"Its likely cause, upstream incident {hushed[0]}, is silenced.")
+    elif hushed := first_of(cause for cause in causes if cause.incident.notice == Notice.SILENCED):
+        return Decision(Notice.ROUTED, f"Its likely cause, upstream incident {hushed}, is silenced.")
+    elif other := next((cause.incident.id for cause in causes if cause.may_explain(child)), None):
+        return Decision(
+            Notice.ROUTED, f"Upstream incident {other} is of other periods, another kind or a smaller size."
+        )
     else:
         return Decision(Notice.ROUTED, "No upstream incident explains it.")
     # A stalled upstream may delay a page, but never cancel it.

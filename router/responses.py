@@ -36,7 +36,9 @@ def judge(
     """None withdraws the verdict."""
     said, covered = f"Verdict: {verdict}." if verdict else "Verdict withdrawn.", failing_now(incident)
     incident = incident.noting(now, "verdict", f"{said} {text or ''}".strip(), author)
-    incident = incident._replace(verdict=verdict, judged_results=covered if verdict else None, edit_needed=None)
+    incident = incident._replace(
+        verdict=verdict, judged_results=covered if verdict else None, edit_needed=None, outdated_verdict=None
+    )
     lasting = faults_of(covered) if verdict == "new-normal" else []
 
     def limit_lesson(each: Occurrence) -> Occurrence:

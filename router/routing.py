@@ -1,12 +1,13 @@
 """Decides, for each incident, who is told and when. It runs often, and changes nothing when nothing is due."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from router import words
+from router.damage import Harm
 from router.incidents import NEW, Incident, Notice
-from router.notices import DEADLINES, Cause, Decision, MayWaitFor, decide_notice, next_multiple
+from router.notices import DEADLINES, Cause, Decision, MayWaitFor, decide_notice, explaining, next_multiple
 from router.scene import Plan, Queued, Routes, Scene
 from router.silences import hush, silence_of
 from router.terms import RANK, SOURCE_PREFIX, Severity
@@ -43,10 +44,17 @@ class _Pass:
         routed = incident.notice == Notice.ROUTED and not incident.resolved_at
         if not incident.notice.final or (routed and not self.threads.can_reach(incident.id)):
             incident = self._settle(incident)
-        if incident.notice == Notice.ROUTED and incident.status == "open" and not incident.escalated:
+        if incident.notice == Notice.ROUTED and not incident.is_answered and not incident.escalated:
             incident = self._escalate(incident)
-        ended = incident.resolved_at and incident.notice not in (Notice.WAITING, Notice.DIGEST)
-        return incident._replace(to_route=False) if ended else incident
+        return incident._replace(to_route=False) if self._is_done_with(incident) else incident
+
+    def _is_done_with(self, incident: Incident) -> bool:
+        """A folded one that hides bad periods comes back when its dataset is next judged."""
+        if not incident.resolved_at or incident.notice in (Notice.WAITING, Notice.DIGEST):
+            return False
+        is_muted = incident.notice == Notice.SILENCED
+        is_in_doubt = incident.notice == Notice.FOLDED and self._awaits_second_look(incident)
+        return not (incident.hides_bad_periods and (is_muted or is_in_doubt))
 
     def _follow_owner(self, incident: Incident) -> Incident:
         """A new owner is told once."""
@@ -58,32 +66,76 @@ class _Pass:
         return incident._replace(owner=owner, escalated=False)
 
     def _settle(self, before: Incident) -> Incident:
-        if before.resolved_at and before.notice == Notice.SILENCED and self.threads.has(before.id):
-            return before._replace(notice=Notice.ROUTED)  # its alert brings the recovery
-        if before.notice == Notice.FOLDED and (before.resolved_at or self._awaits_second_look(before)):
+        if before.notice == Notice.SILENCED and self.threads.has(before.id):
+            if before.resolved_at and not before.hides_bad_periods:
+                return before._replace(notice=Notice.ROUTED)  # its alert brings the recovery
+            if before.is_accepted and not before.untold and not self._silence(before):
+                return before._replace(notice=Notice.ROUTED)  # its verdict has answered that alert
+        if before.notice == Notice.FOLDED and self._stays_folded(before):
+            if not before.resolved_at:
+                self._list_under_causes(before)
             return before
         incident = before._replace(owed_at=self.now) if before.notice in (Notice.FOLDED, Notice.SILENCED) else before
         decision = self._decide(incident)
         if decision.notice is Notice.ROUTED:
             decision = self._send(before, decision)
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
-            for cause in self._upstream(incident.dataset)[0]:
-                if self.threads.has(cause.incident.id) and cause.explains(incident):
-                    self.folded[cause.incident.id].append(incident.id)
+            self._list_under_causes(incident)
         if (decision.notice, decision.cause) == (before.notice, before.cause_id):
             return before
-        if before.cause_id and not decision.cause and not before.resolved_at:
+        if (
+            before.cause_id
+            and decision.cause is None
+            and decision.notice is not Notice.WAITING
+            and not before.resolved_at
+        ):
             incident = incident.unanswered()  # whoever took on its cause did not take on this
-        routed_at = self.now if decision.notice is Notice.ROUTED else incident.routed_at
-        incident = incident.noting(self.now, decision.notice, decision.why)
-        return incident._replace(notice=decision.notice, cause_id=decision.cause, routed_at=routed_at)
+        if decision.notice is Notice.ROUTED:
+            incident = incident._replace(routed_at=self.now, untold=None)
+        cause = before.cause_id if decision.notice is Notice.WAITING else decision.cause
+        if decision.notice != before.notice or cause != before.cause_id:
+            incident = incident.noting(self.now, decision.notice, decision.why)
+        return incident._replace(notice=decision.notice, cause_id=cause)
+
+    def _stays_folded(self, incident: Incident) -> bool:
+        """What an open cause has explained stays explained, so that its repair can come before the child's."""
+        if incident.is_accepted or (incident.resolved_at and not incident.hides_bad_periods):
+            return True
+        cause = self.scene.incidents.get(incident.cause_id or NEW)
+        if cause and not (cause.resolved_at or cause.is_accepted or incident.resolved_at):
+            return True
+        return self._awaits_second_look(incident)
+
+    def _list_under_causes(self, incident: Incident) -> None:
+        """So that their alerts say what else is failing."""
+        told = [cause for cause in self._upstream(incident.dataset)[0] if self.threads.has(cause.incident.id)]
+        causes = {cause.incident.id for cause in explaining(incident, self._harm(incident), told)}
+        for number in causes or filter(None, [incident.cause_id]):
+            self.folded[number].append(incident.id)
 
     def _decide(self, incident: Incident) -> Decision:
         if incident.severity != "info" and (silence := self._silence(incident)):
             return Decision(Notice.SILENCED, silence, incident.cause_id)
-        if incident.resolved_at and incident.notice in (Notice.SILENCED, Notice.UNROUTED):
+        is_over = incident.resolved_at and not incident.hides_bad_periods
+        if (is_over and incident.notice == Notice.SILENCED) or (
+            incident.resolved_at and incident.notice == Notice.UNROUTED
+        ):
             return Decision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
-        return decide_notice(incident, *self._upstream(incident.dataset), self.now, self.scene.may_wait_for)
+        causes, unjudged = self._upstream(incident.dataset)
+        return decide_notice(incident, self._harm(incident), causes, unjudged, self.now, self.scene.may_wait_for)
+
+    def _harm(self, incident: Incident) -> Sequence[Harm]:
+        if incident.kind == "source":  # nothing can be read from it
+            return [Harm({"kind": "absent", "size": 1}, incident.since, incident.until, True, incident.until)]
+        harm = self.scene.harm.get(incident.id, ())
+        if incident.resolved_at:
+            return harm
+        # An outage is taken to go on into the period that has not been judged yet.
+        goes_on = (each.damage["kind"] == "absent" and each.start == incident.latest for each in harm)
+        return [
+            each._replace(end=max(each.end, incident.seen_at)) if on else each
+            for each, on in zip(harm, goes_on, strict=True)
+        ]
 
     def _send(self, incident: Incident, decision: Decision) -> Decision:
         routes, digest = self.scene.routes.get(incident.owner, Routes()), None
@@ -149,7 +201,7 @@ class _Pass:
         errors = [message.error for alert_id in own for message in self._pending.get(alert_id, ())]
         being_sent = not all(errors) or bool(own & self.threads.events.keys())
         being_sent |= incident.notice in (Notice.WAITING, Notice.OWED)
-        return Cause(incident, self._delivered.get(incident.id), being_sent, any(errors))
+        return Cause(incident, self._harm(incident), self._delivered.get(incident.id), being_sent, any(errors))
 
     @cached_property
     def _by_dataset(self) -> dict[str, list[int]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from router.damage import Harm
 from router.incidents import Incident
 from router.lineage import Lineage
 from router.message import AlertKind, Event
@@ -76,6 +77,7 @@ class Scene:
     wall: datetime  # which differs from `now` under --as-of
     may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM
     incidents: Mapping[int, Incident]  # those to route, their causes, and the others in their alerts
+    harm: Mapping[int, Sequence[Harm]] = field(default_factory=dict)  # by incident, what is still wrong
     alerts: Sequence[Alert] = ()  # those to route, those that are stuck, and all others of these incidents
     members: Sequence[Member] = ()
     unsent: Sequence[Queued] = ()

@@ -101,7 +101,7 @@ class Threads:
     ) -> tuple[list[Event], Alert]:
         # An incident that opens again gets a new alert.
         unresolved = [each for each in members if not each.resolved_at and not alert.resolved_at]
-        unanswered, now = [each for each in unresolved if each.status == "open"], self.scene.now
+        unanswered, now = [each for each in unresolved if not each.is_answered], self.scene.now
         content = words.digest([[(i.id, i.status, i.severity, i.message, i.verdict) for i in members], folded])
         every = self.scene.routes.get(alert.owner, Routes()).remind_every
         is_due = every and now >= alert.notified_at + every and any(each.owner == alert.owner for each in members)

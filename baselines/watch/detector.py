@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from baselines.arrays import Flags, Floats
-from baselines.calendars import Kind, occasion
+from baselines.calendars import NEEDS_EVIDENCE, Kind, occasion
 from baselines.profiles import PROFILES
-from baselines.terms import Lesson, Spec
+from baselines.terms import LARGE, Lesson, Spec
 from baselines.watch.experience import BORROWED, DOWN, UP, Experience, Outlook, ratio
+from baselines.watch.faults import LastingFaults
 from baselines.watch.leads import choose_leads, pair_arrival, widen_gap
 from baselines.watch.signals import KINDS, Signals, signals_of
 from baselines.watch.terms import LEARNS_FOR, Census, Shift, Survey
+from baselines.watch.verdicts import Verdict, signals_covered
 
 ALLOWANCE = 0.0003  # the chance of a false alarm in a period, if the model were right
 FREEDOM = (25, 15)  # down and up: no history makes a restless signal's tails lighter than those of this Student's t
@@ -23,13 +25,16 @@ LEAST_BEYOND_DRIFT = 0.02  # of the rows
 LEAST_ODDS, LEAST_LEVEL = 1.5, 0.1  # the smallest changes: a factor on a share's odds, and a level's step in log10
 LEAST_SHARE_WITHIN, LEAST_LEVEL_WITHIN = 0.3, 0.45  # a segment has more ways of its own
 ON_OCCASIONS = 2.0  # times the usual spread, for the mix on a holiday or on a weekday that has not been seen
+OTHER_UNIT = 10  # a factor on a typical size that no unusual day explains
+JUST_OUT = 1.01
 SUSPECT = 0.6  # of the allowance: not enough for an alarm, but enough to help in explaining one
 
 
 class Period(NamedTuple):
     number: int
     census: Census
-    lesson: Lesson = Lesson.NONE
+    verdict: Verdict | None = None
+    is_held: bool = False  # by a gate, or for a fault that needs a verdict
 
 
 class Deviations(NamedTuple):
@@ -41,51 +46,115 @@ class Deviations(NamedTuple):
     spread: Floats
 
 
-def survey(periods: Sequence[Period], spec: Spec) -> list[Survey]:
-    """`spec.effect.relative` is the share of the rows that a change must concern."""
-    detector = Detector(signals_of([period.census for period in periods]), spec)
+def survey(periods: Sequence[Period], spec: Spec, guarded_from: int | None = None) -> list[Survey]:
+    """`spec.effect.relative` is the share of the rows that a change must concern.
+
+    From the period `guarded_from` on, only a verdict moves the baseline to a new level.
+    """
+    detector = Detector(signals_of([period.census for period in periods]), spec, guarded_from)
     with np.errstate(divide="ignore", invalid="ignore"):
         return [detector.step(step, period) for step, period in enumerate(periods)]
 
 
 class Detector:
-    def __init__(self, signals: Signals, spec: Spec) -> None:
+    def __init__(self, signals: Signals, spec: Spec, guarded_from: int | None) -> None:
         self.signals, self.spec, self.profile = signals, spec, PROFILES[spec.grain]
+        self.guarded_from = np.inf if guarded_from is None else guarded_from
+        self.faults = LastingFaults(len(signals.names))
+        self.confirmed = np.zeros(len(signals.names), bool)  # a person has kept its current run out of the baseline
         slots = min(self.profile.cycle, 24)  # weekdays, or hours of the day
         self.known, self.volumes = Experience(signals, slots), [list[float]() for _ in range(slots)]
         self.run = np.zeros(len(signals.names))  # periods in a row in which each was out
         self.history, self.moved = 0, False
 
     def step(self, step: int, period: Period) -> Survey:
-        signals, slot, lesson = self.signals, period.number % len(self.volumes), period.lesson
-        amount, base, ready = signals.amount[step], signals.base[step], self.history >= LEARNS_FOR
-        if not ready and lesson is Lesson.SKIP:
+        signals, slot, ready = self.signals, period.number % len(self.volumes), self.history >= LEARNS_FOR
+        amount, base, outlook = signals.amount[step], signals.base[step], self.known.outlook(step, slot)
+        day = occasion(self.spec.calendar, self.spec.grain, period.number)
+        found, in_doubt = self._judge(step, outlook, day.kind, is_new_weekday=not self.volumes[slot])
+        covered = signals_covered(period.verdict, signals, found.value, found.strength > 1)
+        lesson = period.verdict.lesson if period.verdict and covered.any() else Lesson.NONE
+        if not ready and (lesson is Lesson.SKIP or (period.is_held and lesson is Lesson.NONE)):
             return Survey(self.history, [])
-        kind, outlook = occasion(self.spec.calendar, self.spec.grain, period.number)[0], self.known.outlook(step, slot)
-        found = self._deviations(step, outlook, unusual=kind >= Kind.QUIET or not self.volumes[slot])
-        judged = (self.known.periods >= LEARNS_FOR / 2) & (signals.is_flaw | (kind is not Kind.OWN_DATE)) & ready
-        found = found._replace(strength=found.strength * (judged & (found.effect > self.spec.effect.relative)))
-        fired, welcomed = found.strength > 1, lesson is Lesson.NEW_NORMAL
-        shifts, moved = [] if welcomed else self._shifts(found, step, slot), welcomed and bool(fired.any())
-        answer = Survey(self.history, shifts, self.moved or moved, bool((fired & signals.is_flaw).any()))
+
+        found = self._with_lasting_faults(found, outlook, base)
+        fired, welcomed, kept = (
+            found.strength > 1,
+            covered & (lesson is Lesson.NEW_NORMAL),
+            covered & (lesson is Lesson.KEEP),
+        )
+        in_doubt &= not (fired & self.faults.goes_on).any()
+        barred = fired & (signals.is_flaw | self._is_resized(found, period)) & (not in_doubt)
+        answer = Survey(
+            self.history,
+            self._shifts(found._replace(strength=found.strength * ~welcomed), step, slot),
+            level_changed=self.moved or bool((fired & welcomed).any()),
+            needs_verdict=bool(barred.any()),
+            occasion=day.name,
+            in_doubt=in_doubt,
+            inconclusive=bool((self.faults.has_lasted & ~fired & ~covered & (base > 0)).any()),
+            outdates_verdict=bool(period.verdict) and not covered.any(),
+        )
+        self.faults.follow(barred & ~welcomed & ~kept, found.value, accepted=welcomed | kept)
 
         # What an alarm drags along with it is no more normal than what raised it.
         out = (found.strength > SUSPECT) & fired.any()
-        self.run = np.where(base > 0, (self.run + 1) * out, self.run)
-        lasted = bool(self.run.max() >= self.profile.relevel_after)
-        self.moved = lesson is Lesson.NONE and not answer.is_flawed and lasted
+        self.run = np.where((base > 0) & (not in_doubt), (self.run + 1) * out, self.run)
+        # A verdict covers the later failures of its incident, whether they are judged one by one or in one run.
+        self.confirmed = (
+            (self.confirmed | (fired & covered & (lesson is Lesson.SKIP))) & (self.run > 0) & ~welcomed & ~kept
+        )
+        is_unanswered = lesson is Lesson.NONE and not self.confirmed.any()
+        may_move = is_unanswered and not (answer.needs_verdict or period.is_held or period.number >= self.guarded_from)
+        self.moved = may_move and bool(self.run.max() >= self.profile.relevel_after)
         anew = out & (welcomed | (self.moved & (self.run >= self.profile.relevel_after - 1)))
-        ordinary = signals.is_flaw | (kind < Kind.QUIET or not ready)
-        self.known.learn((base > 0) & np.where(out, lesson is Lesson.KEEP, ordinary), amount, base, outlook, slot)
-        if lesson is Lesson.NONE:
-            self.known.allow_for_bursts(out & ~anew & (found.value > found.expected), found.deviance, found.spread)
+        ordinary = (signals.is_flaw | (day.kind < Kind.QUIET or not ready)) & ~self.faults.goes_on
+        self.known.learn((base > 0) & np.where(out, kept, ordinary), amount, base, outlook, slot)
+        if is_unanswered and not in_doubt:
+            rose = out & ~anew & (found.value > found.expected) & ~self.faults.has_lasted
+            self.known.allow_for_bursts(rose, found.deviance, found.spread)
         self.known.start_anew(anew, amount, base)
         self.run *= ~anew
         self.volumes[slot].append(signals.volume[step])
         self.history += 1
         return answer
 
+    def _judge(self, step: int, outlook: Outlook, kind: Kind, is_new_weekday: bool) -> tuple[Deviations, bool]:
+        """Also say whether an unusual day may explain all that fired, though it has never been seen to."""
+        signals, is_holiday = self.signals, kind in (Kind.HOLIDAY, Kind.CLOSED)
+        found = self._deviations(step, outlook, unusual=is_holiday or is_new_weekday)
+        judged = (
+            (self.known.periods >= LEARNS_FOR / 2)
+            & (self.history >= LEARNS_FOR)
+            & (found.effect > self.spec.effect.relative)
+        )
+        certain = self._no_day_explains(found.value, found.expected, signals.base[step])
+        if kind is Kind.CLOSED:  # any mix will do among the few rows of such a day
+            judged &= certain
+        found = found._replace(strength=found.strength * judged)
+        if kind not in NEEDS_EVIDENCE or not (fired := found.strength > 1).any():
+            return found, False
+        # Hours or a segment may be empty because of the day, but not beyond what a holiday would allow.
+        emptied = (found.value == 0) & (self._deviations(step, outlook, unusual=True).strength > 1)
+        return found, not (fired & (certain | emptied)).any()
+
+    def _is_resized(self, found: Deviations, period: Period) -> Flags:
+        """The signals of a typical size that has about halved or doubled, where a person could accept that."""
+        is_large = (np.abs(found.value - found.expected) > np.log10(LARGE)) & (found.strength > SUSPECT)
+        return self._resized(is_large & (period.number >= self.spec.adopts_before))
+
+    def _with_lasting_faults(self, found: Deviations, outlook: Outlook, base: Floats) -> Deviations:
+        """In a small period a fault may not stand out. It still fails where it looks like more of the same."""
+        if not self.faults.goes_on.any():
+            return found
+        from_fault = self.known.deviance(outlook._replace(expected=self.faults.value), found.value, base)
+        for_recovery = (from_fault - found.deviance) / found.spread
+        still_faulty = self.faults.weigh(for_recovery, base > 0, found.strength > 1)
+        still_faulty &= found.effect > self.spec.effect.relative
+        return found._replace(strength=np.where(still_faulty, np.maximum(found.strength, JUST_OUT), found.strength))
+
     def _deviations(self, step: int, outlook: Outlook, unusual: bool) -> Deviations:
+        """An `unusual` period may have another mix. It may have no more flaws, and no change of unit."""
         signals, known, base = self.signals, self.known, self.signals.base[step]
         value, expected = ratio(signals.amount[step], base), outlook.expected
         rises, deviance = value > expected, known.deviance(outlook, value, base)
@@ -95,7 +164,8 @@ class Detector:
         # More rows thin out counting noise, but not a signal's own restlessness.
         counting = np.where(signals.is_level, 0, np.minimum(spread, 1))
         variance = counting + (spread - counting) * np.fmax(base / known.usual_base, 1)
-        variance *= np.where(signals.is_flaw | (not unusual), 1, ON_OCCASIONS**2)
+        if unusual:
+            variance *= np.where(self._no_day_explains(value, expected, base), 1, ON_OCCASIONS**2)
         # The more of the variance had to be estimated, the heavier the tails.
         estimated = np.maximum(1 - counting / np.maximum(variance, 1), 0.2)
         most = np.where(rises & ~signals.is_level, FREEDOM[UP], FREEDOM[DOWN])
@@ -112,6 +182,16 @@ class Detector:
         return Deviations(
             value, expected, effect, np.where(live & self._matters(value, expected), strength, 0), deviance, spread
         )
+
+    def _no_day_explains(self, value: Floats, expected: Floats, base: Floats) -> Flags:
+        """A flaw, a change of unit, or a value that is new."""
+        other_unit = self._resized((base > 0) & (self.known.periods > 0) & (np.abs(value - expected) > np.log10(OTHER_UNIT)))
+        return self.signals.is_flaw | other_unit | (self.signals.is_value & ~self.known.seen)
+
+    def _resized(self, levels: Flags) -> Flags:
+        """These levels, and the other signals of size in their columns."""
+        signals, levels = self.signals, levels & self.signals.is_level
+        return levels | (signals.is_size & np.isin(signals.column, signals.column[levels]))
 
     def _matters(self, value: Floats, expected: Floats) -> Flags:
         """A flaw must have risen. A mix may drift at any pace, so it must have left its last value too."""

@@ -38,7 +38,9 @@ class Signals(NamedTuple):
     whole: Ints  # the same signal over all rows, for one within a segment
     family: Ints  # signals of one column and kind, which lend each other their experience
     kind: Ints  # signals that draw on the same part of the allowance
+    column: Ints
     is_level: Flags
+    is_size: Flags
     is_flaw: Flags
     is_value: Flags
     is_within: Flags
@@ -68,6 +70,8 @@ def signals_of(censuses: Sequence[Census]) -> Signals:
         whole=np.array([places.get(s._replace(segment=None), place) for place, s in enumerate(names)]),
         family=_numbered([(s.column, _kind(s), s.what if s.segment else "") for s in names]),
         kind=_numbered([_kind(signal) for signal in names]),
+        column=_numbered([signal.column for signal in names]),
+        is_size=np.array([signal.what == "size" for signal in names]),
         is_level=np.array([signal.what == "level" for signal in names]),
         is_flaw=np.array([signal.what in FLAWS for signal in names]),
         is_value=np.array([signal.what == "value" for signal in names]),

@@ -69,7 +69,11 @@ class Survey(NamedTuple):
     history: int
     shifts: list[Shift]  # those that lead come first, the likeliest cause at their head
     level_changed: bool = False
-    is_flawed: bool = False  # by something that only a person can call normal
+    needs_verdict: bool = False  # it has a flaw or a large change, which only a person can call normal
+    occasion: str = ""  # the unusual day that it is
+    in_doubt: bool = False  # that day may explain all its shifts
+    inconclusive: bool = False  # it has too few rows to show that a lasting fault has ended
+    outdates_verdict: bool = False  # it is no longer as it was when it got its verdict
 
     @property
     def fired(self) -> bool:

@@ -1,7 +1,7 @@
 """Writes an alert's message from its incidents."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from monitor.alerts.facts import Facts, Nothing
 from monitor.config.model import Config
@@ -22,14 +22,18 @@ def _item(row: Incident) -> Item:
 
 def _urgency(row: Incident) -> tuple[object, ...]:
     """What nobody has answered comes first, since that is what a message is sent for."""
-    unanswered = row.status == "open" and not row.verdict
-    return not row.resolved_at, not row.awaits_gate, unanswered, gravity(row.state, row.severity), row.owed_at
+    return not row.resolved_at, not row.awaits_gate, not row.is_answered, gravity(row.state, row.severity), row.owed_at
 
 
 def compose(
-    facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
+    facts: Facts,
+    alert: Alert,
+    event: Event,
+    members: Sequence[Incident],
+    folded: Sequence[Incident],
+    untold: Mapping[int, Sequence[int]],
 ) -> Message:
-    """`folded` are the downstream incidents that this alert speaks for."""
+    """`folded` are the downstream incidents that it speaks for. `untold` has, by incident, the snapshots to tell of."""
     members = sorted(members, key=_urgency, reverse=True)
     lead, config = members[0], facts.config
     names = facts.datasets_of(members)
@@ -39,8 +43,11 @@ def compose(
     stage = Event.RESOLVED if is_over(event, [row.status for row in members]) else event
     if stage == Event.RESOLVED:
         said["Still bad"] = _still_bad(members)
+        said["Still bad downstream"] = facts.bad_downstream(members)
         said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
+        said["Still bad"] = _still_bad(members)
+        said["Also failed"] = facts.other_failures(members, untold)
         if alert.kind != "digest":
             said |= facts.about(members)
         if folded:
@@ -77,7 +84,7 @@ def affected(consumers: Sequence[str]) -> str:
 
 
 def _commands(members: Sequence[Incident]) -> str:
-    unanswered = " ".join(str(row.id) for row in members if row.status == "open")
+    unanswered = " ".join(str(row.id) for row in members if not row.is_answered)
     explain = f"For details: `ebbline explain {members[0].id}`. Was it right? Say so with `ebbline verdict`."
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
 

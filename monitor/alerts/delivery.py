@@ -13,7 +13,7 @@ from monitor.channels.base import TIMEOUT, DeliveryError, Pace, Parcel, Receipt
 from monitor.context import Context
 from monitor.secrets import scrub
 from monitor.store import tables as t
-from monitor.store.alerts import PAUSED, UNREACHABLE, heads, sent_times
+from monitor.store.alerts import PAUSED, UNREACHABLE, heads, is_stale_reminder, sent_times
 from monitor.store.incidents import save
 from monitor.store.leases import is_held, this_process
 from monitor.store.locks import ALERTS
@@ -22,7 +22,7 @@ from monitor.store.table import Between, Db
 from monitor.store.timestamps import stamp
 from router.message import LOUD, Event, Message
 from router.retries import FALL_BACK_AFTER, backoff, gives_up, pause
-from router.scene import Member
+from router.scene import Member, Queued
 
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _drain(context: Context, channel: str, most: int | None) -> list[Delivery]:
 
 def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
     with context.store.write(ALERTS) as db:
-        now, waiting = context.clock(), heads(db, channel)
+        now, waiting = context.clock(), _worth_sending(db, channel, context.clock())
         head = next((head for head in waiting if head.due_at <= now), None)
         if not head or any(is_held(other, now) for other in waiting):
             return None
@@ -83,6 +83,17 @@ def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
         receipt = t.alerts.one(db, id=delivery.alert_id).receipt or {}
     message = Message.from_json(delivery.message)
     return delivery, Parcel(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
+
+
+def _worth_sending(db: Db, channel: str, now: datetime) -> list[Queued]:
+    """Each alert's next message, once the reminders that time has overtaken are dropped."""
+    while True:
+        waiting = heads(db, channel)
+        if not (stale := [head.id for head in waiting if not is_held(head, now) and is_stale_reminder(db, head)]):
+            return waiting
+        t.deliveries.change_all(
+            db, [(each, each._replace(status="overtaken")) for each in t.deliveries.find(db, id=stale)]
+        )
 
 
 def _keep_pace(db: Db, channel: str, pace: Pace | None, now: datetime) -> None:

@@ -1,7 +1,8 @@
 """The answers that on-call needs beside a failure, all from stored facts."""
 
 import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import attrgetter
@@ -15,17 +16,19 @@ from monitor.readings import Cause
 from monitor.store import tables as t
 from monitor.store.gates import last_offer
 from monitor.store.history import values_of
+from monitor.store.incidents import with_past
 from monitor.store.records import RuleVersion, Snapshot
-from monitor.store.table import Between, Db
+from monitor.store.table import NOT_NULL, Between, Db
 from router import words
 from router.diagnosis import FEWER_ROWS, MORE_ROWS, worth_telling
 from router.incidents import Incident, Notice, title_of
-from router.message import QUERY
+from router.message import QUERY, clip
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
 COMPARABLE = 4
 LATELY_DAYS = 14
 MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
+OTHER_FAILURES = 5
 ALSO = 3  # causes that an alert names, with the first
 OUTAGE_ADVICE = (
     "See that the source is up, and that Ebbline's login to it works: `ebbline validate` tries it. "
@@ -99,6 +102,29 @@ class Facts:
         unresolved = t.incidents.find(self.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
         titles = ((title_of(i.dataset, i.check, i.consumer), i) for i in sorted(unresolved, key=attrgetter("severity")))
         return words.listing(f"{title} ({each.severity}, incident {each.id})" for title, each in titles)
+
+    def other_failures(self, members: Sequence[Incident], untold: Mapping[int, Sequence[int]]) -> str:
+        """A catch-up or a silence may gather several different faults, and an incident quotes only one."""
+        several = [each for each in members if len(untold.get(each.id, ())) > 1]
+        said = [
+            f"{o.snapshot}: {clip(o.quote['message'], 300)}"
+            for each in with_past(self.db, several)
+            for o in each.occurrences
+            if o.quote and o.snapshot_id in untold[each.id] and o.fate != "superseded" and o.snapshot != each.snapshot
+        ]
+        distinct = list(dict.fromkeys(said))
+        more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""
+        return " ".join(distinct[-OTHER_FAILURES:]) + more
+
+    def bad_downstream(self, members: Sequence[Incident]) -> str:
+        """So that the recovery of a cause is not taken for that of the tables which were folded under it."""
+        below = {name for each in self.datasets_of(members) for name in self.graph.lineage.descendants(each)}
+        since, periods = min(each.opened_at for each in members), defaultdict[str, set[str]](set)
+        for child in t.incidents.find(self.db, unrepaired=NOT_NULL, resolved_at=Between(since)) if below else ():
+            if child.dataset in below and child.severity != "info":
+                periods[child.dataset].update(child.unrepaired or ())
+        named = [f"{name} ({words.listing(sorted(own), 3)})" for name, own in periods.items()]
+        return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
 
     def _span(self, lead: Incident) -> str:
         dataset = self.config.datasets[lead.dataset]

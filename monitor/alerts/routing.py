@@ -13,7 +13,7 @@ from monitor.store.incidents import save_all
 from monitor.store.locks import ALERTS, take_the_free
 from monitor.store.table import Between, Db
 from router.lineage import Lineage
-from router.message import Event
+from router.message import LOUD, Event
 from router.notices import MayWaitFor
 from router.routing import plan_routing
 from router.scene import Destination, Plan, Scene
@@ -48,12 +48,14 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
     incidents, own_alerts, members = alerts.to_route(db, stuck)
     names = {incident.dataset for incident in incidents.values()}
     above = {each: config.datasets[each] for name in names for each in lineage.ancestors(name)}
+    related = [each for each in incidents.values() if each.dataset in above or lineage.parents.get(each.dataset)]
     behind = (name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now))
     return Scene(
         now=now,
         wall=wall,
         may_wait_for=may_wait_for,
         incidents=incidents,
+        harm=alerts.outstanding_harm(db, related) if related else {},
         alerts=own_alerts,
         members=members,
         unsent=unsent,
@@ -81,7 +83,8 @@ def _carry_out(db: Db, facts: Facts, scene: Scene, plan: Plan) -> None:
     for alert, event, numbers, folded in plan.letters:
         if (channel := config.channels.get(alert.channel)) and event in channel.events:
             members = [incidents[number] for number in numbers]
-            message = compose(facts, alert, event, members, [incidents[number] for number in folded])
+            untold = {number: scene.incidents[number].untold or [] for number in numbers if event in LOUD}
+            message = compose(facts, alert, event, members, [incidents[number] for number in folded], untold)
             dataset = config.datasets.get(members[0].dataset) if event is Event.OPENED else None
             closed_at = members[0].until + dataset.due_after if dataset else None
             messages.append(parcelled(alert.channel, message, scene.wall, closed_at))

@@ -38,6 +38,11 @@ def _tell_channels(context: "Context") -> None:
         typer.echo(line, err=True)
 
 
+def _say_folded(count: int) -> None:
+    if count:
+        say(f"That covers {words.count(count, 'incident')} downstream too.")
+
+
 @app.command()
 def incidents(
     resolved_too: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
@@ -80,16 +85,16 @@ def ack(
     from monitor.incidents import responses
 
     context = open_context(config)
-    acknowledged = responses.acknowledge(context, numbers, author_of(author), note)
+    acknowledged = responses.acknowledge(context, responses.with_folded(context, numbers), author_of(author), note)
     _tell_channels(context)
     if as_json:
         return print_json(acknowledged)
-    for incident in acknowledged:
+    for incident in (each for each in acknowledged if each.id in numbers):
         late = " It had already resolved, and stays so." if incident.resolved_at else ""
         taken = incident.acknowledged_by != author_of(author)
         said = f"was already acknowledged by {incident.acknowledged_by}" if taken else "is acknowledged"
         say(f"Incident {incident.id} {said}.{late}")
-    return None
+    return _say_folded(len(acknowledged) - len(set(numbers)))
 
 
 @app.command()
@@ -108,18 +113,19 @@ def verdict(
     from monitor.incidents import responses
 
     context = open_context(config)
-    judged = responses.give_verdict(context, numbers, None if given == "undo" else given, author_of(author), note)
+    covered = responses.with_folded(context, numbers)
+    judged = responses.give_verdict(context, covered, None if given == "undo" else given, author_of(author), note)
     _tell_channels(context)
     if as_json:
         return print_json(judged)
-    for incident in judged:
+    for incident in (each for each in judged if each.id in numbers or each.edit_needed):
         said = f"Incident {incident.id}" + (" has no verdict now." if given == "undo" else f": {given}.")
         if given == "new-normal" and incident.resolved_at:
             said += " The baseline moves to it."
         elif incident.edit_needed:
             said += f" {incident.edit_needed}"
         say(said)
-    return None
+    return _say_folded(len(judged) - len(set(numbers)))
 
 
 @app.command()

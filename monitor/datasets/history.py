@@ -94,8 +94,8 @@ def points_of(
 
 def name_holidays(dataset: Dataset, *lines: Mapping[int, Point]) -> None:
     for period in {period for points in lines for period in points}:
-        kind, title = occasion(dataset.calendar, dataset.period, period)
-        for point in (points[period] for points in lines if period in points and kind >= Kind.HOLIDAY):
+        kind, title, _ = occasion(dataset.calendar, dataset.period, period)
+        for point in (points[period] for points in lines if period in points and kind >= Kind.YEAR_END):
             point.holiday = title
 
 

@@ -18,7 +18,7 @@ from router.terms import State
 
 BUILD, FRESHNESS = "dbt_build", "dbt_freshness"
 # These write a success for every node, and run none.
-ONLY_COMPILE = ("compile", "generate", "show", "parse", "list", "run-operation")
+ONLY_COMPILE = ("compile", "generate", "show", "parse", "list", "run-operation", "clone")
 
 
 class Metadata(Part):
@@ -51,6 +51,7 @@ class Report(NamedTuple):
     at: datetime | None = None
     invocation: str | None = None  # so that the same outcome of another run is a new report
     query: str | None = None  # for a failing test's rows
+    stopped_build: bool = False  # a failing test kept dbt from building the models downstream
 
 
 def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[Report]:
@@ -65,6 +66,9 @@ def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[Rep
             raise EbblineError(f"{path}: not dbt's results ({mistake_in(error)})") from None
         if (command := artifact.args.get("which")) in ONLY_COMPILE or artifact.args.get("empty"):
             notes.append(f"{path} is left out: that `dbt {command}` read no data.")
+            continue
+        if artifact.args.get("sample"):
+            notes.append(f"{path} is left out: that `dbt {command}` read only a sample of the rows.")
             continue
         at, invocation = artifact.metadata.generated_at, artifact.metadata.invocation_id
         at = at and (at if at.tzinfo else at.replace(tzinfo=UTC))
@@ -85,6 +89,7 @@ def _definition(node: str, reason: str, critical: bool = True) -> Keys:
 
 
 def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
+    has_skipped = any(each.status == "skipped" and each.unique_id in manifest.relations for each in artifact.results)
     for outcome in artifact.results:
         key = outcome.unique_id
         if key in manifest.relations and outcome.status != "no-op":
@@ -97,7 +102,8 @@ def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
             counted = outcome.failures if outcome.status in ("pass", "fail", "warn") else None
             value = None if counted is None else Decimal(counted)
             query = (outcome.compiled_code or "").strip() if counted else None
-            yield Report(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
+            report = Report(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
+            yield report._replace(stopped_build=has_skipped and outcome.status in ("fail", "error"))
 
 
 def _test_name(key: str, manifest: Manifest) -> str:

@@ -126,10 +126,7 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
             # Only a count of rows is known to be zero in a period that has none.
             if measured.check.metric.counts_rows and (name, oldest) not in history.held:
                 run |= _recall_zeros(history, dataset, name, oldest)
-            if any(period < fit.until for _, period in run - history.held for fit in history.fits[name]):
-                history.fits[name].clear()
-            history.changed |= run - history.held
-            history.held |= run
+            history.hold(run)
 
 
 def _recall_zeros(history: History, dataset: Dataset, name: str, oldest: int) -> set[Place]:

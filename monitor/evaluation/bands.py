@@ -75,14 +75,16 @@ def _judge(lines: list[Line], store: Store | None, found: Bands) -> list[Line]:
         first_row += len(line.values)
         line.values, line.rows = {}, {}
     columns = (column[[row for row, *_ in wanted]].tolist() for column in answers.judgements)
-    for (_, line, period), expected, lower, upper, reference, _, base, history, cadence, reason in zip(
+    for (_, line, period), expected, lower, upper, reference, _, base, history, cadence, lasted, reason in zip(
         wanted, *columns, strict=True
     ):
         band = NO_HISTORY._replace(history=history)
         if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
             lower, upper, base = (each if math.isfinite(each) else None for each in (lower, upper, base))
             when, holiday, schedule = _occasion(line.sheaf.evaluation.dataset, period, cadence)
-            band = Band(Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule)
+            band = Band(
+                Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule, lasted
+            )
         found[id(line.sheaf.measured)][period, line.name] = band
     return [lines[place] for place in sorted(answers.stale)]
 
@@ -121,7 +123,7 @@ def _occasion(dataset: Dataset, period: int, cadence: int) -> tuple[str, str, st
     layout = layouts.get(grain, "at %H:%M on a %A")
     if schedule := Schedule.of(cadence).said(grain) if cadence else "":
         layout = "at %H:%M " * (grain.per_day > 1) + schedule
-    return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period)[1], schedule
+    return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period).name, schedule
 
 
 def _wait_for_the_rise(sheaf: Sheaf, bands: dict[Key, Band]) -> None:

@@ -1,7 +1,7 @@
 """Says of stored results where they are at fault, on which side and how far, so that news can be told from them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from baselines.watch.terms import Shift, Survey
 from monitor.evaluation.evidence import unpack
@@ -17,20 +17,27 @@ GROWS_BY_ITSELF = ("stale", "publication_stale")
 
 def faults_in(result: StoredResult) -> list[Fault]:
     """Each signal of a whole table is a fault of its own. Those that only follow another are no news."""
-    if result.state != "fail" or not isinstance(survey := unpack(result.evidence or {}), Survey):
+    if not _has_shown_something(result) or not isinstance(survey := unpack(result.evidence or {}), Survey):
         return [_fault_of(result)]
-    return [
-        Fault(
-            result.slice,
-            _side_of(shift),
-            shift.value,
-            shift.expected,
-            failing=shift.leads and shift.strength > WELL_OUT,
+    return [fault for place, shift in enumerate(survey.shifts) for fault in _of_shift(result.slice, shift, not place)]
+
+
+def _of_shift(name: str, shift: Shift, is_first: bool) -> Iterator[Fault]:
+    failing = is_first or (shift.leads and shift.strength > WELL_OUT)
+    if shift.factor:  # a column may change its unit twice, while the share of rows that show it stays at all
+        yield Fault(
+            name,
+            json.dumps(["factor", shift.signal.column, shift.factor > 1]),
+            shift.factor,
+            1.0,
+            True,
+            failing=failing,
         )
-        if place
-        else Fault(result.slice, _side_of(shift), shift.value, shift.expected)
-        for place, shift in enumerate(survey.shifts)
-    ]
+    yield Fault(name, _side_of(shift), shift.value, shift.expected, failing=failing)
+
+
+def _has_shown_something(result: StoredResult) -> bool:
+    return result.state == "fail" or result.reason_code == "unusual_day"
 
 
 def _side_of(shift: Shift) -> str:
@@ -42,7 +49,7 @@ def _side_of(shift: Shift) -> str:
 def _fault_of(result: StoredResult) -> Fault:
     code, details = result.reason_code, result.details or {}
     value = None if result.value_exact is None else float(result.value_exact)
-    if result.state != "fail":
+    if not _has_shown_something(result):
         return Fault(result.slice, code, empty=code in EMPTY, failing=False)
     if code == "schema_changed":
         return Fault(result.slice, result.message)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import cast
 
+from baselines.profiles import PROFILES
 from baselines.terms import Effect, Lesson, Move, Shape, Spec
 from baselines.watch.terms import Census, Survey
 from monitor.checks.base import Check
@@ -14,7 +15,7 @@ from monitor.evaluation.absences import hold_outages, week_of
 from monitor.evaluation.bands import draw_bands
 from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
 from monitor.readings import Key, Reading, Readings
-from monitor.rules.base import Evidence, LearnedBand, LearnedShape, LearnedTable
+from monitor.rules.base import Band, Evidence, LearnedBand, LearnedShape, LearnedTable
 from monitor.store.history import History
 
 
@@ -34,10 +35,8 @@ def stored_readings(history: History) -> Readings:
 
 def judge_by_limits(measured: Measured) -> None:
     for key in measured.keys_to_judge():
-        reading, evidence = measured.readings[key], None
-        if own := measured.check.rule.accepts(reading):
-            welcomed = (measured.point(reading), Lesson.NEW_NORMAL) in measured.history.taught.values()
-            evidence = own if welcomed else measured.accepted
+        reading = measured.readings[key]
+        evidence = measured.accepted if measured.check.rule.accepts(reading) else None
         measured.outcomes[key] = _outcome(measured, reading, evidence)
 
 
@@ -62,6 +61,19 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
             _word_slices(evaluation.dataset, measured)
         if isinstance(baseline, LearnedBand):
             hold_outages(measured, evaluation.dataset)
+            _hold_lasting_faults(measured, evaluation.dataset)
+
+
+def _hold_lasting_faults(measured: Measured, dataset: Dataset) -> None:
+    """The baseline sees a window of history. Once that began with such a fault, it would take the fault for normal."""
+    history, bands = measured.history, ((key, outcome.evidence) for key, outcome in sorted(measured.outcomes.items()))
+    starts = {
+        (name, period - band.lasted + 1): period
+        for (period, name), band in bands
+        if isinstance(band, Band) and band.lasted >= PROFILES[dataset.period].relevel_after
+    }
+    for (name, first), last in starts.items():
+        history.hold({(name, period) for period in history.values[name] if first <= period <= last})
 
 
 def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:
@@ -82,6 +94,7 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
     names = {name for _, name in measured.keys_to_judge()}
     lessons = evaluation.lessons(measured, names)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
+    adopts_before = evaluation.adopts_before(measured)
     for name in names:
         shapes = [
             Shape(
@@ -93,24 +106,36 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
             for period in sorted(history.values[name])
             if (shape := history.shapes.get((name, period)))
         ]
-        moves = compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect) if shapes else []
+        moves = (
+            compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect, adopts_before) if shapes else []
+        )
         found |= {(shape.period, name): move for shape, move in zip(shapes, moves, strict=True)}
+    history.hold({(name, period) for (period, name), move in found.items() if move and move.needs_verdict})
     return found
 
 
 def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, Survey]:
-    history, dataset, lessons = measured.history, evaluation.dataset, evaluation.lessons(measured, [""])
+    history, dataset = measured.history, evaluation.dataset
     places = [place for place in sorted(history.shapes) if place[1] <= evaluation.newest]
     if measured.error or not places:
         return {}
     from baselines.watch.detector import Period, survey
+    from baselines.watch.verdicts import Verdict
 
-    periods = [Period(at[1], cast(Census, history.shapes[at]), lessons.get(at, Lesson.NONE)) for at in places]
-    surveys = survey(periods, Spec(dataset.period, dataset.calendar, Effect(baseline.effect)))
-    # A flaw is held for good, or it would be learned once it was among the oldest periods in reach.
-    flawed = {place for place, found in zip(places, surveys, strict=True) if found.is_flawed} - history.held
-    history.held |= flawed
-    history.changed |= flawed
+    periods = []
+    for place in places:
+        period = Period(place[1], cast(Census, history.shapes[place]), is_held=place in history.held)
+        if place in history.taught:
+            judged, lesson = history.taught[place]
+            has_changed = judged != history.values[place[0]][place[1]]
+            period = period._replace(verdict=Verdict(lesson, history.judged_shifts.get(place, ()), has_changed))
+        periods.append(period)
+    spec = Spec(
+        dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=evaluation.adopts_before(measured)
+    )
+    surveys = survey(periods, spec, evaluation.guarded_from)
+    # These are held for good, or they would be learned once they were among the oldest periods in reach.
+    history.hold({place for place, found in zip(places, surveys, strict=True) if found.needs_verdict})
     return {(period, name): found for (name, period), found in zip(places, surveys, strict=True)}
 
 

@@ -32,7 +32,7 @@ def _detector_version() -> str:
     return digest([hashlib.sha256(source).hexdigest(), version("holidays"), version("numpy")])
 
 
-def spec_of(dataset: Dataset, measured: Measured, slices: int) -> Spec:
+def spec_of(dataset: Dataset, measured: Measured, slices: int, adopts_before: int) -> Spec:
     baseline = measured.check.baseline
     assert isinstance(baseline, LearnedBand)
     is_per_period = baseline.is_mean or (dataset.time and measured.check.metric.counts_rows)
@@ -46,6 +46,8 @@ def spec_of(dataset: Dataset, measured: Measured, slices: int) -> Spec:
         not is_per_period,
         rounded,
         baseline.is_rare_share,
+        baseline.is_mean,
+        adopts_before,
     )
 
 
@@ -62,13 +64,14 @@ class Sheaf:
         self.names = [
             n for n in dict.fromkeys(name for _, name in self.measured.keys_to_judge()) if history.values.get(n)
         ]
-        self.spec = spec_of(dataset, self.measured, len(history.series_ids.keys() | self.names))
         # A table with no time column may be judged by the period before; see `bands`.
         self.periods = self.measured.periods | (set() if dataset.timed else {evaluation.newest - 1})
         first_judged = min(self.measured.periods, default=evaluation.newest)
         self.since = dataset.learns_from(first_judged - (evaluation.newest - evaluation.first_revisited))
         if history.first is not None:  # so a series younger than its `history` is never replayed for a jump
             self.since = max(self.since, history.first)
+        slices = len(history.series_ids.keys() | self.names)
+        self.spec = spec_of(dataset, self.measured, slices, evaluation.adopts_before(self.measured, self.since))
         self.keep_until = (evaluation.first_revisited - 1) // KEEP_EVERY * KEEP_EVERY
         self.length = evaluation.newest - self.since + 1
         self.is_cached = bool(evaluation.store) and self.length >= WORTH_FITTING

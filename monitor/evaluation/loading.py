@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from baselines.watch.terms import Survey
 from monitor.evaluation.absences import recent_past
+from monitor.evaluation.evidence import unpack
 from monitor.evaluation.model import Evaluation, Measured
-from monitor.store.history import load_signs_of_life, load_values
+from monitor.store import tables as t
+from monitor.store.history import History, load_before_holds, load_signs_of_life, load_values
 from monitor.store.table import Db
 
 
@@ -26,6 +29,19 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: 
     for measured, *_ in by_metric.values():
         if measured.check.by and measured.check.metric.counts_rows:
             load_signs_of_life(db, measured.history, oldest)
+        if measured.check.metric.takes_census:
+            load_before_holds(db, measured.history, measured.check.metric.reach(dataset))
+            _load_judged_shifts(db, measured.history)
+
+
+def _load_judged_shifts(db: Db, history: History) -> None:
+    """A census has no one value, so its verdicts are about the signals that failed."""
+    places = {
+        number: place for place, ids in history.judged_results.items() if place in history.shapes for number in ids
+    }
+    for result in t.results.find(db, id=places.keys()) if places else ():
+        if isinstance(survey := unpack(result.evidence or {}), Survey):
+            history.judged_shifts[places[result.id]] = survey.shifts
 
 
 def _first_needed(evaluation: Evaluation, measured: Measured, first_judged: int, oldest: int) -> int:

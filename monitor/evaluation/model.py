@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from baselines.profiles import PROFILES
 from baselines.terms import Lesson
 from monitor.checks.base import Check
 from monitor.config.model import Dataset
@@ -14,7 +15,7 @@ from monitor.engines.base import Cost
 from monitor.errors import Unmeasurable
 from monitor.metrics.base import Memory, Scope
 from monitor.readings import Key, Reading, Readings
-from monitor.rules.base import Accepted, Evidence, Judgement, LearnedBand
+from monitor.rules.base import Accepted, Evidence, Judgement, LearnedBand, LearnedTable
 from monitor.secrets import scrub
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Scanner, Span
@@ -69,6 +70,16 @@ class Measured:
         new_normals = sum(lesson is Lesson.NEW_NORMAL for _, lesson in self.history.taught.values())
         return Memory(self.history.model, self.accepted, new_normals)
 
+    def outdated_verdicts(self) -> list[Key]:
+        """Where a period that was called the new normal has changed too much for that to hold."""
+        accepted = [
+            (period, name) for (name, period), (_, lesson) in self.history.taught.items() if lesson is Lesson.NEW_NORMAL
+        ]
+        judged = [key for key in accepted if key in self.outcomes and not self.outcomes[key].reading.gap]
+        if isinstance(self.check.baseline, LearnedTable):
+            return [key for key in judged if getattr(self.outcomes[key].evidence, "outdates_verdict", False)]
+        return [key for key in judged if self.check.learns and not self.history.verdict_stands(key[::-1])]
+
     def failing(self) -> list[Key]:
         return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
 
@@ -105,6 +116,19 @@ class Evaluation:
     def lessons(self, measured: Measured, names: Iterable[str]) -> dict[Place, Lesson]:
         guarded = range(self.guarded_from, self.newest + 1) if self.guarded_from is not None else ()
         return {(name, period): Lesson.GUARDED for name in names for period in guarded} | measured.history.lessons()
+
+    def adopts_before(self, measured: Measured, since: int | None = None) -> int:
+        """The period before which a large change may become the baseline, since nobody was there to accept it.
+
+        That is the history before the first run, but for its last weeks. Where a baseline begins at `since`, in the
+        middle of a series, it may begin on a fault. So it may also correct itself in its own first weeks.
+        """
+        profile, history = PROFILES[self.dataset.period], measured.history
+        week = max(profile.relevel_after, profile.cycle)
+        unwatched = (self.newest if history.watched_from is None else history.watched_from) - 3 * week
+        if since is None or history.first is None or since <= history.first:
+            return unwatched
+        return max(unwatched, since + min(4 * week, self.dataset.history_periods // 2))
 
     @property
     def is_quiet(self) -> bool:

@@ -35,7 +35,11 @@ def _rewind(db: Db, name: str, dataset: Dataset, last: int, wall: datetime) -> N
     delete_values(db, name, Between(last + 1))
     for metric in t.metrics.find(db, dataset=name, last_period=Between(last + 1)):
         first = metric.first_period if (metric.first_period or last) <= last else None
-        t.metrics.change(db, metric, metric._replace(first_period=first, last_period=last))
+        t.metrics.change(
+            db,
+            metric,
+            metric._replace(first_period=first, last_period=last, watched_from=min(metric.watched_from or last, last)),
+        )
     for table in (t.newest_results, t.period_results, t.dataset_states, t.validations):
         table.delete(db, dataset=name, period_start=Between(dataset.starts(last + 1)))
     t.timestamps.delete(db, name=AHEAD + name)

@@ -27,6 +27,8 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
     evaluation = Evaluation(name, dataset, now, newest, tuple(dataset.consumers))
     for key, check in dataset.measured_checks.items():
         evaluation.checks.append(Measured(key, check, metric := dataset.metric_digests[key], histories[metric]))
+        if histories[metric].watched_from is None:
+            histories[metric].watched_from = dataset.newest_period(now)
     if any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
         accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)}
         for measured in evaluation.checks:

@@ -78,7 +78,10 @@ def choose_periods(
             digests["rows"] = str(evaluation.row_counts[period])
         if not check.metric.repeatable:
             continue
-        digests[measured.digest] = now = digest(sorted(readings, key=lambda entry: entry[0]))
-        if known.get(grain.label(period), {}).get(measured.digest, now) != now:
+        own = {measured.digest: digest(sorted(readings, key=lambda entry: entry[0]))}
+        if whole := measured.readings.get((period, "")):
+            own |= {digest([measured.digest, part]): now for part, now in check.metric.part_digests(whole).items()}
+        digests |= own
+        if any(known.get(grain.label(period), {}).get(name, now) != now for name, now in own.items()):
             measured.periods.add(period)
     measured.revisited = {period for period in measured.periods if last is not None and period <= last}

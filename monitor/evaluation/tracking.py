@@ -8,16 +8,18 @@ from itertools import groupby
 from operator import attrgetter
 
 from monitor.config.model import Config
+from monitor.evaluation.damage import damage_of
 from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.faults import faults_in, read_faults
 from monitor.evaluation.model import Evaluation, Judged, Measured, Outcome
 from monitor.evaluation.versions import limits_of
-from monitor.store.incidents import open_or_failed_in, save, save_all
+from monitor.store.incidents import open_or_failed_in, open_or_unrepaired, save, save_all
 from monitor.store.records import RuleVersion, Snapshot, StoredResult
 from monitor.store.table import Db
 from router.findings import Finding, SliceResult
 from router.incidents import NOT_IN_CONFIG, Incident
-from router.life import follow
+from router.life import follow, still_bad_at
+from router.terms import holds
 
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
 
@@ -43,12 +45,16 @@ def track_incidents(
         for each in own:
             if (key := (each.measured.name, each.consumer)) in known or any(r.state != "pass" for r in each.results):
                 finding = _finding(config, evaluation, each, snapshots[period], versions[each.measured.name])
-                finding = replace(finding, published=published, diagnosis=diagnose(period))
+                is_held = published is False and any(holds(r.state, r.severity) for r in each.results)
+                damage = damage_of(db, evaluation, each, is_held)
+                finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
                 before = known.pop(key, [])
                 after = follow(before, finding, partial(read_faults, db), evaluation.now)
                 changes += zip([*before, None], after, strict=False)
         for incident in save_all(db, changes):
             known[incident.check, incident.consumer].append(incident)
+    if published is None and not evaluation.is_untroubled:
+        save_all(db, [(each, still_bad_at(each, evaluation.now)) for each in open_or_unrepaired(db, evaluation.name)])
 
 
 def _finding(
@@ -70,6 +76,7 @@ def _finding(
         period=period,
         start=snapshot.period_start,
         end=dataset.starts(period + 1) if dataset.timed and not check.metric.describes_now else None,
+        period_end=dataset.starts(period + 1),
         sighting=f"{snapshot.name} {evaluation.now.isoformat() if check.metric.describes_now else ''}",
         revisited_from=dataset.starts(evaluation.first_revisited - 1),
         kind="check" if measured.digest else "upkeep",
@@ -78,7 +85,10 @@ def _finding(
         is_replay=(measured.history.last or evaluation.newest) > evaluation.newest,
         source_down="source_unreachable" in codes,
         level_changed="level_changed" in codes,
+        is_inconclusive="inconclusive" in codes,
         learns_volume=check.metric.counts_rows and check.learns,
+        on_unusual_day=any("holiday" in outcome.judgement.details for outcome in judged.outcomes),
+        outdated_verdict=[name for at, name in measured.outdated_verdicts() if at == period],
         metric_id=measured.history.metric_id or None,
         rule_version_id=version.id,
         limits=limits_of(version.definition),

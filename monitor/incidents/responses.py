@@ -9,8 +9,10 @@ from typing import get_args
 
 from monitor.context import Context
 from monitor.evaluation.advice import edit_to_accept, refresh_advice
+from monitor.evaluation.evidence import reading_of
 from monitor.evaluation.faults import read_faults
 from monitor.evaluation.recording import accept
+from monitor.evaluation.versions import check_of
 from monitor.incidents import listing
 from monitor.secrets import scrub
 from monitor.store import tables as t
@@ -38,6 +40,18 @@ def _answering(context: Context, numbers: Sequence[int]) -> Iterator[tuple[Db, l
     with context.store.write() as db:
         take(db, *(dataset_lock(each.dataset) for each in find_incidents(db, numbers)))
         yield db, with_past(db, find_incidents(db, numbers))
+
+
+def with_folded(context: Context, numbers: Sequence[int]) -> list[int]:
+    """These incidents, and then those folded under them, which their alert speaks for.
+
+    One that has a verdict of its own, different from its cause's, keeps it.
+    """
+    with context.store.read() as db:
+        causes = {each.id: each for each in find_incidents(db, numbers)}
+        folded = t.incidents.find(db, cause_id=causes.keys())
+    covered = (each.id for each in folded if each.cause_id and each.verdict in (None, causes[each.cause_id].verdict))
+    return list(dict.fromkeys([*numbers, *covered]))
 
 
 def acknowledge(
@@ -80,6 +94,8 @@ def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text:
     after = responses.judge(before, verdict, author, text, partial(read_faults, db), now)
     if responses.needs_edit(after):
         after = responses.ask_for_edit(after, edit_to_accept(db, name, check, after.judged_results or []), now)
+    elif after.closed_as == "new_normal" and not before.resolved_at:
+        _accept_as_judged(db, after)
     elif responses.is_no_longer_accepted(after):
         quoted = t.results.last(db, id=(after.details or {}).get("result_id"))
         if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
@@ -91,3 +107,11 @@ def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text:
         t.dataset_states.change(db, state, state._replace(recheck=True, standing=None))
     refresh_advice(db, name, check)
     return after
+
+
+def _accept_as_judged(db: Db, incident: Incident) -> None:
+    """The next reading is compared with the one that was accepted, whenever it is taken and whatever else changes."""
+    if quoted := t.results.last(db, id=(incident.details or {}).get("result_id")):
+        rule = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition).rule
+        if accepted := rule.accepts(reading_of(quoted)):
+            accept(db, incident.dataset, incident.check, accepted)

@@ -27,6 +27,7 @@ def _store(context: Context, payload: dict[str, Any]) -> None:
     for action in payload.get("actions") or ():
         with context.store.read() as db:
             numbers = [member.incident_id for member in t.members.find(db, alert_id=str(action.get("value")))]
+        numbers = responses.with_folded(context, numbers)
         if action.get("action_id") == "ack":
             responses.acknowledge(context, numbers, author)
         elif action.get("action_id") in responses.VERDICTS:

@@ -155,6 +155,10 @@ class Metric:
         """The details of a reading that make a new snapshot when they change."""
         return details
 
+    def part_digests(self, reading: Reading) -> dict[str, str]:
+        """Of parts that a reading may have or lack. One makes a new snapshot when it is there twice, and differs."""
+        return {}
+
     def point(self, reading: Reading) -> float:
         """The number that stands for a reading in its series."""
         return float(reading.denominator or 0 if reading.value is None else reading.value)

@@ -88,7 +88,7 @@ def _record(context: Context, name: str, reports: list[Report], now: datetime) -
             evaluation = Evaluation(name, dataset, now, dataset.newest_period(min(at, now)), tuple(dataset.consumers))
             histories, taken = load_outlines(db, name), {each.check: each for each in t.reports.find(db, dataset=name)}
             for report in (report for report in reports if (report.at or now) == at):
-                new, last = TakenReport(name, report.check, words.digest(report), at), taken.get(report.check)
+                new, last = TakenReport(name, report.check, words.digest(report[:-1]), at), taken.get(report.check)
                 if not last or (last.digest != new.digest and last.at <= at):
                     t.reports.put(db, [new])
                     evaluation.checks.append(
@@ -102,7 +102,8 @@ def _judged(evaluation: Evaluation, report: Report, history: History) -> Measure
     dataset, period = evaluation.dataset, evaluation.newest
     measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
     query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}
-    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said} | query)}
+    stopped = {"stopped_build": True} if report.stopped_build else {}
+    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said, **query, **stopped})}
     scanning.prepare(evaluation, measured, span := Span(period, period), span)
     scanning.add_to_history(measured, period)
     judge_by_limits(measured)

@@ -23,6 +23,7 @@ LEARNED_FAULTS = (
     "distribution_moved",
     "slice_vanished",
     "table_changed",
+    "unusual_day",
 )
 
 
@@ -55,6 +56,7 @@ class Band(NamedTuple):
     holiday: str
     base: float | None = None  # the total before, where it is judged by its increase
     cadence: str = ""  # the schedule that is due, such as "on the 15th"
+    lasted: int = 0  # periods since the start of a fault that only a repair or a verdict ends
 
 
 Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history
@@ -71,6 +73,13 @@ class Judgement:
     upper: float | None = None
     at_most_warn: bool = False
     details: Details = field(default_factory=dict)
+
+
+ONLY_BY_VERDICT = "It will not become the baseline by lasting: repair it, or accept it with the verdict `new-normal`."
+
+
+def in_doubt(occasion: str) -> str:
+    return f"The day is unusual ({occasion}), and no earlier one like it shows that this is normal."
 
 
 def by_limit(

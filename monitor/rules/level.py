@@ -9,7 +9,7 @@ from typing import cast
 from baselines.terms import Direction, Effect, Reason
 from monitor.readings import Reading
 from monitor.reasons import ReasonCode
-from monitor.rules.base import Band, Evidence, Judgement, Ladder, Rule
+from monitor.rules.base import ONLY_BY_VERDICT, Band, Evidence, Judgement, Ladder, Rule, in_doubt
 from monitor.rules.ladders import LARGEST_DROP, TWO_DIGITS, amounts_above
 from monitor.settings.values import Amount
 from router import words
@@ -106,8 +106,9 @@ class LevelRule(Rule):
         # The baseline ran with the tighter of the two effects, so this one may still let the value pass.
         reason, least = band.reason, self.effect or Effect()
         lower, upper, margin = band.lower, band.upper, least.around(band.reference)
-        if reason.state == "fail" and abs(value - band.reference) <= margin * (1 + 1e-9):
-            reason = Reason.BELOW_EFFECT
+        is_outside = reason.state == "fail" or reason is Reason.UNUSUAL_DAY
+        if is_outside and abs(value - band.reference) <= margin * (1 + 1e-9):
+            reason, is_outside = Reason.BELOW_EFFECT, False
         if lower is not None:
             lower = min(lower, max(band.expected - least.around(band.expected), min(lower, 0)))
         if upper is not None:
@@ -118,25 +119,32 @@ class LevelRule(Rule):
         if reason is Reason.SLOW_LEAK:
             once = f"{about} {self._about(band.expected)}"
             message = f"{said}; some weeks ago {once} was usual {band.when}, and it has sunk since"
-        if band.holiday and reason.state != "fail":
-            message += f", with more leeway for {band.holiday}"
+        if band.holiday and not is_outside:
+            message += f" ({band.holiday})"
         if band.expected:
             details["effect"] = effect = min(max((value - band.expected) / abs(band.expected), -1e300), 1e300)
-            if reason.state == "fail" and (band.base is None or value > 0):
+            if is_outside and (band.base is None or value > 0):
                 message += f": {words.change(effect, band.expected > 0)}"
         message += "."
         if reason is Reason.ZERO_BASELINE:
             message += " A change from zero has no percentage: give the check an absolute min_effect."
         elif reason is Reason.LEVEL_CHANGED:
             message += " The baseline has moved to a new level."
+        elif reason is Reason.UNUSUAL_DAY:
+            message += f" {in_doubt(band.holiday)}"
+        elif reason is Reason.INCONCLUSIVE:
+            message += " That is too little to show whether the fault of the periods before has ended."
         elif reason.state == "fail":
             ends = [f"{w} {self._about(end)}" for w, end in (("from", lower), ("up to", upper)) if end is not None]
             normal = "normal" if band.base is None else "a normal rise"
             message += (
                 f" {f'Even for {band.holiday}, {normal}' if band.holiday else normal.capitalize()} is {' '.join(ends)}."
             )
+            message += f" {ONLY_BY_VERDICT}" if band.lasted else ""
         code = cast(ReasonCode, reason.code)
-        return Judgement(reason.state, code, message, band.expected, lower, upper, details=details)
+        return Judgement(
+            reason.state, code, message, band.expected, lower, upper, reason is Reason.UNUSUAL_DAY, details
+        )
 
     def _about(self, value: float) -> str:
         return words.about(round(value) if self.is_count and abs(value) >= 10 else value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from baselines.watch.terms import LEARNS_FOR, Shift, Survey, least_of_size
 from monitor.readings import Cause, Reading, cause_of
-from monitor.rules.base import Evidence, Judgement, Ladder, Rule
+from monitor.rules.base import Evidence, Judgement, Ladder, Rule, in_doubt
 from monitor.rules.ladders import amounts_above
 from monitor.settings.values import Amount
 from router import words
@@ -48,12 +48,22 @@ class NoShift(Rule):
             message = f"Still learning the table: {seen} of {LEARNS_FOR} periods with rows so far."
             return Judgement("unknown", "learning", message, details={"history": seen})
         fired = [s for s in evidence.shifts if s.strength > 1 and s.effect > self.min_effect.value]
-        if causes := [cause_from(shift) for shift in fired if shift.leads]:
-            return Judgement("fail", "table_changed", causes[0]["message"], details={"causes": causes})
+        day: dict[str, object] = {"holiday": evidence.occasion} if evidence.occasion else {}
+        causes = [cause_from(shift) for shift in fired if shift.leads]
+        if causes and evidence.in_doubt:
+            message = f"{causes[0]['message']} {in_doubt(evidence.occasion)}"
+            return Judgement("unknown", "unusual_day", message, at_most_warn=True, details={"causes": causes, **day})
+        if causes:
+            return Judgement("fail", "table_changed", causes[0]["message"], details={"causes": causes, **day})
         size = f"{words.count(reading.count('columns'), 'column')} and {words.count(reading.denominator or 0, 'row')}"
         if evidence.level_changed:
             return Judgement("pass", "level_changed", f"The baseline has moved to a new normal, over {size}.")
-        return Judgement("pass", "below_effect" if evidence.fired else "within_band", f"Nothing unusual in {size}.")
+        if evidence.inconclusive:
+            message = f"Nothing unusual in {size}, which is too little to show that the fault before has ended."
+            return Judgement("pass", "inconclusive", message, details=day)
+        return Judgement(
+            "pass", "below_effect" if evidence.fired else "within_band", f"Nothing unusual in {size}.", details=day
+        )
 
 
 def cause_from(shift: Shift) -> Cause:

@@ -1,5 +1,6 @@
 """Reads what routing needs, and keeps the outbox in order."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from itertools import starmap
@@ -10,7 +11,9 @@ from monitor.store import tables as t
 from monitor.store.locks import ALERTS, take
 from monitor.store.records import Delivery
 from monitor.store.table import NOT_NULL, Between, Db, condition
-from router.incidents import Incident
+from router.damage import Harm
+from router.incidents import ACCEPTING, Incident
+from router.message import Event
 from router.scene import Alert, Member, Queued
 
 PAUSED, UNREACHABLE = "paused ", "unreachable "  # before a channel's name
@@ -50,6 +53,44 @@ def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, Incident], list[
     found = {each.id: each._replace(to_route=False) for each in others} | found
     own = sa.select(t.members.c.alert_id).where(*t.members.where(incident_id=found.keys()))
     return found, t.alerts.find(db, t.alerts.c.id.in_(own)), t.members.find(db, incident_id=found.keys())
+
+
+def outstanding_harm(db: Db, incidents: Collection[Incident]) -> dict[int, list[Harm]]:
+    """By incident, the damage that nobody has repaired or accepted."""
+    own, is_open = t.occurrences.c, {each.id: not each.resolved_at for each in incidents}
+    listed = sa.select(
+        *own["incident_id", "fate", "damage", "period_end", "of_whole_table"], t.snapshots.c.period_start
+    )
+    listed = (
+        listed.select_from(t.occurrences.sql)
+        .join(t.snapshots.sql)
+        .outerjoin(t.episodes.sql, t.episodes.c.id == own.episode_id)
+    )
+    listed = listed.where(
+        own.damage.is_not(None),
+        own.fate.is_distinct_from("superseded"),
+        t.episodes.c.verdict.is_(None) | t.episodes.c.verdict.not_in(ACCEPTING),
+        *t.occurrences.where(incident_id=is_open.keys()),
+    )
+    found: dict[int, list[Harm]] = defaultdict(list)
+    first_ends: dict[tuple[int, str, str | None], datetime] = {}
+    for row in db.execute(listed.order_by(own.period, own.snapshot_id)):
+        number = row.incident_id
+        if row.of_whole_table:  # only the latest look at a whole table counts
+            found[number] = []
+        for each in row.damage if is_open[number] or row.fate == "unrepaired" else ():
+            first_end = first_ends.setdefault((number, each["kind"], each.get("column")), row.period_end)
+            found[number].append(Harm(each, row.period_start, row.period_end, row.of_whole_table, first_end))
+    return found
+
+
+def is_stale_reminder(db: Db, message: Queued) -> bool:
+    """Whether its alert has been answered or has ended while it waited, or a later reminder waits behind it."""
+    if message.event != Event.REMINDER:
+        return False
+    later = t.deliveries.find(db, id=Between(message.id + 1), alert_id=message.alert_id, event=Event.REMINDER)
+    members = t.incidents.find(db, id=[each.incident_id for each in t.members.find(db, alert_id=message.alert_id)])
+    return bool(later) or all(each.is_answered for each in members)
 
 
 def look_again(db: Db, incident_ids: Collection[int]) -> None:

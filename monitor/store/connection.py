@@ -20,7 +20,7 @@ from monitor.errors import EbblineError, StoreUnavailable
 from monitor.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writers, take
 from monitor.store.table import Db
 
-REVISION = "0002"
+REVISION = "0003"
 SQLITE_WAIT = 120
 
 

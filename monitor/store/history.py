@@ -11,6 +11,7 @@ from operator import itemgetter
 import sqlalchemy as sa
 
 from baselines.terms import Lesson
+from baselines.watch.terms import Shift
 from monitor.readings import Details
 from monitor.store import tables as t
 from monitor.store.incidents import ever_judged
@@ -20,6 +21,7 @@ from router.incidents import NEW
 
 Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
+STILL_THE_SAME = 0.2  # of a value
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
 _POINTS = sa.select(*t.observations.c["series_id", "period", "value"])
@@ -33,12 +35,15 @@ class History:
     metric_id: int = NEW
     first: int | None = None  # the first period with rows
     last: int | None = None  # the last period measured
+    watched_from: int | None = None
     series_ids: dict[str, int] = field(default_factory=dict)
     values: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     rows: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))  # behind those values
     shapes: dict[Place, Details] = field(default_factory=dict)
     held: set[Place] = field(default_factory=set)
     taught: dict[Place, tuple[float | None, Lesson]] = field(default_factory=dict)  # with the value that was judged
+    judged_results: dict[Place, list[int]] = field(default_factory=dict)  # the ids of those that were taught about
+    judged_shifts: dict[Place, Sequence[Shift]] = field(default_factory=dict)  # what they found in a whole table
     changed: set[Place] = field(default_factory=set)
     revision: int | None = None
     model: Details | None = None
@@ -58,6 +63,15 @@ class History:
             self.rows[name][period] = rows
             self.changed.add(place)
 
+    def hold(self, places: set[Place]) -> None:
+        """Keep these values out of training until they are repaired or accepted."""
+        fresh = places - self.held
+        for name, period in fresh:
+            if any(period < fit.until for fit in self.fits.get(name, ())):
+                self.fits[name].clear()
+        self.changed |= fresh
+        self.held |= fresh
+
     def forget_before(self, first: int) -> None:
         """Free the memory of values that are saved. A slice keeps its last that is not zero, to show that it exists."""
         for name, values in self.values.items():
@@ -68,9 +82,15 @@ class History:
         self.loaded_from = first
 
     def lessons(self) -> dict[Place, Lesson]:
-        """A verdict teaches only about the value on which it was given."""
-        said = {p: lesson for p, (value, lesson) in self.taught.items() if self.values[p[0]].get(p[1]) == value}
+        said = {place: lesson for place, (_, lesson) in self.taught.items() if self.verdict_stands(place)}
         return dict.fromkeys(self.held, Lesson.SKIP) | said
+
+    def verdict_stands(self, place: Place) -> bool:
+        """A verdict is about a value. Late rows leave it standing, and a repair or another fault does not."""
+        judged, value = self.taught[place][0], self.values[place[0]].get(place[1])
+        if judged is None or value is None:
+            return judged == value
+        return math.isclose(value, judged, rel_tol=STILL_THE_SAME)
 
     def retired(self) -> dict[str, int]:
         """Slices whose absence was called the new normal, and the period in which it was."""
@@ -80,12 +100,12 @@ class History:
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
     found: dict[str, History] = defaultdict(History)
-    for number, _, name, first, last, revision, model, series_id, slice_key in db.execute(
+    for number, _, name, first, last, revision, model, watched_from, series_id, slice_key in db.execute(
         _OUTLINES, {"dataset": dataset}
     ).all():
         history = found[name]
         history.metric_id, history.first, history.last, history.revision = number, first, last, revision
-        history.model = model
+        history.model, history.watched_from = model, watched_from
         if series_id is not None:
             history.series_ids[slice_key] = series_id
     return found
@@ -100,6 +120,7 @@ def load_outlines(db: Db, dataset: str) -> dict[str, History]:
         if verdict and each.metric_id in by_id:
             taught = each.points.keys() - set(each.untaught or ())
             by_id[each.metric_id].taught |= {(n, each.period): (each.points[n], LESSONS[verdict]) for n in taught}
+            by_id[each.metric_id].judged_results |= {(name, each.period): each.result_ids for name in taught}
     return found
 
 
@@ -126,6 +147,17 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int, wit
             history.held.add((name, point.period))
         if point.shape:
             history.shapes[name, point.period] = point.shape
+
+
+def load_before_holds(db: Db, history: History, most: int) -> None:
+    """Add an earlier period for each that is held, so that a long fault does not push out all that was normal."""
+    number, own = history.series_ids.get(""), t.observations.c
+    if number is None or history.loaded_from is None or not history.held:
+        return
+    earlier = t.observations.view.where(own.series_id == number, own.period < history.loaded_from, ~own.held)
+    for point in t.observations.read(db, earlier.order_by(own.period.desc()).limit(min(len(history.held), most))):
+        if point.shape:
+            history.values[""][point.period], history.shapes["", point.period] = point.value, point.shape
 
 
 def load_signs_of_life(db: Db, history: History, first: int) -> None:
@@ -167,10 +199,15 @@ def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
             history.fits.clear()
         history.metric_id, history.series_ids = known.metric_id, known.series_ids
         history.revision = (known.revision or 0) + 1 if history.changed else known.revision
-        model = history.model or known.model
-        if history.changed or (history.first, history.last, model) != (known.first, known.last, known.model):
-            span = history.first, history.last
-            spans.append(StoredMetric(known.metric_id, dataset, name, *span, history.revision, model))
+        span, model = (history.first, history.last), history.model or known.model
+        watched_from = history.watched_from if known.watched_from is None else known.watched_from
+        if history.changed or (*span, model, watched_from) != (
+            known.first,
+            known.last,
+            known.model,
+            known.watched_from,
+        ):
+            spans.append(StoredMetric(known.metric_id, dataset, name, *span, history.revision, model, watched_from))
         slices += [(history, key) for key in sorted({key for key, _ in history.changed} - known.series_ids.keys())]
         _drop_outdated_fits(db, known, history.changed)
     t.metrics.put(db, spans)

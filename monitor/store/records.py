@@ -24,6 +24,7 @@ class StoredMetric(NamedTuple):
     last_period: int | None = None  # that was measured
     revision: int | None = None  # rises whenever its values change
     model: Details | None = None  # what it has trained. Each rule version that measures it refers to this
+    watched_from: int | None = None  # the newest period at its first judgement. Earlier ones were only history
 
 
 class Series(NamedTuple):
@@ -261,6 +262,8 @@ class GateDecision(NamedTuple):
     author: str
     reason: str | None
     decided_at: datetime
+    holds_on: Severity | None  # `warn` where its consumer had no critical check
+    inherited_ids: list[int] | None  # of the results of dbt and of upstream datasets that bore on it
     snapshot: str
     period: str
     period_start: datetime

@@ -62,7 +62,7 @@ def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:
         removed["snapshots"] += t.snapshots.delete(db, *_UNUSED, dataset=name)
         removed["observations"] += delete_values(db, name, Between(None))
         for metric in t.metrics.find(db, dataset=name):  # so that it would read its history anew if it came back
-            t.metrics.change(db, metric, metric._replace(first_period=None, last_period=None))
+            t.metrics.change(db, metric, metric._replace(first_period=None, last_period=None, watched_from=None))
     return removed
 
 
@@ -103,6 +103,7 @@ def _unneeded_results(db: Db, name: str, since: datetime, now: datetime) -> list
         sa.select(t.occurrences.c.result_ids).join(t.incidents.sql).where(t.incidents.c.dataset == name),
         sa.select(t.decisions.c.result_ids).filter_by(dataset=name),
         sa.select(t.incidents.c.acknowledged_results).filter_by(dataset=name),
+        sa.select(t.incidents.c.told_results).filter_by(dataset=name),
         sa.select(t.incidents.c.judged_results).filter_by(dataset=name),
         sa.select(t.jobs.c.result_ids).filter_by(dataset=name),
     ):

@@ -133,17 +133,19 @@ def explain_incident(context: Current, id: int) -> Json:
 @router.post("/incidents/{id}/ack")
 def acknowledge(context: Current, user: Responder, id: int, body: Noted | None = None) -> Incident:
     said = body or Noted.model_construct()
-    return responses.acknowledge(context, [id], user.author(said.author), said.note)[0]
+    return responses.acknowledge(context, responses.with_folded(context, [id]), user.author(said.author), said.note)[0]
 
 
 @router.post("/incidents/{id}/verdict")
 def give_verdict(context: Current, user: Responder, id: int, body: NewVerdict) -> Incident:
-    return responses.give_verdict(context, [id], body.verdict, user.author(body.author), body.note)[0]
+    return responses.give_verdict(
+        context, responses.with_folded(context, [id]), body.verdict, user.author(body.author), body.note
+    )[0]
 
 
 @router.delete("/incidents/{id}/verdict")
 def undo_verdict(context: Current, user: Responder, id: int, author: Filter = None) -> Incident:
-    return responses.give_verdict(context, [id], None, user.author(author))[0]
+    return responses.give_verdict(context, responses.with_folded(context, [id]), None, user.author(author))[0]
 
 
 @router.get("/silences")

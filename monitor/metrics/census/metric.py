@@ -42,6 +42,12 @@ class WholeTable(Metric):
     def point(self, reading: Reading) -> float:
         return float(int(str(reading.details["digest"])[:12], 16))
 
+    def part_digests(self, reading: Reading) -> dict[str, str]:
+        """Each column's values, without those of one row, which are kept or not by what came before."""
+        columns = cast(Census, reading.shape)["columns"] if reading.shape else {}
+        named = {name: own["values"] for name, own in columns.items() if "values" in own}
+        return {name: words.digest([pair for pair in pairs if int(pair[1]) > 1]) for name, pairs in named.items()}
+
     def columns(self, scope: Scope) -> list[Watched]:
         table = scope.table
         left_out = {fold(name) for name in (*self.ignore, table.dataset.time or "")}
