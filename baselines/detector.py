@@ -225,7 +225,10 @@ class Detector(Part):
         may_be_off = (sample.kind != Kind.OWN_DATE) & (is_weekend | (sample.kind != Kind.NEIGHBOUR))
         may_be_empty = may_be_off & self.zeros.has_empty_days(sample) & (self.zeros.outage == 0)
         offsets = [np.zeros(len(in_doubt)), *self.occasions.to_weekend(sample, self.forecaster)]
-        to_weekend, was_seen = (np.min(offsets, axis=0), np.max(offsets, axis=0)), ~np.isnan(self.occasions.shown(sample))
+        to_weekend, was_seen = (
+            (np.min(offsets, axis=0), np.max(offsets, axis=0)),
+            ~np.isnan(self.occasions.shown(sample)),
+        )
         in_doubt &= day_may_explain(sample, band, self.scale, was_seen, to_weekend, may_be_empty)
 
         side = np.sign(sample.log - band.centre)

@@ -205,9 +205,12 @@ class Incident(NamedTuple):
     def verdict_on(self, occurrence: Occurrence) -> Verdict | None:
         return self.episode_of(occurrence).verdict
 
+    def is_unrepaired(self, occurrence: Occurrence) -> bool:
+        return occurrence.fate == "unrepaired" or not (occurrence.fate or self.resolved_at)
+
     def still_bad(self) -> list[Occurrence]:
         """The failures of the dataset's own rows that nobody has repaired or accepted."""
-        standing = (o for o in self.occurrences if o.fate == "unrepaired" or not (o.fate or self.resolved_at))
+        standing = filter(self.is_unrepaired, self.occurrences)
         return [o for o in standing if o.state == "fail" and not o.location and self.verdict_on(o) not in ACCEPTING]
 
 

@@ -185,7 +185,9 @@ class Detector:
 
     def _no_day_explains(self, value: Floats, expected: Floats, base: Floats) -> Flags:
         """A flaw, a change of unit, or a value that is new."""
-        other_unit = self._resized((base > 0) & (self.known.periods > 0) & (np.abs(value - expected) > np.log10(OTHER_UNIT)))
+        other_unit = self._resized(
+            (base > 0) & (self.known.periods > 0) & (np.abs(value - expected) > np.log10(OTHER_UNIT))
+        )
         return self.signals.is_flaw | other_unit | (self.signals.is_value & ~self.known.seen)
 
     def _resized(self, levels: Flags) -> Flags:

@@ -19,7 +19,6 @@ from monitor.store.table import Db
 from router.findings import Finding, SliceResult
 from router.incidents import NOT_IN_CONFIG, Incident
 from router.life import follow, still_bad_at
-from router.terms import holds
 
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
 
@@ -39,14 +38,16 @@ def track_incidents(
         if not incident.resolved_at and (gone or incident.consumer not in dataset.consumers):
             incident = save(db, incident, incident.closed(evaluation.now, "rule_changed", NOT_IN_CONFIG))
         known[incident.check, incident.consumer].append(incident)
+    if published is not None:  # a candidate is offered whole, so its good periods do not mend its bad ones
+        failing = {each.measured.name for each in judged if _is_amiss(each)}
+        judged = [each for each in judged if _is_amiss(each) or each.measured.name not in failing]
     diagnose = cache(partial(diagnosis_of, evaluation))
     for period, own in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
         changes: list[tuple[Incident | None, Incident]] = []
         for each in own:
             if (key := (each.measured.name, each.consumer)) in known or any(r.state != "pass" for r in each.results):
                 finding = _finding(config, evaluation, each, snapshots[period], versions[each.measured.name])
-                is_held = published is False and any(holds(r.state, r.severity) for r in each.results)
-                damage = damage_of(db, evaluation, each, is_held)
+                damage = damage_of(db, evaluation, each, is_held=published is False)
                 finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
                 before = known.pop(key, [])
                 after = follow(before, finding, partial(read_faults, db), evaluation.now)
@@ -55,6 +56,10 @@ def track_incidents(
             known[incident.check, incident.consumer].append(incident)
     if published is None and not evaluation.is_untroubled:
         save_all(db, [(each, still_bad_at(each, evaluation.now)) for each in open_or_unrepaired(db, evaluation.name)])
+
+
+def _is_amiss(judged: Judged) -> bool:
+    return any(result.state != "pass" for result in judged.results)
 
 
 def _finding(

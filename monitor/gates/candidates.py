@@ -19,6 +19,7 @@ from monitor.engines.dialect import all_of, count_if
 from monitor.errors import EbblineError, Unmeasurable
 from monitor.instants import from_micros
 from monitor.sources.catalogue import Catalogue, find_files
+from monitor.sources.scanner import Span
 from monitor.sources.table import Table
 from router.words import digest
 
@@ -166,9 +167,9 @@ def newest_row(table: Table, window: str | None, now: datetime) -> datetime | No
     return None if newest is None else from_micros(newest)
 
 
-def count_rows(table: Table, window: str | None, period: int) -> tuple[int, int]:
-    """All the candidate's rows, and those of them whose time lies in the period."""
+def count_rows(table: Table, window: str | None, span: Span) -> tuple[int, int]:
+    """All the candidate's rows, and those of them whose time lies in the span."""
     dataset = table.dataset
-    inside = count_if(table.time().between(period, period) if dataset.time else None)
+    inside = count_if(span.window(table.time()) if dataset.time else None)
     ((rows, within),) = table.engine.fetch(f"SELECT COUNT(*), {inside} FROM {table.relation} WHERE {all_of(window)}")
     return rows, within

@@ -1,5 +1,6 @@
 """Measures and judges a candidate against its dataset's history, outside any transaction."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,22 +9,26 @@ from monitor.context import Context
 from monitor.errors import Unmeasurable
 from monitor.evaluation import scanning
 from monitor.evaluation.investigating import investigate
-from monitor.evaluation.judging import judge_by_baselines
+from monitor.evaluation.judging import judge_by_baselines, judge_by_limits
 from monitor.evaluation.loading import load_history
 from monitor.evaluation.model import Evaluation, Measured
-from monitor.gates import candidates, policy, quarantine
+from monitor.gates import candidates, learning, periods, policy, quarantine
 from monitor.gates.candidates import Candidate
+from monitor.gates.inherited import Inherited, inherit
 from monitor.metrics.base import Scope
+from monitor.readings import Readings
 from monitor.sources.catalogue import Catalogue
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
 from monitor.store.gates import first_offered
+from monitor.store.history import Place
 from monitor.views import Json
 from router import words
-from router.terms import holds
+from router.terms import Severity
 from router.words import digest
 
 CAN_CHANGE = "The rows live in a source that can change after this check. They were the same just before publication."
+UNUSUAL_DAY = "Nothing shows yet that such a day is normal. If it is, publish it with `ebbline override`."
 STILL_LEARNING = (
     "A held snapshot is not learned. To let the baseline start, give the dataset's own table its history, "
     "or set `on_unknown: warn` on the check."
@@ -34,26 +39,37 @@ STILL_LEARNING = (
 class Checked:
     evaluation: Evaluation
     candidate: Candidate
+    span: Span
     rows: int | None = None
+    rows_outside: int = 0  # of the span
     newest_row: datetime | None = None
     notes: list[str] = field(default_factory=list)
-    replaced: dict[tuple[str | None, str], float] = field(default_factory=dict)  # good values of the same period
+    known: dict[str, dict[Place, learning.Known]] = field(default_factory=dict)  # by check
+    inherited: Inherited = field(default_factory=Inherited)
     quarantine: Json | None = None
     kept: Candidate | None = None  # set where the quarantine is within its limits
     set_aside: str | None = None
 
+    def holds_on(self, consumer: str) -> Severity:
+        return policy.holding_severity(self.evaluation.dataset.measured_checks.values(), consumer)
+
+    def weighed(self, measured: Measured, consumer: str) -> list[policy.GateResult]:
+        holds_on = self.holds_on(consumer)
+        return [policy.weigh(measured.check, consumer, each.judgement, holds_on) for each in measured.outcomes.values()]
+
     def judgements(self, consumer: str) -> list[policy.GateResult]:
-        return [
-            policy.GateResult(
-                m.check.metric.marks_rows, outcome.judgement.state, m.check.severity_for(consumer, outcome.judgement)
-            )
-            for m in self.evaluation.checks
-            for outcome in m.outcomes.values()
-        ]
+        own = (result for measured in self.evaluation.checks for result in self.weighed(measured, consumer))
+        return [*own, *self.inherited.judgements]
 
 
 def check_candidate(
-    context: Context, name: str, consumer: str, candidate: Candidate, period: int | None, now: datetime
+    context: Context,
+    name: str,
+    consumer: str,
+    candidate: Candidate,
+    period: int | None,
+    upstream: Sequence[str],
+    now: datetime,
 ) -> Checked:
     dataset = context.config.dataset(name)
     with Catalogue(context.config) as catalogue:
@@ -62,128 +78,133 @@ def check_candidate(
             table = None if dataset.pushed else candidate.open(catalogue, name)
         except Unmeasurable as failure:
             error = failure
-        if period is None:
-            period = _period_of(table, candidate, now) or dataset.newest_period(now)
+        span = periods.span_of(table, period, now) if table and not candidate.own_rows else None
+        period = dataset.newest_period(now) if period is None else period
+        span = span or Span(period, period, whole=not (candidate.own_rows and dataset.timed))
         with context.store.read() as db:
-            evaluation = replace(scanning.begin(db, context, name, now, period), consumers=(consumer,))
-            load_history(db, evaluation, period)
+            evaluation = replace(scanning.begin(db, context, name, now, span.last), consumers=(consumer,))
+            load_history(db, evaluation, span.first)
             pushed = scanning.read_pushes(db, evaluation) if dataset.pushed else {}
-            first = first_offered(db, name, consumer)
-        evaluation.guarded_from = dataset.period_at(first) if first else period
-        if candidate.own_rows and dataset.timed and dataset.closes(period) > now:
-            error = Unmeasurable("period_open", f"The period is open until {words.moment(dataset.closes(period))}.")
-        _backfill(evaluation, catalogue)
-        checked = Checked(evaluation, candidate)
-        span = Span(period, period, whole=not (candidate.own_rows and dataset.timed))
-        scopes = {}
-        if table and not error:
-            scopes = scanning.scan(evaluation, catalogue, table, {m.name: (span, span) for m in evaluation.checks})
-            _size_up(checked, table)
-        elif dataset.pushed:
-            values = {c: [(k, r.value) for k, r in sorted(own.items()) if k[0] == period] for c, own in pushed.items()}
-            checked.candidate = replace(candidate, fingerprint="values:" + digest(values))
-        for measured in evaluation.checks:
-            measured.error, measured.readings = error or measured.error, pushed.get(measured.name, measured.readings)
-            if measured.error and candidate.original:
-                said = str(measured.error).replace(candidate.location, str(candidate.original))
-                measured.error.args = (said,)
-            _add_to_history(checked, measured, span)
-        scanning.judge_while_open(evaluation, scopes)
-        judge_by_baselines([evaluation])
-        for measured in (m for m in evaluation.checks if m.check.learns and m.name in scopes):
-            investigate(evaluation, measured, scopes[measured.name])
-        judgements = checked.judgements(consumer)
-        if table and dataset.consumers[consumer].on_failure == "quarantine" and policy.can_quarantine(judgements):
+            first, record = first_offered(db, name, consumer), periods.Record.read(db, evaluation, span)
+        evaluation.guarded_from = dataset.period_at(first) if first else span.last
+        if candidate.own_rows and dataset.timed and (closes := dataset.closes(span.last)) > now:
+            error = Unmeasurable("period_open", f"The period is open until {words.moment(closes)}.")
+        learning.backfill(evaluation, catalogue)
+        checked = Checked(evaluation, candidate, span)
+        scopes = _measure(checked, catalogue, None if error else table, pushed, error)
+        _judge(checked, scopes, record)
+        if table and not error and not span.whole and not candidate.own_rows:
+            _check_rows_outside(checked, catalogue, table)
+        with context.store.read() as db:
+            checked.inherited = inherit(db, context.config, name, consumer, candidate, span, upstream)
+        quarantines = dataset.consumers[consumer].on_failure == "quarantine"
+        if table and quarantines and policy.can_quarantine(checked.judgements(consumer)):
             _quarantine(checked, context, consumer, next(iter(scopes.values())))
-        judged = ((m.check, outcome.judgement) for m in evaluation.checks for outcome in m.outcomes.values())
-        if any(j.code == "learning" and check.severity_for(consumer, j) == "critical" for check, j in judged):
-            checked.notes.append(STILL_LEARNING)
+        checked.notes += [*checked.inherited.notes(name), *_reasons_to_hold(checked, consumer)]
         scanning.note_sources(evaluation, catalogue)
     return checked
 
 
-def _period_of(table: Table | None, candidate: Candidate, now: datetime) -> int | None:
-    with suppress(Unmeasurable):  # the checks on the time column will say what is wrong with it
-        if table and not candidate.own_rows and (newest := candidates.newest_row(table, None, now)):
-            return table.dataset.period_at(min(newest, now))
-    return None
+def _measure(
+    checked: Checked, catalogue: Catalogue, table: Table | None, pushed: dict[str, Readings], error: Unmeasurable | None
+) -> dict[str, Scope]:
+    evaluation, candidate, span, scopes = checked.evaluation, checked.candidate, checked.span, {}
+    in_reach = {m.name: span.last - m.check.metric.reach(evaluation.dataset) + 1 for m in evaluation.checks}
+    spans = {name: replace(span, first=max(span.first, first)) for name, first in in_reach.items()}
+    if table:
+        scopes = scanning.scan(evaluation, catalogue, table, {name: (own, own) for name, own in spans.items()})
+        _size_up(checked, table)
+    elif evaluation.dataset.pushed:
+        values = {c: [(k, r.value) for k, r in sorted(own.items()) if k[0] == span.last] for c, own in pushed.items()}
+        checked.candidate = replace(candidate, fingerprint="values:" + digest(values))
+    checked.known = {measured.name: learning.known_values(measured, span) for measured in evaluation.checks}
+    for measured in evaluation.checks:
+        measured.error, measured.readings = error or measured.error, pushed.get(measured.name, measured.readings)
+        if measured.error and candidate.original:
+            measured.error.args = (str(measured.error).replace(candidate.location, str(candidate.original)),)
+        learning.enter(evaluation, measured, spans[measured.name])
+    return scopes
+
+
+def _judge(checked: Checked, scopes: dict[str, Scope], record: periods.Record) -> None:
+    evaluation = checked.evaluation
+    judge_by_baselines([evaluation])
+    for measured in evaluation.checks:
+        if not measured.check.learns:
+            judge_by_limits(measured)
+        unchanged = learning.unchanged_periods(measured, checked.known[measured.name])
+        periods.keep_what_matters(evaluation, measured, record, unchanged)
+        if measured.name in scopes:
+            investigate(evaluation, measured, scopes[measured.name])
+
+
+def _check_rows_outside(checked: Checked, catalogue: Catalogue, table: Table) -> None:
+    """Rows of no judged period would be published too, so the checks on rows read them. A failure joins the newest."""
+    evaluation, span = checked.evaluation, Span(checked.span.last, checked.span.last, whole=True)
+    own = {m.name: m for m in evaluation.checks if m.check.metric.marks_rows and not m.check.metric.reads_whole_table}
+    if not (checked.rows_outside and own):
+        return
+    outside = replace(
+        evaluation, checks=[Measured(m.name, m.check, m.digest, periods={span.last}) for m in own.values()]
+    )
+    scopes = scanning.scan(
+        outside, catalogue, periods.rows_outside(table, checked.span), dict.fromkeys(own, (span, span))
+    )
+    for measured in (each for each in outside.checks if each.error):
+        scanning.prepare(outside, measured, span, span)
+    scanning.judge_while_open(outside, scopes)
+    for measured in outside.checks:
+        outcomes = own[measured.name].outcomes
+        for key, outcome in measured.outcomes.items():
+            if periods.is_amiss(outcome) and not (key in outcomes and outcomes[key].judgement.state == "fail"):
+                message = f"Among the rows outside the periods judged: {outcome.judgement.message}"
+                outcomes[key] = replace(outcome, judgement=replace(outcome.judgement, message=message))
+
+
+def _reasons_to_hold(checked: Checked, consumer: str) -> list[str]:
+    """Those that the results do not show."""
+    notes = []
+    for measured in checked.evaluation.checks:
+        for outcome, weighed in zip(measured.outcomes.values(), checked.weighed(measured, consumer), strict=True):
+            if weighed.holds and outcome.judgement.code == "learning":
+                notes.append(STILL_LEARNING)
+            elif weighed.holds and outcome.judgement.code == "unusual_day":
+                notes.append(UNUSUAL_DAY)
+            elif weighed.holds and weighed.severity == "warn":
+                notes.append(f"No check is critical for {consumer}, so its gate takes a warning as one.")
+    return list(dict.fromkeys(notes))
 
 
 def _size_up(checked: Checked, table: Table) -> None:
-    period, now = checked.evaluation.newest, checked.evaluation.now
+    span, now = checked.span, checked.evaluation.now
     try:
-        checked.candidate = checked.candidate.identified(table, period)
-        window = checked.candidate.window(table, period)
+        checked.candidate = checked.candidate.identified(table, span.last)
+        window = checked.candidate.window(table, span.last)
     except Unmeasurable as error:
         for measured in checked.evaluation.checks:
             measured.error = error
         return
+    first, last = map(table.dataset.period.label, (span.first, span.last))
+    if span.first < span.last:
+        checked.notes.append(f"Each period from {first} to {last} was judged as itself.")
     with suppress(Unmeasurable):
-        checked.rows, within = candidates.count_rows(table, window, period)
+        checked.rows, within = candidates.count_rows(table, window, span)
         newest = candidates.newest_row(table, window, now)
-        checked.newest_row = newest and min(newest, now)
-        if outside := checked.rows - within:
-            label = table.dataset.period.label(period)
-            rows = words.count(outside, "row")
-            checked.notes.append(f"{rows} of the candidate lie outside {label}, and were judged with it.")
+        checked.newest_row, checked.rows_outside = newest and min(newest, now), checked.rows - within
+        rows = words.count(checked.rows_outside, "row")
+        if checked.rows_outside and span.whole:
+            checked.notes.append(f"{rows} of the candidate lie outside {last}, and were judged with it.")
+        elif checked.rows_outside:
+            checked.notes.append(f"{rows} lie outside the periods judged, and only the checks on rows read them.")
     if checked.candidate.can_change:
         checked.notes.append(CAN_CHANGE)
     elif checked.candidate.own_rows:
         checked.notes.append(f"Read version {checked.candidate.location.rpartition('@')[2]} of the table.")
 
 
-def _backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
-    """With no history on record, read it from the dataset's own table, if that has any."""
-    dataset, last = evaluation.dataset, evaluation.newest - 1
-    unread = (m for m in evaluation.checks if m.check.learns and m.history.last is None)
-    lacking = [Measured(m.name, m.check, m.digest, m.history) for m in unread]
-    if not lacking or not dataset.time:
-        return
-    earlier = replace(evaluation, checks=lacking)
-    spans = {m.name: Span(last - m.check.metric.reach(dataset) + 1, last) for m in lacking}
-    scanning.scan(earlier, catalogue, None, {name: (span, Span(last, last)) for name, span in spans.items()})
-    for measured in lacking:
-        if measured.readings:
-            # The table may be where snapshots go once published, so its end is no evidence of empty periods.
-            until = Span(spans[measured.name].first, max(period for period, _ in measured.readings))
-            scanning.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
-            known = measured.history.values
-            measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}
-            scanning.add_to_history(measured, until.last)
-
-
-def _add_to_history(checked: Checked, measured: Measured, span: Span) -> None:
-    history, period = measured.history, span.last
-    for name, values in history.values.items():
-        if period in values and (name, period) not in history.held | history.changed:
-            checked.replaced[measured.digest, name] = values[period]
-    scanning.prepare(checked.evaluation, measured, span, span)
-    last = history.last
-    scanning.add_to_history(measured, period)
-    history.last = last  # `run` still owes the periods up to this one
-
-
-def withhold_from_baseline(checked: Checked, held: bool) -> None:
-    """A held value is kept for a verdict to refer to, unless the period already has a good one."""
-    period = checked.evaluation.newest
-    for measured in checked.evaluation.checks:
-        history = measured.history
-        for place in [(name, period) for _, name in measured.outcomes if period in history.values[name]]:
-            value = history.values[place[0]][period]
-            if held and checked.replaced.get((measured.digest, place[0]), value) != value:
-                history.changed.discard(place)
-            elif held != (place in history.held):
-                history.held ^= {place}
-                history.changed.add(place)
-
-
 def _quarantine(checked: Checked, context: Context, consumer: str, scope: Scope) -> None:
     evaluation, limits = checked.evaluation, checked.evaluation.dataset.consumers[consumer].quarantine
-    blocking = [
-        m.check
-        for m in evaluation.checks
-        if any(holds(o.judgement.state, m.check.severity_for(consumer, o.judgement)) for o in m.outcomes.values())
-    ]
+    blocking = [m.check for m in evaluation.checks if any(each.holds for each in checked.weighed(m, consumer))]
     try:
         split = quarantine.Split.of(
             scope,

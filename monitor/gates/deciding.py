@@ -1,6 +1,7 @@
 """The gate itself: one transaction records the decision, its evidence and the move of the pointer."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -11,9 +12,9 @@ from monitor.evaluation.diagnosing import diagnosis_of
 from monitor.evaluation.model import Evaluation
 from monitor.evaluation.recording import is_good, record, validate_period
 from monitor.evaluation.results import Result, read_results
-from monitor.gates import policy, publications
+from monitor.gates import learning, policy, publications
 from monitor.gates.candidates import Candidate
-from monitor.gates.checking import Checked, check_candidate, withhold_from_baseline
+from monitor.gates.checking import Checked, check_candidate
 from monitor.gates.upkeep import upkeep_checks
 from monitor.store import tables as t
 from monitor.store.locks import dataset_lock
@@ -58,6 +59,7 @@ def decide(
     snapshot: str,
     candidate: Candidate,
     period: str | None,
+    upstream: Sequence[str],
     now: datetime,
     author: str,
 ) -> Decision:
@@ -68,7 +70,8 @@ def decide(
         raise EbblineError(f"a snapshot id is 1 to {MAX_ID} printable characters; the form PERIOD@N is kept for `run`")
     if snapshot.lower() == "latest":
         raise EbblineError("a gate names one snapshot, never the latest. Give it an id of its own.")
-    checked = check_candidate(context, name, consumer, candidate, dataset.named_period(period) if period else None, now)
+    number = dataset.named_period(period) if period else None
+    checked = check_candidate(context, name, consumer, candidate, number, upstream, now)
     ruling = policy.rule(dataset.consumers[consumer].on_failure, checked.judgements(consumer), checked.kept is not None)
     if not checked.candidate.fingerprint:  # it could not be read, so there is nothing to bind a publication to
         ruling = ruling._replace(decision="hold", response="block", quality="unknown")
@@ -81,7 +84,7 @@ def decide(
         published = publications.current(db, name, consumer)
         reads = {"published_snapshot": published and published.snapshot, "location": published and published.location}
         return view_of(
-            Decision, decision, id=f"gate-{decision.id}", results=read_results(db, decision.result_ids), **reads
+            Decision, decision, id=f"gate-{decision.id}", results=read_results(db, decision.all_result_ids), **reads
         )
 
 
@@ -100,6 +103,19 @@ def _snapshot(db: Db, checked: Checked, name: str) -> Snapshot:
     return known if known.fingerprint else t.snapshots.change(db, known, readable)
 
 
+def _by_period(db: Db, evaluation: Evaluation, snapshot: Snapshot) -> dict[int, Snapshot]:
+    """A snapshot is of one period, so each earlier period that has a result gets one of its own."""
+    dataset, found = evaluation.dataset, {evaluation.newest: snapshot}
+    for period in sorted({period for m in evaluation.checks for period, _ in m.outcomes} - found.keys()):
+        label = dataset.period.label(period)
+        part = Snapshot(
+            NEW, snapshot.dataset, f"{snapshot.name} ({label})", label, dataset.starts(period), evaluation.now
+        )
+        known = t.snapshots.last(db, dataset=part.dataset, name=part.name)
+        found[period] = known or t.snapshots.add(db, part._replace(location=snapshot.location))
+    return found
+
+
 def _is_held_for_any(db: Db, checked: Checked, snapshot: Snapshot, consumer: str) -> bool:
     earlier = (each for each in t.decisions.find(db, snapshot_id=snapshot.id) if each.consumer != consumer)
     last = {each.consumer: each.decision == "hold" or each.response == "override" for each in earlier}
@@ -115,8 +131,10 @@ def _commit(
     name, (consumer,), period, now = evaluation.name, evaluation.consumers, evaluation.newest, evaluation.now
     spec, published = evaluation.dataset.consumers[consumer], publications.current(db, name, consumer)
     publications.refuse_older(published, snapshot.name, snapshot.period_start, snapshot.id)
-    withhold_from_baseline(checked, not publishes or _is_held_for_any(db, checked, snapshot, consumer))
-    judged = record(db, context.config, evaluation, {period: snapshot}, publishes)
+    is_held = not publishes or _is_held_for_any(db, checked, snapshot, consumer)
+    for measured in evaluation.checks:
+        learning.withhold(evaluation, measured, checked.known[measured.name], is_held)
+    judged = record(db, context.config, evaluation, _by_period(db, evaluation, snapshot), publishes)
 
     # A failure of the published period itself puts that publication in doubt too.
     notes, restored, restores = checked.notes.copy(), None, (ruling.response, ruling.quality) == ("restore", "failing")
@@ -130,6 +148,7 @@ def _commit(
         policy=spec.model_dump(mode="json", exclude_defaults=True), diagnosis=diagnosis_of(evaluation, period),
         quarantine=checked.quarantine, previous_id=published.id if published else None,
         author=author, reason=None, decided_at=now,
+        holds_on=checked.holds_on(consumer), inherited_ids=[result.id for result in checked.inherited.results],
         snapshot=snapshot.name, period=snapshot.period, period_start=snapshot.period_start,
         offered_at=snapshot.created_at, rows=snapshot.rows, newest_row=snapshot.newest_row,
     )  # fmt: skip

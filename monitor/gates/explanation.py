@@ -28,15 +28,16 @@ def explain_decision(db: Db, number: int) -> Json:
     checks = {version.id: check_of(version.definition) for version in versions}
     for result in stored:
         judgement = judge_again(check := checks[result.rule_version_id], result)
-        severity = check.severity_for(row.consumer, judgement)
-        judged.append(policy.GateResult(check.metric.marks_rows, judgement.state, severity))
+        judged.append(policy.weigh(check, row.consumer, judgement, row.holds_on or "critical"))
+    inherited = t.results.find(db, id=row.inherited_ids or [])
+    judged += map(policy.weigh_inherited, inherited)
     consumer = Consumer.model_validate(row.policy)
     within = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
     return decision_summary(row) | {
         "policy": row.policy,
         "replayed_decision": policy.rule(consumer.on_failure, judged, within).decision,
         "rules": {version.check: {"version": version.version, **version.definition} for version in versions},
-        "results": [asdict(result_of(result)) for result in stored],
+        "results": [asdict(result_of(result)) for result in (*stored, *inherited)],
     }
 
 

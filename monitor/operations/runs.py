@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from monitor.alerts.delivery import deliver
 from monitor.alerts.dispatch import Dispatch, dispatch
+from monitor.alerts.lineage import current_graph
 from monitor.alerts.routing import route
 from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
@@ -146,5 +147,7 @@ def gate(
     context.config.consumer(name, consumer)
     started, candidate = context.clock(), candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
     keep_to_the_clock(context, {name: (now := as_of or started)})
-    decision = deciding.decide(context, name, consumer, offer.snapshot, candidate, offer.period, now, author)
+    with context.store.read() as db:
+        upstream = current_graph(db, context.config).lineage.ancestors(name)
+    decision = deciding.decide(context, name, consumer, offer.snapshot, candidate, offer.period, upstream, now, author)
     return decision, dispatch(context, as_of or context.clock(), started)

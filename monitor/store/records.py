@@ -271,6 +271,10 @@ class GateDecision(NamedTuple):
     rows: int | None
     newest_row: datetime | None
 
+    @property
+    def all_result_ids(self) -> list[int]:
+        return [*self.result_ids, *(self.inherited_ids or ())]
+
 
 class Pointer(NamedTuple):
     dataset: str
