@@ -97,6 +97,8 @@ class Forecaster(Part):
 
     def reshape(self, slot: int, offset: Floats) -> None:
         self.season[slot] += offset * self._weekly
+        # The smoothers that know no weekday cannot follow, so they lose their weight.
+        self.loss = np.where(~self._weekly & (offset != 0), 2 * self.loss.max(axis=0), self.loss)
 
     def restart(self, column: int, slots: slice, usual: Floats) -> None:
         """Expect these values at these times, whatever has been learned."""

@@ -34,8 +34,7 @@ class Zeros(Part):
     def has_empty_days(self, sample: Sample) -> Flags:
         """Where some day of the week is usually empty at this time."""
         same_time = slice(sample.slot % self.profile.per_day, None, self.profile.per_day)
-        found: Flags = (self.empty_weeks[same_time] > 0).any(axis=0)
-        return found
+        return np.asarray((self.empty_weeks[same_time] > 0).any(axis=0))
 
     def are_unheard_of(self, sample: Sample, level: Floats, offset: Floats, seen: Floats) -> Flags:
         least = np.where(sample.counts, self._least, NEVER_ZERO_FROM / 2 * offset)

@@ -8,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.config import loader
 from monitor.config.model import Config
+from monitor.errors import EbblineError
 from monitor.store import tables as t
 from monitor.store.connection import Store, store_url
 from monitor.store.findings import read_findings
+from monitor.store.ownership import claim
 from monitor.store.table import Db
 from monitor.store.timestamps import SCHEDULER
 
@@ -37,7 +39,13 @@ class Context:
     @classmethod
     def open(cls, config: Config, url: str | None = None, clock: Clock = wall_clock) -> "Context":
         store = Store(store_url(config.home, url), config.service.lease).ready()
-        return cls(config, store, clock, broker_url()).refresh()
+        context = cls(config, store, clock, broker_url()).refresh()
+        try:
+            claim(store, context.config, clock())
+        except EbblineError:
+            store.close()
+            raise
+        return context
 
     def refresh(self) -> "Context":
         """Take up what has been found since, by any process."""

@@ -24,7 +24,8 @@ def scrub(text: str) -> str:
 
 
 def holds_password(text: str) -> bool:
-    return bool(_PASSWORD_KEY.search(text))
+    """As a key, or as `user:password@` in what was meant for a URL."""
+    return bool(_PASSWORD_KEY.search(text) or re.search(r":.+@", text))
 
 
 def names_a_secret(key: str) -> bool:

@@ -9,6 +9,7 @@ from router.news import ABOUT_TWICE
 
 Kind = Literal[
     "absent",  # no new rows at all: the table is empty, stale, gone or not built
+    "withheld",  # a gate or dbt kept the rows from what is downstream. Nothing upstream need explain that
     "fewer",  # rows
     "more",
     "lower",  # a total or a typical size
@@ -36,9 +37,10 @@ CAN_MAKE: dict[Kind, set[Kind]] = {
     "schema": {"schema", "unmeasured"},
     "unmeasured": {"unmeasured"},
 }
+CAN_MAKE["withheld"] = CAN_MAKE["absent"]
 LOSSES = ("absent", "fewer", "lower")
 IN_SOME_ROWS = ("flaw", "mix", "repeats")
-NEARLY_ALL = 0.9
+MOST = 0.75  # a loss of so much may leave a filtered child with nothing
 SAME_SIZE = 1.25  # at most this factor apart
 
 
@@ -97,7 +99,7 @@ def _are_alike(made: Damage, found: Damage, measure: Literal["size", "rows"]) ->
 
 def _is_large_enough(made: Damage, found: Damage) -> bool:
     """A fault may grow to about twice its size on the way down, as a filter concentrates it."""
-    if made["kind"] == "absent" or not (found.keys() & {"size", "rows"}):
+    if made["kind"] in ("absent", "withheld") or not (found.keys() & {"size", "rows"}):
         return True
     if "rows" in made and "rows" in found and found["rows"] < ABOUT_TWICE * made["rows"]:
         return True
@@ -105,5 +107,5 @@ def _is_large_enough(made: Damage, found: Damage) -> bool:
         return False
     if found["kind"] in LOSSES and found["size"] <= 1:
         # Twice a loss of half leaves a quarter.
-        return made["size"] >= NEARLY_ALL or 1 - found["size"] >= (1 - made["size"]) ** 2
+        return made["size"] >= MOST or 1 - found["size"] >= (1 - made["size"]) ** 2
     return found["size"] < ABOUT_TWICE * made["size"]

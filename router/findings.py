@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from router import words
 from router.damage import Damage
@@ -86,6 +86,16 @@ class Finding:
         more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
         return f"{len(faults):,} of {words.count(len(self.results), 'slice')}: {shown}{more}"
 
+    def quote_for(self, news: Sequence[Fault]) -> Quote:
+        """It leads with the slices or the columns that are news."""
+        quote, columns = self.quote(self.message({fault.slice for fault in news})), {fault.column for fault in news}
+        causes = cast(list[Mapping[str, object]], quote["details"].get("causes", []))
+        fresh = [cause for cause in causes if cause["column"] in columns]
+        if fresh and fresh[0] is not causes[0]:
+            ordered = [*fresh, *(cause for cause in causes if cause not in fresh)]
+            quote.update({"message": str(fresh[0]["message"]), "details": {**quote["details"], "causes": ordered}})
+        return quote
+
     def quote(self, message: str) -> Quote:
         lead, occasion = self.lead, {"on_unusual_day": True} if self.on_unusual_day else {}
         return {
@@ -146,7 +156,9 @@ def restated_periods(incident: Incident, finding: Finding) -> set[datetime]:
 
 def _is_same_occasion(incident: Incident, finding: Finding) -> bool:
     """Doubt about a run of unusual days, such as the year's end, is told once. A weekend among them does not end it."""
-    in_doubt = incident.state == "unknown" and "on_unusual_day" in (incident.details or {})
+    in_doubt = (
+        incident.state == "unknown" and "on_unusual_day" in (incident.details or {}) and incident.verdict != "real"
+    )
     return in_doubt and finding.on_unusual_day and finding.start > incident.latest
 
 

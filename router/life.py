@@ -6,7 +6,7 @@ from datetime import datetime
 from router import words
 from router.findings import Finding, Step, next_step, restated_periods
 from router.incidents import CLOSINGS, NEW, Ending, Episode, Incident, Notice, Occurrence, Quote
-from router.news import FaultsOf, unseen
+from router.news import Fault, FaultsOf, unseen
 from router.terms import RANK, Severity, highest
 
 OCCURS = ("opened", "joined", "raised", "news")
@@ -21,7 +21,7 @@ def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now
     current = next((incident for incident in known if not incident.resolved_at), None)
     earlier = [o for incident in known for o in incident.occurrences if o.period == finding.period]
     recorded = next((o for o in current.occurrences if o.snapshot_id == finding.snapshot_id), None) if current else None
-    news = _news(current, recorded, finding, faults_of) if current else set()
+    news = _news(current, recorded, finding, faults_of) if current else []
     is_known = _is_known_before(earlier, finding, faults_of)
     step = next_step(current, finding, is_known, bool(news))
     if is_known and finding.lead.state == "fail" and not finding.is_replay:
@@ -46,21 +46,22 @@ def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now
     return [incident if incident.resolved_at else advance(incident) for incident in (*known, *opened)]
 
 
-def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, faults_of: FaultsOf) -> set[str]:
-    """The slices that fail beyond what the owner was told, or has acknowledged or judged."""
+def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, faults_of: FaultsOf) -> list[Fault]:
+    """The faults that go beyond what the owner was told, or has acknowledged or judged."""
     faults = [fault for result in finding.faults for fault in result.faults]
     if not faults:
-        return set()
+        return []
     # Its verdict came with that of its cause, and nobody has been told of the incident itself.
     if incident.notice == Notice.FOLDED and incident.is_accepted and finding.start > incident.latest:
-        return {fault.slice for fault in faults}
+        return faults
     ids = [*(incident.told_results or ()), *(incident.acknowledged_results or ()), *(incident.judged_results or ())]
-    going_on = {(fault.slice, fault.side) for fault in faults_of(_latest_results(incident))}
+    lately = [] if incident.awaits_gate else faults_of(_latest_results(incident))  # it had passed since
+    going_on = {(fault.slice, fault.side) for fault in lately}
     seen = [fault for fault in faults_of(ids) if (fault.slice, fault.side) in going_on]
-    beyond = {fault.slice for fault in unseen(seen, faults)}
     # Where the value is on record already, only a limit or a baseline has moved.
     on_record = recorded.points.items() if recorded else ()
-    return beyond - {result.slice for result in finding.faults if (result.slice, result.point) in on_record}
+    same = {result.slice for result in finding.faults if (result.slice, result.point) in on_record}
+    return [fault for fault in unseen(seen, faults) if fault.slice not in same]
 
 
 def _latest_results(incident: Incident) -> list[int]:
@@ -146,9 +147,11 @@ def _pin(incident: Incident, step: Step, finding: Finding) -> Incident:
 
 
 def _fail(
-    before: Incident, step: Step, recorded: Occurrence | None, news: set[str], finding: Finding, now: datetime
+    before: Incident, step: Step, recorded: Occurrence | None, news: list[Fault], finding: Finding, now: datetime
 ) -> Incident:
-    lead, quote, is_raised = finding.lead, finding.quote(finding.message(news)), step in ("raised", "news")
+    lead, quote, is_raised = finding.lead, finding.quote_for(news), step in ("raised", "news")
+    if (before.state, lead.state) == ("fail", "unknown"):  # the failure before it has not been repaired
+        quote["diagnosis"] = before.diagnosis
     incident = _raise(before, finding, bool(recorded) and not news, now) if is_raised else before
     # Nothing lowers a severity by itself. A person's edit of the rule does.
     edited = before.rule_version_id != finding.rule_version_id

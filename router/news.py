@@ -17,6 +17,7 @@ class Fault(NamedTuple):
     learned: bool = False  # the mark moves from one period to the next
     empty: bool = False
     failing: bool = True  # as against lacking evidence
+    column: str | None = None  # where one result speaks of several
 
 
 FaultsOf = Callable[[Iterable[int]], list[Fault]]  # looks stored results up by their ids

@@ -53,6 +53,7 @@ class Decision(NamedTuple):
 
 def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[Cause]) -> list[Cause]:
     """The causes that account for some of the child's harm, provided that together they account for all of it."""
+    harm = [effect for effect in harm if effect.damage["kind"] != "withheld"]
     possible = [cause for cause in causes if cause.may_explain(child)]
     if not all(any(cause.could_make(child, effect) for cause in possible) for effect in harm):
         return []

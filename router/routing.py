@@ -103,7 +103,7 @@ class _Pass:
             return True
         cause = self.scene.incidents.get(incident.cause_id or NEW)
         if cause and not (cause.resolved_at or cause.is_accepted or incident.resolved_at):
-            return True
+            return not self._silence(incident)
         return self._awaits_second_look(incident)
 
     def _list_under_causes(self, incident: Incident) -> None:

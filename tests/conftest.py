@@ -2,6 +2,7 @@ import os
 import shutil
 from contextlib import ExitStack
 
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -9,6 +10,7 @@ from monitor import secrets
 from monitor.store.connection import Store, store_url
 from tests.support.receivers import Receiver
 from tests.support.servers import scratch_database
+from tests.support.warehouse import Warehouse
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
@@ -60,6 +62,13 @@ def world(request, tmp_path, receiver, empty_store, monkeypatch):
         store = Store(store_url(tmp_path))
         stack.callback((built := World(tmp_path, store, receiver)).close)
         yield built
+
+
+@pytest.fixture
+def warehouse(world):
+    with scratch_database("postgres") as url, psycopg.connect(url, autocommit=True) as db:
+        db.execute("CREATE SCHEMA shop; CREATE SCHEMA raw")
+        yield Warehouse(world, url, db)
 
 
 def pytest_generate_tests(metafunc):

@@ -134,8 +134,9 @@ class Detector:
         found = found._replace(strength=found.strength * judged)
         if kind not in NEEDS_EVIDENCE or not (fired := found.strength > 1).any():
             return found, False
-        # Hours or a segment may be empty because of the day, but not beyond what a holiday would allow.
-        emptied = (found.value == 0) & (self._deviations(step, outlook, unusual=True).strength > 1)
+        emptied = found.value == 0
+        if kind in (Kind.QUIET, Kind.YEAR_END):  # some hours or a segment may have the day off, as on a holiday
+            emptied &= self._deviations(step, outlook, unusual=True).strength > 1
         return found, not (fired & (certain | emptied)).any()
 
     def _is_resized(self, found: Deviations, period: Period) -> Flags:

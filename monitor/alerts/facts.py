@@ -107,7 +107,7 @@ class Facts:
         """A catch-up or a silence may gather several different faults, and an incident quotes only one."""
         several = [each for each in members if len(untold.get(each.id, ())) > 1]
         said = [
-            f"{o.snapshot}: {clip(o.quote['message'], 300)}"
+            f"{o.snapshot}: {clip(o.quote['message'], 600)}"
             for each in with_past(self.db, several)
             for o in each.occurrences
             if o.quote and o.snapshot_id in untold[each.id] and o.fate != "superseded" and o.snapshot != each.snapshot
@@ -250,7 +250,7 @@ def _query(incident: Incident) -> str:
 
 
 def _diagnosis(members: Sequence[Incident]) -> str:
-    if not (diagnosis := members[0].diagnosis):
+    if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
         return ""
     causes = [cause for member in members for cause in causes_of(member)[:1]]
     moved = (cause for cause in causes if cause["what"] in MOVES_ROWS and cause["expected"] is not None)

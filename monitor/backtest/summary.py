@@ -25,6 +25,7 @@ def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
         periods=pl.len(),
         alarms=failed.sum(),
         unknown=(pl.col("state") == "unknown").sum(),
+        level_changes=(pl.col("reason_code") == "level_changed").sum(),
         latest_alarms=pl.struct("timestamp", pl.col("value").cast(pl.Float64), "expected", "reason_code")
         .filter(failed)
         .tail(LISTED_ALARMS),

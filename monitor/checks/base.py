@@ -30,6 +30,7 @@ class Check(Model):
     by: Names = ()
     runbook: Text | None = None
     recover_after: int = Field(1, ge=1)
+    renamed_from: Text | None = None
 
     family: ClassVar[Family] = "validity"  # its place in the diagnosis
     unit: ClassVar[Unit] = "number"

@@ -9,7 +9,7 @@ from monitor.checks.keys import Allow, Comparison
 from monitor.engines.dialect import all_of, only_if
 from monitor.metrics.base import Metric, Scope
 from monitor.metrics.canonical import canonical, joined
-from monitor.metrics.comparison import Compared, describe, listed_keys
+from monitor.metrics.comparison import Compared, describe
 from monitor.metrics.differences import differences
 from monitor.readings import Reading, Readings, ratio
 from monitor.rules.allowance import Allowed
@@ -61,7 +61,7 @@ class KeysMatched(Compared):
                 here, source = self.sides(scope, period, self.compare, self.compare)
                 found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
                 for name, keys in slices.items():
-                    listed = listed_keys(found.of(name))
+                    listed = self.listed_keys(scope, found.of(name))
                     matched = keys - sum(listed[k]["count"] for k in ("missing_here", "differing") if k in listed)
                     if "differing" in listed:
                         listed["differing"]["columns"] = [column for column, _ in (+found.columns).most_common()]

@@ -14,6 +14,8 @@ from monitor.engines.dialect import all_of, count_if
 from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.causes import few_valued_columns
 from monitor.metrics.quantiles import quantile_probe
+from monitor.metrics.ranks import OTHERS, RANK, by_rank
+from monitor.personal import is_personal_value, is_private
 from monitor.readings import Key, Reading, Readings, cause_of, exact
 from monitor.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedShape, Rule
 from monitor.rules.ladders import amounts_above
@@ -22,7 +24,7 @@ from monitor.sources.scanner import Group, Grouping, Probe
 from router import words
 
 QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for q in (5, 10, 25, 50, 75, 90, 95)}
-MAX_CATEGORIES, OTHERS = 50, "(all others)"
+MAX_CATEGORIES = 50
 
 
 class Shift(Model):
@@ -58,7 +60,7 @@ class Distribution(Check, Shift):
         parts, usual = cast(dict[str, float], reading.details["parts"]), evidence.usual
         moved = max(usual, key=lambda part: (abs(parts.get(part, 0) - usual[part]), usual[part]))
         cause = cause_of("share", name, parts.get(moved, 0), usual[moved])
-        if name in few_valued_columns(scope, period) and moved != OTHERS:
+        if name in few_valued_columns(scope, period) and moved != OTHERS and not moved.startswith(RANK):
             cause["segment"] = {
                 name: None
                 if moved == "null"
@@ -101,7 +103,8 @@ class Spread(Metric):
             values = json.loads(name)
             own = json.dumps({column: values[column] for column in self.by}, ensure_ascii=False) if self.by else ""
             mixes[period, own]["null" if values[self.column] is None else str(values[self.column])] += group["rows"]
-        return {key: _mix(counts) for key, counts in mixes.items()}
+        is_hidden = is_private(self.column, scope.redacted)
+        return {key: _mix(_without_personal(counts, is_hidden)) for key, counts in mixes.items()}
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,11 @@ def _quantiles(group: Group) -> Reading:
     return Reading(
         exact(group["median"]), None, group["rows"], {"parts": parts}, shape={"parts": parts, "rows": group["rows"]}
     )
+
+
+def _without_personal(counts: Counter[str], is_hidden: bool) -> Counter[str]:
+    personal = {name: rows for name, rows in counts.items() if is_hidden or is_personal_value(name)}
+    return Counter({name: rows for name, rows in counts.items() if name not in personal} | by_rank(personal))
 
 
 def _mix(counts: Counter[str]) -> Reading:

@@ -10,7 +10,7 @@ from monitor.checks.keys import Comparison
 from monitor.engines.dialect import count_if, only_if
 from monitor.errors import Unmeasurable
 from monitor.metrics.base import Metric, Scope, Subject
-from monitor.metrics.comparison import Compared, describe, listed_keys
+from monitor.metrics.comparison import Compared, describe
 from monitor.metrics.differences import differences
 from monitor.readings import NO_ROWS, Key, Reading, Readings, cause_of, exact
 from monitor.reasons import ReasonCode
@@ -119,7 +119,7 @@ class Totals(Compared):
             return {}
         own, other = ((amount,) if amount else () for amount in (self.sum, self.against_sum or self.sum))
         try:
-            listed = listed_keys(differences(*self.sides(scope, key[0], own, other, key[1])).of(""))
+            listed = self.listed_keys(scope, differences(*self.sides(scope, key[0], own, other, key[1])).of(""))
         except Unmeasurable as error:
             return {"note": f" {error}"}
         return {**listed, "note": describe(listed)}

@@ -16,6 +16,7 @@ from monitor.metrics.base import Metric, Scope
 from monitor.metrics.causes import few_valued_columns
 from monitor.metrics.census.naming import FEW
 from monitor.metrics.sampling import Sample
+from monitor.personal import may_quote
 from monitor.readings import Reading
 from monitor.rules.allowance import Allowed
 from monitor.rules.base import Evidence, Judgement, Rule
@@ -186,8 +187,11 @@ class Invalid(CountedRows):
         found = table.engine.fetch(f"{query} ORDER BY 2 DESC, 1", FEW)
         if not found or (len(found) > FEW and not self.show_rows):  # the column has many values after all
             return {}
-        named = (f"`{table.plain(name, value)}` ({rows:,})" for value, rows in found[:NAMED_VALUES])
-        return {"note": f" {'Commonest' if len(found) > NAMED_VALUES else 'Found'}: {', '.join(named)}."}
+        quotable = [(value, rows) for value, rows in found if self.show_rows or may_quote(value, rows)]
+        named = [f"`{table.plain(name, value)}` ({rows:,})" for value, rows in quotable[:NAMED_VALUES]]
+        if unquoted := len(found) - len(quotable):
+            named.append(f"{words.count(unquoted, 'value')} that may be personal")
+        return {"note": f" {'Commonest' if len(quotable) > NAMED_VALUES else 'Found'}: {', '.join(named)}."}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from monitor.readings import Reading
 from monitor.rules.base import Baseline, Evidence, LearnedTable, Rule
 from monitor.rules.shifts import NoShift, cause_from, unit_hint
 from monitor.settings.values import Model, Names, Share, parse_amount
+from router.words import fold
 
 
 class LeastShare(Model):
@@ -56,7 +57,8 @@ class Watch(Check, LeastShare):
         cause, name, table = cause_from(shift), shift.signal.column, scope.table
         known = Subject(cause, total="", where=self.where, left_out=(*self.ignore, *filter(None, [name])))
         known = replace(known, clearest_in=shift.clearest_in, least_explained=0.97 * (cause["what"] == "new_value"))
-        known = replace(known, hint=unit_hint(shift.factor))
+        asked_for = (table.column(each).name for each in self.segments or () if fold(each) not in scope.redacted)
+        known = replace(known, hint=unit_hint(shift.factor), asked_for=tuple(asked_for))
         if not name or cause["what"] == "share":
             return known
         column, placed = (

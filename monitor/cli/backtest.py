@@ -112,6 +112,9 @@ def _print_series(entry: Json) -> None:
         value = "no value" if alarm["value"] is None else words.number(alarm["value"])
         expected = "" if alarm["expected"] is None else f", expected about {words.about(alarm['expected'])}"
         say(f"{alarm['timestamp']}  {value}{expected} ({cause})", indent="  ")
+    if entry["level_changes"]:
+        said = f"The baseline moved to a new level {words.count(entry['level_changes'], 'time')}."
+        say(f"{said} Where that halves or doubles it, `run` waits for the verdict `new-normal`.", indent="  ")
     drops = [
         f"{day.title()} {'none' if drop >= 1 else f'{drop:.0%}'}"
         for day, drop in entry["smallest_drop"].items()

@@ -35,11 +35,20 @@ def _store(config: Path | None) -> "Store":
 
 def _publisher(config: Path | None) -> "Publisher":
     from monitor.config import loader
+    from monitor.context import wall_clock
     from monitor.operations.config_versions import Publisher
+    from monitor.store.ownership import claim
     from monitor.workers.logs import log_as_json
 
     log_as_json()
-    return Publisher(loader.locate(config), _store(config).ready())
+    store = _store(config).ready()
+    # A config that cannot be loaded is refused by the service itself, which then runs the last good one.
+    try:
+        loaded = loader.load(config)
+    except EbblineError:
+        return Publisher(loader.locate(config), store)
+    claim(store, loaded, wall_clock())
+    return Publisher(loader.locate(config), store)
 
 
 def _broker() -> str:
@@ -106,6 +115,17 @@ def copy(target: Annotated[str, typer.Argument(help="The URL of an empty store."
     with progress("Copying"):
         rows = copy_store(_store(config).ready(), Store(store_url(Path.cwd(), target)))
     say(f"Copied {words.count(rows, 'row')}.")
+
+
+@db.command()
+def adopt(config: ConfigPath = None) -> None:
+    """Give the store to this config, in place of the one that it belongs to."""
+    from monitor.config import loader
+    from monitor.context import wall_clock
+    from monitor.store.ownership import claim
+
+    claim(_store(config).ready(), loader.load(config), wall_clock(), by_force=True)
+    say("The store belongs to this config now. Its next run closes the incidents of the datasets that it lacks.")
 
 
 @db.command()

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from monitor.config.discovery import STANDARD
 from monitor.config.findings import Findings, FoundTable, Keys, spelling
 from monitor.config.templates import Layer, Misfit, Stack, mapping_at, used_by
 from monitor.errors import SourceDown, Unmeasurable
+from monitor.personal import REDACTED, is_personal_value, is_private
 from monitor.reasons import ReasonCode
 from monitor.settings.values import listed
 from router.lineage import reachable
-from router.words import digest
+from router.words import digest, fold
 
 OWN_TO_ENTRY = ("source", "dbt", "tables", "exclude")
 ORIGIN = ("source", "table", "query", "file", "delta", "iceberg", "pushed")
@@ -31,6 +33,7 @@ class Draft:
     found: FoundTable | None = None
     given: Keys = field(default_factory=dict)  # its keys without the standard template, where it uses that
     obstacle: Unmeasurable | None = None  # why it cannot be measured
+    lacks_standard: Unmeasurable | None = None  # why its standard checks have not been chosen
 
     @property
     def basis(self) -> str:
@@ -115,8 +118,10 @@ class Expansion:
             elif inference.problem_code:
                 source = str(draft.given.get("source"))
                 draft.obstacle = obstacle_of(inference.problem_code, str(inference.problem), source)
-            standard = inference.keys if inference and not draft.obstacle else READABLE
+            redacted = [fold(str(name)) for name in listed(draft.stack.keys.get("redact") or [])]
+            standard = _without_personal(inference.keys, redacted) if inference and not draft.obstacle else READABLE
             draft.stack = self.stack(*layers, standard=standard, declared=declared)
+            draft.lacks_standard = draft.obstacle
             if draft.obstacle and is_written:  # its own checks need not wait for the standard ones
                 draft.obstacle = None if "time" in draft.given else draft.obstacle
         return draft
@@ -174,6 +179,18 @@ class Expansion:
             return {name for place in reachable(found.place, reads) for name in watching.get((found.source, place), ())}
 
         return {name: above(draft.found) for name, draft in self.drafts.items() if draft.found}
+
+
+def _without_personal(standard: Keys, redacted: list[str]) -> Keys:
+    """A check that lists a column's values would repeat them in its messages. It may predate the column's `redact`."""
+
+    def lists_personal(check: Keys) -> bool:
+        values = listed(check.get("values") or [])
+        is_hidden = is_private(str(check.get("column")), redacted) or REDACTED in values
+        return bool(values) and (is_hidden or any(map(is_personal_value, values)))
+
+    checks = cast(dict[str, Keys], standard.get("checks", {}))
+    return standard | {"checks": {name: check for name, check in checks.items() if not lists_personal(check)}}
 
 
 def obstacle_of(code: ReasonCode, problem: str, source: str) -> Unmeasurable:

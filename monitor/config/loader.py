@@ -24,6 +24,7 @@ from monitor.settings.values import write_duration
 
 MAX_BYTES = 20_000_000
 MAX_ERRORS = 10
+FROM_MAPPING = "config"  # in place of a file's name
 SECTIONS = ("sources", "channels", "owners", "datasets", "templates", "discover")
 
 
@@ -59,7 +60,7 @@ def load(given: Path | str | None = None) -> Config:
 
 def from_mapping(given: Mapping[str, object]) -> Config:
     """Relative paths start at the current folder."""
-    return parse({"config": json.dumps(_as_json(given), ensure_ascii=False, indent=1)}, Path.cwd())
+    return parse({FROM_MAPPING: json.dumps(_as_json(given), ensure_ascii=False, indent=1)}, Path.cwd())
 
 
 def _as_json(value: object) -> object:

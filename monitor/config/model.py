@@ -50,6 +50,20 @@ class Dataset(Layout):
         """Without those that another tool makes and reports."""
         return {name: check for name, check in self.checks.items() if not check.is_reported}
 
+    @model_validator(mode="after")
+    def _checks_fit(self) -> Self:
+        hidden = set(map(fold, self.redact))
+        for name, check in self.checks.items():
+            if shown := [column for column in check.by if fold(column) in hidden]:
+                raise ValueError(f"{shown[0]} is under `redact`, and the check {name} names its values through `by`")
+            if check.renamed_from and not self.pushed:
+                raise ValueError(
+                    f"{name} has `renamed_from`, which only a pushed check needs: others keep their history"
+                )
+            if check.renamed_from in self.checks:
+                raise ValueError(f"{name} is `renamed_from` {check.renamed_from}, which is still a check")
+        return self
+
     def expected_columns(self) -> list[str]:
         return [*super().expected_columns(), *(name for check in self.checks.values() for name in check.metric.named)]
 
@@ -61,12 +75,14 @@ class Dataset(Layout):
         if self.changed_at:
             found |= {n: digest([found[n], self.changed_at]) for n, c in self.checks.items() if c.metric.marks_rows}
         # Only its name says what a pushed value is.
-        return {name: digest([measured, name]) for name, measured in found.items()} if self.pushed else found
+        if self.pushed:
+            return {name: digest([found[name], check.renamed_from or name]) for name, check in self.checks.items()}
+        return found
 
     @cached_property
     def redacted(self) -> set[str]:
         """What one check keeps from view, none may name."""
-        return {fold(name) for check in self.checks.values() for name in check.metric.hidden}
+        return {fold(name) for name in (*self.redact, *(n for c in self.checks.values() for n in c.metric.hidden))}
 
     @cached_property
     def layout_digest(self) -> str:

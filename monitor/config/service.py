@@ -42,6 +42,15 @@ class Access(Model):
     tokens: dict[Text, Token] = {}
     proxy: Proxy | None = None
 
+    @field_validator("tokens")
+    @classmethod
+    def _distinct(cls, tokens: dict[str, Token]) -> dict[str, Token]:
+        names: dict[str, str] = {}
+        for name, entry in tokens.items():
+            if (first := names.setdefault(entry.token.get_secret_value(), name)) != name:
+                raise ValueError(f"{first} and {name} have the same token, so nothing could tell their holders apart")
+        return tokens
+
 
 class Review(Model):
     false_pages_per_week: float = Field(2, ge=0)

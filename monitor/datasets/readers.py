@@ -27,7 +27,7 @@ class Quarantined:
 
 def not_passing(db: Db, decision: GateDecision) -> list[StoredResult]:
     """The gravest first."""
-    found = t.results.find(db, id=decision.result_ids, state=("fail", "unknown"))
+    found = t.results.find(db, id=decision.all_result_ids, state=("fail", "unknown"))
     return sorted(found, key=lambda result: gravity(result.state, result.severity), reverse=True)
 
 
@@ -40,7 +40,11 @@ def quarantined(db: Db, name: str) -> list[Quarantined]:
     entries = t.quarantines.find(db, dataset=name, status="open")
     decisions = {each.id: each for each in t.decisions.find(db, id=[entry.decision_id for entry in entries])}
     judged = [number for each in decisions.values() for number in each.result_ids]
-    failed = {result.id: result.check for result in t.results.find(db, id=judged, state="fail", severity="critical")}
+    failed = {
+        result.id: result.check
+        for result in t.results.find(db, id=judged, state="fail")
+        if result.severity in ("critical", *{each.holds_on for each in decisions.values()})
+    }
     found = []
     for entry in entries:
         decision = decisions[entry.decision_id]

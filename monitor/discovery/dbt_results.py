@@ -12,6 +12,7 @@ from monitor.checks.dbt import Said
 from monitor.config.findings import Keys
 from monitor.config.manifest import Manifest, OrEmpty, Part, mistake_in, read_artifact
 from monitor.errors import EbblineError
+from monitor.personal import without_values
 from monitor.reasons import ReasonCode
 from router import words
 from router.terms import State
@@ -81,7 +82,8 @@ def _said(state: State, code: ReasonCode, message: str, warns: bool = False) -> 
 
 
 def _cause(outcome: Outcome) -> str:
-    return " ".join((outcome.message or outcome.status).split("\n  LINE ")[0].split())[:400].rstrip(".")
+    said = " ".join((outcome.message or outcome.status).split("\n  LINE ")[0].split())
+    return without_values(said, outcome.compiled_code or "")[:400].rstrip(".")
 
 
 def _definition(node: str, reason: str, critical: bool = True) -> Keys:

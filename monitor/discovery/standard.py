@@ -15,6 +15,7 @@ from monitor.discovery.timing import Timing, find_timing
 from monitor.engines.listing import Listed, TableName
 from monitor.instants import DAY
 from monitor.metrics.census.naming import is_versions
+from monitor.personal import is_personal_value, is_private
 from monitor.settings.values import parse_duration
 from monitor.sources.table import Table
 from router.words import fold
@@ -159,7 +160,9 @@ def _column_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks
         yield f"{fold(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
     texts = [column.name for column in columns if column.kind == "string" and column.name != timing.time]
     for name in [name for name in texts if 0 < profile.distinct[name] <= min(MOST_VALUES, rows / 20)][:MOST_OF_A_KIND]:
-        if not is_versions(name, values := sorted(profile.values(name))):
+        if is_private(name, profile.table.dataset.redacted):
+            continue
+        if not is_versions(name, values := sorted(profile.values(name))) and not any(map(is_personal_value, values)):
             reason = "A new value would drop out of reports that list the known ones."
             yield f"known_{fold(name)}", valid(name, reason, values=values)
 

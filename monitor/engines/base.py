@@ -15,6 +15,7 @@ from monitor.engines.columns import Column, Type, type_of
 from monitor.engines.dialect import Dialect
 from monitor.engines.listing import CatalogueSql, Listed, read_catalogue
 from monitor.errors import SourceDown, Unmeasurable
+from monitor.personal import without_values
 from monitor.reasons import ReasonCode
 from monitor.secrets import scrub
 
@@ -67,13 +68,22 @@ class Engine(ABC):
         """Run a query. With `most`, stop reading one row past that many."""
         started = time.perf_counter()
         most = -1 if self.rehearsing else most  # the engine checks the query, and reads nothing
-        rows = self._fetch(sql if most is None else self.limited(sql, most + 1))
+        rows = self._without_cells(sql if most is None else self.limited(sql, most + 1))
         self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
         return rows
 
     def peek(self, sql: str) -> list[Row]:
         """The first row of a query on the table's make-up, which does not count as a scan."""
-        return self._fetch(self.limited(sql, 1))
+        return self._without_cells(self.limited(sql, 1))
+
+    def _without_cells(self, sql: str) -> list[Row]:
+        """Run a query that reads rows. Its error may quote one of their cells, which must not leave the source."""
+        try:
+            return self._fetch(sql)
+        except Unmeasurable as error:
+            if error.code == "query_failed":
+                error.args = (without_values(str(error), sql),)
+            raise
 
     def _in_time(self, call: Callable[[], T]) -> T:
         """The server's own limit ends a slow query. This one is for a server that has stopped answering."""

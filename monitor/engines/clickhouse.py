@@ -3,6 +3,8 @@
 import math
 import re
 
+from pydantic import TypeAdapter, ValidationError
+
 from monitor.engines.base import TAG, Row
 from monitor.engines.columns import Column, Type
 from monitor.engines.dialect import Dialect
@@ -69,6 +71,13 @@ _PARTS = """SELECT toString(uuid), metadata_modification_time, create_table_quer
 _TIMED_OUT, _NO_SERVER = (159, 160), (81, 516)
 
 
+def _is_secure(written: str) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(written)
+    except ValidationError:
+        raise ValueError(f"`secure` is true or false, not {written!r}") from None
+
+
 class ClickHouse(Remote):
     sql = Dialect("clickhouse", _PIECES)
     extra, types, catalogue = "clickhouse", _TYPES, _CATALOGUE
@@ -84,7 +93,12 @@ class ClickHouse(Remote):
         self.settings["readonly"] = 2  # which still lets the other settings be made
         login = {"username": address.username, "password": address.password or ""}
         where = {"host": address.host, "port": address.port, "database": address.database}
-        given = {key: value for key, value in (login | where).items() if value}
+        # The driver takes these only as keywords. Among the other options they would be sent as settings, with no TLS.
+        secure = _is_secure(options.pop("secure", "false"))
+        transport = {"secure": secure, "interface": options.pop("interface", None)}
+        if secure and transport["interface"] == "http":
+            raise ValueError("`secure=true` and `interface=http` contradict each other")
+        given = {key: value for key, value in (login | where | transport).items() if value}
         waits = {"connect_timeout": 10, "send_receive_timeout": math.ceil(self.timeout) + 10}
         self.client = clickhouse_connect.create_client(**given, generic_args=waits | options, client_name=TAG)
 

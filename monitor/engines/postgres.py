@@ -44,9 +44,11 @@ _COLUMNS = """SELECT attrelid, attname,
 _NEIGHBOURS = """SELECT oid FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
     AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = {table}) OR oid = {table}"""
 # Two equal snapshots of one running server see the same rows. Statistics counters lag and can be reset.
+# A standby's snapshot does not list the transactions under way, so it proves nothing while there are any.
 _VERSION = """SELECT c.oid, CASE WHEN relkind IN ('r', 'm') AND relpersistence = 'p' AND NOT relhassubclass
-    AND NOT relrowsecurity THEN CONCAT_WS(' ', txid_current_snapshot(), pg_postmaster_start_time(),
-    current_database(), c.oid) END
+    AND NOT relrowsecurity AND NOT (pg_is_in_recovery()
+        AND txid_snapshot_xmin(txid_current_snapshot()) <> txid_snapshot_xmax(txid_current_snapshot()))
+    THEN CONCAT_WS(' ', txid_current_snapshot(), pg_postmaster_start_time(), current_database(), c.oid) END
     FROM pg_class c WHERE oid = to_regclass({table})"""
 _RELATIONS = """WITH own AS (SELECT c.*, nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition

@@ -45,9 +45,10 @@ _CATALOGUE = CatalogueSql(
     ON v.table_schema = t.table_schema AND v.table_name = t.table_name
     WHERE UPPER(t.table_schema) <> 'INFORMATION_SCHEMA'"""
 )
+# LAST_ALTERED misses changes to the rows of a hybrid table, and those that other engines make to an Iceberg table.
 _ALTERED = """SELECT table_catalog, last_altered, row_count FROM {database}information_schema.tables
     WHERE table_schema = {schema} AND table_name = {table} AND table_type = 'BASE TABLE'
-    AND last_altered > '2000-01-01'"""
+    AND last_altered > '2000-01-01' AND is_hybrid = 'NO' AND is_iceberg = 'NO'"""
 _TIMED_OUT = (604, 630)
 
 

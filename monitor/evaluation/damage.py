@@ -30,7 +30,7 @@ KINDS: dict[ReasonCode, Kind] = {
     "non_finite": "flaw",
     "entities_collapsed": "repeats",
 }
-ABSENT = Damage(kind="absent", size=1.0)
+ABSENT, WITHHELD = Damage(kind="absent", size=1.0), Damage(kind="withheld")
 LIKE_PERIODS = 4
 
 
@@ -42,7 +42,7 @@ def damage_of(db: Db, evaluation: Evaluation, judged: Judged, is_held: bool) -> 
     usual = _usual_values(db, evaluation, judged, list(faulty))
     found = {name: list(_of_outcome(evaluation, judged, outcome, usual.get(name))) for name, outcome in faulty.items()}
     damage = found[""] if "" in found else _across_slices(found, _weights(slices, usual))
-    return [*damage, ABSENT] if is_held and ABSENT not in damage else damage
+    return [*damage, WITHHELD] if is_held else damage
 
 
 def _is_at_fault(outcome: Outcome) -> bool:
@@ -82,11 +82,11 @@ def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual:
     elif outcome.judgement.state == "unknown" and reading.value is None:
         yield Damage(kind="unmeasured")
     elif code == "test_failed":
-        yield Damage(kind="flaw", rows=int(reading.value or 0))
+        yield Damage(kind="repeats" if "unique" in measured.name.split("_") else "flaw", rows=int(reading.value or 0))
     else:
         yield _of_number(measured, outcome, usual)
     if "stopped_build" in reading.details:
-        yield ABSENT
+        yield WITHHELD
 
 
 def _of_shift(shift: Shift, rows: int) -> Damage:

@@ -42,6 +42,12 @@ def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -
     return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
 
 
+def _with_pairs(signal: Signal) -> Signal:
+    """JSON has made lists of them."""
+    segment, hours = signal.segment, signal.hours
+    return signal._replace(segment=segment and (segment[0], segment[1]), hours=hours and (hours[0], hours[1]))
+
+
 def unpack(packed: StoredEvidence) -> Evidence:
     if band := packed.get("band"):
         return Band(**band)._replace(reason=Reason[band["reason"].upper()])
@@ -49,5 +55,5 @@ def unpack(packed: StoredEvidence) -> Evidence:
         return Move(**{"welcomed" if key == "told" else key: value for key, value in move.items()})  # as in format 0001
     if survey := packed.get("survey"):
         history, shifts, *rest = survey
-        return Survey(history, [Shift(Signal(*signal), *figures) for signal, *figures in shifts], *rest)
+        return Survey(history, [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in shifts], *rest)
     return packed.get("columns")

@@ -23,17 +23,11 @@ def faults_in(result: StoredResult) -> list[Fault]:
 
 
 def _of_shift(name: str, shift: Shift, is_first: bool) -> Iterator[Fault]:
-    failing = is_first or (shift.leads and shift.strength > WELL_OUT)
-    if shift.factor:  # a column may change its unit twice, while the share of rows that show it stays at all
-        yield Fault(
-            name,
-            json.dumps(["factor", shift.signal.column, shift.factor > 1]),
-            shift.factor,
-            1.0,
-            True,
-            failing=failing,
-        )
-    yield Fault(name, _side_of(shift), shift.value, shift.expected, failing=failing)
+    failing, column = is_first or (shift.leads and shift.strength > WELL_OUT), shift.signal.column
+    yield Fault(name, _side_of(shift), shift.value, shift.expected, failing=failing, column=column)
+    if shift.factor:  # a column may change its unit twice, while the same share of its rows shows it
+        side = json.dumps(["factor", column, shift.factor > 1])
+        yield Fault(name, side, shift.factor, 1.0, learned=True, failing=failing, column=column)
 
 
 def _has_shown_something(result: StoredResult) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from operator import itemgetter
 from typing import cast
 
 from baselines.profiles import PROFILES
@@ -17,6 +18,7 @@ from monitor.evaluation.model import Evaluation, Measured, Outcome, contained
 from monitor.readings import Key, Reading, Readings
 from monitor.rules.base import Band, Evidence, LearnedBand, LearnedShape, LearnedTable
 from monitor.store.history import History
+from router import words
 
 
 def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
@@ -59,6 +61,8 @@ def judge_by_baselines(evaluations: Iterable[Evaluation]) -> None:
             measured.outcomes[key] = _outcome(measured, measured.readings[key], said.get(key))
         if measured.check.by:
             _word_slices(evaluation.dataset, measured)
+        if evaluation.left_behind:
+            _mention_history_left_behind(evaluation, measured)
         if isinstance(baseline, LearnedBand):
             hold_outages(measured, evaluation.dataset)
             _hold_lasting_faults(measured, evaluation.dataset)
@@ -137,6 +141,18 @@ def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable)
     # These are held for good, or they would be learned once they were among the oldest periods in reach.
     history.hold({place for place, found in zip(places, surveys, strict=True) if found.needs_verdict})
     return {(period, name): found for (name, period), found in zip(places, surveys, strict=True)}
+
+
+def _mention_history_left_behind(evaluation: Evaluation, measured: Measured) -> None:
+    """Only its name says what a pushed value is, so a check that starts afresh may be one that was renamed."""
+    name, periods = max(evaluation.left_behind.items(), key=itemgetter(1))
+    others = [each for each in evaluation.left_behind if each != name]
+    hint = f"The check `{name}` is gone, and left {words.count(periods, 'period')} of history behind"
+    hint += f" (so did {words.listing(others, 3)})." if others else "."
+    hint += f" If this is its new name, carry that over with `renamed_from: {name}`."
+    for outcome in measured.outcomes.values():
+        if outcome.judgement.code == "learning" and not measured.check.renamed_from:
+            outcome.judgement = replace(outcome.judgement, message=f"{outcome.judgement.message} {hint}")
 
 
 def _word_slices(dataset: Dataset, measured: Measured) -> None:

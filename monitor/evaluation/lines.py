@@ -67,7 +67,7 @@ class Sheaf:
         # A table with no time column may be judged by the period before; see `bands`.
         self.periods = self.measured.periods | (set() if dataset.timed else {evaluation.newest - 1})
         first_judged = min(self.measured.periods, default=evaluation.newest)
-        self.since = dataset.learns_from(first_judged - (evaluation.newest - evaluation.first_revisited))
+        self.since = self.measured.learns_from(dataset, first_judged - (evaluation.newest - evaluation.first_revisited))
         if history.first is not None:  # so a series younger than its `history` is never replayed for a jump
             self.since = max(self.since, history.first)
         slices = len(history.series_ids.keys() | self.names)

@@ -49,7 +49,7 @@ def _first_needed(evaluation: Evaluation, measured: Measured, first_judged: int,
     if measured.needs_whole_history:
         return first_judged - check.metric.reach(dataset)
     if dataset.pushed or (check.learns and not evaluation.store):
-        return oldest
+        return min(oldest, measured.learns_from(dataset, first_judged))
     if check.learns or check.by:
         return max(min(first_judged, first_judged if last is None else last) - recent_past(dataset), oldest)
     return first_judged

@@ -49,6 +49,7 @@ class Measured:
     outcomes: dict[Key, Outcome] = field(default_factory=dict)
     accepted: Accepted | None = None  # what its rule compares with
     only_for: str | None = None  # a consumer
+    failing_since: int | None = None  # the first period of its open incident
     was_crowded: bool = False  # it has too many slices to read their history in one scan
     is_recalled: bool = False  # its readings come from the store, and not from a scan
 
@@ -80,6 +81,10 @@ class Measured:
             return [key for key in judged if getattr(self.outcomes[key].evidence, "outdates_verdict", False)]
         return [key for key in judged if self.check.learns and not self.history.verdict_stands(key[::-1])]
 
+    def learns_from(self, dataset: Dataset, judged: int) -> int:
+        """While a fault lasts, the baseline keeps reaching back to before it."""
+        return dataset.learns_from(judged if self.failing_since is None else min(judged, self.failing_since))
+
     def failing(self) -> list[Key]:
         return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
 
@@ -109,6 +114,7 @@ class Evaluation:
     standing: dict[str, Standing] = field(default_factory=dict)  # the checks that need no new judgement
     source_version: str | None = None
     is_untroubled: bool = False  # when it began, it had no open incident and no bad period
+    left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
     seconds: float = 0.0
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
     store: Store | None = None  # holds fitted states, and the values that were not loaded

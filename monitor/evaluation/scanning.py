@@ -18,6 +18,7 @@ from monitor.sources.scanner import Scanner, Span
 from monitor.sources.table import Table
 from monitor.store import tables as t
 from monitor.store.history import load_outlines
+from monitor.store.incidents import lasting_failures
 from monitor.store.table import Between, Db
 
 
@@ -29,6 +30,10 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
         evaluation.checks.append(Measured(key, check, metric := dataset.metric_digests[key], histories[metric]))
         if histories[metric].watched_from is None:
             histories[metric].watched_from = dataset.newest_period(now)
+    if any(measured.check.learns for measured in evaluation.checks):
+        failing_since = lasting_failures(db, name)
+        for measured in (each for each in evaluation.checks if each.name in failing_since):
+            measured.failing_since = dataset.period_at(failing_since[measured.name])
     if any(measured.check.rule.compares_with_accepted for measured in evaluation.checks):
         accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)}
         for measured in evaluation.checks:
@@ -39,8 +44,15 @@ def begin(db: Db, context: Context, name: str, now: datetime, newest: int | None
 def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
     dataset, found = evaluation.dataset, defaultdict[str, Readings](dict)
     first, last = (dataset.starts(evaluation.newest - back) for back in (dataset.history_periods - 1, 0))
-    for row in t.pushes.find(db, dataset=evaluation.name, period_start=Between(first, last)):
-        found[row.check][dataset.period_at(row.period_start), row.slice] = Reading(Decimal(row.value))
+    now_named = {check.renamed_from: name for name, check in dataset.checks.items() if check.renamed_from}
+    pushes = t.pushes.find(db, dataset=evaluation.name, period_start=Between(first, last))
+    for row in sorted(pushes, key=lambda each: each.check not in now_named):  # a value under the new name wins
+        found[now_named.get(row.check, row.check)][dataset.period_at(row.period_start), row.slice] = Reading(
+            Decimal(row.value)
+        )
+    evaluation.left_behind = {
+        name: len({period for period, _ in own}) for name, own in found.items() if name not in dataset.checks
+    }
     return found
 
 

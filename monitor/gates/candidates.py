@@ -18,6 +18,7 @@ from monitor.engines.columns import Column
 from monitor.engines.dialect import all_of, count_if
 from monitor.errors import EbblineError, Unmeasurable
 from monitor.instants import from_micros
+from monitor.permissions import PRIVATE_FOLDER, mode_of_copy, open_way_to
 from monitor.sources.catalogue import Catalogue, find_files
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
@@ -104,23 +105,34 @@ def fingerprint_of(path: Path) -> str:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def freeze(config: Config, dataset: str, name: str, write: Callable[[Path], object]) -> Candidate:
-    """Keep a file under its fingerprint. It appears whole or not at all, and is never written again."""
+def freeze(
+    config: Config, dataset: str, name: str, write: Callable[[Path], object], like: Path | None = None
+) -> Candidate:
+    """Keep a file under its fingerprint. It appears whole or not at all, and is never written again.
+
+    It is no more open than the file `like`.
+    """
     folder = config.snapshots_folder / quote(dataset, safe="").replace(".", "%2E")
-    draft = folder / f"draft-{uuid.uuid4().hex}"
+    scratch = folder / f"draft-{uuid.uuid4().hex}"
+    draft = scratch / "draft"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        for each in (config.snapshots_folder, folder, scratch):
+            each.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         write(draft)
+        if like:
+            draft.chmod(mode_of_copy(like, draft, draft.stat().st_mode))
         with draft.open("r+b") as file:  # Windows syncs only a file that is open for writing
             os.fsync(file.fileno())
         fingerprint = fingerprint_of(draft)
         final = folder / fingerprint.removeprefix("sha256:")[:20] / name
-        final.parent.mkdir(exist_ok=True)
+        final.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
         draft.replace(final)
+        is_beside_store = config.snapshots_folder.parent == config.home / ".ebbline"
+        open_way_to(final, config.snapshots_folder.parent if is_beside_store else config.snapshots_folder)
     except OSError as error:
         raise EbblineError(f"the snapshot cannot be kept in {folder}: {error}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
     return Candidate(str(final), fingerprint)
 
 
@@ -154,7 +166,8 @@ def offer(config: Config, name: str, file: Path | None, table: str | None, frame
     if not (original := file.resolve()).is_file():
         raise EbblineError(f"{file}: there is no such file")
     return replace(
-        freeze(config, name, original.name, lambda draft: shutil.copyfile(original, draft)), original=original
+        freeze(config, name, original.name, lambda draft: shutil.copyfile(original, draft), like=original),
+        original=original,
     )
 
 

@@ -50,7 +50,7 @@ class Checked:
     kept: Candidate | None = None  # set where the quarantine is within its limits
     set_aside: str | None = None
 
-    def holds_on(self, consumer: str) -> Severity:
+    def holds_on(self, consumer: str) -> Severity | None:
         return policy.holding_severity(self.evaluation.dataset.measured_checks.values(), consumer)
 
     def weighed(self, measured: Measured, consumer: str) -> list[policy.GateResult]:
@@ -59,7 +59,7 @@ class Checked:
 
     def judgements(self, consumer: str) -> list[policy.GateResult]:
         own = (result for measured in self.evaluation.checks for result in self.weighed(measured, consumer))
-        return [*own, *self.inherited.judgements]
+        return [*own, *self.inherited.judgements(consumer, self.holds_on(consumer))]
 
 
 def check_candidate(

@@ -28,9 +28,9 @@ def explain_decision(db: Db, number: int) -> Json:
     checks = {version.id: check_of(version.definition) for version in versions}
     for result in stored:
         judgement = judge_again(check := checks[result.rule_version_id], result)
-        judged.append(policy.weigh(check, row.consumer, judgement, row.holds_on or "critical"))
+        judged.append(policy.weigh(check, row.consumer, judgement, row.holds_on))
     inherited = t.results.find(db, id=row.inherited_ids or [])
-    judged += map(policy.weigh_inherited, inherited)
+    judged += [policy.weigh_inherited(result, row.consumer, row.holds_on) for result in inherited]
     consumer = Consumer.model_validate(row.policy)
     within = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
     return decision_summary(row) | {

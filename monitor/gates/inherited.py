@@ -15,7 +15,7 @@ from monitor.store.results import newest_results
 from monitor.store.table import Db
 from router import words
 from router.incidents import ACCEPTING, Incident, Occurrence
-from router.terms import gravity
+from router.terms import Severity, gravity
 
 MOST_RESULTS = 20
 
@@ -23,12 +23,11 @@ MOST_RESULTS = 20
 @dataclass
 class Inherited:
     results: list[StoredResult] = field(default_factory=list)  # none of which passes, the gravest first
-    outdated: list[str] = field(default_factory=list)  # dbt's checks that last ran before the period had ended
+    gaps: list[str] = field(default_factory=list)  # evidence that is lacking, in words. It holds nothing
 
-    @property
-    def judgements(self) -> list[policy.GateResult]:
-        unknown = [policy.GateResult(False, "unknown", "info", holds=False)] if self.outdated else []
-        return [*map(policy.weigh_inherited, self.results), *unknown]
+    def judgements(self, consumer: str, holds_on: Severity | None) -> list[policy.GateResult]:
+        unknown = [policy.GateResult(False, "unknown", "info", holds=False)] if self.gaps else []
+        return [*(policy.weigh_inherited(result, consumer, holds_on) for result in self.results), *unknown]
 
     def notes(self, name: str) -> list[str]:
         said = [
@@ -36,20 +35,24 @@ class Inherited:
             f"{'fails' if result.state == 'fail' else 'is unknown'} on {result.period} ({result.severity})."
             for result in self.results
         ]
-        stale = f"dbt has not reported on this period yet: {words.listing(self.outdated)}."
-        return list(dict.fromkeys(said)) + ([stale] if self.outdated else [])
+        return [*dict.fromkeys(said), *self.gaps]
 
 
 def inherit(
     db: Db, config: Config, name: str, consumer: str, candidate: Candidate, span: Span, upstream: Sequence[str]
 ) -> Inherited:
     dataset, found = config.datasets[name], Inherited()
+    outdated = []
     for each in _datasets_on(config, name, candidate):
         for result in _reported(db, each, config.datasets[each], consumer):
             if result.state != "pass":
                 found.results.append(result)
             elif dataset.timed and result.evaluated_at < dataset.starts(span.last + 1):
-                found.outdated.append(result.check)
+                outdated.append(result.check)
+    if outdated:
+        found.gaps.append(f"dbt has not reported on this period yet: {words.listing(outdated)}.")
+    if cause := config.expansion.drafts[name].lacks_standard:
+        found.gaps.append(f"Its standard checks could not be chosen, so they did not run. {cause}")
     ids = [number for parent in upstream for number in _failing(db, config, parent, dataset, consumer, span)]
     results = {result.id: result for result in (*found.results, *t.results.find(db, id=ids))}.values()
     told = (result for result in results if result.severity != "info")

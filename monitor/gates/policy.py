@@ -26,13 +26,14 @@ class Ruling(NamedTuple):
     quality: Quality
 
 
-def holding_severity(checks: Collection[Check], consumer: str) -> Severity:
-    """A gate that could never hold is no gate. So it holds on warnings, unless someone chose its consumer's tier."""
-    is_chosen = any(isinstance(check.severity, dict) and consumer in check.severity for check in checks)
-    return "critical" if is_chosen or any(check.severity_for(consumer) == "critical" for check in checks) else "warn"
+def holding_severity(checks: Collection[Check], consumer: str) -> Severity | None:
+    """A gate with no critical check holds on warnings. None where someone chose to only warn this consumer."""
+    if any(check.severity_for(consumer) == "critical" for check in checks):
+        return "critical"
+    return None if any(isinstance(check.severity, dict) and consumer in check.severity for check in checks) else "warn"
 
 
-def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity) -> GateResult:
+def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity | None) -> GateResult:
     # Doubt about an unusual day is told below critical, and still holds as any other lack of evidence does.
     uncapped = replace(judgement, at_most_warn=False) if judgement.code == "unusual_day" else judgement
     severity = check.severity_for(consumer, uncapped)
@@ -43,8 +44,10 @@ def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity)
     return GateResult(check.metric.marks_rows, judgement.state, check.severity_for(consumer, judgement), is_held)
 
 
-def weigh_inherited(result: StoredResult) -> GateResult:
-    return GateResult(False, result.state, result.severity, holds(result.state, result.severity))
+def weigh_inherited(result: StoredResult, consumer: str, holds_on: Severity | None) -> GateResult:
+    """What is critical for another dataset's readers only warns a consumer that is only ever warned."""
+    severity = result.severity if holds_on or result.consumer == consumer else "warn"
+    return GateResult(False, result.state, severity, holds(result.state, severity))
 
 
 def can_quarantine(judgements: Sequence[GateResult]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 from monitor.checks.base import Check
@@ -11,7 +12,9 @@ from monitor.config.model import Config
 from monitor.engines.dialect import all_of, count_if, only_if
 from monitor.gates.candidates import Candidate, freeze
 from monitor.metrics.base import Scope
+from monitor.permissions import PRIVATE_FILE
 from monitor.readings import exact
+from monitor.sources.catalogue import find_files
 from monitor.sources.scanner import MAX_SLICES
 from monitor.sources.table import Table
 from monitor.views import Json
@@ -54,13 +57,25 @@ class Split:
 
     def publishable(self, config: Config, candidate: Candidate) -> Candidate:
         if candidate.frozen or not self.table.dataset.source:
-            return freeze(config, self.table.name, "kept.parquet", lambda draft: self.write(draft, bad=False))
+            return freeze(
+                config, self.table.name, "kept.parquet", partial(self.write, bad=False), self._origin(config, candidate)
+            )
         return Candidate(f"query:SELECT * {self.rows(bad=False)}")
 
     def set_aside(self, config: Config) -> str:
-        return freeze(
-            config, self.table.name, "quarantined.parquet", lambda draft: self.write(draft, bad=True)
-        ).location
+        def write(draft: Path) -> None:
+            self.write(draft, bad=True)
+            draft.chmod(PRIVATE_FILE)  # only Ebbline reads it
+
+        return freeze(config, self.table.name, "quarantined.parquet", write).location
+
+    def _origin(self, config: Config, candidate: Candidate) -> Path | None:
+        """The least open of the files that the rows are in."""
+        pattern = self.table.dataset.file
+        if candidate.frozen:
+            return Path(candidate.location)
+        files = find_files(pattern, config.home) if pattern and "://" not in pattern else []
+        return min(files, key=lambda file: file.stat().st_mode & 0o077, default=None)
 
 
 def _figures(rows: int, bad: int, *sums: Decimal | float | None) -> Json:

@@ -12,7 +12,7 @@ from router.words import fold
 if TYPE_CHECKING:
     from pyarrow.dataset import Expression
     from pyiceberg.manifest import DataFile
-    from pyiceberg.table import Table
+    from pyiceberg.table import FileScanTask, Table
     from pyiceberg.types import NestedField
 
 
@@ -35,18 +35,36 @@ def open_iceberg(given: Iceberg, home: Path, times: Collection[str], version: in
     return LakeTable(identity, snapshot or 0, lambda: _rows(table, snapshot, times), f"iceberg_scan('{quoted}')")
 
 
+def _can_read_by_name(table: "Table", tasks: "list[FileScanTask]") -> bool:
+    """Whether the metadata proves that every file holds each column whole, under today's name."""
+    schemas, schema = table.schemas(), table.schema()
+    has_every_schema = sorted(schemas) == list(range(len(schemas)))
+    names = {(number, name) for each in schemas.values() for name, number in each._name_to_id.items()}
+    renamed = len(names) > min(len(dict(names)), len({name for _, name in names}))
+    # Writers spell other names in their own way, and a name mapping may give a column several.
+    fields = [schema.find_field(number) for number in schema._name_to_id.values()]
+    odd = any(
+        not (field.name.isascii() and field.name.isidentifier()) or field.initial_default is not None
+        for field in fields
+    )
+    aliased = any(len(field.names) > 1 for field in table.name_mapping() or ())
+    return has_every_schema and not (renamed or odd or aliased) and all(_is_plain(table, task) for task in tasks)
+
+
+def _is_plain(table: "Table", task: "FileScanTask") -> bool:
+    """A file may leave out a column by which it is partitioned. Its value is then only in the manifest."""
+    file, partitioned_by = task.file, (field.source_id for field in table.specs()[task.file.spec_id].fields)
+    has_them = all(number in (file.column_sizes or {}) for number in partitioned_by)
+    return file.file_format.name == "PARQUET" and not task.delete_files and has_them
+
+
 def _rows(table: "Table", snapshot: int | None, times: Collection[str]) -> object:
-    """An Arrow dataset can skip files, and knows neither deleted rows nor renamed columns. polars knows both."""
+    """An Arrow dataset can skip files, but goes by names and knows no deleted rows. polars goes by field ids."""
     import pyarrow.dataset as arrow
     from pyiceberg.io.pyarrow import PyArrowFileIO, schema_to_pyarrow
 
     schema, tasks = table.schema(), list(table.scan(snapshot_id=snapshot).plan_files()) if snapshot else []
-    names = {(number, name) for each in table.schemas().values() for name, number in each._name_to_id.items()}
-    renamed = len(names) > min(len(dict(names)), len({name for _, name in names}))
-    plain = all(task.file.file_format.name == "PARQUET" and not task.delete_files for task in tasks)
-    if tasks and (
-        renamed or not plain or any(f.initial_default is not None or not f.name.isidentifier() for f in schema.fields)
-    ):
+    if tasks and not _can_read_by_name(table, tasks):
         import polars as pl
 
         os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")  # or it warns of a plugin that it lacks

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from monitor.engines.dialect import all_of, count_if
 from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.sampling import Sample
+from monitor.personal import REDACTED
 from monitor.readings import NO_ROWS, Key, Reading, Readings, cause_of, ratio
 from monitor.sources.scanner import UNDATED, Grouping, Probe
 from monitor.sources.table import Table
+from router.words import fold
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,12 @@ class BadRows(Metric):
         )
         found: dict[str, object] = {"query": scope.for_people(condition)}
         if self.show_rows:
-            hidden = {part for name in self.redact for part in (table.column(name).name, name.partition(".")[0])}
+            hidden = {name.partition(".")[0] for name in scope.redacted}
+            for name in self.redact:
+                table.column(name)  # a misspelt name would hide nothing
             names = [column.name for column in table.columns]
             shown = ", ".join(
-                "'[redacted]'" if n in hidden else table.as_text(replace(c, as_written=None))
+                f"'{REDACTED}'" if fold(n) in hidden else table.as_text(replace(c, as_written=None))
                 for n, c in zip(names, table.columns, strict=True)
             )
             rows = table.engine.fetch(f"SELECT {shown} FROM {table.relation} WHERE {condition}", self.show_rows - 1)

@@ -86,6 +86,7 @@ class Subject:
     of_whole_table: bool = False
     has_usual: bool = True  # earlier periods show what to expect; otherwise nothing is
     left_out: tuple[str, ...] = ()  # columns that explain nothing here
+    asked_for: tuple[str, ...] = ()  # columns that the user has chosen as segments, whatever they hold
     shown: str | None = None  # a condition for the query that people get
     hint: str = ""  # said after the place
     only_with_place: bool = False

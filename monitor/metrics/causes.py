@@ -14,7 +14,8 @@ from monitor.errors import Unmeasurable
 from monitor.metrics.base import Scope, Subject
 from monitor.metrics.census.counting import LONGEST_VALUE
 from monitor.metrics.census.naming import FEW, ROWS_A_VALUE
-from monitor.metrics.census.traits import watched
+from monitor.metrics.census.traits import VERSION_NAME, watched
+from monitor.personal import is_personal_column, is_personal_value
 from monitor.readings import Cause, Key
 from monitor.sources.table import Plain, Table
 from router import words
@@ -28,7 +29,11 @@ def few_valued_columns(scope: Scope, period: int) -> list[str]:
     if scope.scanner.few_valued is None:
         table, left_out = scope.table, {*scope.redacted, fold(scope.table.dataset.time or "")}
         usable = (c for c in table.columns if not c.ambiguity and watched(table, c, scope.now).may_be_named)
-        names = [column.name for column in usable if fold(column.name) not in left_out]
+        names = [
+            column.name
+            for column in usable
+            if fold(column.name) not in left_out and not is_personal_column(column.name)
+        ]
         scope.scanner.few_valued = []
         if names:
             by_period = scope.window(table, period) and not scope.span.with_changes
@@ -115,9 +120,8 @@ class _Inquiry:
     def search(self, within: str | None, used: Sequence[str]) -> Search | None:
         scope, subject, table = self.scope, self.subject, self.table
         left_out = {fold(name) for name in (*subject.left_out, *used, *json.loads(self.slice or "{}"))}
-        names = [name for name in few_valued_columns(scope, self.period) if fold(name) not in left_out][
-            :MOST_DIMENSIONS
-        ]
+        names = list(dict.fromkeys([*subject.asked_for, *few_valued_columns(scope, self.period)]))
+        names = [name for name in names if fold(name) not in left_out][:MOST_DIMENSIONS]
         names += [HOURS] if self._has_hours(table) and HOURS not in used else []
         other = scope.catalogue.table(subject.against) if subject.against else None
         if other:
@@ -170,12 +174,16 @@ class _Inquiry:
         found: dict[int, dict[str, dict[Hashable, Cell]]] = defaultdict(lambda: defaultdict(dict))
         for place, period, text, count, amount in sorted(table.engine.fetch(query), key=str):
             value = int(text or 0) if names[place] == HOURS else table.from_text(names[place], text)
-            if period is not None and len(str(value)) <= LONGEST_VALUE and math.isfinite(amount or 0):
+            if period is not None and self._may_name(names[place], value) and math.isfinite(amount or 0):
                 size = 0 if kind == "mean" and amount is None else count
                 found[int(period)][names[place]][value] = Cell(
                     size, float(amount or 0) * (size if kind == "mean" else 1)
                 )
         return dict(found)
+
+    def _may_name(self, column: str, value: Plain) -> bool:
+        is_harmless = column in self.subject.asked_for or VERSION_NAME.search(column) or not is_personal_value(value)
+        return len(str(value)) <= LONGEST_VALUE and bool(is_harmless)
 
     def query(self, cause: Cause) -> str:
         table, scope = self.table, self.scope

@@ -7,6 +7,7 @@ from typing import NotRequired, TypedDict, cast
 from monitor.engines.dialect import all_of
 from monitor.metrics.base import Metric, Scope, Subject
 from monitor.metrics.differences import Side
+from monitor.personal import is_personal_value, is_private
 from monitor.readings import Details, Reading, cause_of
 from monitor.sources.scanner import Grouping, Groups, Probe, Scanner, Span
 from monitor.sources.table import Table
@@ -53,6 +54,19 @@ class Compared(Metric):
             return None
         return Reading(gap=("period_open", f"The period is open on one side until {words.moment(closes)}."))
 
+    def listed_keys(self, scope: Scope, found: dict[str, list[str]]) -> dict[str, ListedKeys]:
+        """Keys that may be personal are counted, and not listed."""
+        is_hidden = any(is_private(name, scope.redacted) for name in self.key)
+
+        def shown(keys: list[str]) -> list[str]:
+            return [
+                words.shortened(key)
+                for key in keys[:LISTED]
+                if not is_hidden and (key.isdecimal() or not is_personal_value(key))
+            ]
+
+        return {kind: {"count": len(keys), "keys": shown(keys)} for kind, keys in found.items()}
+
     def sides(
         self, scope: Scope, period: int, own: tuple[str, ...], other: tuple[str, ...], slice_key: str = ""
     ) -> tuple[Side, Side]:
@@ -65,17 +79,13 @@ class Compared(Metric):
         return side(scope.table, self.where, self.key, own), there
 
 
-def listed_keys(found: dict[str, list[str]]) -> dict[str, ListedKeys]:
-    return {kind: {"count": len(keys), "keys": [*map(words.shortened, keys[:LISTED])]} for kind, keys in found.items()}
+def _examples(listed: ListedKeys) -> str:
+    return f" ({', '.join(listed['keys'][:3])}{', ...' * (listed['count'] > 3)})" if listed["keys"] else ""
 
 
 def describe(details: Details) -> str:
     listed = cast(Mapping[str, ListedKeys], details)
-    parts = [
-        f"{listed[k]['count']:,} {word} ({', '.join(listed[k]['keys'][:3])}{', ...' * (listed[k]['count'] > 3)})"
-        for k, word in KINDS.items()
-        if k in listed
-    ]
+    parts = [f"{listed[k]['count']:,} {word}{_examples(listed[k])}" for k, word in KINDS.items() if k in listed]
     columns = listed["differing"].get("columns") if "differing" in listed else None
     return (f" Keys: {'; '.join(parts)}." if parts else "") + (
         f" They differ in {words.listing(columns)}." if columns else ""

@@ -1,5 +1,6 @@
 """Counts the records of each period that describe the entity of an earlier record."""
 
+from collections.abc import Collection
 from typing import cast
 
 import polars as pl
@@ -12,6 +13,7 @@ from monitor.entities.model import Parameters
 from monitor.errors import Unmeasurable
 from monitor.metrics.base import Scope
 from monitor.metrics.records import Wanted, fetch_records, in_order
+from monitor.personal import REDACTED, is_private
 from monitor.readings import NO_ROWS, Details, Reading, Readings, ratio
 from monitor.sources.scanner import MAX_SLICES, Span
 from monitor.sources.table import Table
@@ -32,7 +34,7 @@ def count_repeats(wanted: Wanted, scope: Scope) -> Readings:
         scope.memory.model = matching.model
     of_table: dict[str, object] = {"notes": [said for said, _ in matching.notes]} if matching.notes else {}
     of_table |= _tally(wanted, scope, matching) if is_whole_table else {}
-    examples, readings = _examples(wanted, records, matching), {}
+    examples, readings = _examples(wanted, records, matching, scope.redacted), {}
     for counts in _counts(rows, matching).iter_rows(named=True):
         key = counts["period"], counts["slice"]
         details: dict[str, object] = {name: counts[name] for name in APART if counts[name]}
@@ -70,13 +72,18 @@ def _tally(wanted: Wanted, scope: Scope, matching: Matching) -> dict[str, object
     return {"tally": tally} | ({"collapse": collapse} if collapse else {})
 
 
-def _examples(wanted: Wanted, records: pl.DataFrame, matching: Matching) -> dict[tuple[int, str], list[Example]]:
+def _examples(
+    wanted: Wanted, records: pl.DataFrame, matching: Matching, redacted: Collection[str]
+) -> dict[tuple[int, str], list[Example]]:
     """For each period and slice, its first records that repeat another, each with the closest of those."""
     pairs = matching.merges.sort("right", -pl.col("weight"), "left").unique("right", keep="first", maintain_order=True)
     pairs = pairs.hstack(records.select("period", "slice")[pairs["right"]]).drop_nulls("period")
     keys, found = records.select(wanted.keys), dict[tuple[int, str], list[Example]]()
+    hidden = {name: REDACTED for name in wanted.key if is_private(name, redacted)}
     for pair in pairs.group_by("period", "slice", maintain_order=True).head(EXAMPLES).iter_rows(named=True):
-        later, earlier = (dict(zip(wanted.key, keys.row(pair[side]), strict=True)) for side in ("right", "left"))
+        later, earlier = (
+            dict(zip(wanted.key, keys.row(pair[side]), strict=True)) | hidden for side in ("right", "left")
+        )
         example = Example(record=later, repeats=earlier, agreed=pair["agreed"])
         found.setdefault((pair["period"], pair["slice"]), []).append(example)
     return found

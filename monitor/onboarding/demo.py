@@ -90,12 +90,12 @@ class Demo:
         elif back == CENTS:
             yield Heading(f"{day:%A %d %B}: one country sends cents, and no rule names that")
             yield Quoted(page)
+            yield f"That is upstream of orders, so its gate holds. Finance still reads {finance.published_snapshot}."
             self._respond("raw_orders", "real")
         elif back == REFUNDS:
             yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
             yield f"Finance gets the rest. {finance.notes[-1]}"
-            for dataset in ("raw_orders", "orders"):
-                self._respond(dataset, "real")
+            self._respond("orders", "real")
         elif visits != 1 and self._respond("visits", "real" if back == BROKEN_TAG else "false-alarm"):
             cause = (
                 "a broken tag loses most visits: verdict `real`"

@@ -25,7 +25,7 @@ datasets:
         reason: Everything in the shop's reporting starts here.
         runbook: Ask the collector to send the day again.
       fresh: {type: freshness, max_age: 30h, severity: critical, reason: The collector runs every night.}
-      everything: {type: watch, severity: critical, reason: Any column or country can break.}
+      everything: {type: watch, min_effect: 5%, severity: critical, reason: Any column or country can break.}
 
   orders:
     source: shop

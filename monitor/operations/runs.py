@@ -13,6 +13,7 @@ from monitor.alerts.lineage import current_graph
 from monitor.alerts.routing import route
 from monitor.context import Context
 from monitor.errors import EbblineError, Unmeasurable
+from monitor.evaluation.redacting import clear_redacted
 from monitor.evaluation.results import Result, read_results
 from monitor.evaluation.rewinding import keep_to_the_clock
 from monitor.operations.discovering import discover
@@ -142,11 +143,13 @@ def gate(
 ) -> tuple["Decision", Dispatch]:
     from monitor.gates import candidates, deciding
 
-    if name not in context.config.datasets or name in context.config.obstacles:
+    draft = context.config.expansion.drafts.get(name)
+    if not draft or draft.obstacle or draft.lacks_standard:
         discover(context, as_of or context.clock(), [name])
     context.config.consumer(name, consumer)
     started, candidate = context.clock(), candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
     keep_to_the_clock(context, {name: (now := as_of or started)})
+    clear_redacted(context, [name])
     with context.store.read() as db:
         upstream = current_graph(db, context.config).lineage.ancestors(name)
     decision = deciding.decide(context, name, consumer, offer.snapshot, candidate, offer.period, upstream, now, author)

@@ -15,6 +15,7 @@ from monitor.evaluation.judging import judge_by_baselines
 from monitor.evaluation.measuring import give_up, measure
 from monitor.evaluation.model import Evaluation
 from monitor.evaluation.recording import record_run
+from monitor.evaluation.redacting import clear_redacted
 from monitor.evaluation.rewinding import keep_to_the_clock
 from monitor.gates.upkeep import upkeep_checks
 from monitor.secrets import scrub
@@ -68,6 +69,7 @@ def _abandoned(context: Context, job: Job, cause: str) -> Evaluation:
 def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile: Callable[[], object] | None) -> None:
     known = [job for job in batch if job.dataset in context.config.datasets]
     keep_to_the_clock(context, {job.dataset: job.as_of or context.clock() for job in known})
+    clear_redacted(context, [job.dataset for job in known])
     evaluations: dict[int, Evaluation] = {}
     for job in known:
         if job.attempts > MAX_ATTEMPTS:

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import date, datetime, timedelta
+from functools import cached_property
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ from monitor import secrets
 from monitor.errors import EbblineError
 from monitor.settings.reading import ReadOptions
 from monitor.settings.values import WEEKDAYS, Duration, Model, Names, Secret, Text, Weekday, Zone
+from router.words import fold
 
 USUAL_HISTORY = {grain: timedelta(weeks=8) for grain in Grain if grain.per_day > 24} | {
     Grain.HOUR: timedelta(weeks=17),
@@ -84,6 +86,7 @@ class Layout(Model):
     recheck_every: Duration = timedelta(minutes=15)
     upstream: Names = ()
     lineage_name: Text | None = None
+    redact: Names = ()
 
     @field_validator("holidays")
     @classmethod
@@ -142,6 +145,11 @@ class Layout(Model):
     def expected_columns(self) -> list[str]:
         """The names by which a file's header is told from a title above it."""
         return [self.time] if self.time else []
+
+    @cached_property
+    def redacted(self) -> set[str]:
+        """The folded names of the columns whose values are never named."""
+        return set(map(fold, self.redact))
 
     def period_at(self, instant: datetime) -> int:
         return self.period.number(instant.astimezone(self.zone))

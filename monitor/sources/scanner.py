@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from monitor.engines.dialect import all_of
 from monitor.errors import Unmeasurable
+from monitor.personal import quoted
 from monitor.readings import Key
 from monitor.sources.table import Table
 from monitor.sources.times import TimeColumn
@@ -174,9 +175,10 @@ class Scanner:
         for row in rows:
             period = span.last if span.whole else UNDATED if row[0] is None else int(row[0])
             if period == UNDATED and table.time().text and not grouping.stage and row[-1] is not None:
+                cell = quoted(row[-1], table.dataset.time or "", table.dataset.redacted)
                 raise Unmeasurable(
                     "unreadable_time",
-                    f"The column {table.dataset.time} holds {str(row[-1])[:40]!r}, which is not a time.",
+                    f"The column {table.dataset.time} holds {cell}, which is not a time.",
                 )
             keys.append((period, names[row[not span.whole : width]]))
         for offset, sql in enumerate(aggregates, width):

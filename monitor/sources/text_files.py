@@ -26,7 +26,7 @@ from router.words import digest, fold
 
 IN_MEMORY = 16_000_000  # bytes of text
 KEPT_FOR, REPLACED_AFTER = 7 * 86400, 3600  # seconds unused: any copy, and one of an earlier state of its files
-LAYOUT = 1  # of a copy; raise it when typing changes
+LAYOUT = 2  # of a copy; raise it when typing changes
 
 
 def load_files(
@@ -73,7 +73,7 @@ def _all_text(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _copy_of(paths: list[Path], dataset: Layout) -> Path:
     keys = dataset.model_dump(
-        mode="json", include={"file", "read", "time", "changed_at", "timezone", "stored_timezone"}
+        mode="json", include={"file", "read", "time", "changed_at", "timezone", "stored_timezone", "redact"}
     )
     name, version = digest([LAYOUT, str(paths[0].parent), keys, dataset.expected_columns()]), version_of_files(paths)
     cache = _cache()

@@ -1,5 +1,6 @@
 """Gives text files' columns their types on purpose, and counts what does not fit."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import polars as pl
 from monitor.engines.columns import MISSING, WRONG_TYPE
 from monitor.files import dates, numbers
 from monitor.files.cells import Cells
+from monitor.personal import is_private, quoted
 from monitor.settings.layout import Layout
 from router.words import fold
 
@@ -56,6 +58,10 @@ class Files:
         self.types = pl.concat([part.types for part in parts], how="diagonal")
         self.usual = like or self._usual()
 
+    def _example(self, name: str, cell: str) -> str:
+        """Only its form matters."""
+        return re.sub(r"\d", "0", cell) if is_private(name, self.dataset.redacted) else cell
+
     def _usual(self) -> Usual:
         samples = {column.name: column.drop_nulls().gather_every(len(column) // SAMPLE + 1) for column in self.text}
         numeric = {name for name, sample in samples.items() if self._looks_numeric(sample)}
@@ -93,7 +99,11 @@ class Files:
             dot = all(cells.dot_is_decimal for cells in self.parts)
             read = numbers.read_numbers(text, self.options.decimal, self.usual.mark, dot)
             if read.ambiguous is not None:
-                return Typed(text, None, numbers.ambiguity(self.at(read.ambiguous), name, text[read.ambiguous]))
+                return Typed(
+                    text,
+                    None,
+                    numbers.ambiguity(self.at(read.ambiguous), name, self._example(name, text[read.ambiguous])),
+                )
             if not read.plain.str.contains(r"^0\d").any():
                 return Typed(numbers.exact_type(read.plain, scale), read.wrong)
         lowered = text.str.strip_chars().str.to_lowercase()
@@ -110,7 +120,9 @@ class Files:
         text = self.text[name]
         read = dates.read_times(text, self._date_format(name))
         if read.ambiguous is not None:
-            return Typed(text, None, dates.ambiguity(self.at(read.ambiguous), name, text[read.ambiguous]))
+            return Typed(
+                text, None, dates.ambiguity(self.at(read.ambiguous), name, self._example(name, text[read.ambiguous]))
+            )
         if read.offset.count() or name in self.settled.zoned:
             instants = read.in_zone("UTC", self.dataset.stored_timezone or self.dataset.timezone)
             return Typed(instants.dt.replace_time_zone("UTC"), read.wrong)
@@ -136,7 +148,8 @@ def typed_frame(files: Files, names: Sequence[str], rows: int | None = None) -> 
             row = wrong.arg_true()[0]
             kind = "time" if values.dtype.is_temporal() else "number" if values.dtype.is_numeric() else "boolean"
             if rows is None or row < rows:
-                notes[name]["first_flaw"] = f"{files.at(row)}: {files.text[name][row][:40]!r} in {name} is not a {kind}"
+                cell = quoted(files.text[name][row], name, files.dataset.redacted)
+                notes[name]["first_flaw"] = f"{files.at(row)}: {cell} in {name} is not a {kind}"
             settled.flawed.add(name)
         settled.gappy |= {name} if flaws.sum() else set()
         settled.text |= {name} if values.dtype == pl.String and not ambiguity and values.count() else set()

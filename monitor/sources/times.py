@@ -14,6 +14,7 @@ from monitor.engines.base import Engine, Row
 from monitor.engines.columns import Column
 from monitor.errors import Unmeasurable
 from monitor.instants import DAY, MICROSECOND, from_micros, micros
+from monitor.personal import quoted
 from monitor.settings.layout import Layout
 
 UNIVERSAL = ZoneInfo("UTC")
@@ -51,9 +52,8 @@ class TimeColumn:
             self.raw = f"({whole} * {self.per_unit})" if self.per_unit >= 1 else self.sql("divide", whole, 1000)
             return None
         if not (match := _ISO.fullmatch(str(sample))):
-            cause = (
-                f"The column {self.column.name} holds {str(sample)[:40]!r}, which is not an ISO date or a Unix time."
-            )
+            cell = quoted(sample, self.column.name, self.dataset.redacted)
+            cause = f"The column {self.column.name} holds {cell}, which is not an ISO date or a Unix time."
             is_day_number = self.dataset.file and isinstance(sample, int | float | Decimal) and 10_000 < sample < 80_000
             advice = SPREADSHEET_DAYS if is_day_number else "Convert it in a `query`."
             raise Unmeasurable("unreadable_time", f"{cause} {advice}")

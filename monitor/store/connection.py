@@ -17,6 +17,7 @@ from monitor import secrets
 from monitor.engines.registry import engine_for
 from monitor.engines.server import Server
 from monitor.errors import EbblineError, StoreUnavailable
+from monitor.permissions import make_private
 from monitor.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writers, take
 from monitor.store.table import Db
 
@@ -63,7 +64,7 @@ class Store:
         }
         if self.embedded:
             try:
-                Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+                make_private(Path(url.database or ""))
             except OSError as error:
                 raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
             options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
@@ -125,6 +126,13 @@ class Store:
             take(db, *locks)
             yield db
             db.commit()
+
+    def erase_deleted(self) -> None:
+        """What was overwritten lingers in SQLite's free pages and its log. PostgreSQL vacuums by itself."""
+        if self.embedded:
+            with self.read() as db:
+                db.exec_driver_sql("VACUUM")
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.engine.dispose()

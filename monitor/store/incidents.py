@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import datetime
+from operator import itemgetter
 
 import sqlalchemy as sa
 
@@ -13,6 +15,7 @@ from router.incidents import NEW, Incident, Note, Occurrence
 _own = t.incidents.c
 UNRESOLVED = _own.resolved_at.is_(None)
 _STILL_BAD = t.incidents.view.where(UNRESOLVED | _own.unrepaired.is_not(None))
+_SINCE = sa.select(*_own["check", "since"], _own.dataset).where(UNRESOLVED, _own.learned, _own.value_exact != "0")
 _EVER_JUDGED = t.incidents.view.where(_own.verdict.is_not(None) | _own.news_at.is_not(None))
 GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.severity, else_=2), _own.id.desc()
 
@@ -82,6 +85,12 @@ def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[In
 
 def open_or_unrepaired(db: Db, dataset: str) -> list[Incident]:
     return with_past(db, t.incidents.find_in(db, _STILL_BAD, dataset=dataset))
+
+
+def lasting_failures(db: Db, dataset: str) -> dict[str, datetime]:
+    """By check, the first period of a failure that goes on. An outage has no level that could be learned."""
+    failing = t.incidents.cells(db, _SINCE, dataset=dataset)
+    return {check: since for check, since, _ in sorted(failing, key=itemgetter(1), reverse=True)}
 
 
 def ever_judged(db: Db, **wanted: object) -> list[Incident]:

@@ -262,7 +262,7 @@ class GateDecision(NamedTuple):
     author: str
     reason: str | None
     decided_at: datetime
-    holds_on: Severity | None  # `warn` where its consumer had no critical check
+    holds_on: Severity | None  # the least that would have held it; None for a consumer that is only warned
     inherited_ids: list[int] | None  # of the results of dbt and of upstream datasets that bore on it
     snapshot: str
     period: str

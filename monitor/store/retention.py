@@ -10,6 +10,7 @@ from monitor.config.model import Config, Dataset
 from monitor.store import tables as t
 from monitor.store.connection import Store
 from monitor.store.history import delete_values
+from monitor.store.incidents import lasting_failures
 from monitor.store.locks import SERVICE, dataset_lock
 from monitor.store.table import Between, Condition, Db, Table
 
@@ -74,11 +75,11 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
         # Counted from the dataset's own newest period, so that one that stands still loses nothing.
         judged = min(newest.period_start, now)  # `--as-of` may have gone far ahead
         since = min(judged - retention, dataset.starts(dataset.period_at(judged) - dataset.revisit - 1))
-        unneeded = _unneeded_results(db, name, since, now)
+        unneeded, failing = _unneeded_results(db, name, since, now), lasting_failures(db, name).values()
     for start in range(0, len(unneeded), CHUNK):
         with store.write(dataset_lock(name)) as db:
             removed["results"] += t.results.delete(db, id=unneeded[start : start + CHUNK])
-    first = dataset.learns_from(dataset.period_at(judged - retention) - dataset.revisit)
+    first = dataset.learns_from(dataset.period_at(min([judged - retention, *failing])) - dataset.revisit)
     windows = [consumer.objective.window for consumer in dataset.consumers.values() if consumer.objective]
     before = judged - max([retention, dataset.history, *windows]) - 2 * dataset.period.nominal
     own, older = t.validations.c, t.validations.sql.alias().c

@@ -9,6 +9,8 @@ from monitor.store.table import Db
 SCHEDULER = "scheduler"
 PUSHED = "pushed "  # before a dataset's name
 AHEAD = "ahead "  # before the name of a dataset, from when it was first judged ahead of the clock
+REDACTED = "redacted "  # before the name of a dataset. Its note stands for the columns that were cleared
+OWNER = "owner"  # its note says which config the store belongs to
 CONFIG_REFUSED = "config refused"
 FOUND = "found"  # its note changes with the findings
 

@@ -39,6 +39,8 @@ def sign_in(
 ) -> Response:
     if not access.by_token(context.config, token.strip()):
         return show(request, "signin.html", 401, back=back, refused=True)
+    # The browser is about to forget its cookie, and signing out would then no longer end that session.
+    access.end_session(context, request.cookies.get(access.SESSION_COOKIE, ""))
     response = RedirectResponse(own_page(request, back), 303)
     secure = (context.config.public_url or str(request.url)).startswith("https:")
     session = access.session_for(token.strip(), name)

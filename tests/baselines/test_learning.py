@@ -73,9 +73,9 @@ def test_a_fixed_limit_stands_beside_the_band(world):
     assert world.next_day(orders=3000)[0].reason_code == "above_band"
 
 
-def test_the_teams_own_date_passes_and_is_not_learned(world):
+def test_the_teams_own_date_is_in_doubt_and_is_not_learned(world):
     result = learned(world, [1000] * 28 + [9000], dataset={"dates": {str(day(0)): "the summer sale"}})
-    assert (result.state, result.details["holiday"]) == ("pass", "the summer sale")
+    assert (result.state, result.details["holiday"]) == ("unknown", "the summer sale")
     assert world.next_day(orders=1000)[0].expected == pytest.approx(1000)
 
 

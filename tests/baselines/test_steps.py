@@ -75,7 +75,7 @@ def test_learn_takes_a_pass_and_leaves_an_alarm_unless_a_verdict_says_otherwise(
     detector, sample = about_to_see(value, lesson=lesson)
     outlook, before = detector.expect(sample), detector.forecaster.level.copy()
     band = detector.draw_band(sample, outlook)
-    detector.learn(sample, outlook, band, *detector.judge(sample, band, outlook.due))
+    detector.learn(sample, outlook, band, *detector.judge(sample, band, outlook.due), barred=np.array([False]))
     assert (detector.forecaster.level != before).any() == is_learned
 
 

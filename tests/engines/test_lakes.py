@@ -1,11 +1,17 @@
 """Delta and Iceberg tables, on disk and on a loopback S3."""
 
+import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from moto.server import ThreadedMotoServer
+from pyarrow import parquet
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.manifest import DataFile, DataFileContent
+from pyiceberg.typedef import Record
 from s3fs import S3FileSystem
 
 from monitor.operations.config_versions import publish
@@ -92,6 +98,42 @@ def test_a_renamed_iceberg_column_keeps_its_values(world, tmp_path):
     lake.table.update_schema().rename_column("x", "y").commit()
     world.configure({"orders": lake.keys | {"checks": {"y": {"type": "not_null", "column": "y"}}}})
     assert ((result := world.result()).state, result.denominator) == ("pass", 3)
+
+
+def nulls_in(world, lake, column):
+    world.configure({"orders": lake.keys | {"checks": {"filled": {"type": "not_null", "column": column}}}})
+    return (result := world.result()).numerator, result.denominator
+
+
+def test_a_renamed_iceberg_column_keeps_its_values_once_the_old_schema_has_expired(world, tmp_path):
+    (lake := Lake("iceberg", tmp_path)).write(rows())
+    lake.table.update_schema().rename_column("x", "y").commit()
+    lake.write(rows().rename_columns(["at", "y", "shop"]))
+    lake.table.maintenance.expire_snapshots().by_id(lake.table.snapshots()[0].snapshot_id).commit()
+    file = Path(lake.table.metadata_location.removeprefix("file://"))
+    metadata = json.loads(file.read_text())
+    file.write_text(json.dumps(metadata | {"schemas": metadata["schemas"][1:]}))
+    assert nulls_in(world, lake, "y") == (0, 6)
+
+
+def test_an_iceberg_partition_value_that_is_only_in_the_manifest_is_read(world, tmp_path):
+    lake = Lake("iceberg", tmp_path)
+    lake.table.update_spec().add_identity("shop").commit()
+    layout = schema_to_pyarrow(lake.table.schema().select("at", "x"))
+    parquet.write_table(rows().select(["at", "x"]).cast(layout), file := tmp_path / "part.parquet")
+    described = {"file_path": f"file://{file}", "file_format": "PARQUET", "content": DataFileContent.DATA}
+    described |= {"partition": Record("a"), "record_count": 3, "file_size_in_bytes": file.stat().st_size}
+    (added := DataFile.from_args(**described)).spec_id = lake.table.spec().spec_id
+    with lake.table.transaction() as change, change.update_snapshot().fast_append() as append:
+        append.append_data_file(added)
+    assert nulls_in(world, lake, "shop") == (0, 3)
+
+
+def test_an_iceberg_struct_member_with_an_odd_name_is_read(world, tmp_path):
+    catalog, keys = iceberg_catalog(tmp_path)
+    data = pl.DataFrame({"s": [{"a-b": 1}] * 3}).to_arrow(compat_level=pl.CompatLevel.oldest())
+    catalog.create_table("shop.t", data.schema).append(data)
+    assert nulls_in(world, SimpleNamespace(keys={"iceberg": {"catalog": keys, "table": "shop.t"}}), "s.a-b") == (0, 3)
 
 
 def test_init_recognises_a_table(world, lake):

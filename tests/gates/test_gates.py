@@ -228,7 +228,7 @@ def test_a_baseline_that_moved_by_itself_opens_no_gate(world):
     world.write_counts("history.parquet", [100] * 28)
     configure(world, checks={"rows": {"type": "volume", "severity": "critical"}})
     assert world.gate("s0").published
-    world.write_counts("history.parquet", [100] * 28 + [300] * 12, last=12)
+    world.write_counts("history.parquet", [100] * 28 + [170] * 12, last=12)
     world.later("12d")
     assert world.run()[0].state == "pass"
     assert not world.gate("s1").published

@@ -40,23 +40,27 @@ class Failure(NamedTuple):
             return False
         if not other.value:
             return not self.value
+        before, now, mark = self.value, other.value, self.mark
         if self.learned and self.mark and other.mark:
-            return abs(other.value / other.mark - 1) < 1.9 * abs(self.value / self.mark - 1)
-        return abs(other.value - self.mark) < 1.9 * abs(self.value - self.mark)
+            before, now, mark = self.value / self.mark, other.value / other.mark, 1
+        return abs(now - mark) < 1.9 * abs(before - mark) and not 1.9 * now <= before < mark / 2
+
+    @property
+    def kind(self):
+        return self.shop, self.value > self.mark
 
 
 def beyond(seen, failures):
     return [failure for failure in failures if not any(known.covers(failure) for known in seen)]
 
 
-@dataclass
+@dataclass(eq=False)
 class Sighting:
     day: int
     snapshot: int
     failures: list
     verdict: str | None = None
     final: bool = False  # news has come since its verdict
-    news: bool = False
     stands: bool = True
     left_bad: bool = False
     unlearned: list = field(default_factory=list)
@@ -73,9 +77,14 @@ class Trouble:
     pinned: set = field(default_factory=set)
     acknowledged: list | None = None
     judged: list = field(default_factory=list)
+    told: list = field(default_factory=list)
     verdict: str | None = None
     ended: str | None = None
     owed: bool = True
+
+    def lately(self, standing):
+        ordered = sorted(self.sightings, key=lambda s: s.day)
+        return [f for s in ([s for s in ordered if s.stands or s in standing] or ordered[-1:])[-3:] for f in s.failures]
 
     def failing_now(self):
         own = [s for s in self.sightings if s is self.quoted or (s.stands and s.day in {self.latest, *self.pinned})]
@@ -148,7 +157,7 @@ class Story(RuleBasedStateMachine):
         if failures:
             if not trouble:
                 own.append(trouble := Trouble(self.lowest, when))
-            self.fail(trouble, when, snapshot, failures)
+            self.fail(trouble, when, snapshot, failures, standing)
         elif trouble:
             self.recover(name, trouble, when, emptied)
         if trouble and not trouble.ended and not trouble.quoted.stands:
@@ -156,16 +165,22 @@ class Story(RuleBasedStateMachine):
                 (s for s in trouble.sightings if s.stands), key=lambda s: s.day, default=trouble.quoted
             )
 
-    def fail(self, trouble, when, snapshot, failures):
+    def fail(self, trouble, when, snapshot, failures, replaced):
         before = next((s for s in trouble.sightings if (s.day, s.snapshot) == (when, snapshot)), None)
-        fresh = beyond([*(trouble.acknowledged or ()), *trouble.judged], failures)
+        going_on, seen = (
+            {f.kind for f in trouble.lately(replaced)},
+            [*trouble.told, *(trouble.acknowledged or ()), *trouble.judged],
+        )
+        fresh = beyond([f for f in seen if f.kind in going_on], failures) if trouble.sightings else []
         if before:
-            fresh = [f for f in fresh if not before.news and f.shop not in {old.shop for old in before.failures}]
+            fresh = [f for f in fresh if f.shop not in {old.shop for old in before.failures}]
+        if fresh or not trouble.sightings:
+            trouble.told = [*trouble.lately([before]), *failures]
         sighting = before or Sighting(when, snapshot, failures, trouble.verdict)
-        if fresh and (trouble.acknowledged is not None or trouble.verdict):
+        if fresh:
             for earlier in trouble.sightings:
                 earlier.final = earlier.final or bool(trouble.verdict)
-            sighting.news, sighting.final, sighting.verdict, trouble.quoted = True, False, None, sighting
+            sighting.final, sighting.verdict, trouble.quoted = False, None, sighting
             trouble.acknowledged, trouble.judged, trouble.verdict, trouble.owed = None, [], None, True
         elif not before and when >= trouble.latest:
             trouble.quoted = sighting

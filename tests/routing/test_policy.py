@@ -38,7 +38,7 @@ class Story:
         finding = Finding(
             dataset=dataset, check="rows", consumer="default", owner="team", results=[result], snapshot_id=number,
             snapshot=name, label=name, period=period, start=start, end=start + DAY, sighting=name,
-            revisited_from=start - 3 * DAY, **options,
+            period_end=start + DAY,            revisited_from=start - 3 * DAY, **options,
         )  # fmt: skip
         known = [each for each in self.incidents.values() if each.dataset == dataset and not each.resolved_at]
         for incident in follow(known, finding, self.faults_of, self.now):
@@ -81,7 +81,7 @@ class Story:
 
 def test_a_failure_is_told_once_and_its_recovery_names_the_periods_left_bad():
     story = Story()
-    told = [story.day(value) for value in (60, 40, 10, 60, 60)]
+    told = [story.day(value) for value in (60, 40, 35, 60, 60)]
     assert told == [[], [("pager", "opened")], [], [("pager", "resolved")], []]
     assert story.incidents[1].unrepaired == ["day 2", "day 3"]
 

@@ -156,6 +156,15 @@ class World:
     def told(self, path="/pager"):
         return [body["data"]["event"] for body in self.receiver.bodies(path)]
 
+    def said(self, event=None):
+        """The data of each message that was delivered on any channel, or of those of one event."""
+        messages = (call.body["data"] for call in self.receiver.accepted)
+        return [data for data in messages if event in (None, data["event"])]
+
+    def stored_bytes(self):
+        """All that the embedded store has on disk."""
+        return b"".join(file.read_bytes() for file in (self.folder / ".ebbline").glob("store.db*"))
+
     def spawn(self, *arguments, **environment):
         log = (self.folder / f"process-{len(self.processes)}.log").open("w")
         command = [EBBLINE, *map(str, arguments)]

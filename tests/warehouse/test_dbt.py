@@ -194,7 +194,7 @@ def test_a_broken_artifact_is_named(project, text, said):
 
 
 def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passes(project):
-    total = {"type": "metric", "sql": "sum(amount)", "max": 1, "severity": "critical"}
+    total = {"type": "metric", "sql": "sum(amount)", "min": 10**9, "severity": "critical"}
     revenue = {"source": "shop", "table": "analytics.revenue", "checks": {"total": total}}
     entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team", "use": []}
     owners = {name: {"critical": ["boss"]} for name in ("finance", "platform", "team")}
@@ -220,3 +220,21 @@ def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passe
     assert [each.notice for each in project.incidents() if each.check == "total"] == ["folded"]
     report(project, "good")
     assert [each.notice for each in project.incidents() if each.check == "total"] == ["routed"]
+
+
+@pytest.mark.parametrize("arguments", [{"sample": {"start": "2025-06-09"}}, {"which": "clone"}, {"empty": True}])
+def test_a_run_that_read_few_rows_or_none_closes_nothing(project, arguments):
+    report(project, "repeated_ids")
+    before = project.incidents(resolved_too=False)
+    assert "is left out" in report(project, "good", lambda data: data["args"].update(arguments)).err
+    assert project.incidents(resolved_too=False) == before != []
+
+
+def test_a_gate_holds_a_table_whose_dbt_test_fails_and_those_built_from_it(project):
+    failed = next(r for r in report(project, "repeated_ids").json["results"] if r["reason_code"] == "test_failed")
+    project.context.refresh()
+    for name in (failed["dataset"], "by_country"):
+        held = project.gate("s1", dataset=name)
+        assert (held.decision, failed["check"] in " ".join(held.notes)) == ("hold", True)
+    report(project, "good")
+    assert project.gate("s2", dataset=failed["dataset"]).published

@@ -10,6 +10,7 @@ from monitor.metrics.base import Metric, Scope
 from monitor.metrics.census import naming
 from monitor.metrics.census.counting import AT_ONCE, HOUR, MOST_VALUES, Counting
 from monitor.metrics.census.traits import Watched, watched
+from monitor.personal import is_personal_column
 from monitor.readings import Reading, Readings
 from monitor.settings.layout import Layout
 from monitor.sources.scanner import Span
@@ -75,7 +76,8 @@ class WholeTable(Metric):
     def _take(self, scope: Scope, counting: Counting, past: list[Census]) -> dict[int, Census]:
         columns, hours = self.columns(scope), _hours(scope)
         asked_for = [scope.table.column(name).name for name in self.segments or ()]
-        nameable = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
+        listed = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
+        nameable = [name for name in listed if name in asked_for or not is_personal_column(name)]
         named = [*naming.few_valued(nameable, past), *(name for name in asked_for if name in nameable)]
         counted = counting.columns([hours, *columns], {HOUR, *named})
         censuses = {period: _census(counted[period], hours is not _ALL_ROWS) for period in sorted(counted)}
@@ -87,6 +89,8 @@ class WholeTable(Metric):
             for period, own in counting.columns([c for c in columns if c.name in newly], newly).items():
                 censuses[period]["columns"] |= own
         for name in nameable:
+            if name not in asked_for:
+                naming.drop_personal(name, fresh)
             naming.keep_few(name, past, fresh, MOST_VALUES if name in asked_for else naming.FEW)
 
         chosen = naming.choose_segments([*named, *newly], past or fresh) if self.segments is None else asked_for

@@ -9,6 +9,7 @@ from statistics import median
 from baselines.watch.terms import Census, ColumnCensus, Value
 from monitor.metrics.census.counting import SEGMENT_VALUES
 from monitor.metrics.census.traits import VERSION_NAME
+from monitor.personal import is_personal_value
 
 FEW = 100  # distinct values
 ROWS_A_VALUE = 3  # at the least, in a period
@@ -53,6 +54,17 @@ def values_in(censuses: Iterable[Census], name: str) -> Counter[Value]:
 def is_versions(name: str, values: Iterable[object]) -> bool:
     listed = list(values)
     return bool(VERSION_NAME.search(name)) or 2 * sum(bool(_VERSION.fullmatch(str(v))) for v in listed) > len(listed)
+
+
+def drop_personal(name: str, fresh: Sequence[Census]) -> None:
+    """Take out each value that looks personal. Where most do, the others are taken to be personal too."""
+    values = values_in(fresh, name)
+    personal = {value for value in values if is_personal_value(value) and not VERSION_NAME.search(name)}
+    for column in (census["columns"][name] for census in fresh if personal):
+        if 2 * len(personal) > len(values) and 2 * sum(values[value] for value in personal) > values.total():
+            column.pop("values", None)
+        elif "values" in column:
+            column["values"] = [pair for pair in column["values"] if pair[0] not in personal]
 
 
 def keep_few(name: str, past: Sequence[Census], fresh: Sequence[Census], most: int) -> None:

@@ -1,7 +1,4 @@
-import psycopg
-import pytest
-
-from tests.support.servers import scratch_database
+"""A PostgreSQL database for a world to discover."""
 
 
 class Warehouse:
@@ -28,10 +25,3 @@ class Warehouse:
 
     def failing(self, *names):
         return {(r.dataset, r.check): r for r in self.world.run(*names) if r.state == "fail"}
-
-
-@pytest.fixture
-def warehouse(world):
-    with scratch_database("postgres") as url, psycopg.connect(url, autocommit=True) as db:
-        db.execute("CREATE SCHEMA shop; CREATE SCHEMA raw")
-        yield Warehouse(world, url, db)
