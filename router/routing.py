@@ -69,7 +69,12 @@ class _Pass:
         if before.notice == Notice.SILENCED and self.threads.has(before.id):
             if before.resolved_at and not before.hides_bad_periods:
                 return before._replace(notice=Notice.ROUTED)  # its alert brings the recovery
-            if before.is_accepted and not before.untold and not self._silence(before):
+            if (
+                before.is_accepted
+                and not before.untold
+                and self.threads.has_told_its_owner(before)
+                and not self._silence(before)
+            ):
                 return before._replace(notice=Notice.ROUTED)  # its verdict has answered that alert
         if before.notice == Notice.FOLDED and self._stays_folded(before):
             if not before.resolved_at:

@@ -32,6 +32,10 @@ class Threads:
     def has(self, number: int) -> bool:
         return any(self.alerts[alert_id].to_route for alert_id in self.alerts_of[number])
 
+    def has_told_its_owner(self, incident: Incident) -> bool:
+        own = (self.alerts[alert_id] for alert_id in self.alerts_of[incident.id])
+        return any(alert.to_route and not alert.resolved_at and alert.owner == incident.owner for alert in own)
+
     def can_reach(self, number: int) -> bool:
         """Whether an incident has an open alert on a channel which the config still has."""
         own = (self.alerts[alert_id] for alert_id in self.alerts_of[number])

@@ -17,7 +17,6 @@ NOTHING_NEW: set[ReasonCode] = {
     "build_failed",
     "missing_file",
     "missing_table",
-    "publication_stale",
     "push_missing",
     "skipped",
     "slice_vanished",
@@ -25,6 +24,7 @@ NOTHING_NEW: set[ReasonCode] = {
 }
 KINDS: dict[ReasonCode, Kind] = {
     "late": "late",
+    "publication_stale": "late",  # what is downstream may not read through the gate at all
     "schema_changed": "schema",
     "wrong_type": "flaw",
     "non_finite": "flaw",

@@ -10,7 +10,7 @@ import shutil
 from datetime import date, timedelta
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -225,6 +225,9 @@ def test_no_story_hides_a_bad_period_or_publishes_it_as_good(tmp_path, receiver,
         return Pipeline(World(tmp_path, Store(store_url(tmp_path)), receiver))
 
     stories = int(os.environ.get("EBBLINE_TEST_STORIES", 3))
-    chosen = settings(max_examples=stories, stateful_step_count=40, suppress_health_check=list(HealthCheck))
+    # Shrinking a story of whole runs takes longer than CI has.
+    chosen = settings(
+        max_examples=stories, stateful_step_count=40, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
     run_state_machine_as_test(story, settings=chosen)
     print(f"{Pipeline.steps:,} steps")

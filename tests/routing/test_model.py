@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -81,6 +81,10 @@ class Trouble:
     verdict: str | None = None
     ended: str | None = None
     owed: bool = True
+    untold: bool = True
+    was_muted: bool = False
+    told_to: frozenset = frozenset()
+    last_owner: str = ""  # while it was open
 
     def lately(self, standing):
         ordered = sorted(self.sightings, key=lambda s: s.day)
@@ -97,6 +101,7 @@ class Story(RuleBasedStateMachine):
         self.world, self.today, self.owner, self.lowest, self.silenced = world, 0, "team", 800, False
         self.troubles = {(name, consumer): [] for name in ("fixed", "learned") for consumer in TIERS}
         self.values, self.snapshots = {0: dict.fromkeys(SHOPS, USUAL)}, Counter()
+        self.changed_since = set()  # a new normal was accepted, which such a change may outdate
         self.read, self.silences = len(world.receiver.accepted), 0
         self.configure()
         for name in ("fixed", "learned"):
@@ -175,7 +180,7 @@ class Story(RuleBasedStateMachine):
         if before:
             fresh = [f for f in fresh if f.shop not in {old.shop for old in before.failures}]
         if fresh or not trouble.sightings:
-            trouble.told = [*trouble.lately([before]), *failures]
+            trouble.told, trouble.untold = [*trouble.lately([before]), *failures], True
         sighting = before or Sighting(when, snapshot, failures, trouble.verdict)
         if fresh:
             for earlier in trouble.sightings:
@@ -216,6 +221,8 @@ class Story(RuleBasedStateMachine):
     def a_day_is_repaired_or_spoilt(self, back, shop, value):
         if (when := self.today - back) >= 0 and self.values[when][shop] != value:
             self.values[when][shop] = value
+            if any(s.verdict == "new-normal" for own in self.troubles.values() for t in own for s in t.sightings):
+                self.changed_since.add((shop, when))
             for name in ("fixed",) if back else ("fixed", "learned"):
                 self.world.push(name, value, back=back, shop=shop)
                 self.snapshots[name, when] += 1
@@ -248,7 +255,7 @@ class Story(RuleBasedStateMachine):
         if verdict == "new-normal" and name == "learned" and not trouble.ended:
             trouble.ended = "accepted"
         elif trouble.ended == "accepted":
-            trouble.ended, trouble.owed = None, True
+            trouble.ended, trouble.owed, trouble.told_to = None, True, frozenset()
 
     @rule()
     def a_silence_starts_or_ends(self):
@@ -284,8 +291,17 @@ class Story(RuleBasedStateMachine):
         expected = []
         for (name, consumer), own in self.troubles.items():
             for trouble in own:
-                expected += [(name, CHANNELS[self.owner][TIERS[consumer]])] * (trouble.owed and not self.silenced)
-                trouble.owed = trouble.owed and self.silenced and not trouble.ended
+                if trouble.ended and trouble.was_muted:
+                    trouble.owed &= trouble.untold and bool(self.bad_days(trouble))
+                elif trouble.was_muted and trouble.verdict not in (None, "real") and not trouble.untold:
+                    trouble.owed &= self.silenced or self.owner not in trouble.told_to
+                if trouble.owed and not self.silenced:
+                    expected.append(
+                        (name, CHANNELS[trouble.last_owner if trouble.ended else self.owner][TIERS[consumer]])
+                    )
+                    trouble.untold, trouble.told_to = False, trouble.told_to | {self.owner}
+                trouble.last_owner = trouble.last_owner if trouble.ended else self.owner
+                trouble.owed = trouble.was_muted = trouble.owed and self.silenced
         assert sorted(heard) == sorted(expected)
 
     @invariant()
@@ -315,7 +331,7 @@ class Story(RuleBasedStateMachine):
                     said.setdefault((failure.shop, sighting.day), set()).add((failure.value, LESSONS[sighting.verdict]))
         first = history.last - self.today
         taught = {(name[-3], period - first): lesson for (name, period), lesson in history.taught.items()}
-        assert taught.keys() == said.keys()
+        assert taught.keys() <= said.keys() <= taught.keys() | self.changed_since
         assert all(lesson in said[place] for place, lesson in taught.items())
 
 
@@ -327,5 +343,8 @@ def test_any_story_tells_the_right_people_the_right_things(tmp_path, receiver, e
         return Story(World(tmp_path, Store(store_url(tmp_path)), receiver))
 
     stories = int(os.environ.get("EBBLINE_TEST_STORIES", 8))
-    chosen = settings(max_examples=stories, stateful_step_count=30, suppress_health_check=list(HealthCheck))
+    # Shrinking a story of whole runs takes longer than CI has.
+    chosen = settings(
+        max_examples=stories, stateful_step_count=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
     run_state_machine_as_test(story, settings=chosen)
