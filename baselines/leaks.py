@@ -6,6 +6,7 @@ from baselines.arrays import Flags, Floats
 from baselines.grid import Sample
 from baselines.parts import Mean, Part, Ring
 from baselines.profiles import Profile
+from baselines.terms import LARGE
 
 THRESHOLD = 6.0  # standard deviations of a healthy change over the same distance
 REPORT_FOR = 3  # periods
@@ -24,6 +25,7 @@ class Leaks(Part):
         self.margin = np.zeros(count)
         self.reported = np.zeros(count)
         self.quiet_for = np.zeros(count)
+        self.before = np.zeros(count)  # the level before the leak that was last reported
 
     def observe(self, sample: Sample, level: Floats, variance: Floats, least: Floats) -> None:
         """Take a period's value, free of faults and level changes, and start a report where it is due."""
@@ -50,11 +52,20 @@ class Leaks(Part):
             margin = THRESHOLD * np.sqrt(np.maximum(noise, swing) * (1 + 1 / (1 + evidence)))
             loss = then - now + np.minimum(slope, 0)
             begins = known & (loss > np.maximum(margin, least)) & (self.loss == 0) & (self.quiet_for < 0)
+            # A leak that has been reported is news again once it has halved the series.
+            halved = (
+                known
+                & (self.before - now > np.maximum(np.log(LARGE), margin))
+                & (self.loss == 0)
+                & (self.quiet_for >= 0)
+            )
+            loss, begins = np.where(halved, self.before - now, loss), begins | halved
+            self.before = np.where(halved, now, np.where(begins, then, self.before))
             self.loss = np.where(begins, loss, self.loss)
             self.margin = np.where(begins, margin, self.margin)
 
     def settle(self, failed: Flags, judged: Flags) -> Flags:
-        """A leak is reported once: the report ends as a change of level, and is not repeated for two horizons."""
+        """A report ends as a change of level. Only a halving repeats it within two horizons."""
         self.reported += failed
         ends: Flags = judged & (self.reported > 0) & (~failed | (self.reported >= REPORT_FOR))
         self.quiet_for = np.where(ends, 2 * max(self.profile.leak_horizons), self.quiet_for)

@@ -10,6 +10,7 @@ from router.diagnosis import Diagnosis
 from router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, State, Verdict
 
 NEW = 0  # the id of what has not been stored yet
+OWN_ROWS = "dataset:"  # begins the location of a gate's candidate that is the dataset itself
 NOT_IN_CONFIG = "It is no longer in the config."
 ACCEPTING = ("false-alarm", "expected", "new-normal")  # the verdicts that say that the data is right
 Status = Literal["open", "acknowledged", "resolved"]
@@ -85,6 +86,10 @@ class Occurrence(NamedTuple):
     label: str
     period_start: datetime
     location: str | None  # of a gate's candidate
+
+    @property
+    def is_of_own_rows(self) -> bool:
+        return are_own_rows(self.location)
 
 
 class Episode(NamedTuple):
@@ -211,7 +216,12 @@ class Incident(NamedTuple):
     def still_bad(self) -> list[Occurrence]:
         """The failures of the dataset's own rows that nobody has repaired or accepted."""
         standing = filter(self.is_unrepaired, self.occurrences)
-        return [o for o in standing if o.state == "fail" and not o.location and self.verdict_on(o) not in ACCEPTING]
+        return [o for o in standing if o.state == "fail" and o.is_of_own_rows and self.verdict_on(o) not in ACCEPTING]
+
+
+def are_own_rows(location: str | None) -> bool:
+    """Whether a run or a gate read the dataset itself, and not a file or table that was offered in its place."""
+    return not location or location.startswith(OWN_ROWS)
 
 
 def title_of(dataset: str, check: str, consumer: str) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from router import words
 from router.findings import Finding, Step, next_step, restated_periods
-from router.incidents import CLOSINGS, NEW, Ending, Episode, Incident, Notice, Occurrence, Quote
+from router.incidents import CLOSINGS, NEW, Ending, Episode, Incident, Notice, Occurrence, Quote, are_own_rows
 from router.news import Fault, FaultsOf, unseen
 from router.terms import RANK, Severity, highest
 
@@ -81,7 +81,8 @@ def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: Fau
 
 def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:
     # A gate's candidate says nothing of the rows that the dataset itself holds.
-    own = [o for o in replaced if o.incident_id == incident.id and (o.location or not finding.location)]
+    is_own = are_own_rows(finding.location)
+    own = [o for o in replaced if o.incident_id == incident.id and (is_own or not o.is_of_own_rows)]
     what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
     for label in (o.label for o in own if o.fate == "unrepaired"):
         incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
@@ -90,7 +91,9 @@ def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding,
 
 def _reassess(incident: Incident, finding: Finding) -> Incident:
     """A period that was repaired in part explains less than it did."""
-    own = [o for o in incident.occurrences if o.period == finding.period and o.fate != "superseded" and not o.location]
+    own = [
+        o for o in incident.occurrences if o.period == finding.period and o.fate != "superseded" and o.is_of_own_rows
+    ]
     return incident.with_each(lambda o: o._replace(damage=list(finding.damage)) if o in own else o)
 
 
@@ -120,12 +123,16 @@ def _group(finding: Finding) -> str:
 
 def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) -> Incident:
     def left_bad(o: Occurrence) -> Occurrence:
-        return o._replace(fate="unrepaired") if o.state == "fail" and not o.fate and not o.location else o
+        return o._replace(fate="unrepaired") if o.state == "fail" and not o.fate and o.is_of_own_rows else o
 
     if ending != "rule_changed" and finding.end:
         incident = incident.with_each(left_bad)
     left = f" Still bad: {words.listing(incident.unrepaired)}." if incident.unrepaired else ""
-    incident = incident._replace(seen_at=now) if incident.unrepaired else incident
+    if incident.unrepaired:
+        incident = incident._replace(seen_at=now)
+        quotes = [o.quote for o in incident.still_bad() if o.quote]
+        # If it is told only now, it must say what is wrong, and not that the newest data passes.
+        incident = _quoting(incident, quotes[-1]) if incident.awaits_gate and quotes else incident
     return incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}")
 
 
@@ -150,7 +157,7 @@ def _fail(
     before: Incident, step: Step, recorded: Occurrence | None, news: list[Fault], finding: Finding, now: datetime
 ) -> Incident:
     lead, quote, is_raised = finding.lead, finding.quote_for(news), step in ("raised", "news")
-    if (before.state, lead.state) == ("fail", "unknown"):  # the failure before it has not been repaired
+    if lead.state == "unknown" and before.diagnosis:  # the failure before it has not been repaired
         quote["diagnosis"] = before.diagnosis
     incident = _raise(before, finding, bool(recorded) and not news, now) if is_raised else before
     # Nothing lowers a severity by itself. A person's edit of the rule does.
@@ -235,8 +242,7 @@ def _stay_open(incident: Incident, step: Step, finding: Finding, now: datetime) 
         said = f"Unknown on {finding.snapshot}, so it stays open. {lead.message}"
         return incident.noting(now, step, said)._replace(passes=0, last_pass=lacking)
     # A pass of the dataset says nothing of a file or table that was offered in its place.
-    in_own_rows = any(not o.location or o.location.startswith("dataset:") for o in incident.occurrences)
-    if step == "awaits_gate" and (finding.location or in_own_rows):
+    if step == "awaits_gate" and (finding.location or any(o.is_of_own_rows for o in incident.occurrences)):
         passing = "Every slice passes." if lead.slice else lead.message
         quote = finding.quote(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
         quote.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})

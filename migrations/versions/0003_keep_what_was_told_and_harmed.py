@@ -25,8 +25,25 @@ def upgrade() -> None:
     db, found = op.get_bind(), sa.MetaData()
     found.reflect(db)
     _note_what_was_told(db, found.tables["incidents"], found.tables["occurrences"])
+    _accept_what_awaited_a_run(db, dict(found.tables))
     # Every check is judged again at the next run, which records the damage of those that still fail.
     db.execute(found.tables["dataset_states"].update().values(standing=sa.null()))
+
+
+def _accept_what_awaited_a_run(db: sa.Connection, tables: dict[str, sa.Table]) -> None:
+    """New columns or counts were accepted by the run after their verdict. Now the verdict itself does that."""
+    incidents, results, rules = tables["incidents"], tables["results"], tables["rules"]
+    accepted = sa.select(*incidents.c["dataset", "check", "details"]).filter_by(closed_as="new_normal")
+    for row in db.execute(accepted.order_by(incidents.c.id)).all():
+        result = db.execute(results.select().filter_by(id=(row.details or {}).get("result_id"))).first()
+        place = {"dataset": row.dataset, "check": row.check}
+        in_force = db.execute(sa.select(rules.c.accepted_schema).filter_by(**place)).scalar()
+        if result and in_force and (result.evidence or {}).get("columns") == in_force:
+            later = sa.exists().where(
+                results.c.rule_version_id == result.rule_version_id, results.c.id > result.id, results.c.state == "pass"
+            )
+            if (new := result.details.get("columns") or result.details.get("past")) and not db.scalar(sa.select(later)):
+                db.execute(rules.update().filter_by(**place).values(accepted_schema=new))
 
 
 def _note_what_was_told(db: sa.Connection, incidents: sa.Table, occurrences: sa.Table) -> None:

@@ -111,7 +111,9 @@ class Expansion:
         if draft.stack.keys.get("pushed"):
             draft.stack.checks = {} if declared else draft.stack.checks
         elif any(None in used_by(layer, self.templates) for layer in layers):
-            draft.given = {key: value for key, value in draft.stack.keys.items() if key in (*ORIGIN, *STEERING)}
+            draft.given = {
+                key: value for key, value in draft.stack.keys.items() if key in (*ORIGIN, *STEERING, "redact")
+            }
             inference = self.findings.inferences.get(name)
             if not inference or inference.basis != draft.basis:
                 draft.obstacle = NOT_YET

@@ -22,12 +22,13 @@ from monitor.permissions import PRIVATE_FOLDER, mode_of_copy, open_way_to
 from monitor.sources.catalogue import Catalogue, find_files
 from monitor.sources.scanner import Span
 from monitor.sources.table import Table
+from router.incidents import OWN_ROWS
 from router.words import digest
 
 if TYPE_CHECKING:
     import polars as pl
 
-TABLE, OWN_ROWS, VERSION = "table:", "dataset:", "version:"
+TABLE, VERSION = "table:", "version:"
 
 
 @dataclass(frozen=True)

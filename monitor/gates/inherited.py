@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from monitor.config.findings import spelling
 from monitor.config.model import Config, Dataset
 from monitor.gates import policy
-from monitor.gates.candidates import OWN_ROWS, TABLE, Candidate
+from monitor.gates.candidates import TABLE, Candidate
 from monitor.sources.scanner import Span
 from monitor.store import tables as t
 from monitor.store.incidents import open_or_unrepaired
@@ -106,7 +106,13 @@ def _failing(db: Db, config: Config, name: str, child: Dataset, consumer: str, s
 
 def _unrepaired(incident: Incident) -> list[Occurrence]:
     """Of the dataset's own rows. A candidate that was held from it never reached the child."""
-    own = (o for o in incident.occurrences if not o.location or o.location.startswith(OWN_ROWS))
-    return [
-        o for o in own if o.state == "fail" and incident.is_unrepaired(o) and incident.verdict_on(o) not in ACCEPTING
-    ]
+    own = (o for o in incident.occurrences if o.is_of_own_rows)
+    return [o for o in own if o.state == "fail" and incident.is_unrepaired(o) and not _is_accepted(incident, o)]
+
+
+def _is_accepted(incident: Incident, occurrence: Occurrence) -> bool:
+    """`expected` is said of a one-off. It keeps later periods quiet, but does not vouch for them."""
+    if incident.verdict != "expected" or occurrence.episode_id:
+        return incident.verdict_on(occurrence) in ACCEPTING
+    seen = set(incident.judged_results or ())
+    return any(each.period >= occurrence.period and seen & set(each.result_ids) for each in incident.occurrences)

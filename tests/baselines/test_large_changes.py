@@ -141,3 +141,10 @@ def test_nulls_in_a_small_hourly_table_keep_failing(world, usual, weeks_of_it):
     assert result.state == "fail" or result.reason_code == "inconclusive"
     assert world.incidents()[-1].resolved_at is None
     assert len(world.incidents()) <= 2
+
+
+def test_a_slow_leak_is_reported_again_once_it_has_halved_the_series():
+    values = weeks(45, noise=0.02) * 0.99 ** np.maximum(np.arange(315) - 200, 0)
+    leaking = [offset for offset, reason in enumerate(reasons(values.round())) if reason is Reason.SLOW_LEAK]
+    assert values[leaking[0]] > 700
+    assert 400 < values[leaking[-1]] < 530

@@ -130,3 +130,19 @@ def test_a_few_late_rows_are_judged_with_their_period_and_yesterdays_file_is_not
     assert not world.gate("s1", file=Path("old.parquet"), period=str(day(0))).published
     GOOD.tail(205).write_parquet("new.parquet")
     assert [(r.value, r.state) for r in world.gate("s2", file=Path("new.parquet")).results] == [(205, "pass")]
+
+
+def test_a_one_off_upstream_does_not_vouch_for_the_days_after_it(world):
+    family(world, pushed())
+    world.push("raw", 10)
+    world.run()
+    world.verdict(1, "expected")
+    assert world.gate("s1").published
+    world.next_day(raw=10, staged=100, orders=100)
+    assert not world.gate("s2").published
+
+
+def test_a_gate_whose_standard_checks_cannot_be_chosen_does_not_say_good(world):
+    GOOD.filter(on()).write_parquet("new.parquet")
+    world.configure({"orders": {"file": "none.parquet", "time": "at", "use": ["standard"], "checks": {}}})
+    assert world.gate("s1", file=Path("new.parquet")).quality == "unknown"

@@ -90,6 +90,22 @@ def test_a_failure_that_turns_critical_under_a_silence_pages_afterwards_if_its_d
     assert (world.told("/chat"), world.told()) == (["opened", "resolved"], ["opened", "resolved"])
 
 
+@pytest.mark.parametrize("is_run", [True, False])
+def test_a_day_that_a_gate_held_under_a_silence_is_told_afterwards_though_the_next_was_published(world, is_run):
+    world.configure({"orders": pushed()})
+    silences.add(world.context, [{}], world.now, world.now + timedelta(days=2, hours=1), "ops", "Moving.")
+    for number, rows in enumerate([7, 100], 1):
+        world.later("1d")
+        world.push("orders", rows)
+        if is_run:
+            world.run()
+        world.gate(f"load-{number}")
+    world.later("2h")
+    world.settle()
+    (alert,) = alerts(world)
+    assert ("is 7" in alert["summary"], str(day(1)) in alert["facts"]["Still bad"]) == (True, True)
+
+
 def two_configs(world):
     world.configure({"orders": pushed()})
     world.push("orders", 0)

@@ -16,6 +16,7 @@ from monitor.config import loader
 from monitor.context import Context
 from monitor.store.connection import Store, store_url
 from monitor.store.upgrade import alembic_config
+from tests.service.stores import shop_0002
 from tests.service.test_store import FIXTURES, assert_within
 from tests.support.servers import scratch_database
 from tests.support.web import serving
@@ -90,3 +91,27 @@ def test_mixed_pushed_series_are_separated_and_all_else_goes_on(migrate):
             monitor.run("visits")
             statuses.append(cli("explain", 1, "--json").json["status"])
     assert statuses == ["acknowledged", "open"]
+
+
+def test_a_store_with_watch_discovery_and_verdicts_goes_on_quietly_and_can_be_cleared(migrate):
+    before = migrate("0002")["incidents --all"]
+    shop_0002.build("shop.db", last_day=4)
+    now = datetime(2025, 6, 15, 8, tzinfo=UTC)
+    with ebbline.Monitor(clock=lambda: now) as monitor:
+        results = {(each.dataset, each.check): each for each in monitor.run()}
+    assert "`amount` is null in 25%" in results["orders", "everything"].message
+    assert [cause["what"] for cause in results["orders", "everything"].causes] == ["null"]  # the new prices stand
+    assert not any("@example" in result.message for result in results.values())
+    after = cli("incidents", "--all", "--json").json
+    assert [(each["id"], each["notice"], each["verdict"]) for each in after] == [
+        (each["id"], each["notice"], each["verdict"]) for each in before
+    ]
+    assert not Path("alerts.log").exists() or "[WARN]" not in Path("alerts.log").read_text()
+
+    Path("ebbline.yml").write_text(
+        Path("ebbline.yml").read_text().replace("owner: data", "owner: data, redact: [customer_email]")
+    )
+    with ebbline.Monitor(clock=lambda: now) as monitor:
+        monitor.run()
+    assert cli("db", "copy", "sqlite:///copy.db").code == 0
+    assert b"@example" not in b"".join(file.read_bytes() for file in Path().glob("copy.db*"))
