@@ -354,4 +354,14 @@ class Detector(Part):
         if self.profile.leak_horizons:
             steady = np.where(learned, sample.log, outlook.forecast) - self.shifts.moved * active
             least = -np.log1p(-np.minimum(self.wishes.relative, 0.99)) * self.scale.unit
-            self.leaks.observe(sample, steady, outlook.usual_spread.variance * active, least)
+            self.leaks.observe(sample, steady, outlook.usual_spread.variance * active, least, self.scale.unit)
+            if self.leaks.loss.any():
+                self._take_back_large_leaks(sample, outlook)
+
+    def _take_back_large_leaks(self, sample: Sample, outlook: Outlook) -> None:
+        """The baseline returns to the level before a leak that has halved it, so only a verdict accepts the loss."""
+        leaks, now = self.leaks, self.scale.value(outlook.forecast)
+        large = is_large(now, self.scale.value(outlook.forecast + leaks.loss)) & (now > 2 * self.scale.offset)
+        large &= (leaks.loss > 0) & self.wishes.down & self.faults.is_watched(sample)
+        self.shifts.move(self.forecaster, leaks.loss * large, large)
+        leaks.end(large)

@@ -27,7 +27,7 @@ class Leaks(Part):
         self.quiet_for = np.zeros(count)
         self.before = np.zeros(count)  # the level before the leak that was last reported
 
-    def observe(self, sample: Sample, level: Floats, variance: Floats, least: Floats) -> None:
+    def observe(self, sample: Sample, level: Floats, variance: Floats, least: Floats, unit: Floats) -> None:
         """Take a period's value, free of faults and level changes, and start a report where it is due."""
         self.values.push(level)
         self.variances.push(variance)
@@ -35,6 +35,8 @@ class Leaks(Part):
         if sample.slot % self.profile.per_day:
             return
         self.levels.push(np.where(sample.ready, self.values.values.mean(axis=0), np.nan))
+        # A period that is always empty, such as a Sunday, loses nothing.
+        active_share = np.maximum((self.variances.values > 0).sum(axis=0), 1) / self.window
         for row, horizon in enumerate(self.profile.leak_horizons):
             days = horizon // self.profile.per_day
             now, then, earlier = (self.levels.back(1 + back * days) for back in range(3))
@@ -53,22 +55,23 @@ class Leaks(Part):
             loss = then - now + np.minimum(slope, 0)
             begins = known & (loss > np.maximum(margin, least)) & (self.loss == 0) & (self.quiet_for < 0)
             # A leak that has been reported is news again once it has halved the series.
-            halved = (
-                known
-                & (self.before - now > np.maximum(np.log(LARGE), margin))
-                & (self.loss == 0)
-                & (self.quiet_for >= 0)
-            )
-            loss, begins = np.where(halved, self.before - now, loss), begins | halved
+            in_all = (self.before - now) / active_share
+            halved = known & (self.loss == 0) & (self.quiet_for >= 0)
+            halved &= in_all > np.maximum(np.log(LARGE) * unit, margin)
+            loss, begins = np.where(halved, in_all, loss), begins | halved
             self.before = np.where(halved, now, np.where(begins, then, self.before))
             self.loss = np.where(begins, loss, self.loss)
             self.margin = np.where(begins, margin, self.margin)
 
     def settle(self, failed: Flags, judged: Flags) -> Flags:
-        """A report ends as a change of level. Only a halving repeats it within two horizons."""
+        """A report ends as a change of level."""
         self.reported += failed
         ends: Flags = judged & (self.reported > 0) & (~failed | (self.reported >= REPORT_FOR))
-        self.quiet_for = np.where(ends, 2 * max(self.profile.leak_horizons), self.quiet_for)
-        self.loss *= ~(ends | (judged & ~failed))
-        self.reported *= ~ends
+        self.loss *= ~(judged & ~failed)
+        self.end(ends)
         return ends
+
+    def end(self, where: Flags) -> None:
+        """Only a halving repeats the report within two horizons."""
+        self.quiet_for = np.where(where, 2 * max(self.profile.leak_horizons), self.quiet_for)
+        self.loss[where] = self.reported[where] = 0

@@ -143,8 +143,16 @@ def test_nulls_in_a_small_hourly_table_keep_failing(world, usual, weeks_of_it):
     assert len(world.incidents()) <= 2
 
 
-def test_a_slow_leak_is_reported_again_once_it_has_halved_the_series():
-    values = weeks(45, noise=0.02) * 0.99 ** np.maximum(np.arange(315) - 200, 0)
-    leaking = [offset for offset, reason in enumerate(reasons(values.round())) if reason is Reason.SLOW_LEAK]
-    assert values[leaking[0]] > 700
-    assert 400 < values[leaking[-1]] < 530
+@pytest.mark.parametrize("shape", WEEKS)
+@pytest.mark.parametrize("ending", ["repair", "verdict"])
+def test_a_slow_leak_that_has_halved_the_series_fails_until_it_is_repaired_or_accepted(shape, ending):
+    level = 0.99 ** np.clip(np.arange(385) - 200, 0, 100)
+    lessons = np.zeros(385, np.int8)
+    if ending == "repair":
+        level[350:] = 1
+    else:
+        lessons[350] = Lesson.NEW_NORMAL
+    found = reasons((weeks(55, shape, 0.02) * level).round(), lessons=lessons)
+    assert level[found.index(Reason.SLOW_LEAK)] > 0.7
+    assert {each for each in found[280:350] if each.state != "fail"} <= {Reason.INCONCLUSIVE}
+    assert {each.state for each in found[351:]} == {"pass"}
