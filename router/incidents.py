@@ -213,6 +213,12 @@ class Incident(NamedTuple):
     def is_unrepaired(self, occurrence: Occurrence) -> bool:
         return occurrence.fate == "unrepaired" or not (occurrence.fate or self.resolved_at)
 
+    def standing_for(self, snapshots: Sequence[int]) -> list[Occurrence]:
+        """The failure on each of these snapshots. Where that is superseded, the next one that joined it."""
+        standing = sorted((o for o in self.occurrences if o.fate != "superseded"), key=lambda o: o.snapshot_id)
+        found = (next((o for o in standing if o.snapshot_id >= number), None) for number in snapshots)
+        return [o for o in found if o]
+
     def still_bad(self) -> list[Occurrence]:
         """The failures of the dataset's own rows that nobody has repaired or accepted."""
         standing = filter(self.is_unrepaired, self.occurrences)

@@ -105,12 +105,12 @@ class Facts:
 
     def other_failures(self, members: Sequence[Incident], untold: Mapping[int, Sequence[int]]) -> str:
         """A catch-up or a silence may gather several different faults, and an incident quotes only one."""
-        several = [each for each in members if len(untold.get(each.id, ())) > 1]
+        several = [each for each in members if untold.get(each.id) and (each.opened_with or untold[each.id][1:])]
         said = [
             f"{o.snapshot}: {clip(o.quote['message'], 600)}"
             for each in with_past(self.db, several)
-            for o in each.occurrences
-            if o.quote and o.snapshot_id in untold[each.id] and o.fate != "superseded" and o.snapshot != each.snapshot
+            for o in each.standing_for(untold[each.id])
+            if o.quote and o.snapshot != each.snapshot and not (each.opened_with or "").startswith(f"{o.snapshot}: ")
         ]
         distinct = list(dict.fromkeys(said))
         more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""

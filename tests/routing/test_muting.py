@@ -106,6 +106,20 @@ def test_a_day_that_a_gate_held_under_a_silence_is_told_afterwards_though_the_ne
     assert ("is 7" in alert["summary"], str(day(1)) in alert["facts"]["Still bad"]) == (True, True)
 
 
+def test_a_muted_fault_is_told_though_its_first_day_was_repaired_and_another_fault_followed(world):
+    world.configure({"orders": pushed(checks={"rows": {"type": "metric", "min": 50, "max": 200}})})
+    world.next_day(orders=900)
+    silences.add(world.context, [{}], world.now, world.now + timedelta(days=4, hours=1), "ops", "Moving.")
+    world.next_day(orders=7)
+    world.next_day(orders=8)
+    world.push("orders", 100, back=1)
+    world.next_day(orders=900)
+    world.next_day(orders=900)
+    world.later("2h")
+    world.settle()
+    assert "is 8" in json.dumps(alerts(world)[-1])
+
+
 def two_configs(world):
     world.configure({"orders": pushed()})
     world.push("orders", 0)
