@@ -27,7 +27,7 @@ from router import words
 from router.terms import Severity
 from router.words import digest
 
-CAN_CHANGE = "The rows live in a source that can change after this check. They were the same just before publication."
+CAN_CHANGE = "The rows live in a source that can change after this check. They are compared again before publishing."
 UNUSUAL_DAY = "Nothing shows yet that such a day is normal. If it is, publish it with `ebbline override`."
 STILL_LEARNING = (
     "A held snapshot is not learned. To let the baseline start, give the dataset's own table its history, "

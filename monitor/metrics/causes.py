@@ -15,7 +15,7 @@ from monitor.metrics.base import Scope, Subject
 from monitor.metrics.census.counting import LONGEST_VALUE
 from monitor.metrics.census.naming import FEW, ROWS_A_VALUE
 from monitor.metrics.census.traits import VERSION_NAME, watched
-from monitor.personal import is_personal_column, is_personal_value
+from monitor.personal import REDACTED, is_personal_column, is_personal_value
 from monitor.readings import Cause, Key
 from monitor.sources.table import Plain, Table
 from router import words
@@ -24,16 +24,12 @@ from router.words import fold
 MOST_DIMENSIONS, SAMPLE, SAMPLED_PERIODS = 16, 5000, 7
 
 
-def few_valued_columns(scope: Scope, period: int) -> list[str]:
-    """The columns that may be named, told from some rows of the periods up to this one."""
+def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> list[str]:
+    """Told from some rows of the periods up to this one. The values of those that are not `personal` may be named."""
     if scope.scanner.few_valued is None:
         table, left_out = scope.table, {*scope.redacted, fold(scope.table.dataset.time or "")}
         usable = (c for c in table.columns if not c.ambiguity and watched(table, c, scope.now).may_be_named)
-        names = [
-            column.name
-            for column in usable
-            if fold(column.name) not in left_out and not is_personal_column(column.name)
-        ]
+        names = [column.name for column in usable if fold(column.name) not in left_out]
         scope.scanner.few_valued = []
         if names:
             by_period = scope.window(table, period) and not scope.span.with_changes
@@ -44,7 +40,7 @@ def few_valued_columns(scope: Scope, period: int) -> list[str]:
             ((rows, *distinct),) = table.engine.fetch(f"SELECT COUNT(*){counts} FROM ({sample}) AS sampled")
             most = min(FEW, max(rows / ROWS_A_VALUE, 2))
             scope.scanner.few_valued = [name for n, name in sorted(zip(distinct, names, strict=True)) if 0 < n <= most]
-    return scope.scanner.few_valued
+    return [name for name in scope.scanner.few_valued if is_personal_column(name) == personal]
 
 
 def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
@@ -56,6 +52,10 @@ def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], se
         closer = inquiry.search(inquiry.condition(places[0]), [places[0].dimension])
         if closer and closer.place and closer.place.explains > 0.9 and closer.place.clarity > 1.5 * CLEAR:
             places.append(closer.place._replace(explains=closer.place.explains * places[0].explains))
+    elif not places and subject.total and searching:
+        personal = inquiry.search(None, (), personal=True)
+        if personal and personal.place and personal.place.explains >= subject.least_explained:
+            search, places = personal, [personal.place._replace(value=REDACTED)]
     if subject.only_with_place and not places:
         return None
     if search and cause["expected"] is None:
@@ -117,12 +117,15 @@ class _Inquiry:
         hour = self.table.time().hour(min([self.period, *self.like]), self.period)
         return f"{hour} BETWEEN {first} AND {last}"
 
-    def search(self, within: str | None, used: Sequence[str]) -> Search | None:
+    def search(self, within: str | None, used: Sequence[str], personal: bool = False) -> Search | None:
+        """`personal` searches only the columns whose values must not be named."""
         scope, subject, table = self.scope, self.subject, self.table
         left_out = {fold(name) for name in (*subject.left_out, *used, *json.loads(self.slice or "{}"))}
         names = list(dict.fromkeys([*subject.asked_for, *few_valued_columns(scope, self.period)]))
         names = [name for name in names if fold(name) not in left_out][:MOST_DIMENSIONS]
         names += [HOURS] if self._has_hours(table) and HOURS not in used else []
+        if personal:
+            names = [name for name in few_valued_columns(scope, self.period, True) if fold(name) not in left_out]
         other = scope.catalogue.table(subject.against) if subject.against else None
         if other:
             names = [name for name in names if (self._has_hours(other) if name == HOURS else other.find(name))]
@@ -174,23 +177,26 @@ class _Inquiry:
         found: dict[int, dict[str, dict[Hashable, Cell]]] = defaultdict(lambda: defaultdict(dict))
         for place, period, text, count, amount in sorted(table.engine.fetch(query), key=str):
             value = int(text or 0) if names[place] == HOURS else table.from_text(names[place], text)
-            if period is not None and self._may_name(names[place], value) and math.isfinite(amount or 0):
+            if period is not None and self._may_search(names[place], value) and math.isfinite(amount or 0):
                 size = 0 if kind == "mean" and amount is None else count
                 found[int(period)][names[place]][value] = Cell(
                     size, float(amount or 0) * (size if kind == "mean" else 1)
                 )
         return dict(found)
 
-    def _may_name(self, column: str, value: Plain) -> bool:
+    def _may_search(self, column: str, value: Plain) -> bool:
+        """A personal column has a search of its own, which masks what it finds."""
         is_harmless = column in self.subject.asked_for or VERSION_NAME.search(column) or not is_personal_value(value)
-        return len(str(value)) <= LONGEST_VALUE and bool(is_harmless)
+        return len(str(value)) <= LONGEST_VALUE and bool(is_harmless or is_personal_column(column))
 
     def query(self, cause: Cause) -> str:
         table, scope = self.table, self.scope
         window = scope.window_for_people(self.period)
         if cause["hours"]:
             window = table.time().between_for_people(self.period, cause["hours"])
-        place = table.in_slice(json.dumps(cause["segment"] or {}))
+        place = table.in_slice(
+            json.dumps({name: value for name, value in (cause["segment"] or {}).items() if value != REDACTED})
+        )
         marked = self.subject.shown or (self.subject.total if self.subject.marks else None)
         conditions = table.condition(self.subject.where), table.in_slice(self.slice), place, marked
         return scope.for_people(all_of(window, *conditions))

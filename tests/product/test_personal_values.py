@@ -82,6 +82,12 @@ def test_ten_repeating_values_are_neither_quoted_nor_stored(world, column, value
     )
 
 
+def test_a_fault_in_one_customers_rows_is_placed_by_its_column_alone(world):
+    (result,) = watched(world, in_one_customers_rows("customer_email", TEN))
+    assert "All of them have `customer_email = [redacted]`." in result.message
+    assert "customer_email" not in result.causes[0]["query"]
+
+
 def test_a_column_under_segments_is_named_since_the_user_asked(world):
     (result,) = watched(
         world, in_one_customers_rows("customer_email", TEN), {"all": {"type": "watch", "segments": ["customer_email"]}}
