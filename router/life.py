@@ -86,7 +86,20 @@ def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding,
     what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
     for label in (o.label for o in own if o.fate == "unrepaired"):
         incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
-    return incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o) if own else incident
+    if not own:
+        return incident
+    incident = incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o)
+    if not incident.hides_bad_periods:
+        return incident
+    untold = [o.snapshot_id for o in incident.standing_for(incident.untold or ())]
+    return _quote_what_is_left(incident._replace(untold=untold or None))
+
+
+def _quote_what_is_left(closed: Incident) -> Incident:
+    """If it is told only after closing, it must speak of a period that is still wrong."""
+    quotes = [o.quote for o in closed.still_bad() if o.quote]
+    is_outdated = closed.awaits_gate or all(quote["snapshot"] != closed.snapshot for quote in quotes)
+    return _quoting(closed, quotes[-1]) if quotes and is_outdated else closed
 
 
 def _reassess(incident: Incident, finding: Finding) -> Incident:
@@ -128,11 +141,7 @@ def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) 
     if ending != "rule_changed" and finding.end:
         incident = incident.with_each(left_bad)
     left = f" Still bad: {words.listing(incident.unrepaired)}." if incident.unrepaired else ""
-    if incident.unrepaired:
-        incident = incident._replace(seen_at=now)
-        quotes = [o.quote for o in incident.still_bad() if o.quote]
-        # If it is told only now, it must say what is wrong, and not that the newest data passes.
-        incident = _quoting(incident, quotes[-1]) if incident.awaits_gate and quotes else incident
+    incident = _quote_what_is_left(incident._replace(seen_at=now)) if incident.unrepaired else incident
     return incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}")
 
 

@@ -47,9 +47,9 @@ def compose(
         said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
         said["Still bad"] = _still_bad(members)
-        said["Also failed"] = facts.other_failures(members, untold)
-        if alert.kind != "digest":
-            said |= facts.about(members)
+        about = {} if alert.kind == "digest" else facts.about(members)
+        said["Also failed"] = facts.other_failures(members, untold, about.get("Period", ""))
+        said |= about
         if folded:
             below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
             said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."

@@ -103,14 +103,14 @@ class Facts:
         titles = ((title_of(i.dataset, i.check, i.consumer), i) for i in sorted(unresolved, key=attrgetter("severity")))
         return words.listing(f"{title} ({each.severity}, incident {each.id})" for title, each in titles)
 
-    def other_failures(self, members: Sequence[Incident], untold: Mapping[int, Sequence[int]]) -> str:
-        """A catch-up or a silence may gather several different faults, and an incident quotes only one."""
+    def other_failures(self, members: Sequence[Incident], untold: Mapping[int, Sequence[int]], period: str) -> str:
+        """A catch-up or a silence may gather several faults. An incident quotes one, and the line `period` another."""
         several = [each for each in members if untold.get(each.id) and (each.opened_with or untold[each.id][1:])]
         said = [
             f"{o.snapshot}: {clip(o.quote['message'], 600)}"
             for each in with_past(self.db, several)
             for o in each.standing_for(untold[each.id])
-            if o.quote and o.snapshot != each.snapshot and not (each.opened_with or "").startswith(f"{o.snapshot}: ")
+            if o.quote and o.snapshot != each.snapshot and f"{o.snapshot}: {o.quote['message']}" not in period
         ]
         distinct = list(dict.fromkeys(said))
         more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""

@@ -169,10 +169,11 @@ class Pipeline(RuleBasedStateMachine):
             if (data := call.body["data"])["event"] in ("opened", "raised"):
                 assert call.path == CHANNELS[data["dataset"]]
                 self.alerts.append(data)
-                quotes = [
-                    f"{data['snapshot']} {item['message']}" for item in data["incidents"] if item["check"] == "rows"
-                ]
-                self.note(data["dataset"], " ".join([*quotes, data["facts"].get("Also failed", "")]))
+                snapshots = {each.id: each.snapshot for each in self.world.incidents()}
+                quotes = [f"{snapshots[each['id']]} {each['message']}" for each in data["incidents"]]
+                quotes[0] = f"{data['snapshot']} {data['incidents'][0]['message']}"
+                others = [data["facts"].get(heading, "") for heading in ("Also failed", "Period")]
+                self.note(data["dataset"], " ".join([*quotes, *others]))
 
     def was_heard(self, name, when, shop, rows):
         """Of this day, or of a day of the same run of bad ones."""
