@@ -88,18 +88,17 @@ def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding,
         incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
     if not own:
         return incident
-    incident = incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o)
-    if not incident.hides_bad_periods:
-        return incident
-    untold = [o.snapshot_id for o in incident.standing_for(incident.untold or ())]
-    return _quote_what_is_left(incident._replace(untold=untold or None))
+    return _keep_what_is_left_to_tell(incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o))
 
 
-def _quote_what_is_left(closed: Incident) -> Incident:
-    """If it is told only after closing, it must speak of a period that is still wrong."""
-    quotes = [o.quote for o in closed.still_bad() if o.quote]
-    is_outdated = closed.awaits_gate or all(quote["snapshot"] != closed.snapshot for quote in quotes)
-    return _quoting(closed, quotes[-1]) if quotes and is_outdated else closed
+def _keep_what_is_left_to_tell(incident: Incident) -> Incident:
+    """One that is told only after closing must speak of a period that is still wrong, and that nobody has heard of."""
+    if incident.hides_bad_periods:
+        untold = [o.snapshot_id for o in incident.standing_for(incident.untold or ())]
+        incident = incident._replace(untold=untold or None)
+    quotes = [o.quote for o in incident.still_bad() if o.quote and incident.hides_bad_periods]
+    is_outdated = incident.awaits_gate or all(quote["snapshot"] != incident.snapshot for quote in quotes)
+    return _quoting(incident, quotes[-1]) if quotes and is_outdated else incident
 
 
 def _reassess(incident: Incident, finding: Finding) -> Incident:
@@ -141,8 +140,8 @@ def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) 
     if ending != "rule_changed" and finding.end:
         incident = incident.with_each(left_bad)
     left = f" Still bad: {words.listing(incident.unrepaired)}." if incident.unrepaired else ""
-    incident = _quote_what_is_left(incident._replace(seen_at=now)) if incident.unrepaired else incident
-    return incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}")
+    incident = incident._replace(seen_at=now) if incident.unrepaired else incident
+    return _keep_what_is_left_to_tell(incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}"))
 
 
 def still_bad_at(incident: Incident, now: datetime) -> Incident:

@@ -82,6 +82,7 @@ class Trouble:
     ended: str | None = None
     owed: bool = True
     untold: bool = True
+    untold_from: int = 0  # the first sighting that its owner has yet to hear of
     was_muted: bool = False
     told_to: frozenset = frozenset()
     last_owner: str = ""  # while it was open
@@ -170,6 +171,11 @@ class Story(RuleBasedStateMachine):
                 (s for s in trouble.sightings if s.stands), key=lambda s: s.day, default=trouble.quoted
             )
 
+        for closed in (each for each in own if each.ended and each.untold and self.bad_days(each)):
+            closed.untold = any(s.stands for s in closed.sightings[closed.untold_from :])
+            if closed.untold and not closed.quoted.stands:
+                closed.quoted = max((s for s in closed.sightings if s.stands), key=lambda s: s.day)
+
     def fail(self, trouble, when, snapshot, failures, replaced):
         before = next((s for s in trouble.sightings if (s.day, s.snapshot) == (when, snapshot)), None)
         going_on, seen = (
@@ -179,6 +185,8 @@ class Story(RuleBasedStateMachine):
         fresh = beyond([f for f in seen if f.kind in going_on], failures) if trouble.sightings else []
         if before:
             fresh = [f for f in fresh if f.shop not in {old.shop for old in before.failures}]
+        if fresh and not trouble.untold:
+            trouble.untold_from = trouble.sightings.index(before) if before else len(trouble.sightings)
         if fresh or not trouble.sightings:
             trouble.told, trouble.untold = [*trouble.lately([before]), *failures], True
         sighting = before or Sighting(when, snapshot, failures, trouble.verdict)
