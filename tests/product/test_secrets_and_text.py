@@ -67,7 +67,9 @@ def test_signing_out_ends_the_session_and_no_other(world, monkeypatch):
     with serving(world) as client:
         client.get("/signin")
         form = {"csrf": client.cookies["ebbline_csrf"], "token": "shared-token", "name": "owner"}
-        other, own = (client.post("/signin", data=form).cookies["ebbline_session"] for _ in range(2))
+        other = client.post("/signin", data=form).cookies["ebbline_session"]
+        client.cookies.delete("ebbline_session")  # as in another browser
+        own = client.post("/signin", data=form).cookies["ebbline_session"]
         assert client.get("/").headers["cache-control"] == "no-store"
         client.post("/signout", data=form)
         client.cookies.set("ebbline_session", own)
