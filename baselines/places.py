@@ -11,6 +11,7 @@ EXPLAINS = {"share": 0.8, "rows": 0.6, "sum": 0.6, "mean": 0.6}  # of the change
 CONTRAST = 3.0  # times the change elsewhere, row for row
 CLEAR = 4.0  # standard deviations
 LEAST_ROWS = 3
+NEARLY_ALL = 0.9
 
 
 class Cell(NamedTuple):
@@ -59,6 +60,8 @@ def find_place(kind: Kind, now: Cells, before: Sequence[Cells], exact: bool = Fa
             rest = Part(*(total - own for total, own in zip(whole, part, strict=True)))
             if part.weight <= 0 or rest.weight <= 1e-9 * whole.weight:
                 continue
+            if dimension == HOURS and kind == "sum" and part.found and part.weight > NEARLY_ALL * whole.weight:
+                continue  # a change of unit makes the few rows of any quiet hour stand out
             inside, outside = (math.copysign(1, whole.change) * p.change / p.weight for p in (part, rest))
             clarity = (inside - outside) / math.sqrt(max(noise, 1e-12) * (1 / part.weight + 1 / rest.weight))
             clearest, explains = max(clearest, clarity), part.change / whole.change

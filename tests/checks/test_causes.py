@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import ebbline
+from baselines.places import HOURS, Cell, find_place
 from monitor.store import tables as t
 from tests.support.events import HOUR, changed, events, on
 from tests.support.world import cli, day
@@ -118,3 +119,9 @@ def test_an_empty_table_is_told_in_one_line(world):
         == 1
     )
     assert len(world.incidents()) == 6
+
+
+def test_a_total_that_triples_is_not_placed_in_all_hours_but_a_quiet_one():
+    usual = {HOURS: {hour: Cell(10, 400) for hour in range(24)}}
+    now = {HOURS: {hour: Cell(10, 1200) if hour else Cell(3, 380) for hour in range(24)}}
+    assert find_place("sum", now, [usual] * 4).place is None
