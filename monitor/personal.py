@@ -17,7 +17,7 @@ _PERSONAL_NAME = re.compile(
         |({_PERSON})_?name
     )\d*($|_)
     |^(name|mobile|{_PERSON})$
-    |(created|updated|modified|deleted|approved|signed|sold|submitted)_by$|^assigned_to$""",
+    |(created|updated|modified|deleted|approved|signed|sold|submitted)_by$|^assigned_to$|_(contact|person)$""",
     re.VERBOSE,
 )
 # Such a column says something about the value, as `email_status` does, and does not hold it.
@@ -26,13 +26,14 @@ _ABOUT_IT = re.compile(
     r"|opt_?in|consent|method|brand|model|os|version|campaign|template|category|flag|year|length)$"
 )
 _PERSONAL_VALUE = re.compile(
-    r"""[\w.%+'-]+@[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}           # mail
+    r"""[\w.%+'-]+(@|%40)[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}           # mail
     |(?<![\w.+-])\+\d(?:[ ()./-]{0,2}\d){6,14}(?!\d)        # a phone with its country
     |(?<![\w.:+-])(?!\d{4}-\d\d-\d\d)\(?\d(?:[ ()/-]{0,2}\d){8,18}(?![\w:]|\.\d)  # a phone, card or identity number
     |(?<![\w.])\d{3}\.\d{3}\.\d{4}(?![\w.])
     |(?<![\w.])(\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)             # IPv4
     |(?<![\w:])(?=[\da-f:]*(::|(:[\da-f]+){7}))[\da-f]{1,4}(:[\da-f]{0,4}){2,7}(?![\w:])  # IPv6
     |\b[A-Z]{2}\d\d(?:\ ?[A-Z\d]{4}){3,7}(?:\ ?[A-Z\d]{1,3})?\b  # IBAN
+    |\b[a-z]{2}\d{2}[a-z\d]{4}\d{7}[a-z\d]{0,19}\b
     |\b\d{1,5}\w?,?(\ [\w.'-]+){1,3}\ (?i:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|court|way)\b
     |\b[\w-]+(?i:stra(ss|ß)e|str\.|straat|weg|laan|gasse|gatan)\ \d+""",
     re.VERBOSE,

@@ -5,8 +5,19 @@ from datetime import datetime
 
 from router import words
 from router.findings import Finding, Step, next_step, restated_periods
-from router.incidents import CLOSINGS, NEW, Ending, Episode, Incident, Notice, Occurrence, Quote, are_own_rows
-from router.news import Fault, FaultsOf, unseen
+from router.incidents import (
+    ACCEPTING,
+    CLOSINGS,
+    NEW,
+    Ending,
+    Episode,
+    Incident,
+    Notice,
+    Occurrence,
+    Quote,
+    are_own_rows,
+)
+from router.news import Fault, FaultsOf, has_grown, unseen
 from router.terms import RANK, Severity, highest
 
 OCCURS = ("opened", "joined", "raised", "news")
@@ -22,7 +33,7 @@ def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now
     earlier = [o for incident in known for o in incident.occurrences if o.period == finding.period]
     recorded = next((o for o in current.occurrences if o.snapshot_id == finding.snapshot_id), None) if current else None
     news = _news(current, recorded, finding, faults_of) if current else []
-    is_known = _is_known_before(earlier, finding, faults_of)
+    is_known = _is_known_before(earlier, finding, faults_of) and not _outgrew_verdict(known, finding, faults_of)
     step = next_step(current, finding, is_known, bool(news))
     if is_known and finding.lead.state == "fail" and not finding.is_replay:
         known = [_reassess(incident, finding) for incident in known]
@@ -77,6 +88,14 @@ def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: Fau
         return bool(alike)
     ids = [number for o in alike if o.fate != "superseded" for number in o.result_ids]
     return bool(ids) and not unseen(faults_of(ids), (fault for result in finding.faults for fault in result.faults))
+
+
+def _outgrew_verdict(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf) -> bool:
+    """An earlier period was accepted, and has become materially worse since."""
+    judged = (o for incident in known for o in incident.occurrences if incident.verdict_on(o) in ACCEPTING)
+    ids = [number for o in judged if o.period == finding.period and o.fate != "superseded" for number in o.result_ids]
+    faults = (fault for result in finding.faults for fault in result.faults)
+    return bool(ids) and not finding.is_replay and has_grown(faults_of(ids), faults)
 
 
 def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:

@@ -1,10 +1,12 @@
 """An open incident mutes only more of what its owner has been told. A failure beyond that is news."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 ABOUT_TWICE = 1.9  # under 2, so that a doubling counts although the baseline has moved a little
+STILL_THE_SAME = 0.2  # of a value, for a verdict on it to stand
 
 
 class Fault(NamedTuple):
@@ -32,6 +34,17 @@ def unseen(seen: Iterable[Fault], faults: Iterable[Fault]) -> list[Fault]:
         for fault in faults
         if (fault.failing or fault.empty) and not any(_covers(known, fault) for known in by_slice[fault.slice])
     ]
+
+
+def has_grown(seen: Iterable[Fault], faults: Iterable[Fault]) -> bool:
+    """Whether a period's fault is worse by more than late rows would make it."""
+    before = {(each.slice, each.side): each.value for each in seen if each.value is not None}
+    return any(
+        abs(fault.value - fault.mark) > abs(old - fault.mark)
+        and not math.isclose(fault.value, old, rel_tol=STILL_THE_SAME)
+        for fault in faults
+        if fault.value is not None and (old := before.get((fault.slice, fault.side))) is not None
+    )
 
 
 def _covers(seen: Fault, fault: Fault) -> bool:

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from monitor.checks.keys import Allow, RowCheck
 from monitor.engines.columns import MISSING, Column
 from monitor.engines.dialect import all_of
-from monitor.metrics.bad_rows import CountedRows
+from monitor.metrics.bad_rows import IN_COLUMN, CountedRows
 from monitor.metrics.base import Metric, Scope
 from monitor.metrics.sampling import Sample
 from monitor.readings import Reading
@@ -81,10 +81,10 @@ class Nulls(CountedRows):
         each = [self._counts(table, table.column(name)) for name in self.columns]
         if len(each) == 1:
             return each[0]
+        by_column = {IN_COLUMN + name: own["bad"] for name, own in zip(self.columns, each, strict=True)}
         joined = {name: [f"({own[name]})" for own in each if own.get(name)] for own in each for name in own}
-        return {name: (" AND " if name == "rows" else " OR ").join(parts) or None for name, parts in joined.items()} | {
-            "bad": all_of(" OR ".join(joined["bad"]), *joined["rows"])
-        }
+        counts = {name: (" AND " if name == "rows" else " OR ").join(parts) or None for name, parts in joined.items()}
+        return counts | {"bad": all_of(" OR ".join(joined["bad"]), *joined["rows"])} | by_column
 
     def _counts(self, table: Table, column: Column) -> dict[str, str | None]:
         counts: dict[str, str | None] = {"rows": None, "bad": table.is_null(column)}
@@ -112,4 +112,8 @@ class NullsAllowed(Allowed):
         if judgement.state == "pass" and lacking > self.allow.of(rows):
             message = f"{missing:,} of {words.count(rows, 'row')} lack the field {self.column}. {judgement.message}"
             return replace(judgement, state="fail", code="missing_field", message=message)
+        parts = [name for name in reading.details if name.startswith(IN_COLUMN)]
+        if judgement.state == "fail" and parts:
+            listed = words.listing(f"{reading.count(name):,} in {name.removeprefix(IN_COLUMN)}" for name in parts)
+            return replace(judgement, message=f"{judgement.message} By column: {listed}.")
         return judgement

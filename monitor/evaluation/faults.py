@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from baselines.watch.terms import Shift, Survey
 from monitor.evaluation.evidence import unpack
+from monitor.metrics.bad_rows import IN_COLUMN
 from monitor.store import tables as t
 from monitor.store.records import StoredResult
 from monitor.store.table import Db
 from router.news import Fault
 
 WELL_OUT = 1.2  # a strength at which a signal does not come and go by chance
+A_GOOD_PART = 0.2  # of the bad rows
 EMPTY = ("no_rows", "slice_vanished", "push_missing")
 GROWS_BY_ITSELF = ("stale", "publication_stale")
 
@@ -18,8 +20,15 @@ GROWS_BY_ITSELF = ("stale", "publication_stale")
 def faults_in(result: StoredResult) -> list[Fault]:
     """Each signal of a whole table is a fault of its own. Those that only follow another are no news."""
     if not _has_shown_something(result) or not isinstance(survey := unpack(result.evidence or {}), Survey):
-        return [_fault_of(result)]
+        return [_fault_of(result), *_of_columns(result)]
     return [fault for place, shift in enumerate(survey.shifts) for fault in _of_shift(result.slice, shift, not place)]
+
+
+def _of_columns(result: StoredResult) -> Iterator[Fault]:
+    """A check of several columns may fail as much as before, in another of them."""
+    for name, rows in (result.details or {}).items() if result.state == "fail" else ():
+        if name.startswith(IN_COLUMN) and isinstance(rows, int) and rows >= A_GOOD_PART * (result.numerator or 0):
+            yield Fault(result.slice, name)
 
 
 def _of_shift(name: str, shift: Shift, is_first: bool) -> Iterator[Fault]:

@@ -87,7 +87,8 @@ def give_verdict(
 
 
 def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text: str | None, now: datetime) -> Incident:
-    if before.verdict == verdict and not _unsaid(db, before, author, text):
+    has_failed_since = verdict and not set(responses.failing_now(before)) <= set(before.judged_results or ())
+    if before.verdict == verdict and not has_failed_since and not _unsaid(db, before, author, text):
         return before
     name, check = before.dataset, before.check
     t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, text, author, now))

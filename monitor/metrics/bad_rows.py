@@ -11,6 +11,8 @@ from monitor.sources.scanner import UNDATED, Grouping, Probe
 from monitor.sources.table import Table
 from router.words import fold
 
+IN_COLUMN = "bad in "  # begins the name of one column's count, where a check has several
+
 
 @dataclass(frozen=True)
 class BadRows(Metric):

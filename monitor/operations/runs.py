@@ -73,7 +73,9 @@ def run(
     newest = {result.dataset: result.period for result in reversed(judged)}
     results = [result for result in judged if result.period == newest[result.dataset]]
     earlier = sorted((result for result in judged if result.period != newest[result.dataset]), key=attrgetter("period"))
-    failing = {(r.dataset, r.consumer) for r in results if r.holds or r.state == "fail"}
+    failing = {
+        (r.dataset, r.consumer) for r in results if r.holds or r.state == "fail" or r.reason_code == "unusual_day"
+    }
     awaiting_gate = sorted(gated & {(r.dataset, r.consumer) for r in results} - failing)
     return Run(results, earlier, dispatch(context, as_of or context.clock(), started), awaiting_gate)
 

@@ -18,10 +18,10 @@ from monitor.store.incidents import ever_judged
 from monitor.store.records import Fit, Observation, Series, StoredMetric
 from monitor.store.table import Between, Db, R, Table, is_server
 from router.incidents import NEW
+from router.news import STILL_THE_SAME
 
 Place = tuple[str, int]  # a slice and a period
 LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
-STILL_THE_SAME = 0.2  # of a value
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
 _POINTS = sa.select(*t.observations.c["series_id", "period", "value"])

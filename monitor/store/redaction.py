@@ -2,7 +2,9 @@
 
 import json
 import re
+import uuid
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import cast
 
 import sqlalchemy as sa
@@ -35,14 +37,21 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
             for field in fields:
                 values.collect(row[field])
             if table is t.results.sql:
+                values.collect(json.loads(row["slice"] or "{}"))
                 values.collect_from_result(row, is_on_column=row["rule_version_id"] in on_them)
     series = sa.select(t.series.c.id).join(t.metrics.sql).where(t.metrics.c.dataset == dataset)
     own = t.observations.c.shape.is_not(None) & t.observations.c.series_id.in_(series)
     for row in _rows(db, t.observations.sql, own):
         values.collect_from_census(row["shape"])
+    slices: dict[sa.Table, Condition] = {
+        t.series.sql: t.series.c.id.in_(series),
+        t.results.sql: t.results.c.rule_version_id.in_([each.id for each in versions]),
+        t.pushes.sql: t.pushes.c.dataset == dataset,
+    }
     # A logged query may have been cut in the middle of a value.
     changed = t.scans.delete(db, dataset=dataset)
     changed += sum(_rewrite(db, table, fields, where, values.masked) for table, fields, where in places)
+    changed += sum(_rewrite(db, table, ["slice"], where, values.masked) for table, where in slices.items())
     changed += _rewrite(db, t.observations.sql, ["shape"], own, values.without_in_census)
     of_mixes = own & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + _rewrite(db, t.observations.sql, ["shape"], of_mixes, _ranked)
@@ -55,7 +64,7 @@ def _places(dataset: str, outdated_versions: list[int]) -> Iterator[tuple[sa.Tab
     versions = sa.select(t.rule_versions.c.id).filter_by(dataset=dataset)
     yield t.results.sql, ["message", "details", "evidence"], t.results.c.rule_version_id.in_(versions)
     yield t.incidents.sql, ["message", "details", "opened_with", "edit_needed"], t.incidents.c.dataset == dataset
-    yield t.occurrences.sql, ["quote"], t.occurrences.c.incident_id.in_(incidents)
+    yield t.occurrences.sql, ["quote", "points", "untaught", "damage"], t.occurrences.c.incident_id.in_(incidents)
     yield t.notes.sql, ["text"], t.notes.c.incident_id.in_(incidents)
     yield t.deliveries.sql, ["message"], t.deliveries.c.alert_id.in_(alerts)
     yield t.decisions.sql, ["notes", "quarantine"], t.decisions.c.dataset == dataset
@@ -92,6 +101,7 @@ class Values:
 
     def __init__(self, columns: Collection[str]) -> None:
         self.columns, self.found = set(columns), set[str]()
+        self._slices: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
 
     def is_redacted(self, name: object) -> bool:
@@ -155,14 +165,27 @@ class Values:
             masked["values"] = [REDACTED]
         return masked
 
+    def _masked_slice(self, key: str) -> str | None:
+        """None for other text. Slices stay apart, since the store finds rows by them."""
+        with suppress(ValueError):
+            if isinstance(cells := json.loads(key), dict) and (hidden := list(filter(self.is_redacted, cells))):
+                if str(cells[hidden[0]]).startswith(REDACTED):
+                    return key
+                masked = cells | dict.fromkeys(hidden, f"{REDACTED} {uuid.uuid4().hex[:8]}")
+                return self._slices.setdefault(key, json.dumps(masked, ensure_ascii=False))
+        return None
+
     def _masked_text(self, text: str) -> str:
+        if text.startswith('{"') and (masked := self._masked_slice(text)):
+            return masked
         if not self._pattern:
             spellings = {each for value in self.found - {REDACTED, ""} for each in (value, value.replace("'", "''"))}
             ordered = sorted(spellings, key=len, reverse=True)
             anywhere = [rf"(?<!\w){re.escape(each)}(?!\w)" for each in ordered if len(each) >= LONG_ENOUGH]
             short = [re.escape(each) for each in ordered if len(each) < LONG_ENOUGH]
             in_quotes = [rf"(?:(?<=[`'])|(?<= = )){each}(?=[`')])" for each in short]
-            self._pattern = re.compile("|".join([*anywhere, *in_quotes]) or "(?!)")
+            in_slices = [rf"(?<=\w=){each}(?=[\],:])" for each in short]
+            self._pattern = re.compile("|".join([*anywhere, *in_quotes, *in_slices]) or "(?!)")
         return self._pattern.sub(REDACTED, text)
 
     def without_in_census(self, shape: Json) -> Json:

@@ -140,6 +140,8 @@ def test_a_one_off_upstream_does_not_vouch_for_the_days_after_it(world):
     assert world.gate("s1").published
     world.next_day(raw=10, staged=100, orders=100)
     assert not world.gate("s2").published
+    world.verdict(1, "expected")
+    assert world.gate("s3").published
 
 
 def test_a_gate_whose_standard_checks_cannot_be_chosen_does_not_say_good(world):

@@ -36,6 +36,7 @@ def test_a_column_about_a_personal_value_is_not(name):
     "value",
     [
         *("ask ada@example.org", "+49 30 1234567", "(212) 765-4321", 2127654321, "078-05-1120", "192.0.2.17"),
+        *("jane%40example.com", "de89370400440532013000"),
         *("2001:db8::7", "4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00", "12 Elm Street", "Lindenstraße 4"),
     ],
 )
@@ -125,6 +126,18 @@ def test_a_cell_that_a_file_cannot_be_read_by_is_not_quoted_if_its_column_is_red
         {"t": {"file": "t.csv", "redact": "code", "checks": {"n": {"type": "volume", "min": 1, "where": "code > 0"}}}}
     )
     assert ((result := world.result()).reason_code, "Quill" in result.message) == ("wrong_type", False)
+
+
+@pytest.mark.both_stores
+def test_redact_clears_the_values_of_a_column_that_was_once_under_by(world):
+    frame = events().with_columns(NAMES.alias("agency")).filter(~(on() & (pl.col("id") % 10 == 3)))
+    assert "fail" in {each.state for each in watched(world, frame, {"rows": {"type": "volume", "by": "agency"}})}
+    world.verdict(1, "new-normal")
+    watched(world, frame, {"rows": {"type": "volume"}}, redact=["agency"])
+    assert cli("db", "copy", "sqlite:///after.db").code == 0
+    assert b"Quill" not in b"".join(file.read_bytes() for file in Path().glob("after.db*"))
+    with serving(world) as client:
+        assert client.get("/incidents/1").status_code == 200
 
 
 def test_keys_that_are_personal_are_counted_and_not_listed(world):

@@ -37,6 +37,18 @@ def test_a_second_fault_is_told_though_nobody_answered_the_first(world):
     assert ["`amount`" in each["summary"] for each in alerts(world)] == [False, True, True]
 
 
+def test_nulls_in_another_column_of_one_check_are_told(world):
+    frame = changed(events(3, last=2), "country", None, on(0, 1) & (pl.col("id") % 5 == 0))
+    changed(frame, "amount", None, on(2) & (pl.col("id") % 5 == 0)).write_parquet("t.parquet")
+    check = {"type": "not_null", "columns": ["amount", "country"]}
+    world.configure({"t": {"file": "t.parquet", "time": "at", "checks": {"filled": check}}})
+    world.run()
+    world.next_day()
+    assert len(alerts(world)) == 1
+    world.next_day()
+    assert [" in amount." in each["summary"] for each in alerts(world)] == [False, True]
+
+
 def test_a_catch_up_tells_of_each_different_fault(world):
     frame = changed(events(25, last=3), "screen", PADDED, on(1, 2, 3))
     watch(world, changed(changed(frame, "amount", CENTS, on(2)), "country", None, on(3)))

@@ -102,3 +102,16 @@ def test_reminders_that_queued_while_a_channel_was_down_are_dropped(world, is_an
     world.later("20m")
     world.settle()
     assert world.told() == ["opened", after]
+
+
+def test_an_accepted_day_that_becomes_materially_worse_is_told_again(world):
+    world.configure({"orders": pushed()})
+    world.next_day(orders=20)
+    world.verdict(1, "expected")
+    world.next_day(orders=100)
+    alerts = []
+    for rows in (22, 18, 13):
+        world.push("orders", rows, back=1)
+        world.run()
+        alerts.append(world.told().count("opened"))
+    assert alerts == [1, 1, 2]
