@@ -66,8 +66,7 @@ def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, fau
     if incident.notice == Notice.FOLDED and incident.is_accepted and finding.start > incident.latest:
         return faults
     ids = [*(incident.told_results or ()), *(incident.acknowledged_results or ()), *(incident.judged_results or ())]
-    lately = [] if incident.awaits_gate else faults_of(_latest_results(incident))  # it had passed since
-    going_on = {(fault.slice, fault.side) for fault in lately}
+    going_on = {(fault.slice, fault.side) for fault in faults_of(_latest_results(incident))}
     seen = [fault for fault in faults_of(ids) if (fault.slice, fault.side) in going_on]
     # Where the value is on record already, only a limit or a baseline has moved.
     on_record = recorded.points.items() if recorded else ()
@@ -76,6 +75,8 @@ def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, fau
 
 
 def _latest_results(incident: Incident) -> list[int]:
+    if incident.awaits_gate:  # it has passed since, so those faults have ended
+        return []
     unrepaired = [o for o in incident.occurrences if not o.fate] or incident.occurrences[-1:]
     return [number for o in unrepaired[-REMEMBERED:] for number in o.result_ids]
 

@@ -132,6 +132,15 @@ def test_a_muted_fault_is_told_though_its_first_day_was_repaired_and_another_fau
     assert "is 8" in json.dumps(alerts(world)[-1])
 
 
+def test_a_fault_that_ended_while_a_gate_kept_its_incident_open_is_told_when_it_returns(world):
+    world.configure({"orders": pushed(checks={"rows": {"type": "metric", "min": 50, "max": 200}})})
+    world.next_day(orders=7)
+    world.gate("load-1")
+    for rows in (100, 100, 900, 8):
+        world.next_day(orders=rows)
+    assert "is 8" in alerts(world)[-1]["summary"]
+
+
 def two_configs(world):
     world.configure({"orders": pushed()})
     world.push("orders", 0)
