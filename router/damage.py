@@ -39,6 +39,7 @@ CAN_MAKE: dict[Kind, set[Kind]] = {
 }
 CAN_MAKE["withheld"] = CAN_MAKE["absent"]
 LOSSES = ("absent", "fewer", "lower")
+EXCESSES = ("more", "higher", "repeats")
 IN_SOME_ROWS = ("flaw", "mix", "repeats")
 MOST = 0.75  # a loss of so much may leave a filtered child with nothing
 SAME_SIZE = 1.25  # at most this factor apart

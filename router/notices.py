@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
-from router.damage import Harm, could_make
+from router.damage import EXCESSES, Harm, could_make
 from router.incidents import Incident, Notice
 from router.terms import RANK, Severity
 
@@ -38,8 +38,11 @@ class Cause(NamedTuple):
             return bool(child.resolved_at) and cause.until > child.latest
         return cause.until > child.latest or (not cause.passes and not cause.restated and cause.seen_at >= child.latest)
 
-    def could_make(self, child: Incident, effect: Harm) -> bool:
-        return any(could_make(own, effect, child.since) for own in self.harm)
+    def could_make(self, child: Incident, effect: Harm, all_effects: Sequence[Harm]) -> bool:
+        # A child with an excess in that period has had the rows, whatever a gate said of them.
+        got_through = any(each.start == effect.start and each.damage["kind"] in EXCESSES for each in all_effects)
+        possible = (own for own in self.harm if not (got_through and own.damage["kind"] == "withheld"))
+        return any(could_make(own, effect, child.since) for own in possible)
 
     def has_reached(self, severity: Severity) -> bool:
         return self.delivered_at_severity is not None and RANK[self.delivered_at_severity] >= RANK[severity]
@@ -55,9 +58,9 @@ def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[Cause]) -
     """The causes that account for some of the child's harm, provided that together they account for all of it."""
     harm = [effect for effect in harm if effect.damage["kind"] != "withheld"]
     possible = [cause for cause in causes if cause.may_explain(child)]
-    if not all(any(cause.could_make(child, effect) for cause in possible) for effect in harm):
+    if not all(any(cause.could_make(child, effect, harm) for cause in possible) for effect in harm):
         return []
-    return [cause for cause in possible if not harm or any(cause.could_make(child, effect) for effect in harm)]
+    return [cause for cause in possible if not harm or any(cause.could_make(child, effect, harm) for effect in harm)]
 
 
 def decide_notice(

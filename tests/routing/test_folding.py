@@ -175,3 +175,16 @@ def test_a_verdict_on_the_cause_does_not_answer_a_child_that_comes_to_page(world
     world.next_day(orders=1000, mart=0)
     world.settle()
     assert world.told("/boss") == ["opened"]
+
+
+def test_a_hold_upstream_explains_no_loss_in_a_child_that_had_the_rows(world):
+    checks = {"rows": {"type": "volume", "by": "shop", "min": 50, "max": 200, "severity": "critical"}}
+    world.configure({"raw": pushed(checks=checks), "child": pushed(checks=checks, upstream=["raw"])})
+    for name in ("raw", "child"):
+        world.push(name, 900, shop="a")
+        world.push(name, 100, shop="b")
+    world.run()
+    assert not world.gate("load-1", dataset="raw").published
+    world.push("child", 0, shop="b")
+    world.run()
+    assert [each["dataset"] for each in world.said("opened")] == ["raw", "child"]
