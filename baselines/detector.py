@@ -16,7 +16,7 @@ from baselines.forecast import WORKING_DAYS, Forecaster
 from baselines.grid import Grid, Sample
 from baselines.leaks import Leaks
 from baselines.noise import Noise, Spread
-from baselines.occasions import Occasions, needs_evidence, periods_remembered
+from baselines.occasions import Occasions, is_holiday, needs_evidence, periods_remembered
 from baselines.parts import Part, Ring
 from baselines.profiles import Profile
 from baselines.records import Records
@@ -160,8 +160,7 @@ class Detector(Part):
         """In standard deviations, below and above."""
         profile = self.profile
         below, above = self.noise.limits(spread, self.forecaster.seen)
-        is_holiday = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
-        width = np.where(is_holiday, HOLIDAY_WIDTH, 1) * np.sqrt(1 + self.gap / (28 * profile.per_day))
+        width = np.where(is_holiday(sample), HOLIDAY_WIDTH, 1) * np.sqrt(1 + self.gap / (28 * profile.per_day))
         width *= 2 - self.forecaster.knows(sample.slot)
         # A loss tends to last, and a burst to fade.
         wary = np.where(self.shifts.side < 0, profile.holding, np.where(self.nearly_low, AFTER_NEAR_MISS, 1))
@@ -201,11 +200,11 @@ class Detector(Part):
         if leaking.any():
             self.level_changed |= self.leaks.settle(reason == Reason.SLOW_LEAK, leaking)
 
-        has_limits, blank = sample.ready, np.where(sample.ready, 0, np.nan)
-        lower = np.where(wishes.down & has_limits, limits.lower, np.nan)
-        upper = np.where(wishes.up & has_limits, limits.upper, np.nan)
+        blank = np.where(sample.ready, 0, np.nan)
+        lower = np.where(wishes.down & sample.ready, limits.lower, np.nan)
+        upper = np.where(wishes.up & sample.ready, limits.upper, np.nan)
         reference = np.minimum(np.maximum(sample.value, band.low_level), band.high_level)
-        outside = has_limits & ((limits.under & wishes.down) | (limits.over & wishes.up))
+        outside = sample.ready & ((limits.under & wishes.down) | (limits.over & wishes.up))
         distance = distance_of(sample, scale, reference, lower, upper)
         is_certain = reason != Reason.UNUSUAL_DAY
         score = self.records.score(sample.value - reference, distance, outside & is_certain)
@@ -225,10 +224,8 @@ class Detector(Part):
         may_be_off = (sample.kind != Kind.OWN_DATE) & (is_weekend | (sample.kind != Kind.NEIGHBOUR))
         may_be_empty = may_be_off & self.zeros.has_empty_days(sample) & (self.zeros.outage == 0)
         offsets = [np.zeros(len(in_doubt)), *self.occasions.to_weekend(sample, self.forecaster)]
-        to_weekend, was_seen = (
-            (np.min(offsets, axis=0), np.max(offsets, axis=0)),
-            ~np.isnan(self.occasions.shown(sample)),
-        )
+        to_weekend = np.min(offsets, axis=0), np.max(offsets, axis=0)
+        was_seen = ~np.isnan(self.occasions.shown(sample))
         in_doubt &= day_may_explain(sample, band, self.scale, was_seen, to_weekend, may_be_empty)
 
         side = np.sign(sample.log - band.centre)
@@ -255,9 +252,9 @@ class Detector(Part):
             reason[hidden] = Reason.INCONCLUSIVE
             judged.lasted[:] = faults.age * (faults.side != 0)
             skipped = skipped | hidden
-        return sample._replace(
-            lesson=np.where(skipped, Lesson.SKIP, sample.lesson)
-        ) if skipped.any() else sample, barred
+        if skipped.any():
+            sample = sample._replace(lesson=np.where(skipped, Lesson.SKIP, sample.lesson))
+        return sample, barred
 
     def learn(
         self, sample: Sample, outlook: Outlook, band: Band, judged: Judgements, outlier: Flags, barred: Flags

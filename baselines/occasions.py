@@ -28,6 +28,11 @@ def periods_remembered(profile: Profile) -> int:
     return 2 * (profile.year + profile.per_day) + AROUND * profile.cycle if profile.year else 1
 
 
+def is_holiday(sample: Sample) -> Flags:
+    found: Flags = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
+    return found
+
+
 def needs_evidence(sample: Sample) -> Flags:
     found: Flags = _NEEDS_EVIDENCE[sample.kind]
     return found
@@ -57,8 +62,8 @@ class Occasions:
 
     def _holiday(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
         """Any such day may be as it was the last time. A holiday itself may also be like a day of the weekend."""
-        is_holiday = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
-        return [np.nan_to_num(self.shown(sample)), *(each * is_holiday for each in self.to_weekend(sample, forecaster))]
+        day_off = is_holiday(sample)
+        return [np.nan_to_num(self.shown(sample)), *(each * day_off for each in self.to_weekend(sample, forecaster))]
 
     def to_weekend(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
         """The offset to the same time on each day of the weekend."""

@@ -68,9 +68,14 @@ def personal_values_in(text: str) -> list[str]:
     return [found[0] for found in _PERSONAL_VALUE.finditer(text)]
 
 
+def is_redacted(column: str, redacted: Collection[str]) -> bool:
+    """`redacted` are folded names, and a struct's covers its fields."""
+    return fold(column) in redacted or fold(column.partition(".")[0]) in redacted
+
+
 def is_private(column: str, redacted: Collection[str]) -> bool:
-    """Whether a column's values stay unnamed. `redacted` are folded names, and a struct's covers its fields."""
-    return bool({fold(column), fold(column.partition(".")[0])} & set(redacted)) or is_personal_column(column)
+    """Whether a column's values stay unnamed."""
+    return is_redacted(column, redacted) or is_personal_column(column)
 
 
 def may_quote(value: object, rows: int) -> bool:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from baselines.arrays import Flags, Floats
+from baselines.faults import FOLLOWS
 
 RECOVERED = 14.0  # twice the log of odds of about 1,000 to 1
-FOLLOWS = 0.3  # the share of the way to each new value that a fault's own moves
 
 
 class LastingFaults:

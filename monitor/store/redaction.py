@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from baselines.watch.terms import Census
 from monitor.checks.base import Definition
 from monitor.metrics.ranks import by_rank
-from monitor.personal import REDACTED, cells_in, personal_values_in
+from monitor.personal import REDACTED, cells_in, is_redacted, personal_values_in
 from monitor.store import tables as t
 from monitor.store.table import Condition, Db, condition
 from router.words import fold
@@ -105,7 +105,7 @@ class Values:
         self._pattern: re.Pattern[str] | None = None
 
     def is_redacted(self, name: object) -> bool:
-        return isinstance(name, str) and bool({fold(name), fold(name.partition(".")[0])} & self.columns)
+        return isinstance(name, str) and is_redacted(name, self.columns)
 
     def collect(self, node: Json) -> None:
         if isinstance(node, str):

@@ -4,21 +4,18 @@ Did the owner of each period that is still bad hear of that fault, and did no ga
 For a long run, set EBBLINE_TEST_STORIES to the number of stories, each of which has up to 40 steps.
 """
 
-import os
 import re
-import shutil
 from datetime import date, timedelta
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from monitor.datasets.pushes import Push, store_pushes
 from monitor.errors import EbblineError
 from monitor.incidents import responses, silences
-from monitor.store.connection import Store, store_url
-from tests.support.world import DAY, World, day, pushed
+from tests.support.stories import play
+from tests.support.world import DAY, day, pushed
 
 PIPELINE, SHOPS, USUAL = ["raw", "staged", "mart"], "ab", 1000
 CHANNELS = {"raw": "/pager", "staged": "/pager", "mart": "/boss"}
@@ -220,15 +217,5 @@ class Pipeline(RuleBasedStateMachine):
 
 @pytest.mark.slow
 def test_no_story_hides_a_bad_period_or_publishes_it_as_good(tmp_path, receiver, empty_store):
-    def story():
-        shutil.rmtree(tmp_path / ".ebbline", ignore_errors=True)
-        shutil.copytree(empty_store, tmp_path / ".ebbline")
-        return Pipeline(World(tmp_path, Store(store_url(tmp_path)), receiver))
-
-    stories = int(os.environ.get("EBBLINE_TEST_STORIES", 3))
-    # Shrinking a story of whole runs takes longer than CI has.
-    chosen = settings(
-        max_examples=stories, stateful_step_count=40, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-    )
-    run_state_machine_as_test(story, settings=chosen)
+    play(Pipeline, tmp_path, receiver, empty_store, stories=3, steps=40)
     print(f"{Pipeline.steps:,} steps")

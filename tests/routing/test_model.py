@@ -3,23 +3,21 @@
 For a long run, set EBBLINE_TEST_STORIES to the number of stories.
 """
 
-import os
-import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from baselines.terms import Lesson
 from monitor.incidents import silences
-from monitor.store.connection import Store, store_url
+from monitor.store.connection import Store
 from monitor.store.history import load_outlines
-from tests.support.world import World, day, pushed
+from tests.support.stories import play
+from tests.support.world import day, pushed
 
 SHOPS, USUAL, HIGHEST, REVISIT = "ab", 1000, 1200, 3
 TIERS = {"finance": "critical", "dashboard": "warn"}
@@ -345,14 +343,4 @@ class Story(RuleBasedStateMachine):
 
 @pytest.mark.slow
 def test_any_story_tells_the_right_people_the_right_things(tmp_path, receiver, empty_store):
-    def story():
-        shutil.rmtree(tmp_path / ".ebbline", ignore_errors=True)
-        shutil.copytree(empty_store, tmp_path / ".ebbline")
-        return Story(World(tmp_path, Store(store_url(tmp_path)), receiver))
-
-    stories = int(os.environ.get("EBBLINE_TEST_STORIES", 8))
-    # Shrinking a story of whole runs takes longer than CI has.
-    chosen = settings(
-        max_examples=stories, stateful_step_count=30, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-    )
-    run_state_machine_as_test(story, settings=chosen)
+    play(Story, tmp_path, receiver, empty_store, stories=8, steps=30)
