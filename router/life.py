@@ -155,7 +155,10 @@ def _group(finding: Finding) -> str:
 
 def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) -> Incident:
     def left_bad(o: Occurrence) -> Occurrence:
-        return o._replace(fate="unrepaired") if o.state == "fail" and not o.fate and o.is_of_own_rows else o
+        # A period that never came is only `unknown`. If that was muted, nobody else would hear of it.
+        is_muted_gap = incident.notice == Notice.SILENCED and any(each["kind"] == "absent" for each in o.damage or ())
+        is_bad = o.state == "fail" or is_muted_gap
+        return o._replace(fate="unrepaired") if is_bad and not o.fate and o.is_of_own_rows else o
 
     if ending != "rule_changed" and finding.end:
         incident = incident.with_each(left_bad)

@@ -141,6 +141,21 @@ def test_a_fault_that_ended_while_a_gate_kept_its_incident_open_is_told_when_it_
     assert "is 8" in alerts(world)[-1]["summary"]
 
 
+@pytest.mark.parametrize("is_filled", [False, True])
+def test_a_day_that_never_came_in_a_maintenance_window_is_told_after_it_unless_filled(world, is_filled):
+    window = {"author": "ops", "reason": "Vacuum.", "start": "05:00", "duration": "2h", "until": "2026-01-01"}
+    world.configure({"orders": pushed()}, maintenance=[window])
+    world.next_day(orders=100)
+    assert [result.reason_code for result in world.next_day()] == ["push_missing"]
+    if is_filled:
+        world.push("orders", 100)
+    world.next_day(orders=100)
+    world.later("2h")
+    world.settle()
+    assert world.told() == ([] if is_filled else ["opened", "resolved"])
+    assert all(str(day(2)) in each["facts"]["Still bad"] for each in world.said())
+
+
 def two_configs(world):
     world.configure({"orders": pushed()})
     world.push("orders", 0)
