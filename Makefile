@@ -17,7 +17,7 @@ test-slow: .venv/installed
 
 # The same suite on the heavy engines. It needs micromamba and Java 17, and about 4 GB.
 test-engines: $(ENGINES)/installed
-	EBBLINE_TEST_ENGINES=$(ENGINES) $(BIN)/pytest -q tests/engines
+	EBBLINE_TEST_ENGINES=$(ENGINES) $(BIN)/pytest -q tests/sources/engines
 
 $(ENGINES)/installed: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bigquery,clickhouse,databricks,snowflake,spark,trino]' chdb zetasql

@@ -7,8 +7,8 @@ import duckdb
 import sqlalchemy as sa
 
 from benchmarks.rig import rigged
-from monitor.datasets.status import current_results
-from monitor.store import tables as t
+from ebbline.app.datasets.status import current_results
+from ebbline.store import tables as t
 
 ROWS, CHANGED = 10_000_000, 40
 

@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from benchmarks.faulty_tables import FaultyTables
 from benchmarks.rig import EBBLINE, Rig, program, rigged, wait_for
-from monitor.context import Context
-from monitor.datasets.pushes import Push, store_pushes
-from monitor.errors import StoreUnavailable
-from monitor.store import tables as t
-from monitor.store.results import newest_results
+from ebbline.app.datasets.pushes import Push, store_pushes
+from ebbline.common.errors import StoreUnavailable
+from ebbline.store import tables as t
+from ebbline.store.context import Context
+from ebbline.store.results import newest_results
 
 LEASE, MOST_OWED = 4, 100
 FAULTS_A_NEW_TABLE = 100

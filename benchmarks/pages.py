@@ -12,13 +12,13 @@ import httpx
 import sqlalchemy as sa
 
 from benchmarks.rig import Rig, rigged
-from monitor.cli.main import COLLECT_AFTER
-from monitor.context import Context
-from monitor.datasets.pushes import Push, store_pushes
-from monitor.incidents import responses
-from monitor.operations import runs
-from monitor.store import tables
-from monitor.web.app import create_app
+from ebbline.alerting.incidents import responses
+from ebbline.app.cli.main import COLLECT_AFTER
+from ebbline.app.datasets.pushes import Push, store_pushes
+from ebbline.app.web.app import create_app
+from ebbline.service import runs
+from ebbline.store import tables
+from ebbline.store.context import Context
 
 CHECKS, DAYS, OWNERS = 40, 84, 8
 PAGES = (

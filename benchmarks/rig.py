@@ -16,9 +16,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from monitor.config import loader
-from monitor.context import Context
-from monitor.store.connection import Store, store_url
+from ebbline.config import loader
+from ebbline.store.connection import Store, store_url
+from ebbline.store.context import Context
 
 EBBLINE = str(Path(sys.executable).with_name("ebbline"))
 

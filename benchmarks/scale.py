@@ -12,8 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from benchmarks.rig import EBBLINE, Rig, rigged, wait_for
-from monitor.context import Context
-from monitor.datasets.pushes import Push, store_pushes
+from ebbline.app.datasets.pushes import Push, store_pushes
+from ebbline.store.context import Context
 
 CHECKS, DAYS, ROWS_A_DAY = 40, 180, 10
 FIRST_RUN = date(2025, 7, 1)

@@ -5,11 +5,11 @@ import random
 from datetime import UTC, datetime
 
 from benchmarks.rig import rigged
-from monitor.alerts.delivery import deliver
-from monitor.alerts.routing import route
-from monitor.incidents.listing import list_incidents
-from monitor.operations.work import work
-from monitor.store import jobs
+from ebbline.alerting.alerts.delivery import deliver
+from ebbline.alerting.alerts.routing import route
+from ebbline.alerting.incidents.listing import list_incidents
+from ebbline.service.work import work
+from ebbline.store import jobs
 
 DATASETS, CHECKS = 200, 5
 

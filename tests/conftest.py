@@ -6,8 +6,8 @@ import psycopg
 import pytest
 from hypothesis import settings
 
-from monitor import secrets
-from monitor.store.connection import Store, store_url
+from ebbline.common import secrets
+from ebbline.store.connection import Store, store_url
 from tests.support.receivers import Receiver
 from tests.support.servers import scratch_database
 from tests.support.warehouse import Warehouse

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from baselines.bands import Band
-from baselines.batch import Batch
-from baselines.detector import Detector
-from baselines.periods import Grain
-from baselines.terms import Lesson, Reason, Spec
+from ebbline_baselines.bands import Band
+from ebbline_baselines.batch import Batch
+from ebbline_baselines.detector import Detector
+from ebbline_baselines.periods import Grain
+from ebbline_baselines.terms import Lesson, Reason, Spec
 
 MONDAY = 20_157  # 10 March 2025
 

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from monitor.config.references import warnings
-from monitor.errors import EbblineError
-from monitor.metrics.sampling import rows_to_catch
-from monitor.store import tables as t
+from ebbline.checks.metrics.sampling import rows_to_catch
+from ebbline.common.errors import EbblineError
+from ebbline.config.references import warnings
+from ebbline.store import tables as t
 from tests.support.world import MORNING, noon, pushed
 
 NOW = MORNING.replace(tzinfo=None)

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import ebbline
-from baselines.places import HOURS, Cell, find_place
-from monitor.store import tables as t
+from ebbline.store import tables as t
+from ebbline_baselines.places import HOURS, Cell, find_place
 from tests.support.events import HOUR, changed, events, on
 from tests.support.world import cli, day
 

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from baselines.series import Points, judge_series
-from baselines.terms import Spec
 from benchmarks.people import people
-from monitor.entities import blocking, matching
-from monitor.entities.cleaning import cleaned
-from monitor.entities.kinds import Field, fields_of
-from monitor.errors import EbblineError
-from monitor.metrics import records as fetching
-from monitor.store import tables as t
+from ebbline.checks.entities import blocking, matching
+from ebbline.checks.entities.cleaning import cleaned
+from ebbline.checks.entities.kinds import Field, fields_of
+from ebbline.checks.metrics import records as fetching
+from ebbline.common.errors import EbblineError
+from ebbline.store import tables as t
+from ebbline_baselines.series import Points, judge_series
+from ebbline_baselines.terms import Spec
 from tests.support.world import cli, noon
 
 MATCH = {"name": "name", "address": "address", "postcode": "postcode", "phone": "phone"}
@@ -281,6 +281,6 @@ def test_a_match_that_cannot_work_is_a_config_error(world, keys, complaint):
 
 
 def test_without_the_extra_the_config_says_what_to_install(world, monkeypatch):
-    monkeypatch.setattr("monitor.checks.duplicates.find_spec", lambda name: None)
+    monkeypatch.setattr("ebbline.checks.types.duplicates.find_spec", lambda name: None)
     with pytest.raises(EbblineError, match=r"customers.*same.*the extra `entities`"):
         customers(world, CLEAN)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from tests.checks.engines import DATABASES, FILES, place
+from tests.support.engines import DATABASES, FILES, place
 from tests.support.servers import with_driver
 
 ODD = 'Net "Total" {x}; --'

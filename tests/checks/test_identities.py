@@ -2,8 +2,8 @@
 
 import pytest
 
-from monitor.checks.registry import CHECK_TYPES
-from monitor.config.model import Dataset
+from ebbline.checks.registry import CHECK_TYPES
+from ebbline.config.model import Dataset
 
 RELEASED = [
     ("5cdc0ef34dc0ce9e", {"type": "volume"}),

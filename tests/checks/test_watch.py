@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from monitor.metrics.census import metric
-from monitor.store import tables as t
-from tests.checks.engines import DATABASES, place
+from ebbline.checks.metrics.profiling import metric
+from ebbline.store import tables as t
+from tests.support.engines import DATABASES, place
 from tests.support.events import HOUR, changed, events, on
 from tests.support.web import serving
 from tests.support.world import cli, day

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from monitor.broker import Broker, build_app
-from monitor.errors import EbblineError
+from ebbline.common.errors import EbblineError
+from ebbline.service.broker import Broker, build_app
 from tests.support.servers import eventually, free_port, require_program
 from tests.support.world import ROOT
 
@@ -61,6 +61,7 @@ def test_a_tls_broker_must_prove_who_it_is(world):
 
 
 def test_the_slack_manifest_asks_for_the_scopes_of_the_methods_that_are_called():
-    called = set(re.findall(r'self\._(?:call|write)\("([\w.]+)"', (ROOT / "monitor/channels/slack.py").read_text()))
+    source = (ROOT / "monitor/ebbline/channels/slack.py").read_text()
+    called = set(re.findall(r'self\._(?:call|write)\("([\w.]+)"', source))
     manifest = yaml.safe_load((DEPLOY / "slack-app-manifest.yml").read_text())
     assert set(manifest["oauth_config"]["scopes"]["bot"]) == {scope for method in called for scope in SCOPES[method]}

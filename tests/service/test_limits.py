@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.alerts import channels, delivery
-from monitor.operations import health
-from monitor.operations import work as working
-from monitor.operations.scheduler import Scheduler
-from monitor.store import jobs
+from ebbline.alerting.alerts import channels, delivery
+from ebbline.service import health
+from ebbline.service import work as working
+from ebbline.service.scheduler import Scheduler
+from ebbline.store import jobs
 from tests.support.servers import eventually, require
 from tests.support.stalls import drip, listening, say_nothing, silent_after_a_query
 from tests.support.world import cli, noon, pushed

@@ -13,11 +13,11 @@ import redis
 import yaml
 
 from benchmarks import faults
-from monitor.broker import LONGEST_QUEUE, Broker, build_app
-from monitor.context import wall_clock
-from monitor.operations.config_versions import Follower, Publisher
-from monitor.operations.health import gauges
-from tests.product.test_command_line import morning, storm
+from ebbline.service.broker import LONGEST_QUEUE, Broker, build_app
+from ebbline.service.config_versions import Follower, Publisher
+from ebbline.service.health import gauges
+from ebbline.store.context import wall_clock
+from tests.app.test_command_line import morning, storm
 from tests.support.servers import absent, eventually, free_port, require
 from tests.support.world import ROOT, cli, pushed
 

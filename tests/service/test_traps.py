@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from monitor.incidents import silences
-from monitor.operations import runs
-from monitor.operations.config_versions import Publisher
-from monitor.operations.retention import prune
+from ebbline.alerting.incidents import silences
+from ebbline.service import runs
+from ebbline.service.config_versions import Publisher
+from ebbline.service.retention import prune
 from tests.support.world import cli, noon, pushed
 
 ROWS = {"type": "volume", "severity": "critical"}

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
-from monitor.engines.registry import engine_for
+from ebbline.sources.engines.registry import engine_for
 
 URLS = {
     "postgres": os.environ.get("EBBLINE_TEST_POSTGRES", "postgresql://postgres@127.0.0.1:5432/postgres"),

@@ -6,7 +6,7 @@ import shutil
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from monitor.store.connection import Store, store_url
+from ebbline.store.connection import Store, store_url
 from tests.support.world import World
 
 

@@ -8,7 +8,7 @@ from functools import cache
 import httpx
 import uvicorn
 
-from monitor.web.app import create_app
+from ebbline.app.web.app import create_app
 
 _served = []  # the world that the application shows now
 

@@ -12,19 +12,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from monitor.alerts.delivery import deliver
-from monitor.alerts.routing import route
-from monitor.cli.main import invoke
-from monitor.config import loader
-from monitor.context import Context
-from monitor.datasets.pushes import Push, store_pushes
-from monitor.incidents import responses
-from monitor.incidents.listing import list_incidents
-from monitor.operations import runs
-from monitor.operations.scheduler import Scheduler
-from monitor.operations.work import work
-from monitor.settings.values import parse_duration
-from monitor.store import jobs
+from ebbline.alerting.alerts.delivery import deliver
+from ebbline.alerting.alerts.routing import route
+from ebbline.alerting.incidents import responses
+from ebbline.alerting.incidents.listing import list_incidents
+from ebbline.app.cli.main import invoke
+from ebbline.app.datasets.pushes import Push, store_pushes
+from ebbline.common.settings.values import parse_duration
+from ebbline.config import loader
+from ebbline.service import runs
+from ebbline.service.scheduler import Scheduler
+from ebbline.service.work import work
+from ebbline.store import jobs
+from ebbline.store.context import Context
 
 ROOT = Path(__file__).parents[2]
 EBBLINE = str(Path(sys.executable).with_name("ebbline"))

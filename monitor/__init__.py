@@ -1,1 +1,0 @@
-"""The application: config, sources, checks, store, services, reports, workers, command line and pages."""

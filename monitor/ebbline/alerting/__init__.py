@@ -1,0 +1,1 @@
+"""Turns incidents into alerts, and takes what people answer."""

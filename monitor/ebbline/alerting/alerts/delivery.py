@@ -1,0 +1,145 @@
+"""Empties the outbox: in order for each alert, one message at a time for each channel."""
+
+import logging
+import random
+import time
+import uuid
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+
+from ebbline.alerting.alerts.channels import send
+from ebbline.channels.base import TIMEOUT, DeliveryError, Pace, Parcel, Receipt
+from ebbline.common.secrets import scrub
+from ebbline.store import tables as t
+from ebbline.store.alerts import PAUSED, UNREACHABLE, heads, is_stale_reminder, sent_times
+from ebbline.store.context import Context
+from ebbline.store.incidents import save
+from ebbline.store.leases import is_held, this_process
+from ebbline.store.locks import ALERTS
+from ebbline.store.records import Delivery
+from ebbline.store.table import Between, Db
+from ebbline.store.timestamps import stamp
+from ebbline_router.message import LOUD, Event, Message
+from ebbline_router.retries import FALL_BACK_AFTER, backoff, gives_up, pause
+from ebbline_router.scene import Member, Queued
+
+LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
+log = logging.getLogger(__name__)
+
+
+def due_channels(context: Context) -> set[str]:
+    with context.store.read() as db:
+        now, waiting = context.clock(), heads(db)
+    return {h.channel for h in waiting if h.due_at <= now} - {h.channel for h in waiting if is_held(h, now)}
+
+
+def deliver(context: Context, channels: Collection[str] | None = None, most: int | None = None) -> list[Delivery]:
+    """Send what is due, side by side so that a channel that hangs holds up no other. Return what was tried."""
+    channels = due_channels(context) if channels is None else channels
+    if not channels:
+        return []
+    with ThreadPoolExecutor(min(len(channels), 8)) as pool:
+        return [row for rows in pool.map(lambda name: _drain(context, name, most), channels) for row in rows]
+
+
+def _drain(context: Context, channel: str, most: int | None) -> list[Delivery]:
+    tried: list[Delivery] = []
+    while len(tried) != most and (claimed := _claim(context, channel)):
+        delivery, parcel = claimed
+        receipt: Receipt = {}
+        failure, began = None, time.monotonic()
+        try:
+            if channel not in context.config.channels:
+                raise DeliveryError("the channel is no longer in the config", permanent=True)
+            receipt = send(context.config.channels[channel], parcel)
+        except DeliveryError as error:
+            failure = error
+        except Exception as error:
+            log.exception("a channel failed in an unforeseen way")
+            failure = DeliveryError(repr(error))
+        hung = time.monotonic() - began >= TIMEOUT
+        # Killed here, the lease lapses and the message repeats, with the same id. It is never lost.
+        with context.store.write(ALERTS) as db:
+            now, current = context.clock(), t.deliveries.one(db, id=delivery.id)
+            if not failure:
+                current = _record_sent(db, current, receipt, now)
+                _keep_pace(db, channel, context.config.channels[channel].pace, now)
+            elif current.claim == delivery.claim and current.status == "pending":
+                current = _record_failure(db, current, failure, hung, now)
+        tried.append(current)
+    return tried
+
+
+def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
+    with context.store.write(ALERTS) as db:
+        now, waiting = context.clock(), _worth_sending(db, channel, context.clock())
+        head = next((head for head in waiting if head.due_at <= now), None)
+        if not head or any(is_held(other, now) for other in waiting):
+            return None
+        before, until = t.deliveries.one(db, id=head.id), now + context.store.lease
+        claimed = before._replace(attempts=head.attempts + 1, claim=uuid.uuid4().hex, holder=this_process())
+        delivery = t.deliveries.change(db, before, claimed._replace(lease_until=until))
+        receipt = t.alerts.one(db, id=delivery.alert_id).receipt or {}
+    message = Message.from_json(delivery.message)
+    return delivery, Parcel(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
+
+
+def _worth_sending(db: Db, channel: str, now: datetime) -> list[Queued]:
+    """Each alert's next message, once the reminders that time has overtaken are dropped."""
+    while True:
+        waiting = heads(db, channel)
+        if not (stale := [head.id for head in waiting if not is_held(head, now) and is_stale_reminder(db, head)]):
+            return waiting
+        t.deliveries.change_all(
+            db, [(each, each._replace(status="overtaken")) for each in t.deliveries.find(db, id=stale)]
+        )
+
+
+def _keep_pace(db: Db, channel: str, pace: Pace | None, now: datetime) -> None:
+    if pace and len(times := sent_times(db, channel, now - pace.within)) >= pace.messages:
+        stamp(db, PAUSED + channel, times[-pace.messages] + pace.within)
+
+
+def _keep_receipt(db: Db, delivery: Delivery, receipt: Receipt | None) -> None:
+    if receipt:
+        t.alerts.change(db, alert := t.alerts.one(db, id=delivery.alert_id), alert._replace(receipt=receipt))
+
+
+def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) -> Delivery:
+    later_ids = Between(delivery.id + 1)
+    if delivery.status == "sent":
+        # This sender slept through its lease, and may have delivered a page after its recovery. That is sent again.
+        for later in t.deliveries.find(
+            db, id=later_ids, alert_id=delivery.alert_id, event=Event.RESOLVED, status="sent"
+        ):
+            t.deliveries.change(db, later, later._replace(status="pending", due_at=now))
+        return delivery
+    _keep_receipt(db, delivery, receipt)
+    if delivery.event in LOUD:  # an edit notifies nobody
+        items = [item for item in delivery.message["incidents"] if item["severity"] != "info"]
+        t.members.put(db, [Member(delivery.alert_id, item["id"], item["severity"]) for item in items])
+    log.info("delivered", extra={"delivery": delivery.uid, "channel": delivery.channel, "event": delivery.event})
+    return t.deliveries.change(
+        db, delivery, delivery._replace(status="sent", sent_at=now, error=None, lease_until=None)
+    )
+
+
+def _record_failure(db: Db, delivery: Delivery, error: DeliveryError, hung: bool, now: datetime) -> Delivery:
+    cause, failures = scrub(str(error))[:300], delivery.failures + (not error.throttled)
+    _keep_receipt(db, delivery, error.receipt)
+    if hung:  # to wait as long twice more would keep the page from the fallback
+        failures = max(failures, FALL_BACK_AFTER)
+    wait = backoff(failures, random.random())
+    if error.throttled:
+        wait = pause(error.retry_after, delivery.attempts)
+        stamp(db, PAUSED + delivery.channel, now + wait)
+    elif error.unreachable:
+        stamp(db, UNREACHABLE + delivery.channel, now + min(wait, LONGEST_REST))
+    log.info("not delivered", extra={"delivery": delivery.uid, "channel": delivery.channel, "cause": cause})
+    failed = delivery._replace(error=cause, failures=failures, due_at=now + wait, lease_until=None)
+    if gives_up(error.permanent, delivery.attempts, now - delivery.created_at):
+        failed, said = failed._replace(status="dead"), f"Delivery to {delivery.channel} failed for good: {cause}"
+        for incident in t.incidents.find(db, id=[item["id"] for item in delivery.message["incidents"]]):
+            save(db, incident, incident.noting(now, "dead", said))
+    return t.deliveries.change(db, delivery, failed)

@@ -1,0 +1,1 @@
+"""The ways in: the command line, the pages and the Python API."""

@@ -1,0 +1,131 @@
+"""`backtest`, of a file of series or of a configured check."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ebbline.app.cli import options
+from ebbline.app.cli.options import AsJson
+from ebbline.app.cli.terminal import print_json, progress, say
+from ebbline.common import words
+from ebbline.common.views import Json
+
+SHOWN_SERIES = 10
+app = typer.Typer()
+
+
+def _column(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Columns")
+
+
+@app.command()
+def backtest(
+    file: Annotated[
+        Path | None, typer.Argument(help="Columns: timestamp, value, and optionally series and country.")
+    ] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="DATASET.CHECK", help="Replay this check, in place of a file.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(help="Write a CSV row for each input row.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Write a chart (.png, .svg or .pdf).")] = None,
+    min_effect: Annotated[
+        list[str] | None, typer.Option(help="Such as 30% or 500; twice for both. Default: 15%.")
+    ] = None,
+    direction: Annotated[Literal["both", "down", "up"], typer.Option(help="Which changes fail.")] = "both",
+    period: Annotated[
+        Literal["5m", "10m", "15m", "30m", "hour", "day", "week", "month", "quarter"] | None,
+        typer.Option(help="Default: from the timestamps."),
+    ] = None,
+    holidays: Annotated[str | None, typer.Option(help="A country code, for series that have none.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Where days begin. Default: times as written.")] = None,
+    as_json: AsJson = False,
+    timestamp_column: Annotated[str, _column("The time of each value.")] = "timestamp",
+    value_column: Annotated[str, _column("The metric.")] = "value",
+    series_column: Annotated[str | None, _column("Default: series, if there is one.")] = None,
+    country_column: Annotated[str | None, _column("Default: country, if there is one.")] = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.DecimalMark = None,
+    date_format: options.DateFormat = None,
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    as_of: options.AsOf = None,
+    config: options.ConfigPath = None,
+) -> None:
+    """Replay a file of series, or a configured check, and see what it would catch."""
+    from ebbline.evaluation.backtest import reading, replaying, summary
+
+    if (file is None) == (check is None):
+        raise typer.BadParameter("give a FILE of series, or --check DATASET.CHECK")
+    if check and (min_effect or period or holidays or timezone or direction != "both"):
+        raise typer.BadParameter("a check is replayed with its own settings; change them in the config")
+    how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    columns = reading.Columns(timestamp_column, value_column, series_column, country_column)
+    if check and (how.model_fields_set or columns != reading.Columns()):
+        raise typer.BadParameter("the options for columns and for reading go with a FILE, not with --check")
+    if file and as_of:
+        raise typer.BadParameter("--as-of goes with --check; a FILE is replayed whole")
+    try:
+        settings = replaying.Settings.of(period, holidays, timezone, min_effect or [], direction)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    with progress("Replaying"):
+        if file:
+            given = reading.read_file(file, columns, how, timezone)
+            judged, wall = replaying.replay(given, settings), given.wall
+        else:
+            from ebbline.evaluation.backtest.configured import replay_check
+
+            context = options.open_context(config)
+            judged, wall = replay_check(context, check or "", options.in_zone(as_of, context) or context.clock())
+        if output:
+            options.refuse_overwrite(output, *([file] if file else options.files_of(context)))
+            summary.write_csv(judged, output)
+        found = summary.summarise(judged, wall) if as_json or plot or not output else []
+        if plot:
+            from ebbline.evaluation.backtest.plot import plot as draw
+
+            draw(judged, wall, [entry["series"] for entry in found], plot)
+    if as_json:
+        return print_json({"series": found})
+    for entry in [] if output else found[:SHOWN_SERIES]:
+        _print_series(entry)
+    alarms, wrote = (judged["state"] == "fail").sum(), " and ".join(str(path) for path in (output, plot) if path)
+    said = f"{words.count(int(alarms), 'alarm')} in {words.count(len(judged), 'period')}."
+    if len(found) > SHOWN_SERIES and not output:
+        said += (
+            f" {SHOWN_SERIES} of {len(found):,} series are shown; "
+            f"{sum(e['can_hardly_fire'] for e in found):,} can hardly fire."
+        )
+    return say(said + (f" Wrote {wrote}." if wrote else ""), bold=True)
+
+
+def _print_series(entry: Json) -> None:
+    say(
+        f"{entry['series']}: {words.count(entry['alarms'], 'alarm')} in "
+        f"{words.count(entry['periods'], 'period')}, {entry['unknown']:,} unknown",
+        bold=True,
+    )
+    for alarm in entry["latest_alarms"]:
+        cause = alarm["reason_code"].replace("_", " ")
+        value = "no value" if alarm["value"] is None else words.number(alarm["value"])
+        expected = "" if alarm["expected"] is None else f", expected about {words.about(alarm['expected'])}"
+        say(f"{alarm['timestamp']}  {value}{expected} ({cause})", indent="  ")
+    if entry["level_changes"]:
+        said = f"The baseline moved to a new level {words.count(entry['level_changes'], 'time')}."
+        say(f"{said} Where that halves or doubles it, `run` waits for the verdict `new-normal`.", indent="  ")
+    drops = [
+        f"{day.title()} {'none' if drop >= 1 else f'{drop:.0%}'}"
+        for day, drop in entry["smallest_drop"].items()
+        if drop is not None
+    ]
+    if drops:
+        say(f"Smallest drop it would catch:\n{', '.join(drops)}.", indent="  ")
+    if entry["can_hardly_fire"]:
+        say(
+            "This check can hardly fire: the series is too small or too noisy. Try a longer period.",
+            indent="  ",
+            tone="warn",
+        )
+    say()

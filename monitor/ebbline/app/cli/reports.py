@@ -1,0 +1,78 @@
+"""The platform team's commands."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, in_zone, open_context, span_option
+from ebbline.app.cli.terminal import print_json, print_report, say
+
+if TYPE_CHECKING:
+    from ebbline.service.reports.report import Report
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    name: Annotated[
+        Literal["noise", "budget", "coverage", "slo", "cost"],
+        typer.Argument(help="noise, budget, coverage, slo or cost."),
+    ],
+    since: Annotated[timedelta | None, span_option("For noise: only incidents this recent, such as 30d.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the first table as CSV.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Write one self-contained HTML file.")] = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Precision and recommendations, the alarm budget, blind spots, objectives, or the cost of scans."""
+    from ebbline.service.reports import formats
+    from ebbline.service.reports.report import Window
+
+    if (as_csv and as_json) or (since and name != "noise"):
+        raise typer.BadParameter("give --csv or --json, not both" if as_csv and as_json else "--since is for noise")
+    context = open_context(config)
+    until = in_zone(as_of, context)
+    now = until or context.clock()
+    if name in ("coverage", "cost"):
+        from ebbline.service.discovering import discover
+
+        discover(context, now, (), every_source=True)
+    with context.store.read() as db:
+        built = formats.build(name, db, context.config, now, Window(now - since if since else None, until))
+    if html:
+        from ebbline.app.web.templating import report_file
+
+        html.write_text(report_file(built, now), encoding="utf-8")
+    if as_csv:
+        typer.echo(formats.as_csv(built), nl=False)
+    elif html and not as_json:
+        say(f"Wrote {html}.")
+    else:
+        _print(built, as_json)
+
+
+@app.command()
+def preview(
+    edited: Annotated[Path, typer.Argument(help="The edited config.")],
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Replay an edited config on stored history and past verdicts, before it is applied."""
+    from ebbline.config import loader
+    from ebbline.service.reports.preview import preview_report
+
+    context = open_context(config)
+    changed = loader.parse(loader.read_texts(edited), context.config.home)
+    changed = loader.with_findings(changed, context.config.expansion.findings)
+    with context.store.read() as db:
+        _print(preview_report(db, context.config, changed, context.clock()), as_json)
+
+
+def _print(built: "Report", as_json: bool) -> None:
+    from ebbline.service.reports.formats import as_data
+
+    print_json(as_data(built)) if as_json else print_report(built)

@@ -1,0 +1,145 @@
+"""Runs the sample shop through ten days and a few faults, and tells the story."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, date, datetime, time, timedelta
+from importlib.resources import files
+from pathlib import Path
+
+from ebbline.alerting.alerts.dispatch import dispatch
+from ebbline.alerting.incidents import misses, responses
+from ebbline.alerting.incidents.listing import list_incidents
+from ebbline.app.onboarding.shop import Shop
+from ebbline.common.errors import EbblineError
+from ebbline.config import loader
+from ebbline.evaluation.gates.deciding import Decision
+from ebbline.service import runs
+from ebbline.service.reports.noise import noise_report
+from ebbline.service.reports.report import Report
+from ebbline.store.connection import Store, embedded_url
+from ebbline.store.context import Context
+from ebbline_router.terms import Verdict
+
+HISTORY, WATCHED = 84, 10  # days
+# By the number of days before the last one.
+NEWSLETTERS = {9: 1.14, 7: 1.19, 5: 1.17}
+BROKEN_TAG, REDELIVERY, REFUNDS, CENTS = 3, 8, 4, 6
+FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
+
+
+class Heading(str):
+    pass
+
+
+class Quoted(str):
+    pass
+
+
+class Demo:
+    def __init__(self, folder: Path, today: datetime) -> None:
+        text = files("ebbline.app.onboarding").joinpath("shop.yml").read_text(encoding="utf-8")
+        _clear(folder, text.splitlines()[0])
+        (folder / "ebbline.yml").write_text(text, encoding="utf-8")
+        self.folder, self.today, self.now, self.read_to = folder, today, today, 0
+        self.last_day = (today - timedelta(hours=3)).astimezone(UTC).date() - timedelta(days=1)
+        store = Store(embedded_url(folder)).ready()
+        self.context, self.shop = (
+            Context(loader.load(folder / "ebbline.yml"), store, lambda: self.now),
+            Shop(folder / "shop.db"),
+        )
+
+    def story(self) -> Iterator[str | Report]:
+        with closing(self.shop.db), closing(self.context.store):
+            for back in range(HISTORY + WATCHED, WATCHED, -1):
+                self.shop.trade(self.last_day - timedelta(days=back))
+            yield Heading(f"A shop with {HISTORY} days of history")
+            yield (
+                "raw_orders feeds orders, which finance and a dashboard read through gates. "
+                "Ebbline learns the weekly rhythm, then watches each morning."
+            )
+            for back in range(WATCHED, -1, -1):
+                yield from self._day(back, self.last_day - timedelta(days=back))
+            misses.report(self.context, "visits", "Bots were counted as visits in one campaign.", "owner")
+            yield Heading("What the verdicts say about the rules")
+            with self.context.store.read() as db:
+                report = noise_report(db, self.context.config, self.now)
+            yield Report(report.title, report.summary, report.tables[:2])
+
+    def _day(self, back: int, day: date) -> Iterator[str]:
+        visits = 0.35 if back == BROKEN_TAG else NEWSLETTERS.get(back, 1)
+        self.shop.trade(day, 1 if back else 0.2, 5 * (back == REFUNDS), visits, cents="NL" if back == CENTS else "")
+        if back == REDELIVERY:
+            self.shop.load(day, share=0.06, replace=False)
+        self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
+        finance = self._morning(f"load-{day}")
+        if back <= 1:
+            dashboard = runs.gate(self.context, "orders", "dashboard", runs.Offer(f"load-{day}"), None, "demo")[0]
+        page = self._new_pages()
+        if back == REDELIVERY:
+            yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
+            yield Quoted(page)
+            self._respond("orders", "real")
+            self.shop.load(day)
+            finance = self._morning(f"reload-{day}")
+            yield (
+                "On-call acknowledges and reloads the day. The verdict is `real`. "
+                f"Finance now reads {finance.published_snapshot}:"
+            )
+            yield Quoted(self._new_pages().splitlines()[0])
+        elif back == CENTS:
+            yield Heading(f"{day:%A %d %B}: one country sends cents, and no rule names that")
+            yield Quoted(page)
+            yield f"That is upstream of orders, so its gate holds. Finance still reads {finance.published_snapshot}."
+            self._respond("raw_orders", "real")
+        elif back == REFUNDS:
+            yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
+            yield f"Finance gets the rest. {finance.notes[-1]}"
+            self._respond("orders", "real")
+        elif visits != 1 and self._respond("visits", "real" if back == BROKEN_TAG else "false-alarm"):
+            cause = (
+                "a broken tag loses most visits: verdict `real`"
+                if back == BROKEN_TAG
+                else "a newsletter lifts visits: verdict `false-alarm`"
+            )
+            yield Heading(f"{day:%A %d %B}: {cause}")
+        elif not back:
+            yield Heading(f"{day:%A %d %B}: the collector is down for most of the day")
+            yield Quoted(page)
+            yield (
+                f"One page, at the cause. Finance is held, and still reads {finance.published_snapshot}; the dashboard "
+                f"reads {dashboard.published_snapshot} with a {dashboard.quality}. This one is left open for you."
+            )
+
+    def _morning(self, snapshot: str) -> Decision:
+        runs.run(self.context, ["raw_orders", "visits"])
+        return runs.gate(self.context, "orders", "finance", runs.Offer(snapshot), None, "demo")[0]
+
+    def _respond(self, dataset: str, verdict: Verdict) -> bool:
+        numbers = [
+            incident.id
+            for incident in list_incidents(self.context)
+            if incident.dataset == dataset and not incident.verdict
+        ]
+        self.now += timedelta(minutes=12)
+        responses.acknowledge(self.context, numbers, "on-call")
+        self.now += timedelta(minutes=25)
+        responses.give_verdict(self.context, numbers, verdict, "owner")
+        dispatch(self.context, self.now, self.now)
+        return bool(numbers)
+
+    def _new_pages(self) -> str:
+        log = self.folder / "pager.log"
+        text = log.read_text(encoding="utf-8") if log.exists() else ""
+        new, self.read_to = text[self.read_to :], len(text)
+        messages = [message.partition("\n")[2].strip() for message in new.split("--- ")[1:]]
+        return "\n\n".join([message for message in messages if not message.startswith("[RESOLVED]")] or messages)
+
+
+def _clear(folder: Path, own_mark: str) -> None:
+    """Remove an earlier demo, and never anything else."""
+    config, present = folder / "ebbline.yml", [folder / name for name in FILES if (folder / name).exists()]
+    if present and not (config.is_file() and config.read_bytes().startswith(own_mark.encode())):
+        raise EbblineError(f"{present[0]} is in the way. Run the demo in an empty folder.")
+    for path in present:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()

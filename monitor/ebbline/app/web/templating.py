@@ -1,0 +1,79 @@
+"""Renders the templates, with every value escaped."""
+
+import json
+from datetime import datetime, timedelta
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ebbline.alerting.alerts.content import affected
+from ebbline.app.web.chart import bars, sparkline
+from ebbline.channels.slack_blocks import BUTTONS
+from ebbline.common import words
+from ebbline.service.reports.report import Report
+from ebbline_router.incidents import title_of
+from ebbline_router.message import CLOSED_AS
+
+
+def _ago(then: datetime, now: datetime) -> str:
+    minutes = (now - then) // timedelta(minutes=1)
+    return f"{words.duration(timedelta(minutes=minutes)).split()[0]} ago" if minutes > 0 else "just now"
+
+
+def _age(seconds: float) -> str:
+    return words.duration(timedelta(minutes=seconds // 60))
+
+
+def _sentence(text: str) -> str:
+    """An error is written to follow "error:". One that starts with a name keeps its case."""
+    first = text.partition(" ")[0]
+    start = text[:1].upper() if first in ("a", "no", "say", "unknown", "nothing") else text[:1]
+    return start + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def _code(text: str) -> Markup:
+    """Ebbline's own sentences mark a command or a key with backticks."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts))
+
+
+@cache
+def environment() -> Environment:
+    loader = PackageLoader("ebbline.app.web")
+    built = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    built.filters |= {
+        "moment": words.moment,
+        "percent": words.percent,
+        "listing": words.listing,
+        "count": words.count,
+        "affected": affected,
+        "ago": _ago,
+        "code": _code,
+        "title_of": lambda incident: title_of(incident.dataset, incident.check, incident.consumer),
+        "age": _age,
+        "sentence": _sentence,
+        "slice_name": lambda key: words.slice_name(key if isinstance(key, str) else json.dumps(key)),
+        "bars": bars,
+        "sparkline": sparkline,
+    }
+    style = files("ebbline.app.web").joinpath("static/style.css").read_text(encoding="utf-8")
+    built.globals |= {"VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}
+    return built
+
+
+def render(name: str, /, **values: object) -> str:
+    return environment().get_template(name).render(values)
+
+
+def report_file(report: Report, now: datetime) -> str:
+    """A report as one self-contained HTML file."""
+    return render("report_file.html", report=report, now=now)

@@ -1,0 +1,87 @@
+"""The long tail of services, such as Google Chat, Discord and Opsgenie, through the Apprise library."""
+
+import json
+import logging
+import re
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, SecretStr
+
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryError, Parcel, Receipt, http_error
+from ebbline.channels.http import masked
+from ebbline.common.errors import install_hint
+from ebbline.common.settings.values import Secret
+from ebbline_router.message import Event, Message
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+MENTION = re.compile(r"(@(?=everyone|here|channel|all\b)|<(?=[@!#]|users/))")
+
+
+def _service_url(url: SecretStr) -> SecretStr:
+    if not find_spec("apprise"):
+        raise ValueError(install_hint("apprise"))
+    if not re.match(r"[a-zA-Z0-9+]+://", url.get_secret_value()):
+        raise ValueError("must be an Apprise URL, such as discord://ID/TOKEN")
+    return url
+
+
+def _notify_type(message: Message) -> str:
+    """Never `info`, which some services take as a note on an alert, and drop where there is none."""
+    return "success" if message.event == Event.RESOLVED else "failure" if message.severity == "critical" else "warning"
+
+
+def _harmless(text: str) -> str:
+    """So that a value in the data cannot ring a whole room."""
+    return MENTION.sub("\\1\u200b", text)
+
+
+def _body(message: Message) -> str:
+    """The link comes first, since a service with a short limit cuts the end."""
+    return "\n".join(filter(None, [message.url, *message.lines()])) or message.summary
+
+
+class AppriseChannel(Channel):
+    type: Literal["apprise"]
+    url: Annotated[Secret, AfterValidator(_service_url)]
+
+    def send(self, parcel: Parcel) -> Receipt:
+        from apprise import Apprise
+
+        message, service = parcel.message, self._service()
+        # A service that names its alerts, as Opsgenie does, closes one by the ids that it gave when it was opened.
+        closes_by_id, ids = hasattr(service, "alias"), json.loads(parcel.receipt.get("ids", "{}"))
+        if closes_by_id:
+            vars(service)["alias"] = message.alert
+        for key, value in ids.items():
+            service.store.set(key, value)
+        title, body = _harmless(message.title), _harmless(_body(message))
+        result = Apprise(service).notify(body, title, _notify_type(message), "text", log_level=logging.WARNING)
+        if not result:
+            raise self._failure(" ".join(entry.message for entry in result.logs()))
+        given = {key: service.store.get(key) for key in service.store.keys()} if closes_by_id else {}  # noqa: SIM118
+        return {"ids": json.dumps(given | ids)} if given else {}
+
+    def _service(self) -> "NotifyBase":
+        from apprise import Apprise
+        from apprise.common import OverflowMode
+
+        logging.getLogger("apprise").propagate = False  # its lines hold parts of the URL
+        if (service := Apprise.instantiate(self.url.get_secret_value())) is None:
+            raise DeliveryError("Apprise does not know this URL, or a part of it is missing", permanent=True)
+        # The outbox owns the retries, and must hear of every failure.
+        service.retry, service.optional = 0, False
+        service.socket_connect_timeout = service.socket_read_timeout = TIMEOUT
+        if service.overflow_mode == OverflowMode.UPSTREAM:
+            service.overflow_mode = OverflowMode.TRUNCATE
+        return service
+
+    def _failure(self, logged: str) -> DeliveryError:
+        """Apprise gives the status only in its log. Without one, the failure may pass."""
+        url = self.url.get_secret_value()
+        cause = masked(logged, url, re.split("[:@]", urlsplit(url).netloc)) or "Apprise gave no cause"
+        status = re.search(r"error=([45]\d\d)\b", logged)
+        return http_error(int(status[1]), cause, None) if status else DeliveryError(cause, unreachable=True)

@@ -1,0 +1,19 @@
+"""Appends each message to a text file: a way to read what would be sent, before any service is set up."""
+
+from typing import Literal
+
+from ebbline.channels.base import Channel, DeliveryError, Parcel, Receipt
+from ebbline.common.settings.values import Text
+
+
+class FileChannel(Channel):
+    type: Literal["file"]
+    path: Text
+
+    def send(self, parcel: Parcel) -> Receipt:
+        try:
+            with (parcel.home / self.path).open("a", encoding="utf-8") as file:
+                file.write(f"--- {parcel.message.timestamp} {parcel.id}\n{parcel.message.text()}\n\n")
+        except OSError as error:
+            raise DeliveryError(f"{parcel.home / self.path}: {error.strerror}", unreachable=True) from None
+        return {}

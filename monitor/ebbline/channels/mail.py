@@ -1,0 +1,72 @@
+"""E-mail in plain text, with an alert's messages in one thread."""
+
+import smtplib
+import ssl
+from email.message import EmailMessage
+from email.utils import formatdate, getaddresses
+from typing import Literal
+
+from pydantic import Field
+
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryError, Parcel, Receipt
+from ebbline.common.settings.values import Names, Secret, Text
+from ebbline_router.message import clip
+
+Refusals = dict[str, tuple[int, bytes]]  # the server's answer, by address
+
+
+class EmailChannel(Channel):
+    type: Literal["email"]
+    host: Text
+    port: int = Field(587, ge=1, le=65535)
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: Text | None = None
+    password: Secret | None = None
+    sender: Text
+    to: Names = Field(min_length=1)
+
+    def send(self, parcel: Parcel) -> Receipt:
+        mail = EmailMessage()
+        mail["Subject"] = clip(" ".join(parcel.message.title.split()), 200)
+        mail["From"], mail["To"], mail["Date"] = self.sender, ", ".join(self.to), formatdate()
+        mail["Message-ID"] = own_id = f"<{parcel.id}@ebbline>"
+        if (first := parcel.receipt.get("message_id", own_id)) != own_id:
+            mail["In-Reply-To"] = mail["References"] = first
+        mail.set_content(parcel.message.text(), cte="quoted-printable")
+        reached = parcel.receipt.get(reached_key := f"reached by {parcel.id}", "").splitlines()
+        owed = [address for _, address in getaddresses(self.to) if address not in reached]
+        try:
+            refused = self._submit(mail, owed) if owed else {}
+        except smtplib.SMTPRecipientsRefused as error:
+            raise _refusal(error.recipients, None) from None
+        except smtplib.SMTPResponseException as error:
+            cause = f"SMTP {error.smtp_code} {error.smtp_error!r}"
+            raise DeliveryError(cause, permanent=error.smtp_code >= 500) from None
+        except smtplib.SMTPNotSupportedError as error:
+            raise DeliveryError(str(error), permanent=True) from None
+        except OSError as error:
+            raise DeliveryError(f"{type(error).__name__}: {error}", unreachable=True) from None
+        # A mail that only some of its recipients got is not "sent", and only the others get it again.
+        if refused:
+            reached += [address for address in owed if address not in refused]
+            raise _refusal(refused, parcel.receipt | {"message_id": first, reached_key: "\n".join(reached)})
+        return {"message_id": first}
+
+    def _submit(self, mail: EmailMessage, recipients: list[str]) -> Refusals:
+        server: smtplib.SMTP
+        if self.security == "tls":
+            server = smtplib.SMTP_SSL(self.host, self.port, timeout=TIMEOUT, context=ssl.create_default_context())
+        else:
+            server = smtplib.SMTP(self.host, self.port, timeout=TIMEOUT)
+        with server:
+            if self.security == "starttls":
+                server.starttls(context=ssl.create_default_context())
+            if self.username:
+                server.login(self.username, self.password.get_secret_value() if self.password else "")
+            return server.send_message(mail, to_addrs=recipients)
+
+
+def _refusal(refused: Refusals, receipt: Receipt | None) -> DeliveryError:
+    named = ", ".join(f"{address} ({code})" for address, (code, _) in refused.items())
+    permanent = all(code >= 500 for code, _ in refused.values())
+    return DeliveryError(f"refused for {named}", permanent=permanent, receipt=receipt)

@@ -1,0 +1,43 @@
+"""What a `duplicates` reading says beside its share. It holds keys and counts, and no matched value."""
+
+from collections.abc import Mapping
+from typing import TypedDict, cast
+
+from ebbline.checks.entities.kinds import LARGEST_ENTITY
+
+COLLAPSE, FEWEST_LOST = 0.3, 10  # a share of the entities, and a number
+APART = {
+    "in_review": f"in clusters of more than {LARGEST_ENTITY}, marked for review",
+    "not_compared": "with too few telling values to compare",
+    "repeated_keys": "with a repeated key, not counted",
+    "null_keys": "with a null key, not counted",
+}
+
+
+class Example(TypedDict):
+    record: dict[str, str]  # a key, by column
+    repeats: dict[str, str]
+    agreed: list[str]
+
+
+class Tally(TypedDict):
+    entities: int
+    of: str  # a digest of which records were counted
+    until: float  # the start of the last period that was counted, in Unix seconds
+    new_normals: int  # verdicts so far. After another, the count starts afresh
+
+
+class Collapse(TypedDict):
+    before: int
+    now: int
+
+
+def collapse_since(accepted: Mapping[str, object] | None, now: Tally) -> Collapse | None:
+    if not accepted or accepted.get("of") != now["of"]:
+        return None
+    before = cast(Tally, accepted)
+    if now["new_normals"] > before["new_normals"]:
+        return None
+    lost = before["entities"] - now["entities"]
+    is_sudden = lost > max(COLLAPSE * before["entities"], FEWEST_LOST)
+    return Collapse(before=before["entities"], now=now["entities"]) if is_sudden else None

@@ -1,0 +1,1 @@
+"""What every other group may use: errors, settings, secrets, times and wording."""

@@ -1,0 +1,103 @@
+"""Tells what may be a personal value, by its column's name or by its own shape. Such values stay in the source."""
+
+import re
+from collections.abc import Collection
+
+from ebbline.common.words import fold
+
+REDACTED = "[redacted]"
+_PERSON = "customer|client|user|employee|patient|member|person|contact|author|owner|buyer|seller|driver|guest|student"
+_PERSON += "|recipient|sender|passenger|agent|manager|rep|assignee|holder|cardholder|doctor|candidate|payer|payee"
+_PERSONAL_NAME = re.compile(
+    rf"""(^|_)(
+        e_?mails?|mail|(tele|cell_?|mobile_?)?phones?|tel|fax|msisdn|mobile_(no|nr|num|number)|address|addr|street
+        |post_?code|postal|zip|zipcode|ip|ipv[46]|ssn|nino|passport|iban|pan|dob|birthday|birthdate|birth|imei|login
+        |(card|account|licen[sc]e|tax|national|security|insurance)_?(no|nr|num|number)|(tax|national)_id|credit_?card
+        |password|passwd|secret|token|api_key|surname|(first|last|middle|given|family|full|nick|display|sur)_?name
+        |({_PERSON})_?name
+    )\d*($|_)
+    |^(name|mobile|{_PERSON})$
+    |(created|updated|modified|deleted|approved|signed|sold|submitted)_by$|^assigned_to$|_(contact|person)$""",
+    re.VERBOSE,
+)
+# Such a column says something about the value, as `email_status` does, and does not hold it.
+_ABOUT_IT = re.compile(
+    r"^(is|has)_|_(type|kind|status|state|country|region|city|provider|carrier|domain|source|verified|valid|count"
+    r"|opt_?in|consent|method|brand|model|os|version|campaign|template|category|flag|year|length)$"
+)
+_PERSONAL_VALUE = re.compile(
+    r"""[\w.%+'-]+(@|%40)[\w-]+(\.[\w-]+)*\.[^\W\d]{2,}           # mail
+    |(?<![\w.+-])\+\d(?:[ ()./-]{0,2}\d){6,14}(?!\d)        # a phone with its country
+    |(?<![\w.:+-])(?!\d{4}-\d\d-\d\d)\(?\d(?:[ ()/-]{0,2}\d){8,18}(?![\w:]|\.\d)  # a phone, card or identity number
+    |(?<![\w.])\d{3}\.\d{3}\.\d{4}(?![\w.])
+    |(?<![\w.])(\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)             # IPv4
+    |(?<![\w:])(?=[\da-f:]*(::|(:[\da-f]+){7}))[\da-f]{1,4}(:[\da-f]{0,4}){2,7}(?![\w:])  # IPv6
+    |\b[A-Z]{2}\d\d(?:\ ?[A-Z\d]{4}){3,7}(?:\ ?[A-Z\d]{1,3})?\b  # IBAN
+    |\b[a-z]{2}\d{2}[a-z\d]{4}\d{7}[a-z\d]{0,19}\b
+    |\b\d{1,5}\w?,?(\ [\w.'-]+){1,3}\ (?i:street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd|court|way)\b
+    |\b[\w-]+(?i:stra(ss|ß)e|str\.|straat|weg|laan|gasse|gatan)\ \d+""",
+    re.VERBOSE,
+)
+_CODE = re.compile(r"[^\s@]{0,24}")
+# An engine's words for a value that it could not take.
+_ABOUT_A_VALUE = re.compile(
+    r"(?i)\bconver|\bcast|\bpars|invalid (input|value|number|date|time|text)|out of range|overflow|incorrect|truncat"
+    r"|not recognized|bad \w+ value|malformed"
+)
+_ABOUT_THE_QUERY = re.compile(r"(Binder|Catalog|Parser) Error|(function|operator|column) .*does not exist")
+# A driver may put double quotes around its whole message, with the cell in single ones.
+_QUOTED = re.compile(r"""(?<!\w)(?!"[^"]* ')(['"])(.+?)(?:\1(?!\w)|$)""")
+_UNQUOTED = re.compile(r"(?i)(?<=value: ).+|(?<=\)=\().+(?=\))|\d{5,}")
+
+
+def is_personal_column(name: str) -> bool:
+    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
+    return bool(_PERSONAL_NAME.search(words)) and not _ABOUT_IT.search(words)
+
+
+def is_personal_value(value: object) -> bool:
+    return bool(_PERSONAL_VALUE.search(str(value)))
+
+
+def cells_in(error: str) -> list[str]:
+    """What an engine's error quotes."""
+    return [found[2] for found in _QUOTED.finditer(error)] + _UNQUOTED.findall(error)
+
+
+def personal_values_in(text: str) -> list[str]:
+    return [found[0] for found in _PERSONAL_VALUE.finditer(text)]
+
+
+def is_redacted(column: str, redacted: Collection[str]) -> bool:
+    """`redacted` are folded names, and a struct's covers its fields."""
+    return fold(column) in redacted or fold(column.partition(".")[0]) in redacted
+
+
+def is_private(column: str, redacted: Collection[str]) -> bool:
+    """Whether a column's values stay unnamed."""
+    return is_redacted(column, redacted) or is_personal_column(column)
+
+
+def may_quote(value: object, rows: int) -> bool:
+    """A stray value of one row may be anything that someone typed, so it is quoted only if it is a short code."""
+    return not is_personal_value(value) and (rows > 1 or bool(_CODE.fullmatch(str(value))))
+
+
+def quoted(value: object, column: str, redacted: Collection[str]) -> str:
+    """A cell that cannot be read, for a message about it."""
+    is_hidden = is_private(column, redacted) or (isinstance(value, str) and is_personal_value(value))
+    return REDACTED if is_hidden else repr(str(value)[:40])
+
+
+def without_values(error: str, query: str = "") -> str:
+    """An engine's error, without the cells that it quotes. What the query itself says is no cell."""
+    if _ABOUT_A_VALUE.search(error) and not _ABOUT_THE_QUERY.search(error):
+        for cell in sorted(
+            {cell for cell in cells_in(error) if not _is_written_in(cell, query)}, key=len, reverse=True
+        ):
+            error = re.sub(rf"(?<!\w){re.escape(cell)}(?!\w)", REDACTED, error)
+    return _PERSONAL_VALUE.sub(lambda found: found[0] if found[0] in query else REDACTED, error)
+
+
+def _is_written_in(text: str, query: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", query))

@@ -1,0 +1,65 @@
+"""What a metric gives for one period and slice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import cast
+
+from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
+
+from ebbline.common.errors import Unmeasurable
+from ebbline.common.reasons import ReasonCode
+
+Key = tuple[int, str]  # a period and a slice
+Details = Mapping[str, object]  # JSON, in a shape that each metric states
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    value: Decimal | None = None
+    numerator: int | None = None
+    denominator: int | None = None
+    details: Details = field(default_factory=dict)
+    gap: tuple[ReasonCode, str] | None = None  # why the data gives no value
+    shape: Details | None = None  # what its baseline needs beside one number
+
+    def count(self, name: str) -> int:
+        """A count among the details, where zeros are left out."""
+        return cast(int, self.details.get(name, 0))
+
+
+class Cause(TypedDict):
+    """Where in the rows a change sits."""
+
+    column: str | None
+    segment: dict[str, str | int | None] | None
+    hours: list[int] | None  # the first and the last
+    what: str
+    value: float | None
+    expected: float | None
+    explains: float | None  # the share of the change that lies in the segment and hours
+    message: str
+    query: str | None
+
+
+def cause_of(what: str, column: str | None = None, value: float | None = None, expected: float | None = None) -> Cause:
+    place = {"segment": None, "hours": None, "explains": None, "query": None}
+    return cast(Cause, {"column": column, "what": what, "value": value, "expected": expected, "message": "", **place})
+
+
+Readings = dict[Key, Reading]
+NO_ROWS_SAID = "There are no rows to check."
+NO_ROWS = Reading(denominator=0, gap=("no_rows", NO_ROWS_SAID))
+
+
+def exact(value: object) -> Decimal:
+    """A source's number. Floats are cut to 13 digits, because the order of a parallel sum changes the last ones."""
+    if isinstance(value, float):
+        return Decimal(int(value)) if value.is_integer() and abs(value) < 1e15 else Decimal(f"{value:.13g}")
+    if isinstance(value, int | Decimal):
+        return Decimal(value)
+    raise Unmeasurable("wrong_type", f"The SQL gives {type(value).__name__}, not a number.")
+
+
+def ratio(part: int | Decimal, whole: int | Decimal) -> Decimal:
+    return Decimal(f"{Decimal(part) / Decimal(whole):.15g}")

@@ -1,0 +1,188 @@
+"""Where a dataset's rows are, and how they divide into periods."""
+
+import math
+import re
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from ebbline.common import secrets
+from ebbline.common.errors import EbblineError
+from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Secret, Text, Weekday, Zone
+from ebbline.common.words import fold
+from ebbline_baselines.periods import Grain
+from ebbline_baselines.terms import Calendar
+
+USUAL_HISTORY = {grain: timedelta(weeks=8) for grain in Grain if grain.per_day > 24} | {
+    Grain.HOUR: timedelta(weeks=17),
+    Grain.QUARTER: 24 * Grain.QUARTER.nominal,
+}
+JUMPS, WORTH_FITTING = 16, 64  # the latter in periods; fewer are replayed as quickly as a fitted state is read
+
+
+class Source(Model):
+    url: Secret
+    timeout: Duration = timedelta(minutes=10)
+    max_queries: int = Field(4, ge=1)
+
+
+def _property(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Iceberg(Model):
+    catalog: (
+        Text | dict[Text, Annotated[SecretStr, BeforeValidator(_property)]]
+    )  # a name that PyIceberg knows, or its properties
+    table: Text
+
+    @model_validator(mode="after")
+    def _hides_secrets(self) -> Self:
+        for key, value in self.properties.items():
+            if secrets.is_secret_property(key, value):
+                secrets.remember(value)
+        return self
+
+    @property
+    def properties(self) -> dict[str, str]:
+        if isinstance(self.catalog, str):
+            return {"name": self.catalog}
+        return {key: value.get_secret_value() for key, value in self.catalog.items()}
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | date) else value
+
+
+class Layout(Model):
+    source: Text | None = None
+    table: Text | None = None
+    query: Text | None = None
+    file: Text | None = None
+    delta: Text | None = None
+    iceberg: Iceberg | None = None
+    pushed: bool = False
+    read: ReadOptions = ReadOptions.model_construct()
+    time: Text | None = None
+    changed_at: Text | None = None
+    period: Grain = Grain.DAY
+    timezone: Zone = "UTC"
+    stored_timezone: Zone | None = None
+    holidays: str | None = None
+    weekend: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = (
+        "sat",
+        "sun",
+    )
+    closed: Annotated[tuple[date, ...], BeforeValidator(_listed)] = ()
+    dates: dict[date, Text] = {}
+    due_after: Duration = timedelta(0)
+    history: Duration = timedelta(days=400)
+    revisit: int = Field(3, ge=0, le=10_000)
+    restates_for: Duration | None = None
+    recheck_every: Duration = timedelta(minutes=15)
+    upstream: Names = ()
+    lineage_name: Text | None = None
+    redact: Names = ()
+
+    @field_validator("holidays")
+    @classmethod
+    def _country(cls, code: str | None) -> str | None:
+        from ebbline_baselines.calendars import check_country
+
+        return check_country(code) if code else None
+
+    @field_validator("weekend")
+    @classmethod
+    def _leaves_a_day(cls, days: tuple[Weekday, ...]) -> tuple[Weekday, ...]:
+        if len(set(days)) == len(WEEKDAYS):
+            raise ValueError("a weekend of seven days leaves no business day")
+        return days
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        in_source = self.table or (self.query and not self.file)
+        if (
+            sum(map(bool, (self.table, self.query and not self.file, self.file, self.delta, self.iceberg, self.pushed)))
+            != 1
+        ):
+            raise ValueError("give exactly one of `table`, `query`, `file`, `delta`, `iceberg` and `pushed: true`")
+        if bool(self.source) != bool(in_source):
+            raise ValueError("`table` and `query` need a `source`; `file`, `delta`, `iceberg` and `pushed` take none")
+        return self
+
+    @property
+    def is_lake(self) -> bool:
+        return bool(self.delta or self.iceberg)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def calendar(self) -> Calendar:
+        weekend = frozenset(map(WEEKDAYS.index, self.weekend))
+        return Calendar(self.holidays, self.timezone, tuple(self.dates.items()), weekend, frozenset(self.closed))
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time or self.pushed)
+
+    @property
+    def history_periods(self) -> int:
+        given = "history" in self.model_fields_set
+        span = self.history if given else USUAL_HISTORY.get(self.period, self.history)
+        return max(math.ceil(span / self.period.nominal), 1)
+
+    def learns_from(self, judged: int) -> int:
+        """The first period behind a band. It moves in jumps, so that a fitted state serves until the next."""
+        jump = self.history_periods // JUMPS if self.history_periods >= WORTH_FITTING else 1
+        return (judged - self.history_periods) // jump * jump
+
+    def expected_columns(self) -> list[str]:
+        """The names by which a file's header is told from a title above it."""
+        return [self.time] if self.time else []
+
+    @cached_property
+    def redacted(self) -> set[str]:
+        """The folded names of the columns whose values are never named."""
+        return set(map(fold, self.redact))
+
+    def period_at(self, instant: datetime) -> int:
+        return self.period.number(instant.astimezone(self.zone))
+
+    def starts(self, index: int) -> datetime:
+        return self.period.instant(index, self.zone)
+
+    def closes(self, index: int) -> datetime:
+        return self.starts(index + 1) + self.due_after if self.timed else self.starts(index)
+
+    def named_period(self, text: str) -> int:
+        """The period that a label such as 2026-03-01, or any time within it, names."""
+        if quarter := re.fullmatch(r"(\d{4})-[Qq]([1-4])", text):
+            text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
+        try:
+            moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
+            return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
+        except (ValueError, OverflowError):
+            raise EbblineError(
+                f"{text!r} is not a period; "
+                f"write one such as {self.period.label(self.period.number(datetime(2026, 3, 2)))}"
+            ) from None
+
+    def exists(self, index: int) -> bool:
+        return self.period.length(index, self.zone) > timedelta(0)
+
+    def newest_period(self, now: datetime) -> int:
+        """The newest closed period. A table with no time column is filed under the period in which it is read."""
+        if not self.timed:
+            return self.period_at(now)
+        index = self.period_at(now - self.due_after) - 1
+        return index if self.exists(index) else index - 1
+
+    def is_behind(self, judged: datetime | None, now: datetime) -> bool:
+        """Whether a period has closed since the one that starts at `judged`."""
+        return judged is None or judged < self.starts(self.newest_period(now))

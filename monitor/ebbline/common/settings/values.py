@@ -1,0 +1,158 @@
+"""The small value types of the config: amounts, durations, names and zones."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, SecretStr
+
+from ebbline.common import secrets, words
+from ebbline.common.errors import suggest
+
+UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A bare number is absolute. With % it is a share, held here as a fraction of one."""
+
+    value: Decimal
+    is_share: bool = False
+
+    def of(self, whole: Decimal | int) -> Fraction:
+        return Fraction(self.value) * (abs(Fraction(whole)) if self.is_share else 1)
+
+    def __str__(self) -> str:
+        return f"{(self.value * 100).normalize():f}%" if self.is_share else f"{self.value:f}"
+
+
+@dataclass(frozen=True)
+class BusinessDays:
+    days: int
+
+    def __str__(self) -> str:
+        return f"{self.days}bd"
+
+
+def parse_amount(given: object) -> Amount:
+    if isinstance(given, Amount):
+        return given
+    if not (match := re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)", str(given).strip())):
+        raise ValueError(f"{str(given)!r} is not a number or a share; write 1200.5, or 30%")
+    return Amount(Decimal(match[1]) / 100, True) if match[2] else Amount(Decimal(match[1]))
+
+
+def _allowance(given: object) -> Amount:
+    if (amount := parse_amount(given)).value < 0:
+        raise ValueError(f"{amount} is negative")
+    return amount
+
+
+def _share(given: object) -> Amount:
+    if not (amount := _allowance(given)).is_share or amount.value > 1:
+        raise ValueError(f"{amount} is not a share; write one from 0% to 100%")
+    return amount
+
+
+def parse_duration(given: object) -> timedelta:
+    if isinstance(given, timedelta):
+        return given
+    text = str(given).strip()
+    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        raise ValueError(f"{text!r} is not a duration; write it with a unit, such as 90s, 15m, 3h or 2d")
+    seconds = sum(float(amount) * UNITS[unit] for amount, unit in re.findall(_PART, text))
+    if seconds > 100 * 366 * 86400:
+        raise ValueError(f"{text!r} is more than a century")
+    return timedelta(seconds=seconds)
+
+
+def _age(given: object) -> timedelta | BusinessDays:
+    match = re.fullmatch(r"(\d{1,4}) ?(?:bd|business days?)", str(given).strip())
+    return BusinessDays(int(match[1])) if match else parse_duration(given)
+
+
+def write_duration(span: timedelta | BusinessDays) -> str:
+    if isinstance(span, BusinessDays):
+        return str(span)
+    seconds = span.total_seconds()
+    unit = next((unit for unit in "dhm" if seconds and not seconds % UNITS[unit]), "s")
+    return words.number(seconds / UNITS[unit]).replace(",", "") + unit
+
+
+def known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {name!r}. {suggest(name, sorted(available_timezones()))}") from None
+    return name
+
+
+def number_as_text(given: object) -> object:
+    return str(given) if type(given) in (int, Decimal) else given
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _secret(secret: SecretStr) -> SecretStr:
+    secrets.remember(_filled(secret.get_secret_value()))
+    return secret
+
+
+def _http(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
+
+
+def _secret_http(url: SecretStr) -> SecretStr:
+    _http(url.get_secret_value())
+    return url
+
+
+def listed(given: object) -> Sequence[object]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _parsed(
+    parse: Callable[[object], object], write: Callable[..., str] = str
+) -> tuple[PlainValidator, PlainSerializer]:
+    return PlainValidator(parse, json_schema_input_type=str | float), PlainSerializer(write, return_type=str)
+
+
+Number = Annotated[Amount, *_parsed(parse_amount)]
+Allowance = Annotated[Amount, *_parsed(_allowance)]
+Share = Annotated[Amount, *_parsed(_share)]
+Duration = Annotated[timedelta, *_parsed(parse_duration, write_duration)]
+Age = Annotated[timedelta | BusinessDays, *_parsed(_age, write_duration)]
+Text = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_filled)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Zone = Annotated[str, AfterValidator(known_zone)]
+Secret = Annotated[SecretStr, BeforeValidator(number_as_text), AfterValidator(_secret)]
+Url = Annotated[str, AfterValidator(_http)]
+SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]
+
+
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
+
+def _short_weekday(value: object) -> object:
+    name = str(value).strip().lower()
+    return name[:3] if name in (*WEEKDAYS, *_IN_FULL) else value
+
+
+Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_short_weekday)]

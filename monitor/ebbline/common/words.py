@@ -1,0 +1,80 @@
+"""Numbers, shares, durations and names, as people read them."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal
+
+# The router writes notes too, and may not import the application.
+from ebbline_router.text import count as count
+from ebbline_router.text import digest as digest
+from ebbline_router.text import duration as duration
+from ebbline_router.text import listing as listing
+from ebbline_router.text import moment as moment
+from ebbline_router.text import slice_name as slice_name
+
+Unit = Literal["number", "share", "seconds"]
+FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
+LONGEST_NAME = 200
+_BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+def number(value: Decimal | float | int) -> str:
+    """Keep a short decimal as it is, trailing zeros too, and cut only the digits of a division."""
+    exact = Decimal(str(value))
+    if exact.adjusted() >= 40:
+        return f"{exact.normalize():.6g}"
+    if int(exact.as_tuple().exponent) >= -6 and not isinstance(value, float):
+        return f"{exact:,f}"
+    if exact == exact.to_integral_value():
+        return f"{exact:,.0f}"
+    return f"{exact.quantize(Decimal(1).scaleb(min(exact.adjusted() - 5, 0))).normalize():,f}"
+
+
+def about(value: float) -> str:
+    """An estimate, to three digits."""
+    return number(float(f"{value:.3g}")) if abs(value) < 1000 else number(Decimal(f"{value:.4g}"))
+
+
+def percent(share: Decimal | Fraction | float, digits: int = 3) -> str:
+    value = float(share) * 100
+    text = about(value) if digits == 3 else number(float(f"{value:.{digits}g}"))
+    if text == "100" and value != 100:  # nearly all is not all, but nearly double is double
+        text = number(value) if value < 100 else text
+    return f"{text}%"
+
+
+def change(effect: float, of_positive: bool = True) -> str:
+    """A value against the expected one, from their difference as a share of it."""
+    if of_positive and round(effect, 2) >= 1:
+        times = round(effect + 1, 1)
+        return "twice as much" if times == 2 else f"{about(times)} times as much"
+    return f"{percent(abs(effect), 2)} {'low' if effect < 0 else 'high'}"
+
+
+def shortened(text: str) -> str:
+    """A cell as a name: short, on one line, and still distinct. Series are stored under it, so it cannot change."""
+    if len(text) <= LONGEST_NAME and not _BREAKS.search(text):
+        return text
+    return f"{_BREAKS.sub(' ', text[:60])}…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def place(segment: Mapping[str, object] | None, hours: Sequence[int] | None) -> str:
+    """After "rows": with `country = NL` from 03:00 to 08:59."""
+    named = [f"`{name} is null`" if v is None else f"`{name} = {v}`" for name, v in (segment or {}).items()]
+    said = [f"with {' and '.join(named)}"] if named else []
+    return " ".join(said + ([f"from {hours[0]:02}:00 to {hours[1]:02}:59"] if hours else []))
+
+
+def in_unit(unit: Unit, value: float) -> str:
+    if unit == "seconds":
+        return duration(timedelta(seconds=value))
+    return percent(value) if unit == "share" else number(value)
+
+
+def fold(name: str) -> str:
+    """A header with its case and spacing taken away."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())

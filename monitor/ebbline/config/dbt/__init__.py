@@ -1,0 +1,1 @@
+"""Reads a dbt project: its manifest, its results and its profile."""

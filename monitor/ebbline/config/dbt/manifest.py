@@ -1,0 +1,143 @@
+"""Reads dbt's manifest: its tables, their tests, and what feeds what."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ebbline.common.errors import EbblineError
+from ebbline.config.discovered import Keys
+from ebbline_router.lineage import reachable
+
+T = TypeVar("T")
+OrEmpty = Annotated[T, BeforeValidator(lambda given: given or {})]  # dbt writes null at any level
+RELATIONS, TESTS = ("model", "seed", "snapshot", "source"), ("test", "unit_test")
+UNITS = {"minute": "m", "hour": "h", "day": "d"}
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Span(Part):
+    count: int | None = None
+    period: str | None = None
+
+    @property
+    def duration(self) -> str | None:
+        return f"{self.count}{UNITS[self.period]}" if self.count is not None and self.period in UNITS else None
+
+
+class Freshness(Part):
+    warn_after: OrEmpty[Span] = Span.model_construct()
+    error_after: OrEmpty[Span] = Span.model_construct()
+    filter: str | None = None
+
+
+class Settings(Part):
+    meta: OrEmpty[Keys] = {}
+    group: str | None = None
+    materialized: str | None = None
+    event_time: str | None = None
+    severity: str = "error"
+    where: str | None = None
+
+
+class GenericTest(Part):
+    name: str = ""
+    arguments: OrEmpty[Keys] = Field({}, validation_alias=AliasChoices("kwargs"))
+
+
+class Node(Part):
+    resource_type: str = "source"
+    name: str = ""
+    description: str | None = None
+    relation_name: str | None = None
+    schema_name: str | None = Field(None, alias="schema")
+    alias: str | None = None
+    identifier: str | None = None
+    config: OrEmpty[Settings] = Settings.model_construct()
+    meta: OrEmpty[Keys] = {}
+    source_meta: OrEmpty[Keys] = {}
+    group: str | None = None
+    loaded_at_field: str | None = None
+    loaded_at_query: str | None = None
+    freshness: OrEmpty[Freshness] = Freshness.model_construct()
+    test_metadata: OrEmpty[GenericTest] = GenericTest.model_construct()
+    attached_node: str | None = None
+    column_name: str | None = None
+
+    @property
+    def all_meta(self) -> Keys:
+        return self.source_meta | self.config.meta | self.meta
+
+    @property
+    def owners(self) -> list[str]:
+        named = (self.all_meta.get("owner"), self.group or self.config.group)
+        return [owner for owner in named if owner and isinstance(owner, str)]
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.config.materialized == "ephemeral"
+
+    @property
+    def table(self) -> str:
+        return self.identifier or self.alias or self.name
+
+    @property
+    def has_freshness(self) -> bool:
+        return bool(self.freshness.warn_after.duration or self.freshness.error_after.duration)
+
+
+class Manifest:
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        nodes = {**data["nodes"], **(data.get("sources") or {}), **(data.get("unit_tests") or {})}
+        kinds = {key: node.get("resource_type", "source") for key, node in nodes.items()}
+        self.relations = {key: Node.model_validate(nodes[key]) for key in nodes if kinds[key] in RELATIONS}
+        self.tests = {key: Node.model_validate(nodes[key]) for key in nodes if kinds[key] in TESTS}
+        self.test_names = Counter(test.name for test in self.tests.values())
+        self.exposures: dict[str, str] = {k: e.get("name") or k for k, e in (data.get("exposures") or {}).items()}
+        for section in ("exposures", "metrics", "semantic_models", "saved_queries"):
+            nodes |= data.get(section) or {}
+        listed = data.get("parent_map") or {}
+        self.parents: dict[str, set[str]] = {
+            key: set(listed.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
+            for key, node in nodes.items()
+        }
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        try:
+            return cls(read_artifact(path))
+        except (KeyError, TypeError, AttributeError, ValidationError) as error:
+            raise EbblineError(f"{path}: not a dbt manifest ({mistake_in(error)})") from None
+
+    def tested_by(self, key: str) -> str | None:
+        """The table that a test is about. Of several, it is the one furthest downstream."""
+        test, parents = self.tests[key], sorted(self.parents[key] & self.relations.keys())
+        if test.attached_node:
+            return test.attached_node
+        called = str(test.test_metadata.arguments.get("model")).replace('"', "'")
+        named = [parent for parent in parents if f"'{self.relations[parent].name}')" in called]
+        return max(named or parents, key=lambda node: len(reachable(node, self.above)), default=None)
+
+    def above(self, key: str) -> set[str]:
+        return self.parents.get(key, set())
+
+
+def read_artifact(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise EbblineError(f"{path}: {error.strerror}. dbt writes it with `dbt parse` or `dbt build`.") from None
+    except (ValueError, TypeError) as error:
+        raise EbblineError(f"{path}: cannot be read as dbt's JSON: {error}") from None
+
+
+def mistake_in(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)

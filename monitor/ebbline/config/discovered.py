@@ -1,0 +1,72 @@
+"""What Ebbline has found out for itself, and adds to what the user wrote. The store keeps it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from ebbline.common.reasons import ReasonCode
+
+Keys = dict[str, object]  # of a dataset or a check, as a config would have them
+
+
+class FoundTable(NamedTuple):
+    """A table of a source's catalogue, or a node of a dbt project."""
+
+    source: str
+    place: str  # its schema and name, in lower case
+    table: str  # as a config would name it
+    spellings: list[str]  # the ways to name it, in lower case
+    found_at: datetime  # or found gone
+    is_view: bool = False
+    rows: int | None = None
+    indexed: list[str] | None = None
+    reads: list[str] = []  # places
+    name: str | None = None  # of its dataset; once given, it stays
+    found_by: str | None = None  # the entry under `discover` that watches it
+    declared: Keys = {}  # by dbt
+    owners: list[str] = []  # as dbt names them
+    exposures: list[str] = []
+    tested: list[str] = []  # the checks that dbt's tests already make
+    exists: bool | None = True  # None for a model that has never been built
+
+
+class Inference(NamedTuple):
+    """The `standard` template of one dataset."""
+
+    dataset: str
+    basis: str  # a digest of its table and of the keys that steer the inference
+    keys: Keys
+    reasons: dict[str, str]  # by key
+    first_at: datetime
+    decided_at: datetime
+    is_final: bool  # otherwise the table was too young or too still to tell
+    problem_code: ReasonCode | None = None
+    problem: str | None = None
+
+
+class Unlisted(NamedTuple):
+    """An entry under `discover` that could not do its work."""
+
+    entry: str
+    code: ReasonCode
+    problem: str
+
+
+class Reported(NamedTuple):
+    """A check that dbt makes."""
+
+    dataset: str
+    check: str
+    node: str
+    definition: Keys
+
+
+class Findings(NamedTuple):
+    tables: Sequence[FoundTable] = ()
+    inferences: Mapping[str, Inference] = {}
+    unlisted: Sequence[Unlisted] = ()
+    reported: Sequence[Reported] = ()
+
+
+def spelling(table: str) -> str:
+    return table.translate(str.maketrans("", "", '"`[]')).lower()

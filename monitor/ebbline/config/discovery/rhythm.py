@@ -1,0 +1,90 @@
+"""Tells from a time column's days how a table is loaded: its period, its usual arrival and its longest gap. Pure."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from ebbline.common.instants import DAY
+from ebbline.common.settings.dataset_spec import Layout
+from ebbline_baselines.periods import Grain
+
+HOUR, QUARTER_HOUR = timedelta(hours=1), timedelta(minutes=15)
+ENOUGH_PERIODS, RECENT_PERIODS = 3, 28
+FILLED = {Grain.DAY: 0.55, Grain.WEEK: 0.8, Grain.MONTH: 0.8}  # of recent periods; weekdays alone are 0.71
+# Where nothing shows when a load arrives, it is given this long at most.
+USUAL_WAIT = {Grain.DAY: 4 * HOUR, Grain.WEEK: 2 * DAY, Grain.MONTH: 5 * DAY}
+
+
+class Day(NamedTuple):
+    rows: int
+    newest: datetime
+    loaded: datetime | None = None  # the last of its rows
+
+
+Days = Mapping[date, Day]
+
+
+def period_of(grain: Grain, day: date) -> int:
+    return grain.number(datetime(day.year, day.month, day.day))
+
+
+def find_period(days: Days, today: date) -> Grain | None:
+    """The period in which rows come regularly. A dimension's rows trickle in, or came all at once."""
+    dates = sorted(days)[-400:]
+    gap = median([(after - before).days for before, after in pairwise(dates)] or [1])
+    grain = Grain.MONTH if gap >= 25 else Grain.WEEK if gap >= 6 else Grain.DAY
+    if grain is Grain.DAY and _comes_by_the_month(days, today):
+        grain = Grain.MONTH
+    periods = sorted({period_of(grain, day) for day in dates})
+    recent = [period for period in periods if period > periods[-1] - RECENT_PERIODS]
+    span = min(periods[-1] - periods[0] + 1, RECENT_PERIODS)
+    rows = sum(own.rows for day, own in days.items() if period_of(grain, day) >= recent[0])
+    # A row or two a period, at no fixed distance, is a trickle too.
+    steady = len({after - before for before, after in pairwise(recent)}) <= 2 or rows >= 3 * len(recent)
+    return grain if len(periods) >= ENOUGH_PERIODS and len(recent) >= FILLED[grain] * span and steady else None
+
+
+def _comes_by_the_month(days: Days, today: date) -> bool:
+    """Its rows have any date, but each month's come at once."""
+    last = max(days)
+    if len({period_of(Grain.MONTH, day) for day in days}) < ENOUGH_PERIODS:
+        return False
+    loads = sorted({own.loaded.date() for day, own in days.items() if own.loaded and day > last - 100 * DAY})
+    if len(loads) >= ENOUGH_PERIODS:
+        return median((after - before).days for before, after in pairwise(loads)) >= 25
+    return (last + 3 * DAY).month != last.month and 5 < (today - last).days < 36
+
+
+def longest_gap(days: Days) -> timedelta:
+    return max((after - before for before, after in pairwise(sorted(days)[-400:])), default=DAY)
+
+
+def has_ended(days: Days, grain: Grain, today: date) -> bool:
+    return today - max(days) > max(30 * DAY, 3 * (longest_gap(days) + grain.nominal))
+
+
+def usual_arrival(days: Days, layout: Layout, now: datetime) -> tuple[timedelta, str]:
+    """How long after its end a period is whole, and how that is known."""
+    grain, today = layout.period, now.astimezone(layout.zone).date()
+    current, last = layout.period_at(now), period_of(layout.period, max(days))
+    waited = (now - layout.starts(current)) // QUARTER_HOUR * QUARTER_HOUR
+    loaded: dict[int, datetime] = {}
+    for day, own in sorted(days.items()):
+        if own.loaded and (period := period_of(grain, day)) < current:
+            loaded[period] = max(own.loaded, loaded.get(period, own.loaded))
+    delays = sorted(at - layout.starts(period + 1) for period, at in list(loaded.items())[-8:])
+    if len({at.date() for at in list(loaded.values())[-8:]}) >= ENOUGH_PERIODS:  # and not one backfill
+        usual = max(delays[len(delays) * 3 // 4 - 1], timedelta(0))
+        due = (usual // HOUR + 2) * HOUR
+        return waited if usual <= waited < due else due, "from the times at which recent periods were loaded"
+    if last >= current:
+        return min((now - days[max(days)].newest) // HOUR * HOUR, waited, USUAL_WAIT[grain]), "rows come as they happen"
+    weekdays = {day.weekday() for day in sorted(days)[-RECENT_PERIODS:]}
+    missing = [day for n in range(1, (today - max(days)).days) if (day := max(days) + n * DAY).weekday() in weekdays]
+    if grain is Grain.DAY and 0 < len(missing) <= 3:
+        return (today - missing[0]), f"a guess: {missing[0]} had not come yet"
+    if grain is not Grain.DAY and last == current - 2:
+        return max((waited // DAY + 1) * DAY, USUAL_WAIT[grain]), "a guess: the last period had not come yet"
+    return min(waited, USUAL_WAIT[grain]), "a guess: nothing in the table says when it is loaded"

@@ -1,0 +1,173 @@
+"""Says what kind of damage a check found and how large it is, so that routing can tell a cause from a coincidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from ebbline.common.reasons import ReasonCode
+from ebbline.common.words import fold
+from ebbline.evaluation.model import Evaluation, Judged, Measured, Outcome
+from ebbline.store.history import values_by_slice
+from ebbline.store.table import Db
+from ebbline_baselines.watch.signals import FLAWS
+from ebbline_baselines.watch.terms import Shift, Survey
+from ebbline_router.damage import Damage, Kind
+
+NOTHING_NEW: set[ReasonCode] = {
+    "build_failed",
+    "missing_file",
+    "missing_table",
+    "push_missing",
+    "skipped",
+    "slice_vanished",
+    "stale",
+}
+KINDS: dict[ReasonCode, Kind] = {
+    "late": "late",
+    "publication_stale": "late",  # what is downstream may not read through the gate at all
+    "schema_changed": "schema",
+    "wrong_type": "flaw",
+    "non_finite": "flaw",
+    "entities_collapsed": "repeats",
+}
+ABSENT, WITHHELD = Damage(kind="absent", size=1.0), Damage(kind="withheld")
+LIKE_PERIODS = 4
+
+
+def damage_of(db: Db, evaluation: Evaluation, judged: Judged, is_held: bool) -> list[Damage]:
+    """`is_held` where a gate has kept the period from its reader."""
+    slices = {result.slice: outcome for result, outcome in zip(judged.results, judged.outcomes, strict=True)}
+    if not (faulty := {name: outcome for name, outcome in slices.items() if _is_at_fault(outcome)}):
+        return []
+    usual = _usual_values(db, evaluation, judged, list(faulty))
+    found = {name: list(_of_outcome(evaluation, judged, outcome, usual.get(name))) for name, outcome in faulty.items()}
+    damage = found[""] if "" in found else _across_slices(found, _weights(slices, usual))
+    return [*damage, WITHHELD] if is_held else damage
+
+
+def _is_at_fault(outcome: Outcome) -> bool:
+    return outcome.judgement.state != "pass" and outcome.judgement.code not in ("learning", "new_slice")
+
+
+def _usual_values(db: Db, evaluation: Evaluation, judged: Judged, names: Sequence[str]) -> dict[str, float]:
+    """A fixed limit says nothing of how large a change is. The same weekdays before, which it let pass, do."""
+    check, step = judged.measured.check, evaluation.dataset.period.per_week
+    if check.learns or not check.rule.reads_value_alone:
+        return {}
+    limits = judged.results[0].lower, judged.results[0].upper
+    first, found = judged.period - LIKE_PERIODS * step, {}
+    for name, values in values_by_slice(db, judged.measured.history.metric_id, names, first, judged.period - 1).items():
+        passed = {period: value for period, value in values.items() if _is_within(value, *limits)}
+        if (
+            alike := [value for period, value in passed.items() if (judged.period - period) % step == 0]
+            or passed.values()
+        ):
+            found[name] = fmean(alike)
+    return found
+
+
+def _is_within(value: float, lower: float | None, upper: float | None) -> bool:
+    return (lower is None or value >= lower) and (upper is None or value <= upper)
+
+
+def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual: float | None) -> Iterator[Damage]:
+    measured, reading, code = judged.measured, outcome.reading, outcome.judgement.code
+    is_empty = code == "no_rows" and not (measured.check.where and evaluation.row_counts.get(judged.period))
+    if code in NOTHING_NEW or is_empty:
+        yield ABSENT
+    elif code in KINDS:
+        yield Damage(kind=KINDS[code])
+    elif isinstance(outcome.evidence, Survey):
+        yield from (_of_shift(shift, reading.denominator or 0) for shift in outcome.evidence.shifts if shift.leads)
+    elif outcome.judgement.state == "unknown" and reading.value is None:
+        yield Damage(kind="unmeasured")
+    elif code == "test_failed":
+        yield Damage(kind="repeats" if "unique" in measured.name.split("_") else "flaw", rows=int(reading.value or 0))
+    else:
+        yield _of_number(measured, outcome, usual)
+    if "stopped_build" in reading.details:
+        yield WITHHELD
+
+
+def _of_shift(shift: Shift, rows: int) -> Damage:
+    what, column = shift.signal.what, shift.signal.column
+    damage = Damage(kind="mix", size=shift.effect, rows=round(shift.effect * rows))
+    if shift.factor:
+        damage = Damage(kind="higher" if shift.factor > 1 else "lower", size=abs(shift.factor - 1) * shift.effect)
+    elif what in ("repeats", "repeated", "copy"):
+        damage["kind"] = "repeats"
+    elif what in FLAWS:
+        damage["kind"] = "flaw"
+    return damage | {"column": fold(column)} if column else damage
+
+
+def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Damage:
+    check, reading, judgement = measured.check, outcome.reading, outcome.judgement
+    value, effect = float(reading.value or 0), judgement.details.get("effect")
+    effect = float(effect) if isinstance(effect, int | float) else None
+    if judgement.code == "restated":
+        return Damage(kind="restated", rows=round(abs(effect or 0)))
+    if judgement.code in ("incomplete", "missing_slices"):
+        return Damage(kind="fewer", size=1 - value)
+    if check.metric.marks_rows or check.family == "uniqueness":
+        damage = Damage(kind="repeats" if check.family == "uniqueness" else "flaw", size=value)
+        damage["rows"] = reading.numerator or 0
+        columns = check.metric.named[len(check.by) :]
+        return damage | {"column": fold(columns[0])} if len(columns) == 1 else damage
+    if judgement.code == "distribution_moved":
+        if "mix" in reading.details or value == judgement.expected:
+            return Damage(kind="mix", size=effect or 0.0)
+        return Damage(kind="higher" if value > (judgement.expected or 0) else "lower", size=effect or 0.0)
+    if check.family == "reconciliation":
+        rows, wanted = reading.numerator or 0, reading.denominator or 0
+        if rows != wanted:
+            return _change(rows, wanted, of_rows=True)
+        return _change(float(str(reading.details.get("sum", 0))), float(str(reading.details.get("source_sum", 0))))
+    limit = judgement.lower if judgement.lower is not None and value < judgement.lower else judgement.upper
+    mark = next((each for each in (judgement.expected, usual, limit) if each is not None), None)
+    if mark is None or not check.rule.reads_value_alone:
+        return Damage(kind="flaw")
+    return _change(value, mark, check.metric.counts_rows)
+
+
+def _change(value: float, usual: float, of_rows: bool = False) -> Damage:
+    size = min(abs(value - usual) / abs(usual), 1e100) if usual else 1e100
+    if not of_rows:
+        return Damage(kind="higher" if value > usual else "lower", size=size)
+    return Damage(kind="more" if value > usual else "fewer", size=size) if value else ABSENT
+
+
+def _weights(slices: dict[str, Outcome], usual: dict[str, float]) -> dict[str, float]:
+    """Each slice's share of the table: by its rows where all are known, and otherwise an equal one."""
+    sizes = {
+        name: abs(
+            outcome.reading.denominator
+            or outcome.judgement.expected
+            or usual.get(name)
+            or float(outcome.reading.value or 0)
+        )
+        for name, outcome in slices.items()
+    }
+    if not all(sizes.values()) or any(outcome.judgement.code == "stale" for outcome in slices.values()):
+        sizes = dict.fromkeys(sizes, 1.0)
+    total = sum(sizes.values())
+    return {name: size / total for name, size in sizes.items()}
+
+
+def _across_slices(found: dict[str, list[Damage]], weights: dict[str, float]) -> list[Damage]:
+    """The damage to the table as a whole. A slice that is absent is a loss of its rows."""
+    if len(found) == len(weights) and all(ABSENT in own for own in found.values()):
+        return [ABSENT]
+    by_kind: dict[Kind, dict[str, Damage]] = defaultdict(dict)
+    for name, own in found.items():
+        for damage in own:
+            by_kind["fewer" if damage["kind"] == "absent" else damage["kind"]][name] = damage
+    totals = []
+    for kind, parts in by_kind.items():
+        total = Damage(kind=kind, slices=sorted(parts))
+        if all("size" in part for part in parts.values()):
+            total["size"] = sum(part["size"] * weights[name] for name, part in parts.items())
+        if all("rows" in part for part in parts.values()):
+            total["rows"] = sum(part["rows"] for part in parts.values())
+        totals.append(total)
+    return totals

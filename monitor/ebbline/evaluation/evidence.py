@@ -1,0 +1,59 @@
+"""Keeps with each result what it was judged from, so that it can be judged again later."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from ebbline.checks.base import Check
+from ebbline.checks.rules.base import Band, Evidence, Judgement
+from ebbline.common.readings import Reading
+from ebbline.evaluation.model import Outcome
+from ebbline.store.records import StoredEvidence, StoredResult
+from ebbline_baselines.terms import Move, Reason
+from ebbline_baselines.watch.terms import Shift, Signal, Survey
+
+
+def pack(outcome: Outcome) -> StoredEvidence | None:
+    evidence, packed = outcome.evidence, StoredEvidence()
+    if outcome.reading.gap:
+        packed["gap"] = True
+    elif isinstance(evidence, Band):
+        packed["band"] = evidence._asdict() | {"reason": evidence.reason.code}
+    elif isinstance(evidence, Move):
+        packed["move"] = evidence._asdict()
+    elif isinstance(evidence, Survey):
+        packed["survey"] = evidence._replace(shifts=evidence.shifts if evidence.fired else [])
+    elif evidence:
+        packed["columns"] = evidence
+    if outcome.judgement.at_most_warn and outcome.judgement.state == "unknown":
+        packed["young_slice"] = True
+    return packed or None
+
+
+def reading_of(result: StoredResult) -> Reading:
+    value = None if result.value_exact is None else Decimal(result.value_exact)
+    gap = (result.reason_code, result.message) if "gap" in (result.evidence or {}) else None
+    return Reading(value, result.numerator, result.denominator, result.details or {}, gap)
+
+
+def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -> Judgement:
+    """Judge a stored result's measurement by any rule. `evidence` replaces what history said at the time."""
+    packed = result.evidence or {}
+    judgement = check.conclude(reading_of(result), evidence or unpack(packed))
+    return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
+
+
+def _with_pairs(signal: Signal) -> Signal:
+    """JSON has made lists of them."""
+    segment, hours = signal.segment, signal.hours
+    return signal._replace(segment=segment and (segment[0], segment[1]), hours=hours and (hours[0], hours[1]))
+
+
+def unpack(packed: StoredEvidence) -> Evidence:
+    if band := packed.get("band"):
+        return Band(**band)._replace(reason=Reason[band["reason"].upper()])
+    if move := packed.get("move"):
+        return Move(**{"welcomed" if key == "told" else key: value for key, value in move.items()})  # as in format 0001
+    if survey := packed.get("survey"):
+        history, shifts, *rest = survey
+        return Survey(history, [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in shifts], *rest)
+    return packed.get("columns")

@@ -1,0 +1,46 @@
+"""Why a gate decided as it did."""
+
+from dataclasses import asdict
+
+from ebbline.common.errors import NotFound
+from ebbline.common.views import Json, pick
+from ebbline.config.consumers import Consumer
+from ebbline.evaluation.evidence import judge_again
+from ebbline.evaluation.gates import policy, quarantine
+from ebbline.evaluation.results import result_of
+from ebbline.evaluation.versions import check_of
+from ebbline.store import tables as t
+from ebbline.store.records import GateDecision
+from ebbline.store.table import Db
+
+
+def find_decision(db: Db, number: int) -> GateDecision:
+    if not 0 < number < 2**63 or not (row := t.decisions.last(db, id=number)):
+        raise NotFound(f"no gate decision gate-{number}")
+    return row
+
+
+def explain_decision(db: Db, number: int) -> Json:
+    """Judge the stored measurements again, under the rule versions and the consumer's policy of that time."""
+    row = find_decision(db, number)
+    stored, judged = t.results.find(db, id=row.result_ids), []
+    versions = t.rule_versions.find(db, id={result.rule_version_id for result in stored})
+    checks = {version.id: check_of(version.definition) for version in versions}
+    for result in stored:
+        judgement = judge_again(check := checks[result.rule_version_id], result)
+        judged.append(policy.weigh(check, row.consumer, judgement, row.holds_on))
+    inherited = t.results.find(db, id=row.inherited_ids or [])
+    judged += [policy.weigh_inherited(result, row.consumer, row.holds_on) for result in inherited]
+    consumer = Consumer.model_validate(row.policy)
+    within = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
+    return decision_summary(row) | {
+        "policy": row.policy,
+        "replayed_decision": policy.rule(consumer.on_failure, judged, within).decision,
+        "rules": {version.check: {"version": version.version, **version.definition} for version in versions},
+        "results": [asdict(result_of(result)) for result in (*stored, *inherited)],
+    }
+
+
+def decision_summary(row: GateDecision) -> Json:
+    decided = pick(row, "dataset consumer snapshot period decision response quality location fingerprint")
+    return {"id": f"gate-{row.id}"} | decided | pick(row, "author reason decided_at notes diagnosis quarantine")

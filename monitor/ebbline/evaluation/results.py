@@ -1,0 +1,62 @@
+"""A stored result, as the commands, the API and the Python calls give it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ebbline.common.readings import Cause
+from ebbline.common.reasons import ReasonCode
+from ebbline.common.views import view_of
+from ebbline.store import tables as t
+from ebbline.store.records import StoredResult
+from ebbline.store.table import Db
+from ebbline_router.terms import Severity, State, holds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One check's judgement of one snapshot, for one consumer and slice."""
+
+    dataset: str
+    check: str
+    consumer: str
+    snapshot: str | None
+    period: str
+    slice: dict[str, Any] | None
+    state: State
+    severity: Severity
+    reason_code: ReasonCode
+    message: str
+    value: float | None = None
+    value_exact: str | None = None
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    numerator: int | None = None
+    denominator: int | None = None
+    rule_version: int | None = None
+    details: dict[str, Any] | None = None
+    causes: list[Cause] = field(default_factory=list)  # strongest first
+
+    @property
+    def holds(self) -> bool:
+        return holds(self.state, self.severity)
+
+
+def as_number(exact: str | None) -> float | None:
+    if exact is None:
+        return None
+    return int(exact) if exact.lstrip("-").isdigit() else float(exact)
+
+
+def result_of(stored: StoredResult) -> Result:
+    own = {"slice": json.loads(stored.slice or "null"), "value": as_number(stored.value_exact)}
+    details = dict(stored.details or {})
+    causes = details.pop("causes", [])
+    return view_of(Result, stored, **own, rule_version=stored.version, causes=causes, details=details or None)
+
+
+def read_results(db: Db, ids: Sequence[int]) -> list[Result]:
+    stored = {each.id: each for each in t.results.find(db, id=ids)}
+    return [result_of(stored[number]) for number in dict.fromkeys(ids) if number in stored]

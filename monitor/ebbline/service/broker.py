@@ -1,0 +1,78 @@
+"""Wakes Celery workers. A message says nothing more: what is owed is a row, so an emptied broker loses nothing."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from ebbline.common import secrets
+from ebbline.common.errors import EbblineError
+from ebbline.store.connection import Store
+from ebbline.store.locks import SERVICE
+from ebbline.store.timestamps import read_timestamps, stamp
+
+EVALUATE, DELIVER = "evaluate", "deliver"
+MOST_WAKE_UPS = 4  # a worker that finds work wakes another
+LONGEST_QUEUE = 200  # so that the broker does not fill up while no worker runs
+
+
+def _verified(broker: str) -> str:
+    """Left alone, Celery takes any certificate from a `rediss://` server. The URL's own options still win."""
+    address = urlsplit(broker)
+    if address.scheme != "rediss":
+        return broker
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(address.query))
+    options.setdefault("ssl_check_hostname", str(options["ssl_cert_reqs"].lower() not in ("none", "cert_none")))
+    return address._replace(query=urlencode(options)).geturl()
+
+
+def build_app(broker: str) -> Any:
+    secrets.remember(broker)
+    app = Celery("ebbline", broker=_verified(broker), set_as_current=False)
+    app.conf.update(
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_pool_start_method="spawn",  # polars and DuckDB do not survive a fork
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={"socket_timeout": 10, "socket_connect_timeout": 5, "max_retries": 1},
+    )
+    return app
+
+
+def _queue_names(store: Store) -> dict[str, str]:
+    """Named after the store, so that two installations may share a broker."""
+    with store.write(SERVICE) as db:
+        if "identity" not in read_timestamps(db):
+            stamp(db, "identity", datetime.now(UTC), uuid.uuid4().hex[:8])
+        identity = read_timestamps(db)["identity"].note
+    return {kind: f"ebbline.{identity}.{kind}" for kind in (EVALUATE, DELIVER)}
+
+
+class Broker:
+    def __init__(self, app: Any, store: Store) -> None:
+        self.app, self.queues = app, _queue_names(store)
+
+    def wake_evaluators(self, owed: int) -> None:
+        for _ in range(min(owed, MOST_WAKE_UPS)):
+            self._wake(EVALUATE)
+
+    def wake_sender(self, channel: str) -> None:
+        self._wake(DELIVER, channel)
+
+    def _wake(self, kind: str, *names: str) -> None:
+        queue = self.queues[kind]
+        with self.app.producer_or_acquire() as producer:
+            connection = producer.connection
+            try:
+                if producer.channel.queue_declare(queue, durable=True, auto_delete=False).message_count < LONGEST_QUEUE:
+                    self.app.send_task(f"ebbline.{kind}", names, queue=queue, producer=producer)
+            except (OperationalError, *connection.connection_errors) as error:
+                raise EbblineError(secrets.scrub(f"the broker cannot be reached: {error}")) from None

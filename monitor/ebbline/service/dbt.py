@@ -1,0 +1,110 @@
+"""`ebbline dbt`: records what dbt reported as the results of checks, and sees to the notices."""
+
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+
+from ebbline.alerting.alerts.dispatch import dispatch
+from ebbline.common import words
+from ebbline.common.errors import EbblineError
+from ebbline.common.readings import Reading
+from ebbline.common.secrets import scrub
+from ebbline.config.dbt.manifest import Manifest
+from ebbline.config.dbt.results import Report, read_reports
+from ebbline.config.discovered import Reported
+from ebbline.config.lineage.graph import Graph, match_dbt
+from ebbline.evaluation import scanning
+from ebbline.evaluation.judging import judge_by_limits
+from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.recording import record_reported
+from ebbline.evaluation.results import result_of
+from ebbline.service.discovering import discover, keep
+from ebbline.service.runs import Run, run
+from ebbline.sources.scanner import Span
+from ebbline.store import tables as t
+from ebbline.store.context import Context
+from ebbline.store.history import History, load_outlines
+from ebbline.store.locks import dataset_lock
+from ebbline.store.records import TakenReport
+from ebbline.store.results import newest_results
+from ebbline_router.incidents import Notice
+
+Reports = dict[str, list[Report]]  # by dataset
+
+
+def take_results(context: Context, folder: Path, as_of: datetime | None, notes: list[str]) -> Run:
+    started, manifest = context.clock(), Manifest.read(folder / "manifest.json")
+    now, reports = as_of or started, read_reports(folder, manifest, notes)
+    discover(context, now)
+    datasets = match_dbt(graph := Graph({}), context.config.datasets, manifest)
+    if reports and not datasets:
+        raise EbblineError(f"no dataset is on a table of {folder / 'manifest.json'}. Name it under `discover`.")
+    notes += graph.warnings
+    if lost := [
+        manifest.relations[r.table].name for r in reports if r.table not in datasets and r.said["state"] == "fail"
+    ]:
+        notes.append(f"dbt reports failures of tables that nothing watches: {words.listing(dict.fromkeys(lost))}.")
+    own: Reports = defaultdict(list)
+    for report in reports:
+        for name in datasets.get(report.table, ()):
+            own[name].append(report)
+    _add_checks(context, own, manifest, {name for names in datasets.values() for name in names})
+    for name in context.config.graph.lineage.order():  # causes first, as a running service routes meanwhile
+        _record(context, name, own.get(name, []), now)
+    with context.store.read() as db:
+        stored = {(each.dataset, each.check, each.consumer): each for each in newest_results(db, dataset=own.keys())}
+    keys = ((n, r.check, each) for n in own for r in own[n] for each in context.config.datasets[n].consumers)
+    results = [result_of(stored[key]) for key in keys if key in stored]
+    if waiting := _awaiting_second_look(context):
+        run(context, waiting, as_of)
+    return Run(results, [], dispatch(context, as_of or context.clock(), started), [])
+
+
+def _awaiting_second_look(context: Context) -> list[str]:
+    """The datasets with an incident folded under one that has ended. A running service would look at them itself."""
+    with context.store.read() as db:
+        if context.service_is_running(db):
+            return []
+        folded = t.incidents.find(db, notice=Notice.FOLDED, resolved_at=None, dataset=context.config.datasets.keys())
+        ended = {cause.id for cause in t.incidents.find(db, id=[each.cause_id for each in folded]) if cause.resolved_at}
+    measured = (each for each in folded if each.check in context.config.datasets[each.dataset].measured_checks)
+    return sorted({each.dataset for each in measured if each.cause_id in ended})
+
+
+def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
+    """A check is part of its dataset from its first report, until its node leaves the project."""
+    findings, nodes = context.config.expansion.findings, manifest.relations.keys() | manifest.tests.keys()
+    checks = {each[:2]: each for each in findings.reported if each.node in nodes or each.dataset not in matched}
+    for name, own in reports.items():
+        checks |= {(name, report.check): Reported(name, report.check, report.node, report.definition) for report in own}
+    keep(context, findings._replace(reported=[checks[key] for key in sorted(checks)]))
+
+
+def _record(context: Context, name: str, reports: list[Report], now: datetime) -> None:
+    """A report that is on record, or older than the one that is, changes nothing."""
+    dataset = context.config.datasets[name]
+    for at in sorted({report.at or now for report in reports}):
+        with context.store.write(dataset_lock(name)) as db:
+            evaluation = Evaluation(name, dataset, now, dataset.newest_period(min(at, now)), tuple(dataset.consumers))
+            histories, taken = load_outlines(db, name), {each.check: each for each in t.reports.find(db, dataset=name)}
+            for report in (report for report in reports if (report.at or now) == at):
+                new, last = TakenReport(name, report.check, words.digest(report[:-1]), at), taken.get(report.check)
+                if not last or (last.digest != new.digest and last.at <= at):
+                    t.reports.put(db, [new])
+                    evaluation.checks.append(
+                        _judged(evaluation, report, histories[dataset.metric_digests[report.check]])
+                    )
+            if evaluation.checks:
+                record_reported(db, context.config, evaluation)
+
+
+def _judged(evaluation: Evaluation, report: Report, history: History) -> Measured:
+    dataset, period = evaluation.dataset, evaluation.newest
+    measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
+    query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}
+    stopped = {"stopped_build": True} if report.stopped_build else {}
+    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said, **query, **stopped})}
+    scanning.prepare(evaluation, measured, span := Span(period, period), span)
+    scanning.add_to_history(measured, period)
+    judge_by_limits(measured)
+    return measured

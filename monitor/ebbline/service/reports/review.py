@@ -1,0 +1,75 @@
+"""The rules that need a person's attention: those with a better limit, the overdue, and the often widened."""
+
+from dataclasses import fields
+from datetime import datetime
+from itertools import groupby, pairwise
+from operator import attrgetter
+
+from ebbline.checks.base import Definition
+from ebbline.common import words
+from ebbline.common.settings.values import parse_amount, parse_duration
+from ebbline.common.views import Json, pick
+from ebbline.config.model import Config
+from ebbline.evaluation.replay import Replay
+from ebbline.service.reports.report import Table, check_name, plain
+from ebbline.store import tables as t
+from ebbline.store.summaries import often_edited, unreviewed_rules
+from ebbline.store.table import NOT_NULL, Db
+
+WIDENED_FROM = 2
+LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
+
+
+def recommendations(db: Db, config: Config) -> Table:
+    advised = (rule for rule in t.rules.find(db, advice=NOT_NULL) if _is_in(config, rule.dataset, rule.check))
+    rows: list[Json] = [pick(rule, "dataset check") | dict(rule.advice or {}) for rule in advised]
+    rows.sort(key=lambda row: (-row["pages_dropped"], -row["dropped"], row["dataset"], row["check"]))
+    columns = {
+        "Check": check_name,
+        "Set": plain("change"),
+        "Replayed on past verdicts": plain("summary"),
+        "Past pages saved": plain("pages_dropped"),
+    }
+    named = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
+    empty = "No rule has two false alarms to learn from."
+    return Table("recommendations", "Recommendations", columns, rows, empty, fields=named)
+
+
+def _size(key: str, definition: Definition) -> float | None:
+    value = definition.get(key, {"allow": "0", "tolerance": "0", "min_effect": "15%"}.get(key))
+    value = value.get("relative") or value.get("absolute") if isinstance(value, dict) else value
+    try:
+        return parse_duration(value).total_seconds() if key.startswith("max_") else float(parse_amount(value).value)
+    except ValueError:
+        return None
+
+
+def _is_looser(before: Definition, after: Definition) -> bool:
+    changed = [key for key in (*LOOSER_WHEN_LARGER, "min") if before.get(key) != after.get(key)]
+    pairs = [(_size(key, before), _size(key, after), key) for key in changed]
+    return any(
+        old is not None and new is not None and (new < old if key == "min" else new > old) for old, new, key in pairs
+    )
+
+
+def rules_to_review(db: Db, config: Config, now: datetime) -> Table:
+    due, window = now - config.review.every, words.duration(config.review.every)
+    found = [(key, f"Its limits were widened {times} times in {window}.") for key, times in _widened(db, due).items()]
+    found += [(key, f"Overdue: no edit and no verdict in {window}.") for key in unreviewed_rules(db, due)]
+    rows = [
+        {"dataset": name, "check": check, "why": why} for (name, check), why in found if _is_in(config, name, check)
+    ]
+    return Table("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, rows, "")
+
+
+def _is_in(config: Config, name: str, check: str) -> bool:
+    return name in config.datasets and check in config.datasets[name].checks
+
+
+def _widened(db: Db, since: datetime) -> dict[tuple[str, str], int]:
+    rule = attrgetter("dataset", "check")
+    counts = {
+        key: sum(new.created_at >= since and _is_looser(old.definition, new.definition) for old, new in pairwise(own))
+        for key, own in groupby(sorted(often_edited(db, since, WIDENED_FROM), key=rule), rule)
+    }
+    return {key: times for key, times in counts.items() if times >= WIDENED_FROM}

@@ -1,0 +1,84 @@
+"""Each consumer's objective. The schedule gives the denominator, so an absent period is a bad one."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from fractions import Fraction
+
+from ebbline.common import words
+from ebbline.config.consumers import Objective
+from ebbline.config.model import Config, Dataset
+from ebbline.service.reports.report import Report, Row, Table, plain, share
+from ebbline.store.summaries import first_validated, good_periods
+from ebbline.store.table import Db
+
+RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
+FIELDS = "dataset consumer target within_seconds expected good bad attained budget burn recent_burn state"
+
+
+def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Row]:
+    wanted = {
+        (name, consumer): spec.objective
+        for name in names
+        for consumer, spec in config.datasets[name].consumers.items()
+        if spec.objective
+    }
+    datasets = {name: config.datasets[name] for name, _ in wanted}
+    slack = {name: dataset.due_after + 2 * dataset.period.nominal for name, dataset in datasets.items()}
+    reach = max((o.window + o.within + slack[name] for (name, _), o in wanted.items()), default=timedelta(0))
+    first, good = first_validated(db, datasets), good_periods(db, datasets, now - reach)
+    return [
+        {"dataset": name, "consumer": consumer}
+        | _figures(config.datasets[name], objective, good[name, consumer], first.get((name, consumer)), now)
+        for (name, consumer), objective in wanted.items()
+    ]
+
+
+def _figures(
+    dataset: Dataset, objective: Objective, good: dict[int, float], first: datetime | None, now: datetime
+) -> Row:
+    within = objective.within.total_seconds()
+    on_time = {period for period, delay in good.items() if delay <= within}
+    last = dataset.newest_period(now)
+    while last and last not in on_time and dataset.closes(last) + objective.within > now:  # it still has time
+        last -= 1
+    length = max(round(objective.window / dataset.period.nominal), 1)
+    start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
+    kept = [
+        period in on_time for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)
+    ]
+    allowed, bad = 1 - Fraction(objective.target.value), kept.count(False)
+    recent = kept[-max(length // RECENT_SHARE, 1) :]
+    return {
+        "target": float(objective.target.value),
+        "within_seconds": within,
+        "expected": len(kept),
+        "good": len(kept) - bad,
+        "bad": bad,
+        "attained": 1 - bad / len(kept) if kept else None,
+        "budget": float(allowed * len(kept)),
+        "burn": float(bad / (allowed * len(kept))) if kept and allowed else None,
+        "recent_burn": float(recent.count(False) / (allowed * len(recent))) if kept and allowed else None,
+        "state": "unknown" if not kept else "missed" if bad > allowed * len(kept) else "met",
+    }
+
+
+def _burn(row: Row) -> str:
+    return "-" if row["burn"] is None else f"{row['burn']:.2g}x, lately {row['recent_burn']:.2g}x"
+
+
+def slo_report(db: Db, config: Config, now: datetime) -> Report:
+    rows = sorted(objectives(db, config, list(config.datasets), now), key=lambda row: row["state"] == "met")
+    columns = {
+        "Consumer": lambda row: f"{row['dataset']}: {row['consumer']}",
+        "State": plain("state"),
+        "On time": lambda row: f"{row['good']:,} of {row['expected']:,} ({share('attained')(row)})",
+        "Target": share("target"),
+        "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
+        "Burn": _burn,
+    }
+    table = Table("objectives", "Objectives", columns, rows, "No consumer has an `objective`.", fields=FIELDS.split())
+    return Report(
+        "Objectives",
+        ["A period is good when it was validated in time. Absent, skipped and unknown periods are bad."],
+        [table],
+    )

@@ -1,0 +1,168 @@
+"""The few pieces of SQL that differ between engines. Everything else is written once, in standard SQL."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+
+from ebbline.common.errors import Unmeasurable
+from ebbline.sources.engines.columns import Column
+
+# An engine states only the pieces that it writes otherwise. An empty piece is one that it lacks.
+PIECES = {
+    "micros": "EPOCH_US({x})",
+    "remainder": "({x}) % {y}",
+    "tuple": "{x}",  # the list {x}, as a subquery gives it to IN
+    "member": "({x}).{y}",  # of a struct
+    "json_member": "",  # as text, of the JSON {x} at the path {y}, such as '$."a"."b"'
+    "json_key": '."{x}"',  # a step of such a path, where the key is no plain name
+    "decimal": "CAST({x} AS DECIMAL(38, 9))",
+    "times": "{x} * {y}.0",  # a large whole number {y}, with no overflow
+    "divide": "({x}) // {y}",
+    "text": "CAST({x} AS TEXT)",
+    "exact": "{x}",  # text compared byte by byte
+    "timestamp": "TRY_CAST({x} AS TIMESTAMPTZ)",
+    "integer": "CAST({x} AS BIGINT)",
+    "whole": "CAST(ROUND({x}) AS DECIMAL(38, 0))",
+    "finite": "ISFINITE({x})",
+    "matches": "REGEXP_FULL_MATCH({x}, {y})",
+    "join": "{x} || {y}",
+    "hash": "CAST('0x' || SUBSTRING(MD5({x}), 1, 12) AS BIGINT)",
+    "random": "RANDOM()",
+    "log": "LOG10(ABS(CAST({x} AS DOUBLE PRECISION)))",
+    "length": "LENGTH({x})",  # in characters
+    "bytes": "OCTET_LENGTH({x})",
+    "code": "ASCII({x})",  # of the first character
+    "last": "RIGHT({x}, 1)",
+    "shared": "WITH {x} AS ({y})",  # rows that several parts of a query read
+    "sample": "",  # {y} percent of the table {x}
+    "scatter": "",  # a whole number that is spread evenly, and the same for rows with the same cells {x}
+    "qualify": "",  # a filter on a window, where a sort finds repeated whole numbers sooner than a grouping does
+    "text_micros": "",  # of the ISO text {x} in the zone {y}, where the engine has no type for times
+    "text_moment": "",  # the same, as a person would compare it there
+}
+HASH_SPACE = 16**12
+_READS_CLOCK = re.compile(
+    r"(?i)\b(now|today|yesterday|tomorrow|current_\w+|cur(date|time)|sys(date|time)\w*|localtime\w*)\b|\(\s*\)"
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str  # as sqlglot knows it
+    pieces: Mapping[str, str]
+    utc_suffix: str = ""  # marks a literal time as UTC
+    reads_offsets: bool = True  # in text that is cast to a time
+    json_root: str = "$"  # with which a path begins
+    joins_not_exists: bool = False  # where NOT IN would compare every row with every other
+    refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
+
+    def has(self, piece: str) -> bool:
+        return bool(self.pieces.get(piece, PIECES[piece]))
+
+    def clause(self, piece: str, x: object = "", y: object = "") -> str:
+        if not self.has(piece):
+            raise Unmeasurable(
+                "not_supported", f"This engine has no {piece.replace('_', ' ')} function, which the check needs."
+            )
+        return self.pieces.get(piece, PIECES[piece]).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x))
+
+    def __call__(self, piece: str, x: object = "", y: object = "") -> str:
+        return f"({self.clause(piece, x, y)})"
+
+    def quote(self, name: str) -> str:
+        return _quote(self.name, name)
+
+    def literal(self, value: object) -> str:
+        if isinstance(value, bool):
+            return exp.Boolean(this=value).sql(self.name)
+        if isinstance(value, int | Decimal):
+            return f"{Decimal(value):f}"
+        return exp.Literal.string(str(value)).sql(self.name)
+
+    def moment(self, column: Column, written: str) -> str:
+        """A time, as a literal that the column can be compared with. With no zone, that of a zoned one is UTC."""
+        if column.type.moment != "{x}":
+            written = written.replace("T", " ") if column.kind == "timestamp" else written[:10]
+            written += " 00:00:00" if column.kind == "timestamp" and len(written) == 10 else ""
+        has_zone = re.search(r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$", written)
+        written += self.utc_suffix if column.zoned and len(written) > 10 and not has_zone else ""
+        return column.type.moment.replace("{x}", self.literal(written))
+
+    def parse(self, text: str) -> exp.Expr:
+        """The tree is shared: copy it before changing it."""
+        return _parse(self.name, text)
+
+    def columns_in(self, text: str) -> list[str]:
+        """The names that a user's SQL reads, outside any subquery."""
+        return _columns_in(self.name, text)
+
+    def names_in(self, text: str) -> list[str]:
+        """Also those inside subqueries."""
+        return [node.name for node in self.parse(text).find_all(exp.Column)]
+
+    def embed(self, text: str) -> str:
+        """A user's SQL as written, safe to stand inside a larger statement."""
+        body = text.strip().rstrip(";")
+        return f"({body}\n)" if "--" in body or "#" in body else f"({body})"
+
+
+@lru_cache(maxsize=4096)
+def _parse(dialect: str, text: str) -> exp.Expr:
+    """Parse what a user wrote, which must be one expression or one query."""
+    try:
+        trees = [tree for tree in sqlglot.parse(text, read=dialect) if tree]
+    except sqlglot.errors.SqlglotError as error:
+        cause = next((e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text")
+        raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
+    if len(trees) != 1 or not isinstance(
+        trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval
+    ):
+        raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
+    return trees[0]
+
+
+@lru_cache(maxsize=4096)
+def _columns_in(dialect: str, text: str) -> list[str]:
+    nodes = _parse(dialect, text).find_all(exp.Column)
+    return list(dict.fromkeys(node.name for node in nodes if not node.find_ancestor(exp.Select, exp.Lambda)))
+
+
+@lru_cache(maxsize=16384)
+def _quote(dialect: str, name: str) -> str:
+    return exp.to_identifier(name, quoted=True).sql(dialect)
+
+
+def is_steady(text: str) -> bool:
+    """Whether a user's SQL surely reads nothing but its row: no clock, no other table and no function of theirs."""
+    try:
+        tree = _parse("", text)
+    except Unmeasurable:
+        return False
+    return not (tree.find(exp.Select, exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text))
+
+
+def reads_only(query: str, table: str) -> bool:
+    """The same, of a query on one table."""
+    try:
+        tree = _parse("", query)
+    except Unmeasurable:
+        return False
+    others = [node for node in tree.find_all(exp.Table) if node.name != table]
+    return not (others or tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(query))
+
+
+def all_of(*conditions: str | None) -> str:
+    return " AND ".join(f"({condition})" for condition in conditions if condition) or "1 = 1"
+
+
+def count_if(*conditions: str | None) -> str:
+    return f"COUNT(CASE WHEN {all_of(*conditions)} THEN 1 END)" if any(conditions) else "COUNT(*)"
+
+
+def only_if(expression: str, *conditions: str | None) -> str:
+    return f"CASE WHEN {all_of(*conditions)} THEN {expression} END" if any(conditions) else expression

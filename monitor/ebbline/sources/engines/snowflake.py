@@ -1,0 +1,117 @@
+"""Snowflake: snowflake://user:password@account/database/schema?warehouse=...&role=..."""
+
+import math
+import re
+from contextlib import closing
+
+from ebbline.common.reasons import ReasonCode
+from ebbline.common.words import digest
+from ebbline.sources.engines.base import TAG, Row
+from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.dialect import Dialect
+from ebbline.sources.engines.listing import CatalogueSql
+from ebbline.sources.engines.remote import Remote
+
+_PIECES = {
+    "micros": "DATEDIFF(microsecond, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST({x} AS TIMESTAMP_NTZ))",
+    # Its division rounds at the sixth decimal, which would put a day's last moments in the next.
+    "divide": "CAST((({x}) - MOD({x}, {y})) / {y} AS BIGINT)",
+    "timestamp": "CONVERT_TIMEZONE('UTC', TRY_CAST({x} AS TIMESTAMP_TZ))",
+    "finite": "{x} NOT IN (CAST('NaN' AS FLOAT), CAST('inf' AS FLOAT), CAST('-inf' AS FLOAT))",
+    "exact": "COLLATE({x}, '')",
+    "matches": "REGEXP_LIKE(COLLATE({x}, ''), {y})",
+    "hash": " + ".join(
+        f"(POSITION(SUBSTR(MD5({{x}}), {12 - n}, 1) IN '0123456789abcdef') - 1) * CAST({16**n} AS BIGINT)"
+        for n in range(12)
+    ),
+    "random": "UNIFORM(CAST(0 AS FLOAT), CAST(1 AS FLOAT), RANDOM())",
+    "log": "LOG(10, ABS(CAST({x} AS DOUBLE)))",
+    "bytes": "LENGTH(HEX_ENCODE({x})) / 2",
+    "code": "UNICODE({x})",
+    "json_member": "CAST(GET_PATH(TRY_PARSE_JSON(CAST({x} AS TEXT)), {y}) AS TEXT)",
+}
+_IN_UTC = _PIECES["micros"].replace("{x}", "CONVERT_TIMEZONE('UTC', {x})")
+_TYPES = (
+    Type("variant|object|array|map", "other", text="TO_JSON(CAST({x} AS VARIANT))", form="json"),
+    Type("binary", "other", text="LOWER(HEX_ENCODE({x}))"),
+    Type(r"number\(\d+,0\)", "integer"),
+    Type("date", "date", moment="CAST({x} AS DATE)"),
+    Type("timestamp_ntz", "timestamp", moment="CAST({x} AS TIMESTAMP_NTZ)"),
+    Type("timestamp_l?tz", "timestamp", zoned=True, micros=_IN_UTC, moment="CAST({x} AS TIMESTAMP_TZ)"),
+)
+_CATALOGUE = CatalogueSql(
+    """SELECT t.table_schema, t.table_name, t.table_schema = CURRENT_SCHEMA(), table_type = 'VIEW', row_count,
+    view_definition FROM information_schema.tables t LEFT JOIN information_schema.views v
+    ON v.table_schema = t.table_schema AND v.table_name = t.table_name
+    WHERE UPPER(t.table_schema) <> 'INFORMATION_SCHEMA'"""
+)
+# LAST_ALTERED misses changes to the rows of a hybrid table, and those that other engines make to an Iceberg table.
+_ALTERED = """SELECT table_catalog, last_altered, row_count FROM {database}information_schema.tables
+    WHERE table_schema = {schema} AND table_name = {table} AND table_type = 'BASE TABLE'
+    AND last_altered > '2000-01-01' AND is_hybrid = 'NO' AND is_iceberg = 'NO'"""
+_TIMED_OUT = (604, 630)
+
+
+class Snowflake(Remote):
+    sql = Dialect("snowflake", _PIECES, utc_suffix="+00:00", json_root="")
+    extra, types, catalogue = "snowflake", _TYPES, _CATALOGUE
+
+    def _connect(self) -> None:
+        from snowflake import connector
+
+        address = self.address
+        database, _, schema = (address.database or "").partition("/")
+        given = {"user": address.username, "password": address.password, "account": address.host}
+        given |= {"database": database, "schema": schema} | self.options
+        if address.port:  # then its host is no account's name
+            given |= {
+                "host": address.host,
+                "port": str(address.port),
+                "account": self.options.get("account", address.host),
+            }
+        session = {"QUERY_TAG": TAG, "TIMEZONE": "UTC", "STATEMENT_TIMEOUT_IN_SECONDS": math.ceil(self.timeout)}
+        self.connection = connector.connect(
+            **{key: value for key, value in given.items() if value},
+            application=TAG,
+            login_timeout=10,
+            platform_detection_timeout_seconds=0.0,  # or it probes the clouds' metadata addresses
+            session_parameters=session | {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False},
+        )
+
+    def _query(self, sql: str) -> list[Row]:
+        with closing(self.connection.cursor()) as cursor:
+            return [tuple(row) for row in cursor.execute(sql).fetchall()]
+
+    def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
+        from snowflake.connector.constants import FIELD_ID_TO_NAME
+
+        with closing(self.connection.cursor()) as cursor:
+            described = cursor.execute(f"SELECT * FROM {relation} LIMIT 0").description
+        names = ((entry, FIELD_ID_TO_NAME[entry.type_code]) for entry in described)
+        return [(e.name, f"NUMBER({e.precision},{e.scale})" if name == "FIXED" else name) for e, name in names]
+
+    def _stored_parts(self, written: str) -> list[str]:
+        """A name that is not quoted means its upper case."""
+        parts = self._name_parts(written)[0]
+        return [part if f'"{part}"' in written or not re.fullmatch(r"[\w$]+", part) else part.upper() for part in parts]
+
+    def table_name(self, written: str) -> str:
+        return ".".join(map(self.sql.quote, self._stored_parts(written)))
+
+    def written(self, part: str) -> str:
+        return part.lower() if re.fullmatch(r"[A-Z_][A-Z0-9_]*", part) else self.sql.quote(part)
+
+    def version(self, table: str) -> str | None:
+        *above, name = self._stored_parts(table)
+        database = f"{self.sql.quote(above[0])}." if len(above) > 1 else ""
+        schema = self.sql.literal(above[-1]) if above else "CURRENT_SCHEMA()"
+        found = self._fetch(_ALTERED.format(database=database, schema=schema, table=self.sql.literal(name)))
+        return digest(found) if found else None
+
+    def _reason(self, error: Exception) -> ReasonCode:
+        if getattr(error, "errno", None) in _TIMED_OUT:
+            return "timeout"
+        return "source_unreachable" if type(error).__name__ == "OperationalError" else "query_failed"
+
+    def _disconnect(self) -> None:
+        self.connection.close()

@@ -1,0 +1,62 @@
+"""What every service is given: the config, the store and a clock."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from ebbline.common.errors import EbblineError
+from ebbline.config import loader
+from ebbline.config.model import Config
+from ebbline.store import tables as t
+from ebbline.store.connection import Store, store_url
+from ebbline.store.discovered import read_findings
+from ebbline.store.ownership import claim
+from ebbline.store.table import Db
+from ebbline.store.timestamps import SCHEDULER
+
+Clock = Callable[[], datetime]
+MISSED_TICKS = 3
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def broker_url() -> str | None:
+    return os.environ.get("EBBLINE_BROKER_URL") or None
+
+
+@dataclass
+class Context:
+    config: Config
+    store: Store
+    clock: Clock = wall_clock
+    broker: str | None = None
+    sleep: Callable[[float], None] = field(default=time.sleep)
+
+    @classmethod
+    def open(cls, config: Config, url: str | None = None, clock: Clock = wall_clock) -> "Context":
+        store = Store(store_url(config.home, url), config.service.lease).ready()
+        context = cls(config, store, clock, broker_url()).refresh()
+        try:
+            claim(store, context.config, clock())
+        except EbblineError:
+            store.close()
+            raise
+        return context
+
+    def refresh(self) -> "Context":
+        """Take up what has been found since, by any process."""
+        with self.store.read() as db:
+            self.config = loader.with_findings(self.config, read_findings(db))
+        return self
+
+    @property
+    def tick_allowance(self) -> timedelta:
+        return MISSED_TICKS * self.config.service.tick + timedelta(seconds=5)
+
+    def service_is_running(self, db: Db) -> bool:
+        tick = t.timestamps.last(db, name=SCHEDULER)
+        return bool(tick and not tick.note and self.clock() - tick.at < self.tick_allowance)

@@ -1,0 +1,45 @@
+"""Keeps what discovery and dbt add to the config."""
+
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+
+from ebbline.config.discovered import Findings
+from ebbline.store import tables as t
+from ebbline.store.table import Db, R, Table
+from ebbline.store.timestamps import FOUND, stamp
+
+
+def findings_version(db: Db) -> str | None:
+    return changed.note if (changed := t.timestamps.last(db, name=FOUND)) else None
+
+
+def read_findings(db: Db) -> Findings:
+    if not findings_version(db):
+        return Findings()
+    inferences = {each.dataset: each for each in t.inferences.find(db)}
+    return Findings(sorted(t.found_tables.find(db)), inferences, t.unlisted.find(db), t.reported.find(db))
+
+
+def change_findings(db: Db, before: Findings, after: Findings, now: datetime) -> None:
+    """Under the service's lock. What another process has changed since `before` was read stays as it is."""
+    changed = [
+        _change(db, t.found_tables, before.tables, after.tables),
+        _change(db, t.inferences, list(before.inferences.values()), list(after.inferences.values())),
+        _change(db, t.unlisted, before.unlisted, after.unlisted),
+        _change(db, t.reported, before.reported, after.reported),
+    ]
+    if any(changed):
+        stamp(db, FOUND, now, uuid.uuid4().hex)
+
+
+def _change(db: Db, table: Table[R], before: Sequence[R], after: Sequence[R]) -> bool:
+    if before == after:
+        return False
+    width = len(table.key)
+    old, new, stored = ({row[:width]: row for row in rows} for rows in (before, after, table.find(db)))
+    keys = [key for key in old | new if stored.get(key) == old.get(key) != new.get(key)]
+    table.put(db, [new[key] for key in keys if key in new])
+    for key in (key for key in keys if key not in new):
+        table.delete(db, **dict(zip(table.key, key, strict=True)))
+    return bool(keys)

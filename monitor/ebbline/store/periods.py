@@ -1,0 +1,83 @@
+"""Results by period and slice, in the few columns that a chart or a list needs."""
+
+from collections.abc import Collection
+from datetime import datetime
+from itertools import starmap
+from operator import attrgetter
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from ebbline.store import tables as t
+from ebbline.store.records import PeriodResult, StoredResult
+from ebbline.store.table import Between, Db
+from ebbline_router.terms import State
+
+
+class SliceResult(NamedTuple):
+    slice: str
+    state: State
+    value_exact: str | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    id: int
+
+
+class DatedResult(NamedTuple):
+    slice: str
+    state: State
+    value_exact: str | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    message: str
+    rule_version_id: int
+    id: int
+    period_start: datetime
+
+
+_OF_SNAPSHOT = sa.select(*t.results.c[SliceResult._fields]).order_by(t.results.c.id)
+_DATED = sa.select(*t.results.c[DatedResult._fields[:-1]], t.snapshots.c.period_start).join(t.snapshots.sql)
+
+
+def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceResult]:
+    """The last word on each slice of the same snapshot, rule version and consumer."""
+    # The sum keeps SQLite from the index of the rule version, which holds every period.
+    version = t.results.c.rule_version_id + 0 == result.rule_version_id
+    same = t.results.where(snapshot_id=result.snapshot_id, consumer=result.consumer)
+    return {row[0]: SliceResult._make(row) for row in db.execute(_OF_SNAPSHOT.where(version, *same)).all()}
+
+
+def dated_results(db: Db, versions: Collection[int], slices: Collection[str], starts: Between) -> list[DatedResult]:
+    """In the order in which they were judged."""
+    wanted = [*t.results.where(rule_version_id=versions, slice=slices), *t.snapshots.where(period_start=starts)]
+    indexed = [t.INDEXED_SLICE] if all(0 < len(key) <= t.LONGEST_INDEXED_SLICE for key in slices) else []
+    # Asked for an order, SQLite would prefer the index that has it to that of the slices.
+    return sorted(starmap(DatedResult, db.execute(_DATED.where(*wanted, *indexed)).all()), key=attrgetter("id"))
+
+
+def last_periods(db: Db, dataset: str, check: str, limit: int) -> list[tuple[PeriodResult, StoredResult]]:
+    """The newest first, each with its worst result."""
+    own = t.period_results.view.where(*t.period_results.where(dataset=dataset, check=check))
+    periods = t.period_results.read(db, own.order_by(t.period_results.c.period_start.desc()).limit(limit))
+    worst = {each.id: each for each in t.results.find(db, id=[each.result_id for each in periods])}
+    return [(each, worst[each.result_id]) for each in periods]
+
+
+def states_by_period(
+    db: Db, dataset: str, checks: Collection[str], starts: Between
+) -> list[tuple[datetime, State, int]]:
+    """The number of checks in each state."""
+    own = t.period_results.c
+    counted = sa.select(own.period_start, own.state, sa.func.count()).group_by(own.period_start, own.state)
+    wanted = t.period_results.where(dataset=dataset, check=checks, period_start=starts)
+    return [(start, state, count) for start, state, count in db.execute(counted.where(*wanted))]
+
+
+def periods_that_failed(db: Db, dataset: str, periods: Between) -> set[int]:
+    """At any time, whatever they are now."""
+    failed = (
+        sa.select(t.occurrences.c.period).join(t.incidents.sql).where(*t.incidents.where(dataset=dataset, kind="check"))
+    )
+    return set(db.execute(failed.where(*t.occurrences.where(period=periods, state="fail")).distinct()).scalars())

@@ -1,0 +1,344 @@
+"""What the store holds, beside the incidents and alerts that `router` defines. A field is a column."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from ebbline.checks.base import Definition
+from ebbline.checks.rules.base import Accepted
+from ebbline.common.readings import Details
+from ebbline.common.reasons import ReasonCode
+from ebbline_router.diagnosis import Diagnosis
+from ebbline_router.message import Event
+from ebbline_router.scene import DeliveryStatus
+from ebbline_router.terms import Severity, State, Verdict
+
+Quality = Literal["good", "warning", "unknown", "failing", "partial", "provisional", "overridden"]
+
+
+class StoredMetric(NamedTuple):
+    id: int
+    dataset: str
+    digest: str
+    first_period: int | None = None  # with rows
+    last_period: int | None = None  # that was measured
+    revision: int | None = None  # rises whenever its values change
+    model: Details | None = None  # what it has trained. Each rule version that measures it refers to this
+    watched_from: int | None = None  # the newest period at its first judgement. Earlier ones were only history
+
+
+class Series(NamedTuple):
+    id: int
+    metric_id: int
+    slice: str
+
+
+class Observation(NamedTuple):
+    series_id: int
+    period: int
+    value: float
+    held: bool  # and so not learned
+    shape: Details | None
+    rows: int | None = None  # behind the value of a slice or a mean
+
+
+class Fit(NamedTuple):
+    """What a check's baseline has learned of a series. A cache: deleting it changes no answer."""
+
+    series_id: int
+    check: str
+    since: int
+    until: int  # the first period that it has not seen
+    basis: str  # a digest of all that it rests on, but for the values
+    packed: bytes
+
+
+class Founders(NamedTuple):
+    """The records after which a check's entities are named."""
+
+    dataset: str
+    check: str
+    packed: bytes
+
+
+class PushedValue(NamedTuple):
+    dataset: str
+    check: str
+    slice: str
+    period_start: datetime
+    value: str
+    author: str
+    received_at: datetime
+
+
+class TakenReport(NamedTuple):
+    """The last that dbt gave of a check."""
+
+    dataset: str
+    check: str
+    digest: str
+    at: datetime
+
+
+class Snapshot(NamedTuple):
+    id: int
+    dataset: str
+    name: str
+    period: str
+    period_start: datetime
+    created_at: datetime
+    rows: int | None = None
+    digests: dict[str, str] | None = None  # of each metric's readings, where `run` measured it
+    fingerprint: str | None = None  # of a gate's candidate, as the rest
+    location: str | None = None
+    newest_row: datetime | None = None
+
+
+class Scan(NamedTuple):
+    id: int
+    dataset: str
+    query: str
+    at: datetime
+    seconds: float
+    rows_fetched: int
+
+
+class RuleVersion(NamedTuple):
+    id: int
+    dataset: str
+    check: str
+    version: int
+    definition: Definition
+    created_at: datetime
+    metric_id: int | None
+
+
+class CurrentRule(NamedTuple):
+    dataset: str
+    check: str
+    rule_version_id: int
+    accepted_schema: Accepted | None = None
+    advice: Details | None = None
+
+
+class StoredEvidence(TypedDict, total=False):
+    gap: bool
+    band: dict[str, Any]
+    move: dict[str, Any]
+    survey: Sequence[Any]
+    columns: Accepted
+    young_slice: bool
+
+
+class StoredResult(NamedTuple):
+    id: int
+    snapshot_id: int
+    rule_version_id: int
+    consumer: str
+    slice: str
+    state: State
+    severity: Severity
+    reason_code: ReasonCode
+    message: str
+    value_exact: str | None
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    numerator: int | None
+    denominator: int | None
+    details: Details | None
+    evidence: StoredEvidence | None
+    evaluated_at: datetime
+    snapshot: str
+    period: str
+    period_start: datetime
+    dataset: str
+    check: str
+    version: int
+
+
+class NewestResult(NamedTuple):
+    """A check's worst result in its newest period, so that status never searches the results."""
+
+    dataset: str
+    check: str
+    consumer: str
+    result_id: int
+    state: State
+    severity: Severity
+    period_start: datetime
+    evaluated_at: datetime
+    slices: int
+    can_hardly_fire: bool
+
+
+class PeriodResult(NamedTuple):
+    """A check's last word on a period, so that a page never searches the results of many slices."""
+
+    dataset: str
+    check: str
+    period_start: datetime
+    state: State
+    result_id: int  # the worst
+    slices: int
+    failing: int
+
+
+class DatasetState(NamedTuple):
+    dataset: str
+    period_start: datetime
+    evaluated_at: datetime
+    snapshot: str
+    rules: str
+    rows: int | None
+    seconds: float
+    recheck: bool
+    source_version: str | None = None  # the table's, where its metadata gives one
+    standing: dict[str, tuple[State, list[int]]] | None = None  # by check, the results that hold while its rows do
+
+
+class ValidatedPeriod(NamedTuple):
+    dataset: str
+    consumer: str
+    period_start: datetime
+    period: int
+    delay: float | None  # seconds from its close until it was first good
+
+
+class GivenVerdict(NamedTuple):
+    id: int
+    incident_id: int
+    verdict: Verdict | None  # none withdraws the one before
+    note: str | None
+    author: str
+    at: datetime
+
+
+class Miss(NamedTuple):
+    id: int
+    dataset: str
+    note: str
+    author: str
+    at: datetime
+    withdrawn_by: str | None = None
+
+
+class Delivery(NamedTuple):
+    id: int
+    uid: str
+    alert_id: str
+    channel: str
+    event: Event
+    message: dict[str, Any]
+    created_at: datetime
+    due_at: datetime
+    period_closed_at: datetime | None
+    status: DeliveryStatus = "pending"
+    attempts: int = 0
+    failures: int = 0
+    error: str | None = None
+    sent_at: datetime | None = None
+    claim: str | None = None
+    holder: str | None = None
+    lease_until: datetime | None = None
+
+
+class GateDecision(NamedTuple):
+    id: int
+    snapshot_id: int
+    dataset: str
+    consumer: str
+    decision: Literal["publish", "hold"]
+    response: str
+    quality: Quality
+    location: str
+    fingerprint: str | None
+    result_ids: list[int]
+    notes: list[str]
+    policy: Details
+    diagnosis: Diagnosis | None
+    quarantine: dict[str, Any] | None
+    previous_id: int | None  # the decision that was published before this one
+    author: str
+    reason: str | None
+    decided_at: datetime
+    holds_on: Severity | None  # the least that would have held it; None for a consumer that is only warned
+    inherited_ids: list[int] | None  # of the results of dbt and of upstream datasets that bore on it
+    snapshot: str
+    period: str
+    period_start: datetime
+    offered_at: datetime
+    rows: int | None
+    newest_row: datetime | None
+
+    @property
+    def all_result_ids(self) -> list[int]:
+        return [*self.result_ids, *(self.inherited_ids or ())]
+
+
+class Pointer(NamedTuple):
+    dataset: str
+    consumer: str
+    decision_id: int
+    first_period_start: datetime
+
+
+class SetAside(NamedTuple):
+    id: int
+    decision_id: int
+    dataset: str
+    consumer: str
+    location: str
+    rows: int
+    review_by: datetime
+    status: Literal["open", "replayed", "discarded"] = "open"
+    closed_by: str | None = None
+    note: str | None = None
+    closed_at: datetime | None = None
+
+
+class ConfigVersion(NamedTuple):
+    id: int
+    text: str
+    created_at: datetime
+
+
+class Job(NamedTuple):
+    id: int
+    dataset: str
+    source: str | None
+    as_of: datetime | None
+    requested_at: datetime
+    attempts: int = 0
+    claim: str | None = None
+    holder: str | None = None
+    worker: str | None = None
+    claimed_at: datetime | None = None
+    lease_until: datetime | None = None
+    done_at: datetime | None = None
+    result_ids: list[int] | None = None
+    is_recheck: bool | None = None  # asked for by the service's beat alone
+
+
+class Timestamp(NamedTuple):
+    name: str
+    at: datetime
+    note: str | None = None
+
+
+class EndedSession(NamedTuple):
+    id: str
+    expires_at: datetime
+
+
+class Edge(NamedTuple):
+    above: str
+    below: str
+
+
+class JobRun(NamedTuple):
+    run_id: str
+    job: str
+    state: str
+    at: datetime
+    version: str | None

@@ -1,0 +1,169 @@
+"""What one check found on one snapshot for one consumer, and which step that is in the life of its incident."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, NamedTuple, cast
+
+from ebbline_router.damage import Damage
+from ebbline_router.diagnosis import Diagnosis
+from ebbline_router.incidents import Ending, Incident, Quote
+from ebbline_router.news import Fault
+from ebbline_router.terms import RANK, Severity, State, gravity
+from ebbline_router.text import count, slice_name
+
+SHOWN_SLICES = 3
+Step = Ending | Literal["nothing", "opened", "joined", "raised", "news", "awaits_gate", "no_evidence", "passed"]
+
+
+class SliceResult(NamedTuple):
+    id: int
+    slice: str
+    state: State
+    severity: Severity
+    message: str
+    faults: Sequence[Fault]
+    value_exact: str | None = None
+    expected: float | None = None
+    point: float | None = None  # the value of which a verdict would teach
+    quiet: bool = False  # an unknown that is expected, such as learning
+    learnable: bool = False
+    investigation: Mapping[str, object] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    dataset: str
+    check: str
+    consumer: str
+    owner: str
+    results: Sequence[SliceResult]
+    snapshot_id: int
+    snapshot: str
+    label: str
+    period: int
+    start: datetime
+    end: datetime | None  # None where the check is about the table as it is, and not about a period
+    period_end: datetime
+    sighting: str  # passes with the same sighting count once
+    revisited_from: datetime  # earlier periods are no longer read again
+    kind: Literal["check", "upkeep"] = "check"
+    location: str | None = None  # of a gate's candidate
+    published: bool | None = None  # what a gate decided, where one did
+    is_newest: bool = True
+    is_restatement: bool = False  # an earlier period that was measured before
+    is_replay: bool = False  # later periods have been judged already
+    source_down: bool = False
+    level_changed: bool = False
+    is_inconclusive: bool = False  # it passes, but was too small to show the fault before it
+    learns_volume: bool = False
+    on_unusual_day: bool = False  # a holiday, a day around one, or one of the user's dates
+    outdated_verdict: Collection[str] = ()  # the slices that have changed since they were called the new normal
+    damage: Sequence[Damage] = ()
+    metric_id: int | None = None
+    rule_version_id: int | None = None
+    limits: str = ""
+    recover_after: int = 1
+    diagnosis: Diagnosis | None = None
+
+    @cached_property
+    def faults(self) -> list[SliceResult]:
+        """The gravest first."""
+        found = (result for result in self.results if result.state != "pass" and not result.quiet)
+        return sorted(found, key=lambda result: gravity(result.state, result.severity), reverse=True)
+
+    @cached_property
+    def lead(self) -> SliceResult:
+        return next(iter(self.faults or [r for r in self.results if r.state == "pass"]), self.results[0])
+
+    def message(self, first: Collection[str]) -> str:
+        """`first` are the slices to lead with."""
+        faults = sorted(self.faults, key=lambda result: result.slice not in first)
+        if not faults[0].slice:
+            return faults[0].message
+        shown = " ".join(f"[{slice_name(r.slice)[:120]}] {r.message}" for r in faults[:SHOWN_SLICES])
+        more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
+        return f"{len(faults):,} of {count(len(self.results), 'slice')}: {shown}{more}"
+
+    def quote_for(self, news: Sequence[Fault]) -> Quote:
+        """It leads with the slices or the columns that are news."""
+        quote, columns = self.quote(self.message({fault.slice for fault in news})), {fault.column for fault in news}
+        causes = cast(list[Mapping[str, object]], quote["details"].get("causes", []))
+        fresh = [cause for cause in causes if cause["column"] in columns]
+        if fresh and fresh[0] is not causes[0]:
+            ordered = [*fresh, *(cause for cause in causes if cause not in fresh)]
+            quote.update({"message": str(fresh[0]["message"]), "details": {**quote["details"], "causes": ordered}})
+        return quote
+
+    def quote(self, message: str) -> Quote:
+        lead, occasion = self.lead, {"on_unusual_day": True} if self.on_unusual_day else {}
+        return {
+            "state": lead.state,
+            "snapshot": self.snapshot,
+            "message": message,
+            "value_exact": lead.value_exact,
+            "expected": lead.expected,
+            "details": {"result_id": lead.id, "slice": lead.slice, **lead.investigation, **occasion},
+            "diagnosis": self.diagnosis,
+            "learned": all(result.learnable for result in self.faults),
+        }
+
+
+def next_step(incident: Incident | None, finding: Finding, known_before: bool, is_news: bool) -> Step:
+    """`known_before` is for an earlier period whose failure is on record, `is_news` for one beyond what was told."""
+    lead = finding.lead
+    if incident is None:
+        return "opened" if finding.faults and not known_before else "nothing"
+    if lead.state == "pass":
+        return _after_pass(incident, finding)
+    if known_before:
+        return "nothing"
+    if not finding.faults:
+        ends = incident.state == "unknown" and not finding.source_down and not incident.gated
+        return "measured_again" if ends and finding.start >= incident.latest else "no_evidence"
+    if RANK[lead.severity] > RANK[incident.severity] or (incident.state, lead.state) == ("unknown", "fail"):
+        return "raised"
+    if is_news:
+        return "news"
+    return "joined" if lead.state == incident.state else "no_evidence"
+
+
+def _after_pass(incident: Incident, finding: Finding) -> Step:
+    others_are_bad = bool(restated_periods(incident, finding) - {finding.start})
+    # An edit to the dataset's periods may put the newest before the one that failed.
+    is_edited = finding.limits != incident.limits and finding.is_newest and not finding.is_replay
+    if finding.start < incident.latest and not (is_edited and finding.published is None):
+        return "nothing"
+    if incident.gated and not finding.published:
+        return "nothing" if others_are_bad else "awaits_gate"
+    if finding.limits != incident.limits:
+        return "rule_changed"
+    if others_are_bad:
+        return "nothing"
+    if finding.level_changed:
+        return "level_changed"
+    if _is_still_empty(incident, finding) or _is_same_occasion(incident, finding):
+        return "nothing"
+    if (finding.is_inconclusive and finding.start > incident.latest) or finding.sighting == incident.last_pass:
+        return "nothing"
+    return "recovered" if incident.passes + 1 >= finding.recover_after else "passed"
+
+
+def restated_periods(incident: Incident, finding: Finding) -> set[datetime]:
+    return {start for start in map(datetime.fromisoformat, incident.restated) if start >= finding.revisited_from}
+
+
+def _is_same_occasion(incident: Incident, finding: Finding) -> bool:
+    """Doubt about a run of unusual days, such as the year's end, is told once. A weekend among them does not end it."""
+    in_doubt = (
+        incident.state == "unknown" and "on_unusual_day" in (incident.details or {}) and incident.verdict != "real"
+    )
+    return in_doubt and finding.on_unusual_day and finding.start > incident.latest
+
+
+def _is_still_empty(incident: Incident, finding: Finding) -> bool:
+    """An outage has reached a period that is empty anyway, such as a Sunday."""
+    if not finding.learns_volume or incident.value_exact != "0" or incident.verdict == "false-alarm":
+        return False
+    return any(result.slice == incident.quoted_slice and result.point == 0 for result in finding.results)

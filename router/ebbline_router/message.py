@@ -1,0 +1,121 @@
+"""What an alert says, in a form that each channel lays out in its own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Literal
+
+from ebbline_router.terms import Severity, State
+
+AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
+SHOWN_CHECKS = 8
+QUERY = "Bad rows"  # the heading of the one fact that is SQL
+HEADINGS = {"acknowledged": "acknowledged", "resolved": "now over"}
+CLOSED_AS = {
+    "recovered": "recovered",
+    "rule_changed": "rule changed",
+    "level_changed": "level changed",
+    "new_normal": "accepted as the new normal",
+    "measured_again": "measured again",
+    "judged_early": "judged ahead of its time",
+}
+
+
+class Event(StrEnum):
+    OPENED = "opened"
+    RAISED = "raised"  # more severe, joined by another check, news, or told again
+    REMINDER = "reminder"
+    REFRESHED = "refreshed"  # a change that is worth an edit, but no notification
+    REOPENED = "reopened"  # the last edit of a resolved alert whose incident goes on in a new one
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+LOUD = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # these tell somebody of a failure
+
+
+@dataclass(frozen=True)
+class Item:
+    """One incident of an alert."""
+
+    id: int
+    dataset: str
+    check: str
+    consumer: str
+    value: float | None
+    expected: float | None
+    value_exact: str | None
+    state: State
+    severity: Severity
+    status: str
+    message: str
+    verdict: str | None = None
+    unrepaired: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Message:
+    alert: str
+    kind: AlertKind
+    event: str
+    timestamp: str
+    severity: Severity
+    summary: str
+    dataset: str | None = None
+    snapshot: str | None = None
+    owner: str | None = None
+    url: str | None = None
+    incidents: list[Item] = field(default_factory=list)
+    consumers: list[str] = field(default_factory=list)  # of this dataset and of those downstream
+    facts: dict[str, str] = field(default_factory=dict)  # by heading, in the order of reading
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Message":
+        return replace(cls(**data), incidents=[Item(**item) for item in data["incidents"]])
+
+    @property
+    def is_over(self) -> bool:
+        return is_over(Event(self.event), [item.status for item in self.incidents])
+
+    @property
+    def title(self) -> str:
+        labels = {Event.REMINDER: f"still {self.severity}", Event.REOPENED: "reopened"}
+        label = "resolved" if self.is_over else labels.get(Event(self.event))
+        return one_line(f"[{(label or self.severity).upper()}] {self.summary}")
+
+    def sections(self) -> list[tuple[str, str]]:
+        """Headings and their text: each failing check once, whatever its consumers, and then the facts."""
+        checks: dict[str, Item] = {}
+        for item in self.incidents:
+            checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
+        checks = {name: item for name, item in checks.items() if item.message not in self.summary}
+        shown = [
+            (f"{name} ({HEADINGS.get(item.status, item.state)})", item.message)
+            for name, item in list(checks.items())[:SHOWN_CHECKS]
+        ]
+        if len(checks) > SHOWN_CHECKS:
+            shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))
+        listed = shown + list(self.facts.items())
+        return [(one_line(heading), text if heading == QUERY else one_line(text)) for heading, text in listed]
+
+    def lines(self) -> list[str]:
+        return [f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()]
+
+    def text(self) -> str:
+        return "\n".join([self.title, "", *self.lines(), *([self.url] if self.url else [])])
+
+
+def is_over(event: Event, statuses: Sequence[str]) -> bool:
+    """An edit of a resolved alert, as for a verdict, leaves it resolved."""
+    return event == Event.RESOLVED or (event == Event.REFRESHED and set(statuses) == {"resolved"})
+
+
+def one_line(text: str) -> str:
+    """So that users' text cannot pass for a line of the message."""
+    return " ".join(text.splitlines())
+
+
+def clip(text: str, most: int) -> str:
+    """Cut to so many UTF-8 bytes, which is how the strictest receivers count."""
+    encoded = text.encode(errors="replace")
+    return text if len(encoded) <= most else encoded[: most - 3].decode(errors="ignore") + "…"

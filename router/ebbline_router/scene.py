@@ -1,0 +1,109 @@
+"""All that a routing pass is given, and all that it decides."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from ebbline_router.damage import Harm
+from ebbline_router.incidents import Incident
+from ebbline_router.lineage import Lineage
+from ebbline_router.message import AlertKind, Event
+from ebbline_router.notices import MayWaitFor
+from ebbline_router.silences import Silence
+from ebbline_router.terms import Severity
+
+DeliveryStatus = Literal["pending", "sent", "dead", "overtaken", "dismissed"]
+
+
+class Alert(NamedTuple):
+    id: str
+    kind: AlertKind
+    alert_group: str
+    channel: str
+    owner: str
+    severity: Severity
+    opened_at: datetime
+    notified_at: datetime
+    content: str = ""  # a digest of what it last said
+    acknowledged: bool = False
+    to_route: bool = True
+    resolved_at: datetime | None = None
+    fallback_id: str | None = None
+    receipt: dict[str, str] | None = None
+
+
+class Member(NamedTuple):
+    alert_id: str
+    incident_id: int
+    delivered_at_severity: Severity | None = None
+
+
+class Queued(NamedTuple):
+    """A message in the outbox, without its text."""
+
+    id: int
+    alert_id: str
+    channel: str
+    event: Event
+    status: DeliveryStatus
+    error: str | None
+    attempts: int
+    failures: int
+    created_at: datetime
+    due_at: datetime
+    lease_until: datetime | None = None
+    holder: str | None = None
+
+
+class Routes(NamedTuple):
+    """How one owner is told."""
+
+    channels: Mapping[Severity, tuple[str, ...]] = {}
+    digest_every: timedelta | None = None
+    remind_every: timedelta | None = None
+    escalate_after: timedelta | None = None
+    escalate_to: tuple[str, ...] = ()
+
+
+class Destination(NamedTuple):
+    fallback: str | None = None
+    rings_once: bool = False  # it stays quiet on an alert that is open, even at a higher severity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    now: datetime
+    wall: datetime  # which differs from `now` under --as-of
+    may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM
+    incidents: Mapping[int, Incident]  # those to route, their causes, and the others in their alerts
+    harm: Mapping[int, Sequence[Harm]] = field(default_factory=dict)  # by incident, what is still wrong
+    alerts: Sequence[Alert] = ()  # those to route, those that are stuck, and all others of these incidents
+    members: Sequence[Member] = ()
+    unsent: Sequence[Queued] = ()
+    silences: Sequence[Silence] = ()
+    maintenance: Mapping[str, str] = field(default_factory=dict)  # why a dataset is in a window
+    owners: Mapping[int, str] = field(default_factory=dict)  # by incident, as the config has it now
+    routes: Mapping[str, Routes]
+    channels: Mapping[str, Destination]
+    lineage: Lineage
+    sources: Mapping[str, str | None]  # of every dataset
+    being_judged: Collection[str] = ()
+    unjudged: Collection[str] = ()  # being judged, or behind
+    being_written: Collection[str] = ()  # their incidents are left to the next pass
+
+
+class Letter(NamedTuple):
+    alert: Alert
+    event: Event
+    members: list[int]
+    folded: list[int]  # the downstream incidents that it speaks for
+
+
+class Plan(NamedTuple):
+    incidents: dict[int, Incident]
+    alerts: dict[str, Alert]
+    joined: list[Member]
+    letters: list[Letter]
+    to_judge: set[str]  # datasets that need another look
+    waiting: int
