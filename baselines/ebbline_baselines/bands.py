@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.calendars import Kind
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.calendars import DayKind
+from ebbline_baselines.grid import GridRow
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.terms import Lesson, Reason
+from ebbline_baselines.terms import FeedbackLabel, Reason
 
 SLACK = 1e-9  # a value on a limit passes, whatever the rounding of the limit
 
 
-class Band(NamedTuple):
+class LogBand(NamedTuple):
     centre: Floats  # on the log scale
     low_level: Floats  # the rest in the series' own units. Any level between these two is as good as expected
     high_level: Floats
@@ -24,7 +24,7 @@ class Band(NamedTuple):
         return (value >= self.lower) & (value <= self.upper)
 
 
-class Wishes(NamedTuple):
+class Sensitivity(NamedTuple):
     """What each series' check asks for."""
 
     relative: Floats
@@ -36,35 +36,41 @@ class Wishes(NamedTuple):
         return np.maximum(self.relative * np.abs(level), self.absolute)
 
 
-class Limits(NamedTuple):
+class BandEdges(NamedTuple):
     lower: Floats
     upper: Floats
     under: Flags
     over: Flags
 
 
-def without_zero(band: Band, where: Flags, counts: Flags) -> Band:
+def without_zero(band: LogBand, where: Flags, counts: Flags) -> LogBand:
     return band._replace(
         lower=np.where(where, np.maximum(band.lower, np.where(counts, 1, band.low_level / 1000)), band.lower)
     )
 
 
-def limits_of(band: Band, wishes: Wishes, value: Floats, never_negative: Flags) -> Limits:
+def limits_of(band: LogBand, wishes: Sensitivity, value: Floats, never_negative: Flags) -> BandEdges:
     """The band, stretched to the effect size."""
     lower = np.minimum(band.lower, band.low_level - wishes.effect(band.low_level))
     lower = np.where(never_negative, np.maximum(lower, 0), lower)
     upper = np.maximum(band.upper, band.high_level + wishes.effect(band.high_level))
     under, over = value < lower - SLACK * np.abs(lower), value > upper + SLACK * np.abs(upper)
-    return Limits(lower, upper, under, over)
+    return BandEdges(lower, upper, under, over)
 
 
 def reasons_for(
-    sample: Sample, band: Band, limits: Limits, wishes: Wishes, leaking: Flags, level_changed: Flags, in_doubt: Flags
+    sample: GridRow,
+    band: LogBand,
+    limits: BandEdges,
+    wishes: Sensitivity,
+    leaking: Flags,
+    level_changed: Flags,
+    in_doubt: Flags,
 ) -> Ints:
     """Each later line outranks the earlier ones."""
     reason = np.full(len(sample.value), Reason.WITHIN_BAND, np.int8)
     reason[~band.holds(sample.value)] = Reason.BELOW_EFFECT
-    reason[sample.kind >= Kind.CLOSED] = Reason.OWN_DATE
+    reason[sample.kind >= DayKind.CLOSED] = Reason.OWN_DATE
     reason[level_changed] = Reason.LEVEL_CHANGED
     if (outlier := limits.under | limits.over).any():
         under, over = limits.under & wishes.down, limits.over & wishes.up
@@ -75,13 +81,13 @@ def reasons_for(
         from_zero = (under & (band.low_level == 0)) | (over & (band.high_level == 0))
         reason[from_zero & (wishes.absolute == 0)] = Reason.ZERO_BASELINE
         reason[(under | over) & in_doubt] = Reason.UNUSUAL_DAY
-        reason[outlier & (sample.lesson == Lesson.NEW_NORMAL)] = Reason.LEVEL_CHANGED
+        reason[outlier & (sample.lesson == FeedbackLabel.NEW_NORMAL)] = Reason.LEVEL_CHANGED
     reason[~sample.ready] = Reason.LEARNING
     reason[~sample.measured] = Reason.NOT_MEASURED
     return reason
 
 
-def distance_of(sample: Sample, scale: Scale, reference: Floats, lower: Floats, upper: Floats) -> Floats:
+def distance_of(sample: GridRow, scale: Scale, reference: Floats, lower: Floats, upper: Floats) -> Floats:
     """From the reference, as a multiple of the way to the limit on that side. 0 where there is no limit."""
     start = scale.log(reference)
     distance = sample.log - start

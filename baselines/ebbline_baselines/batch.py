@@ -9,12 +9,12 @@ import numpy as np
 
 from ebbline_baselines import calendars, fitted
 from ebbline_baselines.arrays import Floats, Ints
-from ebbline_baselines.detector import Detector, Judgements
+from ebbline_baselines.detector import SeriesDetections, SeriesDetector
+from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.grid import Grid
-from ebbline_baselines.profiles import PROFILES
 from ebbline_baselines.scale import LEAST_PERIODS
-from ebbline_baselines.terms import Calendar, Fitted, Lesson, Spec
-from ebbline_baselines.views import Tally, View, as_total, choose_views, speaks_for_total, tally_of
+from ebbline_baselines.terms import Calendar, DetectorSpec, DetectorState, FeedbackLabel
+from ebbline_baselines.views import RunningCounts, View, as_total, choose_views, speaks_for_total, tally_of
 
 PARTIAL_BELOW = 0.7  # of the least of the other periods in the first week
 
@@ -22,18 +22,18 @@ _mark = lru_cache(maxsize=256)(calendars.mark)
 
 
 @dataclass
-class Batch:
-    specs: Sequence[Spec]
+class SeriesBatch:
+    specs: Sequence[DetectorSpec]
     starts: Ints  # the period of row 0
     first_slot: int
     values: Floats
     lessons: Ints
     rows: Floats | None
-    states: Sequence[fitted.State]  # one for each series, or none
+    states: Sequence[fitted.SeriesState]  # one for each series, or none
 
     def __post_init__(self) -> None:
         self.profile, count = PROFILES[self.specs[0].grain], len(self.specs)
-        blank = np.vstack([np.full(count, np.nan), np.zeros((len(Tally._fields) - 1, count))])
+        blank = np.vstack([np.full(count, np.nan), np.zeros((len(RunningCounts._fields) - 1, count))])
         self.tally = tally_of(self.values, np.array([state.tally for state in self.states]).T if self.states else blank)
         self.chosen = choose_views(self.tally, np.array([spec.may_accumulate for spec in self.specs]))
         self.chosen[:, [spec.is_rare_share for spec in self.specs]] = View.SIGNED
@@ -48,15 +48,19 @@ class Batch:
         self.series = np.concatenate(list(self.members.values()))
         self.views = np.repeat(list(self.members), [len(each) for each in self.members.values()])
 
-    def judge(self, keep_before: dict[int, int]) -> tuple[Judgements, dict[int, Fitted]]:
+    def judge(self, keep_before: dict[int, int]) -> tuple[SeriesDetections, dict[int, DetectorState]]:
         """`keep_before` gives, by series, the row before which its state is wanted."""
-        detector, kept, wanted = Detector(self.profile, self.grid()), dict[int, Fitted](), defaultdict(list)
+        detector, kept, wanted = (
+            SeriesDetector(self.profile, self.grid()),
+            dict[int, DetectorState](),
+            defaultdict(list),
+        )
         if self.states:
             columns = enumerate(zip(self.series.tolist(), self.views.tolist(), strict=True))
             fitted.recall(detector, {column: self.states[own].views[view] for column, (own, view) in columns})
         for series, row in keep_before.items():
             wanted[row].append(series)
-        judged = Judgements.blank(len(self.values), len(self.series))
+        judged = SeriesDetections.blank(len(self.values), len(self.series))
         for step in range(len(self.values)):
             if step in wanted:
                 kept.update(self._states(detector, step, wanted[step]))
@@ -64,15 +68,15 @@ class Batch:
                 field[step] = latest
         return self._combined(judged), kept
 
-    def _states(self, detector: Detector, step: int, wanted: list[int]) -> Iterator[tuple[int, Fitted]]:
+    def _states(self, detector: SeriesDetector, step: int, wanted: list[int]) -> Iterator[tuple[int, DetectorState]]:
         """Not of a series with a view that is still warming up: its scale rests on periods to come."""
         too_young = self.series[~detector.scale.ready]
         columns = np.flatnonzero(np.isin(self.series, wanted) & ~np.isin(self.series, too_young)).tolist()
-        views: dict[int, dict[int, fitted.Memory]] = defaultdict(dict)
+        views: dict[int, dict[int, fitted.ViewState]] = defaultdict(dict)
         for column, memory in zip(columns, fitted.remember(detector, columns) if columns else (), strict=True):
             views[int(self.series[column])][int(self.views[column])] = memory
         for series, own in views.items():
-            state = fitted.State([float(field[step, series]) for field in self.tally], own)
+            state = fitted.SeriesState([float(field[step, series]) for field in self.tally], own)
             yield series, fitted.pack(int(self.starts[series]) + step, state)
 
     def grid(self) -> Grid:
@@ -87,11 +91,11 @@ class Batch:
         marks, linear = _marks(specs, starts, len(values)), self.views == View.SIGNED
         return Grid(specs, starts, self.first_slot, values, self.lessons[:, series], rows, marks, linear, is_increase)
 
-    def _combined(self, judged: Judgements) -> Judgements:
-        plain = Judgements(*(field[:, : len(self.specs)] for field in judged))  # type: ignore[arg-type]
+    def _combined(self, judged: SeriesDetections) -> SeriesDetections:
+        plain = SeriesDetections(*(field[:, : len(self.specs)] for field in judged))  # type: ignore[arg-type]
         for view in (View.SIGNED, View.INCREASE):
             series = self.members[view]
-            own = Judgements(*(field[:, self.views == view] for field in judged))  # type: ignore[arg-type]
+            own = SeriesDetections(*(field[:, self.views == view] for field in judged))  # type: ignore[arg-type]
             speaks = self.chosen[:, series] == view
             if view == View.INCREASE:
                 own = as_total(own, self.tally.previous[:-1, series])
@@ -106,11 +110,11 @@ def _skip_partial_starts(values: Floats, lessons: Ints, warm_up: int) -> None:
     columns, first = np.arange(values.shape[1]), np.isfinite(values).argmax(axis=0)
     after = np.minimum(first + np.arange(1, warm_up)[:, None], len(values) - 1)
     least, start = np.fmin.reduce(values[after, columns]), values[first, columns]
-    partial = (start > 0) & (start < PARTIAL_BELOW * least) & (lessons[first, columns] == Lesson.NONE)
-    lessons[first[partial], columns[partial]] = Lesson.SKIP
+    partial = (start > 0) & (start < PARTIAL_BELOW * least) & (lessons[first, columns] == FeedbackLabel.NONE)
+    lessons[first[partial], columns[partial]] = FeedbackLabel.SKIP
 
 
-def _marks(specs: Sequence[Spec], starts: Ints, steps: int) -> calendars.Marks:
+def _marks(specs: Sequence[DetectorSpec], starts: Ints, steps: int) -> calendars.Marks:
     keys: dict[tuple[Calendar, int], int] = {}
     pairs = zip(specs, starts.tolist(), strict=True)
     which = [keys.setdefault((spec.calendar, start), len(keys)) for spec, start in pairs]

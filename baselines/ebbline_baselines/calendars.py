@@ -21,7 +21,7 @@ CLOSED = "a closed day"
 WIDELY_KEPT = 0.2  # the share of a country's regions at which a regional holiday shows in national data
 
 
-class Kind(IntEnum):
+class DayKind(IntEnum):
     ORDINARY = 0
     NEIGHBOUR = 1
     QUIET = 2  # a bridge day or a regional holiday
@@ -32,16 +32,16 @@ class Kind(IntEnum):
 
 
 # These days get only the leeway that the series has shown on them before.
-NEEDS_EVIDENCE = (Kind.NEIGHBOUR, Kind.QUIET, Kind.YEAR_END, Kind.OWN_DATE)
+NEEDS_EVIDENCE = (DayKind.NEIGHBOUR, DayKind.QUIET, DayKind.YEAR_END, DayKind.OWN_DATE)
 
 
-class Occasion(NamedTuple):
-    kind: Kind
+class SpecialDay(NamedTuple):
+    kind: DayKind
     name: str
     recurs_as: str  # the same for the days that are evidence for each other
 
 
-ORDINARY = Occasion(Kind.ORDINARY, "", "")
+ORDINARY = SpecialDay(DayKind.ORDINARY, "", "")
 
 
 class Marks(NamedTuple):
@@ -84,46 +84,46 @@ def _public_days(code: str, year: int) -> tuple[dict[date, str], dict[date, str]
 
 
 @cache
-def _occasions(calendar: Calendar, year: int) -> dict[date, Occasion]:
+def _occasions(calendar: Calendar, year: int) -> dict[date, SpecialDay]:
     national, regional = _public_days(calendar.country, year) if calendar.country else ({}, {})
-    found: dict[date, Occasion] = {}
+    found: dict[date, SpecialDay] = {}
 
-    def add(day: date, kind: Kind, name: str, which: object = "") -> None:
+    def add(day: date, kind: DayKind, name: str, which: object = "") -> None:
         """A day that fell on a weekend says nothing of one that is a working day."""
         is_free = kind in NEEDS_EVIDENCE and day.weekday() in calendar.weekend
         if kind > found.get(day, ORDINARY).kind:
-            found[day] = Occasion(kind, name, f"{name} {which} {is_free}")
+            found[day] = SpecialDay(kind, name, f"{name} {which} {is_free}")
 
     for day, name in national.items():
-        add(day, Kind.HOLIDAY, name)
+        add(day, DayKind.HOLIDAY, name)
         for step in (-2, -1, 1, 2):
             near = day + step * DAY
             is_free, is_beside_weekend = (day.weekday() in calendar.weekend for day in (near, near + step * DAY))
             if abs(step) == 1 and is_beside_weekend and not is_free:
-                add(near, Kind.QUIET, f"the bridge day at {name}", step)
+                add(near, DayKind.QUIET, f"the bridge day at {name}", step)
             elif abs(step) == 1 or is_free:
-                add(near, Kind.NEIGHBOUR, f"a day next to {name}", step)
+                add(near, DayKind.NEIGHBOUR, f"a day next to {name}", step)
     for day, name in regional.items():
-        add(day, Kind.QUIET, "a regional holiday", name)
+        add(day, DayKind.QUIET, "a regional holiday", name)
     for day in (date(year, 1, 1), date(year, 1, 2), *(date(year, 12, day) for day in range(23, 32))):
-        add(day, Kind.YEAR_END, f"the turn of the year, {day.day} {day:%b}")
+        add(day, DayKind.YEAR_END, f"the turn of the year, {day.day} {day:%b}")
     for day in calendar.closed:
-        add(day, Kind.CLOSED, CLOSED)
+        add(day, DayKind.CLOSED, CLOSED)
     own = dict(calendar.own_dates)
     for day, name in own.items():
         # The days of one sale are told apart, or a fault on the first would excuse itself on the second.
         nth = next(back for back in itertools.count(1) if own.get(day - back * DAY) != name)
         if day not in national and day not in calendar.closed:  # those keep the leeway that they have
-            add(day, Kind.OWN_DATE, name, nth)
+            add(day, DayKind.OWN_DATE, name, nth)
     return found
 
 
-def occasion(calendar: Calendar, grain: Grain, index: int) -> Occasion:
+def occasion(calendar: Calendar, grain: Grain, index: int) -> SpecialDay:
     """The weightiest occasion in a period. A month is too long to feel a public holiday."""
     found = max(_occasions(calendar, day.year).get(day, ORDINARY) for day in _days(grain, index))
-    if found.kind is Kind.CLOSED and grain.per_week == 1:  # it weighs on a week as a holiday does
-        found = found._replace(kind=Kind.HOLIDAY)
-    felt_from = Kind.OWN_DATE if grain.months else Kind.YEAR_END if grain is Grain.WEEK else Kind.NEIGHBOUR
+    if found.kind is DayKind.CLOSED and grain.per_week == 1:  # it weighs on a week as a holiday does
+        found = found._replace(kind=DayKind.HOLIDAY)
+    felt_from = DayKind.OWN_DATE if grain.months else DayKind.YEAR_END if grain is Grain.WEEK else DayKind.NEIGHBOUR
     return found if found.kind >= felt_from else ORDINARY
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from ebbline_baselines.arrays import Floats
 from ebbline_baselines.faults import is_large
+from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.profiles import PROFILES
 from ebbline_baselines.scale import LEAST_PERIODS
-from ebbline_baselines.terms import Lesson, Move, Shape
+from ebbline_baselines.terms import DistributionDetection, FeedbackLabel, Shape
 
 MATCHING = 8
 ORDINARY_MOVE = 2.0  # a move must be this many times the 90th percentile of earlier ones
@@ -18,7 +18,7 @@ ORDINARY_MOVE = 2.0  # a move must be this many times the 90th percentile of ear
 
 def compare_shapes(
     shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: float, adopts_before: float = math.inf
-) -> list[Move | None]:
+) -> list[DistributionDetection | None]:
     """A move for each shape, from earlier ones alone; None while there is under a week of them."""
     from scipy.spatial.distance import cityblock
 
@@ -28,7 +28,7 @@ def compare_shapes(
     accepted: list[int] = []
     run: list[int] = []
     wobbles: list[float] = []
-    moves: list[Move | None] = []
+    moves: list[DistributionDetection | None] = []
     changed = confirmed = False
     for index, shape in enumerate(shapes):
         matching = [i for i in accepted if (shape.period - shapes[i].period) % profile.cycle == 0][-MATCHING:]
@@ -41,13 +41,13 @@ def compare_shapes(
         recent = wobbles[-profile.memory :] or [0]
         noise = float(ORDINARY_MOVE * (1 + 2 / len(recent)) * np.quantile(recent, 0.9) / np.sqrt(shape.rows))
         outlier = ready and distance > max(noise, effect)
-        welcomed = outlier and shape.lesson == Lesson.NEW_NORMAL
+        welcomed = outlier and shape.lesson == FeedbackLabel.NEW_NORMAL
         is_watched = shape.period >= adopts_before
         needs_verdict = outlier and is_watched and not is_mix and _has_other_size(table[index], usual)
         # A verdict covers the later failures of its incident.
-        confirmed = outlier and shape.lesson < Lesson.KEEP and (confirmed or shape.lesson == Lesson.SKIP)
+        confirmed = outlier and shape.lesson < FeedbackLabel.KEEP and (confirmed or shape.lesson == FeedbackLabel.SKIP)
         moves.append(
-            Move(
+            DistributionDetection(
                 distance,
                 noise,
                 dict(zip(names, usual.tolist(), strict=True)),
@@ -60,11 +60,11 @@ def compare_shapes(
             else None
         )
         changed = False
-        if confirmed or shape.lesson == Lesson.SKIP or (outlier and shape.lesson == Lesson.GUARDED):
+        if confirmed or shape.lesson == FeedbackLabel.SKIP or (outlier and shape.lesson == FeedbackLabel.GUARDED):
             continue
         if welcomed:
             accepted, run = [index], []
-        elif outlier and shape.lesson != Lesson.KEEP:
+        elif outlier and shape.lesson != FeedbackLabel.KEEP:
             run = [] if needs_verdict else [*run, index]
             if changed := len(run) >= profile.relevel_after:
                 accepted, run = run, []

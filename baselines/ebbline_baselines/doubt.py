@@ -3,26 +3,31 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.bands import Band
-from ebbline_baselines.calendars import Kind
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.bands import LogBand
+from ebbline_baselines.calendars import DayKind
+from ebbline_baselines.grid import GridRow
 from ebbline_baselines.scale import Scale
 
 OTHER_UNIT = 20  # a factor that no unusual day explains
 # The factor by which such a day may differ, beyond being like a weekend. The day beside a holiday is a working day.
-MOST_CHANGE = {Kind.QUIET: 4, Kind.YEAR_END: 4, Kind.OWN_DATE: OTHER_UNIT}
-_MOST_CHANGE = np.array([MOST_CHANGE.get(kind, 1) for kind in Kind])
+MOST_CHANGE = {DayKind.QUIET: 4, DayKind.YEAR_END: 4, DayKind.OWN_DATE: OTHER_UNIT}
+_MOST_CHANGE = np.array([MOST_CHANGE.get(kind, 1) for kind in DayKind])
 THIN_EVIDENCE = 2.0  # times the band's width: one earlier such day settles only what lies beyond
 
 
 def day_may_explain(
-    sample: Sample, band: Band, scale: Scale, was_seen: Flags, to_weekend: tuple[Floats, Floats], may_be_empty: Flags
+    sample: GridRow,
+    band: LogBand,
+    scale: Scale,
+    was_seen: Flags,
+    to_weekend: tuple[Floats, Floats],
+    may_be_empty: Flags,
 ) -> Flags:
     """For days that need evidence. `to_weekend` are the least and the greatest offset to a weekend day's level."""
     low, high = scale.log(band.low_level), scale.log(band.high_level)
     below, above = scale.log(band.lower) - low, scale.log(band.upper) - high
     is_near = _between(sample.log, low + THIN_EVIDENCE * below, high + THIN_EVIDENCE * above) & (sample.value != 0)
-    width = np.where(sample.kind == Kind.NEIGHBOUR, 1, THIN_EVIDENCE)
+    width = np.where(sample.kind == DayKind.NEIGHBOUR, 1, THIN_EVIDENCE)
     like_weekend = _between(sample.log, low + to_weekend[0] + width * below, high + to_weekend[1] + width * above)
 
     size, usual = np.abs(sample.value), np.abs(scale.value(band.centre))

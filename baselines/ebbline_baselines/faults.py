@@ -3,12 +3,12 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.bands import Band
-from ebbline_baselines.grid import Grid, Sample
-from ebbline_baselines.parts import Part
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.bands import LogBand
+from ebbline_baselines.components import Component
+from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.terms import LARGE, Lesson
+from ebbline_baselines.terms import LARGE, FeedbackLabel
 
 DISTINCT = 2.0  # standard deviations between a fault's level and the usual one, for a period to tell them apart
 FOLLOWS = 0.3  # the share of the way to each new error that a fault's size moves
@@ -20,10 +20,10 @@ def is_large(value: Floats, usual: Floats) -> Flags:
     return ~((sign * value * LARGE > sign * usual) & (sign * value < sign * usual * LARGE))
 
 
-class LastingFaults(Part):
+class LastingFaults(Component):
     """Such a fault is a large change, or one of any size that a person has kept out of the baseline."""
 
-    def __init__(self, profile: Profile, grid: Grid) -> None:
+    def __init__(self, profile: GrainSettings, grid: Grid) -> None:
         count = len(grid.specs)
         self.profile = profile
         adopts_before = np.array([spec.adopts_before for spec in grid.specs], float)
@@ -34,7 +34,7 @@ class LastingFaults(Part):
         self.idle = np.zeros(count)  # periods in a row that were too small to show it
         self.confirmed = np.zeros(count, bool)
 
-    def is_watched(self, sample: Sample) -> Flags:
+    def is_watched(self, sample: GridRow) -> Flags:
         """Whether a person could be asked about this period."""
         return np.asarray(sample.step >= self._watched_from)
 
@@ -46,21 +46,21 @@ class LastingFaults(Part):
     def would_show(self, activity: Floats, deviation: Floats) -> Flags:
         return np.asarray((activity > 2) & (np.abs(self.error) > DISTINCT * deviation))
 
-    def narrow(self, band: Band, scale: Scale, would_show: Flags) -> Band:
+    def narrow(self, band: LogBand, scale: Scale, would_show: Flags) -> LogBand:
         """A value that is nearer to the fault than to the usual level is more of the fault."""
         side, halfway = self.side * would_show, scale.value(band.centre + self.error / 2)
         lower = np.where(side < 0, np.maximum(band.lower, np.minimum(halfway, band.low_level)), band.lower)
         upper = np.where(side > 0, np.minimum(band.upper, np.maximum(halfway, band.high_level)), band.upper)
         return band._replace(lower=lower, upper=upper)
 
-    def follow(self, sample: Sample, error: Floats, failing: Flags, large: Flags, would_show: Flags) -> Flags:
+    def follow(self, sample: GridRow, error: Floats, failing: Flags, large: Flags, would_show: Flags) -> Flags:
         """Begin, extend or end each fault. Return the periods that a verdict on an earlier one keeps from teaching."""
-        skipped: Flags = failing & (sample.lesson == Lesson.SKIP)
+        skipped: Flags = failing & (sample.lesson == FeedbackLabel.SKIP)
         if not (self.error.any() or large.any() or skipped.any()):
             return skipped
         self.idle = (self.idle + sample.measured) * ~failing
         recovered = sample.measured & ~failing & (would_show | (self.idle > max(self.profile.cycle / 2, 1)))
-        accepted = (sample.lesson == Lesson.KEEP) | (sample.lesson == Lesson.NEW_NORMAL)
+        accepted = (sample.lesson == FeedbackLabel.KEEP) | (sample.lesson == FeedbackLabel.NEW_NORMAL)
         self.end(recovered | accepted | (failing & (error * self.error < 0)))
 
         goes_on = skipped | (failing & ~accepted & (large | self.confirmed))

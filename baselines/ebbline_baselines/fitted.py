@@ -9,11 +9,11 @@ import numpy as np
 
 from ebbline_baselines.arrays import Floats
 from ebbline_baselines.cadences.search import Cadence
-from ebbline_baselines.detector import Detector
-from ebbline_baselines.terms import Fitted
+from ebbline_baselines.detector import SeriesDetector
+from ebbline_baselines.terms import DetectorState
 
 
-class Memory(NamedTuple):
+class ViewState(NamedTuple):
     """Of one view of a series."""
 
     numbers: Floats
@@ -21,15 +21,15 @@ class Memory(NamedTuple):
     cadences: list[tuple[int, list[Cadence]]]
 
 
-class State(NamedTuple):
+class SeriesState(NamedTuple):
     tally: list[float]
-    views: dict[int, Memory]
+    views: dict[int, ViewState]
 
 
-def remember(detector: Detector, columns: Sequence[int]) -> list[Memory]:
+def remember(detector: SeriesDetector, columns: Sequence[int]) -> list[ViewState]:
     holidays = detector.occasions.last_time.items()
     return [
-        Memory(
+        ViewState(
             numbers,
             [(name, errors[:, column].tolist()) for name, errors in holidays if np.isfinite(errors[:, column]).any()],
             list(detector.cadences.kept.get(column, {}).items()),
@@ -38,7 +38,7 @@ def remember(detector: Detector, columns: Sequence[int]) -> list[Memory]:
     ]
 
 
-def recall(detector: Detector, memories: dict[int, Memory]) -> None:
+def recall(detector: SeriesDetector, memories: dict[int, ViewState]) -> None:
     """By column."""
     detector.restore(np.array(list(memories)), np.stack([memory.numbers for memory in memories.values()]))
     for column, memory in memories.items():
@@ -48,14 +48,14 @@ def recall(detector: Detector, memories: dict[int, Memory]) -> None:
             detector.cadences.kept[column] = {time: [Cadence(*each) for each in own] for time, own in memory.cadences}
 
 
-def pack(until: int, state: State) -> Fitted:
+def pack(until: int, state: SeriesState) -> DetectorState:
     notes = [state.tally, [(view, memory.holidays, memory.cadences) for view, memory in state.views.items()]]
     numbers = b"".join(memory.numbers.astype("<f8").tobytes() for memory in state.views.values())
-    return Fitted(until, zlib.compress(json.dumps(notes).encode() + b"\n" + numbers, 1))
+    return DetectorState(until, zlib.compress(json.dumps(notes).encode() + b"\n" + numbers, 1))
 
 
-def unpack(fitted: Fitted) -> State:
+def unpack(fitted: DetectorState) -> SeriesState:
     notes, _, raw = zlib.decompress(fitted.packed).partition(b"\n")
     tally, views = json.loads(notes)
     numbers = np.frombuffer(raw, "<f8").reshape(len(views), -1)
-    return State(tally, {view: Memory(own, *rest) for (view, *rest), own in zip(views, numbers, strict=True)})
+    return SeriesState(tally, {view: ViewState(own, *rest) for (view, *rest), own in zip(views, numbers, strict=True)})

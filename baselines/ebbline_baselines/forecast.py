@@ -3,15 +3,15 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.parts import Part
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.components import Component
+from ebbline_baselines.grain_settings import GrainSettings
 
 SHARPNESS = 8  # how strongly the best smoother is preferred
 WORKING_DAYS = 5  # the first of a week
 
 
-class Forecaster(Part):
-    def __init__(self, profile: Profile, first_value: Floats) -> None:
+class Forecaster(Component):
+    def __init__(self, profile: GrainSettings, first_value: Floats) -> None:
         self.profile = profile
         self._level_rate, self._season_rate, self._carry_rate, daily = np.array(profile.smoothers).T[:, :, None]
         self._seasonal, self._daily = self._season_rate > 0, daily > 0

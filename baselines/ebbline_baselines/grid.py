@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.calendars import Marks
-from ebbline_baselines.terms import Spec
+from ebbline_baselines.terms import DetectorSpec
 
 
 @dataclass(frozen=True)
 class Grid:
     """Row 0 is the same time of the week for each series. NaN is a gap."""
 
-    specs: Sequence[Spec]
+    specs: Sequence[DetectorSpec]
     starts: Ints  # the period of row 0
     first_slot: int  # its place in the week
     values: Floats
@@ -24,7 +24,7 @@ class Grid:
     is_increase: Flags  # of a total
 
 
-class Sample(NamedTuple):
+class GridRow(NamedTuple):
     step: int
     slot: int  # the period's place in the week
     value: Floats

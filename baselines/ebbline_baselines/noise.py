@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.parts import Mean, Part
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.components import Component, Mean
+from ebbline_baselines.grain_settings import GrainSettings
 
 # In standard deviations. Bursts are commoner in healthy data than dips, so the upper side is wider.
 BELOW, ABOVE = 4.1, 4.6
@@ -17,7 +17,7 @@ COUNTED_POWER = 2 / 3
 TAIL_FROM, TAIL_TO, NORMAL_TAIL, TAIL_WEIGHT = 2.5, 5.0, 0.01, 3.0
 
 
-class Spread(NamedTuple):
+class NoiseEstimate(NamedTuple):
     """The noise of one period on the log scale, and the power that makes it symmetric."""
 
     variance: Floats
@@ -36,8 +36,8 @@ def _beyond_chance(ratio: Floats) -> Floats:
     return believed
 
 
-class Noise(Part):
-    def __init__(self, profile: Profile, unit: Floats, slices: Floats) -> None:
+class Noise(Component):
+    def __init__(self, profile: GrainSettings, unit: Floats, slices: Floats) -> None:
         """`unit` is the size of a 100% change on the log scale: 1, but for series modelled linearly."""
         count, memory = len(unit), profile.memory
         self.profile, self._unit = profile, unit
@@ -70,7 +70,7 @@ class Noise(Part):
         deviation: Floats = np.sqrt(self._pooled)
         return deviation
 
-    def predict(self, slot: int, share: Floats, counting: Floats, seen: Floats) -> Spread:
+    def predict(self, slot: int, share: Floats, counting: Floats, seen: Floats) -> NoiseEstimate:
         """`share` scales proportional noise near zero; `counting` is the variance of a Poisson count."""
         prior_weight = 2 / (1 + seen / self.profile.warm_up)
         pooled = self.proportional.total + prior_weight * np.square(PRIOR_SPREAD * self._unit)
@@ -82,9 +82,9 @@ class Noise(Part):
         self._pooled = self._relative * share + self._floor
         variance = np.maximum(self._pooled * _beyond_chance(self.by_slot.value(self._group(slot))), self._floor)
         # Counts are symmetric at the power 2/3, and proportional noise close to the logarithm.
-        return Spread(variance, 0.1 + (COUNTED_POWER - 0.1) * np.minimum(counting / variance, 1))
+        return NoiseEstimate(variance, 0.1 + (COUNTED_POWER - 0.1) * np.minimum(counting / variance, 1))
 
-    def limits(self, spread: Spread, seen: Floats) -> tuple[Floats, Floats]:
+    def limits(self, spread: NoiseEstimate, seen: Floats) -> tuple[Floats, Floats]:
         """The scores at which the band ends, below and above."""
         profile = self.profile
         width = profile.width * (1 + 2 / np.maximum(seen - profile.warm_up, 2))
@@ -102,7 +102,7 @@ class Noise(Part):
         trust: Floats = np.clip(3 * signal / (signal + self._floor), 0.2, 1)
         return trust
 
-    def learn(self, slot: int, spread: Spread, score: Floats, activity: Floats, learn: Flags) -> None:
+    def learn(self, slot: int, spread: NoiseEstimate, score: Floats, activity: Floats, learn: Flags) -> None:
         """`activity` is the expected value in units of the log offset: near 0 for an idle period."""
         squared = np.minimum(np.square(score), CLIP**2)
         error = squared * self._pooled

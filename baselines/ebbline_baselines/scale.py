@@ -3,10 +3,10 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.grid import Grid, Sample
-from ebbline_baselines.parts import Part
-from ebbline_baselines.profiles import Profile
-from ebbline_baselines.terms import Lesson
+from ebbline_baselines.components import Component
+from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.grid import Grid, GridRow
+from ebbline_baselines.terms import FeedbackLabel
 
 LEAST_PERIODS = 5
 # So far from zero a logarithm is a straight line, which is how series that go negative are modelled.
@@ -14,13 +14,13 @@ LINEAR_OFFSET = 1e4
 LEAST_SHARE = 0.05  # the size that a rare share is taken to have, however long it has been zero
 
 
-class Scale(Part):
-    def __init__(self, profile: Profile, grid: Grid) -> None:
+class Scale(Component):
+    def __init__(self, profile: GrainSettings, grid: Grid) -> None:
         self._profile, self._grid, self._linear = profile, grid, grid.linear
         self.whole = np.array([spec.counts for spec in grid.specs]) & ~grid.linear
         self.age, self.usable = np.zeros((2, len(grid.specs)))  # periods since the first that teaches; those that do
 
-        usable = np.isfinite(grid.values) & (grid.lessons != Lesson.SKIP)
+        usable = np.isfinite(grid.values) & (grid.lessons != FeedbackLabel.SKIP)
         first, earlier = usable.argmax(axis=0), np.cumsum(usable, axis=0, dtype=np.int32) - usable
         warm_up = usable & ~self._is_enough(np.arange(len(usable))[:, None] - first, earlier)
         head = slice(np.flatnonzero(warm_up.any(axis=1)).max(initial=0) + 1)
@@ -43,15 +43,15 @@ class Scale(Part):
     def ready(self) -> Flags:
         return self._is_enough(self.age, self.usable)
 
-    def take(self, step: int) -> Sample:
+    def take(self, step: int) -> GridRow:
         grid, ready = self._grid, self.ready
         value, lesson = grid.values[step], grid.lessons[step]
         known = np.where(measured := np.isfinite(value), value, 0)
         self.whole = self.whole & (known == np.floor(known))
-        self.usable += measured & (lesson != Lesson.SKIP)
+        self.usable += measured & (lesson != FeedbackLabel.SKIP)
         self.age += self.usable > 0
         slot, marks = (grid.first_slot + step) % self._profile.cycle, (mark[step] for mark in grid.marks)
-        return Sample(step, slot, value, self.log(known), measured, ready, self.whole, lesson, *marks)
+        return GridRow(step, slot, value, self.log(known), measured, ready, self.whole, lesson, *marks)
 
     def log(self, value: Floats) -> Floats:
         return np.log(np.maximum(value + self.offset, self.offset / 10))

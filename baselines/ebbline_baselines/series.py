@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Floats, Ints
-from ebbline_baselines.batch import Batch
-from ebbline_baselines.detector import Judgements
+from ebbline_baselines.batch import SeriesBatch
+from ebbline_baselines.calendar_effects import periods_remembered
+from ebbline_baselines.detector import SeriesDetections
 from ebbline_baselines.fitted import unpack
-from ebbline_baselines.occasions import periods_remembered
+from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.profiles import PROFILES
-from ebbline_baselines.terms import Fitted, Spec
+from ebbline_baselines.terms import DetectorSpec, DetectorState
 
 MAX_STEPS = 250_000  # 28 years of hours, or two of five minutes
 BATCH_CELLS, BATCH_SERIES = 2_000_000, 6_000
@@ -31,13 +31,16 @@ class Points(NamedTuple):
 
 
 class Answers(NamedTuple):
-    judgements: Judgements  # in the order of the points
-    fitted: dict[int, Fitted]  # by series
+    judgements: SeriesDetections  # in the order of the points
+    fitted: dict[int, DetectorState]  # by series
     stale: set[int]  # series whose state could not serve. Give them again, from their start
 
 
 def judge_series(
-    specs: Sequence[Spec], points: Points, resume: Mapping[int, Fitted] = {}, keep: Mapping[int, int] = {}
+    specs: Sequence[DetectorSpec],
+    points: Points,
+    resume: Mapping[int, DetectorState] = {},
+    keep: Mapping[int, int] = {},
 ) -> Answers:
     """Judge each point from earlier periods of its own series alone.
 
@@ -52,7 +55,7 @@ def judge_series(
     starts = np.where(last >= first, first - (first % week + into_week) % week, first)
     starts[list(resume)] = [state.until for state in resume.values()]
     slots = (starts % week + into_week) % week
-    answers = Answers(Judgements.blank(len(points.value)), {}, set())
+    answers = Answers(SeriesDetections.blank(len(points.value)), {}, set())
 
     def judge_batch(members: list[int]) -> None:
         place = np.full(len(specs), -1)
@@ -67,7 +70,7 @@ def judge_series(
             if grid is not None and given is not None:
                 grid.ravel()[cells] = given[own]
         states = [unpack(resume[each]) for each in members if each in resume]
-        batch = Batch(
+        batch = SeriesBatch(
             [specs[each] for each in members], starts[members], int(slots[members[0]]), values, lessons, rows, states
         )
         judged, kept = batch.judge(

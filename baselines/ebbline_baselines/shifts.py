@@ -3,15 +3,15 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
+from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.parts import Part
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.grain_settings import GrainSettings
 
 RETURN_WITHIN = 8  # runs' lengths for which the level before a change still counts as normal
 
 
-class Shifts(Part):
-    def __init__(self, profile: Profile, count: int) -> None:
+class Shifts(Component):
+    def __init__(self, profile: GrainSettings, count: int) -> None:
         self.profile = profile
         self.side = np.zeros(count)  # of the alarm that is running: -1, 0 or 1
         self.began_ordinary = np.zeros(count, bool)  # on a day that could not excuse it

@@ -43,7 +43,7 @@ class Calendar:
 
 
 @dataclass(frozen=True)
-class Spec:
+class DetectorSpec:
     grain: Grain = Grain.DAY
     calendar: Calendar = Calendar()
     effect: Effect = Effect()
@@ -56,14 +56,14 @@ class Spec:
     adopts_before: float = math.inf  # the period until which nobody could answer, so a large change is adopted
 
 
-class Fitted(NamedTuple):
+class DetectorState(NamedTuple):
     """What a series has taught before the period `until`. Stepping on from it gives the answers of a replay."""
 
     until: int
     packed: bytes
 
 
-class Lesson(IntEnum):
+class FeedbackLabel(IntEnum):
     """What a person said about a period."""
 
     NONE = 0
@@ -104,10 +104,10 @@ class Shape(NamedTuple):
     period: int
     parts: dict[str, float]  # quantiles by name, or each category's share
     rows: int
-    lesson: Lesson = Lesson.NONE
+    lesson: FeedbackLabel = FeedbackLabel.NONE
 
 
-class Move(NamedTuple):
+class DistributionDetection(NamedTuple):
     distance: float
     noise: float  # the distance that healthy periods of this size reach
     usual: dict[str, float]

@@ -3,20 +3,20 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.bands import Band
-from ebbline_baselines.grid import Sample
-from ebbline_baselines.parts import Part
+from ebbline_baselines.bands import LogBand
+from ebbline_baselines.components import Component
+from ebbline_baselines.grid import GridRow
 
 ERRATIC_BELOW = 0.1  # of the expected increase
 FORGIVEN = 0.02  # of what is owed, in each usual period
 
 
-class Totals(Part):
+class Totals(Component):
     def __init__(self, is_increase: Flags) -> None:
         self._is_increase, self._any = is_increase, bool(is_increase.any())
         self.owed = np.zeros(len(is_increase))  # what it has failed to gain; negative where it gained too much
 
-    def allow(self, sample: Sample, band: Band) -> Band:
+    def allow(self, sample: GridRow, band: LogBand) -> LogBand:
         if not self._any:
             return band
         # One that grows erratically may also lose a little.
@@ -24,12 +24,12 @@ class Totals(Part):
         lower = np.where(erratic, np.minimum(band.lower, band.low_level + band.high_level - band.upper), band.lower)
         less = np.minimum(self.owed, 0) * ((sample.value < lower) & (sample.value < 0))
         more = np.maximum(self.owed, 0) * (sample.value > band.upper)
-        return Band(band.centre, band.low_level + less, band.high_level + more, lower + less, band.upper + more)
+        return LogBand(band.centre, band.low_level + less, band.high_level + more, lower + less, band.upper + more)
 
-    def may_fall(self, band: Band) -> Flags:
+    def may_fall(self, band: LogBand) -> Flags:
         return self._is_increase & (band.lower < 0)
 
-    def learn(self, sample: Sample, expected: Floats, is_wrong: Flags, is_usual: Flags) -> None:
+    def learn(self, sample: GridRow, expected: Floats, is_wrong: Flags, is_usual: Flags) -> None:
         if self._any:
             short = np.nan_to_num(expected - sample.value) * (self._is_increase & sample.ready)
             repaid = ~is_usual & (short * self.owed < 0)

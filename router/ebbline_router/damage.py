@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from ebbline_router.news import ABOUT_TWICE
 
-Kind = Literal[
+DamageKind = Literal[
     "absent",  # no new rows at all: the table is empty, stale, gone or not built
     "withheld",  # a gate or dbt kept the rows from what is downstream. Nothing upstream need explain that
     "fewer",  # rows
@@ -23,7 +23,7 @@ Kind = Literal[
     "unmeasured",
 ]
 # A loss also shows as nulls and orphans after a join. A flaw in a key or in a filter's column loses rows.
-CAN_MAKE: dict[Kind, set[Kind]] = {
+CAN_MAKE: dict[DamageKind, set[DamageKind]] = {
     "absent": {"absent", "fewer", "lower", "flaw", "mix", "late", "restated", "unmeasured"},
     "fewer": {"absent", "fewer", "lower", "flaw", "mix", "restated"},
     "more": {"more", "higher", "repeats", "mix", "restated"},
@@ -48,7 +48,7 @@ SAME_SIZE = 1.25  # at most this factor apart
 class Damage(TypedDict):
     """One way in which a period is wrong."""
 
-    kind: Kind
+    kind: DamageKind
     size: NotRequired[float]  # the share of the rows, or the change as a share of the usual value
     rows: NotRequired[int]  # at fault
     column: NotRequired[str]

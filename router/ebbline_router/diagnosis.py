@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, get_args
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
-Family = Literal["completeness", "uniqueness", "freshness", "validity", "distribution", "reconciliation"]
-FAMILIES: tuple[str, ...] = get_args(Family)
+CheckFamily = Literal["completeness", "uniqueness", "freshness", "validity", "distribution", "reconciliation"]
+FAMILIES: tuple[str, ...] = get_args(CheckFamily)
 C, U, F, V, D, R = FAMILIES
 
 

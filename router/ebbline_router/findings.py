@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, cast
 
 from ebbline_router.damage import Damage
 from ebbline_router.diagnosis import Diagnosis
-from ebbline_router.incidents import Ending, Incident, Quote
+from ebbline_router.incidents import Ending, Incident, IncidentSummary
 from ebbline_router.news import Fault
 from ebbline_router.terms import RANK, Severity, State, gravity
 from ebbline_router.text import count, slice_name
@@ -86,7 +86,7 @@ class Finding:
         more = f" And {len(faults) - SHOWN_SLICES:,} more." if len(faults) > SHOWN_SLICES else ""
         return f"{len(faults):,} of {count(len(self.results), 'slice')}: {shown}{more}"
 
-    def quote_for(self, news: Sequence[Fault]) -> Quote:
+    def quote_for(self, news: Sequence[Fault]) -> IncidentSummary:
         """It leads with the slices or the columns that are news."""
         quote, columns = self.quote(self.message({fault.slice for fault in news})), {fault.column for fault in news}
         causes = cast(list[Mapping[str, object]], quote["details"].get("causes", []))
@@ -96,7 +96,7 @@ class Finding:
             quote.update({"message": str(fresh[0]["message"]), "details": {**quote["details"], "causes": ordered}})
         return quote
 
-    def quote(self, message: str) -> Quote:
+    def quote(self, message: str) -> IncidentSummary:
         lead, occasion = self.lead, {"on_unusual_day": True} if self.on_unusual_day else {}
         return {
             "state": lead.state,

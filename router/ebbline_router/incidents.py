@@ -16,7 +16,7 @@ ACCEPTING = ("false-alarm", "expected", "new-normal")  # the verdicts that say t
 Status = Literal["open", "acknowledged", "resolved"]
 Ending = Literal["recovered", "rule_changed", "level_changed", "new_normal", "measured_again", "judged_early"]
 # Superseded: the period has passed since, or failed anew. Unrepaired: it still failed when the incident closed.
-Fate = Literal["superseded", "unrepaired"]
+OccurrenceStatus = Literal["superseded", "unrepaired"]
 CLOSINGS: dict[Ending, str] = {
     "recovered": "Recovered.",
     "rule_changed": "Closed because the rule changed. That is no evidence of a repair.",
@@ -42,7 +42,7 @@ class Notice(StrEnum):
         return self in (Notice.ROUTED, Notice.RECORDED)
 
 
-class Quote(TypedDict):
+class IncidentSummary(TypedDict):
     """What an incident says while it speaks of one snapshot."""
 
     state: State
@@ -75,9 +75,9 @@ class Occurrence(NamedTuple):
     points: dict[str, float | None]  # the values at fault, by slice: what a verdict teaches about
     result_ids: list[int]
     episode_id: int | None  # none while the incident's own verdict holds for it
-    fate: Fate | None  # none while it is the last word on its period
+    fate: OccurrenceStatus | None  # none while it is the last word on its period
     was_news: bool | None
-    quote: Quote | None
+    quote: IncidentSummary | None
     untaught: list[str] | None  # slices of which the verdict does not speak
     period_end: datetime | None
     of_whole_table: bool | None  # its check is about the table as it is, and not about the period
@@ -124,7 +124,7 @@ class Incident(NamedTuple):
     until: datetime  # the end of that period
     rule_version_id: int | None = None
     limits: str = ""  # identifies the rule, leaving out who is told
-    # What it says: the keys of a `Quote`
+    # What it says: the keys of a `IncidentSummary`
     message: str = ""
     snapshot: str | None = None
     value_exact: str | None = None

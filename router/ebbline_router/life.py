@@ -11,9 +11,9 @@ from ebbline_router.incidents import (
     Ending,
     Episode,
     Incident,
+    IncidentSummary,
     Notice,
     Occurrence,
-    Quote,
     are_own_rows,
 )
 from ebbline_router.news import Fault, FaultsOf, has_grown, unseen
@@ -237,7 +237,9 @@ def _raise(incident: Incident, finding: Finding, keeps_verdict: bool, now: datet
     return raised.with_each(lambda o: o._replace(episode_id=NEW) if o.episode_id is None else o)
 
 
-def _occur(incident: Incident, recorded: Occurrence | None, finding: Finding, quote: Quote, is_news: bool) -> Incident:
+def _occur(
+    incident: Incident, recorded: Occurrence | None, finding: Finding, quote: IncidentSummary, is_news: bool
+) -> Incident:
     occurrence = Occurrence(
         incident_id=incident.id,
         snapshot_id=finding.snapshot_id,
@@ -282,7 +284,7 @@ def _stay_open(incident: Incident, step: Step, finding: Finding, now: datetime) 
     return incident
 
 
-def _quoting(incident: Incident, quote: Quote) -> Incident:
+def _quoting(incident: Incident, quote: IncidentSummary) -> Incident:
     if incident.snapshot not in (None, quote["snapshot"]) and not incident.opened_with:
         incident = incident._replace(opened_with=f"{incident.snapshot}: {incident.message}")
     return incident._replace(**quote, awaits_gate=False)

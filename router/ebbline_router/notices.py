@@ -20,7 +20,7 @@ class MayWaitFor(IntEnum):
     UPSTREAM = 2
 
 
-class Cause(NamedTuple):
+class UpstreamCause(NamedTuple):
     """An upstream incident, what it has harmed, and how far its alert has got."""
 
     incident: Incident
@@ -48,13 +48,13 @@ class Cause(NamedTuple):
         return self.delivered_at_severity is not None and RANK[self.delivered_at_severity] >= RANK[severity]
 
 
-class Decision(NamedTuple):
+class NoticeDecision(NamedTuple):
     notice: Notice
     why: str
     cause: int | None = None
 
 
-def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[Cause]) -> list[Cause]:
+def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[UpstreamCause]) -> list[UpstreamCause]:
     """The causes that account for some of the child's harm, provided that together they account for all of it."""
     harm = [effect for effect in harm if effect.damage["kind"] != "withheld"]
     possible = [cause for cause in causes if cause.may_explain(child)]
@@ -66,38 +66,38 @@ def explaining(child: Incident, harm: Sequence[Harm], causes: Iterable[Cause]) -
 def decide_notice(
     child: Incident,
     harm: Sequence[Harm],
-    causes: Sequence[Cause],
+    causes: Sequence[UpstreamCause],
     unjudged: Sequence[str],
     now: datetime,
     may_wait_for: MayWaitFor,
-) -> Decision:
+) -> NoticeDecision:
     """`causes` are the upstream incidents, furthest first, and `unjudged` the upstream datasets still to be judged."""
     if child.severity == "info":
-        return Decision(Notice.RECORDED, "Severity info is recorded, and nobody is told.")
+        return NoticeDecision(Notice.RECORDED, "Severity info is recorded, and nobody is told.")
 
-    def first_of(among: Iterable[Cause]) -> int | None:
+    def first_of(among: Iterable[UpstreamCause]) -> int | None:
         return next((cause.incident.id for cause in explaining(child, harm, among)), None)
 
     delivered = [cause for cause in causes if cause.has_reached(child.severity)]
     if cause := first_of(delivered):
-        return Decision(Notice.FOLDED, f"Folded under upstream incident {cause}, which was delivered.", cause)
+        return NoticeDecision(Notice.FOLDED, f"Folded under upstream incident {cause}, which was delivered.", cause)
     coming = [c for c in causes if c.being_sent or (c.being_retried and may_wait_for is MayWaitFor.UPSTREAM)]
     if first := first_of([*coming, *delivered]):
         awaited, needs = f"upstream incident {first} to be delivered", MayWaitFor.CAUSE_BEING_SENT
     elif unjudged:
         awaited, needs = f"{', '.join(unjudged[:3])} to be judged", MayWaitFor.UPSTREAM
     elif hushed := first_of(cause for cause in causes if cause.incident.notice == Notice.SILENCED):
-        return Decision(Notice.ROUTED, f"Its likely cause, upstream incident {hushed}, is silenced.")
+        return NoticeDecision(Notice.ROUTED, f"Its likely cause, upstream incident {hushed}, is silenced.")
     elif other := next((cause.incident.id for cause in causes if cause.may_explain(child)), None):
-        return Decision(
+        return NoticeDecision(
             Notice.ROUTED, f"Upstream incident {other} is of other periods, another kind or a smaller size."
         )
     else:
-        return Decision(Notice.ROUTED, "No upstream incident explains it.")
+        return NoticeDecision(Notice.ROUTED, "No upstream incident explains it.")
     # A stalled upstream may delay a page, but never cancel it.
     if may_wait_for >= needs and now < child.owed_at + DEADLINES[child.severity]:
-        return Decision(Notice.WAITING, f"Waiting for {awaited}.")
-    return Decision(Notice.ROUTED, f"Stopped waiting for {awaited}.")
+        return NoticeDecision(Notice.WAITING, f"Waiting for {awaited}.")
+    return NoticeDecision(Notice.ROUTED, f"Stopped waiting for {awaited}.")
 
 
 def next_multiple(after: datetime, every: timedelta) -> datetime:

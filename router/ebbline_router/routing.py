@@ -6,28 +6,36 @@ from functools import cached_property
 
 from ebbline_router.damage import Harm
 from ebbline_router.incidents import NEW, Incident, Notice
-from ebbline_router.notices import DEADLINES, Cause, Decision, MayWaitFor, decide_notice, explaining, next_multiple
-from ebbline_router.scene import Plan, Queued, Routes, Scene
+from ebbline_router.notices import (
+    DEADLINES,
+    MayWaitFor,
+    NoticeDecision,
+    UpstreamCause,
+    decide_notice,
+    explaining,
+    next_multiple,
+)
+from ebbline_router.routing_input import Queued, Routes, RoutingInput, RoutingPlan
 from ebbline_router.silences import hush, silence_of
 from ebbline_router.terms import RANK, SOURCE_PREFIX, Severity
 from ebbline_router.text import duration, moment
 from ebbline_router.threads import Threads
 
 
-def plan_routing(scene: Scene, new_id: Callable[[], str]) -> Plan:
+def plan_routing(scene: RoutingInput, new_id: Callable[[], str]) -> RoutingPlan:
     return _Pass(scene, new_id).run()
 
 
 class _Pass:
-    def __init__(self, scene: Scene, new_id: Callable[[], str]) -> None:
+    def __init__(self, scene: RoutingInput, new_id: Callable[[], str]) -> None:
         self.scene, self.now, self.incidents = scene, scene.now, dict(scene.incidents)
         self.threads = Threads(scene, self.incidents, new_id)
         self.folded: dict[int, list[int]] = defaultdict(list)
         self.to_judge: set[str] = set()
-        self._above: dict[str, tuple[list[Cause], list[str]]] = {}
-        self._causes: dict[str, list[Cause]] = {}
+        self._above: dict[str, tuple[list[UpstreamCause], list[str]]] = {}
+        self._causes: dict[str, list[UpstreamCause]] = {}
 
-    def run(self) -> Plan:
+    def run(self) -> RoutingPlan:
         depth = {name: place for place, name in enumerate(self.scene.lineage.order())}
         waiting, owed = 0, [incident for incident in self.incidents.values() if incident.to_route]
         for incident in sorted(owed, key=lambda incident: (depth.get(incident.dataset, -1), incident.id)):
@@ -36,7 +44,7 @@ class _Pass:
             waiting += incident.notice in (Notice.WAITING, Notice.OWED)
         self.threads.fall_back()
         letters = self.threads.letters(self.folded, self._may_nag)
-        return Plan(self.incidents, self.threads.alerts, self.threads.joined, letters, self.to_judge, waiting)
+        return RoutingPlan(self.incidents, self.threads.alerts, self.threads.joined, letters, self.to_judge, waiting)
 
     def _route(self, incident: Incident) -> Incident:
         if not incident.resolved_at:
@@ -118,14 +126,14 @@ class _Pass:
         for number in causes or filter(None, [incident.cause_id]):
             self.folded[number].append(incident.id)
 
-    def _decide(self, incident: Incident) -> Decision:
+    def _decide(self, incident: Incident) -> NoticeDecision:
         if incident.severity != "info" and (silence := self._silence(incident)):
-            return Decision(Notice.SILENCED, silence, incident.cause_id)
+            return NoticeDecision(Notice.SILENCED, silence, incident.cause_id)
         is_over = incident.resolved_at and not incident.hides_bad_periods
         if (is_over and incident.notice == Notice.SILENCED) or (
             incident.resolved_at and incident.notice == Notice.UNROUTED
         ):
-            return Decision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
+            return NoticeDecision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
         causes, unjudged = self._upstream(incident.dataset)
         return decide_notice(incident, self._harm(incident), causes, unjudged, self.now, self.scene.may_wait_for)
 
@@ -142,14 +150,14 @@ class _Pass:
             for each, on in zip(harm, goes_on, strict=True)
         ]
 
-    def _send(self, incident: Incident, decision: Decision) -> Decision:
+    def _send(self, incident: Incident, decision: NoticeDecision) -> NoticeDecision:
         routes, digest = self.scene.routes.get(incident.owner, Routes()), None
         if not (channels := routes.channels.get(incident.severity)):
             why = f"{incident.owner} has no channel for {incident.severity}, so nothing was sent."
-            return Decision(Notice.UNROUTED, why)
+            return NoticeDecision(Notice.UNROUTED, why)
         if incident.severity == "warn" and routes.digest_every:
             if self.now < (due := next_multiple(incident.owed_at, routes.digest_every)):
-                return Decision(Notice.DIGEST, f"Kept for the digest at {moment(due)}.")
+                return NoticeDecision(Notice.DIGEST, f"Kept for the digest at {moment(due)}.")
             digest = f"digest {incident.owner} {self.now.isoformat()}"
         for channel in channels:
             self.threads.tell(incident, channel, digest)
@@ -187,7 +195,7 @@ class _Pass:
         in_doubt = incident.dataset in self.scene.being_judged and self.scene.may_wait_for is MayWaitFor.UPSTREAM
         return not in_doubt and not self._silence(incident)
 
-    def _upstream(self, name: str) -> tuple[list[Cause], list[str]]:
+    def _upstream(self, name: str) -> tuple[list[UpstreamCause], list[str]]:
         """The incidents above a dataset, furthest first, and the datasets there that are still to be judged.
 
         Parents are settled before their children, so this holds for the rest of the pass.
@@ -201,12 +209,12 @@ class _Pass:
             self._above[name] = causes, [each for each in above if each in self.scene.unjudged]
         return self._above[name]
 
-    def _cause(self, incident: Incident) -> Cause:
+    def _cause(self, incident: Incident) -> UpstreamCause:
         own = self.threads.alerts_of[incident.id]
         errors = [message.error for alert_id in own for message in self._pending.get(alert_id, ())]
         being_sent = not all(errors) or bool(own & self.threads.events.keys())
         being_sent |= incident.notice in (Notice.WAITING, Notice.OWED)
-        return Cause(incident, self._harm(incident), self._delivered.get(incident.id), being_sent, any(errors))
+        return UpstreamCause(incident, self._harm(incident), self._delivered.get(incident.id), being_sent, any(errors))
 
     @cached_property
     def _by_dataset(self) -> dict[str, list[int]]:

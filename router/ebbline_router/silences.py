@@ -10,7 +10,7 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 from ebbline_router.text import moment
 
 
-class Place(Protocol):
+class Silenceable(Protocol):
     @property
     def dataset(self) -> str: ...
     @property
@@ -30,7 +30,7 @@ class Silence(NamedTuple):
     author: str
     reason: str
 
-    def covers(self, incident: Place) -> bool:
+    def covers(self, incident: Silenceable) -> bool:
         own = (self.dataset, incident.dataset), (self.check, incident.check), (self.consumer, incident.consumer)
         return all(wanted in (None, found) for wanted, found in own)
 

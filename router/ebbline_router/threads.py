@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from ebbline_router.incidents import Incident
 from ebbline_router.message import LOUD, AlertKind, Event
 from ebbline_router.retries import FALL_BACK_AFTER, needs_fallback
-from ebbline_router.scene import Alert, Destination, Letter, Member, Routes, Scene
+from ebbline_router.routing_input import Alert, Destination, Member, Notification, Routes, RoutingInput
 from ebbline_router.terms import RANK, highest
 from ebbline_router.text import digest
 
@@ -14,7 +14,7 @@ from ebbline_router.text import digest
 class Threads:
     """The alerts during one routing pass."""
 
-    def __init__(self, scene: Scene, incidents: dict[int, Incident], new_id: Callable[[], str]) -> None:
+    def __init__(self, scene: RoutingInput, incidents: dict[int, Incident], new_id: Callable[[], str]) -> None:
         self.scene, self.incidents, self.new_id = scene, incidents, new_id
         self.alerts = {alert.id: alert for alert in sorted(scene.alerts, key=lambda alert: alert.opened_at)}
         self.members: dict[str, set[int]] = defaultdict(set)
@@ -90,14 +90,14 @@ class Threads:
         as_loud = (a for a in own if a.channel == channel and a.severity in (incident.severity, "critical"))
         return any(alert.notified_at >= incident.owed_at for alert in as_loud)
 
-    def letters(self, folded: Mapping[int, list[int]], may_remind: Callable[[Incident], bool]) -> list[Letter]:
+    def letters(self, folded: Mapping[int, list[int]], may_remind: Callable[[Incident], bool]) -> list[Notification]:
         found = []
         for alert in [alert for alert in self.alerts.values() if alert.to_route]:
             numbers = sorted(self.members[alert.id])
             below = list(dict.fromkeys(child for number in numbers for child in folded.get(number, ())))
             members = [self.incidents[number] for number in numbers]
             events, self.alerts[alert.id] = self._advance(alert, members, len(below), may_remind)
-            found += [Letter(alert, event, numbers, below) for event in events]
+            found += [Notification(alert, event, numbers, below) for event in events]
         return found
 
     def _advance(

@@ -15,14 +15,19 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from ebbline.alerting.incidents import silences
 from ebbline.store.connection import Store
 from ebbline.store.history import load_outlines
-from ebbline_baselines.terms import Lesson
+from ebbline_baselines.terms import FeedbackLabel
 from tests.support.stories import play
 from tests.support.world import day, pushed
 
 SHOPS, USUAL, HIGHEST, REVISIT = "ab", 1000, 1200, 3
 TIERS = {"finance": "critical", "dashboard": "warn"}
 CHANNELS = {"team": {"critical": "pager", "warn": "chat"}, "heirs": {"critical": "boss", "warn": "post"}}
-LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
+LESSONS = {
+    "real": FeedbackLabel.SKIP,
+    "expected": FeedbackLabel.SKIP,
+    "false-alarm": FeedbackLabel.KEEP,
+    "new-normal": FeedbackLabel.NEW_NORMAL,
+}
 VALUES = st.sampled_from([USUAL, USUAL, USUAL, 700, 650, 300, 0, 1500, 2600])
 DATASETS, CONSUMERS = st.sampled_from(["fixed", "learned"]), st.sampled_from(list(TIERS))
 

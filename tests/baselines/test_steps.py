@@ -3,24 +3,24 @@
 import numpy as np
 import pytest
 
-from ebbline_baselines.bands import Band
-from ebbline_baselines.batch import Batch
-from ebbline_baselines.detector import Detector
+from ebbline_baselines.bands import LogBand
+from ebbline_baselines.batch import SeriesBatch
+from ebbline_baselines.detector import SeriesDetector
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.terms import Lesson, Reason, Spec
+from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
 
 MONDAY = 20_157  # 10 March 2025
 
 
-def about_to_see(value, past=None, grain=Grain.DAY, lesson=Lesson.NONE):
+def about_to_see(value, past=None, grain=Grain.DAY, lesson=FeedbackLabel.NONE):
     """A detector that has learned `past`, and the sample that comes next."""
     past = steady(56) if past is None else past
     values = np.array([*past, value], float)[:, None]
     lessons = np.zeros(values.shape, np.int8)
     lessons[-1] = lesson
     start = MONDAY * grain.per_day if grain.per_week > 1 else 200
-    batch = Batch([Spec(grain, may_accumulate=False)], np.array([start]), 0, values, lessons, None, [])
-    detector = Detector(batch.profile, batch.grid())
+    batch = SeriesBatch([DetectorSpec(grain, may_accumulate=False)], np.array([start]), 0, values, lessons, None, [])
+    detector = SeriesDetector(batch.profile, batch.grid())
     for step in range(len(past)):
         detector.step(step)
     return detector, detector.scale.take(len(past))
@@ -61,7 +61,7 @@ def test_draw_band_holds_the_level_and_grows_with_the_noise(grain):
 )
 def test_judge_asks_for_both_the_band_and_the_effect(value, reason):
     detector, sample = about_to_see(value)
-    band = Band(*(np.array([each], float) for each in (np.log(1001), 1000, 1000, 950, 1050)))
+    band = LogBand(*(np.array([each], float) for each in (np.log(1001), 1000, 1000, 950, 1050)))
     judged, outlier = detector.judge(sample, band, detector.expect(sample).due)
     assert (judged.reason, judged.lower, judged.upper) == (reason, 850, 1150)
     assert outlier == (judged.score > 1) == (reason.state == "fail")
@@ -69,7 +69,12 @@ def test_judge_asks_for_both_the_band_and_the_effect(value, reason):
 
 @pytest.mark.parametrize(
     ("value", "lesson", "is_learned"),
-    [(1040, Lesson.NONE, True), (1040, Lesson.SKIP, False), (500, Lesson.NONE, False), (500, Lesson.KEEP, True)],
+    [
+        (1040, FeedbackLabel.NONE, True),
+        (1040, FeedbackLabel.SKIP, False),
+        (500, FeedbackLabel.NONE, False),
+        (500, FeedbackLabel.KEEP, True),
+    ],
 )
 def test_learn_takes_a_pass_and_leaves_an_alarm_unless_a_verdict_says_otherwise(value, lesson, is_learned):
     detector, sample = about_to_see(value, lesson=lesson)

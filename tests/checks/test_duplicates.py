@@ -11,12 +11,12 @@ import pytest
 from benchmarks.people import people
 from ebbline.checks.entities import blocking, matching
 from ebbline.checks.entities.cleaning import cleaned
-from ebbline.checks.entities.kinds import Field, fields_of
+from ebbline.checks.entities.kinds import MatchField, fields_of
 from ebbline.checks.metrics import records as fetching
 from ebbline.common.errors import EbblineError
 from ebbline.store import tables as t
 from ebbline_baselines.series import Points, judge_series
-from ebbline_baselines.terms import Spec
+from ebbline_baselines.terms import DetectorSpec
 from tests.support.world import cli, noon
 
 MATCH = {"name": "name", "address": "address", "postcode": "postcode", "phone": "phone"}
@@ -70,7 +70,7 @@ def everything_stored(world):
     ],
 )
 def test_two_spellings_of_a_value_are_cleaned_to_one(kind, one, other):
-    (value,) = pl.DataFrame({"value0": [one, other]}).select(cleaned(Field("x", kind, 0))).to_series().unique()
+    (value,) = pl.DataFrame({"value0": [one, other]}).select(cleaned(MatchField("x", kind, 0))).to_series().unique()
     assert value
 
 
@@ -82,7 +82,7 @@ def test_two_spellings_of_a_value_are_cleaned_to_one(kind, one, other):
     ],
 )
 def test_a_word_for_no_value_is_none(kind, blank):
-    assert pl.DataFrame({"value0": [blank]}).select(cleaned(Field("x", kind, 0))).item() is None
+    assert pl.DataFrame({"value0": [blank]}).select(cleaned(MatchField("x", kind, 0))).item() is None
 
 
 def test_a_model_trained_on_a_clean_table_finds_later_mistyped_records():
@@ -139,7 +139,7 @@ def test_a_learned_band_lets_the_usual_share_pass_in_each_slice_and_fails_a_retr
 
 def test_a_share_that_is_often_zero_gets_a_narrow_band():
     repeats = np.append(np.random.default_rng(1).binomial(100, np.linspace(0, 0.05, 44)), 30)
-    spec = Spec(direction="up", counts=False, may_accumulate=False, is_rare_share=True)
+    spec = DetectorSpec(direction="up", counts=False, may_accumulate=False, is_rare_share=True)
     points = Points(np.zeros(45, int), np.arange(45), repeats / 100, None, np.full(45, 100.0))
     assert judge_series([spec], points).judgements.upper[-1] < 0.25
 

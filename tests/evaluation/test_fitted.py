@@ -10,10 +10,10 @@ from ebbline.evaluation.judging import judge_by_baselines
 from ebbline.service.retention import prune
 from ebbline.store import tables as t
 from ebbline.store.history import save_histories
-from ebbline_baselines.detector import Detector
+from ebbline_baselines.detector import SeriesDetector
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
-from ebbline_baselines.terms import Calendar, Spec
+from ebbline_baselines.terms import Calendar, DetectorSpec
 from tests.support.world import cli, noon, pushed
 
 FIRST = 20_000
@@ -38,7 +38,7 @@ def test_stepping_on_from_a_state_gives_the_answers_of_a_replay(seed, grain):
     lessons, rows = draw.choice(4, count, p=[0.94, 0.02, 0.02, 0.02]), draw.integers(1, 500, count).astype(float)
     first = FIRST // 7 if grain is Grain.WEEK else FIRST * grain.per_day
     points = Points(np.zeros(count, int), first + np.arange(count), any_series(draw, count), lessons, rows)
-    specs, cut = [Spec(grain, Calendar("DE", "Europe/Berlin"))], int(draw.integers(200, count))
+    specs, cut = [DetectorSpec(grain, Calendar("DE", "Europe/Berlin"))], int(draw.integers(200, count))
     whole = judge_series(specs, points).judgements
     kept = judge_series(specs, Points(*(own[: cut + 1] for own in points)), keep={0: first + cut}).fitted
     resumed = judge_series(specs, Points(*(own[cut:] for own in points)), resume=kept) if kept else None
@@ -49,8 +49,8 @@ def test_stepping_on_from_a_state_gives_the_answers_of_a_replay(seed, grain):
 
 @pytest.fixture
 def steps(monkeypatch):
-    taken, step = [], Detector.step
-    monkeypatch.setattr(Detector, "step", lambda self, number: (taken.append(number), step(self, number))[1])
+    taken, step = [], SeriesDetector.step
+    monkeypatch.setattr(SeriesDetector, "step", lambda self, number: (taken.append(number), step(self, number))[1])
     return taken
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
-from ebbline_baselines.terms import Lesson, Reason, Spec
+from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
 from tests.support.events import changed, events, on
 from tests.support.world import cli, day, noon, pushed
 
@@ -19,7 +19,7 @@ WEEKS = {"flat": [1] * 7, "quiet weekends": [1] * 5 + [0.3] * 2, "closed weekend
 def reasons(values, grain=Grain.DAY, lessons=None):
     periods = MONDAY * grain.per_day + np.arange(len(values))
     points = Points(np.zeros(len(values), int), periods, np.array(values, float), lessons)
-    return [Reason(each) for each in judge_series([Spec(grain, adopts_before=0)], points).judgements.reason]
+    return [Reason(each) for each in judge_series([DetectorSpec(grain, adopts_before=0)], points).judgements.reason]
 
 
 def weeks(count, shape="flat", noise=0.05):
@@ -51,7 +51,7 @@ def test_one_weekday_that_falls_needs_a_verdict_which_moves_that_weekday_alone()
     values, lessons = weeks(16), np.zeros(112, np.int8)
     values[56::7] /= 10
     assert {each.state for each in reasons(values.round())[56::7]} == {"fail"}
-    lessons[70] = Lesson.NEW_NORMAL
+    lessons[70] = FeedbackLabel.NEW_NORMAL
     assert {each.state for each in reasons(values.round(), lessons=lessons)[70:]} == {"pass"}
 
 
@@ -151,7 +151,7 @@ def test_a_slow_leak_that_has_halved_the_series_fails_until_it_is_repaired_or_ac
     if ending == "repair":
         level[350:] = 1
     else:
-        lessons[350] = Lesson.NEW_NORMAL
+        lessons[350] = FeedbackLabel.NEW_NORMAL
     found = reasons((weeks(55, shape, 0.02) * level).round(), lessons=lessons)
     assert level[found.index(Reason.SLOW_LEAK)] > 0.7
     assert {each for each in found[280:350] if each.state != "fail"} <= {Reason.INCONCLUSIVE}

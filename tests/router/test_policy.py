@@ -12,7 +12,7 @@ from ebbline_router.life import follow
 from ebbline_router.lineage import Lineage
 from ebbline_router.news import Fault
 from ebbline_router.routing import plan_routing
-from ebbline_router.scene import Destination, Routes, Scene
+from ebbline_router.routing_input import Destination, Routes, RoutingInput
 from ebbline_router.silences import Silence
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -50,7 +50,7 @@ class Story:
 
     def told(self, after=timedelta(0), **scene):
         self.now += after
-        scene = Scene(
+        scene = RoutingInput(
             now=self.now, wall=self.now, incidents=self.incidents, alerts=list(self.alerts.values()),
             members=list(self.members.values()), routes={"team": self.routes},
             silences=[each for each in self.silences if each.ends_at > self.now],

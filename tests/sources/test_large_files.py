@@ -10,7 +10,7 @@ import pytest
 from ebbline.sources import text_files
 from ebbline.sources.engines import versions
 from ebbline.sources.files import cells, json_lines
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from tests.support.world import cli, day
 
 
@@ -35,7 +35,7 @@ def records():
 
 
 def read(world):
-    with Catalogue(world.context.config) as catalogue:
+    with SourceSession(world.context.config) as catalogue:
         table = catalogue.table("t")
         listed = ", ".join(f"{table.as_text(column)}, {column.flaw or 0}" for column in table.columns)
         kinds = [(column.name, column.kind, column.zoned, column.first_flaw) for column in table.columns]

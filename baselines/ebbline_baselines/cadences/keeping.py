@@ -9,12 +9,12 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.cadences.schedules import schedules_on
-from ebbline_baselines.cadences.search import HITS_KEPT, Cadence, Found, find_cadences
-from ebbline_baselines.grid import Grid, Sample
-from ebbline_baselines.parts import Part, Ring
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.cadences.search import HITS_KEPT, Cadence, CadenceSearchResult, find_cadences
+from ebbline_baselines.components import Component, Ring
+from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.terms import Lesson
+from ebbline_baselines.terms import FeedbackLabel
 
 REACH = 400  # days, or longer periods, that are searched
 LARGE_ERRORS_FOR = 20  # days
@@ -47,8 +47,8 @@ def size_of(cadence: Cadence, usual: float) -> tuple[float, float]:
     return size, variance / max(len(cadence.hits) - 1, 1)
 
 
-class Cadences(Part):
-    def __init__(self, profile: Profile, grid: Grid, scale: Scale, past: Ring) -> None:
+class Cadences(Component):
+    def __init__(self, profile: GrainSettings, grid: Grid, scale: Scale, past: Ring) -> None:
         count = len(grid.specs)
         self.profile, self._grid, self._scale, self._past = profile, grid, scale, past
         self.alarms, self.large_errors = np.zeros((2, count))  # of late
@@ -56,7 +56,7 @@ class Cadences(Part):
         # By series, and then by the time of day.
         self.kept: dict[int, dict[int, list[Cadence]]] = {}
 
-    def _due(self, sample: Sample) -> Iterator[tuple[int, Cadence, list[int]]]:
+    def _due(self, sample: GridRow) -> Iterator[tuple[int, Cadence, list[int]]]:
         time = sample.slot % self.profile.per_day
         for column, by_time in self.kept.items():
             if time in by_time:
@@ -66,7 +66,7 @@ class Cadences(Part):
                     if not today.isdisjoint(cadence.schedules):
                         yield column, cadence, [code for code in cadence.schedules if code in today]
 
-    def expect(self, sample: Sample, forecast: Floats) -> Due:
+    def expect(self, sample: GridRow, forecast: Floats) -> Due:
         shift, possible, variance = np.zeros((3, len(forecast)))
         code = np.zeros(len(forecast), np.int64)
         for column, cadence, falling in self._due(sample):
@@ -78,24 +78,26 @@ class Cadences(Part):
                 shift[column], variance[column], code[column] = size, varies, falling[0]
         return Due(shift, possible, variance, code)
 
-    def learn(self, sample: Sample, forecast: Floats, due: Due, outlier: Flags, large: Flags) -> dict[int, Found]:
+    def learn(
+        self, sample: GridRow, forecast: Floats, due: Due, outlier: Flags, large: Flags
+    ) -> dict[int, CadenceSearchResult]:
         """Call it once the period is in the past. Return the series in which a firm cadence is new."""
         self.reach += self._scale.usable > 0
         self.alarms += outlier - self.alarms / (REACH * self.profile.per_day)
         self.large_errors += large - self.large_errors / (LARGE_ERRORS_FOR * self.profile.per_day)
         # A cadence that comes often is soon taken for noise, and raises no alarm.
         surprise = (outlier & (self.alarms > 1)) | (large & (self.large_errors > 3))
-        teaches = sample.measured & (sample.lesson != Lesson.SKIP)
+        teaches = sample.measured & (sample.lesson != FeedbackLabel.SKIP)
         as_expected = teaches & (due.shift > 0) & ~outlier
         for column, cadence, _ in self._due(sample) if as_expected.any() else ():
             if as_expected[column] and cadence.is_firm:
                 cadence.hits[:] = [[float(forecast[column]), float(sample.log[column])], *cadence.hits][:HITS_KEPT]
         unsettled = (teaches & (due.code > 0) & ~as_expected) | (teaches & surprise)
-        self.reach[unsettled & (due.shift > 0) & (sample.lesson == Lesson.NEW_NORMAL)] = 1
+        self.reach[unsettled & (due.shift > 0) & (sample.lesson == FeedbackLabel.NEW_NORMAL)] = 1
         found = {column: self._search(sample, column) for column in np.flatnonzero(unsettled).tolist()}
         return {column: own for column, own in found.items() if own}
 
-    def _search(self, sample: Sample, column: int) -> Found | None:
+    def _search(self, sample: GridRow, column: int) -> CadenceSearchResult | None:
         profile, scale, per_day = self.profile, self._scale, self.profile.per_day
         calendar, period = self._grid.specs[column].calendar, int(self._grid.starts[column]) + sample.step
         back = np.arange(1, min(int(self.reach[column]), len(self._past.values)) + 1, per_day)[:REACH]

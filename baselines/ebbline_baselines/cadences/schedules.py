@@ -18,7 +18,7 @@ LONG_INTERVALS = (2, 3, 4, 5, 6, 8, 13)  # weeks, months or quarters
 LONGEST_CLOSURE = 14  # days over which a date may move
 
 
-class Family(IntEnum):
+class ScheduleKind(IntEnum):
     """Of two schedules that fit alike, the earlier gives the name."""
 
     DAY_FROM_END = 1
@@ -41,15 +41,15 @@ class Schedule(NamedTuple):
     @property
     def odds(self) -> int:
         """Against it, before any evidence."""
-        is_edge = self.family < Family.EVERY and self.number == 1
-        return 1 if is_edge else 30 if self.family == Family.EVERY and self.number > 14 else 10
+        is_edge = self.family < ScheduleKind.EVERY and self.number == 1
+        return 1 if is_edge else 30 if self.family == ScheduleKind.EVERY and self.number > 14 else 10
 
     @property
     def interval(self) -> float:
         """About, in days."""
-        if self.family == Family.EVERY:
+        if self.family == ScheduleKind.EVERY:
             return self.number
-        return 91.3 if self.month or self.family == Family.DAY_OF_QUARTER else 30.4
+        return 91.3 if self.month or self.family == ScheduleKind.DAY_OF_QUARTER else 30.4
 
     @property
     def code(self) -> int:
@@ -66,15 +66,15 @@ class Schedule(NamedTuple):
         month = f"a quarter's {_nth(self.month)} month" if self.month else "the month"
         unit = "day" if grain.per_week > 1 else grain.value
         said = {
-            Family.DAY_FROM_END: f"on the {last} day of {month}",
-            Family.DAY: f"on the {nth}" + f" of {month}" * bool(self.month),
-            Family.BUSINESS_DAY_FROM_END: f"on the {last} business day of {month}",
-            Family.BUSINESS_DAY: f"on the {nth} business day of {month}",
-            Family.EVERY: f"every {self.number} {unit}s",
-            Family.WEEKDAY: f"on the {nth} {day_name[self.detail % 7]} of {month}",
-            Family.WEEKDAY_FROM_END: f"on the last {day_name[self.detail % 7]} of {month}",
-            Family.DAY_OF_QUARTER: f"on the {nth} day of the quarter",
-        }[Family(self.family)]
+            ScheduleKind.DAY_FROM_END: f"on the {last} day of {month}",
+            ScheduleKind.DAY: f"on the {nth}" + f" of {month}" * bool(self.month),
+            ScheduleKind.BUSINESS_DAY_FROM_END: f"on the {last} business day of {month}",
+            ScheduleKind.BUSINESS_DAY: f"on the {nth} business day of {month}",
+            ScheduleKind.EVERY: f"every {self.number} {unit}s",
+            ScheduleKind.WEEKDAY: f"on the {nth} {day_name[self.detail % 7]} of {month}",
+            ScheduleKind.WEEKDAY_FROM_END: f"on the last {day_name[self.detail % 7]} of {month}",
+            ScheduleKind.DAY_OF_QUARTER: f"on the {nth} day of the quarter",
+        }[ScheduleKind(self.family)]
         return said + ("", ", or the next business day", ", or the business day before")[self.moved]
 
 
@@ -90,17 +90,21 @@ def _by_month(day: date, found: Sequence[tuple[int, int, int]]) -> list[int]:
 def _by_date(day: date) -> tuple[list[int], list[int]]:
     """Those that may move off a day of rest, and the short intervals, which do not."""
     left, weekday = monthrange(day.year, day.month)[1] - day.day, day.weekday()
-    found: list[tuple[int, int, int]] = [(Family.WEEKDAY, (day.day + 6) // 7, weekday)]
-    found += [(Family.DAY, number, 0) for number in range(day.day, day.day + 1 if left else 31)]  # the 30th of February
-    found += [(Family.DAY_FROM_END, left + 1, 0)] * (left < 3) + [(Family.WEEKDAY_FROM_END, 1, weekday)] * (left < 7)
+    found: list[tuple[int, int, int]] = [(ScheduleKind.WEEKDAY, (day.day + 6) // 7, weekday)]
+    found += [
+        (ScheduleKind.DAY, number, 0) for number in range(day.day, day.day + 1 if left else 31)
+    ]  # the 30th of February
+    found += [(ScheduleKind.DAY_FROM_END, left + 1, 0)] * (left < 3) + [(ScheduleKind.WEEKDAY_FROM_END, 1, weekday)] * (
+        left < 7
+    )
     of_quarter = (day - date(day.year, (day.month - 1) // 3 * 3 + 1, 1)).days + 1
     short, long = ([_every(n, day.toordinal() % n) for n in intervals] for intervals in (SHORT_INTERVALS, INTERVALS))
-    return [*_by_month(day, found), *long, Schedule(0, 0, Family.DAY_OF_QUARTER, of_quarter).code], short
+    return [*_by_month(day, found), *long, Schedule(0, 0, ScheduleKind.DAY_OF_QUARTER, of_quarter).code], short
 
 
 @cache
 def _every(interval: int, start: int) -> int:
-    return Schedule(0, 0, Family.EVERY, interval, start).code
+    return Schedule(0, 0, ScheduleKind.EVERY, interval, start).code
 
 
 @lru_cache(maxsize=4096)
@@ -115,7 +119,7 @@ def _by_business_day(calendar: Calendar, day: date) -> list[int]:
     place = business.index(day.day)
     left = len(business) - place
     found = _by_month(
-        day, [(Family.BUSINESS_DAY, place + 1, 0)] + [(Family.BUSINESS_DAY_FROM_END, left, 0)] * (left <= 5)
+        day, [(ScheduleKind.BUSINESS_DAY, place + 1, 0)] + [(ScheduleKind.BUSINESS_DAY_FROM_END, left, 0)] * (left <= 5)
     )
     for moved, step in ((1, -DAY), (2, DAY)):
         for distance in range(LONGEST_CLOSURE):

@@ -29,7 +29,7 @@ class Cadence(NamedTuple):
     hits: list[list[float]]  # the usual level and the value, on its last few dates
 
 
-class Found(NamedTuple):
+class CadenceSearchResult(NamedTuple):
     cadences: list[Cadence]
     ordinary: Floats  # the past without their dates
     deviation: float
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 def find_cadences(
     past: Floats, week: int, on_day: OnDay, unit: float, are_counts: bool, before: Sequence[Cadence] = ()
-) -> Found:
+) -> CadenceSearchResult:
     """Weigh those that were found `before` again, and look for one that explains the newest day.
 
     `past` has a logarithm for each day, the newest first. A week has `week` of them.
@@ -66,7 +66,7 @@ def find_cadences(
                 # The absence of a dip is no fault.
                 cadences.append(Cadence(best.codes, side, side > 0 and best.is_firm, hits))
                 ordinary[best.hits] = np.nan
-    return Found(cadences, ordinary, least)
+    return CadenceSearchResult(cadences, ordinary, least)
 
 
 def _usual(past: Floats, week: int) -> Floats:
@@ -77,7 +77,7 @@ def _usual(past: Floats, week: int) -> Floats:
     return usual
 
 
-class Fit(NamedTuple):
+class ScheduleFit(NamedTuple):
     evidence: float  # the logarithm of the odds against a coincidence
     codes: list[int]
     hits: list[int]
@@ -105,7 +105,7 @@ def _hopeful(day: int, stands_out: Flags, days: int, on_day: OnDay) -> Iterator[
                 break
 
 
-def _best_of(codes: Collection[int], stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> Fit | None:
+def _best_of(codes: Collection[int], stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> ScheduleFit | None:
     """With its rivals, which fit alike."""
     fits = [_fit(code, stands_out, known, week, on_day) for code in codes]
     fits = [fit for fit in fits if fit.evidence > -math.log(POSSIBLE)]
@@ -118,7 +118,7 @@ def _best_of(codes: Collection[int], stands_out: Flags, known: Flags, week: int,
     return best._replace(codes=sorted(rivals, key=Schedule.of))
 
 
-def _fit(code: int, stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> Fit:
+def _fit(code: int, stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> ScheduleFit:
     """Follow a schedule back for as long as it holds."""
     hits, misses, in_a_row = list[int](), list[int](), 0
     for day in np.flatnonzero(known).tolist():
@@ -127,15 +127,15 @@ def _fit(code: int, stands_out: Flags, known: Flags, week: int, on_day: OnDay) -
             if (in_a_row := 0 if stands_out[day] else in_a_row + 1) > MOST_MISSES:
                 break
     if len(hits) < 2:
-        return Fit(-math.inf, [code], hits)
+        return ScheduleFit(-math.inf, [code], hits)
     missed = sum(day < hits[-1] for day in misses) + 0.5 * (misses[-1:] > hits[-1:])
     if missed > len(hits) / 2:
-        return Fit(-math.inf, [code], hits)
+        return ScheduleFit(-math.inf, [code], hits)
     elsewhere = known.copy()
     elsewhere[hits + misses] = False
     chance = _chance(stands_out, elsewhere, np.array(hits), week)
     evidence = (1 - len(hits)) * math.log(chance) - missed * MISS - math.log(Schedule.of(code).odds)
-    return Fit(evidence, [code], hits)
+    return ScheduleFit(evidence, [code], hits)
 
 
 def _chance(stands_out: Flags, elsewhere: Flags, hits: Ints, week: int) -> float:

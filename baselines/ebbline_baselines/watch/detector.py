@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.calendars import NEEDS_EVIDENCE, Kind, occasion
-from ebbline_baselines.profiles import PROFILES
-from ebbline_baselines.terms import LARGE, Lesson, Spec
-from ebbline_baselines.watch.experience import BORROWED, DOWN, UP, Experience, Outlook, ratio
-from ebbline_baselines.watch.faults import LastingFaults
-from ebbline_baselines.watch.leads import choose_leads, pair_arrival, widen_gap
+from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind, occasion
+from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.terms import LARGE, DetectorSpec, FeedbackLabel
+from ebbline_baselines.watch.contributors import choose_leads, pair_arrival, widen_gap
+from ebbline_baselines.watch.faults import SignalFaults
+from ebbline_baselines.watch.signal_model import BORROWED, DOWN, UP, SignalForecast, SignalModel, ratio
 from ebbline_baselines.watch.signals import KINDS, Signals, signals_of
-from ebbline_baselines.watch.terms import LEARNS_FOR, Census, Shift, Survey
-from ebbline_baselines.watch.verdicts import Verdict, signals_covered
+from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, TableDetection, TableProfile
+from ebbline_baselines.watch.verdicts import TableFeedback, signals_covered
 
 ALLOWANCE = 0.0003  # the chance of a false alarm in a period, if the model were right
 FREEDOM = (25, 15)  # down and up: no history makes a restless signal's tails lighter than those of this Student's t
@@ -30,10 +30,10 @@ JUST_OUT = 1.01
 SUSPECT = 0.6  # of the allowance: not enough for an alarm, but enough to help in explaining one
 
 
-class Period(NamedTuple):
+class ProfiledPeriod(NamedTuple):
     number: int
-    census: Census
-    verdict: Verdict | None = None
+    census: TableProfile
+    verdict: TableFeedback | None = None
     is_held: bool = False  # by a gate, or for a fault that needs a verdict
 
 
@@ -46,46 +46,48 @@ class Deviations(NamedTuple):
     spread: Floats
 
 
-def survey(periods: Sequence[Period], spec: Spec, guarded_from: int | None = None) -> list[Survey]:
+def survey(
+    periods: Sequence[ProfiledPeriod], spec: DetectorSpec, guarded_from: int | None = None
+) -> list[TableDetection]:
     """`spec.effect.relative` is the share of the rows that a change must concern.
 
     From the period `guarded_from` on, only a verdict moves the baseline to a new level.
     """
-    detector = Detector(signals_of([period.census for period in periods]), spec, guarded_from)
+    detector = TableDetector(signals_of([period.census for period in periods]), spec, guarded_from)
     with np.errstate(divide="ignore", invalid="ignore"):
         return [detector.step(step, period) for step, period in enumerate(periods)]
 
 
-class Detector:
-    def __init__(self, signals: Signals, spec: Spec, guarded_from: int | None) -> None:
+class TableDetector:
+    def __init__(self, signals: Signals, spec: DetectorSpec, guarded_from: int | None) -> None:
         self.signals, self.spec, self.profile = signals, spec, PROFILES[spec.grain]
         self.guarded_from = np.inf if guarded_from is None else guarded_from
-        self.faults = LastingFaults(len(signals.names))
+        self.faults = SignalFaults(len(signals.names))
         self.confirmed = np.zeros(len(signals.names), bool)  # a person has kept its current run out of the baseline
         slots = min(self.profile.cycle, 24)  # weekdays, or hours of the day
-        self.known, self.volumes = Experience(signals, slots), [list[float]() for _ in range(slots)]
+        self.known, self.volumes = SignalModel(signals, slots), [list[float]() for _ in range(slots)]
         self.run = np.zeros(len(signals.names))  # periods in a row in which each was out
         self.history, self.moved = 0, False
 
-    def step(self, step: int, period: Period) -> Survey:
+    def step(self, step: int, period: ProfiledPeriod) -> TableDetection:
         signals, slot, ready = self.signals, period.number % len(self.volumes), self.history >= LEARNS_FOR
         amount, base, outlook = signals.amount[step], signals.base[step], self.known.outlook(step, slot)
         day = occasion(self.spec.calendar, self.spec.grain, period.number)
         found, in_doubt = self._judge(step, outlook, day.kind, is_new_weekday=not self.volumes[slot])
         covered = signals_covered(period.verdict, signals, found.value, found.strength > 1)
-        lesson = period.verdict.lesson if period.verdict and covered.any() else Lesson.NONE
-        if not ready and (lesson is Lesson.SKIP or (period.is_held and lesson is Lesson.NONE)):
-            return Survey(self.history, [])
+        lesson = period.verdict.lesson if period.verdict and covered.any() else FeedbackLabel.NONE
+        if not ready and (lesson is FeedbackLabel.SKIP or (period.is_held and lesson is FeedbackLabel.NONE)):
+            return TableDetection(self.history, [])
 
         found = self._with_lasting_faults(found, outlook, base)
         fired, welcomed, kept = (
             found.strength > 1,
-            covered & (lesson is Lesson.NEW_NORMAL),
-            covered & (lesson is Lesson.KEEP),
+            covered & (lesson is FeedbackLabel.NEW_NORMAL),
+            covered & (lesson is FeedbackLabel.KEEP),
         )
         in_doubt &= not (fired & self.faults.goes_on).any()
         barred = fired & (signals.is_flaw | self._is_resized(found, period)) & (not in_doubt)
-        answer = Survey(
+        answer = TableDetection(
             self.history,
             self._shifts(found._replace(strength=found.strength * ~welcomed), step, slot),
             level_changed=self.moved or bool((fired & welcomed).any()),
@@ -102,13 +104,13 @@ class Detector:
         self.run = np.where((base > 0) & (not in_doubt), (self.run + 1) * out, self.run)
         # A verdict covers the later failures of its incident, whether they are judged one by one or in one run.
         self.confirmed = (
-            (self.confirmed | (fired & covered & (lesson is Lesson.SKIP))) & (self.run > 0) & ~welcomed & ~kept
+            (self.confirmed | (fired & covered & (lesson is FeedbackLabel.SKIP))) & (self.run > 0) & ~welcomed & ~kept
         )
-        is_unanswered = lesson is Lesson.NONE and not self.confirmed.any()
+        is_unanswered = lesson is FeedbackLabel.NONE and not self.confirmed.any()
         may_move = is_unanswered and not (answer.needs_verdict or period.is_held or period.number >= self.guarded_from)
         self.moved = may_move and bool(self.run.max() >= self.profile.relevel_after)
         anew = out & (welcomed | (self.moved & (self.run >= self.profile.relevel_after - 1)))
-        ordinary = (signals.is_flaw | (day.kind < Kind.QUIET or not ready)) & ~self.faults.goes_on
+        ordinary = (signals.is_flaw | (day.kind < DayKind.QUIET or not ready)) & ~self.faults.goes_on
         self.known.learn((base > 0) & np.where(out, kept, ordinary), amount, base, outlook, slot)
         if is_unanswered and not in_doubt:
             rose = out & ~anew & (found.value > found.expected) & ~self.faults.has_lasted
@@ -119,9 +121,11 @@ class Detector:
         self.history += 1
         return answer
 
-    def _judge(self, step: int, outlook: Outlook, kind: Kind, is_new_weekday: bool) -> tuple[Deviations, bool]:
+    def _judge(
+        self, step: int, outlook: SignalForecast, kind: DayKind, is_new_weekday: bool
+    ) -> tuple[Deviations, bool]:
         """Also say whether an unusual day may explain all that fired, though it has never been seen to."""
-        signals, is_holiday = self.signals, kind in (Kind.HOLIDAY, Kind.CLOSED)
+        signals, is_holiday = self.signals, kind in (DayKind.HOLIDAY, DayKind.CLOSED)
         found = self._deviations(step, outlook, unusual=is_holiday or is_new_weekday)
         judged = (
             (self.known.periods >= LEARNS_FOR / 2)
@@ -129,22 +133,22 @@ class Detector:
             & (found.effect > self.spec.effect.relative)
         )
         certain = self._no_day_explains(found.value, found.expected, signals.base[step])
-        if kind is Kind.CLOSED:  # any mix will do among the few rows of such a day
+        if kind is DayKind.CLOSED:  # any mix will do among the few rows of such a day
             judged &= certain
         found = found._replace(strength=found.strength * judged)
         if kind not in NEEDS_EVIDENCE or not (fired := found.strength > 1).any():
             return found, False
         emptied = found.value == 0
-        if kind in (Kind.QUIET, Kind.YEAR_END):  # some hours or a segment may have the day off, as on a holiday
+        if kind in (DayKind.QUIET, DayKind.YEAR_END):  # some hours or a segment may have the day off, as on a holiday
             emptied &= self._deviations(step, outlook, unusual=True).strength > 1
         return found, not (fired & (certain | emptied)).any()
 
-    def _is_resized(self, found: Deviations, period: Period) -> Flags:
+    def _is_resized(self, found: Deviations, period: ProfiledPeriod) -> Flags:
         """The signals of a typical size that has about halved or doubled, where a person could accept that."""
         is_large = (np.abs(found.value - found.expected) > np.log10(LARGE)) & (found.strength > SUSPECT)
         return self._resized(is_large & (period.number >= self.spec.adopts_before))
 
-    def _with_lasting_faults(self, found: Deviations, outlook: Outlook, base: Floats) -> Deviations:
+    def _with_lasting_faults(self, found: Deviations, outlook: SignalForecast, base: Floats) -> Deviations:
         """In a small period a fault may not stand out. It still fails where it looks like more of the same."""
         if not self.faults.goes_on.any():
             return found
@@ -154,7 +158,7 @@ class Detector:
         still_faulty &= found.effect > self.spec.effect.relative
         return found._replace(strength=np.where(still_faulty, np.maximum(found.strength, JUST_OUT), found.strength))
 
-    def _deviations(self, step: int, outlook: Outlook, unusual: bool) -> Deviations:
+    def _deviations(self, step: int, outlook: SignalForecast, unusual: bool) -> Deviations:
         """An `unusual` period may have another mix. It may have no more flaws, and no change of unit."""
         signals, known, base = self.signals, self.known, self.signals.base[step]
         value, expected = ratio(signals.amount[step], base), outlook.expected

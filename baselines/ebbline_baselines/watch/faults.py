@@ -8,7 +8,7 @@ from ebbline_baselines.faults import FOLLOWS
 RECOVERED = 14.0  # twice the log of odds of about 1,000 to 1
 
 
-class LastingFaults:
+class SignalFaults:
     """Page's cumulative sum of the evidence for a signal's usual value, against its value in the fault."""
 
     def __init__(self, count: int) -> None:

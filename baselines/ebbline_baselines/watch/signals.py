@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.watch.terms import Census, ColumnCensus, Scale, Signal, Value
+from ebbline_baselines.watch.terms import ColumnProfile, ColumnScale, Signal, TableProfile, Value
 
 K = TypeVar("K")
 # Only their rise is a fault, and time alone does not make them normal.
@@ -19,7 +19,7 @@ LEAST_FOR_LEVEL = 3  # rows
 KEY_LIKE = 0.2  # a column whose values usually repeat less than this is followed for repeats
 
 
-class Line(NamedTuple):
+class SignalSeries(NamedTuple):
     signal: Signal
     amount: Floats  # rows, or for a level its value times its rows
     base: Floats  # the rows that it is measured on; 0 where it was not
@@ -48,10 +48,10 @@ class Signals(NamedTuple):
     single_hours: dict[int, int]  # their places
     rows: Floats  # that were counted
     volume: Floats  # that there were
-    scales: dict[str, Scale]
+    scales: dict[str, ColumnScale]
 
 
-def signals_of(censuses: Sequence[Census]) -> Signals:
+def signals_of(censuses: Sequence[TableProfile]) -> Signals:
     rows = np.array([census["rows"] for census in censuses], float)
     one_in = np.array([census.get("one_in", 1) for census in censuses])
     scales = {name: column["scale"] for census in censuses for name, column in census["columns"].items()}
@@ -103,13 +103,13 @@ def _table(counts: Sequence[Mapping[K, float]]) -> dict[K, Floats]:
     return found
 
 
-def _of_rows(censuses: Sequence[Census], rows: Floats) -> Iterator[Line]:
-    yield Line(Signal("repeated"), np.array([census["repeated"] for census in censuses], float), rows)
+def _of_rows(censuses: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
+    yield SignalSeries(Signal("repeated"), np.array([census["repeated"] for census in censuses], float), rows)
     counted = [{name: c for name, c in census["columns"].items() if c["scale"] != "lag"} for census in censuses]
-    yield Line(Signal("copy"), rows * [False, *(a == b for a, b in pairwise(counted))], rows)
+    yield SignalSeries(Signal("copy"), rows * [False, *(a == b for a, b in pairwise(counted))], rows)
 
 
-def _of_hours(censuses: Sequence[Census], rows: Floats) -> Iterator[Line]:
+def _of_hours(censuses: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
     """A window may take on the share of the one an hour away, as it does when people's clocks change."""
     if not any(timed := ["hours" in census for census in censuses]):
         return
@@ -117,23 +117,25 @@ def _of_hours(censuses: Sequence[Census], rows: Floats) -> Iterator[Line]:
     for length in WINDOWS:
         for first in range(25 - length):
             earlier, own, later = (Signal("hours", hours=(at, at + length - 1)) for at in (first - 1, first, first + 1))
-            yield Line(own, until[:, first + length] - until[:, first], rows * timed, (earlier, later))
+            yield SignalSeries(own, until[:, first + length] - until[:, first], rows * timed, (earlier, later))
 
 
-def _of_column(name: str, columns: Sequence[ColumnCensus | None], rows: Floats, sampled: Flags) -> Iterator[Line]:
+def _of_column(
+    name: str, columns: Sequence[ColumnProfile | None], rows: Floats, sampled: Flags
+) -> Iterator[SignalSeries]:
     traits, base = _table([c["traits"] if c else {} for c in columns]), rows * [bool(c) for c in columns]
     filled = base - traits["null"] - traits["unreadable"]
     judged = np.array([bool(c and not c.get("versions")) for c in columns])
     named = np.array([bool(c and "values" in c) for c in columns]) & judged
     for trait, count in traits.items():
         if trait in ("null", "unreadable"):
-            yield Line(Signal(trait, name), count, base)
+            yield SignalSeries(Signal(trait, name), count, base)
         elif trait == "repeats":
             usual = np.cumsum(count) - count < KEY_LIKE * (np.cumsum(filled) - filled)
             # A sample parts most pairs, so it can only say that there are none.
-            yield Line(Signal(trait, name), count, filled * usual * ~(sampled & (count > 0)))
+            yield SignalSeries(Signal(trait, name), count, filled * usual * ~(sampled & (count > 0)))
         else:
-            yield Line(
+            yield SignalSeries(
                 Signal(trait, name), count, filled * (trait in FLAWS or judged & ~(named & (trait == "commonest")))
             )
 
@@ -141,27 +143,29 @@ def _of_column(name: str, columns: Sequence[ColumnCensus | None], rows: Floats, 
     unnamed = (filled - [sum(own.values()) for own in values]) * named
     strays = (np.cumsum(unnamed) - unnamed) / np.maximum(np.cumsum(filled * named) - filled * named, 1)
     for value, count in _table(values).items():
-        yield Line(Signal("value", name, value), count, filled * named, strays=strays)
+        yield SignalSeries(Signal("value", name, value), count, filled * named, strays=strays)
 
     if sizes := _table([{pair[0]: pair[1] for pair in c["sizes"]} if c else {} for c in columns]):
         sized = np.sum(list(sizes.values()), axis=0) * judged
         is_text = any(c and c["scale"] == "text" for c in columns)
         yield from _of_sizes(name, sizes, sized * ~named, is_text)  # where it has values, they say it better
         levels = np.array([c.get("level", 0) if c else 0 for c in columns])
-        yield Line(Signal("level", name), levels * sized, sized * (sized >= LEAST_FOR_LEVEL) * ~(named & is_text))
+        yield SignalSeries(
+            Signal("level", name), levels * sized, sized * (sized >= LEAST_FOR_LEVEL) * ~(named & is_text)
+        )
 
 
-def _of_sizes(name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool) -> Iterator[Line]:
+def _of_sizes(name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool) -> Iterator[SignalSeries]:
     """The share from each size up. Counters grow, so a text may get a size longer, and a number move a size."""
     above = np.zeros(len(sized))
     steps = sorted({size + step for size in sizes for step in (-1, 0, 1, 2)}, reverse=True)
     for size in steps:
         above = above + sizes.get(size, 0)
         larger = None if is_text else Signal("size", name, size + 1)
-        yield Line(Signal("size", name, size), above, sized, (Signal("size", name, size - 1), larger))
+        yield SignalSeries(Signal("size", name, size), above, sized, (Signal("size", name, size - 1), larger))
 
 
-def _within_segments(censuses: Sequence[Census]) -> Iterator[Line]:
+def _within_segments(censuses: Sequence[TableProfile]) -> Iterator[SignalSeries]:
     sizes: list[dict[tuple[str, Value], float]] = []
     found: list[dict[tuple[str, str, tuple[str, Value]], float]] = []
     for census in censuses:
@@ -181,6 +185,6 @@ def _within_segments(censuses: Sequence[Census]) -> Iterator[Line]:
         signal, base = Signal(what, column, segment=segment), rows[segment] * present[column]
         if what == "level":
             base = base - sum(counts.get((flaw, column, segment), 0) for flaw in ("null", "default"))
-            yield Line(signal, (count - 0.5) / 100 * base, base * ((count != 0) & (base >= LEAST_FOR_LEVEL)))
+            yield SignalSeries(signal, (count - 0.5) / 100 * base, base * ((count != 0) & (base >= LEAST_FOR_LEVEL)))
         else:
-            yield Line(signal, count, base)
+            yield SignalSeries(signal, count, base)

@@ -3,13 +3,13 @@
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 Value = str | int  # of a column that has few
-Scale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
+ColumnScale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
 EXACT_LENGTHS = 40  # longer texts are counted by doublings
 LEARNS_FOR = 13  # periods with rows
 
 
-class ColumnCensus(TypedDict):
-    scale: Scale
+class ColumnProfile(TypedDict):
+    scale: ColumnScale
     traits: dict[str, int]  # rows that have each; zeros are left out
     sizes: list[list[int]]  # pairs of a size and its rows. A size is a text's length, or twice a number's log10
     level: NotRequired[float]  # the mean log10 of a number's magnitude, or of a text's length
@@ -18,7 +18,7 @@ class ColumnCensus(TypedDict):
     versions: NotRequired[bool]  # its values follow each other, so its mix is not judged
 
 
-class SegmentCensus(TypedDict):
+class SegmentProfile(TypedDict):
     """Each list has an entry for each of `values`."""
 
     values: list[Value]
@@ -28,10 +28,10 @@ class SegmentCensus(TypedDict):
     level: dict[str, list[int | None]]  # in hundredths
 
 
-class Census(TypedDict):
+class TableProfile(TypedDict):
     rows: int
-    columns: dict[str, ColumnCensus]
-    segments: dict[str, SegmentCensus]
+    columns: dict[str, ColumnProfile]
+    segments: dict[str, SegmentProfile]
     repeated: int  # rows that equal another in every column
     hours: NotRequired[list[int]]
     one_in: NotRequired[int]  # where it counts only a sample of the rows
@@ -57,13 +57,13 @@ class Shift(NamedTuple):
     strength: float  # 1 at the edge of its allowance
     is_new: bool = False  # it had never been above zero
     leads: bool = False  # it is the one to name for its column
-    scale: Scale = "other"
+    scale: ColumnScale = "other"
     replaces: Value | None = None  # a value that has gone as this one came
     clearest_in: tuple[str, Value] | None = None  # the segment in which it fired, where it stands for that signal
     factor: float | None = None  # by which a number's typical size has changed, where that is clearest
 
 
-class Survey(NamedTuple):
+class TableDetection(NamedTuple):
     """What history says of one period."""
 
     history: int
@@ -80,7 +80,7 @@ class Survey(NamedTuple):
         return any(shift.strength > 1 for shift in self.shifts)
 
 
-def least_of_size(size: int, scale: Scale) -> float:
+def least_of_size(size: int, scale: ColumnScale) -> float:
     if scale != "text":
         return float(10 ** (size / 2))
     return size if size < EXACT_LENGTHS else EXACT_LENGTHS << (size - EXACT_LENGTHS)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.terms import Lesson
-from ebbline_baselines.watch.leads import MOST_SHIFTS
+from ebbline_baselines.terms import FeedbackLabel
+from ebbline_baselines.watch.contributors import MOST_SHIFTS
 from ebbline_baselines.watch.signals import FLAWS, Signals
 from ebbline_baselines.watch.terms import Shift, Signal
 
@@ -15,13 +15,13 @@ STILL_THE_SAME = 0.25  # of a shift
 SAME_LEVEL = 0.1  # in log10
 
 
-class Verdict(NamedTuple):
-    lesson: Lesson
+class TableFeedback(NamedTuple):
+    lesson: FeedbackLabel
     shifts: Sequence[Shift]  # that the person saw
     has_changed: bool  # the period's counts are not those on which it was given
 
 
-def signals_covered(verdict: Verdict | None, signals: Signals, value: Floats, fired: Flags) -> Flags:
+def signals_covered(verdict: TableFeedback | None, signals: Signals, value: Floats, fired: Flags) -> Flags:
     """Late rows or a new column leave a verdict standing. It never covers a fault that came after it."""
     if not verdict or not verdict.has_changed:
         return np.full(len(value), verdict is not None)

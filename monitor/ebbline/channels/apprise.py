@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr
 
-from ebbline.channels.base import TIMEOUT, Channel, DeliveryError, Parcel, Receipt, http_error
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt, http_error
 from ebbline.channels.http import masked
 from ebbline.common.errors import install_hint
 from ebbline.common.settings.values import Secret
@@ -48,7 +48,7 @@ class AppriseChannel(Channel):
     type: Literal["apprise"]
     url: Annotated[Secret, AfterValidator(_service_url)]
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         from apprise import Apprise
 
         message, service = parcel.message, self._service()

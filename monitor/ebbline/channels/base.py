@@ -34,7 +34,7 @@ class DeliveryError(Exception):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class DeliveryAttempt:
     id: str  # the same on every attempt
     message: Message
     home: Path  # where relative paths start
@@ -59,7 +59,7 @@ class Channel(Model):
         """What is allowed, and probably not what was meant."""
         yield from ()
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         """Send once, or raise `DeliveryError`."""
         raise NotImplementedError
 

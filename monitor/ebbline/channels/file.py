@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ebbline.channels.base import Channel, DeliveryError, Parcel, Receipt
+from ebbline.channels.base import Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.common.settings.values import Text
 
 
@@ -10,7 +10,7 @@ class FileChannel(Channel):
     type: Literal["file"]
     path: Text
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         try:
             with (parcel.home / self.path).open("a", encoding="utf-8") as file:
                 file.write(f"--- {parcel.message.timestamp} {parcel.id}\n{parcel.message.text()}\n\n")

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ebbline.channels.base import TIMEOUT, Channel, DeliveryError, Parcel, Receipt
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.common.settings.values import Names, Secret, Text
 from ebbline_router.message import clip
 
@@ -25,7 +25,7 @@ class EmailChannel(Channel):
     sender: Text
     to: Names = Field(min_length=1)
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         mail = EmailMessage()
         mail["Subject"] = clip(" ".join(parcel.message.title.split()), 200)
         mail["From"], mail["To"], mail["Date"] = self.sender, ", ".join(self.to), formatdate()

@@ -3,7 +3,7 @@
 import json
 from typing import Literal
 
-from ebbline.channels.base import Channel, Parcel, Receipt
+from ebbline.channels.base import Channel, DeliveryAttempt, Receipt
 from ebbline.channels.http import post
 from ebbline.common.settings.values import Secret, Url
 from ebbline_router.message import Event, clip
@@ -20,7 +20,7 @@ class PagerDutyChannel(Channel):
     events = Channel.events | {Event.ACKNOWLEDGED}
     rings_once = True
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         message, key = parcel.message, self.routing_key.get_secret_value()
         action = ACTIONS.get(Event(message.event), "trigger")
         event: dict[str, object] = {"routing_key": key, "event_action": action, "dedup_key": message.alert}

@@ -3,7 +3,7 @@
 from http.client import HTTPException
 from typing import Any, Literal
 
-from ebbline.channels.base import TIMEOUT, Channel, DeliveryError, Parcel, Receipt, http_error
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt, http_error
 from ebbline.channels.slack_blocks import blocks, escaped
 from ebbline.common.settings.values import Secret, Text, Url
 from ebbline_router.message import Event
@@ -30,7 +30,7 @@ class SlackChannel(Channel):
 
     events = frozenset(Event)
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         if parcel.receipt:
             try:
                 return self._follow_up(parcel)
@@ -42,7 +42,7 @@ class SlackChannel(Channel):
         posted = self._write("chat.postMessage", parcel, channel=self.channel, metadata=_metadata(parcel))
         return {"channel": str(posted["channel"]), "ts": str(posted["ts"])}
 
-    def _follow_up(self, parcel: Parcel) -> Receipt:
+    def _follow_up(self, parcel: DeliveryAttempt) -> Receipt:
         message, channel, ts = parcel.message, parcel.receipt["channel"], parcel.receipt["ts"]
         self._write("chat.update", parcel, channel=channel, ts=ts)
         if message.event in (Event.RAISED, Event.REMINDER, Event.RESOLVED):
@@ -51,7 +51,7 @@ class SlackChannel(Channel):
             self._call("chat.postMessage", json={"channel": channel, "thread_ts": ts, **reply})
         return parcel.receipt
 
-    def _write(self, method: str, parcel: Parcel, **place: object) -> Any:
+    def _write(self, method: str, parcel: DeliveryAttempt, **place: object) -> Any:
         message = parcel.message
         try:
             content = {"text": escaped(message.title), "blocks": blocks(message, buttons=True), "unfurl_links": False}
@@ -62,7 +62,7 @@ class SlackChannel(Channel):
         place.pop("metadata", None)
         return self._call(method, json=place | {"text": escaped(message.text(), 1500), "blocks": [], "mrkdwn": False})
 
-    def _already_posted(self, parcel: Parcel) -> Receipt | None:
+    def _already_posted(self, parcel: DeliveryAttempt) -> Receipt | None:
         """Slack has no idempotency key. Its history can be searched only where the channel is given by its id."""
         if not (self.channel.isalnum() and self.channel.isupper()):
             return None
@@ -86,7 +86,7 @@ class SlackChannel(Channel):
             raise DeliveryError(f"{type(error).__name__}: {error}", unreachable=True) from None
 
 
-def _metadata(parcel: Parcel) -> dict[str, object]:
+def _metadata(parcel: DeliveryAttempt) -> dict[str, object]:
     return {"event_type": "ebbline_alert", "event_payload": {"delivery": parcel.id}}
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Literal
 
-from ebbline.channels.base import Channel, DeliveryError, Parcel, Receipt
+from ebbline.channels.base import Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.channels.http import post
 from ebbline.channels.slack_blocks import blocks, escaped
 from ebbline.common.settings.values import SecretUrl
@@ -13,7 +13,7 @@ class SlackWebhookChannel(Channel):
     type: Literal["slack_webhook"]
     url: SecretUrl
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         message, url = parcel.message, self.url.get_secret_value()
         try:
             post(url, json.dumps({"text": escaped(message.title), "blocks": blocks(message, False)}).encode())

@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 from typing import Literal
 
-from ebbline.channels.base import Channel, Pace, Parcel, Receipt
+from ebbline.channels.base import Channel, DeliveryAttempt, Pace, Receipt
 from ebbline.channels.http import post
 from ebbline.common.settings.values import SecretUrl
 from ebbline_router.message import QUERY, Event, Message, clip
@@ -49,6 +49,6 @@ class TeamsChannel(Channel):
 
     pace = PACE
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         post(self.url.get_secret_value(), body_of(parcel.message))
         return {}

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr
 
-from ebbline.channels.base import Channel, Parcel, Receipt
+from ebbline.channels.base import Channel, DeliveryAttempt, Receipt
 from ebbline.channels.http import post
 from ebbline.common import secrets
 from ebbline.common.settings.values import Secret, SecretUrl, number_as_text
@@ -96,7 +96,7 @@ class WebhookChannel(Channel):
                 "libraries will reject every message. Make one with `echo whsec_$(openssl rand -base64 32)`."
             )
 
-    def send(self, parcel: Parcel) -> Receipt:
+    def send(self, parcel: DeliveryAttempt) -> Receipt:
         body, now = body_of(parcel.message), int(time.time())
         given = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
         headers = given | {"webhook-id": parcel.id, "webhook-timestamp": str(now)}

@@ -10,10 +10,10 @@ from pydantic import Field
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, Ladder, Rule
 from ebbline.common.readings import Reading
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Model, Names, Text
 from ebbline.common.words import Unit
-from ebbline_router.diagnosis import Family
+from ebbline_router.diagnosis import CheckFamily
 from ebbline_router.terms import Severity
 
 ROUTING_KEYS = {"reason", "owner", "severity", "on_unknown", "runbook", "recover_after"}
@@ -32,7 +32,7 @@ class Check(Model):
     recover_after: int = Field(1, ge=1)
     renamed_from: Text | None = None
 
-    family: ClassVar[Family] = "validity"  # its place in the diagnosis
+    family: ClassVar[CheckFamily] = "validity"  # its place in the diagnosis
     unit: ClassVar[Unit] = "number"
     headline: ClassVar[str | None] = None  # its tile on a dataset's card
     measures_completeness: ClassVar[bool] = False  # its value is the share of the expected data that is there
@@ -46,7 +46,7 @@ class Check(Model):
     def build_rule(self) -> Rule:
         raise NotImplementedError
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         """Why this check cannot apply to its dataset, if it cannot."""
         return None
 
@@ -54,7 +54,7 @@ class Check(Model):
         """What is allowed in its keys, and probably not meant."""
         return iter(())
 
-    def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
+    def weak_spots(self, dataset: DatasetSpec) -> Iterator[tuple[str, str]]:
         """What it cannot see, as a kind and a finding for the coverage report."""
         return iter(())
 

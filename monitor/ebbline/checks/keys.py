@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import Baseline, LearnedBand, Rule
 from ebbline.checks.rules.level import LevelRule
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Model, Names, Number, Share, Text, parse_amount
 from ebbline_baselines.terms import Direction, Effect
 
@@ -102,7 +102,7 @@ class Comparison(Check):
     key: Names = ()
     against_key: Names = ()
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if against is None:
             return None
         origin = ("source", "table", "query", "file", "delta", "iceberg", "time", "timezone", "stored_timezone")

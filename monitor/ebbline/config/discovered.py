@@ -61,7 +61,7 @@ class Reported(NamedTuple):
     definition: Keys
 
 
-class Findings(NamedTuple):
+class DiscoveredState(NamedTuple):
     tables: Sequence[FoundTable] = ()
     inferences: Mapping[str, Inference] = {}
     unlisted: Sequence[Unlisted] = ()

@@ -16,7 +16,7 @@ LOCAL_SECRET = "EBBLINE_SECRET_"  # begins the variable that stands for a secret
 DATASET_SECTIONS = {"datasets", "templates", "discover"}
 MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})")
@@ -37,7 +37,7 @@ def _line(event: Any) -> int:
 class Document:
     file: str
     variables: Mapping[str, str] | None  # beside the environment; None leaves every ${NAME} as it is
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
     data: Any = None
     _anchors: dict[str, tuple[Any, int]] = field(default_factory=dict)
     _size: int = 0
@@ -69,7 +69,7 @@ class Document:
     def _error(self, event: Any, cause: str) -> EbblineError:
         return EbblineError(f"{self.file}:{_line(event)}: {cause}")
 
-    def _value(self, event: Any, place: Place) -> Any:
+    def _value(self, event: Any, place: KeyPath) -> Any:
         if len(place) > MAX_DEPTH:
             raise self._error(event, f"nested more than {MAX_DEPTH} deep")
         before, value = self._size, None
@@ -90,14 +90,14 @@ class Document:
             raise self._error(event, f"more than {MAX_VALUES:,} values once aliases are expanded")
         return value
 
-    def _sequence(self, place: Place) -> list[Any]:
+    def _sequence(self, place: KeyPath) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             self.lines[*place, len(items)] = _line(event)
             items.append(self._value(event, (*place, len(items))))
         return items
 
-    def _mapping(self, place: Place) -> dict[str, Any]:
+    def _mapping(self, place: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
@@ -113,7 +113,7 @@ class Document:
             own = defaults | own
         return own
 
-    def _scalar(self, event: Any, place: Place) -> Any:
+    def _scalar(self, event: Any, place: KeyPath) -> Any:
         text: str = event.value
         if "${" in text and self.variables is not None:
             return _VARIABLE.sub(lambda match: self._variable(match, event, place), text)
@@ -125,7 +125,7 @@ class Document:
             return int(text)
         return Decimal(text) if _DECIMAL.fullmatch(text) else text
 
-    def _variable(self, match: re.Match[str], event: Any, place: Place) -> str:
+    def _variable(self, match: re.Match[str], event: Any, place: KeyPath) -> str:
         escaped, name = match.groups()
         if escaped:
             return match[0][1:]

@@ -10,7 +10,7 @@ from ebbline.common.personal import REDACTED, is_personal_value, is_private
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import listed
 from ebbline.common.words import digest, fold
-from ebbline.config.discovered import Findings, FoundTable, Keys, spelling
+from ebbline.config.discovered import DiscoveredState, FoundTable, Keys, spelling
 from ebbline.config.selection import STANDARD
 from ebbline.config.templates import Layer, Misfit, Stack, mapping_at, used_by
 from ebbline_router.lineage import reachable
@@ -25,7 +25,7 @@ NEVER_BUILT = Unmeasurable("pending", "dbt has not built it yet.")
 
 
 @dataclass
-class Draft:
+class DatasetDraft:
     """A dataset before it is validated."""
 
     stack: Stack
@@ -42,8 +42,8 @@ class Draft:
 
 
 class Expansion:
-    def __init__(self, written: Keys, findings: Findings) -> None:
-        self.findings, self.drafts = findings, dict[str, Draft]()
+    def __init__(self, written: Keys, findings: DiscoveredState) -> None:
+        self.findings, self.drafts = findings, dict[str, DatasetDraft]()
         sections = (mapping_at((key,), written.get(key) or {}) for key in ("templates", "discover", "datasets"))
         self.templates, self.entries, datasets = sections
         owners = written.get("owners") or []
@@ -96,7 +96,7 @@ class Expansion:
             layers += [Layer("dbt's meta.ebbline", mapping_at(("meta",), meta))]
             self.drafts[name] = draft = self._draft(name, layers, Layer("dbt", declared), found, False)
         except Misfit as misfit:
-            self.drafts[name] = draft = Draft(self.stack(*layers[:2]), False, found)
+            self.drafts[name] = draft = DatasetDraft(self.stack(*layers[:2]), False, found)
             self.set_aside(name, f"meta.ebbline: {misfit.cause}")
         if found.exists is False:
             said = f"The table {found.table} is gone. If that is meant, give the verdict `new-normal`."
@@ -106,8 +106,8 @@ class Expansion:
 
     def _draft(
         self, name: str, layers: list[Layer], declared: Layer | None, found: FoundTable | None, is_written: bool
-    ) -> Draft:
-        draft = Draft(self.stack(*layers, declared=declared), is_written, found)
+    ) -> DatasetDraft:
+        draft = DatasetDraft(self.stack(*layers, declared=declared), is_written, found)
         if draft.stack.keys.get("pushed"):
             draft.stack.checks = {} if declared else draft.stack.checks
         elif any(None in used_by(layer, self.templates) for layer in layers):
@@ -138,7 +138,7 @@ class Expansion:
                 origin: Keys = {"source": source, "table": name} if source else {"file": name}
                 stack.add(Layer(entry.origin, origin | {"owner": self.keys_of(unlisted.entry).get("owner")} | READABLE))
                 obstacle = obstacle_of(unlisted.code, unlisted.problem, str(source))
-                self.drafts[name] = Draft(stack, False, obstacle=obstacle)
+                self.drafts[name] = DatasetDraft(stack, False, obstacle=obstacle)
 
     def keys_of(self, entry: str | None) -> Keys:
         """What an entry gives to each of its datasets."""

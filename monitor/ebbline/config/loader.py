@@ -14,8 +14,8 @@ from ebbline.checks.registry import CHECK_TYPES
 from ebbline.common.errors import EbblineError, suggest
 from ebbline.common.secrets import scrub
 from ebbline.common.settings.values import write_duration
-from ebbline.config.discovered import Findings, Keys
-from ebbline.config.document import Document, Place
+from ebbline.config.discovered import DiscoveredState, Keys
+from ebbline.config.document import Document, KeyPath
 from ebbline.config.expansion import Expansion
 from ebbline.config.model import Config, Dataset
 from ebbline.config.references import Problem, problems
@@ -79,16 +79,16 @@ def unexpanded(texts: dict[str, str]) -> dict[str, Any]:
 
 def parse(texts: dict[str, str], home: Path, variables: dict[str, str] | None = None) -> Config:
     documents = [Document.parse(file, text, variables or {}) for file, text in texts.items()]
-    return _build(texts, documents, home, Findings())
+    return _build(texts, documents, home, DiscoveredState())
 
 
-def with_findings(config: Config, findings: Findings) -> Config:
+def with_findings(config: Config, findings: DiscoveredState) -> Config:
     if findings == config.expansion.findings:
         return config
     return _build(config.texts, config.documents, config.home, findings)
 
 
-def _build(texts: dict[str, str], documents: list[Document], home: Path, findings: Findings) -> Config:
+def _build(texts: dict[str, str], documents: list[Document], home: Path, findings: DiscoveredState) -> Config:
     written = _merge(documents)
     try:
         expansion = Expansion(written, findings)
@@ -134,7 +134,7 @@ def _checked(config: Config, written: Keys, context: Keys) -> Config:
     return Config.model_validate(written | {"datasets": datasets}, context=context) if misfits else config
 
 
-def _validated(stack: Stack, place: Place) -> tuple[Dataset | None, list[Problem]]:
+def _validated(stack: Stack, place: KeyPath) -> tuple[Dataset | None, list[Problem]]:
     keys = stack.dataset()
     try:
         return Dataset.model_validate(keys), []
@@ -167,7 +167,7 @@ def _merge(documents: list[Document]) -> dict[str, Any]:
     return merged
 
 
-def _explain_all(errors: list[ErrorDetails], data: Any) -> list[tuple[Place, str]]:
+def _explain_all(errors: list[ErrorDetails], data: Any) -> list[tuple[KeyPath, str]]:
     explained = dict(_explain(error, data) for error in errors)
     # A misspelt key also leaves the right one missing. One message is enough.
     hinted = {(*place[:-1], cause) for place, cause in explained.items() if cause.startswith("unknown key")}
@@ -178,7 +178,7 @@ def _explain_all(errors: list[ErrorDetails], data: Any) -> list[tuple[Place, str
     ]
 
 
-def _explain(error: ErrorDetails, data: Any) -> tuple[Place, str]:
+def _explain(error: ErrorDetails, data: Any) -> tuple[KeyPath, str]:
     place: list[str | int] = []
     for depth, step in enumerate(error["loc"]):
         if isinstance(data, dict) and step == data.get("type") and depth + 1 < len(error["loc"]) and step not in data:
@@ -209,7 +209,7 @@ def _explain(error: ErrorDetails, data: Any) -> tuple[Place, str]:
     return tuple(place), error["msg"].removeprefix("Value error, ").replace("Input should", "should")
 
 
-def _where(documents: list[Document], place: Place) -> str:
+def _where(documents: list[Document], place: KeyPath) -> str:
     for depth in range(len(place), 0, -1):
         for document in documents:
             if line := document.lines.get(place[:depth]):
@@ -217,7 +217,7 @@ def _where(documents: list[Document], place: Place) -> str:
     return f"{documents[0].file}:1"
 
 
-def _report(documents: list[Document], found: list[tuple[Place, str]]) -> EbblineError:
+def _report(documents: list[Document], found: list[tuple[KeyPath, str]]) -> EbblineError:
     lines = [
         f"{_where(documents, place)}: {'.'.join(map(str, place)) or 'config'}: {cause}"
         for place, cause in found[:MAX_ERRORS]

@@ -13,11 +13,11 @@ from ebbline.channels.registry import AnyChannel
 from ebbline.checks.base import Check
 from ebbline.checks.registry import AnyCheck
 from ebbline.common.errors import NotFound, Unmeasurable, suggest
-from ebbline.common.settings.dataset_spec import Layout, Source
+from ebbline.common.settings.dataset_spec import DatasetSpec, Source
 from ebbline.common.settings.values import Model, Names, Text, Url, listed
 from ebbline.common.words import digest, fold
 from ebbline.config.consumers import Consumer
-from ebbline.config.discovered import Findings, Keys
+from ebbline.config.discovered import DiscoveredState, Keys
 from ebbline.config.document import Document
 from ebbline.config.expansion import Expansion
 from ebbline.config.lineage.graph import Graph, LineageFiles, read_lineage
@@ -37,7 +37,7 @@ def _named(given: object) -> object:
     return {str(name): {} for name in listed(given)}
 
 
-class Dataset(Layout):
+class Dataset(DatasetSpec):
     owner: Text | None = None
     consumers: Annotated[
         dict[Text, Consumer], BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Consumer | None])
@@ -85,8 +85,8 @@ class Dataset(Layout):
         return {fold(name) for name in (*self.redact, *(n for c in self.checks.values() for n in c.metric.hidden))}
 
     @cached_property
-    def layout_digest(self) -> str:
-        return digest(self.model_dump(mode="json", include=set(Layout.model_fields)))
+    def spec_digest(self) -> str:
+        return digest(self.model_dump(mode="json", include=set(DatasetSpec.model_fields)))
 
     @cached_property
     def rules_digest(self) -> str:
@@ -118,7 +118,7 @@ class Config(Model):
         self._home = (info.context or {}).get("home", Path.cwd())
         self._texts = (info.context or {}).get("texts", {})
         self._documents = (info.context or {}).get("documents", [])
-        self._expansion = (info.context or {}).get("expansion") or Expansion({}, Findings())
+        self._expansion = (info.context or {}).get("expansion") or Expansion({}, DiscoveredState())
         return self
 
     @property

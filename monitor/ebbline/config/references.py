@@ -6,11 +6,11 @@ from datetime import date
 from ebbline.checks.base import Check
 from ebbline.common import words
 from ebbline.common.errors import suggest
-from ebbline.config.document import Place
+from ebbline.config.document import KeyPath
 from ebbline.config.model import Config, Dataset
 from ebbline.sources.engines.registry import is_untested
 
-Problem = tuple[Place, str]
+Problem = tuple[KeyPath, str]
 
 
 def problems(config: Config) -> Iterator[Problem]:
@@ -112,7 +112,7 @@ def warnings(config: Config) -> Iterator[str]:
             yield f"{name} has no checks."
 
 
-def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config) -> Iterator[Problem]:
+def _check_problems(place: KeyPath, check: Check, dataset: Dataset, config: Config) -> Iterator[Problem]:
     yield from _among((*place, "owner"), [check.owner], "owner", config.owners)
     if isinstance(check.severity, dict):
         yield from _among((*place, "severity"), check.severity, "consumer", dataset.consumers)
@@ -126,7 +126,7 @@ def _check_problems(place: Place, check: Check, dataset: Dataset, config: Config
         yield place, cause
 
 
-def _among(place: Place, names: Iterable[str | None], kind: str, known: Iterable[str]) -> Iterator[Problem]:
+def _among(place: KeyPath, names: Iterable[str | None], kind: str, known: Iterable[str]) -> Iterator[Problem]:
     for name in names:
         if name is not None and name not in known:
             yield place, f"no {kind} named {name!r}. {suggest(name, known)}"

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, model_validator
 
 from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Text, Weekday, Zone
-from ebbline_router.scene import Routes
+from ebbline_router.routing_input import Routes
 from ebbline_router.terms import Severity
 
 

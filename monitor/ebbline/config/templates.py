@@ -7,21 +7,21 @@ from typing import NamedTuple
 from ebbline.common.errors import suggest
 from ebbline.common.settings.values import listed
 from ebbline.config.discovered import Keys
-from ebbline.config.document import Place
+from ebbline.config.document import KeyPath
 from ebbline.config.selection import STANDARD
 
 
 class Misfit(Exception):
     """Keys that cannot be laid over each other."""
 
-    def __init__(self, place: Place, cause: str) -> None:
+    def __init__(self, place: KeyPath, cause: str) -> None:
         self.place, self.cause = place, cause
 
 
 class Layer(NamedTuple):
     origin: str  # for people
     keys: Keys
-    place: Place = ()  # in the config's files, if it is written there
+    place: KeyPath = ()  # in the config's files, if it is written there
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Stack:
 
     keys: Keys = field(default_factory=dict)
     checks: dict[str, Keys] = field(default_factory=dict)
-    origins: dict[Place, Layer] = field(default_factory=dict)
+    origins: dict[KeyPath, Layer] = field(default_factory=dict)
     is_standard: bool = False
 
     def add(self, layer: Layer) -> None:
@@ -60,13 +60,13 @@ class Stack:
         loose = self.loose_ends
         return self.keys | {"checks": {name: check for name, check in self.checks.items() if name not in loose}}
 
-    def place_of(self, inner: Place) -> Place | None:
+    def place_of(self, inner: KeyPath) -> KeyPath | None:
         """Where in the files a part of the dataset is written."""
         layers = (self.origins.get(inner[:depth]) for depth in (3, 2, 1))
         return next(((*layer.place, *inner) for layer in layers if layer and layer.place), None)
 
 
-def mapping_at(place: Place, given: object) -> Keys:
+def mapping_at(place: KeyPath, given: object) -> Keys:
     if not isinstance(given, dict):
         raise Misfit(place, "expected keys with values here")
     return given

@@ -10,7 +10,7 @@ from ebbline.common.readings import NO_ROWS, Reading
 from ebbline.config.model import Dataset
 from ebbline.evaluation.model import Measured
 from ebbline.sources.scanner import Span
-from ebbline.store.history import History, Place
+from ebbline.store.history import History, SeriesPeriod
 
 ZERO = Reading(Decimal(0))
 VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
@@ -117,7 +117,7 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
         if o.reading.value == 0 and o.judgement.state != "pass"
     }
     for name, last in zeros.items():
-        run = set[Place]()
+        run = set[SeriesPeriod]()
         while history.values[name].get(period := last - len(run)) == 0:
             run.add((name, period))
         failing = measured.outcomes[last, name].judgement.state == "fail" and len(run) >= week_of(dataset)
@@ -129,7 +129,7 @@ def hold_outages(measured: Measured, dataset: Dataset) -> None:
             history.hold(run)
 
 
-def _recall_zeros(history: History, dataset: Dataset, name: str, oldest: int) -> set[Place]:
+def _recall_zeros(history: History, dataset: Dataset, name: str, oldest: int) -> set[SeriesPeriod]:
     """An outage may have begun before the values in memory. It goes back to the slice's last sign of life."""
     values = history.values[name]
     if history.loaded_from is None or oldest > history.loaded_from:

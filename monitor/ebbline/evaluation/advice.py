@@ -14,7 +14,7 @@ from ebbline.checks.base import Check, Definition
 from ebbline.common import words
 from ebbline.common.readings import Details
 from ebbline.evaluation.evidence import judge_again
-from ebbline.evaluation.replay import Case, Replay, load_cases, replay
+from ebbline.evaluation.replay import Replay, ReplayCase, load_cases, replay
 from ebbline.evaluation.versions import check_of, current_versions
 from ebbline.store import tables as t
 from ebbline.store.records import StoredResult
@@ -56,7 +56,7 @@ def _loosened(definition: Definition, failing: Sequence[StoredResult]) -> Iterat
             yield f"{key}: {ladder[bisect_left(ladder, True, key=lambda value: still_failing(value) == least)]}"
 
 
-def _advise(definition: Definition, cases: list[Case]) -> Details | None:
+def _advise(definition: Definition, cases: list[ReplayCase]) -> Details | None:
     try:
         check = check_of(definition)
     except ValidationError:  # a value in it was a secret, and is stored by its variable's name
@@ -97,7 +97,7 @@ def _edits(check: Check, definition: Definition) -> Iterator[list[Definition]]:
 
 
 def _climb(
-    definition: Definition, edits: list[Definition], cases: list[Case], now: Replay
+    definition: Definition, edits: list[Definition], cases: list[ReplayCase], now: Replay
 ) -> tuple[Definition, Replay] | None:
     """Each edit is looser than the last, so the best one can be found by halving."""
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from ebbline.checks.rules.base import Band, LearnedBand
+from ebbline.checks.rules.base import BandDetection, LearnedBand
 from ebbline.checks.rules.level import NO_HISTORY
 from ebbline.common.readings import Key
 from ebbline.config.model import Dataset
-from ebbline.evaluation.lines import Line, Sheaf, add_latest, load_earlier, recall_states
 from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.series_inputs import SeriesGroup, SeriesInput, add_latest, load_earlier, recall_states
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.table import NOT_NULL, Between
@@ -23,29 +23,34 @@ if TYPE_CHECKING:
 
 MOST_VALUES, MOST_STATES = 1_000_000, 2_000  # in memory at once
 LOOKS_BACK, CHANGED_WITHIN = 7, 3  # periods
-Bands = dict[int, dict[Key, Band]]  # by the identity of a `Measured`
+Bands = dict[int, dict[Key, BandDetection]]  # by the identity of a `Measured`
 
 
 def draw_bands(learned: Iterable[tuple[Evaluation, Measured]]) -> Bands:
     baselines = ((evaluation, m, m.check.baseline) for evaluation, m in learned if not m.error)
-    sheaves = [Sheaf(evaluation, m, own.is_mean) for evaluation, m, own in baselines if isinstance(own, LearnedBand)]
-    store, found = next((each.evaluation.store for each in sheaves), None), defaultdict[int, dict[Key, Band]](dict)
+    sheaves = [
+        SeriesGroup(evaluation, m, own.is_mean) for evaluation, m, own in baselines if isinstance(own, LearnedBand)
+    ]
+    store, found = (
+        next((each.evaluation.store for each in sheaves), None),
+        defaultdict[int, dict[Key, BandDetection]](dict),
+    )
     owed = [(sheaf, name) for sheaf in sheaves for name in sheaf.names]
     for start in range(0, len(owed), MOST_STATES):
-        lines = [Line(*each) for each in owed[start : start + MOST_STATES]]
+        lines = [SeriesInput(*each) for each in owed[start : start + MOST_STATES]]
         if store:
             with store.read() as db:
                 recall_states(db, lines)
         stale = [line for part in _parts(lines) for line in _judge(part, store, found)]
-        for part in _parts([Line(line.sheaf, line.name) for line in stale]):
+        for part in _parts([SeriesInput(line.sheaf, line.name) for line in stale]):
             _judge(part, store, found)
     for sheaf in (each for each in sheaves if store and not each.evaluation.dataset.timed):
         _wait_for_the_rise(sheaf, found[id(sheaf.measured)])
     return found
 
 
-def _parts(lines: Sequence[Line]) -> Iterator[list[Line]]:
-    part, size = list[Line](), 0
+def _parts(lines: Sequence[SeriesInput]) -> Iterator[list[SeriesInput]]:
+    part, size = list[SeriesInput](), 0
     for line in lines:
         part.append(line)
         size += min(line.sheaf.length, line.sheaf.evaluation.newest - line.start + 1)
@@ -56,7 +61,7 @@ def _parts(lines: Sequence[Line]) -> Iterator[list[Line]]:
         yield part
 
 
-def _judge(lines: list[Line], store: Store | None, found: Bands) -> list[Line]:
+def _judge(lines: list[SeriesInput], store: Store | None, found: Bands) -> list[SeriesInput]:
     """Return the lines whose fitted state could not serve."""
     if store:
         with store.read() as db:
@@ -82,14 +87,14 @@ def _judge(lines: list[Line], store: Store | None, found: Bands) -> list[Line]:
         if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
             lower, upper, base = (each if math.isfinite(each) else None for each in (lower, upper, base))
             when, holiday, schedule = _occasion(line.sheaf.evaluation.dataset, period, cadence)
-            band = Band(
+            band = BandDetection(
                 Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule, lasted
             )
         found[id(line.sheaf.measured)][period, line.name] = band
     return [lines[place] for place in sorted(answers.stale)]
 
 
-def _step(lines: Sequence[Line]) -> "Answers":
+def _step(lines: Sequence[SeriesInput]) -> "Answers":
     import numpy as np
 
     from ebbline_baselines.series import Points, judge_series
@@ -126,7 +131,7 @@ def _occasion(dataset: Dataset, period: int, cadence: int) -> tuple[str, str, st
     return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period).name, schedule
 
 
-def _wait_for_the_rise(sheaf: Sheaf, bands: dict[Key, Band]) -> None:
+def _wait_for_the_rise(sheaf: SeriesGroup, bands: dict[Key, BandDetection]) -> None:
     """A total that is read all through a period has until its end to rise, unless it fell short in the one before."""
     newest, values = sheaf.evaluation.newest, sheaf.measured.history.values
     short = [
@@ -141,7 +146,7 @@ def _wait_for_the_rise(sheaf: Sheaf, bands: dict[Key, Band]) -> None:
                 bands[newest, name] = band._replace(reason=Reason.WITHIN_BAND, lower=band.base, when=when)
 
 
-def _falls_short(band: Band) -> bool:
+def _falls_short(band: BandDetection) -> bool:
     return band.reason in (Reason.BELOW_BAND, Reason.SLOW_LEAK)
 
 

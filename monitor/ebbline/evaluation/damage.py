@@ -10,8 +10,8 @@ from ebbline.evaluation.model import Evaluation, Judged, Measured, Outcome
 from ebbline.store.history import values_by_slice
 from ebbline.store.table import Db
 from ebbline_baselines.watch.signals import FLAWS
-from ebbline_baselines.watch.terms import Shift, Survey
-from ebbline_router.damage import Damage, Kind
+from ebbline_baselines.watch.terms import Shift, TableDetection
+from ebbline_router.damage import Damage, DamageKind
 
 NOTHING_NEW: set[ReasonCode] = {
     "build_failed",
@@ -22,7 +22,7 @@ NOTHING_NEW: set[ReasonCode] = {
     "slice_vanished",
     "stale",
 }
-KINDS: dict[ReasonCode, Kind] = {
+KINDS: dict[ReasonCode, DamageKind] = {
     "late": "late",
     "publication_stale": "late",  # what is downstream may not read through the gate at all
     "schema_changed": "schema",
@@ -77,7 +77,7 @@ def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual:
         yield ABSENT
     elif code in KINDS:
         yield Damage(kind=KINDS[code])
-    elif isinstance(outcome.evidence, Survey):
+    elif isinstance(outcome.evidence, TableDetection):
         yield from (_of_shift(shift, reading.denominator or 0) for shift in outcome.evidence.shifts if shift.leads)
     elif outcome.judgement.state == "unknown" and reading.value is None:
         yield Damage(kind="unmeasured")
@@ -158,7 +158,7 @@ def _across_slices(found: dict[str, list[Damage]], weights: dict[str, float]) ->
     """The damage to the table as a whole. A slice that is absent is a loss of its rows."""
     if len(found) == len(weights) and all(ABSENT in own for own in found.values()):
         return [ABSENT]
-    by_kind: dict[Kind, dict[str, Damage]] = defaultdict(dict)
+    by_kind: dict[DamageKind, dict[str, Damage]] = defaultdict(dict)
     for name, own in found.items():
         for damage in own:
             by_kind["fewer" if damage["kind"] == "absent" else damage["kind"]][name] = damage

@@ -4,23 +4,23 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ebbline.checks.base import Check
-from ebbline.checks.rules.base import Band, Evidence, Judgement
+from ebbline.checks.rules.base import BandDetection, Evidence, Judgement
 from ebbline.common.readings import Reading
 from ebbline.evaluation.model import Outcome
 from ebbline.store.records import StoredEvidence, StoredResult
-from ebbline_baselines.terms import Move, Reason
-from ebbline_baselines.watch.terms import Shift, Signal, Survey
+from ebbline_baselines.terms import DistributionDetection, Reason
+from ebbline_baselines.watch.terms import Shift, Signal, TableDetection
 
 
 def pack(outcome: Outcome) -> StoredEvidence | None:
     evidence, packed = outcome.evidence, StoredEvidence()
     if outcome.reading.gap:
         packed["gap"] = True
-    elif isinstance(evidence, Band):
+    elif isinstance(evidence, BandDetection):
         packed["band"] = evidence._asdict() | {"reason": evidence.reason.code}
-    elif isinstance(evidence, Move):
+    elif isinstance(evidence, DistributionDetection):
         packed["move"] = evidence._asdict()
-    elif isinstance(evidence, Survey):
+    elif isinstance(evidence, TableDetection):
         packed["survey"] = evidence._replace(shifts=evidence.shifts if evidence.fired else [])
     elif evidence:
         packed["columns"] = evidence
@@ -50,10 +50,14 @@ def _with_pairs(signal: Signal) -> Signal:
 
 def unpack(packed: StoredEvidence) -> Evidence:
     if band := packed.get("band"):
-        return Band(**band)._replace(reason=Reason[band["reason"].upper()])
+        return BandDetection(**band)._replace(reason=Reason[band["reason"].upper()])
     if move := packed.get("move"):
-        return Move(**{"welcomed" if key == "told" else key: value for key, value in move.items()})  # as in format 0001
+        return DistributionDetection(
+            **{"welcomed" if key == "told" else key: value for key, value in move.items()}
+        )  # as in format 0001
     if survey := packed.get("survey"):
         history, shifts, *rest = survey
-        return Survey(history, [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in shifts], *rest)
+        return TableDetection(
+            history, [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in shifts], *rest
+        )
     return packed.get("columns")

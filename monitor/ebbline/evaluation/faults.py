@@ -8,7 +8,7 @@ from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
 from ebbline.store.records import StoredResult
 from ebbline.store.table import Db
-from ebbline_baselines.watch.terms import Shift, Survey
+from ebbline_baselines.watch.terms import Shift, TableDetection
 from ebbline_router.news import Fault
 
 WELL_OUT = 1.2  # a strength at which a signal does not come and go by chance
@@ -19,7 +19,7 @@ GROWS_BY_ITSELF = ("stale", "publication_stale")
 
 def faults_in(result: StoredResult) -> list[Fault]:
     """Each signal of a whole table is a fault of its own. Those that only follow another are no news."""
-    if not _has_shown_something(result) or not isinstance(survey := unpack(result.evidence or {}), Survey):
+    if not _has_shown_something(result) or not isinstance(survey := unpack(result.evidence or {}), TableDetection):
         return [_fault_of(result), *_of_columns(result)]
     return [fault for place, shift in enumerate(survey.shifts) for fault in _of_shift(result.slice, shift, not place)]
 

@@ -10,7 +10,7 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Cause, Key
 from ebbline.evaluation.model import Evaluation, Measured, scope_of
 from ebbline.sources.scanner import Scanner, Span
-from ebbline.sources.session import Catalogue, Connections
+from ebbline.sources.session import Connections, SourceSession
 from ebbline.store.context import Context
 
 # Each costs queries of its own, so only so many failures of a check are looked into, the newest first.
@@ -76,11 +76,11 @@ def investigate_learned(context: Context, evaluation: Evaluation, shared: Connec
     if evaluation.dataset.pushed or not (failed := [m for m in evaluation.checks if m.check.learns and m.failing()]):
         return
     span = Span(evaluation.newest, evaluation.newest, whole=not evaluation.dataset.timed)
-    with Catalogue(context.config, shared) as catalogue:
+    with SourceSession(context.config, shared) as session:
         try:
-            scanner = Scanner(catalogue.table(evaluation.name))
+            scanner = Scanner(session.table(evaluation.name))
         except Unmeasurable:
             return
         for measured in failed:
-            investigate(evaluation, measured, scope_of(evaluation, measured, scanner, catalogue, span, span))
-        evaluation.costs = [*evaluation.costs, *catalogue.costs]
+            investigate(evaluation, measured, scope_of(evaluation, measured, scanner, session, span, span))
+        evaluation.costs = [*evaluation.costs, *session.costs]

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import cast
 
 from ebbline.checks.base import Check
-from ebbline.checks.rules.base import Band, Evidence, LearnedBand, LearnedShape, LearnedTable
+from ebbline.checks.rules.base import BandDetection, Evidence, LearnedBand, LearnedShape, LearnedTable
 from ebbline.common import words
 from ebbline.common.readings import Key, Reading, Readings
 from ebbline.config.model import Dataset
@@ -16,9 +16,9 @@ from ebbline.evaluation.absences import hold_outages, week_of
 from ebbline.evaluation.bands import draw_bands
 from ebbline.evaluation.model import Evaluation, Measured, Outcome, contained
 from ebbline.store.history import History
-from ebbline_baselines.profiles import PROFILES
-from ebbline_baselines.terms import Effect, Lesson, Move, Shape, Spec
-from ebbline_baselines.watch.terms import Census, Survey
+from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.terms import DetectorSpec, DistributionDetection, Effect, FeedbackLabel, Shape
+from ebbline_baselines.watch.terms import TableDetection, TableProfile
 
 
 def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
@@ -74,7 +74,7 @@ def _hold_lasting_faults(measured: Measured, dataset: Dataset) -> None:
     starts = {
         (name, period - band.lasted + 1): period
         for (period, name), band in bands
-        if isinstance(band, Band) and band.lasted >= PROFILES[dataset.period].relevel_after
+        if isinstance(band, BandDetection) and band.lasted >= PROFILES[dataset.period].relevel_after
     }
     for (name, first), last in starts.items():
         history.hold({(name, period) for period in history.values[name] if first <= period <= last})
@@ -91,10 +91,12 @@ def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict
     return measured.outcomes
 
 
-def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -> dict[Key, Move | None]:
+def _moves(
+    evaluation: Evaluation, measured: Measured, baseline: LearnedShape
+) -> dict[Key, DistributionDetection | None]:
     from ebbline_baselines.distributions import compare_shapes
 
-    history, found = measured.history, dict[Key, Move | None]()
+    history, found = measured.history, dict[Key, DistributionDetection | None]()
     names = {name for _, name in measured.keys_to_judge()}
     lessons = evaluation.lessons(measured, names)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
@@ -105,7 +107,7 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
                 period,
                 cast(dict[str, float], shape["parts"]),
                 cast(int, shape["rows"]),
-                lessons.get((name, period), Lesson.NONE),
+                lessons.get((name, period), FeedbackLabel.NONE),
             )
             for period in sorted(history.values[name])
             if (shape := history.shapes.get((name, period)))
@@ -118,23 +120,23 @@ def _moves(evaluation: Evaluation, measured: Measured, baseline: LearnedShape) -
     return found
 
 
-def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, Survey]:
+def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, TableDetection]:
     history, dataset = measured.history, evaluation.dataset
     places = [place for place in sorted(history.shapes) if place[1] <= evaluation.newest]
     if measured.error or not places:
         return {}
-    from ebbline_baselines.watch.detector import Period, survey
-    from ebbline_baselines.watch.verdicts import Verdict
+    from ebbline_baselines.watch.detector import ProfiledPeriod, survey
+    from ebbline_baselines.watch.verdicts import TableFeedback
 
     periods = []
     for place in places:
-        period = Period(place[1], cast(Census, history.shapes[place]), is_held=place in history.held)
+        period = ProfiledPeriod(place[1], cast(TableProfile, history.shapes[place]), is_held=place in history.held)
         if place in history.taught:
             judged, lesson = history.taught[place]
             has_changed = judged != history.values[place[0]][place[1]]
-            period = period._replace(verdict=Verdict(lesson, history.judged_shifts.get(place, ()), has_changed))
+            period = period._replace(verdict=TableFeedback(lesson, history.judged_shifts.get(place, ()), has_changed))
         periods.append(period)
-    spec = Spec(
+    spec = DetectorSpec(
         dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=evaluation.adopts_before(measured)
     )
     surveys = survey(periods, spec, evaluation.guarded_from)

@@ -9,7 +9,7 @@ from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_before_holds, load_signs_of_life, load_values
 from ebbline.store.table import Db
-from ebbline_baselines.watch.terms import Survey
+from ebbline_baselines.watch.terms import TableDetection
 
 
 def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: Mapping[str, int] = {}) -> None:
@@ -29,7 +29,7 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: 
     for measured, *_ in by_metric.values():
         if measured.check.by and measured.check.metric.counts_rows:
             load_signs_of_life(db, measured.history, oldest)
-        if measured.check.metric.takes_census:
+        if measured.check.metric.profiles_table:
             load_before_holds(db, measured.history, measured.check.metric.reach(dataset))
             _load_judged_shifts(db, measured.history)
 
@@ -40,7 +40,7 @@ def _load_judged_shifts(db: Db, history: History) -> None:
         number: place for place, ids in history.judged_results.items() if place in history.shapes for number in ids
     }
     for result in t.results.find(db, id=places.keys()) if places else ():
-        if isinstance(survey := unpack(result.evidence or {}), Survey):
+        if isinstance(survey := unpack(result.evidence or {}), TableDetection):
             history.judged_shifts[places[result.id]] = survey.shifts
 
 

@@ -9,7 +9,7 @@ from ebbline.checks.metrics.base import Scope
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Readings
 from ebbline.common.words import digest
-from ebbline.evaluation import standing
+from ebbline.evaluation import cached_results as standing
 from ebbline.evaluation.absences import fill_absences, recent_past
 from ebbline.evaluation.judging import judge_by_limits
 from ebbline.evaluation.loading import load_history
@@ -25,7 +25,7 @@ from ebbline.evaluation.scanning import (
 )
 from ebbline.evaluation.spans import bad_periods_beyond_revisit, choose_periods, has_no_new_past, spans_to_read
 from ebbline.sources.scanner import Crowded, Span
-from ebbline.sources.session import Catalogue, Connections
+from ebbline.sources.session import Connections, SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import save_histories
@@ -43,12 +43,12 @@ def measure(
 ) -> Evaluation:
     """Read what has closed since the last evaluation, and the newest periods again."""
     started, dataset = time.perf_counter(), context.config.dataset(name)
-    with Catalogue(context.config, shared) as catalogue:
-        version = catalogue.version(name)  # before any row is read
+    with SourceSession(context.config, shared) as session:
+        version = session.version(name)  # before any row is read
         with context.store.read() as db:
             evaluation, incidents = begin(db, context, name, now), open_or_unrepaired(db, name)
             evaluation.store = context.store
-            evaluation.source_version = version and digest([version, dataset.layout_digest])
+            evaluation.source_version = version and digest([version, dataset.spec_digest])
             last, evaluation.is_untroubled = standing.last_look(db, evaluation, incidents), not incidents
             unchanged = bool(version and last.state and last.state.source_version == evaluation.source_version)
             if unchanged:
@@ -60,10 +60,10 @@ def measure(
             work = _load(db, evaluation, incidents)
             if unchanged:
                 standing.recall(db, evaluation, last)
-        scopes = _read(evaluation, catalogue, work)
+        scopes = _read(evaluation, session, work)
         standing.let_stand(evaluation, last, standing.measure_the_same(evaluation, work.known))
         judge_while_open(evaluation, scopes)
-        note_sources(evaluation, catalogue)
+        note_sources(evaluation, session)
     evaluation.seconds = time.perf_counter() - started
     return evaluation
 
@@ -87,15 +87,15 @@ def _load(db: Db, evaluation: Evaluation, incidents: list[Incident]) -> Work:
     return Work(spans, left_behind, known, read_pushes(db, evaluation) if pushed else None)
 
 
-def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str, Scope]:
-    scopes = scan(evaluation, catalogue, None, work.spans, MOST_CELLS) if work.pushed is None else {}
+def _read(evaluation: Evaluation, session: SourceSession, work: Work) -> dict[str, Scope]:
+    scopes = scan(evaluation, session, None, work.spans, MOST_CELLS) if work.pushed is None else {}
     for span, recent in {work.spans[m.name] for m in evaluation.checks if isinstance(m.error, Crowded)}:
         own = [m for m in evaluation.checks if isinstance(m.error, Crowded) and work.spans[m.name] == (span, recent)]
         work.spans.update(narrowed := {measured.name: (recent, recent) for measured in own})
         stored_from = max(recent.first if m.history.last is None else m.history.first or recent.first for m in own)
         crowded = replace(evaluation, checks=own)
-        _save_the_past(crowded, catalogue, Span(span.first, min(stored_from, recent.first) - 1))
-        scopes |= scan(crowded, catalogue, None, narrowed)
+        _save_the_past(crowded, session, Span(span.first, min(stored_from, recent.first) - 1))
+        scopes |= scan(crowded, session, None, narrowed)
         evaluation.row_counts |= crowded.row_counts
     for measured in evaluation.checks:
         span, recent = work.spans[measured.name]
@@ -106,7 +106,7 @@ def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str,
             measured.readings = {key: read for key, read in measured.readings.items() if key[0] >= recent.first}
         prepare(evaluation, measured, span, recent)
     if work.pushed is None:
-        _read_again(evaluation, catalogue, work.left_behind)
+        _read_again(evaluation, session, work.left_behind)
     for measured in evaluation.checks:
         still_bad = work.left_behind.get(measured.name, set())
         choose_periods(evaluation, measured, work.spans[measured.name][1], still_bad, work.known)
@@ -115,7 +115,7 @@ def _read(evaluation: Evaluation, catalogue: Catalogue, work: Work) -> dict[str,
     return scopes
 
 
-def _save_the_past(evaluation: Evaluation, catalogue: Catalogue, past: Span) -> None:
+def _save_the_past(evaluation: Evaluation, session: SourceSession, past: Span) -> None:
     """Too many slices to hold their history in memory: read and store it a part at a time.
 
     No period is marked as measured, so after a crash this starts again, and judges none of them.
@@ -127,7 +127,7 @@ def _save_the_past(evaluation: Evaluation, catalogue: Catalogue, past: Span) -> 
     for first in range(past.first, past.last + 1, step):
         span = Span(first, last := min(first + step - 1, past.last))
         dated = [m for m in evaluation.checks if not m.error and not m.check.metric.describes_now]
-        scan(replace(evaluation, checks=dated), catalogue, None, {m.name: (span, Span(last, last)) for m in dated})
+        scan(replace(evaluation, checks=dated), session, None, {m.name: (span, Span(last, last)) for m in dated})
         measured_until = [measured.history.last for measured in dated]
         for measured in dated:
             prepare(evaluation, measured, span, Span(last, last))
@@ -142,13 +142,13 @@ def _save_the_past(evaluation: Evaluation, catalogue: Catalogue, past: Span) -> 
                 measured.history.forget_before(past.last + 1 - recent_past(evaluation.dataset))
 
 
-def _read_again(evaluation: Evaluation, catalogue: Catalogue, wanted: dict[str, set[int]]) -> None:
+def _read_again(evaluation: Evaluation, session: SourceSession, wanted: dict[str, set[int]]) -> None:
     if not (checks := [m for m in evaluation.checks if m.name in wanted and not m.error]):
         return
     periods = sorted(set().union(*wanted.values()))
     span = Span(periods[0], periods[-1], only=tuple(periods) if len(periods) <= MOST_PICKED else ())
     earlier = replace(evaluation, checks=[Measured(m.name, m.check, m.digest, m.history) for m in checks])
-    scan(earlier, catalogue, None, dict.fromkeys(wanted, (span, span)))
+    scan(earlier, session, None, dict.fromkeys(wanted, (span, span)))
     evaluation.row_counts |= {period: rows for period, rows in earlier.row_counts.items() if period in periods}
     for measured, again in zip(checks, earlier.checks, strict=True):
         if not again.error:

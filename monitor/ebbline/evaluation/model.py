@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.checks.base import Check
-from ebbline.checks.metrics.base import Memory, Scope
+from ebbline.checks.metrics.base import MetricState, Scope
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand, LearnedTable
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Key, Reading, Readings
@@ -16,12 +16,12 @@ from ebbline.common.secrets import scrub
 from ebbline.config.model import Dataset
 from ebbline.sources.engines.base import Cost
 from ebbline.sources.scanner import Scanner, Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.store.connection import Store
-from ebbline.store.history import History, Place
+from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
-from ebbline_baselines.profiles import PROFILES
-from ebbline_baselines.terms import Lesson
+from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.terms import FeedbackLabel
 from ebbline_router.terms import State
 
 LARGEST_POINT = 1e100  # a baseline squares its values
@@ -67,14 +67,16 @@ class Measured:
         """In memory. A band needs only the latest periods, and reads earlier ones when it has to replay."""
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
-    def memory(self) -> Memory:
-        new_normals = sum(lesson is Lesson.NEW_NORMAL for _, lesson in self.history.taught.values())
-        return Memory(self.history.model, self.accepted, new_normals)
+    def memory(self) -> MetricState:
+        new_normals = sum(lesson is FeedbackLabel.NEW_NORMAL for _, lesson in self.history.taught.values())
+        return MetricState(self.history.model, self.accepted, new_normals)
 
     def outdated_verdicts(self) -> list[Key]:
         """Where a period that was called the new normal has changed too much for that to hold."""
         accepted = [
-            (period, name) for (name, period), (_, lesson) in self.history.taught.items() if lesson is Lesson.NEW_NORMAL
+            (period, name)
+            for (name, period), (_, lesson) in self.history.taught.items()
+            if lesson is FeedbackLabel.NEW_NORMAL
         ]
         judged = [key for key in accepted if key in self.outcomes and not self.outcomes[key].reading.gap]
         if isinstance(self.check.baseline, LearnedTable):
@@ -92,7 +94,7 @@ class Measured:
         return sorted(key for key in self.readings if key[0] in self.periods)
 
 
-class Standing(NamedTuple):
+class CachedResults(NamedTuple):
     """A check's stored results for the newest period."""
 
     state: State  # the worst
@@ -111,7 +113,7 @@ class Evaluation:
     row_counts: dict[int, int] = field(default_factory=dict)
     costs: list[Cost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
-    standing: dict[str, Standing] = field(default_factory=dict)  # the checks that need no new judgement
+    standing: dict[str, CachedResults] = field(default_factory=dict)  # the checks that need no new judgement
     source_version: str | None = None
     is_untroubled: bool = False  # when it began, it had no open incident and no bad period
     left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
@@ -119,9 +121,11 @@ class Evaluation:
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
     store: Store | None = None  # holds fitted states, and the values that were not loaded
 
-    def lessons(self, measured: Measured, names: Iterable[str]) -> dict[Place, Lesson]:
+    def lessons(self, measured: Measured, names: Iterable[str]) -> dict[SeriesPeriod, FeedbackLabel]:
         guarded = range(self.guarded_from, self.newest + 1) if self.guarded_from is not None else ()
-        return {(name, period): Lesson.GUARDED for name in names for period in guarded} | measured.history.lessons()
+        return {
+            (name, period): FeedbackLabel.GUARDED for name in names for period in guarded
+        } | measured.history.lessons()
 
     def adopts_before(self, measured: Measured, since: int | None = None) -> int:
         """The period before which a large change may become the baseline, since nobody was there to accept it.
@@ -158,7 +162,7 @@ class Judged(NamedTuple):
 
 
 def scope_of(
-    evaluation: Evaluation, measured: Measured, scanner: Scanner, catalogue: Catalogue, span: Span, recent: Span
+    evaluation: Evaluation, measured: Measured, scanner: Scanner, session: SourceSession, span: Span, recent: Span
 ) -> Scope:
     history, metric = measured.history, measured.check.metric
     if metric.reads_whole_table:
@@ -168,7 +172,7 @@ def scope_of(
     slices = set(history.series_ids) - history.retired().keys() - {""}
     shapes = [history.shapes[place] for place in sorted(history.shapes)]
     known = slices, shapes, evaluation.dataset.redacted, measured.was_crowded
-    return Scope(scanner, catalogue, span, recent, evaluation.now, *known, measured.memory())
+    return Scope(scanner, session, span, recent, evaluation.now, *known, measured.memory())
 
 
 @contextmanager

@@ -21,7 +21,7 @@ Rebase = Callable[[StoredResult], Evidence]  # gives a result's band under anoth
 
 
 @dataclass
-class Case:
+class ReplayCase:
     """One event. The incidents that it opened for several consumers count once."""
 
     verdict: Verdict
@@ -64,7 +64,7 @@ class Replay:
         return f"{dropped} {kept}" + (f" ({cost})" if cost else "")
 
 
-def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[Case]:
+def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[ReplayCase]:
     """Only those measured in the same way as the rule measures now."""
     episodes: list[tuple[Incident, Episode | Incident, list[Occurrence]]] = []
     for incident in reversed(ever_judged(db, dataset=dataset, check=check)):
@@ -75,18 +75,18 @@ def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[
             episodes += [(incident, episode, own)] if own and episode.verdict in ("real", "false-alarm") else []
     wanted = [number for *_, own in episodes for each in own for number in each.result_ids[:MOST_SLICES]]
     stored = {result.id: result for result in t.results.find(db, id=wanted)}
-    cases: dict[tuple[int, Verdict, int], Case] = {}
+    cases: dict[tuple[int, Verdict, int], ReplayCase] = {}
     repeats = Counter[tuple[int, Verdict, str]]()  # a consumer's second incident in one period is a second event
     for incident, episode, own in episodes:
         verdict: Verdict = "real" if episode.verdict == "real" else "false-alarm"
         repeats[seen := (own[0].period, verdict, incident.consumer)] += 1
-        case = cases.setdefault((own[0].period, verdict, repeats[seen]), Case(verdict))
+        case = cases.setdefault((own[0].period, verdict, repeats[seen]), ReplayCase(verdict))
         case.paged |= episode.severity == "critical" and bool(episode.routed_at)
         case.results += [stored[number] for each in own for number in each.result_ids[:MOST_SLICES]]
     return list(cases.values())
 
 
-def _fire(check: Check, case: Case, rebase: Rebase | None) -> Firing:
+def _fire(check: Check, case: ReplayCase, rebase: Rebase | None) -> Firing:
     fired = []
     for row in case.results:
         judgement = judge_again(check, row, rebase(row) if rebase else None)
@@ -99,7 +99,7 @@ def _fire(check: Check, case: Case, rebase: Rebase | None) -> Firing:
     return Firing(bool(fired), first in starts, "critical" in severities)
 
 
-def replay(check: Check | None, cases: Iterable[Case], rebase: Rebase | None = None) -> Replay:
+def replay(check: Check | None, cases: Iterable[ReplayCase], rebase: Rebase | None = None) -> Replay:
     """No check stands for one that is removed."""
     fired = [(case, _fire(check, case, rebase) if check else Firing()) for case in cases]
     false = [(case, firing) for case, firing in fired if case.verdict == "false-alarm"]

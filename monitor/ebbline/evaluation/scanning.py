@@ -13,7 +13,7 @@ from ebbline.evaluation.investigating import investigate
 from ebbline.evaluation.judging import judge_by_limits
 from ebbline.evaluation.model import Evaluation, Measured, contained, scope_of
 from ebbline.sources.scanner import Scanner, Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store import tables as t
 from ebbline.store.context import Context
@@ -58,7 +58,7 @@ def read_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
 
 def plan(
     evaluation: Evaluation,
-    catalogue: Catalogue,
+    session: SourceSession,
     table: Table | None,
     spans: dict[str, tuple[Span, Span]],
     most_cells: int | None = None,
@@ -66,9 +66,9 @@ def plan(
     """Open the table, or take a candidate in its place, and gather what each check wants of it."""
     scopes: dict[str, Scope] = {}
     with contained(*evaluation.checks):
-        scanner = Scanner(table or catalogue.table(evaluation.name), most_cells)
+        scanner = Scanner(table or session.table(evaluation.name), most_cells)
         for measured in evaluation.checks:
-            scopes[measured.name] = scope = scope_of(evaluation, measured, scanner, catalogue, *spans[measured.name])
+            scopes[measured.name] = scope = scope_of(evaluation, measured, scanner, session, *spans[measured.name])
             with contained(measured):
                 if probe := measured.check.metric.probe(scope):
                     scope.probe = scanner.plan(probe)
@@ -77,13 +77,13 @@ def plan(
 
 def scan(
     evaluation: Evaluation,
-    catalogue: Catalogue,
+    session: SourceSession,
     table: Table | None,
     spans: dict[str, tuple[Span, Span]],
     most_cells: int | None = None,
 ) -> dict[str, Scope]:
     unread = [measured for measured in evaluation.checks if not measured.is_recalled]
-    scopes = plan(replace(evaluation, checks=unread), catalogue, table, spans, most_cells) if unread else {}
+    scopes = plan(replace(evaluation, checks=unread), session, table, spans, most_cells) if unread else {}
     for measured in unread:
         if not measured.error:
             with contained(measured):
@@ -131,7 +131,7 @@ def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope]) -> None:
                 investigate(evaluation, measured, scopes[measured.name])
 
 
-def note_sources(evaluation: Evaluation, catalogue: Catalogue) -> None:
-    evaluation.costs = catalogue.costs
+def note_sources(evaluation: Evaluation, session: SourceSession) -> None:
+    evaluation.costs = session.costs
     failed = {m.error.source for m in evaluation.checks if isinstance(m.error, SourceDown)}
-    evaluation.reached = catalogue.engines.keys() - failed
+    evaluation.reached = session.engines.keys() - failed

@@ -16,7 +16,7 @@ from ebbline.evaluation.loading import load_history
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.evaluation.results import result_of
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Plain
 from ebbline.store import tables as t
 from ebbline.store.context import Context
@@ -71,8 +71,8 @@ def _measured_anew(context: Context, name: str, check: str | None, period: int, 
         load_history(db, evaluation, period)
     found = []
     spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
-    with Catalogue(context.config) as catalogue:
-        scopes = scanning.scan(evaluation, catalogue, None, spans)
+    with SourceSession(context.config) as session:
+        scopes = scanning.scan(evaluation, session, None, spans)
         if evaluation.checks and all(measured.error for measured in evaluation.checks):
             raise EbblineError(str(evaluation.checks[0].error))
         for measured in evaluation.checks:

@@ -10,7 +10,7 @@ from ebbline.common.errors import EbblineError
 from ebbline.common.readings import Reading
 from ebbline.common.secrets import scrub
 from ebbline.config.dbt.manifest import Manifest
-from ebbline.config.dbt.results import Report, read_reports
+from ebbline.config.dbt.results import DbtReport, read_reports
 from ebbline.config.discovered import Reported
 from ebbline.config.lineage.graph import Graph, match_dbt
 from ebbline.evaluation import scanning
@@ -29,7 +29,7 @@ from ebbline.store.records import TakenReport
 from ebbline.store.results import newest_results
 from ebbline_router.incidents import Notice
 
-Reports = dict[str, list[Report]]  # by dataset
+Reports = dict[str, list[DbtReport]]  # by dataset
 
 
 def take_results(context: Context, folder: Path, as_of: datetime | None, notes: list[str]) -> Run:
@@ -80,7 +80,7 @@ def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched:
     keep(context, findings._replace(reported=[checks[key] for key in sorted(checks)]))
 
 
-def _record(context: Context, name: str, reports: list[Report], now: datetime) -> None:
+def _record(context: Context, name: str, reports: list[DbtReport], now: datetime) -> None:
     """A report that is on record, or older than the one that is, changes nothing."""
     dataset = context.config.datasets[name]
     for at in sorted({report.at or now for report in reports}):
@@ -98,7 +98,7 @@ def _record(context: Context, name: str, reports: list[Report], now: datetime) -
                 record_reported(db, context.config, evaluation)
 
 
-def _judged(evaluation: Evaluation, report: Report, history: History) -> Measured:
+def _judged(evaluation: Evaluation, report: DbtReport, history: History) -> Measured:
     dataset, period = evaluation.dataset, evaluation.newest
     measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
     query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}

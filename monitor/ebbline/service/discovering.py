@@ -7,8 +7,8 @@ from datetime import datetime
 
 from ebbline.common.errors import Unmeasurable
 from ebbline.config import loader
-from ebbline.config.discovered import Findings
-from ebbline.config.discovery.survey import Survey
+from ebbline.config.discovered import DiscoveredState
+from ebbline.config.discovery.discovery_pass import DiscoveryPass
 from ebbline.config.model import Config
 from ebbline.sources.session import Connections
 from ebbline.store import tables as t
@@ -32,7 +32,7 @@ def discover(
         return
     config = context.refresh().config
     with closing(Connections({} if down is None else down, {})) as shared:
-        survey = Survey(now, shared)
+        survey = DiscoveryPass(now, shared)
         sources = config.sources if every_source else _explored(config)
         findings, kept_at = keep(context, survey.tables(config, sources, _retired(context))), time.monotonic()
         for inference in survey.inferences(context.config, names, eagerly):
@@ -42,7 +42,7 @@ def discover(
         keep(context, findings)
 
 
-def keep(context: Context, findings: Findings) -> Findings:
+def keep(context: Context, findings: DiscoveredState) -> DiscoveredState:
     """Return them as they now are in the store."""
     if findings != (before := context.config.expansion.findings):
         with context.store.write(SERVICE) as db:
@@ -56,7 +56,7 @@ def as_discovered(config: Config, now: datetime) -> Config:
     if not config.explores:
         return config
     with closing(Connections({}, {})) as shared:
-        survey = Survey(now, shared)
+        survey = DiscoveryPass(now, shared)
         config = loader.with_findings(config, findings := survey.tables(config, _explored(config)))
         decided = {each.dataset: each for each in survey.inferences(config, None, True)}
     return loader.with_findings(config, findings._replace(inferences={**findings.inferences, **decided}))

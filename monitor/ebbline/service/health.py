@@ -14,7 +14,7 @@ from ebbline.store.context import Context
 from ebbline.store.leases import is_held
 from ebbline.store.table import NOT_NULL, Db
 from ebbline.store.timestamps import CONFIG_REFUSED, SCHEDULER, read_timestamps
-from ebbline_router.scene import Queued
+from ebbline_router.routing_input import Queued
 from ebbline_router.terms import Severity, State
 
 DELAY_WINDOW = timedelta(days=1)

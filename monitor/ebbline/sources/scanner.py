@@ -13,8 +13,8 @@ from ebbline.sources.times import TimeColumn
 
 MAX_SLICES, FIRST_FETCH = 10_000, 5  # the latter in rows for each slice
 MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
-Group = dict[str, Any]  # a source's values, by the aggregate's name
-Groups = dict[Key, Group]
+AggregateRow = dict[str, Any]  # a source's values, by the aggregate's name
+AggregateRows = dict[Key, AggregateRow]
 UNDATED = -(10**9)
 
 
@@ -31,14 +31,14 @@ class Span:
             return time.among(self.only)
         return time.between(self.first, None if onward else self.last)
 
-    def rows(self, table: Table, relation: str, onward: bool = False, undated: bool = False) -> "Rows":
+    def rows(self, table: Table, relation: str, onward: bool = False, undated: bool = False) -> "SpanRows":
         if self.whole:
-            return Rows(relation, None, None)
+            return SpanRows(relation, None, None)
         time = table.time()
         period = time.period(self.first, self.last)
         window = self.window(time, onward) + (f" OR {time.column.value} IS NULL" if undated else "")
         if not self.with_changes:
-            return Rows(relation, period, window)
+            return SpanRows(relation, period, window)
         changed = table.time(table.dataset.changed_at)
         later = changed.period(self.first, self.last)
         elsewhere = f"{period} <> {later}" + ("" if undated else f" OR {time.name} IS NULL")
@@ -46,10 +46,10 @@ class Span:
             f"SELECT *, {number} AS ebbline_when FROM {relation} WHERE {where}"
             for number, where in ((period, window), (later, all_of(self.window(changed), elsewhere)))
         )
-        return Rows(f"({' UNION ALL '.join(branches)}) AS ebbline_covered", "ebbline_when", None)
+        return SpanRows(f"({' UNION ALL '.join(branches)}) AS ebbline_covered", "ebbline_when", None)
 
 
-class Rows(NamedTuple):
+class SpanRows(NamedTuple):
     """A span's rows, as the parts of a query."""
 
     relation: str
@@ -97,7 +97,7 @@ class Scanner:
         self.planned[probe.grouping].append(probe)
         return probe
 
-    def read(self, probe: Probe) -> Groups:
+    def read(self, probe: Probe) -> AggregateRows:
         grouping = probe.grouping
         if waiting := self.planned.pop(grouping, None):
             self._share(waiting)
@@ -105,7 +105,7 @@ class Scanner:
             raise self.failures[grouping]
         if any((grouping, sql) not in self.results for sql in probe.aggregates.values()):
             self._scan([probe])
-        groups: Groups = defaultdict(dict)
+        groups: AggregateRows = defaultdict(dict)
         for name, sql in probe.aggregates.items():
             for key, value in self.results[grouping, sql].items():
                 if (key[0] <= grouping.span.last or grouping.onward) and (key[0] != UNDATED or grouping.undated):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.settings.dataset_spec import Layout, Source
+from ebbline.common.settings.dataset_spec import DatasetSpec, Source
 from ebbline.common.words import fold
 from ebbline.sources.engines.base import Cost, Engine, FileEngine, Relation
 from ebbline.sources.engines.dialect import reads_only
@@ -25,7 +25,7 @@ from ebbline.sources.table import Table
 PARQUET = (".parquet", ".pq")
 
 
-class Estate(Protocol):
+class SourceConfig(Protocol):
     """What a catalogue needs of a config."""
 
     @property
@@ -33,7 +33,7 @@ class Estate(Protocol):
     @property
     def sources(self) -> Mapping[str, Source]: ...
     @property
-    def datasets(self) -> Mapping[str, Layout]: ...
+    def datasets(self) -> Mapping[str, DatasetSpec]: ...
     @property
     def obstacles(self) -> Mapping[str, Unmeasurable]: ...
 
@@ -61,8 +61,8 @@ class Connections:
             engine.close()
 
 
-class Catalogue:
-    def __init__(self, config: Estate, shared: Connections | None = None) -> None:
+class SourceSession:
+    def __init__(self, config: SourceConfig, shared: Connections | None = None) -> None:
         self.config, self.shared = config, shared or Connections()
         self.engines: dict[str, Engine] = {}
         self.tables: dict[str, Table] = {}
@@ -139,7 +139,7 @@ class Catalogue:
                 return self.engine(dataset.source or "").version(dataset.table)
         return None
 
-    def open(self, name: str, dataset: Layout) -> Table:
+    def open(self, name: str, dataset: DatasetSpec) -> Table:
         if dataset.is_lake:
             lake = self.lake(name, dataset)
             attached = guarded(
@@ -155,7 +155,7 @@ class Catalogue:
         relation = stored or f"{engine.sql.embed(dataset.query or '')} AS source_rows"
         return Table(name, dataset, engine, Relation(relation, engine.describe(relation, stored), relation))
 
-    def lake(self, name: str, dataset: Layout) -> LakeTable:
+    def lake(self, name: str, dataset: DatasetSpec) -> LakeTable:
         if name not in self._lakes:
             home, version = self.config.home, self.versions.get(name)
             if dataset.iceberg:
@@ -174,7 +174,7 @@ class Catalogue:
             self._objects[pattern] = guarded("s3", pattern, partial(find_objects, pattern))
         return self._objects[pattern]
 
-    def _read_files(self, pattern: str, dataset: Layout) -> Relation:
+    def _read_files(self, pattern: str, dataset: DatasetSpec) -> Relation:
         if pattern.startswith("s3://"):
             return self._read_objects(pattern, dataset)
         files, shown = find_files(pattern, self.config.home), self.files.sql.literal(str(self.config.home / pattern))
@@ -185,7 +185,7 @@ class Catalogue:
 
         return load_files(self.files, files, dataset, shown, self.heads_only)
 
-    def _read_objects(self, pattern: str, dataset: Layout) -> Relation:
+    def _read_objects(self, pattern: str, dataset: DatasetSpec) -> Relation:
         objects, shown = self._on_s3(pattern), self.files.sql.literal(pattern)
         if not all(path.lower().endswith(PARQUET) for path in objects.paths):
             raise Unmeasurable(

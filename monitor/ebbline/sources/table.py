@@ -10,7 +10,7 @@ from typing import Any
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable, suggest
 from ebbline.common.instants import from_micros
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import fold
 from ebbline.sources.engines.base import Engine, Relation, Row
 from ebbline.sources.engines.columns import WRONG_TYPE, Column
@@ -23,7 +23,7 @@ Plain = str | int | None  # a value as JSON holds it
 
 
 class Table:
-    def __init__(self, name: str, dataset: Layout, engine: Engine, relation: Relation) -> None:
+    def __init__(self, name: str, dataset: DatasetSpec, engine: Engine, relation: Relation) -> None:
         self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
         self.relation, self.columns, self.shown, self.inferred = relation
         self._by_name = {column.name: column for column in self.columns}

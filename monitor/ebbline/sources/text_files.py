@@ -15,14 +15,14 @@ from pathlib import Path
 import polars as pl
 from platformdirs import user_cache_path
 
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import digest, fold
 from ebbline.sources.engines.base import FileEngine, Relation
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.versions import version_of_files
 from ebbline.sources.files import json_lines
 from ebbline.sources.files.cells import PART_CELLS, read_parts, unreadable
-from ebbline.sources.text_types import SAMPLE, Files, Notes, Part, Settled, typed_frame
+from ebbline.sources.text_types import SAMPLE, Files, Notes, Settled, TextChunk, typed_frame
 
 IN_MEMORY = 16_000_000  # bytes of text
 KEPT_FOR, REPLACED_AFTER = 7 * 86400, 3600  # seconds unused: any copy, and one of an earlier state of its files
@@ -30,7 +30,7 @@ LAYOUT = 2  # of a copy; raise it when typing changes
 
 
 def load_files(
-    engine: FileEngine, paths: list[Path], dataset: Layout, shown: str, heads_only: bool = False
+    engine: FileEngine, paths: list[Path], dataset: DatasetSpec, shown: str, heads_only: bool = False
 ) -> Relation:
     is_large = sum(path.stat().st_size for path in paths) > IN_MEMORY
     if is_large and not heads_only:
@@ -52,7 +52,7 @@ def _noted(column: Column, notes: dict[str, str]) -> Column:
     return replace(column, type=kind, **{key: note for key, note in notes.items() if key != "form"})  # type: ignore[arg-type]
 
 
-def _parts(paths: list[Path], dataset: Layout) -> Iterator[Part]:
+def _parts(paths: list[Path], dataset: DatasetSpec) -> Iterator[TextChunk]:
     spelling: dict[str, str] = {}
     for path in paths:
         if path.suffix.lower() in json_lines.SUFFIXES:
@@ -64,14 +64,14 @@ def _parts(paths: list[Path], dataset: Layout) -> Iterator[Part]:
             names = {name: spelling.setdefault(fold(name), name) for name in cells.frame.columns}
             if len(set(names.values())) < len(names):
                 raise unreadable(f"{path}: two fields differ only in case or spacing.")
-            yield Part(replace(cells, frame=cells.frame.rename(names)), types.rename(names))
+            yield TextChunk(replace(cells, frame=cells.frame.rename(names)), types.rename(names))
 
 
 def _all_text(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(pl.repeat("text", pl.len()).alias(name) for name in frame.columns)
 
 
-def _copy_of(paths: list[Path], dataset: Layout) -> Path:
+def _copy_of(paths: list[Path], dataset: DatasetSpec) -> Path:
     keys = dataset.model_dump(
         mode="json", include={"file", "read", "time", "changed_at", "timezone", "stored_timezone", "redact"}
     )
@@ -104,7 +104,7 @@ def _cache() -> Path:
     return cache
 
 
-def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
+def _batches(parts: Iterable[TextChunk]) -> Iterator[list[TextChunk]]:
     batch, cells = [], 0
     for part in parts:
         batch.append(part)
@@ -114,14 +114,14 @@ def _batches(parts: Iterable[Part]) -> Iterator[list[Part]]:
     yield from [batch] if batch else ()
 
 
-def _thinned(part: Part, every: int) -> Part:
+def _thinned(part: TextChunk, every: int) -> TextChunk:
     frame, lines = part.cells.frame.gather_every(every), part.cells.lines.gather_every(every)
-    return Part(replace(part.cells, frame=frame, lines=lines), part.types.gather_every(every))
+    return TextChunk(replace(part.cells, frame=frame, lines=lines), part.types.gather_every(every))
 
 
-def _convert(parts: Iterable[Part], dataset: Layout, scratch: Path, target: Path) -> None:
+def _convert(parts: Iterable[TextChunk], dataset: DatasetSpec, scratch: Path, target: Path) -> None:
     """Each batch is typed together with a sample of all, and all again once one of them has settled something."""
-    spilt, sample = list[Path](), list[Part]()
+    spilt, sample = list[Path](), list[TextChunk]()
     for number, batch in enumerate(_batches(parts)):
         spilt.append(scratch / str(number))
         spilt[-1].write_bytes(pickle.dumps(batch))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ebbline.common.personal import is_private, quoted
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import fold
 from ebbline.sources.engines.columns import MISSING, WRONG_TYPE
 from ebbline.sources.files import dates, numbers
@@ -24,7 +24,7 @@ class Typed(NamedTuple):
     ambiguity: str | None = None
 
 
-class Part(NamedTuple):
+class TextChunk(NamedTuple):
     cells: Cells
     types: pl.DataFrame  # what the format says of each cell's; null where it is absent
 
@@ -50,7 +50,9 @@ class Usual(NamedTuple):
 class Files:
     """Parts of files as one table, with each row's place."""
 
-    def __init__(self, parts: Sequence[Part], dataset: Layout, settled: Settled, like: Usual | None = None) -> None:
+    def __init__(
+        self, parts: Sequence[TextChunk], dataset: DatasetSpec, settled: Settled, like: Usual | None = None
+    ) -> None:
         """`like` is what a sample of all the rows has shown."""
         self.dataset, self.options, self.settled = dataset, dataset.read, settled
         self.parts = [part.cells for part in parts]

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY, MICROSECOND, from_micros, micros
 from ebbline.common.personal import quoted
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.sources.engines.base import Engine, Row
 from ebbline.sources.engines.columns import Column
 from ebbline_baselines.periods import Grain
@@ -26,7 +26,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d[\d:.]*(?P<zone>Z|[+-]\
 class TimeColumn:
     """`raw` is microseconds since 1970 on the clock of `zone`."""
 
-    def __init__(self, column: Column, dataset: Layout, engine: Engine, relation: str) -> None:
+    def __init__(self, column: Column, dataset: DatasetSpec, engine: Engine, relation: str) -> None:
         self.column, self.dataset, self.sql = column, dataset, engine.sql
         self.name = column.stored
         self.zone = ZoneInfo(dataset.stored_timezone or dataset.timezone)

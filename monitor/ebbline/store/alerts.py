@@ -14,7 +14,7 @@ from ebbline.store.table import NOT_NULL, Between, Db, condition
 from ebbline_router.damage import Harm
 from ebbline_router.incidents import ACCEPTING, Incident
 from ebbline_router.message import Event
-from ebbline_router.scene import Alert, Member, Queued
+from ebbline_router.routing_input import Alert, Member, Queued
 
 PAUSED, UNREACHABLE = "paused ", "unreachable "  # before a channel's name
 _mail = t.deliveries.c

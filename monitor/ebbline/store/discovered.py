@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 
-from ebbline.config.discovered import Findings
+from ebbline.config.discovered import DiscoveredState
 from ebbline.store import tables as t
-from ebbline.store.table import Db, R, Table
+from ebbline.store.table import Db, R, RecordTable
 from ebbline.store.timestamps import FOUND, stamp
 
 
@@ -14,14 +14,14 @@ def findings_version(db: Db) -> str | None:
     return changed.note if (changed := t.timestamps.last(db, name=FOUND)) else None
 
 
-def read_findings(db: Db) -> Findings:
+def read_findings(db: Db) -> DiscoveredState:
     if not findings_version(db):
-        return Findings()
+        return DiscoveredState()
     inferences = {each.dataset: each for each in t.inferences.find(db)}
-    return Findings(sorted(t.found_tables.find(db)), inferences, t.unlisted.find(db), t.reported.find(db))
+    return DiscoveredState(sorted(t.found_tables.find(db)), inferences, t.unlisted.find(db), t.reported.find(db))
 
 
-def change_findings(db: Db, before: Findings, after: Findings, now: datetime) -> None:
+def change_findings(db: Db, before: DiscoveredState, after: DiscoveredState, now: datetime) -> None:
     """Under the service's lock. What another process has changed since `before` was read stays as it is."""
     changed = [
         _change(db, t.found_tables, before.tables, after.tables),
@@ -33,7 +33,7 @@ def change_findings(db: Db, before: Findings, after: Findings, now: datetime) ->
         stamp(db, FOUND, now, uuid.uuid4().hex)
 
 
-def _change(db: Db, table: Table[R], before: Sequence[R], after: Sequence[R]) -> bool:
+def _change(db: Db, table: RecordTable[R], before: Sequence[R], after: Sequence[R]) -> bool:
     if before == after:
         return False
     width = len(table.key)

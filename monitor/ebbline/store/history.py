@@ -13,15 +13,20 @@ import sqlalchemy as sa
 from ebbline.common.readings import Details
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
-from ebbline.store.records import Fit, Observation, Series, StoredMetric
-from ebbline.store.table import Between, Db, R, Table, is_server
-from ebbline_baselines.terms import Lesson
+from ebbline.store.records import Observation, Series, StoredFit, StoredMetric
+from ebbline.store.table import Between, Db, R, RecordTable, is_server
+from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import Shift
 from ebbline_router.incidents import NEW
 from ebbline_router.news import STILL_THE_SAME
 
-Place = tuple[str, int]  # a slice and a period
-LESSONS = {"real": Lesson.SKIP, "expected": Lesson.SKIP, "false-alarm": Lesson.KEEP, "new-normal": Lesson.NEW_NORMAL}
+SeriesPeriod = tuple[str, int]  # a slice and a period
+LESSONS = {
+    "real": FeedbackLabel.SKIP,
+    "expected": FeedbackLabel.SKIP,
+    "false-alarm": FeedbackLabel.KEEP,
+    "new-normal": FeedbackLabel.NEW_NORMAL,
+}
 _OUTLINES = sa.select(t.metrics.sql, t.series.c.id, t.series.c.slice).outerjoin(t.series.sql)
 _OUTLINES = _OUTLINES.where(t.metrics.c.dataset == sa.bindparam("dataset"))
 _POINTS = sa.select(*t.observations.c["series_id", "period", "value"])
@@ -39,18 +44,22 @@ class History:
     series_ids: dict[str, int] = field(default_factory=dict)
     values: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     rows: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))  # behind those values
-    shapes: dict[Place, Details] = field(default_factory=dict)
-    held: set[Place] = field(default_factory=set)
-    taught: dict[Place, tuple[float | None, Lesson]] = field(default_factory=dict)  # with the value that was judged
-    judged_results: dict[Place, list[int]] = field(default_factory=dict)  # the ids of those that were taught about
-    judged_shifts: dict[Place, Sequence[Shift]] = field(default_factory=dict)  # what they found in a whole table
-    changed: set[Place] = field(default_factory=set)
+    shapes: dict[SeriesPeriod, Details] = field(default_factory=dict)
+    held: set[SeriesPeriod] = field(default_factory=set)
+    taught: dict[SeriesPeriod, tuple[float | None, FeedbackLabel]] = field(
+        default_factory=dict
+    )  # with the value that was judged
+    judged_results: dict[SeriesPeriod, list[int]] = field(
+        default_factory=dict
+    )  # the ids of those that were taught about
+    judged_shifts: dict[SeriesPeriod, Sequence[Shift]] = field(default_factory=dict)  # what they found in a whole table
+    changed: set[SeriesPeriod] = field(default_factory=set)
     revision: int | None = None
     model: Details | None = None
     loaded_from: int | None = None  # earlier values are in the store alone
-    fits: dict[str, list[Fit]] = field(default_factory=lambda: defaultdict(list))  # to be saved, by slice
+    fits: dict[str, list[StoredFit]] = field(default_factory=lambda: defaultdict(list))  # to be saved, by slice
 
-    def put(self, place: Place, value: float, shape: Details | None = None, rows: int | None = None) -> None:
+    def put(self, place: SeriesPeriod, value: float, shape: Details | None = None, rows: int | None = None) -> None:
         """A repair replaces the bad point, and with it the hold."""
         name, period = place
         if self.values[name].get(period) != value or self.shapes.get(place) != shape:
@@ -63,7 +72,7 @@ class History:
             self.rows[name][period] = rows
             self.changed.add(place)
 
-    def hold(self, places: set[Place]) -> None:
+    def hold(self, places: set[SeriesPeriod]) -> None:
         """Keep these values out of training until they are repaired or accepted."""
         fresh = places - self.held
         for name, period in fresh:
@@ -81,11 +90,11 @@ class History:
             self.rows[name] = {period: count for period, count in rows.items() if period >= first}
         self.loaded_from = first
 
-    def lessons(self) -> dict[Place, Lesson]:
+    def lessons(self) -> dict[SeriesPeriod, FeedbackLabel]:
         said = {place: lesson for place, (_, lesson) in self.taught.items() if self.verdict_stands(place)}
-        return dict.fromkeys(self.held, Lesson.SKIP) | said
+        return dict.fromkeys(self.held, FeedbackLabel.SKIP) | said
 
-    def verdict_stands(self, place: Place) -> bool:
+    def verdict_stands(self, place: SeriesPeriod) -> bool:
         """A verdict is about a value. Late rows leave it standing, and a repair or another fault does not."""
         judged, value = self.taught[place][0], self.values[place[0]].get(place[1])
         if judged is None or value is None:
@@ -95,7 +104,11 @@ class History:
     def retired(self) -> dict[str, int]:
         """Slices whose absence was called the new normal, and the period in which it was."""
         taught = sorted(self.taught.items())
-        return {name: period for (name, period), (value, lesson) in taught if lesson == Lesson.NEW_NORMAL and not value}
+        return {
+            name: period
+            for (name, period), (value, lesson) in taught
+            if lesson == FeedbackLabel.NEW_NORMAL and not value
+        }
 
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
@@ -227,17 +240,17 @@ def _changes(history: History) -> Iterator[Observation]:
         )
 
 
-def _new_fits(history: History) -> Iterator[Fit]:
+def _new_fits(history: History) -> Iterator[StoredFit]:
     for name, fits in history.fits.items():
         yield from (fit._replace(series_id=history.series_ids[name]) for fit in fits)
 
 
-def _put_in_parts(db: Db, table: Table[R], records: Iterator[R], size: int) -> None:
+def _put_in_parts(db: Db, table: RecordTable[R], records: Iterator[R], size: int) -> None:
     while part := list(islice(records, size)):
         table.put(db, part)
 
 
-def _drop_outdated_fits(db: Db, stored: History, changed: set[Place]) -> None:
+def _drop_outdated_fits(db: Db, stored: History, changed: set[SeriesPeriod]) -> None:
     last = math.inf if stored.last is None else stored.last
     if earlier := [(name, period) for name, period in changed if period <= last and name in stored.series_ids]:
         numbers = {stored.series_ids[name] for name, _ in earlier}

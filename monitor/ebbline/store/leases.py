@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ebbline.store.records import Job
-from ebbline_router.scene import Queued
+from ebbline_router.routing_input import Queued
 
 
 @cache

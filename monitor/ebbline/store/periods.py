@@ -14,7 +14,7 @@ from ebbline.store.table import Between, Db
 from ebbline_router.terms import State
 
 
-class SliceResult(NamedTuple):
+class SliceRow(NamedTuple):
     slice: str
     state: State
     value_exact: str | None
@@ -37,16 +37,16 @@ class DatedResult(NamedTuple):
     period_start: datetime
 
 
-_OF_SNAPSHOT = sa.select(*t.results.c[SliceResult._fields]).order_by(t.results.c.id)
+_OF_SNAPSHOT = sa.select(*t.results.c[SliceRow._fields]).order_by(t.results.c.id)
 _DATED = sa.select(*t.results.c[DatedResult._fields[:-1]], t.snapshots.c.period_start).join(t.snapshots.sql)
 
 
-def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceResult]:
+def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceRow]:
     """The last word on each slice of the same snapshot, rule version and consumer."""
     # The sum keeps SQLite from the index of the rule version, which holds every period.
     version = t.results.c.rule_version_id + 0 == result.rule_version_id
     same = t.results.where(snapshot_id=result.snapshot_id, consumer=result.consumer)
-    return {row[0]: SliceResult._make(row) for row in db.execute(_OF_SNAPSHOT.where(version, *same)).all()}
+    return {row[0]: SliceRow._make(row) for row in db.execute(_OF_SNAPSHOT.where(version, *same)).all()}
 
 
 def dated_results(db: Db, versions: Collection[int], slices: Collection[str], starts: Between) -> list[DatedResult]:

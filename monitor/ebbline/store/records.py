@@ -10,7 +10,7 @@ from ebbline.common.readings import Details
 from ebbline.common.reasons import ReasonCode
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.message import Event
-from ebbline_router.scene import DeliveryStatus
+from ebbline_router.routing_input import DeliveryStatus
 from ebbline_router.terms import Severity, State, Verdict
 
 Quality = Literal["good", "warning", "unknown", "failing", "partial", "provisional", "overridden"]
@@ -42,7 +42,7 @@ class Observation(NamedTuple):
     rows: int | None = None  # behind the value of a slice or a mean
 
 
-class Fit(NamedTuple):
+class StoredFit(NamedTuple):
     """What a check's baseline has learned of a series. A cache: deleting it changes no answer."""
 
     series_id: int
@@ -61,7 +61,7 @@ class Founders(NamedTuple):
     packed: bytes
 
 
-class PushedValue(NamedTuple):
+class StoredPush(NamedTuple):
     dataset: str
     check: str
     slice: str

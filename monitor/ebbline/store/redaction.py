@@ -15,9 +15,9 @@ from ebbline.common.personal import REDACTED, cells_in, is_redacted, personal_va
 from ebbline.common.words import fold
 from ebbline.store import tables as t
 from ebbline.store.table import Condition, Db, condition
-from ebbline_baselines.watch.terms import Census
+from ebbline_baselines.watch.terms import TableProfile
 
-Json = object
+JsonValue = object
 CHUNK = 2_000
 LONG_ENOUGH = 6  # characters. A shorter value is masked only where it is quoted, as it may be part of other words
 _LISTED = re.compile(r"`([^`]+)` \(\d[\d,]*\)")  # as `valid` names its bad values
@@ -81,7 +81,9 @@ def _rows(db: Db, table: sa.Table, where: Condition) -> Iterator[sa.RowMapping]:
         after = sa.tuple_(*keys) > tuple(rows[-1][key.name] for key in keys)
 
 
-def _rewrite(db: Db, table: sa.Table, fields: list[str], where: Condition, change: Callable[[Json], Json]) -> int:
+def _rewrite(
+    db: Db, table: sa.Table, fields: list[str], where: Condition, change: Callable[[JsonValue], JsonValue]
+) -> int:
     changed = 0
     for row in _rows(db, table, where):
         if new := {field: after for field in fields if (after := change(row[field])) != row[field]}:
@@ -90,7 +92,7 @@ def _rewrite(db: Db, table: sa.Table, fields: list[str], where: Condition, chang
     return changed
 
 
-def _ranked(shape: Json) -> Json:
+def _ranked(shape: JsonValue) -> JsonValue:
     """The mix of a redacted column is followed by the ranks of its values."""
     assert isinstance(shape, dict)
     return shape if "median" in shape["parts"] else shape | {"parts": by_rank(shape["parts"])}
@@ -107,7 +109,7 @@ class Values:
     def is_redacted(self, name: object) -> bool:
         return isinstance(name, str) and is_redacted(name, self.columns)
 
-    def collect(self, node: Json) -> None:
+    def collect(self, node: JsonValue) -> None:
         if isinstance(node, str):
             self.found |= {value for name, value in _SEGMENT.findall(node) if self.is_redacted(name)}
         elif isinstance(node, list):
@@ -123,19 +125,19 @@ class Values:
                     self.found.add(str(value))
                 self.collect(value)
 
-    def _of_signal(self, node: list[Json]) -> Json:
+    def _of_signal(self, node: list[JsonValue]) -> JsonValue:
         """`watch` stores a signal as `["value", column, value, segment, hours]`."""
         if len(node) == 5 and node[0] == "value" and self.is_redacted(node[1]):
             return node[2]
         return None
 
-    def collect_from_census(self, shape: Json) -> None:
-        for name, column in cast(Census, shape).get("columns", {}).items():
+    def collect_from_census(self, shape: JsonValue) -> None:
+        for name, column in cast(TableProfile, shape).get("columns", {}).items():
             if self.is_redacted(name):
                 self.found |= {str(value) for value, _ in column.get("values", ())}
 
     def collect_from_result(self, result: sa.RowMapping, is_on_column: bool) -> None:
-        message, details = str(result["message"]), cast(dict[str, dict[str, Json]], result["details"] or {})
+        message, details = str(result["message"]), cast(dict[str, dict[str, JsonValue]], result["details"] or {})
         self.found |= set(personal_values_in(message)) - set(
             map(str, json.loads(str(result["slice"]) or "{}").values())
         )
@@ -144,7 +146,7 @@ class Values:
         if result["state"] == "unknown" and (is_on_column or any(name in fold(message) for name in self.columns)):
             self.found |= {text for text in cells_in(message) if not self.is_redacted(text)}
 
-    def masked(self, node: Json) -> Json:
+    def masked(self, node: JsonValue) -> JsonValue:
         if isinstance(node, str):
             return self._masked_text(node)
         if isinstance(node, list):
@@ -188,7 +190,7 @@ class Values:
             self._pattern = re.compile("|".join([*anywhere, *in_quotes, *in_slices]) or "(?!)")
         return self._pattern.sub(REDACTED, text)
 
-    def without_in_census(self, shape: Json) -> Json:
+    def without_in_census(self, shape: JsonValue) -> JsonValue:
         assert isinstance(shape, dict)
         if "columns" not in shape:
             return shape

@@ -12,7 +12,7 @@ from ebbline.store.connection import Store
 from ebbline.store.history import delete_values
 from ebbline.store.incidents import lasting_failures
 from ebbline.store.locks import SERVICE, dataset_lock
-from ebbline.store.table import Between, Condition, Db, Table
+from ebbline.store.table import Between, Condition, Db, RecordTable
 
 WORK_RECORDS = timedelta(days=7)
 CHUNK = 20_000  # rows to a transaction, so that no writer waits long
@@ -25,7 +25,7 @@ def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
     """Return the rows removed, by table. Incidents, verdicts, decisions and rule versions are never removed."""
     removed, cutoff = Counter[str](), now - config.service.retention
 
-    def delete(table: Table[Any], *where: Condition) -> None:
+    def delete(table: RecordTable[Any], *where: Condition) -> None:
         with store.write(SERVICE) as db:
             removed[table.sql.name] += table.delete(db, *where)
 

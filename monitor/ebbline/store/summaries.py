@@ -17,7 +17,7 @@ from ebbline_router.terms import Severity, State, Verdict
 _incident = t.incidents.c
 
 
-class Case(NamedTuple):
+class ReviewedIncident(NamedTuple):
     """An incident, or one of its episodes."""
 
     dataset: str
@@ -34,21 +34,21 @@ class Case(NamedTuple):
     version: int
 
 
-def cases_opened(db: Db, opened: Between) -> list[Case]:
+def cases_opened(db: Db, opened: Between) -> list[ReviewedIncident]:
     """News that follows a verdict is a case of its own."""
     current: dict[str, sa.ColumnElement[Any]] = dict(_incident.items())
     current |= {name: sa.func.coalesce(_incident.news_at, current[name]) for name in ("opened_at", "since")}
     current["acknowledged_at"] = sa.case((_incident.news_at.is_(None), _incident.acknowledged_at))
     earlier = current | dict(t.episodes.c.items()) | {"since": t.episodes.c.opened_at, "resolved_at": sa.null()}
     earlier["acknowledged_at"] = sa.case((t.episodes.c.opened_at == _incident.opened_at, _incident.acknowledged_at))
-    found: list[Case] = []
+    found: list[ReviewedIncident] = []
     for origin, columns in ((t.episodes.sql.join(t.incidents.sql), earlier), (t.incidents.sql, current)):
-        listed = sa.select(*(columns[name] for name in Case._fields[:-1]), t.rule_versions.c.version).select_from(
-            origin
-        )
+        listed = sa.select(
+            *(columns[name] for name in ReviewedIncident._fields[:-1]), t.rule_versions.c.version
+        ).select_from(origin)
         listed = listed.join(t.rule_versions.sql, t.rule_versions.c.id == columns["rule_version_id"])
         listed = listed.where(_incident.kind == "check", condition(columns["opened_at"], opened))
-        found += map(Case._make, db.execute(listed.order_by(_incident.id)))
+        found += map(ReviewedIncident._make, db.execute(listed.order_by(_incident.id)))
     return sorted(found, key=attrgetter("opened_at"))
 
 

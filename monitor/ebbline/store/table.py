@@ -46,7 +46,7 @@ class Page(NamedTuple, Generic[T]):
     total: int
 
 
-class Table(Generic[R]):
+class RecordTable(Generic[R]):
     """A field is matched by keyword: to a value or None, to any of a collection, `Between` two, or `NOT_NULL`."""
 
     def __init__(

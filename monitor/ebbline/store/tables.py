@@ -6,10 +6,10 @@ import sqlalchemy as sa
 
 from ebbline.config.discovered import FoundTable, Inference, Reported, Unlisted
 from ebbline.store import records as r
-from ebbline.store.table import Table
+from ebbline.store.table import RecordTable
 from ebbline.store.table import metadata as metadata
 from ebbline_router.incidents import Episode, Incident, Note, Occurrence
-from ebbline_router.scene import Alert, Member
+from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence
 
 _index, _unique = partial(sa.Index, None), sa.UniqueConstraint
@@ -19,43 +19,45 @@ _OF_ALERT, _OF_DECISION = {"alert_id": "alerts"}, {"decision_id": "decisions"}
 _UNRESOLVED = sa.text("resolved_at IS NULL")
 
 # What was found
-found_tables = Table("found_tables", FoundTable, key="source place")
-inferences = Table("inferences", Inference, key="dataset")
-unlisted = Table("unlisted", Unlisted, key="entry")
-reported = Table("reported", Reported, key="dataset check")
+found_tables = RecordTable("found_tables", FoundTable, key="source place")
+inferences = RecordTable("inferences", Inference, key="dataset")
+unlisted = RecordTable("unlisted", Unlisted, key="entry")
+reported = RecordTable("reported", Reported, key="dataset check")
 
 # What was measured
-metrics = Table("metrics", r.StoredMetric, _unique("dataset", "digest"))
-series = Table("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
-observations = Table(
+metrics = RecordTable("metrics", r.StoredMetric, _unique("dataset", "digest"))
+series = RecordTable("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
+observations = RecordTable(
     "observations", r.Observation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
-fits = Table("fits", r.Fit, key="series_id check", refers={"series_id": "series"})
-founders = Table("founders", r.Founders, key="dataset check")
-pushes = Table("pushes", r.PushedValue, key="dataset check slice period_start")
-reports = Table("reports", r.TakenReport, key="dataset check")
-snapshots = Table("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))
-scans = Table("scans", r.Scan, _index("dataset", "at"))
+fits = RecordTable("fits", r.StoredFit, key="series_id check", refers={"series_id": "series"})
+founders = RecordTable("founders", r.Founders, key="dataset check")
+pushes = RecordTable("pushes", r.StoredPush, key="dataset check slice period_start")
+reports = RecordTable("reports", r.TakenReport, key="dataset check")
+snapshots = RecordTable("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))
+scans = RecordTable("scans", r.Scan, _index("dataset", "at"))
 
 # What was concluded
-rule_versions = Table("rule_versions", r.RuleVersion, _unique("dataset", "check", "version"), refers=_OF_METRIC)
-rules = Table("rules", r.CurrentRule, key="dataset check", refers=_OF_RULE)
+rule_versions = RecordTable("rule_versions", r.RuleVersion, _unique("dataset", "check", "version"), refers=_OF_METRIC)
+rules = RecordTable("rules", r.CurrentRule, key="dataset check", refers=_OF_RULE)
 _BY_ORIGIN = _index("snapshot_id"), _index("rule_version_id")
 # PostgreSQL cannot index a long text. A query must repeat this condition to use the index.
 LONGEST_INDEXED_SLICE = 600
 INDEXED_SLICE = sa.text(f"length(slice) BETWEEN 1 AND {LONGEST_INDEXED_SLICE}")
 _BY_SLICE = _index("rule_version_id", "slice", sqlite_where=INDEXED_SLICE, postgresql_where=INDEXED_SLICE)
-results = Table(
+results = RecordTable(
     "results", r.StoredResult, *_BY_ORIGIN, _BY_SLICE, refers=_OF_SNAPSHOT | _OF_RULE, joined_from="snapshot"
 )
-newest_results = Table("standings", r.NewestResult, key="dataset check consumer")
-period_results = Table("period_results", r.PeriodResult, key="dataset check period_start", sqlite_with_rowid=False)
-dataset_states = Table("dataset_states", r.DatasetState, key="dataset")
-validations = Table("validations", r.ValidatedPeriod, key="dataset consumer period_start")
+newest_results = RecordTable("standings", r.NewestResult, key="dataset check consumer")
+period_results = RecordTable(
+    "period_results", r.PeriodResult, key="dataset check period_start", sqlite_with_rowid=False
+)
+dataset_states = RecordTable("dataset_states", r.DatasetState, key="dataset")
+validations = RecordTable("validations", r.ValidatedPeriod, key="dataset consumer period_start")
 
 # Incidents. A check has one unresolved for a consumer, whatever the snapshot, severity or route.
 _ONLY_ONE = partial(sa.Index, unique=True, sqlite_where=_UNRESOLVED, postgresql_where=_UNRESOLVED)
-incidents = Table(
+incidents = RecordTable(
     "incidents",
     Incident,
     *(_index("dataset", "check"), _index("to_route"), _index("cause_id"), _index("alert_group")),
@@ -64,8 +66,8 @@ incidents = Table(
     joined_from="occurrences",
     sqlite_autoincrement=True,
 )
-episodes = Table("episodes", Episode, _index("incident_id"), refers=_OF_INCIDENT | _OF_RULE)
-occurrences = Table(
+episodes = RecordTable("episodes", Episode, _index("incident_id"), refers=_OF_INCIDENT | _OF_RULE)
+occurrences = RecordTable(
     "occurrences",
     Occurrence,
     _index("snapshot_id"),
@@ -73,34 +75,34 @@ occurrences = Table(
     refers=_OF_INCIDENT | _OF_SNAPSHOT,
     joined_from="snapshot",
 )
-notes = Table("incident_events", Note, _index("incident_id"), refers=_OF_INCIDENT)
-verdicts = Table("verdicts", r.GivenVerdict, _index("incident_id"), refers=_OF_INCIDENT)
-misses = Table("misses", r.Miss)
-silences = Table("silences", Silence)
+notes = RecordTable("incident_events", Note, _index("incident_id"), refers=_OF_INCIDENT)
+verdicts = RecordTable("verdicts", r.GivenVerdict, _index("incident_id"), refers=_OF_INCIDENT)
+misses = RecordTable("misses", r.Miss)
+silences = RecordTable("silences", Silence)
 
 # Who is told
-alerts = Table("alerts", Alert, _index("to_route"))
-members = Table(
+alerts = RecordTable("alerts", Alert, _index("to_route"))
+members = RecordTable(
     "alert_incidents", Member, _index("incident_id"), key="alert_id incident_id", refers=_OF_ALERT | _OF_INCIDENT
 )
 _BY_PROGRESS = _index("alert_id"), _index("status", "channel"), _index("sent_at")
-deliveries = Table("deliveries", r.Delivery, *_BY_PROGRESS, refers=_OF_ALERT, sqlite_autoincrement=True)
+deliveries = RecordTable("deliveries", r.Delivery, *_BY_PROGRESS, refers=_OF_ALERT, sqlite_autoincrement=True)
 
 # Gates
 _BY_OFFER = _index("snapshot_id"), _index("dataset", "consumer")
-decisions = Table(
+decisions = RecordTable(
     "decisions", r.GateDecision, *_BY_OFFER, refers=_OF_SNAPSHOT, joined_from="snapshot", sqlite_autoincrement=True
 )
-pointers = Table("publications", r.Pointer, key="dataset consumer", refers=_OF_DECISION)
-quarantines = Table("quarantines", r.SetAside, refers=_OF_DECISION)
+pointers = RecordTable("publications", r.Pointer, key="dataset consumer", refers=_OF_DECISION)
+quarantines = RecordTable("quarantines", r.SetAside, refers=_OF_DECISION)
 
 # The service
-config_versions = Table("config_versions", r.ConfigVersion)
-jobs = Table("jobs", r.Job, _index("done_at", "dataset"), sqlite_autoincrement=True)
-timestamps = Table("marks", r.Timestamp, key="name")
-ended_sessions = Table("ended_sessions", r.EndedSession)
-lineage_edges = Table("lineage_edges", r.Edge, key="above below")
-job_runs = Table("job_runs", r.JobRun, _index("job", "at"), key="run_id")
+config_versions = RecordTable("config_versions", r.ConfigVersion)
+jobs = RecordTable("jobs", r.Job, _index("done_at", "dataset"), sqlite_autoincrement=True)
+timestamps = RecordTable("marks", r.Timestamp, key="name")
+ended_sessions = RecordTable("ended_sessions", r.EndedSession)
+lineage_edges = RecordTable("lineage_edges", r.Edge, key="above below")
+job_runs = RecordTable("job_runs", r.JobRun, _index("job", "at"), key="run_id")
 
 # The fields that come from other tables
 _name, _label, _start = snapshots.c.name.label("snapshot"), snapshots.c.period, snapshots.c.period_start

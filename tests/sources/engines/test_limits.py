@@ -10,7 +10,7 @@ import pytest
 from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.server import _translated
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from tests.sources.engines.sites import light_site
 from tests.support.servers import free_port
 from tests.support.world import cli, noon
@@ -42,7 +42,7 @@ def test_a_query_past_its_time_limit_is_ended_and_the_next_one_runs(site, tmp_pa
 
 def test_a_version_holds_only_while_the_rows_do(world, site):
     world.configure({"t": site.put("versioned", x=("int", [1])) | {"checks": {}}}, sources=site.sources)
-    with Catalogue(world.context.config) as catalogue:
+    with SourceSession(world.context.config) as catalogue:
         before = catalogue.version("t")
     if site.engine == "bigquery":
         asked = site.server.asked[-1]
@@ -51,7 +51,7 @@ def test_a_version_holds_only_while_the_rows_do(world, site):
             engine_for(site.url)("site", 9, f"{site.url}&maximum_bytes_billed=10", world.folder).fetch("SELECT 1")
     elif site.sources:
         site.run("INSERT INTO versioned VALUES (2)")
-        with Catalogue(world.context.config) as catalogue:
+        with SourceSession(world.context.config) as catalogue:
             assert before is None or catalogue.version("t") != before
     assert before or site.engine not in ("clickhouse", "delta", "iceberg", "postgres")
 

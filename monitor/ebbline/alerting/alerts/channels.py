@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ebbline.channels.base import WHOLE_CALL, Channel, DeliveryError, Parcel, Receipt
+from ebbline.channels.base import WHOLE_CALL, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.common.deadlines import Overdue, within
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
@@ -12,7 +12,7 @@ from ebbline.config.model import Config
 from ebbline_router.message import Event, Message
 
 
-def send(channel: Channel, parcel: Parcel) -> Receipt:
+def send(channel: Channel, parcel: DeliveryAttempt) -> Receipt:
     try:
         return within(WHOLE_CALL, lambda: channel.send(parcel))
     except Overdue as error:
@@ -26,7 +26,7 @@ def send_test(config: Config, name: str) -> None:
     message = Message(f"alert_{identity}", "test", Event.OPENED, now, "info", summary, url=config.public_url)
     try:
         for event in (Event.OPENED, Event.RESOLVED) if spec.rings_once else (Event.OPENED,):
-            send(spec, Parcel(f"msg_{identity}", replace(message, event=event), config.home))
+            send(spec, DeliveryAttempt(f"msg_{identity}", replace(message, event=event), config.home))
     except DeliveryError as error:
         advice = "This will not pass by itself." if error.permanent else "This may pass; alerts would be retried."
         raise EbblineError(f"{name} did not take the test message: {scrub(str(error))[:300]}. {advice}") from None

@@ -11,7 +11,7 @@ from ebbline.config.model import Config
 from ebbline.evaluation.results import as_number
 from ebbline_router.incidents import Incident
 from ebbline_router.message import CLOSED_AS, Event, Item, Message, clip, is_over
-from ebbline_router.scene import Alert
+from ebbline_router.routing_input import Alert
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
 
 
@@ -108,7 +108,7 @@ def _standing(members: Sequence[Incident]) -> dict[str, str]:
 
 def _is_watch(config: Config, incident: Incident) -> bool:
     checks = config.datasets[incident.dataset].checks if incident.dataset in config.datasets else {}
-    return incident.check in checks and checks[incident.check].metric.takes_census
+    return incident.check in checks and checks[incident.check].metric.profiles_table
 
 
 def _summary(kind: str, event: Event, members: Sequence[Incident], is_watch: bool) -> str:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from ebbline.alerting.alerts.channels import send
-from ebbline.channels.base import TIMEOUT, DeliveryError, Pace, Parcel, Receipt
+from ebbline.channels.base import TIMEOUT, DeliveryAttempt, DeliveryError, Pace, Receipt
 from ebbline.common.secrets import scrub
 from ebbline.store import tables as t
 from ebbline.store.alerts import PAUSED, UNREACHABLE, heads, is_stale_reminder, sent_times
@@ -22,7 +22,7 @@ from ebbline.store.table import Between, Db
 from ebbline.store.timestamps import stamp
 from ebbline_router.message import LOUD, Event, Message
 from ebbline_router.retries import FALL_BACK_AFTER, backoff, gives_up, pause
-from ebbline_router.scene import Member, Queued
+from ebbline_router.routing_input import Member, Queued
 
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def _drain(context: Context, channel: str, most: int | None) -> list[Delivery]:
     return tried
 
 
-def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
+def _claim(context: Context, channel: str) -> tuple[Delivery, DeliveryAttempt] | None:
     with context.store.write(ALERTS) as db:
         now, waiting = context.clock(), _worth_sending(db, channel, context.clock())
         head = next((head for head in waiting if head.due_at <= now), None)
@@ -82,7 +82,7 @@ def _claim(context: Context, channel: str) -> tuple[Delivery, Parcel] | None:
         delivery = t.deliveries.change(db, before, claimed._replace(lease_until=until))
         receipt = t.alerts.one(db, id=delivery.alert_id).receipt or {}
     message = Message.from_json(delivery.message)
-    return delivery, Parcel(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
+    return delivery, DeliveryAttempt(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
 
 
 def _worth_sending(db: Db, channel: str, now: datetime) -> list[Queued]:

@@ -13,7 +13,7 @@ from ebbline.store.locks import ALERTS
 from ebbline_router.incidents import Notice
 from ebbline_router.notices import MayWaitFor
 from ebbline_router.retries import FALL_BACK_AFTER
-from ebbline_router.scene import Queued
+from ebbline_router.routing_input import Queued
 
 WAIT_WITHOUT_PROGRESS = timedelta(seconds=20)
 MAX_ROUNDS = 10

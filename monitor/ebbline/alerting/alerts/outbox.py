@@ -10,7 +10,7 @@ from ebbline.store.records import Delivery
 from ebbline.store.table import Db
 from ebbline_router.incidents import NEW
 from ebbline_router.message import Event, Message
-from ebbline_router.scene import Alert
+from ebbline_router.routing_input import Alert
 
 
 def new_alert_id() -> str:

@@ -16,7 +16,7 @@ from ebbline_router.lineage import Lineage
 from ebbline_router.message import LOUD, Event
 from ebbline_router.notices import MayWaitFor
 from ebbline_router.routing import plan_routing
-from ebbline_router.scene import Destination, Plan, Scene
+from ebbline_router.routing_input import Destination, RoutingInput, RoutingPlan
 from ebbline_router.silences import Silence
 
 
@@ -37,7 +37,7 @@ def silences_in_force(db: Db, *moments: datetime) -> list[Silence]:
     return [silence for silence in unended if any(silence.starts_at <= at < silence.ends_at for at in moments)]
 
 
-def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_for: MayWaitFor) -> Scene:
+def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_for: MayWaitFor) -> RoutingInput:
     config, wall = context.config, context.clock()
     # The jobs are read first: an evaluation that commits meanwhile is then seen as owed, or by its incidents.
     being_judged = {job.dataset for job in jobs.unfinished(db)}
@@ -50,7 +50,7 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
     above = {each: config.datasets[each] for name in names for each in lineage.ancestors(name)}
     related = [each for each in incidents.values() if each.dataset in above or lineage.parents.get(each.dataset)]
     behind = (name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now))
-    return Scene(
+    return RoutingInput(
         now=now,
         wall=wall,
         may_wait_for=may_wait_for,
@@ -72,7 +72,7 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
     )
 
 
-def _carry_out(db: Db, facts: Facts, scene: Scene, plan: Plan) -> None:
+def _carry_out(db: Db, facts: Facts, scene: RoutingInput, plan: RoutingPlan) -> None:
     config, stored, messages = facts.config, {alert.id: alert for alert in scene.alerts}, []
     changed = [
         (before, after) for number, after in plan.incidents.items() if after != (before := scene.incidents[number])

@@ -15,7 +15,7 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verd
 
 
 @dataclass(frozen=True)
-class Group:
+class IncidentGroup:
     parts: Sequence[Incident]  # the most urgent first
     folded: Sequence[Child] = ()
 
@@ -36,7 +36,7 @@ class Group:
         return grouped(self.parts, attrgetter("check"))
 
     @property
-    def by_owner(self) -> dict[str, "Group"]:
+    def by_owner(self) -> dict[str, "IncidentGroup"]:
         return {
             owner: _with_children(own, self.folded) for owner, own in grouped(self.parts, attrgetter("owner")).items()
         }
@@ -81,9 +81,9 @@ class Group:
         return {each.verdict for each in self.parts}
 
 
-def _with_children(parts: Sequence[Incident], children: Iterable[Child]) -> Group:
+def _with_children(parts: Sequence[Incident], children: Iterable[Child]) -> IncidentGroup:
     own = {each.id for each in parts}
-    return Group(parts, [child for child in children if child.cause_id in own])
+    return IncidentGroup(parts, [child for child in children if child.cause_id in own])
 
 
 def _ordered(parts: Iterable[Incident], asked_for: int | None = None) -> list[Incident]:
@@ -95,15 +95,15 @@ def _ordered(parts: Iterable[Incident], asked_for: int | None = None) -> list[In
     return sorted(parts, key=order, reverse=True)
 
 
-def groups_of(groups: Iterable[list[Incident]], children: Sequence[Child]) -> list[Group]:
+def groups_of(groups: Iterable[list[Incident]], children: Sequence[Child]) -> list[IncidentGroup]:
     return [_with_children(_ordered(group), children) for group in groups]
 
 
-def by_cause(incidents: Iterable[Incident]) -> list[Group]:
+def by_cause(incidents: Iterable[Incident]) -> list[IncidentGroup]:
     return groups_of(grouped(incidents, attrgetter("alert_group")).values(), [])
 
 
-def judged_together(incidents: Iterable[Incident]) -> list[Group]:
+def judged_together(incidents: Iterable[Incident]) -> list[IncidentGroup]:
     return groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values(), [])
 
 
@@ -111,7 +111,7 @@ def _overlap(one: Incident, other: Incident) -> bool:
     return all(not a.resolved_at or b.opened_at <= a.resolved_at for a, b in ((one, other), (other, one)))
 
 
-def whole_alert(db: Db, incident: Incident) -> tuple[Group, list[Group]]:
+def whole_alert(db: Db, incident: Incident) -> tuple[IncidentGroup, list[IncidentGroup]]:
     """All that its owner is told of with this incident, and apart from that what other owners are."""
     alike = [each for each in t.incidents.find(db, alert_group=incident.alert_group) if _overlap(each, incident)]
     found = {each.id: each for each in (*alike, *t.incidents.find(db, id=told_together(db, incident.id)))}

@@ -19,10 +19,10 @@ from ebbline_router.terms import SOURCE_PREFIX
 
 JUST_ENDED, TWO_CLICKS = timedelta(minutes=10), timedelta(seconds=5)
 SCOPE = ("dataset", "check", "consumer")
-Scope = Mapping[str, str | None]  # a dataset, a check and a consumer; one that is absent or None stands for all
+SilenceScope = Mapping[str, str | None]  # a dataset, a check and a consumer; one that is absent or None stands for all
 
 
-class Batch(NamedTuple):
+class SilenceBatch(NamedTuple):
     """The silences that one action set."""
 
     first: Silence
@@ -35,20 +35,22 @@ def lately(db: Db, now: datetime) -> list[Silence]:
     return t.silences.find(db, ends_at=Between(now - JUST_ENDED))
 
 
-def batches(silences: Iterable[Silence]) -> list[Batch]:
+def batches(silences: Iterable[Silence]) -> list[SilenceBatch]:
     alike = grouped(silences, attrgetter("author", "reason", "ends_at"))
     return [
-        Batch(own[0], [each.id for each in own], [reach_of(each.dataset, each.check, each.consumer) for each in own])
+        SilenceBatch(
+            own[0], [each.id for each in own], [reach_of(each.dataset, each.check, each.consumer) for each in own]
+        )
         for own in alike.values()
     ]
 
 
-def scopes_of_incidents(context: Context, numbers: Sequence[int]) -> list[Scope]:
+def scopes_of_incidents(context: Context, numbers: Sequence[int]) -> list[SilenceScope]:
     with context.store.read() as db:
         return [pick(row, " ".join(SCOPE)) for row in find_incidents(db, numbers)]
 
 
-def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> Scope:
+def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> SilenceScope:
     """`target` is a dataset, `source:NAME`, an incident's id, or None for everything."""
     config = context.config
     if target and target.isdecimal() and target not in config.datasets:
@@ -63,7 +65,7 @@ def scope_of(context: Context, target: str | None, check: str | None, consumer: 
 
 
 def add(
-    context: Context, scopes: Sequence[Scope], start: datetime, end: datetime, author: str, reason: str
+    context: Context, scopes: Sequence[SilenceScope], start: datetime, end: datetime, author: str, reason: str
 ) -> list[Json]:
     if end <= start:
         raise EbblineError("a silence must end after it starts")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ebbline.alerting.alerts.facts import Facts, Nothing
 from ebbline.alerting.incidents.explanation import SHOWN_EVENTS, who_was_told
-from ebbline.alerting.incidents.groups import Group
-from ebbline.alerting.incidents.silences import Batch, batches, lately
+from ebbline.alerting.incidents.groups import IncidentGroup
+from ebbline.alerting.incidents.silences import SilenceBatch, batches, lately
 from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
@@ -22,7 +22,7 @@ from ebbline_router.silences import reach_of
 ADVICE = ("To do", "Diagnosis", "Runbook", "Held")  # the facts that say what to do
 
 
-class Entry(NamedTuple):
+class TimelineEntry(NamedTuple):
     """One event of the timeline, however many of the incidents had it."""
 
     at: datetime
@@ -39,13 +39,13 @@ class Story:
     known: dict[str, str]
     told: str
     maintenance: str | None
-    silences: list[Batch]
+    silences: list[SilenceBatch]
     reach: list[str]  # of a silence that is set here
-    timeline: list[Entry]
+    timeline: list[TimelineEntry]
     deliveries: list[Delivery]
 
 
-def story_of(facts: Facts, group: Group) -> Story:
+def story_of(facts: Facts, group: IncidentGroup) -> Story:
     db, lead, numbers = facts.db, group.lead, [each.id for each in group.parts]
     about, sent = facts.about(group.parts), deliveries_of(db, numbers, SHOWN_EVENTS)
     advice = {
@@ -78,11 +78,11 @@ def _span(dataset: Dataset, parts: Sequence[Incident]) -> str:
     return ", up to ".join(dict.fromkeys(dataset.period.label(dataset.period_at(start)) for start in starts))
 
 
-def _timeline(facts: Facts, parts: Sequence[Incident]) -> list[Entry]:
+def _timeline(facts: Facts, parts: Sequence[Incident]) -> list[TimelineEntry]:
     by_id, alike = {each.id: each for each in parts}, defaultdict(list)
     for note in reversed(t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=by_id.keys()).rows):
         alike[note.at.replace(second=0, microsecond=0), note.author, note.text].append(by_id[note.incident_id])
-    return [Entry(*said, _named(own, parts)) for said, own in alike.items()]
+    return [TimelineEntry(*said, _named(own, parts)) for said, own in alike.items()]
 
 
 def _named(some: Sequence[Incident], parts: Sequence[Incident]) -> str:

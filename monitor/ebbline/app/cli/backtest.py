@@ -61,13 +61,13 @@ def backtest(
     if check and (min_effect or period or holidays or timezone or direction != "both"):
         raise typer.BadParameter("a check is replayed with its own settings; change them in the config")
     how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
-    columns = reading.Columns(timestamp_column, value_column, series_column, country_column)
-    if check and (how.model_fields_set or columns != reading.Columns()):
+    columns = reading.InputColumns(timestamp_column, value_column, series_column, country_column)
+    if check and (how.model_fields_set or columns != reading.InputColumns()):
         raise typer.BadParameter("the options for columns and for reading go with a FILE, not with --check")
     if file and as_of:
         raise typer.BadParameter("--as-of goes with --check; a FILE is replayed whole")
     try:
-        settings = replaying.Settings.of(period, holidays, timezone, min_effect or [], direction)
+        settings = replaying.BacktestSettings.of(period, holidays, timezone, min_effect or [], direction)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     with progress("Replaying"):

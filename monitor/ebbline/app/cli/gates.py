@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from ebbline.app.cli.options import AsJson, AsOf, Author, ConfigPath, Consumer, Reason, author_of, in_zone, open_context
+from ebbline.app.cli.options import (
+    AsJson,
+    AsOf,
+    Author,
+    ConfigPath,
+    ConsumerOption,
+    ReasonOption,
+    author_of,
+    in_zone,
+    open_context,
+)
 from ebbline.app.cli.results import HOLD
 from ebbline.app.cli.terminal import command, print_json, progress, say
 from ebbline.common import words
@@ -14,15 +24,15 @@ from ebbline.common import words
 app = typer.Typer()
 quarantine = typer.Typer(help="List, replay or discard rows that a gate set aside.", no_args_is_help=True)
 app.add_typer(quarantine, name="quarantine")
-Snapshot = Annotated[str, typer.Option(help="Your name for these exact contents, such as a run's id.")]
+SnapshotOption = Annotated[str, typer.Option(help="Your name for these exact contents, such as a run's id.")]
 QuarantineId = Annotated[int, typer.Argument(metavar="ID", max=2**62)]
 
 
 @app.command()
 def gate(
     dataset: str,
-    snapshot: Snapshot,
-    consumer: Consumer = "default",
+    snapshot: SnapshotOption,
+    consumer: ConsumerOption = "default",
     file: Annotated[
         Path | None, typer.Option(help="The candidate. With no file or table: the dataset's own period.")
     ] = None,
@@ -67,7 +77,11 @@ def gate(
 
 @app.command()
 def published(
-    dataset: str, consumer: Consumer = "default", as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None
+    dataset: str,
+    consumer: ConsumerOption = "default",
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
 ) -> None:
     """Show what a consumer should read: where it is, its age and its quality."""
     from ebbline.common.errors import EbblineError
@@ -94,9 +108,9 @@ def published(
 @app.command()
 def override(
     dataset: str,
-    snapshot: Snapshot,
-    reason: Reason,
-    consumer: Consumer = "default",
+    snapshot: SnapshotOption,
+    reason: ReasonOption,
+    consumer: ConsumerOption = "default",
     author: Author = None,
     config: ConfigPath = None,
 ) -> None:
@@ -109,7 +123,11 @@ def override(
 
 @app.command()
 def rollback(
-    dataset: str, reason: Reason, consumer: Consumer = "default", author: Author = None, config: ConfigPath = None
+    dataset: str,
+    reason: ReasonOption,
+    consumer: ConsumerOption = "default",
+    author: Author = None,
+    config: ConfigPath = None,
 ) -> None:
     """Move a consumer back to the previous publication."""
     from ebbline.evaluation.gates import publications
@@ -169,7 +187,11 @@ def replay(
 
 @quarantine.command()
 def discard(
-    number: QuarantineId, reason: Reason, author: Author = None, as_json: AsJson = False, config: ConfigPath = None
+    number: QuarantineId,
+    reason: ReasonOption,
+    author: Author = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
 ) -> None:
     """Give the rows up."""
     from ebbline.evaluation.gates import review

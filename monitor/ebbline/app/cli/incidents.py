@@ -9,8 +9,8 @@ from ebbline.app.cli.options import (
     AsJson,
     Author,
     ConfigPath,
-    Note,
-    Reason,
+    NoteOption,
+    ReasonOption,
     author_of,
     in_zone,
     open_context,
@@ -79,7 +79,11 @@ def incidents(
 
 @app.command()
 def ack(
-    numbers: IncidentIds, author: Author = None, note: Note = None, as_json: AsJson = False, config: ConfigPath = None
+    numbers: IncidentIds,
+    author: Author = None,
+    note: NoteOption = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
 ) -> None:
     """Say that you are on it: no more reminders, and no escalation."""
     from ebbline.alerting.incidents import responses
@@ -105,7 +109,7 @@ def verdict(
         typer.Argument(metavar="VERDICT", help="real, false-alarm, expected (a one-off), new-normal, or undo."),
     ],
     author: Author = None,
-    note: Note = None,
+    note: NoteOption = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
@@ -176,7 +180,7 @@ def silence(
 
 
 @app.command()
-def missed(dataset: str, note: Reason, author: Author = None, config: ConfigPath = None) -> None:
+def missed(dataset: str, note: ReasonOption, author: Author = None, config: ConfigPath = None) -> None:
     """Report a fault that raised no incident. It shows in the coverage report."""
     from ebbline.alerting.incidents import misses
 

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 HOLD = 2
 UNSENT = "channel event status error"
 app = typer.Typer()
-Datasets = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", help="Default: all.")]
+DatasetsArgument = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", help="Default: all.")]
 
 
 @app.command()
-def run(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
+def run(
+    datasets: DatasetsArgument = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None
+) -> None:
     """Judge what has closed since the last run, route it, and deliver what is due."""
     from ebbline.config.references import replacement_warnings, source_warnings
     from ebbline.service import runs
@@ -76,7 +78,9 @@ def _finish(context: "Context", done: "Run", warnings: list[str], as_json: bool)
 
 
 @app.command()
-def status(datasets: Datasets = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None) -> None:
+def status(
+    datasets: DatasetsArgument = None, as_of: AsOf = None, as_json: AsJson = False, config: ConfigPath = None
+) -> None:
     """Show each check's newest result, without measuring."""
     from ebbline.alerting.incidents.listing import list_incidents
     from ebbline.app.cli.views import print_results, undelivered_lines

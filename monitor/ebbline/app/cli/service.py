@@ -93,10 +93,10 @@ def worker(
 @app.command()
 def scheduler(config: ConfigPath = None) -> None:
     """Publish the config, find the work that is due, and wake the workers."""
-    from ebbline.service.workers.service import Service
+    from ebbline.service.workers.service import ServiceLoop
 
     broker = _broker()
-    Service(_publisher(config), broker).run_until_signalled()
+    ServiceLoop(_publisher(config), broker).run_until_signalled()
 
 
 @db.command()

@@ -67,7 +67,7 @@ def init(
 
     from ebbline.app.onboarding.init import Request
     from ebbline.app.onboarding.init import init as propose
-    from ebbline.app.onboarding.writing import Draft
+    from ebbline.app.onboarding.writing import ConfigDraft
     from ebbline.config import loader
     from ebbline.store.context import wall_clock
 
@@ -76,7 +76,7 @@ def init(
         raise typer.BadParameter("--add takes one config file, and no --force")
     if target.exists() and not (add or force):
         raise EbblineError(f"{target} exists. Add to it with --add, or replace it with --force.")
-    draft = Draft(target, *loader.read_texts(target).values()) if add and target.exists() else Draft(target)
+    draft = ConfigDraft(target, *loader.read_texts(target).values()) if add and target.exists() else ConfigDraft(target)
     reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
     given = {"time": time, "timezone": timezone, "holidays": holidays, "read": reading.model_dump(exclude_unset=True)}
     settings = {key: value for key, value in given.items() if value}

@@ -10,7 +10,7 @@ from ebbline.common.readings import Cause
 from ebbline.common.views import Json
 from ebbline.evaluation.results import Result
 from ebbline_router.message import one_line
-from ebbline_router.scene import Queued
+from ebbline_router.routing_input import Queued
 from ebbline_router.terms import gravity
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ SAID = {"fail": "failed", "unknown": "unknown", "pass": "passed"}
 
 
 @dataclass(frozen=True)
-class Cell:
+class CalendarCell:
     label: str
     short: str  # its hour, day or month
     state: str  # a result's, or `unrepaired`, `repaired` or `unjudged`
@@ -25,7 +25,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Strip:
-    rows: dict[str, list[Cell]]  # by day, month or year
+    rows: dict[str, list[CalendarCell]]  # by day, month or year
     earlier: str | None  # the label of the period with which the strip before this one ends
 
 
@@ -42,7 +42,7 @@ def strip(db: Db, name: str, dataset: Dataset, last: int, unrepaired: Collection
     for period in range(first if goes_on else min(counts, default=last), last + 1):
         start, label = grain.start(period), grain.label(period)
         said = _state(counts[period], label in unrepaired, period in failed)
-        rows[f"{start:{row}}"].append(Cell(label, f"{start:{short}}", *said))
+        rows[f"{start:{row}}"].append(CalendarCell(label, f"{start:{short}}", *said))
     return Strip(dict(rows), grain.label(first - 1) if goes_on else None)
 
 

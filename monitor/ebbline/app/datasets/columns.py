@@ -9,7 +9,7 @@ from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store.history import load_outlines, load_values
 from ebbline.store.table import Db
-from ebbline_baselines.watch.terms import Census, ColumnCensus
+from ebbline_baselines.watch.terms import ColumnProfile, TableProfile
 
 PERIODS, SHOWN_VALUES = 56, 4
 
@@ -33,17 +33,17 @@ class ColumnHistory:
 
 
 def column_histories(db: Db, name: str, dataset: Dataset, check: str) -> list[ColumnHistory]:
-    if check not in dataset.checks or not dataset.checks[check].metric.takes_census:
+    if check not in dataset.checks or not dataset.checks[check].metric.profiles_table:
         return []
     history = load_outlines(db, name)[dataset.metric_digests[check]]
     load_values(db, [history], (history.last or 0) - PERIODS + 1, history.last or 0)
-    censuses = [cast(Census, history.shapes[place]) for place in sorted(history.shapes)]
+    censuses = [cast(TableProfile, history.shapes[place]) for place in sorted(history.shapes)]
     names = dict.fromkeys(column for census in reversed(censuses) for column in census["columns"])
     return [_history(column, censuses, words.fold(column) in dataset.redacted) for column in names]
 
 
-def _history(name: str, censuses: list[Census], is_redacted: bool) -> ColumnHistory:
-    def trend(read: Callable[[ColumnCensus, int], float | None], say: Callable[[float], str]) -> Trend:
+def _history(name: str, censuses: list[TableProfile], is_redacted: bool) -> ColumnHistory:
+    def trend(read: Callable[[ColumnProfile, int], float | None], say: Callable[[float], str]) -> Trend:
         points = [read(c["columns"][name], c["rows"]) if name in c["columns"] else None for c in censuses]
         known = [point for point in points if point is not None] or [0]
         return Trend(points, say(known[-1]), say(median(known)))

@@ -6,7 +6,7 @@ from typing import cast
 
 import polars as pl
 
-from ebbline.checks.entities.details import Collapse, Tally, collapse_since
+from ebbline.checks.entities.details import Collapse, EntityCounts, collapse_since
 from ebbline.checks.entities.ids import entity_ids
 from ebbline.checks.entities.matching import Matching, match
 from ebbline.checks.entities.model import Parameters
@@ -18,7 +18,7 @@ from ebbline.evaluation import scanning
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.versions import keep_versions
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import save_histories
@@ -67,8 +67,8 @@ def map_entities(context: Context, name: str, check: str, metric: RepeatedEntiti
         raise EbblineError(f"{name}.{check}: the map has its own column {taken[0]!r}. Rename the key's in a `query`")
     with context.store.read() as db:
         (measured,) = _begin(db, context, name, check).checks
-    with Catalogue(context.config) as catalogue:
-        rows = in_order(fetch_records(catalogue.table(name), metric.wanted), metric.wanted)
+    with SourceSession(context.config) as session:
+        rows = in_order(fetch_records(session.table(name), metric.wanted), metric.wanted)
     records = rows.filter("is_record")
     if records.is_empty():
         raise EbblineError(f"{name} has no records with a key")
@@ -81,7 +81,7 @@ def map_entities(context: Context, name: str, check: str, metric: RepeatedEntiti
         ids, founders = entity_ids(keys, entity, before.packed if before else b"")
         t.founders.put(db, [Founders(name, check, founders)])
     memory, among = measured.memory(), metric.wanted.among(context.config.datasets[name])
-    tally = Tally(
+    tally = EntityCounts(
         entities=matching.entities, of=among, until=context.clock().timestamp(), new_normals=memory.new_normals
     )
     collapse = collapse_since(memory.accepted, tally)

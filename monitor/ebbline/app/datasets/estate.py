@@ -12,13 +12,13 @@ from ebbline.store.summaries import unrepaired_checks
 from ebbline.store.table import Db
 
 # The worst first. A dataset passes only if nothing of it is held or still bad.
-Standing = Literal["fail", "held", "unknown", "unrepaired", "pass"]
-STANDINGS: tuple[Standing, ...] = get_args(Standing)
+DatasetHealth = Literal["fail", "held", "unknown", "unrepaired", "pass"]
+STANDINGS: tuple[DatasetHealth, ...] = get_args(DatasetHealth)
 
 
-class Entry(NamedTuple):
+class EstateEntry(NamedTuple):
     name: str
-    standing: Standing
+    standing: DatasetHealth
     owner: str
     schema: str
 
@@ -30,7 +30,7 @@ def schema_of(dataset: Dataset) -> str:
     return f"{dataset.source}: {schema}" if schema else dataset.source
 
 
-def estate(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> list[Entry]:
+def estate(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> list[EstateEntry]:
     """The worst first. With no names, of every dataset."""
     names = names or config.datasets.keys()
     holds = (each for each in last_offers(db, names) if each.decision == "hold")
@@ -44,13 +44,13 @@ def estate(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -
     for name, state in dataset_states(db, config, now, names).items():
         applies = {state: True, "held": name in held, "unrepaired": name in unrepaired}
         standing = next(each for each in STANDINGS if applies.get(each))
-        entries.append(Entry(name, standing, config.owner_of(name), schema_of(config.datasets[name])))
+        entries.append(EstateEntry(name, standing, config.owner_of(name), schema_of(config.datasets[name])))
     return sorted(entries, key=lambda entry: STANDINGS.index(entry.standing))
 
 
-def by_owner_and_schema(entries: list[Entry]) -> dict[str, dict[str, list[Entry]]]:
+def by_owner_and_schema(entries: list[EstateEntry]) -> dict[str, dict[str, list[EstateEntry]]]:
     """Each in the order of its worst dataset."""
-    found: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[str, list[EstateEntry]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         found[entry.owner][entry.schema].append(entry)
     return found

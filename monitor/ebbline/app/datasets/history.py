@@ -22,7 +22,7 @@ from ebbline.store.incidents import ever_judged
 from ebbline.store.periods import dated_results
 from ebbline.store.results import newest_results
 from ebbline.store.table import Between, Db
-from ebbline_baselines.calendars import Kind, occasion
+from ebbline_baselines.calendars import DayKind, occasion
 
 PERIODS = 70
 KEPT_BANDS = 50  # charts
@@ -95,7 +95,7 @@ def points_of(
 def name_holidays(dataset: Dataset, *lines: Mapping[int, Point]) -> None:
     for period in {period for points in lines for period in points}:
         kind, title, _ = occasion(dataset.calendar, dataset.period, period)
-        for point in (points[period] for points in lines if period in points and kind >= Kind.YEAR_END):
+        for point in (points[period] for points in lines if period in points and kind >= DayKind.YEAR_END):
             point.holiday = title
 
 

@@ -15,7 +15,7 @@ from ebbline.store import jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import dataset_lock
-from ebbline.store.records import PushedValue
+from ebbline.store.records import StoredPush
 from ebbline.store.timestamps import PUSHED, stamp
 
 MAX_SLICE = 1000  # bytes
@@ -33,7 +33,7 @@ class Push:
 
 def store_pushes(context: Context, values: Iterable[Push], author: str) -> int:
     """All or nothing. A second value for a period replaces the first, as a repair does."""
-    rows: dict[tuple[str, str, str, datetime], PushedValue] = {}
+    rows: dict[tuple[str, str, str, datetime], StoredPush] = {}
     for push in values:
         try:
             row = _stored(context.config, push, author, context.clock())
@@ -51,7 +51,7 @@ def store_pushes(context: Context, values: Iterable[Push], author: str) -> int:
     return len(rows)
 
 
-def _stored(config: Config, push: Push, author: str, now: datetime) -> PushedValue:
+def _stored(config: Config, push: Push, author: str, now: datetime) -> StoredPush:
     if not (dataset := config.dataset(push.dataset)).pushed:
         raise EbblineError(f"{push.dataset} is measured by Ebbline. To push its values, give it `pushed: true`.")
     name = push.check or (next(iter(dataset.checks)) if len(dataset.checks) == 1 else "")
@@ -72,7 +72,7 @@ def _stored(config: Config, push: Push, author: str, now: datetime) -> PushedVal
         raise EbblineError(f"the slice is longer than {MAX_SLICE:,} bytes")
     key = key and json.dumps({name: part and words.shortened(part) for name, part in parts.items()}, ensure_ascii=False)
     start = dataset.starts(dataset.named_period(push.period))
-    return PushedValue(push.dataset, name, key, start, f"{value:f}", author, now)
+    return StoredPush(push.dataset, name, key, start, f"{value:f}", author, now)
 
 
 def read_pushes(

@@ -9,7 +9,7 @@ MOST_TERMS = 10
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResults:
     datasets: list[str]
     checks: list[tuple[str, str]]
     owners: list[str]
@@ -33,10 +33,10 @@ def is_named(config: Config, name: str, terms: Sequence[str]) -> bool:
     return matches(terms, f"{name} {config.datasets[name].table or ''} {config.owner_of(name)}")
 
 
-def search(config: Config, terms: Sequence[str]) -> Found:
+def search(config: Config, terms: Sequence[str]) -> SearchResults:
     """A check is not listed for its dataset's name alone."""
     if not terms:
-        return Found([], [], [])
+        return SearchResults([], [], [])
     datasets = [name for name in config.datasets if is_named(config, name, terms)]
     listed = set(datasets)
     checks = [
@@ -45,4 +45,4 @@ def search(config: Config, terms: Sequence[str]) -> Found:
         for key in checks_named(config, name, terms)
         if name not in listed or matches(terms, key)
     ]
-    return Found(datasets, checks, [name for name in config.owners if matches(terms, name)])
+    return SearchResults(datasets, checks, [name for name in config.owners if matches(terms, name)])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ebbline.app.datasets.search import matches
 from ebbline.common import words
 from ebbline.store import tables as t
-from ebbline.store.periods import SliceResult, slices_beside
+from ebbline.store.periods import SliceRow, slices_beside
 from ebbline.store.records import PeriodResult, StoredResult
 from ebbline.store.table import Db
 from ebbline_router.terms import WORST_FIRST, State
@@ -18,13 +18,13 @@ from ebbline_router.terms import WORST_FIRST, State
 @dataclass(frozen=True)
 class Slices:
     worst: StoredResult
-    results: list[SliceResult]
+    results: list[SliceRow]
 
     @property
     def counts(self) -> Counter[State]:
         return Counter(each.state for each in self.results)
 
-    def named(self, terms: Sequence[str]) -> list[SliceResult]:
+    def named(self, terms: Sequence[str]) -> list[SliceRow]:
         return (
             [each for each in self.results if matches(terms, words.slice_name(each.slice))] if terms else self.results
         )
@@ -37,7 +37,7 @@ def is_slice(key: str) -> bool:
     return False
 
 
-def _distance(result: SliceResult) -> float:
+def _distance(result: SliceRow) -> float:
     """From the expected value or the limit that was crossed, as a share of it."""
     if result.value_exact is None:
         return 0

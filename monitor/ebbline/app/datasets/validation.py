@@ -9,7 +9,7 @@ from ebbline.config.references import warnings
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.evaluation.scanning import plan
 from ebbline.evaluation.spans import spans_to_read
-from ebbline.sources.session import Catalogue, Connections
+from ebbline.sources.session import Connections, SourceSession
 
 
 @dataclass
@@ -35,10 +35,10 @@ def validate(config: Config, now: datetime) -> Validation:
             continue
         checks = [Measured(key, check, "") for key, check in dataset.measured_checks.items()]
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
-        with Catalogue(config, shared) as catalogue:
-            catalogue.heads_only = True
+        with SourceSession(config, shared) as session:
+            session.heads_only = True
             try:
-                table = catalogue.table(name)
+                table = session.table(name)
                 if dataset.time:
                     table.time()
                 if dataset.changed_at:
@@ -46,8 +46,8 @@ def validate(config: Config, now: datetime) -> Validation:
             except Unmeasurable as error:
                 (found.warnings if error.code == "pending" else found.problems).append(f"{name}: {error}")
                 continue
-            catalogue.rehearse()
-            scopes = plan(evaluation, catalogue, table, spans_to_read(evaluation))
+            session.rehearse()
+            scopes = plan(evaluation, session, table, spans_to_read(evaluation))
             for measured in checks:
                 try:
                     if measured.error:
@@ -55,5 +55,5 @@ def validate(config: Config, now: datetime) -> Validation:
                     measured.check.metric.measure(scopes[measured.name])
                 except Unmeasurable as error:
                     found.problems.append(f"{name}.{measured.name}: {error}")
-            found.queries[name] = [cost.sql for cost in catalogue.costs]
+            found.queries[name] = [cost.sql for cost in session.costs]
     return found

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from ebbline.app.onboarding.writing import as_yaml
 from ebbline.common.secrets import scrub
 from ebbline.common.views import Json
-from ebbline.config.document import Place
+from ebbline.config.document import KeyPath
 from ebbline.config.model import Config
 from ebbline.config.selection import STANDARD
 
 
-def _origin(config: Config, name: str, place: Place) -> str:
+def _origin(config: Config, name: str, place: KeyPath) -> str:
     origin, inference = (
         config.expansion.drafts[name].stack.origins[place].origin,
         config.expansion.findings.inferences.get(name),

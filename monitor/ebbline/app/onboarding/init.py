@@ -10,26 +10,26 @@ from itertools import count
 from pathlib import Path
 
 from ebbline.app.onboarding.lake_tables import lake_at
-from ebbline.app.onboarding.writing import Draft, Proposal
+from ebbline.app.onboarding.writing import ConfigDraft, Proposal
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import holds_password
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.views import Json
 from ebbline.common.words import fold
 from ebbline.config import loader
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.dbt.profile import Project, database_of, find_project
 from ebbline.config.discovered import spelling
+from ebbline.config.discovery.discovery_pass import DiscoveryPass
 from ebbline.config.discovery.rhythm import has_ended
 from ebbline.config.discovery.standard import standard_for
-from ebbline.config.discovery.survey import Survey
 from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.judging import judge_by_baselines
 from ebbline.evaluation.measuring import measure
 from ebbline.sources.engines.listing import Listed
 from ebbline.sources.engines.registry import SCHEME_OF_SUFFIX, engine_for
-from ebbline.sources.session import Catalogue, Connections
+from ebbline.sources.session import Connections, SourceSession
 from ebbline.store.connection import Store, embedded_url
 from ebbline.store.context import Context
 
@@ -49,15 +49,15 @@ class Request:
 
 
 @dataclass
-class Outcome:
+class InitResult:
     proposals: list[Proposal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user must know besides
     dbt_target: str | None = None
     variable: str | None = None  # of the environment, that must be set first
 
 
-def init(request: Request, draft: Draft, now: datetime) -> Outcome:
-    home, outcome = draft.path.parent.resolve(), Outcome()
+def init(request: Request, draft: ConfigDraft, now: datetime) -> InitResult:
+    home, outcome = draft.path.parent.resolve(), InitResult()
     project, (url, file) = find_project(request.source), _locate(request.source, home)
     if project:
         url = database_of(project)
@@ -88,7 +88,7 @@ def init(request: Request, draft: Draft, now: datetime) -> Outcome:
     return outcome
 
 
-def _written_url(url: str | None, source: str, draft: Draft, outcome: Outcome) -> str:
+def _written_url(url: str | None, source: str, draft: ConfigDraft, outcome: InitResult) -> str:
     if not url or source in draft.known.get("sources", ()) or not engine_for(url).holds_password(url):
         return url or ""
     outcome.variable = variable = f"EBBLINE_{source.upper().replace('WAREHOUSE', 'SOURCE')}_URL"
@@ -96,7 +96,7 @@ def _written_url(url: str | None, source: str, draft: Draft, outcome: Outcome) -
     return f"${{{variable}}}"
 
 
-def _entry(request: Request, project: Project | None, source: str, draft: Draft) -> tuple[str, Json, list[str]]:
+def _entry(request: Request, project: Project | None, source: str, draft: ConfigDraft) -> tuple[str, Json, list[str]]:
     """Its name and keys, and the owners that dbt names."""
     entry: Json = {"source": source} if source else {}
     owners, prefix = [], f"{request.schema}." if request.schema else ""
@@ -117,19 +117,19 @@ def _survey(
     name: str,
     entry: Json,
     request: Request,
-    draft: Draft,
+    draft: ConfigDraft,
     sources: Json,
     owners: list[str],
-    outcome: Outcome,
+    outcome: InitResult,
     now: datetime,
 ) -> None:
     """Look at what the entry finds, as a run would."""
     home, known = draft.path.parent.resolve(), draft.known.get("datasets", {})
     taken = {key: {"pushed": True} for key in known}
     trial = {"owners": [draft.owner, *owners], "sources": sources, "discover": {name: entry}, "datasets": taken}
-    Layout.model_validate({"file": "any"} | request.settings)
+    DatasetSpec.model_validate({"file": "any"} | request.settings)
     config = loader.parse({"init": json.dumps(trial).replace("${", "$${")}, home)
-    survey = Survey(now, Connections())
+    survey = DiscoveryPass(now, Connections())
     config = loader.with_findings(config, survey.tables(config, sources))
     if unlisted := config.expansion.findings.unlisted:
         like = f"no table like {words.listing(entry.get('tables', '*'))}"
@@ -159,9 +159,9 @@ def _survey(
 def _write_out(
     origins: dict[str, Json],
     request: Request,
-    draft: Draft,
+    draft: ConfigDraft,
     sources: Json,
-    outcome: Outcome,
+    outcome: InitResult,
     now: datetime,
     listed: Mapping[str, Listed] = {},
 ) -> None:
@@ -172,8 +172,8 @@ def _write_out(
         try:
             if fold(name) in draft.known.get("datasets", ()):
                 raise EbblineError(f"{draft.path} already has a dataset named {fold(name)}.")
-            with Catalogue(Config.model_validate({"sources": sources}, context={"home": home})) as catalogue:
-                table = catalogue.open(name, Dataset.model_validate(settings))
+            with SourceSession(Config.model_validate({"sources": sources}, context={"home": home})) as session:
+                table = session.open(name, Dataset.model_validate(settings))
                 standard = standard_for(table, now, listed.get(name), watched, keeps_ended=True)
             outcome.proposals.append(Proposal(fold(name), settings | standard.timing.keys, standard))
         except EbblineError as error:
@@ -244,7 +244,7 @@ def _try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime
             for measured in evaluation.checks:
                 for (period, _), outcome in measured.outcomes.items():
                     # It has nothing to be edited in, and judges as soon as it has learned.
-                    stays_on = measured.check.metric.takes_census and outcome.judgement.code in (
+                    stays_on = measured.check.metric.profiles_table and outcome.judgement.code in (
                         "learning",
                         "no_rows",
                         "table_changed",

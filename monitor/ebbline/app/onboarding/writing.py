@@ -44,7 +44,7 @@ class Proposal:
 
 
 @dataclass
-class Draft:
+class ConfigDraft:
     """The config that is there, if any, and how a new source fits into it."""
 
     path: Path
@@ -61,7 +61,7 @@ class Draft:
         same = [{"url": spelling} for spelling in spellings]
         return next((name for name, source in taken.items() if source in same), None) or next(free)
 
-    def with_source(self, name: str, url: str, owners: Iterable[str] = ()) -> "Draft":
+    def with_source(self, name: str, url: str, owners: Iterable[str] = ()) -> "ConfigDraft":
         """`url` is as it will be written. Owners that the config lacks are added too."""
         draft, hint = self, "   # nothing is sent until it has routes, such as {warn: [log]}"
         if new := [each for each in dict.fromkeys([self.owner, *owners]) if each not in self.known.get("owners", ())]:
@@ -70,16 +70,16 @@ class Draft:
             draft = draft.adding("sources", [f"{name}: {{url: {json.dumps(url) if '${' in url else as_yaml(url)}}}"])
         return draft
 
-    def with_proposals(self, proposals: list[Proposal]) -> "Draft":
+    def with_proposals(self, proposals: list[Proposal]) -> "ConfigDraft":
         return self.adding("datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
 
-    def with_entry(self, name: str, keys: Json) -> "Draft":
+    def with_entry(self, name: str, keys: Json) -> "ConfigDraft":
         lines = [f"{key}: {as_yaml(value)}" for key, value in keys.items()]
         lines += [hint for key, hint in HINTS.items() if key not in keys]
         return self.adding("discover", [f"{as_yaml(name)}:", *(f"  {line}" for line in lines)])
 
-    def adding(self, section: str, added: list[str]) -> "Draft":
-        return Draft(self.path, self._add(self.text, section, added))
+    def adding(self, section: str, added: list[str]) -> "ConfigDraft":
+        return ConfigDraft(self.path, self._add(self.text, section, added))
 
     def _add(self, text: str, section: str, added: list[str]) -> str:
         document, lines = Document.parse(str(self.path), text, None), text.splitlines()

@@ -16,8 +16,8 @@ from ebbline.common.settings.values import Duration
 from ebbline_router.terms import Verdict
 
 router = APIRouter(include_in_schema=False)
-Responder = Annotated[User, Depends(page_user("respond"))]
-Words = Annotated[str, Form(max_length=2000)]
+FormResponder = Annotated[User, Depends(page_user("respond"))]
+FormText = Annotated[str, Form(max_length=2000)]
 Back = Annotated[str, Form()]
 Parts = Annotated[str, Form(pattern=r"^(\d{1,18}(,\d{1,18})*)?$")]
 CHECKED = [Depends(check_form)]
@@ -35,7 +35,11 @@ def sign_in_page(request: Request, back: str = "") -> Response:
 
 @router.post("/signin", dependencies=CHECKED)
 def sign_in(
-    request: Request, context: Current, token: Words, name: Annotated[str, Form(max_length=200)] = "", back: Back = ""
+    request: Request,
+    context: Current,
+    token: FormText,
+    name: Annotated[str, Form(max_length=200)] = "",
+    back: Back = "",
 ) -> Response:
     if not access.by_token(context.config, token.strip()):
         return show(request, "signin.html", 401, back=back, refused=True)
@@ -58,7 +62,7 @@ def sign_out(request: Request, context: Current) -> Response:
 
 
 @router.post("/incidents/{number}/ack", dependencies=CHECKED)
-def acknowledge(request: Request, context: Current, user: Responder, number: int, parts: Parts = "") -> Response:
+def acknowledge(request: Request, context: Current, user: FormResponder, number: int, parts: Parts = "") -> Response:
     takers = {str(each.acknowledged_by) for each in responses.acknowledge(context, _numbers(number, parts), user.name)}
     if not (others := words.listing(sorted(takers - {user.name}))):
         return go_back(request)
@@ -71,7 +75,7 @@ def acknowledge(request: Request, context: Current, user: Responder, number: int
 def verdict(
     request: Request,
     context: Current,
-    user: Responder,
+    user: FormResponder,
     number: int,
     verdict: Annotated[Verdict | Literal["undo"], Form()],
     parts: Parts = "",
@@ -84,10 +88,10 @@ def verdict(
 def silence(
     request: Request,
     context: Current,
-    user: Responder,
+    user: FormResponder,
     number: int,
     length: Annotated[Duration, Form()],
-    reason: Words = "",
+    reason: FormText = "",
     parts: Parts = "",
 ) -> Response:
     scopes, now = silences.scopes_of_incidents(context, _numbers(number, parts)), context.clock()
@@ -96,18 +100,18 @@ def silence(
 
 
 @router.post("/silences/{number}/end", dependencies=CHECKED)
-def end_silence(request: Request, context: Current, user: Responder, number: int, parts: Parts = "") -> Response:
+def end_silence(request: Request, context: Current, user: FormResponder, number: int, parts: Parts = "") -> Response:
     silences.end(context, _numbers(number, parts), user.name)
     return go_back(request)
 
 
 @router.post("/misses", dependencies=CHECKED)
-def miss(request: Request, context: Current, user: Responder, dataset: Words, note: Words = "") -> Response:
+def miss(request: Request, context: Current, user: FormResponder, dataset: FormText, note: FormText = "") -> Response:
     misses.report(context, dataset, note, user.name)
     return go_back(request, "Recorded. It shows in the coverage report.")
 
 
 @router.post("/misses/{number}/withdraw", dependencies=CHECKED)
-def withdraw_miss(request: Request, context: Current, user: Responder, number: int) -> Response:
+def withdraw_miss(request: Request, context: Current, user: FormResponder, number: int) -> Response:
     misses.withdraw(context, number, user.name)
     return go_back(request)

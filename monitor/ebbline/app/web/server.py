@@ -16,7 +16,7 @@ from ebbline.app.web.app import create_app
 from ebbline.app.web.templating import environment
 from ebbline.common.errors import EbblineError
 from ebbline.service.config_versions import Publisher
-from ebbline.service.workers.service import Service
+from ebbline.service.workers.service import ServiceLoop
 from ebbline.store.context import Context, broker_url, wall_clock
 from ebbline_baselines.calendars import occasion
 
@@ -25,7 +25,7 @@ FOLLOW_SECONDS = 2
 
 def serve(publisher: Publisher, host: str, port: int, as_of: datetime | None = None) -> None:
     """With `as_of` the clock stands still, and no work is done."""
-    service = None if broker_url() or as_of else Service(publisher, None)
+    service = None if broker_url() or as_of else ServiceLoop(publisher, None)
     following = [Context(publisher.current(), publisher.store, (lambda: as_of) if as_of else wall_clock)]
 
     def context() -> Context:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import Field
+from ebbline.checks.entities.kinds import MatchField
 
 PAIRS_A_RECORD, PAIRS_ANYWAY = 3, 100_000  # that one pass may make
 Pass = tuple[str, ...]  # the columns in which two records must be equal
@@ -14,10 +14,10 @@ Pass = tuple[str, ...]  # the columns in which two records must be equal
 
 class Blocking(NamedTuple):
     passes: list[Pass]
-    refused: list[Field]  # too many records share their values for a pass on them alone
+    refused: list[MatchField]  # too many records share their values for a pass on them alone
 
 
-def stems(field: Field) -> dict[str, pl.Expr]:
+def stems(field: MatchField) -> dict[str, pl.Expr]:
     """Parts of a value, of which a typing error seldom spoils all."""
     value = pl.col(field.value)
     words = value.str.split(" ")
@@ -44,7 +44,7 @@ def most_pairs(records: int) -> int:
     return max(PAIRS_ANYWAY, PAIRS_A_RECORD * records)
 
 
-def choose_passes(records: pl.DataFrame, fields: Sequence[Field]) -> Blocking:
+def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> Blocking:
     """Each field gets the widest passes of its own that are affordable. The others go in twos."""
 
     def affordable(wide: list[Pass], narrow: Pass) -> list[Pass]:

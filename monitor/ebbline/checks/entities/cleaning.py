@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import Field
+from ebbline.checks.entities.kinds import MatchField
 
 BLANKS = r"^(n ?a|none|null|nil|nan|unknown|missing|not (known|given|available|provided|applicable)|tb[acd]|x{2,})$"
 NO_EMAIL = r"^(no|none|na|n/a|null|unknown|no[._-]?(e?mail|reply))@"
@@ -38,7 +38,7 @@ def _unless(text: pl.Expr, pattern: str) -> pl.Expr:
     return pl.when(~text.str.contains(pattern)).then(text)
 
 
-def cleaned(field: Field) -> pl.Expr:
+def cleaned(field: MatchField) -> pl.Expr:
     text = pl.col(field.value).str.strip_chars()
     text = pl.when(~_words(text).str.contains(f"^$|{BLANKS}")).then(text)
     if field.kind == "exact":
@@ -61,14 +61,14 @@ def cleaned(field: Field) -> pl.Expr:
     return _words(text)
 
 
-def parts(field: Field) -> list[pl.Expr]:
+def parts(field: MatchField) -> list[pl.Expr]:
     """What the levels compare beside the cleaned value. Numbers tell Flat 1 from Flat 2, however alike the rest."""
     value = pl.col(field.value)
     words = value.str.split(" ").list.unique().list.sort()
     return [words.alias(field.words), value.str.extract_all(r"\d+").alias(field.numbers)]
 
 
-def placeholders(distinct: pl.DataFrame, field: Field) -> list[str]:
+def placeholders(distinct: pl.DataFrame, field: MatchField) -> list[str]:
     """The commonest first. Many may share a name or a postcode, so there a placeholder must tower over the rest."""
     counts = distinct[field.value].drop_nulls().value_counts(name="records", sort=True)
     if counts.is_empty():
@@ -80,7 +80,7 @@ def placeholders(distinct: pl.DataFrame, field: Field) -> list[str]:
     )
 
 
-def crowd_of(written: pl.Series, cleaned: pl.Series, field: Field, value: object) -> Crowd:
+def crowd_of(written: pl.Series, cleaned: pl.Series, field: MatchField, value: object) -> Crowd:
     """The records with a cleaned value, which is given as it was first written."""
     sharing = cleaned == value
     return Crowd(field.name, int(sharing.sum()), written.filter(sharing)[0])

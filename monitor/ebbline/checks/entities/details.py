@@ -20,7 +20,7 @@ class Example(TypedDict):
     agreed: list[str]
 
 
-class Tally(TypedDict):
+class EntityCounts(TypedDict):
     entities: int
     of: str  # a digest of which records were counted
     until: float  # the start of the last period that was counted, in Unix seconds
@@ -32,10 +32,10 @@ class Collapse(TypedDict):
     now: int
 
 
-def collapse_since(accepted: Mapping[str, object] | None, now: Tally) -> Collapse | None:
+def collapse_since(accepted: Mapping[str, object] | None, now: EntityCounts) -> Collapse | None:
     if not accepted or accepted.get("of") != now["of"]:
         return None
-    before = cast(Tally, accepted)
+    before = cast(EntityCounts, accepted)
     if now["new_normals"] > before["new_normals"]:
         return None
     lost = before["entities"] - now["entities"]

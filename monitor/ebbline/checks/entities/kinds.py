@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-Kind = Literal["name", "address", "postcode", "phone", "email", "date", "text", "exact"]
+FieldKind = Literal["name", "address", "postcode", "phone", "email", "date", "text", "exact"]
 SIGNALS = 2  # independent ones, that a merge needs
 LARGEST_ENTITY = 20  # records. A larger cluster is more often a chain of mistakes
 
 
-class Level(NamedTuple):
+class ComparisonLevel(NamedTuple):
     sql: str  # for DuckDB. A column has its cleaned {value}, its {words}, and the {numbers} in it
     among_matches: float  # how often two records of one entity agree so, until training knows better
     by_chance: float  # the same, for any two records
@@ -24,41 +24,41 @@ _MISTYPED = f"CASE WHEN {_LIKENESS} >= 0.8 THEN {_EDITS} <= {_FEW} ELSE FALSE EN
 
 _SAME = "{value}_l = {value}_r"
 _FREE_TEXT = (
-    Level(_SAME, 0.5, 1e-4),
-    Level(f"{_NUMBERS_FIT} AND ({{words}}_l = {{words}}_r OR {_MISTYPED})", 0.2, 1e-4),
-    Level(f"{_NUMBERS_FIT} AND {_SHARED} = 1", 0.12, 5e-4),
-    Level(f"{_NUMBERS_FIT} AND ({_LIKENESS} >= 0.88 OR {_SHARED} > 0.5)", 0.08, 3e-3),
-    Level(f"{_LIKENESS} >= 0.8 OR {_SHARED} >= 0.5", 0.06, 0.03, is_signal=False),
+    ComparisonLevel(_SAME, 0.5, 1e-4),
+    ComparisonLevel(f"{_NUMBERS_FIT} AND ({{words}}_l = {{words}}_r OR {_MISTYPED})", 0.2, 1e-4),
+    ComparisonLevel(f"{_NUMBERS_FIT} AND {_SHARED} = 1", 0.12, 5e-4),
+    ComparisonLevel(f"{_NUMBERS_FIT} AND ({_LIKENESS} >= 0.88 OR {_SHARED} > 0.5)", 0.08, 3e-3),
+    ComparisonLevel(f"{_LIKENESS} >= 0.8 OR {_SHARED} >= 0.5", 0.06, 0.03, is_signal=False),
 )
 # Neighbours and colleagues have codes that are one character apart, so that is no signal.
-_CODE = (Level(_SAME, 0.8, 1e-4), Level(f"{_EDITS} = 1", 0.08, 1e-3, is_signal=False))
+_CODE = (ComparisonLevel(_SAME, 0.8, 1e-4), ComparisonLevel(f"{_EDITS} = 1", 0.08, 1e-3, is_signal=False))
 
 # Each kind's levels, the closest first. Values that reach none of them disagree.
-LEVELS: Mapping[Kind, tuple[Level, ...]] = {
+LEVELS: Mapping[FieldKind, tuple[ComparisonLevel, ...]] = {
     "name": _FREE_TEXT,
     "address": _FREE_TEXT,
     "text": _FREE_TEXT,
-    "postcode": (Level(_SAME, 0.8, 3e-3), Level(f"{_EDITS} = 1", 0.1, 0.03, is_signal=False)),
-    "phone": (_CODE[0], Level("right({value}_l, 7) = right({value}_r, 7)", 0.03, 1e-4), _CODE[1]),
+    "postcode": (ComparisonLevel(_SAME, 0.8, 3e-3), ComparisonLevel(f"{_EDITS} = 1", 0.1, 0.03, is_signal=False)),
+    "phone": (_CODE[0], ComparisonLevel("right({value}_l, 7) = right({value}_r, 7)", 0.03, 1e-4), _CODE[1]),
     "email": (
-        Level(_SAME, 0.7, 1e-4),
-        Level(f"{_NUMBERS_FIT} AND {_EDITS} <= 1", 0.08, 1e-4),
-        Level("split_part({value}_l, '@', 1) = split_part({value}_r, '@', 1)", 0.06, 1e-3, is_signal=False),
+        ComparisonLevel(_SAME, 0.7, 1e-4),
+        ComparisonLevel(f"{_NUMBERS_FIT} AND {_EDITS} <= 1", 0.08, 1e-4),
+        ComparisonLevel("split_part({value}_l, '@', 1) = split_part({value}_r, '@', 1)", 0.06, 1e-3, is_signal=False),
     ),
     "date": (
-        Level(_SAME, 0.8, 1e-3),
-        Level("{words}_l = {words}_r", 0.03, 1e-4),  # day and month have changed places
-        Level(f"{_EDITS} = 1", 0.08, 5e-3, is_signal=False),
+        ComparisonLevel(_SAME, 0.8, 1e-3),
+        ComparisonLevel("{words}_l = {words}_r", 0.03, 1e-4),  # day and month have changed places
+        ComparisonLevel(f"{_EDITS} = 1", 0.08, 5e-3, is_signal=False),
     ),
-    "exact": (Level(_SAME, 0.9, 1e-3),),
+    "exact": (ComparisonLevel(_SAME, 0.9, 1e-3),),
 }
 
 
-class Field(NamedTuple):
+class MatchField(NamedTuple):
     """A matched column. In SQL it goes by its place, so that no name of the user's is written there."""
 
     name: str
-    kind: Kind
+    kind: FieldKind
     place: int
 
     @property
@@ -81,11 +81,11 @@ class Field(NamedTuple):
         return "address" if self.kind == "postcode" else self.kind
 
     @property
-    def levels(self) -> list[Level]:
+    def levels(self) -> list[ComparisonLevel]:
         names = {"value": self.value, "words": self.words, "numbers": self.numbers}
         return [level._replace(sql=level.sql.format(**names)) for level in LEVELS[self.kind]]
 
 
-def fields_of(match: Mapping[str, Kind]) -> tuple[Field, ...]:
+def fields_of(match: Mapping[str, FieldKind]) -> tuple[MatchField, ...]:
     """In an order that does not depend on how the config was written."""
-    return tuple(Field(name, match[name], place) for place, name in enumerate(sorted(match)))
+    return tuple(MatchField(name, match[name], place) for place, name in enumerate(sorted(match)))

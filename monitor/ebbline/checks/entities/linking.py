@@ -13,7 +13,7 @@ from splink import DuckDBAPI, Linker
 from splink.internals.exceptions import EMTrainingException, SplinkException
 
 from ebbline.checks.entities.blocking import Pass, count_pairs
-from ebbline.checks.entities.kinds import Field
+from ebbline.checks.entities.kinds import MatchField
 from ebbline.checks.entities.model import Odds, Parameters
 from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.duck import SETTINGS
@@ -32,12 +32,12 @@ MEMORY = "1500MB"  # beyond it, DuckDB works on disk
 logging.getLogger("splink").setLevel(logging.ERROR)
 
 
-def _assumed(field: Field) -> Odds:
+def _assumed(field: MatchField) -> Odds:
     m, u = [level.among_matches for level in field.levels], [level.by_chance for level in field.levels]
     return Odds(m=[*m, 1 - sum(m)], u=[*u, 1 - sum(u)])
 
 
-def _comparison(field: Field, odds: Odds) -> dict[str, object]:
+def _comparison(field: MatchField, odds: Odds) -> dict[str, object]:
     conditions = [*(level.sql for level in field.levels), "ELSE"]
     levels: list[dict[str, object]] = [
         {"sql_condition": sql, "m_probability": m, "u_probability": u}
@@ -54,7 +54,7 @@ def _rule(columns: Pass) -> str:
 
 @contextmanager
 def _linker(
-    records: pl.DataFrame, fields: Sequence[Field], model: Parameters, passes: Sequence[Pass] = ()
+    records: pl.DataFrame, fields: Sequence[MatchField], model: Parameters, passes: Sequence[Pass] = ()
 ) -> Iterator[Linker]:
     population = max(len(records), SMALLEST_POPULATION)
     settings = {
@@ -89,7 +89,7 @@ def _linker(
             raise Unmeasurable("query_failed", f"Splink could not compare the records ({cause}).") from None
 
 
-def _evident_matches(records: pl.DataFrame, pairs: dict[Field, int]) -> float:
+def _evident_matches(records: pl.DataFrame, pairs: dict[MatchField, int]) -> float:
     """The pairs that are equal in two independent fields, beyond those that chance explains."""
     found = [0.0]
     for first, second in combinations(pairs, 2):
@@ -109,7 +109,7 @@ def _learned(linker: Linker, place: int, name: str) -> list[float | None]:
     return [level.get(name) for level in comparison["comparison_levels"][1:]]
 
 
-def train(distinct: pl.DataFrame, fields: Sequence[Field]) -> Parameters:
+def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> Parameters:
     """The records must all differ, since copies say nothing of how an entity's records vary."""
     equal_pairs = {field: count_pairs(distinct, (field.value,)) for field in fields}
     evident, odds = _evident_matches(distinct, equal_pairs), {field.name: _assumed(field) for field in fields}
@@ -140,13 +140,13 @@ def train(distinct: pl.DataFrame, fields: Sequence[Field]) -> Parameters:
     return model
 
 
-def _most_telling(pairs: dict[Field, int]) -> list[Field]:
+def _most_telling(pairs: dict[MatchField, int]) -> list[MatchField]:
     """Among the pairs that are equal in one of these, training sees how the other fields agree."""
     return sorted((field for field in pairs if pairs[field] >= ASSUMED_MATCHES), key=lambda f: pairs[f])[:SESSIONS]
 
 
 def likely_pairs(
-    records: pl.DataFrame, fields: Sequence[Field], model: Parameters, passes: Sequence[Pass]
+    records: pl.DataFrame, fields: Sequence[MatchField], model: Parameters, passes: Sequence[Pass]
 ) -> pl.DataFrame:
     """`left`, `right`, `weight`, and under each field's `value` whether it agrees well enough to be a signal."""
     agreements = []

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from ebbline.checks.entities import blocking, cleaning, linking
 from ebbline.checks.entities.blocking import Pass
 from ebbline.checks.entities.cleaning import Crowd
-from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, Field
+from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, MatchField
 from ebbline.checks.entities.model import Parameters
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
@@ -57,7 +57,7 @@ class Matching:
         return [(f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in said]
 
 
-def match(written: pl.DataFrame, fields: Sequence[Field], model: Parameters | None) -> Matching:
+def match(written: pl.DataFrame, fields: Sequence[MatchField], model: Parameters | None) -> Matching:
     """`written` has each field's text under its `value`, the earliest record first. Without a model, it trains one."""
     records, placeholders = _clean(written, fields)
     # A thousand copies of one record would make half a million pairs. Two of them stand for all.
@@ -82,7 +82,7 @@ def match(written: pl.DataFrame, fields: Sequence[Field], model: Parameters | No
     return Matching(records, merges, model, passes, placeholders, refused)
 
 
-def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame, list[Crowd]]:
+def _clean(written: pl.DataFrame, fields: Sequence[MatchField]) -> tuple[pl.DataFrame, list[Crowd]]:
     values, crowds = [field.value for field in fields], []
     records = written.lazy().select(cleaning.cleaned(field).alias(field.value) for field in fields).collect()
     distinct = records.unique()
@@ -101,26 +101,26 @@ def _clean(written: pl.DataFrame, fields: Sequence[Field]) -> tuple[pl.DataFrame
     return records, crowds
 
 
-def _largest_crowd(written: pl.DataFrame, records: pl.DataFrame, field: Field) -> Crowd:
+def _largest_crowd(written: pl.DataFrame, records: pl.DataFrame, field: MatchField) -> Crowd:
     own = records[field.value]
     return cleaning.crowd_of(written[field.value], own, field, own.drop_nulls().mode().min())
 
 
-def _is_rare(field: Field, is_counted: pl.Expr) -> pl.Expr:
+def _is_rare(field: MatchField, is_counted: pl.Expr) -> pl.Expr:
     """Whether a record's value is rare enough for an agreement on it to be a signal."""
     population = pl.max_horizontal(is_counted.sum(), linking.SMALLEST_POPULATION)
     is_rare: pl.Expr = is_counted.sum().over(field.value) * 2**linking.SIGNAL_BITS <= population
     return pl.col(field.value).is_not_null() & is_rare
 
 
-def _signals(fields: Sequence[Field], present: dict[Field, pl.Expr]) -> pl.Expr:
+def _signals(fields: Sequence[MatchField], present: dict[MatchField, pl.Expr]) -> pl.Expr:
     signals = dict.fromkeys(field.signal for field in fields)
     return pl.sum_horizontal(
         pl.any_horizontal(present[field] for field in fields if field.signal == signal) for signal in signals
     )
 
 
-def _supported(pairs: pl.DataFrame, fields: Sequence[Field]) -> pl.DataFrame:
+def _supported(pairs: pl.DataFrame, fields: Sequence[MatchField]) -> pl.DataFrame:
     agrees = {field: pl.col(field.value) for field in fields}
     agreed = pl.concat_list(pl.when(agrees[field]).then(pl.lit(field.name)) for field in fields).list.drop_nulls()
     return pairs.filter(_signals(fields, agrees) >= SIGNALS).select("left", "right", "weight", agreed=agreed)

@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import ClassVar
 
 from ebbline.common.readings import Cause, Details, Key, Reading, Readings
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.sources.engines.dialect import is_steady
-from ebbline.sources.scanner import Grouping, Groups, Probe, Scanner, Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
+from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
-from ebbline_baselines.places import Kind
+from ebbline_baselines.segments import AggregateKind
 
 
 @dataclass
-class Memory:
+class MetricState:
     """What earlier evaluations of a check have left for this one."""
 
     model: Details | None = None  # that its metric has trained. A metric may set it, and it is then stored
@@ -30,7 +30,7 @@ class Scope:
     """Where and when a metric is measured."""
 
     scanner: Scanner
-    catalogue: Catalogue
+    session: SourceSession
     span: Span  # as far back as history is wanted
     recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
     now: datetime
@@ -38,14 +38,14 @@ class Scope:
     shapes: Sequence[Details] = ()  # of its stored readings, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
-    memory: Memory = field(default_factory=Memory)
+    memory: MetricState = field(default_factory=MetricState)
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property
     def table(self) -> Table:
         return self.scanner.table
 
-    def read(self, probe: Probe | None = None) -> Groups:
+    def read(self, probe: Probe | None = None) -> AggregateRows:
         probe = probe or self.probe
         assert probe
         return self.scanner.read(probe)
@@ -69,7 +69,7 @@ class Scope:
     def for_people(self, condition: str) -> str:
         """A query for these rows, with each table named as a person would."""
         query = f"SELECT * FROM {self.table.relation} WHERE {condition}"
-        for table in (self.table, *self.catalogue.tables.values()):
+        for table in (self.table, *self.session.tables.values()):
             query = query.replace(f"FROM {table.relation} ", f"FROM {table.shown} ")
         return query
 
@@ -79,7 +79,7 @@ class Subject:
     """Something that changed, and how to measure it in any part of the rows."""
 
     cause: Cause  # as far as it is known
-    kind: Kind = "rows"
+    kind: AggregateKind = "rows"
     total: str = "COUNT(*)"  # an aggregate; empty where the place is known already
     marks: bool = False  # `total` is a condition on a row instead
     where: str | None = None  # as the user wrote it
@@ -106,7 +106,7 @@ class Metric:
     follows_clock: ClassVar[bool] = False  # an age, which changes while the rows do not
     counts_rows: ClassVar[bool] = False  # so a period with no rows has the value 0
     marks_rows: ClassVar[bool] = False  # it has `bad_rows`
-    takes_census: ClassVar[bool] = False  # the shapes of its readings describe every column
+    profiles_table: ClassVar[bool] = False  # the shapes of its readings describe every column
 
     @property
     def reads_whole_table(self) -> bool:
@@ -124,9 +124,9 @@ class Metric:
         written = (self.identity().get(key) for key in ("where", "sql"))
         return self.repeatable and not self.other_dataset and all(is_steady(str(text)) for text in written if text)
 
-    def aged(self, reading: Reading, dataset: Layout, now: datetime) -> Reading | None:
+    def aged(self, reading: Reading, dataset: DatasetSpec, now: datetime) -> Reading | None:
         """A stored reading of a table that has not changed, as it would be now. None where only a scan can tell."""
-        return None if self.takes_census and not reading.shape else reading
+        return None if self.profiles_table and not reading.shape else reading
 
     def identity(self) -> dict[str, object]:
         """History is stored under this, so it never changes. What is None is left out, as a new option must be."""
@@ -168,7 +168,7 @@ class Metric:
         """What to look for in the rows when its value has to be explained."""
         return None
 
-    def reach(self, dataset: Layout) -> int:
+    def reach(self, dataset: DatasetSpec) -> int:
         """The periods of history that it learns from."""
         return dataset.history_periods
 

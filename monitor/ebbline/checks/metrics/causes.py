@@ -19,7 +19,7 @@ from ebbline.common.words import fold
 from ebbline.sources.engines.dialect import all_of, only_if
 from ebbline.sources.table import Plain, Table
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.places import CLEAR, HOURS, Cell, Cells, Place, Search, find_place
+from ebbline_baselines.segments import CLEAR, HOURS, Segment, SegmentSearch, SegmentTotal, SegmentTotals, find_place
 
 MOST_DIMENSIONS, SAMPLE, SAMPLED_PERIODS = 16, 5000, 7
 
@@ -74,7 +74,7 @@ def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], se
     return cause
 
 
-def _sentence(cause: Cause, subject: Subject, search: Search, places: Sequence[Place]) -> str:
+def _sentence(cause: Cause, subject: Subject, search: SegmentSearch, places: Sequence[Segment]) -> str:
     if not places:
         if search.is_even:
             return (
@@ -110,14 +110,14 @@ class _Inquiry:
         )
         return one_day and bool(table.dataset.time) and not table.time().dates_only
 
-    def condition(self, place: Place) -> str:
+    def condition(self, place: Segment) -> str:
         if place.dimension != HOURS:
             return self.table.in_slice(json.dumps({place.dimension: place.value})) or ""
         first, last = cast(tuple[int, int], place.value)
         hour = self.table.time().hour(min([self.period, *self.like]), self.period)
         return f"{hour} BETWEEN {first} AND {last}"
 
-    def search(self, within: str | None, used: Sequence[str], personal: bool = False) -> Search | None:
+    def search(self, within: str | None, used: Sequence[str], personal: bool = False) -> SegmentSearch | None:
         """`personal` searches only the columns whose values must not be named."""
         scope, subject, table = self.scope, self.subject, self.table
         left_out = {fold(name) for name in (*subject.left_out, *used, *json.loads(self.slice or "{}"))}
@@ -126,7 +126,7 @@ class _Inquiry:
         names += [HOURS] if self._has_hours(table) and HOURS not in used else []
         if personal:
             names = [name for name in few_valued_columns(scope, self.period, True) if fold(name) not in left_out]
-        other = scope.catalogue.table(subject.against) if subject.against else None
+        other = scope.session.table(subject.against) if subject.against else None
         if other:
             names = [name for name in names if (self._has_hours(other) if name == HOURS else other.find(name))]
         if not names:
@@ -141,7 +141,7 @@ class _Inquiry:
             before = self._cells(other, periods, where, names, subject.against_total or subject.total)
         elif subject.has_usual and self.like:
             with suppress(Unmeasurable):  # a gate's candidate is compared with the dataset's own table, if it has one
-                before = self._cells(scope.catalogue.table(table.name), self.like, rows, names, subject.total)
+                before = self._cells(scope.session.table(table.name), self.like, rows, names, subject.total)
         if not now or (not before and subject.kind != "share"):
             return None
         # A column that has many values after all is never named.
@@ -151,12 +151,14 @@ class _Inquiry:
             return None
         if not before and subject.has_usual:
             rate = subject.cause["expected"] or 0
-            before = {0: {name: {v: Cell(c.rows, rate * c.rows) for v, c in own.items()} for name, own in now.items()}}
+            before = {
+                0: {name: {v: SegmentTotal(c.rows, rate * c.rows) for v, c in own.items()} for name, own in now.items()}
+            }
         return find_place(subject.kind, now, list(before.values()), exact=bool(other))
 
     def _cells(
         self, table: Table, periods: Sequence[int] | None, rows: str, names: Sequence[str], total: str
-    ) -> dict[int, Cells]:
+    ) -> dict[int, SegmentTotals]:
         """For each dimension's values: the rows, and the subject's total. No periods stands for the whole table."""
         sql, kind, span = table.sql, self.subject.kind, (min(periods), max(periods)) if periods else (self.period,) * 2
         window = periods and table.time().among(periods)
@@ -174,12 +176,12 @@ class _Inquiry:
         ]
         query = f"WITH ebbline_rows AS ({chosen} WHERE {all_of(window or None, rows)}) "
         query += f"SELECT d, p, v, n, total FROM ({' UNION ALL '.join(branches)}) AS cells WHERE size <= {FEW}"
-        found: dict[int, dict[str, dict[Hashable, Cell]]] = defaultdict(lambda: defaultdict(dict))
+        found: dict[int, dict[str, dict[Hashable, SegmentTotal]]] = defaultdict(lambda: defaultdict(dict))
         for place, period, text, count, amount in sorted(table.engine.fetch(query), key=str):
             value = int(text or 0) if names[place] == HOURS else table.from_text(names[place], text)
             if period is not None and self._may_search(names[place], value) and math.isfinite(amount or 0):
                 size = 0 if kind == "mean" and amount is None else count
-                found[int(period)][names[place]][value] = Cell(
+                found[int(period)][names[place]][value] = SegmentTotal(
                     size, float(amount or 0) * (size if kind == "mean" else 1)
                 )
         return dict(found)

@@ -10,7 +10,7 @@ from ebbline.common import words
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.readings import Details, Reading, cause_of
 from ebbline.sources.engines.dialect import all_of
-from ebbline.sources.scanner import Grouping, Groups, Probe, Scanner, Span
+from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
 from ebbline.sources.table import Table
 
 LISTED = 50
@@ -39,8 +39,8 @@ class Compared(Metric):
     def other_dataset(self) -> str:
         return self.against
 
-    def other_groups(self, scope: Scope, aggregates: dict[str, str]) -> Groups:
-        other = scope.catalogue.table(self.against)
+    def other_groups(self, scope: Scope, aggregates: dict[str, str]) -> AggregateRows:
+        other = scope.session.table(self.against)
         span = Span(scope.recent.first, scope.recent.last, whole=not other.dataset.time)
         return Scanner(other).read(Probe(Grouping(span, self.by), aggregates))
 
@@ -49,7 +49,7 @@ class Compared(Metric):
         return replace(own, against=self.against, against_where=self.against_where)
 
     def still_open(self, scope: Scope, period: int) -> Reading | None:
-        datasets = (scope.table.dataset, scope.catalogue.config.datasets[self.against])
+        datasets = (scope.table.dataset, scope.session.config.datasets[self.against])
         if (closes := max(dataset.closes(period) for dataset in datasets)) <= scope.now or not datasets[0].timed:
             return None
         return Reading(gap=("period_open", f"The period is open on one side until {words.moment(closes)}."))
@@ -74,7 +74,7 @@ class Compared(Metric):
             rows = all_of(scope.window(table, period), table.condition(where), table.in_slice(slice_key))
             return Side(table, rows, key, values, scope.now)
 
-        source = scope.catalogue.table(self.against)
+        source = scope.session.table(self.against)
         there = side(source, self.against_where, self.against_key or self.key, other)
         return side(scope.table, self.where, self.key, own), there
 

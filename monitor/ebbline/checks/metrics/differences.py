@@ -21,7 +21,7 @@ MAX_RANGES = 400
 MAX_ROWS = 1_000_000
 
 
-Rows = dict[tuple[str, str], Counter[tuple[str, ...]]]  # by slice and key, how often each row of values stands
+RowsByKey = dict[tuple[str, str], Counter[tuple[str, ...]]]  # by slice and key, how often each row of values stands
 
 
 class Side(NamedTuple):
@@ -85,9 +85,9 @@ class _Reader:
         )
         return {int(index): (int(count), int(total)) for index, count, total in rows if index is not None}
 
-    def rows(self, ranges: list[tuple[int, int]]) -> Rows:
+    def rows(self, ranges: list[tuple[int, int]]) -> RowsByKey:
         table, size = self.side.table, len(self.keys)
-        found: Rows = defaultdict(Counter)
+        found: RowsByKey = defaultdict(Counter)
         for row in self.fetch(", ".join([*self.parts, *map(table.key, self.by)]), ranges, most=MAX_ROWS):
             cells = [settled(cell, *pair) for cell, pair in zip(row, self.pairs, strict=False)]
             found[table.slice_key(self.by, row[len(cells) :]), "|".join(cells[:size])][tuple(cells[size:])] += 1
@@ -129,7 +129,7 @@ def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
     ]
 
 
-def _compare(own: Rows, other: Rows, names: tuple[str, ...]) -> Differences:
+def _compare(own: RowsByKey, other: RowsByKey, names: tuple[str, ...]) -> Differences:
     found = Differences()
     for place in own.keys() | other.keys():
         if place not in own:

@@ -6,9 +6,9 @@ from functools import cache
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import Field
+from ebbline.checks.entities.kinds import MatchField
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import digest
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
@@ -21,7 +21,7 @@ MOST_RECORDS = 2_000_000
 @dataclass(frozen=True)
 class Wanted:
     key: Sequence[str]
-    fields: Sequence[Field]
+    fields: Sequence[MatchField]
     where: str | None
     by: tuple[str, ...] = ()
 
@@ -30,7 +30,7 @@ class Wanted:
         """The frame's names for the key's columns."""
         return [f"key{place}" for place in range(len(self.key))]
 
-    def among(self, dataset: Layout) -> str:
+    def among(self, dataset: DatasetSpec) -> str:
         """Names the set of records. Their entities are counted afresh when it changes."""
         return digest([self.key, self.where, dataset.query])
 

@@ -5,7 +5,7 @@ from typing import cast
 
 import polars as pl
 
-from ebbline.checks.entities.details import APART, Example, Tally, collapse_since
+from ebbline.checks.entities.details import APART, EntityCounts, Example, collapse_since
 from ebbline.checks.entities.kinds import SIGNALS
 from ebbline.checks.entities.matching import Matching, match
 from ebbline.checks.entities.model import Parameters
@@ -30,7 +30,7 @@ def count_repeats(wanted: Wanted, scope: Scope) -> Readings:
         raise Unmeasurable("too_many_slices", f"`by` gives more than {MAX_SLICES:,} slices.")
     records = rows.filter("is_record")
     matching = match(records, wanted.fields, cast(Parameters | None, scope.memory.model))
-    if scope.table is scope.catalogue.tables.get(scope.table.name):  # a gate's candidate may be spoilt
+    if scope.table is scope.session.tables.get(scope.table.name):  # a gate's candidate may be spoilt
         scope.memory.model = matching.model
     of_table: dict[str, object] = {"notes": [said for said, _ in matching.notes]} if matching.notes else {}
     of_table |= _tally(wanted, scope, matching) if is_whole_table else {}
@@ -52,7 +52,7 @@ def _fetch(wanted: Wanted, scope: Scope) -> tuple[pl.DataFrame, bool]:
     if not (span.whole and table.dataset.time):
         return in_order(fetched, wanted), True
     try:
-        own = scope.catalogue.table(table.name)
+        own = scope.session.table(table.name)
     except Unmeasurable as error:
         if error.code not in ("missing_file", "missing_table"):
             raise
@@ -67,7 +67,9 @@ def _tally(wanted: Wanted, scope: Scope, matching: Matching) -> dict[str, object
     until = dataset.starts(scope.span.last).timestamp()
     if memory.accepted and cast(float, memory.accepted.get("until", 0)) > until:
         return {}  # an earlier period rightly has fewer
-    tally = Tally(entities=matching.entities, of=wanted.among(dataset), until=until, new_normals=memory.new_normals)
+    tally = EntityCounts(
+        entities=matching.entities, of=wanted.among(dataset), until=until, new_normals=memory.new_normals
+    )
     collapse = collapse_since(memory.accepted, tally)
     return {"tally": tally} | ({"collapse": collapse} if collapse else {})
 

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple, Self
 from ebbline.common.readings import Details, Reading
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Amount
-from ebbline_baselines.terms import Direction, Effect, Move, Reason
-from ebbline_baselines.watch.terms import Survey
+from ebbline_baselines.terms import Direction, DistributionDetection, Effect, Reason
+from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.terms import State
 
 Ladder = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
@@ -43,7 +43,7 @@ class LearnedTable(NamedTuple):
     effect: float
 
 
-class Band(NamedTuple):
+class BandDetection(NamedTuple):
     """What the baseline says of one period."""
 
     reason: Reason
@@ -60,7 +60,7 @@ class Band(NamedTuple):
 
 
 Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history
-Evidence = Band | Move | Survey | Accepted | None  # what history answers
+Evidence = BandDetection | DistributionDetection | TableDetection | Accepted | None  # what history answers
 
 
 @dataclass(frozen=True, slots=True)

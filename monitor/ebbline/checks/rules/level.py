@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import cast
 
-from ebbline.checks.rules.base import ONLY_BY_VERDICT, Band, Evidence, Judgement, Ladder, Rule, in_doubt
+from ebbline.checks.rules.base import ONLY_BY_VERDICT, BandDetection, Evidence, Judgement, Ladder, Rule, in_doubt
 from ebbline.checks.rules.ladders import LARGEST_DROP, TWO_DIGITS, amounts_above
 from ebbline.common import words
 from ebbline.common.readings import Reading
@@ -14,7 +14,7 @@ from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Amount
 from ebbline_baselines.terms import Direction, Effect, Reason
 
-NO_HISTORY = Band(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
+NO_HISTORY = BandDetection(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class LevelRule(Rule):
         fixed = self._against_limits(reading.value)
         if fixed and (fixed.state == "fail" or not self.effect):
             return fixed
-        return self._against_band(reading.value, evidence if isinstance(evidence, Band) else NO_HISTORY)
+        return self._against_band(reading.value, evidence if isinstance(evidence, BandDetection) else NO_HISTORY)
 
     def _against_limits(self, value: Decimal) -> Judgement | None:
         lowest, highest = ([Fraction(limit.value)] if limit else [] for limit in (self.min, self.max))
@@ -76,7 +76,7 @@ class LevelRule(Rule):
             None if upper is None else float(upper),
         )
 
-    def _against_band(self, value: Decimal, band: Band) -> Judgement:
+    def _against_band(self, value: Decimal, band: BandDetection) -> Judgement:
         said = self.say(value)
         details: dict[str, object] = {"history": band.history}
         details |= {key: text for key, text in (("holiday", band.holiday), ("cadence", band.cadence)) if text}
@@ -101,7 +101,7 @@ class LevelRule(Rule):
         return replace(judged, expected=totals[0], lower=totals[1], upper=totals[2])
 
     def _against_expected(
-        self, said: str, value: float, band: Band, details: dict[str, object], about: str
+        self, said: str, value: float, band: BandDetection, details: dict[str, object], about: str
     ) -> Judgement:
         # The baseline ran with the tighter of the two effects, so this one may still let the value pass.
         reason, least = band.reason, self.effect or Effect()

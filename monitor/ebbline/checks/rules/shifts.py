@@ -8,7 +8,7 @@ from ebbline.checks.rules.ladders import amounts_above
 from ebbline.common import words
 from ebbline.common.readings import Cause, Reading, cause_of
 from ebbline.common.settings.values import Amount
-from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, Survey, least_of_size
+from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, TableDetection, least_of_size
 
 PHRASES = {
     "null": "is null",
@@ -43,8 +43,8 @@ class NoShift(Rule):
         yield "min_effect", amounts_above(self.min_effect, widest)
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        if not isinstance(evidence, Survey) or evidence.history < LEARNS_FOR:
-            seen = evidence.history if isinstance(evidence, Survey) else 0
+        if not isinstance(evidence, TableDetection) or evidence.history < LEARNS_FOR:
+            seen = evidence.history if isinstance(evidence, TableDetection) else 0
             message = f"Still learning the table: {seen} of {LEARNS_FOR} periods with rows so far."
             return Judgement("unknown", "learning", message, details={"history": seen})
         fired = [s for s in evidence.shifts if s.strength > 1 and s.effect > self.min_effect.value]

@@ -46,7 +46,7 @@ class KeysMatched(Compared):
         return {"type": "completeness", "against": self.against, "against_where": self.against_where, **keys}
 
     def measure(self, scope: Scope) -> Readings:
-        table, other, readings = scope.table, scope.catalogue.table(self.against), {}
+        table, other, readings = scope.table, scope.session.table(self.against), {}
         pairs = zip(self.against_key or self.key, self.key, strict=True)
         parts = [canonical(other, name, table, twin, scope.now) for name, twin in pairs]
         complete = [f"{other.key(name)} IS NOT NULL" for name in self.against_key or self.key]

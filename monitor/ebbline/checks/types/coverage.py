@@ -71,7 +71,7 @@ class SlicesPresent(Metric):
     def _manifest(self, scope: Scope) -> list[Expected]:
         from ebbline.sources.files.records import Records
 
-        records = Records(scope.catalogue.config.home / self.manifest, self.read, self.by)
+        records = Records(scope.session.config.home / self.manifest, self.read, self.by)
         blank = [None] * len(records)
         cells = zip(*(records.cells.column(name).str.strip_chars().fill_null("") for name in self.by), strict=True)
         slices = (tuple(map(words.shortened, key)) for key in cells)

@@ -14,7 +14,7 @@ from ebbline.common.settings.values import Text
 from ebbline_router.terms import State
 
 
-class Said(TypedDict):
+class ReportedOutcome(TypedDict):
     state: State
     code: ReasonCode
     message: str
@@ -35,14 +35,14 @@ class DbtCheck(Check):
         return self
 
     def build_metric(self) -> Metric:
-        return Report(None, (), self.node)
+        return ReportedMetric(None, (), self.node)
 
     def build_rule(self) -> Rule:
         return AsReported()
 
 
 @dataclass(frozen=True)
-class Report(Metric):
+class ReportedMetric(Metric):
     node: str
 
     is_of_no_period = True
@@ -53,7 +53,7 @@ class Report(Metric):
 
 class AsReported(Rule):
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        said = cast(Said, reading.details["dbt"])
+        said = cast(ReportedOutcome, reading.details["dbt"])
         return Judgement(
             said["state"],
             said["code"],

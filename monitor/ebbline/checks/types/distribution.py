@@ -20,22 +20,22 @@ from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.readings import Key, Reading, Readings, cause_of, exact
 from ebbline.common.settings.values import Amount, Model, Share, Text, parse_amount
 from ebbline.sources.engines.dialect import all_of, count_if
-from ebbline.sources.scanner import Group, Grouping, Probe
-from ebbline_baselines.terms import Move
+from ebbline.sources.scanner import AggregateRow, Grouping, Probe
+from ebbline_baselines.terms import DistributionDetection
 
 QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for q in (5, 10, 25, 50, 75, 90, 95)}
 MAX_CATEGORIES = 50
 
 
-class Shift(Model):
+class DistributionLimits(Model):
     min_effect: Share = parse_amount("15%")
 
 
-class Distribution(Check, Shift):
+class Distribution(Check, DistributionLimits):
     type: Literal["distribution"]
     column: Text
     categorical: bool = False
-    warn: Shift | None = None
+    warn: DistributionLimits | None = None
 
     family = "distribution"
     may_lack_value = True
@@ -45,13 +45,13 @@ class Distribution(Check, Shift):
         return LearnedShape(float((self.tighter or self).min_effect.value))
 
     def build_metric(self) -> Metric:
-        return Spread(self.where, self.by, self.column, self.categorical)
+        return DistributionMetric(self.where, self.by, self.column, self.categorical)
 
     def build_rule(self) -> Rule:
         return SmallMove(self.column, self.min_effect)
 
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
-        if not isinstance(evidence, Move):
+        if not isinstance(evidence, DistributionDetection):
             return []
         table, name = scope.table, scope.table.column(self.column).name
         if "mix" not in reading.details:
@@ -70,7 +70,7 @@ class Distribution(Check, Shift):
 
 
 @dataclass(frozen=True)
-class Spread(Metric):
+class DistributionMetric(Metric):
     column: str
     categorical: bool
 
@@ -116,7 +116,7 @@ class SmallMove(Rule):
         yield "min_effect", amounts_above(self.min_effect, widest)
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        if not isinstance(evidence, Move):
+        if not isinstance(evidence, DistributionDetection):
             return Judgement("unknown", "learning", f"Still learning how {self.column} is distributed.")
         parts, usual = cast(dict[str, float], reading.details["parts"]), evidence.usual
         is_mix, limit = "mix" in reading.details, max(evidence.noise, float(self.min_effect.value))
@@ -140,7 +140,7 @@ class SmallMove(Rule):
         return Judgement("fail", "distribution_moved", f"{message} What moved: {moved}.", expected, details=details)
 
 
-def _quantiles(group: Group) -> Reading:
+def _quantiles(group: AggregateRow) -> Reading:
     parts = {name: float(exact(group[name])) for name in QUANTILES}
     return Reading(
         exact(group["median"]), None, group["rows"], {"parts": parts}, shape={"parts": parts, "rows": group["rows"]}

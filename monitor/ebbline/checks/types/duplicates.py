@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from ebbline.checks.base import Check
 from ebbline.checks.entities import kinds
 from ebbline.checks.entities.details import APART
-from ebbline.checks.entities.kinds import SIGNALS, Kind, fields_of
+from ebbline.checks.entities.kinds import SIGNALS, FieldKind, fields_of
 from ebbline.checks.keys import AnyEffect
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Baseline, LearnedBand, Rule
@@ -18,7 +18,7 @@ from ebbline.checks.rules.entities import FewRepeats
 from ebbline.checks.rules.level import LevelRule
 from ebbline.common.errors import install_hint
 from ebbline.common.readings import Details, Readings
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Model, Names, Text
 from ebbline.common.words import fold
 from ebbline_baselines.terms import Effect
@@ -37,7 +37,7 @@ class RepeatLimits(Model):
 class Duplicates(Check, RepeatLimits):
     type: Literal["duplicates"]
     key: Names = Field(min_length=1)
-    match: dict[Text, Kind]
+    match: dict[Text, FieldKind]
     learn: bool = False
     warn: RepeatLimits | None = None
 
@@ -60,7 +60,7 @@ class Duplicates(Check, RepeatLimits):
             raise ValueError("`min_effect` is a change of a share here, so write it with a %, as in `{absolute: 2%}`")
         return self
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         return None if find_spec("splink") else f"`duplicates` needs Splink. {install_hint('entities')}"
 
     @property
@@ -84,7 +84,7 @@ class Duplicates(Check, RepeatLimits):
 @dataclass(frozen=True)
 class RepeatedEntities(Metric):
     key: tuple[str, ...]
-    fields: tuple[kinds.Field, ...]
+    fields: tuple[kinds.MatchField, ...]
 
     def stated(self) -> dict[str, object]:
         return {"type": "duplicates", "key": self.key, "match": {field.name: field.kind for field in self.fields}}

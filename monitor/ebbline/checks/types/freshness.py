@@ -17,7 +17,7 @@ from ebbline.common import words
 from ebbline.common.instants import CLOCK_SKEW, DAY, MICROSECOND, from_micros, micros
 from ebbline.common.readings import NO_ROWS, Reading, Readings, ratio
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Age, Amount, BusinessDays, Model, Share, Text
 from ebbline.common.words import Unit, fold
 from ebbline.sources.engines.dialect import count_if, only_if
@@ -51,14 +51,14 @@ class Freshness(Check, FreshnessLimits):
             raise ValueError("`warn.on_time` needs `on_time` on the check too")
         return self
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if not (self.column or dataset.time):
             return "freshness needs a `column`, or `time` on the dataset"
         if against and not (self.against_column or against.time or self.column):
             return f"freshness needs `against_column`, or `time` on {self.against}"
         return None
 
-    def weak_spots(self, dataset: Layout) -> Iterator[tuple[str, str]]:
+    def weak_spots(self, dataset: DatasetSpec) -> Iterator[tuple[str, str]]:
         if LOAD_TIME.search(column := self.column or dataset.time or ""):
             yield "load_time", f"{column} looks like a load time: a reload of old rows would pass as fresh."
         if not (self.by or self.on_time or self.against):
@@ -79,7 +79,7 @@ class Freshness(Check, FreshnessLimits):
         return MaxAge(self.max_age, self.on_time, self.against, bool(self.by))
 
 
-def _cutoff(age: timedelta | BusinessDays, dataset: Layout, now: datetime) -> datetime:
+def _cutoff(age: timedelta | BusinessDays, dataset: DatasetSpec, now: datetime) -> datetime:
     """The oldest time that is still fresh."""
     if not isinstance(age, BusinessDays):
         return now - age
@@ -116,7 +116,7 @@ class Newest(Metric):
     def newest_row(self, reading: Reading) -> datetime | None:
         return datetime.fromisoformat(str(newest)) if (newest := reading.details.get("newest")) else None
 
-    def aged(self, reading: Reading, dataset: Layout, now: datetime) -> Reading | None:
+    def aged(self, reading: Reading, dataset: DatasetSpec, now: datetime) -> Reading | None:
         newest = self.newest_row(reading)
         if not newest or self.on_time or reading.details.get("future") or reading.details.get("replayed"):
             return None
@@ -178,13 +178,13 @@ class Newest(Metric):
         return {(scope.span.last, name): reading for name, reading in ages.items()}
 
     def _other_newest(self, scope: Scope) -> datetime | None:
-        other = scope.catalogue.table(self.against or "")
+        other = scope.session.table(self.against or "")
         instant = other.time(self.against_column or other.dataset.time or self.column).instant(scope.now)
         newest = f"MAX({only_if(instant, f'{instant} <= {micros(scope.now + CLOCK_SKEW)}')})"
         found = Scanner(other).read(Probe(Grouping(Span(0, 0, whole=True)), {"newest": newest}))
         return next((from_micros(group["newest"]) for group in found.values() if group["newest"] is not None), None)
 
-    def _age(self, dataset: Layout, total: dict[str, int], now: datetime, clock: datetime) -> Reading:
+    def _age(self, dataset: DatasetSpec, total: dict[str, int], now: datetime, clock: datetime) -> Reading:
         newest = from_micros(total["newest"])
         details = {"newest": newest.isoformat(), "future": newest > clock + CLOCK_SKEW}
         details |= {"replayed": True} if total.get("replayed") else {}

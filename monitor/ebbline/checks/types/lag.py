@@ -15,7 +15,7 @@ from ebbline.checks.rules.ladders import spans_above
 from ebbline.common import words
 from ebbline.common.instants import CLOCK_SKEW, MICROSECOND
 from ebbline.common.readings import Reading, Readings, cause_of
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount, Duration, Model, Share, Text
 from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import Grouping, Probe
@@ -38,7 +38,7 @@ class Lag(Check, LagLimits):
     family = "freshness"
     unit = "seconds"
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         return None if self.since or dataset.time else "lag needs `since`, or `time` on the dataset"
 
     def build_metric(self) -> Metric:

@@ -14,10 +14,10 @@ from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import NO_ROWS, Reading, Readings, cause_of, exact
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Text
 from ebbline.sources.engines.dialect import count_if
-from ebbline.sources.scanner import Group, Grouping, Probe
+from ebbline.sources.scanner import AggregateRow, Grouping, Probe
 
 PLAIN_AGGREGATES = exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Count | exp.Stddev | exp.StddevSamp | exp.StddevPop
 MEAN = re.compile(r"\b(avg|mean|median)\s*\(|/.*\b(count|sum)\w*\s*\(", re.IGNORECASE | re.DOTALL)
@@ -29,7 +29,7 @@ class MetricCheck(Level):
 
     takes_pushes = True
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if dataset.pushed:
             return "a pushed metric takes no `sql`" if self.sql else None
         return None if self.sql else "the key 'sql' is required: an aggregate, such as avg(amount)"
@@ -88,7 +88,7 @@ class Aggregate(Metric):
         total, cause = scope.table.sql.embed(self.sql), cause_of("value", next(iter(names), None))
         return Subject(cause, "sum" if adds_up else "mean", total, where=self.where, left_out=names)
 
-    def _reading(self, group: Group) -> Reading:
+    def _reading(self, group: AggregateRow) -> Reading:
         value, rows = group.pop("value"), group.pop("rows")
         if not rows:
             return NO_ROWS

@@ -16,10 +16,10 @@ from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, cause_of, exact
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Amount, Model, Text, parse_amount
 from ebbline.sources.engines.dialect import count_if, only_if
-from ebbline.sources.scanner import Group, Probe
+from ebbline.sources.scanner import AggregateRow, Probe
 from ebbline.sources.table import Table
 
 NOTHING = parse_amount(0)
@@ -41,7 +41,7 @@ class Reconciliation(Comparison, Tolerance):
     family = "reconciliation"
     headline = "Reconciliation"
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if not self.sum and (self.against_sum or not self.count):
             return "`against_sum` and `count: false` need `sum`"
         return super().problem_with(dataset, against)
@@ -51,7 +51,7 @@ class Reconciliation(Comparison, Tolerance):
 
     def build_metric(self) -> Metric:
         sides = self.against, self.against_where, self.key, self.against_key
-        return Totals(self.where, self.by, *sides, self.sum, self.against_sum)
+        return ComparedTotals(self.where, self.by, *sides, self.sum, self.against_sum)
 
     def build_rule(self) -> Rule:
         by_count = self.count_tolerance or (self.tolerance if self.tolerance.is_share or not self.sum else NOTHING)
@@ -59,7 +59,7 @@ class Reconciliation(Comparison, Tolerance):
 
 
 @dataclass(frozen=True)
-class Totals(Compared):
+class ComparedTotals(Compared):
     sum: str | None
     against_sum: str | None
 
@@ -82,7 +82,7 @@ class Totals(Compared):
 
     def measure(self, scope: Scope) -> Readings:
         own = {key: group for key, group in scope.read().items() if key[0] >= scope.recent.first}
-        totals = self._totals(scope.catalogue.table(self.against), self.against_where, self.against_sum or self.sum)
+        totals = self._totals(scope.session.table(self.against), self.against_where, self.against_sum or self.sum)
         other = self.other_groups(scope, totals)
         keys = {key for groups in (own, other) for key, group in groups.items() if group["rows"]}
         keys |= {(period, "") for period in range(scope.recent.first, scope.recent.last + 1) if not self.by}
@@ -90,7 +90,7 @@ class Totals(Compared):
             key: self.still_open(scope, key[0]) or self._reading(own.get(key, {}), other.get(key, {})) for key in keys
         }
 
-    def _reading(self, here: Group, there: Group) -> Reading:
+    def _reading(self, here: AggregateRow, there: AggregateRow) -> Reading:
         rows, source_rows = here.get("rows", 0), there.get("rows", 0)
         if not rows and not source_rows:
             return NO_ROWS
@@ -110,7 +110,7 @@ class Totals(Compared):
         if not self.sum or reading.numerator != reading.denominator:
             return by_rows
         own = f"SUM({table.expression(self.sum)})"
-        other = f"SUM({scope.catalogue.table(self.against).expression(self.against_sum or self.sum)})"
+        other = f"SUM({scope.session.table(self.against).expression(self.against_sum or self.sum)})"
         cause = cause_of("sum", column.name if (column := table.find(self.sum)) else None)
         return replace(by_rows, cause=cause, kind="sum", total=own, against_total=other, left_out=(self.sum,))
 

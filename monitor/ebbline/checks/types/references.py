@@ -19,7 +19,7 @@ from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import micros
 from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, exact, ratio
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount, Duration, Names, Text, write_duration
 from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import Probe
@@ -61,7 +61,7 @@ class References(RowCheck, AllowValue):
     def theirs(self) -> tuple[str, ...]:
         return (self.against_column,) if self.against_column else self.against_columns
 
-    def problem_with(self, dataset: Layout, against: Layout | None) -> str | None:
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         return "`lateness` needs the dataset's `time`" if self.lateness and not dataset.time else None
 
     def build_metric(self) -> Metric:
@@ -160,7 +160,7 @@ class Orphans(BadRows):
         return readings
 
     def _orphans(self, scope: Scope) -> dict[Key, list[Orphan]]:
-        table, parent, span = scope.table, scope.catalogue.table(self.against), scope.recent
+        table, parent, span = scope.table, scope.session.table(self.against), scope.recent
         own, other = self._keys(table, parent, scope.now)
         time = table.time() if table.dataset.time else None
         recent = time and self.lateness and f"{time.instant(scope.now)} > {micros(scope.now - self.lateness)}"
@@ -185,12 +185,12 @@ class Orphans(BadRows):
         return orphans
 
     def bad_rows(self, scope: Scope, window: str | None) -> str:
-        table, parent = scope.table, scope.catalogue.table(self.against)
+        table, parent = scope.table, scope.session.table(self.against)
         return self.orphan(table, parent, scope.now) or self._by_their_keys(scope)[0]
 
     def _by_their_keys(self, scope: Scope) -> tuple[str, bool]:
         """Also whether the condition names them all."""
-        table, parent = scope.table, scope.catalogue.table(self.against)
+        table, parent = scope.table, scope.session.table(self.against)
         keys = {o.key for found in self._orphans(scope).values() for o in found if not o.young}
         column = table.column(self.columns[0])
         own = self._keys(table, parent, scope.now)[0]

@@ -61,7 +61,7 @@ class PastRows(Metric):
         return {"type": "restatement"}
 
     def measure(self, scope: Scope) -> Readings:
-        table, newest = scope.catalogue.table(scope.table.name), scope.span.last  # a gate's candidate has no past
+        table, newest = scope.session.table(scope.table.name), scope.span.last  # a gate's candidate has no past
         dataset, scanner = table.dataset, scope.scanner if table is scope.table else Scanner(table)
         span = Span(newest - dataset.history_periods + 1, newest) if dataset.time else scope.span
         groups = scanner.read(Probe(Grouping(span), {"rows": count_if(table.condition(self.where))}))

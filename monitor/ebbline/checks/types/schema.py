@@ -17,7 +17,7 @@ from ebbline.common.settings.values import Text
 from ebbline.common.words import fold
 from ebbline.sources.engines.columns import kind_of
 
-Columns = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
+ColumnTypes = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {
     "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
@@ -77,14 +77,17 @@ class SameColumns(Rule):
 
     compares_with_accepted = True
 
-    def accepts(self, reading: Reading) -> Columns | None:
-        return cast(Columns | None, reading.details.get("columns"))
+    def accepts(self, reading: Reading) -> ColumnTypes | None:
+        return cast(ColumnTypes | None, reading.details.get("columns"))
 
     def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
         return not self.columns
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        found, accepted = self.accepts(reading) or {}, cast(Columns, evidence) if isinstance(evidence, Mapping) else {}
+        found, accepted = (
+            self.accepts(reading) or {},
+            cast(ColumnTypes, evidence) if isinstance(evidence, Mapping) else {},
+        )
         wanted = self.columns or {
             name: (native if self.is_exact or kind not in KINDS else kind) + " not null" * (nullable is False)
             for name, (kind, native, nullable) in accepted.items()

@@ -16,7 +16,7 @@ from ebbline.checks.rules.shifts import NoShift, cause_from, unit_hint
 from ebbline.common.readings import Reading
 from ebbline.common.settings.values import Model, Names, Share, parse_amount
 from ebbline.common.words import fold
-from ebbline_baselines.watch.terms import Shift, Survey, least_of_size
+from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
 
 class LeastShare(Model):
@@ -49,7 +49,7 @@ class Watch(Check, LeastShare):
         return NoShift(self.min_effect)
 
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
-        shifts = evidence.shifts if isinstance(evidence, Survey) else []
+        shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
         least = (self.tighter or self).min_effect.value
         return [self._subject(scope, shift) for shift in shifts if shift.leads and shift.effect > least]
 

@@ -58,7 +58,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | date) else value
 
 
-class Layout(Model):
+class DatasetSpec(Model):
     source: Text | None = None
     table: Text | None = None
     query: Text | None = None

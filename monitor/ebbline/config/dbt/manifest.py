@@ -18,11 +18,11 @@ RELATIONS, TESTS = ("model", "seed", "snapshot", "source"), ("test", "unit_test"
 UNITS = {"minute": "m", "hour": "h", "day": "d"}
 
 
-class Part(BaseModel):
+class DbtModel(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class Span(Part):
+class FreshnessLimit(DbtModel):
     count: int | None = None
     period: str | None = None
 
@@ -31,13 +31,13 @@ class Span(Part):
         return f"{self.count}{UNITS[self.period]}" if self.count is not None and self.period in UNITS else None
 
 
-class Freshness(Part):
-    warn_after: OrEmpty[Span] = Span.model_construct()
-    error_after: OrEmpty[Span] = Span.model_construct()
+class SourceFreshness(DbtModel):
+    warn_after: OrEmpty[FreshnessLimit] = FreshnessLimit.model_construct()
+    error_after: OrEmpty[FreshnessLimit] = FreshnessLimit.model_construct()
     filter: str | None = None
 
 
-class Settings(Part):
+class NodeConfig(DbtModel):
     meta: OrEmpty[Keys] = {}
     group: str | None = None
     materialized: str | None = None
@@ -46,12 +46,12 @@ class Settings(Part):
     where: str | None = None
 
 
-class GenericTest(Part):
+class GenericTest(DbtModel):
     name: str = ""
     arguments: OrEmpty[Keys] = Field({}, validation_alias=AliasChoices("kwargs"))
 
 
-class Node(Part):
+class Node(DbtModel):
     resource_type: str = "source"
     name: str = ""
     description: str | None = None
@@ -59,13 +59,13 @@ class Node(Part):
     schema_name: str | None = Field(None, alias="schema")
     alias: str | None = None
     identifier: str | None = None
-    config: OrEmpty[Settings] = Settings.model_construct()
+    config: OrEmpty[NodeConfig] = NodeConfig.model_construct()
     meta: OrEmpty[Keys] = {}
     source_meta: OrEmpty[Keys] = {}
     group: str | None = None
     loaded_at_field: str | None = None
     loaded_at_query: str | None = None
-    freshness: OrEmpty[Freshness] = Freshness.model_construct()
+    freshness: OrEmpty[SourceFreshness] = SourceFreshness.model_construct()
     test_metadata: OrEmpty[GenericTest] = GenericTest.model_construct()
     attached_node: str | None = None
     column_name: str | None = None

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from ebbline.checks.types.dbt import Said
+from ebbline.checks.types.dbt import ReportedOutcome
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.common.personal import without_values
 from ebbline.common.reasons import ReasonCode
-from ebbline.config.dbt.manifest import Manifest, OrEmpty, Part, mistake_in, read_artifact
+from ebbline.config.dbt.manifest import DbtModel, Manifest, OrEmpty, mistake_in, read_artifact
 from ebbline.config.discovered import Keys
 from ebbline_router.terms import State
 
@@ -22,12 +22,12 @@ BUILD, FRESHNESS = "dbt_build", "dbt_freshness"
 ONLY_COMPILE = ("compile", "generate", "show", "parse", "list", "run-operation", "clone")
 
 
-class Metadata(Part):
+class Metadata(DbtModel):
     generated_at: datetime | None = None
     invocation_id: str | None = None
 
 
-class Outcome(Part):
+class NodeResult(DbtModel):
     unique_id: str
     status: str
     failures: int | None = None
@@ -36,18 +36,18 @@ class Outcome(Part):
     max_loaded_at_time_ago_in_s: float | None = None
 
 
-class Artifact(Part):
+class Artifact(DbtModel):
     metadata: OrEmpty[Metadata] = Metadata.model_construct()
     args: OrEmpty[Keys] = {}
-    results: list[Outcome]
+    results: list[NodeResult]
 
 
-class Report(NamedTuple):
+class DbtReport(NamedTuple):
     table: str  # the node that it is about
     node: str
     check: str
     definition: Keys
-    said: Said
+    said: ReportedOutcome
     value: Decimal | None
     at: datetime | None = None
     invocation: str | None = None  # so that the same outcome of another run is a new report
@@ -55,7 +55,7 @@ class Report(NamedTuple):
     stopped_build: bool = False  # a failing test kept dbt from building the models downstream
 
 
-def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[Report]:
+def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[DbtReport]:
     readers = {folder / "run_results.json": _of_run, folder / "sources.json": _of_sources}
     if not any(path.exists() for path in readers):
         raise EbblineError(f"{folder} has no run_results.json or sources.json. Run `dbt build` first.")
@@ -77,11 +77,11 @@ def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[Rep
     return found
 
 
-def _said(state: State, code: ReasonCode, message: str, warns: bool = False) -> Said:
-    return Said(state=state, code=code, message=message, warns=warns)
+def _said(state: State, code: ReasonCode, message: str, warns: bool = False) -> ReportedOutcome:
+    return ReportedOutcome(state=state, code=code, message=message, warns=warns)
 
 
-def _cause(outcome: Outcome) -> str:
+def _cause(outcome: NodeResult) -> str:
     said = " ".join((outcome.message or outcome.status).split("\n  LINE ")[0].split())
     return without_values(said, outcome.compiled_code or "")[:400].rstrip(".")
 
@@ -90,13 +90,13 @@ def _definition(node: str, reason: str, critical: bool = True) -> Keys:
     return {"type": "dbt", "node": node, "severity": "critical" if critical else "warn", "reason": reason}
 
 
-def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
+def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
     has_skipped = any(each.status == "skipped" and each.unique_id in manifest.relations for each in artifact.results)
     for outcome in artifact.results:
         key = outcome.unique_id
         if key in manifest.relations and outcome.status != "no-op":
             definition = _definition(key, "A table that dbt has not built keeps its old rows.")
-            yield Report(key, key, BUILD, definition, _of_build(outcome), None)
+            yield DbtReport(key, key, BUILD, definition, _of_build(outcome), None)
         elif key in manifest.tests and (table := manifest.tested_by(key)):
             test = manifest.tests[key]
             reason = (test.description or "").strip() or "The dbt project tests this."
@@ -104,7 +104,7 @@ def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
             counted = outcome.failures if outcome.status in ("pass", "fail", "warn") else None
             value = None if counted is None else Decimal(counted)
             query = (outcome.compiled_code or "").strip() if counted else None
-            report = Report(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
+            report = DbtReport(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
             yield report._replace(stopped_build=has_skipped and outcome.status in ("fail", "error"))
 
 
@@ -114,7 +114,7 @@ def _test_name(key: str, manifest: Manifest) -> str:
     return f"{name}_{key.rpartition('.')[2]}" if manifest.test_names[name] > 1 else name
 
 
-def _of_build(outcome: Outcome) -> Said:
+def _of_build(outcome: NodeResult) -> ReportedOutcome:
     if outcome.status == "success":
         return _said("pass", "built", "dbt built it.")
     if outcome.status == "skipped":
@@ -122,7 +122,7 @@ def _of_build(outcome: Outcome) -> Said:
     return _said("fail", "build_failed", f"dbt could not build it: {_cause(outcome)}.")
 
 
-def _of_test(outcome: Outcome) -> Said:
+def _of_test(outcome: NodeResult) -> ReportedOutcome:
     rows = words.count(outcome.failures or 0, "failing row")
     match outcome.status:
         case "pass" | "success":
@@ -134,7 +134,7 @@ def _of_test(outcome: Outcome) -> Said:
     return _said("unknown", "query_failed", f"dbt could not run the test: {_cause(outcome)}.")
 
 
-def _of_sources(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
+def _of_sources(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
     outcomes = {outcome.unique_id: outcome for outcome in artifact.results}
     for key, node in manifest.relations.items():
         if not (key in outcomes or (node.has_freshness and (node.loaded_at_field or node.loaded_at_query))):
@@ -144,11 +144,11 @@ def _of_sources(artifact: Artifact, manifest: Manifest) -> Iterator[Report]:
         if not outcome or outcome.max_loaded_at_time_ago_in_s is None:
             # dbt leaves out a source whose query failed.
             message = "dbt gave no freshness for it: its query failed, or it was not selected."
-            yield Report(key, key, FRESHNESS, definition, _said("unknown", "query_failed", message, True), None)
+            yield DbtReport(key, key, FRESHNESS, definition, _said("unknown", "query_failed", message, True), None)
             continue
         age, warns = round(outcome.max_loaded_at_time_ago_in_s), outcome.status == "warn"
         limit = (not warns and limits.error_after.duration) or limits.warn_after.duration
         message = f"dbt finds its newest row {words.duration(timedelta(seconds=age))} old"
         message += f"; the limit is {limit}." if limit else "."
         said = _said("pass", "fresh", message) if outcome.status == "pass" else _said("fail", "stale", message, warns)
-        yield Report(key, key, FRESHNESS, definition, said, Decimal(age))
+        yield DbtReport(key, key, FRESHNESS, definition, said, Decimal(age))

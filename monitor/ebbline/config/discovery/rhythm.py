@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ebbline.common.instants import DAY
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline_baselines.periods import Grain
 
 HOUR, QUARTER_HOUR = timedelta(hours=1), timedelta(minutes=15)
@@ -65,7 +65,7 @@ def has_ended(days: Days, grain: Grain, today: date) -> bool:
     return today - max(days) > max(30 * DAY, 3 * (longest_gap(days) + grain.nominal))
 
 
-def usual_arrival(days: Days, layout: Layout, now: datetime) -> tuple[timedelta, str]:
+def usual_arrival(days: Days, layout: DatasetSpec, now: datetime) -> tuple[timedelta, str]:
     """How long after its end a period is whole, and how that is known."""
     grain, today = layout.period, now.astimezone(layout.zone).date()
     current, last = layout.period_at(now), period_of(layout.period, max(days))

@@ -13,8 +13,8 @@ from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.settings.values import parse_duration
 from ebbline.common.words import fold
 from ebbline.config.discovered import Keys
-from ebbline.config.discovery.profile import Profile, filled_in_later, may_be_key, take_profile
 from ebbline.config.discovery.rhythm import longest_gap, period_of
+from ebbline.config.discovery.statistics import ColumnStatistics, filled_in_later, may_be_key, take_profile
 from ebbline.config.discovery.timing import Timing, find_timing
 from ebbline.sources.engines.listing import Listed, TableName
 from ebbline.sources.table import Table
@@ -66,7 +66,7 @@ def _subject(check: Keys) -> str:
     return f"{'values' if 'values' in check else check['type']} {fold(' '.join(columns))}"
 
 
-def _table_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks:
+def _table_checks(profile: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
     reason = "Any column or segment can break, and no rule names them all."
     yield "everything", {"type": "watch", **({"ignore": later} if later else {}), "reason": reason}
     reason = "A load that is short, empty or doubled misleads whoever reads the table."
@@ -89,7 +89,7 @@ def _table_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks:
     yield "history", {"type": "restatement", "allow": allow, "reason": "Reports on the past change with its rows."}
 
 
-def _totals(profile: Profile, timing: Timing) -> Checks:
+def _totals(profile: ColumnStatistics, timing: Timing) -> Checks:
     """A summary has the same few rows in each period. That is too few for `watch`, so its numbers are followed."""
     sizes = Counter(day.rows for day in timing.days.values())
     if sizes.total() < LEARNS_FROM:
@@ -102,7 +102,7 @@ def _totals(profile: Profile, timing: Timing) -> Checks:
             yield f"total_{fold(column.name)}", {"type": "metric", "sql": sql, "reason": reason}
 
 
-def _overlap(profile: Profile) -> list[str]:
+def _overlap(profile: ColumnStatistics) -> list[str]:
     """The files of a pattern are added together, which surprises those whose exports each reach far back."""
     table, rows = profile.table, profile.rows
     if not (set(table.dataset.file or "") & set("*?[") and profile.columns):
@@ -113,12 +113,12 @@ def _overlap(profile: Profile) -> list[str]:
     return [said] if rows - different > rows / 4 else []
 
 
-def _whole(profile: Profile, timing: Timing) -> Keys:
+def _whole(profile: ColumnStatistics, timing: Timing) -> Keys:
     """A file's periods are exported one by one, and its old faults are not mended."""
     return {"scope": "table"} if timing.time and not profile.table.dataset.file else {}
 
 
-def _key_check(profile: Profile, timing: Timing, listed: Listed | None) -> Checks:
+def _key_check(profile: ColumnStatistics, timing: Timing, listed: Listed | None) -> Checks:
     table, rows = profile.table, profile.rows
     named = [
         column.name for column in profile.columns if may_be_key(column) and profile.filled[column.name] == rows > 0
@@ -139,7 +139,7 @@ def _key_check(profile: Profile, timing: Timing, listed: Listed | None) -> Check
         yield f"one_row_per_{name}", {"type": "unique", "columns": key, **scope, "reason": reason}
 
 
-def _column_checks(profile: Profile, timing: Timing, later: list[str]) -> Checks:
+def _column_checks(profile: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
     rows, filled = profile.rows, profile.filled
     columns = [column for column in profile.columns if rows and not column.first_flaw and column.name not in later]
     # A measurement goes missing now and then. Once `watch` can judge, it says when that is more than chance.

@@ -11,13 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from ebbline.common.errors import EbblineError
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Model, Text
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.discovered import spelling
 from ebbline_router.lineage import Lineage, reachable
 
-Datasets = Mapping[str, Layout]
+DatasetSpecs = Mapping[str, DatasetSpec]
 
 
 class LineageFiles(Model):
@@ -44,7 +44,7 @@ class Graph:
                 self.parents[name].add(parent)
 
 
-def read_lineage(files: LineageFiles, home: Path, datasets: Datasets, owners: Collection[str]) -> Graph:
+def read_lineage(files: LineageFiles, home: Path, datasets: DatasetSpecs, owners: Collection[str]) -> Graph:
     graph = Graph({name: set(dataset.upstream) & datasets.keys() for name, dataset in datasets.items()})
     for kind, file in (("dbt", files.dbt), ("openlineage", files.openlineage)):
         if not file:
@@ -74,7 +74,7 @@ def _events(path: Path) -> list[Any]:
 Matches = dict[str, list[str]]  # an outside node's datasets
 
 
-def _match(graph: Graph, datasets: Datasets, aliases: dict[str, list[str]]) -> Matches:
+def _match(graph: Graph, datasets: DatasetSpecs, aliases: dict[str, list[str]]) -> Matches:
     """By `lineage_name`, else by the end of the table's name. Only a dataset on no table goes by its own."""
     endings: dict[str, set[str]] = defaultdict(set)
     whole: dict[str, set[str]] = defaultdict(set)
@@ -110,7 +110,7 @@ def _watched_above(node: str, parents: Mapping[str, set[str]], matched: Matches)
     return {name for other in above for name in matched.get(other, ())}
 
 
-def match_dbt(graph: Graph, datasets: Datasets, manifest: Manifest) -> Matches:
+def match_dbt(graph: Graph, datasets: DatasetSpecs, manifest: Manifest) -> Matches:
     aliases = {key: [node.relation_name or key] for key, node in manifest.relations.items() if not node.is_ephemeral}
     matched = _match(graph, {n: d for n, d in datasets.items() if d.table and not d.lineage_name}, aliases)
     aliases = {key: [key, node.relation_name or key] for key, node in manifest.relations.items()}
@@ -118,7 +118,7 @@ def match_dbt(graph: Graph, datasets: Datasets, manifest: Manifest) -> Matches:
     return {key: matched.get(key, []) + by_name.get(key, []) for key in matched | by_name}
 
 
-def _add_dbt(graph: Graph, datasets: Datasets, owners: Collection[str], manifest: Manifest) -> None:
+def _add_dbt(graph: Graph, datasets: DatasetSpecs, owners: Collection[str], manifest: Manifest) -> None:
     matched = match_dbt(graph, datasets, manifest)
     for key, names in matched.items():
         for name in names:
@@ -143,7 +143,7 @@ def openlineage_edges(events: Iterable[dict[str, Any]]) -> Iterator[tuple[str, s
             yield from ((job, f"{item['namespace']} {item['name']}") for item in event.get("outputs") or ())
 
 
-def add_openlineage(graph: Graph, datasets: Datasets, edges: Iterable[tuple[str, str]]) -> None:
+def add_openlineage(graph: Graph, datasets: DatasetSpecs, edges: Iterable[tuple[str, str]]) -> None:
     parents: dict[str, set[str]] = defaultdict(set)
     for above, below in edges:
         parents[below].add(above)

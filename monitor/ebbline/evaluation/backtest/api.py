@@ -7,7 +7,7 @@ import polars as pl
 
 from ebbline.common.errors import EbblineError
 from ebbline.evaluation.backtest.reading import read_frame
-from ebbline.evaluation.backtest.replaying import Settings, replay
+from ebbline.evaluation.backtest.replaying import BacktestSettings, replay
 
 
 def backtest(
@@ -26,7 +26,7 @@ def backtest(
     """
     try:
         effects = [min_effect] if isinstance(min_effect, str | int | float) else min_effect
-        settings = Settings.of(period, holidays, timezone, effects, direction)
+        settings = BacktestSettings.of(period, holidays, timezone, effects, direction)
         frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(dict(data), strict=False)
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise EbblineError(str(error)) from None

@@ -12,7 +12,7 @@ from ebbline.evaluation.judging import judge_by_baselines, judge_by_limits, stor
 from ebbline.evaluation.loading import load_history
 from ebbline.evaluation.model import Evaluation, Measured, Outcome
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.store.context import Context
 
 COLUMNS = pl.Schema(
@@ -61,8 +61,8 @@ def _history_of(context: Context, name: str, key: str, now: datetime) -> tuple[E
         measured.readings = stored_readings(measured.history)
         return evaluation, measured
     if pushed is None:
-        with Catalogue(context.config) as catalogue:
-            scanning.scan(evaluation, catalogue, None, {key: (span, span)})
+        with SourceSession(context.config) as session:
+            scanning.scan(evaluation, session, None, {key: (span, span)})
     else:
         measured.readings = pushed
     if measured.error:

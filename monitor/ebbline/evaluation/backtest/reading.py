@@ -12,7 +12,7 @@ from ebbline.common.settings.reading import ReadOptions
 from ebbline.sources.files.records import Records
 
 
-class Columns(NamedTuple):
+class InputColumns(NamedTuple):
     timestamp: str = "timestamp"
     value: str = "value"
     series: str | None = None
@@ -28,7 +28,7 @@ class Input:
     at: Callable[[int], str]  # names a row in an error
 
 
-def read_file(path: Path, columns: Columns, options: ReadOptions, zone: str | None) -> Input:
+def read_file(path: Path, columns: InputColumns, options: ReadOptions, zone: str | None) -> Input:
     records = Records(path, options, [columns.timestamp, columns.value, columns.series or "series"])
     records.cells.column(columns.timestamp, "Or name it with --timestamp-column.")
     records.cells.column(columns.value, "Or name it with --value-column.")

@@ -14,10 +14,10 @@ from ebbline.common.settings.values import known_zone, parse_amount
 from ebbline.evaluation.backtest.reading import Input
 from ebbline_baselines.arrays import Ints
 from ebbline_baselines.calendars import check_country
-from ebbline_baselines.detector import Judgements
+from ebbline_baselines.detector import SeriesDetections
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
-from ebbline_baselines.terms import Calendar, Direction, Effect, Reason, Spec
+from ebbline_baselines.terms import Calendar, DetectorSpec, Direction, Effect, Reason
 
 GRAINS = list(Grain)
 LENGTHS = np.array([grain.nominal // MICROSECOND for grain in GRAINS])
@@ -28,7 +28,7 @@ CODES = pl.Series([reason.code for reason in Reason], dtype=pl.Enum([reason.code
 
 
 @dataclass(frozen=True)
-class Settings:
+class BacktestSettings:
     period: Grain | None = None
     holidays: str | None = None
     timezone: str | None = None
@@ -43,7 +43,7 @@ class Settings:
         zone: str | None,
         effects: Sequence[str | float],
         direction: Direction,
-    ) -> "Settings":
+    ) -> "BacktestSettings":
         """Raise ValueError for what cannot be used."""
         sizes = {amount.is_share: float(amount.value) for amount in map(parse_amount, effects)}
         if direction not in get_args(Direction):
@@ -58,7 +58,7 @@ class Settings:
         )
 
 
-def replay(given: Input, settings: Settings) -> pl.DataFrame:
+def replay(given: Input, settings: BacktestSettings) -> pl.DataFrame:
     """A row for each input row, in the same order."""
     runs = given.shown["series"].cast(pl.String).fill_null("").rle().struct.unnest()
     numbers = runs.with_row_index().select(pl.col("index").min().over("value").rank("dense") - 1).to_series()
@@ -138,8 +138,8 @@ def _refuse_second_value(given: Input, first: int, second: int, grain: Grain) ->
         )
 
 
-def _specs(given: Input, settings: Settings, order: Ints, starts: Ints, grains: Ints) -> list[Spec]:
-    known: dict[tuple[str | None, int], Spec] = {}
+def _specs(given: Input, settings: BacktestSettings, order: Ints, starts: Ints, grains: Ints) -> list[DetectorSpec]:
+    known: dict[tuple[str | None, int], DetectorSpec] = {}
     codes = given.country.gather(order[starts]).to_list()
     for row, code, grain in zip(order[starts].tolist(), codes, grains.tolist(), strict=True):
         if (code, grain) not in known:
@@ -147,15 +147,15 @@ def _specs(given: Input, settings: Settings, order: Ints, starts: Ints, grains: 
                 country = check_country(name) if (name := code or settings.holidays) else None
             except ValueError as error:
                 raise EbblineError(f"{given.at(row)}: {error}" if code else str(error)) from None
-            known[code, grain] = Spec(
+            known[code, grain] = DetectorSpec(
                 GRAINS[grain], Calendar(country, settings.timezone or "UTC"), settings.effect, settings.direction
             )
     return [known[key] for key in zip(codes, grains.tolist(), strict=True)]
 
 
-def _with_repeats(judged: Judgements, repeated: np.ndarray, value: np.ndarray) -> Judgements:
+def _with_repeats(judged: SeriesDetections, repeated: np.ndarray, value: np.ndarray) -> SeriesDetections:
     """A repeated period is held to the band of its first row."""
-    judged = Judgements(*(column[np.cumsum(~repeated) - 1] for column in judged))
+    judged = SeriesDetections(*(column[np.cumsum(~repeated) - 1] for column in judged))
     differs = repeated & (value != np.roll(value, 1)) & ~np.isnan(judged.expected)
     outside = [np.isnan(value), value < judged.lower, value > judged.upper]
     judged.reason[differs] = np.select(

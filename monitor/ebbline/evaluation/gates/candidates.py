@@ -21,7 +21,7 @@ from ebbline.config.model import Config
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of, count_if
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import Catalogue, find_files
+from ebbline.sources.session import SourceSession, find_files
 from ebbline.sources.table import Table
 from ebbline_router.incidents import OWN_ROWS
 
@@ -45,15 +45,15 @@ class Candidate:
     def own_rows(self) -> bool:
         return self.location.startswith(OWN_ROWS)
 
-    def open(self, catalogue: Catalogue, name: str) -> Table:
-        dataset = catalogue.config.datasets[name]
+    def open(self, session: SourceSession, name: str) -> Table:
+        dataset = session.config.datasets[name]
         if self.own_rows and dataset.is_lake and self.location != OWN_ROWS + name:
-            catalogue.versions[name] = int(self.location.rpartition("@")[2])
+            session.versions[name] = int(self.location.rpartition("@")[2])
         origin = {"source": None, "table": None, "delta": None, "iceberg": None, "file": self.location}
         origin["query"] = dataset.query if dataset.file else None
         if not self.frozen:
             origin |= {"source": dataset.source, "table": self.location.removeprefix(TABLE), "file": None}
-        return catalogue.table(name) if self.own_rows else catalogue.open(name, dataset.model_copy(update=origin))
+        return session.table(name) if self.own_rows else session.open(name, dataset.model_copy(update=origin))
 
     @property
     def can_change(self) -> bool:
@@ -83,10 +83,10 @@ class Candidate:
         if config.datasets[name].pushed:
             return True
         try:
-            with Catalogue(config) as catalogue:
-                table = self.open(catalogue, name)
+            with SourceSession(config) as session:
+                table = self.open(session, name)
                 if not self.can_change:
-                    return VERSION + str(catalogue.version(name)) == self.fingerprint
+                    return VERSION + str(session.version(name)) == self.fingerprint
                 return self.identified(table, period).fingerprint == self.fingerprint
         except Unmeasurable:
             return False
@@ -150,9 +150,9 @@ def offer(config: Config, name: str, file: Path | None, table: str | None, frame
     if table and table != dataset.table:
         return Candidate(TABLE + table)
     if not file and dataset.is_lake:
-        with suppress(Unmeasurable), Catalogue(config) as catalogue:  # the checks will say why it cannot be read
-            number = catalogue.lake(name, dataset).version
-            return Candidate(f"{OWN_ROWS}{name}@{number}", VERSION + str(catalogue.version(name)))
+        with suppress(Unmeasurable), SourceSession(config) as session:  # the checks will say why it cannot be read
+            number = session.lake(name, dataset).version
+            return Candidate(f"{OWN_ROWS}{name}@{number}", VERSION + str(session.version(name)))
     is_local = dataset.file and "://" not in dataset.file
     if (
         not file

@@ -20,11 +20,11 @@ from ebbline.evaluation.judging import judge_by_baselines, judge_by_limits
 from ebbline.evaluation.loading import load_history
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store.context import Context
 from ebbline.store.gates import first_offered
-from ebbline.store.history import Place
+from ebbline.store.history import SeriesPeriod
 from ebbline_router.terms import Severity
 
 CAN_CHANGE = "The rows live in a source that can change after this check. They are compared again before publishing."
@@ -44,7 +44,7 @@ class Checked:
     rows_outside: int = 0  # of the span
     newest_row: datetime | None = None
     notes: list[str] = field(default_factory=list)
-    known: dict[str, dict[Place, learning.Known]] = field(default_factory=dict)  # by check
+    known: dict[str, dict[SeriesPeriod, learning.Known]] = field(default_factory=dict)  # by check
     inherited: Inherited = field(default_factory=Inherited)
     quarantine: Json | None = None
     kept: Candidate | None = None  # set where the quarantine is within its limits
@@ -72,10 +72,10 @@ def check_candidate(
     now: datetime,
 ) -> Checked:
     dataset = context.config.dataset(name)
-    with Catalogue(context.config) as catalogue:
+    with SourceSession(context.config) as session:
         table, error = None, None
         try:
-            table = None if dataset.pushed else candidate.open(catalogue, name)
+            table = None if dataset.pushed else candidate.open(session, name)
         except Unmeasurable as failure:
             error = failure
         span = periods.span_of(table, period, now) if table and not candidate.own_rows else None
@@ -85,34 +85,38 @@ def check_candidate(
             evaluation = replace(scanning.begin(db, context, name, now, span.last), consumers=(consumer,))
             load_history(db, evaluation, span.first)
             pushed = scanning.read_pushes(db, evaluation) if dataset.pushed else {}
-            first, record = first_offered(db, name, consumer), periods.Record.read(db, evaluation, span)
+            first, record = first_offered(db, name, consumer), periods.EarlierPeriods.read(db, evaluation, span)
         evaluation.guarded_from = dataset.period_at(first) if first else span.last
         if candidate.own_rows and dataset.timed and (closes := dataset.closes(span.last)) > now:
             error = Unmeasurable("period_open", f"The period is open until {words.moment(closes)}.")
-        learning.backfill(evaluation, catalogue)
+        learning.backfill(evaluation, session)
         checked = Checked(evaluation, candidate, span)
-        scopes = _measure(checked, catalogue, None if error else table, pushed, error)
+        scopes = _measure(checked, session, None if error else table, pushed, error)
         _judge(checked, scopes, record)
         if table and not error and not span.whole and not candidate.own_rows:
-            _check_rows_outside(checked, catalogue, table)
+            _check_rows_outside(checked, session, table)
         with context.store.read() as db:
             checked.inherited = inherit(db, context.config, name, consumer, candidate, span, upstream)
         quarantines = dataset.consumers[consumer].on_failure == "quarantine"
         if table and quarantines and policy.can_quarantine(checked.judgements(consumer)):
             _quarantine(checked, context, consumer, next(iter(scopes.values())))
         checked.notes += [*checked.inherited.notes(name), *_reasons_to_hold(checked, consumer)]
-        scanning.note_sources(evaluation, catalogue)
+        scanning.note_sources(evaluation, session)
     return checked
 
 
 def _measure(
-    checked: Checked, catalogue: Catalogue, table: Table | None, pushed: dict[str, Readings], error: Unmeasurable | None
+    checked: Checked,
+    session: SourceSession,
+    table: Table | None,
+    pushed: dict[str, Readings],
+    error: Unmeasurable | None,
 ) -> dict[str, Scope]:
     evaluation, candidate, span, scopes = checked.evaluation, checked.candidate, checked.span, {}
     in_reach = {m.name: span.last - m.check.metric.reach(evaluation.dataset) + 1 for m in evaluation.checks}
     spans = {name: replace(span, first=max(span.first, first)) for name, first in in_reach.items()}
     if table:
-        scopes = scanning.scan(evaluation, catalogue, table, {name: (own, own) for name, own in spans.items()})
+        scopes = scanning.scan(evaluation, session, table, {name: (own, own) for name, own in spans.items()})
         _size_up(checked, table)
     elif evaluation.dataset.pushed:
         values = {c: [(k, r.value) for k, r in sorted(own.items()) if k[0] == span.last] for c, own in pushed.items()}
@@ -126,7 +130,7 @@ def _measure(
     return scopes
 
 
-def _judge(checked: Checked, scopes: dict[str, Scope], record: periods.Record) -> None:
+def _judge(checked: Checked, scopes: dict[str, Scope], record: periods.EarlierPeriods) -> None:
     evaluation = checked.evaluation
     judge_by_baselines([evaluation])
     for measured in evaluation.checks:
@@ -138,7 +142,7 @@ def _judge(checked: Checked, scopes: dict[str, Scope], record: periods.Record) -
             investigate(evaluation, measured, scopes[measured.name])
 
 
-def _check_rows_outside(checked: Checked, catalogue: Catalogue, table: Table) -> None:
+def _check_rows_outside(checked: Checked, session: SourceSession, table: Table) -> None:
     """Rows of no judged period would be published too, so the checks on rows read them. A failure joins the newest."""
     evaluation, span = checked.evaluation, Span(checked.span.last, checked.span.last, whole=True)
     own = {m.name: m for m in evaluation.checks if m.check.metric.marks_rows and not m.check.metric.reads_whole_table}
@@ -148,7 +152,7 @@ def _check_rows_outside(checked: Checked, catalogue: Catalogue, table: Table) ->
         evaluation, checks=[Measured(m.name, m.check, m.digest, periods={span.last}) for m in own.values()]
     )
     scopes = scanning.scan(
-        outside, catalogue, periods.rows_outside(table, checked.span), dict.fromkeys(own, (span, span))
+        outside, session, periods.rows_outside(table, checked.span), dict.fromkeys(own, (span, span))
     )
     for measured in (each for each in outside.checks if each.error):
         scanning.prepare(outside, measured, span, span)

@@ -7,8 +7,8 @@ from ebbline.common.readings import Details
 from ebbline.evaluation import scanning
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import Catalogue
-from ebbline.store.history import Place
+from ebbline.sources.session import SourceSession
+from ebbline.store.history import SeriesPeriod
 
 
 class Known(NamedTuple):
@@ -19,7 +19,7 @@ class Known(NamedTuple):
     rows: int | None
 
 
-def backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
+def backfill(evaluation: Evaluation, session: SourceSession) -> None:
     """With no history on record, read it from the dataset's own table, if that has any."""
     dataset, last = evaluation.dataset, evaluation.newest - 1
     unread = (m for m in evaluation.checks if m.check.learns and m.history.last is None)
@@ -28,7 +28,7 @@ def backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
         return
     earlier = replace(evaluation, checks=lacking)
     spans = {m.name: Span(last - m.check.metric.reach(dataset) + 1, last) for m in lacking}
-    scanning.scan(earlier, catalogue, None, {name: (span, Span(last, last)) for name, span in spans.items()})
+    scanning.scan(earlier, session, None, {name: (span, Span(last, last)) for name, span in spans.items()})
     for measured in lacking:
         if measured.readings:
             # The table may be where snapshots go once published, so its end is no evidence of empty periods.
@@ -39,7 +39,7 @@ def backfill(evaluation: Evaluation, catalogue: Catalogue) -> None:
             scanning.add_to_history(measured, until.last)
 
 
-def known_values(measured: Measured, span: Span) -> dict[Place, Known]:
+def known_values(measured: Measured, span: Span) -> dict[SeriesPeriod, Known]:
     history = measured.history
     return {
         (name, period): Known(value, history.shapes.get((name, period)), history.rows[name].get(period))
@@ -58,7 +58,7 @@ def enter(evaluation: Evaluation, measured: Measured, span: Span) -> None:
     measured.history.last = last  # `run` still owes the periods up to this one
 
 
-def unchanged_periods(measured: Measured, known: dict[Place, Known]) -> set[int]:
+def unchanged_periods(measured: Measured, known: dict[SeriesPeriod, Known]) -> set[int]:
     same = {
         (period, (name, period) in known and known[name, period].value == measured.point(reading))
         for (period, name), reading in measured.readings.items()
@@ -66,7 +66,7 @@ def unchanged_periods(measured: Measured, known: dict[Place, Known]) -> set[int]
     return {period for period, _ in same if (period, False) not in same}
 
 
-def withhold(evaluation: Evaluation, measured: Measured, known: dict[Place, Known], is_held: bool) -> None:
+def withhold(evaluation: Evaluation, measured: Measured, known: dict[SeriesPeriod, Known], is_held: bool) -> None:
     """A held value is kept for a verdict to refer to, unless its period already has a good one."""
     history = measured.history
     for period, name in measured.readings:

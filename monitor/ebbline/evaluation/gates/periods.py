@@ -16,7 +16,7 @@ from ebbline.sources.table import Table
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
 from ebbline.store.table import Between, Db
-from ebbline_baselines.watch.terms import Survey
+from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.incidents import ACCEPTING
 
 WHOLE, PRESENT = 1 / 2, 1 / 5  # of a typical period's rows: for a period to be no stragglers, and to begin the span
@@ -59,14 +59,14 @@ def rows_outside(table: Table, span: Span) -> Table:
 
 
 @dataclass(frozen=True)
-class Record:
+class EarlierPeriods:
     """What is known of a candidate's earlier periods, by check and period."""
 
     accepted: set[tuple[str, int]]
     troubled: set[tuple[str, int]]
 
     @classmethod
-    def read(cls, db: Db, evaluation: Evaluation, span: Span) -> "Record":
+    def read(cls, db: Db, evaluation: Evaluation, span: Span) -> "EarlierPeriods":
         name, dataset = evaluation.name, evaluation.dataset
         if span.first == span.last:
             return cls(set(), set())
@@ -78,7 +78,7 @@ class Record:
         )
 
 
-def keep_what_matters(evaluation: Evaluation, measured: Measured, record: Record, unchanged: set[int]) -> None:
+def keep_what_matters(evaluation: Evaluation, measured: Measured, record: EarlierPeriods, unchanged: set[int]) -> None:
     """Of the earlier periods, keep the outcomes that are amiss, and the passes that mend a failure on record."""
     by_period = grouped(measured.outcomes.items(), lambda entry: entry[0][0])
     # A first run does not alert on old history, and neither does a copy of it. Bad rows are bad at any age.
@@ -102,6 +102,6 @@ def is_amiss(outcome: Outcome) -> bool:
 def _verdict_stands(measured: Measured, name: str, period: int, outcome: Outcome) -> bool:
     if (name, period) not in measured.history.taught:
         return False
-    if isinstance(outcome.evidence, Survey):
+    if isinstance(outcome.evidence, TableDetection):
         return not outcome.evidence.outdates_verdict
     return measured.history.verdict_stands((name, period))

@@ -8,7 +8,7 @@ from ebbline.common.views import Json, pick
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.gates.quarantine import Split
 from ebbline.sources.scanner import Scanner, Span
-from ebbline.sources.session import Catalogue
+from ebbline.sources.session import SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import SERVICE
@@ -53,9 +53,9 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
         raise EbblineError(f"{output}: name a new .parquet file in a folder that exists")
     dataset, now = context.config.dataset(row.dataset), context.clock()
     checks = [check for check in dataset.checks.values() if check.severity_for(row.consumer) == "critical"]
-    with Catalogue(context.config) as catalogue:
+    with SourceSession(context.config) as session:
         span = Span(period := dataset.period_at(start), period, whole=True)
-        scope = Scope(Scanner(Candidate(row.location).open(catalogue, row.dataset)), catalogue, span, span, now)
+        scope = Scope(Scanner(Candidate(row.location).open(session, row.dataset)), session, span, span, now)
         split = Split.of(scope, None, [] if everything else checks)
         released, left = split.count(bad=False), split.count(bad=True)
         if not released:

@@ -5,7 +5,7 @@ from datetime import datetime
 from ebbline.common import words
 from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
-from ebbline.service.reports.report import Report, Row, Table, plain
+from ebbline.service.reports.report import Report, ReportRow, ReportTable, plain
 from ebbline.store import tables as t
 from ebbline.store.retention import WORK_RECORDS
 from ebbline.store.summaries import scan_totals
@@ -16,7 +16,7 @@ FIELDS = "dataset source evaluations statements rows_fetched seconds table_rows 
 
 
 def cost_report(db: Db, config: Config, now: datetime) -> Report:
-    totals, rows = scan_totals(db, now - WORK_RECORDS), list[Row]()
+    totals, rows = scan_totals(db, now - WORK_RECORDS), list[ReportRow]()
     listed = {(table.source, name): table for table in t.found_tables.find(db) for name in table.spellings}
     for name, dataset in config.datasets.items():
         evaluations, statements, fetched, seconds = totals.get(name, (0, 0, 0, 0.0))
@@ -47,5 +47,5 @@ def cost_report(db: Db, config: Config, now: datetime) -> Report:
     }
     statements, seconds = (sum(row[key] for row in rows) for key in ("statements", "seconds"))
     summary = f"In the last {WORK_RECORDS.days} days: {words.count(statements, 'statement')}, {seconds:,.1f} seconds."
-    listing = Table("datasets", "By dataset", columns, rows, "There are no datasets.", fields=FIELDS.split())
+    listing = ReportTable("datasets", "By dataset", columns, rows, "There are no datasets.", fields=FIELDS.split())
     return Report("Cost", [summary], [listing])

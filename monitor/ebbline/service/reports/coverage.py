@@ -6,7 +6,7 @@ from ebbline.common import words
 from ebbline.common.views import pick
 from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
-from ebbline.service.reports.report import Report, Row, Table, check_name, plain
+from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
 from ebbline.store import tables as t
 from ebbline.store.table import Db
 from ebbline_router.diagnosis import FAMILIES, FAULTS
@@ -40,7 +40,7 @@ def coverage_report(db: Db, config: Config) -> Report:
     }
     by_table = {"Source": plain("source"), "Table": plain("table"), "Kind": plain("kind")}
     tables = [
-        Table(
+        ReportTable(
             "datasets",
             "Check families",
             by_dataset,
@@ -49,11 +49,15 @@ def coverage_report(db: Db, config: Config) -> Report:
             lambda row: row["lacks"],
             fields=["dataset", "lacks", "cannot_see"],
         ),
-        Table(
+        ReportTable(
             "unwatched", "Tables that nothing watches", by_table, _unwatched(db, config), "None that Ebbline has seen."
         ),
-        Table("weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."),
-        Table("misses", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."),
+        ReportTable(
+            "weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."
+        ),
+        ReportTable(
+            "misses", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."
+        ),
     ]
     whole = sum(not row["lacks"] for row in datasets)
     return Report(
@@ -61,7 +65,7 @@ def coverage_report(db: Db, config: Config) -> Report:
     )
 
 
-def _unwatched(db: Db, config: Config) -> list[Row]:
+def _unwatched(db: Db, config: Config) -> list[ReportRow]:
     watched = {(dataset.source, spelling(dataset.table or "")) for dataset in config.datasets.values()}
     return [
         {"source": table.source, "table": table.table, "kind": "view" if table.is_view else "table"}

@@ -11,10 +11,20 @@ from statistics import median
 from ebbline.common import words
 from ebbline.common.views import grouped
 from ebbline.config.model import Config
-from ebbline.service.reports.report import ALL_TIME, Report, Row, Table, Window, check_name, plain, share, span
+from ebbline.service.reports.report import (
+    ALL_TIME,
+    Report,
+    ReportRow,
+    ReportTable,
+    Window,
+    check_name,
+    plain,
+    share,
+    span,
+)
 from ebbline.service.reports.review import recommendations, rules_to_review
 from ebbline.store import tables as t
-from ebbline.store.summaries import Case, cases_opened
+from ebbline.store.summaries import ReviewedIncident, cases_opened
 from ebbline.store.table import Between, Db
 from ebbline_baselines.periods import Grain
 
@@ -22,7 +32,7 @@ FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
 SHOWN_CHECKS, SHOWN_WEEKS, QUIET_WEEKS = 200, 12, 4
 
 
-def _check_row(config: Config, name: str, check: str, own: list[Case]) -> Row:
+def _check_row(config: Config, name: str, check: str, own: list[ReviewedIncident]) -> ReportRow:
     period = config.datasets[name].period.nominal if name in config.datasets else timedelta(days=1)
     owner = own[-1].owner if own else config.owner_of(name, check)
     return {"dataset": name, "check": check, "owner": owner} | _precision(own) | _handling(own, period)
@@ -56,7 +66,7 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
         "To recover": span("seconds_to_recover"),
     }
     tables = [
-        Table(
+        ReportTable(
             "checks",
             "By check",
             {"Check": check_name, **measured, "Not real": _others},
@@ -66,9 +76,9 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
             fields=["dataset", "check", "owner", *_precision([]), *_handling([], timedelta())],
         ),
         recommendations(db, config),
-        Table("weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **measured}, weeks, ""),
-        Table("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
-        Table(
+        ReportTable("weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **measured}, weeks, ""),
+        ReportTable("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
+        ReportTable(
             "versions",
             "By rule version",
             {"Check": check_name, "Version": plain("version"), **measured},
@@ -76,7 +86,9 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
             "",
             lambda row: (row["dataset"], row["check"]) in edited,
         ),
-        Table("", "Handling (medians)", {"Check": check_name, **handling}, checks, "", lambda row: row["incidents"]),
+        ReportTable(
+            "", "Handling (medians)", {"Check": check_name, **handling}, checks, "", lambda row: row["incidents"]
+        ),
         rules_to_review(db, config, now),
     ]
     summary = [
@@ -94,10 +106,10 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
     return Report("Noise", summary, tables, {"total": total})
 
 
-def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Window) -> list[Row]:
+def _versions(db: Db, by_check: dict[tuple[str, str], list[ReviewedIncident]], window: Window) -> list[ReportRow]:
     """With the later versions that raised no incident, which show that an edit worked."""
     edits = t.rule_versions.find(db, version=Between(2), created_at=Between(None, window.until))
-    found = {(edit.dataset, edit.check, edit.version): list[Case]() for edit in edits}
+    found = {(edit.dataset, edit.check, edit.version): list[ReviewedIncident]() for edit in edits}
     found = {key: own for key, own in found.items() if key[:2] in by_check and key[2] > by_check[key[:2]][0].version}
     found |= grouped(chain.from_iterable(by_check.values()), attrgetter("dataset", "check", "version"))
     return [
@@ -106,7 +118,7 @@ def _versions(db: Db, by_check: dict[tuple[str, str], list[Case]], window: Windo
     ]
 
 
-def _weeks(cases: list[Case], now: datetime) -> list[Row]:
+def _weeks(cases: list[ReviewedIncident], now: datetime) -> list[ReportRow]:
     """The last weeks from Monday, newest first, the quiet ones too. `cases` are in the order of their opening."""
     if not cases:
         return []
@@ -121,7 +133,7 @@ def _weeks(cases: list[Case], now: datetime) -> list[Row]:
     return rows
 
 
-def _events(own: Sequence[Case]) -> int:
+def _events(own: Sequence[ReviewedIncident]) -> int:
     """One failure opens an incident for each consumer, and their verdicts are no more evidence than one."""
     if len(own) < 2:
         return len(own)
@@ -129,7 +141,7 @@ def _events(own: Sequence[Case]) -> int:
     return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
 
 
-def _precision(own: Sequence[Case]) -> Row:
+def _precision(own: Sequence[ReviewedIncident]) -> ReportRow:
     given = [case.verdict for case in own]
     judged, real = len(given) - given.count(None), given.count("real")
     others = {verdict.replace("-", "_"): given.count(verdict) for verdict in ("false-alarm", "expected", "new-normal")}
@@ -146,7 +158,7 @@ def _precision(own: Sequence[Case]) -> Row:
     }
 
 
-def _add_intervals(rows: list[Row]) -> None:
+def _add_intervals(rows: list[ReportRow]) -> None:
     if judged := [row for row in rows if row["verdicts"]]:
         from statsmodels.stats.proportion import proportion_confint
 
@@ -156,18 +168,18 @@ def _add_intervals(rows: list[Row]) -> None:
             row |= {"precision_low": round(lowest, 4), "precision_high": round(highest, 4)}
 
 
-def _precision_text(row: Row) -> str:
+def _precision_text(row: ReportRow) -> str:
     if row["precision"] is None:
         return "no verdicts"
     return f"{row['precision']:.0%} ({100 * row['precision_low']:.0f}-{row['precision_high']:.0%})"
 
 
-def _others(row: Row) -> str:
+def _others(row: ReportRow) -> str:
     counts = {"false": row["false_alarm"], "expected": row["expected"], "new normal": row["new_normal"]}
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "-"
 
 
-def _handling(own: Sequence[Case], period: timedelta) -> Row:
+def _handling(own: Sequence[ReviewedIncident], period: timedelta) -> ReportRow:
     flaps, ended, to_acknowledge, to_recover = 0, dict[str, datetime](), [], []
     for case in own:
         flaps += case.consumer in ended and case.opened_at - ended[case.consumer] <= FLAP_WITHIN * period

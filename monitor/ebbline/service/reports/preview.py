@@ -14,7 +14,7 @@ from ebbline.evaluation.judging import judge_stored
 from ebbline.evaluation.model import Evaluation, Outcome
 from ebbline.evaluation.replay import Replay, load_cases, replay
 from ebbline.evaluation.versions import check_of, current_versions, definitions_of, differences
-from ebbline.service.reports.report import Report, Row, Table, check_name, plain
+from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_outlines, load_values
 from ebbline.store.records import RuleVersion, StoredResult
@@ -43,13 +43,13 @@ def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Rep
                     {"dataset": name, "check": key, "changes": changes} | _effect(db, evaluation, key, before, history)
                 )
     columns = {"Check": check_name, "Change": plain("changes"), "Effect": plain("summary")}
-    table = Table("checks", "Changed checks", columns, rows, "No check differs from the rules in force.")
+    table = ReportTable("checks", "Changed checks", columns, rows, "No check differs from the rules in force.")
     summary = [*_costs(rows), *_routes(config, edited)]
     summary.append("Nothing was changed. A replay says what would have happened, not what will.")
     return Report("Preview", summary, [table])
 
 
-def _costs(rows: list[Row]) -> Iterator[str]:
+def _costs(rows: list[ReportRow]) -> Iterator[str]:
     judged = [row for row in rows if row["real"]]
     for what, counts in (
         ("lost", [row["real"] - row["kept"] for row in judged]),
@@ -68,9 +68,9 @@ def _routes(config: Config, edited: Config) -> Iterator[str]:
             yield f"The routes of {name} change, and routing is not replayed.{loss}"
 
 
-def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None, history: History | None) -> Row:
+def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None, history: History | None) -> ReportRow:
     check, name = evaluation.dataset.checks.get(key), evaluation.name
-    figures: Row = dict.fromkeys(("periods", "failing_before", "failing_after", *Replay.__annotations__))
+    figures: ReportRow = dict.fromkeys(("periods", "failing_before", "failing_after", *Replay.__annotations__))
     if check and not history:
         return figures | {"summary": "It measures something that has no stored history, so it cannot be replayed."}
     said, outcomes = [], dict[Key, Outcome]()

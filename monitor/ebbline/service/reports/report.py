@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ebbline.common import words
 from ebbline.common.views import Json
 
-Row = Json
+ReportRow = Json
 
 
 class Window(NamedTuple):
@@ -22,16 +22,16 @@ ALL_TIME = Window()
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     key: str  # in JSON
     title: str
-    columns: dict[str, Callable[[Row], str]]  # what people are shown; JSON and CSV have every field
-    rows: list[Row]
+    columns: dict[str, Callable[[ReportRow], str]]  # what people are shown; JSON and CSV have every field
+    rows: list[ReportRow]
     empty: str
-    shown: Callable[[Row], object] = bool
+    shown: Callable[[ReportRow], object] = bool
     fields: Sequence[str] = ()  # of a report's first table: the header of its CSV
 
-    def for_people(self) -> list[Row]:
+    def for_people(self) -> list[ReportRow]:
         return [row for row in self.rows if self.shown(row)]
 
 
@@ -39,24 +39,24 @@ class Table:
 class Report:
     title: str
     summary: list[str]
-    tables: list[Table]
+    tables: list[ReportTable]
     figures: Json = field(default_factory=dict)
     figures_in_csv: bool = False  # as more columns
 
 
-def plain(key: str) -> Callable[[Row], str]:
+def plain(key: str) -> Callable[[ReportRow], str]:
     return lambda row: (
         "-" if row[key] in (None, []) else words.listing(row[key], 9) if isinstance(row[key], list) else str(row[key])
     )
 
 
-def share(key: str) -> Callable[[Row], str]:
+def share(key: str) -> Callable[[ReportRow], str]:
     return lambda row: "-" if row[key] is None else words.percent(row[key])
 
 
-def span(key: str) -> Callable[[Row], str]:
+def span(key: str) -> Callable[[ReportRow], str]:
     return lambda row: "-" if row[key] is None else words.duration(timedelta(seconds=round(row[key])))
 
 
-def check_name(row: Row) -> str:
+def check_name(row: ReportRow) -> str:
     return f"{row['dataset']}.{row['check']}" if row["check"] else str(row["dataset"])

@@ -11,7 +11,7 @@ from ebbline.common.settings.values import parse_amount, parse_duration
 from ebbline.common.views import Json, pick
 from ebbline.config.model import Config
 from ebbline.evaluation.replay import Replay
-from ebbline.service.reports.report import Table, check_name, plain
+from ebbline.service.reports.report import ReportTable, check_name, plain
 from ebbline.store import tables as t
 from ebbline.store.summaries import often_edited, unreviewed_rules
 from ebbline.store.table import NOT_NULL, Db
@@ -20,7 +20,7 @@ WIDENED_FROM = 2
 LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
 
 
-def recommendations(db: Db, config: Config) -> Table:
+def recommendations(db: Db, config: Config) -> ReportTable:
     advised = (rule for rule in t.rules.find(db, advice=NOT_NULL) if _is_in(config, rule.dataset, rule.check))
     rows: list[Json] = [pick(rule, "dataset check") | dict(rule.advice or {}) for rule in advised]
     rows.sort(key=lambda row: (-row["pages_dropped"], -row["dropped"], row["dataset"], row["check"]))
@@ -32,7 +32,7 @@ def recommendations(db: Db, config: Config) -> Table:
     }
     named = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
     empty = "No rule has two false alarms to learn from."
-    return Table("recommendations", "Recommendations", columns, rows, empty, fields=named)
+    return ReportTable("recommendations", "Recommendations", columns, rows, empty, fields=named)
 
 
 def _size(key: str, definition: Definition) -> float | None:
@@ -52,14 +52,14 @@ def _is_looser(before: Definition, after: Definition) -> bool:
     )
 
 
-def rules_to_review(db: Db, config: Config, now: datetime) -> Table:
+def rules_to_review(db: Db, config: Config, now: datetime) -> ReportTable:
     due, window = now - config.review.every, words.duration(config.review.every)
     found = [(key, f"Its limits were widened {times} times in {window}.") for key, times in _widened(db, due).items()]
     found += [(key, f"Overdue: no edit and no verdict in {window}.") for key in unreviewed_rules(db, due)]
     rows = [
         {"dataset": name, "check": check, "why": why} for (name, check), why in found if _is_in(config, name, check)
     ]
-    return Table("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, rows, "")
+    return ReportTable("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, rows, "")
 
 
 def _is_in(config: Config, name: str, check: str) -> bool:

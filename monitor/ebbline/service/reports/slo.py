@@ -7,7 +7,7 @@ from fractions import Fraction
 from ebbline.common import words
 from ebbline.config.consumers import Objective
 from ebbline.config.model import Config, Dataset
-from ebbline.service.reports.report import Report, Row, Table, plain, share
+from ebbline.service.reports.report import Report, ReportRow, ReportTable, plain, share
 from ebbline.store.summaries import first_validated, good_periods
 from ebbline.store.table import Db
 
@@ -15,7 +15,7 @@ RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
 FIELDS = "dataset consumer target within_seconds expected good bad attained budget burn recent_burn state"
 
 
-def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Row]:
+def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[ReportRow]:
     wanted = {
         (name, consumer): spec.objective
         for name in names
@@ -35,7 +35,7 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
 
 def _figures(
     dataset: Dataset, objective: Objective, good: dict[int, float], first: datetime | None, now: datetime
-) -> Row:
+) -> ReportRow:
     within = objective.within.total_seconds()
     on_time = {period for period, delay in good.items() if delay <= within}
     last = dataset.newest_period(now)
@@ -62,7 +62,7 @@ def _figures(
     }
 
 
-def _burn(row: Row) -> str:
+def _burn(row: ReportRow) -> str:
     return "-" if row["burn"] is None else f"{row['burn']:.2g}x, lately {row['recent_burn']:.2g}x"
 
 
@@ -76,7 +76,9 @@ def slo_report(db: Db, config: Config, now: datetime) -> Report:
         "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
         "Burn": _burn,
     }
-    table = Table("objectives", "Objectives", columns, rows, "No consumer has an `objective`.", fields=FIELDS.split())
+    table = ReportTable(
+        "objectives", "Objectives", columns, rows, "No consumer has an `objective`.", fields=FIELDS.split()
+    )
     return Report(
         "Objectives",
         ["A period is good when it was validated in time. Absent, skipped and unknown periods are bad."],

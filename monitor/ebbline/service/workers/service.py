@@ -29,7 +29,7 @@ PRUNED, PRUNE_EVERY = "pruned", timedelta(days=1)
 log = logging.getLogger(__name__)
 
 
-class Service:
+class ServiceLoop:
     """Ticks the schedule. With a broker it wakes the workers; without one it does their work in threads."""
 
     def __init__(self, publisher: Publisher, broker: str | None) -> None:

@@ -15,7 +15,7 @@ from ebbline.common.errors import SourceDown, Unmeasurable
 from ebbline.common.personal import without_values
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.secrets import scrub
-from ebbline.sources.engines.columns import Column, Type, type_of
+from ebbline.sources.engines.columns import Column, ColumnType, type_of
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql, Listed, read_catalogue
 
@@ -55,7 +55,7 @@ def _name_parts(written: str, dialect: str) -> tuple[list[str], bool]:
 class Engine(ABC):
     sql: Dialect
     catalogue: ClassVar[CatalogueSql]
-    types: ClassVar[Sequence[Type]] = ()  # those that standard SQL's names do not cover
+    types: ClassVar[Sequence[ColumnType]] = ()  # those that standard SQL's names do not cover
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""

@@ -9,7 +9,7 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.words import digest
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql, Listed, read_catalogue
 from ebbline.sources.engines.remote import Remote
@@ -39,18 +39,18 @@ _PIECES = {
 }
 _JSON = "CASE WHEN {x} IS NOT NULL THEN TO_JSON_STRING({x}) END"
 _TYPES = (
-    Type("json|array", "other", text=_JSON, form="json"),
-    Type("record|struct", "other", text=_JSON, form="struct"),
-    Type("bytes", "other", text="TO_HEX({x})"),
-    Type("(big)?numeric", "number"),
-    Type("geography", "other", text="ST_ASTEXT({x})"),
-    Type("date", "date", moment="DATE {x}"),
-    Type("datetime", "timestamp", moment="DATETIME {x}"),
-    Type("timestamp", "timestamp", zoned=True, moment="TIMESTAMP {x}"),
+    ColumnType("json|array", "other", text=_JSON, form="json"),
+    ColumnType("record|struct", "other", text=_JSON, form="struct"),
+    ColumnType("bytes", "other", text="TO_HEX({x})"),
+    ColumnType("(big)?numeric", "number"),
+    ColumnType("geography", "other", text="ST_ASTEXT({x})"),
+    ColumnType("date", "date", moment="DATE {x}"),
+    ColumnType("datetime", "timestamp", moment="DATETIME {x}"),
+    ColumnType("timestamp", "timestamp", zoned=True, moment="TIMESTAMP {x}"),
 )
 
 
-class Field(Protocol):
+class SchemaField(Protocol):
     name: str
     field_type: str
     mode: str
@@ -91,7 +91,7 @@ class BigQuery(Remote):
 
     def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
         """A stored table is not queried, since it may require a filter on its partitions."""
-        fields: Iterable[Field] = (
+        fields: Iterable[SchemaField] = (
             self.client.get_table(self._path(table))
             if table
             else self.client.query_and_wait(f"SELECT * FROM {relation} LIMIT 0", job_retry=None)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.words import digest
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Column, Type
+from ebbline.sources.engines.columns import Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.remote import Remote
@@ -36,14 +36,14 @@ _PIECES = {
 }
 _JSON = "CASE WHEN {x} IS NOT NULL THEN toJSONString({x}) END"
 _TYPES = (
-    Type(r"json.*|array\(.*", "other", text=_JSON, form="json"),
-    Type(r"map\(.*", "other", text="toJSONString(mapSort({x}))", form="json"),
-    Type(r"tuple\(.*", "other", text=_JSON, form="struct"),
-    Type(r"fixedstring\(16\)", "other", text="lower(hex({x}))"),
-    Type(r"fixedstring\(.*", "string", r"replaceRegexpOne(toString({x}), '[\\x00 ]+$', '')", form="padded"),
-    Type(r"uuid|enum.*|ipv[46]", "string", "toString({x})"),
-    Type("date(32)?", "date", micros="toInt64(toInt32({x})) * 86400000000"),
-    Type("datetime.*", "timestamp", zoned=True, moment="parseDateTime64BestEffort({x}, 6, 'UTC')"),
+    ColumnType(r"json.*|array\(.*", "other", text=_JSON, form="json"),
+    ColumnType(r"map\(.*", "other", text="toJSONString(mapSort({x}))", form="json"),
+    ColumnType(r"tuple\(.*", "other", text=_JSON, form="struct"),
+    ColumnType(r"fixedstring\(16\)", "other", text="lower(hex({x}))"),
+    ColumnType(r"fixedstring\(.*", "string", r"replaceRegexpOne(toString({x}), '[\\x00 ]+$', '')", form="padded"),
+    ColumnType(r"uuid|enum.*|ipv[46]", "string", "toString({x})"),
+    ColumnType("date(32)?", "date", micros="toInt64(toInt32({x})) * 86400000000"),
+    ColumnType("datetime.*", "timestamp", zoned=True, moment="parseDateTime64BestEffort({x}, 6, 'UTC')"),
 )
 # Left alone, an empty sum is 0, an alias hides its column, and a cast of null fails.
 _STANDARD_SQL = {

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
+ColumnKind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
 Form = Literal["", "json", "struct", "padded"]
 MISSING, WRONG_TYPE = 1, 2
 
 
-class Type(NamedTuple):
+class ColumnType(NamedTuple):
     pattern: str  # of the engine's name for it, in lower case
-    kind: Kind
+    kind: ColumnKind
     value: str = "{x}"  # for arithmetic and comparison
     text: str = ""  # the same on every engine, where a cast would not be
     form: Form = ""  # a struct's text is JSON too
@@ -22,23 +22,23 @@ class Type(NamedTuple):
 
 
 STANDARD = (
-    Type(r".*\]", "other"),
-    Type(r"bool(ean)?|tinyint\(1\)|bit\(1\)", "boolean"),
-    Type(r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial", "integer"),
-    Type(r"(decimal|numeric|number|double|float|real|money).*", "number"),
-    Type(r"timestamp.* with time zone|timestamptz", "timestamp", zoned=True),
-    Type(r"(timestamp|datetime).*", "timestamp"),
-    Type(r"date", "date"),
-    Type(r"(n?var)?char.*|[^(<]*text.*|string|enum.*|uuid|name|clob|bpchar", "string"),
-    Type(r".*", "other"),
+    ColumnType(r".*\]", "other"),
+    ColumnType(r"bool(ean)?|tinyint\(1\)|bit\(1\)", "boolean"),
+    ColumnType(r"u?(tiny|small|medium|big|huge)?int(eger|\d+)?(\(\d+\))?( unsigned)?|(big|small)?serial", "integer"),
+    ColumnType(r"(decimal|numeric|number|double|float|real|money).*", "number"),
+    ColumnType(r"timestamp.* with time zone|timestamptz", "timestamp", zoned=True),
+    ColumnType(r"(timestamp|datetime).*", "timestamp"),
+    ColumnType(r"date", "date"),
+    ColumnType(r"(n?var)?char.*|[^(<]*text.*|string|enum.*|uuid|name|clob|bpchar", "string"),
+    ColumnType(r".*", "other"),
 )
 
 
-def type_of(native: str, own: Sequence[Type] = ()) -> Type:
+def type_of(native: str, own: Sequence[ColumnType] = ()) -> ColumnType:
     return next(each for each in (*own, *STANDARD) if re.fullmatch(each.pattern, native.lower(), re.DOTALL))
 
 
-def kind_of(native: str) -> Kind:
+def kind_of(native: str) -> ColumnKind:
     return type_of(native).kind
 
 
@@ -46,9 +46,9 @@ def kind_of(native: str) -> Kind:
 class Column:
     name: str
     native: str
-    kind: Kind
+    kind: ColumnKind
     stored: str  # SQL, in the form that an index or a partition serves
-    type: Type
+    type: ColumnType
     nullable: bool | None = None  # None where the storage does not say
     flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
     first_flaw: str | None = None  # where the first value of a wrong type stands

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import duckdb
 
 from ebbline.sources.engines.base import FileEngine, Relation, Row
-from ebbline.sources.engines.columns import Column, Type
+from ebbline.sources.engines.columns import Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.versions import version_of_database
@@ -33,10 +33,10 @@ _PIECES = {
 }
 _JSON = "CAST(JSON_NORMALIZE(TO_JSON({x})) AS TEXT)"
 _TYPES = (
-    Type(r".*\]|json|map\(.*", "other", text=_JSON, form="json"),
-    Type(r"struct\(.*", "other", text=_JSON, form="struct"),
-    Type("blob", "other", text="LOWER(HEX({x}))"),
-    Type(r"uuid|enum\(.*", "string", "CAST({x} AS TEXT)"),
+    ColumnType(r".*\]|json|map\(.*", "other", text=_JSON, form="json"),
+    ColumnType(r"struct\(.*", "other", text=_JSON, form="struct"),
+    ColumnType("blob", "other", text="LOWER(HEX({x}))"),
+    ColumnType(r"uuid|enum\(.*", "string", "CAST({x} AS TEXT)"),
 )
 RETRY_SECONDS = 0.2
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {

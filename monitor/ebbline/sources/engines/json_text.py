@@ -4,11 +4,11 @@ import json
 from decimal import Decimal
 
 
-class Number(str):
+class ExactNumber(str):
     """A number's own digits, so that money never passes through a float."""
 
 
-DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
+DECODER = json.JSONDecoder(parse_int=ExactNumber, parse_float=ExactNumber, parse_constant=ExactNumber)
 
 
 def plain_number(text: str) -> str:
@@ -24,7 +24,7 @@ def written(value: object) -> str:
         return "{" + ",".join(f"{written(key)}:{written(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
         return f"[{','.join(map(written, value))}]"
-    return plain_number(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+    return plain_number(value) if isinstance(value, ExactNumber) else json.dumps(value, ensure_ascii=False)
 
 
 def plain_json(text: str) -> str:

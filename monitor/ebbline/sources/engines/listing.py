@@ -40,17 +40,17 @@ class CatalogueSql(NamedTuple):
     has_indexes: bool = False
 
 
-Cells = Sequence[str]
+ListingRow = Sequence[str]
 
 
-def read_catalogue(fetch: Callable[[str], Iterable[Cells]], sql: CatalogueSql, dialect: str) -> list[Listed]:
+def read_catalogue(fetch: Callable[[str], Iterable[ListingRow]], sql: CatalogueSql, dialect: str) -> list[Listed]:
     found, texts = dict[TableName, Listed](), dict[TableName, str]()
     for schema, name, is_default, is_view, rows, text in fetch(sql.tables):
         size = None if rows is None or int(rows) < 0 else int(rows)
         found[schema, name] = listed = Listed(schema, name, bool(is_default), bool(is_view), size)
         listed.indexed = [] if sql.has_indexes and not is_view else None
         texts |= {(schema, name): text} if is_view and text else {}
-    keys: dict[tuple[TableName, str, str], list[Cells]] = defaultdict(list)
+    keys: dict[tuple[TableName, str, str], list[ListingRow]] = defaultdict(list)
     for schema, name, key, kind, *columns in fetch(sql.keys) if sql.keys else ():
         keys[(schema, name), kind, key].append(columns)
     for (table, kind, _), parts in sorted(keys.items()):
@@ -63,7 +63,7 @@ def read_catalogue(fetch: Callable[[str], Iterable[Cells]], sql: CatalogueSql, d
     return [found[name] for name in sorted(found)]
 
 
-def _add_key(listed: Listed, kind: str, parts: list[Cells]) -> None:
+def _add_key(listed: Listed, kind: str, parts: list[ListingRow]) -> None:
     columns, schemas, tables, theirs = map(list, zip(*parts, strict=True))
     if kind == "foreign":
         listed.foreign_keys += [ForeignKey(columns, (schemas[0], tables[0]), theirs)] if all(theirs) else []

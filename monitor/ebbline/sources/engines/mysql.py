@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ebbline.sources.engines.base import TAG
-from ebbline.sources.engines.columns import Column, Type, type_of
+from ebbline.sources.engines.columns import Column, ColumnType, type_of
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.server import Described, Server
@@ -28,15 +28,15 @@ _PIECES = {
 }
 _NO_ZEROS = "CASE WHEN MONTH({x}) > 0 AND DAYOFMONTH({x}) > 0 THEN {x} END"
 _TYPES = (
-    Type(r"bit\(1\)", "boolean", "{x} + 0"),
-    Type(r"bit.*", "other", text="CAST({x} + 0 AS CHAR)"),
-    Type(r"(var)?binary.*|.*blob", "other", text="LOWER(HEX({x}))"),
-    Type("json", "other", text="CAST({x} AS CHAR CHARACTER SET utf8mb4)", form="json"),
-    Type("json text", "string", text="JSON_NORMALIZE({x})", form="json"),
-    Type("date", "date", _NO_ZEROS),
-    Type("datetime.*", "timestamp", _NO_ZEROS),
-    Type("timestamp.*", "timestamp", _NO_ZEROS, zoned=True),
-    Type(r"char\(.*", "string", form="padded"),
+    ColumnType(r"bit\(1\)", "boolean", "{x} + 0"),
+    ColumnType(r"bit.*", "other", text="CAST({x} + 0 AS CHAR)"),
+    ColumnType(r"(var)?binary.*|.*blob", "other", text="LOWER(HEX({x}))"),
+    ColumnType("json", "other", text="CAST({x} AS CHAR CHARACTER SET utf8mb4)", form="json"),
+    ColumnType("json text", "string", text="JSON_NORMALIZE({x})", form="json"),
+    ColumnType("date", "date", _NO_ZEROS),
+    ColumnType("datetime.*", "timestamp", _NO_ZEROS),
+    ColumnType("timestamp.*", "timestamp", _NO_ZEROS, zoned=True),
+    ColumnType(r"char\(.*", "string", form="padded"),
 )
 _CODES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
 _CODES |= {16: "bit", 245: "json"} | dict.fromkeys((1, 2, 3, 8, 9), "integer")

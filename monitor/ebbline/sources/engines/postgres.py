@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.reasons import ReasonCode
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.server import Described, Server
@@ -29,13 +29,13 @@ _PIECES = {
 }
 _JSON = "CAST(TO_JSONB({x}) AS TEXT)"
 _TYPES = (
-    Type(r".*\[\]|jsonb?", "other", text=_JSON, form="json"),
-    Type("struct", "other", text=_JSON, form="struct"),
-    Type("bytea", "other", text="ENCODE({x}, 'hex')"),
-    Type(r"bit\(1\)", "boolean", "{x} = B'1'"),
-    Type("money", "number", "CAST({x} AS NUMERIC)"),
-    Type(r"character(\(\d+\))?|bpchar", "string", "CAST({x} AS TEXT)", form="padded"),
-    Type("citext|uuid|enum", "string", "CAST({x} AS TEXT)"),
+    ColumnType(r".*\[\]|jsonb?", "other", text=_JSON, form="json"),
+    ColumnType("struct", "other", text=_JSON, form="struct"),
+    ColumnType("bytea", "other", text="ENCODE({x}, 'hex')"),
+    ColumnType(r"bit\(1\)", "boolean", "{x} = B'1'"),
+    ColumnType("money", "number", "CAST({x} AS NUMERIC)"),
+    ColumnType(r"character(\(\d+\))?|bpchar", "string", "CAST({x} AS TEXT)", form="padded"),
+    ColumnType("citext|uuid|enum", "string", "CAST({x} AS TEXT)"),
 )
 _COLUMNS = """SELECT attrelid, attname,
     CASE typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'struct' WHEN 'd' THEN format_type(typbasetype, typtypmod)

@@ -7,7 +7,7 @@ from contextlib import closing
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.words import digest
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.remote import Remote
@@ -32,12 +32,12 @@ _PIECES = {
 }
 _IN_UTC = _PIECES["micros"].replace("{x}", "CONVERT_TIMEZONE('UTC', {x})")
 _TYPES = (
-    Type("variant|object|array|map", "other", text="TO_JSON(CAST({x} AS VARIANT))", form="json"),
-    Type("binary", "other", text="LOWER(HEX_ENCODE({x}))"),
-    Type(r"number\(\d+,0\)", "integer"),
-    Type("date", "date", moment="CAST({x} AS DATE)"),
-    Type("timestamp_ntz", "timestamp", moment="CAST({x} AS TIMESTAMP_NTZ)"),
-    Type("timestamp_l?tz", "timestamp", zoned=True, micros=_IN_UTC, moment="CAST({x} AS TIMESTAMP_TZ)"),
+    ColumnType("variant|object|array|map", "other", text="TO_JSON(CAST({x} AS VARIANT))", form="json"),
+    ColumnType("binary", "other", text="LOWER(HEX_ENCODE({x}))"),
+    ColumnType(r"number\(\d+,0\)", "integer"),
+    ColumnType("date", "date", moment="CAST({x} AS DATE)"),
+    ColumnType("timestamp_ntz", "timestamp", moment="CAST({x} AS TIMESTAMP_NTZ)"),
+    ColumnType("timestamp_l?tz", "timestamp", zoned=True, micros=_IN_UTC, moment="CAST({x} AS TIMESTAMP_TZ)"),
 )
 _CATALOGUE = CatalogueSql(
     """SELECT t.table_schema, t.table_name, t.table_schema = CURRENT_SCHEMA(), table_type = 'VIEW', row_count,

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from ebbline.common.reasons import ReasonCode
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql, Listed, read_catalogue
 from ebbline.sources.engines.remote import Remote
@@ -28,15 +28,15 @@ PIECES = {
     "json_member": "TRY_VARIANT_GET(TRY_PARSE_JSON(CAST({x} AS STRING)), {y}, 'string')",
 }
 TYPES = (
-    Type(r"variant|array<.*", "other", text="TO_JSON({x})", form="json"),
-    Type(r"map<.*", "other", "TO_JSON({x})", text="TO_JSON(PARSE_JSON(TO_JSON({x})))", form="json"),
-    Type(r"struct<.*", "other", text="TO_JSON({x}, MAP('ignoreNullFields', 'false'))", form="struct"),
-    Type("binary", "other", text="LOWER(HEX({x}))"),
-    Type(r"char\(.*", "string", "RTRIM({x})", form="padded"),
-    Type("string collate .*", "string", "{x} COLLATE UTF8_BINARY"),
-    Type("date", "date", moment="DATE {x}"),
-    Type("timestamp_ntz", "timestamp", moment="TIMESTAMP_NTZ {x}"),
-    Type("timestamp", "timestamp", zoned=True, moment="TIMESTAMP {x}"),
+    ColumnType(r"variant|array<.*", "other", text="TO_JSON({x})", form="json"),
+    ColumnType(r"map<.*", "other", "TO_JSON({x})", text="TO_JSON(PARSE_JSON(TO_JSON({x})))", form="json"),
+    ColumnType(r"struct<.*", "other", text="TO_JSON({x}, MAP('ignoreNullFields', 'false'))", form="struct"),
+    ColumnType("binary", "other", text="LOWER(HEX({x}))"),
+    ColumnType(r"char\(.*", "string", "RTRIM({x})", form="padded"),
+    ColumnType("string collate .*", "string", "{x} COLLATE UTF8_BINARY"),
+    ColumnType("date", "date", moment="DATE {x}"),
+    ColumnType("timestamp_ntz", "timestamp", moment="TIMESTAMP_NTZ {x}"),
+    ColumnType("timestamp", "timestamp", zoned=True, moment="TIMESTAMP {x}"),
 )
 
 

@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from ebbline.common.instants import micros
-from ebbline.sources.engines.columns import WRONG_TYPE, Column, Type
+from ebbline.sources.engines.columns import WRONG_TYPE, Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.json_text import plain_json
 from ebbline.sources.engines.listing import CatalogueSql
@@ -83,9 +83,9 @@ class Sqlite(Server):
     driver = "sqlite"
     catalogue = _CATALOGUE
     types = (
-        Type("jsonb?", "other", text="EBBLINE_JSON({x})", form="json"),
-        Type("blob|bytes", "other", text="CASE WHEN {x} IS NOT NULL THEN LOWER(HEX({x})) END"),
-        Type(r"n?char\(.*", "string", form="padded"),
+        ColumnType("jsonb?", "other", text="EBBLINE_JSON({x})", form="json"),
+        ColumnType("blob|bytes", "other", text="CASE WHEN {x} IS NOT NULL THEN LOWER(HEX({x})) END"),
+        ColumnType(r"n?char\(.*", "string", form="padded"),
     )
     deadline = math.inf
 

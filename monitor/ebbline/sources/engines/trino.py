@@ -3,7 +3,7 @@
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.reasons import ReasonCode
 from ebbline.sources.engines.base import TAG, Row
-from ebbline.sources.engines.columns import Type
+from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
 from ebbline.sources.engines.remote import Remote
@@ -33,15 +33,17 @@ _MICROS = (
 _UTC, _LITERAL = "CAST({x} AT TIME ZONE 'UTC' AS TIMESTAMP(12))", "TIMESTAMP {x}"
 _JSON = "JSON_FORMAT(JSON_PARSE(JSON_FORMAT(CAST({x} AS JSON))))"  # parsing sorts the keys
 _TYPES = (
-    Type(r"json|array\(.*|map\(.*", "other", text=_JSON, form="json"),
-    Type(r"row\(.*", "other", text=_JSON, form="struct"),
-    Type("varbinary", "other", text="LOWER(TO_HEX({x}))"),
-    Type(r"char\(.*", "string", "RTRIM(CAST({x} AS VARCHAR))", form="padded"),
-    Type("uuid", "string", "CAST({x} AS VARCHAR)"),
-    Type("date", "date", moment="DATE {x}"),
-    Type("timestamp.* with time zone", "timestamp", zoned=True, micros=_MICROS.replace("{t}", _UTC), moment=_LITERAL),
-    Type(r"timestamp(\([0-3]\))?", "timestamp", moment=_LITERAL),
-    Type("timestamp.*", "timestamp", micros=_MICROS.replace("{t}", "{x}"), moment=_LITERAL),
+    ColumnType(r"json|array\(.*|map\(.*", "other", text=_JSON, form="json"),
+    ColumnType(r"row\(.*", "other", text=_JSON, form="struct"),
+    ColumnType("varbinary", "other", text="LOWER(TO_HEX({x}))"),
+    ColumnType(r"char\(.*", "string", "RTRIM(CAST({x} AS VARCHAR))", form="padded"),
+    ColumnType("uuid", "string", "CAST({x} AS VARCHAR)"),
+    ColumnType("date", "date", moment="DATE {x}"),
+    ColumnType(
+        "timestamp.* with time zone", "timestamp", zoned=True, micros=_MICROS.replace("{t}", _UTC), moment=_LITERAL
+    ),
+    ColumnType(r"timestamp(\([0-3]\))?", "timestamp", moment=_LITERAL),
+    ColumnType("timestamp.*", "timestamp", micros=_MICROS.replace("{t}", "{x}"), moment=_LITERAL),
 )
 _CATALOGUE = CatalogueSql(
     """SELECT table_schema, table_name, table_schema = CURRENT_SCHEMA, table_type = 'VIEW', NULL, view_definition

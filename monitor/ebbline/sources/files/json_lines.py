@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ebbline.common.settings.reading import ReadOptions
-from ebbline.sources.engines.json_text import DECODER, Number, written
+from ebbline.sources.engines.json_text import DECODER, ExactNumber, written
 from ebbline.sources.files.cells import PART, Cells, opened, unreadable
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -18,7 +18,7 @@ def _written(value: object) -> tuple[str | None, str]:
     if value is None:
         return None, "null"
     if isinstance(value, str):
-        return str(value), "number" if isinstance(value, Number) else "string"
+        return str(value), "number" if isinstance(value, ExactNumber) else "string"
     return written(value), "boolean" if isinstance(value, bool) else "nested"
 
 

@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.responses import Response
 
 from ebbline.alerting.alerts.facts import Facts
-from ebbline.alerting.incidents.groups import Group, whole_alert
+from ebbline.alerting.incidents.groups import IncidentGroup, whole_alert
 from ebbline.alerting.incidents.story import story_of
 from ebbline.app.datasets.history import PERIODS, last_judged, versions_of
 from ebbline.app.datasets.lineage import hops
@@ -29,14 +29,20 @@ def alert(request: Request, context: Current, number: int, only: bool = False) -
     with context.store.read() as db:
         incident, graph = find_incident(db, number), current_graph(db, config)
         whole, others = whole_alert(db, incident)
-        group = Group([incident]) if only else whole
+        group = IncidentGroup([incident]) if only else whole
         story = story_of(Facts(db, config, graph, context.clock()), group)
         cause = t.incidents.last(db, id=group.lead.cause_id) if group.lead.cause_id else None
         charts, around = {}, []
         if dataset := config.datasets.get(incident.dataset):
             charts = {check: _chart(db, dataset, own[0]) for check, own in list(group.by_check.items())[:CHARTS]}
             around = hops(db, graph.lineage, incident.dataset, group.lead.latest, HOPS)
-    values = {"group": group, "whole": whole, "others": others, "cause": cause and Group([cause]), "story": story}
+    values = {
+        "group": group,
+        "whole": whole,
+        "others": others,
+        "cause": cause and IncidentGroup([cause]),
+        "story": story,
+    }
     return show(request, "alert.html", **values, charts=charts, hops=around, watched=bool(dataset))
 
 

@@ -11,7 +11,7 @@ from ebbline.app.datasets.search import terms_of
 from ebbline.app.datasets.slices import is_slice, slices_in
 from ebbline.app.web.access import Current
 from ebbline.app.web.pages.drawing import draw
-from ebbline.app.web.pages.frame import CARDS, PageNumber, Text, leaf_of, pages, show
+from ebbline.app.web.pages.frame import CARDS, PageNumber, QueryText, leaf_of, pages, show
 from ebbline.common.errors import EbblineError
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import result_of
@@ -42,13 +42,13 @@ class _Periods:
 def check(
     request: Request,
     context: Current,
-    dataset: Text,
-    name: Text,
-    slice: Text = "",
-    period: Text = "",
-    since: Text = "",
-    until: Text = "",
-    find: Text = "",
+    dataset: QueryText,
+    name: QueryText,
+    slice: QueryText = "",
+    period: QueryText = "",
+    since: QueryText = "",
+    until: QueryText = "",
+    find: QueryText = "",
     page: PageNumber = 1,
 ) -> Response:
     spec, now = context.config.dataset(dataset), context.clock()

@@ -10,10 +10,10 @@ from ebbline.alerting.incidents.groups import by_cause
 from ebbline.app.datasets import readers
 from ebbline.app.datasets.calendar import strip
 from ebbline.app.datasets.cards import dataset_cards
-from ebbline.app.datasets.estate import Standing, by_owner_and_schema, estate
+from ebbline.app.datasets.estate import DatasetHealth, by_owner_and_schema, estate
 from ebbline.app.datasets.search import checks_named, is_named, terms_of
 from ebbline.app.web.access import Current
-from ebbline.app.web.pages.frame import CARDS, ROWS, PageNumber, Text, leaf_of, pages, show
+from ebbline.app.web.pages.frame import CARDS, ROWS, PageNumber, QueryText, leaf_of, pages, show
 from ebbline.evaluation.gates.explanation import find_decision
 from ebbline.evaluation.gates.quarantine import describe
 from ebbline.store import tables as t
@@ -26,10 +26,10 @@ router = pages()
 def datasets(
     request: Request,
     context: Current,
-    find: Text = "",
-    owner: Text = "",
-    schema: Text = "",
-    state: Standing | Literal[""] = "",
+    find: QueryText = "",
+    owner: QueryText = "",
+    schema: QueryText = "",
+    state: DatasetHealth | Literal[""] = "",
     page: PageNumber = 1,
 ) -> Response:
     config, terms = context.config, terms_of(find)
@@ -50,7 +50,9 @@ def datasets(
 
 
 @router.get("/dataset")
-def dataset(request: Request, context: Current, name: Text, period: Text = "", until: Text = "") -> Response:
+def dataset(
+    request: Request, context: Current, name: QueryText, period: QueryText = "", until: QueryText = ""
+) -> Response:
     """`period` is the one whose results are listed, and `until` the last on the calendar."""
     config, spec, now = context.config, context.config.dataset(name), context.clock()
     with context.store.read() as db:

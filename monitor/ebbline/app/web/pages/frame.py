@@ -21,10 +21,10 @@ from ebbline.store.table import Page
 
 ROWS, CARDS = 50, 20
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
-Text = Annotated[str, Query(max_length=4000, pattern=r"^[^\x00]*$")]
+QueryText = Annotated[str, Query(max_length=4000, pattern=r"^[^\x00]*$")]
 
 
-class Leaf(NamedTuple, Generic[T]):
+class ListPage(NamedTuple, Generic[T]):
     """One page of a list."""
 
     rows: Sequence[T]
@@ -37,14 +37,14 @@ def pages() -> APIRouter:
     return APIRouter(dependencies=[Depends(page_user("read"))], include_in_schema=False)
 
 
-def fetch_leaf(fetch: Callable[[int, int], Page[T]], number: int, size: int) -> Leaf[T]:
+def fetch_leaf(fetch: Callable[[int, int], Page[T]], number: int, size: int) -> ListPage[T]:
     """`fetch` takes a limit and an offset. A page past the end is the last."""
     rows, total = fetch(size, (number - 1) * size)
     last = max(-(-total // size), 1)
-    return Leaf(rows, total, number, last) if number <= last else fetch_leaf(fetch, last, size)
+    return ListPage(rows, total, number, last) if number <= last else fetch_leaf(fetch, last, size)
 
 
-def leaf_of(rows: Sequence[T], number: int, size: int) -> Leaf[T]:
+def leaf_of(rows: Sequence[T], number: int, size: int) -> ListPage[T]:
     return fetch_leaf(lambda limit, offset: Page(list(rows[offset : offset + limit]), len(rows)), number, size)
 
 

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 from fastapi import Query, Request
 from fastapi.responses import Response
 
-from ebbline.alerting.incidents.groups import Group, groups_of, judged_together
+from ebbline.alerting.incidents.groups import IncidentGroup, groups_of, judged_together
 from ebbline.alerting.incidents.silences import batches, lately
 from ebbline.app.datasets.cards import dataset_states
 from ebbline.app.datasets.estate import estate
 from ebbline.app.datasets.search import search, terms_of
 from ebbline.app.web.access import Current
 from ebbline.app.web.addresses import given
-from ebbline.app.web.pages.frame import CARDS, ROWS, PageNumber, Text, fetch_leaf, pages, show
+from ebbline.app.web.pages.frame import CARDS, ROWS, PageNumber, QueryText, fetch_leaf, pages, show
 from ebbline.store import lists
 from ebbline.store import tables as t
 from ebbline.store.table import NOT_NULL, Page
@@ -25,7 +25,7 @@ router = pages()
 
 @router.get("/")
 def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> Response:
-    def fetch(limit: int, offset: int) -> Page[Group]:
+    def fetch(limit: int, offset: int) -> Page[IncidentGroup]:
         found, children = lists.open_by_cause(db, limit, offset)
         return Page(groups_of(found.rows, children), found.total)
 
@@ -43,10 +43,10 @@ def past_incidents(
     context: Current,
     page: PageNumber = 1,
     cause: Id = None,
-    alert: Text = "",
-    find: Text = "",
-    owner: Text = "",
-    dataset: Text = "",
+    alert: QueryText = "",
+    find: QueryText = "",
+    owner: QueryText = "",
+    dataset: QueryText = "",
     severity: Severity | Literal[""] = "",
     verdict: Verdict | Literal["none", ""] = "",
     status: Literal["resolved", "any", ""] = "",
@@ -65,9 +65,9 @@ def past_incidents(
 
 @router.get("/verdicts")
 def awaiting_verdicts(
-    request: Request, context: Current, owner: Text = "", page: PageNumber = 1, seen: Id = None
+    request: Request, context: Current, owner: QueryText = "", page: PageNumber = 1, seen: Id = None
 ) -> Response:
-    def fetch(limit: int, offset: int) -> Page[Group]:
+    def fetch(limit: int, offset: int) -> Page[IncidentGroup]:
         found, children = lists.verdict_queue(db, limit, offset, seen or 0, owner)
         return Page(groups_of(found.rows, children), found.total)
 
@@ -79,7 +79,7 @@ def awaiting_verdicts(
 
 
 @router.get("/search")
-def search_everything(request: Request, context: Current, q: Text = "") -> Response:
+def search_everything(request: Request, context: Current, q: QueryText = "") -> Response:
     config, terms = context.config, terms_of(q)
     found = search(config, terms)
     with context.store.read() as db:

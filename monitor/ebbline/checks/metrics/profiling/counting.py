@@ -11,7 +11,7 @@ from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import Span
 from ebbline.sources.table import Table, plain_value
-from ebbline_baselines.watch.terms import Census, ColumnCensus, SegmentCensus, Value
+from ebbline_baselines.watch.terms import ColumnProfile, SegmentProfile, TableProfile, Value
 
 T = TypeVar("T")
 AT_ONCE = 50  # columns to a statement, so that its cost grows no faster than the table
@@ -52,7 +52,7 @@ class Counting:
         """The rows of each period that has any."""
         return [int(row[2]) for _, row in self._fetch({}, ["SELECT 0, p, COUNT(*) FROM ebbline_rows GROUP BY p"])]
 
-    def columns(self, columns: Sequence[Watched], named: Collection[str]) -> dict[int, dict[str, ColumnCensus]]:
+    def columns(self, columns: Sequence[Watched], named: Collection[str]) -> dict[int, dict[str, ColumnProfile]]:
         """Rows are first grouped by value, so that each trait is worked out once for each value."""
         groups: dict[int, dict[Watched, list[Row]]] = defaultdict(lambda: defaultdict(list))
         for batch in _batches(columns):
@@ -88,7 +88,7 @@ class Counting:
         listed = _named([*totals, *counts, *["0"] * (slots - len(counts))])
         return f"SELECT {number}, p, s, named{listed} FROM ({sized}) AS sized GROUP BY p, s, named"
 
-    def _census(self, column: Watched, groups: list[Row], named: bool) -> ColumnCensus:
+    def _census(self, column: Watched, groups: list[Row], named: bool) -> ColumnProfile:
         sizes, names, *sums = zip(*groups, strict=True)
         rows, unreadable, filled, distinct, most, levels, *counts = ([n or 0 for n in each] for each in sums)
         found = dict(zip(traits(self.sql, column, "v"), map(sum, counts), strict=False))
@@ -98,7 +98,7 @@ class Counting:
         for own, number in zip(sizes, rows, strict=True):
             if own is not None:
                 by_size[int(own)] += int(number)
-        census = ColumnCensus(
+        census = ColumnProfile(
             scale=column.scale,
             traits={name: int(number) for name, number in found.items() if number},
             sizes=[[own, by_size[own]] for own in sorted(by_size)],
@@ -120,7 +120,9 @@ class Counting:
             else int(float(plain) if "." in plain else plain)
         )
 
-    def across(self, columns: Sequence[Watched], segments: Sequence[Watched], censuses: dict[int, Census]) -> None:
+    def across(
+        self, columns: Sequence[Watched], segments: Sequence[Watched], censuses: dict[int, TableProfile]
+    ) -> None:
         """Add what takes several columns at once. Only what the columns' own counts leave open is asked for."""
         counted = [census["columns"] for census in censuses.values()]
         may_repeat = not counted or any(all(_has_repeats(own) for own in each.values()) for each in counted)
@@ -144,7 +146,7 @@ class Counting:
                 else:
                     self._add_segment(censuses[period], segments[place], list(sums), rows)
 
-    def _within(self, column: Watched, value: str, counted: list[ColumnCensus]) -> Iterator[tuple[str, str]]:
+    def _within(self, column: Watched, value: str, counted: list[ColumnProfile]) -> Iterator[tuple[str, str]]:
         if any("null" in own["traits"] or "unreadable" in own["traits"] for own in counted):
             yield "null", f"COUNT(*) - COUNT({value})"
         if any("default" in own["traits"] for own in counted):
@@ -167,14 +169,16 @@ class Counting:
         distinct, name = f"SELECT DISTINCT {self.period} AS p{listed} {self.rows}", self.sql("text", "NULL")
         return f"SELECT -1, p, {name}, COUNT(*){_named(['0'] * slots)} FROM ({distinct}) AS once GROUP BY p"
 
-    def _add_segment(self, census: Census, segment: Watched, sums: list[tuple[str, str]], rows: list[Row]) -> None:
+    def _add_segment(
+        self, census: TableProfile, segment: Watched, sums: list[tuple[str, str]], rows: list[Row]
+    ) -> None:
         """Only values that the column's own census may keep."""
         kept = [value for value, _ in census["columns"][segment.name].get("values", ())]
         by_value = {self._value(segment, row[0]): row for row in rows}
         if not (values := [value for value in kept if value in by_value]):
             return
         _, sizes, *found = zip(*(by_value[value] for value in values), strict=True)
-        blank = SegmentCensus(values=values, rows=list(map(int, sizes)), null={}, default={}, level={})
+        blank = SegmentProfile(values=values, rows=list(map(int, sizes)), null={}, default={}, level={})
         own = census["segments"].setdefault(segment.name, blank)
         for (what, name), numbers in zip(sums, found, strict=True):
             if name != segment.name and what == "level":
@@ -183,6 +187,6 @@ class Counting:
                 own["null" if what == "null" else "default"][name] = list(map(int, numbers))
 
 
-def _has_repeats(column: ColumnCensus) -> bool:
+def _has_repeats(column: ColumnProfile) -> bool:
     traits = column["traits"]
     return "repeats" in traits or traits.get("null", 0) + traits.get("unreadable", 0) > 1

@@ -11,12 +11,12 @@ from ebbline.checks.metrics.profiling.traits import Watched, watched
 from ebbline.common import words
 from ebbline.common.personal import is_personal_column
 from ebbline.common.readings import Reading, Readings
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import fold
 from ebbline.sources.scanner import Span
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.watch.terms import Census, ColumnCensus
+from ebbline_baselines.watch.terms import ColumnProfile, TableProfile
 
 MEMORY = {Grain.HOUR: 21 * 24, Grain.DAY: 16 * 7, Grain.WEEK: 52, Grain.MONTH: 36, Grain.QUARTER: 24}  # periods
 COUNTED_WHOLE, ENOUGH_ROWS = 500_000, 6_000  # rows of a first history; of each period in a sample of it
@@ -28,7 +28,7 @@ class WholeTable(Metric):
     ignore: tuple[str, ...]
     segments: tuple[str, ...] | None
 
-    takes_census = True
+    profiles_table = True
 
     def stated(self) -> dict[str, object]:
         return {"type": "watch", "ignore": self.ignore or None, "segments": self.segments}
@@ -37,7 +37,7 @@ class WholeTable(Metric):
     def named(self) -> tuple[str, ...]:
         return self.segments or ()
 
-    def reach(self, dataset: Layout) -> int:
+    def reach(self, dataset: DatasetSpec) -> int:
         return min(MEMORY.get(dataset.period, MEMORY[Grain.HOUR]), dataset.history_periods)
 
     def point(self, reading: Reading) -> float:
@@ -45,7 +45,7 @@ class WholeTable(Metric):
 
     def part_digests(self, reading: Reading) -> dict[str, str]:
         """Each column's values, without those of one row, which are kept or not by what came before."""
-        columns = cast(Census, reading.shape)["columns"] if reading.shape else {}
+        columns = cast(TableProfile, reading.shape)["columns"] if reading.shape else {}
         named = {name: own["values"] for name, own in columns.items() if "values" in own}
         return {name: words.digest([pair for pair in pairs if int(pair[1]) > 1]) for name, pairs in named.items()}
 
@@ -56,7 +56,7 @@ class WholeTable(Metric):
         return [watched(table, column, scope.now) for column in usable]
 
     def measure(self, scope: Scope) -> Readings:
-        table, span, past = scope.table, scope.span, cast(list[Census], scope.shapes)
+        table, span, past = scope.table, scope.span, cast(list[TableProfile], scope.shapes)
         where, earlier = table.condition(self.where), Span(span.first, scope.recent.first - 1)
         if (one_in := _thinning(table, earlier, where)) == 1:
             censuses = self._take(scope, Counting(table, span, where), past)
@@ -73,7 +73,7 @@ class WholeTable(Metric):
             scope.scanner.row_counts |= {p: censuses[p]["rows"] if p in censuses else 0 for p in periods}
         return {(period, ""): _reading(census) for period, census in censuses.items()}
 
-    def _take(self, scope: Scope, counting: Counting, past: list[Census]) -> dict[int, Census]:
+    def _take(self, scope: Scope, counting: Counting, past: list[TableProfile]) -> dict[int, TableProfile]:
         columns, hours = self.columns(scope), _hours(scope)
         asked_for = [scope.table.column(name).name for name in self.segments or ()]
         listed = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
@@ -115,15 +115,15 @@ def _hours(scope: Scope) -> Watched:
     )
 
 
-def _census(columns: dict[str, ColumnCensus], has_hours: bool) -> Census:
+def _census(columns: dict[str, ColumnProfile], has_hours: bool) -> TableProfile:
     by_hour = {hour: int(rows) for hour, rows in columns.pop(HOUR)["values"]}
-    census = Census(rows=sum(by_hour.values()), columns=columns, segments={}, repeated=0)
+    census = TableProfile(rows=sum(by_hour.values()), columns=columns, segments={}, repeated=0)
     if has_hours:
         census["hours"] = [by_hour.get(hour, 0) for hour in range(24)]
     return census
 
 
-def _reading(census: Census) -> Reading:
+def _reading(census: TableProfile) -> Reading:
     """The digest leaves out values and segments, whose choice may change while the rows do not."""
     counts = {name: [own["traits"], own["sizes"], own.get("level")] for name, own in census["columns"].items()}
     details = {"columns": len(counts), "digest": words.digest([counts, census["rows"], census.get("hours")])}

@@ -9,7 +9,7 @@ from statistics import median
 from ebbline.checks.metrics.profiling.counting import SEGMENT_VALUES
 from ebbline.checks.metrics.profiling.traits import VERSION_NAME
 from ebbline.common.personal import is_personal_value
-from ebbline_baselines.watch.terms import Census, ColumnCensus, Value
+from ebbline_baselines.watch.terms import ColumnProfile, TableProfile, Value
 
 FEW = 100  # distinct values
 ROWS_A_VALUE = 3  # at the least, in a period
@@ -18,16 +18,16 @@ MOST_SEGMENTS, MOST_SEGMENT_VALUES = 8, 60
 _VERSION = re.compile(r"(?i)v\d+(\.\d+)*|\d+(\.\d+){1,2}([-+][\w.]+)?")
 
 
-def _filled(census: Census, name: str) -> int:
+def _filled(census: TableProfile, name: str) -> int:
     traits = census["columns"][name]["traits"]
     return census["rows"] - traits.get("null", 0) - traits.get("unreadable", 0)
 
 
-def _distinct(census: Census, name: str) -> int:
+def _distinct(census: TableProfile, name: str) -> int:
     return _filled(census, name) - census["columns"][name]["traits"].get("repeats", 0)
 
 
-def few_valued(names: Iterable[str], censuses: Sequence[Census]) -> list[str]:
+def few_valued(names: Iterable[str], censuses: Sequence[TableProfile]) -> list[str]:
     """Those with the fewest first, for as long as there is room."""
     sizes = {}
     for name in names:
@@ -43,7 +43,7 @@ def few_valued(names: Iterable[str], censuses: Sequence[Census]) -> list[str]:
     return chosen
 
 
-def values_in(censuses: Iterable[Census], name: str) -> Counter[Value]:
+def values_in(censuses: Iterable[TableProfile], name: str) -> Counter[Value]:
     found = Counter[Value]()
     for census in censuses:
         for value, rows in census["columns"][name].get("values", ()) if name in census["columns"] else ():
@@ -56,7 +56,7 @@ def is_versions(name: str, values: Iterable[object]) -> bool:
     return bool(VERSION_NAME.search(name)) or 2 * sum(bool(_VERSION.fullmatch(str(v))) for v in listed) > len(listed)
 
 
-def drop_personal(name: str, fresh: Sequence[Census]) -> None:
+def drop_personal(name: str, fresh: Sequence[TableProfile]) -> None:
     """Take out each value that looks personal. Where most do, the others are taken to be personal too."""
     values = values_in(fresh, name)
     personal = {value for value in values if is_personal_value(value) and not VERSION_NAME.search(name)}
@@ -67,7 +67,7 @@ def drop_personal(name: str, fresh: Sequence[Census]) -> None:
             column["values"] = [pair for pair in column["values"] if pair[0] not in personal]
 
 
-def keep_few(name: str, past: Sequence[Census], fresh: Sequence[Census], most: int) -> None:
+def keep_few(name: str, past: Sequence[TableProfile], fresh: Sequence[TableProfile], most: int) -> None:
     """Take out of the fresh censuses what may not be kept: a value of one row, and any once the column has had many."""
     before = [census for census in past if name in census["columns"]]
     seen = set(values_in(before, name))
@@ -75,7 +75,7 @@ def keep_few(name: str, past: Sequence[Census], fresh: Sequence[Census], most: i
     if not seen:  # nothing of it is stored yet, so all that was read decides
         many |= len(values_in(fresh, name)) > 2 * most or sum(n > 1 for n in values_in(fresh, name).values()) > most
     for census in fresh:
-        column: ColumnCensus = census["columns"][name]
+        column: ColumnProfile = census["columns"][name]
         values = column.pop("values", None)
         if values is not None and len(values) <= min(most, max(_filled(census, name) / 2, 2 * len(seen))):
             kept = [[value, rows] for value, rows in values if int(rows) > 1 or value in seen]
@@ -89,7 +89,7 @@ def keep_few(name: str, past: Sequence[Census], fresh: Sequence[Census], most: i
             column["versions"] = True
 
 
-def choose_segments(names: Iterable[str], censuses: Sequence[Census]) -> list[str]:
+def choose_segments(names: Iterable[str], censuses: Sequence[TableProfile]) -> list[str]:
     """Those in use stay. Then texts before codes, and an even division before a lopsided one."""
     in_use, ranked = censuses[-1]["segments"] if censuses else {}, []
     for name in names:

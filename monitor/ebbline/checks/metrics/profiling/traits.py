@@ -9,7 +9,7 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import Dialect, only_if
 from ebbline.sources.table import Table
-from ebbline_baselines.watch.terms import EXACT_LENGTHS, Scale
+from ebbline_baselines.watch.terms import EXACT_LENGTHS, ColumnScale
 
 DEFAULTS = ("", "-", "--", "?", "0", "-1", "n/a", "nan", "none", "null", "nil", "undefined", "unknown", "(not set)")
 VERSION_NAME = re.compile(r"(?i)(?<!con)version|(^|[\W_])(ver|build|release|revision|firmware|sdk)($|[\W_])")
@@ -20,7 +20,7 @@ SEPARATORS = {"space": " ", "comma": ",", "dot": ".", "dash": "-", "slash": "/",
 @dataclass(frozen=True)
 class Watched:
     name: str
-    scale: Scale
+    scale: ColumnScale
     value: str  # SQL, null where the value is unreadable
     unreadable: str | None = None  # SQL for that
     may_be_named: bool = False

@@ -72,7 +72,7 @@ class Destination(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
+class RoutingInput:
     now: datetime
     wall: datetime  # which differs from `now` under --as-of
     may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM
@@ -93,17 +93,17 @@ class Scene:
     being_written: Collection[str] = ()  # their incidents are left to the next pass
 
 
-class Letter(NamedTuple):
+class Notification(NamedTuple):
     alert: Alert
     event: Event
     members: list[int]
     folded: list[int]  # the downstream incidents that it speaks for
 
 
-class Plan(NamedTuple):
+class RoutingPlan(NamedTuple):
     incidents: dict[int, Incident]
     alerts: dict[str, Alert]
     joined: list[Member]
-    letters: list[Letter]
+    letters: list[Notification]
     to_judge: set[str]  # datasets that need another look
     waiting: int

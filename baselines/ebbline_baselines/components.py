@@ -7,12 +7,12 @@ import numpy as np
 from ebbline_baselines.arrays import Flags, Floats, Ints
 
 
-class Part:
+class Component:
     """Its memory is its public arrays, whose last axis is the series, and the parts among its attributes."""
 
     def _memory(self) -> Iterator[np.ndarray]:
         for name, held in vars(self).items():
-            if isinstance(held, Part) and not name.startswith("_"):
+            if isinstance(held, Component) and not name.startswith("_"):
                 yield from held._memory()
             elif isinstance(held, np.ndarray) and not name.startswith("_"):
                 yield held
@@ -29,7 +29,7 @@ class Part:
             start += size
 
 
-class Mean(Part):
+class Mean(Component):
     """A weighted mean that forgets, pulled towards a prior while it has seen little."""
 
     def __init__(self, shape: int | tuple[int, ...], memory: float, prior: float, prior_weight: float) -> None:
@@ -48,7 +48,7 @@ class Mean(Part):
         self.total[..., column] = self.weight[..., column] = 0
 
 
-class Ring(Part):
+class Ring(Component):
     """The last so many values of each series."""
 
     def __init__(self, length: int, count: int, blank: float = np.nan) -> None:

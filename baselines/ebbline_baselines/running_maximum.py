@@ -3,14 +3,14 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.parts import Part
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.components import Component
+from ebbline_baselines.grain_settings import GrainSettings
 
 JUST_ABOVE = 1.001
 
 
-class Records(Part):
-    def __init__(self, profile: Profile, count: int) -> None:
+class RunningMaximum(Component):
+    def __init__(self, profile: GrainSettings, count: int) -> None:
         self.fading = 0.5 ** (1 / profile.record_memory)
         self.largest = np.zeros((2, count))  # below the expected value, and above it
 

@@ -6,16 +6,16 @@ from datetime import datetime, timedelta
 
 from ebbline.common.errors import EbblineError, SourceDown, Unmeasurable
 from ebbline.common.secrets import scrub
-from ebbline.common.settings.dataset_spec import Layout
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.views import pick
 from ebbline.config.dbt.manifest import Manifest
-from ebbline.config.discovered import Findings, Inference, Unlisted
+from ebbline.config.discovered import DiscoveredState, Inference, Unlisted
 from ebbline.config.discovery.standard import standard_for
 from ebbline.config.discovery.tables import Tables, from_catalogue, from_dbt, give_names, place_of
-from ebbline.config.expansion import Draft
+from ebbline.config.expansion import DatasetDraft
 from ebbline.config.model import Config
 from ebbline.sources.engines.listing import Listed
-from ebbline.sources.session import Catalogue, Connections
+from ebbline.sources.session import Connections, SourceSession
 
 UNDECIDED_FOR = timedelta(days=100)  # then a table that has shown no rhythm is a dimension
 FROM_CATALOGUE = "table spellings is_view rows indexed exists"
@@ -24,12 +24,12 @@ LOOK_AGAIN, TRY_AGAIN = timedelta(hours=20), timedelta(minutes=10)
 log = logging.getLogger(__name__)
 
 
-class Survey:
+class DiscoveryPass:
     def __init__(self, now: datetime, shared: Connections) -> None:
         self.now, self.shared = now, shared
         self.listed: dict[tuple[str, str], Listed] = {}
 
-    def tables(self, config: Config, sources: Collection[str], retired: Collection[str] = ()) -> Findings:
+    def tables(self, config: Config, sources: Collection[str], retired: Collection[str] = ()) -> DiscoveredState:
         """`retired` are datasets whose absence a person has accepted."""
         findings, unlisted = config.expansion.findings, []
         known: Tables = {table[:2]: table for table in findings.tables}
@@ -66,10 +66,10 @@ class Survey:
     def _catalogues(self, config: Config, sources: Collection[str]) -> tuple[Tables, dict[str, Unmeasurable]]:
         seen: Tables = {}
         failures = {}
-        with Catalogue(config, self.shared) as catalogue:
+        with SourceSession(config, self.shared) as session:
             for source in sources:
                 try:
-                    listing = (engine := catalogue.engine(source)).listing()
+                    listing = (engine := session.engine(source)).listing()
                 except Unmeasurable as error:
                     failures[source] = error
                     continue
@@ -113,7 +113,12 @@ class Survey:
         return (eagerly or age >= TRY_AGAIN) if before.problem else not before.is_final and age >= LOOK_AGAIN
 
     def _infer(
-        self, config: Config, name: str, draft: Draft, before: Inference | None, watched: dict[tuple[str, str], str]
+        self,
+        config: Config,
+        name: str,
+        draft: DatasetDraft,
+        before: Inference | None,
+        watched: dict[tuple[str, str], str],
     ) -> Inference:
         blank = Inference(name, draft.basis, {}, {}, before.first_at if before else self.now, self.now, False)
         source, found, decided = draft.given.get("source"), draft.found, before and not before.problem
@@ -121,8 +126,8 @@ class Survey:
             (t.schema, t.name): watched[key] for key, t in self.listed.items() if key in watched and key[0] == source
         }
         try:
-            with Catalogue(config, self.shared) as catalogue:
-                table = catalogue.open(name, Layout.model_validate(draft.given))
+            with SourceSession(config, self.shared) as session:
+                table = session.open(name, DatasetSpec.model_validate(draft.given))
                 listed, tested = (self.listed.get(found[:2]), found.tested) if found else (None, [])
                 standard = standard_for(table, self.now, listed, tables, tested)
         except Exception as error:

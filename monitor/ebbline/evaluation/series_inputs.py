@@ -17,9 +17,9 @@ from ebbline.config.model import Dataset
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_values
-from ebbline.store.records import Fit
+from ebbline.store.records import StoredFit
 from ebbline.store.table import Db
-from ebbline_baselines.terms import Fitted, Lesson, Spec
+from ebbline_baselines.terms import DetectorSpec, DetectorState, FeedbackLabel
 from ebbline_router.incidents import NEW
 
 KEEP_EVERY = 8  # periods. Writing a state costs more than a few steps from an older one
@@ -32,12 +32,12 @@ def _detector_version() -> str:
     return digest([hashlib.sha256(source).hexdigest(), version("holidays"), version("numpy")])
 
 
-def spec_of(dataset: Dataset, measured: Measured, slices: int, adopts_before: int) -> Spec:
+def spec_of(dataset: Dataset, measured: Measured, slices: int, adopts_before: int) -> DetectorSpec:
     baseline = measured.check.baseline
     assert isinstance(baseline, LearnedBand)
     is_per_period = baseline.is_mean or (dataset.time and measured.check.metric.counts_rows)
     rounded = 4 ** round(math.log(max(slices, 1), 4))  # so that a new slice seldom changes it
-    return Spec(
+    return DetectorSpec(
         dataset.period,
         dataset.calendar,
         baseline.effect,
@@ -52,7 +52,7 @@ def spec_of(dataset: Dataset, measured: Measured, slices: int, adopts_before: in
 
 
 @dataclass
-class Sheaf:
+class SeriesGroup:
     """The series of one learned check."""
 
     evaluation: Evaluation
@@ -75,7 +75,7 @@ class Sheaf:
         self.keep_until = (evaluation.first_revisited - 1) // KEEP_EVERY * KEEP_EVERY
         self.length = evaluation.newest - self.since + 1
         self.is_cached = bool(evaluation.store) and self.length >= WORTH_FITTING
-        self.lessons: dict[str, dict[int, Lesson]] = defaultdict(dict)
+        self.lessons: dict[str, dict[int, FeedbackLabel]] = defaultdict(dict)
         for (name, period), lesson in evaluation.lessons(self.measured, self.names).items():
             self.lessons[name][period] = lesson
 
@@ -88,7 +88,7 @@ class Sheaf:
         )
 
     @cached_property
-    def _taught(self) -> dict[str, list[tuple[int, float | None, Lesson]]]:
+    def _taught(self) -> dict[str, list[tuple[int, float | None, FeedbackLabel]]]:
         found = defaultdict(list)
         for (name, period), said in sorted(self.measured.history.taught.items()):
             found[name].append((period, *said))
@@ -102,25 +102,25 @@ class Sheaf:
         taught = [each for each in self._taught.get(name, ()) if self.since <= each[0] < until]
         return digest([self._setting, taught]) if taught else self._setting
 
-    def can_resume(self, name: str, fit: Fit) -> bool:
+    def can_resume(self, name: str, fit: StoredFit) -> bool:
         is_early_enough = fit.until <= min([*self.periods, self._first_changes.get(name, fit.until)])
         return is_early_enough and fit.basis == self.basis(name, fit.until)
 
-    def keep(self, name: str, state: Fitted) -> None:
-        fit = Fit(NEW, self.measured.name, self.since, state.until, self.basis(name, state.until), state.packed)
+    def keep(self, name: str, state: DetectorState) -> None:
+        fit = StoredFit(NEW, self.measured.name, self.since, state.until, self.basis(name, state.until), state.packed)
         self.measured.history.fits[name].append(fit)
 
 
 @dataclass
-class Line:
+class SeriesInput:
     """One series, from the period at which the detector takes it up."""
 
-    sheaf: Sheaf
+    sheaf: SeriesGroup
     name: str
-    fitted: Fitted | None = None
+    fitted: DetectorState | None = None
     values: dict[int, float] = field(default_factory=dict)
     rows: dict[int, int] = field(default_factory=dict)
-    lessons: dict[int, Lesson] = field(default_factory=dict)
+    lessons: dict[int, FeedbackLabel] = field(default_factory=dict)
 
     @property
     def start(self) -> int:
@@ -137,17 +137,17 @@ class Line:
         return until if self.sheaf.is_cached and min(self.values) < until <= max(self.values) else None
 
 
-def recall_states(db: Db, lines: Iterable[Line]) -> None:
+def recall_states(db: Db, lines: Iterable[SeriesInput]) -> None:
     wanted = {(line.series_id, line.sheaf.measured.name): line for line in lines if line.sheaf.is_cached}
     numbers = {number for number, _ in wanted if number is not None}
     for fit in t.fits.find(db, series_id=numbers) if numbers else ():
         if (line := wanted.get((fit.series_id, fit.check))) and line.sheaf.can_resume(line.name, fit):
-            line.fitted = Fitted(fit.until, fit.packed)
+            line.fitted = DetectorState(fit.until, fit.packed)
 
 
-def load_earlier(db: Db, lines: Sequence[Line]) -> None:
+def load_earlier(db: Db, lines: Sequence[SeriesInput]) -> None:
     """The values that are needed from before those in memory."""
-    alike: dict[tuple[int, int], list[Line]] = defaultdict(list)
+    alike: dict[tuple[int, int], list[SeriesInput]] = defaultdict(list)
     for line in lines:
         alike[id(line.sheaf), line.start].append(line)
     for own in alike.values():
@@ -156,7 +156,7 @@ def load_earlier(db: Db, lines: Sequence[Line]) -> None:
             _load_between(db, sheaf, own, start, history.loaded_from - 1)
 
 
-def _load_between(db: Db, sheaf: Sheaf, lines: Collection[Line], first: int, last: int) -> None:
+def _load_between(db: Db, sheaf: SeriesGroup, lines: Collection[SeriesInput], first: int, last: int) -> None:
     by_name = {line.name: line for line in lines}
     earlier = History(series_ids={line.name: line.series_id for line in lines if line.series_id is not None})
     load_values(db, [earlier], first, last, sheaf.is_mean)
@@ -168,7 +168,7 @@ def _load_between(db: Db, sheaf: Sheaf, lines: Collection[Line], first: int, las
             by_name[name].lessons[period] = lesson
 
 
-def add_latest(line: Line) -> None:
+def add_latest(line: SeriesInput) -> None:
     """The values that are in memory."""
     history, start = line.sheaf.measured.history, line.start
     line.values |= {period: value for period, value in history.values[line.name].items() if period >= start}

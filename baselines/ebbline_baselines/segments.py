@@ -5,7 +5,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-Kind = Literal["rows", "share", "sum", "mean"]  # what a cell's total is: its rows, those at fault, or an amount
+AggregateKind = Literal[
+    "rows", "share", "sum", "mean"
+]  # what a cell's total is: its rows, those at fault, or an amount
 HOURS = ""  # the dimension whose values are hours of the day
 EXPLAINS = {"share": 0.8, "rows": 0.6, "sum": 0.6, "mean": 0.6}  # of the change, at the least
 CONTRAST = 3.0  # times the change elsewhere, row for row
@@ -14,15 +16,15 @@ LEAST_ROWS = 3
 NEARLY_ALL = 0.9
 
 
-class Cell(NamedTuple):
+class SegmentTotal(NamedTuple):
     rows: float
     total: float
 
 
-Cells = Mapping[str, Mapping[Hashable, Cell]]  # one period, by dimension and value
+SegmentTotals = Mapping[str, Mapping[Hashable, SegmentTotal]]  # one period, by dimension and value
 
 
-class Part(NamedTuple):
+class Contribution(NamedTuple):
     found: float
     expected: float
     weight: float
@@ -32,32 +34,34 @@ class Part(NamedTuple):
         return self.found - self.expected
 
 
-class Place(NamedTuple):
+class Segment(NamedTuple):
     dimension: str
     value: Hashable  # for hours, the first and the last
-    part: Part
+    part: Contribution
     explains: float
     clarity: float
 
 
-class Search(NamedTuple):
-    whole: Part
-    place: Place | None
+class SegmentSearch(NamedTuple):
+    whole: Contribution
+    place: Segment | None
     is_even: bool  # as against uneven, but in no one place; or too small to tell
 
 
-def find_place(kind: Kind, now: Cells, before: Sequence[Cells], exact: bool = False) -> Search:
+def find_place(
+    kind: AggregateKind, now: SegmentTotals, before: Sequence[SegmentTotals], exact: bool = False
+) -> SegmentSearch:
     """`before` are like periods, or none where nothing is expected. With `exact` it is the same period elsewhere."""
-    whole, places, clearest = Part(0, 0, 0), [], 0.0
+    whole, places, clearest = Contribution(0, 0, 0), [], 0.0
     for dimension, cells in now.items():
         parts, noise = _parts(kind, cells, [each[dimension] for each in before if dimension in each])
         whole = _sum(list(parts.values()))
         if not whole.change or not whole.weight or (kind == "share" and whole.found < LEAST_ROWS):
-            return Search(whole, None, False)
+            return SegmentSearch(whole, None, False)
         if exact:
             noise = abs(whole.change) / max(sum(cell.rows for cell in cells.values()), 1)
         for value, part in _runs(parts) if dimension == HOURS else parts.items():
-            rest = Part(*(total - own for total, own in zip(whole, part, strict=True)))
+            rest = Contribution(*(total - own for total, own in zip(whole, part, strict=True)))
             if part.weight <= 0 or rest.weight <= 1e-9 * whole.weight:
                 continue
             if dimension == HOURS and kind == "sum" and part.found and part.weight > NEARLY_ALL * whole.weight:
@@ -67,23 +71,23 @@ def find_place(kind: Kind, now: Cells, before: Sequence[Cells], exact: bool = Fa
             clearest, explains = max(clearest, clarity), part.change / whole.change
             gone = kind == "rows" and not part.found  # the rest may be off by as much, and this still be the fault
             if clarity >= CLEAR and explains >= EXPLAINS[kind] / (1 + gone) and inside >= CONTRAST * outside:
-                places.append(Place(dimension, value, part, min(explains, 1), clarity))
+                places.append(Segment(dimension, value, part, min(explains, 1), clarity))
     best = max(places, key=lambda place: (round(place.clarity, 6), place.dimension != HOURS), default=None)
     if best and kind == "rows" and best.dimension == HOURS:  # a quiet hour beside a gap is no part of it
         gaps = (p for p in places if p.dimension == HOURS and not p.part.found and p.explains > 0.8 * best.explains)
         best = max(gaps, key=lambda place: place.part.expected, default=best)
-    return Search(whole, best, not best and clearest < 1.5 * CLEAR)
+    return SegmentSearch(whole, best, not best and clearest < 1.5 * CLEAR)
 
 
-def _sum(parts: Sequence[Part]) -> Part:
-    return Part(*(sum(part[field] for part in parts) for field in range(3)))
+def _sum(parts: Sequence[Contribution]) -> Contribution:
+    return Contribution(*(sum(part[field] for part in parts) for field in range(3)))
 
 
 def _parts(
-    kind: Kind, now: Mapping[Hashable, Cell], before: Sequence[Mapping[Hashable, Cell]]
-) -> tuple[dict[Hashable, Part], float]:
+    kind: AggregateKind, now: Mapping[Hashable, SegmentTotal], before: Sequence[Mapping[Hashable, SegmentTotal]]
+) -> tuple[dict[Hashable, Contribution], float]:
     """Each value's part, and the variance that a unit of weight has by chance."""
-    parts, misses, none = {}, list[float](), Cell(0, 0)
+    parts, misses, none = {}, list[float](), SegmentTotal(0, 0)
     rates = [
         sum(c.total for c in cells.values()) / rows for cells in before if (rows := sum(c.rows for c in cells.values()))
     ]
@@ -92,12 +96,12 @@ def _parts(
         cell, earlier = now.get(value, none), [cells.get(value, none) for cells in before]
         if kind in ("rows", "sum"):
             usual = median([each.total for each in earlier] or [0])
-            parts[value] = Part(cell.total, usual, abs(usual) or abs(cell.total) / 10)
+            parts[value] = Contribution(cell.total, usual, abs(usual) or abs(cell.total) / 10)
             misses += [(each.total - usual) ** 2 / abs(usual) for each in earlier if usual]
         else:
             # A value that had few rows is expected to be much like the rest.
             usual = median([(each.total + 2 * overall) / (each.rows + 2) for each in earlier] or [0])
-            parts[value] = Part(cell.total, usual * cell.rows, cell.rows)
+            parts[value] = Contribution(cell.total, usual * cell.rows, cell.rows)
             misses += [(each.total - usual * each.rows) ** 2 / each.rows for each in earlier if each.rows]
     whole, scatter = _sum(list(parts.values())), sum(misses) / max(len(misses), 1)
     if kind == "share":
@@ -106,7 +110,7 @@ def _parts(
     return parts, max(2 * median(misses or [0]), 1) if kind == "rows" else scatter
 
 
-def _runs(parts: Mapping[Hashable, Part]) -> Iterator[tuple[Hashable, Part]]:
+def _runs(parts: Mapping[Hashable, Contribution]) -> Iterator[tuple[Hashable, Contribution]]:
     """The shortest first, so that of two that explain the same the shorter is named."""
     hours = sorted(hour for hour in parts if isinstance(hour, int))
     for length in range(1, len(hours)):

@@ -20,7 +20,7 @@ MORE_NULLS, OTHER_MIX, LEAST_ROWS = 0.15, 0.25, 20  # in the newest rows, of a c
 
 
 @dataclass
-class Profile:
+class ColumnStatistics:
     table: Table
     columns: list[Column]
     where: str
@@ -45,9 +45,9 @@ def may_be_key(column: Column) -> bool:
     return column.kind in ("integer", "string") and bool(KEY_NAME.search(fold(column.name)))
 
 
-def take_profile(table: Table, timing: Timing, now: datetime) -> Profile:
+def take_profile(table: Table, timing: Timing, now: datetime) -> ColumnStatistics:
     columns = [column for column in table.columns if column.kind not in ("other", "unknown") and not column.ambiguity]
-    found = Profile(table, columns, all_of(_earlier(table, timing, now)))
+    found = ColumnStatistics(table, columns, all_of(_earlier(table, timing, now)))
     for start in range(0, max(len(columns), 1), AT_ONCE):
         wanted: list[tuple[dict[str, int] | dict[str, object], str, str]] = []
         for column in columns[start : start + AT_ONCE]:
@@ -71,7 +71,7 @@ def _earlier(table: Table, timing: Timing, now: datetime) -> str | None:
     return f"{instant} IS NULL OR {instant} < {micros(layout.starts(layout.period_at(now) - 1))}"
 
 
-def filled_in_later(profile: Profile, timing: Timing, now: datetime) -> Iterator[str]:
+def filled_in_later(profile: ColumnStatistics, timing: Timing, now: datetime) -> Iterator[str]:
     """Columns that look otherwise in new rows than in old ones, as a status or a time of delivery does."""
     table = profile.table
     if not timing.time or len(timing.days) < 14:
@@ -93,7 +93,7 @@ def filled_in_later(profile: Profile, timing: Timing, now: datetime) -> Iterator
             yield from [column.name] if sum(shares) / 2 > OTHER_MIX else []
 
 
-def _is_updated_in_place(profile: Profile, timing: Timing, now: datetime) -> bool:
+def _is_updated_in_place(profile: ColumnStatistics, timing: Timing, now: datetime) -> bool:
     table = profile.table
     age = f"{table.time(timing.changed_at).instant(now)} - {table.time(timing.time).instant(now)}"
     query = f"SELECT {count_if(f'{age} > {DAY // MICROSECOND}')} FROM {table.relation} WHERE {profile.where}"

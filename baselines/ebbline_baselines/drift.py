@@ -3,9 +3,9 @@
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.grid import Sample
-from ebbline_baselines.parts import Mean, Part, Ring
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.components import Component, Mean, Ring
+from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.grid import GridRow
 from ebbline_baselines.terms import LARGE
 
 THRESHOLD = 6.0  # standard deviations of a healthy change over the same distance
@@ -13,8 +13,8 @@ REPORT_FOR = 3  # periods
 WANDER = 0.01  # the variance a healthy level gains in a day, in units of one day's noise
 
 
-class Leaks(Part):
-    def __init__(self, profile: Profile, count: int) -> None:
+class DriftDetector(Component):
+    def __init__(self, profile: GrainSettings, count: int) -> None:
         self.profile = profile
         self.window = max(profile.cycle, 2) if profile.leak_horizons else 1
         self.values, self.variances = Ring(self.window, count, 0), Ring(self.window, count, 0)
@@ -27,7 +27,7 @@ class Leaks(Part):
         self.quiet_for = np.zeros(count)
         self.before = np.zeros(count)  # the level before the leak that was last reported
 
-    def observe(self, sample: Sample, level: Floats, variance: Floats, least: Floats, unit: Floats) -> None:
+    def observe(self, sample: GridRow, level: Floats, variance: Floats, least: Floats, unit: Floats) -> None:
         """Take a period's value, free of faults and level changes, and start a report where it is due."""
         self.values.push(level)
         self.variances.push(variance)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ebbline.evaluation.evidence import reading_of
-from ebbline.evaluation.model import Evaluation, Measured, Standing
+from ebbline.evaluation.model import CachedResults, Evaluation, Measured
 from ebbline.store import tables as t
 from ebbline.store.records import DatasetState
 from ebbline.store.table import Db
@@ -17,7 +17,7 @@ class LastLook:
 
     state: DatasetState | None = None
     same_period: bool = False
-    results: dict[str, Standing] = field(default_factory=dict)
+    results: dict[str, CachedResults] = field(default_factory=dict)
 
 
 def last_look(db: Db, evaluation: Evaluation, incidents: Collection[Incident]) -> LastLook:
@@ -26,7 +26,7 @@ def last_look(db: Db, evaluation: Evaluation, incidents: Collection[Incident]) -
         return LastLook()
     # These incidents wait for another look, whatever it shows.
     waiting = {i.check for i in incidents if not i.resolved_at and (i.notice == Notice.FOLDED or i.gated or i.passes)}
-    results = {name: Standing(*entry) for name, entry in state.standing.items() if name not in waiting}
+    results = {name: CachedResults(*entry) for name, entry in state.standing.items() if name not in waiting}
     return LastLook(state, state.period_start == dataset.starts(evaluation.newest), results)
 
 

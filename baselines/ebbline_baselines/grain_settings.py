@@ -15,7 +15,7 @@ class Smoother(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Profile:
+class GrainSettings:
     grain: Grain
     year: int  # in periods; 0 where last year is not looked at
     smoothers: tuple[Smoother, ...]
@@ -50,7 +50,7 @@ class Profile:
 _LEVEL_ONLY = (Smoother(0.1, 0, 0), Smoother(0.4, 0, 0), Smoother(0.9, 0, 0))
 
 # Hours come 24 times as often and move together, so the band is wider and follows the last hour.
-_HOURS = Profile(
+_HOURS = GrainSettings(
     Grain.HOUR,
     year=364 * 24,
     smoothers=(
@@ -72,7 +72,7 @@ _HOURS = Profile(
     skill_memory=240,
     record_memory=28 * 24,
 )
-_DAYS = Profile(
+_DAYS = GrainSettings(
     Grain.DAY,
     year=364,
     smoothers=(
@@ -90,7 +90,7 @@ _DAYS = Profile(
 )
 
 
-def _of_minutes(grain: Grain) -> Profile:
+def _of_minutes(grain: Grain) -> GrainSettings:
     """Such a series may have no shape, that of a day or that of a week, with noise that runs on or does not."""
     day = grain.per_day
     smoothers = (
@@ -108,7 +108,9 @@ def _of_minutes(grain: Grain) -> Profile:
 PROFILES = {grain: _of_minutes(grain) for grain in Grain if grain.per_day > 24} | {
     Grain.HOUR: _HOURS,
     Grain.DAY: _DAYS,
-    Grain.WEEK: Profile(Grain.WEEK, year=52, smoothers=_LEVEL_ONLY, memory=52, relevel_after=4, leak_horizons=(13,)),
-    Grain.MONTH: Profile(Grain.MONTH, year=12, smoothers=_LEVEL_ONLY, memory=36, relevel_after=3),
-    Grain.QUARTER: Profile(Grain.QUARTER, year=4, smoothers=_LEVEL_ONLY, memory=24, relevel_after=2),
+    Grain.WEEK: GrainSettings(
+        Grain.WEEK, year=52, smoothers=_LEVEL_ONLY, memory=52, relevel_after=4, leak_horizons=(13,)
+    ),
+    Grain.MONTH: GrainSettings(Grain.MONTH, year=12, smoothers=_LEVEL_ONLY, memory=36, relevel_after=3),
+    Grain.QUARTER: GrainSettings(Grain.QUARTER, year=4, smoothers=_LEVEL_ONLY, memory=24, relevel_after=2),
 }

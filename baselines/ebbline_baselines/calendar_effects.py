@@ -5,67 +5,67 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.calendars import NEEDS_EVIDENCE, Kind
+from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind
+from ebbline_baselines.components import Ring
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.grid import Sample
-from ebbline_baselines.parts import Ring
-from ebbline_baselines.profiles import Profile
+from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.grid import GridRow
 from ebbline_baselines.scale import Scale
 
 NOTICEABLE = 3.0  # standard deviations
-_NEEDS_EVIDENCE = np.isin(list(Kind), NEEDS_EVIDENCE)
+_NEEDS_EVIDENCE = np.isin(list(DayKind), NEEDS_EVIDENCE)
 WEEKLY_HOLIDAY = np.log(5 / 7)  # a week may lose two days
 AROUND = 6  # weeks, or longer periods, on either side of last year's
 
 
-class Allowance(NamedTuple):
+class CalendarLeeway(NamedTuple):
     shift: Floats  # moves the expected value
     low: Floats  # any level from `low` to `high` around it is as good as expected
     high: Floats
 
 
-def periods_remembered(profile: Profile) -> int:
+def periods_remembered(profile: GrainSettings) -> int:
     return 2 * (profile.year + profile.per_day) + AROUND * profile.cycle if profile.year else 1
 
 
-def is_holiday(sample: Sample) -> Flags:
-    found: Flags = (sample.kind == Kind.HOLIDAY) | (sample.kind == Kind.CLOSED)
+def is_holiday(sample: GridRow) -> Flags:
+    found: Flags = (sample.kind == DayKind.HOLIDAY) | (sample.kind == DayKind.CLOSED)
     return found
 
 
-def needs_evidence(sample: Sample) -> Flags:
+def needs_evidence(sample: GridRow) -> Flags:
     found: Flags = _NEEDS_EVIDENCE[sample.kind]
     return found
 
 
-class Occasions:
-    def __init__(self, profile: Profile, scale: Scale, past: Ring) -> None:
+class CalendarEffects:
+    def __init__(self, profile: GrainSettings, scale: Scale, past: Ring) -> None:
         """`past` is NaN where a period must teach nothing."""
         self.profile, self.scale, self.past = profile, scale, past
         self.columns = np.arange(len(scale.unit))
         self.last_time: dict[int, Floats] = {}  # by an occasion's number, its error at each time of day, or NaN
 
-    def allow(self, sample: Sample, forecaster: Forecaster, deviation: Floats, has_cadence: Flags) -> Allowance:
+    def allow(self, sample: GridRow, forecaster: Forecaster, deviation: Floats, has_cadence: Flags) -> CalendarLeeway:
         shift = np.zeros(len(deviation))
         offsets = [shift, *(self._holiday(sample, forecaster) if sample.kind.any() else ())]
         if 0 < self.profile.year < self.scale.age.max():
             yearly, repeated = self._yearly(deviation)
-            yearly = np.where(~has_cadence & (sample.kind < Kind.YEAR_END), yearly, 0)
+            yearly = np.where(~has_cadence & (sample.kind < DayKind.YEAR_END), yearly, 0)
             # Only months and quarters keep their place in the year exactly. A peak that falls on a weekday may move.
             firm = repeated & bool(self.profile.grain.months)
             shift += yearly * firm
             offsets.append(yearly * ~firm)
         length = np.log(sample.length) * self.scale.unit
-        return Allowance(
+        return CalendarLeeway(
             shift, np.min(offsets, axis=0) + np.minimum(length, 0), np.max(offsets, axis=0) + np.maximum(length, 0)
         )
 
-    def _holiday(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
+    def _holiday(self, sample: GridRow, forecaster: Forecaster) -> list[Floats]:
         """Any such day may be as it was the last time. A holiday itself may also be like a day of the weekend."""
         day_off = is_holiday(sample)
         return [np.nan_to_num(self.shown(sample)), *(each * day_off for each in self.to_weekend(sample, forecaster))]
 
-    def to_weekend(self, sample: Sample, forecaster: Forecaster) -> list[Floats]:
+    def to_weekend(self, sample: GridRow, forecaster: Forecaster) -> list[Floats]:
         """The offset to the same time on each day of the weekend."""
         if self.profile.cycle == 1:
             return [WEEKLY_HOLIDAY * self.scale.unit]
@@ -73,7 +73,7 @@ class Occasions:
         today, *weekend = forecaster.blend(forecaster.season[[sample.slot, 5 * per_day + time, 6 * per_day + time]])
         return [day - today for day in weekend]
 
-    def shown(self, sample: Sample) -> Floats:
+    def shown(self, sample: GridRow) -> Floats:
         """The error on this occasion the last time; NaN where it has not been seen."""
         shown = np.full(len(self.columns), np.nan)
         for name in self.last_time.keys() & np.unique(sample.name).tolist():
@@ -85,7 +85,7 @@ class Occasions:
             self.last_time[name] = np.full((self.profile.per_day, len(self.columns)), np.nan)
         return self.last_time[name]
 
-    def learn(self, sample: Sample, error: Floats, teaches: Flags) -> None:
+    def learn(self, sample: GridRow, error: Floats, teaches: Flags) -> None:
         for name in np.unique(sample.name[teaches & (sample.name > 0)]).tolist() if sample.name.any() else ():
             which = teaches & (sample.name == name)
             self.errors_of(name)[sample.slot % self.profile.per_day, which] = error[which]

@@ -25,7 +25,7 @@ def ratio(part: Floats, whole: Floats, otherwise: Floats | float = 0.0) -> Float
     return np.where(whole > 0, part / whole, otherwise)
 
 
-class Outlook(NamedTuple):
+class SignalForecast(NamedTuple):
     """What experience says of a period before it is seen."""
 
     forecasts: Floats  # quick, slow and seasonal
@@ -34,7 +34,7 @@ class Outlook(NamedTuple):
     firm: Flags  # a flaw, or what never happened where nothing new ever does: its family's swings say nothing of it
 
 
-class Experience:
+class SignalModel:
     def __init__(self, signals: Signals, slots: int) -> None:
         self.signals, count = signals, len(signals.names)
         # Fading sums of amounts, and of the rows that they were counted on.
@@ -60,7 +60,7 @@ class Experience:
     def _weights(self) -> Floats:
         return np.asarray((1 - FADING**self.periods) / (1 - FADING))
 
-    def outlook(self, step: int, slot: int) -> Outlook:
+    def outlook(self, step: int, slot: int) -> SignalForecast:
         signals, (quick, slow, long) = self.signals, ratio(*self.means)
         forecasts = np.stack([quick, slow, ratio(self.seasons[0, slot], self.seasons[1, slot], slow)])
         trust = (self.errors + 1e-3 * self.errors.sum(axis=0) + 1e-9) ** -3
@@ -70,16 +70,18 @@ class Experience:
         # A value of one row is not kept, so one that seems new may have come before.
         least = np.maximum(least, np.minimum(signals.strays[step], RARE))
         never = ~self.varies & ~signals.is_level & ~signals.drifts & ~(signals.is_value & (rare > 0))
-        return Outlook(forecasts, (trust * forecasts).sum(axis=0) / trust.sum(axis=0), least, signals.is_flaw | never)
+        return SignalForecast(
+            forecasts, (trust * forecasts).sum(axis=0) / trust.sum(axis=0), least, signals.is_flaw | never
+        )
 
-    def deviance(self, outlook: Outlook, value: Floats, base: Floats) -> Floats:
+    def deviance(self, outlook: SignalForecast, value: Floats, base: Floats) -> Floats:
         """Twice the log of a likelihood ratio, which makes much of what never happened before."""
         usual = np.clip(outlook.expected, outlook.least, 1 - outlook.least)
         shares = sum(np.where(v > 0, v * np.log(v / u), 0) for v, u in ((value, usual), (1 - value, 1 - usual)))
         levels = ((value - outlook.expected) / LEVEL_SPREAD) ** 2
         return np.asarray(base * np.where(self.signals.is_level, levels, 2 * np.maximum(shares, 0)))
 
-    def spread(self, outlook: Outlook, side: int) -> Floats:
+    def spread(self, outlook: SignalForecast, side: int) -> Floats:
         """How many times counting noise each signal's variance is, on one side."""
         signals, weight = self.signals, self.by_chance * (1 + OTHER_SIDE) / 2
         deviance = self.deviances[side] + OTHER_SIDE * self.deviances[1 - side]
@@ -93,14 +95,14 @@ class Experience:
         least = np.where(signals.is_level, 1e-6, np.where(outlook.firm | (side == UP), 1, STEADIEST))
         return np.asarray(np.maximum((deviance + BORROWED * prior) / (weight + BORROWED), least))
 
-    def furthest(self, outlook: Outlook, rises: Flags) -> Floats:
+    def furthest(self, outlook: SignalForecast, rises: Flags) -> Floats:
         """The largest deviance on record. A burst in one of a family's signals could have come in any."""
         family = self.signals.family
         of_family = np.zeros(family.max() + 1)
         np.maximum.at(of_family, family, self.record[UP])
         return np.where(rises, np.where(outlook.firm, self.record[UP], of_family[family]), self.record[DOWN])
 
-    def learn(self, taken: Flags, amount: Floats, base: Floats, outlook: Outlook, slot: int) -> None:
+    def learn(self, taken: Flags, amount: Floats, base: Floats, outlook: SignalForecast, slot: int) -> None:
         value, pair, tested = ratio(amount, base), np.stack([amount, base]), taken & (self.periods > 1)
         weight = tested * np.where(self.seasons[1, slot] > 0, 1, FIRST_VISIT)
         sides = self.deviance(outlook, value, base) * np.stack([value < outlook.expected, value > outlook.expected])
