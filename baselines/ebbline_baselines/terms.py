@@ -8,6 +8,10 @@ from typing import Literal, NamedTuple
 
 from ebbline_baselines.periods import Grain
 
+# Raise this whenever the series detector's answers, or the layout of its packed state, change. Cached fits are keyed
+# on it.
+STATE_VERSION: int = 1
+
 Direction = Literal["both", "down", "up"]
 DEFAULT_EFFECT = 0.15
 LARGE = 1.9  # the factor of a change that only a person may accept. Under 2, so that a noisy doubling counts
