@@ -9,6 +9,7 @@ from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.reasons import ReasonCode
+from ebbline_baselines.watch.terms import TableProfile
 
 Key = tuple[int, str]  # a period and a slice
 Details = Mapping[str, object]  # JSON, in a shape that each metric states
@@ -21,7 +22,7 @@ class Reading:
     denominator: int | None = None
     details: Details = field(default_factory=dict)
     gap: tuple[ReasonCode, str] | None = None  # why the data gives no value
-    shape: Details | None = None  # what its baseline needs beside one number
+    profile: TableProfile | None = None  # kept in its history, and too large for its result
 
     def count(self, name: str) -> int:
         """A count among the details, where zeros are left out."""

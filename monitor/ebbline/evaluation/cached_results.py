@@ -51,10 +51,10 @@ def recall(db: Db, evaluation: Evaluation, last: LastLook) -> None:
         metric, (state, ids) = measured.check.metric, last.results[measured.name]
         if metric.follows_clock or (not evaluation.dataset.timed and state != "fail"):
             stored = {result.slice: reading_of(result) for result in t.results.find(db, id=ids)}
-            shapes = {name: measured.history.shapes.get((name, before)) for name in stored}
+            shapes = {name: measured.history.profiles.get((name, before)) for name in stored}
             aged = {
                 (evaluation.newest, name): metric.aged(
-                    replace(read, shape=shapes[name]), evaluation.dataset, evaluation.now
+                    replace(read, profile=shapes[name]), evaluation.dataset, evaluation.now
                 )
                 for name, read in stored.items()
             }

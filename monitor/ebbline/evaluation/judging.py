@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from operator import itemgetter
-from typing import cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import BandDetection, Evidence, LearnedBand, LearnedShape, LearnedTable
@@ -18,7 +17,7 @@ from ebbline.evaluation.model import Evaluation, Measured, Outcome, contained
 from ebbline.store.history import History
 from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.terms import DetectorSpec, DistributionDetection, Effect, FeedbackLabel, Shape
-from ebbline_baselines.watch.terms import TableDetection, TableProfile
+from ebbline_baselines.watch.terms import TableDetection
 
 
 def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
@@ -105,12 +104,12 @@ def _moves(
         shapes = [
             Shape(
                 period,
-                cast(dict[str, float], shape["parts"]),
-                cast(int, shape["rows"]),
+                shape.parts,
+                shape.rows,
                 lessons.get((name, period), FeedbackLabel.NONE),
             )
             for period in sorted(history.values[name])
-            if (shape := history.shapes.get((name, period)))
+            if (shape := history.distributions.get((name, period)))
         ]
         moves = (
             compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect, adopts_before) if shapes else []
@@ -122,7 +121,7 @@ def _moves(
 
 def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable) -> dict[Key, TableDetection]:
     history, dataset = measured.history, evaluation.dataset
-    places = [place for place in sorted(history.shapes) if place[1] <= evaluation.newest]
+    places = [place for place in sorted(history.profiles) if place[1] <= evaluation.newest]
     if measured.error or not places:
         return {}
     from ebbline_baselines.watch.detector import ProfiledPeriod, survey
@@ -130,9 +129,9 @@ def _surveys(evaluation: Evaluation, measured: Measured, baseline: LearnedTable)
 
     periods = []
     for place in places:
-        period = ProfiledPeriod(place[1], cast(TableProfile, history.shapes[place]), is_held=place in history.held)
-        if place in history.taught:
-            judged, lesson = history.taught[place]
+        period = ProfiledPeriod(place[1], history.profiles[place], is_held=place in history.held)
+        if place in history.verdicts:
+            judged, lesson, _ = history.verdicts[place]
             has_changed = judged != history.values[place[0]][place[1]]
             period = period._replace(verdict=TableFeedback(lesson, history.judged_shifts.get(place, ()), has_changed))
         periods.append(period)

@@ -37,7 +37,10 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: 
 def _load_judged_shifts(db: Db, history: History) -> None:
     """A census has no one value, so its verdicts are about the signals that failed."""
     places = {
-        number: place for place, ids in history.judged_results.items() if place in history.shapes for number in ids
+        number: place
+        for place, judged in history.verdicts.items()
+        if place in history.profiles
+        for number in judged.result_ids
     }
     for result in t.results.find(db, id=places.keys()) if places else ():
         if isinstance(survey := unpack(result.evidence or {}), TableDetection):

@@ -54,7 +54,9 @@ def measure(
             if unchanged:
                 standing.let_stand(evaluation, last, [m for m in evaluation.checks if m.check.metric.reads_table_alone])
             elif is_recheck:  # a whole table is read on the service's beat only while there is a repair to look for
-                whole = (m for m in evaluation.checks if m.check.metric.reads_whole_table and m.name in last.results)
+                whole = (
+                    m for m in evaluation.checks if m.check.metric.extent == "whole_table" and m.name in last.results
+                )
                 standing.let_stand(evaluation, last, [m for m in whole if last.results[m.name].state == "pass"])
                 evaluation.source_version = None if evaluation.standing else evaluation.source_version
             work = _load(db, evaluation, incidents)

@@ -24,7 +24,6 @@ from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_router.terms import State
 
-LARGEST_POINT = 1e100  # a baseline squares its values
 log = logging.getLogger(__name__)
 
 
@@ -54,7 +53,7 @@ class Measured:
     is_recalled: bool = False  # its readings come from the store, and not from a scan
 
     def point(self, reading: Reading) -> float | None:
-        return None if reading.gap else min(max(self.check.metric.point(reading), -LARGEST_POINT), LARGEST_POINT)
+        return None if reading.gap else self.check.metric.observe(reading).value
 
     @property
     def keeps_rows(self) -> bool:
@@ -68,16 +67,12 @@ class Measured:
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
     def memory(self) -> MetricState:
-        new_normals = sum(lesson is FeedbackLabel.NEW_NORMAL for _, lesson in self.history.taught.values())
+        new_normals = len(self.history.new_normals())
         return MetricState(self.history.model, self.accepted, new_normals)
 
     def outdated_verdicts(self) -> list[Key]:
         """Where a period that was called the new normal has changed too much for that to hold."""
-        accepted = [
-            (period, name)
-            for (name, period), (_, lesson) in self.history.taught.items()
-            if lesson is FeedbackLabel.NEW_NORMAL
-        ]
+        accepted = [(period, name) for name, period in self.history.new_normals()]
         judged = [key for key in accepted if key in self.outcomes and not self.outcomes[key].reading.gap]
         if isinstance(self.check.baseline, LearnedTable):
             return [key for key in judged if getattr(self.outcomes[key].evidence, "outdates_verdict", False)]
@@ -165,12 +160,12 @@ def scope_of(
     evaluation: Evaluation, measured: Measured, scanner: Scanner, session: SourceSession, span: Span, recent: Span
 ) -> Scope:
     history, metric = measured.history, measured.check.metric
-    if metric.reads_whole_table:
+    if metric.extent == "whole_table":
         span = recent = Span(span.last, span.last, whole=True)
     elif metric.marks_rows and evaluation.dataset.changed_at and not span.whole:
         span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
     slices = set(history.series_ids) - history.retired().keys() - {""}
-    shapes = [history.shapes[place] for place in sorted(history.shapes)]
+    shapes = [history.profiles[place] for place in sorted(history.profiles)]
     known = slices, shapes, evaluation.dataset.redacted, measured.was_crowded
     return Scope(scanner, session, span, recent, evaluation.now, *known, measured.memory())
 

@@ -118,8 +118,10 @@ def add_to_history(measured: Measured, newest: int) -> None:
     for (period, name), reading in measured.readings.items():
         started = history.first is not None and period >= history.first
         stands_in = measured.check.by and measured.check.learns and not name  # for a period with no slices at all
-        if started and not stands_in and (value := measured.point(reading)) is not None:
-            history.put((name, period), value, reading.shape, reading.denominator if keeps_rows else None)
+        if started and not stands_in and not reading.gap:
+            history.put(
+                (name, period), measured.check.metric.observe(reading), reading.denominator if keeps_rows else None
+            )
 
 
 def judge_while_open(evaluation: Evaluation, scopes: dict[str, Scope]) -> None:

@@ -90,8 +90,8 @@ class SeriesGroup:
     @cached_property
     def _taught(self) -> dict[str, list[tuple[int, float | None, FeedbackLabel]]]:
         found = defaultdict(list)
-        for (name, period), said in sorted(self.measured.history.taught.items()):
-            found[name].append((period, *said))
+        for (name, period), said in sorted(self.measured.history.verdicts.items()):
+            found[name].append((period, said.value, said.label))
         return found
 
     @cached_property
@@ -160,7 +160,7 @@ def _load_between(db: Db, sheaf: SeriesGroup, lines: Collection[SeriesInput], fi
     by_name = {line.name: line for line in lines}
     earlier = History(series_ids={line.name: line.series_id for line in lines if line.series_id is not None})
     load_values(db, [earlier], first, last, sheaf.is_mean)
-    earlier.taught = sheaf.measured.history.taught
+    earlier.verdicts = sheaf.measured.history.verdicts
     for line in lines:
         line.values, line.rows = earlier.values[line.name], earlier.rows[line.name]
     for (name, period), lesson in earlier.lessons().items():

@@ -62,7 +62,7 @@ def choose_periods(
     """Judge every period that is new, and any earlier one whose readings have changed."""
     check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
     # What changes while the period's own rows do not makes no new snapshot of it.
-    beyond_period = check.metric.follows_clock or (check.metric.reads_whole_table and evaluation.dataset.timed)
+    beyond_period = check.metric.follows_clock or (check.metric.extent == "whole_table" and evaluation.dataset.timed)
     if measured.error or measured.is_recalled or not measured.digest or beyond_period:
         return
     by_period = defaultdict(list)

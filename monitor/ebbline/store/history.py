@@ -7,21 +7,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import itemgetter
+from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
+from ebbline.common.observations import DistributionObservation, Observation, ProfileObservation, ScalarObservation
 from ebbline.common.readings import Details
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
-from ebbline.store.records import Observation, Series, StoredFit, StoredMetric
+from ebbline.store.records import Series, StoredFit, StoredMetric, StoredObservation
 from ebbline.store.table import Between, Db, R, RecordTable, is_server
 from ebbline_baselines.terms import FeedbackLabel
-from ebbline_baselines.watch.terms import Shift
+from ebbline_baselines.watch.terms import Shift, TableProfile
 from ebbline_router.incidents import NEW
 from ebbline_router.news import STILL_THE_SAME
 
 SeriesPeriod = tuple[str, int]  # a slice and a period
-LESSONS = {
+LABELS = {
     "real": FeedbackLabel.SKIP,
     "expected": FeedbackLabel.SKIP,
     "false-alarm": FeedbackLabel.KEEP,
@@ -35,42 +37,74 @@ _MARKED = t.observations.view.where(t.observations.c.held | t.observations.c.sha
 _PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 
 
+class JudgedValue(NamedTuple):
+    """What a verdict says of one period of a series."""
+
+    value: float | None  # as it was when it got the verdict
+    label: FeedbackLabel
+    result_ids: list[int]
+
+
 @dataclass
 class History:
+    """One metric's observations and verdicts, as far as they are loaded."""
+
     metric_id: int = NEW
     first: int | None = None  # the first period with rows
     last: int | None = None  # the last period measured
-    watched_from: int | None = None
-    series_ids: dict[str, int] = field(default_factory=dict)
+    watched_from: int | None = None  # the newest period at its first judgement
+    revision: int | None = None  # rises whenever its stored values change
+    model: Details | None = None  # what its metric has trained
+    series_ids: dict[str, int] = field(default_factory=dict)  # by slice
+
+    # By slice and period. These are plain numbers, since there may be millions.
     values: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     rows: dict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))  # behind those values
-    shapes: dict[SeriesPeriod, Details] = field(default_factory=dict)
-    held: set[SeriesPeriod] = field(default_factory=set)
-    taught: dict[SeriesPeriod, tuple[float | None, FeedbackLabel]] = field(
-        default_factory=dict
-    )  # with the value that was judged
-    judged_results: dict[SeriesPeriod, list[int]] = field(
-        default_factory=dict
-    )  # the ids of those that were taught about
-    judged_shifts: dict[SeriesPeriod, Sequence[Shift]] = field(default_factory=dict)  # what they found in a whole table
-    changed: set[SeriesPeriod] = field(default_factory=set)
-    revision: int | None = None
-    model: Details | None = None
+    distributions: dict[SeriesPeriod, DistributionObservation] = field(default_factory=dict)
+    profiles: dict[SeriesPeriod, TableProfile] = field(default_factory=dict)
     loaded_from: int | None = None  # earlier values are in the store alone
-    fits: dict[str, list[StoredFit]] = field(default_factory=lambda: defaultdict(list))  # to be saved, by slice
 
-    def put(self, place: SeriesPeriod, value: float, shape: Details | None = None, rows: int | None = None) -> None:
-        """A repair replaces the bad point, and with it the hold."""
+    held: set[SeriesPeriod] = field(default_factory=set)  # kept out of training
+    verdicts: dict[SeriesPeriod, JudgedValue] = field(default_factory=dict)
+    judged_shifts: dict[SeriesPeriod, Sequence[Shift]] = field(default_factory=dict)  # what a profile's verdict covers
+
+    # To be saved.
+    changed: set[SeriesPeriod] = field(default_factory=set)
+    fits: dict[str, list[StoredFit]] = field(default_factory=lambda: defaultdict(list))  # by slice
+
+    @property
+    def shapes(self) -> dict[SeriesPeriod, Details]:  # TEMPORARY
+        return dict(self.profiles)
+
+    @property
+    def taught(self) -> dict[SeriesPeriod, tuple[float | None, FeedbackLabel]]:  # TEMPORARY
+        return {place: judged[:2] for place, judged in self.verdicts.items()}
+
+    def observation(self, place: SeriesPeriod) -> Observation:
+        """Return a loaded observation. The store does not tell a fingerprint from a scalar."""
+        value = self.values[place[0]][place[1]]
+        if place in self.profiles:
+            return ProfileObservation(value, self.profiles[place])
+        return self.distributions.get(place) or ScalarObservation(value)
+
+    def put(self, place: SeriesPeriod, observation: Observation, rows: int | None = None) -> None:
+        """Add or replace an observation. A repair replaces the bad one, and with it the hold."""
         name, period = place
-        if self.values[name].get(period) != value or self.shapes.get(place) != shape:
-            self.values[name][period] = value
+        if period not in self.values[name] or self.observation(place) != observation:
+            self.restore(place, observation)
             self.held.discard(place)
             self.changed.add(place)
-            if shape:
-                self.shapes[place] = shape
         if rows is not None and self.rows[name].get(period) != rows:
             self.rows[name][period] = rows
             self.changed.add(place)
+
+    def restore(self, place: SeriesPeriod, observation: Observation) -> None:
+        """Set an observation that the store has already."""
+        self.values[place[0]][place[1]] = observation.value
+        if isinstance(observation, DistributionObservation):
+            self.distributions[place] = observation
+        elif isinstance(observation, ProfileObservation):
+            self.profiles[place] = observation.profile
 
     def hold(self, places: set[SeriesPeriod]) -> None:
         """Keep these values out of training until they are repaired or accepted."""
@@ -91,24 +125,40 @@ class History:
         self.loaded_from = first
 
     def lessons(self) -> dict[SeriesPeriod, FeedbackLabel]:
-        said = {place: lesson for place, (_, lesson) in self.taught.items() if self.verdict_stands(place)}
-        return dict.fromkeys(self.held, FeedbackLabel.SKIP) | said
+        """Return what a baseline is told of each value that is held, or has a verdict that stands."""
+        labels = {place: judged.label for place, judged in self.verdicts.items() if self.verdict_stands(place)}
+        return dict.fromkeys(self.held, FeedbackLabel.SKIP) | labels
 
     def verdict_stands(self, place: SeriesPeriod) -> bool:
-        """A verdict is about a value. Late rows leave it standing, and a repair or another fault does not."""
-        judged, value = self.taught[place][0], self.values[place[0]].get(place[1])
+        """Whether the value is still the one judged. Late rows leave it so, and a repair or another fault does not."""
+        judged, value = self.verdicts[place].value, self.values[place[0]].get(place[1])
         if judged is None or value is None:
             return judged == value
         return math.isclose(value, judged, rel_tol=STILL_THE_SAME)
 
+    def new_normals(self) -> list[SeriesPeriod]:
+        """Return the places that got the verdict `new-normal`, in order."""
+        return sorted(place for place, judged in self.verdicts.items() if judged.label is FeedbackLabel.NEW_NORMAL)
+
     def retired(self) -> dict[str, int]:
-        """Slices whose absence was called the new normal, and the period in which it was."""
-        taught = sorted(self.taught.items())
-        return {
-            name: period
-            for (name, period), (value, lesson) in taught
-            if lesson == FeedbackLabel.NEW_NORMAL and not value
-        }
+        """Return the slices whose absence was called the new normal, each with the period in which it was."""
+        return {name: period for name, period in self.new_normals() if not self.verdicts[name, period].value}
+
+
+def _decode(stored: StoredObservation) -> Observation:
+    if not stored.shape:
+        return ScalarObservation(stored.value)
+    if "parts" in stored.shape:
+        parts = cast(dict[str, float], stored.shape["parts"])
+        return DistributionObservation(stored.value, parts, cast(int, stored.shape["rows"]))
+    return ProfileObservation(stored.value, cast(TableProfile, stored.shape))
+
+
+def _shape(history: History, place: SeriesPeriod) -> Details | None:
+    """Return what the store keeps of an observation beside its value."""
+    if distribution := history.distributions.get(place):
+        return {"parts": distribution.parts, "rows": distribution.rows}
+    return history.profiles.get(place)
 
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
@@ -128,12 +178,13 @@ def load_outlines(db: Db, dataset: str) -> dict[str, History]:
     """A dataset's metrics by digest, with their slices and verdicts, but not yet their values."""
     found = _metrics(db, dataset)
     by_id = {history.metric_id: history for history in found.values()}
-    judged = [(each, i.verdict_on(each)) for i in ever_judged(db, dataset=dataset) for each in i.occurrences]
-    for each, verdict in sorted(judged, key=lambda pair: pair[0].snapshot_id):
-        if verdict and each.metric_id in by_id:
-            taught = each.points.keys() - set(each.untaught or ())
-            by_id[each.metric_id].taught |= {(n, each.period): (each.points[n], LESSONS[verdict]) for n in taught}
-            by_id[each.metric_id].judged_results |= {(name, each.period): each.result_ids for name in taught}
+    incidents = ever_judged(db, dataset=dataset)
+    judged = [(each, incident.verdict_on(each)) for incident in incidents for each in incident.occurrences]
+    for occurrence, verdict in sorted(judged, key=lambda pair: pair[0].snapshot_id):
+        if verdict and (history := by_id.get(occurrence.metric_id or NEW)):
+            for name in occurrence.points.keys() - set(occurrence.untaught or ()):
+                judged_value = JudgedValue(occurrence.points[name], LABELS[verdict], occurrence.result_ids)
+                history.verdicts[name, occurrence.period] = judged_value
     return found
 
 
@@ -159,7 +210,7 @@ def load_values(db: Db, histories: Iterable[History], first: int, last: int, wit
         if point.held:
             history.held.add((name, point.period))
         if point.shape:
-            history.shapes[name, point.period] = point.shape
+            history.restore((name, point.period), _decode(point))
 
 
 def load_before_holds(db: Db, history: History, most: int) -> None:
@@ -170,7 +221,7 @@ def load_before_holds(db: Db, history: History, most: int) -> None:
     earlier = t.observations.view.where(own.series_id == number, own.period < history.loaded_from, ~own.held)
     for point in t.observations.read(db, earlier.order_by(own.period.desc()).limit(min(len(history.held), most))):
         if point.shape:
-            history.values[""][point.period], history.shapes["", point.period] = point.value, point.shape
+            history.restore(("", point.period), _decode(point))
 
 
 def load_signs_of_life(db: Db, history: History, first: int) -> None:
@@ -231,12 +282,12 @@ def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
     _put_in_parts(db, t.fits, (each for history in histories.values() for each in _new_fits(history)), 500)
 
 
-def _changes(history: History) -> Iterator[Observation]:
+def _changes(history: History) -> Iterator[StoredObservation]:
     for place in sorted(history.changed):
         (name, period), held = place, place in history.held
         rows = history.rows[name].get(period) if history.rows else None
-        yield Observation(
-            history.series_ids[name], period, history.values[name][period], held, history.shapes.get(place), rows
+        yield StoredObservation(
+            history.series_ids[name], period, history.values[name][period], held, _shape(history, place), rows
         )
 
 

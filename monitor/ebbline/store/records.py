@@ -33,7 +33,7 @@ class Series(NamedTuple):
     slice: str
 
 
-class Observation(NamedTuple):
+class StoredObservation(NamedTuple):
     series_id: int
     period: int
     value: float

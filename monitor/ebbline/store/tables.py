@@ -28,7 +28,7 @@ reported = RecordTable("reported", Reported, key="dataset check")
 metrics = RecordTable("metrics", r.StoredMetric, _unique("dataset", "digest"))
 series = RecordTable("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
 observations = RecordTable(
-    "observations", r.Observation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
+    "observations", r.StoredObservation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
 fits = RecordTable("fits", r.StoredFit, key="series_id check", refers={"series_id": "series"})
 founders = RecordTable("founders", r.Founders, key="dataset check")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ebbline.checks.metrics.base import Metric, Scope, Subject
+from ebbline.checks.metrics.base import Extent, Metric, Scope, Subject
 from ebbline.checks.metrics.sampling import Sample
 from ebbline.common.personal import REDACTED
 from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, cause_of, ratio
@@ -20,14 +20,14 @@ class BadRows(Metric):
     redact: tuple[str, ...]
     whole_table: bool
 
-    marks_rows = True
+    kind = "bad_rows"
 
     def identity(self) -> dict[str, object]:
         return super().identity() | ({"scope": "table"} if self.whole_table else {})
 
     @property
-    def reads_whole_table(self) -> bool:
-        return self.whole_table
+    def extent(self) -> Extent:
+        return "whole_table" if self.whole_table else "period"
 
     @property
     def hidden(self) -> tuple[str, ...]:

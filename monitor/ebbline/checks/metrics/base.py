@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Literal
 
+from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Cause, Details, Key, Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.sources.engines.dialect import is_steady
@@ -14,6 +15,20 @@ from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
 from ebbline_baselines.segments import AggregateKind
+from ebbline_baselines.watch.terms import TableProfile
+
+MetricKind = Literal[
+    "value",
+    "row_count",  # a period with no rows has the value 0
+    "bad_rows",  # the share of the rows that `bad_rows` picks
+    "age",  # changes while the rows do not
+    "profile",  # describes every column
+]
+Extent = Literal[
+    "period",  # each period's rows, apart
+    "whole_table",  # all the rows together, which takes a scan of its own
+    "current_state",  # no rows in particular, as a schema or the newest time
+]
 
 
 @dataclass
@@ -35,7 +50,7 @@ class Scope:
     recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
     now: datetime
     known_slices: set[str] = field(default_factory=set)
-    shapes: Sequence[Details] = ()  # of its stored readings, oldest first
+    profiles: Sequence[TableProfile] = ()  # in its history, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
     memory: MetricState = field(default_factory=MetricState)
@@ -102,21 +117,33 @@ class Metric:
     where: str | None
     by: tuple[str, ...]
 
-    is_of_no_period: ClassVar[bool] = False
-    follows_clock: ClassVar[bool] = False  # an age, which changes while the rows do not
-    counts_rows: ClassVar[bool] = False  # so a period with no rows has the value 0
-    marks_rows: ClassVar[bool] = False  # it has `bad_rows`
-    profiles_table: ClassVar[bool] = False  # the shapes of its readings describe every column
+    kind: ClassVar[MetricKind] = "value"
 
     @property
-    def reads_whole_table(self) -> bool:
-        """Whether it scans every period's rows."""
-        return False
+    def extent(self) -> Extent:
+        return "period"
 
     @property
     def describes_now(self) -> bool:
         """Whether it is about the table as it is, and so judged for the newest period alone."""
-        return self.is_of_no_period or self.reads_whole_table
+        return self.extent != "period"
+
+    # TEMPORARY: the lead removes these four when their callers read `kind`.
+    @property
+    def counts_rows(self) -> bool:
+        return self.kind == "row_count"
+
+    @property
+    def marks_rows(self) -> bool:
+        return self.kind == "bad_rows"
+
+    @property
+    def follows_clock(self) -> bool:
+        return self.kind == "age"
+
+    @property
+    def profiles_table(self) -> bool:
+        return self.kind == "profile"
 
     @cached_property
     def reads_table_alone(self) -> bool:
@@ -126,7 +153,7 @@ class Metric:
 
     def aged(self, reading: Reading, dataset: DatasetSpec, now: datetime) -> Reading | None:
         """A stored reading of a table that has not changed, as it would be now. None where only a scan can tell."""
-        return None if self.profiles_table and not reading.shape else reading
+        return None if self.kind == "profile" and not reading.profile else reading
 
     def identity(self) -> dict[str, object]:
         """History is stored under this, so it never changes. What is None is left out, as a new option must be."""
@@ -160,9 +187,9 @@ class Metric:
         """Of parts that a reading may have or lack. One makes a new snapshot when it is there twice, and differs."""
         return {}
 
-    def point(self, reading: Reading) -> float:
-        """The number that stands for a reading in its series."""
-        return float(reading.denominator or 0 if reading.value is None else reading.value)
+    def observe(self, reading: Reading) -> Observation:
+        """Return what its history keeps of a reading."""
+        return ScalarObservation.bounded(float(reading.denominator or 0 if reading.value is None else reading.value))
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
         """What to look for in the rows when its value has to be explained."""

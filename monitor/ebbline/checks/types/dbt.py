@@ -45,7 +45,7 @@ class DbtCheck(Check):
 class ReportedMetric(Metric):
     node: str
 
-    is_of_no_period = True
+    extent = "current_state"
 
     def stated(self) -> dict[str, object]:
         return {"type": "dbt", "node": self.node}

@@ -16,6 +16,7 @@ from ebbline.checks.metrics.ranks import OTHERS, RANK, by_rank
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedShape, Rule
 from ebbline.checks.rules.ladders import amounts_above
 from ebbline.common import words
+from ebbline.common.observations import DistributionObservation, Observation
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.readings import Key, Reading, Readings, cause_of, exact
 from ebbline.common.settings.values import Amount, Model, Share, Text, parse_amount
@@ -81,6 +82,10 @@ class DistributionMetric(Metric):
     def named(self) -> tuple[str, ...]:
         return *self.by, self.column
 
+    def observe(self, reading: Reading) -> Observation:
+        parts = cast(dict[str, float], reading.details["parts"])
+        return DistributionObservation(super().observe(reading).value, parts, reading.denominator or 0)
+
     def _is_mix(self, scope: Scope) -> bool:
         return self.categorical or not scope.table.column(self.column).numeric
 
@@ -142,9 +147,7 @@ class SmallMove(Rule):
 
 def _quantiles(group: AggregateRow) -> Reading:
     parts = {name: float(exact(group[name])) for name in QUANTILES}
-    return Reading(
-        exact(group["median"]), None, group["rows"], {"parts": parts}, shape={"parts": parts, "rows": group["rows"]}
-    )
+    return Reading(exact(group["median"]), None, group["rows"], {"parts": parts})
 
 
 def _without_personal(counts: Counter[str], is_hidden: bool) -> Counter[str]:
@@ -158,4 +161,4 @@ def _mix(counts: Counter[str]) -> Reading:
     parts = {name: count / rows for name, count in common}
     if rest := rows - sum(count for _, count in common):
         parts[OTHERS] = rest / rows
-    return Reading(None, None, rows, {"parts": parts, "mix": True}, shape={"parts": parts, "rows": rows})
+    return Reading(None, None, rows, {"parts": parts, "mix": True})

@@ -99,7 +99,8 @@ class Newest(Metric):
     on_time: Amount | None
     ages: Mapping[str, timedelta | BusinessDays]  # within which rows are counted, by the suffix of each tier
 
-    is_of_no_period = follows_clock = True
+    kind = "age"
+    extent = "current_state"
 
     def stated(self) -> dict[str, object]:
         other = {"against": self.against, "against_column": self.against_column}

@@ -14,6 +14,7 @@ from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement, Ladder, Rule, allowed
 from ebbline.checks.rules.ladders import amounts_above
 from ebbline.common import words
+from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Amount
@@ -55,7 +56,7 @@ def _rows(past: Past) -> dict[int, int]:
 
 
 class PastRows(Metric):
-    reads_whole_table = True
+    extent = "whole_table"
 
     def stated(self) -> dict[str, object]:
         return {"type": "restatement"}
@@ -77,8 +78,8 @@ class PastRows(Metric):
         )
         return {(newest, ""): Reading(None, None, sum(counts.values()), {"past": past, "reach": span.first})}
 
-    def point(self, reading: Reading) -> float:
-        return float(int(words.digest(reading.details["past"])[:12], 16))
+    def observe(self, reading: Reading) -> Observation:
+        return FingerprintObservation.of(words.digest(reading.details["past"]))
 
 
 @dataclass(frozen=True)

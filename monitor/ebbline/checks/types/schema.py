@@ -11,6 +11,7 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Evidence, Judgement, Rule
 from ebbline.common import words
+from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Text
@@ -56,7 +57,7 @@ class Schema(Check):
 
 
 class ColumnList(Metric):
-    is_of_no_period = True
+    extent = "current_state"
 
     def stated(self) -> dict[str, object]:
         return {"type": "schema"}
@@ -66,8 +67,8 @@ class ColumnList(Metric):
         columns = {c.name: [c.kind, c.kind if inferred else c.native, c.nullable] for c in scope.table.columns}
         return {(scope.span.last, ""): Reading(details={"columns": columns, "inferred": inferred})}
 
-    def point(self, reading: Reading) -> float:
-        return float(int(words.digest(reading.details["columns"])[:12], 16))
+    def observe(self, reading: Reading) -> Observation:
+        return FingerprintObservation.of(words.digest(reading.details["columns"]))
 
 
 @dataclass(frozen=True)

@@ -28,4 +28,4 @@ class ReviewDeadline(Upkeep):
 
 
 class OwnRecords(Metric):
-    is_of_no_period = True
+    extent = "current_state"

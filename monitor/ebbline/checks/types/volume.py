@@ -27,7 +27,7 @@ class Volume(Level):
 
 @dataclass(frozen=True)
 class RowTotal(Metric):
-    counts_rows = True
+    kind = "row_count"
 
     def stated(self) -> dict[str, object]:
         return {"type": "volume"}

@@ -145,7 +145,7 @@ def _judge(checked: Checked, scopes: dict[str, Scope], record: periods.EarlierPe
 def _check_rows_outside(checked: Checked, session: SourceSession, table: Table) -> None:
     """Rows of no judged period would be published too, so the checks on rows read them. A failure joins the newest."""
     evaluation, span = checked.evaluation, Span(checked.span.last, checked.span.last, whole=True)
-    own = {m.name: m for m in evaluation.checks if m.check.metric.marks_rows and not m.check.metric.reads_whole_table}
+    own = {m.name: m for m in evaluation.checks if m.check.metric.marks_rows and m.check.metric.extent != "whole_table"}
     if not (checked.rows_outside and own):
         return
     outside = replace(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ebbline.common.readings import Details
+from ebbline.common.observations import Observation
 from ebbline.evaluation import scanning
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.sources.scanner import Span
@@ -14,8 +14,7 @@ from ebbline.store.history import SeriesPeriod
 class Known(NamedTuple):
     """A good value that was on record before the candidate."""
 
-    value: float
-    shape: Details | None
+    observation: Observation
     rows: int | None
 
 
@@ -42,9 +41,9 @@ def backfill(evaluation: Evaluation, session: SourceSession) -> None:
 def known_values(measured: Measured, span: Span) -> dict[SeriesPeriod, Known]:
     history = measured.history
     return {
-        (name, period): Known(value, history.shapes.get((name, period)), history.rows[name].get(period))
+        (name, period): Known(history.observation((name, period)), history.rows[name].get(period))
         for name, values in history.values.items()
-        for period, value in values.items()
+        for period in values
         if span.first <= period <= span.last and (name, period) not in history.held
     }
 
@@ -60,7 +59,7 @@ def enter(evaluation: Evaluation, measured: Measured, span: Span) -> None:
 
 def unchanged_periods(measured: Measured, known: dict[SeriesPeriod, Known]) -> set[int]:
     same = {
-        (period, (name, period) in known and known[name, period].value == measured.point(reading))
+        (period, (name, period) in known and known[name, period].observation.value == measured.point(reading))
         for (period, name), reading in measured.readings.items()
     }
     return {period for period, _ in same if (period, False) not in same}
@@ -74,7 +73,7 @@ def withhold(evaluation: Evaluation, measured: Measured, known: dict[SeriesPerio
             continue
         place, outcome = (name, period), measured.outcomes.get((period, name))
         is_newest, before = period == evaluation.newest, known.get(place)
-        if is_held and before and before.value != history.values[name][period]:
+        if is_held and before and before.observation.value != history.values[name][period]:
             history.put(place, *before)
         elif is_held and (is_newest or not before):
             history.hold({place})

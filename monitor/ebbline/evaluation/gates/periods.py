@@ -100,7 +100,7 @@ def is_amiss(outcome: Outcome) -> bool:
 
 
 def _verdict_stands(measured: Measured, name: str, period: int, outcome: Outcome) -> bool:
-    if (name, period) not in measured.history.taught:
+    if (name, period) not in measured.history.verdicts:
         return False
     if isinstance(outcome.evidence, TableDetection):
         return not outcome.evidence.outdates_verdict

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from statistics import median
-from typing import cast
 
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.profiling import naming
 from ebbline.checks.metrics.profiling.counting import AT_ONCE, HOUR, MOST_VALUES, Counting
 from ebbline.checks.metrics.profiling.traits import Watched, watched
 from ebbline.common import words
+from ebbline.common.observations import FingerprintObservation, Observation, ProfileObservation
 from ebbline.common.personal import is_personal_column
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
@@ -28,7 +28,7 @@ class WholeTable(Metric):
     ignore: tuple[str, ...]
     segments: tuple[str, ...] | None
 
-    profiles_table = True
+    kind = "profile"
 
     def stated(self) -> dict[str, object]:
         return {"type": "watch", "ignore": self.ignore or None, "segments": self.segments}
@@ -40,12 +40,13 @@ class WholeTable(Metric):
     def reach(self, dataset: DatasetSpec) -> int:
         return min(MEMORY.get(dataset.period, MEMORY[Grain.HOUR]), dataset.history_periods)
 
-    def point(self, reading: Reading) -> float:
-        return float(int(str(reading.details["digest"])[:12], 16))
+    def observe(self, reading: Reading) -> Observation:
+        assert reading.profile
+        return ProfileObservation(FingerprintObservation.of(str(reading.details["digest"])).value, reading.profile)
 
     def part_digests(self, reading: Reading) -> dict[str, str]:
         """Each column's values, without those of one row, which are kept or not by what came before."""
-        columns = cast(TableProfile, reading.shape)["columns"] if reading.shape else {}
+        columns = reading.profile["columns"] if reading.profile else {}
         named = {name: own["values"] for name, own in columns.items() if "values" in own}
         return {name: words.digest([pair for pair in pairs if int(pair[1]) > 1]) for name, pairs in named.items()}
 
@@ -56,7 +57,7 @@ class WholeTable(Metric):
         return [watched(table, column, scope.now) for column in usable]
 
     def measure(self, scope: Scope) -> Readings:
-        table, span, past = scope.table, scope.span, cast(list[TableProfile], scope.shapes)
+        table, span, past = scope.table, scope.span, list(scope.profiles)
         where, earlier = table.condition(self.where), Span(span.first, scope.recent.first - 1)
         if (one_in := _thinning(table, earlier, where)) == 1:
             censuses = self._take(scope, Counting(table, span, where), past)
@@ -127,4 +128,4 @@ def _reading(census: TableProfile) -> Reading:
     """The digest leaves out values and segments, whose choice may change while the rows do not."""
     counts = {name: [own["traits"], own["sizes"], own.get("level")] for name, own in census["columns"].items()}
     details = {"columns": len(counts), "digest": words.digest([counts, census["rows"], census.get("hours")])}
-    return Reading(None, None, census["rows"], details, shape=census)
+    return Reading(None, None, census["rows"], details, profile=census)
