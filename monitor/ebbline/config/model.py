@@ -21,7 +21,7 @@ from ebbline.config.discovered import DiscoveredState, Keys
 from ebbline.config.document import Document
 from ebbline.config.expansion import Expansion
 from ebbline.config.lineage.graph import Graph, LineageFiles, read_lineage
-from ebbline.config.routing import Maintenance, Owner
+from ebbline.config.sections import Maintenance, Owner
 from ebbline.config.selection import Discover
 from ebbline.config.service import Access, Review, Service
 from ebbline_router.terms import DEFAULT_CONSUMER

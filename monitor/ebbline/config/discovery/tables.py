@@ -7,7 +7,7 @@ from itertools import count
 
 from ebbline.common.words import fold
 from ebbline.config.dbt.manifest import Manifest
-from ebbline.config.dbt.project import declared_by, tables_above, tests_by_table
+from ebbline.config.dbt.tables import declared_by, tables_above, tests_by_table
 from ebbline.config.discovered import FoundTable, spelling
 from ebbline.config.model import Config
 from ebbline.sources.engines.base import Engine
