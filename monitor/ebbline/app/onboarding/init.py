@@ -19,7 +19,7 @@ from ebbline.common.views import Json
 from ebbline.common.words import fold
 from ebbline.config import loader
 from ebbline.config.dbt.manifest import Manifest
-from ebbline.config.dbt.profile import Project, database_of, find_project
+from ebbline.config.dbt.project import Project, database_of, find_project
 from ebbline.config.discovered import spelling
 from ebbline.config.discovery.discovery_pass import DiscoveryPass
 from ebbline.config.discovery.rhythm import has_ended
