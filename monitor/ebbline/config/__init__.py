@@ -1,1 +1,1 @@
-"""What the user wrote, and nothing else."""
+"""Reads what the user wrote, and completes it with templates, discovered tables, dbt and lineage."""

@@ -1,12 +1,13 @@
 """What Ebbline has found out for itself, and adds to what the user wrote. The store keeps it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.common.reasons import ReasonCode
 
 Keys = dict[str, object]  # of a dataset or a check, as a config would have them
+TableKey = tuple[str, str]  # a source and a place
 
 
 class FoundTable(NamedTuple):
@@ -16,11 +17,11 @@ class FoundTable(NamedTuple):
     place: str  # its schema and name, in lower case
     table: str  # as a config would name it
     spellings: list[str]  # the ways to name it, in lower case
-    found_at: datetime  # or found gone
+    found_at: datetime  # when it was first seen, or when it was found to be gone
     is_view: bool = False
     rows: int | None = None
     indexed: list[str] | None = None
-    reads: list[str] = []  # places
+    reads: list[str] = []  # the places of the tables that it is built from
     name: str | None = None  # of its dataset; once given, it stays
     found_by: str | None = None  # the entry under `discover` that watches it
     declared: Keys = {}  # by dbt
@@ -28,6 +29,23 @@ class FoundTable(NamedTuple):
     exposures: list[str] = []
     tested: list[str] = []  # the checks that dbt's tests already make
     exists: bool | None = True  # None for a model that has never been built
+
+    @property
+    def key(self) -> TableKey:
+        return self.source, self.place
+
+
+Tables = dict[TableKey, FoundTable]
+
+
+class TableIndex:
+    """A lookup of found tables by any name that a config may give them."""
+
+    def __init__(self, tables: Iterable[FoundTable]) -> None:
+        self._tables = {(table.source, name): table for table in tables for name in table.spellings}
+
+    def find(self, source: object, table: object) -> FoundTable | None:
+        return self._tables.get((str(source or ""), spelling(str(table or ""))))
 
 
 class Inference(NamedTuple):
@@ -67,6 +85,10 @@ class DiscoveredState(NamedTuple):
     unlisted: Sequence[Unlisted] = ()
     reported: Sequence[Reported] = ()
 
+    def with_inferences(self, inferences: Iterable[Inference]) -> "DiscoveredState":
+        return self._replace(inferences={**self.inferences, **{each.dataset: each for each in inferences}})
+
 
 def spelling(table: str) -> str:
+    """Return a name without its quotes and in lower case, so that it can be compared."""
     return table.translate(str.maketrans("", "", '"`[]')).lower()

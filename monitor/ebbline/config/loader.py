@@ -1,4 +1,4 @@
-"""Finds, reads and validates the config, and words its errors with file and line."""
+"""Finds, reads and validates the config."""
 
 import json
 import os
@@ -10,22 +10,20 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ebbline.checks.registry import CHECK_TYPES
-from ebbline.common.errors import EbblineError, suggest
+from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
 from ebbline.common.settings.values import write_duration
-from ebbline.config.discovered import DiscoveredState, Keys
-from ebbline.config.document import Document, KeyPath
+from ebbline.config.discovered import DiscoveredState
+from ebbline.config.document import Document, KeyPath, Problem, dotted, merge, position_of
 from ebbline.config.expansion import Expansion
-from ebbline.config.model import Config, Dataset
-from ebbline.config.references import Problem, problems
-from ebbline.config.templates import Misfit, Stack
-from ebbline.config.vocabulary import keys_at
+from ebbline.config.model import Config, Dataset, Provenance
+from ebbline.config.references import reference_problems
+from ebbline.config.templates import LayerError, Stack
+from ebbline.config.vocabulary import explain_errors
 
 MAX_BYTES = 20_000_000
 MAX_ERRORS = 10
 FROM_MAPPING = "config"  # in place of a file's name
-SECTIONS = ("sources", "channels", "owners", "datasets", "templates", "discover")
 
 
 def locate(given: Path | str | None = None) -> Path:
@@ -59,7 +57,7 @@ def load(given: Path | str | None = None) -> Config:
 
 
 def from_mapping(given: Mapping[str, object]) -> Config:
-    """Relative paths start at the current folder."""
+    """Load a config that is given in Python. Its relative paths start at the current folder."""
     return parse({FROM_MAPPING: json.dumps(_as_json(given), ensure_ascii=False, indent=1)}, Path.cwd())
 
 
@@ -74,154 +72,97 @@ def _as_json(value: object) -> object:
 
 
 def unexpanded(texts: dict[str, str]) -> dict[str, Any]:
-    return _merge([Document.parse(file, text, None) for file, text in texts.items()])
+    """Return the keys as they are written, with no variable or template applied."""
+    return merge([Document(file, text) for file, text in texts.items()])
 
 
 def parse(texts: dict[str, str], home: Path, variables: dict[str, str] | None = None) -> Config:
-    documents = [Document.parse(file, text, variables or {}) for file, text in texts.items()]
-    return _build(texts, documents, home, DiscoveredState())
+    documents = [Document(file, text, variables or {}) for file, text in texts.items()]
+    return _build(Provenance(home, texts, documents), DiscoveredState())
 
 
-def with_findings(config: Config, findings: DiscoveredState) -> Config:
-    if findings == config.expansion.findings:
-        return config
-    return _build(config.texts, config.documents, config.home, findings)
+def with_findings(config: Config, discovered: DiscoveredState) -> Config:
+    """Return the same written config, completed with this discovered state."""
+    return config if discovered == config.discovered else _build(config.provenance, discovered)
 
 
-def _build(texts: dict[str, str], documents: list[Document], home: Path, findings: DiscoveredState) -> Config:
-    written = _merge(documents)
+def _build(provenance: Provenance, discovered: DiscoveredState) -> Config:
+    """Expand and validate the config. A mistake in a discovered dataset only makes that dataset unknown."""
+    written = merge(provenance.documents)
     try:
-        expansion = Expansion(written, findings)
-        mistakes = [found for stack in expansion.samples() for found in _validated(stack, ())[1]]
-    except Misfit as misfit:
-        raise _report(documents, [(misfit.place, misfit.cause)]) from None
+        expansion = Expansion(written, discovered)
+        problems = [problem for stack in expansion.samples() for problem in _validate(stack, ())[1]]
+    except LayerError as error:
+        raise _config_error(provenance, [error.problem]) from None
+    provenance = provenance._replace(expansion=expansion)
+
     datasets: dict[str, Dataset] = {}
     for name, draft in expansion.drafts.items():
-        dataset, found = _validated(draft.stack, ("datasets", name))
-        if found and not draft.is_written and draft.found:
-            expansion.set_aside(name, _in_words(found[0]))
-            dataset, found = _validated(draft.stack, ("datasets", name))
-        datasets |= {name: dataset} if dataset else {}
-        mistakes += found
-    context = {"home": home, "texts": texts, "documents": documents, "expansion": expansion}
+        dataset, mistakes = _validate(draft.stack, ("datasets", name))
+        if mistakes and not draft.is_written and draft.found:
+            expansion.set_aside(name, _within_dataset(mistakes[0]))
+            dataset, mistakes = _validate(draft.stack, ("datasets", name))
+        if dataset:
+            datasets[name] = dataset
+        problems += mistakes
     try:
-        config = Config.model_validate(written | {"datasets": datasets}, context=context)
+        config = Config.model_validate(written | {"datasets": datasets}, context=provenance)
     except ValidationError as error:
-        mistakes += _explain_all(error.errors(), written)
+        problems += explain_errors(error.errors(), written)
     if not expansion.drafts and not expansion.entries:
-        mistakes.append((("datasets",), "give `datasets`, or `discover`"))
-    if mistakes:
-        raise _report(documents, list(dict.fromkeys(mistakes)))
-    return _checked(config, written, context)
+        problems.append(Problem(("datasets",), "give `datasets`, or `discover`"))
+    if problems:
+        raise _config_error(provenance, list(dict.fromkeys(problems)))
+
+    if placeholders := _check_references(config):
+        return Config.model_validate(written | {"datasets": datasets | placeholders}, context=provenance)
+    return config
 
 
-def _checked(config: Config, written: Keys, context: Keys) -> Config:
-    drafts, mistakes, misfits = config.expansion.drafts, [], {}
-    for place, cause in problems(config):
-        draft = drafts[str(place[1])] if place[0] == "datasets" else None
-        if draft and not draft.is_written:
-            misfits[str(place[1])] = _in_words((place, cause))
-        elif not (draft and draft.obstacle and place[2:3] == ("checks",) and len(place) == 4):  # its time is not known
-            mistakes.append(((draft and draft.stack.place_of(place[2:])) or place, cause))
-    if mistakes:
-        raise _report(config.documents, mistakes)
-    datasets = dict(config.datasets)
+def _check_references(config: Config) -> dict[str, Dataset]:
+    """Raise for written parts that do not fit together. Return a placeholder for each discovered one that does not."""
+    drafts = config.expansion.drafts
+    problems, misfits = [], {}
+    for problem in reference_problems(config):
+        path = problem.path
+        draft = drafts[str(path[1])] if path[0] == "datasets" else None
+        is_about_check = len(path) == 4 and path[2] == "checks"
+        if not draft:
+            problems.append(problem)
+        elif not draft.is_written:
+            misfits[str(path[1])] = _within_dataset(problem)
+        elif not (draft.obstacle and is_about_check):  # A check may need a time column that is not inferred yet.
+            problems.append(Problem(draft.stack.path_of(path[2:]) or path, problem.cause))
+    if problems:
+        raise _config_error(config.provenance, problems)
     for name, cause in misfits.items():
-        obstacle = drafts[name].obstacle
+        earlier_obstacle = drafts[name].obstacle
         config.expansion.set_aside(name, cause)
-        drafts[name].obstacle = obstacle or drafts[name].obstacle
-        datasets[name] = Dataset.model_validate(drafts[name].stack.dataset())
-    return Config.model_validate(written | {"datasets": datasets}, context=context) if misfits else config
+        drafts[name].obstacle = earlier_obstacle or drafts[name].obstacle
+    return {name: Dataset.model_validate(drafts[name].stack.dataset()) for name in misfits}
 
 
-def _validated(stack: Stack, place: KeyPath) -> tuple[Dataset | None, list[Problem]]:
+def _validate(stack: Stack, path: KeyPath) -> tuple[Dataset | None, list[Problem]]:
+    """Return the dataset, or its problems, each at the template or dataset in which its key is written."""
     keys = stack.dataset()
     try:
         return Dataset.model_validate(keys), []
     except ValidationError as error:
         errors: list[ErrorDetails] = [{**each, "loc": ("datasets", "", *each["loc"])} for each in error.errors()]
-        found = [(at[2:], cause) for at, cause in _explain_all(errors, {"datasets": {"": keys}})]
-        return None, [(stack.place_of(inner) or (*place, *inner), cause) for inner, cause in found]
+        problems = explain_errors(errors, {"datasets": {"": keys}})
+        return None, [Problem(stack.path_of(at[2:]) or (*path, *at[2:]), cause) for at, cause in problems]
 
 
-def _in_words(problem: Problem) -> str:
-    place, cause = problem
-    return f"{'.'.join(map(str, place[2:] if place[:1] == ('datasets',) else place))}: {cause.rstrip('.')}".lstrip(": ")
+def _within_dataset(problem: Problem) -> str:
+    path = problem.path[2:] if problem.path[:1] == ("datasets",) else problem.path
+    return f"{dotted(path)}: {problem.cause.rstrip('.')}".lstrip(": ")
 
 
-def _merge(documents: list[Document]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for index, document in enumerate(documents):
-        if not isinstance(document.data or {}, dict):
-            raise EbblineError(f"{document.file}:1: the config must be a mapping with keys such as `datasets`")
-        for key, value in (document.data or {}).items():
-            by_name = key in SECTIONS and isinstance(value, dict)
-            target = merged.setdefault(key, {}) if by_name else merged
-            for place, entry in (((key, name), v) for name, v in value.items()) if by_name else [((key,), value)]:
-                if value is None and key in SECTIONS:
-                    continue
-                if not isinstance(target, dict) or place[-1] in target:
-                    first = _where(documents[:index], place)
-                    raise EbblineError(f"{_where([document], place)}: {'.'.join(place)} is already set at {first}")
-                target[place[-1]] = entry
-    return merged
-
-
-def _explain_all(errors: list[ErrorDetails], data: Any) -> list[tuple[KeyPath, str]]:
-    explained = dict(_explain(error, data) for error in errors)
-    # A misspelt key also leaves the right one missing. One message is enough.
-    hinted = {(*place[:-1], cause) for place, cause in explained.items() if cause.startswith("unknown key")}
-    return [
-        (place, cause)
-        for place, cause in explained.items()
-        if not any(hint[:-1] == place[:-1] and str(hint[-1]).endswith(f"mean {place[-1]!r}?") for hint in hinted)
-    ]
-
-
-def _explain(error: ErrorDetails, data: Any) -> tuple[KeyPath, str]:
-    place: list[str | int] = []
-    for depth, step in enumerate(error["loc"]):
-        if isinstance(data, dict) and step == data.get("type") and depth + 1 < len(error["loc"]) and step not in data:
-            continue  # the tag of a union
-        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
-            place.append(step)
-            data = data[step]  # type: ignore[index]
-        elif error["type"] == "missing" and depth + 1 == len(error["loc"]):
-            place.append(step)
-    context, given = error.get("ctx", {}), error["input"]
-    match error["type"]:
-        case "extra_forbidden":
-            return tuple(place), f"unknown key {place[-1]!r}. {suggest(str(place[-1]), keys_at(error['loc'][:-1]))}"
-        case "missing":
-            return tuple(place), f"the key {place[-1]!r} is required"
-        case "union_tag_invalid":
-            tags = [tag.strip(" '") for tag in context["expected_tags"].split(",")]
-            return (*place, "type"), f"unknown type {context['tag']!r}. {suggest(context['tag'], tags)}"
-        case "union_tag_not_found":
-            example = next(iter(CHECK_TYPES)) if "checks" in place else "webhook"
-            standard = ". To change a standard check, give the dataset `use: [standard]`" if "checks" in place else ""
-            return tuple(place), f"the key 'type' is required, as in `type: {example}`{standard}"
-        case "literal_error" | "enum":
-            choices = [word.strip(" '") for word in context["expected"].replace(" or ", ",").split(",")]
-            return tuple(place), f"{str(given)!r} is not allowed. {suggest(str(given), choices)}"
-        case "model_type" | "dict_type" | "model_attributes_type":
-            return tuple(place), "expected keys with values here"
-    return tuple(place), error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-
-
-def _where(documents: list[Document], place: KeyPath) -> str:
-    for depth in range(len(place), 0, -1):
-        for document in documents:
-            if line := document.lines.get(place[:depth]):
-                return f"{document.file}:{line}"
-    return f"{documents[0].file}:1"
-
-
-def _report(documents: list[Document], found: list[tuple[KeyPath, str]]) -> EbblineError:
+def _config_error(provenance: Provenance, problems: list[Problem]) -> EbblineError:
     lines = [
-        f"{_where(documents, place)}: {'.'.join(map(str, place)) or 'config'}: {cause}"
-        for place, cause in found[:MAX_ERRORS]
+        f"{position_of(provenance.documents, path)}: {dotted(path) or 'config'}: {cause}"
+        for path, cause in problems[:MAX_ERRORS]
     ]
-    if len(found) > MAX_ERRORS:
-        lines.append(f"and {len(found) - MAX_ERRORS} more")
+    if len(problems) > MAX_ERRORS:
+        lines.append(f"and {len(problems) - MAX_ERRORS} more")
     return EbblineError(scrub("\n".join(lines)))

@@ -1,12 +1,13 @@
 """The config as a whole, and its datasets."""
 
 import os
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from ebbline.channels.base import Channel
 from ebbline.channels.registry import AnyChannel
@@ -20,12 +21,13 @@ from ebbline.config.consumers import Consumer
 from ebbline.config.discovered import DiscoveredState, Keys
 from ebbline.config.document import Document
 from ebbline.config.expansion import Expansion
-from ebbline.config.lineage.graph import Graph, LineageFiles, read_lineage
-from ebbline.config.sections import Maintenance, Owner
-from ebbline.config.selection import Discover
+from ebbline.config.lineage.graph import Graph, build_graph
+from ebbline.config.sections import Discover, LineageFiles, Maintenance, Owner
 from ebbline.config.service import Access, Review, Service
 from ebbline_router.terms import DEFAULT_CONSUMER
 
+T = TypeVar("T")
+# The keys of a dataset that are part of each of its checks' definitions.
 DATASET_KEYS = {"table", "query", "file", "delta", "iceberg", "time", "changed_at", "period"}
 DATASET_KEYS |= {"timezone", "stored_timezone", "holidays", "dates"}
 
@@ -47,7 +49,7 @@ class Dataset(DatasetSpec):
 
     @cached_property
     def measured_checks(self) -> dict[str, Check]:
-        """Without those that another tool makes and reports."""
+        """The checks, without those that another tool makes and reports."""
         return {name: check for name, check in self.checks.items() if not check.is_reported}
 
     @model_validator(mode="after")
@@ -69,20 +71,22 @@ class Dataset(DatasetSpec):
 
     @cached_property
     def metric_digests(self) -> dict[str, str]:
-        """By check, a name for what is measured. A table that moves, or a limit that changes, keeps its history."""
+        """A digest of what each check measures. A table that moves, or a limit that changes, keeps its history."""
         shape = (self.query, self.time, self.period, self.timezone, self.stored_timezone)
-        found = {name: digest([shape, check.metric.identity()]) for name, check in self.checks.items()}
-        if self.changed_at:
-            found |= {n: digest([found[n], self.changed_at]) for n, c in self.checks.items() if c.metric.marks_rows}
-        # Only its name says what a pushed value is.
-        if self.pushed:
-            return {name: digest([found[name], check.renamed_from or name]) for name, check in self.checks.items()}
-        return found
+        digests = {}
+        for name, check in self.checks.items():
+            digests[name] = digest([shape, check.metric.identity()])
+            if self.changed_at and check.metric.marks_rows:
+                digests[name] = digest([digests[name], self.changed_at])
+            if self.pushed:  # Only its name says what a pushed value is.
+                digests[name] = digest([digests[name], check.renamed_from or name])
+        return digests
 
     @cached_property
     def redacted(self) -> set[str]:
-        """What one check keeps from view, none may name."""
-        return {fold(name) for name in (*self.redact, *(n for c in self.checks.values() for n in c.metric.hidden))}
+        """The columns whose values no check may show, including those that only one check hides."""
+        hidden = (column for check in self.checks.values() for column in check.metric.hidden)
+        return set(map(fold, (*self.redact, *hidden)))
 
     @cached_property
     def spec_digest(self) -> str:
@@ -92,6 +96,15 @@ class Dataset(DatasetSpec):
     def rules_digest(self) -> str:
         setting = self.model_dump(mode="json", include=DATASET_KEYS | {"source", "consumers"})
         return digest([setting, {name: check.definition for name, check in self.measured_checks.items()}])
+
+
+class Provenance(NamedTuple):
+    """What a config was made from. It is the context with which a `Config` is validated."""
+
+    home: Path  # the folder at which relative paths start
+    texts: dict[str, str] = {}  # by file
+    documents: list[Document] = []
+    expansion: Expansion = Expansion({}, DiscoveredState())
 
 
 class Config(Model):
@@ -108,96 +121,84 @@ class Config(Model):
     service: Service = Service.model_construct()
     access: Access = Access.model_construct()
     review: Review = Review.model_construct()
-    _home: Path = PrivateAttr()
-    _texts: dict[str, str] = PrivateAttr()
-    _documents: list[Document] = PrivateAttr()
-    _expansion: Expansion = PrivateAttr()
+    _provenance: Provenance = PrivateAttr()
 
-    @model_validator(mode="after")
-    def _keep_origin(self, info: ValidationInfo) -> Self:
-        self._home = (info.context or {}).get("home", Path.cwd())
-        self._texts = (info.context or {}).get("texts", {})
-        self._documents = (info.context or {}).get("documents", [])
-        self._expansion = (info.context or {}).get("expansion") or Expansion({}, DiscoveredState())
-        return self
+    def model_post_init(self, context: Provenance) -> None:
+        self._provenance = context
 
     @property
-    def documents(self) -> list[Document]:
-        return self._documents
+    def provenance(self) -> Provenance:
+        return self._provenance
+
+    @property
+    def home(self) -> Path:
+        return self._provenance.home
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return self._provenance.texts
 
     @property
     def expansion(self) -> Expansion:
-        return self._expansion
+        return self._provenance.expansion
+
+    @property
+    def discovered(self) -> DiscoveredState:
+        return self.expansion.discovered
 
     @cached_property
     def obstacles(self) -> dict[str, Unmeasurable]:
-        """By dataset, why it cannot be measured."""
+        """The reason for each dataset that cannot be measured."""
         return {name: draft.obstacle for name, draft in self.expansion.drafts.items() if draft.obstacle}
 
     @cached_property
     def explores(self) -> bool:
-        """Whether it leaves anything to be found in the sources."""
-        return bool(self.discover) or any(draft.given for draft in self.expansion.drafts.values())
-
-    @property
-    def texts(self) -> dict[str, str]:
-        return self._texts
-
-    @property
-    def home(self) -> Path:
-        """The folder at which relative paths start."""
-        return self._home
+        """Whether the config leaves anything to be discovered in the sources."""
+        return bool(self.discover) or any(draft.standard_inputs for draft in self.expansion.drafts.values())
 
     @property
     def snapshots_folder(self) -> Path:
-        """A deployment keeps its config read-only, so it may move the default."""
+        """The folder for snapshots. A deployment keeps its config read-only, so a variable may move the default."""
         moved = "snapshots" not in self.model_fields_set and os.environ.get("EBBLINE_SNAPSHOTS")
         return self.home / (moved or self.snapshots)
 
     @cached_property
     def graph(self) -> Graph:
-        graph = read_lineage(self.lineage, self.home, self.datasets, self.owners)
-        for name, parents in self.expansion.parents().items() if self.explores else ():
-            found = self.expansion.drafts[name].found
-            assert found
-            graph.add_parents(name, parents)
-            graph.exposures[name].update(found.exposures)
-            for owner in (owner for owner in found.owners if owner in self.owners):
-                graph.owners.setdefault(name, owner)
-        return graph
+        return build_graph(self.lineage, self.home, self.datasets, self.expansion, self.explores)
 
     def dataset(self, name: str) -> Dataset:
-        if name not in self.datasets:
-            raise NotFound(f"no dataset named {name!r}. {suggest(name, self.datasets)}")
-        return self.datasets[name]
+        return _look_up(self.datasets, name, "no dataset")
 
     def consumer(self, dataset: str, name: str) -> Consumer:
-        if name not in (consumers := self.dataset(dataset).consumers):
-            raise NotFound(f"{dataset} has no consumer named {name!r}. {suggest(name, consumers)}")
-        return consumers[name]
+        return _look_up(self.dataset(dataset).consumers, name, f"{dataset} has no consumer")
 
     def check(self, dataset: str, name: str) -> Check:
-        if name not in (checks := self.dataset(dataset).checks):
-            raise NotFound(f"{dataset} has no check named {name!r}. {suggest(name, checks)}")
-        return checks[name]
+        return _look_up(self.dataset(dataset).checks, name, f"{dataset} has no check")
+
+    def channel(self, name: str) -> Channel:
+        return _look_up(self.channels, name, "no channel")
 
     def check_named(self, title: str) -> tuple[str, str]:
-        """The dataset and check of a title such as `orders.rows`. Either may have a dot of its own."""
-        known = {f"{name}.{key}": (name, key) for name, own in self.datasets.items() for key in own.measured_checks}
+        """Return the dataset and check of a title such as `orders.rows`. Either may have a dot of its own."""
+        known = {f"{name}.{key}": (name, key) for name, spec in self.datasets.items() for key in spec.measured_checks}
         if title not in known:
             raise NotFound(f"no check named {title!r}; write DATASET.CHECK. {suggest(title, known)}")
         return known[title]
 
-    def channel(self, name: str) -> Channel:
-        if name not in self.channels:
-            raise NotFound(f"no channel named {name!r}. {suggest(name, self.channels)}")
-        return self.channels[name]
-
     def maintenance_of(self, dataset: str, now: datetime) -> str | None:
-        windows = (window for window in self.maintenance if window.covers(dataset, now))
-        return next((f"In a maintenance window set by {w.author}: {w.reason}" for w in windows), None)
+        """Describe the maintenance window that the dataset is in, if any."""
+        for window in self.maintenance:
+            if window.covers(dataset, now):
+                return f"In a maintenance window set by {window.author}: {window.reason}"
+        return None
 
     def owner_of(self, dataset: str, check: str | None = None) -> str:
         spec = self.datasets[dataset]
-        own = spec.checks[check].owner if check in spec.checks else None
-        return own or spec.owner or self.graph.owners.get(dataset, "")
+        check_owner = spec.checks[check].owner if check in spec.checks else None
+        return check_owner or spec.owner or self.graph.owners.get(dataset, "")
+
+
+def _look_up(known: Mapping[str, T], name: str, missing: str) -> T:
+    if name not in known:
+        raise NotFound(f"{missing} named {name!r}. {suggest(name, known)}")
+    return known[name]

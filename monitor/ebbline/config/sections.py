@@ -1,12 +1,15 @@
-"""The config of who is told: owners and maintenance windows."""
+"""The parts of the config that are no more than a few keys each."""
 
+from collections.abc import Sequence
 from datetime import datetime, time, timedelta
+from fnmatch import fnmatchcase
 from typing import Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Text, Weekday, Zone
+from ebbline.config.templates import STANDARD
 from ebbline_router.routing_input import Routes
 from ebbline_router.terms import Severity
 
@@ -25,7 +28,7 @@ class Owner(Model):
 
     @property
     def routes(self) -> Routes:
-        """With no route of its own a critical alert takes the warn route, since silence would be worse."""
+        """The owner's routes. A critical alert that has none takes the warn route, since silence would be worse."""
         channels: dict[Severity, tuple[str, ...]] = {"critical": self.critical or self.warn, "warn": self.warn}
         escalation = (self.escalate.after, self.escalate.to) if self.escalate else (None, ())
         return Routes(channels, self.digest_every, self.remind_every, *escalation)
@@ -44,14 +47,58 @@ class Maintenance(Model):
     until: datetime
 
     @model_validator(mode="after")
-    def _ends(self) -> Self:
+    def _check_duration(self) -> Self:
         if not timedelta(0) < self.duration < timedelta(days=7):
             raise ValueError("duration must be more than 0 and under a week; for longer, use `ebbline silence`")
         return self
 
     def covers(self, dataset: str, now: datetime) -> bool:
-        wall = now.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
-        if (self.datasets and dataset not in self.datasets) or wall >= self.until.replace(tzinfo=None):
+        local = now.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None)
+        if (self.datasets and dataset not in self.datasets) or local >= self.until.replace(tzinfo=None):
             return False
-        starts = (datetime.combine(wall.date() - timedelta(days=back), self.start) for back in range(8))
-        return any(s <= wall < s + self.duration and WEEKDAYS[s.weekday()] in (self.days or WEEKDAYS) for s in starts)
+        days = (local.date() - timedelta(days=back) for back in range(8))
+        starts = (
+            datetime.combine(day, self.start) for day in days if WEEKDAYS[day.weekday()] in (self.days or WEEKDAYS)
+        )
+        return any(start <= local < start + self.duration for start in starts)
+
+
+class LineageFiles(Model):
+    dbt: Text | None = None
+    openlineage: Text | None = None
+
+
+class Discover(Model):
+    """Any other key is given to each dataset that it finds."""
+
+    model_config = ConfigDict(extra="allow")
+
+    source: Text | None = None
+    dbt: Text | None = None
+    tables: Names = ()
+    exclude: Names = ()
+    use: Names = (STANDARD,)
+
+    @model_validator(mode="after")
+    def _has_origin(self) -> Self:
+        if not (self.source or self.dbt):
+            raise ValueError("give a `source`, or a `dbt` manifest")
+        return self
+
+    def takes(self, spellings: list[str]) -> bool:
+        """Tell whether the entry watches the table with these names.
+
+        A pattern with no schema is for the default one, as in SQL. In `exclude`, and for dbt, it is for any.
+        """
+        in_any_schema = [*spellings, spellings[0].rpartition(".")[2]]
+        wanted = _matches(self.tables or ["*"], in_any_schema if self.dbt else spellings)
+        return wanted and not _matches(self.exclude, in_any_schema)
+
+
+def _matches(patterns: Sequence[str], spellings: list[str]) -> bool:
+    plain = (pattern.replace('"', "").replace("`", "").lower() for pattern in patterns)
+    return any(
+        name == pattern or (name.count(".") == pattern.count(".") and fnmatchcase(name, pattern))
+        for pattern in plain
+        for name in spellings
+    )

@@ -45,9 +45,9 @@ class Access(Model):
     @field_validator("tokens")
     @classmethod
     def _distinct(cls, tokens: dict[str, Token]) -> dict[str, Token]:
-        names: dict[str, str] = {}
+        holders: dict[str, str] = {}
         for name, entry in tokens.items():
-            if (first := names.setdefault(entry.token.get_secret_value(), name)) != name:
+            if (first := holders.setdefault(entry.token.get_secret_value(), name)) != name:
                 raise ValueError(f"{first} and {name} have the same token, so nothing could tell their holders apart")
         return tokens
 

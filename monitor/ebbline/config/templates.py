@@ -7,81 +7,93 @@ from typing import NamedTuple
 from ebbline.common.errors import suggest
 from ebbline.common.settings.values import listed
 from ebbline.config.discovered import Keys
-from ebbline.config.document import KeyPath
-from ebbline.config.selection import STANDARD
+from ebbline.config.document import KeyPath, Problem
+
+STANDARD = "standard"
 
 
-class Misfit(Exception):
+class LayerError(Exception):
     """Keys that cannot be laid over each other."""
 
-    def __init__(self, place: KeyPath, cause: str) -> None:
-        self.place, self.cause = place, cause
+    def __init__(self, path: KeyPath, cause: str) -> None:
+        self.problem = Problem(path, cause)
 
 
 class Layer(NamedTuple):
-    origin: str  # for people
+    origin: str  # as `ebbline expand` shows it
     keys: Keys
-    place: KeyPath = ()  # in the config's files, if it is written there
+    path: KeyPath = ()  # in the config's files, if it is written there
+
+
+STANDARD_MARKER = Layer(STANDARD, {})  # stands for the standard template, whose keys differ from table to table
 
 
 @dataclass
 class Stack:
-    """A later layer wins. Checks are merged by name and then by key, and `null` takes one away."""
+    """The result of several layers. A later one wins, checks merge by name and then by key, and `null` removes one."""
 
     keys: Keys = field(default_factory=dict)
     checks: dict[str, Keys] = field(default_factory=dict)
     origins: dict[KeyPath, Layer] = field(default_factory=dict)
-    is_standard: bool = False
+    uses_standard: bool = False
+    checks_vary: bool = False  # The checks depend on the table, so a layer may change one that is not there.
 
     def add(self, layer: Layer) -> None:
         for key, value in layer.keys.items():
             if key == "checks":
-                for name, check in mapping_at((*layer.place, key), value).items():
+                for name, check in mapping_at((*layer.path, key), value).items():
                     self._add_check(layer, name, check)
             elif key != "use":
-                self.keys[key], self.origins[key,] = value, layer
+                self.keys[key] = value
+                self.origins[key,] = layer
 
-    def _add_check(self, layer: Layer, name: str, given: object) -> None:
-        if given is None and (name in self.checks or self.is_standard):
+    def _add_check(self, layer: Layer, name: str, value: object) -> None:
+        if value is None and (name in self.checks or self.checks_vary):
             self.checks.pop(name, None)
             return
-        check, before = mapping_at((*layer.place, "checks", name), given), self.checks.get(name, {})
+        check = mapping_at((*layer.path, "checks", name), value)
+        before = self.checks.get(name, {})
         if not before or check.get("type", before.get("type")) != before.get("type"):
-            before, self.origins["checks", name] = {}, layer
+            before = {}
+            self.origins["checks", name] = layer
         self.checks[name] = before | check
         self.origins |= {("checks", name, key): layer for key in check}
 
     @property
-    def loose_ends(self) -> list[str]:
-        """Changes to standard checks that this table does not have."""
-        return [name for name, check in self.checks.items() if self.is_standard and "type" not in check]
+    def unused_overrides(self) -> list[str]:
+        """The standard checks that a layer changes, but that this table does not have."""
+        return [name for name, check in self.checks.items() if self.checks_vary and "type" not in check]
 
     def dataset(self) -> Keys:
-        loose = self.loose_ends
-        return self.keys | {"checks": {name: check for name, check in self.checks.items() if name not in loose}}
+        unused = self.unused_overrides
+        return self.keys | {"checks": {name: check for name, check in self.checks.items() if name not in unused}}
 
-    def place_of(self, inner: KeyPath) -> KeyPath | None:
-        """Where in the files a part of the dataset is written."""
+    def path_of(self, inner: KeyPath) -> KeyPath | None:
+        """Return where in the files a part of the dataset is written."""
         layers = (self.origins.get(inner[:depth]) for depth in (3, 2, 1))
-        return next(((*layer.place, *inner) for layer in layers if layer and layer.place), None)
+        return next(((*layer.path, *inner) for layer in layers if layer and layer.path), None)
 
 
-def mapping_at(place: KeyPath, given: object) -> Keys:
-    if not isinstance(given, dict):
-        raise Misfit(place, "expected keys with values here")
-    return given
+def mapping_at(path: KeyPath, value: object) -> Keys:
+    if not isinstance(value, dict):
+        raise LayerError(path, "expected keys with values here")
+    return value
 
 
-def used_by(user: Layer, templates: Mapping[str, object], within: tuple[str, ...] = ()) -> Iterator[Layer | None]:
-    """The templates under a layer, the lowest first. None stands for the standard one."""
-    for name in map(str, listed(user.keys.get("use") or [])):
+def template_layer(name: str, keys: object) -> Layer:
+    return Layer(f"template {name}", mapping_at(("templates", name), keys), ("templates", name))
+
+
+def with_templates(layer: Layer, templates: Mapping[str, object], within: tuple[str, ...] = ()) -> Iterator[Layer]:
+    """Yield the templates that a layer uses, the lowest first, and then the layer itself."""
+    for name in map(str, listed(layer.keys.get("use") or [])):
         if name in within:
-            raise Misfit((*user.place, "use"), f"templates use each other: {' -> '.join([*within, name])}")
+            raise LayerError((*layer.path, "use"), f"templates use each other: {' -> '.join([*within, name])}")
         if name == STANDARD:
-            yield None
+            yield STANDARD_MARKER
         elif name in templates:
-            layer = Layer(f"template {name}", mapping_at(("templates", name), templates[name]), ("templates", name))
-            yield from used_by(layer, templates, (*within, name))
-            yield layer
+            yield from with_templates(template_layer(name, templates[name]), templates, (*within, name))
         else:
-            raise Misfit((*user.place, "use"), f"no template named {name!r}. {suggest(name, [STANDARD, *templates])}")
+            hint = suggest(name, [STANDARD, *templates])
+            raise LayerError((*layer.path, "use"), f"no template named {name!r}. {hint}")
+    yield layer

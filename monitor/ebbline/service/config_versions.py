@@ -26,7 +26,7 @@ from ebbline.config.service import Service, Token
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.context import Context
-from ebbline.store.discovered import findings_version, read_findings
+from ebbline.store.discovered import discovered_version, read_findings
 from ebbline.store.locks import SERVICE
 from ebbline.store.records import ConfigVersion
 from ebbline.store.timestamps import CONFIG_REFUSED, read_timestamps, stamp
@@ -42,21 +42,23 @@ log = logging.getLogger(__name__)
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    pass
+    """A writer that quotes all text and keeps decimals exact, so that every value is read back as it was."""
+
+    def text(self, text: str) -> object:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"')
+
+    def decimal(self, number: Decimal) -> object:
+        digits = f"{number:f}"
+        return self.represent_scalar("tag:yaml.org,2002:float", digits if "." in digits else f"{digits}.0")
 
 
-_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"'))
-_Dumper.add_representer(
-    Decimal,
-    lambda dumper, number: dumper.represent_scalar(
-        "tag:yaml.org,2002:float", f"{number:f}" + ".0" * (number.as_tuple().exponent >= 0)
-    ),
-)
+_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_representer(Decimal, _Dumper.decimal)
 
 
 def _split_secrets(texts: dict[str, str]) -> tuple[object, dict[str, str]]:
     """Replace each secret that is written in the file by a variable, and return those variables' values apart."""
-    found: dict[str, str] = {}
+    secrets: dict[str, str] = {}
 
     def walk(node: object, place: tuple[str, ...]) -> object:
         if isinstance(node, dict):
@@ -67,13 +69,15 @@ def _split_secrets(texts: dict[str, str]) -> tuple[object, dict[str, str]]:
             is_secret = place[-1] in SECRET_KEYS or (place[0] == "channels" and place[2:3] == ("headers",))
         if not is_secret or node is None or _ONLY_A_VARIABLE.fullmatch(str(node)):
             return node
-        found[name := LOCAL_SECRET + digest(place)] = str(node)
+        name = LOCAL_SECRET + digest(place)
+        secrets[name] = str(node)
         return f"${{{name}}}"
 
-    return walk(loader.unexpanded(texts), ()), found
+    return walk(loader.unexpanded(texts), ()), secrets
 
 
 def publish(context: Context) -> None:
+    """Store the config as the newest version, unless it is that already."""
     written = digest(context.config.texts)
     with context.store.read() as db:
         known = read_timestamps(db)
@@ -97,7 +101,7 @@ def _file_times(path: Path) -> list[tuple[str, int, int]]:
 
 
 def _secrets_file(config: Path) -> Path:
-    """Away from the config's folder, which people commit, and from the store, which they copy."""
+    """Return a path away from the config's folder, which people commit, and from the store, which they copy."""
     return user_state_path("ebbline") / f"secrets-{digest(str(config.resolve()))}.json"
 
 
@@ -108,7 +112,7 @@ def _kept_secrets(config: Path) -> dict[str, str]:
 
 
 def _keep_secrets(config: Path, secrets: dict[str, str]) -> None:
-    """So that a process which starts beside a refused file can still run the last good one."""
+    """Save the secrets, so that a process which starts beside a refused file can still run the last good one."""
     if secrets == _kept_secrets(config):
         return
     file = _secrets_file(config)
@@ -122,58 +126,65 @@ def _keep_secrets(config: Path, secrets: dict[str, str]) -> None:
 
 
 class Follower:
-    """Gives a process the newest published config. Secrets written in the file come from its own last good copy."""
+    """A process's view of the newest published config. Secrets written in the file come from its last good copy."""
 
     def __init__(self, path: Path, store: Store) -> None:
-        self.path, self.store = path, store
-        self.secrets = _kept_secrets(path)
-        self.seen: tuple[object, object] = None, None
-        self.lock = threading.Lock()
-        self.found: str | None = None
+        self.path = path
+        self.store = store
         self.config: Config | None = None
+        self._secrets = _kept_secrets(path)
+        self._lock = threading.Lock()
+        # The config is rebuilt when one of these changes.
+        self._version: object = None
+        self._lineage_times: object = None
+        self._discovered_version: str | None = None
 
     def current(self) -> Config:
-        with self.lock:
+        with self._lock:
             config = self._published()
             with self.store.read() as db:
-                if (found := findings_version(db)) != self.found:
+                if (version := discovered_version(db)) != self._discovered_version:
                     config = loader.with_findings(config, read_findings(db))
-            self.config, self.found = config, found
+            self.config = config
+            self._discovered_version = version
             return config
 
-    def _lineage_times(self) -> object:
+    def _read_lineage_times(self) -> object:
         files = (self.config.lineage.dbt, self.config.lineage.openlineage) if self.config else ()
         return [_file_times(loader.home_of(self.path) / file) for file in files if file]
 
     def _published(self) -> Config:
         with self.store.read() as db:
-            state = t.config_versions.last_id(db), _file_times(self.path)
-            if self.config and (state, self._lineage_times()) == self.seen:
+            version = t.config_versions.last_id(db), _file_times(self.path)
+            if self.config and version == self._version and self._read_lineage_times() == self._lineage_times:
                 return self.config
-            version = t.config_versions.last(db)
-        with suppress(EbblineError):  # nothing of a file that is refused counts
-            own = _split_secrets(loader.load(self.path).texts)[1]
-            _keep_secrets(self.path, own)
-            self.secrets |= own
-        # A version that this process cannot load stops it: judging by another one would split the truth.
+            newest = t.config_versions.last(db)
+        with suppress(EbblineError):  # Nothing of a file that is refused counts.
+            _, secrets = _split_secrets(loader.load(self.path).texts)
+            _keep_secrets(self.path, secrets)
+            self._secrets |= secrets
         try:
-            texts = {f"config version {version.id}": version.text} if version else loader.read_texts(self.path)
-            self.config, self.found = loader.parse(texts, loader.home_of(self.path), self.secrets), None
+            texts = {f"config version {newest.id}": newest.text} if newest else loader.read_texts(self.path)
+            self.config = loader.parse(texts, loader.home_of(self.path), self._secrets)
+            self._discovered_version = None
         except EbblineError:
-            if not self.config or state != self.seen[0]:
+            # A version that this process cannot load stops it, since all processes must judge by the same one.
+            if not self.config or version != self._version:
                 raise
             log.warning("a lineage file cannot be read, so its last version stays in force")
-        self.seen, self.store.lease = (state, self._lineage_times()), self.config.service.lease
+        self._version = version
+        self._lineage_times = self._read_lineage_times()
+        self.store.lease = self.config.service.lease
         return self.config
 
 
 class Publisher(Follower):
-    """Also publishes the file whenever it changes. A bad one is refused, and the last good one keeps running."""
+    """A follower that also publishes the file whenever it changes. It refuses a bad one, and keeps the last."""
 
-    published: object = None
+    _published_times: object = None
 
     def refresh(self, now: datetime) -> Config:
-        if (files := _file_times(self.path)) != self.published:
+        if (files := _file_times(self.path)) != self._published_times:
             try:
                 config = loader.load(self.path)
             except EbblineError as error:
@@ -182,5 +193,5 @@ class Publisher(Follower):
                     stamp(db, CONFIG_REFUSED, now, str(error))
             else:
                 publish(Context(config, self.store))
-            self.published = files
+            self._published_times = files
         return self.current()

@@ -13,10 +13,10 @@ from ebbline.config.model import Config
 from ebbline.sources.session import Connections
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.discovered import change_findings
+from ebbline.store.discovered import change_discovered
 from ebbline.store.locks import SERVICE
 
-KEEP_EVERY = 10.0  # seconds, so that a long first pass loses little when it is cut short
+SAVE_EVERY_SECONDS = 10.0  # A long first pass then loses little when it is cut short.
 
 
 def discover(
@@ -27,59 +27,59 @@ def discover(
     every_source: bool = False,
     eagerly: bool = True,
 ) -> None:
-    """Only the datasets in `names` have their standard template decided. `context` is given the new config."""
+    """List the tables, infer the standard template of the datasets in `names`, and give `context` the new config."""
     if not (context.config.explores or every_source):
         return
     config = context.refresh().config
-    with closing(Connections({} if down is None else down, {})) as shared:
-        survey = DiscoveryPass(now, shared)
-        sources = config.sources if every_source else _explored(config)
-        findings, kept_at = keep(context, survey.tables(config, sources, _retired(context))), time.monotonic()
-        for inference in survey.inferences(context.config, names, eagerly):
-            findings = findings._replace(inferences={**findings.inferences, inference.dataset: inference})
-            if time.monotonic() > kept_at + KEEP_EVERY:
-                findings, kept_at = keep(context, findings), time.monotonic()
-        keep(context, findings)
+    with closing(Connections({} if down is None else down, {})) as connections:
+        discovery = DiscoveryPass(now, connections)
+        sources = config.sources if every_source else _sources_to_explore(config)
+        discovered = keep(context, discovery.list_tables(config, sources, _retired(context)))
+        saved_at = time.monotonic()
+        for inference in discovery.infer(context.config, names, eagerly):
+            discovered = discovered.with_inferences([inference])
+            if time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
+                discovered = keep(context, discovered)
+                saved_at = time.monotonic()
+        keep(context, discovered)
 
 
-def keep(context: Context, findings: DiscoveredState) -> DiscoveredState:
-    """Return them as they now are in the store."""
-    if findings != (before := context.config.expansion.findings):
+def keep(context: Context, discovered: DiscoveredState) -> DiscoveredState:
+    """Store the discovered state, and return it together with what other processes have stored meanwhile."""
+    if discovered != context.config.discovered:
         with context.store.write(SERVICE) as db:
-            change_findings(db, before, findings, context.clock())
+            change_discovered(db, context.config.discovered, discovered, context.clock())
         context.refresh()
-    return context.config.expansion.findings
+    return context.config.discovered
 
 
 def as_discovered(config: Config, now: datetime) -> Config:
-    """The config as the next run would have it. Nothing is stored."""
-    if not config.explores:
-        return config
-    with closing(Connections({}, {})) as shared:
-        survey = DiscoveryPass(now, shared)
-        config = loader.with_findings(config, findings := survey.tables(config, _explored(config)))
-        decided = {each.dataset: each for each in survey.inferences(config, None, True)}
-    return loader.with_findings(config, findings._replace(inferences={**findings.inferences, **decided}))
+    """Return the config as the next run would have it. Nothing is stored."""
+    with closing(Connections({}, {})) as connections:
+        discovery = DiscoveryPass(now, connections)
+        config = loader.with_findings(config, discovery.list_tables(config, _sources_to_explore(config)))
+        return loader.with_findings(config, config.discovered.with_inferences(discovery.infer(config)))
 
 
 def infer_again(context: Context, name: str, now: datetime) -> None:
-    findings = context.refresh().config.expansion.findings
-    keep(context, findings._replace(inferences={n: each for n, each in findings.inferences.items() if n != name}))
+    discovered = context.refresh().config.discovered
+    others = {dataset: inference for dataset, inference in discovered.inferences.items() if dataset != name}
+    keep(context, discovered._replace(inferences=others))
     discover(context, now, [name])
 
 
-def _explored(config: Config) -> list[str]:
-    used = {entry.source for entry in config.discover.values()}
-    used |= {str(draft.given.get("source")) for draft in config.expansion.drafts.values() if draft.given}
+def _sources_to_explore(config: Config) -> list[str]:
+    used: list[object] = [entry.source for entry in config.discover.values()]
+    used += [draft.standard_inputs.get("source") for draft in config.expansion.drafts.values()]
     return [source for source in config.sources if source in used]
 
 
 def _retired(context: Context) -> set[str]:
-    """The tables whose going was called the new normal. A verdict on an earlier absence does not count."""
-    tables = context.config.expansion.findings.tables
-    gone = {each.name: each.found_at for each in tables if each.found_by and each.exists is False}
-    if not gone:
+    """Return the datasets whose absence was called the new normal. A verdict on an earlier absence does not count."""
+    tables = context.config.discovered.tables
+    gone_since = {table.name: table.found_at for table in tables if table.found_by and table.exists is False}
+    if not gone_since:
         return set()
     with context.store.read() as db:
-        accepted = t.incidents.find(db, dataset=gone.keys(), closed_as="new_normal", state="unknown")
-    return {incident.dataset for incident in accepted if incident.seen_at >= gone[incident.dataset]}
+        accepted = t.incidents.find(db, dataset=gone_since.keys(), closed_as="new_normal", state="unknown")
+    return {incident.dataset for incident in accepted if incident.seen_at >= gone_since[incident.dataset]}

@@ -10,19 +10,20 @@ from ebbline.store.table import Db, R, RecordTable
 from ebbline.store.timestamps import FOUND, stamp
 
 
-def findings_version(db: Db) -> str | None:
+def discovered_version(db: Db) -> str | None:
+    """Return a token that changes whenever the discovered state does."""
     return changed.note if (changed := t.timestamps.last(db, name=FOUND)) else None
 
 
 def read_findings(db: Db) -> DiscoveredState:
-    if not findings_version(db):
+    if not discovered_version(db):
         return DiscoveredState()
     inferences = {each.dataset: each for each in t.inferences.find(db)}
     return DiscoveredState(sorted(t.found_tables.find(db)), inferences, t.unlisted.find(db), t.reported.find(db))
 
 
-def change_findings(db: Db, before: DiscoveredState, after: DiscoveredState, now: datetime) -> None:
-    """Under the service's lock. What another process has changed since `before` was read stays as it is."""
+def change_discovered(db: Db, before: DiscoveredState, after: DiscoveredState, now: datetime) -> None:
+    """Store the difference, under the service's lock. Rows that another process has changed meanwhile stay."""
     changed = [
         _change(db, t.found_tables, before.tables, after.tables),
         _change(db, t.inferences, list(before.inferences.values()), list(after.inferences.values())),

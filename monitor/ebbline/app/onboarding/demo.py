@@ -22,18 +22,18 @@ from ebbline.store.context import Context
 from ebbline_router.terms import Verdict
 
 HISTORY, WATCHED = 84, 10  # days
-# By the number of days before the last one.
+# The days of the story, counted back from the last one.
 NEWSLETTERS = {9: 1.14, 7: 1.19, 5: 1.17}
 BROKEN_TAG, REDELIVERY, REFUNDS, CENTS = 3, 8, 4, 6
 FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
 
 
 class Heading(str):
-    pass
+    """A line of the story that starts a chapter."""
 
 
 class Quoted(str):
-    pass
+    """A message that Ebbline sent, as the story quotes it."""
 
 
 class Demo:
@@ -41,13 +41,14 @@ class Demo:
         text = files("ebbline.app.onboarding").joinpath("shop.yml").read_text(encoding="utf-8")
         _clear(folder, text.splitlines()[0])
         (folder / "ebbline.yml").write_text(text, encoding="utf-8")
-        self.folder, self.today, self.now, self.read_to = folder, today, today, 0
+        self.folder = folder
+        self.now = self.today = today
         self.last_day = (today - timedelta(hours=3)).astimezone(UTC).date() - timedelta(days=1)
-        store = Store(embedded_url(folder)).ready()
-        self.context, self.shop = (
-            Context(loader.load(folder / "ebbline.yml"), store, lambda: self.now),
-            Shop(folder / "shop.db"),
+        self.context = Context(
+            loader.load(folder / "ebbline.yml"), Store(embedded_url(folder)).ready(), lambda: self.now
         )
+        self.shop = Shop(folder / "shop.db")
+        self.read_to = 0  # in the pager's log
 
     def story(self) -> Iterator[str | Report]:
         with closing(self.shop.db), closing(self.context.store):
@@ -68,13 +69,14 @@ class Demo:
 
     def _day(self, back: int, day: date) -> Iterator[str]:
         visits = 0.35 if back == BROKEN_TAG else NEWSLETTERS.get(back, 1)
-        self.shop.trade(day, 1 if back else 0.2, 5 * (back == REFUNDS), visits, cents="NL" if back == CENTS else "")
+        refunds = 5 if back == REFUNDS else 0
+        self.shop.trade(day, 1 if back else 0.2, refunds, visits, cents="NL" if back == CENTS else "")
         if back == REDELIVERY:
             self.shop.load(day, share=0.06, replace=False)
         self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
         finance = self._morning(f"load-{day}")
         if back <= 1:
-            dashboard = runs.gate(self.context, "orders", "dashboard", runs.Offer(f"load-{day}"), None, "demo")[0]
+            dashboard = self._gate("dashboard", f"load-{day}")
         page = self._new_pages()
         if back == REDELIVERY:
             yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
@@ -96,13 +98,10 @@ class Demo:
             yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
             yield f"Finance gets the rest. {finance.notes[-1]}"
             self._respond("orders", "real")
-        elif visits != 1 and self._respond("visits", "real" if back == BROKEN_TAG else "false-alarm"):
-            cause = (
-                "a broken tag loses most visits: verdict `real`"
-                if back == BROKEN_TAG
-                else "a newsletter lifts visits: verdict `false-alarm`"
-            )
-            yield Heading(f"{day:%A %d %B}: {cause}")
+        elif back == BROKEN_TAG and self._respond("visits", "real"):
+            yield Heading(f"{day:%A %d %B}: a broken tag loses most visits: verdict `real`")
+        elif back in NEWSLETTERS and self._respond("visits", "false-alarm"):
+            yield Heading(f"{day:%A %d %B}: a newsletter lifts visits: verdict `false-alarm`")
         elif not back:
             yield Heading(f"{day:%A %d %B}: the collector is down for most of the day")
             yield Quoted(page)
@@ -113,14 +112,14 @@ class Demo:
 
     def _morning(self, snapshot: str) -> Decision:
         runs.run(self.context, ["raw_orders", "visits"])
-        return runs.gate(self.context, "orders", "finance", runs.Offer(snapshot), None, "demo")[0]
+        return self._gate("finance", snapshot)
+
+    def _gate(self, consumer: str, snapshot: str) -> Decision:
+        return runs.gate(self.context, "orders", consumer, runs.Offer(snapshot), None, "demo")[0]
 
     def _respond(self, dataset: str, verdict: Verdict) -> bool:
-        numbers = [
-            incident.id
-            for incident in list_incidents(self.context)
-            if incident.dataset == dataset and not incident.verdict
-        ]
+        """Acknowledge the dataset's new incidents and give them a verdict. Tell whether there were any."""
+        numbers = [each.id for each in list_incidents(self.context) if each.dataset == dataset and not each.verdict]
         self.now += timedelta(minutes=12)
         responses.acknowledge(self.context, numbers, "on-call")
         self.now += timedelta(minutes=25)
@@ -131,14 +130,16 @@ class Demo:
     def _new_pages(self) -> str:
         log = self.folder / "pager.log"
         text = log.read_text(encoding="utf-8") if log.exists() else ""
-        new, self.read_to = text[self.read_to :], len(text)
+        new = text[self.read_to :]
+        self.read_to = len(text)
         messages = [message.partition("\n")[2].strip() for message in new.split("--- ")[1:]]
         return "\n\n".join([message for message in messages if not message.startswith("[RESOLVED]")] or messages)
 
 
 def _clear(folder: Path, own_mark: str) -> None:
     """Remove an earlier demo, and never anything else."""
-    config, present = folder / "ebbline.yml", [folder / name for name in FILES if (folder / name).exists()]
+    config = folder / "ebbline.yml"
+    present = [folder / name for name in FILES if (folder / name).exists()]
     if present and not (config.is_file() and config.read_bytes().startswith(own_mark.encode())):
         raise EbblineError(f"{present[0]} is in the way. Run the demo in an empty folder.")
     for path in present:

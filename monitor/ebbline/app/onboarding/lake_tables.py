@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
@@ -11,8 +12,14 @@ from ebbline.sources.engines.registry import SCHEME_OF_SUFFIX
 from ebbline.sources.lakes.leftovers import table_around
 
 
-def lake_at(source: str, place: str, tables: list[str]) -> Json | None:
-    """`place` is the same path, as the config would have it."""
+class CatalogEntry(NamedTuple):
+    catalog: str
+    table: str
+    metadata_file: str
+
+
+def lake_at(source: str, config_path: str, tables: list[str]) -> Json | None:
+    """Return the keys that locate the lake table at `source`, if there is one."""
     if source.startswith("iceberg:"):
         if len(tables) != 1:
             raise EbblineError("name one table of the catalog, as in --table shop.orders")
@@ -22,32 +29,29 @@ def lake_at(source: str, place: str, tables: list[str]) -> Json | None:
     if "://" in source or not (path := Path(source).resolve()).exists():
         return None
     if listed := _catalogued(path):
-        if len(chosen := [row for row in listed if not tables or row[1] in tables]) != 1:
-            names = words.listing(row[1] for row in listed)
+        chosen = [entry for entry in listed if not tables or entry.table in tables]
+        if len(chosen) != 1:
+            names = words.listing(entry.table for entry in listed)
             raise EbblineError(f"{source} is an Iceberg catalog. Name one table with --table: {names}")
-        return {
-            "iceberg": {
-                "catalog": {"name": chosen[0][0], "type": "sql", "uri": f"sqlite:///{place}"},
-                "table": chosen[0][1],
-            }
-        }
-    found = table_around(path) if path.is_dir() else None
-    if not found:
+        catalog = {"name": chosen[0].catalog, "type": "sql", "uri": f"sqlite:///{config_path}"}
+        return {"iceberg": {"catalog": catalog, "table": chosen[0].table}}
+    if not (path.is_dir() and (around := table_around(path))):
         return None
-    if found[0] == "delta":
-        return {"delta": place if found[1] == path else str(found[1])}
+    kind, root = around
+    if kind == "delta":
+        return {"delta": config_path if root == path else str(root)}
     # A table's folder does not name its catalog, but a local one usually lies beside the warehouse.
-    for catalog in (file for folder in found[1].parents[:4] for file in folder.glob("*.db") if file.is_file()):
-        for _, table, metadata in _catalogued(catalog):
-            if f"{found[1]}/" in metadata:
-                return lake_at(str(catalog), str(catalog), [table])
+    for file in (file for folder in root.parents[:4] for file in folder.glob("*.db")):
+        for entry in _catalogued(file):
+            if f"{root}/" in entry.metadata_file:
+                return lake_at(str(file), str(file), [entry.table])
     raise EbblineError(f"{source} is an Iceberg table. Name its catalog: `ebbline init iceberg:CATALOG --table NAME`.")
 
 
-def _catalogued(path: Path) -> list[tuple[str, str, str]]:
-    """The catalog, name and metadata file of each table, if this is a catalog in SQLite."""
+def _catalogued(path: Path) -> list[CatalogEntry]:
+    """Return the tables of an Iceberg catalog in SQLite, and none for any other file."""
     query = "SELECT catalog_name, table_namespace || '.' || table_name, metadata_location FROM iceberg_tables"
     if path.is_file() and SCHEME_OF_SUFFIX.get(path.suffix.lower()) == "sqlite":
         with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            return db.execute(query).fetchall()
+            return [CatalogEntry(*row) for row in db.execute(query)]
     return []

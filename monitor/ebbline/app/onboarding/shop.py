@@ -12,7 +12,9 @@ ORDERS = "(order_id INTEGER NOT NULL, created_at TIMESTAMP NOT NULL, country TEX
 
 class Shop:
     def __init__(self, path: Path) -> None:
-        self.db, self.random, self.orders = sqlite3.connect(path, isolation_level=None), random.Random(7), 0
+        self.db = sqlite3.connect(path, isolation_level=None)
+        self.random = random.Random(7)
+        self.orders = 0
         self.db.executescript(
             f"PRAGMA synchronous = OFF; CREATE TABLE raw_orders {ORDERS}; CREATE TABLE orders {ORDERS};"
             "CREATE TABLE visits (day DATE NOT NULL, visits INTEGER NOT NULL);"
@@ -20,9 +22,11 @@ class Shop:
         )
 
     def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1, cents: str = "") -> None:
-        """`collected` is the share of the day that the collector was up for, and `cents` a country that sends those."""
-        draw, busy, rows = self.random, WEEK[day.weekday()], list[tuple[int, str, str, float]]()
-        for seconds in sorted(draw.randrange(86400) for _ in range(round(400 * busy * draw.gauss(1, 0.02)))):
+        """Add a day. The collector is up for the share `collected` of it, and the country `cents` sends cents."""
+        draw = self.random
+        count = round(400 * WEEK[day.weekday()] * draw.gauss(1, 0.02))
+        rows: list[tuple[int, str, str, float]] = []
+        for seconds in sorted(draw.randrange(86400) for _ in range(count)):
             self.orders += 1
             amount = round(draw.lognormvariate(3.6, 0.5), 2) * (-1 if len(rows) < refunds else 1)
             when = datetime.combine(day, time()) + timedelta(seconds=seconds)
@@ -36,9 +40,8 @@ class Shop:
         self.load(day)
 
     def load(self, day: date, share: float = 1, replace: bool = True) -> None:
-        of_day, bounds = "WHERE created_at >= ? AND created_at < ?", (str(day), str(day + timedelta(days=1)))
+        """Copy a share of the day's raw orders into `orders`."""
+        of_day = f"WHERE created_at >= '{day}' AND created_at < '{day + timedelta(days=1)}'"
         if replace:
-            self.db.execute(f"DELETE FROM orders {of_day}", bounds)
-        self.db.execute(
-            f"INSERT INTO orders SELECT * FROM raw_orders {of_day} AND order_id % 100 < ?", (*bounds, share * 100)
-        )
+            self.db.execute(f"DELETE FROM orders {of_day}")
+        self.db.execute(f"INSERT INTO orders SELECT * FROM raw_orders {of_day} AND order_id % 100 < ?", [share * 100])

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -34,11 +34,13 @@ HINTS = {
 
 @dataclass
 class Proposal:
+    """A dataset that `init` proposes, and what trying it out has shown."""
+
     name: str
     settings: Json
     standard: Standard
     as_of: datetime | None = None  # set where the data has ended
-    failing: dict[str, str] = field(default_factory=dict)
+    failing: dict[str, str] = field(default_factory=dict)  # each check's message
     replayed: int = 0  # periods
     past_alarms: list[tuple[str, str]] = field(default_factory=list)  # periods and messages
 
@@ -55,64 +57,72 @@ class ConfigDraft:
         self.owner = next(iter(self.known.get("owners") or ()), OWNER)
 
     def source_name(self, url: str) -> str:
-        taken = self.known.get("sources", {})
-        free = (name for name in (f"warehouse_{n}" if n > 1 else "warehouse" for n in count(1)) if name not in taken)
+        """Return the name of the source that has this URL, directly or through a variable, or else a new name."""
+        sources = self.known.get("sources", {})
         spellings = [url, *(f"${{{variable}}}" for variable, value in os.environ.items() if value == url)]
         same = [{"url": spelling} for spelling in spellings]
-        return next((name for name, source in taken.items() if source in same), None) or next(free)
+        return next((name for name, source in sources.items() if source in same), free_name("warehouse", sources))
 
-    def with_source(self, name: str, url: str, owners: Iterable[str] = ()) -> "ConfigDraft":
-        """`url` is as it will be written. Owners that the config lacks are added too."""
-        draft, hint = self, "   # nothing is sent until it has routes, such as {warn: [log]}"
-        if new := [each for each in dict.fromkeys([self.owner, *owners]) if each not in self.known.get("owners", ())]:
-            draft = draft.adding("owners", [f"{as_yaml(each)}: {{}}{hint * (each == new[0])}" for each in new])
-        if url and name not in self.known.get("sources", ()):
-            draft = draft.adding("sources", [f"{name}: {{url: {json.dumps(url) if '${' in url else as_yaml(url)}}}"])
-        return draft
+    def with_owners(self, owners: Iterable[str] = ()) -> "ConfigDraft":
+        """Add these owners and the default one, where the config lacks them."""
+        missing = [name for name in dict.fromkeys([self.owner, *owners]) if name not in self.known.get("owners", ())]
+        if not missing:
+            return self
+        first, *rest = (f"{as_yaml(name)}: {{}}" for name in missing)
+        return self._adding(
+            "owners", [f"{first}   # nothing is sent until it has routes, such as {{warn: [log]}}", *rest]
+        )
+
+    def with_source(self, name: str, url: str) -> "ConfigDraft":
+        return self._adding("sources", [f"{name}: {{url: {json.dumps(url) if '${' in url else as_yaml(url)}}}"])
 
     def with_proposals(self, proposals: list[Proposal]) -> "ConfigDraft":
-        return self.adding("datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
+        return self._adding("datasets", [line for proposal in proposals for line in _dataset_lines(proposal)])
 
     def with_entry(self, name: str, keys: Json) -> "ConfigDraft":
-        lines = [f"{key}: {as_yaml(value)}" for key, value in keys.items()]
-        lines += [hint for key, hint in HINTS.items() if key not in keys]
-        return self.adding("discover", [f"{as_yaml(name)}:", *(f"  {line}" for line in lines)])
+        return self._adding("discover", _block(name, keys, with_hints=True))
 
-    def adding(self, section: str, added: list[str]) -> "ConfigDraft":
-        return ConfigDraft(self.path, self._add(self.text, section, added))
-
-    def _add(self, text: str, section: str, added: list[str]) -> str:
-        document, lines = Document.parse(str(self.path), text, None), text.splitlines()
-        if (section,) not in document.lines:
-            return "\n".join([*lines, "", f"{section}:", *(f"  {line}" for line in added), ""])
-        start = document.lines[section,]
+    def _adding(self, section: str, added: list[str]) -> "ConfigDraft":
+        """Return a draft with these lines at the end of a section, indented as its entries are."""
+        line_of = Document(str(self.path), self.text).lines
+        lines = self.text.splitlines()
+        if not (start := line_of.get((section,))):
+            return ConfigDraft(self.path, "\n".join([*lines, "", f"{section}:", *_indented(added), ""]))
         if not re.fullmatch(rf"{section}: *(#.*)?", lines[start - 1]):
-            raise EbblineError(
-                f"{self.path}:{start}: `{section}` must have its entries on lines of their own to be added to"
-            )
-        own = [number for place, number in document.lines.items() if len(place) == 2 and place[0] == section]
-        indent = " " * (len(lines[own[0] - 1]) - len(lines[own[0] - 1].lstrip()) if own else 2)
-        end = (
-            min((n for place, n in document.lines.items() if len(place) == 1 and n > start), default=len(lines) + 1) - 1
-        )
-        while not lines[end - 1].strip() or lines[end - 1].startswith("#"):  # these belong to the next section
+            cause = f"`{section}` must have its entries on lines of their own to be added to"
+            raise EbblineError(f"{self.path}:{start}: {cause}")
+        entries = [lines[number - 1] for path, number in line_of.items() if path[:-1] == (section,)]
+        indent = len(entries[0]) - len(entries[0].lstrip()) if entries else 2
+        later_sections = [number for path, number in line_of.items() if len(path) == 1 and number > start]
+        end = min(later_sections) - 1 if later_sections else len(lines)
+        while not lines[end - 1].strip() or lines[end - 1].startswith("#"):  # These belong to the next section.
             end -= 1
-        return "\n".join([*lines[:end], *(indent + line for line in added), *lines[end:], ""])
+        return ConfigDraft(self.path, "\n".join([*lines[:end], *_indented(added, " " * indent), *lines[end:], ""]))
+
+
+def free_name(stem: str, taken: Container[str]) -> str:
+    names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _indented(lines: list[str], prefix: str = "  ") -> list[str]:
+    return [prefix + line for line in lines]
+
+
+def _block(name: str, keys: Json, with_hints: bool = False) -> list[str]:
+    lines = [f"{key}: {as_yaml(value)}" for key, value in keys.items()]
+    hints = [hint for key, hint in HINTS.items() if with_hints and key not in keys]
+    return [f"{as_yaml(name)}:", *_indented(lines + hints)]
 
 
 def _dataset_lines(proposal: Proposal) -> Iterator[str]:
     checks = proposal.standard.checks
-    yield f"{as_yaml(proposal.name)}:"
-    yield from (f"  {key}: {as_yaml(value)}" for key, value in proposal.settings.items())
-    yield from (
-        f"  {hint}" for key, hint in HINTS.items() if proposal.standard.timing.time and key not in proposal.settings
-    )
+    yield from _block(proposal.name, proposal.settings, with_hints=bool(proposal.standard.timing.time))
     yield "  checks:" if checks.keys() - proposal.failing.keys() else "  # checks:"
     for name, check in checks.items():
         if why := proposal.failing.get(name):
             yield f"    # Left off, as it does not pass: {' '.join(why.split())}"
-        for line in (f"{as_yaml(name)}:", *(f"  {key}: {as_yaml(value)}" for key, value in check.items())):
-            yield f"    # {line}" if why else f"    {line}"
+        yield from _indented(_block(name, check), "    # " if why else "    ")
 
 
 def as_yaml(value: object) -> str:

@@ -4,25 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, Field
 
 from ebbline.common.errors import EbblineError
+from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, OrEmpty, describe_error
 from ebbline.config.discovered import Keys
 from ebbline_router.lineage import reachable
 
-T = TypeVar("T")
-OrEmpty = Annotated[T, BeforeValidator(lambda given: given or {})]  # dbt writes null at any level
-RELATIONS, TESTS = ("model", "seed", "snapshot", "source"), ("test", "unit_test")
+RELATIONS = ("model", "seed", "snapshot", "source")
+TESTS = ("test", "unit_test")
 UNITS = {"minute": "m", "hour": "h", "day": "d"}
 
 
-class DbtModel(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class FreshnessLimit(DbtModel):
+class FreshnessLimit(ArtifactModel):
     count: int | None = None
     period: str | None = None
 
@@ -31,13 +27,13 @@ class FreshnessLimit(DbtModel):
         return f"{self.count}{UNITS[self.period]}" if self.count is not None and self.period in UNITS else None
 
 
-class SourceFreshness(DbtModel):
+class SourceFreshness(ArtifactModel):
     warn_after: OrEmpty[FreshnessLimit] = FreshnessLimit.model_construct()
     error_after: OrEmpty[FreshnessLimit] = FreshnessLimit.model_construct()
     filter: str | None = None
 
 
-class NodeConfig(DbtModel):
+class NodeConfig(ArtifactModel):
     meta: OrEmpty[Keys] = {}
     group: str | None = None
     materialized: str | None = None
@@ -46,12 +42,12 @@ class NodeConfig(DbtModel):
     where: str | None = None
 
 
-class GenericTest(DbtModel):
+class GenericTest(ArtifactModel):
     name: str = ""
     arguments: OrEmpty[Keys] = Field({}, validation_alias=AliasChoices("kwargs"))
 
 
-class Node(DbtModel):
+class Node(ArtifactModel):
     resource_type: str = "source"
     name: str = ""
     description: str | None = None
@@ -80,10 +76,6 @@ class Node(DbtModel):
         return [owner for owner in named if owner and isinstance(owner, str)]
 
     @property
-    def is_ephemeral(self) -> bool:
-        return self.config.materialized == "ephemeral"
-
-    @property
     def table(self) -> str:
         return self.identifier or self.alias or self.name
 
@@ -93,18 +85,22 @@ class Node(DbtModel):
 
 
 class Manifest:
+    """A project's nodes by their ids. `relations` are those with rows, and `tables` leaves out the ephemeral ones."""
+
     def __init__(self, data: Mapping[str, Any]) -> None:
         nodes = {**data["nodes"], **(data.get("sources") or {}), **(data.get("unit_tests") or {})}
         kinds = {key: node.get("resource_type", "source") for key, node in nodes.items()}
         self.relations = {key: Node.model_validate(nodes[key]) for key in nodes if kinds[key] in RELATIONS}
+        self.tables = {key: node for key, node in self.relations.items() if node.config.materialized != "ephemeral"}
         self.tests = {key: Node.model_validate(nodes[key]) for key in nodes if kinds[key] in TESTS}
         self.test_names = Counter(test.name for test in self.tests.values())
-        self.exposures: dict[str, str] = {k: e.get("name") or k for k, e in (data.get("exposures") or {}).items()}
+        exposures = data.get("exposures") or {}
+        self.exposures: dict[str, str] = {key: node.get("name") or key for key, node in exposures.items()}
         for section in ("exposures", "metrics", "semantic_models", "saved_queries"):
             nodes |= data.get(section) or {}
-        listed = data.get("parent_map") or {}
+        parent_map = data.get("parent_map") or {}
         self.parents: dict[str, set[str]] = {
-            key: set(listed.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
+            key: set(parent_map.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
             for key, node in nodes.items()
         }
 
@@ -112,14 +108,23 @@ class Manifest:
     def read(cls, path: Path) -> "Manifest":
         try:
             return cls(read_artifact(path))
-        except (KeyError, TypeError, AttributeError, ValidationError) as error:
-            raise EbblineError(f"{path}: not a dbt manifest ({mistake_in(error)})") from None
+        except FORMAT_ERRORS as error:
+            raise EbblineError(f"{path}: not a dbt manifest ({describe_error(error)})") from None
+
+    def table_names(self) -> dict[str, list[str]]:
+        """Return the name that each table has in the database."""
+        return {key: [node.relation_name or key] for key, node in self.tables.items()}
+
+    def node_names(self) -> dict[str, list[str]]:
+        """Return both names of each relation: its id, and its name in the database."""
+        return {key: [key, node.relation_name or key] for key, node in self.relations.items()}
 
     def tested_by(self, key: str) -> str | None:
-        """The table that a test is about. Of several, it is the one furthest downstream."""
-        test, parents = self.tests[key], sorted(self.parents[key] & self.relations.keys())
+        """Return the table that a test is about. Of several, it is the one furthest downstream."""
+        test = self.tests[key]
         if test.attached_node:
             return test.attached_node
+        parents = sorted(self.parents[key] & self.relations.keys())
         called = str(test.test_metadata.arguments.get("model")).replace('"', "'")
         named = [parent for parent in parents if f"'{self.relations[parent].name}')" in called]
         return max(named or parents, key=lambda node: len(reachable(node, self.above)), default=None)
@@ -135,9 +140,3 @@ def read_artifact(path: Path) -> dict[str, Any]:
         raise EbblineError(f"{path}: {error.strerror}. dbt writes it with `dbt parse` or `dbt build`.") from None
     except (ValueError, TypeError) as error:
         raise EbblineError(f"{path}: cannot be read as dbt's JSON: {error}") from None
-
-
-def mistake_in(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        return f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
-    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)

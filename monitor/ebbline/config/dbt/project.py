@@ -8,18 +8,42 @@ from urllib.parse import quote
 
 from ebbline.common.errors import EbblineError
 from ebbline.common.views import Json
+from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.document import Document
 
 _VARIABLE = re.compile(r"""\{\{\s*env_var\(\s*['"](\w+)['"]\s*(?:,\s*['"]?([^'")]*)['"]?\s*)?\)[^}]*\}\}""")
+NO_DATABASE = (
+    "No database was found in dbt's profile, so only dbt's own results are watched. "
+    "To measure the tables too, run `ebbline init URL --force` here."
+)
 
 
 class Project(NamedTuple):
     folder: Path
     manifest: Path
 
+    def owners(self) -> list[str]:
+        return sorted({node.owners[0] for node in Manifest.read(self.manifest).relations.values() if node.owners})
+
+    def database(self) -> str | Path | None:
+        """Return the URL of its PostgreSQL database, or the file of its DuckDB one. Others are not understood."""
+        name = str(_read(self.folder / "dbt_project.yml").get("profile"))
+        folders = [Path(os.environ.get("DBT_PROFILES_DIR", self.folder)), self.folder, Path.home() / ".dbt"]
+        profile: Json = next(filter(None, (_read(folder / "profiles.yml").get(name) for folder in folders)), {})
+        output = (profile.get("outputs") or {}).get(_rendered(profile.get("target", "default"))) or {}
+        target = {key: _rendered(value) for key, value in output.items() if value is not None}
+        if target.get("type") == "duckdb" and (file := self.folder / target.get("path", "")).is_file():
+            return file
+        if target.get("type") != "postgres":
+            return None
+        password = target.get("password") or target.get("pass")
+        user = quote(target.get("user", ""), safe="") + (f":{quote(password, safe='')}" if password else "")
+        database = target.get("dbname") or target.get("database")
+        return f"postgresql://{user}@{target.get('host', '')}:{target.get('port', 5432)}/{database}"
+
 
 def find_project(source: str) -> Project | None:
-    """From a project's folder, its dbt_project.yml, its target folder or its manifest."""
+    """Find a project from its folder, its dbt_project.yml, its target folder or its manifest."""
     path = Path(source)
     folder = path.parent if path.name in ("dbt_project.yml", "manifest.json") else path
     if (folder / "dbt_project.yml").is_file() and path.name != "manifest.json":
@@ -32,28 +56,10 @@ def find_project(source: str) -> Project | None:
 
 def _read(path: Path) -> Json:
     try:
-        data = Document.parse(str(path), path.read_text(encoding="utf-8-sig"), None).data
+        data = Document(str(path), path.read_text(encoding="utf-8-sig")).data
     except (OSError, UnicodeError, EbblineError):
         return {}
     return data if isinstance(data, dict) else {}
-
-
-def database_of(project: Project) -> str | None:
-    """Its URL. None for a profile that is missing, or of another kind."""
-    name = _read(project.folder / "dbt_project.yml").get("profile")
-    folders = [Path(os.environ.get("DBT_PROFILES_DIR", project.folder)), project.folder, Path.home() / ".dbt"]
-    profile: Json = next(filter(None, (_read(folder / "profiles.yml").get(str(name)) for folder in folders)), {})
-    output = (profile.get("outputs") or {}).get(_rendered(profile.get("target", "default"))) or {}
-    own = {key: _rendered(value) for key, value in output.items() if value is not None}
-    if own.get("type") == "duckdb" and (project.folder / own.get("path", "")).is_file():
-        return f"duckdb:///{(project.folder / own['path']).resolve()}"
-    if own.get("type") != "postgres":
-        return None
-    password = own.get("password") or own.get("pass")
-    user = quote(own.get("user", ""), safe="") + (f":{quote(password, safe='')}" if password else "")
-    return (
-        f"postgresql://{user}@{own.get('host', '')}:{own.get('port', 5432)}/{own.get('dbname') or own.get('database')}"
-    )
 
 
 def _rendered(value: object) -> str:

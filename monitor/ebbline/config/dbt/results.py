@@ -13,21 +13,22 @@ from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.common.personal import without_values
 from ebbline.common.reasons import ReasonCode
-from ebbline.config.dbt.manifest import DbtModel, Manifest, OrEmpty, mistake_in, read_artifact
+from ebbline.config.artifacts import ArtifactModel, OrEmpty, describe_error
+from ebbline.config.dbt.manifest import Manifest, Node, read_artifact
 from ebbline.config.discovered import Keys
 from ebbline_router.terms import State
 
 BUILD, FRESHNESS = "dbt_build", "dbt_freshness"
-# These write a success for every node, and run none.
+# These commands write a success for every node, and run none.
 ONLY_COMPILE = ("compile", "generate", "show", "parse", "list", "run-operation", "clone")
 
 
-class Metadata(DbtModel):
+class Metadata(ArtifactModel):
     generated_at: datetime | None = None
     invocation_id: str | None = None
 
 
-class NodeResult(DbtModel):
+class NodeResult(ArtifactModel):
     unique_id: str
     status: str
     failures: int | None = None
@@ -36,13 +37,15 @@ class NodeResult(DbtModel):
     max_loaded_at_time_ago_in_s: float | None = None
 
 
-class Artifact(DbtModel):
+class Artifact(ArtifactModel):
     metadata: OrEmpty[Metadata] = Metadata.model_construct()
     args: OrEmpty[Keys] = {}
     results: list[NodeResult]
 
 
 class DbtReport(NamedTuple):
+    """One of dbt's results, with its check. The order of the fields is part of a stored digest."""
+
     table: str  # the node that it is about
     node: str
     check: str
@@ -56,99 +59,109 @@ class DbtReport(NamedTuple):
 
 
 def read_reports(folder: Path, manifest: Manifest, notes: list[str]) -> list[DbtReport]:
-    readers = {folder / "run_results.json": _of_run, folder / "sources.json": _of_sources}
-    if not any(path.exists() for path in readers):
+    """Read the results in dbt's target folder. A file that says nothing of the whole data is named in `notes`."""
+    readers = {folder / "run_results.json": _run_reports, folder / "sources.json": _freshness_reports}
+    paths = [path for path in readers if path.exists()]
+    if not paths:
         raise EbblineError(f"{folder} has no run_results.json or sources.json. Run `dbt build` first.")
-    found = []
-    for path in (path for path in readers if path.exists()):
+    reports = []
+    for path in paths:
         try:
             artifact = Artifact.model_validate(read_artifact(path))
         except ValidationError as error:
-            raise EbblineError(f"{path}: not dbt's results ({mistake_in(error)})") from None
-        if (command := artifact.args.get("which")) in ONLY_COMPILE or artifact.args.get("empty"):
+            raise EbblineError(f"{path}: not dbt's results ({describe_error(error)})") from None
+        command = artifact.args.get("which")
+        if command in ONLY_COMPILE or artifact.args.get("empty"):
             notes.append(f"{path} is left out: that `dbt {command}` read no data.")
-            continue
-        if artifact.args.get("sample"):
+        elif artifact.args.get("sample"):
             notes.append(f"{path} is left out: that `dbt {command}` read only a sample of the rows.")
-            continue
-        at, invocation = artifact.metadata.generated_at, artifact.metadata.invocation_id
-        at = at and (at if at.tzinfo else at.replace(tzinfo=UTC))
-        found += [report._replace(at=at, invocation=invocation) for report in readers[path](artifact, manifest)]
-    return found
+        else:
+            at, invocation = artifact.metadata.generated_at, artifact.metadata.invocation_id
+            at = at and at.replace(tzinfo=at.tzinfo or UTC)
+            reports += [report._replace(at=at, invocation=invocation) for report in readers[path](artifact, manifest)]
+    return reports
 
 
-def _said(state: State, code: ReasonCode, message: str, warns: bool = False) -> ReportedOutcome:
+def _outcome(state: State, code: ReasonCode, message: str, warns: bool = False) -> ReportedOutcome:
     return ReportedOutcome(state=state, code=code, message=message, warns=warns)
 
 
-def _cause(outcome: NodeResult) -> str:
-    said = " ".join((outcome.message or outcome.status).split("\n  LINE ")[0].split())
-    return without_values(said, outcome.compiled_code or "")[:400].rstrip(".")
+def _cause(result: NodeResult) -> str:
+    message = " ".join((result.message or result.status).split("\n  LINE ")[0].split())
+    return without_values(message, result.compiled_code or "")[:400].rstrip(".")
 
 
 def _definition(node: str, reason: str, critical: bool = True) -> Keys:
     return {"type": "dbt", "node": node, "severity": "critical" if critical else "warn", "reason": reason}
 
 
-def _of_run(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
+def _run_reports(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
     has_skipped = any(each.status == "skipped" and each.unique_id in manifest.relations for each in artifact.results)
-    for outcome in artifact.results:
-        key = outcome.unique_id
-        if key in manifest.relations and outcome.status != "no-op":
+    for result in artifact.results:
+        key = result.unique_id
+        if key in manifest.relations and result.status != "no-op":
             definition = _definition(key, "A table that dbt has not built keeps its old rows.")
-            yield DbtReport(key, key, BUILD, definition, _of_build(outcome), None)
+            yield DbtReport(key, key, BUILD, definition, _build_outcome(result), value=None)
         elif key in manifest.tests and (table := manifest.tested_by(key)):
             test = manifest.tests[key]
             reason = (test.description or "").strip() or "The dbt project tests this."
-            definition = _definition(key, reason, test.config.severity.lower() == "error")
-            counted = outcome.failures if outcome.status in ("pass", "fail", "warn") else None
-            value = None if counted is None else Decimal(counted)
-            query = (outcome.compiled_code or "").strip() if counted else None
-            report = DbtReport(table, key, _test_name(key, manifest), definition, _of_test(outcome), value, query=query)
-            yield report._replace(stopped_build=has_skipped and outcome.status in ("fail", "error"))
+            failures = result.failures if result.status in ("pass", "fail", "warn") else None
+            yield DbtReport(
+                table=table,
+                node=key,
+                check=_test_name(key, manifest),
+                definition=_definition(key, reason, critical=test.config.severity.lower() == "error"),
+                said=_test_outcome(result),
+                value=None if failures is None else Decimal(failures),
+                query=(result.compiled_code or "").strip() if failures else None,
+                stopped_build=has_skipped and result.status in ("fail", "error"),
+            )
 
 
 def _test_name(key: str, manifest: Manifest) -> str:
-    """Two tests that differ only in their arguments share a name, and the end of their ids parts them."""
+    """Name a test. Two that differ only in their arguments share a name, so the ends of their ids are added."""
     name = manifest.tests[key].name or key
     return f"{name}_{key.rpartition('.')[2]}" if manifest.test_names[name] > 1 else name
 
 
-def _of_build(outcome: NodeResult) -> ReportedOutcome:
-    if outcome.status == "success":
-        return _said("pass", "built", "dbt built it.")
-    if outcome.status == "skipped":
-        return _said("unknown", "skipped", "dbt skipped it, as something upstream failed.")
-    return _said("fail", "build_failed", f"dbt could not build it: {_cause(outcome)}.")
+def _build_outcome(result: NodeResult) -> ReportedOutcome:
+    if result.status == "success":
+        return _outcome("pass", "built", "dbt built it.")
+    if result.status == "skipped":
+        return _outcome("unknown", "skipped", "dbt skipped it, as something upstream failed.")
+    return _outcome("fail", "build_failed", f"dbt could not build it: {_cause(result)}.")
 
 
-def _of_test(outcome: NodeResult) -> ReportedOutcome:
-    rows = words.count(outcome.failures or 0, "failing row")
-    match outcome.status:
+def _test_outcome(result: NodeResult) -> ReportedOutcome:
+    rows = words.count(result.failures or 0, "failing row")
+    match result.status:
         case "pass" | "success":
-            return _said("pass", "within_limits", f"dbt's test passes, with {rows}.")
+            return _outcome("pass", "within_limits", f"dbt's test passes, with {rows}.")
         case "fail" | "warn":
-            return _said("fail", "test_failed", f"dbt's test finds {rows}.", warns=outcome.status == "warn")
+            return _outcome("fail", "test_failed", f"dbt's test finds {rows}.", warns=result.status == "warn")
         case "skipped":
-            return _said("unknown", "not_run", "dbt skipped the test, as something upstream failed.")
-    return _said("unknown", "query_failed", f"dbt could not run the test: {_cause(outcome)}.")
+            return _outcome("unknown", "not_run", "dbt skipped the test, as something upstream failed.")
+    return _outcome("unknown", "query_failed", f"dbt could not run the test: {_cause(result)}.")
 
 
-def _of_sources(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
-    outcomes = {outcome.unique_id: outcome for outcome in artifact.results}
+def _freshness_reports(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
+    results = {result.unique_id: result for result in artifact.results}
     for key, node in manifest.relations.items():
-        if not (key in outcomes or (node.has_freshness and (node.loaded_at_field or node.loaded_at_query))):
-            continue
-        outcome, limits = outcomes.get(key), node.freshness
-        definition = _definition(key, "The dbt project sets how old this source may be.")
-        if not outcome or outcome.max_loaded_at_time_ago_in_s is None:
-            # dbt leaves out a source whose query failed.
-            message = "dbt gave no freshness for it: its query failed, or it was not selected."
-            yield DbtReport(key, key, FRESHNESS, definition, _said("unknown", "query_failed", message, True), None)
-            continue
-        age, warns = round(outcome.max_loaded_at_time_ago_in_s), outcome.status == "warn"
-        limit = (not warns and limits.error_after.duration) or limits.warn_after.duration
-        message = f"dbt finds its newest row {words.duration(timedelta(seconds=age))} old"
-        message += f"; the limit is {limit}." if limit else "."
-        said = _said("pass", "fresh", message) if outcome.status == "pass" else _said("fail", "stale", message, warns)
-        yield DbtReport(key, key, FRESHNESS, definition, said, Decimal(age))
+        if key in results or (node.has_freshness and (node.loaded_at_field or node.loaded_at_query)):
+            definition = _definition(key, "The dbt project sets how old this source may be.")
+            yield DbtReport(key, key, FRESHNESS, definition, *_freshness_outcome(node, results.get(key)))
+
+
+def _freshness_outcome(node: Node, result: NodeResult | None) -> tuple[ReportedOutcome, Decimal | None]:
+    """Return the outcome, and the source's age in seconds. dbt leaves out a source whose query failed."""
+    if not result or result.max_loaded_at_time_ago_in_s is None:
+        message = "dbt gave no freshness for it: its query failed, or it was not selected."
+        return _outcome("unknown", "query_failed", message, warns=True), None
+    age = round(result.max_loaded_at_time_ago_in_s)
+    warns = result.status == "warn"
+    limit = (not warns and node.freshness.error_after.duration) or node.freshness.warn_after.duration
+    message = f"dbt finds its newest row {words.duration(timedelta(seconds=age))} old"
+    message += f"; the limit is {limit}." if limit else "."
+    if result.status == "pass":
+        return _outcome("pass", "fresh", message), Decimal(age)
+    return _outcome("fail", "stale", message, warns), Decimal(age)

@@ -1,23 +1,81 @@
-"""What a dbt project declares of its tables."""
+"""Turns a dbt project's nodes into found tables, and what it declares of them into layers of a dataset's config."""
 
 from collections import defaultdict
+from datetime import datetime
 
+from ebbline.common.errors import Unmeasurable
+from ebbline.common.views import pick
 from ebbline.common.words import fold
 from ebbline.config.dbt.manifest import Manifest, Node
-from ebbline.config.discovered import Keys, spelling
+from ebbline.config.discovered import FoundTable, Keys, Reported, Tables, spelling
+from ebbline.config.templates import Layer, Stack, mapping_at
 from ebbline_router.lineage import reachable
 
-SAME_AS = {"unique": "unique", "not_null": "not_null", "accepted_values": "values", "relationships": "references"}
+META = "meta.ebbline"
+NEVER_BUILT = Unmeasurable("pending", "dbt has not built it yet.")
+SCRATCH_SUFFIXES = ("__dbt_tmp", "__dbt_backup")  # of the tables that dbt makes while it builds
+TEST_KINDS = {"unique": "unique", "not_null": "not_null", "accepted_values": "values", "relationships": "references"}
 
 
-def declared_by(key: str, node: Node) -> Keys:
+def tables_of(manifest: Manifest, source: str, listed: Tables | None, known: Tables, now: datetime) -> Tables:
+    """Return the project's tables. If the source could not be `listed`, what was `known` of them stays."""
+    places = {key: _place_of(key, node) for key, node in manifest.tables.items()}
+    tests = _tests_by_table(manifest)
+    exposures = defaultdict(list)
+    for key, name in manifest.exposures.items():
+        for above in _tables_above(manifest, key):
+            exposures[above].append(name)
+    tables: Tables = {}
+    # Sources come last, so that a model has the plain name.
+    for key, node in sorted(manifest.tables.items(), key=lambda item: item[1].resource_type == "source"):
+        place = places[key]
+        table = FoundTable(source, place, node.relation_name or node.table, [place], now)
+        if listed is not None:
+            table = listed.get(table.key) or table._replace(exists=None)
+        table = table._replace(
+            spellings=list(dict.fromkeys([*table.spellings, spelling(node.relation_name or place)])),
+            reads=[places[above] for above in _tables_above(manifest, key)],
+            declared=_declared_keys(key, node),
+            owners=node.owners,
+            exposures=sorted(exposures[key]),
+            tested=sorted(tests[key]),
+        )
+        if listed is None and table.key in known:
+            table = table._replace(**pick(known[table.key], "table spellings is_view rows indexed exists"))
+        tables.setdefault(table.key, table)
+    return tables
+
+
+def _place_of(key: str, node: Node) -> str:
+    if node.relation_name:
+        return ".".join(spelling(node.relation_name).split(".")[-2:])
+    return f"{node.schema_name or ''}.{node.table or key.rpartition('.')[2]}".lower()
+
+
+def _tables_above(manifest: Manifest, key: str) -> list[str]:
+    """Return the nearest tables that a node reads, through ephemeral models and metrics."""
+    above = reachable(key, lambda node: () if node != key and node in manifest.tables else manifest.above(node))
+    return sorted(node for node in above if node in manifest.tables)
+
+
+def _tests_by_table(manifest: Manifest) -> defaultdict[str | None, list[str]]:
+    """Name each test as the standard template names its checks, as in `unique id`, so that no fault alerts twice."""
+    tests = defaultdict(list)
+    for key, test in manifest.tests.items():
+        if (kind := TEST_KINDS.get(test.test_metadata.name)) and test.column_name and not test.config.where:
+            tests[manifest.tested_by(key)].append(f"{kind} {fold(spelling(test.column_name))}")
+    return tests
+
+
+def _declared_keys(key: str, node: Node) -> Keys:
     keys: Keys = {"lineage_name": key}
     if node.config.event_time:
         keys["time"] = node.config.event_time
     if "ebbline" in node.all_meta:
         keys["meta"] = node.all_meta["ebbline"]
-    warn, error = node.freshness.warn_after.duration, node.freshness.error_after.duration
-    if (warn or error) and (column := (node.loaded_at_field or "").strip('"`')).isidentifier():
+    column = (node.loaded_at_field or "").strip('"`')
+    if node.has_freshness and column.isidentifier():
+        warn, error = node.freshness.warn_after.duration, node.freshness.error_after.duration
         check: Keys = {"type": "freshness", "column": column, "max_age": error or warn}
         check |= {"severity": "critical"} if error else {}
         check |= {"warn": {"max_age": warn}} if warn and error else {}
@@ -26,20 +84,18 @@ def declared_by(key: str, node: Node) -> Keys:
     return keys
 
 
-def tests_by_table(manifest: Manifest) -> dict[str, list[str]]:
-    """As `standard` names what a check is about, so that no fault is told twice."""
-    found = defaultdict(list)
-    for key, test in manifest.tests.items():
-        if (kind := SAME_AS.get(test.test_metadata.name)) and test.column_name and not test.config.where:
-            found[manifest.tested_by(key) or ""].append(f"{kind} {fold(spelling(test.column_name))}")
-    return {key: sorted(own) for key, own in found.items()}
+def layers_of(table: FoundTable, owner: str | None) -> tuple[Layer, list[Layer]]:
+    """Return the layer that lies under the keys of the table's entry, and the layers that override those keys."""
+    declared = dict(table.declared)
+    meta = Layer(f"dbt's {META}", mapping_at(("meta",), declared.pop("meta", {})))
+    return Layer("dbt", declared), [Layer("dbt", {"owner": owner} if owner else {}), meta]
 
 
-def tables_above(manifest: Manifest, key: str) -> list[str]:
-    """The nearest, through ephemeral models and metrics."""
+def check_layer(report: Reported) -> Layer:
+    return Layer("dbt", {"checks": {report.check: report.definition}})
 
-    def is_table(node: str) -> bool:
-        return node in manifest.relations and not manifest.relations[node].is_ephemeral
 
-    above = reachable(key, lambda node: () if node != key and is_table(node) else manifest.above(node))
-    return sorted(filter(is_table, above))
+def add_reported_check(stack: Stack, report: Reported) -> None:
+    """Add a check that dbt makes. Keys that the config has under the same name win."""
+    overrides = stack.checks.pop(report.check, {})
+    stack.add(check_layer(report._replace(definition=report.definition | overrides)))

@@ -1,103 +1,129 @@
-"""Brings the list of a source's tables up to date, and gives a name to each that is to be watched."""
+"""Brings the list of tables up to date, and gives a name to each that is to be watched."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
-from itertools import count
+from itertools import chain, count
 
+from ebbline.common.errors import EbblineError, SourceDown, Unmeasurable
+from ebbline.common.secrets import scrub
 from ebbline.common.words import fold
+from ebbline.config.dbt import tables as dbt
 from ebbline.config.dbt.manifest import Manifest
-from ebbline.config.dbt.tables import declared_by, tables_above, tests_by_table
-from ebbline.config.discovered import FoundTable, spelling
+from ebbline.config.discovered import FoundTable, TableIndex, Tables, Unlisted
 from ebbline.config.model import Config
 from ebbline.sources.engines.base import Engine
 from ebbline.sources.engines.listing import Listed
-
-Tables = dict[tuple[str, str], FoundTable]  # by source and place
-LEFT_BY_DBT = ("__dbt_tmp", "__dbt_backup")
 
 
 def place_of(schema: str, name: str) -> str:
     return f"{schema}.{name}".lower()
 
 
-def from_catalogue(engine: Engine, listing: Iterable[Listed], now: datetime) -> Tables:
-    found: Tables = {}
-    for listed in (each for each in listing if not each.name.endswith(LEFT_BY_DBT)):
-        place = place_of(listed.schema, listed.name)
-        if (engine.name, place) in found:  # two names that differ only in case
-            place = f"{listed.schema}.{listed.name}" if not listed.name.islower() else f"{place} "
-        parts = [listed.name] if listed.in_default_schema else [listed.schema, listed.name]
-        spellings = [place, *([listed.name.lower()] if listed.in_default_schema else [])]
-        size = listed.rows and int(float(f"{listed.rows:.1g}"))  # roughly, so that growth rewrites nothing
-        reads = [place_of(*table) for table in listed.reads]
-        table = ".".join(map(engine.written, parts))
-        found[engine.name, place] = FoundTable(
-            engine.name, place, table, spellings, now, listed.is_view, size, listed.indexed, reads
-        )
-    return found
+class TableList:
+    """The tables that one pass sees, beside those that were known before it."""
+
+    def __init__(self, config: Config, now: datetime) -> None:
+        self.config = config
+        self.now = now
+        self.known = {table.key: table for table in config.discovered.tables}
+        self.seen: Tables = {}
+        self.listed_sources: set[str] = set()
+        self.failures: dict[str, Unmeasurable] = {}  # by source
+
+    def add_catalogue(self, engine: Engine, listing: Iterable[Listed]) -> None:
+        self.listed_sources.add(engine.name)
+        for listed in listing:
+            if listed.name.endswith(dbt.SCRATCH_SUFFIXES):
+                continue
+            place = place_of(listed.schema, listed.name)
+            if (engine.name, place) in self.seen:  # Two names differ only in case.
+                place = f"{place} " if listed.name.islower() else f"{listed.schema}.{listed.name}"
+            parts = [listed.name] if listed.in_default_schema else [listed.schema, listed.name]
+            self.seen[engine.name, place] = FoundTable(
+                source=engine.name,
+                place=place,
+                table=".".join(map(engine.written, parts)),
+                spellings=[place, listed.name.lower()] if listed.in_default_schema else [place],
+                found_at=self.now,
+                is_view=listed.is_view,
+                rows=listed.rows and int(float(f"{listed.rows:.1g}")),  # rounded, so that growth rewrites nothing
+                indexed=listed.indexed,
+                reads=[place_of(*table) for table in listed.reads],
+            )
+
+    def apply_entries(self) -> Iterator[Unlisted]:
+        """Let each entry under `discover` claim its tables, and yield the entries that cannot."""
+        for name in self.config.discover:
+            try:
+                self._claim(name)
+            except EbblineError as error:
+                before = {key: table for key, table in self.known.items() if table.found_by == name}
+                code = error.code if isinstance(error, Unmeasurable) else "unreadable_file"
+                if code != "missing_table":  # What cannot be listed removes nothing.
+                    self.seen |= before
+                # The entry's datasets report these two faults themselves.
+                if not (before and (isinstance(error, SourceDown) or code == "missing_table")):
+                    yield Unlisted(name, code, scrub(str(error)))
+
+    def _claim(self, name: str) -> None:
+        entry = self.config.discover[name]
+        source = entry.source or ""
+        tables = {key: table for key, table in self.seen.items() if table.source == source}
+        if entry.dbt:
+            listed = tables if source and source not in self.failures else None
+            tables = dbt.tables_of(Manifest.read(self.config.home / entry.dbt), source, listed, self.known, self.now)
+        elif source in self.failures:
+            raise self.failures[source]
+        taken = {key for key, table in tables.items() if entry.takes(table.spellings)}
+        if not taken:
+            like = f" like {', '.join(entry.tables)}" if entry.tables else '. Name a schema, as in `tables: ["shop.*"]`'
+            raise Unmeasurable("missing_table", f"discover.{name} finds no table{like}.")
+        for key, table in tables.items():
+            earlier_entry = self.seen[key].found_by if key in self.seen else None
+            self.seen[key] = table._replace(found_by=earlier_entry or (name if key in taken else None))
+
+    def updated(self, retired: Collection[str]) -> list[FoundTable]:
+        """Return every table. A name once given stays, and a watched table that has vanished stays as gone."""
+        tables = dict(self.seen)
+        for key, before in self.known.items():
+            seen = self.seen.get(key)
+            entry = self.config.discover.get(before.found_by or "")
+            is_selected = entry and (entry.source or "") == before.source and entry.takes(before.spellings)
+            is_watched = is_selected and before.name not in retired and before.exists is not None
+            if seen and (not is_watched or (seen.found_by and seen.exists is not None)):
+                tables[key] = seen._replace(name=before.name, found_at=before.found_at)
+            elif is_watched:
+                tables[key] = before._replace(exists=False, found_at=self.now) if before.exists else before
+            elif before.source in self.config.sources and before.source not in self.listed_sources:
+                tables[key] = before._replace(found_by=None)
+            elif before.name:
+                tables[key] = before._replace(found_by=None, exists=False)
+        _give_names(tables, self.config)
+        return sorted(tables.values())
 
 
-def from_dbt(
-    source: str, manifest: Manifest, listed: Mapping[tuple[str, str], FoundTable] | None, now: datetime
-) -> Tables:
-    """`listed` is None where the source's catalogue is not known."""
-    nodes = {key: node for key, node in manifest.relations.items() if not node.is_ephemeral}
-    places = {key: _place_in_dbt(key, manifest) for key in nodes}
-    tested, exposures, found = tests_by_table(manifest), defaultdict(list), Tables()
-    for key, name in manifest.exposures.items():
-        for table in tables_above(manifest, key):
-            exposures[table].append(name)
-    for key in sorted(nodes, key=lambda key: nodes[key].resource_type == "source"):  # a model has the plain name
-        node, place = nodes[key], places[key]
-        unlisted = FoundTable(source, place, node.relation_name or node.table, [place], now)
-        own = (listed or {}).get((source, place)) or unlisted._replace(exists=True if listed is None else None)
-        found.setdefault(
-            (source, place),
-            own._replace(
-                spellings=list(dict.fromkeys([*own.spellings, spelling(node.relation_name or place)])),
-                reads=[places[above] for above in tables_above(manifest, key)],
-                declared=declared_by(key, node),
-                owners=node.owners,
-                exposures=sorted(exposures[key]),
-                tested=tested.get(key, []),
-            ),
-        )
-    return found
-
-
-def _place_in_dbt(key: str, manifest: Manifest) -> str:
-    node = manifest.relations[key]
-    if node.relation_name:
-        return ".".join(spelling(node.relation_name).split(".")[-2:])
-    return place_of(node.schema_name or "", node.table or key.rpartition(".")[2])
-
-
-def give_names(tables: Tables, config: Config) -> None:
-    """In the order of the entries. A dataset that is written out has the first right to its name."""
-    drafts, spelt = (
-        config.expansion.drafts,
-        {(t.source, name): key for key, t in tables.items() for name in t.spellings},
-    )
-    written = {
-        name: spelt.get((dataset.source or "", spelling(dataset.table or "")))
-        for name, dataset in config.datasets.items()
-        if drafts[name].is_written
-    }
+def _give_names(tables: Tables, config: Config) -> None:
+    """Name the watched tables, in the order of their entries. A written dataset has the first right to its name."""
+    index = TableIndex(tables.values())
+    written = {}  # the key of each written dataset's table
+    for name, dataset in config.datasets.items():
+        if config.expansion.drafts[name].is_written:
+            table = index.find(dataset.source, dataset.table)
+            written[name] = table.key if table else None
     for key, table in tables.items():
         if table.name in written and written[table.name] != key:
             tables[key] = table._replace(name=None)
     taken = {*written, *(table.name for table in tables.values())}
-    order = list(config.discover)
-    unnamed = [key for key, table in tables.items() if table.found_by in order and not table.name]
-    for key in sorted(unnamed, key=lambda key: order.index(str(tables[key].found_by))):
-        own = [name for name, place in written.items() if place == key]
-        name = own[0] if own else next(name for name in _names(tables[key]) if name not in taken)
-        tables[key] = tables[key]._replace(name=name)
-        taken.add(name)
+    for entry in config.discover:
+        for key, table in tables.items():
+            if table.found_by == entry and not table.name:
+                name = next((name for name in written if written[name] == key), None) or _free_name(table, taken)
+                tables[key] = table._replace(name=name)
+                taken.add(name)
 
 
-def _names(table: FoundTable) -> Iterator[str]:
-    schema, _, name = (fold(part) for part in table.place.rpartition("."))
-    yield from (name, f"{schema}_{name}", f"{fold(table.source)}_{schema}_{name}")
-    yield from (f"{schema}_{name}_{number}" for number in count(2))
+def _free_name(table: FoundTable, taken: Collection[str | None]) -> str:
+    schema, _, name = map(fold, table.place.rpartition("."))
+    plain = [name, f"{schema}_{name}", f"{fold(table.source)}_{schema}_{name}"]
+    numbered = (f"{schema}_{name}_{number}" for number in count(2))
+    return next(candidate for candidate in chain(plain, numbered) if candidate not in taken)

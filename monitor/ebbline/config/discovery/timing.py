@@ -10,13 +10,14 @@ from ebbline.common.instants import DAY, MICROSECOND, from_micros, micros
 from ebbline.common.settings.values import write_duration
 from ebbline.common.words import fold
 from ebbline.config.discovered import Keys
-from ebbline.config.discovery.rhythm import ENOUGH_PERIODS, Day, Days, find_period, has_ended, period_of, usual_arrival
+from ebbline.config.discovery import rhythm
+from ebbline.config.discovery.rhythm import ENOUGH_PERIODS, Day, Days
 from ebbline.sources.engines.dialect import only_if
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
 
 MOST_CANDIDATES, MOSTLY_FILLED = 4, 0.9
-OF_A_THING = re.compile(r"birth|dob|due|expir|until|valid_to|(^|_)(first|last|next|end|ends|deleted)(_|$)")
+NOT_THE_ROWS_TIME = re.compile(r"birth|dob|due|expir|until|valid_to|(^|_)(first|last|next|end|ends|deleted)(_|$)")
 CHANGED = re.compile(r"updat|modif|chang|edit")
 LOADED = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted")
 SNAPSHOT = re.compile(r"snapshot|as_?of|^(ds|dt|date|day|week|month|period)$")
@@ -25,86 +26,101 @@ EVENT = re.compile(r"creat|event|occur|order|schedul|start|^(time|timestamp|ts|a
 
 @dataclass
 class Timing:
+    """How a table's rows lie in time, and the keys that say so, each with its reason."""
+
     keys: Keys = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
     time: str | None = None
     changed_at: str | None = None
     period: Grain = Grain.DAY
     days: Days = field(default_factory=dict)
-    may_change: bool = False  # a time column may yet prove to be one
+    may_change: bool = False  # A column may yet show a rhythm.
 
     def set(self, key: str, value: object, reason: str) -> None:
         self.keys[key], self.reasons[key] = value, reason
 
     @property
     def periods(self) -> int:
-        return len({period_of(self.period, day) for day in self.days})
+        return len({rhythm.period_of(self.period, day) for day in self.days})
 
 
 def find_timing(table: Table, now: datetime, keeps_ended: bool) -> Timing:
-    """What the dataset itself gives is kept. With `keeps_ended`, a table whose rows have stopped keeps its time."""
-    dataset, found, times = table.dataset, Timing(), _time_columns(table)
-    given, today = dataset.model_fields_set, now.astimezone(dataset.zone).date()
-    changed, loaded = (next((name for name in times if kind.search(fold(name))), None) for kind in (CHANGED, LOADED))
-    names = [table.time().column.name] if dataset.time else [] if "time" in given else _candidates(times)
-    found.reasons["time"] = "no column puts its rows in periods, so it is judged as a whole"
-    for name in names[:MOST_CANDIDATES]:
-        days, filled = _days(table, name, loaded, now)
-        grain = find_period(days, today) if days and filled > MOSTLY_FILLED else None
-        # An export of a day or two has nothing else to show.
-        brief = dataset.file and days and filled > MOSTLY_FILLED and len(days) < ENOUGH_PERIODS
-        if grain and not keeps_ended and not dataset.time and has_ended(days, grain, today):
-            found.may_change, found.reasons["time"] = True, f"{name} ended on {max(days)}, so it is judged as a whole"
-        elif grain or brief or dataset.time:
-            found.time, found.days = name, days
-            found.period = dataset.period if "period" in given else grain or Grain.DAY
-            break
-        found.may_change |= len(days) < ENOUGH_PERIODS and (not days or today - max(days) < 40 * DAY)
-    if found.time:
-        found.may_change = False
-        found.set("time", found.time, "rows come regularly by this column")
-        if found.period is not Grain.DAY:
-            found.set("period", str(found.period), f"rows come once a {found.period}")
-        _add_arrival(found, table, now)
-        found.changed_at = dataset.changed_at if "changed_at" in given else None if changed == found.time else changed
-        if found.changed_at:
-            found.set("changed_at", found.changed_at, "by its name, it says when a row was last changed")
-    return found
+    """Infer the keys that the dataset lacks. With `keeps_ended`, a table whose rows have stopped keeps its time."""
+    dataset = table.dataset
+    columns = _time_columns(table)
+    timing = _choose_time(table, columns, now, keeps_ended)
+    if not timing.time:
+        return timing
+    timing.set("time", timing.time, "rows come regularly by this column")
+    if timing.period is not Grain.DAY:
+        timing.set("period", str(timing.period), f"rows come once a {timing.period}")
+    # A daily file's arrival is not guessed, since an export is often made long before it is read.
+    if timing.days and timing.period in rhythm.USUAL_WAIT and not (dataset.file and timing.period is Grain.DAY):
+        due, reason = rhythm.usual_arrival(timing.days, dataset.model_copy(update={"period": timing.period}), now)
+        if due:
+            timing.set("due_after", write_duration(due), reason)
+    if "changed_at" in dataset.model_fields_set:
+        timing.changed_at = dataset.changed_at
+    elif (changed := _first_named(columns, CHANGED)) != timing.time:
+        timing.changed_at = changed
+    if timing.changed_at:
+        timing.set("changed_at", timing.changed_at, "by its name, it says when a row was last changed")
+    return timing
 
 
-def _add_arrival(found: Timing, table: Table, now: datetime) -> None:
-    """A daily file's arrival is not guessed, since an export is often made long before it is read."""
-    layout = table.dataset.model_copy(update={"period": found.period})
-    if found.days and found.period in (Grain.DAY, Grain.WEEK, Grain.MONTH):
-        due, reason = usual_arrival(found.days, layout, now)
-        if due and not (layout.file and found.period is Grain.DAY):
-            found.set("due_after", write_duration(due), reason)
+def _choose_time(table: Table, columns: list[str], now: datetime, keeps_ended: bool) -> Timing:
+    """Take the dataset's time column, or else the likeliest one by which rows come regularly."""
+    dataset = table.dataset
+    today = now.astimezone(dataset.zone).date()
+    if dataset.time:
+        candidates = [table.time().column.name]
+    else:
+        candidates = [] if "time" in dataset.model_fields_set else _candidates(columns)
+    timeless = Timing(reasons={"time": "no column puts its rows in periods, so it is judged as a whole"})
+    for name in candidates[:MOST_CANDIDATES]:
+        days, filled = _days(table, name, _first_named(columns, LOADED), now)
+        is_filled = days and filled > MOSTLY_FILLED
+        grain = rhythm.find_period(days, today) if is_filled else None
+        is_brief_export = dataset.file and is_filled and len(days) < ENOUGH_PERIODS  # It can show no rhythm.
+        if grain and not keeps_ended and not dataset.time and rhythm.has_ended(days, grain, today):
+            timeless.may_change = True
+            timeless.reasons["time"] = f"{name} ended on {max(days)}, so it is judged as a whole"
+        elif grain or is_brief_export or dataset.time:
+            period = dataset.period if "period" in dataset.model_fields_set else grain or Grain.DAY
+            return Timing(time=name, days=days, period=period)
+        timeless.may_change |= len(days) < ENOUGH_PERIODS and (not days or today - max(days) < 40 * DAY)
+    return timeless
+
+
+def _first_named(columns: list[str], pattern: re.Pattern[str]) -> str | None:
+    return next((name for name in columns if pattern.search(fold(name))), None)
 
 
 def _time_columns(table: Table) -> list[str]:
     usable = []
     for column in table.columns:
-        named_so = re.search(r"time|date|day|month|_at$|_on$|^ts$|^d[st]$|^at$|when", fold(column.name))
-        if column.kind in ("date", "timestamp") or (named_so and column.kind in ("string", "integer")):
+        has_time_name = re.search(r"time|date|day|month|_at$|_on$|^ts$|^d[st]$|^at$|when", fold(column.name))
+        if column.kind in ("date", "timestamp") or (has_time_name and column.kind in ("string", "integer")):
             with suppress(Unmeasurable):
                 usable.append(table.time(column.name).column.name)
     return usable
 
 
 def _candidates(times: list[str]) -> list[str]:
-    """A snapshot's date, then the time of the event, and only then that of loading. A birthday is none of these."""
+    """Rank a snapshot's date first, then the time of an event, and that of loading last. Leave out a birthday."""
 
     def rank(name: str) -> int:
         return 3 if LOADED.search(name) else 0 if SNAPSHOT.search(name) else 1 if EVENT.search(name) else 2
 
-    own = (name for name in times if not OF_A_THING.search(fold(name)) and not CHANGED.search(fold(name)))
-    return sorted(own, key=lambda name: rank(fold(name)))
+    usable = (name for name in times if not NOT_THE_ROWS_TIME.search(fold(name)) and not CHANGED.search(fold(name)))
+    return sorted(usable, key=lambda name: rank(fold(name)))
 
 
 def _days(table: Table, name: str, loaded: str | None, now: datetime) -> tuple[Days, float]:
-    """Up to now. Also the share of the rows that have such a time."""
-    time, dataset = table.time(name), table.dataset
-    instant, clock = time.instant(now), time.on_clock(dataset.zone, now - dataset.history, now)
+    """Return the column's days up to now, and the share of the rows in which it is filled."""
+    time = table.time(name)
+    instant = time.instant(now)
+    clock = time.on_clock(table.dataset.zone, now - table.dataset.history, now)
     day = table.sql("divide", clock, DAY // MICROSECOND)
     load = f"MAX({table.time(loaded).instant(now)})" if loaded and loaded != name else "NULL"
     newest = only_if(instant, f"{instant} <= {micros(now)}")

@@ -1,157 +1,151 @@
-"""Which dataset feeds which: from `upstream`, a dbt manifest and OpenLineage events."""
+"""Which dataset feeds which: from `upstream`, a dbt manifest, OpenLineage events and discovered tables."""
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from ebbline.common.errors import EbblineError
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Model, Text
+from ebbline.config.artifacts import FORMAT_ERRORS, describe_error
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.discovered import spelling
+from ebbline.config.expansion import Expansion
+from ebbline.config.lineage import openlineage
+from ebbline.config.sections import LineageFiles
 from ebbline_router.lineage import Lineage, reachable
 
 DatasetSpecs = Mapping[str, DatasetSpec]
-
-
-class LineageFiles(Model):
-    dbt: Text | None = None
-    openlineage: Text | None = None
+Matches = dict[str, list[str]]  # the datasets on each node of another tool's graph
 
 
 @dataclass
 class Graph:
+    """What the lineage says of each dataset."""
+
     parents: dict[str, set[str]]
     exposures: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     owners: dict[str, str] = field(default_factory=dict)
-    jobs: dict[str, set[str]] = field(default_factory=dict)  # those that write each dataset
+    jobs: dict[str, set[str]] = field(default_factory=dict)  # those that write it
     warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def lineage(self) -> Lineage:
         return Lineage(self.parents)
 
-    def add_parents(self, name: str, parents: Iterable[str]) -> None:
-        """Leave out any that would close a circle with what is known."""
-        for parent in sorted(set(parents) - self.parents[name] - {name}):
-            if name not in reachable(parent, self.parents.__getitem__):
-                self.parents[name].add(parent)
+    def with_openlineage(self, datasets: DatasetSpecs, edges: Iterable[tuple[str, str]]) -> "Graph":
+        """Return a copy that also has these edges between tables and jobs."""
+        graph = replace(deepcopy(self))  # `replace` drops the cached `lineage`.
+        parents: dict[str, set[str]] = defaultdict(set)
+        for above, below in edges:
+            parents[below].add(above)
+        matches = _match(graph, datasets, openlineage.table_names(set(parents).union(*parents.values())))
+        for node, names in matches.items():
+            # Of two tables that one job both reads and writes, neither feeds the other.
+            rewriting_jobs = [job for job in parents[node] if node in parents[job]]
+            only_read = {job: {table for table in parents[job] if job not in parents[table]} for job in rewriting_jobs}
+            for name in names:
+                graph.parents[name] |= _watched_above(node, parents | only_read, matches)
+                graph.jobs[name] = graph.jobs.get(name, set()) | parents[node]
+        return graph
 
 
-def read_lineage(files: LineageFiles, home: Path, datasets: DatasetSpecs, owners: Collection[str]) -> Graph:
+def build_graph(files: LineageFiles, home: Path, datasets: DatasetSpecs, expansion: Expansion, explores: bool) -> Graph:
     graph = Graph({name: set(dataset.upstream) & datasets.keys() for name, dataset in datasets.items()})
-    for kind, file in (("dbt", files.dbt), ("openlineage", files.openlineage)):
-        if not file:
-            continue
-        path = home / file
-        try:
-            if kind == "dbt":
-                _add_dbt(graph, datasets, owners, Manifest(json.loads(path.read_bytes())))
-            else:
-                add_openlineage(graph, datasets, openlineage_edges(_events(path)))
-        except (OSError, json.JSONDecodeError, UnicodeError) as error:
-            raise EbblineError(f"{path}: cannot be read: {error}") from None
-        except (KeyError, TypeError, AttributeError, ValidationError) as error:
-            raise EbblineError(f"{path}: not in the {kind} format ({error!r})") from None
+    if files.dbt:
+        with _reading(path := home / files.dbt, "dbt"):
+            _add_dbt(graph, datasets, expansion, Manifest(json.loads(path.read_bytes())))
+    if files.openlineage:
+        with _reading(path := home / files.openlineage, "openlineage"):
+            graph = graph.with_openlineage(datasets, openlineage.read_edges(path))
+    if explores:
+        _add_discovered(graph, expansion)
     return graph
 
 
-def _events(path: Path) -> list[Any]:
-    text = path.read_text(encoding="utf-8-sig").strip()
-    return (
-        list(json.loads(text))
-        if text.startswith("[")
-        else [json.loads(line) for line in text.splitlines() if line.strip()]
-    )
-
-
-Matches = dict[str, list[str]]  # an outside node's datasets
-
-
-def _match(graph: Graph, datasets: DatasetSpecs, aliases: dict[str, list[str]]) -> Matches:
-    """By `lineage_name`, else by the end of the table's name. Only a dataset on no table goes by its own."""
-    endings: dict[str, set[str]] = defaultdict(set)
-    whole: dict[str, set[str]] = defaultdict(set)
-    for node, names in aliases.items():
-        for name in map(spelling, names):
-            whole[name].add(node)
-            for ending in _endings(name):
-                endings[ending].add(node)
-    matched: Matches = defaultdict(list)
-    for name, dataset in datasets.items():
-        if named := dataset.lineage_name or dataset.table:
-            found = [endings[spelling(named)], *(whole[ending] for ending in _endings(spelling(named)))]
-        else:
-            found = [endings[spelling(text)] for text in (dataset.file, name) if text]
-        if len(nodes := next(filter(None, found), set())) > 1:
-            could_be = " or ".join(sorted(nodes))
-            graph.warnings.append(
-                f"The dataset {name!r} could be {could_be}, so it has no lineage. Set its `lineage_name`."
-            )
-        elif nodes:
-            matched[min(nodes)].append(name)
-    return dict(matched)
-
-
-def _endings(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[start:]) for start in range(len(parts))]
-
-
-def _watched_above(node: str, parents: Mapping[str, set[str]], matched: Matches) -> set[str]:
-    """The nearest watched datasets above a node, walking through those that nobody watches."""
-    above = reachable(node, lambda other: () if other != node and other in matched else parents.get(other, ()))
-    return {name for other in above for name in matched.get(other, ())}
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, json.JSONDecodeError, UnicodeError) as error:
+        raise EbblineError(f"{path}: cannot be read: {error}") from None
+    except FORMAT_ERRORS as error:
+        raise EbblineError(f"{path}: not in the {kind} format ({describe_error(error)})") from None
 
 
 def match_dbt(graph: Graph, datasets: DatasetSpecs, manifest: Manifest) -> Matches:
-    aliases = {key: [node.relation_name or key] for key, node in manifest.relations.items() if not node.is_ephemeral}
-    matched = _match(graph, {n: d for n, d in datasets.items() if d.table and not d.lineage_name}, aliases)
-    aliases = {key: [key, node.relation_name or key] for key, node in manifest.relations.items()}
-    by_name = _match(graph, {n: d for n, d in datasets.items() if d.lineage_name or not d.table}, aliases)
-    return {key: matched.get(key, []) + by_name.get(key, []) for key in matched | by_name}
+    """Return the datasets on each node. One that only names a table is never matched by a node's id."""
+    on_tables = {name: dataset for name, dataset in datasets.items() if dataset.table and not dataset.lineage_name}
+    others = {name: dataset for name, dataset in datasets.items() if name not in on_tables}
+    by_table = _match(graph, on_tables, manifest.table_names())
+    by_name = _match(graph, others, manifest.node_names())
+    return {node: by_table.get(node, []) + by_name.get(node, []) for node in by_table | by_name}
 
 
-def _add_dbt(graph: Graph, datasets: DatasetSpecs, owners: Collection[str], manifest: Manifest) -> None:
-    matched = match_dbt(graph, datasets, manifest)
-    for key, names in matched.items():
+def _add_dbt(graph: Graph, datasets: DatasetSpecs, expansion: Expansion, manifest: Manifest) -> None:
+    matches = match_dbt(graph, datasets, manifest)
+    for node, names in matches.items():
         for name in names:
-            graph.parents[name] |= _watched_above(key, manifest.parents, matched)
-            for owner in (owner for owner in manifest.relations[key].owners if owner in owners):
+            graph.parents[name] |= _watched_above(node, manifest.parents, matches)
+            if owner := expansion.known_owner(manifest.relations[node].owners):
                 graph.owners.setdefault(name, owner)
-    for key, exposure in manifest.exposures.items():
-        for name in _watched_above(key, manifest.parents, matched):
+    for node, exposure in manifest.exposures.items():
+        for name in _watched_above(node, manifest.parents, matches):
             graph.exposures[name].add(exposure)
 
 
-def job_of(event: dict[str, Any]) -> str:
-    return f"job:{event['job']['namespace']}/{event['job']['name']}"
+def _add_discovered(graph: Graph, expansion: Expansion) -> None:
+    """Add what each view or model reads, except where that would close a cycle."""
+    tables = {name: draft.found for name, draft in expansion.drafts.items() if draft.found}
+    reads: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by source and place
+    matches: dict[str, Matches] = defaultdict(dict)
+    for table in expansion.discovered.tables:
+        reads[table.source][table.place] = table.reads
+    for name, table in tables.items():
+        matches[table.source].setdefault(table.place, []).append(name)
+    for name, table in tables.items():
+        for parent in sorted(_watched_above(table.place, reads[table.source], matches[table.source]) - {name}):
+            if name not in reachable(parent, graph.parents.__getitem__):
+                graph.parents[name].add(parent)
+        graph.exposures[name].update(table.exposures)
+        if owner := expansion.known_owner(table.owners):
+            graph.owners.setdefault(name, owner)
 
 
-def openlineage_edges(events: Iterable[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    """Pairs of (input, output). A run's events add up, so inputs and outputs meet through a node for the job."""
-    for event in events:
-        if "job" in event:
-            job = job_of(event)
-            yield from ((f"{item['namespace']} {item['name']}", job) for item in event.get("inputs") or ())
-            yield from ((job, f"{item['namespace']} {item['name']}") for item in event.get("outputs") or ())
-
-
-def add_openlineage(graph: Graph, datasets: DatasetSpecs, edges: Iterable[tuple[str, str]]) -> None:
-    parents: dict[str, set[str]] = defaultdict(set)
-    for above, below in edges:
-        parents[below].add(above)
-    tables = {node for node in set(parents).union(*parents.values()) if not node.startswith("job:")}
-    matched = _match(graph, datasets, {node: [node, node.partition(" ")[2]] for node in tables})
-    for node, names in matched.items():
-        # Of two tables that one job both reads and writes, neither feeds the other.
-        own = {job: {t for t in parents[job] if job not in parents[t]} for job in parents[node] if node in parents[job]}
+def _match(graph: Graph, datasets: DatasetSpecs, node_names: dict[str, list[str]]) -> Matches:
+    """Match datasets to nodes by the end of their `lineage_name` or table. With neither, try their file and name."""
+    by_ending: dict[str, set[str]] = defaultdict(set)
+    by_name: dict[str, set[str]] = defaultdict(set)
+    for node, names in node_names.items():
         for name in names:
-            graph.parents[name] |= _watched_above(node, parents | own, matched)
-            graph.jobs[name] = graph.jobs.get(name, set()) | parents[node]
+            by_name[spelling(name)].add(node)
+            for ending in _endings(name):
+                by_ending[ending].add(node)
+    matches: Matches = {}
+    for name, dataset in datasets.items():
+        if table := dataset.lineage_name or dataset.table:
+            candidates = [by_ending[spelling(table)], *(by_name[ending] for ending in _endings(table))]
+        else:
+            candidates = [by_ending[spelling(text)] for text in (dataset.file, name) if text]
+        nodes = sorted(next(filter(None, candidates), ()))
+        if len(nodes) > 1:
+            warning = f"The dataset {name!r} could be {' or '.join(nodes)}, so it has no lineage."
+            graph.warnings.append(f"{warning} Set its `lineage_name`.")
+        elif nodes:
+            matches.setdefault(nodes[0], []).append(name)
+    return matches
+
+
+def _endings(name: str) -> list[str]:
+    parts = spelling(name).split(".")
+    return [".".join(parts[start:]) for start in range(len(parts))]
+
+
+def _watched_above(node: str, parents: Mapping[str, Iterable[str]], matches: Matches) -> set[str]:
+    """Return the nearest datasets above a node, walking through the nodes that nobody watches."""
+    above = reachable(node, lambda other: () if other != node and other in matches else parents.get(other, ()))
+    return {name for other in above for name in matches.get(other, ())}

@@ -1,0 +1,23 @@
+"""What the readers of other tools' JSON share."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+T = TypeVar("T")
+OrEmpty = Annotated[T, BeforeValidator(lambda value: value or {})]  # These tools write null at any level.
+FORMAT_ERRORS = (KeyError, TypeError, AttributeError, ValidationError)
+
+
+class ArtifactModel(BaseModel):
+    """A model that ignores the keys that Ebbline does not use."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+def describe_error(error: Exception) -> str:
+    """Say in a few words where a file departs from its format."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
