@@ -1,4 +1,4 @@
-"""Wakes Celery workers. A message says nothing more: what is owed is a row, so an emptied broker loses nothing."""
+"""Wakes Celery workers. Pending work is a row in the store, so an emptied broker loses nothing."""
 
 import uuid
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ LONGEST_QUEUE = 200  # so that the broker does not fill up while no worker runs
 
 
 def _verified(broker: str) -> str:
-    """Left alone, Celery takes any certificate from a `rediss://` server. The URL's own options still win."""
+    """Make a `rediss://` URL verify the certificate, which Celery would not. The URL's own options still win."""
     address = urlsplit(broker)
     if address.scheme != "rediss":
         return broker
@@ -48,7 +48,7 @@ def build_app(broker: str) -> Any:
 
 
 def _queue_names(store: Store) -> dict[str, str]:
-    """Named after the store, so that two installations may share a broker."""
+    """Name the queues after the store, so that two installations may share a broker."""
     with store.write(SERVICE) as db:
         if "identity" not in read_timestamps(db):
             stamp(db, "identity", datetime.now(UTC), uuid.uuid4().hex[:8])
@@ -58,10 +58,11 @@ def _queue_names(store: Store) -> dict[str, str]:
 
 class Broker:
     def __init__(self, app: Any, store: Store) -> None:
-        self.app, self.queues = app, _queue_names(store)
+        self.app = app
+        self.queues = _queue_names(store)
 
-    def wake_evaluators(self, owed: int) -> None:
-        for _ in range(min(owed, MOST_WAKE_UPS)):
+    def wake_evaluators(self, pending: int) -> None:
+        for _ in range(min(pending, MOST_WAKE_UPS)):
             self._wake(EVALUATE)
 
     def wake_sender(self, channel: str) -> None:

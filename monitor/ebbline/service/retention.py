@@ -21,14 +21,14 @@ def prune(store: Store, config: Config, now: datetime) -> Counter[str]:
 
 
 def _remove_files(store: Store, config: Config, cutoff: datetime) -> int:
-    """Keep what is published, what a rollback would publish, open quarantines, and anything recent."""
+    """Remove old snapshots, except what is published, what a rollback would publish, and open quarantines."""
     with store.read() as db:
-        in_line = [
-            each for current in published_decisions(db) for each in (current, publications.before(db, current)) if each
-        ]
-        places = [each.location for each in (*in_line, *t.decisions.find(db, decided_at=Between(cutoff)))]
-        places += [each.location for each in t.quarantines.find(db) if (each.closed_at or cutoff) >= cutoff]
-    kept = {Path(place).parent.name for place in places}
+        published = published_decisions(db)
+        previous = filter(None, (publications.before(db, decision) for decision in published))
+        recent = t.decisions.find(db, decided_at=Between(cutoff))
+        locations = [decision.location for decision in (*published, *previous, *recent)]
+        locations += [each.location for each in t.quarantines.find(db) if (each.closed_at or cutoff) >= cutoff]
+    kept = {Path(location).parent.name for location in locations}
     frozen = config.snapshots_folder.glob("*/" + "[0-9a-f]" * 20)
     stale = [folder for folder in frozen if folder.name not in kept and folder.stat().st_mtime < cutoff.timestamp()]
     for folder in stale:

@@ -1,6 +1,6 @@
 """`run` and `gate`: have the work done, here or by workers, and then see to the notices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 POLL_SECONDS, POLL_SECONDS_PER_JOB = 0.1, 0.003  # looking often would take the workers' processor time
 WAKE_EVERY = timedelta(seconds=5)
 Progress = Callable[[int, int], None]
+_AUDIENCE = attrgetter("dataset", "consumer")
 
 
 @dataclass(frozen=True)
@@ -47,81 +48,112 @@ class Run:
 def run(
     context: Context, names: Sequence[str] = (), as_of: datetime | None = None, progress: Progress | None = None
 ) -> Run:
-    started, down = context.clock(), dict[str, Unmeasurable]()
+    """Evaluate these datasets, or all, and send the notices that follow."""
+    started = context.clock()
+    down: dict[str, Unmeasurable] = {}
     discover(context, as_of or started, names or None, down)
     config = context.refresh().config
     wanted = {name: config.dataset(name) for name in names} or config.datasets
     sources = {name: wanted[name].source for name in config.graph.lineage.order() if name in wanted}
-    wake = None
-    if context.broker:
-        from ebbline.service.broker import Broker, build_app
-        from ebbline.service.config_versions import publish
-
-        publish(context)
-        wake = Broker(build_app(context.broker), context.store).wake_evaluators
+    wake = _connect_to_workers(context, context.broker) if context.broker else None
     with context.store.write() as db:
         ids = jobs.request(db, sources, as_of, started)
     if not names:
         close_orphans(context, as_of or started)
-    _see_through(context, ids, sources, as_of, wake, progress or (lambda done, total: None), down)
+    progress = progress or (lambda done, total: None)
+    if wake:
+        _wait_for_workers(context, ids, as_of, wake, progress)
+    else:
+        _work_here(context, ids, sources, as_of, down, progress)
+    return _report(context, ids, as_of, started)
+
+
+def _connect_to_workers(context: Context, broker: str) -> Callable[[int], None]:
+    """Publish the config, and return the function that wakes the workers."""
+    from ebbline.service.broker import Broker, build_app
+    from ebbline.service.config_versions import publish
+
+    publish(context)
+    return Broker(build_app(broker), context.store).wake_evaluators
+
+
+def _send_due(context: Context, as_of: datetime | None) -> None:
+    route(context, as_of)
+    deliver(context)
+
+
+def _poll(context: Context, ids: list[int]) -> tuple[int, bool]:
+    """Return how many of these jobs are left, and whether anybody is at work on any job."""
+    with context.store.read() as db:
+        unfinished = jobs.unfinished(db)
+    now = context.clock()
+    return len({job.id for job in unfinished}.intersection(ids)), any(is_held(job, now) for job in unfinished)
+
+
+def _work_here(
+    context: Context,
+    ids: list[int],
+    names: Collection[str],
+    as_of: datetime | None,
+    down: dict[str, Unmeasurable],
+    progress: Progress,
+) -> None:
+    def meanwhile() -> None:
+        _send_due(context, as_of)
+        work(context, names, down=down, meanwhile=meanwhile)
+
+    left = len(ids)
+    while left:
+        progress(len(ids) - left, len(ids))
+        worked = work(context, names, down=down, meanwhile=meanwhile)
+        left, _ = _poll(context, ids)
+        if left and not worked:  # Another process has claimed the rest.
+            context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
+
+
+def _wait_for_workers(
+    context: Context, ids: list[int], as_of: datetime | None, wake: Callable[[int], None], progress: Progress
+) -> None:
+    active_at = context.clock()
+    woken_at = None
+    left = left_at_wake = len(ids)
+    while True:
+        progress(len(ids) - left, len(ids))
+        left_before = left
+        left, is_busy = _poll(context, ids)
+        if not left:
+            return
+        now = context.clock()
+        if is_busy or left < left_before:
+            active_at = now
+        if now - active_at > context.store.lease:
+            raise EbblineError("no worker has taken the work. Start `ebbline worker`; the work stays queued.")
+        if woken_at is None or now - woken_at > WAKE_EVERY:
+            wake(left)
+            if woken_at and left == left_at_wake:  # A slow dataset must not delay the alerts of the others.
+                _send_due(context, as_of)
+            woken_at, left_at_wake = now, left
+        context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
+
+
+def _report(context: Context, ids: list[int], as_of: datetime | None, started: datetime) -> Run:
     with context.store.read() as db:
         finished = t.jobs.find(db, id=ids)
         if lost := [job.dataset for job in finished if job.result_ids is None]:
             raise EbblineError(f"the workers' config has no dataset {lost[0]!r}")
         judged = read_results(db, [number for job in finished for number in job.result_ids or ()])
-        gated = {(each.dataset, each.consumer) for each in t.incidents.find(db, gated=True, resolved_at=None)}
+        gated = set(map(_AUDIENCE, t.incidents.find(db, gated=True, resolved_at=None)))
     newest = {result.dataset: result.period for result in reversed(judged)}
     results = [result for result in judged if result.period == newest[result.dataset]]
-    earlier = sorted((result for result in judged if result.period != newest[result.dataset]), key=attrgetter("period"))
-    failing = {
-        (r.dataset, r.consumer) for r in results if r.holds or r.state == "fail" or r.reason_code == "unusual_day"
-    }
-    awaiting_gate = sorted(gated & {(r.dataset, r.consumer) for r in results} - failing)
-    return Run(results, earlier, dispatch(context, as_of or context.clock(), started), awaiting_gate)
-
-
-def _see_through(
-    context: Context,
-    ids: list[int],
-    names: dict[str, str | None],
-    as_of: datetime | None,
-    wake: Callable[[int], None] | None,
-    progress: Progress,
-    down: dict[str, Unmeasurable],
-) -> None:
-    last_sign, last_wake = context.clock(), None
-    left = left_at_wake = len(ids)
-
-    def send_what_is_due() -> None:
-        route(context, as_of)
-        deliver(context)
-
-    def meanwhile() -> None:
-        send_what_is_due()
-        work(context, names, down=down, meanwhile=meanwhile)
-
-    while True:
-        progress(len(ids) - left, len(ids))
-        worked = not wake and work(context, names, down=down, meanwhile=meanwhile)
-        with context.store.read() as db:
-            now, unfinished = context.clock(), jobs.unfinished(db)
-        before, left = left, len({job.id for job in unfinished}.intersection(ids))
-        if not left:
-            return
-        if left < before or any(is_held(job, now) for job in unfinished):
-            last_sign = now
-        if wake and now - last_sign > context.store.lease:
-            raise EbblineError("no worker has taken the work. Start `ebbline worker`; the work stays queued.")
-        if wake and (last_wake is None or now - last_wake > WAKE_EVERY):
-            wake(left)
-            if last_wake and left == left_at_wake:
-                send_what_is_due()
-            last_wake, left_at_wake = now, left
-        if not worked:
-            context.sleep(POLL_SECONDS + POLL_SECONDS_PER_JOB * left)
+    earlier = [result for result in judged if result.period != newest[result.dataset]]
+    failing = [each for each in results if each.holds or each.state == "fail" or each.reason_code == "unusual_day"]
+    passing = set(map(_AUDIENCE, results)) - set(map(_AUDIENCE, failing))
+    notices = dispatch(context, as_of or context.clock(), started)
+    return Run(results, sorted(earlier, key=attrgetter("period")), notices, sorted(gated & passing))
 
 
 def close_orphans(context: Context, now: datetime) -> None:
+    """Close the incidents of datasets and sources that have left the config."""
     watched = {*context.config.datasets, *(SOURCE_PREFIX + name for name in context.config.sources)}
     with context.store.write() as db:
         gone = t.incidents.count_by(db, "dataset", to_route=True, resolved_at=None).keys() - watched
@@ -131,7 +163,7 @@ def close_orphans(context: Context, now: datetime) -> None:
 
 
 class Offer(NamedTuple):
-    """With no file, table or frame: the dataset's own period."""
+    """What a gate is asked to judge. With no file, table or frame, it is a period of the dataset itself."""
 
     snapshot: str
     file: Path | None = None
@@ -148,9 +180,11 @@ def gate(
     draft = context.config.expansion.drafts.get(name)
     if not draft or draft.obstacle or draft.lacks_standard:
         discover(context, as_of or context.clock(), [name])
-    context.config.consumer(name, consumer)
-    started, candidate = context.clock(), candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
-    keep_to_the_clock(context, {name: (now := as_of or started)})
+    context.config.consumer(name, consumer)  # This raises for a name that is not known.
+    started = context.clock()
+    now = as_of or started
+    candidate = candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
+    keep_to_the_clock(context, {name: now})
     clear_redacted(context, [name])
     with context.store.read() as db:
         upstream = current_graph(db, context.config).lineage.ancestors(name)

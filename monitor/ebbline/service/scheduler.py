@@ -13,7 +13,7 @@ from ebbline.common import words
 from ebbline.common.deadlines import Overdue, within
 from ebbline.config.model import Config, Dataset
 from ebbline.service.health import stalls
-from ebbline.service.reports.digest import weekly_digest
+from ebbline.service.reports.formats import weekly_digest
 from ebbline.service.runs import close_orphans
 from ebbline.store import jobs
 from ebbline.store import tables as t
@@ -35,41 +35,54 @@ class Scheduler:
         self.config: Config | None = None
 
     def tick(self, context: Context) -> int:
-        """Return the number of evaluations that are owed."""
-        config, changed = context.config, context.config is not self.config
-        if changed:
+        """Queue and route what is due, and return the number of pending evaluations."""
+        config = context.config
+        if config is not self.config:
             close_orphans(context, context.clock())
         with context.store.write(SERVICE) as db:
-            now, times = context.clock(), read_timestamps(db)
+            now = context.clock()
+            times = read_timestamps(db)
             if (last := times.get(SCHEDULER)) and now - last.at > max(SHORTEST_GAP, context.tick_allowance):
                 _announce_gap(db, config, last.at, now)
             stamp(db, SCHEDULER, now)
             last = times.get(WEEKLY_DIGEST)
             if config.review.digest_to and (not last or now >= next_multiple(last.at, timedelta(weeks=1))):
                 stamp(db, WEEKLY_DIGEST, now)
-                announce(db, config.review.digest_to if last else (), weekly_digest(db, config, now), now)
-            owed = {job.dataset for job in jobs.unfinished(db)}  # first, as one of them may finish meanwhile
-            states = {state.dataset: state for state in t.dataset_states.find(db)}
-            idle = {name: config.datasets[name] for name in config.graph.lineage.order() if name not in owed}
-            due = {n: dataset.source for n, dataset in idle.items() if _is_due(n, dataset, states.get(n), times, now)}
-            again = {n: each.source for n, each in idle.items() if n not in due and _is_on_beat(each, states[n], now)}
-            for is_recheck, run in groupby((name for name in idle if name in due or name in again), again.__contains__):
-                jobs.request(db, {name: idle[name].source for name in run}, None, now, is_recheck)
+                if last:  # The first tick only starts the week.
+                    announce(db, config.review.digest_to, weekly_digest(db, config, now), now)
+            pending = _request_due(db, config, times, now)
         self.config = config
         route(context)
-        return len(owed) + len(due) + len(again)
+        return pending
 
 
-def _is_due(
-    name: str, dataset: Dataset, state: DatasetState | None, times: dict[str, Timestamp], now: datetime
-) -> bool:
-    if not state or dataset.is_behind(state.period_start, now) or state.rules != dataset.rules_digest:
+def _request_due(db: Db, config: Config, times: dict[str, Timestamp], now: datetime) -> int:
+    """Queue the datasets that are due, upstream ones first, and return how many are pending."""
+    pending = {job.dataset for job in jobs.unfinished(db)}  # These are read first, as one may finish meanwhile.
+    states = {state.dataset: state for state in t.dataset_states.find(db)}
+    is_recheck: dict[str, bool] = {}
+    for name in config.graph.lineage.order():
+        if name in pending:
+            continue
+        dataset = config.datasets[name]
+        if name not in states or _is_due(dataset, states[name], times, now):
+            is_recheck[name] = False
+        elif _is_recheck_due(dataset, states[name], now):
+            is_recheck[name] = True
+    for recheck, names in groupby(is_recheck, is_recheck.__getitem__):
+        jobs.request(db, {name: config.datasets[name].source for name in names}, None, now, recheck)
+    return len(pending) + len(is_recheck)
+
+
+def _is_due(dataset: Dataset, state: DatasetState, times: dict[str, Timestamp], now: datetime) -> bool:
+    if dataset.is_behind(state.period_start, now) or state.rules != dataset.rules_digest:
         return True
-    return AHEAD + name in times or (PUSHED + name in times and times[PUSHED + name].at > state.evaluated_at)
+    pushed = times.get(PUSHED + state.dataset)
+    return AHEAD + state.dataset in times or bool(pushed and pushed.at > state.evaluated_at)
 
 
-def _is_on_beat(dataset: Dataset, state: DatasetState, now: datetime) -> bool:
-    """The beat is common to all, so that a cause and its effects are looked at together."""
+def _is_recheck_due(dataset: Dataset, state: DatasetState, now: datetime) -> bool:
+    # Rechecks fall on multiples of their interval, so that a cause and its effects are looked at together.
     every = dataset.recheck_every
     return bool(state.recheck and every and now >= next_multiple(state.evaluated_at, every))
 

@@ -1,12 +1,12 @@
 """What the checks cannot see."""
 
-from collections.abc import Iterator
+from operator import itemgetter
 
 from ebbline.common import words
 from ebbline.common.views import pick
 from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
-from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
+from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain, plain_columns
 from ebbline.store import tables as t
 from ebbline.store.table import Db
 from ebbline_router.diagnosis import FAMILIES, FAULTS
@@ -15,80 +15,68 @@ HARDLY = "It can hardly fire: its band reaches below a tenth of the expected val
 
 
 def coverage_report(db: Db, config: Config) -> Report:
-    datasets = []
+    families = _families(config)
+    complete = sum(not row["lacks"] for row in families.rows)
+    summary = f"{complete} of {words.count(len(families.rows), 'dataset')} have all six families of checks."
+    return Report("Coverage", [summary], [families, _unwatched(db, config), _weak_spots(db, config), _misses(db)])
+
+
+def _families(config: Config) -> ReportTable:
+    rows: list[ReportRow] = []
     for name, dataset in config.datasets.items():
-        has = {check.family for check in dataset.checks.values()}
-        blind = [fault.name for fault in FAULTS if not fault.families & has]
-        datasets.append(
-            {"dataset": name, "lacks": [family for family in FAMILIES if family not in has], "cannot_see": blind}
-        )
-    datasets.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
-    blunt = dict.fromkeys((r.dataset, r.check) for r in t.newest_results.find(db, can_hardly_fire=True))
-    found = [*_weak_spots(config), *((n, key, "can_hardly_fire", HARDLY) for n, key in blunt if n in config.datasets)]
-    weak = [dict(zip(("dataset", "check", "kind", "finding"), entry, strict=True)) for entry in found]
-    missed = [pick(miss, "dataset note author at id") for miss in reversed(t.misses.find(db, withdrawn_by=None))]
-    by_dataset = {
-        "Dataset": plain("dataset"),
-        "Lacks": plain("lacks"),
-        "Cannot see": lambda row: "; ".join(row["cannot_see"]) or "-",
+        families = {check.family for check in dataset.checks.values()}
+        lacks = [family for family in FAMILIES if family not in families]
+        unseen = [fault.name for fault in FAULTS if not fault.families & families]
+        rows.append({"dataset": name, "lacks": lacks, "cannot_see": unseen})
+    rows.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
+    columns = plain_columns("dataset", "lacks") | {"Cannot see": lambda row: "; ".join(row["cannot_see"]) or "-"}
+    empty = "Every dataset has all six families."
+    fields = ["dataset", "lacks", "cannot_see"]
+    return ReportTable("datasets", "Check families", columns, rows, empty, itemgetter("lacks"), fields)
+
+
+def _unwatched(db: Db, config: Config) -> ReportTable:
+    watched = {(dataset.source, spelling(dataset.table or "")) for dataset in config.datasets.values()}
+    rows = [
+        {"source": table.source, "table": table.table, "kind": "view" if table.is_view else "table"}
+        for table in t.found_tables.find(db, exists=True, source=config.sources.keys())
+        if not any((table.source, name) in watched for name in (*table.spellings, spelling(table.table)))
+    ]
+    columns = plain_columns("source", "table", "kind")
+    return ReportTable("unwatched", "Tables that nothing watches", columns, rows, "None that Ebbline has seen.")
+
+
+def _weak_spots(db: Db, config: Config) -> ReportTable:
+    paging = {
+        name: [check for check in spec.checks.values() if check.may_page] for name, spec in config.datasets.items()
     }
-    by_miss = {
+    critical = {name for name, checks in paging.items() if checks}
+    critical |= {above for name in critical for above in config.graph.lineage.ancestors(name)}
+    spots: list[tuple[str, str | None, str, str]] = []
+    for name, dataset in config.datasets.items():
+        is_guarded = {
+            "freshness": dataset.pushed or any(check.metric.follows_clock for check in paging[name]),
+            "volume": any(check.metric.counts_rows for check in paging[name]),
+        }
+        if name in critical and (lacking := " or ".join(kind for kind in is_guarded if not is_guarded[kind])):
+            finding = f"A critical check depends on it, and it has no critical {lacking} check."
+            spots.append((name, None, "unguarded_input", finding))
+        spots += [(name, key, *spot) for key, check in dataset.checks.items() for spot in check.weak_spots(dataset)]
+    blunt = dict.fromkeys((result.dataset, result.check) for result in t.newest_results.find(db, can_hardly_fire=True))
+    spots += [(name, key, "can_hardly_fire", HARDLY) for name, key in blunt if name in config.datasets]
+    rows = [dict(zip(("dataset", "check", "kind", "finding"), spot, strict=True)) for spot in spots]
+    return ReportTable(
+        "weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, rows, "None found."
+    )
+
+
+def _misses(db: Db) -> ReportTable:
+    rows = [pick(miss, "dataset note author at id") for miss in reversed(t.misses.find(db, withdrawn_by=None))]
+    columns = {
         "Dataset": plain("dataset"),
         "What was missed": plain("note"),
         "Reported by": plain("author"),
         "On": lambda row: f"{row['at']:%Y-%m-%d}",
     }
-    by_table = {"Source": plain("source"), "Table": plain("table"), "Kind": plain("kind")}
-    tables = [
-        ReportTable(
-            "datasets",
-            "Check families",
-            by_dataset,
-            datasets,
-            "Every dataset has all six families.",
-            lambda row: row["lacks"],
-            fields=["dataset", "lacks", "cannot_see"],
-        ),
-        ReportTable(
-            "unwatched", "Tables that nothing watches", by_table, _unwatched(db, config), "None that Ebbline has seen."
-        ),
-        ReportTable(
-            "weak_spots", "Weak spots", {"Check": check_name, "Finding": plain("finding")}, weak, "None found."
-        ),
-        ReportTable(
-            "misses", "Reported as missed", by_miss, missed, "Nobody has reported a fault that raised no incident."
-        ),
-    ]
-    whole = sum(not row["lacks"] for row in datasets)
-    return Report(
-        "Coverage", [f"{whole} of {words.count(len(datasets), 'dataset')} have all six families of checks."], tables
-    )
-
-
-def _unwatched(db: Db, config: Config) -> list[ReportRow]:
-    watched = {(dataset.source, spelling(dataset.table or "")) for dataset in config.datasets.values()}
-    return [
-        {"source": table.source, "table": table.table, "kind": "view" if table.is_view else "table"}
-        for table in t.found_tables.find(db, exists=True, source=config.sources.keys())
-        if not any((table.source, name) in watched for name in (*table.spellings, spelling(table.table)))
-    ]
-
-
-def _weak_spots(config: Config) -> Iterator[tuple[str, str | None, str, str]]:
-    critical = {
-        name for name, dataset in config.datasets.items() if any(check.may_page for check in dataset.checks.values())
-    }
-    critical |= {above for name in critical for above in config.graph.lineage.ancestors(name)}
-    for name, dataset in config.datasets.items():
-        paging = [check.metric for check in dataset.checks.values() if check.may_page]
-        guarded = {"freshness": dataset.pushed or any(metric.follows_clock for metric in paging)}
-        guarded["volume"] = any(metric.counts_rows for metric in paging)
-        if name in critical and (lacking := " or ".join(kind for kind, has in guarded.items() if not has)):
-            yield (
-                name,
-                None,
-                "unguarded_input",
-                f"A critical check depends on it, and it has no critical {lacking} check.",
-            )
-        for key, check in dataset.checks.items():
-            yield from ((name, key, *spot) for spot in check.weak_spots(dataset))
+    empty = "Nobody has reported a fault that raised no incident."
+    return ReportTable("misses", "Reported as missed", columns, rows, empty)

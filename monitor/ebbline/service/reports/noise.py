@@ -2,26 +2,15 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from statistics import median
 
 from ebbline.common import words
 from ebbline.common.views import grouped
 from ebbline.config.model import Config
-from ebbline.service.reports.report import (
-    ALL_TIME,
-    Report,
-    ReportRow,
-    ReportTable,
-    Window,
-    check_name,
-    plain,
-    share,
-    span,
-)
+from ebbline.service.reports.report import ALL_TIME, Report, ReportRow, ReportTable, Window, check_name, plain, share
 from ebbline.service.reports.review import recommendations, rules_to_review
 from ebbline.store import tables as t
 from ebbline.store.summaries import ReviewedIncident, cases_opened
@@ -30,135 +19,156 @@ from ebbline_baselines.periods import Grain
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start
 SHOWN_CHECKS, SHOWN_WEEKS, QUIET_WEEKS = 200, 12, 4
+Cases = list[ReviewedIncident]
 
 
-def _check_row(config: Config, name: str, check: str, own: list[ReviewedIncident]) -> ReportRow:
-    period = config.datasets[name].period.nominal if name in config.datasets else timedelta(days=1)
-    owner = own[-1].owner if own else config.owner_of(name, check)
-    return {"dataset": name, "check": check, "owner": owner} | _precision(own) | _handling(own, period)
+def _precision_text(row: ReportRow) -> str:
+    if row["precision"] is None:
+        return "no verdicts"
+    return f"{row['precision']:.0%} ({100 * row['precision_low']:.0f}-{row['precision_high']:.0%})"
+
+
+PRECISION_COLUMNS = {"Incidents": plain("incidents"), "Reviewed": share("reviewed"), "Precision": _precision_text}
 
 
 def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIME, whole: bool = True) -> Report:
-    """Unless `whole`, only the noisiest checks are listed."""
+    """Report on the incidents opened in the window. Unless `whole`, only the noisiest checks are listed."""
     cases = cases_opened(db, Between(*window))
     by_check = grouped(cases, attrgetter("dataset", "check"))
-    for name, dataset in config.datasets.items() if whole else ():
-        by_check |= {(name, key): [] for key in dataset.checks if (name, key) not in by_check}
-    false = grouped((case for case in cases if case.verdict == "false-alarm"), attrgetter("dataset", "check"))
-    ranked = sorted(by_check, key=lambda key: (-_events(false.get(key, ())), -len(by_check[key]), key))
-    noisiest = ranked if whole else ranked[:SHOWN_CHECKS]
-    checks = [_check_row(config, name, check, by_check[name, check]) for name, check in noisiest]
+    if whole:
+        by_check = {(name, key): [] for name, spec in config.datasets.items() for key in spec.checks} | by_check
+    ranked = sorted(by_check, key=lambda key: (-_false_events(by_check[key]), -len(by_check[key]), key))
+    listed = {key: by_check[key] for key in (ranked if whole else ranked[:SHOWN_CHECKS])}
 
-    versions = _versions(db, {key: by_check[key] for key in noisiest if by_check[key]}, window)
-    edited = {(row["dataset"], row["check"]) for row in versions if row["version"] > 1}
+    checks = [_check_row(config, name, check, raised) for (name, check), raised in listed.items()]
+    versions = _versions(db, listed, window)
     weeks = _weeks(cases, now)
-    owners = [{"owner": owner} | _precision(own) for owner, own in sorted(grouped(cases, attrgetter("owner")).items())]
+    by_owner = grouped(cases, attrgetter("owner"))
+    owners = [{"owner": owner} | _precision(by_owner[owner]) for owner in sorted(by_owner)]
     total = _precision(cases)
     _add_intervals([total, *checks, *versions, *owners, *weeks])
-    measured = {
-        "Incidents": plain("incidents"),
-        "Reviewed": share("reviewed"),
-        "Precision": _precision_text,
-    }
-    handling = {
-        "Flaps": plain("flaps"),
-        "To acknowledge": span("seconds_to_acknowledge"),
-        "To recover": span("seconds_to_recover"),
-    }
+
     tables = [
-        ReportTable(
-            "checks",
-            "By check",
-            {"Check": check_name, **measured, "Not real": _others},
-            checks,
-            "No incidents yet.",
-            lambda row: row["incidents"],
-            fields=["dataset", "check", "owner", *_precision([]), *_handling([], timedelta())],
-        ),
+        _check_table(checks),
         recommendations(db, config),
-        ReportTable("weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **measured}, weeks, ""),
-        ReportTable("owners", "By owner", {"Owner": plain("owner"), **measured}, owners, ""),
         ReportTable(
-            "versions",
-            "By rule version",
-            {"Check": check_name, "Version": plain("version"), **measured},
-            versions,
-            "",
-            lambda row: (row["dataset"], row["check"]) in edited,
+            "weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **PRECISION_COLUMNS}, weeks
         ),
-        ReportTable(
-            "", "Handling (medians)", {"Check": check_name, **handling}, checks, "", lambda row: row["incidents"]
-        ),
+        ReportTable("owners", "By owner", {"Owner": plain("owner"), **PRECISION_COLUMNS}, owners),
+        _version_table(versions),
+        _handling_table(checks),
         rules_to_review(db, config, now),
     ]
-    summary = [
-        f"{words.count(total['incidents'], 'incident')}, "
-        f"{total['verdicts']:,} with a verdict. Precision: {_precision_text(total)}.",
-        "Precision is `real` over all verdicts, with its 95% interval. "
-        "It says nothing of faults that raised no incident.",
-    ]
-    if ends := [f"{word} {words.moment(end)}" for word, end in zip(("from", "up to"), window, strict=True) if end]:
-        summary.insert(1, f"These are the incidents opened {' '.join(ends)}.")
-    if len(noisiest) < len(by_check):
-        summary.append(
-            f"The {SHOWN_CHECKS} noisiest of {len(by_check):,} checks are shown. The downloads have them all."
-        )
+    summary = _summary(total, window)
+    if len(listed) < len(ranked):
+        summary.append(f"The {SHOWN_CHECKS} noisiest of {len(ranked):,} checks are shown. The downloads have them all.")
     return Report("Noise", summary, tables, {"total": total})
 
 
-def _versions(db: Db, by_check: dict[tuple[str, str], list[ReviewedIncident]], window: Window) -> list[ReportRow]:
-    """With the later versions that raised no incident, which show that an edit worked."""
-    edits = t.rule_versions.find(db, version=Between(2), created_at=Between(None, window.until))
-    found = {(edit.dataset, edit.check, edit.version): list[ReviewedIncident]() for edit in edits}
-    found = {key: own for key, own in found.items() if key[:2] in by_check and key[2] > by_check[key[:2]][0].version}
-    found |= grouped(chain.from_iterable(by_check.values()), attrgetter("dataset", "check", "version"))
+def _summary(total: ReportRow, window: Window) -> list[str]:
+    incidents = words.count(total["incidents"], "incident")
+    ends = [f"{word} {words.moment(end)}" for word, end in zip(("from", "up to"), window, strict=True) if end]
     return [
-        {"dataset": name, "check": check, "version": version} | _precision(own)
-        for (name, check, version), own in sorted(found.items())
+        f"{incidents}, {total['verdicts']:,} with a verdict. Precision: {_precision_text(total)}.",
+        *([f"These are the incidents opened {' '.join(ends)}."] if ends else []),
+        "Precision is `real` over all verdicts, with its 95% interval. "
+        "It says nothing of faults that raised no incident.",
     ]
 
 
-def _weeks(cases: list[ReviewedIncident], now: datetime) -> list[ReportRow]:
-    """The last weeks from Monday, newest first, the quiet ones too. `cases` are in the order of their opening."""
+def _check_row(config: Config, name: str, check: str, cases: Cases) -> ReportRow:
+    period = config.datasets[name].period.nominal if name in config.datasets else timedelta(days=1)
+    owner = cases[-1].owner if cases else config.owner_of(name, check)
+    return {"dataset": name, "check": check, "owner": owner} | _precision(cases) | _handling(cases, period)
+
+
+def _check_table(checks: list[ReportRow]) -> ReportTable:
+    columns = {"Check": check_name, **PRECISION_COLUMNS, "Not real": _not_real_text}
+    fields = ["dataset", "check", "owner", *_precision([]), *_handling([], timedelta())]
+    return ReportTable("checks", "By check", columns, checks, "No incidents yet.", itemgetter("incidents"), fields)
+
+
+def _handling_table(checks: list[ReportRow]) -> ReportTable:
+    columns = {
+        "Check": check_name,
+        "Flaps": plain("flaps"),
+        "To acknowledge": lambda row: _duration_text(row["seconds_to_acknowledge"]),
+        "To recover": lambda row: _duration_text(row["seconds_to_recover"]),
+    }
+    return ReportTable("", "Handling (medians)", columns, checks, shown=itemgetter("incidents"))
+
+
+def _version_table(versions: list[ReportRow]) -> ReportTable:
+    rule = itemgetter("dataset", "check")
+    edited = {rule(row) for row in versions if row["version"] > 1}
+    columns = {"Check": check_name, "Version": plain("version"), **PRECISION_COLUMNS}
+    return ReportTable("versions", "By rule version", columns, versions, shown=lambda row: rule(row) in edited)
+
+
+def _versions(db: Db, by_check: dict[tuple[str, str], Cases], window: Window) -> list[ReportRow]:
+    """Return a row for each rule version with incidents, and for each later one, which shows that an edit worked."""
+    rule_version = attrgetter("dataset", "check", "version")
+    by_version = grouped(chain.from_iterable(by_check.values()), rule_version)
+    for edit in t.rule_versions.find(db, version=Between(2), created_at=Between(None, window.until)):
+        cases = by_check.get((edit.dataset, edit.check))
+        if cases and edit.version > cases[0].version:
+            by_version.setdefault(rule_version(edit), [])
+    return [
+        {"dataset": name, "check": check, "version": version} | _precision(cases)
+        for (name, check, version), cases in sorted(by_version.items())
+    ]
+
+
+def _weeks(cases: Cases, now: datetime) -> list[ReportRow]:
+    """Return the last weeks, newest first, the quiet ones too. The cases must be in the order of their opening."""
     if not cases:
         return []
     oldest, newest = (Grain.WEEK.number(case.opened_at) for case in (cases[0], cases[-1]))
-    last, rows = min(max(Grain.WEEK.number(now), newest), newest + QUIET_WEEKS), []
+    last = min(max(Grain.WEEK.number(now), newest), newest + QUIET_WEEKS)
+
+    def first_of(week: int) -> int:
+        return bisect_left(cases, Grain.WEEK.instant(week, UTC), key=attrgetter("opened_at"))
+
+    rows = []
     for week in range(last, max(last - SHOWN_WEEKS, oldest - 1), -1):
-        start, end = (
-            bisect_left(cases, Grain.WEEK.instant(n, UTC), key=attrgetter("opened_at")) for n in (week, week + 1)
-        )
-        critical = sum(case.severity == "critical" for case in cases[start:end])
-        rows.append({"week": Grain.WEEK.label(week), "critical": critical} | _precision(cases[start:end]))
+        opened = cases[first_of(week) : first_of(week + 1)]
+        critical = sum(case.severity == "critical" for case in opened)
+        rows.append({"week": Grain.WEEK.label(week), "critical": critical} | _precision(opened))
     return rows
 
 
-def _events(own: Sequence[ReviewedIncident]) -> int:
-    """One failure opens an incident for each consumer, and their verdicts are no more evidence than one."""
-    if len(own) < 2:
-        return len(own)
-    repeats = Counter(map(attrgetter("dataset", "check", "since", "consumer"), own))
+def _events(cases: Cases) -> int:
+    """Count the failures. One opens an incident for each consumer, and their verdicts are no more evidence than one."""
+    if len(cases) < 2:
+        return len(cases)
+    repeats = Counter(map(attrgetter("dataset", "check", "since", "consumer"), cases))
     return len({(key[:3], repeat) for key, count in repeats.items() for repeat in range(count)})
 
 
-def _precision(own: Sequence[ReviewedIncident]) -> ReportRow:
-    given = [case.verdict for case in own]
-    judged, real = len(given) - given.count(None), given.count("real")
-    others = {verdict.replace("-", "_"): given.count(verdict) for verdict in ("false-alarm", "expected", "new-normal")}
-    shares = {"precision": real / judged if judged else None, "reviewed": judged / len(own) if own else None}
+def _false_events(cases: Cases) -> int:
+    return _events([case for case in cases if case.verdict == "false-alarm"])
+
+
+def _precision(cases: Cases) -> ReportRow:
+    judged = [case for case in cases if case.verdict]
+    verdicts = [case.verdict for case in judged]
     return {
-        "incidents": len(own),
-        "verdicts": judged,
-        "events": _events([case for case in own if case.verdict]) if judged else 0,
-        "real": real,
-        **others,
-        **shares,
+        "incidents": len(cases),
+        "verdicts": len(judged),
+        "events": _events(judged),
+        "real": verdicts.count("real"),
+        "false_alarm": verdicts.count("false-alarm"),
+        "expected": verdicts.count("expected"),
+        "new_normal": verdicts.count("new-normal"),
+        "precision": verdicts.count("real") / len(judged) if judged else None,
+        "reviewed": len(judged) / len(cases) if cases else None,
         "precision_low": None,
         "precision_high": None,
     }
 
 
 def _add_intervals(rows: list[ReportRow]) -> None:
+    """Give each row that has verdicts the Wilson interval of its precision."""
     if judged := [row for row in rows if row["verdicts"]]:
         from statsmodels.stats.proportion import proportion_confint
 
@@ -168,20 +178,20 @@ def _add_intervals(rows: list[ReportRow]) -> None:
             row |= {"precision_low": round(lowest, 4), "precision_high": round(highest, 4)}
 
 
-def _precision_text(row: ReportRow) -> str:
-    if row["precision"] is None:
-        return "no verdicts"
-    return f"{row['precision']:.0%} ({100 * row['precision_low']:.0f}-{row['precision_high']:.0%})"
+def _duration_text(seconds: float | None) -> str:
+    return "-" if seconds is None else words.duration(timedelta(seconds=round(seconds)))
 
 
-def _others(row: ReportRow) -> str:
+def _not_real_text(row: ReportRow) -> str:
     counts = {"false": row["false_alarm"], "expected": row["expected"], "new normal": row["new_normal"]}
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "-"
 
 
-def _handling(own: Sequence[ReviewedIncident], period: timedelta) -> ReportRow:
-    flaps, ended, to_acknowledge, to_recover = 0, dict[str, datetime](), [], []
-    for case in own:
+def _handling(cases: Cases, period: timedelta) -> ReportRow:
+    flaps = 0
+    ended: dict[str, datetime] = {}  # by consumer
+    to_acknowledge, to_recover = [], []
+    for case in cases:
         flaps += case.consumer in ended and case.opened_at - ended[case.consumer] <= FLAP_WITHIN * period
         if case.acknowledged_at:
             to_acknowledge.append((case.acknowledged_at - case.opened_at).total_seconds())

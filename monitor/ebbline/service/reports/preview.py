@@ -32,16 +32,14 @@ def preview_report(db: Db, config: Config, edited: Config, now: datetime) -> Rep
         evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers))
         for key in dict.fromkeys([*dataset.checks, *(key for key, version in versions.items() if version.metric_id)]):
             check, before = dataset.checks.get(key), versions.get(key)
-            changes = (
-                differences(before.definition, definitions[key])
-                if check and before
-                else ["new" if check else "removed"]
-            )
+            if check and before:
+                changes = differences(before.definition, definitions[key])
+            else:
+                changes = ["new" if check else "removed"]
             if changes:
                 history = histories.get(dataset.metric_digests[key]) if check else None
-                rows.append(
-                    {"dataset": name, "check": key, "changes": changes} | _effect(db, evaluation, key, before, history)
-                )
+                effect = _effect(db, evaluation, key, before, history)
+                rows.append({"dataset": name, "check": key, "changes": changes} | effect)
     columns = {"Check": check_name, "Change": plain("changes"), "Effect": plain("summary")}
     table = ReportTable("checks", "Changed checks", columns, rows, "No check differs from the rules in force.")
     summary = [*_costs(rows), *_routes(config, edited)]
@@ -69,46 +67,43 @@ def _routes(config: Config, edited: Config) -> Iterator[str]:
 
 
 def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None, history: History | None) -> ReportRow:
-    check, name = evaluation.dataset.checks.get(key), evaluation.name
+    """Return the figures of one changed check, on its stored history and on its past verdicts."""
+    dataset = evaluation.dataset
+    check = dataset.checks.get(key)
     figures: ReportRow = dict.fromkeys(("periods", "failing_before", "failing_after", *Replay.__annotations__))
     if check and not history:
         return figures | {"summary": "It measures something that has no stored history, so it cannot be replayed."}
-    said, outcomes = [], dict[Key, Outcome]()
+    sentences = []
+    outcomes: dict[Key, Outcome] = {}
     if check and history:
-        load_values(db, [history], (history.last or 0) - evaluation.dataset.history_periods + 1, history.last or 0)
+        load_values(db, [history], (history.last or 0) - dataset.history_periods + 1, history.last or 0)
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
         if check.rule.reads_value_alone:
             outcomes = judge_stored(evaluation, check, history)
-            states: list[States] = [
-                {k: o.judgement.state for k, o in found.items()}
-                for found in ((old and judge_stored(evaluation, old, history)) or {}, outcomes)
-            ]
+            old_states, new_states = _states(judge_stored(evaluation, old, history) if old else {}), _states(outcomes)
         else:
-            states = _over_results(db, history, old, check)
-        failing = [len({period for (period, _), state in found.items() if state == "fail"}) for found in states]
-        figures |= {
-            "periods": len({period for period, _ in states[1]}),
-            "failing_before": failing[0],
-            "failing_after": failing[1],
-        }
-        said.append(f"It would have failed {failing[1]} of {figures['periods']} periods, against {failing[0]} now.")
+            old_states, new_states = _states_of_results(db, history, old, check)
+        periods = len({period for period, _ in new_states})
+        failing_before, failing_after = _failing_periods(old_states), _failing_periods(new_states)
+        figures |= {"periods": periods, "failing_before": failing_before, "failing_after": failing_after}
+        sentences.append(f"It would have failed {failing_after} of {periods} periods, against {failing_before} now.")
 
-    def rebase(row: StoredResult) -> Evidence:
-        outcome = outcomes.get((evaluation.dataset.period_at(row.period_start), row.slice))
-        return (
-            outcome.evidence
-            if outcome and row.value_exact and float(outcome.reading.value or 0) == float(row.value_exact)
-            else None
-        )
+    def new_evidence(row: StoredResult) -> Evidence:
+        outcome = outcomes.get((dataset.period_at(row.period_start), row.slice))
+        if outcome and row.value_exact and float(outcome.reading.value or 0) == float(row.value_exact):
+            return outcome.evidence
+        return None
 
-    if before and (cases := load_cases(db, name, key, history.metric_id if history else before.metric_id)):
-        # The band of the time is the fairer witness, wherever the edit leaves it valid.
-        same_band = not check or _within_band_of(check.baseline, check_of(before.definition).baseline)
-        figures |= asdict(replayed := replay(check, cases, None if same_band else rebase))
-        said.append(f"It would have {replayed}.")
-        if already := replay(check_of(before.definition), cases).dropped:
-            said.append(f"The rule in force drops {already} already.")
-    return figures | {"summary": " ".join(said) or "There are no verdicts to replay."}
+    if before and (cases := load_cases(db, evaluation.name, key, history.metric_id if history else before.metric_id)):
+        in_force = check_of(before.definition)
+        # The band of the time is the fairer evidence, wherever the edit leaves it valid.
+        same_band = not check or _within_band_of(check.baseline, in_force.baseline)
+        replayed = replay(check, cases, None if same_band else new_evidence)
+        figures |= asdict(replayed)
+        sentences.append(f"It would have {replayed}.")
+        if already := replay(in_force, cases).dropped:
+            sentences.append(f"The rule in force drops {already} already.")
+    return figures | {"summary": " ".join(sentences) or "There are no verdicts to replay."}
 
 
 def _within_band_of(new: Baseline, old: Baseline) -> bool:
@@ -119,7 +114,15 @@ def _within_band_of(new: Baseline, old: Baseline) -> bool:
     return new.effect.relative >= old.effect.relative and new.effect.absolute >= old.effect.absolute
 
 
-def _over_results(db: Db, history: History, *checks: Check | None) -> list[States]:
+def _states_of_results(db: Db, history: History, *checks: Check | None) -> list[States]:
     stored = t.results.find(db, rule_version_id=[v.id for v in t.rule_versions.find(db, metric_id=history.metric_id)])
     newest = {(row.period, row.slice): row for row in stored}
     return [{key: judge_again(check, row).state for key, row in newest.items()} if check else {} for check in checks]
+
+
+def _states(outcomes: Mapping[Key, Outcome]) -> States:
+    return {key: outcome.judgement.state for key, outcome in outcomes.items()}
+
+
+def _failing_periods(states: States) -> int:
+    return len({period for (period, _), state in states.items() if state == "fail"})

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.views import Json
 
 ReportRow = Json
+Cell = Callable[[ReportRow], str]  # words one column of a row
 
 
 class Window(NamedTuple):
-    """When the incidents that count were opened."""
+    """The time in which an incident must have opened to count."""
 
     since: datetime | None = None
     until: datetime | None = None
@@ -25,10 +26,10 @@ ALL_TIME = Window()
 class ReportTable:
     key: str  # in JSON
     title: str
-    columns: dict[str, Callable[[ReportRow], str]]  # what people are shown; JSON and CSV have every field
+    columns: dict[str, Cell]  # what people are shown; JSON and CSV have every field
     rows: list[ReportRow]
-    empty: str
-    shown: Callable[[ReportRow], object] = bool
+    empty: str = ""  # is shown in place of no rows; without it, an empty table is left out
+    shown: Callable[[ReportRow], object] = bool  # picks the rows that people are shown
     fields: Sequence[str] = ()  # of a report's first table: the header of its CSV
 
     def for_people(self) -> list[ReportRow]:
@@ -44,18 +45,22 @@ class Report:
     figures_in_csv: bool = False  # as more columns
 
 
-def plain(key: str) -> Callable[[ReportRow], str]:
-    return lambda row: (
-        "-" if row[key] in (None, []) else words.listing(row[key], 9) if isinstance(row[key], list) else str(row[key])
-    )
+def plain(key: str) -> Cell:
+    def cell(row: ReportRow) -> str:
+        if row[key] in (None, []):
+            return "-"
+        return words.listing(row[key], 9) if isinstance(row[key], list) else str(row[key])
+
+    return cell
 
 
-def share(key: str) -> Callable[[ReportRow], str]:
+def plain_columns(*keys: str) -> dict[str, Cell]:
+    """Return columns that show these fields as they are, each under its own name."""
+    return {key.replace("_", " ").capitalize(): plain(key) for key in keys}
+
+
+def share(key: str) -> Cell:
     return lambda row: "-" if row[key] is None else words.percent(row[key])
-
-
-def span(key: str) -> Callable[[ReportRow], str]:
-    return lambda row: "-" if row[key] is None else words.duration(timedelta(seconds=round(row[key])))
 
 
 def check_name(row: ReportRow) -> str:

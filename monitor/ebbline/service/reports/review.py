@@ -16,7 +16,8 @@ from ebbline.store import tables as t
 from ebbline.store.summaries import often_edited, unreviewed_rules
 from ebbline.store.table import NOT_NULL, Db
 
-WIDENED_FROM = 2
+WIDENED_FROM = 2  # times
+DEFAULT_LIMITS = {"allow": "0", "tolerance": "0", "min_effect": "15%"}
 LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
 
 
@@ -30,13 +31,13 @@ def recommendations(db: Db, config: Config) -> ReportTable:
         "Replayed on past verdicts": plain("summary"),
         "Past pages saved": plain("pages_dropped"),
     }
-    named = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
+    csv_fields = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
     empty = "No rule has two false alarms to learn from."
-    return ReportTable("recommendations", "Recommendations", columns, rows, empty, fields=named)
+    return ReportTable("recommendations", "Recommendations", columns, rows, empty, fields=csv_fields)
 
 
-def _size(key: str, definition: Definition) -> float | None:
-    value = definition.get(key, {"allow": "0", "tolerance": "0", "min_effect": "15%"}.get(key))
+def _limit(key: str, definition: Definition) -> float | None:
+    value = definition.get(key, DEFAULT_LIMITS.get(key))
     value = value.get("relative") or value.get("absolute") if isinstance(value, dict) else value
     try:
         return parse_duration(value).total_seconds() if key.startswith("max_") else float(parse_amount(value).value)
@@ -45,21 +46,21 @@ def _size(key: str, definition: Definition) -> float | None:
 
 
 def _is_looser(before: Definition, after: Definition) -> bool:
-    changed = [key for key in (*LOOSER_WHEN_LARGER, "min") if before.get(key) != after.get(key)]
-    pairs = [(_size(key, before), _size(key, after), key) for key in changed]
-    return any(
-        old is not None and new is not None and (new < old if key == "min" else new > old) for old, new, key in pairs
-    )
+    for key in (*LOOSER_WHEN_LARGER, "min"):
+        if before.get(key) != after.get(key):
+            old, new = _limit(key, before), _limit(key, after)
+            if old is not None and new is not None and (new < old if key == "min" else new > old):
+                return True
+    return False
 
 
 def rules_to_review(db: Db, config: Config, now: datetime) -> ReportTable:
-    due, window = now - config.review.every, words.duration(config.review.every)
-    found = [(key, f"Its limits were widened {times} times in {window}.") for key, times in _widened(db, due).items()]
-    found += [(key, f"Overdue: no edit and no verdict in {window}.") for key in unreviewed_rules(db, due)]
-    rows = [
-        {"dataset": name, "check": check, "why": why} for (name, check), why in found if _is_in(config, name, check)
-    ]
-    return ReportTable("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, rows, "")
+    due = now - config.review.every
+    window = words.duration(config.review.every)
+    reasons = [(key, f"Its limits were widened {times} times in {window}.") for key, times in _widened(db, due).items()]
+    reasons += [(key, f"Overdue: no edit and no verdict in {window}.") for key in unreviewed_rules(db, due)]
+    rows = [{"dataset": name, "check": key, "why": why} for (name, key), why in reasons if _is_in(config, name, key)]
+    return ReportTable("review", "Rules to review", {"Check": check_name, "Why": plain("why")}, rows)
 
 
 def _is_in(config: Config, name: str, check: str) -> bool:
@@ -69,7 +70,7 @@ def _is_in(config: Config, name: str, check: str) -> bool:
 def _widened(db: Db, since: datetime) -> dict[tuple[str, str], int]:
     rule = attrgetter("dataset", "check")
     counts = {
-        key: sum(new.created_at >= since and _is_looser(old.definition, new.definition) for old, new in pairwise(own))
-        for key, own in groupby(sorted(often_edited(db, since, WIDENED_FROM), key=rule), rule)
+        key: sum(new.created_at >= since and _is_looser(old.definition, new.definition) for old, new in pairwise(edits))
+        for key, edits in groupby(sorted(often_edited(db, since, WIDENED_FROM), key=rule), rule)
     }
     return {key: times for key, times in counts.items() if times >= WIDENED_FROM}

@@ -16,6 +16,7 @@ FIELDS = "dataset consumer target within_seconds expected good bad attained budg
 
 
 def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[ReportRow]:
+    """Return a row for each consumer of these datasets that has an objective."""
     wanted = {
         (name, consumer): spec.objective
         for name in names
@@ -24,8 +25,9 @@ def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> l
     }
     datasets = {name: config.datasets[name] for name, _ in wanted}
     slack = {name: dataset.due_after + 2 * dataset.period.nominal for name, dataset in datasets.items()}
-    reach = max((o.window + o.within + slack[name] for (name, _), o in wanted.items()), default=timedelta(0))
-    first, good = first_validated(db, datasets), good_periods(db, datasets, now - reach)
+    spans = (objective.window + objective.within + slack[name] for (name, _), objective in wanted.items())
+    first = first_validated(db, datasets)
+    good = good_periods(db, datasets, now - max(spans, default=timedelta(0)))
     return [
         {"dataset": name, "consumer": consumer}
         | _figures(config.datasets[name], objective, good[name, consumer], first.get((name, consumer)), now)
@@ -43,22 +45,22 @@ def _figures(
         last -= 1
     length = max(round(objective.window / dataset.period.nominal), 1)
     start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
-    kept = [
-        period in on_time for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)
-    ]
-    allowed, bad = 1 - Fraction(objective.target.value), kept.count(False)
-    recent = kept[-max(length // RECENT_SHARE, 1) :]
+    periods = (period for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period))
+    outcomes = [period in on_time for period in periods]
+    recent = outcomes[-max(length // RECENT_SHARE, 1) :]
+    allowed = 1 - Fraction(objective.target.value)
+    bad = outcomes.count(False)
     return {
         "target": float(objective.target.value),
         "within_seconds": within,
-        "expected": len(kept),
-        "good": len(kept) - bad,
+        "expected": len(outcomes),
+        "good": len(outcomes) - bad,
         "bad": bad,
-        "attained": 1 - bad / len(kept) if kept else None,
-        "budget": float(allowed * len(kept)),
-        "burn": float(bad / (allowed * len(kept))) if kept and allowed else None,
-        "recent_burn": float(recent.count(False) / (allowed * len(recent))) if kept and allowed else None,
-        "state": "unknown" if not kept else "missed" if bad > allowed * len(kept) else "met",
+        "attained": 1 - bad / len(outcomes) if outcomes else None,
+        "budget": float(allowed * len(outcomes)),
+        "burn": float(bad / (allowed * len(outcomes))) if outcomes and allowed else None,
+        "recent_burn": float(recent.count(False) / (allowed * len(recent))) if outcomes and allowed else None,
+        "state": "unknown" if not outcomes else "missed" if bad > allowed * len(outcomes) else "met",
     }
 
 
@@ -76,11 +78,7 @@ def slo_report(db: Db, config: Config, now: datetime) -> Report:
         "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
         "Burn": _burn,
     }
-    table = ReportTable(
-        "objectives", "Objectives", columns, rows, "No consumer has an `objective`.", fields=FIELDS.split()
-    )
-    return Report(
-        "Objectives",
-        ["A period is good when it was validated in time. Absent, skipped and unknown periods are bad."],
-        [table],
-    )
+    empty = "No consumer has an `objective`."
+    summary = "A period is good when it was validated in time. Absent, skipped and unknown periods are bad."
+    table = ReportTable("objectives", "Objectives", columns, rows, empty, fields=FIELDS.split())
+    return Report("Objectives", [summary], [table])

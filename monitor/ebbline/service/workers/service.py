@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from ebbline.alerting.alerts import delivery
 from ebbline.alerting.alerts.routing import route
@@ -24,46 +24,43 @@ from ebbline.store.locks import SERVICE
 from ebbline.store.records import Delivery
 from ebbline.store.timestamps import read_timestamps, stamp
 
-POLL_SECONDS, DISCOVER_TICKS = 0.5, 6
+POLL_SECONDS = 0.5
+DISCOVER_TICKS = 6  # between discoveries, unless the config says otherwise
 PRUNED, PRUNE_EVERY = "pruned", timedelta(days=1)
 log = logging.getLogger(__name__)
 
 
 class ServiceLoop:
-    """Ticks the schedule. With a broker it wakes the workers; without one it does their work in threads."""
+    """The loops that tick the schedule. With a broker they wake the workers; without one they do the work too."""
 
     def __init__(self, publisher: Publisher, broker: str | None) -> None:
-        self.publisher, self.scheduler, self.stopping = publisher, Scheduler(), threading.Event()
+        self.publisher = publisher
+        self.scheduler = Scheduler()
+        self.stopping = threading.Event()
         self.context = Context(publisher.refresh(wall_clock()), publisher.store)
         self.broker = Broker(build_app(broker), publisher.store) if broker else None
         self.senders = ThreadPoolExecutor(8)
         self.sending: dict[str, Future[list[Delivery]]] = {}
-        self.woken: dict[str, datetime] = {}
+        self.woken_at: dict[str, datetime] = {}
         self.threads: list[threading.Thread] = []
-        self.discovered: tuple[datetime, object] | None = None  # when, and under which config
+        self.discovered_at = wall_clock()
+        self.discovered_for: dict[str, str] | None = None  # the texts of the config
         self.sockets = SlackSockets(lambda: self.context)
 
     def start(self) -> None:
-        def tick_seconds() -> float:
-            return self.context.config.service.tick.total_seconds()
-
-        loops: list[tuple[Callable[[], object], Callable[[], float]]] = [
-            (self._tick, tick_seconds),
-            (self._send, lambda: POLL_SECONDS),
-            (lambda: send_heartbeat(self.context), tick_seconds),
-            (self.sockets.keep_open, tick_seconds),
-            (self._prune, lambda: 600),
-            (self._discover, tick_seconds),
-        ]
-        self.scheduler.tick(self.context)  # so that the service is healthy from its first answer
-        loops += [] if self.broker else [(self._evaluate, lambda: POLL_SECONDS)]
-        self.threads = [threading.Thread(target=self._repeat, args=loop, daemon=True) for loop in loops]
-        for thread in self.threads:
-            thread.start()
+        self.scheduler.tick(self.context)  # The service is then healthy from its first answer.
+        self._repeat(self._tick)
+        self._repeat(self._send, POLL_SECONDS)
+        self._repeat(lambda: send_heartbeat(self.context))
+        self._repeat(self.sockets.keep_open)
+        self._repeat(self._prune, 600)
+        self._repeat(self._discover)
+        if not self.broker:
+            self._repeat(self._evaluate, POLL_SECONDS)
         log.info("scheduler started")
 
     def stop(self) -> None:
-        """Work that is cut short keeps its row, and is taken up again."""
+        """Stop the loops. Work that is cut short keeps its row, and is taken up again."""
         self.stopping.set()
         for thread in self.threads:
             thread.join(10)
@@ -80,28 +77,36 @@ class ServiceLoop:
         self.stopping.wait()
         self.stop()
 
-    def _repeat(self, step: Callable[[], object], pause: Callable[[], float]) -> None:
-        while not self.stopping.is_set():
-            try:
-                step()
-            except EbblineError as error:
-                log.error("work is put off", extra={"cause": str(error)})
-            except Exception:
-                log.exception("a step of the service failed")
-            self.stopping.wait(pause())
+    def _repeat(self, step: Callable[[], object], seconds: float | None = None) -> None:
+        """Start a thread that repeats a step, pausing for `seconds` or else for one tick."""
+
+        def loop() -> None:
+            while not self.stopping.is_set():
+                try:
+                    step()
+                except EbblineError as error:
+                    log.error("work is put off", extra={"cause": str(error)})
+                except Exception:
+                    log.exception("a step of the service failed")
+                self.stopping.wait(seconds or self.context.config.service.tick.total_seconds())
+
+        self.threads.append(threading.Thread(target=loop, daemon=True))
+        self.threads[-1].start()
 
     def _tick(self) -> None:
         self.context = Context(self.publisher.refresh(wall_clock()), self.publisher.store)
-        owed = self.scheduler.tick(self.context)
+        pending = self.scheduler.tick(self.context)
         if self.broker:
-            self.broker.wake_evaluators(owed)
+            self.broker.wake_evaluators(pending)
 
     def _discover(self) -> None:
-        context, now = replace(self.context), wall_clock()
-        service, texts = context.config.service, context.config.texts
+        context = replace(self.context)  # Discovery changes its context, and other threads use the shared one.
+        service = context.config.service
+        now = wall_clock()
         every = DISCOVER_TICKS * service.tick if service.discover_every is None else service.discover_every
-        if not self.discovered or self.discovered[1] != texts or now - self.discovered[0] >= every:
-            self.discovered = now, texts
+        if self.discovered_for != context.config.texts or now - self.discovered_at >= every:
+            self.discovered_at = now
+            self.discovered_for = context.config.texts
             discover(context, now, eagerly=False)
 
     def _evaluate(self) -> None:
@@ -112,16 +117,17 @@ class ServiceLoop:
         for channel in delivery.due_channels(self.context):
             if self.broker:
                 now = wall_clock()
-                if now - self.woken.get(channel, datetime.min.replace(tzinfo=UTC)) >= timedelta(seconds=1):
+                if channel not in self.woken_at or now - self.woken_at[channel] >= timedelta(seconds=1):
                     self.broker.wake_sender(channel)
-                    self.woken[channel] = now
+                    self.woken_at[channel] = now
             elif channel not in self.sending or self.sending[channel].done():
                 self.sending[channel] = self.senders.submit(delivery.deliver, self.context, [channel], 20)
 
     def _prune(self) -> None:
         context = self.context
         with context.store.write(SERVICE) as db:
-            now, last = context.clock(), read_timestamps(db).get(PRUNED)
+            now = context.clock()
+            last = read_timestamps(db).get(PRUNED)
             if last and now - last.at < PRUNE_EVERY:
                 return
             stamp(db, PRUNED, now)

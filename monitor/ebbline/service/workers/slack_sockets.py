@@ -1,11 +1,12 @@
 """Listens for Slack's button clicks over Socket Mode, which needs no public address."""
 
 from collections.abc import Callable
-from typing import Any
 
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackClientError
 from slack_sdk.socket_mode import SocketModeClient
+from slack_sdk.socket_mode.client import BaseSocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 
 from ebbline.alerting.incidents.slack_clicks import take_click
@@ -20,7 +21,7 @@ class SlackSockets:
         self.clients: dict[tuple[str, str], SocketModeClient] = {}
 
     def keep_open(self) -> None:
-        """One connection for each app in the config. The client reconnects by itself."""
+        """Keep one connection open for each app in the config. The client reconnects by itself."""
         slack = [spec for spec in self.context().config.channels.values() if isinstance(spec, SlackChannel)]
         wanted = {(spec.app_token.get_secret_value(), spec.base_url) for spec in slack if spec.app_token}
         for key in self.clients.keys() - wanted:
@@ -35,7 +36,7 @@ class SlackSockets:
                 raise EbblineError(f"Slack's Socket Mode cannot be reached: {error}") from None
             self.clients[token, base_url] = client
 
-    def _answer(self, client: Any, request: Any) -> None:
+    def _answer(self, client: BaseSocketModeClient, request: SocketModeRequest) -> None:
         take_click(self.context(), request.payload)
         client.send_socket_mode_response(SocketModeResponse(request.envelope_id))
 

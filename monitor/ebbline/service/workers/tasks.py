@@ -41,21 +41,22 @@ def broker() -> Broker:
 
 
 @contextmanager
-def _tolerant() -> Iterator[None]:
+def _put_off_on_error() -> Iterator[None]:
     try:
         yield
     except EbblineError as error:  # the store or the broker is away, and the scheduler will wake us again
         log.error("work is put off", extra={"cause": str(error)})
 
 
-def _wake_senders(context: Context) -> None:
+def _route_and_wake_senders(context: Context) -> None:
+    route(context)
     for channel in delivery.due_channels(context):
         broker().wake_sender(channel)
 
 
 @app.task(name=f"ebbline.{EVALUATE}")  # type: ignore[untyped-decorator]
 def evaluate() -> None:
-    with _tolerant():
+    with _put_off_on_error():
         context = Context(follower().current(), follower().store)
         name, _, slots = os.environ["EBBLINE_WORKER"].rpartition(":")
         if not work(context, worker=Worker(name, int(slots))):
@@ -64,14 +65,12 @@ def evaluate() -> None:
         with context.store.read() as db:
             running = context.service_is_running(db)
         if running:  # otherwise the `run` that asked for the work routes it, at its own evaluation time
-            route(context)
-            _wake_senders(context)
+            _route_and_wake_senders(context)
 
 
 @app.task(name=f"ebbline.{DELIVER}")  # type: ignore[untyped-decorator]
 def deliver(channel: str) -> None:
-    with _tolerant():
+    with _put_off_on_error():
         context = Context(follower().current(), follower().store)
         if delivery.deliver(context, [channel], MESSAGES_AT_A_TIME):
-            route(context)
-            _wake_senders(context)
+            _route_and_wake_senders(context)

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def run_worker(config: Path, queue: str | None, concurrency: int) -> None:
-    """On both queues, some processes never evaluate, so that a long scan cannot delay a page."""
+    """Serve one queue or both. On both, some processes never evaluate, so that a long scan cannot delay a page."""
     os.environ |= {"EBBLINE_CONFIG": str(config.resolve()), "EBBLINE_WORKER": f"{uuid.uuid4().hex[:8]}:{concurrency}"}
     from ebbline.service.workers import tasks
 
