@@ -12,10 +12,10 @@ from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from ebbline.app.web import api, endpoints, errors, forms
 from ebbline.app.web.addresses import own_path, under_prefix
-from ebbline.app.web.pages import alert, check, datasets, lists, reports
+from ebbline.app.web.pages import alert, check, datasets, incidents, reports
 from ebbline.store.context import Context
 
-PAGES = (lists, alert, datasets, check, reports)
+PAGES = (incidents, alert, datasets, check, reports)
 MAX_BODY = 2**20
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
