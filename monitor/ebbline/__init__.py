@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ebbline.evaluation.results import Result
 
 __all__ = ["Decision", "EbblineError", "Monitor", "Publication", "Result", "backtest"]
-_HOMES = {
+_MODULES = {
     "Decision": "ebbline.evaluation.gates.deciding",
     "EbblineError": "ebbline.common.errors",
     "Monitor": "ebbline.app.api",
@@ -23,9 +23,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ebbline' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -44,11 +44,10 @@ class Monitor:
         database_url: str | None = None,
         clock: Callable[[], datetime] = wall_clock,
     ) -> None:
-        loaded = (
-            loader.from_mapping(config)
-            if isinstance(config, Mapping)
-            else loader.load(Path(config) if config else None)
-        )
+        if isinstance(config, Mapping):
+            loaded = loader.from_mapping(config)
+        else:
+            loaded = loader.load(Path(config) if config else None)
         self._context = Context.open(loaded, database_url, clock)
 
     def run(self, datasets: Sequence[str] = (), *, as_of: datetime | None = None) -> list[Result]:
@@ -68,25 +67,25 @@ class Monitor:
         as_of: datetime | None = None,
     ) -> Decision:
         """Judge a candidate. A hold is a decision; only a refusal raises."""
-        path, label = None if file is None else Path(file), _label(period) if period else None
-        offer = runs.Offer(snapshot, path, table, frame, label)
+        path = None if file is None else Path(file)
+        offer = runs.Offer(snapshot, path, table, frame, _label(period) if period else None)
         return runs.gate(self._context, dataset, consumer, offer, _zoned(as_of), login_name())[0]
 
     def why(
         self, dataset: str, check: str | None = None, *, period: str | date | None = None, as_of: datetime | None = None
     ) -> list[Json]:
-        """The causes of a period's change, those of failing checks first. Nothing is stored or sent."""
+        """Return the causes of a period's change, those of failing checks first. Nothing is stored or sent."""
         now = _zoned(as_of) or self._context.clock()
         return causes_in(why(self._context, dataset, check, _label(period) if period else None, now)[1])
 
     def incidents(self, *, all: bool = False) -> "pl.DataFrame":
-        """The open incidents, or with `all` the resolved ones too, the gravest first."""
+        """Return the open incidents, or with `all` the resolved ones too, the gravest first."""
         from ebbline.app.datasets.frames import incident_frame
 
         return incident_frame(list_incidents(self._context, all))
 
     def history(self, dataset: str, check: str) -> "pl.DataFrame":
-        """A check's value in each period and slice, with its band and state where it was judged."""
+        """Return a check's value in each period and slice, with its band and state where it was judged."""
         from ebbline.app.datasets.frames import history_frame
 
         config = self._context.refresh().config
@@ -95,11 +94,11 @@ class Monitor:
             return history_frame(db, dataset, config.datasets[dataset], check)
 
     def published(self, dataset: str, *, consumer: str = "default") -> Publication:
-        """What a consumer should read now. Raises if there is nothing, or if its file has changed."""
-        found = read_publication(self._context, dataset, consumer, self._context.clock())
-        if found.intact is False:
-            raise EbblineError(f"{found.location} is no longer what was checked")
-        return found
+        """Return what a consumer should read now. Raise if there is nothing, or if its file has changed."""
+        publication = read_publication(self._context, dataset, consumer, self._context.clock())
+        if publication.intact is False:
+            raise EbblineError(f"{publication.location} is no longer what was checked")
+        return publication
 
     def push(
         self,

@@ -60,9 +60,9 @@ def backtest(
         raise typer.BadParameter("give a FILE of series, or --check DATASET.CHECK")
     if check and (min_effect or period or holidays or timezone or direction != "both"):
         raise typer.BadParameter("a check is replayed with its own settings; change them in the config")
-    how = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
+    read_options = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
     columns = reading.InputColumns(timestamp_column, value_column, series_column, country_column)
-    if check and (how.model_fields_set or columns != reading.InputColumns()):
+    if check and (read_options.model_fields_set or columns != reading.InputColumns()):
         raise typer.BadParameter("the options for columns and for reading go with a FILE, not with --check")
     if file and as_of:
         raise typer.BadParameter("--as-of goes with --check; a FILE is replayed whole")
@@ -70,51 +70,52 @@ def backtest(
         settings = replaying.BacktestSettings.of(period, holidays, timezone, min_effect or [], direction)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
     with progress("Replaying"):
         if file:
-            given = reading.read_file(file, columns, how, timezone)
-            judged, wall = replaying.replay(given, settings), given.wall
+            series = reading.read_file(file, columns, read_options, timezone)
+            judged, wall = replaying.replay(series, settings), series.wall
         else:
             from ebbline.evaluation.backtest.configured import replay_check
 
             context = options.open_context(config)
-            judged, wall = replay_check(context, check or "", options.in_zone(as_of, context) or context.clock())
+            judged, wall = replay_check(context, check or "", options.time_or_now(as_of, context))
         if output:
-            options.refuse_overwrite(output, *([file] if file else options.files_of(context)))
+            options.refuse_overwrite(output, *([file] if file else options.dataset_files(context.config)))
             summary.write_csv(judged, output)
-        found = summary.summarise(judged, wall) if as_json or plot or not output else []
+        summaries = summary.summarise(judged, wall) if as_json or plot or not output else []
         if plot:
             from ebbline.evaluation.backtest.plot import plot as draw
 
-            draw(judged, wall, [entry["series"] for entry in found], plot)
+            draw(judged, wall, [entry["series"] for entry in summaries], plot)
+
     if as_json:
-        return print_json({"series": found})
-    for entry in [] if output else found[:SHOWN_SERIES]:
-        _print_series(entry)
-    alarms, wrote = (judged["state"] == "fail").sum(), " and ".join(str(path) for path in (output, plot) if path)
-    said = f"{words.count(int(alarms), 'alarm')} in {words.count(len(judged), 'period')}."
-    if len(found) > SHOWN_SERIES and not output:
-        said += (
-            f" {SHOWN_SERIES} of {len(found):,} series are shown; "
-            f"{sum(e['can_hardly_fire'] for e in found):,} can hardly fire."
-        )
-    return say(said + (f" Wrote {wrote}." if wrote else ""), bold=True)
+        print_json({"series": summaries})
+        return
+    alarms = int((judged["state"] == "fail").sum())
+    closing = f"{words.count(alarms, 'alarm')} in {words.count(len(judged), 'period')}."
+    if not output:
+        for entry in summaries[:SHOWN_SERIES]:
+            _print_series(entry)
+        if len(summaries) > SHOWN_SERIES:
+            weak = sum(entry["can_hardly_fire"] for entry in summaries)
+            closing += f" {SHOWN_SERIES} of {len(summaries):,} series are shown; {weak:,} can hardly fire."
+    if written := [str(path) for path in (output, plot) if path]:
+        closing += f" Wrote {' and '.join(written)}."
+    say(closing, bold=True)
 
 
 def _print_series(entry: Json) -> None:
-    say(
-        f"{entry['series']}: {words.count(entry['alarms'], 'alarm')} in "
-        f"{words.count(entry['periods'], 'period')}, {entry['unknown']:,} unknown",
-        bold=True,
-    )
+    alarms = f"{words.count(entry['alarms'], 'alarm')} in {words.count(entry['periods'], 'period')}"
+    say(f"{entry['series']}: {alarms}, {entry['unknown']:,} unknown", bold=True)
     for alarm in entry["latest_alarms"]:
         cause = alarm["reason_code"].replace("_", " ")
         value = "no value" if alarm["value"] is None else words.number(alarm["value"])
         expected = "" if alarm["expected"] is None else f", expected about {words.about(alarm['expected'])}"
         say(f"{alarm['timestamp']}  {value}{expected} ({cause})", indent="  ")
     if entry["level_changes"]:
-        said = f"The baseline moved to a new level {words.count(entry['level_changes'], 'time')}."
-        say(f"{said} Where that halves or doubles it, `run` waits for the verdict `new-normal`.", indent="  ")
+        moved = f"The baseline moved to a new level {words.count(entry['level_changes'], 'time')}."
+        say(f"{moved} Where that halves or doubles it, `run` waits for the verdict `new-normal`.", indent="  ")
     drops = [
         f"{day.title()} {'none' if drop >= 1 else f'{drop:.0%}'}"
         for day, drop in entry["smallest_drop"].items()
@@ -123,9 +124,6 @@ def _print_series(entry: Json) -> None:
     if drops:
         say(f"Smallest drop it would catch:\n{', '.join(drops)}.", indent="  ")
     if entry["can_hardly_fire"]:
-        say(
-            "This check can hardly fire: the series is too small or too noisy. Try a longer period.",
-            indent="  ",
-            tone="warn",
-        )
+        warning = "This check can hardly fire: the series is too small or too noisy. Try a longer period."
+        say(warning, indent="  ", tone="warn")
     say()

@@ -11,8 +11,7 @@ from ebbline.common import words
 from ebbline.common.errors import EbblineError
 
 if TYPE_CHECKING:
-    from ebbline.app.datasets.entities import EntityMap
-    from ebbline.app.datasets.entity_review import Accuracy
+    from ebbline.app.datasets.entities import Accuracy, EntityMap
 
 app = typer.Typer()
 
@@ -38,9 +37,8 @@ def entities(
     if not isinstance(metric := context.config.check(name, key).metric, RepeatedEntities):
         raise EbblineError(f"{check} is not a check of the type `duplicates`")
 
-    # These need the extra, which the config has now vouched for.
-    from ebbline.app.datasets import entity_review as review
-    from ebbline.app.datasets.entities import map_entities
+    # These need the extra `entities`. A config with such a check loads only where it is installed.
+    from ebbline.app.datasets import entities as maps
     from ebbline.checks.entities.matching import TooCommon
     from ebbline.sources.files.cells import WORKBOOKS
     from ebbline.sources.files.exports import write_table
@@ -49,46 +47,48 @@ def entities(
     if len({path.resolve() for path in written}) < len(written):
         raise typer.BadParameter("--output and --sample name the same file")
     for path in written:
-        options.refuse_overwrite(path, *options.files_of(context), *filter(None, [labels]))
+        options.refuse_overwrite(path, labels, *options.dataset_files(context.config))
         if path.suffix.lower() in WORKBOOKS:
             raise typer.BadParameter(f"{path} would be no workbook; name a .csv or a .parquet file")
     if sample:
-        review.refuse_to_lose_labels(sample)
-    how = options.read_options(delimiter, None, None, header_row, sheet, encoding)
-    if how.model_fields_set and not labels:
+        maps.refuse_to_lose_labels(sample)
+    read_options = options.read_options(delimiter, None, None, header_row, sheet, encoding)
+    if read_options.model_fields_set and not labels:
         raise typer.BadParameter("--delimiter, --encoding, --header-row and --sheet are for reading --labels")
-    labelled = review.read_labels(labels, metric.key, how) if labels else None
+    labelled = maps.read_labels(labels, metric.key, read_options) if labels else None
+
     try:
         with progress("Matching"):
-            found = map_entities(context, name, key, metric)
+            entity_map = maps.map_entities(context, name, key, metric)
     except TooCommon as error:
         raise EbblineError(f"{check}: {error} The value: {error.crowd.value[:80]!r}.") from None
-    accuracy = review.accuracy(found, labelled) if labelled else None
+    accuracy = maps.accuracy(entity_map, labelled) if labelled else None
     if output:
-        write_table(found.rows, output)
+        write_table(entity_map.rows, output)
     if sample:
-        write_table(review.sample_of_merges(found), sample)
+        write_table(maps.sample_of_merges(entity_map), sample)
+
     if as_json:
-        return print_json(found.summary | (accuracy._asdict() if accuracy else {}))
-    _print_map(check, found)
+        print_json(entity_map.summary | (accuracy._asdict() if accuracy else {}))
+        return
+    _print_map(check, entity_map)
     if accuracy:
         _print_accuracy(accuracy)
     say(f"Wrote {' and '.join(map(str, written))}." if written else "To write the map, add --output FILE.")
-    return None
 
 
-def _print_map(check: str, found: "EntityMap") -> None:
+def _print_map(check: str, entity_map: "EntityMap") -> None:
     from ebbline.checks.entities.details import APART
     from ebbline.checks.rules.entities import describe_collapse
 
-    said = "{records:,} records describe {entities:,} entities, under rule version {rule_version}."
-    say(f"{check}: {said.format(**found.summary)}", bold=True)
-    if found.collapse:
-        say(f"{describe_collapse(found.collapse)} Look at a --sample before you use this map.", tone="fail")
+    headline = "{records:,} records describe {entities:,} entities, under rule version {rule_version}."
+    say(f"{check}: {headline.format(**entity_map.summary)}", bold=True)
+    if entity_map.collapse:
+        say(f"{describe_collapse(entity_map.collapse)} Look at a --sample before you use this map.", tone="fail")
     for name, meaning in APART.items():
-        if count := found.summary.get(name):
+        if count := entity_map.summary.get(name):
             say(f"{words.count(count, 'row')} {meaning}.")
-    for sentence, crowd in found.matching.notes:
+    for sentence, crowd in entity_map.matching.notes:
         say(f"{sentence} The value: {crowd.value[:80]!r}.")
 
 

@@ -1,14 +1,18 @@
-"""`why` a period changed; and `explain`, of why an incident did or did not page, or a gate decided as it did."""
+"""`why` shows where a period changed. `explain` shows why an incident paged, or a gate decided as it did."""
 
 from typing import Annotated
 
 import typer
 
-from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, in_zone, open_context
-from ebbline.app.cli.terminal import print_json, print_table, say
+from ebbline.app.cli import views
+from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, open_context, time_or_now
+from ebbline.app.cli.terminal import print_code, print_json, print_table, say
 from ebbline.common import words
 from ebbline.common.views import Json
+from ebbline_router.message import one_line
 
+SHOWN_RESULTS = 60
+SAME_OPENING = 40  # a message that shares this many first characters with a cause only repeats it
 app = typer.Typer()
 
 
@@ -22,21 +26,22 @@ def why(
     config: ConfigPath = None,
 ) -> None:
     """Show where in the rows a period's change sits, whether or not it failed."""
-    from ebbline.app.cli.views import print_causes
-    from ebbline.evaluation import why as asking
+    from ebbline.evaluation.why import causes_in, why
 
     context = open_context(config)
-    label, answers = asking.why(context, dataset, check, period, in_zone(as_of, context, [dataset]) or context.clock())
+    label, answers = why(context, dataset, check, period, time_or_now(as_of, context, [dataset]))
     if as_json:
-        return print_json({"dataset": dataset, "period": label, "causes": asking.causes_in(answers)})
-    shown = [each for each in answers if check or each.state != "pass" or any(c["message"] for c in each.causes)]
-    for answer in shown:
-        name = "".join(f" {key}={value}" for key, value in (answer.slice or {}).items())
-        say(f"{answer.state.upper():<7} {dataset}.{answer.check}{name} on {label}", tone=answer.state, bold=True)
-        if not any(cause["message"].startswith(answer.message[:40]) for cause in answer.causes):
+        print_json({"dataset": dataset, "period": label, "causes": causes_in(answers)})
+        return
+    notable = [a for a in answers if check or a.state != "pass" or any(cause["message"] for cause in a.causes)]
+    if not notable:
+        say(f"Nothing stands out in {dataset} on {label}.")
+    for answer in notable:
+        name = f"{dataset}.{answer.check}{views.slice_suffix(answer.slice)}"
+        say(f"{answer.state.upper():<7} {name} on {label}", tone=answer.state, bold=True)
+        if not any(cause["message"].startswith(answer.message[:SAME_OPENING]) for cause in answer.causes):
             say(answer.message, indent="  ")
-        print_causes(answer.causes)
-    return None if shown else say(f"Nothing stands out in {dataset} on {label}.")
+        views.print_causes(answer.causes)
 
 
 @app.command()
@@ -53,63 +58,60 @@ def explain(
 
     if not (digits := number.removeprefix("gate-")).isdecimal():
         raise typer.BadParameter(f"{number!r} is not an id, such as 12 or gate-7")
+    is_decision = digits != number
     context = open_context(config)
     with context.store.read() as db:
-        if number.startswith("gate-"):
-            found, show = explain_decision(db, int(digits)), _print_decision
-        else:
-            found, show = explain_incident(db, context, int(digits)), _print_incident
-    print_json(found) if as_json else show(found)
+        explanation = explain_decision(db, int(digits)) if is_decision else explain_incident(db, context, int(digits))
+    if as_json:
+        print_json(explanation)
+    elif is_decision:
+        _print_decision(explanation)
+    else:
+        _print_incident(explanation)
 
 
-def _print_incident(found: Json) -> None:
-    from ebbline.app.cli.views import print_details
+def _print_incident(incident: Json) -> None:
+    say("Incident {id}: {title}, {severity}, {status}".format(**incident), bold=True)
+    say(f"{incident['message']}\n{incident['told']} {incident['silence'] or ''}\n")
+    for heading, text in incident["facts"].items():
+        say(f"{heading} {text}" if heading.endswith("?") else f"{heading}: {text}", hanging="  ")
+    if incident["folded"]:
+        names = ["{dataset}.{check} ({id})".format(**child) for child in incident["folded"]]
+        say(f"Folded under it: {words.listing(names, 10)}", hanging="  ")
+    _print_details(incident["details"])
 
-    say("Incident {id}: {title}, {severity}, {status}".format(**found), bold=True)
-    say(f"{found['message']}\n{found['told']} {found['silence'] or ''}\n")
-    for heading, text in found["facts"].items():
-        say(f"{heading}: {text}".replace("?:", "?", 1), hanging="  ")
-    if found["folded"]:
-        say(
-            "Folded under it: "
-            + words.listing(("{dataset}.{check} ({id})".format(**child) for child in found["folded"]), 10),
-            hanging="  ",
-        )
-    print_details(found["details"])
     say("\nTimeline (UTC)", bold=True)
-    for event in found["timeline"]:
-        say(
-            f"{event['at']:%Y-%m-%d %H:%M}  {event['text']}" + (f" ({event['author']})" if event["author"] else ""),
-            hanging=" " * 18,
-        )
-    if found["deliveries"]:
+    for event in incident["timeline"]:
+        author = f" ({event['author']})" if event["author"] else ""
+        say(f"{event['at']:%Y-%m-%d %H:%M}  {event['text']}{author}", hanging=" " * 18)
+
+    rows = []
+    for delivery in incident["deliveries"]:
+        outcome = delivery["error"] or (words.moment(delivery["sent_at"]) if delivery["sent_at"] else "")
+        rows.append([delivery["channel"], delivery["event"], delivery["status"], str(delivery["attempts"]), outcome])
+    if rows:
         say("\nDeliveries", bold=True)
-        rows = [
-            [
-                d["channel"],
-                d["event"],
-                d["status"],
-                str(d["attempts"]),
-                d["error"] or (words.moment(d["sent_at"]) if d["sent_at"] else ""),
-            ]
-            for d in found["deliveries"]
-        ]
         print_table(["Channel", "Event", "Status", "Tries", "When, or why not"], rows)
 
 
-def _print_decision(found: Json) -> None:
-    say("{id}: {decision} {snapshot} of {dataset} ({period}) for {consumer}".format(**found), bold=True)
-    say(
-        f"Decided by {found['author']} at {words.moment(found['decided_at'])}; "
-        f"response {found['response']}, quality {found['quality']}."
-    )
-    say(f"Replayed under the rule versions of that time: {found['replayed_decision']}.")
-    for line in found["notes"]:
-        say(line)
-    rows = [
-        [result["check"], str(result["rule_version"]), result["state"], result["severity"], result["message"]]
-        for result in found["results"]
-    ]
-    print_table(
-        ["Check", "Version", "State", "Severity", "Evidence"], sorted(rows, key=lambda row: row[2] == "pass")[:60]
-    )
+def _print_details(details: Json) -> None:
+    if any(cause["message"] for cause in details.get("causes", ())):
+        say("\nWhere it is:", bold=True)
+        views.print_causes(details["causes"])
+    if query := details.get("query"):
+        say("\nThe bad rows:", bold=True)
+        print_code(query)
+    for row in details.get("rows", ()):
+        say(one_line(", ".join(f"{name}={value}" for name, value in row.items())), indent="  ", hanging="    ")
+
+
+def _print_decision(decision: Json) -> None:
+    say("{id}: {decision} {snapshot} of {dataset} ({period}) for {consumer}".format(**decision), bold=True)
+    when = words.moment(decision["decided_at"])
+    say(f"Decided by {decision['author']} at {when}; response {decision['response']}, quality {decision['quality']}.")
+    say(f"Replayed under the rule versions of that time: {decision['replayed_decision']}.")
+    for note in decision["notes"]:
+        say(note)
+    results = sorted(decision["results"], key=lambda result: result["state"] == "pass")[:SHOWN_RESULTS]
+    rows = [[r["check"], str(r["rule_version"]), r["state"], r["severity"], r["message"]] for r in results]
+    print_table(["Check", "Version", "State", "Severity", "Evidence"], rows)

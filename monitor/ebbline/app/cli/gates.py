@@ -6,20 +6,11 @@ from typing import Annotated
 
 import typer
 
-from ebbline.app.cli.options import (
-    AsJson,
-    AsOf,
-    Author,
-    ConfigPath,
-    ConsumerOption,
-    ReasonOption,
-    author_of,
-    in_zone,
-    open_context,
-)
-from ebbline.app.cli.results import HOLD
-from ebbline.app.cli.terminal import command, print_json, progress, say
+from ebbline.app.cli import options, views
+from ebbline.app.cli.options import AsJson, AsOf, Author, ConfigPath, ConsumerOption, ReasonOption, open_context
+from ebbline.app.cli.terminal import print_code, print_json, print_stderr, progress, say
 from ebbline.common import words
+from ebbline.common.errors import EbblineError
 
 app = typer.Typer()
 quarantine = typer.Typer(help="List, replay or discard rows that a gate set aside.", no_args_is_help=True)
@@ -39,40 +30,36 @@ def gate(
     table: Annotated[str | None, typer.Option(help="A table in the dataset's source.")] = None,
     period: Annotated[str | None, typer.Option(help="Such as 2026-03-01. Default: that of the newest row.")] = None,
     as_of: AsOf = None,
-    author: Author = None,
+    author: Author = "",
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Judge a candidate for one consumer: publish (exit 0) or hold (exit 2)."""
-    from ebbline.app.cli.views import notice_lines, print_results, undelivered_lines
     from ebbline.service import runs
 
     if file and table:
         raise typer.BadParameter("give --file or --table, not both")
     context = open_context(config)
+    offer = runs.Offer(snapshot, file, table, period=period)
+    as_of = options.in_zone(as_of, context.config, [dataset])
     with progress("Checking"):
-        offer, as_of = runs.Offer(snapshot, file, table, period=period), in_zone(as_of, context, [dataset])
-        decided, notices = runs.gate(context, dataset, consumer, offer, as_of, author_of(author))
+        decision, dispatch = runs.gate(context, dataset, consumer, offer, as_of, author)
     if as_json:
-        print_json(decided)
-        for line in undelivered_lines(notices.stuck):
-            typer.echo(line, err=True)
+        print_json(decision)
+        print_stderr(views.undelivered_lines(dispatch.stuck))
     else:
-        print_results(decided.results)
-        is_placed = any(cause["segment"] or cause["hours"] for each in decided.results for cause in each.causes)
-        for line in [
-            *([decided.diagnosis["summary"]] if decided.diagnosis and not is_placed else []),
-            *decided.notes,
-            *notice_lines(notices, context.config),
-        ]:
-            say(line)
-        reads = f"reads {decided.published_snapshot}" if decided.published_snapshot else "has nothing to read"
-        say(
-            f"\n{decided.decision.upper()} {snapshot} (quality {decided.quality}; {decided.id}). {consumer} {reads}.",
-            tone=decided.decision,
-            bold=True,
-        )
-    raise typer.Exit(0 if decided.published else HOLD)
+        views.print_results(decision.results)
+        # A cause that names a segment or some hours says more than the diagnosis does.
+        is_located = any(cause["segment"] or cause["hours"] for result in decision.results for cause in result.causes)
+        if decision.diagnosis and not is_located:
+            say(decision.diagnosis["summary"])
+        for note in decision.notes:
+            say(note)
+        views.print_dispatch(dispatch, context.config)
+        outcome = f"{decision.decision.upper()} {snapshot} (quality {decision.quality}; {decision.id})"
+        reads = f"reads {decision.published_snapshot}" if decision.published_snapshot else "has nothing to read"
+        say(f"\n{outcome}. {consumer} {reads}.", tone=decision.decision, bold=True)
+    raise typer.Exit(0 if decision.published else options.HOLD)
 
 
 @app.command()
@@ -84,25 +71,25 @@ def published(
     config: ConfigPath = None,
 ) -> None:
     """Show what a consumer should read: where it is, its age and its quality."""
-    from ebbline.common.errors import EbblineError
     from ebbline.evaluation.gates.publications import read_publication
 
     context = open_context(config)
-    found = read_publication(context, dataset, consumer, in_zone(as_of, context, [dataset]) or context.clock())
+    publication = read_publication(context, dataset, consumer, options.time_or_now(as_of, context, [dataset]))
     if as_json:
-        print_json(found)
+        print_json(publication)
     else:
-        age = words.duration(timedelta(seconds=round(found.age_seconds))) + (" (stale)" if found.stale else "")
-        complete = "not measured" if found.completeness is None else words.percent(found.completeness, 4)
-        say(f"{consumer} reads {found.snapshot} of {dataset} ({found.period})", bold=True)
-        command(found.location)
-        say(f"Age: {age}. Quality: {found.quality}. Completeness: {complete}.")
-        for line in found.notes:
-            say(line)
-        if found.held_snapshot:
-            say(f"A later offer, {found.held_snapshot}, is held.")
-    if found.intact is False:
-        raise EbblineError(f"{found.location} is no longer what was checked")
+        age = words.duration(timedelta(seconds=round(publication.age_seconds)))
+        stale = " (stale)" if publication.stale else ""
+        complete = "not measured" if publication.completeness is None else words.percent(publication.completeness, 4)
+        say(f"{consumer} reads {publication.snapshot} of {dataset} ({publication.period})", bold=True)
+        print_code(publication.location)
+        say(f"Age: {age}{stale}. Quality: {publication.quality}. Completeness: {complete}.")
+        for note in publication.notes:
+            say(note)
+        if publication.held_snapshot:
+            say(f"A later offer, {publication.held_snapshot}, is held.")
+    if publication.intact is False:
+        raise EbblineError(f"{publication.location} is no longer what was checked")
 
 
 @app.command()
@@ -111,13 +98,13 @@ def override(
     snapshot: SnapshotOption,
     reason: ReasonOption,
     consumer: ConsumerOption = "default",
-    author: Author = None,
+    author: Author = "",
     config: ConfigPath = None,
 ) -> None:
     """Publish one held snapshot, on your own authority."""
     from ebbline.evaluation.gates import publications
 
-    number = publications.override(open_context(config), dataset, consumer, snapshot, author_of(author), reason)
+    number = publications.override(open_context(config), dataset, consumer, snapshot, author, reason)
     say(f"{consumer} now reads {snapshot} (gate-{number}). Its incidents stay open.")
 
 
@@ -126,13 +113,13 @@ def rollback(
     dataset: str,
     reason: ReasonOption,
     consumer: ConsumerOption = "default",
-    author: Author = None,
+    author: Author = "",
     config: ConfigPath = None,
 ) -> None:
     """Move a consumer back to the previous publication."""
     from ebbline.evaluation.gates import publications
 
-    snapshot = publications.rollback(open_context(config), dataset, consumer, author_of(author), reason)
+    snapshot = publications.rollback(open_context(config), dataset, consumer, author, reason)
     say(f"{consumer} reads {snapshot} again.")
 
 
@@ -146,22 +133,20 @@ def list_quarantines(
     from ebbline.evaluation.gates import review
     from ebbline.evaluation.gates.quarantine import describe
 
-    listed = review.list_quarantines(open_context(config), closed_too)
+    entries = review.list_quarantines(open_context(config), closed_too)
     if as_json:
-        return print_json(listed)
-    for entry in listed:
+        print_json(entries)
+        return
+    if not entries:
+        say("Nothing is in quarantine.")
+    for entry in entries:
         state = "OVERDUE" if entry["overdue"] else entry["status"]
         if state == "open":
             state = f"review by {words.moment(entry['review_by'])}"
-        say(
-            f"{entry['id']}: {words.count(entry['rows'], 'row')} of "
-            f"{entry['dataset']} {entry['snapshot']} for {entry['consumer']} ({state})",
-            hanging="   ",
-            bold=True,
-        )
+        rows = f"{words.count(entry['rows'], 'row')} of {entry['dataset']} {entry['snapshot']}"
+        say(f"{entry['id']}: {rows} for {entry['consumer']} ({state})", hanging="   ", bold=True)
         say(f"At the gate: {describe(entry['figures'])}.", indent="   ")
-        command(entry["location"], "   ")
-    return None if listed else say("Nothing is in quarantine.")
+        print_code(entry["location"], "   ")
 
 
 @quarantine.command()
@@ -171,30 +156,31 @@ def replay(
     everything: Annotated[
         bool, typer.Option("--all", help="Also the rows that still fail, to be mended elsewhere.")
     ] = False,
-    author: Author = None,
+    author: Author = "",
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Check the rows again, and write out those that now pass."""
     from ebbline.evaluation.gates import review
 
-    released, left = review.replay(open_context(config), number, output, author_of(author), everything)
+    released, left = review.replay(open_context(config), number, output, author, everything)
     wrote = f"Wrote {words.count(released, 'row')} to {output}" if released else "No row passes yet"
     if as_json:
-        return print_json({"replayed": released, "still_quarantined": left})
-    return say(f"{wrote}; {left:,} stay in quarantine.")
+        print_json({"replayed": released, "still_quarantined": left})
+    else:
+        say(f"{wrote}; {left:,} stay in quarantine.")
 
 
 @quarantine.command()
 def discard(
     number: QuarantineId,
     reason: ReasonOption,
-    author: Author = None,
+    author: Author = "",
     as_json: AsJson = False,
     config: ConfigPath = None,
 ) -> None:
     """Give the rows up."""
     from ebbline.evaluation.gates import review
 
-    rows = review.discard(open_context(config), number, author_of(author), reason)
+    rows = review.discard(open_context(config), number, author, reason)
     print_json({"discarded": rows}) if as_json else say(f"Discarded {words.count(rows, 'row')}.")

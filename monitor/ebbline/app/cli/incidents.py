@@ -5,37 +5,27 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ebbline.app.cli.options import (
-    AsJson,
-    Author,
-    ConfigPath,
-    NoteOption,
-    ReasonOption,
-    author_of,
-    in_zone,
-    open_context,
-    span_option,
-    time_option,
-)
-from ebbline.app.cli.terminal import print_json, say
+from ebbline.app.cli import options, views
+from ebbline.app.cli.options import AsJson, Author, ConfigPath, NoteOption, open_context, span_option, time_option
+from ebbline.app.cli.terminal import print_json, print_stderr, say
 from ebbline.common import words
 from ebbline_router.message import CLOSED_AS
 
 if TYPE_CHECKING:
+    from ebbline.alerting.incidents.listing import Incident
     from ebbline.store.context import Context
 
 app = typer.Typer()
 IncidentIds = Annotated[list[int], typer.Argument(metavar="ID...", help="From an alert, or `ebbline incidents`.")]
 
 
-def _tell_channels(context: "Context") -> None:
-    """With no service running, whatever is due goes out now, so say what did."""
+def _send_due(context: "Context") -> None:
+    """Send the messages that are due and say so, unless a running service sends them."""
     from ebbline.alerting.alerts.dispatch import dispatch
-    from ebbline.app.cli.views import sent_lines, undelivered_lines
 
-    notices = dispatch(context, context.clock(), context.clock())
-    for line in [] if notices.left_to_service else [*sent_lines(notices.sent), *undelivered_lines(notices.undelivered)]:
-        typer.echo(line, err=True)
+    outcome = dispatch(context, context.clock(), context.clock())
+    if not outcome.left_to_service:
+        print_stderr([*views.sent_lines(outcome.sent), *views.undelivered_lines(outcome.undelivered)])
 
 
 def _say_folded(count: int) -> None:
@@ -51,36 +41,43 @@ def incidents(
 ) -> None:
     """List the open incidents, gravest first."""
     from ebbline.alerting.incidents.listing import list_incidents
-    from ebbline_router.incidents import title_of
 
     listed = list_incidents(open_context(config), resolved_too)
     if as_json:
-        return print_json(listed)
-    for incident in listed:
-        said = [incident.status]
-        if incident.closed_as and incident.closed_as != "recovered":
-            said = [f"resolved: {CLOSED_AS[incident.closed_as]}"]
-        if incident.notice == "silenced":
-            said.append("silenced")
-        if incident.cause:
-            said.append(f"caused by {incident.cause}")
-        if incident.verdict:
-            said.append(f"verdict {incident.verdict}")
-        title = title_of(incident.dataset, incident.check, incident.consumer)
-        heading = f"{incident.id:>4}  {incident.severity:<8} {title} ({', '.join(said)})"
-        say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
-        say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
-        if incident.unrepaired:
-            say(f"Still bad: {words.listing(incident.unrepaired)}.", indent=" " * 6)
-        if incident.opened_with:
-            say(f"It opened with {incident.opened_with}", indent=" " * 6)
-    return None if listed else say("No incidents." if resolved_too else "No open incidents.")
+        print_json(listed)
+    elif listed:
+        for incident in listed:
+            _print_incident(incident)
+    else:
+        say("No incidents." if resolved_too else "No open incidents.")
+
+
+def _print_incident(incident: "Incident") -> None:
+    from ebbline_router.incidents import title_of
+
+    tags = [incident.status]
+    if incident.closed_as and incident.closed_as != "recovered":
+        tags = [f"resolved: {CLOSED_AS[incident.closed_as]}"]
+    if incident.notice == "silenced":
+        tags.append("silenced")
+    if incident.cause:
+        tags.append(f"caused by {incident.cause}")
+    if incident.verdict:
+        tags.append(f"verdict {incident.verdict}")
+    title = title_of(incident.dataset, incident.check, incident.consumer)
+    heading = f"{incident.id:>4}  {incident.severity:<8} {title} ({', '.join(tags)})"
+    say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
+    say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
+    if incident.unrepaired:
+        say(f"Still bad: {words.listing(incident.unrepaired)}.", indent=" " * 6)
+    if incident.opened_with:
+        say(f"It opened with {incident.opened_with}", indent=" " * 6)
 
 
 @app.command()
 def ack(
     numbers: IncidentIds,
-    author: Author = None,
+    author: Author = "",
     note: NoteOption = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
@@ -89,16 +86,18 @@ def ack(
     from ebbline.alerting.incidents import responses
 
     context = open_context(config)
-    acknowledged = responses.acknowledge(context, responses.with_folded(context, numbers), author_of(author), note)
-    _tell_channels(context)
+    acknowledged = responses.acknowledge(context, responses.with_folded(context, numbers), author, note)
+    _send_due(context)
     if as_json:
-        return print_json(acknowledged)
-    for incident in (each for each in acknowledged if each.id in numbers):
-        late = " It had already resolved, and stays so." if incident.resolved_at else ""
-        taken = incident.acknowledged_by != author_of(author)
-        said = f"was already acknowledged by {incident.acknowledged_by}" if taken else "is acknowledged"
-        say(f"Incident {incident.id} {said}.{late}")
-    return _say_folded(len(acknowledged) - len(set(numbers)))
+        print_json(acknowledged)
+        return
+    for incident in acknowledged:
+        if incident.id in numbers:
+            by = incident.acknowledged_by
+            outcome = "is acknowledged" if by == author else f"was already acknowledged by {by}"
+            late = " It had already resolved, and stays so." if incident.resolved_at else ""
+            say(f"Incident {incident.id} {outcome}.{late}")
+    _say_folded(len(acknowledged) - len(set(numbers)))
 
 
 @app.command()
@@ -108,7 +107,7 @@ def verdict(
         Literal["real", "false-alarm", "expected", "new-normal", "undo"],
         typer.Argument(metavar="VERDICT", help="real, false-alarm, expected (a one-off), new-normal, or undo."),
     ],
-    author: Author = None,
+    author: Author = "",
     note: NoteOption = None,
     as_json: AsJson = False,
     config: ConfigPath = None,
@@ -118,18 +117,18 @@ def verdict(
 
     context = open_context(config)
     covered = responses.with_folded(context, numbers)
-    judged = responses.give_verdict(context, covered, None if given == "undo" else given, author_of(author), note)
-    _tell_channels(context)
+    judged = responses.give_verdict(context, covered, None if given == "undo" else given, author, note)
+    _send_due(context)
     if as_json:
-        return print_json(judged)
-    for incident in (each for each in judged if each.id in numbers or each.edit_needed):
-        said = f"Incident {incident.id}" + (" has no verdict now." if given == "undo" else f": {given}.")
-        if given == "new-normal" and incident.resolved_at:
-            said += " The baseline moves to it."
-        elif incident.edit_needed:
-            said += f" {incident.edit_needed}"
-        say(said)
-    return _say_folded(len(judged) - len(set(numbers)))
+        print_json(judged)
+        return
+    outcome = " has no verdict now." if given == "undo" else f": {given}."
+    for incident in judged:
+        if incident.id in numbers or incident.edit_needed:
+            moves = given == "new-normal" and incident.resolved_at
+            effect = "The baseline moves to it." if moves else incident.edit_needed
+            say(f"Incident {incident.id}{outcome} {effect or ''}")
+    _say_folded(len(judged) - len(set(numbers)))
 
 
 @app.command()
@@ -143,7 +142,7 @@ def silence(
     start: Annotated[datetime | None, time_option("Default: now.", "--from")] = None,
     until: Annotated[datetime | None, time_option("In place of --for.")] = None,
     reason: Annotated[str | None, typer.Option("--reason", "--note", help="Kept on the record.")] = None,
-    author: Author = None,
+    author: Author = "",
     listing: Annotated[bool, typer.Option("--list", help="Show the silences that have not ended.")] = False,
     end: Annotated[int | None, typer.Option(metavar="ID", help="End this silence now.")] = None,
     as_json: AsJson = False,
@@ -152,37 +151,38 @@ def silence(
     """Tell nobody for a while. What still fails at the end is sent then."""
     from ebbline.alerting.incidents import silences
 
-    if not listing and end is None and not (target and reason and (length is None) != (until is None)):
+    is_new = not listing and end is None
+    has_one_end = (length is None) != (until is None)
+    if is_new and not (target and reason and has_one_end):
         raise typer.BadParameter("a silence needs a target, --reason, and one of --for and --until")
     context = open_context(config)
     if end is not None:
-        silences.end(context, [end], author_of(author))
-        _tell_channels(context)
-    if listing or end is not None:
-        listed = silences.not_ended(context)
-    else:
+        silences.end(context, [end], author)
+        _send_due(context)
+    if is_new:
         scope = silences.scope_of(context, None if target == "*" else target, check, consumer)
-        begins = in_zone(start, context) or context.clock()
-        ends = in_zone(until, context) or begins + (length or timedelta())
-        listed = silences.add(context, [scope], begins, ends, author_of(author), reason or "")
+        starts = options.time_or_now(start, context)
+        ends = options.in_zone(until, context.config) or starts + (length or timedelta())
+        entries = silences.add(context, [scope], starts, ends, author, reason or "")
+    else:
+        entries = silences.not_ended(context)
     if as_json:
-        return print_json(listed)
-    for entry in listed:
-        what = ".".join(filter(None, (entry["dataset"] or "everything", entry["check"]))) + (
-            f" for {entry['consumer']}" if entry["consumer"] else ""
-        )
-        say(
-            f"Silence {entry['id']}: {what}, "
-            f"until {words.moment(entry['ends_at'])} ({entry['author']}: {entry['reason']})",
-            hanging="  ",
-        )
-    return None if listed else say("No silence is in force.")
+        print_json(entries)
+        return
+    if not entries:
+        say("No silence is in force.")
+    for entry in entries:
+        reach = ".".join(filter(None, (entry["dataset"] or "everything", entry["check"])))
+        if entry["consumer"]:
+            reach += f" for {entry['consumer']}"
+        signed = f"{entry['author']}: {entry['reason']}"
+        say(f"Silence {entry['id']}: {reach}, until {words.moment(entry['ends_at'])} ({signed})", hanging="  ")
 
 
 @app.command()
-def missed(dataset: str, note: ReasonOption, author: Author = None, config: ConfigPath = None) -> None:
+def missed(dataset: str, note: options.ReasonOption, author: Author = "", config: ConfigPath = None) -> None:
     """Report a fault that raised no incident. It shows in the coverage report."""
     from ebbline.alerting.incidents import misses
 
-    misses.report(open_context(config), dataset, note, author_of(author))
+    misses.report(open_context(config), dataset, note, author)
     say("Recorded. See `ebbline report coverage`.")

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from ebbline.app.cli import backtest, entities, explain, gates, incidents, reports, results, service, start
-from ebbline.app.cli import config as config_commands
 from ebbline.app.cli.options import ConfigPath
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
@@ -17,7 +16,7 @@ from ebbline.common.secrets import scrub
 COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
-    "Start": (start, config_commands, backtest),
+    "Start": (start, backtest),
     "Judge": (results, gates, entities),
     "Respond": (incidents, explain, reports),
     "Operate": (service,),
@@ -26,10 +25,8 @@ PANELS = {
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 for panel, modules in PANELS.items():
     for module in modules:
-        for command in module.app.registered_commands:
-            command.rich_help_panel = panel
-        for group in module.app.registered_groups:
-            group.rich_help_panel = panel
+        for entry in module.app.registered_commands + module.app.registered_groups:
+            entry.rich_help_panel = panel
         app.add_typer(module.app)
 
 
@@ -57,6 +54,7 @@ def common(
 
 
 def invoke(arguments: list[str]) -> int:
+    """Run a command and return its exit code. An error is printed with its secrets masked."""
     try:
         return int(app(arguments, "ebbline", standalone_mode=False) or 0)
     except typer.TyperException as error:  # left alone it would exit 2, which here means hold

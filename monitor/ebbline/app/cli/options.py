@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,10 +12,13 @@ from ebbline.common.errors import EbblineError
 
 if TYPE_CHECKING:
     from ebbline.common.settings.reading import ReadOptions
+    from ebbline.config.model import Config
     from ebbline.store.context import Context
 
+HOLD = 2  # the exit code
 
-def parse_time(text: str) -> datetime:
+
+def _parse_time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -24,7 +28,7 @@ def parse_time(text: str) -> datetime:
     return moment
 
 
-def parse_span(text: str) -> timedelta:
+def _parse_span(text: str) -> timedelta:
     from ebbline.common.settings.values import parse_duration
 
     try:
@@ -33,18 +37,24 @@ def parse_span(text: str) -> timedelta:
         raise typer.BadParameter(str(error)) from None
 
 
-def filled(text: str) -> str:
+def _not_blank(text: str) -> str:
     if not text.strip():
         raise typer.BadParameter("must not be empty")
     return text
 
 
+def _or_login_name(author: str) -> str:
+    from ebbline.alerting.incidents.responses import login_name
+
+    return author or login_name()
+
+
 def time_option(text: str, *flags: str) -> Any:
-    return typer.Option(*flags, parser=parse_time, metavar="TIMESTAMP", help=text)
+    return typer.Option(*flags, parser=_parse_time, metavar="TIMESTAMP", help=text)
 
 
 def span_option(text: str, *flags: str) -> Any:
-    return typer.Option(*flags, parser=parse_span, metavar="DURATION", help=text)
+    return typer.Option(*flags, parser=_parse_span, metavar="DURATION", help=text)
 
 
 def _reading(text: str) -> Any:
@@ -56,9 +66,9 @@ ConfigPath = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 AsOf = Annotated[datetime | None, time_option("The evaluation time. Default: now.")]
-Author = Annotated[str | None, typer.Option(help="Default: the login name.")]
+Author = Annotated[str, typer.Option(help="Default: the login name.", callback=_or_login_name, show_default=False)]
 NoteOption = Annotated[str | None, typer.Option(help="Kept on the record.")]
-ReasonOption = Annotated[str, typer.Option("--reason", "--note", callback=filled, help="Kept on the record.")]
+ReasonOption = Annotated[str, typer.Option("--reason", "--note", callback=_not_blank, help="Kept on the record.")]
 ConsumerOption = Annotated[str, typer.Option(help="Who reads the dataset.")]
 Delimiter = Annotated[str | None, _reading("The character between fields.")]
 DecimalMark = Annotated[str | None, _reading("The decimal mark: . or ,")]
@@ -75,43 +85,38 @@ def open_context(config: Path | None) -> "Context":
     return Context.open(loader.load(config))
 
 
-def in_zone(moment: datetime | None, context: "Context", names: list[str] | None = None) -> datetime | None:
-    """A time with no zone is read in the datasets' own, where they share one."""
+def in_zone(moment: datetime | None, config: "Config", names: Sequence[str] | None = None) -> datetime | None:
+    """Give a time that has no zone the one that the datasets share, or UTC if they share none."""
     if moment is None or moment.tzinfo:
         return moment
-    config = context.config
     zones = {config.datasets[name].zone for name in names or config.datasets if name in config.datasets}
     zones = zones or {ZoneInfo(str(config.expansion.keys_of(name).get("timezone", "UTC"))) for name in config.discover}
     return moment.replace(tzinfo=zones.pop() if len(zones) == 1 else UTC)
 
 
-def author_of(given: str | None) -> str:
-    from ebbline.alerting.incidents.responses import login_name
-
-    return given or login_name()
+def time_or_now(moment: datetime | None, context: "Context", names: Sequence[str] | None = None) -> datetime:
+    return in_zone(moment, context.config, names) or context.clock()
 
 
-def read_options(*values: Any) -> "ReadOptions":
-    """Take delimiter, decimal, date_format, header_row, sheet and encoding."""
+def read_options(*values: str | int | None) -> "ReadOptions":
+    """Validate the options delimiter, decimal, date_format, header_row, sheet and encoding, given in that order."""
     from pydantic import ValidationError
 
     from ebbline.common.settings.reading import ReadOptions
 
-    given = {
-        key: "\t" if value in ("\\t", "tab") else value
-        for key, value in zip(ReadOptions.model_fields, values, strict=True)
-    }
+    named = zip(ReadOptions.model_fields, values, strict=True)
+    given = {key: "\t" if value in ("\\t", "tab") else value for key, value in named if value is not None}
     try:
-        return ReadOptions.model_validate({key: value for key, value in given.items() if value is not None})
+        return ReadOptions.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         raise typer.BadParameter(first["msg"], param_hint=f"--{first['loc'][0]}".replace("_", "-")) from None
 
 
-def files_of(context: "Context") -> list[Path]:
-    return [context.config.home / each.file for each in context.config.datasets.values() if each.file]
+def dataset_files(config: "Config") -> list[Path]:
+    return [config.home / dataset.file for dataset in config.datasets.values() if dataset.file]
 
 
-def refuse_overwrite(target: Path, *sources: Path) -> None:
-    if target.exists() and any(source.exists() and target.samefile(source) for source in sources):
+def refuse_overwrite(target: Path, *inputs: Path | None) -> None:
+    if target.exists() and any(path and path.exists() and target.samefile(path) for path in inputs):
         raise EbblineError(f"{target} is the input. Name another file to write.")

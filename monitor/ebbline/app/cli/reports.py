@@ -1,16 +1,13 @@
-"""The platform team's commands."""
+"""The commands that report on the checks: as they are, and as an edited config would make them."""
 
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, in_zone, open_context, span_option
 from ebbline.app.cli.terminal import print_json, print_report, say
-
-if TYPE_CHECKING:
-    from ebbline.service.reports.report import Report
 
 app = typer.Typer()
 
@@ -32,10 +29,12 @@ def report(
     from ebbline.service.reports import formats
     from ebbline.service.reports.report import Window
 
-    if (as_csv and as_json) or (since and name != "noise"):
-        raise typer.BadParameter("give --csv or --json, not both" if as_csv and as_json else "--since is for noise")
+    if as_csv and as_json:
+        raise typer.BadParameter("give --csv or --json, not both")
+    if since and name != "noise":
+        raise typer.BadParameter("--since is for noise")
     context = open_context(config)
-    until = in_zone(as_of, context)
+    until = in_zone(as_of, context.config)
     now = until or context.clock()
     if name in ("coverage", "cost"):
         from ebbline.service.discovering import discover
@@ -49,10 +48,12 @@ def report(
         html.write_text(report_file(built, now), encoding="utf-8")
     if as_csv:
         typer.echo(formats.as_csv(built), nl=False)
-    elif html and not as_json:
+    elif as_json:
+        print_json(formats.as_data(built))
+    elif html:
         say(f"Wrote {html}.")
     else:
-        _print(built, as_json)
+        print_report(built)
 
 
 @app.command()
@@ -63,16 +64,12 @@ def preview(
 ) -> None:
     """Replay an edited config on stored history and past verdicts, before it is applied."""
     from ebbline.config import loader
+    from ebbline.service.reports import formats
     from ebbline.service.reports.preview import preview_report
 
     context = open_context(config)
     changed = loader.parse(loader.read_texts(edited), context.config.home)
     changed = loader.with_findings(changed, context.config.expansion.findings)
     with context.store.read() as db:
-        _print(preview_report(db, context.config, changed, context.clock()), as_json)
-
-
-def _print(built: "Report", as_json: bool) -> None:
-    from ebbline.service.reports.formats import as_data
-
-    print_json(as_data(built)) if as_json else print_report(built)
+        built = preview_report(db, context.config, changed, context.clock())
+    print_json(formats.as_data(built)) if as_json else print_report(built)

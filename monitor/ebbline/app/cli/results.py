@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebbline.app.cli import options
-from ebbline.app.cli.options import AsJson, AsOf, Author, ConfigPath, author_of, in_zone, open_context
-from ebbline.app.cli.terminal import print_json, progress, say
+from ebbline.app.cli import options, views
+from ebbline.app.cli.options import HOLD, AsJson, AsOf, Author, ConfigPath, in_zone, open_context, time_or_now
+from ebbline.app.cli.terminal import print_json, print_stderr, progress, say
 from ebbline.common import words
 from ebbline.common.views import pick
 
 if TYPE_CHECKING:
+    from ebbline.config.model import Config
     from ebbline.service.runs import Run
-    from ebbline.store.context import Context
 
-HOLD = 2
-UNSENT = "channel event status error"
+UNDELIVERED_FIELDS = "channel event status error"
 app = typer.Typer()
 DatasetsArgument = Annotated[list[str] | None, typer.Argument(metavar="[DATASET]...", help="Default: all.")]
 
@@ -31,9 +30,9 @@ def run(
 
     context = open_context(config)
     with progress("Measuring") as advance:
-        done = runs.run(context, datasets or (), in_zone(as_of, context, datasets), advance)
+        outcome = runs.run(context, datasets or (), in_zone(as_of, context.config, datasets), advance)
     loaded = context.config
-    _finish(context, done, [*loaded.graph.warnings, *source_warnings(loaded), *replacement_warnings(loaded)], as_json)
+    _finish(outcome, loaded, [*loaded.graph.warnings, *source_warnings(loaded), *replacement_warnings(loaded)], as_json)
 
 
 @app.command()
@@ -46,35 +45,29 @@ def dbt(
     """Take dbt's tests, builds and source freshness as results, route them, and deliver what is due."""
     from ebbline.service.dbt import take_results
 
-    context, notes = open_context(config), list[str]()
-    done = take_results(context, target.parent if target.is_file() else target, in_zone(as_of, context), notes)
-    _finish(context, done, notes, as_json)
+    context = open_context(config)
+    warnings: list[str] = []
+    folder = target.parent if target.is_file() else target
+    outcome = take_results(context, folder, in_zone(as_of, context.config), warnings)
+    _finish(outcome, context.config, warnings, as_json)
 
 
-def _finish(context: "Context", done: "Run", warnings: list[str], as_json: bool) -> None:
-    from ebbline.app.cli.views import notice_lines, print_earlier, print_results, undelivered_lines
-
-    for line in dict.fromkeys(warnings):
-        typer.echo(f"warning: {line}", err=True)
+def _finish(outcome: "Run", config: "Config", warnings: list[str], as_json: bool) -> None:
+    """Print a run's outcome, and exit with the code for a hold if any result calls for one."""
+    print_stderr(dict.fromkeys(warnings), "warning: ")
+    dispatch = outcome.notices
     if as_json:
-        undelivered = [pick(row, UNSENT) for row in done.notices.undelivered]
-        print_json(
-            {
-                "results": done.results,
-                "earlier": done.earlier,
-                "sent": len(done.notices.sent),
-                "undelivered": undelivered,
-            }
-        )
-        for line in undelivered_lines(done.notices.stuck):
-            typer.echo(line, err=True)
+        results = {"results": outcome.results, "earlier": outcome.earlier}
+        undelivered = [pick(row, UNDELIVERED_FIELDS) for row in dispatch.undelivered]
+        print_json({**results, "sent": len(dispatch.sent), "undelivered": undelivered})
+        print_stderr(views.undelivered_lines(dispatch.stuck))
     else:
-        print_earlier(done.earlier)
-        print_results(done.results)
-        for name, consumer in done.awaiting_gate:
+        views.print_earlier(outcome.earlier)
+        views.print_results(outcome.results)
+        for name, consumer in outcome.awaiting_gate:
             say(f"{name} passes now. Its incidents for {consumer} stay open until a gate publishes a new snapshot.")
-        say("\n".join(notice_lines(done.notices, context.config)))
-    raise typer.Exit(HOLD if any(result.holds for result in done.results) else 0)
+        views.print_dispatch(dispatch, config)
+    raise typer.Exit(HOLD if any(result.holds for result in outcome.results) else 0)
 
 
 @app.command()
@@ -83,34 +76,31 @@ def status(
 ) -> None:
     """Show each check's newest result, without measuring."""
     from ebbline.alerting.incidents.listing import list_incidents
-    from ebbline.app.cli.views import print_results, undelivered_lines
-    from ebbline.app.datasets.status import current_results, unrepaired
+    from ebbline.app.datasets.status import current_results, unrepaired_periods
     from ebbline.store.alerts import unsent
     from ebbline.store.timestamps import CONFIG_REFUSED, read_timestamps
 
     context = open_context(config)
-    names = [name for name in datasets or context.config.datasets if context.config.dataset(name)]
+    names = datasets or list(context.config.datasets)
     with context.store.read() as db:
-        results = current_results(db, context.config, names, in_zone(as_of, context, names) or context.clock())
-        stuck, refused = unsent(db), read_timestamps(db).get(CONFIG_REFUSED)
-        bad = unrepaired(db, context.config, names)
-    unresolved = len(list_incidents(context))
+        results = current_results(db, context.config, names, time_or_now(as_of, context, names))
+        unrepaired = unrepaired_periods(db, context.config, names)
+        stuck = unsent(db)
+        refusal = read_timestamps(db).get(CONFIG_REFUSED)
+    open_count = len(list_incidents(context))
     if as_json:
-        listed = [pick(row, UNSENT) for row in stuck]
-        return print_json(
-            {"results": results, "open_incidents": unresolved, "unrepaired_checks": bad, "undelivered": listed}
-        )
-    print_results(results)
-    for entry in bad:
-        numbers = words.listing(map(str, entry.incidents))
-        say(
-            f"Still bad: {words.listing(entry.periods)} of {entry.dataset}.{entry.check} (incident {numbers}).",
-            tone="warn",
-        )
-    say(f"{words.count(unresolved, 'open incident')}{'; see `ebbline incidents`' if unresolved else ''}.")
-    for line in undelivered_lines(stuck) + ([f"The service refused the config: {refused.note}"] if refused else []):
+        incidents = {"open_incidents": open_count, "unrepaired_checks": unrepaired}
+        print_json({"results": results, **incidents, "undelivered": [pick(row, UNDELIVERED_FIELDS) for row in stuck]})
+        return
+    views.print_results(results)
+    for entry in unrepaired:
+        periods, numbers = words.listing(entry.periods), words.listing(map(str, entry.incidents))
+        say(f"Still bad: {periods} of {entry.dataset}.{entry.check} (incident {numbers}).", tone="warn")
+    say(f"{words.count(open_count, 'open incident')}{'; see `ebbline incidents`' if open_count else ''}.")
+    for line in views.undelivered_lines(stuck):
         say(line, tone="fail")
-    return None
+    if refusal:
+        say(f"The service refused the config: {refusal.note}", tone="fail")
 
 
 @app.command()
@@ -120,7 +110,7 @@ def push(
     ],
     dataset: Annotated[str | None, typer.Option(help="For a file with no dataset column.")] = None,
     check: Annotated[str | None, typer.Option(help="For a file with no check column.")] = None,
-    author: Author = None,
+    author: Author = "",
     as_json: AsJson = False,
     config: ConfigPath = None,
     delimiter: options.Delimiter = None,
@@ -135,7 +125,8 @@ def push(
 
     reading = options.read_options(delimiter, decimal, date_format, header_row, sheet, encoding)
     context = open_context(config)
-    stored = store_pushes(context, read_pushes(context.config, file, reading, dataset, check), author_of(author))
+    stored = store_pushes(context, read_pushes(context.config, file, reading, dataset, check), author)
     if as_json:
-        return print_json({"stored": stored})
-    return say(f"Stored {words.count(stored, 'value')}. `ebbline run`, or the running service, judges them.")
+        print_json({"stored": stored})
+    else:
+        say(f"Stored {words.count(stored, 'value')}. `ebbline run`, or the running service, judges them.")

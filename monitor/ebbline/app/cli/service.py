@@ -9,6 +9,7 @@ import typer
 
 from ebbline.app.cli.options import ConfigPath, in_zone, open_context, time_option
 from ebbline.app.cli.terminal import progress, say
+from ebbline.app.cli.views import print_dispatch
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
 
@@ -24,6 +25,7 @@ app.add_typer(channel, name="channel")
 
 
 def _store(config: Path | None) -> "Store":
+    """Return the store without loading the config, which may be one that is refused."""
     from ebbline.config import loader
     from ebbline.store.connection import Store, store_url
 
@@ -42,16 +44,16 @@ def _publisher(config: Path | None) -> "Publisher":
 
     log_as_json()
     store = _store(config).ready()
-    # A config that cannot be loaded is refused by the service itself, which then runs the last good one.
     try:
         loaded = loader.load(config)
     except EbblineError:
-        return Publisher(loader.locate(config), store)
-    claim(store, loaded, wall_clock())
+        pass  # The service itself refuses a config that cannot be loaded, and then runs the last good one.
+    else:
+        claim(store, loaded, wall_clock())
     return Publisher(loader.locate(config), store)
 
 
-def _broker() -> str:
+def _required_broker() -> str:
     from ebbline.store.context import broker_url
 
     if not (url := broker_url()):
@@ -71,7 +73,8 @@ def serve(
     """Serve the pages and the API. With no broker set, also schedule and do the work."""
     from ebbline.app.web.server import serve as run_server
 
-    run_server(_publisher(config), host, port, as_of and in_zone(as_of, open_context(config)))
+    publisher = _publisher(config)
+    run_server(publisher, host, port, as_of and in_zone(as_of, publisher.current()))
 
 
 @app.command()
@@ -86,7 +89,7 @@ def worker(
     from ebbline.config import loader
     from ebbline.service.workers.worker import run_worker
 
-    _broker()
+    _required_broker()
     run_worker(loader.locate(config), queue, concurrency)
 
 
@@ -95,14 +98,15 @@ def scheduler(config: ConfigPath = None) -> None:
     """Publish the config, find the work that is due, and wake the workers."""
     from ebbline.service.workers.service import ServiceLoop
 
-    broker = _broker()
+    broker = _required_broker()
     ServiceLoop(_publisher(config), broker).run_until_signalled()
 
 
 @db.command()
 def upgrade(config: ConfigPath = None) -> None:
     """Create the store's tables, or migrate them."""
-    (store := _store(config)).upgrade()
+    store = _store(config)
+    store.upgrade()
     say(f"The store is at revision {store.revision()}.")
 
 
@@ -153,17 +157,17 @@ def test(name: str, config: ConfigPath = None) -> None:
 def retry(name: str, config: ConfigPath = None) -> None:
     """Send a mended channel's dead messages again."""
     from ebbline.alerting.alerts.dispatch import dispatch
-    from ebbline.app.cli.views import notice_lines
     from ebbline.store.alerts import revive
     from ebbline.store.locks import ALERTS
 
     context = open_context(config)
     with context.store.write(ALERTS) as store:
-        revived = revive(store, name, started := context.clock())
+        started = context.clock()
+        revived = revive(store, name, started)
     if not revived:
-        context.config.channel(name)
+        context.config.channel(name)  # which refuses a name that is not known
     say(f"Queued {words.count(revived, 'message')} again.")
-    say("\n".join(notice_lines(dispatch(context, started, started), context.config)))
+    print_dispatch(dispatch(context, started, started), context.config)
 
 
 @channel.command()

@@ -1,7 +1,7 @@
-"""The commands of the first minutes."""
+"""The commands that show a demo, write a config and try it."""
 
 import shlex
-from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ebbline.app.cli import options
-from ebbline.app.cli.options import ConfigPath
-from ebbline.app.cli.terminal import command, print_report, progress, say
+from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, open_context
+from ebbline.app.cli.terminal import print_code, print_json, print_report, print_stderr, progress, say
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
+from ebbline.common.views import grouped
 
 if TYPE_CHECKING:
     from ebbline.app.onboarding.writing import Proposal
@@ -32,11 +33,13 @@ def demo() -> None:
             print_report(part)
         elif isinstance(part, Quoted):
             say(part, indent="  | ", hanging="  |   ")
+        elif isinstance(part, Heading):
+            say(f"\n{part}", bold=True)
         else:
-            say(f"\n{part}" if isinstance(part, Heading) else part, bold=isinstance(part, Heading))
+            say(part)
     say("\nThe config and the store stay in this folder. Try:", bold=True)
     for example in ("status", "incidents", "report coverage", "serve"):
-        command(f"ebbline {example}")
+        print_code(f"ebbline {example}")
 
 
 @app.command()
@@ -65,8 +68,7 @@ def init(
     """Inspect a file, a database or a dbt project, and write a config that watches it."""
     from pydantic import ValidationError
 
-    from ebbline.app.onboarding.init import Request
-    from ebbline.app.onboarding.init import init as propose
+    from ebbline.app.onboarding.init import Request, init
     from ebbline.app.onboarding.writing import ConfigDraft
     from ebbline.config import loader
     from ebbline.store.context import wall_clock
@@ -82,40 +84,108 @@ def init(
     settings = {key: value for key, value in given.items() if value}
     try:
         with progress("Profiling"):
-            outcome = propose(Request(source, settings, table or [], schema, expand), draft, wall_clock())
+            outcome = init(Request(source, settings, table or [], schema, expand), draft, wall_clock())
     except ValidationError as error:
         raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
-    runs = defaultdict(list)
     for proposal in outcome.proposals:
         _print_proposal(proposal)
-        runs[proposal.as_of].append(proposal.name)
-    then = "The data ends in the past, so run it as of then" if any(runs) else "Next"
-    say("\n".join(["", *outcome.notes, f"Wrote {target}. {then}:"]))
+    runs = grouped(outcome.proposals, lambda proposal: proposal.as_of)
+    next_step = "The data ends in the past, so run it as of then" if any(runs) else "Next"
+    say("\n".join(["", *outcome.notes, f"Wrote {target}. {next_step}:"]))
+    config_flag = ["--config", str(config)] if config else []
     if outcome.variable:
-        command(f"export {outcome.variable}='the URL that you gave'")
+        print_code(f"export {outcome.variable}='the URL that you gave'")
     if outcome.dbt_target:
-        dbt = ["ebbline", "dbt", outcome.dbt_target, *(["--config", str(config)] if config else [])]
-        command(f"{shlex.join(dbt)}    # after each `dbt build` or `dbt source freshness`")
-    for as_of, names in runs.items():
-        flags = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
-        flags += ["--config", str(config)] if config else []
-        command(shlex.join(["ebbline", "run", *(names if len(runs) > 1 or (add and as_of) else []), *flags]))
+        dbt = shlex.join(["ebbline", "dbt", outcome.dbt_target, *config_flag])
+        print_code(f"{dbt}    # after each `dbt build` or `dbt source freshness`")
+    for as_of, proposals in runs.items():
+        names = [proposal.name for proposal in proposals] if len(runs) > 1 or (add and as_of) else []
+        as_of_flag = ["--as-of", f"{as_of.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"] if as_of else []
+        print_code(shlex.join(["ebbline", "run", *names, *as_of_flag, *config_flag]))
 
 
 def _print_proposal(proposal: "Proposal") -> None:
-    found, alarms = proposal.standard, sorted(proposal.past_alarms)
-    timing = found.timing
+    template = proposal.standard
+    timing = template.timing
     timed = f"by {timing.period} of {timing.time}" if timing.time else "as a whole, having no time column"
-    checks = words.count(len(found.checks) - len(proposal.failing), "check")
-    say(f"{proposal.name}: {words.count(found.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
-    for line in found.notes:
-        say(line, indent="  ", hanging="    ")
+    checks = words.count(len(template.checks) - len(proposal.failing), "check")
+    say(f"{proposal.name}: {words.count(template.rows, 'row')}, {checks}, judged {timed}", hanging="  ", bold=True)
+    for note in template.notes:
+        say(note, indent="  ", hanging="    ")
     for name, why in proposal.failing.items():
         advice = "If that is a real fault, take the check out of its comment to be alerted."
         say(f"{name} does not pass now, and is left off: {why} {advice}", indent="  ", hanging="    ", tone="warn")
-    if "min" not in found.checks["rows"] and proposal.replayed:
+    alarms = sorted(proposal.past_alarms)
+    if "min" not in template.checks["rows"] and proposal.replayed:
         periods = f"{len(dict(alarms))} of {words.count(proposal.replayed, timing.period)}"
         say(f"Its learned checks would have alerted in {periods}{':' if alarms else '.'}", indent="  ")
     for period, message in alarms[-SHOWN_ALARMS:]:
         say(f"{period}: {message}", indent="    ", hanging="      ")
+
+
+@app.command()
+def validate(
+    sql: Annotated[bool, typer.Option("--sql", help="Print the queries of a first run.")] = False,
+    json_schema: Annotated[
+        bool, typer.Option("--json-schema", help="Print the config's JSON Schema, for editors.")
+    ] = False,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Check the config, its connections and its columns."""
+    from ebbline.app.datasets import validation
+    from ebbline.config import loader, vocabulary
+    from ebbline.store.connection import has_store
+    from ebbline.store.context import wall_clock
+
+    if json_schema:
+        print_json(vocabulary.json_schema())
+        return
+    loaded = loader.load(config)
+    if loaded.explores:
+        from ebbline.service.discovering import as_discovered
+
+        with suppress(EbblineError):  # a config can be tried before it has a store
+            loaded = open_context(config).config if has_store(loaded.home) else loaded
+        loaded = as_discovered(loaded, wall_clock())
+    outcome = validation.validate(loaded, wall_clock())
+    if as_json:
+        print_json(outcome)
+    else:
+        for name, queries in outcome.queries.items() if sql else ():
+            print_code(f"-- {name}\n" + "".join(f"{query};\n" for query in queries), indent="")
+        for warning in outcome.warnings:
+            say(f"note: {warning}", hanging="  ")
+        print_stderr(outcome.problems, "error: ")
+        checks = words.count(sum(len(dataset.checks) for dataset in loaded.datasets.values()), "check")
+        problems = words.count(len(outcome.problems), "problem") if outcome.problems else "the config is valid"
+        say(f"{words.count(len(loaded.datasets), 'dataset')}, {checks}: {problems}.", bold=True)
+    raise typer.Exit(bool(outcome.problems))
+
+
+@app.command()
+def expand(
+    dataset: str,
+    reinfer: Annotated[
+        bool, typer.Option("--reinfer", help="Decide its standard template anew, from today's rows.")
+    ] = False,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    config: ConfigPath = None,
+) -> None:
+    """Show a dataset's whole config, and where each part came from, ready to paste."""
+    from ebbline.app.onboarding.expanded import expanded_json, expanded_lines
+    from ebbline.service.discovering import discover, infer_again
+
+    context = open_context(config)
+    now = options.time_or_now(as_of, context)
+    if reinfer:
+        infer_again(context, dataset, now)
+    else:
+        discover(context, now, [dataset])
+    context.config.dataset(dataset)  # which refuses a name that is not known
+    if as_json:
+        print_json(expanded_json(context.config, dataset))
+    else:
+        print_code("\n".join(expanded_lines(context.config, dataset)), indent="")

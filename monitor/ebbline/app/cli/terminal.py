@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from typing import TYPE_CHECKING
@@ -29,30 +29,36 @@ COLOURS = {
 }
 
 
-def width() -> int:
+def _width() -> int:
     return min(shutil.get_terminal_size().columns, 110) if sys.stdout.isatty() else 80
 
 
 def say(text: str = "", indent: str = "", hanging: str | None = None, tone: str = "", bold: bool = False) -> None:
+    """Print wrapped text. `hanging` indents all lines but the first, and `tone` is a state or a severity."""
     for line in _CONTROL.sub(" ", text).split("\n"):
         rest = indent if hanging is None else hanging
-        wrapped = textwrap.fill(line, width(), initial_indent=indent, subsequent_indent=rest, break_on_hyphens=False)
+        wrapped = textwrap.fill(line, _width(), initial_indent=indent, subsequent_indent=rest, break_on_hyphens=False)
         typer.secho(wrapped, fg=COLOURS.get(tone), bold=bold)
 
 
-def command(text: str, indent: str = "  ") -> None:
-    """Something to copy, and so never wrapped."""
+def print_stderr(lines: Iterable[str], prefix: str = "") -> None:
+    for line in lines:
+        typer.echo(prefix + line, err=True)
+
+
+def print_code(text: str, indent: str = "  ") -> None:
+    """Print text that is meant to be copied, and so is never wrapped."""
     typer.echo(indent + _CONTROL.sub(" ", text))
 
 
-def _plain(value: object) -> object:
+def _to_json(value: object) -> object:
     if dataclasses.is_dataclass(value):
         return vars(value)
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def print_json(data: object) -> None:
-    typer.echo(json.dumps(data, default=_plain, allow_nan=False, indent=2 if sys.stdout.isatty() else None))
+    typer.echo(json.dumps(data, default=_to_json, allow_nan=False, indent=2 if sys.stdout.isatty() else None))
 
 
 def print_table(headings: list[str], rows: list[list[str]]) -> None:
@@ -62,14 +68,13 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
     from rich.text import Text
 
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for place, heading in enumerate(headings):
-        longest_word = max(
-            len(word) for text in (heading, *(row[place] for row in rows)) for word in text.split() or [""]
-        )
+    for heading, *cells in zip(headings, *rows, strict=True):
+        longest_word = max(map(len, " ".join([heading, *cells]).split()), default=0)
         table.add_column(heading, overflow="fold", min_width=min(longest_word, 30))
     for row in rows:
         table.add_row(*(Text(_CONTROL.sub(" ", cell)) for cell in row))
-    with (console := Console(width=width())).capture() as drawn:
+    console = Console(width=_width())
+    with console.capture() as drawn:
         console.print(table)
     typer.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
@@ -78,27 +83,28 @@ def print_report(report: "Report") -> None:
     for line in report.summary:
         say(line)
     for table in report.tables:
-        if not (rows := table.for_people()) and not table.empty:
-            continue
-        say(f"\n{table.title}", bold=True)
+        rows = table.for_people()
+        if rows or table.empty:
+            say(f"\n{table.title}", bold=True)
         if rows:
-            print_table(
-                list(table.columns), [[show(row) for show in table.columns.values()] for row in rows[:SHOWN_ROWS]]
-            )
-        if not rows or len(rows) > SHOWN_ROWS:
-            say(f"And {len(rows) - SHOWN_ROWS:,} more; --json has them all." if rows else table.empty)
+            cells = [[text_of(row) for text_of in table.columns.values()] for row in rows[:SHOWN_ROWS]]
+            print_table(list(table.columns), cells)
+        elif table.empty:
+            say(table.empty)
+        if len(rows) > SHOWN_ROWS:
+            say(f"And {len(rows) - SHOWN_ROWS:,} more; --json has them all.")
 
 
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a progress bar on a terminal. Yield a function that takes the work done and the total."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
-    with Progress(
-        SpinnerColumn(), doing, BarColumn(), TimeElapsedColumn(), console=Console(stderr=True), transient=True
-    ) as bar:
+    columns = SpinnerColumn(), doing, BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(doing, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total if total > 1 else None)

@@ -1,82 +1,89 @@
-"""What a consumer wants to know of each dataset: its state, its publication and its objective."""
+"""What a consumer wants to know of a dataset: its results, what is published, and what is kept back."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import NamedTuple
 
-from ebbline.app.datasets.status import current_results, unrepaired
-from ebbline.common.views import Json
+from ebbline.app.datasets.status import current_results, held_offers, unrepaired_periods
+from ebbline.common.views import Json, grouped
 from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
+from ebbline.evaluation.gates.quarantine import describe
 from ebbline.evaluation.results import Result
 from ebbline.service.reports.slo import objectives
-from ebbline.store.gates import last_offers, published_decisions
-from ebbline.store.records import GateDecision
-from ebbline.store.summaries import state_counts
+from ebbline.store import tables as t
+from ebbline.store.gates import published_decisions
+from ebbline.store.records import GateDecision, SetAside, StoredResult
 from ebbline.store.table import Db
-from ebbline_router.terms import WORST_FIRST, State, gravity
+from ebbline_router.terms import gravity
 
 HEADLINES = ("Freshness", "Volume", "Uniqueness", "Reconciliation")
 
 
-def dataset_states(db: Db, config: Config, now: datetime, names: Collection[str] = ()) -> dict[str, State]:
-    """Each dataset's worst state, failures first. With no names, of every dataset."""
-    datasets = {name: config.datasets[name] for name in names or config.datasets}
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, state, count, oldest in state_counts(db, datasets.keys()):
-        outdated = state == "pass" and datasets[name].is_behind(oldest, now)
-        counts[name]["unknown" if outdated else state] += count
-    states: dict[str, State] = {}
-    for name, dataset in datasets.items():
-        whole = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
-        states[name] = "fail" if counts[name]["fail"] else "unknown" if counts[name]["unknown"] or not whole else "pass"
-    return dict(sorted(states.items(), key=lambda item: WORST_FIRST[item[1]]))
-
-
-def _worst(results: Iterable[Result]) -> Result | None:
-    return max(results, key=lambda r: (r.state == "fail", gravity(r.state, r.severity)), default=None)
-
-
 def dataset_cards(db: Db, config: Config, names: list[str], now: datetime) -> list[Json]:
-    results = defaultdict(list)
-    for result in current_results(db, config, names, now):
-        results[result.dataset].append(result)
-    consumers = _consumers(db, config, names, now)
-    bad = unrepaired(db, config, names)
-    return [
-        _card(config, name, results[name])
-        | {"consumers": consumers[name], "unrepaired_checks": [entry for entry in bad if entry.dataset == name]}
-        for name in names
-    ]
-
-
-def _card(config: Config, name: str, own: list[Result]) -> Json:
-    kinds = {key: check.headline for key, check in config.datasets[name].checks.items()}
-    return {
-        "dataset": name,
-        "owner": config.owner_of(name),
-        "state": getattr(_worst(own), "state", "unknown"),
-        "headlines": {title: _worst(r for r in own if kinds.get(r.check) == title) for title in HEADLINES},
-        "checks": {key: _worst(r for r in own if r.check == key) for key in dict.fromkeys(r.check for r in own)},
-    }
-
-
-def _consumers(db: Db, config: Config, names: list[str], now: datetime) -> dict[str, list[Json]]:
+    """Return a card for each dataset, as `GET /datasets` gives it."""
+    results = grouped(current_results(db, config, names, now), lambda result: result.dataset)
+    unrepaired = grouped(unrepaired_periods(db, config, names), lambda entry: entry.dataset)
     published = {(row.dataset, row.consumer): row for row in published_decisions(db, dataset=names)}
-    held = {(row.dataset, row.consumer): row.snapshot for row in last_offers(db, names) if row.decision == "hold"}
+    held = {(row.dataset, row.consumer): row.snapshot for row in held_offers(db, config, names)}
     targets = {(row["dataset"], row["consumer"]): row for row in objectives(db, config, names, now)}
-    found = defaultdict(list)
-    for name in names:
-        dataset = config.datasets[name]
-        for consumer in dataset.consumers:
-            row, holding = published.get((name, consumer)), held.get((name, consumer))
-            reads = _publication(dataset, row, bool(holding), now) if row else None
-            own = {"consumer": consumer, "held_snapshot": holding, "objective": targets.get((name, consumer))}
-            found[name].append(own | {"published": reads})
-    return found
+
+    def consumer_card(name: str, consumer: str) -> Json:
+        key = name, consumer
+        reads = _publication(config.datasets[name], published[key], key in held, now) if key in published else None
+        return {"consumer": consumer, "held_snapshot": held.get(key), "objective": targets.get(key), "published": reads}
+
+    def card(name: str, results: list[Result]) -> Json:
+        return {
+            "dataset": name,
+            "owner": config.owner_of(name),
+            "state": _worst(results).state if results else "unknown",
+            "checks": {check: _worst(group) for check, group in grouped(results, lambda r: r.check).items()},
+            "consumers": [consumer_card(name, consumer) for consumer in config.datasets[name].consumers],
+            "unrepaired_checks": unrepaired.get(name, []),
+        }
+
+    return [card(name, results.get(name, [])) for name in names]
 
 
-def _publication(dataset: Dataset, row: GateDecision, holding: bool, now: datetime) -> Json:
+def _worst(results: Iterable[Result]) -> Result:
+    return max(results, key=lambda result: (result.state == "fail", gravity(result.state, result.severity)))
+
+
+def _publication(dataset: Dataset, row: GateDecision, is_holding: bool, now: datetime) -> Json:
     age = publications.age_of(dataset, row, now)
-    stale = age > publications.max_age(dataset, row.consumer, holding)
+    stale = age > publications.max_age(dataset, row.consumer, is_holding)
     return {"snapshot": row.snapshot, "quality": row.quality, "age_seconds": age.total_seconds(), "stale": stale}
+
+
+def headlines(dataset: Dataset, results: Mapping[str, Result]) -> dict[str, Result]:
+    """Return the worst result under each headline that the dataset has a check for."""
+    by_headline = grouped(dataset.checks, lambda check: dataset.checks[check].headline)
+    return {title: _worst(map(results.__getitem__, by_headline[title])) for title in HEADLINES if title in by_headline}
+
+
+def not_passing(db: Db, decision: GateDecision) -> list[StoredResult]:
+    """Return the results behind a decision that did not pass, the gravest first."""
+    results = t.results.find(db, id=decision.all_result_ids, state=("fail", "unknown"))
+    return sorted(results, key=lambda result: gravity(result.state, result.severity), reverse=True)
+
+
+class OpenQuarantine(NamedTuple):
+    entry: SetAside
+    decision: GateDecision
+    figures: str
+    checks: list[str]  # those that the rows failed
+
+
+def open_quarantines(db: Db, name: str) -> list[OpenQuarantine]:
+    entries = t.quarantines.find(db, dataset=name, status="open")
+    decisions = {row.id: row for row in t.decisions.find(db, id=[entry.decision_id for entry in entries])}
+    result_ids = [number for decision in decisions.values() for number in decision.result_ids]
+    holding = {"critical", *(decision.holds_on for decision in decisions.values())}
+    failed = {row.id: row.check for row in t.results.find(db, id=result_ids, state="fail") if row.severity in holding}
+    quarantines = []
+    for entry in entries:
+        decision = decisions[entry.decision_id]
+        checks = dict.fromkeys(failed[number] for number in decision.result_ids if number in failed)
+        quarantines.append(OpenQuarantine(entry, decision, describe(decision.quarantine or {}), list(checks)))
+    return quarantines

@@ -12,6 +12,7 @@ from ebbline.store import tables as t
 from ebbline.store.history import load_outlines, load_values
 from ebbline.store.table import Db
 
+JUDGED_FIELDS = "expected lower upper state message"
 MOMENT = pl.Datetime("us", "UTC")
 INCIDENTS = pl.Schema(
     {"id": pl.Int64()}
@@ -31,23 +32,16 @@ def incident_frame(incidents: Sequence[object]) -> pl.DataFrame:
 
 
 def history_frame(db: Db, name: str, dataset: Dataset, check: str) -> pl.DataFrame:
-    history, rows = load_outlines(db, name)[dataset.metric_digests[check]], dict[tuple[int, str], Json]()
+    history = load_outlines(db, name)[dataset.metric_digests[check]]
     if not dataset.checks[check].may_lack_value:  # otherwise its series holds stand-ins
         load_values(db, [history], history.first or 0, history.last or 0)
-    for slice_key, values in history.values.items():
-        rows |= {(period, slice_key): {"value": value} for period, value in values.items()}
-    versions = [
-        version.id for version in t.rule_versions.find(db, dataset=name, check=check, metric_id=history.metric_id)
-    ]
-    for result in t.results.find(db, rule_version_id=versions):
+    rows: dict[tuple[int, str], Json] = {}
+    for key, values in history.values.items():
+        rows |= {(period, key): {"value": value} for period, value in values.items()}
+    versions = t.rule_versions.find(db, dataset=name, check=check, metric_id=history.metric_id)
+    for result in t.results.find(db, rule_version_id=[version.id for version in versions]):
         judged = {"value": as_number(result.value_exact), "rule_version": result.version}
-        rows[dataset.period_at(result.period_start), result.slice] = judged | pick(
-            result, "expected lower upper state message"
-        )
-    label = dataset.period.label
-    listed = [
-        {"period": label(period), "start": dataset.starts(period).astimezone(UTC), "slice": slice_key or None}
-        | rows[period, slice_key]
-        for period, slice_key in sorted(rows)
-    ]
-    return pl.DataFrame(listed, HISTORY)
+        rows[dataset.period_at(result.period_start), result.slice] = judged | pick(result, JUDGED_FIELDS)
+    for (period, key), row in rows.items():
+        row.update(period=dataset.period.label(period), start=dataset.starts(period).astimezone(UTC), slice=key or None)
+    return pl.DataFrame([rows[place] for place in sorted(rows)], HISTORY)

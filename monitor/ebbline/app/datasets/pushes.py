@@ -1,7 +1,7 @@
 """Takes metric values that were measured elsewhere."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -18,7 +18,7 @@ from ebbline.store.locks import dataset_lock
 from ebbline.store.records import StoredPush
 from ebbline.store.timestamps import PUSHED, stamp
 
-MAX_SLICE = 1000  # bytes
+MAX_SLICE_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,13 @@ class Push:
 
 
 def store_pushes(context: Context, values: Iterable[Push], author: str) -> int:
-    """All or nothing. A second value for a period replaces the first, as a repair does."""
+    """Store all the values or none, and return their number. One replaces a stored value, as a repair does."""
     rows: dict[tuple[str, str, str, datetime], StoredPush] = {}
     for push in values:
         try:
-            row = _stored(context.config, push, author, context.clock())
-            if Decimal(rows.setdefault(row[:4], row).value) != Decimal(row.value):
+            row = _validated(context.config, push, author, context.clock())
+            first = rows.setdefault(row[:4], row)
+            if Decimal(first.value) != Decimal(row.value):
                 raise EbblineError(f"a second, different value for {row.check} in the same period")
         except EbblineError as error:
             raise type(error)(f"{push.place}: {error}" if push.place else str(error)) from None
@@ -51,10 +52,11 @@ def store_pushes(context: Context, values: Iterable[Push], author: str) -> int:
     return len(rows)
 
 
-def _stored(config: Config, push: Push, author: str, now: datetime) -> StoredPush:
-    if not (dataset := config.dataset(push.dataset)).pushed:
+def _validated(config: Config, push: Push, author: str, now: datetime) -> StoredPush:
+    dataset = config.dataset(push.dataset)
+    if not dataset.pushed:
         raise EbblineError(f"{push.dataset} is measured by Ebbline. To push its values, give it `pushed: true`.")
-    name = push.check or (next(iter(dataset.checks)) if len(dataset.checks) == 1 else "")
+    name = push.check or _only(dataset.checks)
     check = config.check(push.dataset, name)
     try:
         value = Decimal(str(push.value))
@@ -67,38 +69,47 @@ def _stored(config: Config, push: Push, author: str, now: datetime) -> StoredPus
     if set(push.slice) != set(check.by):
         wanted, given = (", ".join(columns) or "nothing" for columns in (check.by, push.slice))
         raise EbblineError(f"{name} is sliced by {wanted}, not by {given}")
-    parts = {column: None if push.slice[column] is None else str(push.slice[column]) for column in check.by}
-    if len((key := json.dumps(parts, ensure_ascii=False) if parts else "").encode()) > MAX_SLICE:
-        raise EbblineError(f"the slice is longer than {MAX_SLICE:,} bytes")
-    key = key and json.dumps({name: part and words.shortened(part) for name, part in parts.items()}, ensure_ascii=False)
+    key = _slice_key({column: push.slice[column] for column in check.by})
     start = dataset.starts(dataset.named_period(push.period))
     return StoredPush(push.dataset, name, key, start, f"{value:f}", author, now)
+
+
+def _slice_key(values: Mapping[str, object]) -> str:
+    parts = {column: None if value is None else str(value) for column, value in values.items()}
+    if len(json.dumps(parts, ensure_ascii=False).encode()) > MAX_SLICE_BYTES:
+        raise EbblineError(f"the slice is longer than {MAX_SLICE_BYTES:,} bytes")
+    shortened = {column: part and words.shortened(part) for column, part in parts.items()}
+    return json.dumps(shortened, ensure_ascii=False) if parts else ""
+
+
+def _only(names: Collection[str]) -> str:
+    """Return the name if there is just one, which may then be left unsaid."""
+    return next(iter(names)) if len(names) == 1 else ""
 
 
 def read_pushes(
     config: Config, path: Path, options: ReadOptions, dataset: str | None, check: str | None
 ) -> Iterator[Push]:
-    """`dataset` and `check` stand in for columns that the file lacks. A row with no value is a gap."""
+    """Yield each row that has a value. `dataset` and `check` stand in for columns that the file lacks."""
     from ebbline.sources.files.records import Records
 
     records = Records(path, options, ("dataset", "check", "timestamp", "period", "value"))
     times = records.times("period" if records.has("period") and not records.has("timestamp") else "timestamp")
-    pushed = [name for name, spec in config.datasets.items() if spec.pushed]
-    dataset = dataset or (pushed[0] if len(pushed) == 1 else None)
+    pushed = {name: spec.checks for name, spec in config.datasets.items() if spec.pushed}
+    dataset = dataset or _only(pushed)
     if not dataset:
         records.cells.column("dataset", "Or give --dataset.")
-    sliced = {column for name in pushed for each in config.datasets[name].checks.values() for column in each.by}
-    slices = {column: records.text(column).to_list() for column in sliced if records.has(column)}
-    checks = records.text("metric" if records.has("metric") and not records.has("check") else "check")
-    columns = zip(records.text("dataset"), checks, times.wall, times.offset, records.numbers("value"), strict=True)
-    for row, (name, key, wall, offset, value) in enumerate(columns):
+    slice_columns = {column for checks in pushed.values() for spec in checks.values() for column in spec.by}
+    slices = {column: records.text(column).to_list() for column in slice_columns if records.has(column)}
+    columns = records.text("dataset"), records.text("check"), times.wall, times.offset, records.numbers("value")
+    for row, (name, key, wall, offset, value) in enumerate(zip(*columns, strict=True)):
         if value is None:
             continue
         if wall is None:
             raise EbblineError(f"{records.cells.at(row)}: the value has no time")
-        name, key = name or dataset or "", key or check
+        name = name or dataset
+        checks = pushed.get(name, {})
+        key = key or check or _only(checks)
+        parts = {column: slices[column][row] for column in checks[key].by if column in slices} if key in checks else {}
         zone = "" if offset is None else f"{'-' if offset < 0 else '+'}{abs(offset) // 60:02}:{abs(offset) % 60:02}"
-        known = config.datasets[name].checks if name in config.datasets else {}
-        by = known[key].by if key in known else next(iter(known.values())).by if len(known) == 1 else ()
-        parts = {column: slices[column][row] for column in by if column in slices}
         yield Push(name, key, wall.isoformat() + zone, value, parts, records.cells.at(row))

@@ -1,15 +1,14 @@
 """Finds datasets, checks and owners by any words of their names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ebbline.config.model import Config
 
 MOST_TERMS = 10
 
 
-@dataclass(frozen=True)
-class SearchResults:
+class SearchResults(NamedTuple):
     datasets: list[str]
     checks: list[tuple[str, str]]
     owners: list[str]
@@ -34,7 +33,7 @@ def is_named(config: Config, name: str, terms: Sequence[str]) -> bool:
 
 
 def search(config: Config, terms: Sequence[str]) -> SearchResults:
-    """A check is not listed for its dataset's name alone."""
+    """Return what matches every term. A check is not listed for its dataset's name alone."""
     if not terms:
         return SearchResults([], [], [])
     datasets = [name for name in config.datasets if is_named(config, name, terms)]

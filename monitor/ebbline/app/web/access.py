@@ -31,7 +31,7 @@ SHARED_TOKEN = "api-token"
 
 
 class SignInNeeded(Exception):
-    pass
+    """Raised when a page is asked for by someone who is not signed in."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,17 @@ class User:
     name: str
     rights: Rights
     self_named: bool = False  # a shared token, or none, says nothing of who holds it
-    taken: Callable[[str], bool] = lambda _: False  # whether a name could be mistaken for one that is vouched for
+    is_reserved: Callable[[str], bool] = lambda _: False  # whether a name could pass for one that is vouched for
 
     def may(self, rights: Rights) -> bool:
         return get_args(Rights).index(self.rights) >= get_args(Rights).index(rights)
 
     def author(self, claimed: str | None) -> str:
-        if not self.self_named or not (name := " ".join((claimed or "").split())):
+        """Return the name for the record. Only a self-named user may claim one."""
+        name = " ".join((claimed or "").split())
+        if not (name and self.self_named):
             return self.name
-        return f"{name} (shared token)" if self.taken(name) else name
+        return f"{name} (shared token)" if self.is_reserved(name) else name
 
 
 def context_of(request: Request) -> Context:
@@ -62,14 +64,16 @@ def tokens(config: Config) -> dict[str, User]:
     named = {entry.token.get_secret_value(): User(name, entry.rights) for name, entry in config.access.tokens.items()}
     if shared := os.environ.get("EBBLINE_API_TOKEN"):
         secrets.remember(shared)
-        named.setdefault(shared, User(SHARED_TOKEN, "admin", self_named=True, taken=partial(_is_taken, config)))
+        named.setdefault(
+            shared, User(SHARED_TOKEN, "admin", self_named=True, is_reserved=partial(_is_reserved, config))
+        )
     return named
 
 
-def _is_taken(config: Config, name: str) -> bool:
-    """A proxy may vouch for any name."""
-    own, *named = (normalize("NFKC", each).casefold() for each in (name, *config.access.tokens))
-    return bool(config.access.proxy) or own in named or own.startswith("slack:")
+def _is_reserved(config: Config, name: str) -> bool:
+    """Tell whether a token, Slack or a proxy could vouch for this name. A proxy could for any."""
+    claimed, *named = (normalize("NFKC", text).casefold() for text in (name, *config.access.tokens))
+    return bool(config.access.proxy) or claimed in named or claimed.startswith("slack:")
 
 
 def is_protected(config: Config) -> bool:
@@ -84,13 +88,12 @@ def is_loopback(host: str) -> bool:
 
 
 def by_token(config: Config, given: str) -> User | None:
-    return next(
-        (user for token, user in tokens(config).items() if hmac.compare_digest(token.encode(), given.encode())), None
-    )
+    matching = (user for token, user in tokens(config).items() if hmac.compare_digest(token.encode(), given.encode()))
+    return next(matching, None)
 
 
 def session_for(token: str, name: str) -> str:
-    """Signed by the token itself, so that withdrawing a token ends its sessions."""
+    """Return a new session's cookie. The token itself signs it, so withdrawing a token ends its sessions."""
     return URLSafeTimedSerializer(token, SESSION_SALT).dumps([uuid.uuid4().hex, name])
 
 
@@ -103,20 +106,21 @@ def _read_session(config: Config, cookie: str) -> tuple[str, User] | None:
 
 
 def _by_session(context: Context, cookie: str) -> User | None:
-    if not (found := _read_session(context.config, cookie)):
+    if not (session := _read_session(context.config, cookie)):
         return None
+    session_id, user = session
     with context.store.read() as db:
-        return None if t.ended_sessions.last(db, id=found[0]) else found[1]
+        return None if t.ended_sessions.last(db, id=session_id) else user
 
 
 def end_session(context: Context, cookie: str) -> None:
-    if found := _read_session(context.config, cookie):
+    if session := _read_session(context.config, cookie):
         with context.store.write() as db:
-            t.ended_sessions.put(db, [EndedSession(found[0], context.clock() + timedelta(seconds=SESSION_SECONDS))])
+            t.ended_sessions.put(db, [EndedSession(session[0], context.clock() + timedelta(seconds=SESSION_SECONDS))])
 
 
-def _by_place(request: Request, config: Config) -> User | None:
-    """Whoever a trusted proxy names or, where nothing is protected, the person at this machine."""
+def _by_address(request: Request, config: Config) -> User | None:
+    """Return whoever a trusted proxy names or, where nothing is protected, the person at this machine."""
     if not is_protected(config):
         # Another site's name can be made to point at 127.0.0.1, and its pages could then read ours.
         if not request.app.state.on_loopback or not is_loopback(request.url.hostname or ""):
@@ -130,10 +134,10 @@ def _by_place(request: Request, config: Config) -> User | None:
 
 
 def _refuse_other_sites(request: Request, config: Config) -> None:
-    own = {request.headers.get("host"), urlsplit(config.public_url or "").netloc or None} - {None}
+    our_hosts = {request.headers.get("host"), urlsplit(config.public_url or "").netloc or None} - {None}
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    foreign = site not in ("same-origin", "none") if site else origin and urlsplit(origin).netloc not in own
-    if foreign and request.method not in ("GET", "HEAD"):
+    is_foreign = site not in ("same-origin", "none") if site else origin and urlsplit(origin).netloc not in our_hosts
+    if is_foreign and request.method not in ("GET", "HEAD"):
         raise HTTPException(403, "The request comes from another site.")
 
 
@@ -147,9 +151,11 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 
 def api_user(rights: Rights) -> Callable[..., User]:
+    """Return the dependency that guards a route of the API. A session's cookie does not count there."""
+
     def identify(request: Request, context: Current, bearer: _Bearer) -> User:
         _refuse_other_sites(request, context.config)
-        user = (bearer and by_token(context.config, bearer.credentials)) or _by_place(request, context.config)
+        user = (bearer and by_token(context.config, bearer.credentials)) or _by_address(request, context.config)
         if not user:
             raise HTTPException(401, "Send `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"})
         return _permit(user, rights)
@@ -158,7 +164,7 @@ def api_user(rights: Rights) -> Callable[..., User]:
 
 
 async def check_form(request: Request, context: Current) -> None:
-    """A form repeats a cookie that no other site can read."""
+    """Refuse a form that does not repeat the CSRF cookie, which no other site can read."""
     _refuse_other_sites(request, context.config)
     request.state.form = await request.form()  # so that a refusal can lead back to it
     cookie, field = request.cookies.get(CSRF_COOKIE, ""), str(request.state.form.get("csrf", ""))
@@ -168,12 +174,13 @@ async def check_form(request: Request, context: Current) -> None:
 
 def visitor(request: Request) -> User | None:
     context = context_of(request)
-    return _by_place(request, context.config) or _by_session(context, request.cookies.get(SESSION_COOKIE, ""))
+    return _by_address(request, context.config) or _by_session(context, request.cookies.get(SESSION_COOKIE, ""))
 
 
 def page_user(rights: Rights) -> Callable[..., User]:
     def identify(request: Request, context: Current, bearer: _Bearer) -> User:
-        if not (user := visitor(request) or (by_token(context.config, bearer.credentials) if bearer else None)):
+        user = visitor(request) or (by_token(context.config, bearer.credentials) if bearer else None)
+        if not user:
             raise SignInNeeded
         request.state.user = user
         return _permit(user, rights)

@@ -14,11 +14,11 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from ebbline.alerting.incidents import explanation, misses, responses, silences
 from ebbline.alerting.incidents.listing import Incident, incident_of
 from ebbline.app.datasets import history
-from ebbline.app.datasets.cards import dataset_cards, dataset_states
+from ebbline.app.datasets.cards import dataset_cards
 from ebbline.app.datasets.pushes import Push, store_pushes
-from ebbline.app.datasets.status import current_results
+from ebbline.app.datasets.status import current_results, dataset_states
 from ebbline.app.web.access import Current, User, api_user
-from ebbline.app.web.addresses import given
+from ebbline.app.web.addresses import non_empty
 from ebbline.common.deadlines import T
 from ebbline.common.errors import EbblineError
 from ebbline.common.settings.values import Duration
@@ -29,6 +29,7 @@ from ebbline.evaluation.results import Result
 from ebbline.service.reports import formats
 from ebbline.service.reports.formats import ReportName
 from ebbline.service.reports.report import Window
+from ebbline.store import results
 from ebbline.store import tables as t
 from ebbline.store.incidents import gravest_first
 from ebbline.store.lineage import take_events
@@ -52,18 +53,18 @@ class Paging:
     limit: Annotated[int, Query(ge=1, le=500)] = 100
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0
 
-    def tell(self, total: int) -> None:
+    def _set_headers(self, total: int) -> None:
         self.response.headers["x-total-count"] = str(total)
         if self.offset + self.limit < total:
             onward = self.request.url.include_query_params(offset=self.offset + self.limit)
             self.response.headers["link"] = f'<{onward.path}?{onward.query}>; rel="next"'
 
-    def cut(self, items: list[T]) -> list[T]:
-        self.tell(len(items))
+    def page_of(self, items: list[T]) -> list[T]:
+        self._set_headers(len(items))
         return items[self.offset : self.offset + self.limit]
 
     def rows(self, page: Page[T]) -> list[T]:
-        self.tell(page.total)
+        self._set_headers(page.total)
         return page.rows
 
 
@@ -116,10 +117,10 @@ def list_incidents(
     dataset: Filter = None,
     owner: Filter = None,
 ) -> list[Incident]:
+    wanted = non_empty(dataset=dataset, owner=owner)
+    if not (resolved_too or awaiting_verdict):
+        wanted["resolved_at"] = None
     with context.store.read() as db:
-        wanted = given(dataset=dataset, owner=owner) | (
-            {} if resolved_too or awaiting_verdict else {"resolved_at": None}
-        )
         page = gravest_first(db, paging.limit, paging.offset, awaiting_verdict, **wanted)
     return [incident_of(row) for row in paging.rows(page)]
 
@@ -132,15 +133,14 @@ def explain_incident(context: Current, id: int) -> Json:
 
 @router.post("/incidents/{id}/ack")
 def acknowledge(context: Current, user: Responder, id: int, body: Noted | None = None) -> Incident:
-    said = body or Noted.model_construct()
-    return responses.acknowledge(context, responses.with_folded(context, [id]), user.author(said.author), said.note)[0]
+    body = body or Noted.model_construct()
+    return responses.acknowledge(context, responses.with_folded(context, [id]), user.author(body.author), body.note)[0]
 
 
 @router.post("/incidents/{id}/verdict")
 def give_verdict(context: Current, user: Responder, id: int, body: NewVerdict) -> Incident:
-    return responses.give_verdict(
-        context, responses.with_folded(context, [id]), body.verdict, user.author(body.author), body.note
-    )[0]
+    covered = responses.with_folded(context, [id])
+    return responses.give_verdict(context, covered, body.verdict, user.author(body.author), body.note)[0]
 
 
 @router.delete("/incidents/{id}/verdict")
@@ -150,7 +150,7 @@ def undo_verdict(context: Current, user: Responder, id: int, author: Filter = No
 
 @router.get("/silences")
 def list_silences(context: Current, paging: Paged) -> list[Json]:
-    return paging.cut(silences.not_ended(context))
+    return paging.page_of(silences.not_ended(context))
 
 
 @router.post("/silences", status_code=201)
@@ -180,31 +180,30 @@ def withdraw_miss(context: Current, user: Responder, id: int, author: Filter = N
 @router.get("/datasets")
 def list_datasets(context: Current, paging: Paged) -> list[Json]:
     with context.store.read() as db:
-        names = paging.cut(list(dataset_states(db, context.config, context.clock())))
-        cards = dataset_cards(db, context.config, names, context.clock())
-    return [{key: value for key, value in card.items() if key != "headlines"} for card in cards]
+        names = paging.page_of(
+            list(dataset_states(db, context.config, context.clock(), context.config.datasets.keys()))
+        )
+        return dataset_cards(db, context.config, names, context.clock())
 
 
 @router.get("/results")
 def newest_results(context: Current, paging: Paged, dataset: str) -> list[Result]:
-    context.config.dataset(dataset)
     with context.store.read() as db:
-        return paging.cut(current_results(db, context.config, [dataset], context.clock()))
+        return paging.page_of(current_results(db, context.config, [dataset], context.clock()))
 
 
 @router.get("/history")
 def history_of_check(context: Current, dataset: str, check: str) -> Json:
     context.config.check(dataset, check)
+    spec = context.config.datasets[dataset]
     with context.store.read() as db:
-        versions, key = history.versions_of(db, dataset, check), history.worst_slice(db, dataset, check)
-        spec = context.config.datasets[dataset]
+        if not (versions := t.rule_versions.find(db, dataset=dataset, check=check)):
+            return {"versions": [], "points": []}
+        worst_slice = next((row.slice for row in results.newest_results(db, dataset=dataset, check=check)), "")
         last = history.last_judged(db, dataset, spec, check, context.clock())
-        points = history.points_of(db, spec, versions, [key], last - history.PERIODS + 1, last)[key]
-    history.name_holidays(spec, points)
-    return {
-        "versions": [{name: v[name] for name in ("version", "created_at", "definition", "changes")} for v in versions],
-        "points": list(points.values()),
-    }
+        (points,) = history.points_of(db, spec, versions[-1], [worst_slice], last - history.PERIODS + 1, last).values()
+    history.add_holidays(spec, points)
+    return {"versions": history.with_changes(versions), "points": list(points.values())}
 
 
 @router.get("/reports/{name}")
@@ -217,7 +216,9 @@ def read_report(request: Request, context: Current, name: ReportName) -> Json:
 @router.get("/decisions")
 def list_decisions(context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None) -> list[Json]:
     with context.store.read() as db:
-        page = t.decisions.newest_first(db, paging.limit, paging.offset, **given(dataset=dataset, consumer=consumer))
+        page = t.decisions.newest_first(
+            db, paging.limit, paging.offset, **non_empty(dataset=dataset, consumer=consumer)
+        )
     return [gates.decision_summary(row) for row in paging.rows(page)]
 
 
@@ -232,11 +233,13 @@ def list_publications(
     context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None
 ) -> list[publications.Publication]:
     with context.store.read() as db:
-        pointers, known = t.pointers.find(db, **given(dataset=dataset, consumer=consumer)), context.config.datasets
-    wanted = sorted(p[:2] for p in pointers if p.dataset in known and p.consumer in known[p.dataset].consumers)
+        pointers = t.pointers.find(db, **non_empty(dataset=dataset, consumer=consumer))
+    known = context.config.datasets
+    wanted = sorted(
+        (name, reader) for name, reader, *_ in pointers if name in known and reader in known[name].consumers
+    )
     return [
-        publications.read_publication(context, name, reader, context.clock(), verify=False)
-        for name, reader in paging.cut(wanted)
+        publications.read_publication(context, *pair, context.clock(), verify=False) for pair in paging.page_of(wanted)
     ]
 
 
@@ -247,7 +250,7 @@ def push(context: Current, user: Admin, values: list[PushedValue], author: Filte
 
 
 async def _events(request: Request, user: Admin) -> list[Json]:
-    """One event or a list. Clients compress them, and a job's column lineage can run to megabytes."""
+    """Read one event or a list. Clients compress them, and a job's column lineage can run to megabytes."""
     body = await request.body()
     try:
         if request.headers.get("content-encoding", "").lower() == "gzip":

@@ -35,15 +35,14 @@ def health(context: Current) -> Response:
 
 
 @dataclass
-class _Figures:
+class _GaugeCollector:
     context: Context
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         with self.context.store.read() as db:
             for gauge in gauges(db, self.context):
-                family = GaugeMetricFamily(
-                    f"ebbline_{gauge.name}", gauge.help, labels=[gauge.label] if gauge.label else []
-                )
+                labels = [gauge.label] if gauge.label else []
+                family = GaugeMetricFamily(f"ebbline_{gauge.name}", gauge.help, labels=labels)
                 for label, value in gauge.values.items():
                     family.add_metric([label], value)
                 yield family
@@ -51,19 +50,13 @@ class _Figures:
 
 @router.get("/metrics")
 def metrics(context: Current) -> Response:
-    return Response(generate_latest(_Figures(context)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_GaugeCollector(context)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.post("/slack/actions", include_in_schema=False)
 async def slack_action(request: Request, context: Current) -> Response:
-    body, signed = await request.body(), False
-    for spec in context.config.channels.values():
-        if isinstance(spec, SlackChannel) and spec.signing_secret:
-            with suppress(ValueError, TypeError):
-                signed |= SignatureVerifier(spec.signing_secret.get_secret_value()).is_valid_request(
-                    body, dict(request.headers)
-                )
-    if not signed:
+    body = await request.body()
+    if not _is_signed_by_slack(context, body, dict(request.headers)):
         raise HTTPException(401, "The signature is wrong, or too old.")
     try:
         payload = json.loads(parse_qs(body.decode())["payload"][0])
@@ -71,3 +64,12 @@ async def slack_action(request: Request, context: Current) -> Response:
         raise HTTPException(400, "There is no payload.") from None
     await run_in_threadpool(take_click, context, payload)
     return Response()
+
+
+def _is_signed_by_slack(context: Context, body: bytes, headers: dict[str, str]) -> bool:
+    for channel in context.config.channels.values():
+        if isinstance(channel, SlackChannel) and channel.signing_secret:
+            with suppress(ValueError, TypeError):
+                if SignatureVerifier(channel.signing_secret.get_secret_value()).is_valid_request(body, headers):
+                    return True
+    return False

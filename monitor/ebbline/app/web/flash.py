@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse, Response
 from itsdangerous import BadSignature, URLSafeSerializer
 
 from ebbline.app.web.access import CSRF_COOKIE
-from ebbline.app.web.addresses import own_page
+from ebbline.app.web.addresses import local_address
 from ebbline_router.message import clip
 
 COOKIE, SECONDS = "ebbline_flash", 900
@@ -24,7 +24,7 @@ class Flash:
     is_shown: bool = False
 
     def take(self, form: str) -> bool:
-        """Whether it belongs beside this form. A page shows by itself one that no form took."""
+        """Tell whether it belongs beside this form. One that no form takes is shown at the foot of the page."""
         self.is_shown |= form == self.form
         return form == self.form
 
@@ -37,11 +37,12 @@ def _signer(request: Request) -> URLSafeSerializer:
     return URLSafeSerializer(request.cookies.get(CSRF_COOKIE, ""), "flash")
 
 
-def go_back(request: Request, said: str = "", failed: bool = False, by_way_of: str | None = None) -> Response:
-    response = RedirectResponse(by_way_of or own_page(request, posted(request, "back")), 303)
-    if said:
-        typed = {name: clip(text, most) for name, most in TYPED.items() if failed and (text := posted(request, name))}
-        flash = Flash(posted(request, "form")[:100], clip(said, 400), failed, typed)
+def go_back(request: Request, message: str = "", failed: bool = False, by_way_of: str | None = None) -> Response:
+    """Lead back to the form's page with a message, and after a failure, with what was typed."""
+    response = RedirectResponse(by_way_of or local_address(request, posted(request, "back")), 303)
+    if message:
+        typed = {name: clip(posted(request, name), size) for name, size in TYPED.items() if posted(request, name)}
+        flash = Flash(posted(request, "form")[:100], clip(message, 400), failed, typed if failed else {})
         response.set_cookie(COOKIE, _signer(request).dumps(asdict(flash)), SECONDS, httponly=True, samesite="lax")
     return response
 

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse, Response
 from ebbline.alerting.incidents import misses, responses, silences
 from ebbline.app.web import access
 from ebbline.app.web.access import Current, User, check_form, page_user
-from ebbline.app.web.addresses import link, own_page
+from ebbline.app.web.addresses import link, local_address
 from ebbline.app.web.flash import go_back
 from ebbline.app.web.pages.frame import show
 from ebbline.common import words
@@ -18,14 +18,19 @@ from ebbline_router.terms import Verdict
 router = APIRouter(include_in_schema=False)
 FormResponder = Annotated[User, Depends(page_user("respond"))]
 FormText = Annotated[str, Form(max_length=2000)]
+FormName = Annotated[str, Form(max_length=200)]
+FormVerdict = Annotated[Verdict | Literal["undo"], Form()]
+FormDuration = Annotated[Duration, Form()]
 Back = Annotated[str, Form()]
-Parts = Annotated[str, Form(pattern=r"^(\d{1,18}(,\d{1,18})*)?$")]
 CHECKED = [Depends(check_form)]
 
 
-def _numbers(number: int, parts: str) -> list[int]:
-    """A form names the parts that its reader saw. With none, it is about the one in its address."""
+def _targets(number: int, parts: Annotated[str, Form(pattern=r"^(\d{1,18}(,\d{1,18})*)?$")] = "") -> list[int]:
+    """Return the ids that the form's reader saw or, if it names none, the one in its address."""
     return [int(part) for part in parts.split(",")] if parts else [number]
+
+
+Targets = Annotated[list[int], Depends(_targets)]
 
 
 @router.get("/signin")
@@ -34,18 +39,12 @@ def sign_in_page(request: Request, back: str = "") -> Response:
 
 
 @router.post("/signin", dependencies=CHECKED)
-def sign_in(
-    request: Request,
-    context: Current,
-    token: FormText,
-    name: Annotated[str, Form(max_length=200)] = "",
-    back: Back = "",
-) -> Response:
+def sign_in(request: Request, context: Current, token: FormText, name: FormName = "", back: Back = "") -> Response:
     if not access.by_token(context.config, token.strip()):
         return show(request, "signin.html", 401, back=back, refused=True)
     # The browser is about to forget its cookie, and signing out would then no longer end that session.
     access.end_session(context, request.cookies.get(access.SESSION_COOKIE, ""))
-    response = RedirectResponse(own_page(request, back), 303)
+    response = RedirectResponse(local_address(request, back), 303)
     secure = (context.config.public_url or str(request.url)).startswith("https:")
     session = access.session_for(token.strip(), name)
     response.set_cookie(
@@ -57,13 +56,14 @@ def sign_in(
 @router.post("/signout", dependencies=CHECKED)
 def sign_out(request: Request, context: Current) -> Response:
     access.end_session(context, request.cookies.get(access.SESSION_COOKIE, ""))
-    (response := RedirectResponse(link(request, "/signin"), 303)).delete_cookie(access.SESSION_COOKIE)
+    response = RedirectResponse(link(request, "/signin"), 303)
+    response.delete_cookie(access.SESSION_COOKIE)
     return response
 
 
 @router.post("/incidents/{number}/ack", dependencies=CHECKED)
-def acknowledge(request: Request, context: Current, user: FormResponder, number: int, parts: Parts = "") -> Response:
-    takers = {str(each.acknowledged_by) for each in responses.acknowledge(context, _numbers(number, parts), user.name)}
+def acknowledge(request: Request, context: Current, user: FormResponder, ids: Targets) -> Response:
+    takers = {str(incident.acknowledged_by) for incident in responses.acknowledge(context, ids, user.name)}
     if not (others := words.listing(sorted(takers - {user.name}))):
         return go_back(request)
     if user.name in takers:
@@ -72,36 +72,23 @@ def acknowledge(request: Request, context: Current, user: FormResponder, number:
 
 
 @router.post("/incidents/{number}/verdict", dependencies=CHECKED)
-def verdict(
-    request: Request,
-    context: Current,
-    user: FormResponder,
-    number: int,
-    verdict: Annotated[Verdict | Literal["undo"], Form()],
-    parts: Parts = "",
-) -> Response:
-    responses.give_verdict(context, _numbers(number, parts), None if verdict == "undo" else verdict, user.name)
+def verdict(request: Request, context: Current, user: FormResponder, ids: Targets, verdict: FormVerdict) -> Response:
+    responses.give_verdict(context, ids, None if verdict == "undo" else verdict, user.name)
     return go_back(request)
 
 
 @router.post("/incidents/{number}/silence", dependencies=CHECKED)
 def silence(
-    request: Request,
-    context: Current,
-    user: FormResponder,
-    number: int,
-    length: Annotated[Duration, Form()],
-    reason: FormText = "",
-    parts: Parts = "",
+    request: Request, context: Current, user: FormResponder, ids: Targets, length: FormDuration, reason: FormText = ""
 ) -> Response:
-    scopes, now = silences.scopes_of_incidents(context, _numbers(number, parts)), context.clock()
-    silences.add(context, scopes, now, now + length, user.name, reason)
+    now = context.clock()
+    silences.add(context, silences.scopes_of_incidents(context, ids), now, now + length, user.name, reason)
     return go_back(request)
 
 
 @router.post("/silences/{number}/end", dependencies=CHECKED)
-def end_silence(request: Request, context: Current, user: FormResponder, number: int, parts: Parts = "") -> Response:
-    silences.end(context, _numbers(number, parts), user.name)
+def end_silence(request: Request, context: Current, user: FormResponder, ids: Targets) -> Response:
+    silences.end(context, ids, user.name)
     return go_back(request)
 
 

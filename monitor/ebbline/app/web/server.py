@@ -24,18 +24,19 @@ FOLLOW_SECONDS = 2
 
 
 def serve(publisher: Publisher, host: str, port: int, as_of: datetime | None = None) -> None:
-    """With `as_of` the clock stands still, and no work is done."""
+    """Serve until interrupted. With `as_of` the clock stands still, and no work is done."""
     service = None if broker_url() or as_of else ServiceLoop(publisher, None)
-    following = [Context(publisher.current(), publisher.store, (lambda: as_of) if as_of else wall_clock)]
+    followed = Context(publisher.current(), publisher.store, (lambda: as_of) if as_of else wall_clock)
 
     def context() -> Context:
-        return service.context if service else following[0]
+        return service.context if service else followed
 
     def follow() -> None:
+        nonlocal followed
         while True:
             time.sleep(FOLLOW_SECONDS)
             with suppress(EbblineError):
-                following[0] = replace(following[0], config=publisher.current())
+                followed = replace(followed, config=publisher.current())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -27,23 +27,22 @@ def _age(seconds: float) -> str:
 
 
 def _sentence(text: str) -> str:
-    """An error is written to follow "error:". One that starts with a name keeps its case."""
+    """Make a sentence of an error, which is written to follow "error:". A leading name keeps its case."""
     first = text.partition(" ")[0]
     start = text[:1].upper() if first in ("a", "no", "say", "unknown", "nothing") else text[:1]
     return start + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
 def _code(text: str) -> Markup:
-    """Ebbline's own sentences mark a command or a key with backticks."""
+    """Set as code what stands between backticks, which is how a message marks a command or a key."""
     parts = text.split("`") if text.count("`") % 2 == 0 else [text]
     return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts))
 
 
 @cache
 def environment() -> Environment:
-    loader = PackageLoader("ebbline.app.web")
     built = Environment(
-        loader=loader,
+        loader=PackageLoader("ebbline.app.web"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -75,5 +74,5 @@ def render(name: str, /, **values: object) -> str:
 
 
 def report_file(report: Report, now: datetime) -> str:
-    """A report as one self-contained HTML file."""
+    """Return a report as one self-contained HTML file."""
     return render("report_file.html", report=report, now=now)

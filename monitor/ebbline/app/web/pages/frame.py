@@ -1,5 +1,6 @@
 """What every page has: its reader, the banners on Ebbline's health, and pages of a long list."""
 
+import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -33,19 +34,19 @@ class ListPage(NamedTuple, Generic[T]):
     last: int
 
 
-def pages() -> APIRouter:
+def page_router() -> APIRouter:
     return APIRouter(dependencies=[Depends(page_user("read"))], include_in_schema=False)
 
 
-def fetch_leaf(fetch: Callable[[int, int], Page[T]], number: int, size: int) -> ListPage[T]:
-    """`fetch` takes a limit and an offset. A page past the end is the last."""
+def fetch_page(fetch: Callable[[int, int], Page[T]], number: int, size: int) -> ListPage[T]:
+    """Return a page from `fetch`, which takes a limit and an offset. A page past the end is the last."""
     rows, total = fetch(size, (number - 1) * size)
-    last = max(-(-total // size), 1)
-    return ListPage(rows, total, number, last) if number <= last else fetch_leaf(fetch, last, size)
+    last = max(math.ceil(total / size), 1)
+    return ListPage(rows, total, number, last) if number <= last else fetch_page(fetch, last, size)
 
 
-def leaf_of(rows: Sequence[T], number: int, size: int) -> ListPage[T]:
-    return fetch_leaf(lambda limit, offset: Page(list(rows[offset : offset + limit]), len(rows)), number, size)
+def paginate(rows: Sequence[T], number: int, size: int) -> ListPage[T]:
+    return fetch_page(lambda limit, offset: Page(list(rows[offset : offset + limit]), len(rows)), number, size)
 
 
 def _troubles(context: Context) -> list[str]:
@@ -55,8 +56,11 @@ def _troubles(context: Context) -> list[str]:
 
 
 def show(request: Request, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    context, csrf = context_of(request), request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe()
-    user, as_of, said = getattr(request.state, "user", None), request.app.state.as_of, flash.read(request)
+    """Render a page, with the values that every template has."""
+    context = context_of(request)
+    csrf = request.cookies.get(CSRF_COOKIE) or secrets.token_urlsafe()
+    user = getattr(request.state, "user", None)
+    as_of = request.app.state.as_of
     frame = {
         "request": request,
         "csrf": csrf,
@@ -67,10 +71,10 @@ def show(request: Request, template: str, status: int = 200, /, **values: object
         "as_of": as_of,
         "protected": is_protected(context.config),
         "troubles": _troubles(context) if user and not as_of else [],
-        "flash": said,
+        "flash": flash.read(request),
     }
     response = HTMLResponse(render(template, **frame | values), status)
     response.set_cookie(CSRF_COOKIE, csrf, httponly=True, samesite="lax")
-    if said and user:  # otherwise it is shown again after signing in, with what was typed
+    if frame["flash"] and user:  # otherwise it is shown again after signing in, with what was typed
         response.delete_cookie(flash.COOKIE)
     return response

@@ -6,14 +6,14 @@ from fastapi import Request
 from fastapi.responses import Response
 
 from ebbline.app.web.access import Current
-from ebbline.app.web.pages.frame import ROWS, PageNumber, leaf_of, pages, show
+from ebbline.app.web.pages.frame import ROWS, PageNumber, page_router, paginate, show
 from ebbline.app.web.templating import report_file
 from ebbline.service.reports import formats
 from ebbline.service.reports.formats import ReportName
 from ebbline.service.reports.noise import noise_report
 from ebbline.service.reports.report import Window
 
-router = pages()
+router = page_router()
 
 
 @router.get("/reports/{name}")
@@ -24,7 +24,8 @@ def report(
     page: PageNumber = 1,
     download: Literal["csv", "html"] | None = None,
 ) -> Response:
-    config, now, window = context.config, context.clock(), Window(until=request.app.state.as_of)
+    config, now = context.config, context.clock()
+    window = Window(until=request.app.state.as_of)
     with context.store.read() as db:
         if name == "noise" and not download:
             built = noise_report(db, config, now, window, whole=False)
@@ -35,5 +36,5 @@ def report(
         body = formats.as_csv(built).encode("utf-8-sig") if download == "csv" else report_file(built, now)
         disposition = f'attachment; filename="{name}.{download}"'
         return Response(body, media_type=f"text/{download}", headers={"content-disposition": disposition})
-    leaf = leaf_of(max((table.for_people() for table in built.tables), key=len), page, ROWS)
-    return show(request, "report.html", report=built, name=name, leaf=leaf, size=ROWS)
+    paged = paginate(max((table.for_people() for table in built.tables), key=len), page, ROWS)
+    return show(request, "report.html", report=built, name=name, paged=paged, size=ROWS)
