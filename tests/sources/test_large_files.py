@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from ebbline.sources import text_files
 from ebbline.sources.engines import versions
 from ebbline.sources.files import cells, json_lines
+from ebbline.sources.files import loading as text_files
 from ebbline.sources.session import SourceSession
 from tests.support.world import cli, day
 

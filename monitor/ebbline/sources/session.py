@@ -17,9 +17,9 @@ from ebbline.sources.engines.registry import engine_for, engine_for_files
 from ebbline.sources.engines.versions import version_of_files
 from ebbline.sources.lakes.base import LakeTable, guarded
 from ebbline.sources.lakes.delta import open_delta
-from ebbline.sources.lakes.iceberg import open_iceberg
 from ebbline.sources.lakes.leftovers import refuse_removed
 from ebbline.sources.lakes.s3 import Objects, find_objects, refuse_lake
+from ebbline.sources.lakes.tables import open_iceberg
 from ebbline.sources.table import Table
 
 PARQUET = (".parquet", ".pq")
@@ -181,7 +181,7 @@ class SourceSession:
         if all(file.suffix.lower() in PARQUET for file in files):
             refuse_removed(files)
             return self.files.read_parquet(files, shown)
-        from ebbline.sources.text_files import load_files
+        from ebbline.sources.files.loading import load_files
 
         return load_files(self.files, files, dataset, shown, self.heads_only)
 

@@ -22,7 +22,7 @@ from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.versions import version_of_files
 from ebbline.sources.files import json_lines
 from ebbline.sources.files.cells import PART_CELLS, read_parts, unreadable
-from ebbline.sources.text_types import SAMPLE, Files, Notes, Settled, TextChunk, typed_frame
+from ebbline.sources.files.inference import SAMPLE, Files, Notes, Settled, TextChunk, typed_frame
 
 IN_MEMORY = 16_000_000  # bytes of text
 KEPT_FOR, REPLACED_AFTER = 7 * 86400, 3600  # seconds unused: any copy, and one of an earlier state of its files
