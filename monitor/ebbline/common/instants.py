@@ -7,7 +7,8 @@ from ebbline_baselines.periods import EPOCH
 MICROSECOND = timedelta(microseconds=1)
 CLOCK_SKEW = timedelta(minutes=1)
 DAY = timedelta(days=1)
-FIRST, LAST = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1  # of the years 1 and 9999
+EARLIEST = -62_135_596_800 * 10**6  # the start of the year 1
+LATEST = 253_402_300_800 * 10**6 - 1  # the end of the year 9999
 
 
 def micros(moment: datetime) -> int:
@@ -15,5 +16,5 @@ def micros(moment: datetime) -> int:
 
 
 def from_micros(count: int) -> datetime:
-    # Infinity must not overflow.
-    return EPOCH.replace(tzinfo=UTC) + min(max(count, FIRST), LAST) * MICROSECOND
+    """Return the time in UTC. It is clamped, so that a source's infinity does not overflow."""
+    return EPOCH.replace(tzinfo=UTC) + min(max(count, EARLIEST), LATEST) * MICROSECOND

@@ -21,7 +21,7 @@ _PERSONAL_NAME = re.compile(
     re.VERBOSE,
 )
 # Such a column says something about the value, as `email_status` does, and does not hold it.
-_ABOUT_IT = re.compile(
+_ATTRIBUTE_NAME = re.compile(
     r"^(is|has)_|_(type|kind|status|state|country|region|city|provider|carrier|domain|source|verified|valid|count"
     r"|opt_?in|consent|method|brand|model|os|version|campaign|template|category|flag|year|length)$"
 )
@@ -38,13 +38,13 @@ _PERSONAL_VALUE = re.compile(
     |\b[\w-]+(?i:stra(ss|ß)e|str\.|straat|weg|laan|gasse|gatan)\ \d+""",
     re.VERBOSE,
 )
-_CODE = re.compile(r"[^\s@]{0,24}")
+_SHORT_CODE = re.compile(r"[^\s@]{0,24}")
 # An engine's words for a value that it could not take.
-_ABOUT_A_VALUE = re.compile(
+_VALUE_ERROR = re.compile(
     r"(?i)\bconver|\bcast|\bpars|invalid (input|value|number|date|time|text)|out of range|overflow|incorrect|truncat"
     r"|not recognized|bad \w+ value|malformed"
 )
-_ABOUT_THE_QUERY = re.compile(r"(Binder|Catalog|Parser) Error|(function|operator|column) .*does not exist")
+_QUERY_ERROR = re.compile(r"(Binder|Catalog|Parser) Error|(function|operator|column) .*does not exist")
 # A driver may put double quotes around its whole message, with the cell in single ones.
 _QUOTED = re.compile(r"""(?<!\w)(?!"[^"]* ')(['"])(.+?)(?:\1(?!\w)|$)""")
 _UNQUOTED = re.compile(r"(?i)(?<=value: ).+|(?<=\)=\().+(?=\))|\d{5,}")
@@ -52,7 +52,7 @@ _UNQUOTED = re.compile(r"(?i)(?<=value: ).+|(?<=\)=\().+(?=\))|\d{5,}")
 
 def is_personal_column(name: str) -> bool:
     words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
-    return bool(_PERSONAL_NAME.search(words)) and not _ABOUT_IT.search(words)
+    return bool(_PERSONAL_NAME.search(words)) and not _ATTRIBUTE_NAME.search(words)
 
 
 def is_personal_value(value: object) -> bool:
@@ -60,44 +60,40 @@ def is_personal_value(value: object) -> bool:
 
 
 def cells_in(error: str) -> list[str]:
-    """What an engine's error quotes."""
-    return [found[2] for found in _QUOTED.finditer(error)] + _UNQUOTED.findall(error)
+    """Return the texts that an engine's error quotes."""
+    return [match[2] for match in _QUOTED.finditer(error)] + _UNQUOTED.findall(error)
 
 
 def personal_values_in(text: str) -> list[str]:
-    return [found[0] for found in _PERSONAL_VALUE.finditer(text)]
+    return [match[0] for match in _PERSONAL_VALUE.finditer(text)]
 
 
 def is_redacted(column: str, redacted: Collection[str]) -> bool:
-    """`redacted` are folded names, and a struct's covers its fields."""
+    """Say whether `redacted`, which holds normalised names, has the column or the struct that it belongs to."""
     return fold(column) in redacted or fold(column.partition(".")[0]) in redacted
 
 
 def is_private(column: str, redacted: Collection[str]) -> bool:
-    """Whether a column's values stay unnamed."""
+    """Say whether a column's values must never be named."""
     return is_redacted(column, redacted) or is_personal_column(column)
 
 
 def may_quote(value: object, rows: int) -> bool:
-    """A stray value of one row may be anything that someone typed, so it is quoted only if it is a short code."""
-    return not is_personal_value(value) and (rows > 1 or bool(_CODE.fullmatch(str(value))))
+    """Say whether a stray value may be quoted. That of one row may be free text, so it must be a short code."""
+    return not is_personal_value(value) and (rows > 1 or bool(_SHORT_CODE.fullmatch(str(value))))
 
 
 def quoted(value: object, column: str, redacted: Collection[str]) -> str:
-    """A cell that cannot be read, for a message about it."""
+    """Quote a cell that cannot be read, for an error message, or redact it if it may be personal."""
     is_hidden = is_private(column, redacted) or (isinstance(value, str) and is_personal_value(value))
     return REDACTED if is_hidden else repr(str(value)[:40])
 
 
 def without_values(error: str, query: str = "") -> str:
-    """An engine's error, without the cells that it quotes. What the query itself says is no cell."""
-    if _ABOUT_A_VALUE.search(error) and not _ABOUT_THE_QUERY.search(error):
-        for cell in sorted(
-            {cell for cell in cells_in(error) if not _is_written_in(cell, query)}, key=len, reverse=True
-        ):
-            error = re.sub(rf"(?<!\w){re.escape(cell)}(?!\w)", REDACTED, error)
-    return _PERSONAL_VALUE.sub(lambda found: found[0] if found[0] in query else REDACTED, error)
-
-
-def _is_written_in(text: str, query: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", query))
+    """Redact the cells that an engine's error quotes. Text that the query itself holds is not a cell."""
+    if _VALUE_ERROR.search(error) and not _QUERY_ERROR.search(error):
+        for cell in sorted(set(cells_in(error)), key=len, reverse=True):
+            whole_word = rf"(?<!\w){re.escape(cell)}(?!\w)"
+            if not re.search(whole_word, query):
+                error = re.sub(whole_word, REDACTED, error)
+    return _PERSONAL_VALUE.sub(lambda match: match[0] if match[0] in query else REDACTED, error)

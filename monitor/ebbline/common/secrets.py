@@ -5,10 +5,11 @@ from urllib.parse import unquote
 
 _URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*):(\S+)@")
 _PASSWORD_KEY = re.compile(r"(?i)(?:password|passwd|pwd)\s*=\s*('[^']*'|\"[^\"]*\"|[^&;\s]+)")
-_known: dict[str, str] = {}
+_known: dict[str, str] = {}  # each secret, and the text that replaces it
 
 
 def remember(secret: str, stand_in: str = "***") -> None:
+    """Have `scrub` hide a secret and any password inside it. A very short one would garble ordinary text."""
     if len(secret) >= 6:
         _known.setdefault(secret, stand_in)
     passwords = [match[2] for match in _URL_PASSWORD.finditer(secret)] + _PASSWORD_KEY.findall(secret)
@@ -20,11 +21,11 @@ def remember(secret: str, stand_in: str = "***") -> None:
 def scrub(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, _known[secret])
-    return _URL_PASSWORD.sub(r"\1:***@", text).replace("\0", "\ufffd")  # PostgreSQL cannot store a NUL
+    return _URL_PASSWORD.sub(r"\1:***@", text).replace("\0", "\ufffd")  # PostgreSQL cannot store a NUL.
 
 
 def holds_password(text: str) -> bool:
-    """As a key, or as `user:password@` in what was meant for a URL."""
+    """Say whether text has a password key, or `user:password@` as in a mistyped URL."""
     return bool(_PASSWORD_KEY.search(text) or re.search(r":.+@", text))
 
 

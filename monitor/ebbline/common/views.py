@@ -1,25 +1,27 @@
-"""Shows a stored record in the shape that the commands and the API promise."""
+"""Reshapes stored records into what the commands and the API return."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-V = TypeVar("V")
-Json = dict[str, Any]  # on its way out
-Record = TypeVar("Record")
-Key = TypeVar("Key")
+Json = dict[str, Any]  # an object that a command or a route returns
+T = TypeVar("T")
+K = TypeVar("K")
 
 
 def pick(record: object, names: str) -> Json:
+    """Return the record's fields whose names are listed, with spaces between them."""
     return {name: getattr(record, name) for name in names.split()}
 
 
-def view_of(kind: type[V], record: object, **own: object) -> V:
-    """Every field that is not given is the record's of the same name."""
-    return kind(**{name: own[name] if name in own else getattr(record, name) for name in kind.__annotations__})
+def view_of(view: type[T], record: object, **overrides: object) -> T:
+    """Build a view from the record's fields of the same names, apart from those that are given."""
+    return view(
+        **{name: overrides[name] if name in overrides else getattr(record, name) for name in view.__annotations__}
+    )
 
 
-def grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+def grouped(records: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for record in records:
         groups[key(record)].append(record)

@@ -1,4 +1,4 @@
-"""Numbers, shares, durations and names, as people read them."""
+"""Writes numbers, shares, durations and names as people read them."""
 
 import hashlib
 import re
@@ -17,13 +17,13 @@ from ebbline_router.text import moment as moment
 from ebbline_router.text import slice_name as slice_name
 
 Unit = Literal["number", "share", "seconds"]
-FORMULA = r"^[=+@\t\r-]"  # what a spreadsheet would run; exports put a quote mark before it
+FORMULA = r"^[=+@\t\r-]"  # A spreadsheet would run such text, so exports put a quote mark before it.
 LONGEST_NAME = 200
 _BREAKS = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def number(value: Decimal | float | int) -> str:
-    """Keep a short decimal as it is, trailing zeros too, and cut only the digits of a division."""
+    """Write a number. A short decimal stays as it is, with its trailing zeros, and a long one is cut."""
     exact = Decimal(str(value))
     if exact.adjusted() >= 40:
         return f"{exact.normalize():.6g}"
@@ -35,20 +35,20 @@ def number(value: Decimal | float | int) -> str:
 
 
 def about(value: float) -> str:
-    """An estimate, to three digits."""
+    """Write an estimate to three digits, or to four from 1,000 on."""
     return number(float(f"{value:.3g}")) if abs(value) < 1000 else number(Decimal(f"{value:.4g}"))
 
 
 def percent(share: Decimal | Fraction | float, digits: int = 3) -> str:
     value = float(share) * 100
     text = about(value) if digits == 3 else number(float(f"{value:.{digits}g}"))
-    if text == "100" and value != 100:  # nearly all is not all, but nearly double is double
-        text = number(value) if value < 100 else text
+    if text == "100" and value < 100:  # Nearly all must not read as all.
+        text = number(value)
     return f"{text}%"
 
 
 def change(effect: float, of_positive: bool = True) -> str:
-    """A value against the expected one, from their difference as a share of it."""
+    """Describe a relative difference from the expected value, as in "12% low" or "twice as much"."""
     if of_positive and round(effect, 2) >= 1:
         times = round(effect + 1, 1)
         return "twice as much" if times == 2 else f"{about(times)} times as much"
@@ -56,17 +56,21 @@ def change(effect: float, of_positive: bool = True) -> str:
 
 
 def shortened(text: str) -> str:
-    """A cell as a name: short, on one line, and still distinct. Series are stored under it, so it cannot change."""
+    """Make a cell a short, distinct name on one line. Series are stored under it, so it cannot change."""
     if len(text) <= LONGEST_NAME and not _BREAKS.search(text):
         return text
     return f"{_BREAKS.sub(' ', text[:60])}…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"
 
 
 def place(segment: Mapping[str, object] | None, hours: Sequence[int] | None) -> str:
-    """After "rows": with `country = NL` from 03:00 to 08:59."""
-    named = [f"`{name} is null`" if v is None else f"`{name} = {v}`" for name, v in (segment or {}).items()]
-    said = [f"with {' and '.join(named)}"] if named else []
-    return " ".join(said + ([f"from {hours[0]:02}:00 to {hours[1]:02}:59"] if hours else []))
+    """Describe a segment, to follow the word "rows": with `country = NL` from 03:00 to 08:59."""
+    phrases = []
+    if segment:
+        terms = (f"`{name} is null`" if value is None else f"`{name} = {value}`" for name, value in segment.items())
+        phrases.append(f"with {' and '.join(terms)}")
+    if hours:
+        phrases.append(f"from {hours[0]:02}:00 to {hours[1]:02}:59")
+    return " ".join(phrases)
 
 
 def in_unit(unit: Unit, value: float) -> str:
@@ -76,5 +80,5 @@ def in_unit(unit: Unit, value: float) -> str:
 
 
 def fold(name: str) -> str:
-    """A header with its case and spacing taken away."""
+    """Normalise the case and spacing of a column's name, so that `Order ID` matches `order_id`."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())

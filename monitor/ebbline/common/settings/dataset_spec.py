@@ -1,17 +1,17 @@
-"""Where a dataset's rows are, and how they divide into periods."""
+"""The settings that say where a dataset's rows are, how to read them, and how they divide into periods."""
 
+import codecs
 import math
 import re
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from ebbline.common import secrets
 from ebbline.common.errors import EbblineError
-from ebbline.common.settings.reading import ReadOptions
 from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Secret, Text, Weekday, Zone
 from ebbline.common.words import fold
 from ebbline_baselines.periods import Grain
@@ -21,7 +21,29 @@ USUAL_HISTORY = {grain: timedelta(weeks=8) for grain in Grain if grain.per_day >
     Grain.HOUR: timedelta(weeks=17),
     Grain.QUARTER: 24 * Grain.QUARTER.nominal,
 }
-JUMPS, WORTH_FITTING = 16, 64  # the latter in periods; fewer are replayed as quickly as a fitted state is read
+JUMPS = 16  # how many times the start of a history moves, over the length of that history
+WORTH_FITTING = 64  # Fewer periods than this are replayed as quickly as a fitted state is read.
+
+
+class ReadOptions(Model):
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    date_format: Text | None = None
+    header_row: int | None = Field(None, ge=1)
+    sheet: Text | None = None
+    encoding: str = "utf-8"
+
+    def stated(self) -> dict[str, object]:
+        """Return the options that differ from their defaults, for a metric's identity."""
+        return {name: value for name, value in self if value != ReadOptions.model_fields[name].default}
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}; common ones are utf-8, utf-16 and cp1252") from None
 
 
 class Source(Model):
@@ -35,9 +57,8 @@ def _property(value: object) -> str:
 
 
 class Iceberg(Model):
-    catalog: (
-        Text | dict[Text, Annotated[SecretStr, BeforeValidator(_property)]]
-    )  # a name that PyIceberg knows, or its properties
+    # A name that PyIceberg knows, or a catalog's properties.
+    catalog: Text | dict[Text, Annotated[SecretStr, BeforeValidator(_property)]]
     table: Text
 
     @model_validator(mode="after")
@@ -73,10 +94,7 @@ class DatasetSpec(Model):
     timezone: Zone = "UTC"
     stored_timezone: Zone | None = None
     holidays: str | None = None
-    weekend: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = (
-        "sat",
-        "sun",
-    )
+    weekend: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = ("sat", "sun")
     closed: Annotated[tuple[date, ...], BeforeValidator(_listed)] = ()
     dates: dict[date, Text] = {}
     due_after: Duration = timedelta(0)
@@ -104,13 +122,10 @@ class DatasetSpec(Model):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        in_source = self.table or (self.query and not self.file)
-        if (
-            sum(map(bool, (self.table, self.query and not self.file, self.file, self.delta, self.iceberg, self.pushed)))
-            != 1
-        ):
+        source_query = self.query and not self.file  # Beside `file`, a query reads that file.
+        if sum(map(bool, (self.table, source_query, self.file, self.delta, self.iceberg, self.pushed))) != 1:
             raise ValueError("give exactly one of `table`, `query`, `file`, `delta`, `iceberg` and `pushed: true`")
-        if bool(self.source) != bool(in_source):
+        if bool(self.source) != bool(self.table or source_query):
             raise ValueError("`table` and `query` need a `source`; `file`, `delta`, `iceberg` and `pushed` take none")
         return self
 
@@ -138,17 +153,17 @@ class DatasetSpec(Model):
         return max(math.ceil(span / self.period.nominal), 1)
 
     def learns_from(self, judged: int) -> int:
-        """The first period behind a band. It moves in jumps, so that a fitted state serves until the next."""
+        """Return the first period that a band learns from. It moves in jumps, so that a fitted state can be reused."""
         jump = self.history_periods // JUMPS if self.history_periods >= WORTH_FITTING else 1
         return (judged - self.history_periods) // jump * jump
 
     def expected_columns(self) -> list[str]:
-        """The names by which a file's header is told from a title above it."""
+        """Return the names by which a file's header is told from a title above it."""
         return [self.time] if self.time else []
 
     @cached_property
     def redacted(self) -> set[str]:
-        """The folded names of the columns whose values are never named."""
+        """The normalised names of the columns whose values are never named."""
         return set(map(fold, self.redact))
 
     def period_at(self, instant: datetime) -> int:
@@ -161,28 +176,27 @@ class DatasetSpec(Model):
         return self.starts(index + 1) + self.due_after if self.timed else self.starts(index)
 
     def named_period(self, text: str) -> int:
-        """The period that a label such as 2026-03-01, or any time within it, names."""
+        """Return the period that a label such as 2026-03-01, or any time within it, names."""
         if quarter := re.fullmatch(r"(\d{4})-[Qq]([1-4])", text):
             text = f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
         try:
             moment = datetime.fromisoformat(f"{text}-01" if len(text) == 7 and text[4] == "-" else text)
             return self.period_at(moment) if moment.tzinfo else self.period.number(moment)
         except (ValueError, OverflowError):
-            raise EbblineError(
-                f"{text!r} is not a period; "
-                f"write one such as {self.period.label(self.period.number(datetime(2026, 3, 2)))}"
-            ) from None
+            example = self.period.label(self.period.number(datetime(2026, 3, 2)))
+            raise EbblineError(f"{text!r} is not a period; write one such as {example}") from None
 
     def exists(self, index: int) -> bool:
+        """Say whether a period has any length. A clock change can skip one."""
         return self.period.length(index, self.zone) > timedelta(0)
 
     def newest_period(self, now: datetime) -> int:
-        """The newest closed period. A table with no time column is filed under the period in which it is read."""
+        """Return the newest closed period. A table with no time column is filed under the period that holds `now`."""
         if not self.timed:
             return self.period_at(now)
         index = self.period_at(now - self.due_after) - 1
         return index if self.exists(index) else index - 1
 
     def is_behind(self, judged: datetime | None, now: datetime) -> bool:
-        """Whether a period has closed since the one that starts at `judged`."""
+        """Say whether a period has closed since the one that starts at `judged`."""
         return judged is None or judged < self.starts(self.newest_period(now))

@@ -14,22 +14,26 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 from ebbline.common import secrets, words
 from ebbline.common.errors import suggest
 
-UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+_AMOUNT = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)"
 
 
 class Model(BaseModel):
+    """The base of every part of the config. A subclass's docstring would be published in the JSON schema."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 @dataclass(frozen=True)
 class Amount:
-    """A bare number is absolute. With % it is a share, held here as a fraction of one."""
+    """A number, or a share written with %, which is held as a fraction of one."""
 
     value: Decimal
     is_share: bool = False
 
     def of(self, whole: Decimal | int) -> Fraction:
+        """Return the number itself, or this share of `whole`."""
         return Fraction(self.value) * (abs(Fraction(whole)) if self.is_share else 1)
 
     def __str__(self) -> str:
@@ -47,9 +51,9 @@ class BusinessDays:
 def parse_amount(given: object) -> Amount:
     if isinstance(given, Amount):
         return given
-    if not (match := re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)", str(given).strip())):
+    if not (match := re.fullmatch(_AMOUNT, str(given).strip())):
         raise ValueError(f"{str(given)!r} is not a number or a share; write 1200.5, or 30%")
-    return Amount(Decimal(match[1]) / 100, True) if match[2] else Amount(Decimal(match[1]))
+    return Amount(Decimal(match[1]) / 100, is_share=True) if match[2] else Amount(Decimal(match[1]))
 
 
 def _allowance(given: object) -> Amount:
@@ -68,9 +72,9 @@ def parse_duration(given: object) -> timedelta:
     if isinstance(given, timedelta):
         return given
     text = str(given).strip()
-    if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", text):
         raise ValueError(f"{text!r} is not a duration; write it with a unit, such as 90s, 15m, 3h or 2d")
-    seconds = sum(float(amount) * UNITS[unit] for amount, unit in re.findall(_PART, text))
+    seconds = sum(float(amount) * UNIT_SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
     if seconds > 100 * 366 * 86400:
         raise ValueError(f"{text!r} is more than a century")
     return timedelta(seconds=seconds)
@@ -85,8 +89,8 @@ def write_duration(span: timedelta | BusinessDays) -> str:
     if isinstance(span, BusinessDays):
         return str(span)
     seconds = span.total_seconds()
-    unit = next((unit for unit in "dhm" if seconds and not seconds % UNITS[unit]), "s")
-    return words.number(seconds / UNITS[unit]).replace(",", "") + unit
+    unit = next((unit for unit in "dhm" if seconds and not seconds % UNIT_SECONDS[unit]), "s")
+    return words.number(seconds / UNIT_SECONDS[unit]).replace(",", "") + unit
 
 
 def known_zone(name: str) -> str:
@@ -101,25 +105,25 @@ def number_as_text(given: object) -> object:
     return str(given) if type(given) in (int, Decimal) else given
 
 
-def _filled(text: str) -> str:
+def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be empty")
     return text
 
 
-def _secret(secret: SecretStr) -> SecretStr:
-    secrets.remember(_filled(secret.get_secret_value()))
+def _remembered(secret: SecretStr) -> SecretStr:
+    secrets.remember(_not_blank(secret.get_secret_value()))
     return secret
 
 
-def _http(url: str) -> str:
+def _http_url(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
     return url
 
 
-def _secret_http(url: SecretStr) -> SecretStr:
-    _http(url.get_secret_value())
+def _secret_http_url(url: SecretStr) -> SecretStr:
+    _http_url(url.get_secret_value())
     return url
 
 
@@ -130,6 +134,7 @@ def listed(given: object) -> Sequence[object]:
 def _parsed(
     parse: Callable[[object], object], write: Callable[..., str] = str
 ) -> tuple[PlainValidator, PlainSerializer]:
+    """Return the annotations of a field that the config holds as text or as a number."""
     return PlainValidator(parse, json_schema_input_type=str | float), PlainSerializer(write, return_type=str)
 
 
@@ -138,21 +143,21 @@ Allowance = Annotated[Amount, *_parsed(_allowance)]
 Share = Annotated[Amount, *_parsed(_share)]
 Duration = Annotated[timedelta, *_parsed(parse_duration, write_duration)]
 Age = Annotated[timedelta | BusinessDays, *_parsed(_age, write_duration)]
-Text = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_filled)]
+Text = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_not_blank)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(known_zone)]
-Secret = Annotated[SecretStr, BeforeValidator(number_as_text), AfterValidator(_secret)]
-Url = Annotated[str, AfterValidator(_http)]
-SecretUrl = Annotated[Secret, AfterValidator(_secret_http)]
+Secret = Annotated[SecretStr, BeforeValidator(number_as_text), AfterValidator(_remembered)]
+Url = Annotated[str, AfterValidator(_http_url)]
+SecretUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
 
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAYS_IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 def _short_weekday(value: object) -> object:
     name = str(value).strip().lower()
-    return name[:3] if name in (*WEEKDAYS, *_IN_FULL) else value
+    return name[:3] if name in (*WEEKDAYS, *_WEEKDAYS_IN_FULL) else value
 
 
 Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_short_weekday)]
