@@ -10,10 +10,10 @@ class FileChannel(Channel):
     type: Literal["file"]
     path: Text
 
-    def send(self, parcel: DeliveryAttempt) -> Receipt:
+    def send(self, attempt: DeliveryAttempt) -> Receipt:
         try:
-            with (parcel.home / self.path).open("a", encoding="utf-8") as file:
-                file.write(f"--- {parcel.message.timestamp} {parcel.id}\n{parcel.message.text()}\n\n")
+            with (attempt.home / self.path).open("a", encoding="utf-8") as file:
+                file.write(f"--- {attempt.message.timestamp} {attempt.id}\n{attempt.message.text()}\n\n")
         except OSError as error:
-            raise DeliveryError(f"{parcel.home / self.path}: {error.strerror}", unreachable=True) from None
+            raise DeliveryError(f"{attempt.home / self.path}: {error.strerror}", unreachable=True) from None
         return {}

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.common.settings.values import Names, Secret, Text
-from ebbline_router.message import clip
+from ebbline_router.message import Message, clip
 
 Refusals = dict[str, tuple[int, bytes]]  # the server's answer, by address
 
@@ -25,18 +25,15 @@ class EmailChannel(Channel):
     sender: Text
     to: Names = Field(min_length=1)
 
-    def send(self, parcel: DeliveryAttempt) -> Receipt:
-        mail = EmailMessage()
-        mail["Subject"] = clip(" ".join(parcel.message.title.split()), 200)
-        mail["From"], mail["To"], mail["Date"] = self.sender, ", ".join(self.to), formatdate()
-        mail["Message-ID"] = own_id = f"<{parcel.id}@ebbline>"
-        if (first := parcel.receipt.get("message_id", own_id)) != own_id:
-            mail["In-Reply-To"] = mail["References"] = first
-        mail.set_content(parcel.message.text(), cte="quoted-printable")
-        reached = parcel.receipt.get(reached_key := f"reached by {parcel.id}", "").splitlines()
-        owed = [address for _, address in getaddresses(self.to) if address not in reached]
+    def send(self, attempt: DeliveryAttempt) -> Receipt:
+        message_id = f"<{attempt.id}@ebbline>"
+        thread_id = attempt.receipt.get("message_id", message_id)
+        reached_key = f"reached by {attempt.id}"
+        reached = attempt.receipt.get(reached_key, "").splitlines()
+        pending = [address for _, address in getaddresses(self.to) if address not in reached]
+        mail = self._compose(attempt.message, message_id, thread_id)
         try:
-            refused = self._submit(mail, owed) if owed else {}
+            refused = self._submit(mail, pending) if pending else {}
         except smtplib.SMTPRecipientsRefused as error:
             raise _refusal(error.recipients, None) from None
         except smtplib.SMTPResponseException as error:
@@ -48,9 +45,21 @@ class EmailChannel(Channel):
             raise DeliveryError(f"{type(error).__name__}: {error}", unreachable=True) from None
         # A mail that only some of its recipients got is not "sent", and only the others get it again.
         if refused:
-            reached += [address for address in owed if address not in refused]
-            raise _refusal(refused, parcel.receipt | {"message_id": first, reached_key: "\n".join(reached)})
-        return {"message_id": first}
+            reached += [address for address in pending if address not in refused]
+            raise _refusal(refused, attempt.receipt | {"message_id": thread_id, reached_key: "\n".join(reached)})
+        return {"message_id": thread_id}
+
+    def _compose(self, message: Message, message_id: str, thread_id: str) -> EmailMessage:
+        mail = EmailMessage()
+        mail["Subject"] = clip(" ".join(message.title.split()), 200)
+        mail["From"] = self.sender
+        mail["To"] = ", ".join(self.to)
+        mail["Date"] = formatdate()
+        mail["Message-ID"] = message_id
+        if thread_id != message_id:
+            mail["In-Reply-To"] = mail["References"] = thread_id
+        mail.set_content(message.text(), cte="quoted-printable")
+        return mail
 
     def _submit(self, mail: EmailMessage, recipients: list[str]) -> Refusals:
         server: smtplib.SMTP

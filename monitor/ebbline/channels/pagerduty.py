@@ -20,8 +20,9 @@ class PagerDutyChannel(Channel):
     events = Channel.events | {Event.ACKNOWLEDGED}
     rings_once = True
 
-    def send(self, parcel: DeliveryAttempt) -> Receipt:
-        message, key = parcel.message, self.routing_key.get_secret_value()
+    def send(self, attempt: DeliveryAttempt) -> Receipt:
+        message = attempt.message
+        key = self.routing_key.get_secret_value()
         action = ACTIONS.get(Event(message.event), "trigger")
         event: dict[str, object] = {"routing_key": key, "event_action": action, "dedup_key": message.alert}
         if action == "trigger":

@@ -9,8 +9,7 @@ from ebbline.channels.base import Channel
 from ebbline.channels.file import FileChannel
 from ebbline.channels.mail import EmailChannel
 from ebbline.channels.pagerduty import PagerDutyChannel
-from ebbline.channels.slack import SlackChannel
-from ebbline.channels.slack_webhook import SlackWebhookChannel
+from ebbline.channels.slack import SlackChannel, SlackWebhookChannel
 from ebbline.channels.teams import TeamsChannel
 from ebbline.channels.webhook import WebhookChannel
 

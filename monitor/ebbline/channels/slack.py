@@ -1,15 +1,30 @@
-"""Slack: one message for an alert, edited in place, with follow-ups in its thread."""
+"""Slack, through an app or through an incoming webhook.
 
+An app keeps one message for an alert, edits it in place, and follows up in its thread. A webhook can do neither.
+"""
+
+import html
+import json
+import re
 from http.client import HTTPException
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt, http_error
-from ebbline.channels.slack_blocks import blocks, escaped
-from ebbline.common.settings.values import Secret, Text, Url
-from ebbline_router.message import Event
+from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
+from ebbline.channels.http import http_error, post
+from ebbline.common.settings.values import Secret, SecretUrl, Text, Url
+from ebbline_router.message import QUERY, Event, Message, clip
 
+if TYPE_CHECKING:
+    from slack_sdk.web import SlackResponse
+
+MAX_TEXT = 2_900  # A section takes 3,000 characters.
+MAX_TOTAL = 9_000  # Slack has refused blocks that add up to about 13,000.
+BUTTONS = {"real": "Real", "false-alarm": "False alarm", "expected": "Expected", "new-normal": "New normal"}
+Block = dict[str, object]
+
+# Slack's error codes.
 SLOW_DOWN = {"ratelimited", "rate_limited"}
-PASSING = {
+TRANSIENT = {
     "service_unavailable", "request_timeout", "team_added_to_org", "org_login_required", "fatal_error",
     "internal_error",
 }  # fmt: skip
@@ -30,50 +45,51 @@ class SlackChannel(Channel):
 
     events = frozenset(Event)
 
-    def send(self, parcel: DeliveryAttempt) -> Receipt:
-        if parcel.receipt:
+    def send(self, attempt: DeliveryAttempt) -> Receipt:
+        if attempt.receipt:
             try:
-                return self._follow_up(parcel)
+                return self._follow_up(attempt)
             except DeliveryError as error:
                 if error.code not in THREAD_GONE:
                     raise
-        if parcel.repeat and (found := self._already_posted(parcel)):
-            return found
-        posted = self._write("chat.postMessage", parcel, channel=self.channel, metadata=_metadata(parcel))
+        if attempt.repeat and (receipt := self._already_posted(attempt)):
+            return receipt
+        posted = self._write("chat.postMessage", attempt, channel=self.channel, metadata=_metadata(attempt))
         return {"channel": str(posted["channel"]), "ts": str(posted["ts"])}
 
-    def _follow_up(self, parcel: DeliveryAttempt) -> Receipt:
-        message, channel, ts = parcel.message, parcel.receipt["channel"], parcel.receipt["ts"]
-        self._write("chat.update", parcel, channel=channel, ts=ts)
+    def _follow_up(self, attempt: DeliveryAttempt) -> Receipt:
+        message = attempt.message
+        channel, ts = attempt.receipt["channel"], attempt.receipt["ts"]
+        self._write("chat.update", attempt, channel=channel, ts=ts)
         if message.event in (Event.RAISED, Event.REMINDER, Event.RESOLVED):
             loud = message.event != Event.RESOLVED and message.severity == "critical"
-            reply = {"text": escaped(message.title), "reply_broadcast": loud, "metadata": _metadata(parcel)}
+            reply = {"text": _escaped(message.title), "reply_broadcast": loud, "metadata": _metadata(attempt)}
             self._call("chat.postMessage", json={"channel": channel, "thread_ts": ts, **reply})
-        return parcel.receipt
+        return attempt.receipt
 
-    def _write(self, method: str, parcel: DeliveryAttempt, **place: object) -> Any:
-        message = parcel.message
+    def _write(self, method: str, attempt: DeliveryAttempt, **target: object) -> "SlackResponse":
+        message = attempt.message
         try:
-            content = {"text": escaped(message.title), "blocks": blocks(message, buttons=True), "unfurl_links": False}
-            return self._call(method, json=place | content)
+            content = {"text": _escaped(message.title), "blocks": _blocks(message, buttons=True), "unfurl_links": False}
+            return self._call(method, json=target | content)
         except DeliveryError as error:
             if error.code not in BAD_PAYLOAD:
                 raise
-        place.pop("metadata", None)
-        return self._call(method, json=place | {"text": escaped(message.text(), 1500), "blocks": [], "mrkdwn": False})
+        target.pop("metadata", None)
+        return self._call(method, json=target | _plain_text(message) | {"blocks": []})
 
-    def _already_posted(self, parcel: DeliveryAttempt) -> Receipt | None:
-        """Slack has no idempotency key. Its history can be searched only where the channel is given by its id."""
+    def _already_posted(self, attempt: DeliveryAttempt) -> Receipt | None:
+        """Look for an earlier attempt's post, since Slack has no idempotency key. This needs the channel's id."""
         if not (self.channel.isalnum() and self.channel.isupper()):
             return None
         try:
             history = self._call("conversations.history", params={"channel": self.channel, "include_all_metadata": 1})
         except DeliveryError:
-            return None  # better twice than never
-        ours = (found for found in history.get("messages", ()) if found.get("metadata") == _metadata(parcel))
-        return next(({"channel": self.channel, "ts": str(found["ts"])} for found in ours), None)
+            return None  # Better twice than never.
+        ours = (posted for posted in history.get("messages") or () if posted.get("metadata") == _metadata(attempt))
+        return next(({"channel": self.channel, "ts": str(posted["ts"])} for posted in ours), None)
 
-    def _call(self, method: str, **arguments: Any) -> Any:
+    def _call(self, method: str, **arguments: Any) -> "SlackResponse":
         from slack_sdk import WebClient
         from slack_sdk.errors import SlackApiError, SlackClientError
 
@@ -81,18 +97,71 @@ class SlackChannel(Channel):
         try:
             return client.api_call(method, **arguments)
         except SlackApiError as error:
-            raise _sorted(error.response) from None
+            raise _api_error(error.response) from None
         except (SlackClientError, OSError, HTTPException) as error:
             raise DeliveryError(f"{type(error).__name__}: {error}", unreachable=True) from None
 
 
-def _metadata(parcel: DeliveryAttempt) -> dict[str, object]:
-    return {"event_type": "ebbline_alert", "event_payload": {"delivery": parcel.id}}
+class SlackWebhookChannel(Channel):
+    type: Literal["slack_webhook"]
+    url: SecretUrl
+
+    def send(self, attempt: DeliveryAttempt) -> Receipt:
+        message = attempt.message
+        url = self.url.get_secret_value()
+        try:
+            post(url, json.dumps({"text": _escaped(message.title), "blocks": _blocks(message, buttons=False)}).encode())
+        except DeliveryError as error:
+            if error.status != 400:
+                raise
+            post(url, json.dumps(_plain_text(message)).encode())
+        return {}
 
 
-def _sorted(response: Any) -> DeliveryError:
+def _metadata(attempt: DeliveryAttempt) -> dict[str, object]:
+    return {"event_type": "ebbline_alert", "event_payload": {"delivery": attempt.id}}
+
+
+def _api_error(response: "SlackResponse") -> DeliveryError:
     code = str(response.get("error") or "")
     retry_after = next((value for name, value in response.headers.items() if name.lower() == "retry-after"), None)
     if response.status_code != 200 or code in SLOW_DOWN:
         return http_error(429 if code in SLOW_DOWN else response.status_code, code, retry_after)
-    return DeliveryError(code, permanent=code not in PASSING and code.isidentifier(), code=code)
+    return DeliveryError(code, permanent=code not in TRANSIENT and code.isidentifier(), code=code)
+
+
+def _escaped(text: str, most: int = MAX_TEXT) -> str:
+    """Keep users' text as text, and cut it without leaving half of an entity."""
+    return re.sub(r"&\w*…$", "…", clip(html.escape(text, quote=False), most))
+
+
+def _button(action: str, label: str, alert: str) -> Block:
+    return {"type": "button", "action_id": action, "value": alert, "text": {"type": "plain_text", "text": label}}
+
+
+def _section(text: str) -> Block:
+    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
+
+
+def _blocks(message: Message, buttons: bool) -> list[Block]:
+    """Lay a message out as blocks, within Slack's limits."""
+    sections = message.sections()
+    section_limit = min(MAX_TOTAL // max(len(sections), 1), MAX_TEXT - 200)
+    blocks = [_section(f"*{_escaped(message.title, 600)}*")]
+    for heading, text in sections:
+        fence = "```" if heading == QUERY else ""  # Slack would take a query's asterisks for bold.
+        blocks.append(_section(f"*{_escaped(heading, 120)}* {fence}{_escaped(text, section_limit)}{fence}"))
+    if message.url:
+        blocks.append(_section(f"<{_escaped(message.url)}|Open in Ebbline>"))
+    if buttons and message.incidents:
+        is_open = message.event != Event.RESOLVED and any(item.status == "open" for item in message.incidents)
+        actions = ({"ack": "Acknowledge"} if is_open else {}) | (BUTTONS if message.kind == "incident" else {})
+        if actions:
+            elements = [_button(action, label, message.alert) for action, label in actions.items()]
+            blocks.append({"type": "actions", "elements": elements})
+    return blocks
+
+
+def _plain_text(message: Message) -> dict[str, object]:
+    """Return the content to send when Slack refuses a message's blocks."""
+    return {"text": _escaped(message.text(), 1500), "mrkdwn": False}
