@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.sources.files import dates, numbers
 from ebbline.sources.files.cells import read_cells
 

@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 from ebbline.sources.engines import versions
-from ebbline.sources.files import cells, json_lines
-from ebbline.sources.files import loading as text_files
+from ebbline.sources.files import cells, loading
 from ebbline.sources.session import SourceSession
 from tests.support.world import cli, day
 
@@ -17,12 +16,13 @@ from tests.support.world import cli, day
 @pytest.fixture
 def in_parts(monkeypatch):
     def shrink():
-        for module, name, value in (
-            *((cells, "HEAD", 3000), (cells, "PART", 4000), (cells, "PART_CELLS", 600), (json_lines, "PART", 8000)),
-            *((text_files, "PART_CELLS", 600), (text_files, "IN_MEMORY", 0), (text_files, "SAMPLE", 8)),
-            (versions, "SETTLES", 0),
-        ):
-            monkeypatch.setattr(module, name, value)
+        monkeypatch.setattr(cells, "HEAD", 3000)
+        monkeypatch.setattr(cells, "PART", 4000)
+        monkeypatch.setattr(cells, "PART_CELLS", 600)
+        monkeypatch.setattr(loading, "PART_CELLS", 600)
+        monkeypatch.setattr(loading, "IN_MEMORY", 0)
+        monkeypatch.setattr(loading, "SAMPLE", 8)
+        monkeypatch.setattr(versions, "SETTLES", 0)
 
     return shrink
 
@@ -35,8 +35,8 @@ def records():
 
 
 def read(world):
-    with SourceSession(world.context.config) as catalogue:
-        table = catalogue.table("t")
+    with SourceSession(world.context.config) as session:
+        table = session.table("t")
         listed = ", ".join(f"{table.as_text(column)}, {column.flaw or 0}" for column in table.columns)
         kinds = [(column.name, column.kind, column.zoned, column.first_flaw) for column in table.columns]
         return kinds, table.engine.fetch(f"SELECT {listed} FROM {table.relation}")
@@ -54,7 +54,7 @@ def test_parts_give_the_same_columns_and_values_and_are_read_once(world, in_part
     whole = read(world)
     in_parts()
     assert read(world) == whole
-    monkeypatch.setattr(text_files, "_parts", None)
+    monkeypatch.setattr(loading, "_parts", None)
     assert read(world) == whole
 
 

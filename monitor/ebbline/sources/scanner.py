@@ -7,24 +7,28 @@ from typing import Any, NamedTuple
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import quoted
 from ebbline.common.readings import Key
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
 
-MAX_SLICES, FIRST_FETCH = 10_000, 5  # the latter in rows for each slice
-MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result
+MAX_SLICES = 10_000
+FIRST_FETCH = 5  # rows for each slice
+MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result.
 AggregateRow = dict[str, Any]  # a source's values, by the aggregate's name
 AggregateRows = dict[Key, AggregateRow]
-UNDATED = -(10**9)
+UNDATED = -(10**9)  # the period of rows with no time
 
 
 @dataclass(frozen=True)
 class Span:
+    """The periods that a scan reads."""
+
     first: int
     last: int
-    whole: bool = False  # every row of the table counts as the last period
+    whole: bool = False  # Every row of the table counts in the last period.
     only: tuple[int, ...] = ()  # where just a few of its periods are wanted
-    with_changes: bool = False  # a row also counts in the period in which it was last changed
+    with_changes: bool = False  # A row also counts in the period in which it was last changed.
 
     def window(self, time: TimeColumn, onward: bool = False) -> str:
         if self.only:
@@ -59,6 +63,8 @@ class SpanRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Grouping:
+    """The rows and groups of a scan. Probes with equal groupings share one."""
+
     span: Span
     by: tuple[str, ...] = ()
     where: str | None = None
@@ -72,6 +78,8 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Probe:
+    """The aggregates that one check asks for, by name."""
+
     grouping: Grouping
     aggregates: dict[str, str]
 
@@ -86,11 +94,12 @@ class Crowded(Unmeasurable):
 
 class Scanner:
     def __init__(self, table: Table, most_cells: int | None = None) -> None:
-        self.table, self.most_cells = table, most_cells
+        self.table = table
+        self.most_cells = most_cells  # slices times periods, above which a scan is `Crowded`
         self.planned: dict[Grouping, list[Probe]] = defaultdict(list)
-        self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}
+        self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}  # by grouping and aggregate
         self.failures: dict[Grouping, Unmeasurable] = {}
-        self.row_counts: dict[int, int] = {}
+        self.row_counts: dict[int, int] = {}  # by period, from the scans that read every row
         self.few_valued: list[str] | None = None  # the columns in which causes are looked for, once they are known
 
     def plan(self, probe: Probe) -> Probe:
@@ -113,82 +122,91 @@ class Scanner:
         return dict(groups)
 
     def _share(self, probes: list[Probe]) -> None:
-        """Scan for all at once. When that fails, halve them, so that one bad check stops no other."""
+        """Scan for all probes at once. When that fails, halve them, so that one bad check stops no other."""
         try:
             if len(probes) == 1 or sum(len(probe.aggregates) for probe in probes) <= MAX_AGGREGATES:
-                return self._scan(probes)
+                self._scan(probes)
+                return
         except Unmeasurable as error:
-            if error.code != "query_failed":  # smaller scans of the same rows would fail, or time out, again
+            if error.code != "query_failed":  # Smaller scans of the same rows would fail, or time out, again.
                 self.failures[probes[0].grouping] = error
-                return None
+                return
         if len(probes) > 1:
             self._share(probes[: len(probes) // 2])
             self._share(probes[len(probes) // 2 :])
-        return None
 
-    def _query(self, probes: list[Probe]) -> tuple[str, list[str]]:
+    def _scan(self, probes: list[Probe]) -> None:
+        table = self.table
         grouping = replace(
             probes[0].grouping,
             onward=any(probe.grouping.onward for probe in probes),
             undated=any(probe.grouping.undated for probe in probes),
         )
-        table, span = self.table, grouping.span
-        relation, period, window = span.rows(
-            table, grouping.relation or table.relation, grouping.onward, grouping.undated
-        )
-        groups = [*filter(None, [period]), *map(table.key, grouping.by)]
+        span = grouping.span
+        groups, source = self._groups_and_source(grouping)
         aggregates = list(dict.fromkeys(["COUNT(*)", *(sql for probe in probes for sql in probe.aggregates.values())]))
-        if not span.whole and table.time().text and not grouping.stage:
+        # Text that is no time has no period. The last aggregate shows such a value.
+        checks_text = not span.whole and table.time().is_text and not grouping.stage
+        if checks_text:
             aggregates.append(f"MIN({table.time().name})")
-        rows = f"FROM {relation}"
-        rows += f" WHERE {all_of(window, grouping.where)}" if window or grouping.where else ""
-        if grouping.stage:
-            parts = {
-                "{keys}": "".join(f"{sql} AS ebbline_{index}, " for index, sql in enumerate(groups)),
-                "{groups}": "".join(f"{sql}, " for sql in groups),
-                "{partition}": f"PARTITION BY {', '.join(groups)}" if groups else "",
-            }
-            stage = grouping.stage
-            for mark, sql in (parts | {"{rows}": rows}).items():
-                stage = stage.replace(mark, sql)
-            groups, rows = [f"ebbline_{index}" for index in range(len(groups))], f"FROM ({stage}) AS staged"
-        query = f"SELECT {', '.join(groups + aggregates)} {rows}"
-        return query + (f" GROUP BY {', '.join(groups)}" if groups else ""), aggregates
-
-    def _scan(self, probes: list[Probe]) -> None:
-        grouping, table = probes[0].grouping, self.table
-        span, (query, aggregates) = grouping.span, self._query(probes)
-        width = len(grouping.by) + (not span.whole)
-        # A first, smaller fetch shows too many slices before all their periods have been read.
-        for periods in (FIRST_FETCH, max(min(span.last - span.first + 2, 500), FIRST_FETCH)):
-            rows = table.engine.fetch(query, most := MAX_SLICES * periods if grouping.by else None)
-            slices = {row[not span.whole : width] for row in rows}
-            if not most or len(rows) <= most or len(slices) > MAX_SLICES:
-                break
-            if self.most_cells and not span.only and len(slices) * (span.last - span.first + 1) > self.most_cells:
-                raise Crowded(max(self.most_cells // len(slices), 1))
-        names = {values: table.slice_key(grouping.by, values) for values in sorted(slices, key=str)[: MAX_SLICES + 1]}
-        if len(names) > MAX_SLICES or (most and len(rows) > most):
-            cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
-            raise Unmeasurable("too_many_slices", cause)
-        keys = []
-        for row in rows:
-            period = span.last if span.whole else UNDATED if row[0] is None else int(row[0])
-            if period == UNDATED and table.time().text and not grouping.stage and row[-1] is not None:
+        group_by = f" GROUP BY {', '.join(groups)}" if groups else ""
+        rows, keys = self._fetch(f"SELECT {', '.join(groups + aggregates)} {source}{group_by}", grouping)
+        for (period, _), row in zip(keys, rows, strict=True) if checks_text else ():
+            if period == UNDATED and row[-1] is not None:
                 cell = quoted(row[-1], table.dataset.time or "", table.dataset.redacted)
-                raise Unmeasurable(
-                    "unreadable_time",
-                    f"The column {table.dataset.time} holds {cell}, which is not a time.",
-                )
-            keys.append((period, names[row[not span.whole : width]]))
-        for offset, sql in enumerate(aggregates, width):
-            self.results[grouping, sql] = {key: row[offset] for key, row in zip(keys, rows, strict=True)}
-        if (
-            not (grouping.stage or grouping.where or grouping.relation or span.with_changes)
-            and span.whole != table.dataset.timed
-        ):
+                message = f"The column {table.dataset.time} holds {cell}, which is not a time."
+                raise Unmeasurable("unreadable_time", message)
+        for position, sql in enumerate(aggregates, len(groups)):
+            self.results[grouping, sql] = {key: row[position] for key, row in zip(keys, rows, strict=True)}
+        reads_every_row = not (grouping.stage or grouping.where or grouping.relation or span.with_changes)
+        if reads_every_row and span.whole != table.dataset.timed:
             counts = dict.fromkeys(range(span.first, span.last + 1), 0)
             for (period, _), count in self.results[grouping, "COUNT(*)"].items():
                 if period in counts:
                     counts[period] += count
             self.row_counts |= counts
+
+    def _groups_and_source(self, grouping: Grouping) -> tuple[list[str], str]:
+        """Return the expressions to group by, and the query's FROM and WHERE."""
+        table = self.table
+        relation, period, window = grouping.span.rows(
+            table, grouping.relation or table.relation, grouping.onward, grouping.undated
+        )
+        groups = [*filter(None, [period]), *map(table.key, grouping.by)]
+        source = f"FROM {relation}"
+        if window or grouping.where:
+            source += f" WHERE {all_of(window, grouping.where)}"
+        if not grouping.stage:
+            return groups, source
+        aliases = {f"ebbline_{index}": sql for index, sql in enumerate(groups)}
+        stage = (
+            grouping.stage.replace("{keys}", "".join(f"{sql} AS {alias}, " for alias, sql in aliases.items()))
+            .replace("{groups}", "".join(f"{sql}, " for sql in groups))
+            .replace("{partition}", f"PARTITION BY {', '.join(groups)}" if groups else "")
+            .replace("{rows}", source)
+        )
+        return list(aliases), f"FROM ({stage}) AS staged"
+
+    def _fetch(self, query: str, grouping: Grouping) -> tuple[list[Row], list[Key]]:
+        """Return a scan's rows, and the period and slice of each."""
+        span = grouping.span
+        periods = span.last - span.first + 1
+        start = 0 if span.whole else 1
+        by_columns = slice(start, start + len(grouping.by))
+        # A first, smaller fetch shows too many slices before all their periods have been read.
+        for rows_per_slice in (FIRST_FETCH, max(min(periods + 1, 500), FIRST_FETCH)):
+            most = MAX_SLICES * rows_per_slice if grouping.by else None
+            rows = self.table.engine.fetch(query, most)
+            slices = {row[by_columns] for row in rows}
+            is_complete = most is None or len(rows) <= most
+            if is_complete or len(slices) > MAX_SLICES:
+                break
+            if self.most_cells and not span.only and len(slices) * periods > self.most_cells:
+                raise Crowded(max(self.most_cells // len(slices), 1))
+        if not is_complete or len(slices) > MAX_SLICES:
+            cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
+            raise Unmeasurable("too_many_slices", cause)
+        names = {values: self.table.slice_key(grouping.by, values) for values in sorted(slices, key=str)}
+        if span.whole:
+            return rows, [(span.last, names[row[by_columns]]) for row in rows]
+        return rows, [(UNDATED if row[0] is None else int(row[0]), names[row[by_columns]]) for row in rows]

@@ -1,32 +1,36 @@
 """Opens a config's datasets as tables, with one connection for each source."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
-from ebbline.common.errors import Unmeasurable
+from ebbline.common.deadlines import Overdue, T, within
+from ebbline.common.errors import Unmeasurable, install_hint
+from ebbline.common.secrets import scrub
 from ebbline.common.settings.dataset_spec import DatasetSpec, Source
 from ebbline.common.words import fold
-from ebbline.sources.engines.base import Cost, Engine, FileEngine, Relation
+from ebbline.sources.engines.base import Cost, Engine, Relation
 from ebbline.sources.engines.dialect import reads_only
-from ebbline.sources.engines.registry import engine_for, engine_for_files
+from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.versions import version_of_files
-from ebbline.sources.lakes.base import LakeTable, guarded
-from ebbline.sources.lakes.delta import open_delta
 from ebbline.sources.lakes.leftovers import refuse_removed
-from ebbline.sources.lakes.s3 import Objects, find_objects, refuse_lake
-from ebbline.sources.lakes.tables import open_iceberg
+from ebbline.sources.lakes.s3 import S3Objects, find_objects, refuse_lake
+from ebbline.sources.lakes.tables import LakeTable, open_delta, open_iceberg
 from ebbline.sources.table import Table
 
+if TYPE_CHECKING:
+    from ebbline.sources.engines.duck import FileEngine
+
 PARQUET = (".parquet", ".pq")
+METADATA_SECONDS = 600  # the time limit for listing a lake table or objects on S3
 
 
 class SourceConfig(Protocol):
-    """What a catalogue needs of a config."""
+    """What a session needs of a config."""
 
     @property
     def home(self) -> Path: ...
@@ -38,78 +42,76 @@ class SourceConfig(Protocol):
     def obstacles(self) -> Mapping[str, Unmeasurable]: ...
 
 
-def find_files(pattern: str, home: Path) -> list[Path]:
-    path = home / pattern
-    matches = (
-        [path] if path.is_file() else [home / found for found in glob.glob(pattern, root_dir=home, recursive=True)]
-    )
-    if not (files := sorted(match for match in matches if match.is_file())):
-        raise Unmeasurable("missing_file", f"No file matches {path}.")
-    return files
-
-
 @dataclass
 class Connections:
     """What the datasets of one batch share, so that they do not each connect, or each wait for a silent source."""
 
     down: dict[str, Unmeasurable] = field(default_factory=dict)
-    idle: dict[str, Engine] | None = None  # None where none are kept
+    idle: dict[str, Engine] | None = None  # None if connections are not kept
 
     def close(self) -> None:
-        idle, self.idle = self.idle or {}, None
+        idle = self.idle or {}
+        self.idle = None
         for engine in idle.values():
             engine.close()
 
 
 class SourceSession:
+    """One view of the sources. Each is connected to, and each dataset is opened, when it is first asked for."""
+
     def __init__(self, config: SourceConfig, shared: Connections | None = None) -> None:
-        self.config, self.shared = config, shared or Connections()
+        self.config = config
+        self.shared = shared or Connections()
         self.engines: dict[str, Engine] = {}
         self.tables: dict[str, Table] = {}
         self.rehearsing = False
-        self._files: FileEngine | None = None
-        self.heads_only = False  # of text files, where their columns are all that is wanted
-        self.versions: dict[str, int] = {}  # at which lake tables are read, in place of their newest
+        self.heads_only = False  # Read only the start of large text files, which shows their columns.
+        self.versions: dict[str, int] = {}  # the versions at which lake tables are read, in place of their newest
         self._lakes: dict[str, LakeTable] = {}
-        self._objects: dict[str, Objects] = {}
+        self._objects: dict[str, S3Objects] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         for name, engine in self.engines.items():
-            if (idle := self.shared.idle) is not None and engine.start_over():
-                idle[name] = engine
+            if self.shared.idle is not None and engine.start_over():
+                engine.costs = []
+                engine.rehearsing = False
+                self.shared.idle[name] = engine
             else:
                 engine.close()
-            if engine.silence:
-                self.shared.down[name] = engine.silence
+            if engine.outage:
+                self.shared.down[name] = engine.outage
 
     @property
     def costs(self) -> list[Cost]:
         return [cost for engine in self.engines.values() for cost in engine.costs]
 
     def rehearse(self) -> None:
-        """From here on, queries are checked by their engines but read no rows."""
+        """Have the engines check all further queries, but read no rows."""
         self.rehearsing = True
         for engine in self.engines.values():
             engine.rehearsing = True
 
     @property
-    def files(self) -> FileEngine:
-        if not self._files:
-            self._files = self.engines[""] = engine_for_files()
-        return self._files
+    def _files(self) -> "FileEngine":
+        from ebbline.sources.engines.duck import FileEngine
+
+        if "" not in self.engines:
+            self.engines[""] = FileEngine()
+        return cast(FileEngine, self.engines[""])
 
     def engine(self, name: str) -> Engine:
         if name in self.shared.down:
             raise self.shared.down[name]
+        if self.shared.idle and name in self.shared.idle and name not in self.engines:
+            self.engines[name] = self.shared.idle.pop(name)
         if name not in self.engines:
             source = self.config.sources[name]
+            url = source.url.get_secret_value()
             try:
-                url, seconds = source.url.get_secret_value(), source.timeout.total_seconds()
-                idle = self.shared.idle.pop(name, None) if self.shared.idle else None
-                self.engines[name] = idle or engine_for(url)(name, seconds, url, self.config.home)
+                self.engines[name] = engine_for(url)(name, source.timeout.total_seconds(), url, self.config.home)
             except Unmeasurable as error:
                 self.shared.down[name] = error
                 raise
@@ -126,11 +128,12 @@ class SourceSession:
         return self.tables[name]
 
     def version(self, name: str) -> str | None:
-        """What stays the same only while a dataset's rows do, where metadata can prove that."""
+        """Return a text that changes whenever a dataset's rows do, or None if the metadata proves nothing."""
         dataset = self.config.datasets[name]
         with suppress(Unmeasurable):
             if dataset.is_lake:
-                return "{}:{}".format(*self.lake(name, dataset))
+                lake = self.lake(name, dataset)
+                return f"{lake.identity}:{lake.version}"
             if dataset.file and (not dataset.query or reads_only(dataset.query, "file")):
                 if dataset.file.startswith("s3://"):
                     return self._on_s3(dataset.file).version
@@ -140,16 +143,15 @@ class SourceSession:
         return None
 
     def open(self, name: str, dataset: DatasetSpec) -> Table:
+        """Open any dataset afresh, whether or not the config has it."""
         if dataset.is_lake:
             lake = self.lake(name, dataset)
-            attached = guarded(
-                "delta" if dataset.delta else "iceberg", name, lambda: self.files.attach(lake.rows(), lake.shown)
-            )
-            return Table(name, dataset, self.files, attached)
-        if dataset.file:
-            return Table(
-                name, dataset, self.files, self._queried(self._read_files(dataset.file, dataset), dataset.query)
-            )
+            extra = "delta" if dataset.delta else "iceberg"
+            rows = _guarded(extra, name, lambda: self._files.attach(lake.rows(), lake.shown))
+            return Table(name, dataset, self._files, rows)
+        if pattern := dataset.file:
+            rows = self._read_objects(pattern) if pattern.startswith("s3://") else self._read_files(pattern, dataset)
+            return Table(name, dataset, self._files, self._queried(rows, dataset.query) if dataset.query else rows)
         engine = self.engine(dataset.source or "")
         stored = dataset.table and engine.table_name(dataset.table)
         relation = stored or f"{engine.sql.embed(dataset.query or '')} AS source_rows"
@@ -157,58 +159,79 @@ class SourceSession:
 
     def lake(self, name: str, dataset: DatasetSpec) -> LakeTable:
         if name not in self._lakes:
-            home, version = self.config.home, self.versions.get(name)
+            version = self.versions.get(name)
             if dataset.iceberg:
                 times = list(filter(None, [dataset.time, dataset.changed_at]))
-                self._lakes[name] = guarded(
-                    "iceberg", dataset.iceberg.table, partial(open_iceberg, dataset.iceberg, home, times, version)
-                )
+                opening = partial(open_iceberg, dataset.iceberg, self.config.home, times, version)
+                self._lakes[name] = _guarded("iceberg", dataset.iceberg.table, opening)
             else:
-                self._lakes[name] = guarded(
-                    "delta", str(dataset.delta), partial(open_delta, str(dataset.delta), home, version)
-                )
+                opening = partial(open_delta, str(dataset.delta), self.config.home, version)
+                self._lakes[name] = _guarded("delta", str(dataset.delta), opening)
         return self._lakes[name]
 
-    def _on_s3(self, pattern: str) -> Objects:
+    def _on_s3(self, pattern: str) -> S3Objects:
         if pattern not in self._objects:
-            self._objects[pattern] = guarded("s3", pattern, partial(find_objects, pattern))
+            self._objects[pattern] = _guarded("s3", pattern, partial(find_objects, pattern))
         return self._objects[pattern]
 
     def _read_files(self, pattern: str, dataset: DatasetSpec) -> Relation:
-        if pattern.startswith("s3://"):
-            return self._read_objects(pattern, dataset)
-        files, shown = find_files(pattern, self.config.home), self.files.sql.literal(str(self.config.home / pattern))
+        files = find_files(pattern, self.config.home)
+        shown = self._files.sql.literal(str(self.config.home / pattern))
         if all(file.suffix.lower() in PARQUET for file in files):
             refuse_removed(files)
-            return self.files.read_parquet(files, shown)
+            return self._files.read_parquet(files, shown)
         from ebbline.sources.files.loading import load_files
 
-        return load_files(self.files, files, dataset, shown, self.heads_only)
+        return load_files(self._files, files, dataset, shown, self.heads_only)
 
-    def _read_objects(self, pattern: str, dataset: DatasetSpec) -> Relation:
-        objects, shown = self._on_s3(pattern), self.files.sql.literal(pattern)
+    def _read_objects(self, pattern: str) -> Relation:
+        objects = self._on_s3(pattern)
+        shown = self._files.sql.literal(pattern)
         if not all(path.lower().endswith(PARQUET) for path in objects.paths):
-            raise Unmeasurable(
-                "not_supported", f"{pattern} matches files that are not Parquet, the one format read on S3."
-            )
-        guarded("s3", pattern, partial(refuse_lake, objects))
-        self.files.mount(objects.filesystem)
-        return self.files.read_parquet(objects.paths, shown)
+            message = f"{pattern} matches files that are not Parquet, the one format read on S3."
+            raise Unmeasurable("not_supported", message)
+        _guarded("s3", pattern, partial(refuse_lake, objects))
+        self._files.connection.register_filesystem(objects.filesystem)
+        return self._files.read_parquet(objects.paths, shown)
 
-    def _queried(self, file: Relation, query: str | None) -> Relation:
-        if not query:
-            return file
-        sql, quoted = self.files.sql, ", ".join(column.stored for column in file.columns)
-        for column in file.columns:  # a query would drop or misread such values silently
-            if (cause := column.ambiguity or column.first_flaw) and fold(column.name) in map(fold, sql.names_in(query)):
-                raise Unmeasurable("wrong_type", f"{cause.rstrip('.')}, so `query` cannot be applied.")
+    def _queried(self, file: Relation, query: str) -> Relation:
+        """Apply a user's query, in which the file's rows are called `file`."""
+        sql = self._files.sql
+        faults = {}
+        for column in file.columns:
+            if cause := column.ambiguity or column.first_flaw:
+                if fold(column.name) in map(fold, sql.names_in(query)):  # It would drop or misread values silently.
+                    raise Unmeasurable("wrong_type", f"{cause.rstrip('.')}, so `query` cannot be applied.")
+                faults[column.name] = column.ambiguity or f"{cause}."
+        names = ", ".join(column.stored for column in file.columns)
         queried, shown = (
-            f"(WITH file AS (SELECT {quoted} FROM {rows}) SELECT * FROM {sql.embed(query)}) AS source_rows"
+            f"(WITH file AS (SELECT {names} FROM {rows}) SELECT * FROM {sql.embed(query)}) AS source_rows"
             for rows in (file.sql, file.shown)
         )
-        notes = {column.name: column for column in file.columns if column.ambiguity or column.first_flaw}
-        columns = [
-            replace(c, ambiguity=notes[c.name].ambiguity or f"{notes[c.name].first_flaw}.") if c.name in notes else c
-            for c in self.files.describe(queried, None)
-        ]
+        columns = [replace(column, ambiguity=faults.get(column.name)) for column in self._files.describe(queried, None)]
         return Relation(queried, columns, shown, file.inferred)
+
+
+def find_files(pattern: str, home: Path) -> list[Path]:
+    path = home / pattern
+    if path.is_file():
+        return [path]
+    matches = (home / name for name in glob.glob(pattern, root_dir=home, recursive=True))
+    if not (files := sorted(filter(Path.is_file, matches))):
+        raise Unmeasurable("missing_file", f"No file matches {path}.")
+    return files
+
+
+def _guarded(extra: str, name: str, call: Callable[[], T]) -> T:
+    """Call the library that an extra installs, within a time limit, and translate its errors."""
+    try:
+        return within(METADATA_SECONDS, call)
+    except ImportError:
+        raise Unmeasurable("not_supported", f"{name} cannot be read. {install_hint(extra)}.") from None
+    except Overdue as error:
+        raise Unmeasurable("timeout", f"{name} cannot be read: {error}.") from None
+    except Unmeasurable:
+        raise
+    except Exception as error:  # These libraries have no common base for their errors.
+        cause = scrub(" ".join(str(error).split()))[:400].rstrip(".") or type(error).__name__
+        raise Unmeasurable("unreadable_file", f"{name} cannot be read: {cause}.") from None

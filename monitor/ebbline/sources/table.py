@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -16,30 +17,65 @@ from ebbline.sources.engines.base import Engine, Relation, Row
 from ebbline.sources.engines.columns import WRONG_TYPE, Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.engines.json_text import plain_json
-from ebbline.sources.members import member_of
 from ebbline.sources.times import TimeColumn
 
 Plain = str | int | None  # a value as JSON holds it
+JSON_NUMBER = r"-?(0|[1-9][0-9]{0,27})([.][0-9]+)?"
+JSON_SAMPLE = 200  # the values from which a JSON field's type is inferred
 
 
 class Table:
     def __init__(self, name: str, dataset: DatasetSpec, engine: Engine, relation: Relation) -> None:
-        self.name, self.dataset, self.engine, self.sql = name, dataset, engine, engine.sql
+        self.name = name
+        self.dataset = dataset
+        self.engine = engine
+        self.sql = engine.sql
         self.relation, self.columns, self.shown, self.inferred = relation
         self._by_name = {column.name: column for column in self.columns}
-        self._beginnings: dict[str, str] = {}  # of the values that go by a shorter name
-        self._spellings: dict[tuple[str, str], str] = {}  # the engine's own, of JSON values by column
+        self._beginnings: dict[str, str] = {}  # how each long value begins, by its shortened name
+        self._spellings: dict[tuple[str, str], str] = {}  # the engine's spelling of a JSON value, by column and value
         self._times: dict[str, TimeColumn] = {}
 
     def find(self, name: str) -> Column | None:
+        """Find a column whatever its case and spacing, or a field such as `user.email` inside one."""
         if name in self._by_name:
             return self._by_name[name]
         alike = [column for column in self.columns if fold(column.name) == fold(name)]
         if not alike and re.fullmatch(r"[\w -]+(\.[\w -]+)+", name):
             head, *path = name.split(".")
-            if (parent := self.find(head)) and (member := member_of(self.engine, self.relation, parent, path)):
-                alike = [self._by_name.setdefault(name, replace(member, name=name))]
+            if (parent := self.find(head)) and (member := self._member(parent, path)):
+                return self._by_name.setdefault(name, replace(member, name=name))
         return alike[0] if len(alike) == 1 else None
+
+    def _member(self, parent: Column, path: Sequence[str]) -> Column | None:
+        """Read a field of a struct, or of JSON, as a column."""
+        if parent.type.form != "struct":
+            return self._json_member(parent, path) if parent.is_json or parent.kind == "string" else None
+        stored = self.sql.clause("member", parent.stored, self.sql.quote(path[0]))
+        try:
+            (described,) = self.engine.describe(f"(SELECT {stored} AS member FROM {self.relation}) AS members", None)
+        except Unmeasurable as error:
+            if error.code != "query_failed":
+                raise
+            return None
+        member = self.engine.column(path[0], described.native, stored=stored)
+        return self._member(member, path[1:]) if path[1:] else member
+
+    def _json_member(self, parent: Column, path: Sequence[str]) -> Column | None:
+        """Read a field of JSON, which has no schema, with the type that most of its first values have."""
+        sql, engine = self.sql, self.engine
+        steps = (f".{key}" if key.isidentifier() else sql.clause("json_key", key) for key in path)
+        text = sql("json_member", parent.value, sql.literal((sql.json_root + "".join(steps)).removeprefix(".")))
+        sample = engine.limited(f"SELECT {text} AS member FROM {self.relation} WHERE {text} IS NOT NULL", JSON_SAMPLE)
+        count_numbers = f"COUNT(CASE WHEN {sql('matches', 'member', sql.literal(JSON_NUMBER))} THEN 1 END)"
+        ((values, numbers),) = engine.peek(f"SELECT COUNT(*), {count_numbers} FROM ({sample}) AS firsts")
+        if not values and not parent.is_json:
+            return None
+        if numbers <= values / 2:
+            return engine.column(path[-1], "text", stored=text)
+        is_number = sql("matches", text, sql.literal(JSON_NUMBER))
+        number = engine.column(path[-1], "decimal", stored=f"(CASE WHEN {is_number} THEN {sql('decimal', text)} END)")
+        return replace(number, flaw=f"CASE WHEN NOT {is_number} THEN {WRONG_TYPE} ELSE 0 END", as_written=text)
 
     def column(self, name: str) -> Column:
         if not (column := self.find(name)):
@@ -53,18 +89,18 @@ class Table:
         return self.column(name).value
 
     def key(self, name: str) -> str:
-        """A column for grouping and equality, in which 'a' and 'A' differ on every engine."""
+        """Return SQL for grouping and equality, in which 'a' and 'A' differ on every engine."""
         column = self.column(name)
         if column.as_written:
             return column.as_written
-        if self._is_counted(column):
+        if self._passes_as_micros(column):
             return self.time(name).raw
         if column.kind == "other" or column.is_json:
             return self.sql("exact", self.as_text(column))
         return self.sql("exact", column.value) if column.kind == "string" else column.value
 
-    def _is_counted(self, column: Column) -> bool:
-        """A time passes as microseconds, since drivers differ on zones and fail on infinity."""
+    def _passes_as_micros(self, column: Column) -> bool:
+        """Say whether a time is fetched as microseconds, since drivers differ on zones and fail on infinity."""
         return not column.as_written and (column.zoned or (column.temporal and not self.sql.has("text_micros")))
 
     def time(self, name: str | None = None) -> TimeColumn:
@@ -77,82 +113,88 @@ class Table:
         return [self.column(name) for name in self.sql.columns_in(text) if self.find(name)]
 
     def expression(self, text: str | None) -> str | None:
-        """SQL for what a user wrote: a column's name, however it is spelt, or an expression."""
+        """Return SQL for what a user wrote: a column's name, however it is spelt, or an expression."""
         if text is None:
             return None
         if self.find(text):
             return self.quoted(text)
-        self.mentioned(text)
+        self.mentioned(text)  # This refuses an ambiguous column.
         return self.sql.embed(text)
 
     def condition(self, text: str | None) -> str | None:
-        """A `where`. It would drop rows silently if a value that it reads could not be read."""
+        """Return SQL for a `where`. It is refused if it reads unreadable values, whose rows it would drop silently."""
         for column in self.mentioned(text) if text else ():
             if column.first_flaw:
                 raise Unmeasurable("wrong_type", f"{column.first_flaw}, so `where` cannot be applied.")
         return self.expression(text)
 
     def is_null(self, column: Column) -> str:
-        """True for a real null, as against a value that is absent or could not be read."""
+        """Return a condition for a real null, as against a value that is absent or could not be read."""
         return all_of(f"{column.value} IS NULL", column.flaw and f"{column.flaw} = 0")
 
     def as_text(self, column: Column) -> str:
-        return column.as_written or (
-            column.fill(column.type.text) if column.type.text else self.sql("text", column.value)
-        )
+        if column.as_written:
+            return column.as_written
+        return column.fill(column.type.text) if column.type.text else self.sql("text", column.value)
 
     def unusable(self, column: Column) -> dict[str, str]:
-        """Conditions for the values that are there but are no use as numbers."""
-        name, found = column.value, {}
+        """Return conditions for the values that are of no use as numbers, by their reason codes."""
+        conditions = {}
         if column.flaw:
-            found["wrong_type"] = f"{column.flaw} = {WRONG_TYPE}"
+            conditions["wrong_type"] = f"{column.flaw} = {WRONG_TYPE}"
         if column.floating and self.sql.has("finite"):
             usable = f" AND {column.flaw} = 0" if column.flaw else ""
-            found["non_finite"] = f"NOT {self.sql('finite', name)}{usable}"
-        return found
+            conditions["non_finite"] = f"NOT {self.sql('finite', column.value)}{usable}"
+        return conditions
 
     def plain(self, name: str, value: Any) -> Plain:
-        """A value of `key` as JSON holds it, the same from every engine."""
+        """Turn a value of `key` into one that JSON holds, and that is the same from every engine."""
         column = self.column(name)
         if value is None:
             return None
         if column.kind == "boolean" and not column.as_written:
             return bool(value)
-        if self._is_counted(column):
+        if self._passes_as_micros(column):
             moment = from_micros(int(value)).replace(tzinfo=None)
             return str(moment.date() if column.kind == "date" else moment)
         if column.is_json:
-            own, value = str(plain_value(value)), plain_json(str(plain_value(value)))
+            spelling = str(plain_value(value))
+            canonical = plain_json(spelling)
+            first_spelling = self._spellings.setdefault((column.name, words.shortened(canonical)), spelling)
             # An engine may keep apart what is one value here, such as 1 and 1.0.
-            value = value if self._spellings.setdefault((column.name, words.shortened(value)), own) == own else own
-        if isinstance(plain := plain_value(value), str) and (short := words.shortened(plain)) != plain:
+            value = canonical if spelling == first_spelling else spelling
+        plain = plain_value(value)
+        if isinstance(plain, str) and (short := words.shortened(plain)) != plain:
             self._beginnings[short] = plain[: words.LONGEST_NAME + 1]
             return short
         return plain
 
     def from_text(self, name: str, text: str | bytes | None) -> Plain:
-        """The same, of a value that came as text."""
-        column, plain = self.column(name), plain_value(text)
+        """Do as `plain` does, for a value that was fetched as text."""
+        column = self.column(name)
+        plain = plain_value(text)
         if isinstance(plain, str) and column.kind in ("integer", "boolean") and not column.as_written:
             plain = int(plain) if plain.lstrip("-").isdigit() else {"true": 1, "false": 0}.get(plain, plain)
         return self.plain(name, plain)
 
     def in_slice(self, key: str) -> str | None:
-        conditions = []
-        for name, value in json.loads(key or "{}").items():
-            own, column = self.column(name), self.key(name)
-            if self._is_counted(own):
-                conditions.append(f"{own.value} = {self.sql.moment(own, value)}" if value else f"{own.value} IS NULL")
-                continue
-            value = self._spellings.get((own.name, value), value) if own.is_json else value
-            if value in self._beginnings:
-                start = f"SUBSTR({self.as_text(self.column(name))}, 1, {words.LONGEST_NAME + 1})"
-                column, value = self.sql("exact", start), self._beginnings[value]
-            conditions.append(f"{column} IS NULL" if value is None else f"{column} = {self.literal(own, value)}")
-        return " AND ".join(conditions) or None
+        """Return a condition for the rows of a slice, from its `slice_key`."""
+        return " AND ".join(self._equals(name, value) for name, value in json.loads(key or "{}").items()) or None
+
+    def _equals(self, name: str, value: Any) -> str:
+        column = self.column(name)
+        key = self.key(name)
+        if self._passes_as_micros(column):
+            return f"{column.value} = {self.sql.moment(column, value)}" if value else f"{column.value} IS NULL"
+        if column.is_json:
+            value = self._spellings.get((column.name, value), value)
+        if value in self._beginnings:
+            key = self.sql("exact", f"SUBSTR({self.as_text(column)}, 1, {words.LONGEST_NAME + 1})")
+            value = self._beginnings[value]
+        return f"{key} IS NULL" if value is None else f"{key} = {self.literal(column, value)}"
 
     def literal(self, column: Column, value: object) -> str:
-        """A plain value, as one that the column's key can be compared with."""
+        """Write a plain value as a literal that the column's `key` can be compared with."""
         if column.numeric and not column.as_written and isinstance(value, str) and re.fullmatch(r"-?[\d.]+", value):
             return value
         return self.sql.literal(value)

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from ebbline.common.errors import Unmeasurable
+from ebbline.sources.engines.generic import translated_dialect
 from ebbline.sources.engines.registry import engine_for
-from ebbline.sources.engines.server import _translated
 from ebbline.sources.session import SourceSession
 from tests.sources.engines.sites import light_site
 from tests.support.servers import free_port
@@ -42,8 +42,8 @@ def test_a_query_past_its_time_limit_is_ended_and_the_next_one_runs(site, tmp_pa
 
 def test_a_version_holds_only_while_the_rows_do(world, site):
     world.configure({"t": site.put("versioned", x=("int", [1])) | {"checks": {}}}, sources=site.sources)
-    with SourceSession(world.context.config) as catalogue:
-        before = catalogue.version("t")
+    with SourceSession(world.context.config) as session:
+        before = session.version("t")
     if site.engine == "bigquery":
         asked = site.server.asked[-1]
         assert (asked["labels"], asked["maximumBytesBilled"]) == ({"application": "ebbline"}, str(100 * 2**30))
@@ -51,8 +51,8 @@ def test_a_version_holds_only_while_the_rows_do(world, site):
             engine_for(site.url)("site", 9, f"{site.url}&maximum_bytes_billed=10", world.folder).fetch("SELECT 1")
     elif site.sources:
         site.run("INSERT INTO versioned VALUES (2)")
-        with SourceSession(world.context.config) as catalogue:
-            assert before is None or catalogue.version("t") != before
+        with SourceSession(world.context.config) as session:
+            assert before is None or session.version("t") != before
     assert before or site.engine not in ("clickhouse", "delta", "iceberg", "postgres")
 
 
@@ -78,7 +78,7 @@ def test_any_other_url_is_tried_with_a_warning_and_none_of_duckdbs_functions(wor
     world.configure({"t": dataset}, sources={"s": {"url": f"{scheme}://127.0.0.1:{free_port()}/db"}})
     outcome = cli("run")
     assert ("untested" in outcome.err, "has no driver" in " ".join(outcome.out.split())) == (True, True)
-    assert not any(name in str(_translated(backend).pieces) for name in ("EPOCH_US", "ISFINITE", "//"))
+    assert not any(name in str(translated_dialect(backend).pieces) for name in ("EPOCH_US", "ISFINITE", "//"))
 
 
 def test_validate_warns_of_a_pattern_that_engines_read_differently(world):

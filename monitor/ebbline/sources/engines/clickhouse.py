@@ -5,13 +5,13 @@ import re
 
 from pydantic import TypeAdapter, ValidationError
 
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode
 from ebbline.common.words import digest
-from ebbline.sources.engines.base import TAG, Row
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
-from ebbline.sources.engines.remote import Remote
+from ebbline.sources.engines.remote import TAG, Remote
 
 _PIECES = {
     "micros": "toUnixTimestamp64Micro(toDateTime64({x}, 6, 'UTC'))",
@@ -55,12 +55,12 @@ _STANDARD_SQL = {
     "use_variant_as_common_type": 0,
     "session_timezone": "UTC",
 }
-_OWN = "database NOT IN ('system', 'INFORMATION_SCHEMA', 'information_schema')"
+_USER_DATABASES = "database NOT IN ('system', 'INFORMATION_SCHEMA', 'information_schema')"
 _CATALOGUE = CatalogueSql(
     tables=f"""SELECT database, name, database = currentDatabase(), engine = 'View', total_rows, as_select
-        FROM system.tables WHERE {_OWN} AND NOT is_temporary AND NOT startsWith(name, '.inner')""",
+        FROM system.tables WHERE {_USER_DATABASES} AND NOT is_temporary AND NOT startsWith(name, '.inner')""",
     keys=f"""SELECT database, table, name, 'index', name, NULL, NULL, NULL FROM system.columns
-        WHERE {_OWN} AND (is_in_partition_key OR is_in_sorting_key)""",
+        WHERE {_USER_DATABASES} AND (is_in_partition_key OR is_in_sorting_key)""",
     has_indexes=True,
 )
 # Parts never change. A merge renames them, which only costs a scan.
@@ -68,7 +68,8 @@ _PARTS = """SELECT toString(uuid), metadata_modification_time, create_table_quer
         SELECT toString(groupBitXor(cityHash64(name, hash_of_all_files))) FROM system.parts
         WHERE active AND database = {schema} AND table = {table})
     FROM system.tables WHERE database = {schema} AND name = {table} AND engine LIKE '%MergeTree'"""
-_TIMED_OUT, _NO_SERVER = (159, 160), (81, 516)
+_TIMED_OUT = (159, 160)
+_NO_ACCESS = (81, 516)  # an unknown database, and a refused login
 
 
 def _is_secure(written: str) -> bool:
@@ -80,17 +81,19 @@ def _is_secure(written: str) -> bool:
 
 class ClickHouse(Remote):
     sql = Dialect("clickhouse", _PIECES)
-    extra, types, catalogue = "clickhouse", _TYPES, _CATALOGUE
+    extra = "clickhouse"
+    types = _TYPES
+    catalogue = _CATALOGUE
 
     def _connect(self) -> None:
         import clickhouse_connect
 
-        address, options = self.address, self.options
+        address, options = self._address_and_options()
         self.settings = _STANDARD_SQL | {"max_execution_time": self.timeout, "log_comment": TAG}
         if options.get("interface") == "chdb":
-            self.client = clickhouse_connect.get_client(database=address.database, **options)
+            self.connection = clickhouse_connect.get_client(database=address.database, **options)
             return
-        self.settings["readonly"] = 2  # which still lets the other settings be made
+        self.settings["readonly"] = 2  # This level still lets the other settings be made.
         login = {"username": address.username, "password": address.password or ""}
         where = {"host": address.host, "port": address.port, "database": address.database}
         # The driver takes these only as keywords. Among the other options they would be sent as settings, with no TLS.
@@ -100,10 +103,10 @@ class ClickHouse(Remote):
             raise ValueError("`secure=true` and `interface=http` contradict each other")
         given = {key: value for key, value in (login | where | transport).items() if value}
         waits = {"connect_timeout": 10, "send_receive_timeout": math.ceil(self.timeout) + 10}
-        self.client = clickhouse_connect.create_client(**given, generic_args=waits | options, client_name=TAG)
+        self.connection = clickhouse_connect.create_client(**given, generic_args=waits | options, client_name=TAG)
 
     def _query(self, sql: str) -> list[Row]:
-        return [tuple(row) for row in self.client.query(sql, settings=self.settings).result_rows]
+        return [tuple(row) for row in self.connection.query(sql, settings=self.settings).result_rows]
 
     def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
         return [(name, native) for name, native, *_ in self._query(f"DESCRIBE (SELECT * FROM {relation})")]
@@ -115,14 +118,10 @@ class ClickHouse(Remote):
         return super().column(name, inner, bool(re.match(r"(LowCardinality\()?Nullable", native)), stored)
 
     def version(self, table: str) -> str | None:
-        *schema, name = map(self.sql.literal, self._name_parts(table)[0])
-        found = self._fetch(_PARTS.format(schema=schema[-1] if schema else "currentDatabase()", table=name))
-        return digest(found) if found else None
+        rows = self._fetch(_PARTS.format_map(self._schema_and_table(table, "currentDatabase()")))
+        return digest(rows) if rows else None
 
     def _reason(self, error: Exception) -> ReasonCode:
-        if not (code := re.search(r"(?i)code:? (\d+)", str(error))) or int(code[1]) in _NO_SERVER:
+        if not (code := re.search(r"(?i)code:? (\d+)", str(error))) or int(code[1]) in _NO_ACCESS:
             return "source_unreachable"
         return "timeout" if int(code[1]) in _TIMED_OUT else "query_failed"
-
-    def _disconnect(self) -> None:
-        self.client.close()

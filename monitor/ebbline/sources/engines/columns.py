@@ -7,17 +7,20 @@ from typing import Literal, NamedTuple
 
 ColumnKind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
 Form = Literal["", "json", "struct", "padded"]
-MISSING, WRONG_TYPE = 1, 2
+MISSING = 1  # the flaw of a JSON field that is absent
+WRONG_TYPE = 2  # the flaw of a value that does not fit its column
 
 
 class ColumnType(NamedTuple):
-    pattern: str  # of the engine's name for it, in lower case
+    """How to read the columns of one type."""
+
+    pattern: str  # matches the engine's name for it, in lower case
     kind: ColumnKind
-    value: str = "{x}"  # for arithmetic and comparison
-    text: str = ""  # the same on every engine, where a cast would not be
-    form: Form = ""  # a struct's text is JSON too
+    value: str = "{x}"  # SQL for arithmetic and comparison
+    text: str = ""  # SQL for a text that is the same on every engine, where a cast would not be
+    form: Form = ""  # A struct's text is JSON too.
     zoned: bool = False
-    micros: str = ""  # since 1970, where the engine's piece does not fit this type
+    micros: str = ""  # SQL for microseconds since 1970, where the dialect's piece does not fit this type
     moment: str = "{x}"  # a literal of this type, from the quoted text {x}
 
 
@@ -34,8 +37,8 @@ STANDARD = (
 )
 
 
-def type_of(native: str, own: Sequence[ColumnType] = ()) -> ColumnType:
-    return next(each for each in (*own, *STANDARD) if re.fullmatch(each.pattern, native.lower(), re.DOTALL))
+def type_of(native: str, engine_types: Sequence[ColumnType] = ()) -> ColumnType:
+    return next(known for known in (*engine_types, *STANDARD) if re.fullmatch(known.pattern, native.lower(), re.DOTALL))
 
 
 def kind_of(native: str) -> ColumnKind:
@@ -45,7 +48,7 @@ def kind_of(native: str) -> ColumnKind:
 @dataclass(frozen=True)
 class Column:
     name: str
-    native: str
+    native: str  # the engine's name for its type
     kind: ColumnKind
     stored: str  # SQL, in the form that an index or a partition serves
     type: ColumnType
@@ -53,7 +56,7 @@ class Column:
     flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
     first_flaw: str | None = None  # where the first value of a wrong type stands
     as_written: str | None = None  # SQL for the text behind such values
-    ambiguity: str | None = None
+    ambiguity: str | None = None  # why a file's text could not be given a type
 
     @property
     def value(self) -> str:
@@ -80,5 +83,5 @@ class Column:
 
     @property
     def floating(self) -> bool:
-        """Whether it can hold what is no finite number."""
+        """Whether it can hold NaN or infinity."""
         return self.kind == "number" and not re.search(r"(?i)decimal|money|number\(|bignumeric", self.native)

@@ -46,6 +46,7 @@ PIECES = {
     "text_moment": "",  # the same, as a person would compare it there
 }
 HASH_SPACE = 16**12
+_EXPRESSIONS = (exp.Condition, exp.Query, exp.Filter, exp.WithinGroup, exp.AtTimeZone, exp.Interval)
 _READS_CLOCK = re.compile(
     r"(?i)\b(now|today|yesterday|tomorrow|current_\w+|cur(date|time)|sys(date|time)\w*|localtime\w*)\b|\(\s*\)"
 )
@@ -53,6 +54,8 @@ _READS_CLOCK = re.compile(
 
 @dataclass(frozen=True)
 class Dialect:
+    """An engine's SQL. Calling it gives a piece in brackets, and `clause` gives it bare."""
+
     name: str  # as sqlglot knows it
     pieces: Mapping[str, str]
     utc_suffix: str = ""  # marks a literal time as UTC
@@ -66,9 +69,9 @@ class Dialect:
 
     def clause(self, piece: str, x: object = "", y: object = "") -> str:
         if not self.has(piece):
-            raise Unmeasurable(
-                "not_supported", f"This engine has no {piece.replace('_', ' ')} function, which the check needs."
-            )
+            message = f"This engine has no {piece.replace('_', ' ')} function, which the check needs."
+            raise Unmeasurable("not_supported", message)
+        # The NUL keeps a "{y}" or an "{x}" inside an argument from being filled in.
         return self.pieces.get(piece, PIECES[piece]).replace("{x}", "\0").replace("{y}", str(y)).replace("\0", str(x))
 
     def __call__(self, piece: str, x: object = "", y: object = "") -> str:
@@ -85,28 +88,30 @@ class Dialect:
         return exp.Literal.string(str(value)).sql(self.name)
 
     def moment(self, column: Column, written: str) -> str:
-        """A time, as a literal that the column can be compared with. With no zone, that of a zoned one is UTC."""
+        """Write a time as a literal that the column can be compared with. For a zoned column the default is UTC."""
         if column.type.moment != "{x}":
             written = written.replace("T", " ") if column.kind == "timestamp" else written[:10]
-            written += " 00:00:00" if column.kind == "timestamp" and len(written) == 10 else ""
+            if column.kind == "timestamp" and len(written) == 10:
+                written += " 00:00:00"
         has_zone = re.search(r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$", written)
-        written += self.utc_suffix if column.zoned and len(written) > 10 and not has_zone else ""
+        if column.zoned and len(written) > 10 and not has_zone:
+            written += self.utc_suffix
         return column.type.moment.replace("{x}", self.literal(written))
 
     def parse(self, text: str) -> exp.Expr:
-        """The tree is shared: copy it before changing it."""
+        """Parse a user's SQL. The tree is shared, so copy it before changing it."""
         return _parse(self.name, text)
 
     def columns_in(self, text: str) -> list[str]:
-        """The names that a user's SQL reads, outside any subquery."""
+        """Return the columns that a user's SQL reads outside any subquery."""
         return _columns_in(self.name, text)
 
     def names_in(self, text: str) -> list[str]:
-        """Also those inside subqueries."""
+        """Return the columns that a user's SQL reads, in subqueries too."""
         return [node.name for node in self.parse(text).find_all(exp.Column)]
 
     def embed(self, text: str) -> str:
-        """A user's SQL as written, safe to stand inside a larger statement."""
+        """Bracket a user's SQL, so that it is safe inside a larger statement."""
         body = text.strip().rstrip(";")
         return f"({body}\n)" if "--" in body or "#" in body else f"({body})"
 
@@ -119,9 +124,7 @@ def _parse(dialect: str, text: str) -> exp.Expr:
     except sqlglot.errors.SqlglotError as error:
         cause = next((e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text")
         raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
-    if len(trees) != 1 or not isinstance(
-        trees[0], exp.Condition | exp.Query | exp.Filter | exp.WithinGroup | exp.AtTimeZone | exp.Interval
-    ):
+    if len(trees) != 1 or not isinstance(trees[0], _EXPRESSIONS):
         raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
     return trees[0]
 
@@ -138,22 +141,23 @@ def _quote(dialect: str, name: str) -> str:
 
 
 def is_steady(text: str) -> bool:
-    """Whether a user's SQL surely reads nothing but its row: no clock, no other table and no function of theirs."""
-    try:
-        tree = _parse("", text)
-    except Unmeasurable:
-        return False
-    return not (tree.find(exp.Select, exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text))
+    """Say whether an expression surely reads only its row: no clock, no other table and no user's function."""
+    tree = _if_deterministic(text)
+    return tree is not None and not tree.find(exp.Select)
 
 
 def reads_only(query: str, table: str) -> bool:
-    """The same, of a query on one table."""
+    """Say whether a query surely reads only this table."""
+    tree = _if_deterministic(query)
+    return tree is not None and all(node.name == table for node in tree.find_all(exp.Table))
+
+
+def _if_deterministic(text: str) -> exp.Expr | None:
     try:
-        tree = _parse("", query)
+        tree = _parse("", text)
     except Unmeasurable:
-        return False
-    others = [node for node in tree.find_all(exp.Table) if node.name != table]
-    return not (others or tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(query))
+        return None
+    return None if tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text) else tree
 
 
 def all_of(*conditions: str | None) -> str:

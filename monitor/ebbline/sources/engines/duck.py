@@ -2,16 +2,17 @@
 
 import glob
 import re
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import duckdb
 
-from ebbline.sources.engines.base import FileEngine, Relation, Row
+from ebbline.common.deadlines import interrupted_after
+from ebbline.sources.engines.base import Engine, Relation, Row
 from ebbline.sources.engines.columns import Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
@@ -20,16 +21,15 @@ from ebbline.sources.engines.versions import version_of_database
 if TYPE_CHECKING:
     import polars as pl
 
-# It reads a column faster than it keeps a copy of one, so shared rows are read anew.
 _PIECES = {
     "micros": "COALESCE(EPOCH_US({x}), CASE WHEN {x} > '2000-01-01' THEN 253402300799000000 "
-    "WHEN {x} IS NOT NULL THEN -62135596800000000 END)",  # EPOCH_US is null for infinity
-    "times": "{x} * CAST({y} AS DECIMAL(20, 0))",  # a narrow decimal would stay in 64 bits
+    "WHEN {x} IS NOT NULL THEN -62135596800000000 END)",  # EPOCH_US is null for infinity.
+    "times": "{x} * CAST({y} AS DECIMAL(20, 0))",  # A narrow decimal would stay in 64 bits.
     "json_member": "CASE WHEN JSON_VALID({x}) THEN JSON_EXTRACT_STRING({x}, {y}) END",
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",
     "scatter": "HASH({x})",
-    "shared": "WITH {x} AS NOT MATERIALIZED ({y})",
+    "shared": "WITH {x} AS NOT MATERIALIZED ({y})",  # Reading a column anew is faster than keeping a copy.
 }
 _JSON = "CAST(JSON_NORMALIZE(TO_JSON({x})) AS TEXT)"
 _TYPES = (
@@ -39,25 +39,26 @@ _TYPES = (
     ColumnType(r"uuid|enum\(.*", "string", "CAST({x} AS TEXT)"),
 )
 RETRY_SECONDS = 0.2
+FILE_SECONDS = 3600  # the time limit of a query on files
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
 }
 
-_OWN = "database_name = CURRENT_DATABASE()"
+_LOCAL = "database_name = CURRENT_DATABASE()"
 _CATALOGUE = CatalogueSql(
     tables=f"""SELECT schema_name, table_name, schema_name = 'main', FALSE, estimated_size, NULL
-        FROM duckdb_tables() WHERE {_OWN}
+        FROM duckdb_tables() WHERE {_LOCAL}
         UNION ALL SELECT schema_name, view_name, schema_name = 'main', TRUE, NULL, sql
-        FROM duckdb_views() WHERE {_OWN} AND NOT internal""",
+        FROM duckdb_views() WHERE {_LOCAL} AND NOT internal""",
     keys=f"""SELECT schema_name, table_name, constraint_name, LOWER(SPLIT_PART(constraint_type, ' ', 1)),
         UNNEST(constraint_column_names), schema_name, referenced_table, UNNEST(referenced_column_names)
-        FROM duckdb_constraints() WHERE {_OWN} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')""",
+        FROM duckdb_constraints() WHERE {_LOCAL} AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')""",
 )
 
 
-class _Stream:
-    """Shows DuckDB a frame's Arrow stream alone, which it reads without pyarrow."""
+class _ArrowStream:
+    """A frame's Arrow stream alone, which DuckDB reads without pyarrow."""
 
     def __init__(self, frame: "pl.DataFrame") -> None:
         self.frame = frame
@@ -66,76 +67,42 @@ class _Stream:
         return self.frame.__arrow_c_stream__(requested_schema)
 
 
-class Duck(FileEngine):
+class Duck(Engine):
     sql = Dialect("duckdb", _PIECES, utc_suffix="+00", joins_not_exists=True, refuses_text_sums=True)
     catalogue = _CATALOGUE
     types = _TYPES
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
-        self.loaded = 0
         try:
-            path = home / url.removeprefix("duckdb:///") if url else ":memory:"
-            self.connection = self._open(path, read_only=bool(url))
+            self.connection = self._open()
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         except duckdb.Error as error:
             raise self.failure("source_unreachable", error) from None
 
-    def _open(self, path: Path | str, read_only: bool) -> duckdb.DuckDBPyConnection:
-        """A loader has the file to itself while it writes."""
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        """Open the file, and wait for a loader that has locked it while it writes."""
+        path = self.home / self.url.removeprefix("duckdb:///")
         deadline = time.monotonic() + self.timeout
         while True:
-            self.opened_at = version_of_database(Path(path), ".wal")
+            self.file_version = version_of_database(path, ".wal")
             try:
-                return duckdb.connect(path, read_only=read_only, config=SETTINGS)
+                return duckdb.connect(path, read_only=True, config=SETTINGS)
             except duckdb.IOException as error:
                 if not re.search("lock|another process", str(error)) or time.monotonic() > deadline:
                     raise
             time.sleep(RETRY_SECONDS)
 
     def _fetch(self, sql: str) -> list[Row]:
-        limit = threading.Timer(self.timeout, self.connection.interrupt)
-        limit.daemon = True
-        limit.start()
         try:
-            result = self.connection.execute(sql)
-            return result.fetchall()
-        except duckdb.InterruptException as error:
-            raise self.failure("timeout", error) from None
+            with interrupted_after(self.timeout, self.connection.interrupt):
+                return self.connection.execute(sql).fetchall()
         except duckdb.Error as error:
-            raise self.failure("query_failed", error) from None
-        finally:
-            limit.cancel()
+            timed_out = isinstance(error, duckdb.InterruptException)
+            raise self.failure("timeout" if timed_out else "query_failed", error) from None
 
     def write_parquet(self, query: str, names: list[str], path: Path) -> None:
         self.fetch(f"COPY ({query}) TO {self.sql.literal(str(path))} (FORMAT parquet)")
-
-    def read_parquet(self, files: Sequence[Path | str], shown: str) -> Relation:
-        names = "[" + ", ".join(self.sql.literal(glob.escape(str(file))) for file in files) + "]"
-        relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
-        always = f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
-        required = {name for (name,) in self._fetch(always)}
-        columns = [replace(column, nullable=column.name not in required) for column in self.describe(relation, None)]
-        return Relation(relation, columns, shown)
-
-    def attach(self, rows: object, shown: str) -> Relation:
-        self.loaded += 1
-        self.connection.register(name := f"ebbline_rows_{self.loaded}", rows)
-        return Relation(name, self.describe(name, None), shown)
-
-    def mount(self, filesystem: object) -> None:
-        self.connection.register_filesystem(filesystem)
-
-    def load(self, frame: "pl.DataFrame") -> str:
-        self.loaded += 1
-        name = f"ebbline_rows_{self.loaded}"
-        try:
-            self.connection.register("ebbline_stream", _Stream(frame))
-            self.connection.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM ebbline_stream")
-            self.connection.unregister("ebbline_stream")
-        except duckdb.Error as error:
-            raise self.failure("unreadable_file", error) from None
-        return name
 
     def describe(self, relation: str, table: str | None) -> list[Column]:
         described = self._fetch(f"DESCRIBE SELECT * FROM {relation}")
@@ -144,9 +111,47 @@ class Duck(FileEngine):
         ]
 
     def version(self, table: str) -> str | None:
-        name = self.sql.literal(self._name_parts(table)[0][-1].lower())
-        views = self._fetch(f"SELECT 1 FROM duckdb_views() WHERE LOWER(view_name) = {name}")  # may read anything
-        return None if views else self.opened_at
+        name = self.sql.literal(self._name_parts(table)[-1].lower())
+        is_view = self._fetch(f"SELECT 1 FROM duckdb_views() WHERE LOWER(view_name) = {name}")
+        return None if is_view else self.file_version  # A view may read anything.
 
     def close(self) -> None:
         self.connection.close()
+
+
+class FileEngine(Duck):
+    """A database in memory, through which files and lake tables are read."""
+
+    file_version = None
+
+    def __init__(self) -> None:
+        super().__init__("files", FILE_SECONDS, "", Path())
+        self._names = (f"ebbline_rows_{number}" for number in count(1))
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        return duckdb.connect(":memory:", config=SETTINGS)
+
+    def read_parquet(self, files: Sequence[Path | str], shown: str) -> Relation:
+        names = "[" + ", ".join(self.sql.literal(glob.escape(str(file))) for file in files) + "]"
+        relation = f"read_parquet({names}, union_by_name = {len(files) > 1})"
+        query = f"SELECT name FROM parquet_schema({names}) GROUP BY name HAVING BOOL_AND(repetition_type = 'REQUIRED')"
+        required = {name for (name,) in self._fetch(query)}
+        columns = [replace(column, nullable=column.name not in required) for column in self.describe(relation, None)]
+        return Relation(relation, columns, shown)
+
+    def attach(self, rows: object, shown: str) -> Relation:
+        """Read an Arrow dataset or a lazy frame in place."""
+        name = next(self._names)
+        self.connection.register(name, rows)
+        return Relation(name, self.describe(name, None), shown)
+
+    def load(self, frame: "pl.DataFrame") -> str:
+        """Copy a frame into a table, and return that table's name."""
+        name = next(self._names)
+        try:
+            self.connection.register("ebbline_stream", _ArrowStream(frame))
+            self.connection.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM ebbline_stream")
+            self.connection.unregister("ebbline_stream")
+        except duckdb.Error as error:
+            raise self.failure("unreadable_file", error) from None
+        return name

@@ -1,4 +1,4 @@
-"""One spelling for each JSON value, whatever its key order, spacing and notation of numbers."""
+"""Gives each JSON value one spelling, whatever its key order, spacing and notation of numbers."""
 
 import json
 from decimal import Decimal
@@ -19,17 +19,17 @@ def plain_number(text: str) -> str:
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 
 
-def written(value: object) -> str:
+def canonical_json(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join(f"{written(key)}:{written(value[key])}" for key in sorted(value)) + "}"
+        return "{" + ",".join(f"{canonical_json(key)}:{canonical_json(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
-        return f"[{','.join(map(written, value))}]"
+        return f"[{','.join(map(canonical_json, value))}]"
     return plain_number(value) if isinstance(value, ExactNumber) else json.dumps(value, ensure_ascii=False)
 
 
 def plain_json(text: str) -> str:
-    """What is no JSON stays as it is."""
+    """Respell JSON text canonically. Other text stays as it is."""
     try:
-        return written(DECODER.decode(text))
+        return canonical_json(DECODER.decode(text))
     except (ValueError, RecursionError):
         return text

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
 
-TableName = tuple[str, str]  # with its schema first
+TableName = tuple[str, str]  # a schema and a name
 
 
 class ForeignKey(NamedTuple):
@@ -20,6 +19,8 @@ class ForeignKey(NamedTuple):
 
 @dataclass
 class Listed:
+    """A table or a view, as the catalogue describes it."""
+
     schema: str
     name: str
     in_default_schema: bool
@@ -31,58 +32,79 @@ class Listed:
     reads: list[TableName] = field(default_factory=list)
 
 
+CatalogueRow = Sequence[str]
+
+
 class CatalogueSql(NamedTuple):
-    tables: str  # schema, name, in the default schema, is a view, rows, and a view's SQL
-    # Schema, table, the key's name, its kind (`primary`, `unique`, `foreign` or `index`), column, and the schema, table
-    # and column that it refers to. A key's columns come in their order.
+    """The statements that read a catalogue."""
+
+    tables: str  # gives schema, name, is in the default schema, is a view, rows, and a view's SQL
+    # Gives schema, table, the key's name, its kind (`primary`, `unique`, `foreign` or `index`), column, and the schema,
+    # table and column that it refers to. A key's columns come in their order.
     keys: str = ""
-    reads: str = ""  # schema and view, schema and table; without it, the view's SQL is parsed
+    reads: str = ""  # gives schema and view, schema and table; without it, the view's SQL is parsed
     has_indexes: bool = False
 
-
-ListingRow = Sequence[str]
-
-
-def read_catalogue(fetch: Callable[[str], Iterable[ListingRow]], sql: CatalogueSql, dialect: str) -> list[Listed]:
-    found, texts = dict[TableName, Listed](), dict[TableName, str]()
-    for schema, name, is_default, is_view, rows, text in fetch(sql.tables):
-        size = None if rows is None or int(rows) < 0 else int(rows)
-        found[schema, name] = listed = Listed(schema, name, bool(is_default), bool(is_view), size)
-        listed.indexed = [] if sql.has_indexes and not is_view else None
-        texts |= {(schema, name): text} if is_view and text else {}
-    keys: dict[tuple[TableName, str, str], list[ListingRow]] = defaultdict(list)
-    for schema, name, key, kind, *columns in fetch(sql.keys) if sql.keys else ():
-        keys[(schema, name), kind, key].append(columns)
-    for (table, kind, _), parts in sorted(keys.items()):
-        if table in found:
-            _add_key(found[table], kind, parts)
-    reads = [((a, b), (c, d)) for a, b, c, d in fetch(sql.reads)] if sql.reads else _parsed_reads(texts, found, dialect)
-    for view, table in sorted(set(reads)):
-        if view in found and table in found and view != table:
-            found[view].reads.append(table)
-    return [found[name] for name in sorted(found)]
+    def read(self, fetch: Callable[[str], Iterable[CatalogueRow]], dialect: str) -> list[Listed]:
+        tables = list_tables(fetch(self.tables), dialect)
+        for listed in tables.values():
+            listed.indexed = [] if self.has_indexes and not listed.is_view else None
+        key_parts: dict[tuple[TableName, str, str], list[CatalogueRow]] = defaultdict(list)
+        for schema, name, key, kind, *part in fetch(self.keys) if self.keys else ():
+            key_parts[(schema, name), kind, key].append(part)
+        for (table, kind, _), parts in sorted(key_parts.items()):
+            if table in tables:
+                _add_key(tables[table], kind, parts)
+        for view_schema, view_name, schema, name in sorted(map(tuple, fetch(self.reads))) if self.reads else ():
+            view, table = (view_schema, view_name), (schema, name)
+            if view in tables and table in tables and view != table:
+                tables[view].reads.append(table)
+        return list(tables.values())
 
 
-def _add_key(listed: Listed, kind: str, parts: list[ListingRow]) -> None:
-    columns, schemas, tables, theirs = map(list, zip(*parts, strict=True))
+def information_schema(current_schema: str) -> CatalogueSql:
+    """Return the statement for a standard catalogue, which has no keys and no sizes."""
+    return CatalogueSql(
+        f"""SELECT table_schema, table_name, table_schema = {current_schema}, table_type = 'VIEW', NULL, view_definition
+    FROM information_schema.tables LEFT JOIN information_schema.views USING (table_schema, table_name)
+    WHERE table_schema <> 'information_schema'"""
+    )
+
+
+def list_tables(rows: Iterable[CatalogueRow], dialect: str) -> dict[TableName, Listed]:
+    """Turn the rows of `CatalogueSql.tables` into tables, in order of name, with what each view's SQL reads."""
+    tables: dict[TableName, Listed] = {}
+    view_sql: dict[TableName, str] = {}
+    for schema, name, is_default, is_view, row_count, sql in rows:
+        size = None if row_count is None or int(row_count) < 0 else int(row_count)
+        tables[schema, name] = Listed(schema, name, bool(is_default), bool(is_view), size)
+        if is_view and sql:
+            view_sql[schema, name] = sql
+    by_lower_case = {(schema.lower(), name.lower()): (schema, name) for schema, name in tables}
+    for view, sql in view_sql.items():
+        reads = {by_lower_case[name] for name in _tables_in(sql, view[0], dialect) if name in by_lower_case}
+        tables[view].reads = sorted(reads - {view})
+    return dict(sorted(tables.items()))
+
+
+def _tables_in(sql: str, default_schema: str, dialect: str) -> list[TableName]:
+    """Return the tables that a view reads, in lower case."""
+    try:
+        tree = sqlglot.parse_one(sql, read=dialect)
+    except sqlglot.errors.SqlglotError:  # The view is watched all the same, with no lineage.
+        return []
+    cte_names = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+    tables = (table for table in tree.find_all(exp.Table) if table.db or table.name.lower() not in cte_names)
+    return [((table.db or default_schema).lower(), table.name.lower()) for table in tables]
+
+
+def _add_key(listed: Listed, kind: str, parts: list[CatalogueRow]) -> None:
+    columns, schemas, tables, referenced = map(list, zip(*parts, strict=True))
     if kind == "foreign":
-        listed.foreign_keys += [ForeignKey(columns, (schemas[0], tables[0]), theirs)] if all(theirs) else []
+        if all(referenced):
+            listed.foreign_keys.append(ForeignKey(columns, (schemas[0], tables[0]), referenced))
         return
     if kind != "index" and all(columns) and columns not in listed.keys:
         listed.keys.append(columns)
     if listed.indexed is not None and columns[0]:
         listed.indexed.append(columns[0])
-
-
-def _parsed_reads(
-    texts: dict[TableName, str], known: Iterable[TableName], dialect: str
-) -> list[tuple[TableName, TableName]]:
-    spelt, found = {(schema.lower(), name.lower()): (schema, name) for schema, name in known}, []
-    for view, text in texts.items():
-        with suppress(sqlglot.errors.SqlglotError):  # the view is watched all the same, with no lineage
-            tree = sqlglot.parse_one(text, read=dialect)
-            own = {each.alias.lower() for each in tree.find_all(exp.CTE)}
-            for table in tree.find_all(exp.Table):
-                name = (table.db or view[0]).lower(), table.name.lower()
-                found += [(view, spelt[name])] if name in spelt and (table.db or name[1] not in own) else []
-    return found

@@ -1,12 +1,13 @@
 """MySQL and MariaDB."""
 
 from dataclasses import replace
+from typing import Any
 
-from ebbline.sources.engines.base import TAG
 from ebbline.sources.engines.columns import Column, ColumnType, type_of
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
-from ebbline.sources.engines.server import Described, Server
+from ebbline.sources.engines.remote import TAG
+from ebbline.sources.engines.server import Server
 
 _PIECES = {
     "micros": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {x})",
@@ -26,38 +27,38 @@ _PIECES = {
     "scatter": "CRC32(CONCAT_WS('|', {x}))",
     "length": "CHAR_LENGTH({x})",
 }
-_NO_ZEROS = "CASE WHEN MONTH({x}) > 0 AND DAYOFMONTH({x}) > 0 THEN {x} END"
+_UNLESS_ZERO_DATE = "CASE WHEN MONTH({x}) > 0 AND DAYOFMONTH({x}) > 0 THEN {x} END"
 _TYPES = (
     ColumnType(r"bit\(1\)", "boolean", "{x} + 0"),
     ColumnType(r"bit.*", "other", text="CAST({x} + 0 AS CHAR)"),
     ColumnType(r"(var)?binary.*|.*blob", "other", text="LOWER(HEX({x}))"),
     ColumnType("json", "other", text="CAST({x} AS CHAR CHARACTER SET utf8mb4)", form="json"),
     ColumnType("json text", "string", text="JSON_NORMALIZE({x})", form="json"),
-    ColumnType("date", "date", _NO_ZEROS),
-    ColumnType("datetime.*", "timestamp", _NO_ZEROS),
-    ColumnType("timestamp.*", "timestamp", _NO_ZEROS, zoned=True),
+    ColumnType("date", "date", _UNLESS_ZERO_DATE),
+    ColumnType("datetime.*", "timestamp", _UNLESS_ZERO_DATE),
+    ColumnType("timestamp.*", "timestamp", _UNLESS_ZERO_DATE, zoned=True),
     ColumnType(r"char\(.*", "string", form="padded"),
 )
-_CODES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
-_CODES |= {16: "bit", 245: "json"} | dict.fromkeys((1, 2, 3, 8, 9), "integer")
+_TYPE_CODES = {0: "decimal", 246: "decimal", 4: "float", 5: "double", 7: "timestamp", 10: "date", 12: "datetime"}
+_TYPE_CODES |= {16: "bit", 245: "json"} | dict.fromkeys((1, 2, 3, 8, 9), "integer")
 # MariaDB's JSON is text with a constraint.
 _JSON_COLUMNS = """SELECT constraint_name FROM information_schema.check_constraints WHERE table_name = {table}
     AND constraint_schema = {schema} AND check_clause LIKE 'json_valid(%'"""
 _TIMED_OUT = (1317, 1969, 3024)
 
-_OWN = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
+_USER_SCHEMAS = "table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
 _CATALOGUE = CatalogueSql(
     tables=f"""SELECT table_schema, table_name, table_schema = DATABASE(), table_type = 'VIEW', table_rows,
         view_definition FROM information_schema.tables LEFT JOIN information_schema.views
-        USING (table_schema, table_name) WHERE {_OWN} AND table_type <> 'SEQUENCE'""",
+        USING (table_schema, table_name) WHERE {_USER_SCHEMAS} AND table_type <> 'SEQUENCE'""",
     keys=f"""SELECT s, t, k, kind, c, rs, rt, rc FROM (
         SELECT table_schema AS s, table_name AS t, index_name AS k, column_name AS c,
             NULL AS rs, NULL AS rt, NULL AS rc,
             IF(index_name = 'PRIMARY', 'primary', IF(non_unique, 'index', 'unique')) AS kind, seq_in_index AS n
-        FROM information_schema.statistics WHERE {_OWN}
+        FROM information_schema.statistics WHERE {_USER_SCHEMAS}
         UNION ALL SELECT table_schema, table_name, constraint_name, column_name, referenced_table_schema,
             referenced_table_name, referenced_column_name, 'foreign', ordinal_position
-        FROM information_schema.key_column_usage WHERE {_OWN} AND referenced_table_name IS NOT NULL
+        FROM information_schema.key_column_usage WHERE {_USER_SCHEMAS} AND referenced_table_name IS NOT NULL
         ) AS parts ORDER BY n""",
     has_indexes=True,
 )
@@ -74,25 +75,23 @@ class MySql(Server):
     def _is_mariadb(self) -> bool:
         return bool(getattr(self.connection.dialect, "is_mariadb", False))
 
-    def _session_settings(self) -> list[str]:
-        limit = f"max_execution_time = {max(round(self.timeout * 1000), 1)}"
-        if self._is_mariadb:
-            limit = f"max_statement_time = {self.timeout}"
-        return [
-            f"SET SESSION time_zone = '+00:00', div_precision_increment = 20, {limit}",
-            "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
-        ]
+    def _begin(self) -> None:
+        limit = (
+            f"max_statement_time = {self.timeout}" if self._is_mariadb else f"max_execution_time = {self.timeout_ms}"
+        )
+        self.connection.exec_driver_sql(f"SET SESSION time_zone = '+00:00', div_precision_increment = 20, {limit}")
+        self.connection.exec_driver_sql("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 
-    def _is_timeout(self, error: BaseException) -> bool:
+    def _is_timeout(self, error: Exception) -> bool:
         return bool(error.args) and error.args[0] in _TIMED_OUT
 
     def describe(self, relation: str, table: str | None) -> list[Column]:
         columns = super().describe(relation, table)
         if not (table and self._is_mariadb and any(column.native.lower().startswith("longtext") for column in columns)):
             return columns
-        *schema, name = map(self.sql.literal, self._name_parts(table)[0])
-        listed = self._fetch(_JSON_COLUMNS.format(table=name, schema=schema[-1] if schema else "DATABASE()"))
-        return [replace(c, type=type_of("json text", _TYPES)) if (c.name,) in listed else c for c in columns]
+        holds_json = self._fetch(_JSON_COLUMNS.format_map(self._schema_and_table(table, "DATABASE()")))
+        json_text = type_of("json text", _TYPES)
+        return [replace(column, type=json_text) if (column.name,) in holds_json else column for column in columns]
 
-    def _result_type(self, relation: str, entry: Described) -> str:
-        return _CODES.get(entry.code) or ("blob" if super()._result_type(relation, entry) == "bytes" else "text")
+    def _result_type(self, relation: str, name: str, code: Any) -> str:
+        return _TYPE_CODES.get(code) or ("blob" if super()._result_type(relation, name, code) == "bytes" else "text")

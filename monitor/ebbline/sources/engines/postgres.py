@@ -2,18 +2,18 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
 
-from ebbline.common.errors import Unmeasurable
-from ebbline.common.reasons import ReasonCode
-from ebbline.sources.engines.base import TAG, Row
+from ebbline.common.errors import ReasonCode, Unmeasurable
+from ebbline.sources.engines.base import Row, split_name
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
-from ebbline.sources.engines.server import Described, Server
+from ebbline.sources.engines.remote import TAG
+from ebbline.sources.engines.server import DeclaredColumns, Server
 
 _PIECES = {
     "micros": "CASE WHEN {x} > '9999-12-31 23:59:59' THEN 253402300799000000 WHEN {x} < '0001-01-01' "
@@ -77,7 +77,6 @@ _CATALOGUE = CatalogueSql(
 )
 # Left to the system's two hours, a connection that the network has dropped would hold its work that long.
 _KEEP_ALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3, "tcp_user_timeout": 60_000}
-_QUERY_CANCELED = "57014"
 
 
 class Postgres(Server):
@@ -85,68 +84,77 @@ class Postgres(Server):
     types = _TYPES
     driver = "postgresql+psycopg"
     driver_options = {"connect_timeout": 10, "application_name": TAG, **_KEEP_ALIVE}
+    query_errors = (psycopg.Error,)
     catalogue = _CATALOGUE
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
-        self._columns: dict[int, dict[str, tuple[str, bool]]] = {}  # by table, for the few seconds of a batch
-        self._found: dict[str, tuple[int, str | None]] = {}
+        self._columns: dict[int, DeclaredColumns] = {}  # by the table's oid, for the few seconds of a batch
+        self._oids_and_versions: dict[str, tuple[int, str | None]] = {}
         super().__init__(name, timeout, url, home)
 
-    def _session_settings(self) -> list[str]:
-        return [
-            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
-            f"SET LOCAL statement_timeout = {max(round(self.timeout * 1000), 1)};"
+    @property
+    def _psycopg(self) -> psycopg.Connection[Row]:
+        """The driver's own connection, on which a small query takes half the time."""
+        return cast("psycopg.Connection[Row]", self.connection.connection.driver_connection)
+
+    def _begin(self, before: str = "") -> None:
+        self.connection.exec_driver_sql(
+            f"{before}SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
+            f"SET LOCAL statement_timeout = {self.timeout_ms};"
             "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline"
-        ]
+        )
 
     def start_over(self) -> bool:
-        self.costs, self.rehearsing, self._found = [], False, {}
+        self._oids_and_versions.clear()
         with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
-            self._in_time(lambda: self.connection.exec_driver_sql(f"ROLLBACK; BEGIN; {self._session_settings()[0]}"))
+            self._in_time(lambda: self._begin("ROLLBACK; BEGIN; "))
             return True
         return False
 
-    def _query(self, sql: str) -> tuple[list[Row], list[Described]]:
-        """On the driver's own cursor, which halves the time of a small query."""
-        connection = cast("psycopg.Connection[Row]", self.connection.connection.driver_connection)
+    def _execute(self, sql: str) -> tuple[list[Row], list[tuple[str, Any]]]:
         try:
-            cursor = connection.execute(sql.encode(), prepare=False)
-            return cursor.fetchall(), [Described(entry.name, entry.type_code) for entry in cursor.description or ()]
-        except psycopg.Error as error:
-            with suppress(psycopg.Error):  # an error would end the transaction, and the view that checks share
-                connection.execute("ROLLBACK TO ebbline")
-            code: ReasonCode = "timeout" if error.sqlstate == _QUERY_CANCELED else "query_failed"
-            raise self.failure("source_unreachable" if connection.closed else code, error) from None
+            cursor = self._psycopg.execute(sql.encode(), prepare=False)
+            return cursor.fetchall(), [(entry.name, entry.type_code) for entry in cursor.description or ()]
+        except psycopg.Error:
+            with suppress(psycopg.Error):  # The error would end the transaction, and the view that checks share.
+                self._psycopg.execute("ROLLBACK TO ebbline")
+            raise
+
+    def _reason(self, error: Exception) -> ReasonCode:
+        if self._psycopg.closed:
+            return "source_unreachable"
+        return "timeout" if isinstance(error, psycopg.errors.QueryCanceled) else "query_failed"
 
     def table_name(self, written: str) -> str:
-        """A name with capitals means its lower case, unless a table is spelt just so."""
-        parts, quoted = self._name_parts(written)
-        folds = not quoted and all(map(str.isidentifier, parts)) and not written.islower()
+        """Quote a name. One with capitals means its lower case, unless a table is spelt just so."""
+        parts, is_quoted = split_name(written, self.sql.name)
+        may_be_lowered = not is_quoted and all(map(str.isidentifier, parts)) and not written.islower()
         exact = super().table_name(written)
-        return written if folds and not self._find(exact)[0] else exact
+        return written if may_be_lowered and not self._look_up(exact)[0] else exact
 
-    def _find(self, table: str) -> tuple[int, str | None]:
-        """Its number, or 0, and its version."""
-        if table not in self._found:
-            self._found[table] = next(iter(self._fetch(_VERSION.format(table=self.sql.literal(table)))), (0, None))
-        return self._found[table]
+    def _look_up(self, table: str) -> tuple[int, str | None]:
+        """Return a table's oid, or 0 if there is no such table, and its version."""
+        if table not in self._oids_and_versions:
+            rows = self._fetch(_VERSION.format(table=self.sql.literal(table)))
+            self._oids_and_versions[table] = rows[0] if rows else (0, None)
+        return self._oids_and_versions[table]
 
     def version(self, table: str) -> str | None:
-        return self._find(self.table_name(table))[1]
+        return self._look_up(self.table_name(table))[1]
 
-    def _declared(self, table: str) -> dict[str, tuple[str, bool]]:
-        """From the second table on, those of its whole schema are read at once."""
-        if (number := self._find(table)[0]) not in self._columns:
-            wanted = _NEIGHBOURS.format(table=number) if self._columns else number
-            for own, name, native, nullable in self._fetch(_COLUMNS.format(tables=wanted)):
-                self._columns.setdefault(own, {})[name] = native, nullable
-        return self._columns.get(number, {})
+    def _declared(self, table: str) -> DeclaredColumns:
+        oid, _ = self._look_up(table)
+        if oid not in self._columns:
+            # From the second table on, the columns of its whole schema are read at once.
+            wanted = _NEIGHBOURS.format(table=oid) if self._columns else oid
+            for table_oid, name, native, nullable in self._fetch(_COLUMNS.format(tables=wanted)):
+                self._columns.setdefault(table_oid, {})[name] = native, nullable
+        return self._columns.get(oid, {})
 
-    def _result_type(self, relation: str, entry: Described) -> str:
-        named = "CASE typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'struct' ELSE format_type(oid, NULL) END"
-        return str(self._fetch(f"SELECT {named} FROM pg_type WHERE oid = {int(entry.code)}")[0][0])
+    def _result_type(self, relation: str, name: str, code: Any) -> str:
+        type_name = "CASE typtype WHEN 'e' THEN 'enum' WHEN 'c' THEN 'struct' ELSE format_type(oid, NULL) END"
+        return str(self._fetch(f"SELECT {type_name} FROM pg_type WHERE oid = {int(code)}")[0][0])
 
     def can_sample(self, table: str) -> bool:
-        return bool(
-            self._fetch(f"SELECT 1 FROM pg_class WHERE oid = {self._find(table)[0]} AND relkind IN ('r', 'm', 'p')")
-        )
+        oid, _ = self._look_up(table)
+        return bool(self._fetch(f"SELECT 1 FROM pg_class WHERE oid = {oid} AND relkind IN ('r', 'm', 'p')"))

@@ -1,56 +1,85 @@
-"""An engine that is reached through its own driver, which an extra installs."""
+"""An engine that is reached through a driver. Every call has a time limit, and every error a reason code."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
 from ebbline.common import secrets
-from ebbline.common.deadlines import T
-from ebbline.common.errors import SourceDown, Unmeasurable, install_hint
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.deadlines import Overdue, T, within
+from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable, install_hint
 from ebbline.sources.engines.base import Engine, Row
 from ebbline.sources.engines.columns import Column
-from ebbline.sources.engines.server import Server
+
+GRACE = 2.0  # seconds after `timeout`, in which the server may still say that it gave up
+TAG = "ebbline"  # the name of our queries in the source's log
+
+
+def parse_url(url: str) -> sa.URL:
+    """Parse a source's URL, or raise an error that shows no part of its password."""
+    try:
+        parsed = sa.make_url(url)
+    except ValueError:  # Its own message would quote what stands in the port's place.
+        raise ValueError("the URL's port is not a number; write it as user:password@host:port/database") from None
+    if "@" in (parsed.host or ""):  # The rest of the password would be looked up, and shown, as the host.
+        raise ValueError("the URL has two @ signs; write the one in the password as %40")
+    return parsed
 
 
 class Remote(Engine):
-    extra: ClassVar[str]
+    extra: ClassVar[str]  # the one that installs the driver
+    query_errors: ClassVar[tuple[type[Exception], ...]] = (Exception,)  # Most drivers have no base for their errors.
+    connection: Any  # the driver's own object
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
-        self.url, self.home = url, home
         try:
             self._in_time(self._connect)
         except ImportError:
             raise SourceDown(name, f"its driver is missing. {install_hint(self.extra)}") from None
         except Unmeasurable:
             raise
-        except Exception as error:  # the drivers have no common base for their errors
-            raise self.failure("source_unreachable", error) from None
+        except Exception as error:
+            raise self.failure("source_unreachable", self._cause(error)) from None
 
     @property
-    def address(self) -> sa.URL:
-        return Server.address(self.url)
+    def timeout_ms(self) -> int:
+        return max(round(self.timeout * 1000), 1)
 
-    @property
-    def options(self) -> dict[str, str]:
-        """Those after the URL's `?`."""
-        found = {key: str(value) for key, value in self.address.query.items()}
-        for key in (key for key in found if secrets.names_a_secret(key)):
-            secrets.remember(found[key])
-        return found
+    def _address_and_options(self) -> tuple[sa.URL, dict[str, str]]:
+        """Parse the URL and the options after its `?`, and keep the secret ones out of messages."""
+        address = parse_url(self.url)
+        options = {key: str(value) for key, value in address.query.items()}
+        for key in filter(secrets.names_a_secret, options):
+            secrets.remember(options[key])
+        return address, options
+
+    def _schema_and_table(self, table: str, current_schema: str) -> dict[str, str]:
+        """Return SQL for the two names by which the catalogue knows a table."""
+        *above, name = map(self.sql.literal, self._name_parts(table))
+        return {"schema": above[-1] if above else current_schema, "table": name}
+
+    def _in_time(self, call: Callable[[], T]) -> T:
+        """Give up on a server that has stopped answering. A query that is only slow meets the server's own limit."""
+        if self.outage:
+            raise self.outage
+        try:
+            return within(self.timeout + GRACE, call)
+        except Overdue:
+            self.outage = SourceDown(self.name, f"it gave no answer within the time limit of {self.timeout:g}s")
+            raise self.outage from None
 
     def _guarded(self, call: Callable[[], T]) -> T:
+        """Call the driver within the time limit, and translate its errors."""
         try:
             return self._in_time(call)
         except Unmeasurable:
             raise
-        except Exception as error:
-            raise self.failure(self._reason(error), error) from None
+        except self.query_errors as error:
+            raise self.failure(self._reason(error), self._cause(error)) from None
 
     def _fetch(self, sql: str) -> list[Row]:
         return self._guarded(lambda: self._query(sql))
@@ -63,22 +92,27 @@ class Remote(Engine):
             self._in_time(self._disconnect)
 
     def start_over(self) -> bool:
-        self.costs, self.rehearsing = [], False
-        return not self.silence
+        return not self.outage
 
     @abstractmethod
     def _connect(self) -> None:
-        """With the time limit and the tag set."""
+        """Set `connection`, with the server's time limit and `TAG`."""
+
+    def _query(self, sql: str) -> list[Row]:
+        with closing(self.connection.cursor()) as cursor:
+            return [tuple(row) for row in cursor.execute(sql).fetchall()]
 
     @abstractmethod
-    def _query(self, sql: str) -> list[Row]: ...
+    def _types(self, relation: str, table: str | None) -> list[tuple[str, Any]]:
+        """Return each column's name, and its type as the driver gives it. No row is read."""
 
     @abstractmethod
-    def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
-        """Each column's name and type, with no row read."""
+    def _reason(self, error: Exception) -> ReasonCode:
+        """Classify a driver's error."""
 
-    @abstractmethod
-    def _reason(self, error: Exception) -> ReasonCode: ...
+    def _cause(self, error: Exception) -> object:
+        """Return the part of a driver's error that is worth showing."""
+        return error
 
-    @abstractmethod
-    def _disconnect(self) -> None: ...
+    def _disconnect(self) -> None:
+        self.connection.close()

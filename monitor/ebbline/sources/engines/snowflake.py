@@ -4,13 +4,12 @@ import math
 import re
 from contextlib import closing
 
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode
 from ebbline.common.words import digest
-from ebbline.sources.engines.base import TAG, Row
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.listing import CatalogueSql
-from ebbline.sources.engines.remote import Remote
+from ebbline.sources.engines.remote import TAG, Remote
 
 _PIECES = {
     "micros": "DATEDIFF(microsecond, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST({x} AS TIMESTAMP_NTZ))",
@@ -54,33 +53,27 @@ _TIMED_OUT = (604, 630)
 
 class Snowflake(Remote):
     sql = Dialect("snowflake", _PIECES, utc_suffix="+00:00", json_root="")
-    extra, types, catalogue = "snowflake", _TYPES, _CATALOGUE
+    extra = "snowflake"
+    types = _TYPES
+    catalogue = _CATALOGUE
 
     def _connect(self) -> None:
         from snowflake import connector
 
-        address = self.address
+        address, options = self._address_and_options()
         database, _, schema = (address.database or "").partition("/")
-        given = {"user": address.username, "password": address.password, "account": address.host}
-        given |= {"database": database, "schema": schema} | self.options
-        if address.port:  # then its host is no account's name
-            given |= {
-                "host": address.host,
-                "port": str(address.port),
-                "account": self.options.get("account", address.host),
-            }
+        arguments = {"user": address.username, "password": address.password, "account": address.host}
+        arguments |= {"database": database, "schema": schema} | options
+        if address.port:  # Then the host is a server's name, and an option may name the account.
+            arguments |= {"host": address.host, "port": str(address.port)}
         session = {"QUERY_TAG": TAG, "TIMEZONE": "UTC", "STATEMENT_TIMEOUT_IN_SECONDS": math.ceil(self.timeout)}
         self.connection = connector.connect(
-            **{key: value for key, value in given.items() if value},
+            **{key: value for key, value in arguments.items() if value},
             application=TAG,
             login_timeout=10,
-            platform_detection_timeout_seconds=0.0,  # or it probes the clouds' metadata addresses
+            platform_detection_timeout_seconds=0.0,  # Otherwise it probes the clouds' metadata addresses.
             session_parameters=session | {"CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False},
         )
-
-    def _query(self, sql: str) -> list[Row]:
-        with closing(self.connection.cursor()) as cursor:
-            return [tuple(row) for row in cursor.execute(sql).fetchall()]
 
     def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
         from snowflake.connector.constants import FIELD_ID_TO_NAME
@@ -88,11 +81,14 @@ class Snowflake(Remote):
         with closing(self.connection.cursor()) as cursor:
             described = cursor.execute(f"SELECT * FROM {relation} LIMIT 0").description
         names = ((entry, FIELD_ID_TO_NAME[entry.type_code]) for entry in described)
-        return [(e.name, f"NUMBER({e.precision},{e.scale})" if name == "FIXED" else name) for e, name in names]
+        return [
+            (entry.name, f"NUMBER({entry.precision},{entry.scale})" if name == "FIXED" else name)
+            for entry, name in names
+        ]
 
     def _stored_parts(self, written: str) -> list[str]:
-        """A name that is not quoted means its upper case."""
-        parts = self._name_parts(written)[0]
+        """Return the parts of a name as they are stored. One that is not quoted means its upper case."""
+        parts = self._name_parts(written)
         return [part if f'"{part}"' in written or not re.fullmatch(r"[\w$]+", part) else part.upper() for part in parts]
 
     def table_name(self, written: str) -> str:
@@ -105,13 +101,10 @@ class Snowflake(Remote):
         *above, name = self._stored_parts(table)
         database = f"{self.sql.quote(above[0])}." if len(above) > 1 else ""
         schema = self.sql.literal(above[-1]) if above else "CURRENT_SCHEMA()"
-        found = self._fetch(_ALTERED.format(database=database, schema=schema, table=self.sql.literal(name)))
-        return digest(found) if found else None
+        rows = self._fetch(_ALTERED.format(database=database, schema=schema, table=self.sql.literal(name)))
+        return digest(rows) if rows else None
 
     def _reason(self, error: Exception) -> ReasonCode:
         if getattr(error, "errno", None) in _TIMED_OUT:
             return "timeout"
         return "source_unreachable" if type(error).__name__ == "OperationalError" else "query_failed"
-
-    def _disconnect(self) -> None:
-        self.connection.close()

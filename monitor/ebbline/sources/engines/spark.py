@@ -1,17 +1,17 @@
 """Spark SQL, through Spark Connect: sc://host:port."""
 
 import logging
-import threading
 from itertools import takewhile
 
-from ebbline.common.reasons import ReasonCode
-from ebbline.sources.engines.base import TAG, Row
+from ebbline.common.deadlines import interrupted_after
+from ebbline.common.errors import ReasonCode
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
-from ebbline.sources.engines.listing import CatalogueSql, Listed, read_catalogue
-from ebbline.sources.engines.remote import Remote
+from ebbline.sources.engines.listing import Listed, list_tables
+from ebbline.sources.engines.remote import TAG, Remote
 
-PIECES = {
+_PIECES = {
     "micros": "UNIX_MICROS(CAST({x} AS TIMESTAMP))",
     "divide": "({x}) DIV {y}",
     "text": "CAST({x} AS STRING)",
@@ -27,7 +27,7 @@ PIECES = {
     "json_key": '["{x}"]',
     "json_member": "TRY_VARIANT_GET(TRY_PARSE_JSON(CAST({x} AS STRING)), {y}, 'string')",
 }
-TYPES = (
+_TYPES = (
     ColumnType(r"variant|array<.*", "other", text="TO_JSON({x})", form="json"),
     ColumnType(r"map<.*", "other", "TO_JSON({x})", text="TO_JSON(PARSE_JSON(TO_JSON({x})))", form="json"),
     ColumnType(r"struct<.*", "other", text="TO_JSON({x}, MAP('ignoreNullFields', 'false'))", form="struct"),
@@ -43,8 +43,8 @@ TYPES = (
 class SparkSql(Remote):
     """What Spark and Databricks share."""
 
-    sql = Dialect("spark", PIECES, utc_suffix="Z")
-    types = TYPES
+    sql = Dialect("spark", _PIECES, utc_suffix="Z")
+    types = _TYPES
 
     def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
         described = self._query(f"DESCRIBE TABLE {table}" if table else f"DESCRIBE QUERY SELECT * FROM {relation}")
@@ -59,38 +59,34 @@ class Spark(SparkSql):
     def _connect(self) -> None:
         from pyspark.sql.connect.session import SparkSession
 
-        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # they repeat an error at great length
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):  # They repeat an error at great length.
             logging.getLogger(name).disabled = True
-        self.session = SparkSession.builder.remote(f"sc:{self.url.partition(':')[2]}").create()
-        self.session.client.set_retry_policies([])  # or a server that is down is waited for for ten minutes
-        self.session.conf.set("spark.sql.session.timeZone", "UTC")
+        self.connection = SparkSession.builder.remote(f"sc:{self.url.partition(':')[2]}").create()
+        self.connection.client.set_retry_policies([])  # Retries would wait ten minutes for a server that is down.
+        self.connection.conf.set("spark.sql.session.timeZone", "UTC")
 
     def _query(self, sql: str) -> list[Row]:
-        self.session.addTag(TAG)  # which holds for one thread
-        limit = threading.Timer(self.timeout, self.session.interruptTag, [TAG])
-        limit.daemon = True
-        limit.start()
-        try:
-            return [tuple(row) for row in self.session.sql(sql).collect()]
-        finally:
-            limit.cancel()
+        self.connection.addTag(TAG)  # A tag holds for one thread.
+        with interrupted_after(self.timeout, lambda: self.connection.interruptTag(TAG)):
+            return [tuple(row) for row in self.connection.sql(sql).collect()]
 
     def listing(self) -> list[Listed]:
-        """Spark has no information schema."""
-        ((default,),), rows = self._fetch("SELECT CURRENT_SCHEMA()"), list[Row]()
+        """List the tables schema by schema, since Spark has no information schema."""
+        ((default_schema,),) = self._fetch("SELECT CURRENT_SCHEMA()")
+        rows: list[Row] = []
         for (schema,) in self._fetch("SHOW SCHEMAS"):
-            views = {name for _, name, *_ in self._fetch(f"SHOW VIEWS IN {self.sql.quote(schema)}")}
-            for _, name, _ in self._fetch(f"SHOW TABLES IN {self.sql.quote(schema)}"):
-                quoted = f"{self.sql.quote(schema)}.{self.sql.quote(name)}"
-                text = self._fetch(f"SHOW CREATE TABLE {quoted}")[0][0] if name in views else None
-                rows.append((schema, name, schema == default, name in views, None, text))
-        return read_catalogue(lambda _: rows, CatalogueSql(""), self.sql.name)
+            quoted = self.sql.quote(schema)
+            views = {name for _, name, *_ in self._fetch(f"SHOW VIEWS IN {quoted}")}
+            for _, name, _ in self._fetch(f"SHOW TABLES IN {quoted}"):
+                sql = self._fetch(f"SHOW CREATE TABLE {quoted}.{self.sql.quote(name)}")[0][0] if name in views else None
+                rows.append((schema, name, schema == default_schema, name in views, None, sql))
+        return list(list_tables(rows, self.sql.name).values())
 
     def _reason(self, error: Exception) -> ReasonCode:
-        said = str(error)[:2000]
-        if "OPERATION_CANCELED" in said or "SPARK_JOB_CANCELLED" in said:
+        message = str(error)[:2000]
+        if "OPERATION_CANCELED" in message or "SPARK_JOB_CANCELLED" in message:
             return "timeout"
-        return "source_unreachable" if "UNAVAILABLE" in said or "INVALID_HANDLE" in said else "query_failed"
+        return "source_unreachable" if "UNAVAILABLE" in message or "INVALID_HANDLE" in message else "query_failed"
 
     def _disconnect(self) -> None:
-        self.session.stop()
+        self.connection.stop()

@@ -6,18 +6,16 @@ import random
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
-from pathlib import Path
-from typing import cast
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
 from ebbline.common.instants import micros
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import WRONG_TYPE, Column, ColumnType
 from ebbline.sources.engines.dialect import Dialect
 from ebbline.sources.engines.json_text import plain_json
@@ -61,7 +59,7 @@ _CATALOGUE = CatalogueSql(
 )
 
 
-@lru_cache(maxsize=8192)  # a query asks for the same row's time several times over
+@lru_cache(maxsize=8192)  # A query asks for the same row's time several times over.
 def _micros(text: object, zone: str) -> int | None:
     try:
         moment = datetime.fromisoformat(str(text))
@@ -87,15 +85,19 @@ class Sqlite(Server):
         ColumnType("blob|bytes", "other", text="CASE WHEN {x} IS NOT NULL THEN LOWER(HEX({x})) END"),
         ColumnType(r"n?char\(.*", "string", form="padded"),
     )
-    deadline = math.inf
+    deadline = math.inf  # of the query that is running
 
-    def _locate(self, address: sa.URL, home: Path) -> sa.URL:
-        if not (file := (home / (address.database or "")).resolve()).is_file():
+    def _locate(
+        self,
+    ) -> sa.URL:
+        address = self.address(self.url)
+        file = (self.home / (address.database or "")).resolve()
+        if not file.is_file():
             raise FileNotFoundError(f"there is no file {file}")
-        self.opened_at = version_of_database(file, "-wal")
+        self.file_version = version_of_database(file, "-wal")
         return address.set(database=file.as_uri(), query={"mode": "ro", "uri": "true"})
 
-    def _session_settings(self) -> list[str]:
+    def _begin(self) -> None:
         connection = cast(sqlite3.Connection, self.connection.connection.driver_connection)
         connection.create_function("EBBLINE_MICROS", 2, _micros, deterministic=True)
         connection.create_function("REGEXP", 2, _matches, deterministic=True)
@@ -104,25 +106,25 @@ class Sqlite(Server):
         connection.create_function("EBBLINE_JSON", 1, lambda x: x and plain_json(str(x)), deterministic=True)
         connection.create_function("EBBLINE_RANDOM", 0, random.Random(1).random)
         connection.set_progress_handler(lambda: time.monotonic() > self.deadline, 10_000)
-        return ["BEGIN"]
+        self.connection.exec_driver_sql("BEGIN")
 
-    @contextmanager
-    def _around_query(self) -> Iterator[None]:
+    def _execute(self, sql: str) -> tuple[list[Row], list[tuple[str, Any]]]:
         self.deadline = time.monotonic() + self.timeout
         try:
-            yield
+            return super()._execute(sql)
         finally:
             self.deadline = math.inf
 
     def version(self, table: str) -> str | None:
-        name = self.sql.literal(self._name_parts(table)[0][-1])
+        name = self.sql.literal(self._name_parts(table)[-1])
         plain = f"SELECT 1 FROM sqlite_master WHERE name = {name} COLLATE NOCASE AND sql LIKE 'CREATE TABLE%'"
-        return self.opened_at if self._fetch(plain) else None  # a view may read the clock
+        return self.file_version if self._fetch(plain) else None  # A view may read the clock.
 
-    def _is_timeout(self, error: BaseException) -> bool:
+    def _is_timeout(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT
 
     def column(self, name: str, native: str, nullable: bool | None = None, stored: str | None = None) -> Column:
-        column = super().column(name, native, nullable, stored)  # which may hold any value, whatever its type
+        column = super().column(name, native, nullable, stored)
+        # A column may hold any value, whatever its declared type.
         flaw = f"CASE WHEN TYPEOF({column.stored}) IN ('text', 'blob') THEN {WRONG_TYPE} ELSE 0 END"
         return replace(column, flaw=flaw) if column.numeric else column

@@ -1,12 +1,11 @@
 """Trino: trino://user@host:port/catalog/schema."""
 
-from ebbline.common.errors import Unmeasurable
-from ebbline.common.reasons import ReasonCode
-from ebbline.sources.engines.base import TAG, Row
+from ebbline.common.errors import ReasonCode
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
-from ebbline.sources.engines.listing import CatalogueSql
-from ebbline.sources.engines.remote import Remote
+from ebbline.sources.engines.listing import information_schema
+from ebbline.sources.engines.remote import TAG, Remote
 
 _PIECES = {
     "micros": "DATE_DIFF('millisecond', TIMESTAMP '1970-01-01 00:00:00', CAST({x} AS TIMESTAMP(3))) * 1000",
@@ -30,8 +29,9 @@ _MICROS = (
     "DATE_DIFF('second', TIMESTAMP '1970-01-01 00:00:00', DATE_TRUNC('second', {t})) * 1000000 "
     "+ CAST(SUBSTR(CAST(CAST({t} AS TIMESTAMP(12)) AS VARCHAR), -12, 6) AS BIGINT)"
 )
-_UTC, _LITERAL = "CAST({x} AT TIME ZONE 'UTC' AS TIMESTAMP(12))", "TIMESTAMP {x}"
-_JSON = "JSON_FORMAT(JSON_PARSE(JSON_FORMAT(CAST({x} AS JSON))))"  # parsing sorts the keys
+_UTC_MICROS = _MICROS.replace("{t}", "CAST({x} AT TIME ZONE 'UTC' AS TIMESTAMP(12))")
+_LITERAL = "TIMESTAMP {x}"
+_JSON = "JSON_FORMAT(JSON_PARSE(JSON_FORMAT(CAST({x} AS JSON))))"  # Parsing sorts the keys.
 _TYPES = (
     ColumnType(r"json|array\(.*|map\(.*", "other", text=_JSON, form="json"),
     ColumnType(r"row\(.*", "other", text=_JSON, form="struct"),
@@ -39,51 +39,47 @@ _TYPES = (
     ColumnType(r"char\(.*", "string", "RTRIM(CAST({x} AS VARCHAR))", form="padded"),
     ColumnType("uuid", "string", "CAST({x} AS VARCHAR)"),
     ColumnType("date", "date", moment="DATE {x}"),
-    ColumnType(
-        "timestamp.* with time zone", "timestamp", zoned=True, micros=_MICROS.replace("{t}", _UTC), moment=_LITERAL
-    ),
+    ColumnType("timestamp.* with time zone", "timestamp", zoned=True, micros=_UTC_MICROS, moment=_LITERAL),
     ColumnType(r"timestamp(\([0-3]\))?", "timestamp", moment=_LITERAL),
     ColumnType("timestamp.*", "timestamp", micros=_MICROS.replace("{t}", "{x}"), moment=_LITERAL),
-)
-_CATALOGUE = CatalogueSql(
-    """SELECT table_schema, table_name, table_schema = CURRENT_SCHEMA, table_type = 'VIEW', NULL, view_definition
-    FROM information_schema.tables LEFT JOIN information_schema.views USING (table_schema, table_name)
-    WHERE table_schema <> 'information_schema'"""
 )
 
 
 class Trino(Remote):
     sql = Dialect("trino", _PIECES, utc_suffix=" UTC")
-    extra, types, catalogue = "trino", _TYPES, _CATALOGUE
+    extra = "trino"
+    types = _TYPES
+    catalogue = information_schema("CURRENT_SCHEMA")
 
     def _connect(self) -> None:
         from trino import auth, dbapi
 
-        address, options = self.address, self.options
+        address, options = self._address_and_options()
         catalog, _, schema = (address.database or "").partition("/")
         login = auth.BasicAuthentication(address.username, address.password) if address.password else None
         if token := options.get("access_token"):
             login = auth.JWTAuthentication(token)
-        secure = options.get("http_scheme", "https" if login or address.port == 443 else "http")
+        scheme = options.get("http_scheme", "https" if login or address.port == 443 else "http")
         self.connection = dbapi.connect(
             host=address.host,
-            port=address.port or (443 if secure == "https" else 8080),
+            port=address.port or (443 if scheme == "https" else 8080),
             user=address.username,
             catalog=catalog or None,
             schema=schema or None,
-            http_scheme=secure,
+            http_scheme=scheme,
             auth=login,
             source=TAG,
             client_tags=[TAG],
             timezone="UTC",
-            session_properties={"query_max_run_time": f"{max(round(self.timeout * 1000), 1)}ms"},
+            session_properties={"query_max_run_time": f"{self.timeout_ms}ms"},
         )
 
     def _query(self, sql: str) -> list[Row]:
         return [tuple(row) for row in self.connection.cursor().execute(sql).fetchall()]
 
     def _types(self, relation: str, table: str | None) -> list[tuple[str, str]]:
-        (cursor := self.connection.cursor()).execute(f"SELECT * FROM {relation} LIMIT 0").fetchall()
+        cursor = self.connection.cursor()
+        cursor.execute(f"SELECT * FROM {relation} LIMIT 0").fetchall()
         return [(entry.name, entry.type_code) for entry in cursor.description]
 
     def _reason(self, error: Exception) -> ReasonCode:
@@ -92,8 +88,5 @@ class Trino(Remote):
             return "source_unreachable"
         return "timeout" if name == "EXCEEDED_TIME_LIMIT" else "query_failed"
 
-    def failure(self, code: ReasonCode, error: BaseException) -> Unmeasurable:
-        return super().failure(code, Exception(getattr(error, "message", error)))
-
-    def _disconnect(self) -> None:
-        self.connection.close()
+    def _cause(self, error: Exception) -> object:
+        return getattr(error, "message", error)

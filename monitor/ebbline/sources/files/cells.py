@@ -1,27 +1,33 @@
-"""Reads a delimited file or a workbook as text, and finds its header."""
+"""Reads a delimited file, a workbook or JSON Lines as cells of text."""
 
 import csv
 import io
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import polars as pl
 
 from ebbline.common.errors import Unmeasurable, suggest
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.common.words import fold
+from ebbline.sources.engines.json_text import DECODER, ExactNumber, canonical_json
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200
-HEAD, PART, PART_CELLS = 1_000_000, 8_000_000, 600_000  # characters, characters and cells that are held at once
+HEAD = 1_000_000  # characters in which a header is looked for
+PART = 8_000_000  # characters that are held at once
+PART_CELLS = 600_000  # cells that are held at once
 _SET_ENCODING = "Save it as UTF-8, or set the option `encoding`, as in `--encoding cp1252` for Excel on Windows."
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_DATA = re.compile(r"[-+(]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*\)?")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+_NUMBER_OR_TIME = re.compile(r"[-+(]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*\)?")
 
 
 def unreadable(message: str) -> Unmeasurable:
@@ -30,10 +36,13 @@ def unreadable(message: str) -> Unmeasurable:
 
 @dataclass
 class Cells:
+    """A file, or a part of one, as text."""
+
     path: Path
     frame: pl.DataFrame  # text, or null for an empty cell
-    lines: pl.Series
+    lines: pl.Series  # each row's line in the file
     dot_is_decimal: bool  # whether the format itself says that 1.234 is not a thousand
+    json_types: pl.DataFrame | None = None  # each cell's type in JSON Lines, or null for an absent field
 
     def at(self, row: int) -> str:
         return f"{self.path}:{self.lines[row]}"
@@ -43,15 +52,20 @@ class Cells:
         return self.frame[names[0]] if names else None
 
     def column(self, name: str, hint: str = "") -> pl.Series:
-        if (found := self.find(name)) is None:
-            raise unreadable(
-                f"{self.path}: no column named {name!r}. {suggest(name, self.frame.columns)} {hint}".strip()
-            )
-        return found
+        if (column := self.find(name)) is None:
+            message = f"{self.path}: no column named {name!r}. {suggest(name, self.frame.columns)} {hint}"
+            raise unreadable(message.strip())
+        return column
+
+
+class DelimitedHeader(NamedTuple):
+    titles: list[str]
+    delimiter: str
+    line: int  # its last line
 
 
 @contextmanager
-def opened(path: Path, options: ReadOptions) -> Iterator[TextIO]:
+def _opened(path: Path, options: ReadOptions) -> Iterator[TextIO]:
     encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
     try:
         with path.open(encoding=encoding) as file:
@@ -66,59 +80,56 @@ def opened(path: Path, options: ReadOptions) -> Iterator[TextIO]:
 
 
 def read_cells(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> Cells:
-    return joined(read_parts(path, options, wanted))
-
-
-def joined(parts: Iterable[Cells]) -> Cells:
-    first, *rest = parts
-    if not rest:
-        return first
-    frame = pl.concat([part.frame for part in (first, *rest)], how="diagonal")
-    return Cells(first.path, frame, pl.concat([part.lines for part in (first, *rest)]), first.dot_is_decimal)
+    """Read a whole file."""
+    parts = list(read_parts(path, options, wanted))
+    frame = pl.concat([part.frame for part in parts], how="diagonal")
+    return Cells(path, frame, pl.concat([part.lines for part in parts]), parts[0].dot_is_decimal)
 
 
 def read_parts(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> Iterator[Cells]:
-    """`wanted` names columns that the caller expects, which tells a header from a title that looks like one."""
+    """Read a file in at least one part. The `wanted` columns tell a header from a title that looks like one."""
     hints = {fold(name) for name in wanted}
     if path.suffix.lower() in WORKBOOKS:
-        yield _cells(path, *_workbook(path, options, hints))
+        yield _read_workbook(path, options, hints)
         return
-    with opened(path, options) as file:
+    with _opened(path, options) as file:
+        if path.suffix.lower() in JSON_LINES:
+            yield from _read_json_lines(path, file)
+            return
         head = file.read(HEAD) + file.readline()
         if head.startswith("ï»¿"):
             raise unreadable(f"{path}:1: it is marked as UTF-8, not {options.encoding}. Remove the option `encoding`.")
-        delimiter, header, line = _layout(path, head, options, hints)
-        rest = io.StringIO(head)
-        for _ in range(line):
-            rest.readline()
-        for body in _bodies(path, rest.read(), file, delimiter, line, len(header)):
-            yield _cells(path, header, body, delimiter == ",")
+        header = _find_header(path, head, options, hints)
+        after_header = "".join(head.split("\n", header.line)[header.line :])
+        for body in _read_bodies(path, file, header, after_header):
+            yield _cells(path, header.titles, body, dot_is_decimal=header.delimiter == ",")
 
 
-def _cells(path: Path, header: list[str], body: pl.DataFrame, dot: bool) -> Cells:
-    names = body.columns[1:]
-    filled = [name for name, title in zip(names, header, strict=True) if title.strip() or body[name].count()]
+def _cells(path: Path, header: list[str], body: pl.DataFrame, dot_is_decimal: bool) -> Cells:
+    """Name the columns that follow `line`, and drop empty columns, blank rows and repeats of the header."""
     titles = {
-        name: title.strip() or f"column_{i + 1}" for i, (name, title) in enumerate(zip(names, header, strict=True))
+        name: title.strip() or f"column_{number}"
+        for number, (name, title) in enumerate(zip(body.columns[1:], header, strict=True), 1)
+        if title.strip() or body[name].count()
     }
-    folded = [fold(titles[name]) for name in filled]
-    if twice := [titles[name] for name, key in zip(filled, folded, strict=True) if folded.count(key) > 1]:
+    if not titles:
+        raise _no_header(path)
+    keys = [fold(title) for title in titles.values()]
+    if twice := [title for title in titles.values() if keys.count(fold(title)) > 1]:
         raise unreadable(f"{path}: the header names the column {twice[0]!r} twice.")
-    cells = pl.col(filled)
-    if (
-        any(title != title.strip() for title in header)
-        and sum(title != title.strip() for title in header) >= len(filled) - 1
-    ):
-        body = body.with_columns(cells.str.strip_chars().replace("", None))  # padded throughout, as the header is
-    first = pl.col(filled[0])
-    blank = pl.all_horizontal(first.str.strip_chars().fill_null("") == "", *(pl.col(n).is_null() for n in filled[1:]))
-    repeated = pl.all_horizontal(pl.col(name).eq_missing(titles[name]) for name in filled)
+    padded_titles = sum(title != title.strip() for title in header)
+    if padded_titles >= max(len(titles) - 1, 1):  # Then the cells are padded too.
+        body = body.with_columns(pl.col(list(titles)).str.strip_chars().replace("", None))
+    first, *others = map(pl.col, titles)
+    blank = pl.all_horizontal(first.str.strip_chars().fill_null("") == "", *(other.is_null() for other in others))
+    repeated = pl.all_horizontal(pl.col(name).eq_missing(title) for name, title in titles.items())
     body = body.filter(~blank & ~repeated)
-    return Cells(path, body.select(pl.col(name).alias(titles[name]) for name in filled), body["line"], dot)
+    frame = body.select(pl.col(name).alias(title) for name, title in titles.items())
+    return Cells(path, frame, body["line"], dot_is_decimal)
 
 
 def _header_index(rows: list[list[str]], hints: set[str], options: ReadOptions) -> int | None:
-    """The first row of words that is about as wide as the table, preferring one that has the wanted names."""
+    """Find the row with the most wanted names, or else the first row of words about as wide as the table."""
     if options.header_row:
         return options.header_row - 1 if options.header_row <= len(rows) else None
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
@@ -126,11 +137,11 @@ def _header_index(rows: list[list[str]], hints: set[str], options: ReadOptions) 
     if not widths:
         return None
     width = widths[len(widths) * 3 // 4]
-    found = [len(hints.intersection(map(fold, cells))) for cells in filled[:30]]
-    if max(found):
-        return max(range(len(found)), key=lambda index: (found[index], len(filled[index]), -index))
+    hits = [len(hints.intersection(map(fold, cells))) for cells in filled[:30]]
+    if max(hits):
+        return max(range(len(hits)), key=lambda index: (hits[index], len(filled[index]), -index))
     for index, cells in enumerate(filled[:30]):
-        words = sum(not _DATA.fullmatch(cell) for cell in cells)
+        words = sum(not _NUMBER_OR_TIME.fullmatch(cell) for cell in cells)
         if len(cells) >= width - (width > 3) and words > len(cells) / 2 and not cells[0].startswith("# "):
             return index
     return None
@@ -140,61 +151,72 @@ def _no_header(path: Path) -> Unmeasurable:
     return unreadable(f"{path}: no header row found. Add one, or set the option `header_row` to its line.")
 
 
-def _layout(path: Path, text: str, options: ReadOptions, hints: set[str]) -> tuple[str, list[str], int]:
-    """The delimiter, the header, and its last line."""
-    best: tuple[tuple[int, bool, int], str, list[str], int] | None = None
+def _find_header(path: Path, head: str, options: ReadOptions, hints: set[str]) -> DelimitedHeader:
+    """Try each delimiter. The best header has the wanted names, fits most rows, and is widest, in that order."""
+    by_merit: dict[tuple[int, bool, int], DelimitedHeader] = {}
     for delimiter in options.delimiter or DELIMITERS:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+        reader = csv.reader(io.StringIO(head), delimiter=delimiter)
         try:
             rows = [(row, reader.line_num) for row in islice(reader, SAMPLE_ROWS)]
         except csv.Error:
             continue
         if (index := _header_index([row for row, _ in rows], hints, options)) is not None:
-            header, line = rows[index]
-            fits = sum(len(row) <= len(header) for row, _ in rows[index:]) * 2 > len(rows) - index
-            merit = len(hints.intersection(map(fold, header))), fits, len(header)
-            if not best or merit > best[0]:
-                best = merit, delimiter, header, line
-    if not best or not any(best[2]):
+            titles, line = rows[index]
+            fits = sum(len(row) <= len(titles) for row, _ in rows[index:]) * 2 > len(rows) - index
+            merit = len(hints.intersection(map(fold, titles))), fits, len(titles)
+            by_merit.setdefault(merit, DelimitedHeader(titles, delimiter, line))
+    if not by_merit or not any(by_merit[max(by_merit)].titles):
         raise _no_header(path)
-    return best[1:]
+    return by_merit[max(by_merit)]
 
 
-def _bodies(path: Path, start: str, file: TextIO, delimiter: str, line: int, width: int) -> Iterator[pl.DataFrame]:
-    """At least one, though it may be empty. `line` is the number of the one before `start`."""
-    schema, text = {f"c{index}": pl.String for index in range(width)}, start + file.read(PART) + file.readline()
-    # While it is plain and regular, the quick reader cannot differ from the careful one.
+def _read_bodies(path: Path, file: TextIO, header: DelimitedHeader, start: str) -> Iterator[pl.DataFrame]:
+    """Read the rows in `start` and in the rest of the file, as at least one frame whose first column is `line`."""
+    delimiter = header.delimiter
+    width = len(header.titles)
+    schema = {f"c{index}": pl.String for index in range(width)}
+    lines_read = header.line
+    text = start + file.read(PART) + file.readline()
+    # While the text has no quotes and no ragged rows, polars reads it as the slower csv module would.
     while text and '"' not in text and text.count(delimiter) == (width - 1) * (text.count("\n") + (text[-1] != "\n")):
         try:
             body = pl.read_csv(text.encode(), has_header=False, separator=delimiter, schema=schema, quote_char=None)
         except pl.exceptions.PolarsError:
             break
-        yield body.with_row_index("line", line + 1)
-        line, text = line + text.count("\n"), file.read(PART) + file.readline()
-        if not text:
+        yield body.with_row_index("line", lines_read + 1)
+        lines_read += text.count("\n")
+        if not (text := file.read(PART) + file.readline()):
             return
-    reader = csv.reader(
-        chain(io.StringIO(text), file), delimiter=delimiter, strict=True, skipinitialspace=f'{delimiter} "' in text
-    )
-    rows, lines, offset, line = [], [], line, line + 1
+    rows = _csv_rows(path, file, header, text, lines_read)
+    while True:
+        part = list(islice(rows, PART_CELLS // width + 1))
+        yield pl.DataFrame(part, {"line": pl.UInt32, **schema}, orient="row")
+        if len(part) * width <= PART_CELLS:
+            return
+
+
+def _csv_rows(
+    path: Path, file: TextIO, header: DelimitedHeader, start: str, lines_read: int
+) -> Iterator[list[int | str | None]]:
+    """Read quoted or ragged text, and yield each row's line followed by its cells."""
+    delimiter = header.delimiter
+    width = len(header.titles)
+    is_padded = f'{delimiter} "' in start
+    reader = csv.reader(chain(io.StringIO(start), file), delimiter=delimiter, strict=True, skipinitialspace=is_padded)
+    line = lines_read + 1
     try:
         for row in reader:
             if any(cell.strip() for cell in row[width:]):
                 cause = f"{len(row)} fields, but the header has {width}. Quote a value that holds {delimiter!r}"
                 raise unreadable(f"{path}:{line}: {cause}, or set the option `delimiter`.")
             if any(cell.strip() for cell in row) or (width == 1 and row):
-                rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
-                lines.append(line)
-            line = offset + reader.line_num + 1
-            if len(rows) * width > PART_CELLS:
-                yield pl.DataFrame(rows, schema, orient="row").insert_column(0, pl.Series("line", lines, pl.UInt32))
-                rows, lines = [], []
+                yield [line, *[cell or None for cell in row[:width]], *[None] * (width - len(row))]
+            line = lines_read + reader.line_num + 1
     except csv.Error as error:
         raise unreadable(f"{path}:{line}: a quote is misplaced or never closed ({error}).") from None
-    yield pl.DataFrame(rows, schema, orient="row").insert_column(0, pl.Series("line", lines, pl.UInt32))
 
 
-def _workbook(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[str], pl.DataFrame, bool]:
+def _read_workbook(path: Path, options: ReadOptions, hints: set[str]) -> Cells:
     import fastexcel
 
     try:
@@ -213,7 +235,7 @@ def _workbook(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[s
         if (index := _header_index(rows, hints, options)) is not None:
             tables[name] = rows[index], index
     if len(tables) > 1:
-        tables = {name: found for name, found in tables.items() if hints.intersection(map(fold, found[0]))} or tables
+        tables = {name: table for name, table in tables.items() if hints.intersection(map(fold, table[0]))} or tables
     if len(tables) > 1:
         raise unreadable(f"{path}: the sheets {', '.join(tables)} each hold a table. Set the option `sheet`.")
     if not tables:
@@ -223,4 +245,47 @@ def _workbook(path: Path, options: ReadOptions, hints: set[str]) -> tuple[list[s
     # A workbook has no date type of its own: a date is a time at midnight.
     dates = [column for column in body.columns if body[column].str.ends_with(" 00:00:00").all()]
     body = body.with_columns(pl.col(dates).str.strip_suffix(" 00:00:00"))
-    return header, body.with_row_index("line", index + 2), True
+    return _cells(path, header, body.with_row_index("line", index + 2), dot_is_decimal=True)
+
+
+def _read_json_lines(path: Path, file: TextIO) -> Iterator[Cells]:
+    first_line = 1
+    for texts in iter(lambda: file.readlines(PART // 2), []):
+        yield _json_cells(path, texts, first_line)
+        first_line += len(texts)
+    if first_line == 1:
+        yield _json_cells(path, [], first_line)
+
+
+def _json_cells(path: Path, texts: list[str], first_line: int) -> Cells:
+    columns: dict[str, list[tuple[str | None, str | None]]] = defaultdict(list)  # each cell's text and type
+    lines: list[int] = []
+    for number, line in enumerate(texts, first_line):
+        if not line.strip():
+            continue
+        try:
+            record = DECODER.decode(line)
+        except (json.JSONDecodeError, RecursionError) as error:
+            cause = "it begins an array" if line.lstrip().startswith("[") else getattr(error, "msg", "too deep")
+            raise unreadable(f"{path}:{number}: not one JSON object on a line, as JSON Lines has: {cause}.") from None
+        if not isinstance(record, dict):
+            raise unreadable(f"{path}:{number}: not a JSON object. JSON Lines holds one object on each line.")
+        for name, value in record.items():
+            columns[name] += [(None, None)] * (len(lines) - len(columns[name])) + [_text_and_type(value)]
+        lines.append(number)
+    text, types = (
+        pl.DataFrame(
+            pl.Series(name, [cell[part] for cell in cells] + [None] * (len(lines) - len(cells)), pl.String)
+            for name, cells in columns.items()
+        )
+        for part in (0, 1)
+    )
+    return Cells(path, text, pl.Series(lines, dtype=pl.UInt32), dot_is_decimal=True, json_types=types)
+
+
+def _text_and_type(value: object) -> tuple[str | None, str]:
+    if value is None:
+        return None, "null"
+    if isinstance(value, str):
+        return str(value), "number" if isinstance(value, ExactNumber) else "string"
+    return canonical_json(value), "boolean" if isinstance(value, bool) else "nested"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ebbline.sources.files.numbers import NULL_WORDS
+from ebbline.sources.files.numbers import NULL_WORDS, first_true
 
 _NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:cut]: str(month) for month, name in enumerate(_NAMES.split(), 1) for cut in (3, 9)} | {"sept": "9"}
@@ -16,7 +16,7 @@ PATTERN = (
     r"(?:[-/., ]+(?P<c>\d{1,4}))?"
     r"(?:(?:t|,? +)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>am|pm)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?[0-5]\d)?)?)?$"
-).replace(r"\d", "[0-9]")  # other scripts' digits cannot be cast
+).replace(r"\d", "[0-9]")  # Other scripts' digits cannot be cast.
 SPREADSHEET = "spreadsheet"  # as a format: days since the end of 1899
 _ISO = r"^[1-9]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?$"
 ORDERS = {"%d/%m/%Y": "cba", "%m/%d/%Y": "cab", "%y/%m/%d": "abc"}  # the parts that hold year, month and day
@@ -27,13 +27,12 @@ class Times(NamedTuple):
     offset: pl.Series  # minutes east of UTC, or null where no zone is written
     wrong: pl.Series
     has_clock: bool
-    ambiguous: int | None
+    ambiguous: int | None  # the first row whose day and month could be swapped, where nothing decides
 
     def in_zone(self, zone: str, unless_written: str) -> pl.Series:
-        """Wall-clock times in `zone`; those with no zone of their own are read in `unless_written`."""
-        written = (self.wall - (self.offset.cast(pl.Int64) * 60_000_000).cast(pl.Duration("us"))).dt.replace_time_zone(
-            "UTC"
-        )
+        """Return wall-clock times in `zone`. Those with no zone of their own are read in `unless_written`."""
+        offset = (self.offset.cast(pl.Int64) * 60_000_000).cast(pl.Duration("us"))
+        written = (self.wall - offset).dt.replace_time_zone("UTC")
         local = self.wall.dt.replace_time_zone(unless_written, ambiguous="earliest", non_existent="null")
         converted = written.fill_null(local.dt.convert_time_zone("UTC")).dt.convert_time_zone(zone)
         return converted.dt.replace_time_zone(None).fill_null(self.wall)
@@ -48,22 +47,21 @@ def read_times(text: pl.Series, date_format: str | None) -> Times:
     if read is None or not read["wall"].count():
         read = _by_pattern(spellings, cleaned)
     read = read.with_columns(pl.when(pl.col("wall").dt.year().is_between(1, 9999)).then("wall"))
-    rows = text.to_frame("text").join(
-        read.with_columns(wrong=cleaned.is_not_null() & pl.col("wall").is_null()), "text", "left", maintain_order="left"
-    )
-    first_unclear = rows["unclear"].arg_true().first()
-    return Times(rows["wall"], rows["offset"], rows["wrong"].fill_null(False), bool(read["clock"].any()), first_unclear)  # type: ignore[arg-type]
+    read = read.with_columns(wrong=cleaned.is_not_null() & pl.col("wall").is_null())
+    rows = text.to_frame("text").join(read, "text", "left", maintain_order="left")
+    has_clock = bool(read["clock"].any())
+    return Times(rows["wall"], rows["offset"], rows["wrong"].fill_null(False), has_clock, first_true(rows["unclear"]))
 
 
 def _all_iso(text: pl.Series) -> Times | None:
-    """The commonest spelling, read many times faster."""
+    """Read a column that has only the commonest spelling, many times faster."""
     if not text.count() or not text.str.contains(_ISO).all():
         return None
-    wall = text.str.replace("T", " ", literal=True).str.to_datetime(
-        "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
-    )
-    offset, wrong = pl.repeat(None, len(text), dtype=pl.Int32, eager=True), pl.repeat(False, len(text), eager=True)
-    return Times(wall, offset, wrong, True, None) if wall.count() == text.count() else None
+    spaced = text.str.replace("T", " ", literal=True)
+    wall = spaced.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    offset = pl.repeat(None, len(text), dtype=pl.Int32, eager=True)
+    wrong = pl.repeat(False, len(text), eager=True)
+    return Times(wall, offset, wrong, has_clock=True, ambiguous=None) if wall.count() == text.count() else None
 
 
 def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> pl.DataFrame | None:
@@ -74,9 +72,9 @@ def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> p
         return spellings.with_columns(
             wall=wall, offset=pl.lit(None, pl.Int32), clock=seconds % 86400 > 0, unclear=False
         )
-    layouts = [date_format] + [
-        f"{date_format} {clock}" for clock in ("%H:%M:%S%.f", "%H:%M") if "%M" not in date_format
-    ]
+    layouts = [date_format]
+    if "%M" not in date_format:
+        layouts += [f"{date_format} %H:%M:%S%.f", f"{date_format} %H:%M"]
     try:
         wall = pl.coalesce(
             cleaned.str.to_datetime(f, time_unit="us", strict=False).dt.replace_time_zone(None) for f in layouts
@@ -90,6 +88,7 @@ def _by_format(spellings: pl.DataFrame, cleaned: pl.Expr, date_format: str) -> p
 
 
 def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
+    """Read each spelling by `PATTERN`, with the order of day, month and year that fits the most."""
     compact = cleaned.str.to_lowercase().str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)($|[t ])", "$1-$2-$3$4")
     parts = spellings.with_columns(compact.str.extract_groups(PATTERN).alias("parts")).unnest("parts")
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
@@ -111,24 +110,31 @@ def _by_pattern(spellings: pl.DataFrame, cleaned: pl.Expr) -> pl.DataFrame:
     counts = {name: parts[name].count() for name in ORDERS}
     fitting = [name for name in ORDERS if counts[name] == max(counts.values())]
     if "%d/%m/%Y" in fitting and (parts["mark"].drop_nulls() == ".").all():
-        fitting = fitting[:1]  # nobody writes the month first with dots
+        fitting = fitting[:1]  # Nobody writes the month first with dots.
+    clock, offset = _clock_and_offset()
+    return parts.select(
+        "text",
+        wall=pl.coalesce("plain", fitting[0]).cast(pl.Datetime("us")) + clock.cast(pl.Duration("us")),
+        offset=offset,
+        clock=pl.col("hour").is_not_null(),
+        unclear=(pl.col(fitting[0]) != pl.col(fitting[-1])).fill_null(False),
+    )
+
+
+def _clock_and_offset() -> tuple[pl.Expr, pl.Expr]:
+    """Return the microseconds since midnight, or null for an impossible time, and the minutes east of UTC."""
     hour = pl.col("hour").cast(pl.Int64)
     in_half = hour % 12 + 12 * (pl.col("half") == "pm")
     hour = pl.when(pl.col("half").is_null()).then(hour).when((hour <= 12) | (hour == in_half)).then(in_half)
-    minute, second = pl.col("minute").cast(pl.Int64), pl.col("second").cast(pl.Int64).fill_null(0)
+    minute = pl.col("minute").cast(pl.Int64)
+    second = pl.col("second").cast(pl.Int64).fill_null(0)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     since_midnight = ((hour * 60 + minute) * 60 + second) * 10**6 + fraction
     zone = pl.col("zone").str.replace(r"^[a-z]+$", "+00").str.replace(":", "").str.pad_end(5, "0").cast(pl.Int32)
     is_a_time = (since_midnight <= 86_400 * 10**6) & (minute < 60) & (second <= 60)
     is_a_time &= zone.abs().fill_null(0) <= LARGEST_OFFSET
     clock = pl.when(pl.col("hour").is_null()).then(0).when(is_a_time).then(since_midnight)
-    return parts.select(
-        "text",
-        wall=pl.coalesce("plain", fitting[0]).cast(pl.Datetime("us")) + clock.cast(pl.Duration("us")),
-        offset=zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100),
-        clock=pl.col("hour").is_not_null(),
-        unclear=(pl.col(fitting[0]) != pl.col(fitting[-1])).fill_null(False),
-    )
+    return clock, zone.sign() * (zone.abs() // 100 * 60 + zone.abs() % 100)
 
 
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:

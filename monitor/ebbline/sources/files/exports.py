@@ -8,6 +8,7 @@ from ebbline.common.words import FORMULA
 
 
 def guarded(text: pl.Expr) -> pl.Expr:
+    """Put a quote mark before text that a spreadsheet would run."""
     runnable = text.str.contains(FORMULA) & text.cast(pl.Float64, strict=False).is_null()
     return pl.when(runnable).then("'" + text).otherwise(text).name.keep()
 
@@ -17,7 +18,7 @@ def unguarded(text: pl.Expr) -> pl.Expr:
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
-    """As Parquet if the name says so, and otherwise as CSV."""
+    """Write Parquet if the name says so, and otherwise CSV."""
     with path.open("wb") as file:
         if path.suffix.lower() == ".parquet":
             table.write_parquet(file)

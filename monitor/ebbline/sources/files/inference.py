@@ -1,7 +1,7 @@
-"""Gives text files' columns their types on purpose, and counts what does not fit."""
+"""Infers the types of text files' columns, and marks the cells that do not fit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,159 +15,180 @@ from ebbline.sources.files import dates, numbers
 from ebbline.sources.files.cells import Cells
 
 SAMPLE = 2_000
-BOOLEANS = {"true": True, "false": False}
+ColumnNotes = dict[str, dict[str, str]]  # for each column, the fields of `Column` that its type does not give
 
 
-class Typed(NamedTuple):
+class TypedColumn(NamedTuple):
     values: pl.Series
-    wrong: pl.Series | None = None
+    wrong: pl.Series | None = None  # marks the cells that do not fit the type
     ambiguity: str | None = None
-
-
-class TextChunk(NamedTuple):
-    cells: Cells
-    types: pl.DataFrame  # what the format says of each cell's; null where it is absent
 
 
 @dataclass
 class Settled:
-    """The columns of which one part has shown what holds for all."""
+    """What one part of a file has shown about its columns, and so holds for every part."""
 
     text: set[str] = field(default_factory=set)  # such as codes with leading zeros
     zoned: set[str] = field(default_factory=set)
-    flawed: set[str] = field(default_factory=set)  # with values of a wrong type
-    gappy: set[str] = field(default_factory=set)  # with those, or absent ones
+    mistyped: set[str] = field(default_factory=set)  # with values of a wrong type
+    flawed: set[str] = field(default_factory=set)  # with those, or with absent ones
     scales: dict[str, int] = field(default_factory=dict)  # digits after the decimal mark
 
 
-class Usual(NamedTuple):
-    samples: dict[str, pl.Series]
+class SampledTypes(NamedTuple):
+    """What a sample of the rows shows about the columns."""
+
+    values: dict[str, pl.Series]
     numeric: set[str]
-    mark: str | None
-    types: dict[str, str]
+    decimal_mark: str | None
+    declared: dict[str, str]  # the commonest JSON type, or `text`
 
 
-class Files:
-    """Parts of files as one table, with each row's place."""
+class TextTable:
+    """Parts of text files as one table. `sample` is given where they are only some of the rows."""
 
     def __init__(
-        self, parts: Sequence[TextChunk], dataset: DatasetSpec, settled: Settled, like: Usual | None = None
+        self, parts: Sequence[Cells], dataset: DatasetSpec, settled: Settled, sample: SampledTypes | None = None
     ) -> None:
-        """`like` is what a sample of all the rows has shown."""
-        self.dataset, self.options, self.settled = dataset, dataset.read, settled
-        self.parts = [part.cells for part in parts]
-        self.text = pl.concat([part.cells.frame for part in parts], how="diagonal")
-        self.types = pl.concat([part.types for part in parts], how="diagonal")
-        self.usual = like or self._usual()
+        self.parts = parts
+        self.dataset = dataset
+        self.settled = settled
+        self.text = pl.concat([part.frame for part in parts], how="diagonal")
+        self.types = pl.concat(map(_declared_types, parts), how="diagonal")
+        self.sample = sample or self._take_sample()
 
-    def _example(self, name: str, cell: str) -> str:
-        """Only its form matters."""
-        return re.sub(r"\d", "0", cell) if is_private(name, self.dataset.redacted) else cell
-
-    def _usual(self) -> Usual:
-        samples = {column.name: column.drop_nulls().gather_every(len(column) // SAMPLE + 1) for column in self.text}
-        numeric = {name for name, sample in samples.items() if self._looks_numeric(sample)}
-        marks = {numbers.decimal_mark(samples[name]) for name in numeric} - {None}
-        types = {c.name: min(c.filter(c != "null").mode().to_list(), default="text") for c in self.types}
-        return Usual(samples, numeric, marks.pop() if len(marks) == 1 else None, types)
-
-    def at(self, row: int) -> str:
-        for cells in self.parts:
-            if row < len(cells.frame):
-                break
-            row -= len(cells.frame)
-        return cells.at(row)
+    def _take_sample(self) -> SampledTypes:
+        values = {column.name: column.drop_nulls().gather_every(len(column) // SAMPLE + 1) for column in self.text}
+        numeric = {name for name, sample in values.items() if self._looks_numeric(sample)}
+        marks = {numbers.decimal_mark(values[name]) for name in numeric} - {None}
+        declared = {
+            types.name: min(types.filter(types != "null").mode().to_list(), default="text") for types in self.types
+        }
+        return SampledTypes(values, numeric, marks.pop() if len(marks) == 1 else None, declared)
 
     def _looks_numeric(self, sample: pl.Series) -> bool:
-        read = numbers.read_numbers(sample, self.options.decimal, None, True)
-        # Leading zeros mark a code, such as a postcode, which a number would change.
-        return read.plain.count() >= max(read.wrong.sum(), 1) and not read.plain.str.contains(r"^0\d").any()
+        read = numbers.read_numbers(sample, self.dataset.read.decimal, None, dot_is_decimal=True)
+        return read.plain.count() >= max(read.wrong.sum(), 1) and not _has_leading_zeros(read.plain)
 
-    def typed(self, name: str) -> Typed:
-        text, declared, scale = self.text[name], self.types[name], self.settled.scales.get(name, 0)
-        usual, numeric = self.usual.types[name], name in self.usual.numeric
-        if name in self.settled.text or usual == "nested":
-            return Typed(text)
-        if usual in ("number", "boolean"):
-            own = text.set((declared != usual).fill_null(True), None)
-            values = numbers.exact_type(own, scale) if usual == "number" else own == "true"
-            return Typed(values, text.is_not_null() & own.is_null())
-        is_time = fold(name) == fold(self.dataset.time or "") or self._date_format(name) == dates.SPREADSHEET
-        if is_time or not numeric:
-            sample = dates.read_times(self.usual.samples[name], self._date_format(name))
-            if sample.wall.count() > sample.wrong.sum() or (is_time and not numeric):
-                return self._times(name)
-        if usual == "text" and numeric:
-            dot = all(cells.dot_is_decimal for cells in self.parts)
-            read = numbers.read_numbers(text, self.options.decimal, self.usual.mark, dot)
+    def typed(self, names: Sequence[str], rows: int | None = None) -> tuple[pl.DataFrame, ColumnNotes]:
+        """Type the columns and return their first `rows`. What any row shows is added to `settled`.
+
+        Beside a column with flaws stand a column that marks them and one with the text behind them.
+        """
+        frame: list[pl.Series] = []
+        notes: ColumnNotes = {}
+        for index, name in enumerate(names):
+            column = self._typed_column(name)
+            flaws = self.types[name].is_null().cast(pl.Int8) * MISSING
+            if column.wrong is not None:
+                flaws += column.wrong.fill_null(False).cast(pl.Int8) * WRONG_TYPE
+            self._settle(name, column, flaws)
+            notes[name] = self._notes(name, column, rows)
+            frame.append(column.values.alias(name))
+            if name in self.settled.mistyped:
+                notes[name]["as_written"] = f"ebbline_text_{index}"
+                frame.append(self.text[name].alias(notes[name]["as_written"]))
+            if name in self.settled.flawed:
+                notes[name]["flaw"] = f"ebbline_flaw_{index}"
+                frame.append(flaws.alias(notes[name]["flaw"]))
+            if fold(name) != name.lower():  # SQL that was written for `order_id` then also reads "Order ID".
+                frame.append(column.values.alias(fold(name)))
+        return pl.DataFrame(frame).slice(0, rows), notes
+
+    def _settle(self, name: str, column: TypedColumn, flaws: pl.Series) -> None:
+        dtype = column.values.dtype
+        if column.wrong is not None and column.wrong.any():
+            self.settled.mistyped.add(name)
+        if flaws.sum():
+            self.settled.flawed.add(name)
+        if dtype == pl.String and not column.ambiguity and column.values.count():
+            self.settled.text.add(name)
+        elif isinstance(dtype, pl.Datetime) and dtype.time_zone:
+            self.settled.zoned.add(name)
+        elif isinstance(dtype, pl.Decimal):
+            self.settled.scales[name] = dtype.scale
+
+    def _notes(self, name: str, column: TypedColumn, rows: int | None) -> dict[str, str]:
+        notes = {"ambiguity": column.ambiguity} if column.ambiguity else {}
+        row = None if column.wrong is None else numbers.first_true(column.wrong)
+        if row is not None and (rows is None or row < rows):
+            dtype = column.values.dtype
+            kind = "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "boolean"
+            cell = quoted(self.text[name][row], name, self.dataset.redacted)
+            notes["first_flaw"] = f"{self._place(row)}: {cell} in {name} is not a {kind}"
+        if not self.text[name].count():
+            notes["kind"] = "unknown"
+        elif self.sample.declared[name] == "nested":
+            notes["form"] = "json"
+        return notes
+
+    def _typed_column(self, name: str) -> TypedColumn:
+        text = self.text[name]
+        declared = self.sample.declared[name]
+        is_numeric = name in self.sample.numeric
+        scale = self.settled.scales.get(name, 0)
+        if name in self.settled.text or declared == "nested":
+            return TypedColumn(text)
+        if declared in ("number", "boolean"):
+            fitting = text.set((self.types[name] != declared).fill_null(True), None)
+            values = numbers.exact_type(fitting, scale) if declared == "number" else fitting == "true"
+            return TypedColumn(values, wrong=text.is_not_null() & fitting.is_null())
+        if self._holds_times(name, is_numeric):
+            return self._times(name)
+        if declared != "text":  # A JSON string is never a number or a boolean.
+            return TypedColumn(text)
+        if is_numeric:
+            dot_is_decimal = all(part.dot_is_decimal for part in self.parts)
+            read = numbers.read_numbers(text, self.dataset.read.decimal, self.sample.decimal_mark, dot_is_decimal)
             if read.ambiguous is not None:
-                return Typed(
-                    text,
-                    None,
-                    numbers.ambiguity(self.at(read.ambiguous), name, self._example(name, text[read.ambiguous])),
-                )
-            if not read.plain.str.contains(r"^0\d").any():
-                return Typed(numbers.exact_type(read.plain, scale), read.wrong)
+                return self._ambiguous(name, read.ambiguous, numbers.ambiguity)
+            if not _has_leading_zeros(read.plain):
+                return TypedColumn(numbers.exact_type(read.plain, scale), read.wrong)
         lowered = text.str.strip_chars().str.to_lowercase()
-        if usual == "text" and text.count() and lowered.is_in(list(BOOLEANS)).all():
-            return Typed(lowered == "true")
-        return Typed(text)
+        return TypedColumn(lowered == "true" if text.count() and lowered.is_in(["true", "false"]).all() else text)
+
+    def _holds_times(self, name: str, is_numeric: bool) -> bool:
+        must_be_time = fold(name) == fold(self.dataset.time or "") or self._date_format(name) == dates.SPREADSHEET
+        if is_numeric and not must_be_time:
+            return False
+        sample = dates.read_times(self.sample.values[name], self._date_format(name))
+        return sample.wall.count() > sample.wrong.sum() or (must_be_time and not is_numeric)
 
     def _date_format(self, name: str) -> str | None:
-        """Any number could be a spreadsheet's day, so that format is for the dataset's times alone."""
-        own = fold(name) in (fold(self.dataset.time or ""), fold(self.dataset.changed_at or ""))
-        return self.options.date_format if own or self.options.date_format != dates.SPREADSHEET else None
+        date_format = self.dataset.read.date_format
+        is_time = fold(name) in (fold(self.dataset.time or ""), fold(self.dataset.changed_at or ""))
+        # Any number could be a spreadsheet's day, so that format is for the dataset's time columns alone.
+        return date_format if is_time or date_format != dates.SPREADSHEET else None
 
-    def _times(self, name: str) -> Typed:
-        text = self.text[name]
-        read = dates.read_times(text, self._date_format(name))
+    def _times(self, name: str) -> TypedColumn:
+        read = dates.read_times(self.text[name], self._date_format(name))
         if read.ambiguous is not None:
-            return Typed(
-                text, None, dates.ambiguity(self.at(read.ambiguous), name, self._example(name, text[read.ambiguous]))
-            )
+            return self._ambiguous(name, read.ambiguous, dates.ambiguity)
         if read.offset.count() or name in self.settled.zoned:
             instants = read.in_zone("UTC", self.dataset.stored_timezone or self.dataset.timezone)
-            return Typed(instants.dt.replace_time_zone("UTC"), read.wrong)
-        return Typed(read.wall if read.has_clock else read.wall.dt.date(), read.wrong)
+            return TypedColumn(instants.dt.replace_time_zone("UTC"), read.wrong)
+        return TypedColumn(read.wall if read.has_clock else read.wall.dt.date(), read.wrong)
+
+    def _ambiguous(self, name: str, row: int, describe: Callable[[str, str, str], str]) -> TypedColumn:
+        """Leave a column as text. Of a private cell, the message shows only the form."""
+        cell = self.text[name][row]
+        example = re.sub(r"\d", "0", cell) if is_private(name, self.dataset.redacted) else cell
+        return TypedColumn(self.text[name], ambiguity=describe(self._place(row), name, example))
+
+    def _place(self, row: int) -> str:
+        for part in self.parts:
+            if row < len(part.frame):
+                break
+            row -= len(part.frame)
+        return part.at(row)
 
 
-Notes = dict[str, dict[str, str]]  # by column, fields of `Column`
+def _declared_types(part: Cells) -> pl.DataFrame:
+    if part.json_types is not None:
+        return part.json_types
+    return part.frame.select(pl.repeat("text", pl.len()).alias(name) for name in part.frame.columns)
 
 
-def typed_frame(files: Files, names: Sequence[str], rows: int | None = None) -> tuple[pl.DataFrame, Notes]:
-    """The first `rows`. Beside a column stand its flaws, and the text behind them.
-
-    What all the rows show is added to `files.settled`.
-    """
-    series, notes, settled = list[pl.Series](), Notes(), files.settled
-    for index, name in enumerate(names):
-        values, wrong, ambiguity = files.typed(name)
-        series.append(values.alias(name))
-        notes[name] = {"ambiguity": ambiguity} if ambiguity else {}
-        flaws = files.types[name].is_null().cast(pl.Int8) * MISSING
-        if wrong is not None and wrong.any():
-            flaws += wrong.cast(pl.Int8) * WRONG_TYPE
-            row = wrong.arg_true()[0]
-            kind = "time" if values.dtype.is_temporal() else "number" if values.dtype.is_numeric() else "boolean"
-            if rows is None or row < rows:
-                cell = quoted(files.text[name][row], name, files.dataset.redacted)
-                notes[name]["first_flaw"] = f"{files.at(row)}: {cell} in {name} is not a {kind}"
-            settled.flawed.add(name)
-        settled.gappy |= {name} if flaws.sum() else set()
-        settled.text |= {name} if values.dtype == pl.String and not ambiguity and values.count() else set()
-        settled.zoned |= {name} if getattr(values.dtype, "time_zone", None) else set()
-        if isinstance(values.dtype, pl.Decimal):
-            settled.scales[name] = values.dtype.scale
-        if name in settled.flawed:
-            series.append(files.text[name].alias(f"ebbline_text_{index}"))
-            notes[name]["as_written"] = series[-1].name
-        if name in settled.gappy:
-            series.append(flaws.alias(f"ebbline_flaw_{index}"))
-            notes[name]["flaw"] = series[-1].name
-        if not files.text[name].count():
-            notes[name]["kind"] = "unknown"
-        elif files.usual.types[name] == "nested":
-            notes[name]["form"] = "json"
-        if fold(name) != name.lower():  # so that SQL written for `order_id` also reads "Order ID"
-            series.append(values.alias(fold(name)))
-    return pl.DataFrame(series).slice(0, rows), notes
+def _has_leading_zeros(plain: pl.Series) -> bool:
+    """Say whether digits are a code, such as a postcode, which a number would change."""
+    return bool(plain.str.contains(r"^0\d").any())

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import tempfile
 import time
+from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -12,21 +13,21 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import polars as pl
 from platformdirs import user_cache_path
 
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import digest, fold
-from ebbline.sources.engines.base import FileEngine, Relation
+from ebbline.sources.engines.base import Relation
 from ebbline.sources.engines.columns import Column
+from ebbline.sources.engines.duck import FileEngine
 from ebbline.sources.engines.versions import version_of_files
-from ebbline.sources.files import json_lines
-from ebbline.sources.files.cells import PART_CELLS, read_parts, unreadable
-from ebbline.sources.files.inference import SAMPLE, Files, Notes, Settled, TextChunk, typed_frame
+from ebbline.sources.files.cells import PART_CELLS, Cells, read_parts, unreadable
+from ebbline.sources.files.inference import SAMPLE, ColumnNotes, Settled, TextTable
 
 IN_MEMORY = 16_000_000  # bytes of text
-KEPT_FOR, REPLACED_AFTER = 7 * 86400, 3600  # seconds unused: any copy, and one of an earlier state of its files
-LAYOUT = 2  # of a copy; raise it when typing changes
+KEPT_FOR = 7 * 86400  # seconds for which an unused copy is kept
+REPLACED_AFTER = 3600  # the same, for a copy of files that have since changed
+COPY_FORMAT = 2  # Raise it when type inference changes.
 
 
 def load_files(
@@ -38,10 +39,10 @@ def load_files(
         notes = json.loads((folder / "notes.json").read_bytes())
         loaded = engine.read_parquet(sorted(folder.glob("*.parquet")), shown).sql
     else:
-        files = Files(list(islice(_parts(paths, dataset), 1 if is_large else None)), dataset, Settled())
-        if not files.text.width:
+        table = TextTable(list(islice(_parts(paths, dataset), 1 if is_large else None)), dataset, Settled())
+        if not table.text.width:
             raise unreadable(f"{paths[0]}: the file is empty.")
-        frame, notes = typed_frame(files, files.text.columns)
+        frame, notes = table.typed(table.text.columns)
         loaded = engine.load(frame)
     columns = [_noted(column, notes[column.name]) for column in engine.describe(loaded, None) if column.name in notes]
     return Relation(loaded, columns, shown, inferred=True)
@@ -52,32 +53,26 @@ def _noted(column: Column, notes: dict[str, str]) -> Column:
     return replace(column, type=kind, **{key: note for key, note in notes.items() if key != "form"})  # type: ignore[arg-type]
 
 
-def _parts(paths: list[Path], dataset: DatasetSpec) -> Iterator[TextChunk]:
-    spelling: dict[str, str] = {}
+def _parts(paths: list[Path], dataset: DatasetSpec) -> Iterator[Cells]:
+    """Read the files in parts, with each column spelt as it is where it first appears."""
+    spellings: dict[str, str] = {}
     for path in paths:
-        if path.suffix.lower() in json_lines.SUFFIXES:
-            parts = json_lines.read_json_lines(path, dataset.read)
-        else:
-            read = read_parts(path, dataset.read, dataset.expected_columns())
-            parts = ((cells, _all_text(cells.frame)) for cells in read)
-        for cells, types in parts:
-            names = {name: spelling.setdefault(fold(name), name) for name in cells.frame.columns}
+        for part in read_parts(path, dataset.read, dataset.expected_columns()):
+            names = {name: spellings.setdefault(fold(name), name) for name in part.frame.columns}
             if len(set(names.values())) < len(names):
                 raise unreadable(f"{path}: two fields differ only in case or spacing.")
-            yield TextChunk(replace(cells, frame=cells.frame.rename(names)), types.rename(names))
-
-
-def _all_text(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(pl.repeat("text", pl.len()).alias(name) for name in frame.columns)
+            json_types = None if part.json_types is None else part.json_types.rename(names)
+            yield replace(part, frame=part.frame.rename(names), json_types=json_types)
 
 
 def _copy_of(paths: list[Path], dataset: DatasetSpec) -> Path:
+    """Return the folder of the files' Parquet copy. Make it if need be, and delete stale copies."""
     keys = dataset.model_dump(
         mode="json", include={"file", "read", "time", "changed_at", "timezone", "stored_timezone", "redact"}
     )
-    name, version = digest([LAYOUT, str(paths[0].parent), keys, dataset.expected_columns()]), version_of_files(paths)
+    name = digest([COPY_FORMAT, str(paths[0].parent), keys, dataset.expected_columns()])
     cache = _cache()
-    folder = cache / f"{name}-{version or time.time_ns()}"
+    folder = cache / f"{name}-{version_of_files(paths) or time.time_ns()}"
     for other in cache.iterdir():
         with suppress(OSError):
             unused_for = REPLACED_AFTER if other.name.startswith(name) else KEPT_FOR
@@ -85,9 +80,10 @@ def _copy_of(paths: list[Path], dataset: DatasetSpec) -> Path:
                 shutil.rmtree(other)
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            (draft := Path(scratch, "draft")).mkdir()
+            draft = Path(scratch, "draft")
+            draft.mkdir()
             _convert(_parts(paths, dataset), dataset, Path(scratch), draft)
-            with suppress(OSError):  # another process was first
+            with suppress(OSError):  # Another process may have been first.
                 draft.rename(folder)
     folder.touch()
     return folder
@@ -98,49 +94,76 @@ def _cache() -> Path:
     try:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise unreadable(
-            f"{cache} cannot be made, for a large file's copy: {error.strerror}. Set XDG_CACHE_HOME."
-        ) from None
+        message = f"{cache} cannot be made, for a large file's copy: {error.strerror}. Set XDG_CACHE_HOME."
+        raise unreadable(message) from None
     return cache
 
 
-def _batches(parts: Iterable[TextChunk]) -> Iterator[list[TextChunk]]:
-    batch, cells = [], 0
+def _batches(parts: Iterable[Cells]) -> Iterator[list[Cells]]:
+    batch = []
+    cells = 0
     for part in parts:
         batch.append(part)
-        if (cells := cells + part.types.height * part.types.width) > PART_CELLS / 2:
+        cells += part.frame.height * part.frame.width
+        if cells > PART_CELLS / 2:
             yield batch
-            batch, cells = [], 0
-    yield from [batch] if batch else ()
+            batch = []
+            cells = 0
+    if batch:
+        yield batch
 
 
-def _thinned(part: TextChunk, every: int) -> TextChunk:
-    frame, lines = part.cells.frame.gather_every(every), part.cells.lines.gather_every(every)
-    return TextChunk(replace(part.cells, frame=frame, lines=lines), part.types.gather_every(every))
+def _row_count(parts: Iterable[Cells]) -> int:
+    return sum(part.frame.height for part in parts)
 
 
-def _convert(parts: Iterable[TextChunk], dataset: DatasetSpec, scratch: Path, target: Path) -> None:
-    """Each batch is typed together with a sample of all, and all again once one of them has settled something."""
-    spilt, sample = list[Path](), list[TextChunk]()
+def _thinned(part: Cells, every: int) -> Cells:
+    json_types = None if part.json_types is None else part.json_types.gather_every(every)
+    return replace(
+        part, frame=part.frame.gather_every(every), lines=part.lines.gather_every(every), json_types=json_types
+    )
+
+
+def _spill(parts: Iterable[Cells], scratch: Path) -> tuple[list[Path], list[Cells]]:
+    """Write the parts to disk in batches. Return the batches' files, and a sample of all their rows."""
+    files: list[Path] = []
+    sample: list[Cells] = []
     for number, batch in enumerate(_batches(parts)):
-        spilt.append(scratch / str(number))
-        spilt[-1].write_bytes(pickle.dumps(batch))
-        every = sum(part.types.height for part in batch) // (SAMPLE // 4) + 1
-        sample += [pickle.loads(pickle.dumps(_thinned(part, every))) for part in batch]  # a view would keep its whole
-        if sum(part.types.height for part in sample) > 10 * SAMPLE + len(sample):
+        files.append(scratch / f"{number:06}")
+        files[-1].write_bytes(pickle.dumps(batch))
+        every = _row_count(batch) // (SAMPLE // 4) + 1
+        # Pickling makes a real copy, where a view would keep the whole part in memory.
+        sample += [pickle.loads(pickle.dumps(_thinned(part, every))) for part in batch]
+        if _row_count(sample) > 10 * SAMPLE + len(sample):
             sample = [_thinned(part, 2) for part in sample]
-    like = Files(sample, dataset, settled := Settled())
-    names, before = like.text.columns, None
-    typed_frame(like, names)
-    while before != settled:
-        before, found = deepcopy(settled), list[Notes]()
-        for file in spilt:
+    return files, sample
+
+
+def _convert(parts: Iterable[Cells], dataset: DatasetSpec, scratch: Path, target: Path) -> None:
+    """Type each batch together with a sample of all, and type them all again while any of them settles something."""
+    files, sample = _spill(parts, scratch)
+    settled = Settled()
+    sampled = TextTable(sample, dataset, settled)
+    names = sampled.text.columns
+    sampled.typed(names)
+    settled_before = None
+    while settled != settled_before:
+        settled_before = deepcopy(settled)
+        batch_notes: list[ColumnNotes] = []
+        for file in files:
             batch = pickle.loads(file.read_bytes())
-            rows = sum(part.types.height for part in batch)
-            frame, notes = typed_frame(Files([*batch, *sample], dataset, settled, like.usual), names, rows)
-            frame.write_parquet(target / f"{int(file.name):06}.parquet")
-            found.append(notes)
-    notes = {name: {key: note for each in reversed(found) for key, note in each[name].items()} for name in names}
-    for name in (name for name in names if not all("kind" in each[name] for each in found)):
-        notes[name].pop("kind", None)
-    (target / "notes.json").write_text(json.dumps(notes), encoding="utf-8")
+            frame, notes = TextTable([*batch, *sample], dataset, settled, sampled.sample).typed(
+                names, _row_count(batch)
+            )
+            frame.write_parquet(target / f"{file.name}.parquet")
+            batch_notes.append(notes)
+    merged = {name: _merged([notes[name] for notes in batch_notes]) for name in names}
+    (target / "notes.json").write_text(json.dumps(merged), encoding="utf-8")
+
+
+def _merged(notes: list[dict[str, str]]) -> dict[str, str]:
+    """Merge a column's notes. The earliest wins, and its kind is unknown only if it is so in every batch."""
+    merged = dict(ChainMap(*notes))
+    if not all("kind" in batch for batch in notes):
+        merged.pop("kind", None)
+    return merged

@@ -11,7 +11,7 @@ _NON_FINITE = r"(?i)^[-+]?(nan|inf|infinity)$"
 def _pattern(decimal: str, group: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{group} ']\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
     number = rf"^[-+]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
-    return number.replace(r"\d", "[0-9]")  # other scripts' digits cannot be cast
+    return number.replace(r"\d", "[0-9]")  # Other scripts' digits cannot be cast.
 
 
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -23,7 +23,11 @@ class Numbers(NamedTuple):
     ambiguous: int | None  # the first row that reads differently under the two marks, where nothing decides
 
 
-def tidy(text: pl.Series) -> pl.Series:
+def first_true(mask: pl.Series) -> int | None:
+    return mask.arg_true()[0] if mask.any() else None
+
+
+def _tidied(text: pl.Series) -> pl.Series:
     cleaned = text.str.strip_chars().replace(NULL_WORDS, None)
     cleaned = cleaned.str.replace_many(["\u00a0", "\u202f", "\u2019", "\u2212"], [" ", " ", "'", "-"])
     cleaned = cleaned.str.replace(r"^\((.*)\)$", "-$1")
@@ -33,27 +37,30 @@ def tidy(text: pl.Series) -> pl.Series:
 
 
 def decimal_mark(text: pl.Series) -> str | None:
-    """The mark that more values need, or None when they all read both ways."""
-    cleaned = tidy(text)
+    """Return the decimal mark under which more values can be read, or None for a tie."""
+    cleaned = _tidied(text)
     dot, comma = (cleaned.str.contains(pattern).sum() for pattern in PATTERNS.values())
     return None if dot == comma else "." if dot > comma else ","
 
 
 def read_numbers(text: pl.Series, given: str | None, usual: str | None, dot_is_decimal: bool) -> Numbers:
-    """`given` is the user's mark, and `usual` the one that the file's other columns show."""
+    """Read numbers by the user's `given` mark, or the column's own, or the one that is `usual` in the file."""
     if text.cast(pl.Int64, strict=False).null_count() == text.null_count():
         return Numbers(text, pl.repeat(False, len(text), eager=True), None)
-    cleaned, mark, ambiguous = tidy(text), given or decimal_mark(text) or usual, None
+    cleaned = _tidied(text)
+    mark = given or decimal_mark(text) or usual
+    ambiguous = None
     if not mark:
         unclear = cleaned.str.contains("," if dot_is_decimal else "[.,]") & cleaned.str.contains(PATTERNS["."])
-        mark, ambiguous = ".", unclear.arg_true().first()
+        ambiguous = first_true(unclear)
+        mark = "."
     good = cleaned.str.contains(PATTERNS[mark]) | cleaned.str.contains(_NON_FINITE)
     plain = cleaned.str.replace_all("[, ']" if mark == "." else "[. ']", "").str.replace(",", ".", literal=True)
-    return Numbers(pl.select(pl.when(good).then(plain)).to_series(), ~good.fill_null(True), ambiguous)  # type: ignore[arg-type]
+    return Numbers(pl.select(pl.when(good).then(plain)).to_series(), ~good.fill_null(True), ambiguous)
 
 
 def exact_type(plain: pl.Series, least_scale: int = 0) -> pl.Series:
-    """Integers and decimals where they hold every value exactly, and floats otherwise."""
+    """Cast to integers or decimals if they hold every value exactly, and otherwise to floats."""
     if not least_scale and (whole := plain.cast(pl.Int64, strict=False)).null_count() == plain.null_count():
         return whole
     scale = int(plain.str.extract(r"\.(\d*)").str.len_bytes().max() or 0)  # type: ignore[arg-type]

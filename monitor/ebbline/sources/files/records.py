@@ -5,17 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from ebbline.common.settings.reading import ReadOptions
-from ebbline.sources.files import dates, json_lines, numbers
-from ebbline.sources.files.cells import Cells, joined, read_cells, unreadable
+from ebbline.common.settings.dataset_spec import ReadOptions
+from ebbline.sources.files import dates, numbers
+from ebbline.sources.files.cells import Cells, read_cells, unreadable
 
 
 class Records:
     def __init__(self, path: Path, options: ReadOptions, wanted: Iterable[str]) -> None:
         self.options = options
-        if path.suffix.lower() in json_lines.SUFFIXES:
-            self.cells = joined(cells for cells, _ in json_lines.read_json_lines(path, options))
-        elif path.suffix.lower() == ".parquet":
+        if path.suffix.lower() == ".parquet":
             try:
                 frame = pl.read_parquet(path, glob=False).select(pl.all().cast(pl.String))
             except (OSError, pl.exceptions.PolarsError) as error:
@@ -31,20 +29,20 @@ class Records:
         return self.cells.find(name) is not None
 
     def refuse(self, where: pl.Series, name: str, cause: str) -> None:
+        """Raise an error about the first row in which `where` is true, if there is one."""
         if where.any():
             row = where.arg_true()[0]
             value = self.cells.column(name)[row]
-            raise unreadable(
-                f"{self.cells.at(row)}: {'an empty cell' if value is None else repr(value[:40])} in {name} {cause}."
-            )
+            cell = "an empty cell" if value is None else repr(value[:40])
+            raise unreadable(f"{self.cells.at(row)}: {cell} in {name} {cause}.")
 
     def text(self, name: str) -> pl.Series:
-        """The column without surrounding space, or nulls where the file has no such column."""
-        found = self.cells.find(name)
-        return pl.repeat(None, len(self), dtype=pl.String, eager=True) if found is None else found.str.strip_chars()
+        """Return a column without surrounding space, or nulls if the file has no such column."""
+        column = self.cells.find(name)
+        return pl.repeat(None, len(self), dtype=pl.String, eager=True) if column is None else column.str.strip_chars()
 
     def numbers(self, name: str) -> pl.Series:
-        """Plain digits, still as text, so that the caller chooses between exact and quick."""
+        """Return plain digits, still as text, so that the caller can choose between decimals and floats."""
         text = self.cells.column(name)
         read = numbers.read_numbers(text, self.options.decimal, None, self.cells.dot_is_decimal)
         self.refuse(read.wrong, name, "is not a number")
