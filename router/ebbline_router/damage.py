@@ -1,11 +1,9 @@
-"""What a failure did to its table, and whether that could have made a failure downstream."""
+"""Describes what a failure did to its table, and decides whether that could have caused a failure downstream."""
 
 import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
-
-from ebbline_router.news import ABOUT_TWICE
 
 DamageKind = Literal[
     "absent",  # no new rows at all: the table is empty, stale, gone or not built
@@ -22,8 +20,9 @@ DamageKind = Literal[
     "schema",
     "unmeasured",
 ]
+# For each kind of damage, the kinds that it can cause downstream.
 # A loss also shows as nulls and orphans after a join. A flaw in a key or in a filter's column loses rows.
-CAN_MAKE: dict[DamageKind, set[DamageKind]] = {
+CAN_CAUSE: dict[DamageKind, set[DamageKind]] = {
     "absent": {"absent", "fewer", "lower", "flaw", "mix", "late", "restated", "unmeasured"},
     "fewer": {"absent", "fewer", "lower", "flaw", "mix", "restated"},
     "more": {"more", "higher", "repeats", "mix", "restated"},
@@ -37,16 +36,17 @@ CAN_MAKE: dict[DamageKind, set[DamageKind]] = {
     "schema": {"schema", "unmeasured"},
     "unmeasured": {"unmeasured"},
 }
-CAN_MAKE["withheld"] = CAN_MAKE["absent"]
+CAN_CAUSE["withheld"] = CAN_CAUSE["absent"]
 LOSSES = ("absent", "fewer", "lower")
 EXCESSES = ("more", "higher", "repeats")
 IN_SOME_ROWS = ("flaw", "mix", "repeats")
-MOST = 0.75  # a loss of so much may leave a filtered child with nothing
+ABOUT_TWICE = 1.9  # It is under 2, so that a doubling counts although the baseline has moved a little.
+NEAR_TOTAL_LOSS = 0.75  # A loss of so much may leave a filtered child with nothing.
 SAME_SIZE = 1.25  # at most this factor apart
 
 
 class Damage(TypedDict):
-    """One way in which a period is wrong."""
+    """The kind, size and place of one thing that is wrong with a table. It is stored as JSON."""
 
     kind: DamageKind
     size: NotRequired[float]  # the share of the rows, or the change as a share of the usual value
@@ -55,8 +55,8 @@ class Damage(TypedDict):
     slices: NotRequired[list[str]]
 
 
-class Harm(NamedTuple):
-    """Damage with its period."""
+class DatedDamage(NamedTuple):
+    """Damage with the period in which it was found."""
 
     damage: Damage
     start: datetime
@@ -64,49 +64,52 @@ class Harm(NamedTuple):
     of_whole_table: bool  # it was found in this period, and may lie in any
     first_end: datetime  # of the first period that had such damage
 
+    @property
+    def kind(self) -> DamageKind:
+        return self.damage["kind"]
 
-def could_make(cause: Harm, effect: Harm, effect_since: datetime) -> bool:
-    """Whether the periods, the kind and the size all fit. `effect_since` is when the effect's incident began."""
-    made, found = cause.damage, effect.damage
+
+def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime) -> bool:
+    """Return whether period, kind, place and size all fit. `effect_since` is when the effect's incident began."""
     overlaps = cause.start < effect.end and effect.start < cause.end
-    if not (overlaps or cause.of_whole_table or effect.of_whole_table) or found["kind"] not in CAN_MAKE[made["kind"]]:
+    if not (overlaps or cause.of_whole_table or effect.of_whole_table) or effect.kind not in CAN_CAUSE[cause.kind]:
         return False
     # The child lived with this flaw for a while, so a failure of another kind has another cause.
-    if made["kind"] in IN_SOME_ROWS and made["kind"] != found["kind"] and cause.first_end < effect_since:
+    if cause.kind in IN_SOME_ROWS and cause.kind != effect.kind and cause.first_end < effect_since:
         return False
-    return _in_the_same_place(made, found) and _is_large_enough(made, found)
+    return _in_the_same_place(cause.damage, effect.damage) and _is_large_enough(cause.damage, effect.damage)
 
 
-def _in_the_same_place(made: Damage, found: Damage) -> bool:
-    if _are_other_slices(made.get("slices", ()), found.get("slices", ())):
+def _in_the_same_place(cause: Damage, effect: Damage) -> bool:
+    if _are_other_slices(cause.get("slices", ()), effect.get("slices", ())):
         return False
-    if "column" not in made or "column" not in found or made["column"] == found["column"]:
+    if "column" not in cause or "column" not in effect or cause["column"] == effect["column"]:
         return True
-    if found["kind"] in ("lower", "higher"):  # a total seldom keeps the name of its column
+    if effect["kind"] in ("lower", "higher"):  # A total seldom keeps the name of its column.
         return True
     # A column that was only renamed has the same fault in as many rows.
-    return made["kind"] == found["kind"] and (_are_alike(made, found, "size") or _are_alike(made, found, "rows"))
+    return cause["kind"] == effect["kind"] and (_are_alike(cause, effect, "size") or _are_alike(cause, effect, "rows"))
 
 
-def _are_other_slices(made: Sequence[str], found: Sequence[str]) -> bool:
-    by_same_columns = made and found and json.loads(made[0]).keys() == json.loads(found[0]).keys()
-    return bool(by_same_columns) and not set(found) <= set(made)
+def _are_other_slices(cause: Sequence[str], effect: Sequence[str]) -> bool:
+    by_same_columns = cause and effect and json.loads(cause[0]).keys() == json.loads(effect[0]).keys()
+    return bool(by_same_columns) and not set(effect) <= set(cause)
 
 
-def _are_alike(made: Damage, found: Damage, measure: Literal["size", "rows"]) -> bool:
-    amounts = [made.get(measure, 0), found.get(measure, 0)]
+def _are_alike(cause: Damage, effect: Damage, measure: Literal["size", "rows"]) -> bool:
+    amounts = [cause.get(measure, 0), effect.get(measure, 0)]
     return 0 < max(amounts) <= SAME_SIZE * min(amounts)
 
 
-def _is_large_enough(made: Damage, found: Damage) -> bool:
-    """A fault may grow to about twice its size on the way down, as a filter concentrates it."""
-    if made["kind"] in ("absent", "withheld") or not (found.keys() & {"size", "rows"}):
+def _is_large_enough(cause: Damage, effect: Damage) -> bool:
+    """Return whether the effect is under about twice the cause. A filter on the way down may concentrate a fault."""
+    if cause["kind"] in ("absent", "withheld") or not (effect.keys() & {"size", "rows"}):
         return True
-    if "rows" in made and "rows" in found and found["rows"] < ABOUT_TWICE * made["rows"]:
+    if "rows" in cause and "rows" in effect and effect["rows"] < ABOUT_TWICE * cause["rows"]:
         return True
-    if "size" not in made or "size" not in found:
+    if "size" not in cause or "size" not in effect:
         return False
-    if found["kind"] in LOSSES and found["size"] <= 1:
+    if effect["kind"] in LOSSES and effect["size"] <= 1:
         # Twice a loss of half leaves a quarter.
-        return made["size"] >= MOST or 1 - found["size"] >= (1 - made["size"]) ** 2
-    return found["size"] < ABOUT_TWICE * made["size"]
+        return cause["size"] >= NEAR_TOTAL_LOSS or 1 - effect["size"] >= (1 - cause["size"]) ** 2
+    return effect["size"] < ABOUT_TWICE * cause["size"]

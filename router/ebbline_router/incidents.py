@@ -1,9 +1,12 @@
-"""An incident, with its past. Every change to one is a function in this package, from the incident to a new one."""
+"""An incident, with its past. Every change to one is a function in this package, from the incident to a new one.
 
-from collections.abc import Callable, Mapping, Sequence
+The fields of these records are columns of the store, in order, so they keep the names that they were released with.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, Self, TypedDict
 
 from ebbline_router.damage import Damage
 from ebbline_router.diagnosis import Diagnosis
@@ -28,22 +31,24 @@ CLOSINGS: dict[Ending, str] = {
 
 
 class Notice(StrEnum):
-    OWED = "owed"
-    WAITING = "waiting"
-    FOLDED = "folded"
+    """How far an incident is on the way to notifying its owner."""
+
+    PENDING = "owed"  # routing has yet to look at it
+    WAITING = "waiting"  # for an upstream dataset to be judged, or for its alert to be delivered
+    FOLDED = "folded"  # inhibited by the alert of an upstream cause
     SILENCED = "silenced"
-    DIGEST = "digest"
-    UNROUTED = "unrouted"
+    DIGEST = "digest"  # kept for its owner's next digest
+    UNROUTED = "unrouted"  # its owner has no channel for this severity
     ROUTED = "routed"  # in the outbox; its deliveries say whether it was sent
-    RECORDED = "recorded"
+    RECORDED = "recorded"  # nobody is to be notified
 
     @property
-    def final(self) -> bool:
+    def is_final(self) -> bool:
         return self in (Notice.ROUTED, Notice.RECORDED)
 
 
 class IncidentSummary(TypedDict):
-    """What an incident says while it speaks of one snapshot."""
+    """The failure on one snapshot. An incident copies these fields from the occurrence that it quotes."""
 
     state: State
     snapshot: str
@@ -56,6 +61,8 @@ class IncidentSummary(TypedDict):
 
 
 class Note(NamedTuple):
+    """An entry in an incident's timeline."""
+
     id: int
     incident_id: int
     at: datetime
@@ -75,10 +82,10 @@ class Occurrence(NamedTuple):
     points: dict[str, float | None]  # the values at fault, by slice: what a verdict teaches about
     result_ids: list[int]
     episode_id: int | None  # none while the incident's own verdict holds for it
-    fate: OccurrenceStatus | None  # none while it is the last word on its period
+    fate: OccurrenceStatus | None  # none while it is the latest result for its period
     was_news: bool | None
     quote: IncidentSummary | None
-    untaught: list[str] | None  # slices of which the verdict does not speak
+    untaught: list[str] | None  # slices that the verdict does not apply to
     period_end: datetime | None
     of_whole_table: bool | None  # its check is about the table as it is, and not about the period
     damage: list[Damage] | None
@@ -93,7 +100,7 @@ class Occurrence(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """The part of an incident that had a verdict when news came."""
+    """An earlier part of an incident, which keeps the verdict that it had when news came."""
 
     id: int
     incident_id: int
@@ -107,6 +114,8 @@ class Episode(NamedTuple):
 
 
 class Incident(NamedTuple):
+    """One check failing for one consumer, or one source being down for one owner, until it recovers."""
+
     id: int
     kind: Literal["check", "upkeep", "source"]
     dataset: str
@@ -118,13 +127,13 @@ class Incident(NamedTuple):
     alert_group: str  # incidents with the same one share an alert
     opened_at: datetime
     seen_at: datetime  # when it was last found failing
-    owed_at: datetime  # since when its owner is to be told
+    owed_at: datetime  # since when its notification has been pending
     since: datetime  # the start of its first failing period
     latest: datetime  # the start of its newest
     until: datetime  # the end of that period
     rule_version_id: int | None = None
-    limits: str = ""  # identifies the rule, leaving out who is told
-    # What it says: the keys of a `IncidentSummary`
+    limits: str = ""  # identifies the rule, leaving out who is notified
+    # The failure that it quotes: the keys of an `IncidentSummary`
     message: str = ""
     snapshot: str | None = None
     value_exact: str | None = None
@@ -136,14 +145,14 @@ class Incident(NamedTuple):
     # On the way to recovery
     status: Status = "open"
     passes: int = 0
-    last_pass: str | None = None
+    last_pass: str | None = None  # the sighting that was last counted
     restated: Sequence[str] = []  # the starts of earlier periods that went bad, and may yet be repaired
     gated: bool = False
     awaits_gate: bool | None = None  # the data passes again
     resolved_at: datetime | None = None
     closed_as: Ending | None = None
-    unrepaired: list[str] | None = None
-    # What people said, and the ids of the results that their word covers
+    unrepaired: list[str] | None = None  # the labels of the periods that were still bad when it closed
+    # How people responded, and the ids of the results that each response covers
     acknowledged_by: str | None = None
     acknowledged_at: datetime | None = None
     acknowledged_results: list[int] | None = None
@@ -152,14 +161,14 @@ class Incident(NamedTuple):
     edit_needed: str | None = None  # to accept a new normal that a fixed limit refuses
     news_at: datetime | None = None  # when news last ended an episode
     outdated_verdict: list[str] | None = None  # periods that have changed too much for `new-normal` to hold
-    # Who is told
-    told_results: list[int] | None = None  # the ids of those that its alerts speak of, or will
+    # Notification
+    told_results: list[int] | None = None  # the ids of the results that its alerts cover, or will
     untold: list[int] | None = None  # the snapshots whose failures have yet to reach its owner
-    notice: Notice = Notice.OWED
-    to_route: bool = True
+    notice: Notice = Notice.PENDING
+    to_route: bool = True  # routing passes still have to look at it
     routed_at: datetime | None = None
     escalated: bool = False
-    cause_id: int | None = None
+    cause_id: int | None = None  # the upstream incident that it is folded under
     # Its past, where that was loaded, and what has happened since it was stored
     occurrences: tuple[Occurrence, ...] = ()
     episodes: tuple[Episode, ...] = ()
@@ -169,6 +178,10 @@ class Incident(NamedTuple):
     @property
     def quoted_slice(self) -> str:
         return str((self.details or {}).get("slice", ""))
+
+    @property
+    def quoted_result_id(self) -> object:
+        return (self.details or {}).get("result_id")
 
     @property
     def is_answered(self) -> bool:
@@ -184,27 +197,32 @@ class Incident(NamedTuple):
         """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
         return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
 
-    def noting(self, at: datetime, kind: str, text: str, author: str | None = None) -> "Incident":
+    def noting(self, at: datetime, kind: str, text: str, author: str | None = None) -> Self:
         return self._replace(notes=(*self.notes, Note(NEW, self.id, at, kind, text, author)))
 
-    def closed(self, at: datetime, ending: Ending, detail: str = "") -> "Incident":
+    def closed(self, at: datetime, ending: Ending, detail: str = "") -> Self:
         noted = self.noting(at, ending, f"{CLOSINGS[ending]} {detail}".strip())
         return noted._replace(status="resolved", resolved_at=at, closed_as=ending, to_route=True)
 
-    def unanswered(self) -> "Incident":
+    def unanswered(self) -> Self:
         return self._replace(status="open", acknowledged_by=None, acknowledged_results=None, judged_results=None)
 
-    def owed_again(self, now: datetime) -> "Incident":
-        """Whoever acknowledged the lesser trouble has not seen this one."""
-        return self.unanswered()._replace(notice=Notice.OWED, owed_at=now, to_route=True, escalated=False)
+    def pending_again(self, now: datetime) -> Self:
+        """Return it due for a new notification. Whoever answered the lesser trouble has not seen this one."""
+        return self.unanswered()._replace(notice=Notice.PENDING, owed_at=now, to_route=True, escalated=False)
 
-    def with_each(self, change: Callable[[Occurrence], Occurrence]) -> "Incident":
-        """With its occurrences changed, and its unrepaired periods in step with them."""
-        changed = self._replace(occurrences=tuple(map(change, self.occurrences)))
-        left = (o.label for o in changed.occurrences if o.fate == "unrepaired" and self.verdict_on(o) not in ACCEPTING)
-        return changed._replace(unrepaired=list(dict.fromkeys(left)) or None)
+    def updating(self, chosen: Iterable[Occurrence], change: Callable[[Occurrence], Occurrence]) -> Self:
+        """Return it with the chosen occurrences changed, and its unrepaired periods in step with them."""
+        snapshots = {o.snapshot_id for o in chosen}
+        occurrences = tuple(change(o) if o.snapshot_id in snapshots else o for o in self.occurrences)
+        labels = (o.label for o in occurrences if o.fate == "unrepaired" and self.verdict_on(o) not in ACCEPTING)
+        return self._replace(occurrences=occurrences, unrepaired=list(dict.fromkeys(labels)) or None)
 
-    def episode_of(self, occurrence: Occurrence) -> "Episode | Incident":
+    def occurrence_on(self, snapshot_id: int) -> Occurrence | None:
+        return next((o for o in self.occurrences if o.snapshot_id == snapshot_id), None)
+
+    def episode_of(self, occurrence: Occurrence) -> Episode | Self:
+        """Return the earlier episode that has this occurrence, or else the incident itself."""
         return next((episode for episode in self.episodes if episode.id == occurrence.episode_id), self)
 
     def verdict_on(self, occurrence: Occurrence) -> Verdict | None:
@@ -213,23 +231,28 @@ class Incident(NamedTuple):
     def is_unrepaired(self, occurrence: Occurrence) -> bool:
         return occurrence.fate == "unrepaired" or not (occurrence.fate or self.resolved_at)
 
-    def standing_for(self, snapshots: Sequence[int]) -> list[Occurrence]:
-        """The failure on each of these snapshots. Where that is superseded, the next one that joined it."""
-        standing = sorted((o for o in self.occurrences if o.fate != "superseded"), key=lambda o: o.snapshot_id)
-        found = (next((o for o in standing if o.snapshot_id >= number), None) for number in snapshots)
-        return [o for o in found if o]
+    def unreported(self) -> list[Occurrence]:
+        """Return the failures that its owner has yet to hear of. For one that is superseded, take the next."""
+        current = sorted((o for o in self.occurrences if o.fate != "superseded"), key=lambda o: o.snapshot_id)
+        nearest = (next((o for o in current if o.snapshot_id >= number), None) for number in self.untold or ())
+        return [o for o in nearest if o]
 
     def still_bad(self) -> list[Occurrence]:
-        """The failures of the dataset's own rows that nobody has repaired or accepted."""
-        standing = filter(self.is_unrepaired, self.occurrences)
-        return [o for o in standing if o.state == "fail" and o.is_of_own_rows and self.verdict_on(o) not in ACCEPTING]
+        """Return the failures of the dataset's own rows that nobody has repaired or accepted."""
+        left = filter(self.is_unrepaired, self.occurrences)
+        return [o for o in left if o.state == "fail" and o.is_of_own_rows and self.verdict_on(o) not in ACCEPTING]
 
 
 def are_own_rows(location: str | None) -> bool:
-    """Whether a run or a gate read the dataset itself, and not a file or table that was offered in its place."""
+    """Return whether a run or a gate read the dataset itself, and not a file or table offered in its place."""
     return not location or location.startswith(OWN_ROWS)
 
 
 def title_of(dataset: str, check: str, consumer: str) -> str:
     plain = consumer == DEFAULT_CONSUMER or dataset.startswith(SOURCE_PREFIX)
     return f"{dataset}.{check}" + ("" if plain else f" for {consumer}")
+
+
+def snapshot_line(snapshot: str | None, message: str) -> str:
+    """Return a failure in the form in which `opened_with` keeps it."""
+    return f"{snapshot}: {message}"

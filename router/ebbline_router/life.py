@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from ebbline_router.findings import Finding, Step, next_step, restated_periods
+from ebbline_router.findings import Fault, Finding, Step, next_step, restated_periods
 from ebbline_router.incidents import (
-    ACCEPTING,
     CLOSINGS,
     NEW,
     Ending,
@@ -15,171 +14,138 @@ from ebbline_router.incidents import (
     Notice,
     Occurrence,
     are_own_rows,
+    snapshot_line,
 )
-from ebbline_router.news import Fault, FaultsOf, has_grown, unseen
+from ebbline_router.news import FaultsOf, find_news, is_on_record, ongoing_results
 from ebbline_router.terms import RANK, Severity, highest
 from ebbline_router.text import listing
 
-OCCURS = ("opened", "joined", "raised", "news")
-REMEMBERED = 3  # failures. A fault that was in none of them has ended, and is news if it comes back
+FAILING_STEPS = ("opened", "joined", "raised", "news")  # those that record an occurrence
 
 
-def follow(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now: datetime) -> list[Incident]:
+def follow(incidents: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now: datetime) -> list[Incident]:
     """Return the same incidents after this finding, and then any that it opens.
 
-    `known` are those of its check and consumer that are open or failed in its period, each with its past.
+    `incidents` are those of its check and consumer that are open or failed in its period, each with its past.
     """
-    current = next((incident for incident in known if not incident.resolved_at), None)
-    earlier = [o for incident in known for o in incident.occurrences if o.period == finding.period]
-    recorded = next((o for o in current.occurrences if o.snapshot_id == finding.snapshot_id), None) if current else None
-    news = _news(current, recorded, finding, faults_of) if current else []
-    is_known = _is_known_before(earlier, finding, faults_of) and not _outgrew_verdict(known, finding, faults_of)
-    step = next_step(current, finding, is_known, bool(news))
-    if is_known and finding.lead.state == "fail" and not finding.is_replay:
-        known = [_reassess(incident, finding) for incident in known]
-    if step in OCCURS or finding.lead.state == "pass":
-        replaced = [o for o in earlier if not (step in OCCURS and o is recorded)]
-        known = [_supersede(incident, replaced, finding, now) for incident in known]
-    if finding.outdated_verdict:
-        known = [_outdate_verdict(incident, finding, now) for incident in known]
+    current = next((incident for incident in incidents if not incident.resolved_at), None)
+    news = find_news(current, finding, faults_of) if current else []
+    on_record = is_on_record(incidents, finding, faults_of)
+    step = next_step(current, finding, on_record, bool(news))
 
-    def advance(incident: Incident) -> Incident:
+    # First revise what is recorded of this period, in closed incidents too.
+    earlier = [o for incident in incidents for o in incident.occurrences if o.period == finding.period]
+    recorded = current.occurrence_on(finding.snapshot_id) if current else None
+    if on_record and finding.lead.state == "fail" and not finding.is_replay:
+        incidents = [_reassess_damage(incident, finding) for incident in incidents]
+    if step in FAILING_STEPS or finding.lead.state == "pass":
+        replaced = [o for o in earlier if not (step in FAILING_STEPS and o is recorded)]
+        incidents = [_supersede(incident, replaced, finding, now) for incident in incidents]
+    if finding.outdated_verdict:
+        incidents = [_outdate_verdict(incident, finding, now) for incident in incidents]
+
+    def take_step(incident: Incident) -> Incident:
         if step in CLOSINGS:
             return _close(incident, step, finding, now)
-        incident = _pin(incident, step, finding)
-        if step in OCCURS:
+        incident = _track_restated(incident, step, finding)
+        if step in FAILING_STEPS:
             incident = _fail(incident, step, recorded, news, finding, now)
         else:
             incident = _stay_open(incident, step, finding, now)
-        return _quote_what_stands(incident) if earlier and finding.end and not incident.awaits_gate else incident
+        return _quote_unrepaired(incident) if earlier and finding.end and not incident.awaits_gate else incident
 
     opened = [_open(finding, now)] if step == "opened" else []
-    return [incident if incident.resolved_at else advance(incident) for incident in (*known, *opened)]
+    return [incident if incident.resolved_at else take_step(incident) for incident in (*incidents, *opened)]
 
 
-def _news(incident: Incident, recorded: Occurrence | None, finding: Finding, faults_of: FaultsOf) -> list[Fault]:
-    """The faults that go beyond what the owner was told, or has acknowledged or judged."""
-    faults = [fault for result in finding.faults for fault in result.faults]
-    if not faults:
-        return []
-    # Its verdict came with that of its cause, and nobody has been told of the incident itself.
-    if incident.notice == Notice.FOLDED and incident.is_accepted and finding.start > incident.latest:
-        return faults
-    ids = [*(incident.told_results or ()), *(incident.acknowledged_results or ()), *(incident.judged_results or ())]
-    going_on = {(fault.slice, fault.side) for fault in faults_of(_latest_results(incident))}
-    seen = [fault for fault in faults_of(ids) if (fault.slice, fault.side) in going_on]
-    # Where the value is on record already, only a limit or a baseline has moved.
-    on_record = recorded.points.items() if recorded else ()
-    same = {result.slice for result in finding.faults if (result.slice, result.point) in on_record}
-    return [fault for fault in unseen(seen, faults) if fault.slice not in same]
-
-
-def _latest_results(incident: Incident) -> list[int]:
-    if incident.awaits_gate:  # it has passed since, so those faults have ended
-        return []
-    unrepaired = [o for o in incident.occurrences if not o.fate] or incident.occurrences[-1:]
-    return [number for o in unrepaired[-REMEMBERED:] for number in o.result_ids]
-
-
-def _is_known_before(earlier: list[Occurrence], finding: Finding, faults_of: FaultsOf) -> bool:
-    if not finding.faults or finding.published is not None or (finding.is_newest and not finding.is_replay):
-        return False
-    alike = [o for o in earlier if o.state in ("fail", finding.lead.state)]
-    if finding.is_replay:
-        return bool(alike)
-    ids = [number for o in alike if o.fate != "superseded" for number in o.result_ids]
-    return bool(ids) and not unseen(faults_of(ids), (fault for result in finding.faults for fault in result.faults))
-
-
-def _outgrew_verdict(known: Sequence[Incident], finding: Finding, faults_of: FaultsOf) -> bool:
-    """An earlier period was accepted, and has become materially worse since."""
-    judged = (o for incident in known for o in incident.occurrences if incident.verdict_on(o) in ACCEPTING)
-    ids = [number for o in judged if o.period == finding.period and o.fate != "superseded" for number in o.result_ids]
-    faults = (fault for result in finding.faults for fault in result.faults)
-    return bool(ids) and not finding.is_replay and has_grown(faults_of(ids), faults)
+def _reassess_damage(incident: Incident, finding: Finding) -> Incident:
+    """Record the period's damage as it is now, since one that was repaired in part explains less than it did."""
+    current = [o for o in incident.occurrences if o.fate != "superseded" and o.is_of_own_rows]
+    of_period = [o for o in current if o.period == finding.period]
+    return incident.updating(of_period, lambda o: o._replace(damage=list(finding.damage)))
 
 
 def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:
-    # A gate's candidate says nothing of the rows that the dataset itself holds.
-    is_own = are_own_rows(finding.location)
-    own = [o for o in replaced if o.incident_id == incident.id and (is_own or not o.is_of_own_rows)]
-    what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
-    for label in (o.label for o in own if o.fate == "unrepaired"):
-        incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
-    if not own:
+    """Mark the incident's failures that the finding replaces."""
+    replaced = [o for o in replaced if o.incident_id == incident.id]
+    if not are_own_rows(finding.location):  # A gate's candidate says nothing of the rows that the dataset holds.
+        replaced = [o for o in replaced if not o.is_of_own_rows]
+    if not replaced:
         return incident
-    return _keep_what_is_left_to_tell(incident.with_each(lambda o: o._replace(fate="superseded") if o in own else o))
+    what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
+    for label in (o.label for o in replaced if o.fate == "unrepaired"):
+        incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
+    return _keep_unreported_current(incident.updating(replaced, lambda o: o._replace(fate="superseded")))
 
 
-def _keep_what_is_left_to_tell(incident: Incident) -> Incident:
-    """One that is told only after closing must speak of a period that is still wrong, and that nobody has heard of."""
+def _keep_unreported_current(incident: Incident) -> Incident:
+    """Point an incident that will notify only after closing at the periods that are still wrong."""
     if incident.hides_bad_periods:
-        untold = [o.snapshot_id for o in incident.standing_for(incident.untold or ())]
-        incident = incident._replace(untold=untold or None)
-    quotes = [o.quote for o in incident.still_bad() if o.quote and incident.hides_bad_periods]
-    is_outdated = incident.awaits_gate or all(quote["snapshot"] != incident.snapshot for quote in quotes)
-    return _quoting(incident, quotes[-1]) if quotes and is_outdated else incident
-
-
-def _reassess(incident: Incident, finding: Finding) -> Incident:
-    """A period that was repaired in part explains less than it did."""
-    own = [
-        o for o in incident.occurrences if o.period == finding.period and o.fate != "superseded" and o.is_of_own_rows
-    ]
-    return incident.with_each(lambda o: o._replace(damage=list(finding.damage)) if o in own else o)
+        incident = incident._replace(untold=[o.snapshot_id for o in incident.unreported()] or None)
+    if not incident.hides_bad_periods:  # That may have left nothing to report.
+        return incident
+    summaries = [o.quote for o in incident.still_bad() if o.quote]
+    is_outdated = incident.awaits_gate or all(summary["snapshot"] != incident.snapshot for summary in summaries)
+    return _quote(incident, summaries[-1]) if summaries and is_outdated else incident
 
 
 def _outdate_verdict(incident: Incident, finding: Finding, now: datetime) -> Incident:
-    """A period that has changed materially is no longer what was accepted."""
-    own = [o for o in incident.occurrences if o.period == finding.period and incident.verdict_on(o) == "new-normal"]
-    if not own:
+    """Take a verdict of `new-normal` off the slices that have changed materially since it was given."""
+    judged = [o for o in incident.occurrences if o.period == finding.period and incident.verdict_on(o) == "new-normal"]
+    if not judged:
         return incident
-
-    def untaught(o: Occurrence) -> Occurrence:
-        return o._replace(untaught=sorted({*(o.untaught or ()), *finding.outdated_verdict})) if o in own else o
-
-    said = f"{finding.label} has changed since it was accepted, so the verdict no longer applies to it."
+    changed = set(finding.outdated_verdict)
+    incident = incident.updating(judged, lambda o: o._replace(untaught=sorted(changed.union(o.untaught or ()))))
+    text = f"{finding.label} has changed since it was accepted, so the verdict no longer applies to it."
     periods = sorted({*(incident.outdated_verdict or ()), finding.label})
-    return incident.with_each(untaught).noting(now, "verdict", said)._replace(outdated_verdict=periods)
+    return incident.noting(now, "verdict", text)._replace(outdated_verdict=periods)
 
 
 def _open(finding: Finding, now: datetime) -> Incident:
-    place, lead = (finding.dataset, finding.check, finding.consumer, finding.owner), finding.lead
-    periods = finding.start, finding.start, finding.start
-    return Incident(NEW, finding.kind, *place, lead.state, lead.severity, _group(finding), now, now, now, *periods)
+    return Incident(
+        id=NEW,
+        kind=finding.kind,
+        dataset=finding.dataset,
+        check=finding.check,
+        consumer=finding.consumer,
+        owner=finding.owner,
+        state=finding.lead.state,
+        severity=finding.lead.severity,
+        alert_group=_alert_group(finding),
+        opened_at=now,
+        seen_at=now,
+        owed_at=now,
+        since=finding.start,
+        latest=finding.start,
+        until=finding.start,
+    )
 
 
-def _group(finding: Finding) -> str:
+def _alert_group(finding: Finding) -> str:
     return f"snapshot {finding.snapshot_id}"
 
 
 def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) -> Incident:
-    def left_bad(o: Occurrence) -> Occurrence:
-        # A period that never came is only `unknown`. If that was muted, nobody else would hear of it.
-        is_muted_gap = incident.notice == Notice.SILENCED and any(each["kind"] == "absent" for each in o.damage or ())
-        is_bad = o.state == "fail" or is_muted_gap
-        return o._replace(fate="unrepaired") if is_bad and not o.fate and o.is_of_own_rows else o
+    def stays_bad(o: Occurrence) -> bool:
+        # A period that never came is only `unknown`. If that was silenced, nobody else would hear of it.
+        is_silenced_gap = incident.notice == Notice.SILENCED and any(d["kind"] == "absent" for d in o.damage or ())
+        return (o.state == "fail" or is_silenced_gap) and not o.fate and o.is_of_own_rows
 
     if ending != "rule_changed" and finding.end:
-        incident = incident.with_each(left_bad)
-    left = f" Still bad: {listing(incident.unrepaired)}." if incident.unrepaired else ""
-    incident = incident._replace(seen_at=now) if incident.unrepaired else incident
-    return _keep_what_is_left_to_tell(incident.closed(now, ending, f"{finding.snapshot}: {finding.lead.message}{left}"))
+        incident = incident.updating(filter(stays_bad, incident.occurrences), lambda o: o._replace(fate="unrepaired"))
+    detail = snapshot_line(finding.snapshot, finding.lead.message)
+    if incident.unrepaired:
+        detail += f" Still bad: {listing(incident.unrepaired)}."
+        incident = incident._replace(seen_at=now)
+    return _keep_unreported_current(incident.closed(now, ending, detail))
 
 
-def still_bad_at(incident: Incident, now: datetime) -> Incident:
-    """A closed incident's bad periods were read again. If it is folded, its cause may have been repaired meanwhile."""
-    if incident.hides_bad_periods and incident.notice == Notice.FOLDED:
-        return incident._replace(seen_at=now, to_route=True)
-    return incident
-
-
-def _pin(incident: Incident, step: Step, finding: Finding) -> Incident:
-    """An earlier period that has gone bad keeps the incident open while it is still read again."""
+def _track_restated(incident: Incident, step: Step, finding: Finding) -> Incident:
+    """Note which earlier periods are bad. They keep the incident open while they are still read again."""
     starts = restated_periods(incident, finding)
     if finding.lead.state == "pass":
         starts.discard(finding.start)
-    elif finding.is_restatement and finding.lead.state == "fail" and step in OCCURS:
+    elif finding.is_restatement and finding.lead.state == "fail" and step in FAILING_STEPS:
         starts.add(finding.start)
     return incident._replace(restated=sorted(start.isoformat() for start in starts))
 
@@ -187,14 +153,18 @@ def _pin(incident: Incident, step: Step, finding: Finding) -> Incident:
 def _fail(
     before: Incident, step: Step, recorded: Occurrence | None, news: list[Fault], finding: Finding, now: datetime
 ) -> Incident:
-    lead, quote, is_raised = finding.lead, finding.quote_for(news), step in ("raised", "news")
-    if lead.state == "unknown" and before.diagnosis:  # the failure before it has not been repaired
-        quote["diagnosis"] = before.diagnosis
-    incident = _raise(before, finding, bool(recorded) and not news, now) if is_raised else before
+    """Add a failure to an open incident. `recorded` is its earlier failure on the same snapshot, if any."""
+    lead = finding.lead
+    summary = finding.failure_summary(news)
+    if lead.state == "unknown" and before.diagnosis:  # The failure before it has not been repaired.
+        summary["diagnosis"] = before.diagnosis
+    is_raised = step in ("raised", "news")
+    incident = _raise(before, finding, now, keeps_verdict=bool(recorded) and not news) if is_raised else before
+
     # Nothing lowers a severity by itself. A person's edit of the rule does.
-    edited = before.rule_version_id != finding.rule_version_id
+    is_edited = before.rule_version_id != finding.rule_version_id
     incident = incident._replace(
-        severity=lead.severity if edited else highest([before.severity, lead.severity]),
+        severity=lead.severity if is_edited else highest([before.severity, lead.severity]),
         since=min(before.since, finding.start),
         seen_at=now,
         passes=0,
@@ -205,40 +175,52 @@ def _fail(
     )
     if finding.start >= before.latest:
         incident = incident._replace(latest=finding.start, until=finding.end or max(now, finding.start))
+
     if step != "joined":
-        incident = _to_be_told(incident, finding)
-    elif before.notice == Notice.FOLDED and not recorded:  # each new failure must be explained for itself
-        incident = incident._replace(notice=Notice.OWED, owed_at=now, alert_group=_group(finding))
+        incident = _add_to_notification(incident, finding)
+    elif before.notice == Notice.FOLDED and not recorded:  # Each new failure must be explained for itself.
+        incident = incident._replace(notice=Notice.PENDING, owed_at=now, alert_group=_alert_group(finding))
+
     # An incident quotes the result that raised it, and after that the newest.
     is_newer = not recorded and not before.just_raised and finding.start >= before.latest
     if step != "joined" or before.awaits_gate or finding.snapshot == before.snapshot or is_newer:
-        incident = _quoting(incident, quote)
+        incident = _quote(incident, summary)
     if step != "joined" or not recorded:
         what = f"{lead.state} at {lead.severity} on {finding.snapshot}"
-        incident = incident.noting(now, step, f"{step.capitalize()}: {what}. {quote['message']}")
-    return _occur(incident, recorded, finding, quote, is_raised)
+        incident = incident.noting(now, step, f"{step.capitalize()}: {what}. {summary['message']}")
+    return _record_occurrence(incident, recorded, finding, summary, is_raised)
 
 
-def _to_be_told(incident: Incident, finding: Finding) -> Incident:
-    told = [*_latest_results(incident), *(result.id for result in finding.faults)]
-    untold = [*(incident.untold or ()), finding.snapshot_id]
-    return incident._replace(told_results=list(dict.fromkeys(told)), untold=list(dict.fromkeys(untold)))
+def _add_to_notification(incident: Incident, finding: Finding) -> Incident:
+    results = [*ongoing_results(incident), *(result.id for result in finding.failures)]
+    snapshots = [*(incident.untold or ()), finding.snapshot_id]
+    return incident._replace(told_results=list(dict.fromkeys(results)), untold=list(dict.fromkeys(snapshots)))
 
 
-def _raise(incident: Incident, finding: Finding, keeps_verdict: bool, now: datetime) -> Incident:
-    raised = incident.owed_again(now)._replace(alert_group=_group(finding), just_raised=True)
+def _raise(incident: Incident, finding: Finding, now: datetime, keeps_verdict: bool) -> Incident:
+    """Make an incident notify again. Its verdict stays behind, in an episode with the snapshots it was given on."""
+    raised = incident.pending_again(now)._replace(alert_group=_alert_group(finding), just_raised=True)
     if keeps_verdict or not incident.verdict:
         return raised
-    # The verdict stays with the snapshots on which it was given.
-    as_told = incident.severity, incident.owner, incident.alert_group, incident.news_at or incident.opened_at
-    episode = Episode(NEW, incident.id, incident.verdict, *as_told, incident.routed_at, incident.rule_version_id)
-    raised = raised._replace(verdict=None, edit_needed=None, outdated_verdict=None, news_at=now)
-    raised = raised._replace(episodes=(*incident.episodes, episode))
-    return raised.with_each(lambda o: o._replace(episode_id=NEW) if o.episode_id is None else o)
+    episode = Episode(
+        id=NEW,
+        incident_id=incident.id,
+        verdict=incident.verdict,
+        severity=incident.severity,
+        owner=incident.owner,
+        alert_group=incident.alert_group,
+        opened_at=incident.news_at or incident.opened_at,
+        routed_at=incident.routed_at,
+        rule_version_id=incident.rule_version_id,
+    )
+    episodes = (*incident.episodes, episode)
+    raised = raised._replace(verdict=None, edit_needed=None, outdated_verdict=None, news_at=now, episodes=episodes)
+    judged = [o for o in incident.occurrences if o.episode_id is None]
+    return raised.updating(judged, lambda o: o._replace(episode_id=NEW))
 
 
-def _occur(
-    incident: Incident, recorded: Occurrence | None, finding: Finding, quote: IncidentSummary, is_news: bool
+def _record_occurrence(
+    incident: Incident, recorded: Occurrence | None, finding: Finding, summary: IncidentSummary, is_news: bool
 ) -> Incident:
     occurrence = Occurrence(
         incident_id=incident.id,
@@ -246,12 +228,12 @@ def _occur(
         state=finding.lead.state,
         metric_id=finding.metric_id,
         period=finding.period,
-        points={result.slice: result.point for result in finding.faults},
-        result_ids=[result.id for result in finding.faults],
+        points={result.slice: result.point for result in finding.failures},
+        result_ids=[result.id for result in finding.failures],
         episode_id=recorded.episode_id if recorded and not is_news else None,
         fate=None,
         was_news=is_news or (recorded.was_news if recorded else None),
-        quote=quote,
+        quote=summary,
         untaught=recorded.untaught if recorded else None,
         period_end=finding.period_end,
         of_whole_table=not finding.end,
@@ -266,47 +248,69 @@ def _occur(
 
 
 def _stay_open(incident: Incident, step: Step, finding: Finding, now: datetime) -> Incident:
-    """Count a pass towards recovery, or start the count again where there is no evidence."""
-    lead, lacking = finding.lead, f"unknown {finding.snapshot}"
+    """Count a pass towards recovery, start the count again where there is no evidence, or wait for the gate."""
+    lead = finding.lead
     if step == "passed":
-        said = f"Passed on {finding.snapshot}: {incident.passes + 1} of {finding.recover_after} needed to recover."
-        return incident.noting(now, step, said)._replace(passes=incident.passes + 1, last_pass=finding.sighting)
-    if step == "no_evidence" and incident.last_pass != lacking:
-        said = f"Unknown on {finding.snapshot}, so it stays open. {lead.message}"
-        return incident.noting(now, step, said)._replace(passes=0, last_pass=lacking)
+        text = f"Passed on {finding.snapshot}: {incident.passes + 1} of {finding.recover_after} needed to recover."
+        return incident.noting(now, step, text)._replace(passes=incident.passes + 1, last_pass=finding.sighting)
+    if step == "no_evidence" and incident.last_pass != (sighting := f"unknown {finding.snapshot}"):
+        text = f"Unknown on {finding.snapshot}, so it stays open. {lead.message}"
+        return incident.noting(now, step, text)._replace(passes=0, last_pass=sighting)
     # A pass of the dataset says nothing of a file or table that was offered in its place.
     if step == "awaits_gate" and (finding.location or any(o.is_of_own_rows for o in incident.occurrences)):
         passing = "Every slice passes." if lead.slice else lead.message
-        quote = finding.quote(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
-        quote.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})
-        noted = incident if incident.awaits_gate else incident.noting(now, step, quote["message"])
-        return _quoting(noted, quote)._replace(awaits_gate=True, seen_at=now)
+        summary = finding.summary(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
+        summary.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})
+        noted = incident if incident.awaits_gate else incident.noting(now, step, summary["message"])
+        return _quote(noted, summary)._replace(awaits_gate=True, seen_at=now)
     return incident
 
 
-def _quoting(incident: Incident, quote: IncidentSummary) -> Incident:
-    if incident.snapshot not in (None, quote["snapshot"]) and not incident.opened_with:
-        incident = incident._replace(opened_with=f"{incident.snapshot}: {incident.message}")
-    return incident._replace(**quote, awaits_gate=False)
+def _quote(incident: Incident, summary: IncidentSummary) -> Incident:
+    """Make this the failure that the incident shows, and keep the first one in `opened_with`."""
+    if incident.snapshot not in (None, summary["snapshot"]) and not incident.opened_with:
+        incident = incident._replace(opened_with=snapshot_line(incident.snapshot, incident.message))
+    return incident._replace(**summary, awaits_gate=False)
 
 
-def _quote_what_stands(incident: Incident) -> Incident:
-    """When the period that is quoted has been repaired, another that keeps the incident open takes its place."""
-    standing = sorted((o for o in incident.occurrences if not o.fate), key=lambda o: (o.state != "fail", -o.period))
-    quote = next((o.quote for o in standing if o.quote), None)
-    return _quoting(incident, quote) if quote and all(o.snapshot != incident.snapshot for o in standing) else incident
+def _quote_unrepaired(incident: Incident) -> Incident:
+    """If the quoted period has been repaired, quote another that keeps the incident open."""
+    left = sorted((o for o in incident.occurrences if not o.fate), key=lambda o: (o.state != "fail", -o.period))
+    summary = next((o.quote for o in left if o.quote), None)
+    return _quote(incident, summary) if summary and all(o.snapshot != incident.snapshot for o in left) else incident
+
+
+def still_bad_at(incident: Incident, now: datetime) -> Incident:
+    """Note that a closed incident's bad periods were read again. If it is folded, its cause may be repaired by now."""
+    if incident.hides_bad_periods and incident.notice == Notice.FOLDED:
+        return incident._replace(seen_at=now, to_route=True)
+    return incident
 
 
 def source_down(
     known: Incident | None, source: str, owner: str, severity: Severity, message: str, start: datetime, now: datetime
 ) -> Incident:
-    """A source that is down is one incident for each owner, in place of one for each check."""
+    """Open or continue an outage, which is one incident for each owner in place of one for each check."""
     if not known:
-        place = source, "reachable", owner, owner
-        opened = Incident(NEW, "source", *place, "unknown", severity, source, now, now, now, start, start, now)
-        return opened._replace(message=message).noting(now, "opened", f"Opened: {message}")
-    if RANK[severity] > RANK[known.severity]:
-        known = known.owed_again(now)._replace(severity=severity)
+        known = Incident(
+            id=NEW,
+            kind="source",
+            dataset=source,
+            check="reachable",
+            consumer=owner,
+            owner=owner,
+            state="unknown",
+            severity=severity,
+            alert_group=source,
+            opened_at=now,
+            seen_at=now,
+            owed_at=now,
+            since=start,
+            latest=start,
+            until=now,
+        ).noting(now, "opened", f"Opened: {message}")
+    elif RANK[severity] > RANK[known.severity]:
+        known = known.pending_again(now)._replace(severity=severity)
     return known._replace(message=message, latest=start, until=now, seen_at=now)
 
 

@@ -6,11 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 
 
 def reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    """Everything that can be reached from a node, nearest first."""
-    found, queue = {start: None}, [start]
+    """Return everything that can be reached from a node, nearest first."""
+    visited = {start}
+    queue = [start]
     for node in queue:
-        fresh = [other for other in sorted(neighbours(node)) if other not in found]
-        found |= dict.fromkeys(fresh)
+        fresh = [other for other in sorted(neighbours(node)) if other not in visited]
+        visited.update(fresh)
         queue += fresh
     return queue[1:]
 
@@ -30,10 +31,11 @@ class Lineage:
         return reachable(name, lambda node: self.children.get(node, ()))
 
     def order(self) -> list[str]:
-        """Every dataset after those that feed it."""
+        """Return every dataset after those that feed it."""
         return list(TopologicalSorter(self.parents).static_order())
 
     def cycle(self) -> list[str]:
+        """Return datasets that feed each other in a circle, if there are any."""
         try:
             self.order()
         except CycleError as error:

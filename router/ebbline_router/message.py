@@ -10,7 +10,7 @@ from ebbline_router.terms import Severity, State
 AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
 SHOWN_CHECKS = 8
 QUERY = "Bad rows"  # the heading of the one fact that is SQL
-HEADINGS = {"acknowledged": "acknowledged", "resolved": "now over"}
+STATUS_LABELS = {"acknowledged": "acknowledged", "resolved": "now over"}
 CLOSED_AS = {
     "recovered": "recovered",
     "rule_changed": "rule changed",
@@ -22,8 +22,10 @@ CLOSED_AS = {
 
 
 class Event(StrEnum):
+    """What has happened to an alert, that a message is sent for."""
+
     OPENED = "opened"
-    RAISED = "raised"  # more severe, joined by another check, news, or told again
+    RAISED = "raised"  # more severe, joined by another check, news, or sent again after a silence
     REMINDER = "reminder"
     REFRESHED = "refreshed"  # a change that is worth an edit, but no notification
     REOPENED = "reopened"  # the last edit of a resolved alert whose incident goes on in a new one
@@ -31,7 +33,7 @@ class Event(StrEnum):
     RESOLVED = "resolved"
 
 
-LOUD = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # these tell somebody of a failure
+LOUD = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # These notify somebody of a failure.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Message:
+    """One notification. The outbox stores it as JSON, and a webhook sends these fields."""
+
     alert: str
     kind: AlertKind
     event: str
@@ -84,13 +88,14 @@ class Message:
         return one_line(f"[{(label or self.severity).upper()}] {self.summary}")
 
     def sections(self) -> list[tuple[str, str]]:
-        """Headings and their text: each failing check once, whatever its consumers, and then the facts."""
+        """Return headings and their text: each failing check once, whatever its consumers, and then the facts."""
         checks: dict[str, Item] = {}
         for item in self.incidents:
             checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
+        # The summary usually quotes one of them in full, and no text is shown twice.
         checks = {name: item for name, item in checks.items() if item.message not in self.summary}
         shown = [
-            (f"{name} ({HEADINGS.get(item.status, item.state)})", item.message)
+            (f"{name} ({STATUS_LABELS.get(item.status, item.state)})", item.message)
             for name, item in list(checks.items())[:SHOWN_CHECKS]
         ]
         if len(checks) > SHOWN_CHECKS:
@@ -106,12 +111,12 @@ class Message:
 
 
 def is_over(event: Event, statuses: Sequence[str]) -> bool:
-    """An edit of a resolved alert, as for a verdict, leaves it resolved."""
+    """Return whether an alert is resolved. An edit of a resolved alert, as for a verdict, leaves it so."""
     return event == Event.RESOLVED or (event == Event.REFRESHED and set(statuses) == {"resolved"})
 
 
 def one_line(text: str) -> str:
-    """So that users' text cannot pass for a line of the message."""
+    """Join the lines, so that users' text cannot pass for a line of the message."""
     return " ".join(text.splitlines())
 
 

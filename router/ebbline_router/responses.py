@@ -1,28 +1,28 @@
-"""What a person's word does to an incident. It covers the failure as it is at the time."""
+"""Applies an acknowledgement or a verdict to an incident. A response covers the failure as it is at the time."""
 
 from datetime import datetime
 
-from ebbline_router.incidents import Incident, Notice, Occurrence
+from ebbline_router.incidents import Incident, Note, Notice, Occurrence
 from ebbline_router.news import FaultsOf, unseen
 from ebbline_router.terms import Verdict
 
 
 def failing_now(incident: Incident) -> list[int]:
-    """The results of the snapshot that is quoted, and of the periods that keep the incident open."""
+    """Return the ids of the results of the quoted snapshot, and of the periods that keep the incident open."""
     keeping_open = {incident.latest, *map(datetime.fromisoformat, incident.restated)}
     return [
         number
-        for each in incident.occurrences
-        if each.snapshot == incident.snapshot or (not each.fate and each.period_start in keeping_open)
-        for number in each.result_ids
+        for o in incident.occurrences
+        if o.snapshot == incident.snapshot or (not o.fate and o.period_start in keeping_open)
+        for number in o.result_ids
     ]
 
 
-def acknowledge(incident: Incident, author: str, text: str | None, now: datetime) -> Incident:
-    """The first one stands. One that comes after the recovery is recorded, and changes nothing else."""
+def acknowledge(incident: Incident, author: str, comment: str | None, now: datetime) -> Incident:
+    """Record the first acknowledgement, and of later ones only the comment. A resolved incident stays resolved."""
     if incident.acknowledged_by:
-        return incident.noting(now, "note", text, author) if text else incident
-    return incident.noting(now, "acknowledged", f"Acknowledged. {text or ''}".strip(), author)._replace(
+        return incident.noting(now, "note", comment, author) if comment else incident
+    return incident.noting(now, "acknowledged", _with_comment("Acknowledged", comment), author)._replace(
         status="resolved" if incident.resolved_at else "acknowledged",
         acknowledged_by=author,
         acknowledged_at=incident.acknowledged_at or now,
@@ -31,28 +31,37 @@ def acknowledge(incident: Incident, author: str, text: str | None, now: datetime
 
 
 def judge(
-    incident: Incident, verdict: Verdict | None, author: str, text: str | None, faults_of: FaultsOf, now: datetime
+    incident: Incident, verdict: Verdict | None, author: str, comment: str | None, faults_of: FaultsOf, now: datetime
 ) -> Incident:
-    """None withdraws the verdict."""
-    said, covered = f"Verdict: {verdict}." if verdict else "Verdict withdrawn.", failing_now(incident)
-    incident = incident.noting(now, "verdict", f"{said} {text or ''}".strip(), author)
-    incident = incident._replace(
+    """Record a verdict, or with None withdraw it. `new-normal` closes an incident whose baseline can move."""
+    covered = failing_now(incident)
+    text = _with_comment(f"Verdict: {verdict}" if verdict else "Verdict withdrawn", comment)
+    incident = incident.noting(now, "verdict", text, author)._replace(
         verdict=verdict, judged_results=covered if verdict else None, edit_needed=None, outdated_verdict=None
     )
     lasting = faults_of(covered) if verdict == "new-normal" else []
 
-    def limit_lesson(each: Occurrence) -> Occurrence:
-        """A new normal is the failure that lasts. Whatever else failed on the way is no new level."""
-        others = unseen(lasting, faults_of(each.result_ids)) if lasting else []
-        return each if each.episode_id else each._replace(untaught=[fault.slice for fault in others] or None)
+    def limit_feedback(occurrence: Occurrence) -> Occurrence:
+        # A new normal is the failure that lasts. Whatever else failed on the way is no new level.
+        others = unseen(lasting, faults_of(occurrence.result_ids)) if lasting else []
+        return occurrence._replace(untaught=[fault.slice for fault in others] or None)
 
-    incident = incident.with_each(limit_lesson)
+    incident = incident.updating([o for o in incident.occurrences if not o.episode_id], limit_feedback)
     closes = verdict == "new-normal" and incident.learned and not incident.resolved_at
     return incident.closed(now, "new_normal") if closes else incident
 
 
+def _with_comment(action: str, comment: str | None) -> str:
+    return f"{action}. {comment or ''}".strip()
+
+
+def has_comment(note: Note, comment: str) -> bool:
+    """Return whether a note carries this comment. The store keeps no field for it, only what `_with_comment` wrote."""
+    return note.text == comment or note.text.endswith(_with_comment("", comment))
+
+
 def needs_edit(incident: Incident) -> bool:
-    """Whether it was called the new normal, and a fixed limit keeps it failing."""
+    """Return whether it was called the new normal, and a fixed limit keeps it failing."""
     fails = incident.kind == "check" and incident.state == "fail" and not incident.awaits_gate
     return incident.verdict == "new-normal" and not incident.resolved_at and fails
 
@@ -66,6 +75,7 @@ def is_no_longer_accepted(incident: Incident) -> bool:
 
 
 def reopen(incident: Incident, has_successor: bool, now: datetime) -> Incident:
+    """Open an incident that is no longer accepted as the new normal, unless its check has another open one."""
     if has_successor:
         return incident.noting(now, "verdict", "It stays closed, since a later incident of this check is open.")
     return incident.noting(now, "reopened", "Open again: it is no longer accepted as the new normal.")._replace(
@@ -73,5 +83,5 @@ def reopen(incident: Incident, has_successor: bool, now: datetime) -> Incident:
         resolved_at=None,
         closed_as=None,
         to_route=True,
-        notice=Notice.OWED if incident.notice == Notice.RECORDED else incident.notice,
+        notice=Notice.PENDING if incident.notice == Notice.RECORDED else incident.notice,
     )

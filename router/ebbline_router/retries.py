@@ -1,21 +1,22 @@
-"""When a failed delivery is tried again, handed to its fallback, or given up."""
+"""Decides when a failed delivery is tried again, handed to its fallback, or given up."""
 
 from datetime import timedelta
 
 LONGEST_WAIT = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(seconds=30)
 GIVE_UP_AFTER = timedelta(hours=72)
-FALL_BACK_AFTER = 3  # failures; being told to slow down is not one
+MIN_ATTEMPTS = 10  # before giving up, so that an outage of Ebbline itself does not use up a message's time
+FALL_BACK_AFTER = 3  # failures; being throttled is not one
 FALL_BACK_WITHIN = timedelta(minutes=5)
 
 
 def backoff(failures: int, jitter: float) -> timedelta:
-    """One second, doubling. `jitter`, from 0 to 1, keeps many deliveries from returning at once."""
+    """Return a wait that doubles from one second. `jitter`, from 0 to 1, keeps deliveries from returning at once."""
     return min(timedelta(seconds=2 ** min(max(failures - 1, 0), 20)), LONGEST_WAIT) * (1 - jitter / 4)
 
 
 def pause(retry_after: float | None, attempts: int) -> timedelta:
-    """How long a channel rests when told to slow down. PagerDuty names no time, and advises half a minute."""
+    """Return how long a throttled channel rests. PagerDuty names no time, and advises half a minute."""
     return timedelta(seconds=retry_after) if retry_after else min(backoff(attempts, 0), LONGEST_PAUSE)
 
 
@@ -24,5 +25,4 @@ def needs_fallback(dead: bool, failures: int, age: timedelta) -> bool:
 
 
 def gives_up(permanent: bool, attempts: int, age: timedelta) -> bool:
-    """An outage of Ebbline itself does not use up a message's time."""
-    return permanent or (age > GIVE_UP_AFTER and attempts >= 10)
+    return permanent or (age > GIVE_UP_AFTER and attempts >= MIN_ATTEMPTS)

@@ -1,93 +1,93 @@
-"""Decides, for each incident, who is told and when. It runs often, and changes nothing when nothing is due."""
+"""Decides, for each incident, who is notified and when. It runs often, and changes nothing when nothing is due."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from ebbline_router.damage import Harm
+from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import NEW, Incident, Notice
 from ebbline_router.notices import (
-    DEADLINES,
-    MayWaitFor,
+    LONGEST_WAITS,
     NoticeDecision,
+    Upstream,
     UpstreamCause,
     decide_notice,
     explaining,
     next_multiple,
 )
-from ebbline_router.routing_input import Queued, Routes, RoutingInput, RoutingPlan
-from ebbline_router.silences import hush, silence_of
-from ebbline_router.terms import RANK, SOURCE_PREFIX, Severity
+from ebbline_router.routing_input import MayWaitFor, Routes, RoutingInput, RoutingPlan
+from ebbline_router.silences import apply_silences, why_silenced
+from ebbline_router.terms import RANK, SOURCE_PREFIX
 from ebbline_router.text import duration, moment
 from ebbline_router.threads import Threads
 
-
-def plan_routing(scene: RoutingInput, new_id: Callable[[], str]) -> RoutingPlan:
-    return _Pass(scene, new_id).run()
+UNDECIDED = (Notice.PENDING, Notice.WAITING)
 
 
-class _Pass:
-    def __init__(self, scene: RoutingInput, new_id: Callable[[], str]) -> None:
-        self.scene, self.now, self.incidents = scene, scene.now, dict(scene.incidents)
-        self.threads = Threads(scene, self.incidents, new_id)
-        self.folded: dict[int, list[int]] = defaultdict(list)
+def plan_routing(given: RoutingInput, new_alert_id: Callable[[], str]) -> RoutingPlan:
+    return _RoutingPass(given, new_alert_id).run()
+
+
+class _RoutingPass:
+    def __init__(self, given: RoutingInput, new_alert_id: Callable[[], str]) -> None:
+        self.given = given
+        self.now = given.now
+        self.incidents = dict(given.incidents)
+        self.threads = Threads(given, self.incidents, new_alert_id)
+        self.folded: dict[int, list[int]] = defaultdict(list)  # by cause
         self.to_judge: set[str] = set()
-        self._above: dict[str, tuple[list[UpstreamCause], list[str]]] = {}
+        self._upstreams: dict[str, Upstream] = {}
         self._causes: dict[str, list[UpstreamCause]] = {}
 
     def run(self) -> RoutingPlan:
-        depth = {name: place for place, name in enumerate(self.scene.lineage.order())}
-        waiting, owed = 0, [incident for incident in self.incidents.values() if incident.to_route]
-        for incident in sorted(owed, key=lambda incident: (depth.get(incident.dataset, -1), incident.id)):
-            if incident.dataset not in self.scene.being_written:
-                incident = self.incidents[incident.id] = self._route(incident)
-            waiting += incident.notice in (Notice.WAITING, Notice.OWED)
+        """Route parents before their children, and then bring every alert up to date."""
+        depth = {name: place for place, name in enumerate(self.given.lineage.order())}
+        to_route = [incident for incident in self.incidents.values() if incident.to_route]
+        for incident in sorted(to_route, key=lambda incident: (depth.get(incident.dataset, -1), incident.id)):
+            if incident.dataset not in self.given.being_written:
+                self.incidents[incident.id] = self._route(incident)
         self.threads.fall_back()
-        letters = self.threads.letters(self.folded, self._may_nag)
-        return RoutingPlan(self.incidents, self.threads.alerts, self.threads.joined, letters, self.to_judge, waiting)
+        notifications = self.threads.notifications(self.folded, self._may_remind)
+        waiting = sum(self.incidents[incident.id].notice in UNDECIDED for incident in to_route)
+        alerts, joined = self.threads.alerts, self.threads.joined
+        return RoutingPlan(self.incidents, alerts, joined, notifications, self.to_judge, waiting)
 
     def _route(self, incident: Incident) -> Incident:
-        if not incident.resolved_at:
-            incident = hush(self._follow_owner(incident), self.scene.silences, self.now)
-        routed = incident.notice == Notice.ROUTED and not incident.resolved_at
-        if not incident.notice.final or (routed and not self.threads.can_reach(incident.id)):
-            incident = self._settle(incident)
+        is_open = not incident.resolved_at
+        if is_open:
+            incident = apply_silences(self._follow_owner(incident), self.given.silences, self.now)
+        lost_its_alert = is_open and incident.notice == Notice.ROUTED and not self.threads.can_reach(incident)
+        if not incident.notice.is_final or lost_its_alert:
+            incident = self._update_notice(incident)
         if incident.notice == Notice.ROUTED and not incident.is_answered and not incident.escalated:
             incident = self._escalate(incident)
         return incident._replace(to_route=False) if self._is_done_with(incident) else incident
 
     def _is_done_with(self, incident: Incident) -> bool:
-        """A folded one that hides bad periods comes back when its dataset is next judged."""
+        """Return whether later passes can skip it. `life.still_bad_at` brings back a folded one with bad periods."""
         if not incident.resolved_at or incident.notice in (Notice.WAITING, Notice.DIGEST):
             return False
-        is_muted = incident.notice == Notice.SILENCED
         is_in_doubt = incident.notice == Notice.FOLDED and self._awaits_second_look(incident)
-        return not (incident.hides_bad_periods and (is_muted or is_in_doubt))
+        return not (incident.hides_bad_periods and (incident.notice == Notice.SILENCED or is_in_doubt))
 
     def _follow_owner(self, incident: Incident) -> Incident:
-        """A new owner is told once."""
-        if (owner := self.scene.owners.get(incident.id) or incident.owner) == incident.owner:
+        """Hand an incident to the owner that the config now names, who is notified once."""
+        if (owner := self.given.owners.get(incident.id) or incident.owner) == incident.owner:
             return incident
         incident = incident.noting(self.now, "owner", f"Its owner is now {owner}, in place of {incident.owner}.")
         if incident.notice == Notice.ROUTED:
-            incident = incident._replace(notice=Notice.OWED, owed_at=self.now)
+            incident = incident._replace(notice=Notice.PENDING, owed_at=self.now)
         return incident._replace(owner=owner, escalated=False)
 
-    def _settle(self, before: Incident) -> Incident:
-        if before.notice == Notice.SILENCED and self.threads.has(before.id):
-            if before.resolved_at and not before.hides_bad_periods:
-                return before._replace(notice=Notice.ROUTED)  # its alert brings the recovery
-            if (
-                before.is_accepted
-                and not before.untold
-                and self.threads.has_told_its_owner(before)
-                and not self._silence(before)
-            ):
-                return before._replace(notice=Notice.ROUTED)  # its verdict has answered that alert
+    def _update_notice(self, before: Incident) -> Incident:
+        """Decide what becomes of an incident's notification, act on that, and note any change."""
+        if before.notice == Notice.SILENCED and self._needs_no_repeat(before):
+            return before._replace(notice=Notice.ROUTED)
         if before.notice == Notice.FOLDED and self._stays_folded(before):
             if not before.resolved_at:
                 self._list_under_causes(before)
             return before
+
         incident = before._replace(owed_at=self.now) if before.notice in (Notice.FOLDED, Notice.SILENCED) else before
         decision = self._decide(incident)
         if decision.notice is Notice.ROUTED:
@@ -96,144 +96,140 @@ class _Pass:
             self._list_under_causes(incident)
         if (decision.notice, decision.cause) == (before.notice, before.cause_id):
             return before
-        if (
-            before.cause_id
-            and decision.cause is None
-            and decision.notice is not Notice.WAITING
-            and not before.resolved_at
-        ):
-            incident = incident.unanswered()  # whoever took on its cause did not take on this
+
+        cause_id = before.cause_id if decision.notice is Notice.WAITING else decision.cause
+        if before.cause_id and not cause_id and not before.resolved_at:
+            incident = incident.unanswered()  # Whoever took on its cause did not take on this.
         if decision.notice is Notice.ROUTED:
             incident = incident._replace(routed_at=self.now, untold=None)
-        cause = before.cause_id if decision.notice is Notice.WAITING else decision.cause
-        if decision.notice != before.notice or cause != before.cause_id:
+        if (decision.notice, cause_id) != (before.notice, before.cause_id):
             incident = incident.noting(self.now, decision.notice, decision.why)
-        return incident._replace(notice=decision.notice, cause_id=cause)
+        return incident._replace(notice=decision.notice, cause_id=cause_id)
+
+    def _needs_no_repeat(self, incident: Incident) -> bool:
+        """Return whether the alert that an incident had before its silence is enough."""
+        if not self.threads.has_alert(incident):
+            return False
+        if incident.resolved_at and not incident.hides_bad_periods:  # That alert brings the recovery.
+            return True
+        is_settled = incident.is_accepted and not incident.untold and self.threads.has_alert_to_owner(incident)
+        return is_settled and not self._why_muted(incident)
 
     def _stays_folded(self, incident: Incident) -> bool:
-        """What an open cause has explained stays explained, so that its repair can come before the child's."""
         if incident.is_accepted or (incident.resolved_at and not incident.hides_bad_periods):
             return True
-        cause = self.scene.incidents.get(incident.cause_id or NEW)
+        # What an open cause has explained stays explained, so that its repair can come before the child's.
+        cause = self.given.incidents.get(incident.cause_id or NEW)
         if cause and not (cause.resolved_at or cause.is_accepted or incident.resolved_at):
-            return not self._silence(incident)
+            return not self._why_muted(incident)
         return self._awaits_second_look(incident)
 
-    def _list_under_causes(self, incident: Incident) -> None:
-        """So that their alerts say what else is failing."""
-        told = [cause for cause in self._upstream(incident.dataset)[0] if self.threads.has(cause.incident.id)]
-        causes = {cause.incident.id for cause in explaining(incident, self._harm(incident), told)}
-        for number in causes or filter(None, [incident.cause_id]):
-            self.folded[number].append(incident.id)
-
-    def _decide(self, incident: Incident) -> NoticeDecision:
-        if incident.severity != "info" and (silence := self._silence(incident)):
-            return NoticeDecision(Notice.SILENCED, silence, incident.cause_id)
-        is_over = incident.resolved_at and not incident.hides_bad_periods
-        if (is_over and incident.notice == Notice.SILENCED) or (
-            incident.resolved_at and incident.notice == Notice.UNROUTED
-        ):
-            return NoticeDecision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
-        causes, unjudged = self._upstream(incident.dataset)
-        return decide_notice(incident, self._harm(incident), causes, unjudged, self.now, self.scene.may_wait_for)
-
-    def _harm(self, incident: Incident) -> Sequence[Harm]:
-        if incident.kind == "source":  # nothing can be read from it
-            return [Harm({"kind": "absent", "size": 1}, incident.since, incident.until, True, incident.until)]
-        harm = self.scene.harm.get(incident.id, ())
-        if incident.resolved_at:
-            return harm
-        # An outage is taken to go on into the period that has not been judged yet.
-        goes_on = (each.damage["kind"] == "absent" and each.start == incident.latest for each in harm)
-        return [
-            each._replace(end=max(each.end, incident.seen_at)) if on else each
-            for each, on in zip(harm, goes_on, strict=True)
-        ]
-
-    def _send(self, incident: Incident, decision: NoticeDecision) -> NoticeDecision:
-        routes, digest = self.scene.routes.get(incident.owner, Routes()), None
-        if not (channels := routes.channels.get(incident.severity)):
-            why = f"{incident.owner} has no channel for {incident.severity}, so nothing was sent."
-            return NoticeDecision(Notice.UNROUTED, why)
-        if incident.severity == "warn" and routes.digest_every:
-            if self.now < (due := next_multiple(incident.owed_at, routes.digest_every)):
-                return NoticeDecision(Notice.DIGEST, f"Kept for the digest at {moment(due)}.")
-            digest = f"digest {incident.owner} {self.now.isoformat()}"
-        for channel in channels:
-            self.threads.tell(incident, channel, digest)
-        return decision._replace(why=f"{decision.why} Routed to {', '.join(channels)}.")
-
     def _awaits_second_look(self, incident: Incident) -> bool:
-        """When a cause ends, its child may have healed with it. Only a later look at the child can tell."""
-        cause = self.scene.incidents.get(incident.cause_id or NEW)
-        if not cause or not cause.resolved_at or incident.dataset not in self.scene.sources:
+        """Return whether a child may have healed with its cause, and if so ask for its dataset to be judged again."""
+        cause = self.given.incidents.get(incident.cause_id or NEW)
+        if not cause or not cause.resolved_at or incident.dataset not in self.given.sources:
             return False
-        deadline = cause.resolved_at + DEADLINES.get(incident.severity, DEADLINES["warn"])
+        deadline = cause.resolved_at + LONGEST_WAITS.get(incident.severity, LONGEST_WAITS["warn"])
         if incident.seen_at >= cause.resolved_at or self.now >= deadline:
             return False
-        if self.scene.may_wait_for is MayWaitFor.UPSTREAM and cause.to_route:
+        if self.given.may_wait_for is MayWaitFor.UPSTREAM and cause.to_route:
             self.to_judge.add(incident.dataset)
         return True
 
+    def _list_under_causes(self, incident: Incident) -> None:
+        """Have the alerts of its causes say that this is failing too."""
+        causes = self._upstream(incident.dataset).causes
+        alerted = [cause for cause in causes if self.threads.has_alert(cause.incident)]
+        for cause_id in explaining(incident, self._damage(incident), alerted) or filter(None, [incident.cause_id]):
+            self.folded[cause_id].append(incident.id)
+
+    def _decide(self, incident: Incident) -> NoticeDecision:
+        if incident.severity != "info" and (why := self._why_muted(incident)):
+            return NoticeDecision(Notice.SILENCED, why, incident.cause_id)
+        ended_in_silence = incident.notice == Notice.SILENCED and not incident.hides_bad_periods
+        if incident.resolved_at and (ended_in_silence or incident.notice == Notice.UNROUTED):
+            return NoticeDecision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
+        upstream = self._upstream(incident.dataset)
+        return decide_notice(incident, self._damage(incident), upstream, self.now, self.given.may_wait_for)
+
+    def _send(self, incident: Incident, decision: NoticeDecision) -> NoticeDecision:
+        """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""
+        routes = self.given.routes.get(incident.owner, Routes())
+        if not (channels := routes.channels.get(incident.severity)):
+            why = f"{incident.owner} has no channel for {incident.severity}, so nothing was sent."
+            return NoticeDecision(Notice.UNROUTED, why)
+        digest_group = None
+        if incident.severity == "warn" and routes.digest_every:
+            if self.now < (due := next_multiple(incident.owed_at, routes.digest_every)):
+                return NoticeDecision(Notice.DIGEST, f"Kept for the digest at {moment(due)}.")
+            digest_group = f"digest {incident.owner} {self.now.isoformat()}"
+        for channel in channels:
+            self.threads.notify(incident, channel, digest_group)
+        return decision._replace(why=f"{decision.why} Routed to {', '.join(channels)}.")
+
     def _escalate(self, incident: Incident) -> Incident:
-        routes = self.scene.routes.get(incident.owner, Routes())
+        routes = self.given.routes.get(incident.owner, Routes())
         if routes.escalate_after is None or incident.severity != "critical" or not incident.routed_at:
             return incident
-        if self.now < incident.routed_at + routes.escalate_after or not self._may_nag(incident):
+        if self.now < incident.routed_at + routes.escalate_after or not self._may_remind(incident):
             return incident
         for channel in routes.escalate_to:
-            self.threads.tell(incident, channel)
+            self.threads.notify(incident, channel)
         why = f"Not acknowledged within {duration(routes.escalate_after)}."
         why += f" Escalated to {', '.join(routes.escalate_to)}."
         return incident.noting(self.now, "escalated", why)._replace(escalated=True)
 
-    def _silence(self, incident: Incident) -> str | None:
-        return silence_of(self.scene.silences, incident) or self.scene.maintenance.get(incident.dataset)
+    def _why_muted(self, incident: Incident) -> str | None:
+        """Describe the silence or the maintenance window that covers an incident, if any does."""
+        return why_silenced(self.given.silences, incident) or self.given.maintenance.get(incident.dataset)
 
-    def _may_nag(self, incident: Incident) -> bool:
-        """A dataset that is about to be measured again, as after an outage of ours, may have recovered."""
-        in_doubt = incident.dataset in self.scene.being_judged and self.scene.may_wait_for is MayWaitFor.UPSTREAM
-        return not in_doubt and not self._silence(incident)
+    def _may_remind(self, incident: Incident) -> bool:
+        # A dataset that is about to be measured again, as after an outage of ours, may have recovered.
+        in_doubt = incident.dataset in self.given.being_judged and self.given.may_wait_for is MayWaitFor.UPSTREAM
+        return not in_doubt and not self._why_muted(incident)
 
-    def _upstream(self, name: str) -> tuple[list[UpstreamCause], list[str]]:
-        """The incidents above a dataset, furthest first, and the datasets there that are still to be judged.
+    def _damage(self, incident: Incident) -> Sequence[DatedDamage]:
+        if incident.kind == "source":  # Nothing can be read from it.
+            since, until = incident.since, incident.until
+            return [DatedDamage({"kind": "absent", "size": 1}, since, until, of_whole_table=True, first_end=until)]
+        damage = list(self.given.damage.get(incident.id, ()))
+        for place, part in enumerate(damage):
+            # An outage is taken to go on into the period that has not been judged yet.
+            if part.kind == "absent" and part.start == incident.latest and not incident.resolved_at:
+                damage[place] = part._replace(end=max(part.end, incident.seen_at))
+        return damage
 
-        Parents are settled before their children, so this holds for the rest of the pass.
-        """
-        if name not in self._above:
-            above = self.scene.lineage.ancestors(name)[::-1]
-            places = [*dict.fromkeys(SOURCE_PREFIX + str(self.scene.sources[each]) for each in above), *above]
-            for place in set(places) - self._causes.keys():
-                self._causes[place] = [self._cause(self.incidents[n]) for n in self._by_dataset.get(place, ())]
-            causes = [cause for place in places for cause in self._causes[place]]
-            self._above[name] = causes, [each for each in above if each in self.scene.unjudged]
-        return self._above[name]
+    def _upstream(self, dataset: str) -> Upstream:
+        """Return what is going on above a dataset. Parents are routed first, so it holds for the rest of the pass."""
+        if dataset not in self._upstreams:
+            above = self.given.lineage.ancestors(dataset)[::-1]
+            sources = dict.fromkeys(SOURCE_PREFIX + str(self.given.sources[name]) for name in above)
+            causes = [cause for name in (*sources, *above) for cause in self._causes_on(name)]
+            self._upstreams[dataset] = Upstream(causes, [name for name in above if name in self.given.unjudged])
+        return self._upstreams[dataset]
 
-    def _cause(self, incident: Incident) -> UpstreamCause:
-        own = self.threads.alerts_of[incident.id]
-        errors = [message.error for alert_id in own for message in self._pending.get(alert_id, ())]
-        being_sent = not all(errors) or bool(own & self.threads.events.keys())
-        being_sent |= incident.notice in (Notice.WAITING, Notice.OWED)
-        return UpstreamCause(incident, self._harm(incident), self._delivered.get(incident.id), being_sent, any(errors))
+    def _causes_on(self, dataset: str) -> list[UpstreamCause]:
+        if dataset not in self._causes:
+            self._causes[dataset] = [self._as_cause(self.incidents[n]) for n in self._possible_causes[dataset]]
+        return self._causes[dataset]
+
+    def _as_cause(self, incident: Incident) -> UpstreamCause:
+        errors = [message.error for message in self.threads.pending_messages(incident)]
+        return UpstreamCause(
+            incident,
+            self._damage(incident),
+            delivered_at_severity=self.threads.delivered_at_severity.get(incident.id),
+            being_sent=not all(errors) or self.threads.notifies_now(incident) or incident.notice in UNDECIDED,
+            being_retried=any(errors),
+        )
 
     @cached_property
-    def _by_dataset(self) -> dict[str, list[int]]:
-        """The possible causes. Those that have ended count for children that ended before they could be told."""
-        known, found = self.scene.incidents.values(), defaultdict(list)
-        since = min((each.opened_at for each in known if each.to_route and each.resolved_at), default=None)
-        for each in sorted(known, key=lambda each: (-RANK[each.severity], each.id)):
-            if each.to_route or (since and each.routed_at and each.resolved_at and each.resolved_at >= since):
-                found[each.dataset].append(each.id)
-        return found
-
-    @cached_property
-    def _delivered(self) -> dict[int, Severity]:
-        reached = [(m.incident_id, m.delivered_at_severity) for m in self.scene.members if m.delivered_at_severity]
-        return dict(sorted(reached, key=lambda pair: RANK[pair[1]]))
-
-    @cached_property
-    def _pending(self) -> dict[str, list[Queued]]:
-        found: dict[str, list[Queued]] = defaultdict(list)
-        for message in self.scene.unsent:
-            found[message.alert_id] += [message] if message.status == "pending" else []
-        return found
+    def _possible_causes(self) -> dict[str, list[int]]:
+        """The ids by dataset, the gravest first. Closed ones count for children that closed before notifying."""
+        incidents = self.given.incidents.values()
+        since = min((i.opened_at for i in incidents if i.to_route and i.resolved_at), default=None)
+        by_dataset = defaultdict(list)
+        for i in sorted(incidents, key=lambda i: (-RANK[i.severity], i.id)):
+            if i.to_route or (since and i.routed_at and i.resolved_at and i.resolved_at >= since):
+                by_dataset[i.dataset].append(i.id)
+        return by_dataset

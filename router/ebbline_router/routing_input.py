@@ -3,20 +3,30 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from ebbline_router.damage import Harm
+from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import Incident
 from ebbline_router.lineage import Lineage
 from ebbline_router.message import AlertKind, Event
-from ebbline_router.notices import MayWaitFor
 from ebbline_router.silences import Silence
 from ebbline_router.terms import Severity
 
 DeliveryStatus = Literal["pending", "sent", "dead", "overtaken", "dismissed"]
 
 
+class MayWaitFor(IntEnum):
+    """What a notification may still wait for. A command that is about to end gives these up in turn."""
+
+    NOTHING = 0
+    CAUSE_BEING_SENT = 1
+    UPSTREAM = 2
+
+
 class Alert(NamedTuple):
+    """One thread of messages on one channel, about a group of incidents."""
+
     id: str
     kind: AlertKind
     alert_group: str
@@ -29,11 +39,13 @@ class Alert(NamedTuple):
     acknowledged: bool = False
     to_route: bool = True
     resolved_at: datetime | None = None
-    fallback_id: str | None = None
+    fallback_id: str | None = None  # the alert that took over on the fallback channel
     receipt: dict[str, str] | None = None
 
 
 class Member(NamedTuple):
+    """An incident's place in an alert."""
+
     alert_id: str
     incident_id: int
     delivered_at_severity: Severity | None = None
@@ -57,7 +69,7 @@ class Queued(NamedTuple):
 
 
 class Routes(NamedTuple):
-    """How one owner is told."""
+    """How one owner is notified."""
 
     channels: Mapping[Severity, tuple[str, ...]] = {}
     digest_every: timedelta | None = None
@@ -66,7 +78,7 @@ class Routes(NamedTuple):
     escalate_to: tuple[str, ...] = ()
 
 
-class Destination(NamedTuple):
+class ChannelTraits(NamedTuple):
     fallback: str | None = None
     rings_once: bool = False  # it stays quiet on an alert that is open, even at a higher severity
 
@@ -77,7 +89,7 @@ class RoutingInput:
     wall: datetime  # which differs from `now` under --as-of
     may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM
     incidents: Mapping[int, Incident]  # those to route, their causes, and the others in their alerts
-    harm: Mapping[int, Sequence[Harm]] = field(default_factory=dict)  # by incident, what is still wrong
+    damage: Mapping[int, Sequence[DatedDamage]] = field(default_factory=dict)  # by incident, what is still wrong
     alerts: Sequence[Alert] = ()  # those to route, those that are stuck, and all others of these incidents
     members: Sequence[Member] = ()
     unsent: Sequence[Queued] = ()
@@ -85,7 +97,7 @@ class RoutingInput:
     maintenance: Mapping[str, str] = field(default_factory=dict)  # why a dataset is in a window
     owners: Mapping[int, str] = field(default_factory=dict)  # by incident, as the config has it now
     routes: Mapping[str, Routes]
-    channels: Mapping[str, Destination]
+    channels: Mapping[str, ChannelTraits]
     lineage: Lineage
     sources: Mapping[str, str | None]  # of every dataset
     being_judged: Collection[str] = ()
@@ -94,16 +106,18 @@ class RoutingInput:
 
 
 class Notification(NamedTuple):
+    """A message that is due, before it is worded."""
+
     alert: Alert
     event: Event
     members: list[int]
-    folded: list[int]  # the downstream incidents that it speaks for
+    folded: list[int]  # the downstream incidents that it covers
 
 
 class RoutingPlan(NamedTuple):
     incidents: dict[int, Incident]
     alerts: dict[str, Alert]
     joined: list[Member]
-    letters: list[Notification]
+    notifications: list[Notification]
     to_judge: set[str]  # datasets that need another look
-    waiting: int
+    waiting: int  # the number of incidents that are pending or waiting

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from ebbline_router.incidents import Incident, Notice
@@ -11,6 +10,8 @@ from ebbline_router.text import moment
 
 
 class Silenceable(Protocol):
+    """An incident, or the brief form of one."""
+
     @property
     def dataset(self) -> str: ...
     @property
@@ -20,6 +21,8 @@ class Silenceable(Protocol):
 
 
 class Silence(NamedTuple):
+    """A time in which matching incidents notify nobody. A dataset, check or consumer of None matches any."""
+
     id: int
     dataset: str | None
     check: str | None
@@ -30,17 +33,21 @@ class Silence(NamedTuple):
     author: str
     reason: str
 
+    def is_active(self, at: datetime) -> bool:
+        return self.starts_at <= at < self.ends_at
+
     def covers(self, incident: Silenceable) -> bool:
-        own = (self.dataset, incident.dataset), (self.check, incident.check), (self.consumer, incident.consumer)
-        return all(wanted in (None, found) for wanted, found in own)
+        pairs = (self.dataset, incident.dataset), (self.check, incident.check), (self.consumer, incident.consumer)
+        return all(wanted in (None, actual) for wanted, actual in pairs)
 
     @property
-    def said(self) -> str:
+    def description(self) -> str:
         return f"Silenced by {self.author} until {moment(self.ends_at)}: {self.reason}"
 
 
-def reach_of(dataset: str | None, check: str | None, consumer: str | None) -> str:
-    """What a silence covers, in words."""
+def describe_scope(scope: Silence | Silenceable) -> str:
+    """Say in words what a silence covers, or what one that is set on an incident would."""
+    dataset, check, consumer = scope.dataset, scope.check, scope.consumer
     if dataset and dataset.startswith(SOURCE_PREFIX):
         what = f"outages of the source {dataset.removeprefix(SOURCE_PREFIX)}"
     elif check:
@@ -50,19 +57,20 @@ def reach_of(dataset: str | None, check: str | None, consumer: str | None) -> st
     return what if consumer in (None, DEFAULT_CONSUMER) else f"{what} for {consumer}"
 
 
-def silence_of(active: Iterable[Silence], incident: Incident) -> str | None:
+def why_silenced(active: Iterable[Silence], incident: Incident) -> str | None:
+    """Describe the last to end of the silences that cover an incident, if any does."""
     covering = [silence for silence in active if silence.covers(incident)]
-    return max(covering, key=attrgetter("ends_at")).said if covering else None
+    return max(covering, key=lambda silence: silence.ends_at).description if covering else None
 
 
-def hush(incident: Incident, active: Iterable[Silence], now: datetime) -> Incident:
-    """An incident that was routed already is told again when its silence ends."""
-    if incident.notice == Notice.ROUTED and not incident.resolved_at and (why := silence_of(active, incident)):
+def apply_silences(incident: Incident, active: Iterable[Silence], now: datetime) -> Incident:
+    """Mark an open incident that was routed already, so that it notifies again when its silence ends."""
+    if incident.notice == Notice.ROUTED and (why := why_silenced(active, incident)):
         return incident.noting(now, Notice.SILENCED, why)._replace(notice=Notice.SILENCED)
     return incident
 
 
-def begin(incident: Incident, silence: Silence, now: datetime) -> Incident:
-    """What setting a silence does at once to an open incident that it covers."""
-    noted = incident.noting(now, Notice.SILENCED, silence.said, silence.author)
+def begin_silence(incident: Incident, silence: Silence, now: datetime) -> Incident:
+    """Note a new silence on an open incident that it covers, without waiting for the next routing pass."""
+    noted = incident.noting(now, Notice.SILENCED, silence.description, silence.author)
     return noted._replace(notice=Notice.SILENCED) if incident.notice == Notice.ROUTED else noted

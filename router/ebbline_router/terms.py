@@ -9,7 +9,7 @@ Verdict = Literal["real", "false-alarm", "expected", "new-normal"]
 RANK: dict[Severity, int] = {"info": 0, "warn": 1, "critical": 2}
 WORST_FIRST: dict[State, int] = {"fail": 0, "unknown": 1, "pass": 2}
 DEFAULT_CONSUMER = "default"
-SOURCE_PREFIX = "source:"  # before a source's name, where an incident has a dataset's
+SOURCE_PREFIX = "source:"  # An outage's incident has this and its source's name in place of a dataset.
 
 
 def highest(severities: Iterable[Severity]) -> Severity:
@@ -17,9 +17,10 @@ def highest(severities: Iterable[Severity]) -> Severity:
 
 
 def holds(state: State, severity: Severity) -> bool:
+    """Return whether such a result makes a gate hold its candidate."""
     return state != "pass" and severity == "critical"
 
 
 def gravity(state: State, severity: Severity) -> tuple[bool, int, bool]:
-    """Sorts results with the worst last."""
+    """Return a key that sorts results with the worst last."""
     return state != "pass", RANK[severity], state == "fail"

@@ -1,4 +1,4 @@
-"""The few text helpers that the router needs for its own notes."""
+"""Writes counts, times and lists as text. The application takes these through `ebbline.common.words`."""
 
 import hashlib
 import json
@@ -13,11 +13,12 @@ def count(amount: int, noun: str) -> str:
 
 
 def duration(span: timedelta) -> str:
+    """Return the two largest units, as in "3h 20m". Hours are used up to two days."""
     seconds = span.total_seconds()
     if abs(seconds) < 60:
         return f"{round(seconds, 3):g}s"
-    days, rest = divmod(int(abs(seconds)), 86400)
-    days, rest = (days, rest) if days >= 2 else (0, rest + days * 86400)
+    whole = int(abs(seconds))
+    days, rest = divmod(whole, 86400) if whole >= 2 * 86400 else (0, whole)
     parts = zip((days, rest // 3600, rest % 3600 // 60, rest % 60), "dhms", strict=True)
     return "-" * (seconds < 0) + " ".join([f"{amount}{unit}" for amount, unit in parts if amount][:2])
 
@@ -36,5 +37,5 @@ def slice_name(key: str) -> str:
 
 
 def digest(value: object) -> str:
-    """A short name for any JSON. What is stored is found by it, so it cannot change."""
+    """Return a short hash of any JSON. Stored records are found by it, so it cannot change."""
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]

@@ -6,131 +6,173 @@ from collections.abc import Callable, Mapping
 from ebbline_router.incidents import Incident
 from ebbline_router.message import LOUD, AlertKind, Event
 from ebbline_router.retries import FALL_BACK_AFTER, needs_fallback
-from ebbline_router.routing_input import Alert, Destination, Member, Notification, Routes, RoutingInput
-from ebbline_router.terms import RANK, highest
+from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, Queued, Routes, RoutingInput
+from ebbline_router.terms import RANK, Severity, highest
 from ebbline_router.text import digest
 
 
 class Threads:
-    """The alerts during one routing pass."""
+    """The alerts during one routing pass, each a thread of messages on one channel."""
 
-    def __init__(self, scene: RoutingInput, incidents: dict[int, Incident], new_id: Callable[[], str]) -> None:
-        self.scene, self.incidents, self.new_id = scene, incidents, new_id
-        self.alerts = {alert.id: alert for alert in sorted(scene.alerts, key=lambda alert: alert.opened_at)}
-        self.members: dict[str, set[int]] = defaultdict(set)
-        self.alerts_of: dict[int, set[str]] = defaultdict(set)
-        for alert_id, number, _ in scene.members:
-            self.members[alert_id].add(number)
-            self.alerts_of[number].add(alert_id)
-        self.open_on: dict[str, list[str]] = defaultdict(list)  # by channel
-        for alert in self.alerts.values():
-            if alert.to_route and not alert.resolved_at:
-                self.open_on[alert.channel].append(alert.id)
-        self.events: dict[str, Event] = {}
-        self.joined: list[Member] = []
+    def __init__(self, given: RoutingInput, incidents: dict[int, Incident], new_id: Callable[[], str]) -> None:
+        self.given = given
+        self.incidents = incidents  # shared with the pass, which keeps changing them
+        self.new_id = new_id
+        self.alerts = {alert.id: alert for alert in sorted(given.alerts, key=lambda alert: alert.opened_at)}
+        self.joined: list[Member] = []  # in this pass
+        self.delivered_at_severity: dict[int, Severity] = {}  # by incident, the highest on any channel
+        self._events: dict[str, Event] = {}  # of the alerts that this pass has opened or raised
 
-    def has(self, number: int) -> bool:
-        return any(self.alerts[alert_id].to_route for alert_id in self.alerts_of[number])
+        self._members: dict[str, set[int]] = defaultdict(set)
+        self._alert_ids: dict[int, set[str]] = defaultdict(set)
+        for alert_id, number, severity in given.members:
+            self._members[alert_id].add(number)
+            self._alert_ids[number].add(alert_id)
+            if severity:
+                self.delivered_at_severity[number] = highest([severity, self.delivered_at_severity.get(number, "info")])
+        self._open_on: dict[str, list[str]] = defaultdict(list)  # by channel
+        for alert in filter(_is_open, self.alerts.values()):
+            self._open_on[alert.channel].append(alert.id)
+        self._pending: dict[str, list[Queued]] = defaultdict(list)  # by alert
+        for message in given.unsent:
+            if message.status == "pending":
+                self._pending[message.alert_id].append(message)
 
-    def has_told_its_owner(self, incident: Incident) -> bool:
-        own = (self.alerts[alert_id] for alert_id in self.alerts_of[incident.id])
-        return any(alert.to_route and not alert.resolved_at and alert.owner == incident.owner for alert in own)
+    def _alerts_of(self, incident: Incident) -> list[Alert]:
+        return [self.alerts[alert_id] for alert_id in self._alert_ids[incident.id]]
 
-    def can_reach(self, number: int) -> bool:
-        """Whether an incident has an open alert on a channel which the config still has."""
-        own = (self.alerts[alert_id] for alert_id in self.alerts_of[number])
-        return any(a.to_route and not a.resolved_at and a.channel in self.scene.channels for a in own)
+    def has_alert(self, incident: Incident) -> bool:
+        return any(alert.to_route for alert in self._alerts_of(incident))
 
-    def tell(self, incident: Incident, channel: str, digest: str | None = None) -> str:
-        """Put an incident on a channel: in the alert that has it already, or that of its snapshot, or a new one."""
-        group, own, now = digest or incident.alert_group, self.alerts_of[incident.id], self.scene.now
-        fitting = [
-            a for a in map(self.alerts.__getitem__, self.open_on[channel]) if a.id in own or a.alert_group == group
-        ]
-        if self.scene.channels[channel].rings_once:
-            fitting = [a for a in fitting if a.id in self.events or (a.id not in own and _has_room(a, incident))]
-        if fitting:
-            alert = sorted(fitting, key=lambda alert: alert.id in own)[-1]
-            alert = alert._replace(owner=incident.owner) if alert.id in own else alert
+    def has_alert_to_owner(self, incident: Incident) -> bool:
+        return any(_is_open(alert) and alert.owner == incident.owner for alert in self._alerts_of(incident))
+
+    def can_reach(self, incident: Incident) -> bool:
+        """Return whether an incident has an open alert on a channel which the config still has."""
+        return any(_is_open(alert) and alert.channel in self.given.channels for alert in self._alerts_of(incident))
+
+    def notifies_now(self, incident: Incident) -> bool:
+        return any(alert_id in self._events for alert_id in self._alert_ids[incident.id])
+
+    def pending_messages(self, incident: Incident) -> list[Queued]:
+        return [message for alert_id in self._alert_ids[incident.id] for message in self._pending[alert_id]]
+
+    def notify(self, incident: Incident, channel: str, digest_group: str | None = None) -> str:
+        """Put an incident on a channel, in an open alert if one fits. Return the alert's id."""
+        group = digest_group or incident.alert_group
+        if alert := self._fitting_alert(incident, channel, group):
+            self._events.setdefault(alert.id, Event.RAISED)
         else:
-            kind: AlertKind = "digest" if digest else "source" if incident.kind == "source" else "incident"
+            kind: AlertKind = "digest" if digest_group else "source" if incident.kind == "source" else "incident"
+            now = self.given.now
             alert = Alert(self.new_id(), kind, group, channel, incident.owner, incident.severity, now, now)
-            self.open_on[channel].append(alert.id)
-        self.events.setdefault(alert.id, Event.RAISED if fitting else Event.OPENED)
-        self.alerts[alert.id] = alert
-        if alert.id not in own:
-            own.add(alert.id)
-            self.members[alert.id].add(incident.id)
+            self.alerts[alert.id] = alert
+            self._open_on[channel].append(alert.id)
+            self._events[alert.id] = Event.OPENED
+        if incident.id in self._members[alert.id]:
+            self.alerts[alert.id] = alert._replace(owner=incident.owner)
+        else:
+            self._alert_ids[incident.id].add(alert.id)
+            self._members[alert.id].add(incident.id)
             self.joined.append(Member(alert.id, incident.id))
         return alert.id
 
+    def _fitting_alert(self, incident: Incident, channel: str, group: str) -> Alert | None:
+        """Return the newest open alert that has the incident already, or else the newest of its group."""
+        joined = self._alert_ids[incident.id]
+        on_channel = (self.alerts[alert_id] for alert_id in self._open_on[channel])
+        fitting = [alert for alert in on_channel if alert.id in joined or alert.alert_group == group]
+        if self.given.channels[channel].rings_once:  # Only a new alert would wake anybody there.
+            fitting = [a for a in fitting if a.id in self._events or (a.id not in joined and _has_room(a, incident))]
+        return max(reversed(fitting), key=lambda alert: alert.id in joined, default=None)
+
     def fall_back(self) -> None:
-        """Where a message that should notify is not getting through, tell the channel's fallback as well."""
-        scene = self.scene
-        failing = {m.channel for m in scene.unsent if m.status == "pending" and m.failures >= FALL_BACK_AFTER}
-        for message in scene.unsent:
-            alert, fallback = (
-                self.alerts.get(message.alert_id),
-                scene.channels.get(message.channel, Destination()).fallback,
-            )
+        """Where a message that should notify is not getting through, notify the channel's fallback as well."""
+        given = self.given
+        failing = {m.channel for m in given.unsent if m.status == "pending" and m.failures >= FALL_BACK_AFTER}
+        for message in given.unsent:
+            alert = self.alerts.get(message.alert_id)
+            fallback = given.channels.get(message.channel, ChannelTraits()).fallback
             if not alert or not fallback or alert.fallback_id or message.event not in (Event.OPENED, Event.RAISED):
                 continue
-            stuck = needs_fallback(message.status == "dead", message.failures, scene.wall - message.created_at)
-            if not (stuck if message.attempts else message.channel in failing):  # untried, behind a failing one
-                continue
-            taken_by, said = alert.id, f"{message.channel} is failing, so {fallback} is told."
-            for incident in map(self.incidents.__getitem__, sorted(self.members[alert.id])):
-                if not self._was_told_on(fallback, incident):  # which also ends a ring of fallbacks
-                    taken_by = self.tell(incident, fallback)
-                    self.incidents[incident.id] = incident.noting(scene.now, "fallback", said)
-            self.alerts[alert.id] = self.alerts[alert.id]._replace(fallback_id=taken_by)
+            if message.attempts:
+                is_stuck = needs_fallback(message.status == "dead", message.failures, given.wall - message.created_at)
+            else:  # It may be waiting behind one that fails.
+                is_stuck = message.channel in failing
+            if is_stuck:
+                self._hand_over(alert, fallback)
 
-    def _was_told_on(self, channel: str, incident: Incident) -> bool:
-        own = (self.alerts[alert_id] for alert_id in self.alerts_of[incident.id])
-        as_loud = (a for a in own if a.channel == channel and a.severity in (incident.severity, "critical"))
-        return any(alert.notified_at >= incident.owed_at for alert in as_loud)
+    def _hand_over(self, alert: Alert, fallback: str) -> None:
+        taken_by = alert.id
+        for number in sorted(self._members[alert.id]):
+            incident = self.incidents[number]
+            if not self._was_notified_on(fallback, incident):  # This also ends a ring of fallbacks.
+                taken_by = self.notify(incident, fallback)
+                text = f"{alert.channel} is failing, so {fallback} is told."
+                self.incidents[number] = incident.noting(self.given.now, "fallback", text)
+        self.alerts[alert.id] = self.alerts[alert.id]._replace(fallback_id=taken_by)
 
-    def letters(self, folded: Mapping[int, list[int]], may_remind: Callable[[Incident], bool]) -> list[Notification]:
-        found = []
+    def _was_notified_on(self, channel: str, incident: Incident) -> bool:
+        as_severe = (alert for alert in self._alerts_of(incident) if alert.severity in (incident.severity, "critical"))
+        return any(alert.channel == channel and alert.notified_at >= incident.owed_at for alert in as_severe)
+
+    def notifications(
+        self, folded: Mapping[int, list[int]], may_remind: Callable[[Incident], bool]
+    ) -> list[Notification]:
+        """Bring every alert up to date, and return the messages that say so. `folded` has each cause's children."""
+        notifications = []
         for alert in [alert for alert in self.alerts.values() if alert.to_route]:
-            numbers = sorted(self.members[alert.id])
-            below = list(dict.fromkeys(child for number in numbers for child in folded.get(number, ())))
-            members = [self.incidents[number] for number in numbers]
-            events, self.alerts[alert.id] = self._advance(alert, members, len(below), may_remind)
-            found += [Notification(alert, event, numbers, below) for event in events]
-        return found
+            numbers = sorted(self._members[alert.id])
+            children = list(dict.fromkeys(child for number in numbers for child in folded.get(number, ())))
+            events = self._advance(alert, [self.incidents[number] for number in numbers], len(children), may_remind)
+            notifications += [Notification(alert, event, numbers, children) for event in events]
+        return notifications
 
     def _advance(
         self, alert: Alert, members: list[Incident], folded: int, may_remind: Callable[[Incident], bool]
-    ) -> tuple[list[Event], Alert]:
-        # An incident that opens again gets a new alert.
-        unresolved = [each for each in members if not each.resolved_at and not alert.resolved_at]
-        unanswered, now = [each for each in unresolved if not each.is_answered], self.scene.now
-        content = digest([[(i.id, i.status, i.severity, i.message, i.verdict) for i in members], folded])
-        every = self.scene.routes.get(alert.owner, Routes()).remind_every
-        is_due = every and now >= alert.notified_at + every and any(each.owner == alert.owner for each in members)
-        events = [self.events[alert.id]] if alert.id in self.events else []
+    ) -> list[Event]:
+        """Bring one alert up to date, and return what has happened to it."""
+        now = self.given.now
+        # A resolved alert stays so. An incident that opens again gets a new one.
+        unresolved = [] if alert.resolved_at else [member for member in members if not member.resolved_at]
+        unanswered = [member for member in unresolved if not member.is_answered]
+        content = digest([[(m.id, m.status, m.severity, m.message, m.verdict) for m in members], folded])
+
+        events = [self._events[alert.id]] if alert.id in self._events else []
+        severity = highest([alert.severity, *(member.severity for member in members)]) if events else alert.severity
         if not unresolved and not alert.resolved_at:
             events.append(Event.RESOLVED)
         elif not events and unresolved and not unanswered and not alert.acknowledged:
             events.append(Event.ACKNOWLEDGED)
-        elif not events and is_due and any(map(may_remind, unanswered)):
+        elif not events and self._is_reminder_due(alert, members) and any(map(may_remind, unanswered)):
             events.append(Event.REMINDER)
-        if not events and content != alert.content:
-            goes_on = alert.resolved_at and not all(each.resolved_at for each in members)
+        elif not events and content != alert.content:
+            goes_on = alert.resolved_at and not all(member.resolved_at for member in members)
             events.append(Event.REOPENED if goes_on else Event.REFRESHED)
-        if not events and unresolved:
-            return [], alert
-        return events, alert._replace(
-            content=content,
-            severity=highest([alert.severity, *(each.severity for each in members if alert.id in self.events)]),
-            acknowledged=not unanswered,
-            notified_at=now if LOUD.intersection(events) else alert.notified_at,
-            resolved_at=None if unresolved else alert.resolved_at or now,
-            to_route=bool(unresolved),
-            fallback_id=None if Event.RAISED in events else alert.fallback_id,
-        )
+
+        if events or not unresolved:
+            self.alerts[alert.id] = alert._replace(
+                content=content,
+                severity=severity,
+                acknowledged=not unanswered,
+                notified_at=now if LOUD.intersection(events) else alert.notified_at,
+                resolved_at=None if unresolved else alert.resolved_at or now,
+                to_route=bool(unresolved),
+                fallback_id=None if Event.RAISED in events else alert.fallback_id,
+            )
+        return events
+
+    def _is_reminder_due(self, alert: Alert, members: list[Incident]) -> bool:
+        every = self.given.routes.get(alert.owner, Routes()).remind_every
+        if not every or self.given.now < alert.notified_at + every:
+            return False
+        return any(member.owner == alert.owner for member in members)
+
+
+def _is_open(alert: Alert) -> bool:
+    return alert.to_route and not alert.resolved_at
 
 
 def _has_room(alert: Alert, incident: Incident) -> bool:
+    """Return whether an alert is still ringing as loudly as this incident needs."""
     return RANK[alert.severity] >= RANK[incident.severity] and not alert.acknowledged

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from ebbline.alerting.incidents.slack_clicks import take_click
-from ebbline_router.damage import Harm, could_make
+from ebbline_router.damage import DatedDamage, could_cause
 from tests.support.events import changed, events, on
 from tests.support.web import serving
 from tests.support.world import MORNING, cli, day, pushed
@@ -17,7 +17,7 @@ COUNT = {"rows": {"type": "volume", "severity": "critical"}}
 
 def harm(kind, days_ago=0, lasted=0, whole=False, **damage):
     start = MORNING - days_ago * DAY
-    return Harm({"kind": kind, **damage}, start, start + DAY, whole, start + DAY - lasted * DAY)
+    return DatedDamage({"kind": kind, **damage}, start, start + DAY, whole, start + DAY - lasted * DAY)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def harm(kind, days_ago=0, lasted=0, whole=False, **damage):
     ],
 )
 def test_a_cause_must_fit_in_period_kind_and_size(cause, effect, fits):
-    assert could_make(cause, effect, effect.start) == fits
+    assert could_cause(cause, effect, effect.start) == fits
 
 
 def family(world, **team):

@@ -6,13 +6,12 @@ from itertools import count
 import pytest
 
 from ebbline_router import responses
-from ebbline_router.findings import Finding, SliceResult
+from ebbline_router.findings import Fault, Finding, SliceResult
 from ebbline_router.incidents import NEW, Notice
 from ebbline_router.life import follow
 from ebbline_router.lineage import Lineage
-from ebbline_router.news import Fault
 from ebbline_router.routing import plan_routing
-from ebbline_router.routing_input import Destination, Routes, RoutingInput
+from ebbline_router.routing_input import ChannelTraits, Routes, RoutingInput
 from ebbline_router.silences import Silence
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -54,7 +53,7 @@ class Story:
             now=self.now, wall=self.now, incidents=self.incidents, alerts=list(self.alerts.values()),
             members=list(self.members.values()), routes={"team": self.routes},
             silences=[each for each in self.silences if each.ends_at > self.now],
-            channels=dict.fromkeys(("pager", "chat", "boss"), Destination()),
+            channels=dict.fromkeys(("pager", "chat", "boss"), ChannelTraits()),
             lineage=Lineage({"revenue": ["orders"]}), sources={"orders": None, "revenue": None}, **scene,
         )  # fmt: skip
         plan = plan_routing(scene, lambda: f"alert {next(self.ids)}")
@@ -63,7 +62,7 @@ class Story:
             self.members[member[:2]] = member._replace(
                 delivered_at_severity=self.incidents[member.incident_id].severity
             )
-        return [(letter.alert.channel, letter.event) for letter in plan.letters if letter.event != "refreshed"]
+        return [(letter.alert.channel, letter.event) for letter in plan.notifications if letter.event != "refreshed"]
 
     def day(self, value, **options):
         self.now += DAY

@@ -30,40 +30,42 @@ KINDS: dict[ReasonCode, DamageKind] = {
     "non_finite": "flaw",
     "entities_collapsed": "repeats",
 }
-ABSENT, WITHHELD = Damage(kind="absent", size=1.0), Damage(kind="withheld")
-LIKE_PERIODS = 4
+ABSENT = Damage(kind="absent", size=1.0)
+WITHHELD = Damage(kind="withheld")
+EARLIER_WEEKS = 4
+LARGEST_SIZE = 1e100  # JSON has no infinity.
 
 
 def damage_of(db: Db, evaluation: Evaluation, judged: Judged, is_held: bool) -> list[Damage]:
-    """`is_held` where a gate has kept the period from its reader."""
+    """Return the damage to the table that a check's results show. `is_held` says that a gate has kept it back."""
     slices = {result.slice: outcome for result, outcome in zip(judged.results, judged.outcomes, strict=True)}
-    if not (faulty := {name: outcome for name, outcome in slices.items() if _is_at_fault(outcome)}):
+    if not (faulty := [name for name, outcome in slices.items() if _shows_damage(outcome)]):
         return []
-    usual = _usual_values(db, evaluation, judged, list(faulty))
-    found = {name: list(_of_outcome(evaluation, judged, outcome, usual.get(name))) for name, outcome in faulty.items()}
-    damage = found[""] if "" in found else _across_slices(found, _weights(slices, usual))
+    usual = _usual_values(db, evaluation, judged, faulty)
+    by_slice = {name: list(_of_outcome(evaluation, judged, slices[name], usual.get(name))) for name in faulty}
+    damage = by_slice[""] if "" in by_slice else _across_slices(by_slice, _weights(slices, usual))
     return [*damage, WITHHELD] if is_held else damage
 
 
-def _is_at_fault(outcome: Outcome) -> bool:
+def _shows_damage(outcome: Outcome) -> bool:
+    # Unlike at a gate, `no_rows` counts: an empty table explains what is missing downstream.
     return outcome.judgement.state != "pass" and outcome.judgement.code not in ("learning", "new_slice")
 
 
 def _usual_values(db: Db, evaluation: Evaluation, judged: Judged, names: Sequence[str]) -> dict[str, float]:
-    """A fixed limit says nothing of how large a change is. The same weekdays before, which it let pass, do."""
-    check, step = judged.measured.check, evaluation.dataset.period.per_week
+    """Return each slice's mean on the same weekdays before, since a fixed limit says nothing of a change's size."""
+    check = judged.measured.check
     if check.learns or not check.rule.reads_value_alone:
         return {}
+    week = evaluation.dataset.period.per_week
+    first = judged.period - EARLIER_WEEKS * week
     limits = judged.results[0].lower, judged.results[0].upper
-    first, found = judged.period - LIKE_PERIODS * step, {}
+    usual = {}
     for name, values in values_by_slice(db, judged.measured.history.metric_id, names, first, judged.period - 1).items():
-        passed = {period: value for period, value in values.items() if _is_within(value, *limits)}
-        if (
-            alike := [value for period, value in passed.items() if (judged.period - period) % step == 0]
-            or passed.values()
-        ):
-            found[name] = fmean(alike)
-    return found
+        if passed := {period: value for period, value in values.items() if _is_within(value, *limits)}:
+            alike = [value for period, value in passed.items() if (judged.period - period) % week == 0]
+            usual[name] = fmean(alike or passed.values())
+    return usual
 
 
 def _is_within(value: float, lower: float | None, upper: float | None) -> bool:
@@ -71,7 +73,8 @@ def _is_within(value: float, lower: float | None, upper: float | None) -> bool:
 
 
 def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual: float | None) -> Iterator[Damage]:
-    measured, reading, code = judged.measured, outcome.reading, outcome.judgement.code
+    measured = judged.measured
+    reading, code = outcome.reading, outcome.judgement.code
     is_empty = code == "no_rows" and not (measured.check.where and evaluation.row_counts.get(judged.period))
     if code in NOTHING_NEW or is_empty:
         yield ABSENT
@@ -81,7 +84,7 @@ def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual:
         yield from (_of_shift(shift, reading.denominator or 0) for shift in outcome.evidence.shifts if shift.leads)
     elif outcome.judgement.state == "unknown" and reading.value is None:
         yield Damage(kind="unmeasured")
-    elif code == "test_failed":
+    elif code == "test_failed":  # A dbt test is known only by its name.
         yield Damage(kind="repeats" if "unique" in measured.name.split("_") else "flaw", rows=int(reading.value or 0))
     else:
         yield _of_number(measured, outcome, usual)
@@ -102,11 +105,13 @@ def _of_shift(shift: Shift, rows: int) -> Damage:
 
 
 def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Damage:
-    check, reading, judgement = measured.check, outcome.reading, outcome.judgement
-    value, effect = float(reading.value or 0), judgement.details.get("effect")
-    effect = float(effect) if isinstance(effect, int | float) else None
+    check = measured.check
+    reading, judgement = outcome.reading, outcome.judgement
+    value = float(reading.value or 0)
+    stated = judgement.details.get("effect")
+    effect = float(stated) if isinstance(stated, int | float) else 0.0
     if judgement.code == "restated":
-        return Damage(kind="restated", rows=round(abs(effect or 0)))
+        return Damage(kind="restated", rows=round(abs(effect)))
     if judgement.code in ("incomplete", "missing_slices"):
         return Damage(kind="fewer", size=1 - value)
     if check.metric.marks_rows or check.family == "uniqueness":
@@ -116,51 +121,46 @@ def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Dam
         return damage | {"column": fold(columns[0])} if len(columns) == 1 else damage
     if judgement.code == "distribution_moved":
         if "mix" in reading.details or value == judgement.expected:
-            return Damage(kind="mix", size=effect or 0.0)
-        return Damage(kind="higher" if value > (judgement.expected or 0) else "lower", size=effect or 0.0)
+            return Damage(kind="mix", size=effect)
+        return Damage(kind="higher" if value > (judgement.expected or 0) else "lower", size=effect)
     if check.family == "reconciliation":
         rows, wanted = reading.numerator or 0, reading.denominator or 0
         if rows != wanted:
             return _change(rows, wanted, of_rows=True)
         return _change(float(str(reading.details.get("sum", 0))), float(str(reading.details.get("source_sum", 0))))
     limit = judgement.lower if judgement.lower is not None and value < judgement.lower else judgement.upper
-    mark = next((each for each in (judgement.expected, usual, limit) if each is not None), None)
+    mark = next((mark for mark in (judgement.expected, usual, limit) if mark is not None), None)
     if mark is None or not check.rule.reads_value_alone:
         return Damage(kind="flaw")
     return _change(value, mark, check.metric.counts_rows)
 
 
 def _change(value: float, usual: float, of_rows: bool = False) -> Damage:
-    size = min(abs(value - usual) / abs(usual), 1e100) if usual else 1e100
+    size = min(abs(value - usual) / abs(usual), LARGEST_SIZE) if usual else LARGEST_SIZE
     if not of_rows:
         return Damage(kind="higher" if value > usual else "lower", size=size)
     return Damage(kind="more" if value > usual else "fewer", size=size) if value else ABSENT
 
 
 def _weights(slices: dict[str, Outcome], usual: dict[str, float]) -> dict[str, float]:
-    """Each slice's share of the table: by its rows where all are known, and otherwise an equal one."""
-    sizes = {
-        name: abs(
-            outcome.reading.denominator
-            or outcome.judgement.expected
-            or usual.get(name)
-            or float(outcome.reading.value or 0)
-        )
-        for name, outcome in slices.items()
-    }
+    """Return each slice's share of the table: by its rows where all are known, and otherwise an equal one."""
+    sizes = {}
+    for name, outcome in slices.items():
+        size = outcome.reading.denominator or outcome.judgement.expected or usual.get(name)
+        sizes[name] = abs(size or float(outcome.reading.value or 0))
     if not all(sizes.values()) or any(outcome.judgement.code == "stale" for outcome in slices.values()):
         sizes = dict.fromkeys(sizes, 1.0)
     total = sum(sizes.values())
     return {name: size / total for name, size in sizes.items()}
 
 
-def _across_slices(found: dict[str, list[Damage]], weights: dict[str, float]) -> list[Damage]:
-    """The damage to the table as a whole. A slice that is absent is a loss of its rows."""
-    if len(found) == len(weights) and all(ABSENT in own for own in found.values()):
+def _across_slices(by_slice: dict[str, list[Damage]], weights: dict[str, float]) -> list[Damage]:
+    """Add up the slices' damage for the table as a whole. A slice that is absent is a loss of its rows."""
+    if len(by_slice) == len(weights) and all(ABSENT in of_slice for of_slice in by_slice.values()):
         return [ABSENT]
     by_kind: dict[DamageKind, dict[str, Damage]] = defaultdict(dict)
-    for name, own in found.items():
-        for damage in own:
+    for name, of_slice in by_slice.items():
+        for damage in of_slice:
             by_kind["fewer" if damage["kind"] == "absent" else damage["kind"]][name] = damage
     totals = []
     for kind, parts in by_kind.items():

@@ -2,23 +2,34 @@
 
 from ebbline.checks.base import Check
 from ebbline.evaluation.model import Evaluation, Outcome
-from ebbline_router.diagnosis import FEWER_ROWS, MORE_ROWS, TYPES_INTACT, Diagnosis, diagnose
+from ebbline_router.diagnosis import Clue, Diagnosis, diagnose
 
 
 def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
-    own = [measured for measured in evaluation.checks if measured.digest]
-    outcomes = [(m.check, outcome) for m in own for (index, _), outcome in m.outcomes.items() if index == period]
-    failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
+    outcomes = [
+        (measured.check, outcome)
+        for measured in evaluation.checks
+        for (outcome_period, _), outcome in measured.outcomes.items()
+        if measured.digest and outcome_period == period
+    ]
     states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
-    for name, standing in evaluation.standing.items() if period == evaluation.newest else ():
-        states.append((evaluation.dataset.checks[name].family, standing.state))
+    if period == evaluation.newest:
+        checks = evaluation.dataset.checks
+        states += [(checks[name].family, cached.state) for name, cached in evaluation.standing.items()]
+    failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
     return diagnose(states, _clues(failing))
 
 
-def _clues(failing: list[tuple[Check, Outcome]]) -> set[str]:
-    more = {
-        o.judgement.code.startswith("above") for check, o in failing if check.metric.counts_rows and not check.where
-    }
-    clues = {MORE_ROWS if more.pop() else FEWER_ROWS} if len(more) == 1 else set()
+def counts_all_rows(check: Check) -> bool:
+    return check.metric.counts_rows and not check.where
+
+
+def _clues(failing: list[tuple[Check, Outcome]]) -> set[Clue]:
+    codes = (outcome.judgement.code for check, outcome in failing if counts_all_rows(check))
+    clues: set[Clue] = {"more_rows" if code in ("above_band", "above_limit") else "fewer_rows" for code in codes}
+    if len(clues) > 1:  # The counts contradict each other.
+        clues.clear()
     retyped = [check.may_be_retyped(o.reading, o.judgement) for check, o in failing if check.family == "validity"]
-    return clues | ({TYPES_INTACT} if retyped and not any(retyped) else set())
+    if retyped and not any(retyped):
+        clues.add("types_intact")
+    return clues

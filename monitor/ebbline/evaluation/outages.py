@@ -15,22 +15,28 @@ from ebbline_router.terms import SOURCE_PREFIX, Severity, highest
 
 
 def track_outages(db: Db, config: Config, evaluation: Evaluation) -> None:
-    severities: dict[tuple[str, str], list[Severity]] = defaultdict(list)
-    messages, now = {}, evaluation.now
+    """Open an incident for each owner whose checks found a source down, and close those of sources that answered."""
+    severities: dict[tuple[str, str], list[Severity]] = defaultdict(list)  # by source and owner
+    messages = {}
     for measured in evaluation.checks:
-        if isinstance(error := measured.error, SourceDown):
-            source, judgement = SOURCE_PREFIX + error.source, measured.outcomes[evaluation.newest, ""].judgement
-            owner, messages[source] = config.owner_of(evaluation.name, measured.name), scrub(str(error))
+        if isinstance(measured.error, SourceDown):
+            source = SOURCE_PREFIX + measured.error.source
+            messages[source] = scrub(str(measured.error))
+            owner = config.owner_of(evaluation.name, measured.name)
+            judgement = measured.outcomes[evaluation.newest, ""].judgement
             severities[source, owner] += [measured.check.severity_for(name, judgement) for name in evaluation.consumers]
     reached = {SOURCE_PREFIX + name for name in evaluation.reached if name}
     # Datasets share their source, so it is locked only while it is down.
     if not messages and not (reached and t.incidents.find(db, dataset=reached, resolved_at=None)):
         return
-    take(db, *map(dataset_lock, sources := reached | messages.keys()))
-    known = {(each.dataset, each.consumer): each for each in t.incidents.find(db, dataset=sources, resolved_at=None)}
-    for incident in known.values():
+
+    sources = reached | messages.keys()
+    take(db, *map(dataset_lock, sources))
+    outages = {(i.dataset, i.consumer): i for i in t.incidents.find(db, dataset=sources, resolved_at=None)}
+    for incident in outages.values():
         if incident.dataset in reached:
-            save(db, incident, incident.closed(now, "recovered", "The source answers again."))
+            save(db, incident, incident.closed(evaluation.now, "recovered", "The source answers again."))
+    start = evaluation.dataset.starts(evaluation.newest)
     for (source, owner), listed in severities.items():
-        before, start = known.get((source, owner)), evaluation.dataset.starts(evaluation.newest)
-        save(db, before, source_down(before, source, owner, highest(listed), messages[source], start, now))
+        before = outages.get((source, owner))
+        save(db, before, source_down(before, source, owner, highest(listed), messages[source], start, evaluation.now))

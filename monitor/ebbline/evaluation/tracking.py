@@ -1,15 +1,15 @@
-"""Turns an evaluation's results into findings, and stores what `router` makes of them."""
+"""Turns an evaluation's results into findings, and stores what the router makes of them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import groupby, zip_longest
 from operator import attrgetter
 
 from ebbline.config.model import Config
 from ebbline.evaluation.damage import damage_of
-from ebbline.evaluation.diagnosing import diagnosis_of
+from ebbline.evaluation.diagnosing import counts_all_rows, diagnosis_of
 from ebbline.evaluation.faults import faults_in, read_faults
 from ebbline.evaluation.model import Evaluation, Judged, Measured, Outcome
 from ebbline.evaluation.versions import limits_of
@@ -32,40 +32,51 @@ def track_incidents(
     versions: Mapping[str, RuleVersion],
     published: bool | None,
 ) -> None:
-    dataset, known = evaluation.dataset, defaultdict[tuple[str, str], list[Incident]](list)
-    for incident in open_or_failed_in(db, evaluation.name, {each.period for each in judged}):
-        gone = incident.kind == "check" and incident.check not in dataset.checks
-        if not incident.resolved_at and (gone or incident.consumer not in dataset.consumers):
-            incident = save(db, incident, incident.closed(evaluation.now, "rule_changed", NOT_IN_CONFIG))
-        known[incident.check, incident.consumer].append(incident)
-    if published is not None:  # a candidate is offered whole, so its good periods do not mend its bad ones
-        failing = {each.measured.name for each in judged if _is_amiss(each)}
-        judged = [each for each in judged if _is_amiss(each) or each.measured.name not in failing]
+    """Move the dataset's incidents on, period by period. `published` is what a gate decided, where one did."""
+    incidents = _load_incidents(db, evaluation, {entry.period for entry in judged})
+    if published is not None:  # A candidate is offered whole, so its good periods do not mend its bad ones.
+        troubled = {entry.measured.name for entry in judged if not _passes(entry)}
+        judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
-    for period, own in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
+    for period, entries in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
         changes: list[tuple[Incident | None, Incident]] = []
-        for each in own:
-            if (key := (each.measured.name, each.consumer)) in known or any(r.state != "pass" for r in each.results):
-                finding = _finding(config, evaluation, each, snapshots[period], versions[each.measured.name])
-                damage = damage_of(db, evaluation, each, is_held=published is False)
-                finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
-                before = known.pop(key, [])
-                after = follow(before, finding, partial(read_faults, db), evaluation.now)
-                changes += zip([*before, None], after, strict=False)
+        for entry in entries:
+            key = entry.measured.name, entry.consumer
+            if key not in incidents and _passes(entry):
+                continue
+            finding = _finding(config, evaluation, entry, snapshots[period], versions[entry.measured.name])
+            damage = damage_of(db, evaluation, entry, is_held=published is False)
+            finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
+            before = incidents.pop(key, [])
+            changes += zip_longest(before, follow(before, finding, partial(read_faults, db), evaluation.now))
         for incident in save_all(db, changes):
-            known[incident.check, incident.consumer].append(incident)
+            incidents[incident.check, incident.consumer].append(incident)
     if published is None and not evaluation.is_untroubled:
-        save_all(db, [(each, still_bad_at(each, evaluation.now)) for each in open_or_unrepaired(db, evaluation.name)])
+        save_all(db, [(i, still_bad_at(i, evaluation.now)) for i in open_or_unrepaired(db, evaluation.name)])
 
 
-def _is_amiss(judged: Judged) -> bool:
-    return any(result.state != "pass" for result in judged.results)
+def _load_incidents(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[tuple[str, str], list[Incident]]:
+    """Return the incidents by check and consumer, having closed those of which either has left the config."""
+    dataset = evaluation.dataset
+    incidents = defaultdict(list)
+    for incident in open_or_failed_in(db, evaluation.name, periods):
+        lost_check = incident.kind == "check" and incident.check not in dataset.checks
+        if not incident.resolved_at and (lost_check or incident.consumer not in dataset.consumers):
+            incident = save(db, incident, incident.closed(evaluation.now, "rule_changed", NOT_IN_CONFIG))
+        incidents[incident.check, incident.consumer].append(incident)
+    return incidents
+
+
+def _passes(judged: Judged) -> bool:
+    return all(result.state == "pass" for result in judged.results)
 
 
 def _finding(
     config: Config, evaluation: Evaluation, judged: Judged, snapshot: Snapshot, version: RuleVersion
 ) -> Finding:
-    dataset, measured, period, check = evaluation.dataset, judged.measured, judged.period, judged.measured.check
+    measured, period = judged.measured, judged.period
+    dataset = evaluation.dataset
+    check = measured.check
     codes = {result.reason_code for result in judged.results}
     quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if "no_rows" in codes and _is_rightly_empty(evaluation, period) else set())
     return Finding(
@@ -73,7 +84,7 @@ def _finding(
         check=measured.name,
         consumer=judged.consumer,
         owner=config.owner_of(evaluation.name, measured.name) or check.owner or "",
-        results=[_of_slice(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)],
+        results=[_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)],
         snapshot_id=snapshot.id,
         snapshot=snapshot.name,
         label=snapshot.period,
@@ -101,34 +112,30 @@ def _finding(
     )
 
 
-def _of_slice(measured: Measured, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
+def _slice_result(measured: Measured, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
     code = result.reason_code
+    details = result.details or {}
     return SliceResult(
-        result.id,
-        result.slice,
-        result.state,
-        result.severity,
-        result.message,
-        faults_in(result),
+        id=result.id,
+        slice=result.slice,
+        state=result.state,
+        severity=result.severity,
+        message=result.message,
+        faults=faults_in(result),
         value_exact=result.value_exact,
         expected=result.expected,
         point=None if code == "stale" else measured.point(outcome.reading),
         quiet=code in quiet,
         learnable=measured.check.rule.can_learn(code, bool(result.slice)) or code == "missing_table",
-        investigation={
-            key: (result.details or {})[key]
-            for key in (*outcome.investigation, "causes", "query")
-            if key in (result.details or {})
-        },
+        investigation={key: details[key] for key in (*outcome.investigation, "causes", "query") if key in details},
     )
 
 
 def _is_rightly_empty(evaluation: Evaluation, period: int) -> bool:
-    """Where a count of all rows was expected to be 0, the other checks' lack of them is no news."""
-    checks = (evaluation.dataset.checks[name] for name, each in evaluation.standing.items() if each.state == "pass")
-    if evaluation.row_counts.get(period) == 0 and any(c.metric.counts_rows and not c.where for c in checks):
+    """Return whether a count of all rows passed at 0, so that other checks' lack of rows is to be expected."""
+    checks = evaluation.dataset.checks
+    passing = (checks[name] for name, cached in evaluation.standing.items() if cached.state == "pass")
+    if evaluation.row_counts.get(period) == 0 and any(map(counts_all_rows, passing)):
         return True
-    totals = (
-        m.outcomes.get((period, "")) for m in evaluation.checks if m.check.metric.counts_rows and not m.check.where
-    )
+    totals = (measured.outcomes.get((period, "")) for measured in evaluation.checks if counts_all_rows(measured.check))
     return any(total and total.judgement.state == "pass" and total.reading.value == 0 for total in totals)

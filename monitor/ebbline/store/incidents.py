@@ -1,27 +1,30 @@
 """Reads incidents, and is the one place in which they are written."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from operator import itemgetter
 
 import sqlalchemy as sa
 
 from ebbline.common.errors import NotFound
+from ebbline.common.views import grouped
 from ebbline.store import tables as t
 from ebbline.store.table import Condition, Db, Page
 from ebbline_router.incidents import NEW, Incident, Note, Occurrence
 
-_own = t.incidents.c
-UNRESOLVED = _own.resolved_at.is_(None)
-_STILL_BAD = t.incidents.view.where(UNRESOLVED | _own.unrepaired.is_not(None))
-_SINCE = sa.select(*_own["check", "since"], _own.dataset).where(UNRESOLVED, _own.learned, _own.value_exact != "0")
-_EVER_JUDGED = t.incidents.view.where(_own.verdict.is_not(None) | _own.news_at.is_not(None))
-GRAVEST_FIRST = ~UNRESOLVED, sa.case({"critical": 0, "warn": 1}, value=_own.severity, else_=2), _own.id.desc()
+_incident = t.incidents.c
+UNRESOLVED = _incident.resolved_at.is_(None)
+SEVERITY_ORDER = sa.case({"critical": 0, "warn": 1}, value=_incident.severity, else_=2)
+GRAVEST_FIRST = ~UNRESOLVED, SEVERITY_ORDER, _incident.id.desc()
+_STILL_BAD = t.incidents.view.where(UNRESOLVED | _incident.unrepaired.is_not(None))
+_LASTING = sa.select(*_incident["check", "since", "dataset"]).where(
+    UNRESOLVED, _incident.learned, _incident.value_exact != "0"
+)
+_EVER_JUDGED = t.incidents.view.where(_incident.verdict.is_not(None) | _incident.news_at.is_not(None))
 
 
 def awaits_verdict(table: sa.FromClause, seen: int | None = None) -> Condition:
-    """With `seen`, so do those that have been judged since that verdict."""
+    """Match the incidents that need a verdict, and with `seen` also those judged since the verdict of that id."""
     waits: Condition = table.c.verdict.is_(None)
     if seen is not None:
         waits |= table.c.id.in_(sa.select(t.verdicts.c.incident_id).where(t.verdicts.c.id > seen))
@@ -33,38 +36,47 @@ def save(db: Db, before: Incident | None, after: Incident) -> Incident:
 
 
 def save_all(db: Db, changes: Sequence[tuple[Incident | None, Incident]]) -> list[Incident]:
-    """Write what `router` has made of incidents, under their datasets' locks."""
+    """Write what the router has made of incidents, and return them with their ids. Hold their datasets' locks."""
     t.incidents.change_all(db, [(before, after) for before, after in changes if before])
-    opened = iter(t.incidents.add_all(db, [after for before, after in changes if not before]))
-    saved, notes, occurred = [], list[Note](), list[Occurrence]()
+    new_ids = iter(t.incidents.add_all(db, [after for before, after in changes if not before]))
+    saved = []
+    notes: list[Note] = []
+    changed: list[Occurrence] = []
     for before, after in changes:
-        number = before.id if before else next(opened)
-        episodes = tuple(t.episodes.add(db, each) if each.id == NEW else each for each in after.episodes)
+        number = before.id if before else next(new_ids)
+        episodes = tuple(t.episodes.add(db, episode) if episode.id == NEW else episode for episode in after.episodes)
         occurrences = tuple(
-            each._replace(incident_id=number, episode_id=episodes[-1].id if each.episode_id == NEW else each.episode_id)
-            for each in after.occurrences
+            o._replace(incident_id=number, episode_id=episodes[-1].id if o.episode_id == NEW else o.episode_id)
+            for o in after.occurrences
         )
-        stored = {each.snapshot_id: each for each in before.occurrences} if before else {}
-        occurred += [each for each in occurrences if stored.pop(each.snapshot_id, None) != each]
-        if stored:
-            t.occurrences.delete(db, incident_id=number, snapshot_id=stored.keys())
+        stored = {o.snapshot_id: o for o in before.occurrences} if before else {}
+        changed += [o for o in occurrences if stored.get(o.snapshot_id) != o]
+        if dropped := stored.keys() - {o.snapshot_id for o in occurrences}:
+            t.occurrences.delete(db, incident_id=number, snapshot_id=dropped)
         notes += [note._replace(incident_id=number) for note in after.notes]
         saved.append(after._replace(id=number, episodes=episodes, occurrences=occurrences, notes=()))
-    t.occurrences.put(db, occurred)
+    t.occurrences.put(db, changed)
     t.notes.add_all(db, notes)
     return saved
 
 
 def with_past(db: Db, incidents: list[Incident]) -> list[Incident]:
+    """Return the incidents with their occurrences and episodes loaded."""
     if not incidents:
         return []
-    occurrences, episodes = defaultdict(list), defaultdict(list)
-    for each in sorted(t.occurrences.find(db, incident_id=[i.id for i in incidents]), key=lambda each: each.period):
-        occurrences[each.incident_id].append(each)
-    if renewed := [incident.id for incident in incidents if incident.news_at]:
-        for episode in t.episodes.find(db, incident_id=renewed):
-            episodes[episode.incident_id].append(episode)
-    return [i._replace(occurrences=tuple(occurrences[i.id]), episodes=tuple(episodes[i.id])) for i in incidents]
+    by_period = sorted(t.occurrences.find(db, incident_id=[i.id for i in incidents]), key=lambda o: o.period)
+    occurrences = grouped(by_period, lambda o: o.incident_id)
+    with_news = [incident.id for incident in incidents if incident.news_at]
+    episodes = grouped(t.episodes.find(db, incident_id=with_news) if with_news else (), lambda e: e.incident_id)
+    return [
+        i._replace(occurrences=tuple(occurrences.get(i.id, ())), episodes=tuple(episodes.get(i.id, ())))
+        for i in incidents
+    ]
+
+
+def possible_ids(numbers: Iterable[int]) -> list[int]:
+    """Return those of a user's numbers that fit an id column. A driver would refuse the others."""
+    return [number for number in numbers if 0 < number < 2**63]
 
 
 def find_incident(db: Db, number: int) -> Incident:
@@ -72,14 +84,15 @@ def find_incident(db: Db, number: int) -> Incident:
 
 
 def find_incidents(db: Db, numbers: Sequence[int]) -> list[Incident]:
-    found = {each.id: each for each in t.incidents.find(db, id=[number for number in numbers if 0 < number < 2**63])}
-    if missing := [number for number in numbers if number not in found]:
+    """Return these incidents in the order given, or raise `NotFound`."""
+    by_id = {incident.id: incident for incident in t.incidents.find(db, id=possible_ids(numbers))}
+    if missing := [number for number in numbers if number not in by_id]:
         raise NotFound(f"no incident {missing[0]}. See `ebbline incidents --all`.")
-    return [found[number] for number in dict.fromkeys(numbers)]
+    return [by_id[number] for number in dict.fromkeys(numbers)]
 
 
 def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[Incident]:
-    failed = sa.exists().where(t.occurrences.c.incident_id == _own.id, *t.occurrences.where(period=periods))
+    failed = sa.exists().where(t.occurrences.c.incident_id == _incident.id, *t.occurrences.where(period=periods))
     return with_past(db, t.incidents.find(db, UNRESOLVED | failed, dataset=dataset))
 
 
@@ -88,8 +101,8 @@ def open_or_unrepaired(db: Db, dataset: str) -> list[Incident]:
 
 
 def lasting_failures(db: Db, dataset: str) -> dict[str, datetime]:
-    """By check, the first period of a failure that goes on. An outage has no level that could be learned."""
-    failing = t.incidents.cells(db, _SINCE, dataset=dataset)
+    """Return, by check, when a failure that goes on began. An outage has no level to learn, and is left out."""
+    failing = t.incidents.cells(db, _LASTING, dataset=dataset)
     return {check: since for check, since, _ in sorted(failing, key=itemgetter(1), reverse=True)}
 
 

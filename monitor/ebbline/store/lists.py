@@ -1,22 +1,23 @@
-"""Incidents as the pages list them: by cause, in the queue for verdicts, and by search."""
+"""Reads incidents as the pages list them: by cause, in the queue for verdicts, and by search."""
 
-from collections.abc import Collection, Sequence
-from itertools import starmap
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, starmap
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from ebbline.common.views import grouped
 from ebbline.store import tables as t
-from ebbline.store.incidents import GRAVEST_FIRST, UNRESOLVED, awaits_verdict
+from ebbline.store.incidents import GRAVEST_FIRST, SEVERITY_ORDER, UNRESOLVED, awaits_verdict
 from ebbline.store.table import Condition, Db, Page
 from ebbline_router.incidents import Incident
 from ebbline_router.terms import Severity
 
-_own, _cause = t.incidents.c, t.incidents.sql.alias()
-_SEARCHED = _own.dataset + "." + _own.check + " " + _own.consumer + " " + _own.owner + " " + _own.message
+_incident = t.incidents.c
+_cause = t.incidents.sql.alias()
 
 
-class Child(NamedTuple):
+class FoldedIncident(NamedTuple):
     """A folded incident, in brief, since one cause may have thousands."""
 
     id: int
@@ -28,69 +29,71 @@ class Child(NamedTuple):
     status: str
 
 
-def _in_groups(
+GroupsWithFolded = tuple[Page[list[Incident]], list[FoldedIncident]]
+
+
+def _page_of_groups(
     db: Db, where: Condition, by: Sequence[str], order: Sequence[sa.ColumnElement[int]], limit: int, offset: int
 ) -> Page[list[Incident]]:
-    groups = sa.select(*(_own[name] for name in by)).where(where).group_by(*by)
-    total = db.execute(sa.select(sa.func.count()).select_from(groups.subquery())).scalar_one()
-    found: dict[tuple[str, ...], list[Incident]] = {
-        tuple(key): [] for key in db.execute(groups.order_by(*order).limit(limit).offset(offset))
-    }
-    for incident in t.incidents.find(db, where, alert_group={key[0] for key in found}):
-        found.get(tuple(getattr(incident, name) for name in by), []).append(incident)
-    return Page([group for group in found.values() if group], total)
+    """Return a page of the incidents grouped by some columns, of which the first is `alert_group`."""
+    keys = sa.select(*(_incident[name] for name in by)).where(where).group_by(*by)
+    total = db.execute(sa.select(sa.func.count()).select_from(keys.subquery())).scalar_one()
+    on_page = [tuple(key) for key in db.execute(keys.order_by(*order).limit(limit).offset(offset))]
+    incidents = t.incidents.find(db, where, alert_group={key[0] for key in on_page})
+    groups = grouped(incidents, lambda incident: tuple(getattr(incident, name) for name in by))
+    return Page([groups[key] for key in on_page if key in groups], total)
 
 
-def children_of(db: Db, causes: Collection[int], *where: Condition) -> list[Child]:
-    listed = sa.select(*_own[Child._fields]).where(*where, *t.incidents.where(cause_id=causes))
-    return list(starmap(Child, db.execute(listed.order_by(*GRAVEST_FIRST)).all()))
+def folded_under(db: Db, causes: Iterable[Incident], *where: Condition) -> list[FoldedIncident]:
+    is_folded = t.incidents.where(cause_id=[cause.id for cause in causes])
+    query = sa.select(*_incident[FoldedIncident._fields]).where(*where, *is_folded)
+    return list(starmap(FoldedIncident, db.execute(query.order_by(*GRAVEST_FIRST)).all()))
 
 
-def _ids(groups: Page[list[Incident]]) -> list[int]:
-    return [each.id for group in groups.rows for each in group]
+def _has_cause(*where: Condition) -> Condition:
+    return sa.exists().where(_cause.c.id == _incident.cause_id, *where)
 
 
-def open_by_cause(db: Db, limit: int, offset: int) -> tuple[Page[list[Incident]], list[Child]]:
-    """The open incidents that stand by themselves, a snapshot's together, and those folded under them."""
-    under_open = sa.exists().where(_cause.c.id == _own.cause_id, _cause.c.resolved_at.is_(None))
-    order = sa.func.min(GRAVEST_FIRST[1]), sa.func.max(_own.id).desc()
-    groups = _in_groups(db, UNRESOLVED & ~under_open, ["alert_group"], order, limit, offset)
-    return groups, children_of(db, _ids(groups), UNRESOLVED)
+def open_by_cause(db: Db, limit: int, offset: int) -> GroupsWithFolded:
+    """Return the open incidents that stand by themselves, a snapshot's together, and those folded under them."""
+    stands_alone = UNRESOLVED & ~_has_cause(_cause.c.resolved_at.is_(None))
+    order = sa.func.min(SEVERITY_ORDER), sa.func.max(_incident.id).desc()
+    groups = _page_of_groups(db, stands_alone, ["alert_group"], order, limit, offset)
+    return groups, folded_under(db, chain.from_iterable(groups.rows), UNRESOLVED)
 
 
 def _leads_queue(seen: int | None) -> Condition:
-    """An incident that is folded under one of the same owner is judged with it."""
-    with_cause = sa.exists().where(
-        _cause.c.id == _own.cause_id, _cause.c.owner == _own.owner, awaits_verdict(_cause, seen)
-    )
-    return awaits_verdict(t.incidents.sql, seen) & ~with_cause
+    # An incident that is folded under one of the same owner is judged with it.
+    judged_with_cause = _has_cause(_cause.c.owner == _incident.owner, awaits_verdict(_cause, seen))
+    return awaits_verdict(t.incidents.sql, seen) & ~judged_with_cause
 
 
-def verdict_queue(
-    db: Db, limit: int, offset: int, seen: int, owner: str | None
-) -> tuple[Page[list[Incident]], list[Child]]:
-    """What has been judged since the verdict `seen` keeps its place, so that nothing moves under the pointer."""
-    where = _leads_queue(seen) & (_own.owner == owner if owner else sa.true())
-    groups = _in_groups(db, where, ["alert_group", "owner"], [sa.func.max(_own.id).desc()], limit, offset)
-    same_owner = sa.exists().where(_cause.c.id == _own.cause_id, _cause.c.owner == _own.owner)
-    return groups, children_of(db, _ids(groups), awaits_verdict(t.incidents.sql, seen), same_owner)
+def verdict_queue(db: Db, limit: int, offset: int, seen: int, owner: str | None) -> GroupsWithFolded:
+    """Return what awaits a verdict. What was judged since the verdict `seen` stays, so that no button moves."""
+    where = _leads_queue(seen) & (_incident.owner == owner if owner else sa.true())
+    groups = _page_of_groups(db, where, ["alert_group", "owner"], [sa.func.max(_incident.id).desc()], limit, offset)
+    judged_with_cause = awaits_verdict(t.incidents.sql, seen) & _has_cause(_cause.c.owner == _incident.owner)
+    return groups, folded_under(db, chain.from_iterable(groups.rows), judged_with_cause)
 
 
 def queue_lengths(db: Db) -> dict[str, int]:
-    counted = sa.select(_own.owner, sa.func.count(_own.alert_group.distinct())).where(_leads_queue(None))
-    return dict(db.execute(counted.group_by(_own.owner)).all())
+    """Return, by owner, the number of groups that await a verdict."""
+    counted = sa.select(_incident.owner, sa.func.count(_incident.alert_group.distinct())).where(_leads_queue(None))
+    return dict(db.execute(counted.group_by(_incident.owner)).all())
 
 
 def judged_last(db: Db, limit: int, **wanted: object) -> list[Incident]:
-    judged = t.incidents.view.join(t.verdicts.sql).where(_own.verdict == t.verdicts.c.verdict)
-    listed = judged.where(*t.incidents.where(**wanted)).order_by(t.verdicts.c.id.desc()).limit(limit)
-    return list({each.id: each for each in t.incidents.read(db, listed)}.values())
+    judged = t.incidents.view.join(t.verdicts.sql).where(_incident.verdict == t.verdicts.c.verdict)
+    query = judged.where(*t.incidents.where(**wanted)).order_by(t.verdicts.c.id.desc()).limit(limit)
+    return list({incident.id: incident for incident in t.incidents.read(db, query)}.values())
 
 
 def search(db: Db, limit: int, offset: int, terms: Collection[str], **wanted: object) -> Page[Incident]:
-    """The open ones first, and then the last closed. Each term must be in the name or message, or be the number."""
-    found = [
-        _SEARCHED.icontains(term, autoescape=True) | (sa.cast(_own.id, sa.Text) == term.lstrip("#")) for term in terms
-    ]
-    listed = t.incidents.view.where(*found, *t.incidents.where(**wanted))
-    return t.incidents.page(db, listed.order_by(~UNRESOLVED, _own.resolved_at.desc(), _own.id.desc()), limit, offset)
+    """Return the incidents that have each term in their name or message, or as their number. The open come first."""
+    names = _incident.dataset + "." + _incident.check + " " + _incident.consumer + " " + _incident.owner
+    text = names + " " + _incident.message
+    number = sa.cast(_incident.id, sa.Text)
+    matches = [text.icontains(term, autoescape=True) | (number == term.lstrip("#")) for term in terms]
+    query = t.incidents.view.where(*matches, *t.incidents.where(**wanted))
+    order = ~UNRESOLVED, _incident.resolved_at.desc(), _incident.id.desc()
+    return t.incidents.page(db, query.order_by(*order), limit, offset)

@@ -1,140 +1,195 @@
 """Writes an alert's message from its incidents."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from ebbline.alerting.alerts.facts import Facts, Nothing
+from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Heading, join_distinct
 from ebbline.common import words
 from ebbline.common.readings import NO_ROWS_SAID
-from ebbline.common.views import view_of
-from ebbline.config.model import Config
+from ebbline.common.views import grouped, view_of
 from ebbline.evaluation.results import as_number
-from ebbline_router.incidents import Incident
+from ebbline.store import tables as t
+from ebbline.store.incidents import with_past
+from ebbline.store.table import NOT_NULL, Between, Db
+from ebbline_router.incidents import Incident, snapshot_line, title_of
 from ebbline_router.message import CLOSED_AS, Event, Item, Message, clip, is_over
 from ebbline_router.routing_input import Alert
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
 
-
-def _item(row: Incident) -> Item:
-    shortened = {"message": clip(row.message, 1200), "unrepaired": (row.unrepaired or [])[-100:]}
-    return view_of(Item, row, value=as_number(row.value_exact), **shortened)
-
-
-def _urgency(row: Incident) -> tuple[object, ...]:
-    """What nobody has answered comes first, since that is what a message is sent for."""
-    return not row.resolved_at, not row.awaits_gate, not row.is_answered, gravity(row.state, row.severity), row.owed_at
+OTHER_FAILURES = 5
 
 
 def compose(
-    facts: Facts,
-    alert: Alert,
-    event: Event,
-    members: Sequence[Incident],
-    folded: Sequence[Incident],
-    untold: Mapping[int, Sequence[int]],
+    facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
 ) -> Message:
-    """`folded` are the downstream incidents that it speaks for. `untold` has, by incident, the snapshots to tell of."""
+    """Word one notification. `folded` are the downstream incidents that it covers."""
     members = sorted(members, key=_urgency, reverse=True)
-    lead, config = members[0], facts.config
-    names = facts.datasets_of(members)
-    consumers = facts.consumers(names)
-    said = _standing(members)
+    lead = members[0]
+    consumers = facts.consumers(members)
     # What is said of an alert that is over does not depend on why it is sent again.
-    stage = Event.RESOLVED if is_over(event, [row.status for row in members]) else event
+    stage = Event.RESOLVED if is_over(event, [member.status for member in members]) else event
+
+    lines = _response_lines(members)
     if stage == Event.RESOLVED:
-        said["Still bad"] = _still_bad(members)
-        said["Still bad downstream"] = facts.bad_downstream(members)
-        said["Still open"] = facts.still_open(names) if alert.kind == "incident" else ""
+        lines["Still bad"] = _still_bad(members)
+        lines["Still bad downstream"] = _still_bad_downstream(facts, members)
+        lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
-        said["Still bad"] = _still_bad(members)
-        about = {} if alert.kind == "digest" else facts.about(members)
-        said["Also failed"] = facts.other_failures(members, untold, about.get("Period", ""))
-        said |= about
-        if folded:
-            below = words.listing(dict.fromkeys(row.dataset for row in folded), 10)
-            said["Also failing"] = f"{words.count(len(folded), 'incident')} downstream, not paged apart: {below}."
-        alone = consumers == [f"{lead.dataset}: {DEFAULT_CONSUMER}"] and alert.kind == "incident"
-        said["Affects"] = "" if alone else affected(consumers)
-        said["Next"] = "" if config.public_url else _commands(members)
-    said["Owner"] = ", ".join(dict.fromkeys(row.owner for row in members))
+        answers = {} if alert.kind == "digest" else facts.about(members)
+        has_no_other_reader = consumers == [(lead.dataset, DEFAULT_CONSUMER)] and alert.kind == "incident"
+        lines["Still bad"] = _still_bad(members)
+        lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Heading.PERIOD in answers)
+        lines |= {heading.value: answer.text for heading, answer in answers.items() if not answer.is_routine}
+        lines["Also failing"] = _folded(folded)
+        lines["Affects"] = "" if has_no_other_reader else affected(consumers)
+        lines["Next"] = "" if facts.config.public_url else _commands(members)
+    lines["Owner"] = join_distinct((member.owner for member in members), ", ")
+
     page = f"/incidents?alert={alert.id}" if alert.kind == "digest" else f"/incidents/{lead.id}"
     return Message(
         alert=alert.id,
         kind=alert.kind,
         event=event,
         timestamp=facts.now.isoformat(),
-        severity=highest([alert.severity, *(row.severity for row in members)]),
-        summary=clip(_summary(alert.kind, stage, members, _is_watch(config, lead)), 500),
+        severity=highest([alert.severity, *(member.severity for member in members)]),
+        summary=clip(_summary(facts, alert, stage, members), 500),
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
-        url=config.public_url and config.public_url.rstrip("/") + page,
-        incidents=[_item(row) for row in members],
-        consumers=consumers,
-        facts={heading: text for heading, text in said.items() if text and not isinstance(text, Nothing)},
+        url=facts.config.public_url and facts.config.public_url.rstrip("/") + page,
+        incidents=[_item(member) for member in members],
+        consumers=[str(consumer) for consumer in consumers],
+        facts={heading: text for heading, text in lines.items() if text},
     )
 
 
-def affected(consumers: Sequence[str]) -> str:
+def _urgency(member: Incident) -> tuple[object, ...]:
+    """Return a key that puts what nobody has answered highest, since that is what a message is sent for."""
+    needs_person = not member.resolved_at, not member.awaits_gate, not member.is_answered
+    return needs_person, gravity(member.state, member.severity), member.owed_at
+
+
+def _item(member: Incident) -> Item:
+    shortened = {"message": clip(member.message, 1200), "unrepaired": (member.unrepaired or [])[-100:]}
+    return view_of(Item, member, value=as_number(member.value_exact), **shortened)
+
+
+def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Incident]) -> str:
+    lead = members[0]
+    if alert.kind == "digest":
+        return f"{words.count(len(members), 'warning')} for {lead.owner} to decide on"
+    if alert.kind == "source":
+        name = lead.dataset.removeprefix(SOURCE_PREFIX)
+        return f"The source {name} answers again." if stage == Event.RESOLVED else lead.message
+    checks = list(dict.fromkeys(member.check for member in members))
+    named = words.listing(dict.fromkeys(m.consumer for m in members if m.consumer != DEFAULT_CONSUMER), 3)
+    whom = f" for {named}" if named else ""
+    if stage == Event.REOPENED:
+        return f"{lead.dataset}: {words.listing(checks, 3)} is no longer accepted{whom}, and has a new alert."
+    if stage == Event.RESOLVED:
+        endings = join_distinct((CLOSED_AS[member.closed_as] for member in members if member.closed_as), ", ")
+        periods = words.listing(_unrepaired_periods(members), 3)
+        left = f"; still bad: {periods}" if periods else ""
+        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({endings}){left}"
+
+    # An empty table is one fault, however many checks it leaves without rows.
+    without_rows = _without_rows(facts.db, members) if len(checks) > 1 else []
+    idle = len({member.check for member in without_rows} - {lead.check})
+    if not idle:
+        empty = ""
+    elif lead in without_rows:
+        empty = f" So it is for {words.count(idle, 'more check')}."
+    else:
+        empty = f" For {words.count(idle, 'more check')}: {NO_ROWS_SAID}"
+    more = len(checks) - 1 - idle
+    others = f" (and {words.count(more, 'more check')})" if more else ""
+    verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
+    return f"{lead.dataset}: {_subject(facts, lead)} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
+
+
+def _without_rows(db: Db, members: Sequence[Incident]) -> list[Incident]:
+    """Return the incidents whose check found no rows at all to look at."""
+    ids = [member.quoted_result_id for member in members if member.state == "unknown"]
+    empty = t.results.find(db, id=ids, slice="", reason_code="no_rows", denominator=0) if ids else []
+    return [member for member in members if any(result.id == member.quoted_result_id for result in empty)]
+
+
+def _subject(facts: Facts, lead: Incident) -> str:
+    # A check of the whole table is often named `everything`, and "everything fails" reads as an outage.
+    dataset = facts.config.datasets.get(lead.dataset)
+    check = dataset.checks.get(lead.check) if dataset else None
+    return f"the check `{lead.check}`" if check and check.metric.profiles_table else lead.check
+
+
+def _response_lines(members: Sequence[Incident]) -> dict[str, str]:
+    return {
+        "Acknowledged by": join_distinct((m.acknowledged_by for m in members if m.status == "acknowledged"), ", "),
+        "Verdict": join_distinct((member.verdict for member in members), ", "),
+        "Edit needed": join_distinct(member.edit_needed for member in members if not member.resolved_at),
+    }
+
+
+def _unrepaired_periods(incidents: Iterable[Incident]) -> list[str]:
+    return sorted({period for incident in incidents for period in incident.unrepaired or ()})
+
+
+def _still_bad(members: Sequence[Incident]) -> str:
+    if not (periods := _unrepaired_periods(members)):
+        return ""
+    verb, them = ("is", "it") if len(periods) == 1 else ("are", "them")
+    accept = f"`ebbline verdict {' '.join(str(member.id) for member in members if member.unrepaired)} expected`"
+    return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
+
+
+def _still_bad_downstream(facts: Facts, members: Sequence[Incident]) -> str:
+    """Name the bad periods below, so that a cause's recovery is not taken for that of the tables folded under it."""
+    if not (below := set(facts.datasets_below(members))):
+        return ""
+    since = min(member.opened_at for member in members)
+    closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since))
+    by_dataset = grouped((i for i in closed if i.dataset in below and i.severity != "info"), lambda i: i.dataset)
+    named = [f"{name} ({words.listing(_unrepaired_periods(children), 3)})" for name, children in by_dataset.items()]
+    return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
+
+
+def _still_open(facts: Facts, members: Sequence[Incident]) -> str:
+    """Name the dataset's other incidents, so that a recovery for one consumer is not taken as the all-clear."""
+    names = facts.datasets_of(members)
+    others = t.incidents.find(facts.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
+    others.sort(key=lambda incident: incident.severity != "critical")
+    return words.listing(f"{title_of(i.dataset, i.check, i.consumer)} ({i.severity}, incident {i.id})" for i in others)
+
+
+def _other_failures(db: Db, members: Sequence[Incident], shows_opening: bool) -> str:
+    """Quote the failures that a catch-up or a silence has gathered, beyond those that the message has elsewhere."""
+    opening = members[0].opened_with if shows_opening else None
+    with_several = [member for member in members if member.untold and (member.opened_with or len(member.untold) > 1)]
+    quotes = [
+        snapshot_line(o.snapshot, clip(o.quote["message"], 600))
+        for member in with_past(db, with_several)
+        for o in member.unreported()
+        if o.quote and o.snapshot != member.snapshot and snapshot_line(o.snapshot, o.quote["message"]) != opening
+    ]
+    distinct = list(dict.fromkeys(quotes))
+    more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""
+    return " ".join(distinct[-OTHER_FAILURES:]) + more
+
+
+def _folded(children: Sequence[Incident]) -> str:
+    below = words.listing(dict.fromkeys(child.dataset for child in children), 10)
+    return f"{words.count(len(children), 'incident')} downstream, not paged apart: {below}." if children else ""
+
+
+def affected(consumers: Iterable[DatasetConsumer]) -> str:
+    """Name the datasets, each with those of its consumers that have a name."""
     readers: dict[str, list[str]] = defaultdict(list)
-    for name, _, consumer in (entry.rpartition(": ") for entry in consumers):
-        readers[name] += [] if consumer == DEFAULT_CONSUMER else [consumer]
-    named = (f"{name} (read by {words.listing(own)})" if own else name for name, own in readers.items())
+    for dataset, consumer in consumers:
+        readers[dataset] += [] if consumer == DEFAULT_CONSUMER else [consumer]
+    named = (f"{dataset} (read by {words.listing(names)})" if names else dataset for dataset, names in readers.items())
     return words.listing(named, 12)
 
 
 def _commands(members: Sequence[Incident]) -> str:
-    unanswered = " ".join(str(row.id) for row in members if not row.is_answered)
+    unanswered = " ".join(str(member.id) for member in members if not member.is_answered)
     explain = f"For details: `ebbline explain {members[0].id}`. Was it right? Say so with `ebbline verdict`."
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain
-
-
-def _still_bad(members: Sequence[Incident]) -> str:
-    if not (left := [row for row in members if row.unrepaired]):
-        return ""
-    periods = sorted({period for row in left for period in row.unrepaired or ()})
-    verb, them = ("is", "it") if len(periods) == 1 else ("are", "them")
-    accept = f"`ebbline verdict {' '.join(str(row.id) for row in left)} expected`"
-    return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
-
-
-def _standing(members: Sequence[Incident]) -> dict[str, str]:
-    return {
-        "Acknowledged by": ", ".join({str(row.acknowledged_by): 0 for row in members if row.status == "acknowledged"}),
-        "Verdict": ", ".join({row.verdict: 0 for row in members if row.verdict}),
-        "Edit needed": " ".join({row.edit_needed: 0 for row in members if row.edit_needed and not row.resolved_at}),
-    }
-
-
-def _is_watch(config: Config, incident: Incident) -> bool:
-    checks = config.datasets[incident.dataset].checks if incident.dataset in config.datasets else {}
-    return incident.check in checks and checks[incident.check].metric.profiles_table
-
-
-def _summary(kind: str, event: Event, members: Sequence[Incident], is_watch: bool) -> str:
-    lead = members[0]
-    checks = list(dict.fromkeys(row.check for row in members))
-    if kind == "digest":
-        return f"{words.count(len(members), 'warning')} for {lead.owner} to decide on"
-    if kind == "source":
-        name = lead.dataset.removeprefix(SOURCE_PREFIX)
-        return f"The source {name} answers again." if event == Event.RESOLVED else str(lead.message)
-    named = words.listing(dict.fromkeys(row.consumer for row in members if row.consumer != DEFAULT_CONSUMER), 3)
-    whom = f" for {named}" if named else ""
-    if event == Event.REOPENED:
-        return f"{lead.dataset}: {words.listing(checks, 3)} is no longer accepted{whom}, and has a new alert."
-    if event == Event.RESOLVED:
-        endings = dict.fromkeys(CLOSED_AS[row.closed_as] for row in members if row.closed_as)
-        periods = words.listing(sorted({period for row in members for period in row.unrepaired or ()}), 3)
-        left = f"; still bad: {periods}" if periods else ""
-        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({', '.join(endings)}){left}"
-    # An empty table is one fault, however many checks it leaves without rows.
-    idle = {row.check for row in members if row.message == NO_ROWS_SAID} - {lead.check}
-    more = len(checks) - 1 - len(idle)
-    others = f" (and {words.count(more, 'more check')})" if more else ""
-    empty = f" For {words.count(len(idle), 'more check')}: {NO_ROWS_SAID}" if idle else ""
-    empty = f" So it is for {words.count(len(idle), 'more check')}." if idle and lead.message == NO_ROWS_SAID else empty
-    verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
-    # Such a check is often named `everything`, and "everything fails" reads as an outage.
-    subject = f"the check `{lead.check}`" if is_watch else lead.check
-    return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"

@@ -29,8 +29,10 @@ log = logging.getLogger(__name__)
 
 
 def due_channels(context: Context) -> set[str]:
+    """Return the channels that have a message due, and on which nobody is sending."""
     with context.store.read() as db:
-        now, waiting = context.clock(), heads(db)
+        now = context.clock()
+        waiting = heads(db)
     return {h.channel for h in waiting if h.due_at <= now} - {h.channel for h in waiting if is_held(h, now)}
 
 
@@ -44,91 +46,96 @@ def deliver(context: Context, channels: Collection[str] | None = None, most: int
 
 
 def _drain(context: Context, channel: str, most: int | None) -> list[Delivery]:
+    """Claim, send and record a channel's messages, until none is due or `most` have been tried."""
     tried: list[Delivery] = []
     while len(tried) != most and (claimed := _claim(context, channel)):
-        delivery, parcel = claimed
-        receipt: Receipt = {}
-        failure, began = None, time.monotonic()
-        try:
-            if channel not in context.config.channels:
-                raise DeliveryError("the channel is no longer in the config", permanent=True)
-            receipt = send(context.config.channels[channel], parcel)
-        except DeliveryError as error:
-            failure = error
-        except Exception as error:
-            log.exception("a channel failed in an unforeseen way")
-            failure = DeliveryError(repr(error))
+        delivery, attempt = claimed
+        began = time.monotonic()
+        outcome = _try_sending(context, channel, attempt)
         hung = time.monotonic() - began >= TIMEOUT
         # Killed here, the lease lapses and the message repeats, with the same id. It is never lost.
         with context.store.write(ALERTS) as db:
-            now, current = context.clock(), t.deliveries.one(db, id=delivery.id)
-            if not failure:
-                current = _record_sent(db, current, receipt, now)
+            now = context.clock()
+            current = t.deliveries.one(db, id=delivery.id)
+            if not isinstance(outcome, DeliveryError):
+                current = _record_sent(db, current, outcome, now)
                 _keep_pace(db, channel, context.config.channels[channel].pace, now)
             elif current.claim == delivery.claim and current.status == "pending":
-                current = _record_failure(db, current, failure, hung, now)
+                current = _record_failure(db, current, outcome, hung, now)
         tried.append(current)
     return tried
 
 
+def _try_sending(context: Context, channel: str, attempt: DeliveryAttempt) -> Receipt | DeliveryError:
+    if channel not in context.config.channels:
+        return DeliveryError("the channel is no longer in the config", permanent=True)
+    try:
+        return send(context.config.channels[channel], attempt)
+    except DeliveryError as error:
+        return error
+    except Exception as error:
+        log.exception("a channel failed in an unforeseen way")
+        return DeliveryError(repr(error))
+
+
 def _claim(context: Context, channel: str) -> tuple[Delivery, DeliveryAttempt] | None:
+    """Take a lease on the channel's next message, unless none is due or another is being sent."""
     with context.store.write(ALERTS) as db:
-        now, waiting = context.clock(), _worth_sending(db, channel, context.clock())
+        now = context.clock()
+        waiting = _worth_sending(db, channel, now)
         head = next((head for head in waiting if head.due_at <= now), None)
         if not head or any(is_held(other, now) for other in waiting):
             return None
-        before, until = t.deliveries.one(db, id=head.id), now + context.store.lease
+        before = t.deliveries.one(db, id=head.id)
         claimed = before._replace(attempts=head.attempts + 1, claim=uuid.uuid4().hex, holder=this_process())
-        delivery = t.deliveries.change(db, before, claimed._replace(lease_until=until))
+        delivery = t.deliveries.change(db, before, claimed._replace(lease_until=now + context.store.lease))
         receipt = t.alerts.one(db, id=delivery.alert_id).receipt or {}
     message = Message.from_json(delivery.message)
     return delivery, DeliveryAttempt(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
 
 
 def _worth_sending(db: Db, channel: str, now: datetime) -> list[Queued]:
-    """Each alert's next message, once the reminders that time has overtaken are dropped."""
+    """Drop the reminders that time has overtaken, and return each alert's next message."""
     while True:
         waiting = heads(db, channel)
         if not (stale := [head.id for head in waiting if not is_held(head, now) and is_stale_reminder(db, head)]):
             return waiting
-        t.deliveries.change_all(
-            db, [(each, each._replace(status="overtaken")) for each in t.deliveries.find(db, id=stale)]
-        )
+        reminders = t.deliveries.find(db, id=stale)
+        t.deliveries.change_all(db, [(reminder, reminder._replace(status="overtaken")) for reminder in reminders])
 
 
 def _keep_pace(db: Db, channel: str, pace: Pace | None, now: datetime) -> None:
+    """Pause a channel that has reached its rate limit."""
     if pace and len(times := sent_times(db, channel, now - pace.within)) >= pace.messages:
         stamp(db, PAUSED + channel, times[-pace.messages] + pace.within)
 
 
 def _keep_receipt(db: Db, delivery: Delivery, receipt: Receipt | None) -> None:
     if receipt:
-        t.alerts.change(db, alert := t.alerts.one(db, id=delivery.alert_id), alert._replace(receipt=receipt))
+        alert = t.alerts.one(db, id=delivery.alert_id)
+        t.alerts.change(db, alert, alert._replace(receipt=receipt))
 
 
 def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) -> Delivery:
-    later_ids = Between(delivery.id + 1)
     if delivery.status == "sent":
         # This sender slept through its lease, and may have delivered a page after its recovery. That is sent again.
-        for later in t.deliveries.find(
-            db, id=later_ids, alert_id=delivery.alert_id, event=Event.RESOLVED, status="sent"
-        ):
-            t.deliveries.change(db, later, later._replace(status="pending", due_at=now))
+        later = Between(delivery.id + 1)
+        recoveries = t.deliveries.find(db, id=later, alert_id=delivery.alert_id, event=Event.RESOLVED, status="sent")
+        t.deliveries.change_all(db, [(sent, sent._replace(status="pending", due_at=now)) for sent in recoveries])
         return delivery
     _keep_receipt(db, delivery, receipt)
-    if delivery.event in LOUD:  # an edit notifies nobody
+    if delivery.event in LOUD:  # An edit notifies nobody.
         items = [item for item in delivery.message["incidents"] if item["severity"] != "info"]
         t.members.put(db, [Member(delivery.alert_id, item["id"], item["severity"]) for item in items])
     log.info("delivered", extra={"delivery": delivery.uid, "channel": delivery.channel, "event": delivery.event})
-    return t.deliveries.change(
-        db, delivery, delivery._replace(status="sent", sent_at=now, error=None, lease_until=None)
-    )
+    sent = delivery._replace(status="sent", sent_at=now, error=None, lease_until=None)
+    return t.deliveries.change(db, delivery, sent)
 
 
 def _record_failure(db: Db, delivery: Delivery, error: DeliveryError, hung: bool, now: datetime) -> Delivery:
-    cause, failures = scrub(str(error))[:300], delivery.failures + (not error.throttled)
     _keep_receipt(db, delivery, error.receipt)
-    if hung:  # to wait as long twice more would keep the page from the fallback
+    failures = delivery.failures + (not error.throttled)
+    if hung:  # To wait as long twice more would keep the page from the fallback.
         failures = max(failures, FALL_BACK_AFTER)
     wait = backoff(failures, random.random())
     if error.throttled:
@@ -136,10 +143,12 @@ def _record_failure(db: Db, delivery: Delivery, error: DeliveryError, hung: bool
         stamp(db, PAUSED + delivery.channel, now + wait)
     elif error.unreachable:
         stamp(db, UNREACHABLE + delivery.channel, now + min(wait, LONGEST_REST))
+
+    cause = scrub(str(error))[:300]
     log.info("not delivered", extra={"delivery": delivery.uid, "channel": delivery.channel, "cause": cause})
     failed = delivery._replace(error=cause, failures=failures, due_at=now + wait, lease_until=None)
     if gives_up(error.permanent, delivery.attempts, now - delivery.created_at):
-        failed, said = failed._replace(status="dead"), f"Delivery to {delivery.channel} failed for good: {cause}"
+        failed = failed._replace(status="dead")
         for incident in t.incidents.find(db, id=[item["id"] for item in delivery.message["incidents"]]):
-            save(db, incident, incident.noting(now, "dead", said))
+            save(db, incident, incident.noting(now, "dead", f"Delivery to {delivery.channel} failed for good: {cause}"))
     return t.deliveries.change(db, delivery, failed)

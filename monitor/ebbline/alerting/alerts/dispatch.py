@@ -11,9 +11,8 @@ from ebbline.store.context import Context
 from ebbline.store.leases import is_held
 from ebbline.store.locks import ALERTS
 from ebbline_router.incidents import Notice
-from ebbline_router.notices import MayWaitFor
 from ebbline_router.retries import FALL_BACK_AFTER
-from ebbline_router.routing_input import Queued
+from ebbline_router.routing_input import MayWaitFor, Queued
 
 WAIT_WITHOUT_PROGRESS = timedelta(seconds=20)
 MAX_ROUNDS = 10
@@ -22,20 +21,21 @@ BUSY_SECONDS = 0.2  # for another writer to finish with a dataset
 
 @dataclass(frozen=True)
 class Dispatch:
-    """What became of the notices."""
+    """What became of a command's notifications."""
 
     sent: list[Queued]
     undelivered: list[Queued]
-    untold: dict[str, int]  # unresolved incidents that nobody was told of directly, by the reason
+    untold: dict[str, int]  # unresolved incidents that have not notified anybody, by their notice
     left_to_service: bool
 
     @property
     def stuck(self) -> list[Queued]:
-        """A message that the running service has yet to try is only on its way."""
+        """The undelivered messages, less those that the running service has yet to try."""
         return [row for row in self.undelivered if row.error or not self.left_to_service]
 
 
 def dispatch(context: Context, now: datetime, started: datetime) -> Dispatch:
+    """Route, and deliver too unless a service is running. Report what has been sent since `started`."""
     with context.store.write(ALERTS) as db:
         running = context.service_is_running(db)
         if not running:
@@ -45,19 +45,19 @@ def dispatch(context: Context, now: datetime, started: datetime) -> Dispatch:
     else:
         _flush(context, now)
     with context.store.read() as db:
-        untold = t.incidents.count_by(db, "notice", to_route=True, notice=[each for each in Notice if not each.final])
+        untold = t.incidents.count_by(db, "notice", to_route=True, notice=[n for n in Notice if not n.is_final])
         return Dispatch(sent_since(db, started), unsent(db), untold, running)
 
 
 def _flush(context: Context, now: datetime) -> None:
-    """Causes go first, and their children fold under them once they have arrived. Then nothing waits any longer."""
+    """Send the causes first, so that their children can fold under them. Then let nothing wait any longer."""
     waiting = route(context, now, MayWaitFor.CAUSE_BEING_SENT)
     sender = _Sender(context)
     for _ in range(MAX_ROUNDS):
         happened = sender.send()
         if not happened and not waiting:
             return
-        # Routed again even with nothing waiting: a failure may call for a fallback.
+        # Route again even with nothing waiting, since a failure may call for a fallback.
         waiting = route(context, now, MayWaitFor.CAUSE_BEING_SENT if happened else MayWaitFor.NOTHING)
         if waiting and not happened:
             context.sleep(BUSY_SECONDS)
@@ -69,13 +69,16 @@ class _Sender:
     """Sits out short pauses and a few quick retries, for as long as something still gets through."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.time_left = context, WAIT_WITHOUT_PROGRESS
+        self.context = context
+        self.time_left = WAIT_WITHOUT_PROGRESS
 
     def send(self) -> bool:
         """Return whether anything was tried, here or by another process."""
-        context, happened = self.context, False
+        context = self.context
+        happened = False
         while True:
-            began, tried = context.clock(), delivery.deliver(context)
+            began = context.clock()
+            tried = delivery.deliver(context)
             now = context.clock()
             sent = any(row.status == "sent" for row in tried)
             self.time_left = WAIT_WITHOUT_PROGRESS if sent else self.time_left - (now - began)

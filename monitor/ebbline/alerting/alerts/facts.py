@@ -1,12 +1,12 @@
-"""The answers that on-call needs beside a failure, all from stored facts."""
+"""Answers the questions that on-call has about a failure, for alerts, pages and `explain` alike."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from itertools import islice
-from operator import attrgetter
-from typing import cast
+from typing import NamedTuple, cast
 
 from ebbline.common import words
 from ebbline.common.readings import Cause
@@ -17,52 +17,85 @@ from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer
 from ebbline.store.history import values_of
-from ebbline.store.incidents import with_past
 from ebbline.store.records import RuleVersion, Snapshot
-from ebbline.store.table import NOT_NULL, Between, Db
-from ebbline_router.diagnosis import FEWER_ROWS, MORE_ROWS, worth_telling
-from ebbline_router.incidents import Incident, Notice, title_of
-from ebbline_router.message import QUERY, clip
+from ebbline.store.table import Between, Db
+from ebbline_router.diagnosis import Clue, describe_sole_candidate
+from ebbline_router.incidents import Incident, Notice
+from ebbline_router.message import QUERY
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
-COMPARABLE = 4
-LATELY_DAYS = 14
+EARLIER_VALUES = 4
+SHOWN_CAUSES = 3
+RECENT_EDIT_DAYS = 14
 MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
-OTHER_FAILURES = 5
-ALSO = 3  # causes that an alert names, with the first
 OUTAGE_ADVICE = (
     "See that the source is up, and that Ebbline's login to it works: `ebbline validate` tries it. "
     "The periods that were missed are judged once it answers."
 )
 
 
-CAUSE_SAYS_IT = "None beyond the cause that was found."
+class Heading(StrEnum):
+    """The questions that are answered. Webhooks and `explain --json` have these as keys."""
+
+    OTHER_CAUSES = "Also"
+    PERIOD = "Period"
+    SINCE = "Since"
+    UNCHECKED = "Unchecked"
+    REASON = "Why it matters"
+    TO_DO = "To do"
+    DIAGNOSIS = "Diagnosis"
+    RUNBOOK = "Runbook"
+    HELD = "Held"
+    UNUSUAL = "Unusual?"
+    JOBS = "Jobs ran?"
+    UPSTREAM = "Trouble upstream?"
+    RULE = "Rule changed?"
+    BAD_ROWS = QUERY
 
 
-class Nothing(str):
-    """An answer that has nothing to report. A page shows it, and an alert leaves it out."""
+class Answer(NamedTuple):
+    text: str
+    is_routine: bool = False  # It has nothing to report, so a page shows it and an alert leaves it out.
 
 
+class DatasetConsumer(NamedTuple):
+    dataset: str
+    consumer: str
+
+    def __str__(self) -> str:
+        return f"{self.dataset}: {self.consumer}"
+
+
+@dataclass(frozen=True)
 class Facts:
-    def __init__(self, db: Db, config: Config, graph: Graph, now: datetime) -> None:
-        self.db, self.config, self.graph, self.now = db, config, graph, now
+    """Looks up what is known around a group of incidents. `members` are always given with the gravest first."""
 
-    def consumers(self, names: Sequence[str]) -> list[str]:
-        """Who reads these datasets or any below them, as `dataset: consumer`."""
-        below = dict.fromkeys([*names, *(child for name in names for child in self.graph.lineage.descendants(name))])
-        readers = {name: self.config.datasets[name].consumers for name in below if name in self.config.datasets}
-        exposed = self.graph.exposures
-        return [f"{name}: {each}" for name, own in readers.items() for each in (*own, *sorted(exposed.get(name, ())))]
+    db: Db
+    config: Config
+    graph: Graph
+    now: datetime
 
     def datasets_of(self, members: Sequence[Incident]) -> list[str]:
-        """For an outage, those that its source holds."""
-        places, datasets = dict.fromkeys(row.dataset for row in members), self.config.datasets
+        """Return the incidents' datasets, or for an outage those that its source holds."""
+        names = dict.fromkeys(member.dataset for member in members)
         if members[0].kind != "source":
-            return list(places)
-        return [name for name, dataset in datasets.items() if SOURCE_PREFIX + str(dataset.source) in places]
+            return list(names)
+        return [name for name, dataset in self.config.datasets.items() if SOURCE_PREFIX + str(dataset.source) in names]
 
-    def about(self, members: Sequence[Incident]) -> dict[str, str]:
-        """`members` are incidents of one dataset or source, the gravest first."""
+    def datasets_below(self, members: Sequence[Incident]) -> list[str]:
+        return [child for name in self.datasets_of(members) for child in self.graph.lineage.descendants(name)]
+
+    def consumers(self, members: Sequence[Incident]) -> list[DatasetConsumer]:
+        """Return who reads the incidents' datasets, or any below them."""
+        return [
+            DatasetConsumer(name, consumer)
+            for name in dict.fromkeys([*self.datasets_of(members), *self.datasets_below(members)])
+            if name in self.config.datasets
+            for consumer in (*self.config.datasets[name].consumers, *sorted(self.graph.exposures.get(name, ())))
+        ]
+
+    def about(self, members: Sequence[Incident]) -> dict[Heading, Answer]:
+        """Return the answers for incidents of one dataset or source, in the order of reading."""
         lead = members[0]
         if lead.kind == "source":
             return self._about_outage(lead, self.datasets_of(members))
@@ -70,203 +103,191 @@ class Facts:
             return {}
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
         versions = t.rule_versions.find(self.db, dataset=lead.dataset, check=lead.check)
-        place = next(place for place, version in enumerate(versions) if version.id == lead.rule_version_id)
+        place = [version.id for version in versions].index(lead.rule_version_id or 0)
         snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
-        facts = {
-            "Also": " ".join(cause["message"] for cause in causes_of(lead)[1:ALSO]),
-            "Period": self._span(lead),
-            "Why it matters": " ".join(dict.fromkeys(check.reason for check in checks[:3])),
-            "Diagnosis": _diagnosis(members),
-            "Runbook": " ".join(dict.fromkeys(check.runbook for check in checks if check.runbook)),
-            "Held": self._held(members),
-            "Unusual?": self._comparable(lead, versions[place], snapshot),
-            "Jobs ran?": self._jobs(lead, snapshot),
-            "Trouble upstream?": self._upstream(lead),
-            "Rule changed?": self._rule(lead, versions[: place + 1], versions[-1]),
-            QUERY: next(filter(None, map(_query, members)), ""),
+        answers = {
+            Heading.OTHER_CAUSES: Answer(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
+            Heading.PERIOD: Answer(_periods(dataset, lead)),
+            Heading.REASON: Answer(join_distinct(check.reason for check in checks[:3])),
+            Heading.DIAGNOSIS: _diagnosis(members),
+            Heading.RUNBOOK: Answer(join_distinct(check.runbook for check in checks)),
+            Heading.HELD: self._held(members),
+            Heading.UNUSUAL: self._earlier_values(lead, versions[place], dataset.period_at(snapshot.period_start)),
+            Heading.JOBS: self._jobs(lead, snapshot),
+            Heading.UPSTREAM: self._upstream(lead),
+            Heading.RULE: _rule_changes(lead, versions, place),
+            Heading.BAD_ROWS: Answer(next(filter(None, map(_query, members)), "")),
         }
-        return {heading: text for heading, text in facts.items() if text}
+        return {heading: answer for heading, answer in answers.items() if answer.text}
 
-    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[str, str]:
+    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[Heading, Answer]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
+        unchecked = f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate."
         return {
-            "Since": words.moment(incident.opened_at),
-            "Unchecked": f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate.",
-            "Why it matters": " ".join(list(reasons)[:3]),
-            "To do": OUTAGE_ADVICE,
+            Heading.SINCE: Answer(words.moment(incident.opened_at)),
+            Heading.UNCHECKED: Answer(unchecked),
+            Heading.REASON: Answer(" ".join(list(reasons)[:3])),
+            Heading.TO_DO: Answer(OUTAGE_ADVICE),
         }
 
-    def still_open(self, names: Sequence[str]) -> str:
-        """So that a recovery for one consumer is not taken as the all-clear."""
-        unresolved = t.incidents.find(self.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
-        titles = ((title_of(i.dataset, i.check, i.consumer), i) for i in sorted(unresolved, key=attrgetter("severity")))
-        return words.listing(f"{title} ({each.severity}, incident {each.id})" for title, each in titles)
+    def _held(self, members: Sequence[Incident]) -> Answer:
+        """Say what the gate last did for each consumer that still has an open incident."""
+        name = members[0].dataset
+        consumers = dict.fromkeys(member.consumer for member in members if not member.resolved_at)
+        answers = [self._held_from(name, who) for who in consumers if who in self.config.datasets[name].consumers]
+        notable = [answer for answer in answers if not answer.is_routine]
+        return Answer(" ".join(answer.text for answer in notable or answers), is_routine=not notable)
 
-    def other_failures(self, members: Sequence[Incident], untold: Mapping[int, Sequence[int]], period: str) -> str:
-        """A catch-up or a silence may gather several faults. An incident quotes one, and the line `period` another."""
-        several = [each for each in members if untold.get(each.id) and (each.opened_with or untold[each.id][1:])]
-        said = [
-            f"{o.snapshot}: {clip(o.quote['message'], 600)}"
-            for each in with_past(self.db, several)
-            for o in each.standing_for(untold[each.id])
-            if o.quote and o.snapshot != each.snapshot and f"{o.snapshot}: {o.quote['message']}" not in period
-        ]
-        distinct = list(dict.fromkeys(said))
-        more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""
-        return " ".join(distinct[-OTHER_FAILURES:]) + more
-
-    def bad_downstream(self, members: Sequence[Incident]) -> str:
-        """So that the recovery of a cause is not taken for that of the tables which were folded under it."""
-        below = {name for each in self.datasets_of(members) for name in self.graph.lineage.descendants(each)}
-        since, periods = min(each.opened_at for each in members), defaultdict[str, set[str]](set)
-        for child in t.incidents.find(self.db, unrepaired=NOT_NULL, resolved_at=Between(since)) if below else ():
-            if child.dataset in below and child.severity != "info":
-                periods[child.dataset].update(child.unrepaired or ())
-        named = [f"{name} ({words.listing(sorted(own), 3)})" for name, own in periods.items()]
-        return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
-
-    def _span(self, lead: Incident) -> str:
-        dataset = self.config.datasets[lead.dataset]
-        first, last = (dataset.period.label(dataset.period_at(start)) for start in (lead.since, lead.latest))
-        span = first if first == last else f"{first} to {last}"
-        if lead.opened_with:
-            return f"{span}. It opened with {lead.opened_with}"
-        return "" if span in str(lead.snapshot) else f"{span}."
-
-    def _held(self, members: Sequence[Incident]) -> str:
-        name, unresolved = members[0].dataset, dict.fromkeys(row.consumer for row in members if not row.resolved_at)
-        said = [self._held_from(name, each) for each in unresolved if each in self.config.datasets[name].consumers]
-        return " ".join(each for each in said if not isinstance(each, Nothing)) or Nothing(" ".join(said))
-
-    def _held_from(self, name: str, consumer: str) -> str:
-        dataset, last = self.config.datasets[name], last_offer(self.db, name, consumer)
-        if not last and consumer == DEFAULT_CONSUMER:
-            text: str = Nothing(f"Nothing of {name}: its readers get it as it is.")
-        elif not last:
-            text = Nothing(f"Nothing from {consumer}, who reads the data as it is.")
-        elif last.decision == "hold":
-            text = f"{last.snapshot} is held from {consumer}, who {self._reading(name, consumer)}."
+    def _held_from(self, name: str, consumer: str) -> Answer:
+        offer = last_offer(self.db, name, consumer)
+        if not offer and consumer == DEFAULT_CONSUMER:
+            text = f"Nothing of {name}: its readers get it as it is."
+        elif not offer:
+            text = f"Nothing from {consumer}, who reads the data as it is."
+        elif offer.decision == "hold":
             flag = [] if consumer == DEFAULT_CONSUMER else ["--consumer", consumer]
-            again = shlex.join(["ebbline", "gate", name, *flag, "--snapshot", "NEW_ID"])
-            text += f" Once it is repaired, run the pipeline's gate again, as in `{again}`."
+            command = shlex.join(["ebbline", "gate", name, *flag, "--snapshot", "NEW_ID"])
+            text = f"{offer.snapshot} is held from {consumer}, who {self._what_is_read(name, consumer)}."
+            text += f" Once it is repaired, run the pipeline's gate again, as in `{command}`."
         else:
-            text = f"{last.snapshot} was published to {consumer} (quality: {last.quality})."
-        fallback = dataset.consumers[consumer].fallback
-        return f"{text} Fallback: {fallback}" if fallback else text
+            text = f"{offer.snapshot} was published to {consumer} (quality: {offer.quality})."
+        fallback = self.config.datasets[name].consumers[consumer].fallback
+        return Answer(f"{text} Fallback: {fallback}") if fallback else Answer(text, is_routine=not offer)
 
-    def _reading(self, name: str, consumer: str) -> str:
-        if not (kept := publications.current(self.db, name, consumer)):
+    def _what_is_read(self, name: str, consumer: str) -> str:
+        if not (published := publications.current(self.db, name, consumer)):
             return "has nothing to read"
         dataset = self.config.datasets[name]
-        age, limit = publications.age_of(dataset, kept, self.now), publications.max_age(dataset, consumer, holding=True)
-        return f"still reads {kept.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
+        age = publications.age_of(dataset, published, self.now)
+        limit = publications.max_age(dataset, consumer, holding=True)
+        return f"still reads {published.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
-    def _comparable(self, lead: Incident, version: RuleVersion, snapshot: Snapshot) -> str:
+    def _earlier_values(self, lead: Incident, version: RuleVersion, period: int) -> Answer:
+        """Show the values of comparable periods: those of the same cadence, or else the same time of the week."""
         dataset = self.config.datasets[lead.dataset]
-        grain, period, kind = dataset.period, dataset.period_at(snapshot.period_start), type_of(version.definition)
-        if on_schedule := self._on_its_dates(lead, version, period):
-            return on_schedule
-        step = grain.per_week
-        recent = [
-            *values_of(self.db, version.metric_id, lead.quoted_slice, period - COMPARABLE * step, period - 1).items()
-        ]
-        if not recent or (kind.may_lack_value and lead.value_exact is None):
-            return "" if recent else Nothing("No earlier value is on record.")
-        layout = "%As at %H:%M" if grain.per_day > 1 else "%As" if step > 1 else f"{grain.noun}s"
-        alike = [value for earlier, value in recent if (period - earlier) % step == 0]
-        which = grain.start(period).strftime(layout) if alike else f"{grain.noun}s"
-        values = alike or [value for _, value in recent[-COMPARABLE:]]
-        shown = ", ".join(words.in_unit(kind.unit_for(version.definition), value) for value in values)
-        return f"The {which} before, oldest first: {shown}."
+        grain = dataset.period
+        check_type = type_of(version.definition)
 
-    def _on_its_dates(self, lead: Incident, version: RuleVersion, period: int) -> str:
-        """Where a cadence was due, the same weekdays are no guide."""
-        result = t.results.last(self.db, id=(lead.details or {}).get("result_id"))
-        if not (cadence := result and (result.details or {}).get("cadence")):
-            return ""
-        dates = _earlier_dates(self.config.datasets[lead.dataset], period, str(cadence))
-        stored = values_of(self.db, version.metric_id, lead.quoted_slice, min(dates, default=period), period - 1)
-        unit = type_of(version.definition).unit_for(version.definition)
-        shown = ", ".join(words.in_unit(unit, stored[each]) for each in dates if each in stored)
-        return shown and f"Earlier values {cadence}, oldest first: {shown}."
+        def values_from(first: int) -> dict[int, float]:
+            return values_of(self.db, version.metric_id, lead.quoted_slice, first, period - 1)
 
-    def _jobs(self, lead: Incident, snapshot: Snapshot) -> str:
+        def show(values: Iterable[float]) -> str:
+            return ", ".join(words.in_unit(check_type.unit_for(version.definition), value) for value in values)
+
+        result = t.results.last(self.db, id=lead.quoted_result_id)
+        if cadence := result and (result.details or {}).get("cadence"):
+            dates = _earlier_dates(dataset, period, str(cadence))
+            stored = values_from(min(dates, default=period))
+            if shown := show(stored[date] for date in dates if date in stored):
+                return Answer(f"Earlier values {cadence}, oldest first: {shown}.")
+
+        if not (recent := values_from(period - EARLIER_VALUES * grain.per_week)):
+            return Answer("No earlier value is on record.", is_routine=True)
+        if check_type.may_lack_value and lead.value_exact is None:
+            return Answer("")
+        alike = [value for earlier, value in recent.items() if (period - earlier) % grain.per_week == 0]
+        which = f"{grain.noun}s"
+        if alike and grain.per_week > 1:
+            which = grain.start(period).strftime("%As at %H:%M" if grain.per_day > 1 else "%As")
+        return Answer(f"The {which} before, oldest first: {show(alike or list(recent.values())[-EARLIER_VALUES:])}.")
+
+    def _jobs(self, lead: Incident, snapshot: Snapshot) -> Answer:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"
-        said = [f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."]
+        first_seen = f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."
+        runs = []
         for job in sorted(self.graph.jobs.get(lead.dataset, ()))[:3]:
             if run := t.job_runs.last(self.db, "at", job=job):
                 wrote = f", version {run.version}" if run.version else ""
-                said.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
-        return " ".join(said) if len(said) > 1 else Nothing(f"{said[0]} No job has reported its runs.")
+                runs.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
+        return Answer(f"{first_seen} {' '.join(runs) or 'No job has reported its runs.'}", is_routine=not runs)
 
-    def _upstream(self, lead: Incident) -> str:
+    def _upstream(self, lead: Incident) -> Answer:
+        """Name the incidents upstream that are open, or for a closed incident those that were open with it."""
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
-            return Nothing("No upstream dataset is declared.")
+            return Answer("No upstream dataset is declared.", is_routine=True)
         sources = (self.config.datasets[name].source for name in above)
-        places = [*above, *{SOURCE_PREFIX + source for source in sources if source}]
-        rows = t.incidents.find(self.db, dataset=places, resolved_at=None)
+        names = [*above, *{SOURCE_PREFIX + source for source in sources if source}]
+        incidents = t.incidents.find(self.db, dataset=names, resolved_at=None)
         if lead.resolved_at:
-            rows += t.incidents.find(self.db, dataset=places, resolved_at=Between(lead.opened_at))
-            rows = [row for row in sorted(rows) if row.opened_at <= lead.resolved_at]
-        if rows:
-            return f"Yes: {words.listing(map(_as_trouble, rows))}."
+            incidents += t.incidents.find(self.db, dataset=names, resolved_at=Between(lead.opened_at))
+            incidents = [incident for incident in sorted(incidents) if incident.opened_at <= lead.resolved_at]
+        if incidents:
+            return Answer(f"Yes: {words.listing(map(_name_upstream, incidents))}.")
         if lead.resolved_at:
-            return f"No: nothing was open on {words.listing(above)} at the time."
+            return Answer(f"No: nothing was open on {words.listing(above)} at the time.")
         judged = {state.dataset: state.period_start for state in t.dataset_states.find(self.db, dataset=above)}
         if behind := [name for name in above if self.config.datasets[name].is_behind(judged.get(name), self.now)]:
-            return f"Not known: {words.listing(behind)} not judged yet."
-        return Nothing(f"No: nothing is open on {words.listing(above)}.")
-
-    def _rule(self, lead: Incident, versions: Sequence[RuleVersion], newest: RuleVersion) -> str:
-        """`versions` end with the one that judged the incident."""
-        own = versions[-1]
-        said = f"version {own.version}, in force from {own.created_at:%Y-%m-%d}"
-        later = "" if own is newest else f" It was edited afterwards, on {newest.created_at:%Y-%m-%d}."
-        if len(versions) == 1 or (lead.seen_at - own.created_at).days > LATELY_DAYS:
-            return f"No: {said}.{later}" if later else Nothing(f"No: {said}.")
-        return f"Yes: {said} ({words.listing(differences(versions[-2].definition, own.definition), 3)}).{later}"
+            return Answer(f"Not known: {words.listing(behind)} not judged yet.")
+        return Answer(f"No: nothing is open on {words.listing(above)}.", is_routine=True)
 
 
-def _as_trouble(row: Incident) -> str:
-    source = row.dataset.removeprefix(SOURCE_PREFIX)
-    what = f"an outage of the source {source}" if row.kind == "source" else f"{row.dataset}.{row.check}"
-    silenced = ", silenced" if row.notice == Notice.SILENCED and not row.resolved_at else ""
-    return f"{what} ({row.severity}, incident {row.id}{silenced})"
+def join_distinct(texts: Iterable[str | None], separator: str = " ") -> str:
+    return separator.join(dict.fromkeys(filter(None, texts)))
 
 
-def causes_of(incident: Incident) -> list[Cause]:
+def period_labels(dataset: Dataset, incidents: Sequence[Incident]) -> list[str]:
+    """Return the labels of the first and the last failing period, or just one if they are the same."""
+    starts = min(incident.since for incident in incidents), max(incident.latest for incident in incidents)
+    return list(dict.fromkeys(dataset.period.label(dataset.period_at(start)) for start in starts))
+
+
+def _periods(dataset: Dataset, lead: Incident) -> str:
+    span = " to ".join(period_labels(dataset, [lead]))
+    if lead.opened_with:
+        return f"{span}. It opened with {lead.opened_with}"
+    return "" if span in str(lead.snapshot) else f"{span}."  # Most snapshots are named after their period.
+
+
+def _rule_changes(lead: Incident, versions: Sequence[RuleVersion], place: int) -> Answer:
+    """Say whether the rule was edited shortly before the incident. `place` is that of the version that judged it."""
+    version, newest = versions[place], versions[-1]
+    in_force = f"version {version.version}, in force from {version.created_at:%Y-%m-%d}"
+    later = "" if version is newest else f" It was edited afterwards, on {newest.created_at:%Y-%m-%d}."
+    if not place or (lead.seen_at - version.created_at).days > RECENT_EDIT_DAYS:
+        return Answer(f"No: {in_force}.{later}", is_routine=not later)
+    edits = words.listing(differences(versions[place - 1].definition, version.definition), 3)
+    return Answer(f"Yes: {in_force} ({edits}).{later}")
+
+
+def _name_upstream(incident: Incident) -> str:
+    source = incident.dataset.removeprefix(SOURCE_PREFIX)
+    what = f"an outage of the source {source}" if incident.kind == "source" else f"{incident.dataset}.{incident.check}"
+    silenced = ", silenced" if incident.notice == Notice.SILENCED and not incident.resolved_at else ""
+    return f"{what} ({incident.severity}, incident {incident.id}{silenced})"
+
+
+def _causes_of(incident: Incident) -> list[Cause]:
     return cast(list[Cause], (incident.details or {}).get("causes", []))
 
 
 def _query(incident: Incident) -> str:
-    """That of a cause is narrower, but a query for rows that are gone shows nothing."""
-    own = (
-        cause["query"]
-        for cause in causes_of(incident)[:1]
-        if cause["what"] not in MOVES_ROWS and (cause["column"] or cause["segment"])
-    )
-    return str((incident.details or {}).get("query") or next(own, None) or "")
+    """Return the check's query for bad rows, or else its first cause's. One for rows that are gone shows nothing."""
+    query = (incident.details or {}).get("query")
+    for cause in _causes_of(incident)[:1]:
+        if cause["what"] not in MOVES_ROWS and (cause["column"] or cause["segment"]):
+            query = query or cause["query"]
+    return str(query or "")
 
 
-def _diagnosis(members: Sequence[Incident]) -> str:
+def _diagnosis(members: Sequence[Incident]) -> Answer:
     if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
-        return ""
-    causes = [cause for member in members for cause in causes_of(member)[:1]]
+        return Answer("")
+    causes = [cause for member in members for cause in _causes_of(member)[:1]]
     moved = (cause for cause in causes if cause["what"] in MOVES_ROWS and cause["expected"] is not None)
-    clues = {MORE_ROWS if (cause["value"] or 0) > (cause["expected"] or 0) else FEWER_ROWS for cause in moved}
+    clues: set[Clue] = {"more_rows" if (c["value"] or 0) > (c["expected"] or 0) else "fewer_rows" for c in moved}
     # Where other families of checks fail, they say for themselves that rows are lost or repeated.
-    explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
-    return worth_telling(diagnosis, clues if explained else None) or Nothing(
-        CAUSE_SAYS_IT if explained else diagnosis["summary"]
-    )
+    is_explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
+    if guess := describe_sole_candidate(diagnosis, clues if is_explained else None):
+        return Answer(guess)
+    return Answer("None beyond the cause that was found." if is_explained else diagnosis["summary"], is_routine=True)
 
 
 def _earlier_dates(dataset: Dataset, period: int, cadence: str) -> list[int]:
-    """The last few periods on which the schedule of this name fell."""
+    """Return the last few periods on which the schedule of this name fell. A result stores only the name."""
     from ebbline_baselines.cadences.schedules import Schedule, schedules_on
 
     grain, calendar = dataset.period, dataset.calendar
     codes = {code for code in schedules_on(calendar, grain, period) if Schedule.of(code).said(grain) == cadence}
     earlier = range(period - grain.per_day, period - dataset.history_periods, -grain.per_day)
-    return sorted(islice((each for each in earlier if codes & schedules_on(calendar, grain, each)), COMPARABLE))
+    return sorted(islice((other for other in earlier if codes & schedules_on(calendar, grain, other)), EARLIER_VALUES))

@@ -1,4 +1,4 @@
-"""Writes the messages that are owed, in the transaction that causes them."""
+"""Writes the messages that are due, in the transaction that causes them."""
 
 import uuid
 from collections.abc import Iterable
@@ -17,10 +17,19 @@ def new_alert_id() -> str:
     return f"alert_{uuid.uuid4().hex}"
 
 
-def parcelled(channel: str, message: Message, wall: datetime, closed_at: datetime | None = None) -> Delivery:
-    """The message is frozen here, so that every attempt sends the same."""
-    uid, event = f"msg_{uuid.uuid4().hex}", Event(message.event)
-    return Delivery(NEW, uid, message.alert, channel, event, asdict(message), wall, wall, closed_at)
+def new_delivery(channel: str, message: Message, wall: datetime, period_closed_at: datetime | None = None) -> Delivery:
+    """Freeze a message for the outbox, so that every attempt sends the same."""
+    return Delivery(
+        id=NEW,
+        uid=f"msg_{uuid.uuid4().hex}",
+        alert_id=message.alert,
+        channel=channel,
+        event=Event(message.event),
+        message=asdict(message),
+        created_at=wall,
+        due_at=wall,
+        period_closed_at=period_closed_at,
+    )
 
 
 def announce(db: Db, channels: Iterable[str], message: Message, wall: datetime) -> None:
@@ -28,4 +37,4 @@ def announce(db: Db, channels: Iterable[str], message: Message, wall: datetime) 
     for channel in channels:
         alert = Alert(new_alert_id(), message.kind, message.kind, channel, "", message.severity, wall, wall)
         t.alerts.put(db, [alert._replace(resolved_at=wall, to_route=False)])
-        t.deliveries.add(db, parcelled(channel, replace(message, alert=alert.id), wall))
+        t.deliveries.add(db, new_delivery(channel, replace(message, alert=alert.id), wall))

@@ -1,65 +1,62 @@
-"""Shows `router` the scene, and stores what it decides."""
+"""Fills the outbox: loads what the router needs to know, and stores what it decides."""
 
 from datetime import datetime
 
 from ebbline.alerting.alerts.content import compose
 from ebbline.alerting.alerts.facts import Facts
-from ebbline.alerting.alerts.outbox import new_alert_id, parcelled
+from ebbline.alerting.alerts.outbox import new_alert_id, new_delivery
 from ebbline.store import alerts, jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import save_all
 from ebbline.store.lineage import current_graph
 from ebbline.store.locks import ALERTS, take_the_free
-from ebbline.store.table import Between, Db
-from ebbline_router.lineage import Lineage
+from ebbline.store.table import Between
 from ebbline_router.message import LOUD, Event
-from ebbline_router.notices import MayWaitFor
 from ebbline_router.routing import plan_routing
-from ebbline_router.routing_input import Destination, RoutingInput, RoutingPlan
-from ebbline_router.silences import Silence
+from ebbline_router.routing_input import ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
 
 
 def route(context: Context, now: datetime | None = None, may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM) -> int:
-    """Return the number of notices that still wait."""
+    """Run one routing pass in one transaction. Return the number of incidents that still wait."""
     with context.store.write(ALERTS) as db:
         if not alerts.has_routing_to_do(db):
             return 0
-        graph = current_graph(db, context.config)
-        scene = _scene(db, context, graph.lineage, now or context.clock(), may_wait_for)
-        plan = plan_routing(scene, new_alert_id)
-        _carry_out(db, Facts(db, context.config, graph, scene.now), scene, plan)
+        facts = Facts(db, context.config, current_graph(db, context.config), now or context.clock())
+        given = _load_input(facts, context.clock(), may_wait_for)
+        plan = plan_routing(given, new_alert_id)
+        _carry_out(facts, given, plan)
         return plan.waiting
 
 
-def silences_in_force(db: Db, *moments: datetime) -> list[Silence]:
-    unended = t.silences.find(db, ends_at=Between(min(moments)))
-    return [silence for silence in unended if any(silence.starts_at <= at < silence.ends_at for at in moments)]
-
-
-def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_for: MayWaitFor) -> RoutingInput:
-    config, wall = context.config, context.clock()
-    # The jobs are read first: an evaluation that commits meanwhile is then seen as owed, or by its incidents.
+def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> RoutingInput:
+    db, config, lineage, now = facts.db, facts.config, facts.graph.lineage, facts.now
+    # The jobs are read first: an evaluation that commits meanwhile is then seen as pending, or by its incidents.
     being_judged = {job.dataset for job in jobs.unfinished(db)}
     judged = {state.dataset: state.period_start for state in t.dataset_states.find(db)}
-    locked, unsent = take_the_free(db, t.incidents.count_by(db, "dataset", to_route=True)), alerts.unsent(db)
-    channels = {name: Destination(channel.fallback, channel.rings_once) for name, channel in config.channels.items()}
-    stuck = {message.alert_id for message in unsent if channels.get(message.channel, Destination()).fallback}
-    incidents, own_alerts, members = alerts.to_route(db, stuck)
+    locked = take_the_free(db, t.incidents.count_by(db, "dataset", to_route=True))
+
+    unsent = alerts.unsent(db)
+    channels = {name: ChannelTraits(channel.fallback, channel.rings_once) for name, channel in config.channels.items()}
+    stuck = {message.alert_id for message in unsent if channels.get(message.channel, ChannelTraits()).fallback}
+    incidents, their_alerts, members = alerts.to_route(db, stuck)
+
     names = {incident.dataset for incident in incidents.values()}
-    above = {each: config.datasets[each] for name in names for each in lineage.ancestors(name)}
-    related = [each for each in incidents.values() if each.dataset in above or lineage.parents.get(each.dataset)]
-    behind = (name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now))
+    above = {parent: config.datasets[parent] for name in names for parent in lineage.ancestors(name)}
+    behind = {name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now)}
+    in_lineage = [i for i in incidents.values() if i.dataset in above or lineage.parents.get(i.dataset)]
+    unended = t.silences.find(db, ends_at=Between(min(now, wall)))
     return RoutingInput(
         now=now,
         wall=wall,
         may_wait_for=may_wait_for,
         incidents=incidents,
-        harm=alerts.outstanding_harm(db, related) if related else {},
-        alerts=own_alerts,
+        damage=alerts.outstanding_damage(db, in_lineage) if in_lineage else {},
+        alerts=their_alerts,
         members=members,
         unsent=unsent,
-        silences=silences_in_force(db, now, wall),  # under --as-of, whether set in that time or in the real one
+        # Under --as-of, a silence counts whether it was set for that time or for the real one.
+        silences=[silence for silence in unended if silence.is_active(now) or silence.is_active(wall)],
         maintenance={name: why for name in names if (why := config.maintenance_of(name, now))},
         owners={n: config.owner_of(i.dataset, i.check) for n, i in incidents.items() if i.dataset in config.datasets},
         routes={name: owner.routes for name, owner in config.owners.items()},
@@ -67,26 +64,29 @@ def _scene(db: Db, context: Context, lineage: Lineage, now: datetime, may_wait_f
         lineage=lineage,
         sources={name: dataset.source for name, dataset in config.datasets.items()},
         being_judged=being_judged,
-        unjudged={name for name in (*behind, *being_judged) if name in above and above[name].measured_checks},
+        unjudged={name for name in behind | being_judged if name in above and above[name].measured_checks},
         being_written=names - locked,
     )
 
 
-def _carry_out(db: Db, facts: Facts, scene: RoutingInput, plan: RoutingPlan) -> None:
-    config, stored, messages = facts.config, {alert.id: alert for alert in scene.alerts}, []
-    changed = [
-        (before, after) for number, after in plan.incidents.items() if after != (before := scene.incidents[number])
-    ]
-    incidents = plan.incidents | {each.id: each for each in save_all(db, changed)}
+def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:
+    """Store the incidents and alerts that have changed, and put the notifications into the outbox."""
+    db, config = facts.db, facts.config
+    changes = [(given.incidents[n], after) for n, after in plan.incidents.items() if after != given.incidents[n]]
+    incidents = plan.incidents | {incident.id: incident for incident in save_all(db, changes)}
+    stored = {alert.id: alert for alert in given.alerts}
     t.alerts.put(db, [alert for alert in plan.alerts.values() if alert != stored.get(alert.id)])
     t.members.put(db, plan.joined)
-    for alert, event, numbers, folded in plan.letters:
+
+    deliveries = []
+    for alert, event, numbers, folded in plan.notifications:
         if (channel := config.channels.get(alert.channel)) and event in channel.events:
-            members = [incidents[number] for number in numbers]
-            untold = {number: scene.incidents[number].untold or [] for number in numbers if event in LOUD}
-            message = compose(facts, alert, event, members, [incidents[number] for number in folded], untold)
+            # Routing has cleared `untold`, and a message that notifies has to quote those failures.
+            untold = {number: given.incidents[number].untold for number in numbers if event in LOUD}
+            members = [incidents[number]._replace(untold=untold.get(number)) for number in numbers]
+            message = compose(facts, alert, event, members, [incidents[number] for number in folded])
             dataset = config.datasets.get(members[0].dataset) if event is Event.OPENED else None
-            closed_at = members[0].until + dataset.due_after if dataset else None
-            messages.append(parcelled(alert.channel, message, scene.wall, closed_at))
-    t.deliveries.add_all(db, messages)
-    jobs.request(db, {name: scene.sources[name] for name in sorted(plan.to_judge)}, None, scene.wall)
+            period_closed_at = members[0].until + dataset.due_after if dataset else None
+            deliveries.append(new_delivery(alert.channel, message, given.wall, period_closed_at))
+    t.deliveries.add_all(db, deliveries)
+    jobs.request(db, {name: given.sources[name] for name in sorted(plan.to_judge)}, None, given.wall)

@@ -1,1 +1,5 @@
-"""What the commands, pages and Python calls show of incidents, and what people say about them."""
+"""Shows incidents to people, and takes their responses.
+
+The router's record of an incident is the source of every view. `listing` gives its public fields, and `groups` gathers
+the records of one cause. `story` adds what is known around a group, for both its page and `explanation`.
+"""

@@ -1,4 +1,4 @@
-"""Incidents gathered by cause: what one alert tells of, and one click answers."""
+"""Gathers incidents by cause: what one alert covers, and one click answers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from operator import attrgetter
 from ebbline.common import words
 from ebbline.common.views import grouped
 from ebbline.store import tables as t
-from ebbline.store.alerts import told_together
-from ebbline.store.lists import Child, children_of
+from ebbline.store.alerts import alerted_together
+from ebbline.store.lists import FoldedIncident, folded_under
 from ebbline.store.table import Db
 from ebbline_router.incidents import Incident, title_of
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verdict, gravity, highest
@@ -16,8 +16,10 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verd
 
 @dataclass(frozen=True)
 class IncidentGroup:
+    """The incidents of one snapshot or outage, and those folded under them. Templates read the properties."""
+
     parts: Sequence[Incident]  # the most urgent first
-    folded: Sequence[Child] = ()
+    folded: Sequence[FoldedIncident] = ()
 
     @property
     def lead(self) -> Incident:
@@ -25,11 +27,11 @@ class IncidentGroup:
 
     @property
     def open(self) -> list[Incident]:
-        return [each for each in self.parts if not each.resolved_at]
+        return [part for part in self.parts if not part.resolved_at]
 
     @property
     def severity(self) -> Severity:
-        return highest(each.severity for each in self.open or self.parts)
+        return highest(part.severity for part in self.open or self.parts)
 
     @property
     def by_check(self) -> dict[str, list[Incident]]:
@@ -37,13 +39,13 @@ class IncidentGroup:
 
     @property
     def by_owner(self) -> dict[str, "IncidentGroup"]:
-        return {
-            owner: _with_children(own, self.folded) for owner, own in grouped(self.parts, attrgetter("owner")).items()
-        }
+        by_owner = grouped(self.parts, attrgetter("owner"))
+        return {owner: _with_children(parts, self.folded) for owner, parts in by_owner.items()}
 
     @property
     def title(self) -> str:
-        lead, checks = self.lead, list(self.by_check)
+        lead = self.lead
+        checks = list(self.by_check)
         if lead.kind == "source":
             return f"Outage of the source {lead.dataset.removeprefix(SOURCE_PREFIX)}"
         if len(self.parts) == 1:
@@ -52,50 +54,50 @@ class IncidentGroup:
 
     @property
     def key(self) -> int:
-        """Names its forms, and stays the same whatever is answered."""
-        return min(each.id for each in self.parts)
+        """A number that names its forms, and stays the same whatever is answered."""
+        return min(part.id for part in self.parts)
 
     @property
     def ids(self) -> list[int]:
-        return [each.id for each in self.parts] + [child.id for child in self.folded]
+        return [part.id for part in self.parts] + [child.id for child in self.folded]
 
     @property
-    def open_with_folded(self) -> list[Incident | Child]:
+    def open_with_folded(self) -> list[Incident | FoldedIncident]:
         return [*self.open, *(child for child in self.folded if child.status != "resolved")]
 
     @property
     def open_ids(self) -> list[int]:
-        return [each.id for each in self.open_with_folded]
+        return [part.id for part in self.open_with_folded]
 
     @property
     def unanswered(self) -> bool:
-        return any(each.status == "open" for each in self.parts)
+        return any(part.status == "open" for part in self.parts)
 
     @property
     def consumers(self) -> list[str]:
-        named = (each.consumer for each in self.parts if each.kind != "source" and each.consumer != DEFAULT_CONSUMER)
+        named = (part.consumer for part in self.parts if part.kind != "source" and part.consumer != DEFAULT_CONSUMER)
         return list(dict.fromkeys(named))
 
     @property
     def verdicts(self) -> set[Verdict | None]:
-        return {each.verdict for each in self.parts}
+        return {part.verdict for part in self.parts}
 
 
-def _with_children(parts: Sequence[Incident], children: Iterable[Child]) -> IncidentGroup:
-    own = {each.id for each in parts}
-    return IncidentGroup(parts, [child for child in children if child.cause_id in own])
+def _with_children(parts: Sequence[Incident], children: Iterable[FoldedIncident]) -> IncidentGroup:
+    ids = {part.id for part in parts}
+    return IncidentGroup(parts, [child for child in children if child.cause_id in ids])
 
 
 def _ordered(parts: Iterable[Incident], asked_for: int | None = None) -> list[Incident]:
-    """By nothing that an answer changes, or a page would be laid out anew under the pointer."""
+    """Sort the most urgent first, by nothing that an answer changes, or a page would shift under the pointer."""
 
-    def order(each: Incident) -> tuple[object, ...]:
-        return not each.resolved_at, gravity(each.state, each.severity), each.id == asked_for, -each.id
+    def order(part: Incident) -> tuple[object, ...]:
+        return not part.resolved_at, gravity(part.state, part.severity), part.id == asked_for, -part.id
 
     return sorted(parts, key=order, reverse=True)
 
 
-def groups_of(groups: Iterable[list[Incident]], children: Sequence[Child]) -> list[IncidentGroup]:
+def groups_of(groups: Iterable[list[Incident]], children: Sequence[FoldedIncident]) -> list[IncidentGroup]:
     return [_with_children(_ordered(group), children) for group in groups]
 
 
@@ -107,14 +109,15 @@ def judged_together(incidents: Iterable[Incident]) -> list[IncidentGroup]:
     return groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values(), [])
 
 
-def _overlap(one: Incident, other: Incident) -> bool:
+def _were_open_together(one: Incident, other: Incident) -> bool:
     return all(not a.resolved_at or b.opened_at <= a.resolved_at for a, b in ((one, other), (other, one)))
 
 
 def whole_alert(db: Db, incident: Incident) -> tuple[IncidentGroup, list[IncidentGroup]]:
-    """All that its owner is told of with this incident, and apart from that what other owners are."""
-    alike = [each for each in t.incidents.find(db, alert_group=incident.alert_group) if _overlap(each, incident)]
-    found = {each.id: each for each in (*alike, *t.incidents.find(db, id=told_together(db, incident.id)))}
-    by_owner = grouped(_ordered(found.values(), incident.id), attrgetter("owner"))
-    own = by_owner.pop(incident.owner)
-    return _with_children(own, children_of(db, [each.id for each in own])), groups_of(by_owner.values(), [])
+    """Return the group that the incident's owner is alerted to, and the groups of other owners in the same alert."""
+    alike = t.incidents.find(db, alert_group=incident.alert_group)
+    parts = {part.id: part for part in alike if _were_open_together(part, incident)}
+    parts |= {part.id: part for part in t.incidents.find(db, id=alerted_together(db, incident.id))}
+    by_owner = grouped(_ordered(parts.values(), incident.id), attrgetter("owner"))
+    of_owner = by_owner.pop(incident.owner)
+    return IncidentGroup(of_owner, folded_under(db, of_owner)), groups_of(by_owner.values(), [])

@@ -1,4 +1,4 @@
-"""Incidents, as the commands and the API give them."""
+"""Gives incidents in the form that the commands and both APIs promise."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -46,5 +46,5 @@ def incident_of(row: stored.Incident) -> Incident:
 
 def list_incidents(context: Context, resolved_too: bool = False) -> list[Incident]:
     with context.store.read() as db:
-        page = gravest_first(db, None, 0, False, **({} if resolved_too else {"resolved_at": None}))
+        page = gravest_first(db, None, 0, awaiting_verdict=False, **({} if resolved_too else {"resolved_at": None}))
     return [incident_of(row) for row in page.rows]

@@ -1,8 +1,7 @@
-"""Takes what people say of incidents."""
+"""Stores acknowledgements and verdicts."""
 
 import getpass
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import get_args
@@ -15,7 +14,7 @@ from ebbline.evaluation.faults import read_faults
 from ebbline.evaluation.recording import accept
 from ebbline.evaluation.versions import check_of
 from ebbline.store import tables as t
-from ebbline.store.alerts import look_again
+from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
@@ -31,88 +30,100 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError):  # A container's user may have no name.
         return "unknown"
 
 
-@contextmanager
-def _answering(context: Context, numbers: Sequence[int]) -> Iterator[tuple[Db, list[Incident]]]:
-    with context.store.write() as db:
-        take(db, *(dataset_lock(each.dataset) for each in find_incidents(db, numbers)))
-        yield db, with_past(db, find_incidents(db, numbers))
-
-
 def with_folded(context: Context, numbers: Sequence[int]) -> list[int]:
-    """These incidents, and then those folded under them, which their alert speaks for.
+    """Return these incidents, and then those folded under them, which their alert covers.
 
-    One that has a verdict of its own, different from its cause's, keeps it.
+    One that has a verdict of its own, different from its cause's, is left out, and so keeps it.
     """
     with context.store.read() as db:
-        causes = {each.id: each for each in find_incidents(db, numbers)}
+        causes = {cause.id: cause for cause in find_incidents(db, numbers)}
         folded = t.incidents.find(db, cause_id=causes.keys())
-    covered = (each.id for each in folded if each.cause_id and each.verdict in (None, causes[each.cause_id].verdict))
+    covered = (i.id for i in folded if i.cause_id and i.verdict in (None, causes[i.cause_id].verdict))
     return list(dict.fromkeys([*numbers, *covered]))
 
 
 def acknowledge(
     context: Context, numbers: Sequence[int], author: str, text: str | None = None
 ) -> list[listing.Incident]:
-    with _answering(context, numbers) as (db, found):
-        note, now = _cleaned(text), context.clock()
-        answered = [
-            responses.acknowledge(each, author, _unsaid(db, each, author, note) if each.acknowledged_by else note, now)
-            for each in found
-        ]
-        return [listing.incident_of(each) for each in save_all(db, list(zip(found, answered, strict=True)))]
+    comment = _cleaned(text)
+    with context.store.write() as db:
+        incidents = _lock_and_load(db, numbers)
+        now = context.clock()
+        changes = []
+        for incident in incidents:
+            is_repeat = incident.acknowledged_by and not _is_new_comment(db, incident, author, comment)
+            changes.append((incident, responses.acknowledge(incident, author, None if is_repeat else comment, now)))
+        return [listing.incident_of(incident) for incident in save_all(db, changes)]
+
+
+def give_verdict(
+    context: Context, numbers: Sequence[int], verdict: Verdict | None, author: str, text: str | None = None
+) -> list[listing.Incident]:
+    """Record a verdict. None withdraws it, and with it what the baseline learned from it."""
+    with context.store.write() as db:
+        incidents = _lock_and_load(db, numbers)
+        judged = [_judge(db, incident, verdict, author, _cleaned(text), context.clock()) for incident in incidents]
+        refresh_alerts(db, numbers)
+    return [listing.incident_of(incident) for incident in judged]
+
+
+def _lock_and_load(db: Db, numbers: Sequence[int]) -> list[Incident]:
+    take(db, *(dataset_lock(incident.dataset) for incident in find_incidents(db, numbers)))
+    return with_past(db, find_incidents(db, numbers))  # They may have changed before the locks were had.
 
 
 def _cleaned(text: str | None) -> str | None:
     return scrub(text or "").strip() or None
 
 
-def _unsaid(db: Db, incident: Incident, author: str, note: str | None) -> str | None:
-    """The note, unless it is its author's last word on the incident over again."""
-    last = note and t.notes.last(db, incident_id=incident.id, author=author)
-    return None if last and (last.text == note or last.text.endswith(f". {note}")) else note
+def _is_new_comment(db: Db, incident: Incident, author: str, comment: str | None) -> bool:
+    """Return whether there is a comment, and it does not just repeat its author's last on the incident."""
+    if not comment:
+        return False
+    last = t.notes.last(db, incident_id=incident.id, author=author)
+    return not (last and responses.has_comment(last, comment))
 
 
-def give_verdict(
-    context: Context, numbers: Sequence[int], verdict: Verdict | None, author: str, text: str | None = None
-) -> list[listing.Incident]:
-    """None withdraws the verdict, and with it what the baseline learned from it."""
-    with _answering(context, numbers) as (db, found):
-        judged = [_judge(db, each, verdict, author, _cleaned(text), context.clock()) for each in found]
-        look_again(db, numbers)
-    return [listing.incident_of(each) for each in judged]
-
-
-def _judge(db: Db, before: Incident, verdict: Verdict | None, author: str, text: str | None, now: datetime) -> Incident:
+def _judge(
+    db: Db, before: Incident, verdict: Verdict | None, author: str, comment: str | None, now: datetime
+) -> Incident:
     has_failed_since = verdict and not set(responses.failing_now(before)) <= set(before.judged_results or ())
-    if before.verdict == verdict and not has_failed_since and not _unsaid(db, before, author, text):
+    if before.verdict == verdict and not has_failed_since and not _is_new_comment(db, before, author, comment):
         return before
-    name, check = before.dataset, before.check
-    t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, text, author, now))
-    after = responses.judge(before, verdict, author, text, partial(read_faults, db), now)
+    dataset, check = before.dataset, before.check
+    t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, comment, author, now))
+    after = responses.judge(before, verdict, author, comment, partial(read_faults, db), now)
     if responses.needs_edit(after):
-        after = responses.ask_for_edit(after, edit_to_accept(db, name, check, after.judged_results or []), now)
+        after = responses.ask_for_edit(after, edit_to_accept(db, dataset, check, after.judged_results or []), now)
     elif after.closed_as == "new_normal" and not before.resolved_at:
-        _accept_as_judged(db, after)
+        _accept_reading(db, after)
     elif responses.is_no_longer_accepted(after):
-        quoted = t.results.last(db, id=(after.details or {}).get("result_id"))
-        if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
-            accept(db, name, check, columns)
-        successor = t.incidents.last(db, dataset=name, check=check, consumer=before.consumer, resolved_at=None)
+        _restore_accepted(db, after)
+        successor = t.incidents.last(db, dataset=dataset, check=check, consumer=before.consumer, resolved_at=None)
         after = responses.reopen(after, bool(successor), now)
     after = save(db, before, after)
-    for state in t.dataset_states.find(db, dataset=name):
+
+    # The baseline may have moved, so the dataset's cached results no longer hold.
+    for state in t.dataset_states.find(db, dataset=dataset):
         t.dataset_states.change(db, state, state._replace(recheck=True, standing=None))
-    refresh_advice(db, name, check)
+    refresh_advice(db, dataset, check)
     return after
 
 
-def _accept_as_judged(db: Db, incident: Incident) -> None:
-    """The next reading is compared with the one that was accepted, whenever it is taken and whatever else changes."""
-    if quoted := t.results.last(db, id=(incident.details or {}).get("result_id")):
+def _accept_reading(db: Db, incident: Incident) -> None:
+    """Have the rule compare with the reading that was judged, whenever the next is taken and whatever else changes."""
+    if quoted := t.results.last(db, id=incident.quoted_result_id):
         rule = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition).rule
         if accepted := rule.accepts(reading_of(quoted)):
             accept(db, incident.dataset, incident.check, accepted)
+
+
+def _restore_accepted(db: Db, incident: Incident) -> None:
+    """Have the rule compare again with the columns that it compared with when it failed."""
+    quoted = t.results.last(db, id=incident.quoted_result_id)
+    if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
+        accept(db, incident.dataset, incident.check, columns)

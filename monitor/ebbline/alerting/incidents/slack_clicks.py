@@ -5,7 +5,7 @@ from typing import Any
 
 from ebbline.alerting.alerts.routing import route
 from ebbline.alerting.incidents import responses
-from ebbline.store import tables as t
+from ebbline.store.alerts import incident_ids_of
 from ebbline.store.context import Context
 
 ANSWER_WITHIN = 2.0  # seconds; Slack allows 3
@@ -26,7 +26,7 @@ def _store(context: Context, payload: dict[str, Any]) -> None:
     author = f"slack:{user.get('username') or user.get('id')}"
     for action in payload.get("actions") or ():
         with context.store.read() as db:
-            numbers = [member.incident_id for member in t.members.find(db, alert_id=str(action.get("value")))]
+            numbers = incident_ids_of(db, str(action.get("value")))
         numbers = responses.with_folded(context, numbers)
         if action.get("action_id") == "ack":
             responses.acknowledge(context, numbers, author)

@@ -1,25 +1,34 @@
-"""What an alert's page says of its cause, beyond the incidents themselves."""
+"""Gathers what is known around a group of incidents: the facts, who was notified, and the timeline."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from ebbline.alerting.alerts.facts import Facts, Nothing
-from ebbline.alerting.incidents.explanation import SHOWN_EVENTS, who_was_told
+from ebbline.alerting.alerts.facts import Answer, DatasetConsumer, Facts, Heading, period_labels
 from ebbline.alerting.incidents.groups import IncidentGroup
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, lately
 from ebbline.common import words
-from ebbline.config.model import Dataset
+from ebbline.common.views import grouped
 from ebbline.store import tables as t
 from ebbline.store.alerts import deliveries_of
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import Incident
-from ebbline_router.message import QUERY
-from ebbline_router.silences import reach_of
+from ebbline_router.incidents import Note, Notice
+from ebbline_router.silences import Silence, describe_scope
 
-ADVICE = ("To do", "Diagnosis", "Runbook", "Held")  # the facts that say what to do
+SHOWN_EVENTS = 200
+ADVICE = (Heading.TO_DO, Heading.DIAGNOSIS, Heading.RUNBOOK, Heading.HELD)
+SHOWN_ELSEWHERE = (Heading.BAD_ROWS, Heading.OTHER_CAUSES, Heading.SINCE, Heading.PERIOD)  # on the page
+NOTICES = {
+    Notice.PENDING: "It has not been routed yet.",
+    Notice.WAITING: "Nobody has been told yet: the notice waits for upstream, "
+    "for 2 minutes if critical and 15 if warn.",
+    Notice.FOLDED: "Nobody was paged for it, because the alert of its upstream cause was delivered.",
+    Notice.SILENCED: "It is silenced. If it still fails when the silence ends, it is sent then.",
+    Notice.DIGEST: "It waits for its owner's next digest.",
+    Notice.UNROUTED: "Nothing was sent, because its owner has no channel for this severity.",
+    Notice.RECORDED: "It is recorded only: nobody was told.",
+}
 
 
 class TimelineEntry(NamedTuple):
@@ -33,62 +42,75 @@ class TimelineEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Story:
+    """What was loaded for a group. The template `alert.html` reads the properties."""
+
+    group: IncidentGroup
     since: str
-    consumers: list[str]
-    advice: dict[str, str]
-    known: dict[str, str]
-    told: str
+    consumers: list[DatasetConsumer]
+    answers: dict[Heading, Answer]
     maintenance: str | None
-    silences: list[SilenceBatch]
-    reach: list[str]  # of a silence that is set here
-    timeline: list[TimelineEntry]
+    recent_silences: list[Silence]  # of any incident
+    notes: list[Note]
     deliveries: list[Delivery]
+
+    @property
+    def advice(self) -> dict[str, str]:
+        """The answers that say what to do."""
+        notable = {heading: answer.text for heading, answer in self.answers.items() if not answer.is_routine}
+        return {heading.value: text for heading, text in notable.items() if heading in ADVICE}
+
+    @property
+    def known(self) -> dict[str, str]:
+        """The answers that the page has no other place for."""
+        shown = (*self.advice, *SHOWN_ELSEWHERE)
+        return {heading.value: answer.text for heading, answer in self.answers.items() if heading not in shown}
+
+    @property
+    def told(self) -> str:
+        """Who was notified, or why nobody was."""
+        reached = sorted({d.channel for d in self.deliveries if d.status == "sent"})
+        stuck = sorted({d.channel for d in self.deliveries if d.status in ("pending", "dead", "dismissed")})
+        outcomes = {"Delivered": reached, "Not delivered": stuck}
+        sentences = [f"{outcome} to {', '.join(channels)}." for outcome, channels in outcomes.items() if channels]
+        notices = {part.notice for part in self.group.parts}
+        return " ".join([*sentences, NOTICES.get(notices.pop(), "") if len(notices) == 1 else ""]).strip()
+
+    @property
+    def silences(self) -> list[SilenceBatch]:
+        incidents = self.group.open_with_folded
+        covering = {silence.id for silence in self.recent_silences if any(map(silence.covers, incidents))}
+        return [batch for batch in batches(self.recent_silences) if covering.intersection(batch.ids)]
+
+    @property
+    def reach(self) -> list[str]:
+        """What a silence that is set on the group would cover."""
+        return [describe_scope(incident) for incident in self.group.open_with_folded]
+
+    @property
+    def timeline(self) -> list[TimelineEntry]:
+        alike = grouped(self.notes, lambda note: (note.at.replace(second=0, microsecond=0), note.author, note.text))
+        return [TimelineEntry(*entry, self._name_parts(notes)) for entry, notes in alike.items()]
+
+    def _name_parts(self, notes: Sequence[Note]) -> str:
+        parts = {part.id: part for part in self.group.parts}
+        noted = {note.incident_id: parts[note.incident_id] for note in notes}
+        left_out = {part.check for part in parts.values() if part.id not in noted}
+        names = (f"{p.check} for {p.consumer}" if p.check in left_out else p.check for p in noted.values())
+        return words.listing(dict.fromkeys(names), 3) if left_out else ""
 
 
 def story_of(facts: Facts, group: IncidentGroup) -> Story:
-    db, lead, numbers = facts.db, group.lead, [each.id for each in group.parts]
-    about, sent = facts.about(group.parts), deliveries_of(db, numbers, SHOWN_EVENTS)
-    advice = {
-        heading: about[heading] for heading in ADVICE if heading in about and not isinstance(about[heading], Nothing)
-    }
-    covered, silences = group.open_with_folded, lately(db, facts.now)
-    own = {silence.id for silence in silences if any(map(silence.covers, covered))}
-    dataset = facts.config.datasets.get(lead.dataset)
-    opened = words.moment(min(each.opened_at for each in group.parts))
+    numbers = [part.id for part in group.parts]
+    since = words.moment(min(part.opened_at for part in group.parts))
+    if dataset := facts.config.datasets.get(group.lead.dataset):
+        since = f"{', up to '.join(period_labels(dataset, group.parts))}. Found at {since}"
     return Story(
-        since=f"{_span(dataset, group.parts)}. Found at {opened}" if dataset else opened,
-        consumers=facts.consumers(facts.datasets_of(group.parts)),
-        advice=advice,
-        known={
-            heading: text
-            for heading, text in about.items()
-            if heading not in (*advice, QUERY, "Also", "Since", "Period")
-        },
-        told=who_was_told(group.parts, sent),
-        maintenance=facts.config.maintenance_of(lead.dataset, facts.now),
-        silences=[batch for batch in batches(silences) if own.intersection(batch.ids)],
-        reach=[reach_of(each.dataset, each.check, each.consumer) for each in covered],
-        timeline=_timeline(facts, group.parts),
-        deliveries=sent,
+        group=group,
+        since=since,
+        consumers=facts.consumers(group.parts),
+        answers=facts.about(group.parts),
+        maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
+        recent_silences=lately(facts.db, facts.now),
+        notes=t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=numbers).rows[::-1],
+        deliveries=deliveries_of(facts.db, numbers, SHOWN_EVENTS),
     )
-
-
-def _span(dataset: Dataset, parts: Sequence[Incident]) -> str:
-    starts = min(each.since for each in parts), max(each.latest for each in parts)
-    return ", up to ".join(dict.fromkeys(dataset.period.label(dataset.period_at(start)) for start in starts))
-
-
-def _timeline(facts: Facts, parts: Sequence[Incident]) -> list[TimelineEntry]:
-    by_id, alike = {each.id: each for each in parts}, defaultdict(list)
-    for note in reversed(t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=by_id.keys()).rows):
-        alike[note.at.replace(second=0, microsecond=0), note.author, note.text].append(by_id[note.incident_id])
-    return [TimelineEntry(*said, _named(own, parts)) for said, own in alike.items()]
-
-
-def _named(some: Sequence[Incident], parts: Sequence[Incident]) -> str:
-    numbers = {each.id for each in some}
-    if len(numbers) == len(parts):
-        return ""
-    left_out = {each.check for each in parts if each.id not in numbers}
-    names = (f"{each.check} for {each.consumer}" if each.check in left_out else each.check for each in some)
-    return words.listing(dict.fromkeys(names), 3)
