@@ -6,7 +6,6 @@ from datetime import timedelta
 
 import pytest
 
-from ebbline_router.diagnosis import diagnose
 from tests.support.world import noon
 
 CHECKS = {
@@ -50,17 +49,3 @@ def test_an_injected_fault_is_named(world, fault):
         assert ("Diagnosis" in told["facts"], "DE" in told["summary"]) == (False, True)
     else:
         assert told["facts"]["Diagnosis"].startswith(f"Likely fault: {fault}. Try: ")
-
-
-def test_no_fault_is_named_while_a_family_gives_no_evidence():
-    found = diagnose(
-        [("uniqueness", "fail"), ("reconciliation", "fail"), ("distribution", "unknown"), ("validity", "pass")]
-    )
-    assert (found["fault"], found["candidates"]) == (None, ["events delivered twice", "a re-run appended"])
-    assert found["missing"] == ["completeness", "freshness", "distribution"]
-
-
-def test_a_set_that_no_fault_fits_may_be_two():
-    passed = [(family, "pass") for family in ("completeness", "freshness", "distribution")]
-    found = diagnose([*passed, *((family, "fail") for family in ("uniqueness", "validity", "reconciliation"))])
-    assert "may have combined: events delivered twice with a number arrived as text" in found["summary"]

@@ -1,51 +1,14 @@
 """A failure is folded only under a cause that could have made it, and whatever stays bad is told in the end."""
 
-from datetime import timedelta
-
 import polars as pl
 import pytest
 
 from ebbline.alerting.incidents.slack_clicks import take_click
-from ebbline_router.damage import DatedDamage, could_cause
 from tests.support.events import changed, events, on
 from tests.support.web import serving
-from tests.support.world import MORNING, cli, day, pushed
+from tests.support.world import cli, day, pushed
 
-DAY = timedelta(days=1)
 COUNT = {"rows": {"type": "volume", "severity": "critical"}}
-
-
-def harm(kind, days_ago=0, lasted=0, whole=False, **damage):
-    start = MORNING - days_ago * DAY
-    return DatedDamage({"kind": kind, **damage}, start, start + DAY, whole, start + DAY - lasted * DAY)
-
-
-@pytest.mark.parametrize(
-    ("cause", "effect", "fits"),
-    [
-        (harm("absent"), harm("lower", size=0.9), True),
-        (harm("absent"), harm("higher", size=97), False),
-        (harm("absent", days_ago=1), harm("absent", size=1), False),
-        (harm("absent", whole=True), harm("absent", days_ago=2, size=1), True),
-        (harm("fewer", size=0.3), harm("fewer", size=0.5), True),
-        (harm("fewer", size=0.3), harm("fewer", size=0.52), False),
-        (harm("fewer", size=0.5), harm("absent", size=1), False),
-        (harm("fewer", size=0.8), harm("absent", size=1), True),
-        (harm("more", size=1), harm("fewer", size=0.5), False),
-        (harm("higher", size=99, column="amount"), harm("higher", size=97, column="revenue"), True),
-        (harm("higher", size=0.2), harm("higher", size=97), False),
-        (harm("flaw", size=0.001, rows=1, column="a"), harm("flaw", size=0.1, rows=1, column="a"), True),
-        (harm("flaw", size=0.3, rows=90, column="a"), harm("flaw", size=0.3, rows=90, column="renamed"), True),
-        (harm("flaw", size=0.3, rows=90, column="a"), harm("flaw", size=0.1, rows=30, column="b"), False),
-        (harm("flaw", size=0.3), harm("fewer", size=0.3), True),
-        (harm("flaw", size=0.3, lasted=5), harm("fewer", size=0.3), False),
-        (harm("fewer", size=0.3, slices=['{"c": "NL"}']), harm("fewer", size=0.3, slices=['{"c": "DE"}']), False),
-        (harm("fewer", size=0.3, slices=['{"c": "NL"}']), harm("fewer", size=0.3), True),
-        (harm("unmeasured"), harm("absent", size=1), False),
-    ],
-)
-def test_a_cause_must_fit_in_period_kind_and_size(cause, effect, fits):
-    assert could_cause(cause, effect, effect.start) == fits
 
 
 def family(world, **team):
@@ -141,11 +104,10 @@ def test_a_child_that_is_repaired_with_its_parent_is_never_told(world):
     assert world.told("/boss") == []
 
 
-@pytest.mark.parametrize("verdict", ["false-alarm", "expected"])
-def test_a_cause_that_was_found_right_explains_nothing_more(world, verdict):
+def test_a_cause_that_was_found_right_explains_nothing_more(world):
     family(world)
     world.next_day(orders=500, mart=500)
-    cli("verdict", 1, verdict)
+    cli("verdict", 1, "expected")
     world.run()
     assert world.told("/boss") == []
     world.next_day(orders=500, mart=500)

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.alerting.wording import assert_messages
 from tests.support.web import serving
 from tests.support.world import cli, noon, pushed
 
@@ -30,15 +31,20 @@ def test_a_recovery_for_one_consumer_says_who_is_still_held(world):
     world.write("t.parquet", at=[noon()] * 2, x=[1, None])
     world.gate("nightly", "finance")
     world.run()
-    assert "x fails for finance on nightly" in last(world)["summary"]
-    assert last(world)["facts"]["Period"] == "2025-06-10."
-    assert "ebbline gate orders --consumer finance --snapshot NEW_ID" in last(world)["facts"]["Held"]
-    assert "Held" not in last(world, "/chat")["facts"]
+    assert ("Held" in last(world)["facts"], "Held" in last(world, "/chat")["facts"]) == (True, False)
 
     world.write("t.parquet", at=[noon()] * 2, x=[1, 2])
     assert "stay open until a gate publishes" in " ".join(cli("run", "--as-of", world.now.isoformat()).out.split())
-    assert "closed for dashboard" in last(world, "/chat")["summary"]
-    assert last(world, "/chat")["facts"]["Still open"] == "orders.x for finance (critical, incident 1)"
+    assert_messages(world, "two_consumers")
+
+
+def test_an_empty_table_is_one_fault_however_many_checks_it_leaves_without_rows(world):
+    world.write("t.parquet", at=[noon(-1)], x=[1])
+    idle = {"filled": {"type": "not_null", "column": "x"}, "once": {"type": "unique", "columns": "x"}}
+    datasets = {"counted": {"rows": {"type": "volume", "min": 1}, **idle}, "uncounted": idle}
+    world.configure({name: {"file": "t.parquet", "time": "at", "checks": checks} for name, checks in datasets.items()})
+    world.run()
+    assert_messages(world, "empty_table")
 
 
 def test_a_long_incident_keeps_the_evidence_and_the_rule_that_opened_it(world):

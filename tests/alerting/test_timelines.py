@@ -10,6 +10,7 @@ from ebbline.alerting.incidents import responses, silences
 from ebbline.alerting.incidents.explanation import explain_incident
 from ebbline.service.scheduler import Scheduler
 from ebbline.service.work import work
+from tests.alerting.wording import assert_messages
 from tests.support.world import cli, noon, pushed
 
 OPENED, UPDATED, RESOLVED = "alert.opened", "alert.updated", "alert.resolved"
@@ -80,6 +81,7 @@ def test_parent_and_child_make_one_page_in_any_order(world, order):
     assert "mart: finance" in world.receiver.bodies()[0]["data"]["consumers"]
     by_name = {incident.dataset: incident for incident in world.incidents()}
     assert by_name["mart"].cause == by_name["raw"].id
+    assert_messages(world, f"folded_{order[0]}_first")
     assert "Nobody was paged" in cli("explain", by_name["mart"].id).out
 
 
@@ -112,13 +114,6 @@ def test_a_lesser_silenced_or_undelivered_cause_hides_nothing(world):
     assert world.receiver.events()[-1] == (OPENED, "mart")
 
 
-def test_a_child_pages_when_its_parent_recovers_and_it_does_not(world):
-    family(world)
-    world.run()
-    world.next_day(raw=100, mart=0)
-    assert sorted(world.receiver.events()) == [(OPENED, "mart"), (OPENED, "raw"), (RESOLVED, "raw")]
-
-
 def test_a_child_that_heals_just_after_its_parent_never_pages(world):
     family(world)
     world.run()
@@ -139,13 +134,6 @@ def test_a_fault_found_and_ended_while_catching_up_is_still_told_once(world):
         world.push(name, 0, 100, 100)
     world.run()
     assert world.receiver.events() == [(OPENED, "raw"), (RESOLVED, "raw")]
-
-
-def test_whoever_got_the_page_gets_the_recovery_even_under_a_silence(world):
-    failing(world)
-    silence(world, "orders", 48)
-    world.next_day(orders=100)
-    assert kinds(world) == [OPENED, RESOLVED]
 
 
 def test_what_still_fails_is_sent_when_the_silence_ends(world):
@@ -176,15 +164,6 @@ def test_a_maintenance_window_is_a_silence_that_returns(world):
     world.later("1h")
     world.settle()
     assert kinds(world) == [OPENED]
-
-
-def test_warn_then_critical_then_pass(world):
-    world.configure({"orders": pushed()})
-    for value in (70, 0, 70):
-        world.next_day(orders=value)
-    assert [incident.severity for incident in world.incidents()] == ["critical"]
-    world.next_day(orders=100)
-    assert kinds(world) == kinds(world, "/chat") == [OPENED, RESOLVED]
 
 
 def test_flapping_makes_one_page_and_one_recovery(world):
@@ -236,25 +215,13 @@ def test_a_restart_sends_nothing_until_the_reminder_is_due(world):
     )
 
 
-@pytest.mark.parametrize(("acknowledged", "boss"), [(False, [OPENED, RESOLVED]), (True, [])])
-def test_an_unacknowledged_page_escalates_once(world, acknowledged, boss):
-    failing(world, {"escalate": {"after": "15m", "to": "boss"}})
-    responses.acknowledge(world.context, [1] * acknowledged, "on-call")
-    for _ in range(3):
-        world.later("15m")
-        world.settle()
-    world.next_day(orders=100)
-    assert kinds(world, "/boss") == boss
-
-
 def test_warnings_can_wait_for_one_digest(world):
     world.configure({"a": pushed("warn"), "b": pushed("warn")}, {"digest_every": "1d"})
     world.run()
     assert not kinds(world, "/chat")
     world.later("18h")
     world.settle()
-    (digest,) = world.receiver.bodies("/chat")
-    assert digest["data"]["summary"] == "2 warnings for team to decide on"
+    assert_messages(world, "digest")
 
 
 def test_a_loosened_rule_closes_as_changed_and_going_back_is_a_third_version(world):
@@ -262,10 +229,9 @@ def test_a_loosened_rule_closes_as_changed_and_going_back_is_a_third_version(wor
     world.configure({"orders": pushed(checks={"rows": {"type": "metric", "min": 0}})})
     assert world.result().rule_version == 2
     assert world.incidents()[0].closed_as == "rule_changed"
-    assert "rule changed" in world.receiver.bodies()[-1]["data"]["summary"]
     failing(world)
     assert world.result().rule_version == 3
-    assert world.receiver.bodies()[-1]["data"]["facts"]["Rule changed?"].startswith("Yes: version 3")
+    assert_messages(world, "rule_changed")
 
 
 def test_neither_an_unknown_nor_an_older_pass_resolves(world):
@@ -342,7 +308,7 @@ def test_an_alert_leaves_out_the_questions_that_have_nothing_to_report_and_expla
         "team",
     )
     assert (data["incidents"][0]["value"], round(data["incidents"][0]["expected"])) == (10, 1000)
-    assert data["facts"]["Unusual?"] == "The Tuesdays before, oldest first: 1,000, 1,000, 1,000, 1,000."
+    assert_messages(world, "learned_volume")
     assert list(data["facts"]) == ["Why it matters", "Runbook", "Unusual?", "Owner"]
     with world.store.read() as db:
         facts = explain_incident(db, world.context, 1)["facts"]

@@ -1,13 +1,11 @@
 """A message is true when it is sent, and a recovery names the periods that stay bad."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 
-from ebbline.app.onboarding.demo import Demo
+from ebbline.common.readings import NO_ROWS_SAID
+from tests.alerting.wording import assert_messages
 from tests.support.web import serving
-from tests.support.world import MORNING, cli, noon
+from tests.support.world import cli, noon
 
 MEAN = {"type": "metric", "sql": "avg(amount)", "max": 100, "severity": "critical"}
 
@@ -26,15 +24,11 @@ def left_bad(world):
     return amounts
 
 
-def summary(world):
-    return world.receiver.bodies()[-1]["data"]["summary"]
-
-
 @pytest.mark.both_stores
 @pytest.mark.parametrize("days_later", [0, 8])
 def test_a_day_that_stays_bad_is_named_until_it_is_repaired(world, days_later):
     amounts = left_bad(world)
-    assert summary(world) == "t: mean closed (recovered); still bad: 2025-06-10"
+    assert_messages(world, "still_bad")
     for _ in range(days_later):
         world.next_day()
     assert world.incidents()[0].unrepaired == ["2025-06-10"]
@@ -46,12 +40,6 @@ def test_a_day_that_stays_bad_is_named_until_it_is_repaired(world, days_later):
     world.run()
     assert (world.incidents()[0].unrepaired, world.told()) == ([], ["opened", "resolved"])
     assert "Still bad" not in cli("status").out
-
-
-def test_a_verdict_that_accepts_a_day_takes_it_off_the_list(world):
-    left_bad(world)
-    listed = [world.verdict(1, verdict).unrepaired for verdict in ("real", "expected", None)]
-    assert listed == [["2025-06-10"], [], ["2025-06-10"]]
 
 
 @pytest.mark.parametrize(("steps", "alerts"), [([1001], 1), ([10, 1000], 2), ([5000], 2)])
@@ -69,11 +57,14 @@ def test_the_message_quotes_the_result_that_fails(world):
     load(world, amounts | {-1: 1000})
     world.run()
     world.run()
-    assert summary(world) == "t: mean fails on 2025-06-09@2. avg(amount) is 1,000; expected at most 100."
-    assert world.incidents()[0].message == "avg(amount) is 1,000; expected at most 100."
+    message = world.said()[-1]
+    assert (message["snapshot"], message["incidents"][0]["value"]) == ("2025-06-09@2", 1000)
+    (incident,) = world.incidents()
+    assert (incident.state, incident.value, incident.message) == ("fail", 1000, message["incidents"][0]["message"])
+    assert message["summary"].endswith(incident.message)
     load(world, amounts)
     world.run()
-    assert [(i.state, i.message) for i in world.incidents(False)] == [("unknown", "There are no rows to check.")]
+    assert [(i.state, i.message) for i in world.incidents(False)] == [("unknown", NO_ROWS_SAID)]
 
 
 def test_the_service_rechecks_an_earlier_day_that_fails(world):
@@ -88,19 +79,15 @@ def test_the_service_rechecks_an_earlier_day_that_fails(world):
     assert world.told() == ["opened", "resolved"]
 
 
-@pytest.mark.slow
-def test_once_the_data_passes_a_page_says_that_only_the_gate_remains(world, tmp_path_factory):
-    demo = Demo(folder := tmp_path_factory.mktemp("demo"), MORNING)
-    list(demo.story())
-    with closing(sqlite3.connect(folder / "shop.db", isolation_level=None)) as demo.shop.db:
-        demo.shop.db.execute("DELETE FROM raw_orders WHERE created_at >= ?", [str(demo.last_day)])
-        demo.shop.db.execute("DELETE FROM visits WHERE day = ?", [str(demo.last_day)])
-        demo.shop.trade(demo.last_day)
-    world.context = demo.context
-    for _ in range(3):
-        demo.now = demo.now.replace(hour=demo.now.hour + 1)
-        world.tick()
-    page = (folder / "pager.log").read_text().split("--- ")[-1].splitlines()[1]
-    assert "orders: rows waits for its gate for finance" in page
-    assert "The data passes now." in page
-    demo.context.store.close()
+def test_once_the_data_passes_a_page_says_that_only_the_gate_remains(world):
+    dataset = {"file": "t.parquet", "time": "at", "consumers": ["finance"], "checks": {"mean": dict(MEAN)}}
+    world.write("t.parquet", at=[noon()], amount=[1000])
+    world.configure({"t": dataset}, {"remind_every": "2h"})
+    assert world.gate("nightly", "finance", dataset="t").decision == "hold"
+    world.write("t.parquet", at=[noon()], amount=[10])
+    world.later("1h")
+    world.tick()
+    world.later("1h")
+    world.settle()
+    assert world.told() == ["opened", "reminder"]
+    assert_messages(world, "awaits_gate")

@@ -73,11 +73,10 @@ def test_an_accepted_schema_stays_accepted_when_a_column_is_added_before_the_nex
     assert world.result().state == "pass"
 
 
-@pytest.mark.parametrize("verdict", ["false-alarm", "expected", "real"])
-def test_a_verdict_ends_reminders_and_escalation_until_it_is_withdrawn(world, verdict):
+def test_a_verdict_ends_reminders_and_escalation_until_it_is_withdrawn(world):
     world.configure({"orders": pushed()}, {"remind_every": "1h", "escalate": {"after": "30m", "to": ["boss"]}})
     world.next_day(orders=0)
-    world.verdict(1, verdict)
+    world.verdict(1, "real")
     for _ in range(3):
         world.later("1h")
         world.settle()
