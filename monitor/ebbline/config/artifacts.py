@@ -1,11 +1,7 @@
 """What the readers of other tools' JSON share."""
 
-from typing import Annotated, TypeVar
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
-
-T = TypeVar("T")
-OrEmpty = Annotated[T, BeforeValidator(lambda value: value or {})]  # These tools write null at any level.
 FORMAT_ERRORS = (KeyError, TypeError, AttributeError, ValidationError)
 
 

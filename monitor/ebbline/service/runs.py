@@ -50,7 +50,7 @@ def run(
 ) -> Run:
     """Evaluate these datasets, or all, and send the notices that follow."""
     started = context.clock()
-    down: dict[str, Unmeasurable] = {}
+    down: dict[str, Unmeasurable] = {}  # A source that is down is tried only once in a run.
     discover(context, as_of or started, names or None, down)
     config = context.refresh().config
     wanted = {name: config.dataset(name) for name in names} or config.datasets

@@ -32,7 +32,7 @@ def take_events(db: Db, config: Config, events: Iterable[object]) -> None:
 
 
 def _store_run(db: Db, event: RunEvent) -> None:
-    run = JobRun(str(event.run.id), event.job_node, event.type or "OTHER", event.at, event.output_version)
+    run = JobRun(str(event.run_id), event.job_node, event.type or "OTHER", event.at, event.output_version)
     before = t.job_runs.last(db, run_id=run.run_id)
     # Events may repeat and come out of order, so a run's end is never replaced by its start.
     if run.state in FINAL_STATES or not (before and before.state in FINAL_STATES):

@@ -1,18 +1,20 @@
 """Reads dbt's manifest: its tables, their tests, and what feeds what."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, BeforeValidator, Field
 
 from ebbline.common.errors import EbblineError
-from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, OrEmpty, describe_error
+from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, describe_error
 from ebbline.config.discovered import Keys
 from ebbline_router.lineage import reachable
 
+T = TypeVar("T")
+OrEmpty = Annotated[T, BeforeValidator(lambda value: value or {})]  # dbt writes null at any level.
 RELATIONS = ("model", "seed", "snapshot", "source")
 TESTS = ("test", "unit_test")
 UNITS = {"minute": "m", "hour": "h", "day": "d"}
@@ -99,10 +101,9 @@ class Manifest:
         for section in ("exposures", "metrics", "semantic_models", "saved_queries"):
             nodes |= data.get(section) or {}
         parent_map = data.get("parent_map") or {}
-        self.parents: dict[str, set[str]] = {
-            key: set(parent_map.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
-            for key, node in nodes.items()
-        }
+        self.parents: dict[str, set[str]] = defaultdict(set)
+        for key, node in nodes.items():
+            self.parents[key].update(parent_map.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -127,10 +128,7 @@ class Manifest:
         parents = sorted(self.parents[key] & self.relations.keys())
         called = str(test.test_metadata.arguments.get("model")).replace('"', "'")
         named = [parent for parent in parents if f"'{self.relations[parent].name}')" in called]
-        return max(named or parents, key=lambda node: len(reachable(node, self.above)), default=None)
-
-    def above(self, key: str) -> set[str]:
-        return self.parents.get(key, set())
+        return max(named or parents, key=lambda node: len(reachable(node, self.parents.__getitem__)), default=None)
 
 
 def read_artifact(path: Path) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.common.personal import without_values
 from ebbline.common.reasons import ReasonCode
-from ebbline.config.artifacts import ArtifactModel, OrEmpty, describe_error
-from ebbline.config.dbt.manifest import Manifest, Node, read_artifact
+from ebbline.config.artifacts import ArtifactModel, describe_error
+from ebbline.config.dbt.manifest import Manifest, Node, OrEmpty, read_artifact
 from ebbline.config.discovered import Keys
 from ebbline_router.terms import State
 

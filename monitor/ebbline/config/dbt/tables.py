@@ -54,7 +54,7 @@ def _place_of(key: str, node: Node) -> str:
 
 def _tables_above(manifest: Manifest, key: str) -> list[str]:
     """Return the nearest tables that a node reads, through ephemeral models and metrics."""
-    above = reachable(key, lambda node: () if node != key and node in manifest.tables else manifest.above(node))
+    above = reachable(key, lambda node: () if node != key and node in manifest.tables else manifest.parents[node])
     return sorted(node for node in above if node in manifest.tables)
 
 

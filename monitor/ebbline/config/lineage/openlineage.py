@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import AliasPath, ConfigDict, Field, PlainValidator, ValidationError
 
 from ebbline.common.errors import EbblineError
-from ebbline.config.artifacts import ArtifactModel, OrEmpty, describe_error
+from ebbline.config.artifacts import ArtifactModel, describe_error
 
 JOB_PREFIX = "job:"  # A job is a node of the graph, so that the inputs and outputs of separate events meet.
 FINAL_STATES = ("COMPLETE", "FAIL", "ABORT")
@@ -20,14 +20,6 @@ def _parse_time(text: object) -> datetime:
     return at.replace(tzinfo=at.tzinfo or UTC)
 
 
-class VersionFacet(ArtifactModel):
-    number: object = Field(None, alias="datasetVersion")
-
-
-class Facets(ArtifactModel):
-    version: OrEmpty[VersionFacet] = VersionFacet.model_construct()
-
-
 class Named(ArtifactModel):
     """A job or a table."""
 
@@ -35,14 +27,7 @@ class Named(ArtifactModel):
 
     namespace: str
     name: str
-
-
-class Output(Named):
-    facets: OrEmpty[Facets] = Facets.model_construct()
-
-
-class EventRun(ArtifactModel):
-    id: str | int = Field(alias="runId")
+    version: object = Field(None, validation_alias=AliasPath("facets", "version", "datasetVersion"))
 
 
 class LineageEvent(ArtifactModel):
@@ -50,7 +35,7 @@ class LineageEvent(ArtifactModel):
 
     job: Named | None = None
     inputs: list[Named] | None = None
-    outputs: list[Output] | None = None
+    outputs: list[Named] | None = None
 
     @property
     def job_node(self) -> str:
@@ -69,14 +54,13 @@ class RunEvent(LineageEvent):
     """An event that also reports on one run of its job."""
 
     job: Named
-    run: EventRun
+    run_id: str | int = Field(validation_alias=AliasPath("run", "runId"))
     type: str | None = Field(None, alias="eventType")
     at: Annotated[datetime, PlainValidator(_parse_time)] = Field(alias="eventTime")
 
     @property
     def output_version(self) -> str | None:
-        versions = (table.facets.version.number for table in self.outputs or ())
-        return next((str(version) for version in versions if version is not None), None)
+        return next((str(table.version) for table in self.outputs or () if table.version is not None), None)
 
 
 def parse_event(data: object) -> LineageEvent:
