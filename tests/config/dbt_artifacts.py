@@ -1,6 +1,6 @@
 """Builds the sample dbt project through a few faults, and saves what dbt writes. Give it the path of a `dbt`:
 
-python -m tests.warehouse.dbt_artifacts /path/to/bin/dbt
+python -m tests.config.dbt_artifacts /path/to/bin/dbt
 """
 
 import json

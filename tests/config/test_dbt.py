@@ -21,18 +21,34 @@ BUILT = """CREATE SCHEMA analytics; SET schema = 'analytics';
 MANIFEST = Path("target/manifest.json")
 
 
-@pytest.fixture
-def project(world):
-    shutil.copytree(PROJECT, world.folder, dirs_exist_ok=True)
-    MANIFEST.parent.mkdir()
-    shutil.copy(SAVED / "manifest.json", MANIFEST)
-    load_raw(world.folder, MORNING)
-    with duckdb.connect("shop.duckdb") as db:
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = Path(shutil.copytree(PROJECT, tmp_path_factory.mktemp("dbt") / "shop"))
+    (folder / MANIFEST).parent.mkdir()
+    shutil.copy(SAVED / "manifest.json", folder / MANIFEST)
+    load_raw(folder, MORNING)
+    with duckdb.connect(folder / "shop.duckdb") as db:
         db.execute(BUILT)
+    return folder
+
+
+def watch(world, built, **keys):
+    shutil.copytree(built, world.folder, dirs_exist_ok=True)
     owners = {name: {"critical": ["boss"], "warn": ["boss"]} for name in ("finance", "platform")}
-    entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team"}
+    entry = {"dbt": str(MANIFEST), "source": "shop", "owner": "team", **keys}
     world.configure({}, owners=owners, sources={"shop": {"url": "duckdb:///shop.duckdb"}}, discover={"marts": entry})
     return world
+
+
+@pytest.fixture
+def project(world, built):
+    return watch(world, built)
+
+
+@pytest.fixture
+def reporting(world, built):
+    """The project without the standard template, for tests that only record what dbt reports."""
+    return watch(world, built, use=[])
 
 
 def report(world, name, edit=None):
@@ -112,7 +128,8 @@ def test_a_failing_test_has_its_count_a_verdict_and_a_precision(project):
     assert (failed["state"], failed["value"], failed["severity"]) == ("fail", 3, "critical")
     (cause,) = (incident for incident in project.incidents() if not incident.cause)
     project.verdict(cause.id, "real")
-    assert "unique_stg_orders_id" in cli("report", "noise").out
+    noisiest = {row["check"]: row for row in cli("report", "noise", "--json").json["checks"]}
+    assert noisiest["unique_stg_orders_id"]["precision"] == 1
     assert "unique_stg_orders_id" not in {result.check for result in project.run()}
     assert project.incidents()[0].status == "open"
     warned = not_passing(outcome := report(project, "huge_order"))
@@ -122,27 +139,27 @@ def test_a_failing_test_has_its_count_a_verdict_and_a_precision(project):
     )
 
 
-def test_older_files_and_those_of_a_compile_close_nothing(project):
-    report(project, "repeated_ids")
-    assert "read no data" in report(project, "compiled").err
-    report(project, "good", lambda data: data["metadata"].update(generated_at=MORNING.isoformat()))
-    assert project.told() == ["opened"]
+def test_older_files_and_those_of_a_compile_close_nothing(reporting):
+    report(reporting, "repeated_ids")
+    assert "read no data" in report(reporting, "compiled").err
+    report(reporting, "good", lambda data: data["metadata"].update(generated_at=MORNING.isoformat()))
+    assert reporting.told() == ["opened"]
 
 
-def test_a_stale_source_is_routed_to_its_owner_and_one_that_dbt_left_out_is_unknown(project):
-    assert not not_passing(report(project, "fresh"))
-    assert not_passing(report(project, "fresh", lambda data: data["results"].clear()))["raw_orders", "dbt_freshness"][
-        "state"
-    ] == ("unknown")
-    assert report(project, "stale").code == 2
-    assert "the limit is 2d" in project.receiver.bodies("/boss")[-1]["data"]["summary"]
+def test_a_stale_source_is_routed_to_its_owner_and_one_that_dbt_left_out_is_unknown(reporting):
+    assert not not_passing(report(reporting, "fresh"))
+    left_out = not_passing(report(reporting, "fresh", lambda data: data["results"].clear()))
+    assert left_out["raw_orders", "dbt_freshness"]["state"] == "unknown"
+    stale = report(reporting, "stale")
+    assert (stale.code, not_passing(stale)["raw_orders", "dbt_freshness"]["reason_code"]) == (2, "stale")
+    assert "the limit is 2d" in reporting.receiver.bodies("/boss")[-1]["data"]["summary"]
 
 
-def test_a_test_that_leaves_the_project_closes_its_incident(project):
-    report(project, "huge_order")
+def test_a_test_that_leaves_the_project_closes_its_incident(reporting):
+    report(reporting, "huge_order")
     edit_manifest(lambda manifest: manifest["nodes"].pop("test.shop.no_huge_orders"))
-    report(project, "good")
-    assert {incident.closed_as for incident in project.incidents()} == {"rule_changed"}
+    report(reporting, "good")
+    assert {incident.closed_as for incident in reporting.incidents()} == {"rule_changed"}
 
 
 def test_a_new_model_is_watched_once_it_is_built_and_a_missing_manifest_removes_nothing(project):
@@ -159,7 +176,8 @@ def test_a_new_model_is_watched_once_it_is_built_and_a_missing_manifest_removes_
 def test_a_mistake_in_one_models_meta_stops_no_other(project):
     edit_manifest(lambda m: m["nodes"]["model.shop.orders"]["meta"].update(ebbline={"perod": "day"}))
     (bad,) = (result for result in project.run() if result.dataset == "orders")
-    assert (bad.state, "Did you mean 'period'" in bad.message) == ("unknown", True)
+    assert (bad.state, bad.reason_code) == ("unknown", "invalid_config")
+    assert "Did you mean 'period'" in bad.message
     assert [incident.dataset for incident in project.incidents()] == ["orders"]
 
 
@@ -187,9 +205,9 @@ def test_lineage_from_a_manifest_is_shared_kept_through_metrics_and_read_again(p
 
 
 @pytest.mark.parametrize(("text", "said"), [("{", "cannot be read"), ('{"results": [{}]}', "results.0.unique_id")])
-def test_a_broken_artifact_is_named(project, text, said):
+def test_a_broken_artifact_is_named(reporting, text, said):
     Path("target/run_results.json").write_text(text)
-    outcome = again(project)
+    outcome = again(reporting)
     assert (outcome.code, "run_results.json" in outcome.err, said in outcome.err) == (1, True, True)
 
 
@@ -223,11 +241,11 @@ def test_a_check_that_outlasts_a_failing_test_upstream_pages_when_the_test_passe
 
 
 @pytest.mark.parametrize("arguments", [{"sample": {"start": "2025-06-09"}}, {"which": "clone"}, {"empty": True}])
-def test_a_run_that_read_few_rows_or_none_closes_nothing(project, arguments):
-    report(project, "repeated_ids")
-    before = project.incidents(resolved_too=False)
-    assert "is left out" in report(project, "good", lambda data: data["args"].update(arguments)).err
-    assert project.incidents(resolved_too=False) == before != []
+def test_a_run_that_read_few_rows_or_none_closes_nothing(reporting, arguments):
+    report(reporting, "repeated_ids")
+    before = reporting.incidents(resolved_too=False)
+    assert "is left out" in report(reporting, "good", lambda data: data["args"].update(arguments)).err
+    assert reporting.incidents(resolved_too=False) == before != []
 
 
 def test_a_gate_holds_a_table_whose_dbt_test_fails_and_those_built_from_it(project):

@@ -8,7 +8,9 @@ import pytest
 
 from ebbline.common.errors import EbblineError
 from ebbline.config import loader
+from ebbline.service.config_versions import Publisher
 from ebbline.service.retention import prune
+from ebbline.service.workers.service import ServiceLoop
 from ebbline.store import tables as t
 from tests.support.engines import DATABASES, place
 from tests.support.servers import eventually
@@ -179,15 +181,19 @@ def test_the_running_service_takes_up_a_new_table(world, warehouse):
     warehouse.configure(
         {}, discover={"shop": {"source": "warehouse", "tables": "shop.*", "owner": "team"}}, service={"tick": "100ms"}
     )
-    world.spawn("serve", "--port", 0)
+    service = ServiceLoop(Publisher(Path("ebbline.yml"), world.store), broker=None)
 
     def passes(name):
         with world.store.read() as db:
             return t.newest_results.find(db, dataset=name, check="rows", state="pass")
 
-    eventually(lambda: passes("first"))
-    warehouse.sql("CREATE TABLE shop.second AS SELECT 1 AS id")
-    assert eventually(lambda: passes("second"))
+    service.start()
+    try:
+        eventually(lambda: passes("first"))
+        warehouse.sql("CREATE TABLE shop.second AS SELECT 1 AS id")
+        assert eventually(lambda: passes("second"))
+    finally:
+        service.stop()
 
 
 def test_the_reports_give_each_datasets_cost_and_the_tables_that_nothing_watches(world, warehouse):

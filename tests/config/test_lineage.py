@@ -1,9 +1,11 @@
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from ebbline.common.errors import EbblineError
+from ebbline.config.lineage.openlineage import parse_event
 from tests.support.world import pushed
 
 
@@ -50,3 +52,24 @@ def test_openlineage_events_add_up_in_any_order(world):
 def test_a_cycle_is_a_config_error(world):
     with pytest.raises(EbblineError, match="cycle: a -> b -> a"):
         world.configure({"a": pushed(upstream="b"), "b": pushed(upstream="a")})
+
+
+RUN = {"run": {"runId": "1"}, "job": {"namespace": "etl", "name": "load"}, "eventTime": "2025-06-11T05:00:00"}
+
+
+def test_a_runs_event_gives_its_edges_its_time_and_the_version_that_it_wrote():
+    versioned = {"namespace": "db", "name": "b", "facets": {"version": {"datasetVersion": 7}}}
+    event = parse_event(
+        RUN | {"inputs": None, "outputs": [{"namespace": "db", "name": "a", "facets": None}, versioned]}
+    )
+    assert event.edges() == [("job:etl/load", "db a"), ("job:etl/load", "db b")]
+    assert (event.at, event.output_version) == (datetime(2025, 6, 11, 5, tzinfo=UTC), "7")
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [({"job": {"name": "x"}}, "job.namespace"), ({"run": {}}, "run.runId"), ({"eventTime": "noon"}, "eventTime")],
+)
+def test_a_malformed_event_is_refused_with_its_field(change, field):
+    with pytest.raises(EbblineError, match=f"not an OpenLineage event: {field}: "):
+        parse_event(RUN | change)

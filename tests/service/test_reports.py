@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from ebbline.service.scheduler import Scheduler
+from tests.support.golden import assert_golden
 from tests.support.world import cli, pushed
 
 DIPS = {
@@ -27,6 +28,10 @@ def report(world, name, *flags):
     return cli("report", name, "--as-of", world.now.isoformat(), *flags)
 
 
+def text_before(marker, outcome):
+    return " ".join(outcome.out.split()).partition(marker)[0].strip()
+
+
 @pytest.fixture
 def judged(world):
     world.configure(check())
@@ -43,23 +48,14 @@ def judged(world):
 def test_precision_counts_only_verdicts_and_the_advice_is_replayed_against_them(judged):
     noise = report(judged, "noise", "--json").json
     (row,) = noise["checks"]
-    assert [row[key] for key in ("incidents", "verdicts", "real", "false_alarm", "expected", "flaps")] == [
-        7,
-        6,
-        1,
-        4,
-        1,
-        6,
-    ]
-    assert [row[key] for key in ("precision", "precision_low", "precision_high")] == pytest.approx(
-        [1 / 6, 0.0301, 0.5635], abs=1e-4
-    )
+    counts = {"incidents": 7, "verdicts": 6, "real": 1, "false_alarm": 4, "expected": 1, "flaps": 6}
+    assert {key: row[key] for key in counts} == counts
+    precision = row["precision"], row["precision_low"], row["precision_high"]
+    assert precision == pytest.approx((1 / 6, 0.0301, 0.5635), abs=1e-4)
     assert noise["owners"][0]["precision"] == noise["versions"][0]["precision"] == row["precision"]
     (advice,) = noise["recommendations"]
-    assert (
-        advice["summary"]
-        == f"{advice['change'].replace(':', '')} would have dropped 3 of 4 false alarms and kept the 1 real one."
-    )
+    assert (advice["dropped"], advice["kept"], advice["real"]) == (3, 1, 1)
+    assert_golden(__file__, "advice", advice["summary"])
     budget = report(judged, "budget", "--json").json
     assert (
         budget["observed_false_pages_per_week"],
@@ -143,7 +139,8 @@ def test_one_event_for_two_consumers_is_one_piece_of_evidence_and_one_page(world
     cli("verdict", 3, 4, "false-alarm")
     budget = report(world, "budget", "--json").json
     assert (budget["pages"], budget["recommendations"][0]["pages_dropped"]) == (2, 2)
-    assert budget["recommendations"][0]["summary"].startswith("min: 43, warn: {min: 44} would have dropped 2 of 2")
+    (advice,) = budget["recommendations"]
+    assert (advice["change"], advice["dropped"]) == ("min: 43, warn: {min: 44}", 2)
 
 
 def test_each_owner_who_is_paged_counts_against_the_budget(world):
@@ -161,16 +158,18 @@ def test_a_preview_says_what_an_edit_would_cost(world):
     for value in (40, 10, 100):
         world.next_day(orders=value)
     world.verdict(1, "real")
-    edits = {
-        ('"min": 50', '"min": 30'): "Real alerts caught later: orders.rows (1).",
-        ('"min": 50', '"min": 5'): "Real alerts lost: orders.rows (1).",
-        ('"severity": "critical"', '"severity": "warn"'): "Real alerts no longer paged: orders.rows (1).",
-        ('"severity": "critical"', '"severity": "info"'): "Real alerts lost: orders.rows (1).",
-        ('"critical": ["pager"], "warn": ["chat"]', ""): "The routes of team change",
-    }
-    for edit, headline in edits.items():
-        Path("edited.yml").write_text(Path("ebbline.yml").read_text().replace(*edit))
-        assert cli("preview", "edited.yml").out.startswith(headline)
+    edits = [
+        ('"min": 50', '"min": 30'),
+        ('"min": 50', '"min": 5'),
+        ('"severity": "critical"', '"severity": "warn"'),
+        ('"severity": "critical"', '"severity": "info"'),
+        ('"critical": ["pager"], "warn": ["chat"]', ""),
+    ]
+    headlines = []
+    for old, new in edits:
+        Path("edited.yml").write_text(Path("ebbline.yml").read_text().replace(old, new))
+        headlines += [f"{old} -> {new or 'nothing'}", text_before("Nothing was changed", cli("preview", "edited.yml"))]
+    assert_golden(__file__, "preview_headlines", "\n".join(headlines))
 
 
 def test_the_noise_report_shows_before_and_after_an_edit(judged):
@@ -196,9 +195,10 @@ def test_seven_false_pages_in_a_store_of_seven_days_are_seven_a_week(world):
     for today in range(7):
         world.next_day(a=today % 2, b=1 - today % 2)
         world.verdict(world.incidents()[-1].id, "false-alarm")
-    assert "Over the budget for false pages: 7 a week over 7 days, against 2." in report(world, "budget").out
+    assert_golden(__file__, "over_budget", text_before("Expected from", report(world, "budget")))
     (row, _) = csv.DictReader(report(world, "budget", "--csv").out.splitlines())
     assert (row["dataset"], row["observed_false_pages_per_week"], row["budget_per_week"]) == ("a", "7.0", "2.0")
+    assert row["days"] == "7"
 
 
 @pytest.mark.parametrize("name", ["noise", "budget", "coverage", "slo", "cost"])
