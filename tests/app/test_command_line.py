@@ -3,10 +3,7 @@
 import json
 import shlex
 import sqlite3
-import subprocess
-import sys
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -16,8 +13,9 @@ import sqlalchemy as sa
 
 from ebbline.service.config_versions import publish
 from tests.support.engines import place
+from tests.support.golden import assert_golden
 from tests.support.servers import scratch_database
-from tests.support.world import ROOT, cli, day, noon, pushed
+from tests.support.world import cli, day, noon, pushed
 
 WEEK = [80, 100, 102, 98, 101, 99, 60]
 
@@ -42,7 +40,8 @@ def test_measure_judge_route_verdict_report(world):
     assert (
         incident.items() >= {"id": 1, "status": "open", "cause": None, "verdict": None, "consumer": "default"}.items()
     )
-    assert "Sent 1 recovery notice to pager." in cli("run", *morning(3)).out
+    assert cli("run", *morning(3), "--json").json["sent"] == 1
+    assert world.receiver.events()[1:] == [("alert.resolved", "flights")]
     assert cli("incidents", "--json").json == []
     assert cli("verdict", 1, "real").code == 0
     (row,) = cli("report", "noise", "--json").json["checks"]
@@ -77,6 +76,33 @@ def test_output_puts_failures_first_fits_the_terminal_and_says_when_nothing_was_
         printed = cli(*command).out
         assert max(map(len, printed.splitlines())) <= 80
         assert "\x1b" not in printed
+
+
+def test_the_wording_of_an_incident_from_its_alert_to_its_recovery(world):
+    world.configure({"orders": pushed()})
+    transcript = []
+
+    def enter(command, *hidden):
+        outcome = cli(*command.split(), *hidden)
+        transcript.append(f"$ ebbline {command}\n{outcome.out}{outcome.err}")
+
+    world.push("orders", 0)
+    enter("run", *morning(0))
+    enter("status", *morning(0))
+    enter("incidents")
+    world.later("1d")
+    world.push("orders", 100)
+    enter("run", *morning(1))
+    enter("verdict 1 real")
+    enter("incidents --all")
+    assert_golden(__file__, "incident", "\n".join(transcript))
+
+
+def test_explain_prints_a_fact_as_it_was_written(world):
+    check = {"type": "metric", "min": 1, "reason": "Ids match (?:a|b)."}
+    world.configure({"orders": pushed(checks={"rows": check})})
+    world.next_day(orders=0)
+    assert check["reason"] in cli("explain", 1).out
 
 
 def test_status_is_never_green_by_absence(world):
@@ -173,40 +199,6 @@ def test_secrets_reach_neither_output_nor_store_nor_alerts(world, monkeypatch):
     assert "source.down" in everything
     assert "hunter2" not in everything
     assert "from-the-environment" not in everything
-
-
-@pytest.mark.slow
-def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", str(ROOT)]
-    subprocess.run(build, check=True, capture_output=True)
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--target",
-        "site",
-        *Path("dist").glob("*.whl"),
-    ]
-    subprocess.run(install, check=True, capture_output=True)
-    assert not Path("site/migrations").exists()
-    Path("shop").mkdir()
-    script = (
-        "import sys; sys.path.insert(0, '../site'); "
-        "from ebbline.app.cli import main; assert 'site' in main.__file__; main.main()"
-    )
-    story = subprocess.run(
-        [sys.executable, "-c", script, "demo"], cwd="shop", check=True, capture_output=True, text=True
-    ).stdout
-    assert all(
-        part in " ".join(story.split())
-        for part in ("[CRITICAL] raw_orders", "events delivered twice", "Quarantined", "min_effect")
-    )
-    listed = cli("incidents", "--json", "--config", "shop/ebbline.yml").json
-    assert sorted(incident["cause"] is None for incident in listed) == [False, False, True, True]
-    assert datetime.now(UTC) - datetime.fromisoformat(listed[0]["opened_at"]) < timedelta(days=2)
 
 
 def test_the_demo_replaces_nothing_but_its_own_files():

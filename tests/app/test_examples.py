@@ -19,7 +19,7 @@ def example(name, file=None, old="", new=""):
 
 
 def not_passing(outcome):
-    return {result["check"] for result in outcome.json["results"] if result["state"] != "pass"}
+    return {result["check"]: result["state"] for result in outcome.json["results"] if result["state"] != "pass"}
 
 
 @pytest.mark.parametrize(
@@ -39,14 +39,14 @@ def not_passing(outcome):
 )
 def test_each_recipe_catches_its_fault(world, check, file, old, new):
     example("recipes", file, old, new)
-    assert check in not_passing(cli("run", *AS_OF))
+    assert not_passing(cli("run", *AS_OF)).get(check) == "fail"
 
 
 @pytest.mark.parametrize("name", ["recipes", "finance_and_fraud", "go_live"])
 def test_each_example_is_valid_and_passes_on_its_own_data(world, name):
     example(name)
     assert cli("validate").code == 0
-    assert not_passing(cli("run", *AS_OF)) == set()
+    assert not_passing(cli("run", *AS_OF)) == {}
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def test_finance_and_fraud_read_one_table_differently(world, old, new, finance, 
 @pytest.mark.parametrize(
     ("old", "new", "code", "checks"),
     [
-        ("", "", 0, set()),
-        ("\n3,", "\n4,", 2, {"complete"}),
-        ("", "3,2025-06-10T10:00:00Z,2025-06-10T10:00:01Z,2025-06-10T10:00:01Z,0\n", 2, {"duplicates"}),
-        ("09:00:05Z", "09:00:05.001Z", 2, {"accept_latency"}),
-        ("06-09T09:00:00Z", "06-09T08:59:59Z", 2, {"event_lag"}),
-        ("03Z,0", "03Z,1", 0, {"rejects"}),
-        ("rejected", "other", 2, {"rejects"}),
+        ("", "", 0, {}),
+        ("\n3,", "\n4,", 2, {"complete": "fail"}),
+        ("", "3,2025-06-10T10:00:00Z,2025-06-10T10:00:01Z,2025-06-10T10:00:01Z,0\n", 2, {"duplicates": "fail"}),
+        ("09:00:05Z", "09:00:05.001Z", 2, {"accept_latency": "fail"}),
+        ("06-09T09:00:00Z", "06-09T08:59:59Z", 2, {"event_lag": "fail"}),
+        ("03Z,0", "03Z,1", 0, {"rejects": "fail"}),
+        ("rejected", "other", 2, {"rejects": "unknown"}),
     ],
 )
 def test_the_go_live_checklist(world, old, new, code, checks):

@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,11 @@ def commands(command, name="ebbline"):
         yield from (f"{name} {flags[0]}={choice}" for choice in re.findall(r"'([\w-]+)'", choices))
     for word, child in getattr(command, "commands", {}).items():
         yield from commands(child, f"{name} {word}")
+
+
+@cache
+def command_line():
+    return set(commands(typer.main.get_command(app)))
 
 
 def config_keys(node, path):
@@ -145,7 +151,7 @@ def printed(world):
 
 def test_the_public_surface_only_grows_and_only_on_purpose(world):
     found = {
-        *commands(typer.main.get_command(app)),
+        *command_line(),
         *config_keys(json_schema(), "config"),
         *python_names(),
         *http(),
@@ -167,7 +173,7 @@ def test_importing_the_package_imports_nothing_heavy():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_docs_configs_load_their_commands_exist_and_their_links_lead_somewhere(page, monkeypatch):
-    text, known = page.read_text(), set(commands(typer.main.get_command(app)))
+    text = page.read_text()
     for variable in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(variable, f"https://{variable.lower()}.invalid")
     for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
@@ -176,6 +182,6 @@ def test_the_docs_configs_load_their_commands_exist_and_their_links_lead_somewhe
     for command, rest in re.findall(
         r"(?:^|[`(])(ebbline (?:(?:db|channel|quarantine) )?[a-z]+)([^`\n#|]*)", text, re.MULTILINE
     ):
-        assert {command, *(f"{command} {flag}" for flag in re.findall(r"--[a-z-]+", rest))} <= known
+        assert {command, *(f"{command} {flag}" for flag in re.findall(r"--[a-z-]+", rest))} <= command_line()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target

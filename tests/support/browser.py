@@ -5,8 +5,9 @@ import os
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.support.servers import eventually, require_program
+from tests.support.servers import require_program
 
 
 def start_chromium():
@@ -38,23 +39,24 @@ class Browser:
         return self.driver.find_elements(By.CSS_SELECTOR, selector)
 
     def texts(self, selector):
-        return [each.text for each in self.all(selector)]
+        return [element.text for element in self.all(selector)]
 
     def control(self, label, place=0):
         return self.driver.find_elements(By.XPATH, f"(//a|//button)[normalize-space()='{label}']")[place]
 
     def leave_by(self, action):
-        """Wait for the next page."""
+        """Do something that leads to another page, and wait for that page."""
         self.driver.execute_script("window.before = true")
         action()
-        eventually(lambda: self.driver.execute_script("return !window.before && document.readyState == 'complete'"))
+        has_loaded = "return !window.before && document.readyState == 'complete'"
+        WebDriverWait(self.driver, 90, poll_frequency=0.02).until(lambda driver: driver.execute_script(has_loaded))
 
     def press(self, label, place=0):
-        """By keyboard."""
+        """Follow a link or press a button by keyboard."""
         self.leave_by(lambda: self.control(label, place).send_keys(Keys.ENTER))
 
     def click_at(self, x, y):
-        """Whatever is under the pointer by now."""
+        """Click whatever is under the pointer by now."""
         click = {"x": x, "y": y, "button": "left", "clickCount": 1}
         send = self.driver.execute_cdp_cmd
         self.leave_by(
@@ -73,8 +75,9 @@ class Browser:
         return self.driver.find_element(By.CSS_SELECTOR, f"[name={name}]:not([type=hidden])")
 
     def type(self, name, text):
-        self.field(name).clear()
-        self.field(name).send_keys(text)
+        field = self.field(name)
+        field.clear()
+        field.send_keys(text)
 
     def submit(self, name, text):
         self.leave_by(lambda: self.type(name, text + Keys.ENTER))

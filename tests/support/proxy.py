@@ -24,7 +24,7 @@ def _self_signed(path):
 
 @contextmanager
 def tls_proxy(folder, port, prefix):
-    """Yields its address, and the paths that it was asked for outside the prefix."""
+    """Yield the proxy's address, and a list of the paths that it is asked for outside the prefix."""
     strays = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -34,9 +34,8 @@ def tls_proxy(folder, port, prefix):
                 return self.send_error(404)
             body = self.rfile.read(int(self.headers.get("content-length") or 0))
             headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
-            (behind := HTTPConnection("127.0.0.1", port)).request(
-                self.command, self.path.removeprefix(prefix), body, headers
-            )
+            behind = HTTPConnection("127.0.0.1", port)
+            behind.request(self.command, self.path.removeprefix(prefix), body, headers)
             with behind.getresponse() as answer:
                 self.send_response_only(answer.status)
                 for header in answer.getheaders():

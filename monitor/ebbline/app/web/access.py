@@ -64,9 +64,8 @@ def tokens(config: Config) -> dict[str, User]:
     named = {entry.token.get_secret_value(): User(name, entry.rights) for name, entry in config.access.tokens.items()}
     if shared := os.environ.get("EBBLINE_API_TOKEN"):
         secrets.remember(shared)
-        named.setdefault(
-            shared, User(SHARED_TOKEN, "admin", self_named=True, is_reserved=partial(_is_reserved, config))
-        )
+        user = User(SHARED_TOKEN, "admin", self_named=True, is_reserved=partial(_is_reserved, config))
+        named.setdefault(shared, user)
     return named
 
 

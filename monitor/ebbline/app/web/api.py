@@ -179,11 +179,10 @@ def withdraw_miss(context: Current, user: Responder, id: int, author: Filter = N
 
 @router.get("/datasets")
 def list_datasets(context: Current, paging: Paged) -> list[Json]:
+    config, now = context.config, context.clock()
     with context.store.read() as db:
-        names = paging.page_of(
-            list(dataset_states(db, context.config, context.clock(), context.config.datasets.keys()))
-        )
-        return dataset_cards(db, context.config, names, context.clock())
+        worst_first = list(dataset_states(db, config, now, config.datasets.keys()))
+        return dataset_cards(db, config, paging.page_of(worst_first), now)
 
 
 @router.get("/results")
@@ -215,10 +214,9 @@ def read_report(request: Request, context: Current, name: ReportName) -> Json:
 
 @router.get("/decisions")
 def list_decisions(context: Current, paging: Paged, dataset: Filter = None, consumer: Filter = None) -> list[Json]:
+    wanted = non_empty(dataset=dataset, consumer=consumer)
     with context.store.read() as db:
-        page = t.decisions.newest_first(
-            db, paging.limit, paging.offset, **non_empty(dataset=dataset, consumer=consumer)
-        )
+        page = t.decisions.newest_first(db, paging.limit, paging.offset, **wanted)
     return [gates.decision_summary(row) for row in paging.rows(page)]
 
 
@@ -235,12 +233,9 @@ def list_publications(
     with context.store.read() as db:
         pointers = t.pointers.find(db, **non_empty(dataset=dataset, consumer=consumer))
     known = context.config.datasets
-    wanted = sorted(
-        (name, reader) for name, reader, *_ in pointers if name in known and reader in known[name].consumers
-    )
-    return [
-        publications.read_publication(context, *pair, context.clock(), verify=False) for pair in paging.page_of(wanted)
-    ]
+    pairs = sorted(p[:2] for p in pointers if p.dataset in known and p.consumer in known[p.dataset].consumers)
+    now = context.clock()
+    return [publications.read_publication(context, *pair, now, verify=False) for pair in paging.page_of(pairs)]
 
 
 @router.post("/pushes")
