@@ -1,6 +1,5 @@
 """Opens a config's datasets as tables, with one connection for each source."""
 
-import glob
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,8 +16,8 @@ from ebbline.sources.engines.base import Cost, Engine, Relation
 from ebbline.sources.engines.dialect import reads_only
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.versions import version_of_files
-from ebbline.sources.lakes.leftovers import refuse_removed
-from ebbline.sources.lakes.s3 import S3Objects, find_objects, refuse_lake
+from ebbline.sources.lakes.leftovers import S3Objects, find_objects, refuse_lake, refuse_removed
+from ebbline.sources.lakes.leftovers import find_files as find_files
 from ebbline.sources.lakes.tables import LakeTable, open_delta, open_iceberg
 from ebbline.sources.table import Table
 
@@ -210,16 +209,6 @@ class SourceSession:
         )
         columns = [replace(column, ambiguity=faults.get(column.name)) for column in self._files.describe(queried, None)]
         return Relation(queried, columns, shown, file.inferred)
-
-
-def find_files(pattern: str, home: Path) -> list[Path]:
-    path = home / pattern
-    if path.is_file():
-        return [path]
-    matches = (home / name for name in glob.glob(pattern, root_dir=home, recursive=True))
-    if not (files := sorted(filter(Path.is_file, matches))):
-        raise Unmeasurable("missing_file", f"No file matches {path}.")
-    return files
 
 
 def _guarded(extra: str, name: str, call: Callable[[], T]) -> T:

@@ -1,5 +1,6 @@
 """The few pieces of SQL that differ between engines. Everything else is written once, in standard SQL."""
 
+# ruff: noqa: B019  (A dialect lives as long as the process, so a cache on its methods holds nothing back.)
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ _READS_CLOCK = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dialect:
     """An engine's SQL. Calling it gives a piece in brackets, and `clause` gives it bare."""
 
@@ -77,8 +78,9 @@ class Dialect:
     def __call__(self, piece: str, x: object = "", y: object = "") -> str:
         return f"({self.clause(piece, x, y)})"
 
+    @lru_cache(maxsize=16384)
     def quote(self, name: str) -> str:
-        return _quote(self.name, name)
+        return exp.to_identifier(name, quoted=True).sql(self.name)
 
     def literal(self, value: object) -> str:
         if isinstance(value, bool):
@@ -98,13 +100,24 @@ class Dialect:
             written += self.utc_suffix
         return column.type.moment.replace("{x}", self.literal(written))
 
+    @lru_cache(maxsize=4096)
     def parse(self, text: str) -> exp.Expr:
-        """Parse a user's SQL. The tree is shared, so copy it before changing it."""
-        return _parse(self.name, text)
+        """Parse a user's expression or query. The tree is shared, so copy it before changing it."""
+        try:
+            trees = [tree for tree in sqlglot.parse(text, read=self.name) if tree]
+        except sqlglot.errors.SqlglotError as error:
+            details = getattr(error, "errors", None)
+            cause = details[0]["description"].split(" but got")[0] if details else "unfinished text"
+            raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
+        if len(trees) != 1 or not isinstance(trees[0], _EXPRESSIONS):
+            raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
+        return trees[0]
 
+    @lru_cache(maxsize=4096)
     def columns_in(self, text: str) -> list[str]:
         """Return the columns that a user's SQL reads outside any subquery."""
-        return _columns_in(self.name, text)
+        nodes = self.parse(text).find_all(exp.Column)
+        return list(dict.fromkeys(node.name for node in nodes if not node.find_ancestor(exp.Select, exp.Lambda)))
 
     def names_in(self, text: str) -> list[str]:
         """Return the columns that a user's SQL reads, in subqueries too."""
@@ -116,28 +129,7 @@ class Dialect:
         return f"({body}\n)" if "--" in body or "#" in body else f"({body})"
 
 
-@lru_cache(maxsize=4096)
-def _parse(dialect: str, text: str) -> exp.Expr:
-    """Parse what a user wrote, which must be one expression or one query."""
-    try:
-        trees = [tree for tree in sqlglot.parse(text, read=dialect) if tree]
-    except sqlglot.errors.SqlglotError as error:
-        cause = next((e["description"].split(" but got")[0] for e in getattr(error, "errors", ())), "unfinished text")
-        raise Unmeasurable("invalid_sql", f"The SQL {text!r} cannot be read: {cause}.") from None
-    if len(trees) != 1 or not isinstance(trees[0], _EXPRESSIONS):
-        raise Unmeasurable("invalid_sql", f"The SQL {text!r} must be a single expression.")
-    return trees[0]
-
-
-@lru_cache(maxsize=4096)
-def _columns_in(dialect: str, text: str) -> list[str]:
-    nodes = _parse(dialect, text).find_all(exp.Column)
-    return list(dict.fromkeys(node.name for node in nodes if not node.find_ancestor(exp.Select, exp.Lambda)))
-
-
-@lru_cache(maxsize=16384)
-def _quote(dialect: str, name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql(dialect)
+_ANY_DIALECT = Dialect("", {})
 
 
 def is_steady(text: str) -> bool:
@@ -154,7 +146,7 @@ def reads_only(query: str, table: str) -> bool:
 
 def _if_deterministic(text: str) -> exp.Expr | None:
     try:
-        tree = _parse("", text)
+        tree = _ANY_DIALECT.parse(text)
     except Unmeasurable:
         return None
     return None if tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text) else tree

@@ -1,1 +1,1 @@
-"""Reads text files and workbooks as people save them."""
+"""Reads files as people save them: `cells` reads text, `inference` gives it types, and `loading` puts it in DuckDB."""
