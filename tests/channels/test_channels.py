@@ -18,6 +18,7 @@ from ebbline.alerting.incidents.responses import VERDICTS
 from ebbline.channels.webhook import sign
 from ebbline.common.errors import EbblineError
 from ebbline.service.config_versions import publish
+from tests.support.golden import assert_golden
 from tests.support.servers import free_port
 from tests.support.world import cli, pushed
 
@@ -42,6 +43,10 @@ def through(world, *names, datasets=None, value=0, **changes):
     if not datasets:
         world.push("orders", value)
         world.run()
+
+
+def delivery_statuses():
+    return {delivery["channel"]: delivery["status"] for delivery in cli("explain", 1, "--json").json["deliveries"]}
 
 
 def test_slack_keeps_one_message_and_threads_the_recovery(world):
@@ -115,7 +120,7 @@ def test_a_slack_post_whose_answer_was_lost_is_not_repeated(world):
     world.receiver.fault = lambda call: "drop" if len(world.receiver.attempts) == 1 else None
     through(world, "slack")
     assert len(world.receiver.bodies()) == 1
-    assert cli("explain", 1, "--json").json["told"] == "Delivered to slack."
+    assert delivery_statuses() == {"slack": "sent"}
 
 
 def test_pagerduty_pages_again_on_a_new_key_when_it_turns_critical_and_resolves_both(world):
@@ -160,7 +165,8 @@ def test_a_failing_channel_is_shown_and_its_fallback_is_told(world, status, left
     assert world.receiver.accepted[0].path == "/boss"
     assert [row["status"] for row in cli("status", "--json").json["undelivered"]] == [left_as]
     world.receiver.fault = lambda call: None
-    assert "Sent 1 alert to signed" in cli("channel", "retry", "signed").out
+    assert cli("channel", "retry", "signed").code == 0
+    assert world.receiver.events("/signed") == [("alert.opened", "orders")]
     world.next_day(orders=100)
     assert world.receiver.events("/boss")[-1][0] == world.receiver.events("/signed")[-1][0] == "alert.resolved"
 
@@ -215,9 +221,9 @@ def test_an_alert_stranded_on_a_removed_channel_goes_to_the_new_route(world):
     world.configure({"orders": pushed()})
     world.run()
     assert world.receiver.events() == [("alert.opened", "orders")]
-    assert "Dismissed 1 message" in cli("channel", "dismiss", "signed").out
+    dismissed = cli("channel", "dismiss", "signed").out
     assert cli("status", "--json").json["undelivered"] == []
-    assert cli("explain", 1, "--json").json["told"] == "Delivered to pager. Not delivered to signed."
+    assert_golden(__file__, "stranded", dismissed + cli("explain", 1, "--json").json["told"])
 
 
 def test_mail_that_one_recipient_defers_reaches_each_once(world):
@@ -245,12 +251,12 @@ def test_mail_that_one_recipient_defers_reaches_each_once(world):
         )
         world.push("orders", 0)
         world.judge("orders")
-        assert cli("explain", 1, "--json").json["told"] == "Not delivered to pager."
+        assert delivery_statuses() == {"pager": "pending"}
         world.run()
     finally:
         server.stop()
     assert inbox == ["team@example.com", "full@example.com"]
-    assert cli("explain", 1, "--json").json["told"] == "Delivered to pager."
+    assert delivery_statuses() == {"pager": "sent"}
 
 
 def test_teams_gets_a_card_of_plain_text_with_a_link(world):

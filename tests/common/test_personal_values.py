@@ -13,7 +13,7 @@ from tests.support.events import changed, events, on
 from tests.support.web import serving
 from tests.support.world import cli, noon, pushed
 
-TEN = pl.format("buyer{}@example.com", pl.col("id") % 10)
+EMAILS = pl.format("buyer{}@example.com", pl.col("id") % 10)
 NAMES = pl.format("Quillfeather{}", pl.col("id") % 10)
 
 
@@ -58,9 +58,8 @@ def watched(world, frame, checks=None, **keys):
 
 
 def in_one_customers_rows(column, values):
-    return changed(
-        events().drop("email").with_columns(values.alias(column)), "amount", None, on() & (pl.col("id") % 10 == 3)
-    )
+    frame = events().select("at", "id", "country", "amount", values.alias(column))
+    return changed(frame, "amount", None, on() & (pl.col("id") % 10 == 3))
 
 
 def everywhere(world):
@@ -69,7 +68,7 @@ def everywhere(world):
 
 @pytest.mark.parametrize(
     ("column", "values", "word"),
-    [("customer_email", TEN, b"@example.com"), ("who", TEN, b"@example.com"), ("customer_name", NAMES, b"Quill")],
+    [("customer_email", EMAILS, b"@example.com"), ("who", EMAILS, b"@example.com"), ("customer_name", NAMES, b"Quill")],
 )
 def test_ten_repeating_values_are_neither_quoted_nor_stored(world, column, values, word):
     checks = {"all": {"type": "watch"}, "filled": {"type": "not_null", "column": "amount"}}
@@ -84,15 +83,14 @@ def test_ten_repeating_values_are_neither_quoted_nor_stored(world, column, value
 
 
 def test_a_fault_in_one_customers_rows_is_placed_by_its_column_alone(world):
-    (result,) = watched(world, in_one_customers_rows("customer_email", TEN))
+    (result,) = watched(world, in_one_customers_rows("customer_email", EMAILS))
     assert "All of them have `customer_email = [redacted]`." in result.message
     assert "customer_email" not in result.causes[0]["query"]
 
 
 def test_a_column_under_segments_is_named_since_the_user_asked(world):
-    (result,) = watched(
-        world, in_one_customers_rows("customer_email", TEN), {"all": {"type": "watch", "segments": ["customer_email"]}}
-    )
+    checks = {"all": {"type": "watch", "segments": ["customer_email"]}}
+    (result,) = watched(world, in_one_customers_rows("customer_email", EMAILS), checks)
     assert "buyer3@example.com" in result.message
 
 

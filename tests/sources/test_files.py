@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 from datetime import date, timedelta
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -41,9 +42,14 @@ def backtest(content, *flags):
     return pl.read_csv("out.csv").sort("timestamp") if outcome.code == 0 else outcome.err
 
 
+@cache
+def clean_backtest():
+    return backtest(text())
+
+
 @pytest.mark.parametrize("form", SAVED)
 def test_backtest_reads_it_like_the_clean_file(form):
-    assert backtest(SAVED[form]).equals(backtest(text()))
+    assert backtest(SAVED[form]).equals(clean_backtest())
 
 
 @pytest.mark.parametrize("form", SAVED)

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import string
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -87,7 +88,8 @@ def test_damaged_numbers_keep_their_digits_or_are_marked(texts, mark):
         assert plain is None or re.sub(r"\D", "", plain) == re.sub(r"\D", "", text)
 
 
-NAMES = st.lists(st.from_regex(r"[a-z]{2,6}( [a-z]{2,4})?", fullmatch=True), min_size=2, max_size=5)
+WORDS = st.text(string.ascii_lowercase, min_size=2, max_size=6)
+NAMES = st.lists(st.lists(WORDS, min_size=1, max_size=2).map(" ".join), min_size=2, max_size=5)
 CELLS = st.one_of(ANY_NUMBER, ANY_TIME, st.text('ab ,;"\n\t|', min_size=1, max_size=6).map("x{}x".format))
 
 
@@ -153,3 +155,9 @@ def test_a_file_that_is_saved_again_as_utf8_names_the_stale_option():
     Path("t.csv").write_text("day,total\n2026-01-01,3\n", encoding="utf-8-sig")
     with pytest.raises(Unmeasurable, match=r"t\.csv:1: it is marked as UTF-8, not cp1252"):
         read_cells(Path("t.csv"), ReadOptions(encoding="cp1252"))
+
+
+def test_a_header_of_spaces_is_refused():
+    Path("t.csv").write_text(" , \n")
+    with pytest.raises(Unmeasurable, match=r"t\.csv: no header row"):
+        read_cells(Path("t.csv"), ReadOptions(header_row=1))

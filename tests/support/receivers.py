@@ -1,7 +1,9 @@
 """A loopback stand-in for webhooks, Slack and PagerDuty, which enforces their documented limits."""
 
 import json
+import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -39,7 +41,10 @@ class Receiver:
     """`fault` may answer a call with (status, body, headers), or with "drop" to take it and hang up."""
 
     def __init__(self):
-        self.attempts, self.accepted, self.fault, self.socket_url = [], [], lambda call: None, None
+        self.attempts = []
+        self.accepted = []
+        self.fault = lambda call: None
+        self.socket_url = None
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -94,5 +99,7 @@ class Receiver:
         return [(body["type"], body["data"]["dataset"]) for body in self.bodies(path)]
 
     def close(self):
+        with suppress(OSError):  # This wakes the server at once on Linux. Elsewhere its next poll does.
+            self.server.socket.shutdown(socket.SHUT_RDWR)
         self.server.shutdown()
         self.server.server_close()

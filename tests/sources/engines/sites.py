@@ -1,6 +1,7 @@
 """Puts the same tables into each engine."""
 
 from contextlib import contextmanager
+from functools import cache
 
 import duckdb
 import polars as pl
@@ -87,12 +88,17 @@ def iceberg_catalog(folder, **more):
     return catalog, {"name": "lake", **keys}
 
 
+@cache
+def loader(url):
+    return sa.create_engine(with_driver(url), poolclass=sa.NullPool)
+
+
 def run_on(url, *first):
     def run(statement):
         if url.startswith("duckdb"):
             with duckdb.connect(url.removeprefix("duckdb:///")) as db:
                 return db.execute(statement).fetchall()
-        with sa.create_engine(with_driver(url), poolclass=sa.NullPool).begin() as db:
+        with loader(url).begin() as db:
             for each in (*first, statement):
                 result = db.execution_options(no_parameters=True).exec_driver_sql(each)
             return result.all() if result.returns_rows else []

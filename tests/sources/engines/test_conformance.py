@@ -131,17 +131,17 @@ def test_awkward_values(world, site):
         "pairs": site.put("pairs", shop=("int", [1, 2]), sku=("int", [1, 2])) | {"checks": {}},
     }
     world.configure(datasets, sources=site.sources)
-    found, results = {}, world.run("awkward")
+    answers, results = {}, world.run("awkward")
     for result in results:
         if result.slice:
-            found.setdefault(result.check, {})[next(iter(result.slice.values()))] = result.value
+            answers.setdefault(result.check, {})[next(iter(result.slice.values()))] = result.value
         else:
-            found[result.check] = result.state, result.numerator
+            answers[result.check] = result.state, result.numerator
     expected = {name: answer for name, (_, _, answer) in cases.items()} | {"all": ("unknown", None)}
-    assert not {r.check: (found[r.check], r.message) for r in results if found[r.check] != expected[r.check]}
-    said = {result.check: result for result in results}
-    assert said["all"].reason_code == "learning", said["all"].message
-    assert said["paid compared"].message.endswith("They differ in paid.")
+    assert not {r.check: (answers[r.check], r.message) for r in results if answers[r.check] != expected[r.check]}
+    by_check = {result.check: result for result in results}
+    assert by_check["all"].reason_code == "learning", by_check["all"].message
+    assert by_check["paid compared"].message.endswith("They differ in paid.")
 
 
 @pytest.mark.parametrize("kind", ["timestamp", "instant"])

@@ -7,7 +7,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from ebbline.common.errors import Unmeasurable
+from ebbline.common.errors import SourceDown, Unmeasurable
 from ebbline.sources.engines.generic import translated_dialect
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.session import SourceSession
@@ -79,6 +79,12 @@ def test_any_other_url_is_tried_with_a_warning_and_none_of_duckdbs_functions(wor
     outcome = cli("run")
     assert ("untested" in outcome.err, "has no driver" in " ".join(outcome.out.split())) == (True, True)
     assert not any(name in str(translated_dialect(backend).pieces) for name in ("EPOCH_US", "ISFINITE", "//"))
+
+
+def test_an_option_that_the_driver_does_not_know_makes_the_source_unreachable(tmp_path):
+    url = f"mysql://reader@127.0.0.1:{free_port()}/db?no_such_option=1"
+    with pytest.raises(SourceDown, match="no_such_option"):
+        engine_for(url)("s", 5, url, tmp_path)
 
 
 def test_validate_warns_of_a_pattern_that_engines_read_differently(world):
