@@ -206,7 +206,7 @@ def _csv_rows(
     line = lines_read + 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row[width:]):
+            if len(row) > width and any(cell.strip() for cell in row[width:]):
                 cause = f"{len(row)} fields, but the header has {width}. Quote a value that holds {delimiter!r}"
                 raise unreadable(f"{path}:{line}: {cause}, or set the option `delimiter`.")
             if any(cell.strip() for cell in row) or (width == 1 and row):
