@@ -8,7 +8,7 @@ from pydantic import Field
 from ebbline.checks.keys import Allow, Comparison
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.canonical import canonical, joined
-from ebbline.checks.metrics.comparison import Compared, describe
+from ebbline.checks.comparison_check import Compared, describe
 from ebbline.checks.metrics.differences import differences
 from ebbline.checks.rules.allowance import Allowed
 from ebbline.checks.rules.base import Evidence, Judgement, Rule, allowed, by_limit

@@ -11,7 +11,7 @@ from typing import Literal, cast
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.causes import few_valued_columns
-from ebbline.checks.metrics.quantiles import quantile_probe
+from ebbline.checks.metrics.queries import quantile_probe
 from ebbline.checks.metrics.ranks import OTHERS, RANK, by_rank
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, Ladder, LearnedShape, Rule
 from ebbline.checks.rules.ladders import amounts_above

@@ -9,7 +9,7 @@ from typing import Literal
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.metrics.quantiles import quantile_probe
+from ebbline.checks.metrics.queries import quantile_probe
 from ebbline.checks.rules.base import Evidence, Judgement, Ladder, Rule, by_limit
 from ebbline.checks.rules.ladders import spans_above
 from ebbline.common import words

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from ebbline.checks.keys import Allow, RowCheck
-from ebbline.checks.metrics.bad_rows import IN_COLUMN, CountedRows
+from ebbline.checks.row_check import IN_COLUMN, CountedRows
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.sampling import Sample
 from ebbline.checks.rules.allowance import Allowed

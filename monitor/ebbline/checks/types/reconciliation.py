@@ -8,7 +8,7 @@ from typing import Literal
 
 from ebbline.checks.keys import Comparison
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.metrics.comparison import Compared, describe
+from ebbline.checks.comparison_check import Compared, describe
 from ebbline.checks.metrics.differences import differences
 from ebbline.checks.rules.base import Evidence, Judgement, Ladder, Rule, allowed, by_limit
 from ebbline.checks.rules.ladders import amounts_above

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import model_validator
 
 from ebbline.checks.keys import AllowValue, RowCheck
-from ebbline.checks.metrics.bad_rows import BadRows
+from ebbline.checks.row_check import BadRows
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.canonical import canonical, joined
 from ebbline.checks.rules.allowance import Allowed

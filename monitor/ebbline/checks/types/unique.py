@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ebbline.checks.keys import Allow, RowCheck
-from ebbline.checks.metrics.bad_rows import BadRows
+from ebbline.checks.row_check import BadRows
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.allowance import Allowed
 from ebbline.checks.rules.base import Evidence, Judgement, Rule

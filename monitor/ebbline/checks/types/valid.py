@@ -9,7 +9,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from ebbline.checks.keys import Allow, RowCheck
-from ebbline.checks.metrics.bad_rows import CountedRows
+from ebbline.checks.row_check import CountedRows
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.causes import few_valued_columns
 from ebbline.checks.metrics.profiling.naming import FEW
