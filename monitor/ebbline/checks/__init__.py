@@ -1,1 +1,1 @@
-"""The types of check, and the metrics and rules that they are built from."""
+"""The types of check, and the parts that they are built from. To add a type, start at `base.py`."""

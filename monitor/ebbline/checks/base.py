@@ -1,17 +1,39 @@
-"""The keys that every check has, and what a type of check must provide."""
+"""What a type of check must provide, and what it may.
+
+A type is one file in `types/`, listed in `registry.py`. It has two classes:
+
+- a `Check`, whose fields are its config keys, and whose `judge` turns a reading into a judgement;
+- a `Metric` (see `metrics/base.py`), which asks the source for aggregates and makes readings of them.
+
+Two subclasses judge for you: `RowCheck` for bad rows, and `LevelCheck` for a number with limits or a learned band.
+`types/volume.py` is the smallest example, and `types/lag.py` does everything itself. Pin a new type's identity in
+`tests/checks/test_identities.py`. A type's docstring is shown to users, in the config's JSON schema.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
-from pydantic import Field
+from pydantic import model_validator
 
+from ebbline.checks.keys import CheckKeys
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.rules.base import Baseline, Evidence, Judgement, Ladder, Rule
+from ebbline.checks.rules.base import (
+    LEARNED_FAULTS,
+    Accepted,
+    Baseline,
+    Evidence,
+    Judgement,
+    Ladder,
+    amounts_above,
+    durations_above,
+)
 from ebbline.common.readings import Reading
+from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Model, Names, Text
+from ebbline.common.settings.values import Amount
 from ebbline.common.words import Unit
 from ebbline_router.diagnosis import CheckFamily
 from ebbline_router.terms import Severity
@@ -20,81 +42,114 @@ ROUTING_KEYS = {"reason", "owner", "severity", "on_unknown", "runbook", "recover
 Definition = dict[str, Any]  # a check as it was written, in JSON
 
 
-class Check(Model):
-    type: str
-    reason: Text
-    owner: Text | None = None
-    severity: Severity | dict[Text, Severity] = "warn"
-    on_unknown: Severity | None = None
-    where: Text | None = None
-    by: Names = ()
-    runbook: Text | None = None
-    recover_after: int = Field(1, ge=1)
-    renamed_from: Text | None = None
+class Check(CheckKeys):
+    """One check of a dataset. A type must define `build_metric` and `judge`; the other hooks have defaults.
+
+    To offer a warning tier, a type declares a key `warn` whose model holds its limits.
+    """
 
     family: ClassVar[CheckFamily] = "validity"  # its place in the diagnosis
     unit: ClassVar[Unit] = "number"
+    limit_key: ClassVar[str] = "allow"  # the key that advice may loosen, if the type has it
     headline: ClassVar[str | None] = None  # its tile on a dataset's card
     measures_completeness: ClassVar[bool] = False  # its value is the share of the expected data that is there
     takes_pushes: ClassVar[bool] = False
     is_reported: ClassVar[bool] = False  # another tool makes it, so `run` and gates leave it alone
-    may_lack_value: ClassVar[bool] = False  # and its series then holds a stand-in
+    may_lack_value: ClassVar[bool] = False  # its readings need no value, and its series then holds a stand-in
+    reads_value_alone: ClassVar[bool] = False  # `judge` needs no details, so it can judge a stored series
+    refused_keys: ClassVar[dict[str, str]] = {}  # the common keys that it does not take, each with its error
+    # For a check that compares each reading with the last good one: the detail to keep, and get back as evidence.
+    accepted_detail: ClassVar[str | None] = None
 
     def build_metric(self) -> Metric:
+        """Return what measures this check. It is called once, and kept as `metric`."""
         raise NotImplementedError
 
-    def build_rule(self) -> Rule:
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        """Judge one period and slice. `conclude` calls it for each reading that has no gap.
+
+        It must read no source, store or clock, since stored readings are judged again by it.
+        """
         raise NotImplementedError
 
-    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
-        """Why this check cannot apply to its dataset, if it cannot."""
-        return None
-
-    def warnings(self) -> Iterator[str]:
-        """What is allowed in its keys, and probably not meant."""
-        return iter(())
-
-    def weak_spots(self, dataset: DatasetSpec) -> Iterator[tuple[str, str]]:
-        """What it cannot see, as a kind and a finding for the coverage report."""
-        return iter(())
-
-    def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
-        """What changed, for the search for causes. The likeliest comes first."""
-        return [subject] if (subject := self.metric.subject(scope, period, reading)) else []
-
-    def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
-        """Whether a value of the wrong type could be behind this failure."""
-        return "wrong_type" in reading.details
-
-    @classmethod
-    def unit_for(cls, definition: Definition) -> Unit:
-        return cls.unit
+    def judge_warning(self, reading: Reading, evidence: Evidence) -> Judgement:
+        """Judge as the `warn` tier, unless `judge` failed. Override it if the metric measures that tier apart."""
+        return self.judge(reading, evidence)
 
     @cached_property
     def baseline(self) -> Baseline:
-        """One serves both tiers, so it has the tighter one's effect."""
+        """What evaluation must learn from history for it. One serves both tiers, so it has the tighter one's effect."""
         return None
+
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
+        """Say why the check cannot apply to its dataset. Loading the config calls it, and then fails."""
+        return None
+
+    def warnings(self) -> Iterator[str]:
+        """Yield what its keys allow but probably do not mean. Validating the config prints these."""
+        return iter(())
+
+    def weak_spots(self, dataset: DatasetSpec) -> Iterator[tuple[str, str]]:
+        """Yield what it cannot see, as a kind and a sentence, for the coverage report."""
+        return iter(())
+
+    def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
+        """Return what changed, the likeliest first, for the search for causes after a failure and in `why`."""
+        subject = self.metric.subject(scope, period, reading)
+        return [subject] if subject else []
+
+    def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
+        """Tell the diagnosis whether a value of the wrong type could be behind this failure."""
+        return "wrong_type" in reading.details
+
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        """Tell an incident whether a verdict of `new-normal` makes such a failure pass."""
+        return code in LEARNED_FAULTS
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        """Yield the ways to loosen it, which advice tries. Unless `widest`, they end where it would hardly check."""
+        limit = vars(self).get(self.limit_key)
+        if isinstance(limit, Amount):
+            yield self.limit_key, amounts_above(limit, widest)
+        elif isinstance(limit, timedelta):
+            yield self.limit_key, durations_above(limit)
+
+    @property
+    def age_limit(self) -> timedelta | None:
+        """How old the newest row may be, from which gates take the age that a publication may reach."""
+        return None
+
+    @classmethod
+    def unit_for(cls, definition: Definition) -> Unit:
+        """Return the unit in which a stored result is shown, whose check may have left the config."""
+        return cls.unit
+
+    # The rest is the same for every type.
+
+    @model_validator(mode="after")
+    def _takes_its_keys(self) -> Self:
+        for key, error in self.refused_keys.items():
+            if getattr(self, key):
+                raise ValueError(error)
+        return self
 
     @cached_property
     def metric(self) -> Metric:
         return self.build_metric()
 
-    @cached_property
-    def rule(self) -> Rule:
-        return self.build_rule()
-
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
-        """The ways to loosen its rule, where it has the key."""
-        return (ladder for ladder in self.rule.ladders(widest) if ladder[0] in type(self).model_fields)
+    # TEMPORARY: it goes when its callers ask the check itself.
+    @property
+    def rule(self) -> Self:
+        return self
 
     @cached_property
     def tighter(self) -> Self | None:
-        """This check under its `warn` limits."""
+        """This check with its `warn` limits in place of its own."""
         if not (warn := vars(self).get("warn")):
             return None
-        own: dict[str, Any] = {key: getattr(self, key) for key in type(self).model_fields}
-        own |= {key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None}
-        return cast(Self, self.model_construct(**own))
+        keys: dict[str, Any] = {key: getattr(self, key) for key in type(self).model_fields}
+        keys |= {key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None}
+        return cast(Self, self.model_construct(**keys))
 
     @cached_property
     def definition(self) -> Definition:
@@ -108,13 +163,22 @@ class Check(Model):
     def may_page(self) -> bool:
         return self.severity == "critical" or (isinstance(self.severity, dict) and "critical" in self.severity.values())
 
+    @property
+    def compares_with_accepted(self) -> bool:
+        return self.accepted_detail is not None
+
+    def accepts(self, reading: Reading) -> Accepted | None:
+        """Return what a passing reading leaves as the evidence for the next."""
+        return cast(Accepted | None, reading.details.get(self.accepted_detail)) if self.accepted_detail else None
+
     def conclude(self, reading: Reading, evidence: Evidence = None) -> Judgement:
+        """Judge a reading in full: a gap is `unknown`, and what the limits let pass may still fail the `warn` tier."""
         if reading.gap:
             return Judgement("unknown", *reading.gap)
-        judgement = self.rule.judge(reading, evidence)
+        judgement = self.judge(reading, evidence)
         if judgement.state == "fail" or not self.tighter:
             return judgement
-        warning = self.tighter.rule.as_warning().judge(reading, evidence)
+        warning = self.tighter.judge_warning(reading, evidence)
         return replace(warning, at_most_warn=True) if warning.state == "fail" else judgement
 
     def severity_for(self, consumer: str, judgement: Judgement | None = None) -> Severity:

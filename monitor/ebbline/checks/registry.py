@@ -1,4 +1,4 @@
-"""Every type of check. A new type is a subclass of `Check`, listed here."""
+"""Every type of check. A new type is listed here; `base.py` says how to write one."""
 
 from typing import Annotated, get_args
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ebbline.checks.entities.kinds import MatchField
 
-PAIRS_A_RECORD, PAIRS_ANYWAY = 3, 100_000  # that one pass may make
+PAIRS_A_RECORD, PAIRS_ANYWAY = 3, 100_000  # one pass may make the larger of these
 Pass = tuple[str, ...]  # the columns in which two records must be equal
 
 
@@ -18,21 +18,21 @@ class Blocking(NamedTuple):
 
 
 def stems(field: MatchField) -> dict[str, pl.Expr]:
-    """Parts of a value, of which a typing error seldom spoils all."""
+    """Return parts of a value by name, of which a typing error seldom spoils all."""
     value = pl.col(field.value)
     words = value.str.split(" ")
     match field.kind:
         case "name" | "text":
-            found = [words.list.first().str.head(4), words.list.last().str.head(4)]
+            parts = [words.list.first().str.head(4), words.list.last().str.head(4)]
         case "address":
-            found = [pl.concat_str(value.str.extract(r"(\d+)"), value.str.extract(r"(\p{L}{3}|\d+(st|nd|rd|th))"))]
+            parts = [pl.concat_str(value.str.extract(r"(\d+)"), value.str.extract(r"(\p{L}{3}|\d+(st|nd|rd|th))"))]
         case "phone":
-            found = [value.str.tail(7)]
+            parts = [value.str.tail(7)]
         case "email":
-            found = [value.str.split("@").list.first()]
+            parts = [value.str.split("@").list.first()]
         case _:
-            found = []
-    return {f"stem{field.place}_{place}": stem for place, stem in enumerate(found)}
+            parts = []
+    return {f"stem{field.place}_{place}": stem for place, stem in enumerate(parts)}
 
 
 def count_pairs(records: pl.DataFrame, columns: Pass) -> int:
@@ -45,17 +45,17 @@ def most_pairs(records: int) -> int:
 
 
 def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> Blocking:
-    """Each field gets the widest passes of its own that are affordable. The others go in twos."""
+    """Give each field the widest passes of its own that are affordable. Fields with too many pairs go in twos."""
 
     def affordable(wide: list[Pass], narrow: Pass) -> list[Pass]:
         for passes in (wide, [narrow]):
-            if found := [each for each in passes if count_pairs(records, each) <= most_pairs(len(records))]:
-                return found
+            if cheap := [columns for columns in passes if count_pairs(records, columns) <= most_pairs(len(records))]:
+                return cheap
         return []
 
     keys = {field: list(stems(field)) or [field.value] for field in fields}
     alone = {field: affordable([(key,) for key in keys[field]], (field.value,)) for field in fields}
-    passes = [each for own in alone.values() for each in own]
+    passes = [columns for field in fields for columns in alone[field]]
     crowded = [field for field in fields if alone[field] != [(key,) for key in keys[field]]]
     for first, second in combinations(crowded, 2):
         passes += affordable(list(product(keys[first], keys[second])), (first.value, second.value))
@@ -63,4 +63,4 @@ def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> Blocki
 
 
 def is_in_a_pass(passes: Sequence[Pass]) -> pl.Expr:
-    return pl.any_horizontal(False, *(pl.all_horizontal(pl.col(each).is_not_null()) for each in passes))
+    return pl.any_horizontal(False, *(pl.all_horizontal(pl.col(columns).is_not_null()) for columns in passes))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import polars as pl
 
 from ebbline.checks.entities.kinds import MatchField
+from ebbline.checks.placeholders import PLACEHOLDER_WORDS
 
-BLANKS = r"^(n ?a|none|null|nil|nan|unknown|missing|not (known|given|available|provided|applicable)|tb[acd]|x{2,})$"
 NO_EMAIL = r"^(no|none|na|n/a|null|unknown|no[._-]?(e?mail|reply))@"
 NO_PHONE = "^(" + "|".join(f"{digit}+" for digit in range(10)) + "|.{0,4}|123456789|234567890)$"
 NO_DATE = r"^(0|1|1900|1970|9999) (0 0|1 1|12 31)$|^(1 1|12 31|31 12) (1900|1970|9999)$"
@@ -40,7 +40,7 @@ def _unless(text: pl.Expr, pattern: str) -> pl.Expr:
 
 def cleaned(field: MatchField) -> pl.Expr:
     text = pl.col(field.value).str.strip_chars()
-    text = pl.when(~_words(text).str.contains(f"^$|{BLANKS}")).then(text)
+    text = pl.when(~_words(text).str.contains(f"^$|{PLACEHOLDER_WORDS}")).then(text)
     if field.kind == "exact":
         return text
     text = text.str.head(LONGEST).str.replace(r"^(\d+)\.0+$", "$1")  # a code that was stored as a float
@@ -62,25 +62,25 @@ def cleaned(field: MatchField) -> pl.Expr:
 
 
 def parts(field: MatchField) -> list[pl.Expr]:
-    """What the levels compare beside the cleaned value. Numbers tell Flat 1 from Flat 2, however alike the rest."""
+    """Return the words and numbers of a cleaned value. Numbers tell Flat 1 from Flat 2, however alike the rest."""
     value = pl.col(field.value)
     words = value.str.split(" ").list.unique().list.sort()
     return [words.alias(field.words), value.str.extract_all(r"\d+").alias(field.numbers)]
 
 
 def placeholders(distinct: pl.DataFrame, field: MatchField) -> list[str]:
-    """The commonest first. Many may share a name or a postcode, so there a placeholder must tower over the rest."""
+    """Return the values that too many different records share, the commonest first."""
     counts = distinct[field.value].drop_nulls().value_counts(name="records", sort=True)
     if counts.is_empty():
         return []
+    # Many may share a name or a postcode, so there a placeholder must tower over the rest.
     is_personal = field.kind in ("phone", "email", "address")
     most = COMMON if is_personal else max(COMMON, SPIKE * counts["records"].head(10)[-1])
-    return (
-        counts.filter(pl.col("records") > most).sort(-pl.col("records").cast(int), field.value)[field.value].to_list()
-    )
+    common = counts.filter(pl.col("records") > most).sort(-pl.col("records").cast(int), field.value)
+    return common[field.value].to_list()
 
 
 def crowd_of(written: pl.Series, cleaned: pl.Series, field: MatchField, value: object) -> Crowd:
-    """The records with a cleaned value, which is given as it was first written."""
+    """Count the records with a cleaned value, and give the value as it was first written."""
     sharing = cleaned == value
     return Crowd(field.name, int(sharing.sum()), written.filter(sharing)[0])

@@ -33,6 +33,7 @@ class Collapse(TypedDict):
 
 
 def collapse_since(accepted: Mapping[str, object] | None, now: EntityCounts) -> Collapse | None:
+    """Return the counts before and now, if the same records have suddenly become far fewer entities."""
     if not accepted or accepted.get("of") != now["of"]:
         return None
     before = cast(EntityCounts, accepted)

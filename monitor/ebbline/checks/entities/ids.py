@@ -9,7 +9,7 @@ import polars as pl
 
 
 def entity_ids(keys: Iterable[tuple[str, ...]], entity: pl.Series, founders: bytes) -> tuple[pl.Series, bytes]:
-    """An entity is named after its founder, the record that was first when it was first seen.
+    """Name each entity after its founder, the record that was first when the entity was first seen.
 
     `founders` packs a hash of each founder's key, the oldest first. It only grows, so entities that are merged take the
     older id, and get their own back if they part again. Return the ids, and the founders with the new ones.

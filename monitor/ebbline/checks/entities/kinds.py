@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 FieldKind = Literal["name", "address", "postcode", "phone", "email", "date", "text", "exact"]
-SIGNALS = 2  # independent ones, that a merge needs
+SIGNALS = 2  # the independent agreements that a merge needs
 LARGEST_ENTITY = 20  # records. A larger cluster is more often a chain of mistakes
 
 
@@ -75,7 +75,7 @@ class MatchField(NamedTuple):
 
     @property
     def signal(self) -> str:
-        """Fields with the same signal are not independent: a street implies its postcode, and two names make one."""
+        """What it is evidence of. Fields that share this are not independent: a street implies its postcode."""
         if self.kind in ("text", "exact"):
             return self.value
         return "address" if self.kind == "postcode" else self.kind
@@ -87,5 +87,5 @@ class MatchField(NamedTuple):
 
 
 def fields_of(match: Mapping[str, FieldKind]) -> tuple[MatchField, ...]:
-    """In an order that does not depend on how the config was written."""
+    """Return the fields in an order that does not depend on how the config was written."""
     return tuple(MatchField(name, match[name], place) for place, name in enumerate(sorted(match)))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import combinations
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 import duckdb
 import polars as pl
@@ -33,8 +34,20 @@ logging.getLogger("splink").setLevel(logging.ERROR)
 
 
 def _assumed(field: MatchField) -> Odds:
-    m, u = [level.among_matches for level in field.levels], [level.by_chance for level in field.levels]
+    m = [level.among_matches for level in field.levels]
+    u = [level.by_chance for level in field.levels]
     return Odds(m=[*m, 1 - sum(m)], u=[*u, 1 - sum(u)])
+
+
+def _term_frequency(rows: pl.Expr, total: pl.Expr) -> pl.Expr:
+    """Return how common a value is taken to be, if so many of the total have it."""
+    return rows / pl.max_horizontal(total, SMALLEST_POPULATION)
+
+
+def is_rare(field: MatchField, is_counted: pl.Expr) -> pl.Expr:
+    """Tell whether a record's value is rare enough for an agreement on it to be a signal."""
+    frequency = _term_frequency(is_counted.sum().over(field.value), is_counted.sum())
+    return pl.col(field.value).is_not_null() & (frequency <= 2.0**-SIGNAL_BITS)
 
 
 def _comparison(field: MatchField, odds: Odds) -> dict[str, object]:
@@ -62,7 +75,7 @@ def _linker(
         "unique_id_column_name": "record",
         "probability_two_random_records_match": min(2 * model["matches_a_record"] / population, 0.1),
         "comparisons": [_comparison(field, model["odds"][field.name]) for field in fields],
-        "blocking_rules_to_generate_predictions": [_rule(each) for each in passes],
+        "blocking_rules_to_generate_predictions": [_rule(columns) for columns in passes],
         "retain_intermediate_calculation_columns": True,
         "em_convergence": 0.01,
         "max_iterations": 10,
@@ -78,11 +91,10 @@ def _linker(
             linker = Linker(database.register("records"), settings, log_level=None, validate_settings=False)
             for field in fields:
                 counts = records[field.value].drop_nulls().value_counts(name="n")
-                share = pl.col("n") / pl.max_horizontal(pl.col("n").sum(), SMALLEST_POPULATION)
+                share = _term_frequency(pl.col("n"), pl.col("n").sum())
                 shares = counts.select(field.value, share.alias(f"tf_{field.value}"))
-                linker.table_management.register_term_frequency_lookup(
-                    database.register(shares.to_arrow()), field.value
-                )
+                lookup = database.register(shares.to_arrow())
+                linker.table_management.register_term_frequency_lookup(lookup, field.value)
             yield linker
         except (SplinkException, duckdb.Error) as error:  # its text may quote a matched value
             cause = type(error.__cause__ or error).__name__
@@ -90,29 +102,34 @@ def _linker(
 
 
 def _evident_matches(records: pl.DataFrame, pairs: dict[MatchField, int]) -> float:
-    """The pairs that are equal in two independent fields, beyond those that chance explains."""
-    found = [0.0]
+    """Count the pairs that are equal in two independent fields, beyond those that chance explains."""
+    excess = [0.0]
     for first, second in combinations(pairs, 2):
         by_chance = pairs[first] * pairs[second] / max(math.comb(len(records), 2), 1)
         if first.signal != second.signal and by_chance < len(records):
-            found.append(count_pairs(records, (first.value, second.value)) - 2 * by_chance)
-    return max(found)
+            excess.append(count_pairs(records, (first.value, second.value)) - 2 * by_chance)
+    return max(excess)
 
 
-def _blend(assumed: list[float], learned: list[float | None], weight: float) -> list[float]:
-    mixed = [(1 - weight) * old + weight * (new or 0) for old, new in zip(assumed, learned, strict=True)]
-    return [float(f"{share / sum(mixed):.4g}") for share in mixed]
-
-
-def _learned(linker: Linker, place: int, name: str) -> list[float | None]:
-    comparison = linker.misc.save_model_to_json()["comparisons"][place]
-    return [level.get(name) for level in comparison["comparison_levels"][1:]]
+def _blend_in(
+    linker: Linker, fields: Sequence[MatchField], model: Parameters, which: Literal["m", "u"], weight: float
+) -> None:
+    """Move the model's assumed probabilities towards those that the linker has learned."""
+    comparisons = linker.misc.save_model_to_json()["comparisons"]
+    for field in fields:
+        odds = model["odds"][field.name]
+        learned = [
+            level.get(f"{which}_probability") or 0 for level in comparisons[field.place]["comparison_levels"][1:]
+        ]
+        mixed = [(1 - weight) * old + weight * new for old, new in zip(odds[which], learned, strict=True)]
+        odds[which] = [float(f"{share / sum(mixed):.4g}") for share in mixed]
 
 
 def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> Parameters:
-    """The records must all differ, since copies say nothing of how an entity's records vary."""
+    """Train a model. The records must all differ, since copies say nothing of how an entity's records vary."""
     equal_pairs = {field: count_pairs(distinct, (field.value,)) for field in fields}
-    evident, odds = _evident_matches(distinct, equal_pairs), {field.name: _assumed(field) for field in fields}
+    evident = _evident_matches(distinct, equal_pairs)
+    odds = {field.name: _assumed(field) for field in fields}
     a_record = max(evident / FOUND_EXACTLY / max(len(distinct), 1), FEWEST_MATCHES_A_RECORD)
     model = Parameters(records=len(distinct), matches_a_record=round(a_record, 4), odds=odds)
     if len(distinct) < 2:
@@ -121,9 +138,7 @@ def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> Parameters:
     sample = distinct.sort(pl.col("record") * 2654435761 % 2**32).head(math.isqrt(2 * RANDOM_PAIRS))
     with _linker(sample, fields, model) as linker:
         linker.training.estimate_u_using_random_sampling(2.1 * RANDOM_PAIRS, min_count_per_level=None, num_chunks=1)
-        for field in fields:
-            learned, weight = _learned(linker, field.place, "u_probability"), sampled / (sampled + ASSUMED_RANDOM_PAIRS)
-            odds[field.name]["u"] = _blend(odds[field.name]["u"], learned, weight)
+        _blend_in(linker, fields, model, "u", weight=sampled / (sampled + ASSUMED_RANDOM_PAIRS))
     if evident < ASSUMED_MATCHES:
         return model
     with _linker(distinct, fields, model) as linker:
@@ -132,23 +147,19 @@ def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> Parameters:
                 linker.training.estimate_parameters_using_expectation_maximisation(
                     _rule((field.value,)), estimate_without_term_frequencies=True, max_pairs=TRAINING_PAIRS
                 )
-        for field in fields:
-            weight = (1 - ASSUMED_SHARE) * evident / (evident + ASSUMED_MATCHES)
-            odds[field.name]["m"] = _blend(
-                odds[field.name]["m"], _learned(linker, field.place, "m_probability"), weight
-            )
+        _blend_in(linker, fields, model, "m", weight=(1 - ASSUMED_SHARE) * evident / (evident + ASSUMED_MATCHES))
     return model
 
 
 def _most_telling(pairs: dict[MatchField, int]) -> list[MatchField]:
-    """Among the pairs that are equal in one of these, training sees how the other fields agree."""
+    """Choose the fields to train on. Among the pairs that are equal in one, training sees how the others agree."""
     return sorted((field for field in pairs if pairs[field] >= ASSUMED_MATCHES), key=lambda f: pairs[f])[:SESSIONS]
 
 
 def likely_pairs(
     records: pl.DataFrame, fields: Sequence[MatchField], model: Parameters, passes: Sequence[Pass]
 ) -> pl.DataFrame:
-    """`left`, `right`, `weight`, and under each field's `value` whether it agrees well enough to be a signal."""
+    """Return `left`, `right`, `weight`, and under each field's `value` whether its agreement is a signal."""
     agreements = []
     for field in fields:
         levels = [str(len(field.levels) - place) for place, level in enumerate(field.levels) if level.is_signal]
@@ -158,5 +169,5 @@ def likely_pairs(
     with _linker(records, fields, model, passes) as linker:
         chunks = len(records) // RECORDS_A_CHUNK + 1
         scored = linker.inference.predict(SURE, num_chunks_left=chunks, warning_mode="never")
-        found: pl.DataFrame = scored.as_duckdbpyrelation().project(wanted).pl()
-    return found.sort("left", "right")
+        pairs: pl.DataFrame = scored.as_duckdbpyrelation().project(wanted).pl()
+    return pairs.sort("left", "right")

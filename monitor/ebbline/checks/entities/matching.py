@@ -18,9 +18,8 @@ from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 
 NAMED_PLACEHOLDERS = 2  # of a column
-ENOUGH_TO_KEEP = (
-    500  # different records. A model that saw fewer is trained again, since it may have seen only the first
-)
+# A model that saw fewer different records is trained again, since it may have seen only the first.
+ENOUGH_TO_KEEP = 500
 
 
 class TooCommon(Unmeasurable):
@@ -35,7 +34,7 @@ class TooCommon(Unmeasurable):
 
 @dataclass(frozen=True)
 class Matching:
-    """A record goes by its place in the input."""
+    """The entities that were found. A record goes by its place in the input."""
 
     records: pl.DataFrame  # `record`, `first` of its cluster, `review`, `is_compared`, and the columns of the passes
     merges: pl.DataFrame  # `left`, `right`, `weight`, and the names of the fields that `agreed`
@@ -46,29 +45,30 @@ class Matching:
 
     @property
     def entities(self) -> int:
-        """A cluster that is marked for review counts as one, or a collapse into it would go unseen."""
+        """The number of clusters. One marked for review counts as one, or a collapse into it would go unseen."""
         return self.records["first"].n_unique()
 
     @property
     def notes(self) -> list[tuple[str, Crowd]]:
-        """What was too common to use in full. A sentence never holds the value."""
-        said = [(crowd, "That value is a placeholder, and no signal.") for crowd in self.placeholders]
-        said += [(crowd, "A pass on it alone would make too many pairs, and was refused.") for crowd in self.refused]
-        return [(f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in said]
+        """A sentence on each value that was too common to use in full. It never holds the value."""
+        remarks = [(crowd, "That value is a placeholder, and no signal.") for crowd in self.placeholders]
+        remarks += [(crowd, "A pass on it alone would make too many pairs, and was refused.") for crowd in self.refused]
+        return [
+            (f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in remarks
+        ]
 
 
 def match(written: pl.DataFrame, fields: Sequence[MatchField], model: Parameters | None) -> Matching:
-    """`written` has each field's text under its `value`, the earliest record first. Without a model, it trains one."""
+    """Cluster records, given the earliest first, with each field's text under its `value`. Train if need be."""
     records, placeholders = _clean(written, fields)
     # A thousand copies of one record would make half a million pairs. Two of them stand for all.
     is_needed = pl.col("copy") < 2
     passes, crowded = blocking.choose_passes(records.filter(is_needed), fields)
     refused = [_largest_crowd(written, records, field) for field in crowded]
-    has_signals = _signals(fields, {field: _is_rare(field, is_needed) for field in fields}) >= SIGNALS
+    has_signals = _signals(fields, {field: linking.is_rare(field, is_needed) for field in fields}) >= SIGNALS
     records = records.with_columns(is_compared=has_signals & blocking.is_in_a_pass(passes))
-    compared = records.filter(is_needed, "is_compared").with_columns(
-        part for field in fields for part in cleaning.parts(field)
-    )
+    parts = [part for field in fields for part in cleaning.parts(field)]
+    compared = records.filter(is_needed, "is_compared").with_columns(parts)
     most = blocking.most_pairs(len(records))
     if compared.is_empty() and refused:
         raise TooCommon(max(refused, key=lambda crowd: crowd.records), most)
@@ -83,16 +83,17 @@ def match(written: pl.DataFrame, fields: Sequence[MatchField], model: Parameters
 
 
 def _clean(written: pl.DataFrame, fields: Sequence[MatchField]) -> tuple[pl.DataFrame, list[Crowd]]:
-    values, crowds = [field.value for field in fields], []
+    """Clean each field and blank its placeholders. Number the records, and each one's exact copies."""
+    values = [field.value for field in fields]
+    crowds = []
     records = written.lazy().select(cleaning.cleaned(field).alias(field.value) for field in fields).collect()
     distinct = records.unique()
     for field in fields:
-        if found := cleaning.placeholders(distinct, field):
-            own = records[field.value]
-            crowds += [
-                cleaning.crowd_of(written[field.value], own, field, value) for value in found[:NAMED_PLACEHOLDERS]
-            ]
-            records = records.with_columns(own.set(own.is_in(found).fill_null(False), None))
+        if placeholders := cleaning.placeholders(distinct, field):
+            cleaned = records[field.value]
+            for value in placeholders[:NAMED_PLACEHOLDERS]:
+                crowds.append(cleaning.crowd_of(written[field.value], cleaned, field, value))
+            records = records.with_columns(cleaned.set(cleaned.is_in(placeholders).fill_null(False), None))
     records = records.with_columns(record=pl.int_range(pl.len())).with_columns(
         original=pl.col("record").first().over(values),
         copy=pl.int_range(pl.len()).over(values),
@@ -102,18 +103,12 @@ def _clean(written: pl.DataFrame, fields: Sequence[MatchField]) -> tuple[pl.Data
 
 
 def _largest_crowd(written: pl.DataFrame, records: pl.DataFrame, field: MatchField) -> Crowd:
-    own = records[field.value]
-    return cleaning.crowd_of(written[field.value], own, field, own.drop_nulls().mode().min())
-
-
-def _is_rare(field: MatchField, is_counted: pl.Expr) -> pl.Expr:
-    """Whether a record's value is rare enough for an agreement on it to be a signal."""
-    population = pl.max_horizontal(is_counted.sum(), linking.SMALLEST_POPULATION)
-    is_rare: pl.Expr = is_counted.sum().over(field.value) * 2**linking.SIGNAL_BITS <= population
-    return pl.col(field.value).is_not_null() & is_rare
+    cleaned = records[field.value]
+    return cleaning.crowd_of(written[field.value], cleaned, field, cleaned.drop_nulls().mode().min())
 
 
 def _signals(fields: Sequence[MatchField], present: dict[MatchField, pl.Expr]) -> pl.Expr:
+    """Count the independent signals among the fields that are present."""
     signals = dict.fromkeys(field.signal for field in fields)
     return pl.sum_horizontal(
         pl.any_horizontal(present[field] for field in fields if field.signal == signal) for signal in signals
@@ -127,7 +122,7 @@ def _supported(pairs: pl.DataFrame, fields: Sequence[MatchField]) -> pl.DataFram
 
 
 def _with_copies(merges: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
-    """A record's further copies merge wherever its first copy did."""
+    """Merge a record's further copies wherever its first copy was merged."""
     second = records.filter(pl.col("copy") == 1).select("original", right="record")
     further = records.filter(pl.col("copy") > 1).select("original", "record")
     alike = merges.join(second, on="right").sort("weight", "left").unique("original", keep="last")

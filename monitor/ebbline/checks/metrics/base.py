@@ -6,10 +6,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import ClassVar, Literal
 
+from ebbline.checks.keys import CheckKeys
 from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Cause, Details, Key, Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.sources.engines.dialect import is_steady
+from ebbline.sources.engines.dialect import count_if, is_steady
 from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
@@ -35,9 +36,9 @@ Extent = Literal[
 class MetricState:
     """What earlier evaluations of a check have left for this one."""
 
-    model: Details | None = None  # that its metric has trained. A metric may set it, and it is then stored
-    accepted: Details | None = None  # by its rule, from the last reading that did not fail
-    new_normals: int = 0  # such verdicts, so far
+    model: Details | None = None  # what its metric has trained. If the metric sets it, it is stored
+    accepted: Details | None = None  # the `accepted_detail` of the last reading that did not fail
+    new_normals: int = 0  # the verdicts of `new-normal` so far
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Scope:
     recent: Span  # only the periods that may be judged, for measurements that cost a scan of their own
     now: datetime
     known_slices: set[str] = field(default_factory=set)
-    profiles: Sequence[TableProfile] = ()  # in its history, oldest first
+    profiles: Sequence[TableProfile] = ()  # the stored ones, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
     memory: MetricState = field(default_factory=MetricState)
@@ -61,17 +62,23 @@ class Scope:
         return self.scanner.table
 
     def read(self, probe: Probe | None = None) -> AggregateRows:
+        """Return the values of a probe's aggregates by period and slice. The default is the metric's own probe."""
         probe = probe or self.probe
         assert probe
         return self.scanner.read(probe)
 
+    def recent_groups(self) -> AggregateRows:
+        """Return the metric's own aggregates, for the recent periods alone."""
+        return {key: group for key, group in self.read().items() if key[0] >= self.recent.first}
+
     def window(self, table: Table, period: int) -> str | None:
-        """The condition for one period's rows, in this table or in the one it is compared with."""
+        """Return the condition for one period's rows, in this table or in the one it is compared with."""
         if not table.dataset.time or (self.span.whole and table is self.table):
             return None
         return self._or_changed(table, lambda time: time.between(period, period))
 
     def window_for_people(self, period: int) -> str | None:
+        """Return the same condition as a person would write it."""
         if not self.window(self.table, period):
             return None
         return self._or_changed(self.table, lambda time: time.between_for_people(period))
@@ -82,7 +89,7 @@ class Scope:
         return within(table.time())
 
     def for_people(self, condition: str) -> str:
-        """A query for these rows, with each table named as a person would."""
+        """Return a query for these rows, with each table named as a person would."""
         query = f"SELECT * FROM {self.table.relation} WHERE {condition}"
         for table in (self.table, *self.session.tables.values()):
             query = query.replace(f"FROM {table.relation} ", f"FROM {table.shown} ")
@@ -96,15 +103,15 @@ class Subject:
     cause: Cause  # as far as it is known
     kind: AggregateKind = "rows"
     total: str = "COUNT(*)"  # an aggregate; empty where the place is known already
-    marks: bool = False  # `total` is a condition on a row instead
+    is_condition: bool = False  # `total` is instead a condition, and the rows that meet it are counted
     where: str | None = None  # as the user wrote it
     of_whole_table: bool = False
-    has_usual: bool = True  # earlier periods show what to expect; otherwise nothing is
+    has_history: bool = True  # earlier periods show what to expect; otherwise zero is expected
     left_out: tuple[str, ...] = ()  # columns that explain nothing here
-    asked_for: tuple[str, ...] = ()  # columns that the user has chosen as segments, whatever they hold
-    shown: str | None = None  # a condition for the query that people get
-    hint: str = ""  # said after the place
-    only_with_place: bool = False
+    segments: tuple[str, ...] = ()  # columns that the user has chosen to search, whatever they hold
+    query_condition: str | None = None  # for the query that people get
+    hint: str = ""  # a sentence to follow the place
+    only_with_place: bool = False  # it is no cause unless a place is found
     least_explained: float = 0.0  # of the change, for a place to be named
     clearest_in: tuple[str, str | int] | None = None  # a segment to name if the search settles on none
     against: str | None = None  # a dataset to compare with, in place of earlier periods
@@ -112,21 +119,132 @@ class Subject:
     against_total: str | None = None
 
 
-@dataclass(frozen=True)
 class Metric:
-    where: str | None
-    by: tuple[str, ...]
+    """What a check measures. A subclass sets `identity_keys` and defines `measure`, and most define `probe`.
+
+    It annotates `check` with its own type, and reads its keys from there. Any key that changes a reading must be part
+    of the identity. A limit must not be, so that editing it keeps the history.
+    """
 
     kind: ClassVar[MetricKind] = "value"
+    # Beside `type`, `where` and `by`. The keys `column`, `columns`, `against` and `sql` mean the same in every type.
+    identity_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, check: CheckKeys) -> None:
+        self.check = check
+        self.where = check.where
+        self.by = check.by
+
+    def probe(self, scope: Scope) -> Probe | None:
+        """Return its aggregates. Evaluation asks every metric before it measures any, so that they share a scan."""
+        return None
+
+    def measure(self, scope: Scope) -> Readings:
+        """Return a reading for each period and slice that has one. `scope.read()` gives the values of its probe."""
+        raise NotImplementedError
+
+    def observe(self, reading: Reading) -> Observation:
+        """Return what its history keeps of a reading."""
+        return ScalarObservation.bounded(float(reading.denominator or 0 if reading.value is None else reading.value))
+
+    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+        """Return details that help to repair a failure, and cost too much to find for a pass.
+
+        Evaluation calls it for the newest few failures. The entry `note` is not stored, but appended to the message.
+        """
+        return {}
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        """Return what the search for causes should look for, after a failure and in `why`."""
+        return None
+
+    def bad_rows(self, scope: Scope, window: str | None) -> str:
+        """Return the condition for the rows at fault, if it is of the kind `bad_rows`. A gate quarantines them."""
+        raise NotImplementedError
+
+    def of_period(self, details: Details) -> Details:
+        """Return the details that go into a period's digest, so that a change in them makes a new snapshot."""
+        return details
+
+    def part_digests(self, reading: Reading) -> dict[str, str]:
+        """Return digests of parts that a reading may lack. A part makes a new snapshot if both have it, and differ."""
+        return {}
+
+    def aged(self, reading: Reading, dataset: DatasetSpec, now: datetime) -> Reading | None:
+        """Return a stored reading as it would be now, when its table has not changed, or None if it takes a scan."""
+        return None if self.kind == "profile" and not reading.profile else reading
+
+    def newest_row(self, reading: Reading) -> datetime | None:
+        """Return the time of the newest row, if the reading tells it. It decides when a slice is retired."""
+        return None
+
+    def reach(self, dataset: DatasetSpec) -> int:
+        """Return how many periods of history evaluation loads and backfills for it."""
+        return dataset.history_periods
+
+    def identity(self) -> dict[str, object]:
+        """Return what its history is stored under, which must never change.
+
+        A key at its default is left out, so that a new option leaves the existing identities alone.
+        """
+        fields = type(self.check).model_fields
+        keys = {key: getattr(self.check, key) for key in ("type", "where", "by", *self.identity_keys)}
+        return {key: value for key, value in keys.items() if value != fields[key].default}
 
     @property
     def extent(self) -> Extent:
+        """The rows that one reading is about, from which evaluation chooses the spans of its scope."""
         return "period"
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the same rows always give the same reading. If not, a new reading is no new snapshot."""
+        return True
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The columns whose values no check of its dataset may show."""
+        return ()
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it is about, which by default are in its key `column` or `columns`."""
+        keys = vars(self.check)
+        if "column" in self.identity_keys and keys["column"]:
+            return (keys["column"],)
+        return keys["columns"] if "columns" in self.identity_keys else ()
+
+    # The rest is the same for nearly every metric.
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """All the columns that it reads by name."""
+        return *self.by, *self.columns
+
+    @property
+    def other_dataset(self) -> str | None:
+        return vars(self.check).get("against")
 
     @property
     def describes_now(self) -> bool:
         """Whether it is about the table as it is, and so judged for the newest period alone."""
         return self.extent != "period"
+
+    @cached_property
+    def reads_table_alone(self) -> bool:
+        """Whether only a change to its table can change a reading, ages apart. An unchanged table is then skipped."""
+        written_sql = filter(None, [self.where, vars(self.check).get("sql")])
+        return self.repeatable and not self.other_dataset and all(map(is_steady, written_sql))
+
+    def grouping(self, scope: Scope) -> Grouping:
+        """Return the grouping by period and slice that metrics share."""
+        for name in self.by:
+            scope.table.column(name)  # a missing column fails this check, and not the shared scan
+        return Grouping(scope.span, self.by)
+
+    def count_rows(self, table: Table, *conditions: str | None) -> str:
+        """Return the aggregate that counts the rows that meet the check's `where` and the conditions."""
+        return count_if(table.condition(self.where), *conditions)
 
     # TEMPORARY: the lead removes these four when their callers read `kind`.
     @property
@@ -144,84 +262,3 @@ class Metric:
     @property
     def profiles_table(self) -> bool:
         return self.kind == "profile"
-
-    @cached_property
-    def reads_table_alone(self) -> bool:
-        """Whether nothing but a change to its table can change a reading, but for an age."""
-        written = (self.identity().get(key) for key in ("where", "sql"))
-        return self.repeatable and not self.other_dataset and all(is_steady(str(text)) for text in written if text)
-
-    def aged(self, reading: Reading, dataset: DatasetSpec, now: datetime) -> Reading | None:
-        """A stored reading of a table that has not changed, as it would be now. None where only a scan can tell."""
-        return None if self.kind == "profile" and not reading.profile else reading
-
-    def identity(self) -> dict[str, object]:
-        """History is stored under this, so it never changes. What is None is left out, as a new option must be."""
-        stated = {"where": self.where, "by": self.by or None} | self.stated()
-        return {key: value for key, value in stated.items() if value is not None}
-
-    def stated(self) -> dict[str, object]:
-        """Its own part of the identity."""
-        raise NotImplementedError
-
-    def probe(self, scope: Scope) -> Probe | None:
-        """The aggregates to compute in the scan that metrics share. `scope.read()` gives their values."""
-        return None
-
-    def measure(self, scope: Scope) -> Readings:
-        raise NotImplementedError
-
-    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
-        """What helps to repair a failure, and costs too much to find for every pass. A `note` joins the message."""
-        return {}
-
-    def bad_rows(self, scope: Scope, window: str | None) -> str:
-        """The condition that picks the rows at fault."""
-        raise NotImplementedError
-
-    def of_period(self, details: Details) -> Details:
-        """The details of a reading that make a new snapshot when they change."""
-        return details
-
-    def part_digests(self, reading: Reading) -> dict[str, str]:
-        """Of parts that a reading may have or lack. One makes a new snapshot when it is there twice, and differs."""
-        return {}
-
-    def observe(self, reading: Reading) -> Observation:
-        """Return what its history keeps of a reading."""
-        return ScalarObservation.bounded(float(reading.denominator or 0 if reading.value is None else reading.value))
-
-    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
-        """What to look for in the rows when its value has to be explained."""
-        return None
-
-    def reach(self, dataset: DatasetSpec) -> int:
-        """The periods of history that it learns from."""
-        return dataset.history_periods
-
-    def newest_row(self, reading: Reading) -> datetime | None:
-        return None
-
-    @property
-    def named(self) -> tuple[str, ...]:
-        """The columns that it reads by name."""
-        return self.by
-
-    @property
-    def hidden(self) -> tuple[str, ...]:
-        """The columns whose values it keeps from view."""
-        return ()
-
-    @property
-    def other_dataset(self) -> str | None:
-        return None
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether the same rows always give the same reading."""
-        return True
-
-    def grouping(self, scope: Scope) -> Grouping:
-        for name in self.by:
-            scope.table.column(name)
-        return Grouping(scope.span, self.by)

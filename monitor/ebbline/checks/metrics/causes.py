@@ -10,7 +10,9 @@ from typing import cast
 from ebbline.checks.metrics.base import Scope, Subject
 from ebbline.checks.metrics.profiling.counting import LONGEST_VALUE
 from ebbline.checks.metrics.profiling.naming import FEW, ROWS_A_VALUE
-from ebbline.checks.metrics.profiling.traits import VERSION_NAME, watched
+from ebbline.checks.metrics.profiling.traits import VERSION_NAME
+from ebbline.checks.metrics.queries import few_valued_columns
+from ebbline.checks.rules.shifts import place_as_predicate
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_personal_column, is_personal_value
@@ -21,184 +23,205 @@ from ebbline.sources.table import Plain, Table
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.segments import CLEAR, HOURS, Segment, SegmentSearch, SegmentTotal, SegmentTotals, find_place
 
-MOST_DIMENSIONS, SAMPLE, SAMPLED_PERIODS = 16, 5000, 7
-
-
-def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> list[str]:
-    """Told from some rows of the periods up to this one. The values of those that are not `personal` may be named."""
-    if scope.scanner.few_valued is None:
-        table, left_out = scope.table, {*scope.redacted, fold(scope.table.dataset.time or "")}
-        usable = (c for c in table.columns if not c.ambiguity and watched(table, c, scope.now).may_be_named)
-        names = [column.name for column in usable if fold(column.name) not in left_out]
-        scope.scanner.few_valued = []
-        if names:
-            by_period = scope.window(table, period) and not scope.span.with_changes
-            window = table.time().between(period - SAMPLED_PERIODS, period) if by_period else None
-            cells = ", ".join(f"{table.key(name)} AS v{n}" for n, name in enumerate(names))
-            sample = table.engine.limited(f"SELECT {cells} FROM {table.relation} WHERE {all_of(window)}", SAMPLE)
-            counts = "".join(f", COUNT(DISTINCT v{n})" for n in range(len(names)))
-            ((rows, *distinct),) = table.engine.fetch(f"SELECT COUNT(*){counts} FROM ({sample}) AS sampled")
-            most = min(FEW, max(rows / ROWS_A_VALUE, 2))
-            scope.scanner.few_valued = [name for n, name in sorted(zip(distinct, names, strict=True)) if 0 < n <= most]
-    return [name for name in scope.scanner.few_valued if is_personal_column(name) == personal]
+MOST_DIMENSIONS = 16
+NEARLY_ALL = 0.97  # of a change, which is then told as all of it
 
 
 def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
-    """`like` are earlier periods to compare with."""
-    inquiry, cause = _Inquiry(scope, key, subject, like), subject.cause.copy()
-    search = inquiry.search(None, ()) if subject.total and searching else None
-    places = [search.place] if search and search.place and search.place.explains >= subject.least_explained else []
-    if places and subject.kind == "share" and places[0].part.found < 0.8 * places[0].part.weight:
-        closer = inquiry.search(inquiry.condition(places[0]), [places[0].dimension])
-        if closer and closer.place and closer.place.explains > 0.9 and closer.place.clarity > 1.5 * CLEAR:
-            places.append(closer.place._replace(explains=closer.place.explains * places[0].explains))
-    elif not places and subject.total and searching:
-        personal = inquiry.search(None, (), personal=True)
-        if personal and personal.place and personal.place.explains >= subject.least_explained:
-            search, places = personal, [personal.place._replace(value=REDACTED)]
+    """Complete a subject's cause with its place, a sentence and a query. `like` are earlier periods to compare with."""
+    searcher = _Searcher(scope, key, subject, like)
+    search, places = searcher.locate() if subject.total and searching else (None, [])
     if subject.only_with_place and not places:
         return None
+    cause = subject.cause.copy()
     if search and cause["expected"] is None:
         per = search.whole.weight if subject.kind in ("share", "mean") and search.whole.weight else 1
         cause["value"], cause["expected"] = (float(f"{n / per:.6g}") for n in search.whole[:2])
-    if places:
+    sentence = ""
+    if search and places:
         cause["segment"] = {p.dimension: cast(Plain, p.value) for p in places if p.dimension != HOURS} or None
         cause["hours"] = next((list(cast(tuple[int, int], p.value)) for p in places if p.dimension == HOURS), None)
         cause["explains"] = round(places[-1].explains, 2)
-    said = _sentence(cause, subject, search, places) if search and (places or not subject.least_explained) else ""
-    if subject.clearest_in and not places and not (search and search.is_even):
+        sentence = _describe_place(cause, subject, search, places[-1])
+    elif subject.clearest_in and not (search and search.is_even):
         cause["segment"] = dict([subject.clearest_in])
-        said = f"It is clearest in rows {words.place(cause['segment'], None)}."
-    cause["message"] = " ".join(filter(None, [cause["message"], said, subject.hint]))
-    cause["query"] = inquiry.query(cause)
+        sentence = f"It is clearest in rows {words.place(cause['segment'], None)}."
+    elif search and not subject.least_explained:
+        sentence = _describe_no_place(subject, search)
+    cause["message"] = " ".join(filter(None, [cause["message"], sentence, subject.hint]))
+    cause["query"] = searcher.query_for(cause)
     return cause
 
 
-def _sentence(cause: Cause, subject: Subject, search: SegmentSearch, places: Sequence[Segment]) -> str:
-    if not places:
-        if search.is_even:
-            return (
-                "The change is spread evenly."
-                if search.whole.expected or subject.kind != "share"
-                else "They are spread evenly."
-            )
+def _describe_no_place(subject: Subject, search: SegmentSearch) -> str:
+    if not search.is_even:
         return "No one segment explains it." if abs(search.whole.change) >= ROWS_A_VALUE else ""
-    part, explains, where = places[-1].part, places[-1].explains, words.place(cause["segment"], cause["hours"])
-    portion = "All" if explains >= 0.97 else words.percent(explains, 2)
+    return (
+        "The change is spread evenly."
+        if search.whole.expected or subject.kind != "share"
+        else "They are spread evenly."
+    )
+
+
+def _describe_place(cause: Cause, subject: Subject, search: SegmentSearch, place: Segment) -> str:
+    part, whole = place.part, search.whole
+    where = words.place(cause["segment"], cause["hours"])
+    portion = "All" if place.explains >= NEARLY_ALL else words.percent(place.explains, 2)
     if subject.kind == "rows":
-        found = words.count(round(part.found), "row") if part.found else "No rows"
+        rows = words.count(round(part.found), "row") if part.found else "No rows"
         usually = f"{words.about(round(part.expected))} {f'in {subject.against}' if subject.against else 'usually'}"
         change = "excess" if part.change > 0 else "shortfall"
-        return f"{found} {where}, against {usually}: {portion.lower()} of the {change}."
-    if subject.kind == "share" and part.change > 0 and (explains >= 0.97 or not search.whole.expected):
-        them = "them" if part.found >= 0.8 * search.whole.found or not search.whole.expected else "the extra ones"
-        return f"{portion} of {them} {where.replace('with', 'have', 1) if cause['segment'] else f'are {where}'}."
+        return f"{rows} {where}, against {usually}: {portion.lower()} of the {change}."
+    if subject.kind == "share" and part.change > 0 and (place.explains >= NEARLY_ALL or not whole.expected):
+        them = "them" if part.found >= 0.8 * whole.found or not whole.expected else "the extra ones"
+        return f"{portion} of {them} {place_as_predicate(cause)}."
     return f"{portion} of the change is in rows {where}."
 
 
-class _Inquiry:
+class _Searcher:
+    """The queries of one search. A dimension is a column with few values, or the hour of the day."""
+
     def __init__(self, scope: Scope, key: Key, subject: Subject, like: Sequence[int]) -> None:
         self.scope, self.table, self.subject, self.like = scope, scope.table, subject, like
         self.period, self.slice = key
 
-    def _rows_of(self, table: Table, where: str | None) -> str:
-        return all_of(table.condition(where), table.in_slice(self.slice))
+    def locate(self) -> tuple[SegmentSearch | None, list[Segment]]:
+        """Return the search that counts, and the segments that cross where the change is, the widest first."""
+        search = self._search(self._dimensions())
+        if not (place := self._place_in(search)):
+            personal = self._search(self._usable(few_valued_columns(self.scope, self.period, personal=True)))
+            hidden = self._place_in(personal)
+            return (personal, [hidden._replace(value=REDACTED)]) if hidden else (search, [])
+        if self.subject.kind == "share" and place.part.found < 0.8 * place.part.weight:
+            closer = self._search(self._dimensions(but=place.dimension), within=self._condition(place))
+            if closer and closer.place and closer.place.explains > 0.9 and closer.place.clarity > 1.5 * CLEAR:
+                return search, [place, closer.place._replace(explains=closer.place.explains * place.explains)]
+        return search, [place]
+
+    def _place_in(self, search: SegmentSearch | None) -> Segment | None:
+        place = search.place if search else None
+        return place if place and place.explains >= self.subject.least_explained else None
+
+    def _usable(self, names: list[str], *also_left_out: str) -> list[str]:
+        left_out = {fold(name) for name in (*self.subject.left_out, *also_left_out, *json.loads(self.slice or "{}"))}
+        return [name for name in dict.fromkeys(names) if fold(name) not in left_out]
+
+    def _dimensions(self, but: str | None = None) -> list[str]:
+        columns = [*self.subject.segments, *few_valued_columns(self.scope, self.period)]
+        names = self._usable(columns, *([] if but is None else [but]))[:MOST_DIMENSIONS]
+        return [*names, HOURS] if self._has_hours(self.table) and but != HOURS else names
 
     def _has_hours(self, table: Table) -> bool:
-        one_day = table.dataset.period is Grain.DAY and not (
-            self.scope.span.with_changes or self.subject.of_whole_table
-        )
-        return one_day and bool(table.dataset.time) and not table.time().dates_only
+        if self.scope.span.with_changes or self.subject.of_whole_table:
+            return False
+        return table.dataset.period is Grain.DAY and bool(table.dataset.time) and not table.time().dates_only
 
-    def condition(self, place: Segment) -> str:
+    def _selected(self, table: Table, where: str | None) -> str:
+        return all_of(table.condition(where), table.in_slice(self.slice))
+
+    def _condition(self, place: Segment) -> str | None:
         if place.dimension != HOURS:
-            return self.table.in_slice(json.dumps({place.dimension: place.value})) or ""
+            return self.table.in_slice(json.dumps({place.dimension: place.value}))
         first, last = cast(tuple[int, int], place.value)
         hour = self.table.time().hour(min([self.period, *self.like]), self.period)
         return f"{hour} BETWEEN {first} AND {last}"
 
-    def search(self, within: str | None, used: Sequence[str], personal: bool = False) -> SegmentSearch | None:
-        """`personal` searches only the columns whose values must not be named."""
-        scope, subject, table = self.scope, self.subject, self.table
-        left_out = {fold(name) for name in (*subject.left_out, *used, *json.loads(self.slice or "{}"))}
-        names = list(dict.fromkeys([*subject.asked_for, *few_valued_columns(scope, self.period)]))
-        names = [name for name in names if fold(name) not in left_out][:MOST_DIMENSIONS]
-        names += [HOURS] if self._has_hours(table) and HOURS not in used else []
-        if personal:
-            names = [name for name in few_valued_columns(scope, self.period, True) if fold(name) not in left_out]
+    def _search(self, names: list[str], within: str | None = None) -> SegmentSearch | None:
+        """Compare the period's totals along these dimensions with the earlier periods', or the other dataset's."""
+        scope, subject = self.scope, self.subject
         other = scope.session.table(subject.against) if subject.against else None
         if other:
             names = [name for name in names if (self._has_hours(other) if name == HOURS else other.find(name))]
         if not names:
             return None
-        rows, whole = all_of(self._rows_of(table, subject.where), within), not scope.window(table, self.period)
+        where = all_of(self._selected(self.table, subject.where), within)
+        window = scope.window(self.table, self.period)
         if scope.span.with_changes:
-            rows, whole = all_of(rows, scope.window(table, self.period)), True
-        now = self._cells(table, None if whole else [self.period], rows, names, subject.total).get(self.period)
-        before = {}
-        if other:
-            periods, where = [self.period] if other.dataset.time else None, self._rows_of(other, subject.against_where)
-            before = self._cells(other, periods, where, names, subject.against_total or subject.total)
-        elif subject.has_usual and self.like:
-            with suppress(Unmeasurable):  # a gate's candidate is compared with the dataset's own table, if it has one
-                before = self._cells(scope.session.table(table.name), self.like, rows, names, subject.total)
-        if not now or (not before and subject.kind != "share"):
+            where = all_of(where, window)
+        periods = [self.period] if window and not scope.span.with_changes else None
+        now = self._totals(self.table, periods, where, names, subject.total).get(self.period)
+        usual = self._usual_totals(other, where, names)
+        if not now or (not usual and subject.kind != "share"):
             return None
         # A column that has many values after all is never named.
-        seen = {name: {value for each in (now, *before.values()) for value in each.get(name, ())} for name in now}
-        now = {name: cells for name, cells in now.items() if len(seen[name]) <= FEW}
-        if not any(len(seen[name]) > 1 for name in now):
+        values = {name: len({value for totals in (now, *usual) for value in totals.get(name, ())}) for name in now}
+        now = {name: totals for name, totals in now.items() if values[name] <= FEW}
+        if not any(values[name] > 1 for name in now):
             return None
-        if not before and subject.has_usual:
-            rate = subject.cause["expected"] or 0
-            before = {
-                0: {name: {v: SegmentTotal(c.rows, rate * c.rows) for v, c in own.items()} for name, own in now.items()}
-            }
-        return find_place(subject.kind, now, list(before.values()), exact=bool(other))
+        if not usual and subject.has_history:
+            usual = [_at_rate(now, subject.cause["expected"] or 0)]
+        return find_place(subject.kind, now, usual, exact=bool(other))
 
-    def _cells(
-        self, table: Table, periods: Sequence[int] | None, rows: str, names: Sequence[str], total: str
+    def _usual_totals(self, other: Table | None, where: str, names: list[str]) -> list[SegmentTotals]:
+        subject = self.subject
+        if other:
+            periods = [self.period] if other.dataset.time else None
+            where = self._selected(other, subject.against_where)
+            return list(self._totals(other, periods, where, names, subject.against_total or subject.total).values())
+        if subject.has_history and self.like:
+            with suppress(Unmeasurable):  # a gate's candidate is compared with the dataset's own table, if it has one
+                table = self.scope.session.table(self.table.name)
+                return list(self._totals(table, self.like, where, names, subject.total).values())
+        return []
+
+    def _totals(
+        self, table: Table, periods: Sequence[int] | None, where: str, names: Sequence[str], total: str
     ) -> dict[int, SegmentTotals]:
-        """For each dimension's values: the rows, and the subject's total. No periods stands for the whole table."""
-        sql, kind, span = table.sql, self.subject.kind, (min(periods), max(periods)) if periods else (self.period,) * 2
-        window = periods and table.time().among(periods)
+        """Return, by period, the rows and the total for each value of each dimension. No periods means all rows."""
+        totals: dict[int, dict[str, dict[Hashable, SegmentTotal]]] = defaultdict(lambda: defaultdict(dict))
+        groups = table.engine.fetch(self._totals_query(table, periods, where, names, total))
+        for dimension, period, text, rows, amount in sorted(groups, key=str):
+            name = names[dimension]
+            value = int(text or 0) if name == HOURS else table.from_text(name, text)
+            if period is None or not self._may_search(name, value) or not math.isfinite(amount or 0):
+                continue
+            is_mean = self.subject.kind == "mean"
+            weight = 0 if is_mean and amount is None else rows
+            totals[int(period)][name][value] = SegmentTotal(weight, float(amount or 0) * (weight if is_mean else 1))
+        return dict(totals)
+
+    def _totals_query(
+        self, table: Table, periods: Sequence[int] | None, where: str, names: Sequence[str], total: str
+    ) -> str:
+        span = (min(periods), max(periods)) if periods else (self.period, self.period)
+        window = table.time().among(periods) if periods else None
         keys = [table.time().hour(*span) if name == HOURS else table.key(name) for name in names]
         cells = [f"{table.time().period(*span) if periods else self.period} AS ebbline_period"]
         cells += [f"{key} AS ebbline_{n}" for n, key in enumerate(keys)]
-        if self.subject.marks:
-            cells, total = [*cells, f"{only_if('1', total)} AS ebbline_mark"], "COUNT(ebbline_mark)"
-        chosen = f"SELECT {'' if self.subject.marks else '*, '}{', '.join(cells)} FROM {table.relation}"
-        branches = [
-            f"SELECT {n} AS d, ebbline_period AS p, {sql('exact', sql('text', f'ebbline_{n}'))} AS v, COUNT(*) AS n, "
-            f"{total} AS total, COUNT(*) OVER (PARTITION BY ebbline_period) AS size "
+        if self.subject.is_condition:
+            cells.append(f"{only_if('1', total)} AS ebbline_mark")
+            total = "COUNT(ebbline_mark)"
+        else:
+            cells.insert(0, "*")
+        rows = f"SELECT {', '.join(cells)} FROM {table.relation} WHERE {all_of(window, where)}"
+        branches = " UNION ALL ".join(
+            f"SELECT {n} AS d, ebbline_period AS p, {table.sql('exact', table.sql('text', f'ebbline_{n}'))} AS v, "
+            f"COUNT(*) AS n, {total} AS total, COUNT(*) OVER (PARTITION BY ebbline_period) AS size "
             f"FROM ebbline_rows GROUP BY ebbline_period, ebbline_{n}"
             for n in range(len(names))
-        ]
-        query = f"WITH ebbline_rows AS ({chosen} WHERE {all_of(window or None, rows)}) "
-        query += f"SELECT d, p, v, n, total FROM ({' UNION ALL '.join(branches)}) AS cells WHERE size <= {FEW}"
-        found: dict[int, dict[str, dict[Hashable, SegmentTotal]]] = defaultdict(lambda: defaultdict(dict))
-        for place, period, text, count, amount in sorted(table.engine.fetch(query), key=str):
-            value = int(text or 0) if names[place] == HOURS else table.from_text(names[place], text)
-            if period is not None and self._may_search(names[place], value) and math.isfinite(amount or 0):
-                size = 0 if kind == "mean" and amount is None else count
-                found[int(period)][names[place]][value] = SegmentTotal(
-                    size, float(amount or 0) * (size if kind == "mean" else 1)
-                )
-        return dict(found)
+        )
+        return f"WITH ebbline_rows AS ({rows}) SELECT d, p, v, n, total FROM ({branches}) AS cells WHERE size <= {FEW}"
 
     def _may_search(self, column: str, value: Plain) -> bool:
-        """A personal column has a search of its own, which masks what it finds."""
-        is_harmless = column in self.subject.asked_for or VERSION_NAME.search(column) or not is_personal_value(value)
+        """Leave out long and personal values. A personal column has a search of its own, which masks what it finds."""
+        is_harmless = column in self.subject.segments or VERSION_NAME.search(column) or not is_personal_value(value)
         return len(str(value)) <= LONGEST_VALUE and bool(is_harmless or is_personal_column(column))
 
-    def query(self, cause: Cause) -> str:
-        table, scope = self.table, self.scope
-        window = scope.window_for_people(self.period)
+    def query_for(self, cause: Cause) -> str:
+        """Return the query with which a person can see a cause's rows."""
+        table, subject = self.table, self.subject
+        window = self.scope.window_for_people(self.period)
         if cause["hours"]:
             window = table.time().between_for_people(self.period, cause["hours"])
-        place = table.in_slice(
-            json.dumps({name: value for name, value in (cause["segment"] or {}).items() if value != REDACTED})
-        )
-        marked = self.subject.shown or (self.subject.total if self.subject.marks else None)
-        conditions = table.condition(self.subject.where), table.in_slice(self.slice), place, marked
-        return scope.for_people(all_of(window, *conditions))
+        segment = {name: value for name, value in (cause["segment"] or {}).items() if value != REDACTED}
+        counted = subject.query_condition or (subject.total if subject.is_condition else None)
+        selected = table.condition(subject.where), table.in_slice(self.slice), table.in_slice(json.dumps(segment))
+        return self.scope.for_people(all_of(window, *selected, counted))
+
+
+def _at_rate(totals: SegmentTotals, rate: float) -> SegmentTotals:
+    """Return the totals that the same rows would have if each segment had this share."""
+    return {
+        name: {value: SegmentTotal(total.rows, rate * total.rows) for value, total in by_value.items()}
+        for name, by_value in totals.items()
+    }

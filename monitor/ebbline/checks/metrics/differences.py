@@ -7,24 +7,32 @@ the last, small ones are fetched.
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
-from ebbline.checks.metrics.canonical import canonical, joined, settled
+from ebbline.checks.metrics.canonical import canonical, joined, normalize_fetched
 from ebbline.common.errors import Unmeasurable
-from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import HASH_SPACE, all_of
 from ebbline.sources.table import Table
 
-FIRST_SPLIT, SPLIT = 4096, 64
-SMALL_RANGE = 64  # rows
-MAX_RANGES = 400
+FIRST_SPLIT, SPLIT = 4096, 64  # the ranges into which all keys are split, and then each range that differs
+SMALL_RANGE = 64  # rows, which are fetched rather than split again
+MAX_RANGES = 400  # in one WHERE clause
 MAX_ROWS = 1_000_000
+KINDS = {
+    "missing_here": "missing here",
+    "missing_in_source": "missing in source",
+    "differing": "differing",
+    "repeated": "repeated",
+}
 
-
-RowsByKey = dict[tuple[str, str], Counter[tuple[str, ...]]]  # by slice and key, how often each row of values stands
+Ranges = list[tuple[int, int]]  # of positions, with both ends included
+RowsByKey = dict[tuple[str, str], Counter[tuple[str, ...]]]  # by slice and key, how often each row of values occurs
 
 
 class Side(NamedTuple):
+    """The rows of one table that are compared."""
+
     table: Table
     where: str
     key: tuple[str, ...]
@@ -34,112 +42,103 @@ class Side(NamedTuple):
 
 @dataclass
 class Differences:
-    """Keys by their slice."""
+    keys: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # by slice and kind
+    columns: Counter[str] = field(default_factory=Counter)  # the number of differing keys that differ in each
 
-    missing_here: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    missing_in_source: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    differing: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    repeated: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-
-    columns: Counter[str] = field(default_factory=Counter)  # in which the differing rows differ
-
-    def of(self, slice_key: str) -> dict[str, list[str]]:
-        return {
-            name: sorted(keys[slice_key], key=lambda k: (len(k), k))
-            for name, keys in vars(self).items()
-            if name != "columns" and keys.get(slice_key)
-        }
+    def in_slice(self, slice_key: str) -> dict[str, list[str]]:
+        """Return a slice's keys by their kind of difference, with numbers in their natural order."""
+        kinds = [kind for kind in KINDS if (slice_key, kind) in self.keys]
+        return {kind: sorted(self.keys[slice_key, kind], key=lambda key: (len(key), key)) for kind in kinds}
 
 
 class _Reader:
+    """One side's queries. A row's position is its key if that is a whole number, and otherwise a hash of it."""
+
     def __init__(self, side: Side, other: Side, by: tuple[str, ...]) -> None:
-        self.side, self.by, table = side, by, side.table
+        self.side, self.by = side, by
+        self.table = table = side.table
         for name in side.key:
             table.column(name)
-        own, theirs = (*side.key, *side.values, *by), (*other.key, *other.values, *by)
-        self.pairs = [(table, mine, other.table, twin) for mine, twin in zip(own, theirs, strict=True)]
+        names = zip((*side.key, *side.values, *by), (*other.key, *other.values, *by), strict=True)
+        self.pairs = [(table, name, other.table, twin) for name, twin in names]
         self.parts = [canonical(*pair, side.now) for pair in self.pairs]
-        self.keys, self.digest = self.parts[: len(side.key)], table.sql("hash", joined(table, self.parts))
+        self.digest = table.sql("hash", joined(table, self.parts))
         leading = [s.table.column(s.key[0]) for s in (side, other)]
-        self.ordered = all(column.kind == "integer" and not column.as_written for column in leading)
-        self.position = table.quoted(side.key[0]) if self.ordered else table.sql("hash", joined(table, self.keys))
+        self.is_ordered = all(column.kind == "integer" and not column.as_written for column in leading)
+        key = joined(table, self.parts[: len(side.key)])
+        self.position = table.quoted(side.key[0]) if self.is_ordered else table.sql("hash", key)
 
-    def fetch(
-        self, selected: str, ranges: list[tuple[int, int]] | None, tail: str = "", most: int | None = None
-    ) -> list[Row]:
-        within = (
-            None if ranges is None else " OR ".join(f"{self.position} BETWEEN {low} AND {high}" for low, high in ranges)
-        )
-        table = self.side.table
-        return table.engine.fetch(
-            f"SELECT {selected} FROM {table.relation} WHERE {all_of(self.side.where, within)}{tail}", most
-        )
+    def _query(self, selected: str, ranges: Ranges) -> str:
+        within = " OR ".join(f"{self.position} BETWEEN {low} AND {high}" for low, high in ranges)
+        return f"SELECT {selected} FROM {self.table.relation} WHERE {all_of(self.side.where, within)}"
 
-    def sums(self, origin: int, width: int, ranges: list[tuple[int, int]] | None) -> dict[int, tuple[int, int]]:
-        bucket = self.side.table.sql("divide", f"{self.position} - ({origin})", width)
-        # 32 bits of each hash, so that the sum of a billion rows fits 64.
-        rows = self.fetch(
-            f"{bucket}, COUNT(*), SUM({self.side.table.sql('remainder', self.digest, 2**32)})",
-            ranges,
-            f" GROUP BY {bucket}",
-        )
+    def ends(self) -> list[int]:
+        """Return the lowest and the highest position, if there are rows."""
+        if not self.is_ordered:
+            return [0, HASH_SPACE]
+        ends = self.table.engine.fetch(self._query(f"MIN({self.position}), MAX({self.position})", []))[0]
+        return [int(end) for end in ends if end is not None]
+
+    def sums(self, origin: int, width: int, ranges: Ranges) -> dict[int, tuple[int, int]]:
+        """Return the number of rows and the sum of their hashes, for each bucket of `width` positions."""
+        bucket = self.table.sql("divide", f"{self.position} - ({origin})", width)
+        digest = self.table.sql("remainder", self.digest, 2**32)  # so that the sum of a billion rows fits 64 bits
+        rows = self.table.engine.fetch(f"{self._query(f'{bucket}, COUNT(*), SUM({digest})', ranges)} GROUP BY {bucket}")
         return {int(index): (int(count), int(total)) for index, count, total in rows if index is not None}
 
-    def rows(self, ranges: list[tuple[int, int]]) -> RowsByKey:
-        table, size = self.side.table, len(self.keys)
-        found: RowsByKey = defaultdict(Counter)
-        for row in self.fetch(", ".join([*self.parts, *map(table.key, self.by)]), ranges, most=MAX_ROWS):
-            cells = [settled(cell, *pair) for cell, pair in zip(row, self.pairs, strict=False)]
-            found[table.slice_key(self.by, row[len(cells) :]), "|".join(cells[:size])][tuple(cells[size:])] += 1
-        return found
+    def rows(self, ranges: Ranges) -> RowsByKey:
+        size = len(self.side.key)
+        query = self._query(", ".join([*self.parts, *map(self.table.key, self.by)]), ranges)
+        rows: RowsByKey = defaultdict(Counter)
+        for row in self.table.engine.fetch(query, MAX_ROWS):
+            cells = [normalize_fetched(cell, *pair) for cell, pair in zip(row, self.pairs, strict=False)]
+            slice_key = self.table.slice_key(self.by, row[len(cells) :])
+            rows[slice_key, "|".join(cells[:size])][tuple(cells[size:])] += 1
+        return rows
 
 
-def differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Differences:
+def find_differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Differences:
     readers = _Reader(here, source, by), _Reader(source, here, by)
-    origin, end = 0, HASH_SPACE
-    if readers[0].ordered:
-        ends = [
-            int(v) for r in readers for v in r.fetch(f"MIN({r.position}), MAX({r.position})", None)[0] if v is not None
-        ]
-        origin, end = min(ends, default=0), max(ends, default=0)
-    width, ranges = (end - origin) // FIRST_SPLIT + 1, None
+    ends = [end for reader in readers for end in reader.ends()] or [0]
+    origin = min(ends)
+    width = (max(ends) - origin) // FIRST_SPLIT + 1
+    ranges: Ranges = []  # at first, every row
     while True:
-        own, other = (reader.sums(origin, width, ranges) for reader in readers)
-        unequal = sorted(index for index in own.keys() | other.keys() if own.get(index) != other.get(index))
+        ours, theirs = (reader.sums(origin, width, ranges) for reader in readers)
+        unequal = sorted(index for index in ours.keys() | theirs.keys() if ours.get(index) != theirs.get(index))
         if not unequal:
             return Differences()
-        sizes = [max(own.get(index, (0,))[0], other.get(index, (0,))[0]) for index in unequal]
+        rows = sum(max(ours.get(index, (0,))[0], theirs.get(index, (0,))[0]) for index in unequal)
         ranges = _merged([(origin + index * width, origin + (index + 1) * width - 1) for index in unequal])
-        if width == 1 or sum(sizes) <= SMALL_RANGE * len(sizes) or len(unequal) > FIRST_SPLIT / 2:
+        if width == 1 or rows <= SMALL_RANGE * len(unequal) or len(unequal) > FIRST_SPLIT / 2:
             break
         width = max(width // SPLIT, 1)
-    if sum(sizes) > MAX_ROWS:
-        raise Unmeasurable(
-            "too_many_differences", f"The tables differ too widely to list: over {MAX_ROWS:,} rows would be fetched."
-        )
+    if rows > MAX_ROWS:
+        message = f"The tables differ too widely to list: over {MAX_ROWS:,} rows would be fetched."
+        raise Unmeasurable("too_many_differences", message)
     return _compare(readers[0].rows(ranges), readers[1].rows(ranges), here.values)
 
 
-def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _merged(ranges: Ranges) -> Ranges:
     """Join the nearest neighbours until few enough ranges are left for one WHERE clause."""
-    gaps = sorted(range(1, len(ranges)), key=lambda index: ranges[index - 1][1] - ranges[index][0])
-    cuts = sorted(index for index in gaps[: MAX_RANGES - 1] if ranges[index][0] > ranges[index - 1][1] + 1)
-    return [
-        (ranges[first][0], ranges[after - 1][1]) for first, after in zip([0, *cuts], [*cuts, len(ranges)], strict=True)
-    ]
+    widest_gaps = sorted(range(1, len(ranges)), key=lambda index: ranges[index - 1][1] - ranges[index][0])
+    cuts = sorted(index for index in widest_gaps[: MAX_RANGES - 1] if ranges[index][0] > ranges[index - 1][1] + 1)
+    return [(ranges[first][0], ranges[after - 1][1]) for first, after in pairwise([0, *cuts, len(ranges)])]
 
 
-def _compare(own: RowsByKey, other: RowsByKey, names: tuple[str, ...]) -> Differences:
-    found = Differences()
-    for place in own.keys() | other.keys():
-        if place not in own:
-            found.missing_here[place[0]].append(place[1])
-        elif place not in other:
-            found.missing_in_source[place[0]].append(place[1])
-        elif own[place].keys() != other[place].keys():
-            found.differing[place[0]].append(place[1])
-            for at, name in enumerate(names):
-                found.columns[name] += {row[at] for row in own[place]} != {row[at] for row in other[place]}
-        elif own[place] != other[place]:
-            found.repeated[place[0]].append(place[1])
-    return found
+def _compare(here: RowsByKey, source: RowsByKey, names: tuple[str, ...]) -> Differences:
+    differences = Differences()
+    for slice_key, key in here.keys() | source.keys():
+        ours, theirs = (side.get((slice_key, key)) for side in (here, source))
+        if ours == theirs:
+            continue
+        if not ours or not theirs:
+            kind = "missing_in_source" if ours else "missing_here"
+        elif ours.keys() == theirs.keys():
+            kind = "repeated"
+        else:
+            kind = "differing"
+            for n, name in enumerate(names):
+                differences.columns[name] += {row[n] for row in ours} != {row[n] for row in theirs}
+        differences.keys.setdefault((slice_key, kind), []).append(key)
+    return differences

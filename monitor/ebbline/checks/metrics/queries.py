@@ -1,14 +1,63 @@
-"""Exact quantiles in standard SQL, so that every engine gives the same answer."""
+"""Questions about columns that several metrics, and discovery, ask of a table."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 
+from ebbline.checks.metrics.base import Scope
+from ebbline.checks.metrics.profiling.naming import FEW, ROWS_A_VALUE
+from ebbline.checks.metrics.profiling.traits import profiled
+from ebbline.common.personal import is_personal_column
+from ebbline.common.words import fold
+from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping, Probe
+from ebbline.sources.table import Table
+
+SAMPLED_ROWS, SAMPLED_PERIODS = 5000, 7
+
+
+def summarize(table: Table, rows: str, aggregates: Iterable[str] = ()) -> Row:
+    """Return the number of rows and then each aggregate's value. `rows` is what follows FROM."""
+    return table.engine.fetch(f"SELECT {', '.join(['COUNT(*)', *aggregates])} FROM {rows}")[0]
+
+
+def count_values(table: Table, name: str, where: str, most: int | None = None) -> list[Row]:
+    """Return a column's values but null, each with its rows, the commonest first. Stop one past `most`."""
+    key = table.key(name)
+    rows = f"{table.relation} WHERE {all_of(where, f'{key} IS NOT NULL')}"
+    return table.engine.fetch(f"SELECT {key}, COUNT(*) FROM {rows} GROUP BY {key} ORDER BY 2 DESC, 1", most)
+
+
+def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> list[str]:
+    """Return the columns with few values, the fewest first: those whose values may be named, or the `personal` ones."""
+    if scope.scanner.few_valued is None:
+        scope.scanner.few_valued = []  # a query that fails is not tried again
+        scope.scanner.few_valued = _sample_few_valued(scope, period)
+    return [name for name in scope.scanner.few_valued if is_personal_column(name) == personal]
+
+
+def _sample_few_valued(scope: Scope, period: int) -> list[str]:
+    table = scope.table
+    left_out = {*scope.redacted, fold(table.dataset.time or "")}
+    usable = (profiled(table, column, scope.now) for column in table.columns if not column.ambiguity)
+    names = [column.name for column in usable if column.may_be_named and fold(column.name) not in left_out]
+    if not names:
+        return []
+    by_period = scope.window(table, period) and not scope.span.with_changes
+    window = table.time().between(period - SAMPLED_PERIODS, period) if by_period else None
+    cells = ", ".join(f"{table.key(name)} AS v{n}" for n, name in enumerate(names))
+    sample = table.engine.limited(f"SELECT {cells} FROM {table.relation} WHERE {all_of(window)}", SAMPLED_ROWS)
+    rows, *distinct = summarize(table, f"({sample}) AS sampled", (f"COUNT(DISTINCT v{n})" for n in range(len(names))))
+    most = min(FEW, max(rows / ROWS_A_VALUE, 2))
+    return [name for count, name in sorted(zip(distinct, names, strict=True)) if 0 < count <= most]
 
 
 def quantile_probe(grouping: Grouping, value: str, quantiles: dict[str, Fraction]) -> Probe:
-    """Each quantile is the smallest value with at least that share of the rows at or below it."""
+    """Ask for exact quantiles in standard SQL, so that every engine gives the same answer.
+
+    Each is the smallest value with at least that share of the rows at or below it.
+    """
     stage = (
         f"SELECT {{keys}}{value} AS v, ROW_NUMBER() OVER ({{partition}} ORDER BY {value}) AS r, "
         "COUNT(*) OVER ({partition}) AS n {rows}"

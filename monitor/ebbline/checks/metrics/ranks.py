@@ -9,7 +9,7 @@ UNNAMED = ("null", OTHERS)
 
 
 def by_rank(amounts: Mapping[str, N]) -> dict[str, N]:
-    """Each value goes by its place among the commonest."""
+    """Rename each value after its place among the commonest."""
     named = sorted((amount for name, amount in amounts.items() if name not in UNNAMED), reverse=True)
     ranked = {f"{RANK}{place}": amount for place, amount in enumerate(named, 1)}
     return ranked | {name: amounts[name] for name in UNNAMED if name in amounts}

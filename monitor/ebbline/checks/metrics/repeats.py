@@ -13,7 +13,7 @@ from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.records import Wanted, fetch_records, in_order
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_private
-from ebbline.common.readings import NO_ROWS, Details, Reading, Readings, ratio
+from ebbline.common.readings import Details, Key, Reading, Readings, share_of
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import MAX_SLICES, Span
 from ebbline.sources.table import Table
@@ -32,63 +32,65 @@ def count_repeats(wanted: Wanted, scope: Scope) -> Readings:
     matching = match(records, wanted.fields, cast(Parameters | None, scope.memory.model))
     if scope.table is scope.session.tables.get(scope.table.name):  # a gate's candidate may be spoilt
         scope.memory.model = matching.model
-    of_table: dict[str, object] = {"notes": [said for said, _ in matching.notes]} if matching.notes else {}
+    of_table: dict[str, object] = {"notes": [note for note, _ in matching.notes]} if matching.notes else {}
     of_table |= _tally(wanted, scope, matching) if is_whole_table else {}
-    examples, readings = _examples(wanted, records, matching, scope.redacted), {}
+    examples = _examples(wanted, records, matching, scope.redacted)
+    readings = {}
     for counts in _counts(rows, matching).iter_rows(named=True):
         key = counts["period"], counts["slice"]
         details: dict[str, object] = {name: counts[name] for name in APART if counts[name]}
         details |= of_table if key[0] == scope.span.last else {}
         if key in examples:
-            details |= {"examples": examples[key], "query": scope.for_people(_among(scope.table, examples[key]))}
+            details |= {"examples": examples[key], "query": scope.for_people(_has_key_of(scope.table, examples[key]))}
         readings[key] = _reading(counts["repeats"], counts["records"], details)
     return readings
 
 
 def _fetch(wanted: Wanted, scope: Scope) -> tuple[pl.DataFrame, bool]:
-    """A gate's candidate stands for its period, after the dataset's earlier records. Say if those are there."""
+    """Fetch the rows, and tell whether they are the whole table. A gate's candidate follows the earlier records."""
     table, span = scope.table, scope.span
     fetched = fetch_records(table, wanted, span)
     if not (span.whole and table.dataset.time):
         return in_order(fetched, wanted), True
     try:
-        own = scope.session.table(table.name)
+        published = scope.session.table(table.name)
     except Unmeasurable as error:
         if error.code not in ("missing_file", "missing_table"):
             raise
         return in_order(fetched, wanted), False
-    earlier = fetch_records(own, wanted, Span(span.last - 1, span.last - 1)).with_columns(period=None)
+    earlier = fetch_records(published, wanted, Span(span.last - 1, span.last - 1)).with_columns(period=None)
     fetched = fetched.with_columns(time=pl.lit(2**62, pl.Int64))
     return in_order(pl.concat([fetched, earlier], how="vertical_relaxed"), wanted), True
 
 
 def _tally(wanted: Wanted, scope: Scope, matching: Matching) -> dict[str, object]:
+    """Return the details that count the table's entities, and tell of a collapse since the accepted count."""
     dataset, memory = scope.table.dataset, scope.memory
     until = dataset.starts(scope.span.last).timestamp()
     if memory.accepted and cast(float, memory.accepted.get("until", 0)) > until:
         return {}  # an earlier period rightly has fewer
-    tally = EntityCounts(
-        entities=matching.entities, of=wanted.among(dataset), until=until, new_normals=memory.new_normals
-    )
+    among = wanted.among(dataset)
+    tally = EntityCounts(entities=matching.entities, of=among, until=until, new_normals=memory.new_normals)
     collapse = collapse_since(memory.accepted, tally)
     return {"tally": tally} | ({"collapse": collapse} if collapse else {})
 
 
 def _examples(
     wanted: Wanted, records: pl.DataFrame, matching: Matching, redacted: Collection[str]
-) -> dict[tuple[int, str], list[Example]]:
-    """For each period and slice, its first records that repeat another, each with the closest of those."""
+) -> dict[Key, list[Example]]:
+    """Return each period's and slice's first records that repeat another, each with its closest match."""
     pairs = matching.merges.sort("right", -pl.col("weight"), "left").unique("right", keep="first", maintain_order=True)
     pairs = pairs.hstack(records.select("period", "slice")[pairs["right"]]).drop_nulls("period")
-    keys, found = records.select(wanted.keys), dict[tuple[int, str], list[Example]]()
+    keys = records.select(wanted.keys)
+    examples: dict[Key, list[Example]] = {}
     hidden = {name: REDACTED for name in wanted.key if is_private(name, redacted)}
     for pair in pairs.group_by("period", "slice", maintain_order=True).head(EXAMPLES).iter_rows(named=True):
         later, earlier = (
             dict(zip(wanted.key, keys.row(pair[side]), strict=True)) | hidden for side in ("right", "left")
         )
         example = Example(record=later, repeats=earlier, agreed=pair["agreed"])
-        found.setdefault((pair["period"], pair["slice"]), []).append(example)
-    return found
+        examples.setdefault((pair["period"], pair["slice"]), []).append(example)
+    return examples
 
 
 def _counts(rows: pl.DataFrame, matching: Matching) -> pl.DataFrame:
@@ -106,15 +108,13 @@ def _counts(rows: pl.DataFrame, matching: Matching) -> pl.DataFrame:
 
 
 def _reading(repeats: int, records: int, details: Details) -> Reading:
-    if not records:
-        return NO_ROWS
-    if details.get("not_compared") == records:
+    if records and details.get("not_compared") == records:
         notes = cast(list[str], details.get("notes", []))
         return Reading(denominator=records, gap=("no_value", " ".join([NOTHING_TO_COMPARE, *notes])))
-    return Reading(ratio(repeats, records), repeats, records, details)
+    return share_of(repeats, records, details)
 
 
-def _among(table: Table, examples: list[Example]) -> str:
+def _has_key_of(table: Table, examples: list[Example]) -> str:
     def equals(name: str, text: str) -> str:
         column = table.column(name)
         if column.kind in ("integer", "string") and not column.as_written:

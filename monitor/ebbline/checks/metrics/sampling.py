@@ -11,7 +11,7 @@ from ebbline.sources.table import Table
 
 
 def rows_to_catch(defect_rate: float, confidence: float) -> int:
-    """The sample in which a defect this common shows at least once, with this probability."""
+    """Return the size of a sample in which a defect this common shows at least once, with this probability."""
     return math.ceil(math.log1p(-confidence) / math.log1p(-defect_rate))
 
 
@@ -33,12 +33,10 @@ class Sample(Model):
         return self
 
     def identity(self) -> dict[str, object]:
-        stated = {"share": self.share, "catch": self.catch, "weight": self.weight, "every": self.every}
-        stated["confidence"] = None if self.confidence == parse_amount("95%") else self.confidence
-        return {key: value for key, value in stated.items() if value}
+        return {key: value for key, value in self if value != type(self).model_fields[key].default}
 
     def rows(self, table: Table, population: int) -> tuple[str | None, str | None]:
-        """A relation or a condition that picks the sample, from periods of at least `population` rows."""
+        """Return a relation or a condition that picks the sample, from periods of at least `population` rows."""
         draw = table.sql("random")
         if self.every:
             return None, f"{draw} * {self.every.value:f} < ABS({table.expression(self.weight)})"
@@ -53,10 +51,8 @@ class Sample(Model):
         confidence = float(self.confidence.value)
         if self.every:
             worth = words.about(-math.log1p(-confidence) * float(self.every.value))
-            return (
-                f"Sampled by {self.weight}: defects worth under {worth} "
-                f"in all could be missed ({self.confidence} confidence)."
-            )
+            missed = f"defects worth under {worth} in all could be missed"
+            return f"Sampled by {self.weight}: {missed} ({self.confidence} confidence)."
         from scipy.special import betaincinv
 
         bound = float(betaincinv(bad + 1, sampled - bad, confidence)) if bad < sampled else 1.0

@@ -1,1 +1,1 @@
-"""How a reading is judged. A rule that only one type of check uses is in that check's file."""
+"""Judging, which needs no SQL: what every check's `judge` is made of, and the wording of what detectors find."""

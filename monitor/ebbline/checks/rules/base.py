@@ -1,10 +1,12 @@
-"""What every rule provides, what it may ask of history, and what it concludes."""
+"""What a check may ask of history, what it concludes, and the pieces from which its `judge` is written."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import ClassVar, NamedTuple, Self
+from decimal import Decimal
+from typing import NamedTuple
 
+from ebbline.common import words
 from ebbline.common.readings import Details, Reading
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Amount
@@ -14,6 +16,8 @@ from ebbline_router.terms import State
 
 Ladder = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
 Accepted = Mapping[str, object]  # what a passing reading left, for the next to be compared with
+LARGEST_DROP = 90  # percent: a rule that sees only a larger drop is hardly a rule
+ROUND_NUMBERS = [Decimal(digits).scaleb(power).normalize() + 0 for power in range(-7, 11) for digits in range(10, 100)]
 # What a verdict of `new-normal` makes pass, with no change to the config.
 LEARNED_FAULTS = (
     "below_band",
@@ -28,6 +32,8 @@ LEARNED_FAULTS = (
 
 
 class LearnedBand(NamedTuple):
+    """A request for the range in which a number is normal."""
+
     effect: Effect
     direction: Direction
     counts: bool
@@ -36,15 +42,19 @@ class LearnedBand(NamedTuple):
 
 
 class LearnedShape(NamedTuple):
+    """A request for a column's usual distribution."""
+
     effect: float
 
 
 class LearnedTable(NamedTuple):
+    """A request for the usual range of each signal of a table's profile."""
+
     effect: float
 
 
 class BandDetection(NamedTuple):
-    """What the baseline says of one period."""
+    """What a learned band says of one period."""
 
     reason: Reason
     expected: float
@@ -75,48 +85,54 @@ class Judgement:
     details: Details = field(default_factory=dict)
 
 
-ONLY_BY_VERDICT = "It will not become the baseline by lasting: repair it, or accept it with the verdict `new-normal`."
-
-
-def in_doubt(occasion: str) -> str:
-    return f"The day is unusual ({occasion}), and no earlier one like it shows that this is normal."
-
-
 def by_limit(
     failed: bool, code: ReasonCode, message: str, lower: float | None = None, upper: float | None = None
 ) -> Judgement:
+    """Fail with the code, or else pass as `within_limits`."""
     return Judgement("fail" if failed else "pass", code if failed else "within_limits", message, None, lower, upper)
 
 
-def allowed(limit: Amount, bad: object) -> str:
-    return f"; at most {limit} allowed" if limit.value else "; none allowed" if bad else ""
+def by_allowance(allow: Amount, bad: int, total: int, message: str) -> Judgement:
+    """Fail as `bad_rows` if more of the total are bad than is allowed."""
+    most = allow.of(total)
+    return by_limit(bad > most, "bad_rows", message, upper=float(most / total) if total else None)
 
 
-class Rule:
-    reads_value_alone: ClassVar[bool] = False  # so it can judge a stored series
-    compares_with_accepted: ClassVar[bool] = False
+def least_share(allow: Amount, total: int) -> float:
+    """Return the share of a total that must be there, if so much may be missing."""
+    return float(1 - allow.of(total) / total)
 
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        """It reads nothing else, since stored readings are judged again by it."""
-        raise NotImplementedError
 
-    def as_warning(self) -> Self:
-        """This rule as the `warn` tier, where the metric measures for that tier apart."""
-        return self
+def describe_allowance(limit: Amount, bad: object, verb: str = "allowed") -> str:
+    """Return the clause that follows a count. A limit of zero is mentioned only if something is bad."""
+    if limit.value:
+        return f"; at most {limit} {verb}"
+    return f"; none {verb}" if bad else ""
 
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
-        """The ways to loosen it. Unless `widest`, a ladder ends where the rule would hardly be one."""
-        return iter(())
 
-    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
-        """Whether a verdict of `new-normal` makes such a failure pass."""
-        return code in LEARNED_FAULTS
+def describe_counted_apart(reading: Reading, meanings: Mapping[str, str]) -> str:
+    """Return a sentence on the counts among the details, after a space, or nothing if all are zero."""
+    counts = [f"{reading.count(key):,} {meaning}" for key, meaning in meanings.items() if reading.count(key)]
+    return f" Counted apart: {', '.join(counts)}." if counts else ""
 
-    def accepts(self, reading: Reading) -> Accepted | None:
-        """What a passing reading leaves as the evidence for the next."""
-        return None
 
-    @property
-    def age_limit(self) -> timedelta | None:
-        """How old the newest row may be."""
-        return None
+def describe_learning(history: int) -> str:
+    return f"Still learning: {words.count(history, 'period')} of history so far."
+
+
+def describe_unusual_day(occasion: str) -> str:
+    return f"The day is unusual ({occasion}), and no earlier one like it shows that this is normal."
+
+
+def amounts_above(limit: Amount, widest: bool, zero_is_share: bool = True) -> list[str]:
+    """Return the round amounts to which a limit can be raised."""
+    is_share = limit.is_share or (zero_is_share and not limit.value)
+    most = Decimal(LARGEST_DROP) / 100 if is_share and not widest else ROUND_NUMBERS[-1]
+    return [str(Amount(step, is_share)) for step in ROUND_NUMBERS if limit.value < step <= most]
+
+
+def durations_above(limit: timedelta) -> list[str]:
+    """Return the round durations to which a limit can be raised."""
+    units = (("s", 1, 120), ("m", 60, 180), ("h", 3600, 24 * 14))
+    by_seconds = {seconds * n: f"{n}{unit}" for unit, seconds, most in units for n in range(1, most)}
+    return [by_seconds[seconds] for seconds in sorted(by_seconds) if seconds > limit.total_seconds()]

@@ -1,150 +1,132 @@
-"""Judges one number per period against fixed limits, a learned band, or both."""
+"""Judges a number by what its learned band says, and words the result."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
-from fractions import Fraction
 from typing import cast
 
-from ebbline.checks.rules.base import ONLY_BY_VERDICT, BandDetection, Evidence, Judgement, Ladder, Rule, in_doubt
-from ebbline.checks.rules.ladders import LARGEST_DROP, TWO_DIGITS, amounts_above
+from ebbline.checks.rules.base import (
+    LARGEST_DROP,
+    BandDetection,
+    Evidence,
+    Judgement,
+    Ladder,
+    LearnedBand,
+    describe_learning,
+    describe_unusual_day,
+)
 from ebbline.common import words
-from ebbline.common.readings import Reading
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.values import Amount
-from ebbline_baselines.terms import Direction, Effect, Reason
+from ebbline_baselines.terms import Effect, Reason
 
 NO_HISTORY = BandDetection(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")
+ONLY_BY_VERDICT = "It will not become the baseline by lasting: repair it, or accept it with the verdict `new-normal`."
+REMARKS = {
+    Reason.ZERO_BASELINE: " A change from zero has no percentage: give the check an absolute min_effect.",
+    Reason.LEVEL_CHANGED: " The baseline has moved to a new level.",
+    Reason.INCONCLUSIVE: " That is too little to show whether the fault of the periods before has ended.",
+}
 
 
-@dataclass(frozen=True)
-class LevelRule(Rule):
-    min: Amount | None
-    max: Amount | None
-    expected: Amount | None
-    tolerance: Amount | None
-    effect: Effect | None  # None where nothing is learned
-    direction: Direction
-    subject: str | None  # of the message; None for a count of rows
-    is_count: bool
+def effect_ladder(band: LearnedBand) -> Ladder:
+    """Return the whole percentages to which `min_effect` can be raised. Its absolute part stays."""
+    most = 1000 if band.direction == "up" else LARGEST_DROP
+    shares = [f"{percent}%" for percent in range(int(band.effect.relative * 100) + 1, most + 1)]
+    if not band.effect.absolute:
+        return "min_effect", shares
+    absolute = f"{Decimal(str(band.effect.absolute)).normalize():f}"
+    return "min_effect", [{"relative": share, "absolute": absolute} for share in shares]
 
-    reads_value_alone = True
 
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
-        if self.effect and not widest:
-            most = 1000 if self.direction == "up" else LARGEST_DROP
-            shares = [f"{percent}%" for percent in range(int(self.effect.relative * 100) + 1, most + 1)]
-            floor = f"{Decimal(str(self.effect.absolute)).normalize():f}"
-            yield "min_effect", [{"relative": s, "absolute": floor} for s in shares] if self.effect.absolute else shares
-        if self.tolerance or (widest and self.expected):
-            yield "tolerance", amounts_above(self.tolerance or Amount(Decimal(0)), widest, zero_is_share=False)
-        limits = [*(-step for step in reversed(TWO_DIGITS)), Decimal(0), *TWO_DIGITS] if widest else TWO_DIGITS
-        if self.max:
-            yield "max", [f"{step:f}" for step in limits if step > self.max.value]
-        if self.min:
-            yield "min", [f"{step:f}" for step in reversed(limits) if step < self.min.value]
+def judge_by_band(band: LearnedBand, opening: str, value: float, evidence: Evidence) -> Judgement:
+    """Judge a value, or its rise if it is a running total. The message starts with `opening`."""
+    detection = evidence if isinstance(evidence, BandDetection) else NO_HISTORY
+    if detection.reason is Reason.LEARNING:
+        message = f"{opening}. {describe_learning(detection.history)}"
+        return Judgement("unknown", "learning", message, details=_details(detection))
+    if (base := detection.base) is None:
+        return _judge(band, opening, value, detection)
+    rise = value - base
+    amount = words.number(Decimal(f"{abs(rise):.9g}"))
+    opening += f", {'up' if rise > 0 else 'down'} by {amount}" if rise else ", unchanged"
+    of_rise = detection._replace(
+        expected=detection.expected - base or 0,
+        lower=_shifted(detection.lower, -base),
+        upper=_shifted(detection.upper, -base),
+        reference=detection.reference - base or 0,
+    )
+    judged = _judge(band, opening, rise, of_rise)
+    expected, lower, upper = (_shifted(level, base) for level in (judged.expected, judged.lower, judged.upper))
+    return replace(judged, expected=expected, lower=lower, upper=upper)
 
-    def say(self, value: Decimal) -> str:
-        return f"{self.subject} is {words.number(value)}" if self.subject else words.count(int(value), "row")
 
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        assert reading.value is not None
-        fixed = self._against_limits(reading.value)
-        if fixed and (fixed.state == "fail" or not self.effect):
-            return fixed
-        return self._against_band(reading.value, evidence if isinstance(evidence, BandDetection) else NO_HISTORY)
+def _shifted(level: float | None, by: float) -> float | None:
+    return None if level is None else level + by
 
-    def _against_limits(self, value: Decimal) -> Judgement | None:
-        lowest, highest = ([Fraction(limit.value)] if limit else [] for limit in (self.min, self.max))
-        named = (("least", self.min), ("most", self.max))
-        wanted = [f"at {word} {words.number(limit.value)}" for word, limit in named if limit]
-        if self.expected:
-            margin = self.tolerance.of(self.expected.value) if self.tolerance else 0
-            lowest.append(Fraction(self.expected.value) - margin)
-            highest.append(Fraction(self.expected.value) + margin)
-            wanted.append(words.number(self.expected.value) + (f" ± {self.tolerance}" if self.tolerance else ""))
-        if not wanted:
-            return None
-        lower, upper = max(lowest, default=None), min(highest, default=None)
-        below, above = lower is not None and Fraction(value) < lower, upper is not None and Fraction(value) > upper
-        return Judgement(
-            "fail" if below or above else "pass",
-            "below_limit" if below else "above_limit" if above else "within_limits",
-            f"{self.say(value)}; expected {' and '.join(wanted)}.",
-            float(self.expected.value) if self.expected else None,
-            None if lower is None else float(lower),
-            None if upper is None else float(upper),
-        )
 
-    def _against_band(self, value: Decimal, band: BandDetection) -> Judgement:
-        said = self.say(value)
-        details: dict[str, object] = {"history": band.history}
-        details |= {key: text for key, text in (("holiday", band.holiday), ("cadence", band.cadence)) if text}
-        if band.reason is Reason.LEARNING:
-            message = f"{said}. Still learning: {words.count(band.history, 'period')} of history so far."
-            return Judgement("unknown", "learning", message, details=details)
-        if band.base is None:
-            return self._against_expected(said, float(value), band, details, "about")
-        levels = (band.expected, band.lower, band.upper, band.reference)
-        expected, lower, upper, reference = (None if level is None else level - band.base for level in levels)
-        rise = float(value) - band.base
-        said += (
-            f", {'up' if rise > 0 else 'down'} by {words.number(Decimal(f'{abs(rise):.9g}'))}"
-            if rise
-            else ", unchanged"
-        )
-        of_rise = band._replace(expected=expected or 0, lower=lower, upper=upper, reference=reference or 0)
-        judged = self._against_expected(said, rise, of_rise, details, "a rise of about")
-        totals = [
-            None if level is None else level + band.base for level in (judged.expected, judged.lower, judged.upper)
-        ]
-        return replace(judged, expected=totals[0], lower=totals[1], upper=totals[2])
+def _details(detection: BandDetection) -> dict[str, object]:
+    occasions = {"holiday": detection.holiday, "cadence": detection.cadence}
+    return {"history": detection.history, **{key: text for key, text in occasions.items() if text}}
 
-    def _against_expected(
-        self, said: str, value: float, band: BandDetection, details: dict[str, object], about: str
-    ) -> Judgement:
-        # The baseline ran with the tighter of the two effects, so this one may still let the value pass.
-        reason, least = band.reason, self.effect or Effect()
-        lower, upper, margin = band.lower, band.upper, least.around(band.reference)
-        is_outside = reason.state == "fail" or reason is Reason.UNUSUAL_DAY
-        if is_outside and abs(value - band.reference) <= margin * (1 + 1e-9):
-            reason, is_outside = Reason.BELOW_EFFECT, False
-        if lower is not None:
-            lower = min(lower, max(band.expected - least.around(band.expected), min(lower, 0)))
-        if upper is not None:
-            upper = max(upper, band.expected + least.around(band.expected))
-        if reason is Reason.BELOW_EFFECT:
-            lower, upper = lower and min(lower, value), upper and max(upper, value)
-        message = f"{said}; expected {about} {self._about(band.expected)} {band.when}"
-        if reason is Reason.SLOW_LEAK:
-            once = f"{about} {self._about(band.expected)}"
-            message = f"{said}; some weeks ago {once} was usual {band.when}, and it has sunk since"
-        if band.holiday and not is_outside:
-            message += f" ({band.holiday})"
-        if band.expected:
-            details["effect"] = effect = min(max((value - band.expected) / abs(band.expected), -1e300), 1e300)
-            if is_outside and (band.base is None or value > 0):
-                message += f": {words.change(effect, band.expected > 0)}"
-        message += "."
-        if reason is Reason.ZERO_BASELINE:
-            message += " A change from zero has no percentage: give the check an absolute min_effect."
-        elif reason is Reason.LEVEL_CHANGED:
-            message += " The baseline has moved to a new level."
-        elif reason is Reason.UNUSUAL_DAY:
-            message += f" {in_doubt(band.holiday)}"
-        elif reason is Reason.INCONCLUSIVE:
-            message += " That is too little to show whether the fault of the periods before has ended."
-        elif reason.state == "fail":
-            ends = [f"{w} {self._about(end)}" for w, end in (("from", lower), ("up to", upper)) if end is not None]
-            normal = "normal" if band.base is None else "a normal rise"
-            message += (
-                f" {f'Even for {band.holiday}, {normal}' if band.holiday else normal.capitalize()} is {' '.join(ends)}."
-            )
-            message += f" {ONLY_BY_VERDICT}" if band.lasted else ""
-        code = cast(ReasonCode, reason.code)
-        return Judgement(
-            reason.state, code, message, band.expected, lower, upper, reason is Reason.UNUSUAL_DAY, details
-        )
 
-    def _about(self, value: float) -> str:
-        return words.about(round(value) if self.is_count and abs(value) >= 10 else value)
+def _is_outside(reason: Reason) -> bool:
+    return reason.state == "fail" or reason is Reason.UNUSUAL_DAY
+
+
+def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetection) -> Judgement:
+    detection = _widened(detection, band.effect, value)
+    reason, expected = detection.reason, detection.expected
+    details = _details(detection)
+    about = f"{'about' if detection.base is None else 'a rise of about'} {_rounded(band, expected)}"
+    if reason is Reason.SLOW_LEAK:
+        message = f"{opening}; some weeks ago {about} was usual {detection.when}, and it has sunk since"
+    else:
+        message = f"{opening}; expected {about} {detection.when}"
+    if detection.holiday and not _is_outside(reason):
+        message += f" ({detection.holiday})"
+    if expected:
+        details["effect"] = effect = min(max((value - expected) / abs(expected), -1e300), 1e300)
+        if _is_outside(reason) and (detection.base is None or value > 0):
+            message += f": {words.change(effect, expected > 0)}"
+    return Judgement(
+        reason.state,
+        cast(ReasonCode, reason.code),
+        f"{message}.{_remark(band, detection)}",
+        expected=expected,
+        lower=detection.lower,
+        upper=detection.upper,
+        at_most_warn=reason is Reason.UNUSUAL_DAY,
+        details=details,
+    )
+
+
+def _widened(detection: BandDetection, least: Effect, value: float) -> BandDetection:
+    """Apply this tier's least effect. The detector ran with the tighter tier's, so this one may let the value pass."""
+    reason, lower, upper = detection.reason, detection.lower, detection.upper
+    if _is_outside(reason) and abs(value - detection.reference) <= least.around(detection.reference) * (1 + 1e-9):
+        reason = Reason.BELOW_EFFECT
+    margin = least.around(detection.expected)
+    if lower is not None:
+        lower = min(lower, max(detection.expected - margin, min(lower, 0)))
+    if upper is not None:
+        upper = max(upper, detection.expected + margin)
+    if reason is Reason.BELOW_EFFECT:
+        lower = lower and min(lower, value)
+        upper = upper and max(upper, value)
+    return detection._replace(reason=reason, lower=lower, upper=upper)
+
+
+def _remark(band: LearnedBand, detection: BandDetection) -> str:
+    """Return the sentences that follow the comparison, after a space."""
+    if detection.reason is Reason.UNUSUAL_DAY:
+        return f" {describe_unusual_day(detection.holiday)}"
+    if detection.reason in REMARKS or detection.reason.state != "fail":
+        return REMARKS.get(detection.reason, "")
+    ends = (("from", detection.lower), ("up to", detection.upper))
+    span = " ".join(f"{word} {_rounded(band, end)}" for word, end in ends if end is not None)
+    normal = "normal" if detection.base is None else "a normal rise"
+    normal = f"Even for {detection.holiday}, {normal}" if detection.holiday else normal.capitalize()
+    return f" {normal} is {span}." + (f" {ONLY_BY_VERDICT}" if detection.lasted else "")
+
+
+def _rounded(band: LearnedBand, value: float) -> str:
+    return words.about(round(value) if band.counts and abs(value) >= 10 else value)

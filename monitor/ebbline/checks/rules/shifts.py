@@ -1,13 +1,11 @@
 """Judges a whole table by the signals that left their range, and words each as a cause."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from decimal import Decimal
 
-from ebbline.checks.rules.base import Evidence, Judgement, Ladder, Rule, in_doubt
-from ebbline.checks.rules.ladders import amounts_above
+from ebbline.checks.rules.base import Evidence, Judgement, describe_unusual_day
 from ebbline.common import words
 from ebbline.common.readings import Cause, Reading, cause_of
-from ebbline.common.settings.values import Amount
+from ebbline.common.reasons import ReasonCode
 from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, TableDetection, least_of_size
 
 PHRASES = {
@@ -35,68 +33,64 @@ PHRASES_BY_SCALE = {
 ROUND_FACTORS = (100, 60, 1000, 3600, 10**6)  # between common units
 
 
-@dataclass(frozen=True)
-class NoShift(Rule):
-    min_effect: Amount
-
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
-        yield "min_effect", amounts_above(self.min_effect, widest)
-
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        if not isinstance(evidence, TableDetection) or evidence.history < LEARNS_FOR:
-            seen = evidence.history if isinstance(evidence, TableDetection) else 0
-            message = f"Still learning the table: {seen} of {LEARNS_FOR} periods with rows so far."
-            return Judgement("unknown", "learning", message, details={"history": seen})
-        fired = [s for s in evidence.shifts if s.strength > 1 and s.effect > self.min_effect.value]
-        day: dict[str, object] = {"holiday": evidence.occasion} if evidence.occasion else {}
-        causes = [cause_from(shift) for shift in fired if shift.leads]
-        if causes and evidence.in_doubt:
-            message = f"{causes[0]['message']} {in_doubt(evidence.occasion)}"
-            return Judgement("unknown", "unusual_day", message, at_most_warn=True, details={"causes": causes, **day})
-        if causes:
-            return Judgement("fail", "table_changed", causes[0]["message"], details={"causes": causes, **day})
-        size = f"{words.count(reading.count('columns'), 'column')} and {words.count(reading.denominator or 0, 'row')}"
-        if evidence.level_changed:
-            return Judgement("pass", "level_changed", f"The baseline has moved to a new normal, over {size}.")
-        if evidence.inconclusive:
-            message = f"Nothing unusual in {size}, which is too little to show that the fault before has ended."
-            return Judgement("pass", "inconclusive", message, details=day)
-        return Judgement(
-            "pass", "below_effect" if evidence.fired else "within_band", f"Nothing unusual in {size}.", details=day
-        )
+def judge_shifts(reading: Reading, evidence: Evidence, min_effect: Decimal) -> Judgement:
+    """Fail if a leading signal has left its range, in more than `min_effect` of the rows."""
+    if not isinstance(evidence, TableDetection) or evidence.history < LEARNS_FOR:
+        history = evidence.history if isinstance(evidence, TableDetection) else 0
+        message = f"Still learning the table: {history} of {LEARNS_FOR} periods with rows so far."
+        return Judgement("unknown", "learning", message, details={"history": history})
+    causes = [cause_from(s) for s in evidence.shifts if s.leads and s.strength > 1 and s.effect > min_effect]
+    holiday = {"holiday": evidence.occasion} if evidence.occasion else {}
+    if causes and evidence.in_doubt:
+        message = f"{causes[0]['message']} {describe_unusual_day(evidence.occasion)}"
+        return Judgement("unknown", "unusual_day", message, at_most_warn=True, details={"causes": causes, **holiday})
+    if causes:
+        return Judgement("fail", "table_changed", causes[0]["message"], details={"causes": causes, **holiday})
+    size = f"{words.count(reading.count('columns'), 'column')} and {words.count(reading.denominator or 0, 'row')}"
+    if evidence.level_changed:
+        return Judgement("pass", "level_changed", f"The baseline has moved to a new normal, over {size}.")
+    if evidence.inconclusive:
+        message = f"Nothing unusual in {size}, which is too little to show that the fault before has ended."
+        return Judgement("pass", "inconclusive", message, details=holiday)
+    code: ReasonCode = "below_effect" if evidence.fired else "within_band"
+    return Judgement("pass", code, f"Nothing unusual in {size}.", details=holiday)
 
 
 def cause_from(shift: Shift) -> Cause:
-    signal, is_level = shift.signal, shift.signal.what == "level"
-    value, expected = (float(f"{10**n:.4g}") if is_level else n for n in (shift.value, shift.expected))
-    if signal.what == "size" and value < expected:
+    signal = shift.signal
+    value, expected = (float(f"{10**n:.4g}") if signal.what == "level" else n for n in (shift.value, shift.expected))
+    if signal.what == "size" and value < expected:  # fewer large values are told as more small ones
         value, expected = round(1 - value, 4), round(1 - expected, 4)
     what = "new_value" if signal.what == "value" and shift.is_new else signal.what
-    cause = cause_of({"value": "share", "hours": "share"}.get(what, what), signal.column, value, expected)
+    cause = cause_of("share" if what in ("value", "hours") else what, signal.column, value, expected)
     if segment := (signal.column, signal.of) if what == "value" else signal.segment:
         cause["segment"] = {str(segment[0]): segment[1]}
     cause["hours"] = list(signal.hours) if signal.hours else None
-    cause["message"] = _sentence(shift, cause)
+    cause["message"] = _sentence(shift, cause, value, expected)
     return cause
 
 
-def _sentence(shift: Shift, cause: Cause) -> str:
-    signal, place, value, expected = (
-        shift.signal,
-        words.place(cause["segment"], cause["hours"]),
-        cause["value"] or 0,
-        cause["expected"] or 0,
-    )
-    column, rows = f"`{signal.column}`", f"rows {place}".strip()
+def place_as_predicate(cause: Cause) -> str:
+    """Word a cause's place to follow "20% of rows": have `country = NL`, or are from 03:00 to 08:59."""
+    place = words.place(cause["segment"], cause["hours"])
+    return place.replace("with", "have", 1) if cause["segment"] else f"are {place}"
+
+
+def _sentence(shift: Shift, cause: Cause, value: float, expected: float) -> str:
+    signal = shift.signal
+    column = f"`{signal.column}`"
+    place = words.place(cause["segment"], cause["hours"])
+    rows = f"rows {place}".strip()
     if signal.what == "level":
-        subject = {"text": f"The length of {column}", "lag": f"The time between the row and {column}"}
+        subjects = {"text": f"The length of {column}", "lag": f"The time between the row and {column}"}
         now, usual = (
             words.in_unit("seconds", n) if shift.scale == "lag" else words.about(n) for n in (value, expected)
         )
         return (
-            f"{subject.get(shift.scale, column)} is typically {now}{f' in {rows}' if place else ''}, usually {usual}."
+            f"{subjects.get(shift.scale, column)} is typically {now}{f' in {rows}' if place else ''}, usually {usual}."
         )
-    share, usually = words.percent(value, 2), f"usually {words.percent(expected, 2) if expected >= 5e-4 else 'none'}"
+    share = words.percent(value, 2)
+    usually = f"usually {words.percent(expected, 2) if expected >= 5e-4 else 'none'}"
     if signal.what == "copy":
         return "The period is a copy of the one before: every column has the same counts."
     if signal.what == "repeated":
@@ -104,25 +98,31 @@ def _sentence(shift: Shift, cause: Cause) -> str:
     if cause["what"] == "new_value":
         gone = "" if shift.replaces is None else f" The value `{shift.replaces}` is gone."
         return f"{column} has the new value `{signal.of}` in {share} of rows.{gone}"
-    if cause["what"] == "share":
-        having = place.replace("with", "have", 1) if cause["segment"] else f"are {place}"
-        return f"{share} of rows {having}, {usually}." if value else f"No rows {place}. That is {usually} of the rows."
-    return f"{column} {_phrase(shift)} in {share} of {rows}, {usually}."
+    if cause["what"] != "share":
+        return f"{column} {_phrase(shift)} in {share} of {rows}, {usually}."
+    if not value:
+        return f"No rows {place}. That is {usually} of the rows."
+    return f"{share} of rows {place_as_predicate(cause)}, {usually}."
 
 
 def _phrase(shift: Shift) -> str:
-    what, scale, larger = shift.signal.what, shift.scale, shift.value > shift.expected
+    what, scale = shift.signal.what, shift.scale
     if what != "size":
         return PHRASES_BY_SCALE.get((what, scale)) or PHRASES.get(what, f"has a {what}")
-    least = least_of_size(int(shift.signal.of or 0), scale)
+    side = "at least" if shift.value > shift.expected else "under"
+    bound = least_of_size(int(shift.signal.of or 0), scale)
     if scale == "text":
-        return f"has {'at least' if larger else 'under'} {words.count(round(least), 'character')}"
+        return f"has {side} {words.count(round(bound), 'character')}"
     if scale == "lag":
-        return f"is {'at least' if larger else 'under'} {words.in_unit('seconds', round(least))} from the row's time"
-    return f"is {'at least' if larger else 'under'} {words.about(least)} in size"
+        return f"is {side} {words.in_unit('seconds', round(bound))} from the row's time"
+    return f"is {side} {words.about(bound)} in size"
 
 
 def unit_hint(factor: float | None) -> str:
-    if factor and (near := [each for each in ROUND_FACTORS if 0.77 < max(factor, 1 / factor) / each < 1.3]):
-        return f"The values are about {near[0]:,} times {'larger' if factor > 1 else 'smaller'}: has the unit changed?"
+    """Suggest a change of unit, if the values have changed by about the factor between two common ones."""
+    for known in ROUND_FACTORS:
+        if factor and 0.77 < max(factor, 1 / factor) / known < 1.3:
+            return (
+                f"The values are about {known:,} times {'larger' if factor > 1 else 'smaller'}: has the unit changed?"
+            )
     return ""

@@ -1,1 +1,1 @@
-"""One file for each type of check: its keys, and the metric and rule that they mean."""
+"""One file for each type of check: its keys, how it is judged, and its metric."""

@@ -1,24 +1,22 @@
 """The `completeness` check: every key of another dataset is here too."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from ebbline.checks.keys import Allow, Comparison
+from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, describe_keys
+from ebbline.checks.keys import Allow
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.metrics.canonical import canonical, joined
-from ebbline.checks.comparison_check import Compared, describe
-from ebbline.checks.metrics.differences import differences
-from ebbline.checks.rules.allowance import Allowed
-from ebbline.checks.rules.base import Evidence, Judgement, Rule, allowed, by_limit
+from ebbline.checks.metrics.canonical import canonical_key, has_key
+from ebbline.checks.metrics.differences import Differences, find_differences
+from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance, least_share
 from ebbline.common import words
-from ebbline.common.readings import Reading, Readings, ratio
+from ebbline.common.readings import Reading, Readings, ratio, share_of
 from ebbline.common.settings.values import Names
 from ebbline.sources.engines.dialect import all_of, only_if
 
 
-class Completeness(Comparison, Allow):
+class Completeness(ComparisonCheck, Allow):
     type: Literal["completeness"]
     key: Names = Field(min_length=1)
     compare: Names = ()
@@ -29,50 +27,46 @@ class Completeness(Comparison, Allow):
     measures_completeness = True
 
     def build_metric(self) -> Metric:
-        return KeysMatched(
-            self.where, self.by, self.against, self.against_where, self.key, self.against_key, self.compare
-        )
+        return CompletenessMetric(self)
 
-    def build_rule(self) -> Rule:
-        return UnmatchedAllowed(self.allow, self.against)
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        matched = reading.numerator or 0
+        keys = reading.denominator or 1
+        failed = keys - matched > self.allow.of(keys)
+        share = words.percent(ratio(matched, keys), 4)
+        message = f"{matched:,} of {words.count(keys, 'key')} in {self.against} matched ({share})"
+        message += f"{describe_allowance(self.allow, failed, 'may be unmatched')}.{describe_keys(reading.details)}"
+        return by_limit(failed, "incomplete", message, lower=least_share(self.allow, keys))
 
 
-@dataclass(frozen=True)
-class KeysMatched(Compared):
-    compare: tuple[str, ...]
+class CompletenessMetric(ComparisonMetric):
+    check: Completeness
 
-    def stated(self) -> dict[str, object]:
-        keys = {"key": self.key, "against_key": self.against_key or None, "compare": self.compare or None}
-        return {"type": "completeness", "against": self.against, "against_where": self.against_where, **keys}
+    identity_keys = ("against", "against_where", "key", "against_key", "compare")
 
     def measure(self, scope: Scope) -> Readings:
-        table, other, readings = scope.table, scope.session.table(self.against), {}
-        pairs = zip(self.against_key or self.key, self.key, strict=True)
-        parts = [canonical(other, name, table, twin, scope.now) for name, twin in pairs]
-        complete = [f"{other.key(name)} IS NOT NULL" for name in self.against_key or self.key]
-        key = only_if(other.sql("exact", joined(other, parts)), other.condition(self.against_where), *complete)
+        check = self.check
+        other = self.other_table(scope)
+        other_key = check.against_key or check.key
+        key = canonical_key(other, other_key, scope.table, check.key, scope.now)
+        key = only_if(key, other.condition(check.against_where))
         totals = self.other_groups(scope, {"keys": f"COUNT(DISTINCT {key})"})
+        readings: Readings = {}
         for period in range(scope.recent.first, scope.recent.last + 1):
-            if waiting := self.still_open(scope, period):
-                readings[period, ""] = waiting
-            elif slices := {
-                name: own["keys"] for (index, name), own in totals.items() if index == period and own["keys"]
-            }:
-                here, source = self.sides(scope, period, self.compare, self.compare)
-                found = differences(here, source._replace(where=all_of(source.where, *complete)), self.by)
-                for name, keys in slices.items():
-                    listed = self.listed_keys(scope, found.of(name))
-                    matched = keys - sum(listed[k]["count"] for k in ("missing_here", "differing") if k in listed)
-                    if "differing" in listed:
-                        listed["differing"]["columns"] = [column for column, _ in (+found.columns).most_common()]
-                    readings[period, name] = Reading(ratio(matched, keys), matched, keys, listed)
+            expected = {name: group["keys"] for (at, name), group in totals.items() if at == period and group["keys"]}
+            if gap := self.gap_while_open(scope, period):
+                readings[period, ""] = gap
+            elif expected:
+                here, there = self.sides(scope, period, check.compare, check.compare)
+                there = there._replace(where=all_of(there.where, *has_key(other, other_key)))
+                differences = find_differences(here, there, self.by)
+                for name, keys in expected.items():
+                    readings[period, name] = self._reading(scope, differences, name, keys)
         return readings
 
-
-class UnmatchedAllowed(Allowed):
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        matched, keys = reading.numerator or 0, reading.denominator or 1
-        failed, share = keys - matched > self.allow.of(keys), words.percent(ratio(matched, keys), 4)
-        message = f"{matched:,} of {words.count(keys, 'key')} in {self.subject} matched ({share})"
-        message += allowed(self.allow, failed).replace("allowed", "may be unmatched") + "." + describe(reading.details)
-        return by_limit(failed, "incomplete", message, lower=float(1 - self.allow.of(keys) / keys))
+    def _reading(self, scope: Scope, differences: Differences, slice_key: str, keys: int) -> Reading:
+        listed = self.listed_keys(scope, differences.in_slice(slice_key))
+        unmatched = sum(listed[kind]["count"] for kind in ("missing_here", "differing") if kind in listed)
+        if "differing" in listed:
+            listed["differing"]["columns"] = [column for column, rows in differences.columns.most_common() if rows]
+        return share_of(keys - unmatched, keys, listed)

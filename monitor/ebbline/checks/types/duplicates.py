@@ -1,6 +1,7 @@
 """The `duplicates` check: few records describe the entity of an earlier record under another key."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, Self
@@ -8,16 +9,27 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from ebbline.checks.base import Check
-from ebbline.checks.entities import kinds
-from ebbline.checks.entities.details import APART
+from ebbline.checks.entities.details import APART, Collapse, Example
 from ebbline.checks.entities.kinds import SIGNALS, FieldKind, fields_of
 from ebbline.checks.keys import AnyEffect
+from ebbline.checks.level_check import wants_band
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.rules.base import Baseline, LearnedBand, Rule
-from ebbline.checks.rules.entities import FewRepeats
-from ebbline.checks.rules.level import LevelRule
+from ebbline.checks.rules.base import (
+    Baseline,
+    Evidence,
+    Judgement,
+    Ladder,
+    LearnedBand,
+    by_allowance,
+    describe_allowance,
+    describe_counted_apart,
+)
+from ebbline.checks.rules.entities import describe_collapse, describe_example
+from ebbline.checks.rules.level import effect_ladder, judge_by_band
+from ebbline.common import words
 from ebbline.common.errors import install_hint
-from ebbline.common.readings import Details, Readings
+from ebbline.common.readings import Details, Reading, Readings, ratio
+from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Model, Names, Text
 from ebbline.common.words import fold
@@ -27,6 +39,8 @@ if TYPE_CHECKING:
     from ebbline.checks.metrics.records import Wanted
 
 LEAST_RISE = Effect(relative=0.5, absolute=0.01)
+FEWEST_REPEATS = 3  # that can fail a learned band: in a small period, one or two are a large share
+NAMED_EXAMPLES = 3
 
 
 class RepeatLimits(Model):
@@ -43,6 +57,7 @@ class Duplicates(Check, RepeatLimits):
 
     family = "uniqueness"
     unit = "share"
+    accepted_detail = "tally"
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
@@ -53,10 +68,7 @@ class Duplicates(Check, RepeatLimits):
             )
         if shown := [name for name in self.match if fold(name) in map(fold, (*self.key, *self.by))]:
             raise ValueError(f"{shown[0]} cannot be in `match` and in `key` or `by`, whose values are shown in alerts")
-        if any(
-            tier and tier.min_effect and tier.min_effect.as_effect(LEAST_RISE).absolute >= 1
-            for tier in (self, self.warn)
-        ):
+        if any(tier.own_band.effect.absolute >= 1 for tier in (self, self.tighter) if tier):
             raise ValueError("`min_effect` is a change of a share here, so write it with a %, as in `{absolute: 2%}`")
         return self
 
@@ -64,34 +76,68 @@ class Duplicates(Check, RepeatLimits):
         return None if find_spec("splink") else f"`duplicates` needs Splink. {install_hint('entities')}"
 
     @property
-    def _effect(self) -> Effect:
-        return self.min_effect.as_effect(LEAST_RISE) if self.min_effect else LEAST_RISE
+    def own_band(self) -> LearnedBand:
+        """The band with this tier's own `min_effect`."""
+        effect = self.min_effect.as_effect(LEAST_RISE) if self.min_effect else LEAST_RISE
+        return LearnedBand(effect, "up", counts=False, is_mean=True, is_rare_share=True)
 
     @cached_property
     def baseline(self) -> Baseline:
-        if self.learn or self.min_effect or (self.warn and self.warn.min_effect) or not self.allow:
-            return LearnedBand((self.tighter or self)._effect, "up", counts=False, is_mean=True, is_rare_share=True)
-        return None
+        return (self.tighter or self).own_band if wants_band(self, has_limit=bool(self.allow)) else None
 
     def build_metric(self) -> Metric:
-        return RepeatedEntities(self.where, self.by, self.key, fields_of(self.match))
+        return RepeatedEntities(self)
 
-    def build_rule(self) -> Rule:
-        band = LevelRule(None, None, None, None, self._effect, "up", "The share", is_count=False)
-        return FewRepeats(self.allow, band if self.learns else None)
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        return code == "entities_collapsed" or super().can_learn(code, sliced)
+
+    def ladders(self, widest: bool) -> Iterator[Ladder]:
+        yield from super().ladders(widest)
+        if self.learns and not widest:
+            yield effect_ladder(self.own_band)
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        judgement = self._judge_share(reading, evidence)
+        message = judgement.message
+        if reading.details.get("collapse"):
+            judgement = replace(judgement, state="fail", code="entities_collapsed")
+            message = f"{describe_collapse(reading.detail('collapse', Collapse))} {message}"
+        if judgement.state == "fail" and reading.details.get("examples"):
+            examples = reading.detail("examples", list[Example])[:NAMED_EXAMPLES]
+            message += f" For example, {'; '.join(map(describe_example, examples))}."
+        message += describe_counted_apart(reading, APART)
+        notes = reading.detail("notes", list[str]) if "notes" in reading.details else []
+        return replace(judgement, message=" ".join([message, *notes]))
+
+    def _judge_share(self, reading: Reading, evidence: Evidence) -> Judgement:
+        repeats = reading.numerator or 0
+        records = reading.denominator or 0
+        share = words.percent(reading.value or 0)
+        counted = f"{repeats:,} of {words.count(records, 'record')}" + (f" ({share})" if repeats else "")
+        opening = f"{counted if records else share} repeat an earlier record under another key"
+        if self.allow and (repeats > self.allow.of(records) or not self.learns):
+            return by_allowance(self.allow, repeats, records, f"{opening}{describe_allowance(self.allow, repeats)}.")
+        judgement = judge_by_band(self.own_band, opening, float(reading.value or 0), evidence)
+        if judgement.expected is None:  # it is still learning
+            return judgement
+        if judgement.state == "fail" and records and repeats < FEWEST_REPEATS:
+            judgement = replace(judgement, state="pass", code="below_effect", upper=float(ratio(repeats, records)))
+        # The band does not know that a share lies between 0 and 1.
+        expected = max(judgement.expected or 0.0, 0)
+        upper = judgement.upper and min(judgement.upper, 1)
+        normal = "" if upper is None else f", and up to {words.percent(upper, 2)} is normal"
+        message = f"{opening}; expected about {words.percent(expected, 2)}{normal}."
+        return replace(judgement, message=message, expected=expected, lower=None, upper=upper)
 
 
-@dataclass(frozen=True)
 class RepeatedEntities(Metric):
-    key: tuple[str, ...]
-    fields: tuple[kinds.MatchField, ...]
+    identity_keys = ("key", "match")
 
-    def stated(self) -> dict[str, object]:
-        return {"type": "duplicates", "key": self.key, "match": {field.name: field.kind for field in self.fields}}
-
-    @property
-    def named(self) -> tuple[str, ...]:
-        return *self.by, *self.key, *self.hidden
+    def __init__(self, check: Duplicates) -> None:
+        super().__init__(check)
+        self.key = check.key
+        self.fields = fields_of(check.match)
+        self.columns = (*self.key, *self.hidden)
 
     @property
     def hidden(self) -> tuple[str, ...]:

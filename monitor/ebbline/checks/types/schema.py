@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Self, cast
-
-from pydantic import model_validator
+from typing import Literal, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.rules.base import Evidence, Judgement, Rule
+from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
@@ -18,7 +15,7 @@ from ebbline.common.settings.values import Text
 from ebbline.common.words import fold
 from ebbline.sources.engines.columns import kind_of
 
-ColumnTypes = Mapping[str, tuple[str, str, bool | None]]  # by name: the kind, the engine's type, and whether nullable
+ColumnType = tuple[str, str, bool | None]  # the kind, the engine's own type, and whether it is nullable
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {
     "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
@@ -26,7 +23,8 @@ SPELLINGS = {
 }  # fmt: skip
 
 
-def _spelling(native: str) -> tuple[str, str]:
+def _name_and_size(native: str) -> tuple[str, str]:
+    """Split an engine's type, such as NUMERIC(10, 2), and spell its name in one way."""
     size = re.search(r"\(.*\)", native)
     name = " ".join(re.sub(r"\(.*\)", " ", native.lower()).split())
     return SPELLINGS.get(name, name), size[0].replace(" ", "") if size else ""
@@ -37,30 +35,66 @@ class Schema(Check):
     columns: dict[Text, Text] | None = None
     policy: Literal["exact", "compatible"] = "compatible"
 
-    family = "validity"
     may_lack_value = True
-
-    @model_validator(mode="after")
-    def _whole_table(self) -> Self:
-        if self.where or self.by:
-            raise ValueError("a schema belongs to the whole table, so it takes no `where` or `by`")
-        return self
+    accepted_detail = "columns"
+    refused_keys = dict.fromkeys(("by", "where"), "a schema belongs to the whole table, so it takes no `where` or `by`")
 
     def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
         return bool(judgement.details.get("altered"))
 
     def build_metric(self) -> Metric:
-        return ColumnList(None, ())
+        return SchemaMetric(self)
 
-    def build_rule(self) -> Rule:
-        return SameColumns(self.columns, self.policy == "exact")
+    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
+        return not self.columns
+
+    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
+        actual = reading.detail("columns", dict[str, ColumnType])
+        if not (wanted := self.columns or self._accepted_types(evidence)):
+            message = f"Recorded {words.count(len(actual), 'column')} to compare with from now on."
+            return Judgement("pass", "schema_recorded", message)
+        by_fold = {fold(name): name for name in actual}
+        matches = {name: name if name in actual else by_fold.get(fold(name)) for name in wanted}
+        is_inferred = reading.detail("inferred", bool)
+        altered = {}
+        for name, match in matches.items():
+            if match and (change := self._describe_change(wanted[name], actual[match], is_inferred)):
+                altered[name] = f"{name} {change}"
+        added = [name for name in actual if name not in matches.values()]
+        changes = [f"{name} is missing" for name, match in matches.items() if not match] + list(altered.values())
+        changes += [f"{name} is new" for name in added if self.policy == "exact"]
+        if changes:
+            message = f"The columns changed: {words.listing(changes, 8)}."
+            return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
+        also = f"; also {words.listing(added)}" if added else ""
+        return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected{also}.")
+
+    def _accepted_types(self, evidence: Evidence) -> dict[str, str]:
+        """Return the accepted schema as a user would write it under `columns`."""
+        accepted = cast(Mapping[str, ColumnType], evidence) if isinstance(evidence, Mapping) else {}
+        return {
+            name: (native if self.policy == "exact" or kind not in KINDS else kind) + " not null" * (nullable is False)
+            for name, (kind, native, nullable) in accepted.items()
+        }
+
+    def _describe_change(self, written: str, actual: ColumnType, is_inferred: bool) -> str:
+        """Say how a column differs from its wanted type, or nothing if it fits."""
+        kind, native, nullable = actual
+        wanted = re.sub(r"(?i) not null$", "", written)
+        if wanted.lower() in KINDS or is_inferred:
+            fits = kind_of(wanted) == kind or (kind_of(wanted), kind) == ("number", "integer")
+            if is_inferred:  # a text file's values can all be read as text, and its whole numbers may gain a fraction
+                fits |= wanted == "string" if self.columns else (wanted, kind) == ("integer", "number")
+        else:
+            name, size = _name_and_size(native)
+            fits = _name_and_size(wanted) in ((name, size), (name, ""))
+        if not fits and "unknown" not in (kind, wanted):
+            return f"is {native.lower()}, not {wanted.lower()}"
+        return "allows nulls" if nullable and written.lower().endswith(" not null") else ""
 
 
-class ColumnList(Metric):
+class SchemaMetric(Metric):
     extent = "current_state"
-
-    def stated(self) -> dict[str, object]:
-        return {"type": "schema"}
 
     def measure(self, scope: Scope) -> Readings:
         inferred = scope.table.inferred  # what fits a text file's values today is not a promise
@@ -69,59 +103,3 @@ class ColumnList(Metric):
 
     def observe(self, reading: Reading) -> Observation:
         return FingerprintObservation.of(words.digest(reading.details["columns"]))
-
-
-@dataclass(frozen=True)
-class SameColumns(Rule):
-    columns: Mapping[str, str] | None
-    is_exact: bool
-
-    compares_with_accepted = True
-
-    def accepts(self, reading: Reading) -> ColumnTypes | None:
-        return cast(ColumnTypes | None, reading.details.get("columns"))
-
-    def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
-        return not self.columns
-
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        found, accepted = (
-            self.accepts(reading) or {},
-            cast(ColumnTypes, evidence) if isinstance(evidence, Mapping) else {},
-        )
-        wanted = self.columns or {
-            name: (native if self.is_exact or kind not in KINDS else kind) + " not null" * (nullable is False)
-            for name, (kind, native, nullable) in accepted.items()
-        }
-        if not wanted:
-            message = f"Recorded {words.count(len(found), 'column')} to compare with from now on."
-            return Judgement("pass", "schema_recorded", message)
-        by_fold = {fold(name): name for name in found}
-        matched = {name: name if name in found else by_fold.get(fold(name)) for name in wanted}
-        altered = {
-            name: change
-            for name, actual in matched.items()
-            if actual and (change := self._change(name, wanted[name], found[actual], bool(reading.details["inferred"])))
-        }
-        added = [name for name in found if name not in matched.values()]
-        changes = [f"{name} is missing" for name, actual in matched.items() if not actual] + list(altered.values())
-        changes += [f"{name} is new" for name in added if self.is_exact]
-        if changes:
-            message = f"The columns changed: {words.listing(changes, 8)}."
-            return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
-        also = f"; also {words.listing(added)}" if added else ""
-        return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected{also}.")
-
-    def _change(self, name: str, wanted: str, found: tuple[str, str, bool | None], inferred: bool) -> str:
-        kind, native, nullable = found
-        required, wanted = wanted.lower().endswith(" not null"), re.sub(r"(?i) not null$", "", wanted)
-        if wanted.lower() in KINDS or inferred:
-            fits = kind_of(wanted) == kind or (kind_of(wanted), kind) == ("number", "integer")
-            fits |= inferred and not self.columns and (wanted, kind) == ("integer", "number")
-            fits |= inferred and bool(self.columns) and wanted == "string"
-        else:
-            (name_wanted, size_wanted), (name_found, size_found) = _spelling(wanted), _spelling(native)
-            fits = name_wanted == name_found and size_wanted in ("", size_found)
-        if not fits and "unknown" not in (kind, wanted):
-            return f"{name} is {native.lower()}, not {wanted.lower()}"
-        return f"{name} allows nulls" if required and nullable else ""

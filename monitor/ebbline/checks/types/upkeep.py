@@ -4,28 +4,24 @@ from typing import Literal
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric
-from ebbline.checks.rules.base import Rule
 
 
-class Upkeep(Check):
+class UpkeepCheck(Check):
     family = "freshness"
 
     def build_metric(self) -> Metric:
-        return OwnRecords(None, ())
-
-    def build_rule(self) -> Rule:
-        return Rule()
+        return UpkeepMetric(self)
 
 
-class PublishedAge(Upkeep):
+class PublishedAge(UpkeepCheck):
     type: Literal["published_age"]
 
     unit = "seconds"
 
 
-class ReviewDeadline(Upkeep):
+class ReviewDeadline(UpkeepCheck):
     type: Literal["quarantine_review"]
 
 
-class OwnRecords(Metric):
+class UpkeepMetric(Metric):
     extent = "current_state"

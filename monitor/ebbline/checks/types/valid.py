@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ebbline.checks.keys import Allow, RowCheck
-from ebbline.checks.row_check import CountedRows
+from ebbline.checks.keys import Allow
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.metrics.causes import few_valued_columns
 from ebbline.checks.metrics.profiling.naming import FEW
+from ebbline.checks.metrics.queries import count_values, few_valued_columns
 from ebbline.checks.metrics.sampling import Sample
-from ebbline.checks.rules.allowance import Allowed
-from ebbline.checks.rules.base import Evidence, Judgement, Rule
+from ebbline.checks.row_check import Conditions, CountedRows, RowCheck
+from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.personal import may_quote
-from ebbline.common.readings import Reading
+from ebbline.common.readings import Key, Reading
 from ebbline.common.settings.values import Text, parse_amount
 from ebbline.common.words import fold
 from ebbline.sources.engines.columns import MISSING, Column
@@ -46,8 +45,6 @@ class Valid(RowCheck, ValidLimits):
     sample: Sample | None = None
     warn: ValidLimits | None = None
 
-    family = "validity"
-
     @model_validator(mode="after")
     def _has_rule(self) -> Self:
         rules = [rule for rule in (self.min, self.max, self.values, self.pattern) if rule is not None]
@@ -69,138 +66,118 @@ class Valid(RowCheck, ValidLimits):
     def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
         return bool(self.sql or self.pattern) or super().may_be_retyped(reading, judgement)
 
-    def _validity(self) -> "Validity":
-        return Validity(self.column, self.min, self.max, self.values, self.pattern, self.sql, self.nullable)
-
     def build_metric(self) -> Metric:
-        warn = self.tighter._validity() if self.tighter else None
-        bounds = (self.warn.min, self.warn.max) if self.warn else None
-        return Invalid(self.where, self.by, *self.row_keys, self.sample, self._validity(), warn, bounds)
+        return ValidMetric(self, self.sample)
 
-    def build_rule(self) -> Rule:
+    def describe_fault(self) -> str:
         if self.sql:
-            return InvalidAllowed(self.allow, f"break the rule {' '.join(self.sql.split())}")
+            return f"break the rule {' '.join(self.sql.split())}"
         limits = (("at least", self.min), ("at most", self.max))
         wanted = [f"{word} {limit}" for word, limit in limits if limit is not None]
         wanted += [f"one of {words.listing(map(str, self.values), 6)}"] if self.values else []
         wanted += [f"like {self.pattern}"] if self.pattern else []
-        return InvalidAllowed(self.allow, f"have an invalid {self.column} (it must be {' and '.join(wanted)})")
+        return f"have an invalid {self.column} (it must be {' and '.join(wanted)})"
 
-
-@dataclass(frozen=True)
-class Validity:
-    """What a row must meet."""
-
-    column: str | None
-    min: Bound
-    max: Bound
-    values: tuple[Literals, ...] | None
-    pattern: str | None
-    sql: str | None
-    nullable: bool
-
-    def counts(self, table: Table) -> dict[str, str | None]:
-        counts: dict[str, str | None] = {"rows": None}
-        if self.column and not self.sql:
-            column = table.column(self.column)
-            counts |= table.unusable(column) if not (column.as_written and self._reads_text) else {}
-            counts |= {"null": table.is_null(column)} if not self.nullable else {}
-            counts |= {"missing": f"{column.flaw} = {MISSING}"} if column.flaw and not self.nullable else {}
-            if column.kind == "string" and self._numeric_bounds:
-                counts["wrong_type"] = f"{table.quoted(self.column)} IS NOT NULL"
-        return counts | {"bad": self.broken(table)}
+    def judge_warning(self, reading: Reading, evidence: Evidence) -> Judgement:
+        bad = max(reading.numerator or 0, reading.count("past_warn"))
+        return self.judge(replace(reading, numerator=bad), evidence)
 
     @property
-    def _numeric_bounds(self) -> bool:
+    def has_numeric_bounds(self) -> bool:
         return any(limit is not None and not re.match(r"\d{4}-", str(limit)) for limit in (self.min, self.max))
 
     @property
-    def _reads_text(self) -> bool:
-        return not self._numeric_bounds and bool(self.pattern or any(isinstance(v, str) for v in self.values or ()))
-
-    def broken(self, table: Table) -> str:
-        """Only a rule that is true passes a row: null is no evidence."""
-        if self.sql:
-            columns = table.mentioned(self.sql)
-            rules = [table.expression(self.sql) or ""]
-            spared = f"{rules[0]} IS NULL"
-        else:
-            columns = [table.column(self.column or "")]
-            rules = self._rules(table, columns[0])
-            spared = f"{columns[0].as_written or columns[0].value} IS NULL"
-            columns = [] if columns[0].as_written and self._reads_text else columns
-        unusable = "".join(f" WHEN {sql} THEN 1" for column in columns for sql in table.unusable(column).values())
-        return f"CASE{unusable} WHEN {all_of(*rules)}{f' OR {spared}' if self.nullable else ''} THEN 0 ELSE 1 END = 1"
-
-    def _rules(self, table: Table, column: Column) -> list[str]:
-        sql, name, rules = table.sql, column.value, []
-        if self._numeric_bounds and not column.numeric:
-            return ["1 = 0"]
-
-        def literal(value: object) -> str:
-            return sql.moment(column, str(value)) if column.temporal else sql.literal(value)
-
-        for operator, limit in ((">=", self.min), ("<=", self.max)):
-            if limit is not None:
-                value = parse_amount(limit).value if self._numeric_bounds else limit
-                rules.append(f"{name} {operator} {literal(value)}")
-        if self.values and (column.kind in ("string", "unknown", "other") or self._reads_text):
-            written = (str(value).lower() if isinstance(value, bool) else str(value) for value in self.values)
-            rules.append(f"{sql('exact', table.as_text(column))} IN ({', '.join(map(sql.literal, written))})")
-        elif self.values:
-            rules.append(f"{name} IN ({', '.join(map(literal, self.values))})")
-        if self.pattern:
-            rules.append(sql("matches", table.as_text(column), sql.literal(self.pattern)))
-        return rules
+    def reads_text(self) -> bool:
+        """Whether it judges a value by how it was written, whatever type its column has."""
+        return not self.has_numeric_bounds and bool(self.pattern or any(isinstance(v, str) for v in self.values or ()))
 
 
-@dataclass(frozen=True)
-class Invalid(CountedRows):
-    validity: Validity
-    warn: Validity | None
-    warn_bounds: tuple[Bound, Bound] | None  # as the `warn` tier states them
+class ValidMetric(CountedRows):
+    check: Valid
 
-    def stated(self) -> dict[str, object]:
-        own, bounds = self.validity, zip(("min", "max"), self.warn_bounds or (), strict=False)
-        warn = {key: bound for key, bound in bounds if bound is not None}
-        rule = {"min": own.min, "max": own.max, "values": own.values, "pattern": own.pattern, "sql": own.sql}
-        return {"type": "valid", "column": own.column, **rule, "nullable": own.nullable or None, "warn": warn or None}
+    identity_keys = ("column", "min", "max", "values", "pattern", "sql", "nullable")
 
-    @property
-    def named(self) -> tuple[str, ...]:
-        return *self.by, *filter(None, [self.validity.column])
+    def identity(self) -> dict[str, object]:
+        warn = self.check.warn
+        bounds = {key: vars(warn)[key] for key in ("min", "max") if warn and vars(warn)[key] is not None}
+        return super().identity() | ({"warn": bounds} if bounds else {})
 
-    def counts(self, table: Table) -> dict[str, str | None]:
-        counts = self.validity.counts(table)
-        if self.warn and (tighter := self.warn.broken(table)) != counts["bad"]:
-            counts["past_warn"] = tighter
-        return counts
+    def conditions(self, table: Table) -> Conditions:
+        check = self.check
+        conditions: Conditions = {}
+        if check.column and not check.sql:
+            column = table.column(check.column)
+            conditions |= _unusable(check, table, column)
+            if not check.nullable:
+                conditions["null"] = table.is_null(column)
+            if column.flaw and not check.nullable:
+                conditions["missing"] = f"{column.flaw} = {MISSING}"
+            if column.kind == "string" and check.has_numeric_bounds:
+                conditions["wrong_type"] = f"{column.value} IS NOT NULL"
+        conditions["bad"] = _is_invalid(check, table)
+        if check.tighter and (past_warn := _is_invalid(check.tighter, table)) != conditions["bad"]:
+            conditions["past_warn"] = past_warn
+        return conditions
 
-    def describe(self, scope: Scope, period: int, condition: str) -> dict[str, object]:
-        table, name = scope.table, self.validity.column
+    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+        return super().investigate(scope, key) | {"note": self._describe_bad_values(scope, key)}
+
+    def _describe_bad_values(self, scope: Scope, key: Key) -> str:
+        """Name the commonest bad values, if the column has few or the user has asked to see rows."""
+        table, name = scope.table, self.check.column
+        shows_rows = self.check.show_rows
         if not name or fold(name) in scope.redacted:
-            return {}
-        if not self.show_rows and table.column(name).name not in few_valued_columns(scope, period):
-            return {}
-        key = table.key(name)
-        query = f"SELECT {key}, COUNT(*) FROM {table.relation} WHERE {condition} AND {key} IS NOT NULL GROUP BY {key}"
-        found = table.engine.fetch(f"{query} ORDER BY 2 DESC, 1", FEW)
-        if not found or (len(found) > FEW and not self.show_rows):  # the column has many values after all
-            return {}
-        quotable = [(value, rows) for value, rows in found if self.show_rows or may_quote(value, rows)]
+            return ""
+        if not shows_rows and table.column(name).name not in few_valued_columns(scope, key[0]):
+            return ""
+        counts = count_values(table, name, self.failing_rows(scope, key), FEW)
+        if not counts or (len(counts) > FEW and not shows_rows):  # the column has many values after all
+            return ""
+        quotable = [(value, rows) for value, rows in counts if shows_rows or may_quote(value, rows)]
         named = [f"`{table.plain(name, value)}` ({rows:,})" for value, rows in quotable[:NAMED_VALUES]]
-        if unquoted := len(found) - len(quotable):
+        if unquoted := len(counts) - len(quotable):
             named.append(f"{words.count(unquoted, 'value')} that may be personal")
-        return {"note": f" {'Commonest' if len(quotable) > NAMED_VALUES else 'Found'}: {', '.join(named)}."}
+        return f" {'Commonest' if len(quotable) > NAMED_VALUES else 'Found'}: {', '.join(named)}."
 
 
-@dataclass(frozen=True)
-class InvalidAllowed(Allowed):
-    is_warning: bool = False
+def _unusable(check: Valid, table: Table, column: Column) -> dict[str, str]:
+    return {} if column.as_written and check.reads_text else table.unusable(column)
 
-    def as_warning(self) -> Self:
-        return replace(self, is_warning=True)
 
-    def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        bad = max(reading.numerator or 0, reading.count("past_warn") if self.is_warning else 0)
-        return super().judge(replace(reading, numerator=bad), evidence)
+def _is_invalid(check: Valid, table: Table) -> str:
+    """Return the condition for a bad row. Only a rule that is true passes a row: null is no evidence."""
+    if check.sql:
+        columns = table.mentioned(check.sql)
+        subject = table.expression(check.sql)
+        is_valid = all_of(subject)
+    else:
+        column = table.column(check.column or "")
+        columns = [column]
+        subject = column.as_written or column.value
+        is_valid = all_of(*_requirements(check, table, column))
+    if check.nullable:
+        is_valid += f" OR {subject} IS NULL"
+    unusable = "".join(f" WHEN {sql} THEN 1" for c in columns for sql in _unusable(check, table, c).values())
+    return f"CASE{unusable} WHEN {is_valid} THEN 0 ELSE 1 END = 1"
+
+
+def _requirements(check: Valid, table: Table, column: Column) -> Iterator[str]:
+    sql = table.sql
+    if check.has_numeric_bounds and not column.numeric:
+        yield "1 = 0"
+        return
+
+    def literal(value: object) -> str:
+        return sql.moment(column, str(value)) if column.temporal else sql.literal(value)
+
+    for operator, limit in ((">=", check.min), ("<=", check.max)):
+        if limit is not None:
+            bound = parse_amount(limit).value if check.has_numeric_bounds else limit
+            yield f"{column.value} {operator} {literal(bound)}"
+    if check.values and (column.kind in ("string", "unknown", "other") or check.reads_text):
+        texts = (str(value).lower() if isinstance(value, bool) else str(value) for value in check.values)
+        yield f"{sql('exact', table.as_text(column))} IN ({', '.join(map(sql.literal, texts))})"
+    elif check.values:
+        yield f"{column.value} IN ({', '.join(map(literal, check.values))})"
+    if check.pattern:
+        yield sql("matches", table.as_text(column), sql.literal(check.pattern))

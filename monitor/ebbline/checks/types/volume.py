@@ -1,39 +1,33 @@
 """The `volume` check: a period's row count."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from ebbline.checks.keys import Level
+from ebbline.checks.level_check import LevelCheck
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.rules.base import Rule
+from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, cause_of
-from ebbline.sources.engines.dialect import count_if
 from ebbline.sources.scanner import Probe
 
 
-class Volume(Level):
+class Volume(LevelCheck):
     type: Literal["volume"]
 
     headline = "Volume"
     takes_pushes = True
 
     def build_metric(self) -> Metric:
-        return RowTotal(self.where, self.by)
+        return VolumeMetric(self)
 
-    def build_rule(self) -> Rule:
-        return self.level_rule(None)
+    def describe_value(self, value: Decimal) -> str:
+        return words.count(int(value), "row")
 
 
-@dataclass(frozen=True)
-class RowTotal(Metric):
+class VolumeMetric(Metric):
     kind = "row_count"
 
-    def stated(self) -> dict[str, object]:
-        return {"type": "volume"}
-
     def probe(self, scope: Scope) -> Probe:
-        return Probe(self.grouping(scope), {"rows": count_if(scope.table.condition(self.where))})
+        return Probe(self.grouping(scope), {"rows": self.count_rows(scope.table)})
 
     def measure(self, scope: Scope) -> Readings:
         groups = scope.read()

@@ -8,20 +8,27 @@ from decimal import Decimal
 from statistics import median
 
 from ebbline.checks.metrics.profiling.naming import is_versions
+from ebbline.checks.metrics.queries import summarize
 from ebbline.common.instants import DAY
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.settings.values import parse_duration
 from ebbline.common.words import fold
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.rhythm import longest_gap, period_of
-from ebbline.config.discovery.statistics import ColumnStatistics, filled_in_later, may_be_key, take_profile
+from ebbline.config.discovery.statistics import (
+    MOST_VALUES,
+    ColumnStatistics,
+    filled_in_later,
+    gather_statistics,
+    may_be_key,
+)
 from ebbline.config.discovery.timing import Timing, find_timing
 from ebbline.sources.engines.listing import Listed, TableName
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
 
-MOST_OF_A_KIND, MOST_VALUES = 6, 12
-SUMMARY_ROWS = 20  # a period, at most
+MOST_OF_A_KIND = 6  # checks
+SUMMARY_ROWS = 20  # the most that a period of a summary table has
 LEARNS_FROM = 14  # periods with rows
 READ_WHOLE = 5_000_000  # rows; the columns of a larger table are checked by period alone
 Checks = Iterator[tuple[str, Keys]]
@@ -32,7 +39,7 @@ class Standard:
     timing: Timing
     rows: int
     checks: dict[str, Keys]
-    notes: list[str]  # of what cannot be read
+    notes: list[str]  # on what cannot be read
 
     @property
     def keys(self) -> Keys:
@@ -47,133 +54,136 @@ def standard_for(
     tested: Collection[str] = (),
     keeps_ended: bool = False,
 ) -> Standard:
-    """`watched` has each table's dataset, and `tested` what dbt tests already, as in `unique id`."""
+    """Infer a table's template. `watched` has each table's dataset, and `tested` names dbt's tests of it."""
     timing = find_timing(table, now, keeps_ended)
-    profile = take_profile(table, timing, now)
-    later = list(filled_in_later(profile, timing, now))
-    checks = dict(_table_checks(profile, timing, later))
-    own = [*_key_check(profile, timing, listed), *_column_checks(profile, timing, later), *_references(listed, watched)]
-    checks |= dict(_totals(profile, timing))
-    checks |= {name: check for name, check in own if _subject(check) not in tested}
+    stats = gather_statistics(table, timing, now)
+    later = list(filled_in_later(stats, timing, now))
+    checks = dict(_table_checks(stats, timing, later))
+    checks |= _total_checks(stats, timing)
+    rules = [
+        *_key_check(stats, timing, listed),
+        *_column_checks(stats, timing, later),
+        *_reference_checks(listed, watched),
+    ]
+    checks |= {name: check for name, check in rules if _test_name(check) not in tested}
     notes = [note for column in table.columns if (note := column.ambiguity or column.first_flaw)]
-    notes += _overlap(profile)
-    return Standard(timing, sum(day.rows for day in timing.days.values()) or profile.rows, checks, notes)
+    notes += _overlap_notes(stats)
+    return Standard(timing, sum(day.rows for day in timing.days.values()) or stats.rows, checks, notes)
 
 
-def _subject(check: Keys) -> str:
+def _test_name(check: Keys) -> str:
+    """Name a check as `tested` would name the same test, as in `unique id`."""
     columns = check.get("columns") or [check["column"]]
     assert isinstance(columns, list)
     return f"{'values' if 'values' in check else check['type']} {fold(' '.join(columns))}"
 
 
-def _table_checks(profile: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
+def _table_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
     reason = "Any column or segment can break, and no rule names them all."
     yield "everything", {"type": "watch", **({"ignore": later} if later else {}), "reason": reason}
     reason = "A load that is short, empty or doubled misleads whoever reads the table."
-    least = {} if timing.time else {"min": max(profile.rows // 2, min(profile.rows, 1))}
+    least = {} if timing.time else {"min": max(stats.rows // 2, min(stats.rows, 1))}
     # A young file is judged at once. A table's template stays, and must still fit when it has days off.
-    young = {"min": 1} if timing.time and timing.periods < LEARNS_FROM and profile.table.dataset.file else {}
+    young = {"min": 1} if timing.time and timing.periods < LEARNS_FROM and stats.table.dataset.file else {}
     yield "rows", {"type": "volume", **least, **young, "reason": reason}
     if timing.days:
         due = parse_duration(timing.keys.get("due_after", 0))
         age = max(longest_gap(timing.days), timing.period.nominal) + timing.period.nominal + due
-        age = max(age, 4 * DAY) if len(timing.days) < 7 and not profile.table.dataset.file else age
+        age = max(age, 4 * DAY) if len(timing.days) < 7 and not stats.table.dataset.file else age
         reason = "Whoever reads the table takes old rows for current ones."
         yield "fresh", {"type": "freshness", "max_age": f"{-(-age // DAY)}d", "reason": reason}
-    yield (
-        "columns",
-        {"type": "schema", "reason": "A column that is dropped or retyped breaks the queries that read it."},
-    )
+    reason = "A column that is dropped or retyped breaks the queries that read it."
+    yield "columns", {"type": "schema", "reason": reason}
     usual = median(day.rows for day in timing.days.values()) if timing.days else 0
     allow = max(round(usual / 5), 2) if timing.time else "10%"
     yield "history", {"type": "restatement", "allow": allow, "reason": "Reports on the past change with its rows."}
 
 
-def _totals(profile: ColumnStatistics, timing: Timing) -> Checks:
-    """A summary has the same few rows in each period. That is too few for `watch`, so its numbers are followed."""
+def _total_checks(stats: ColumnStatistics, timing: Timing) -> Checks:
+    """Follow a summary table's numbers. It has the same few rows in each period, which is too few for `watch`."""
     sizes = Counter(day.rows for day in timing.days.values())
     if sizes.total() < LEARNS_FROM:
         return
     ((usual, periods),) = sizes.most_common(1)
     if usual <= SUMMARY_ROWS and periods >= 0.8 * sizes.total():
-        figures = [c for c in profile.columns if c.name in profile.least and c.name != timing.time and not c.first_flaw]
+        figures = [c for c in stats.columns if c.name in stats.least and c.name != timing.time and not c.first_flaw]
         for column in figures[:MOST_OF_A_KIND]:
-            sql, reason = f"sum({profile.table.engine.written(column.name)})", "Reports show this figure as it stands."
+            sql = f"sum({stats.table.engine.written(column.name)})"
+            reason = "Reports show this figure as it stands."
             yield f"total_{fold(column.name)}", {"type": "metric", "sql": sql, "reason": reason}
 
 
-def _overlap(profile: ColumnStatistics) -> list[str]:
-    """The files of a pattern are added together, which surprises those whose exports each reach far back."""
-    table, rows = profile.table, profile.rows
-    if not (set(table.dataset.file or "") & set("*?[") and profile.columns):
+def _overlap_notes(stats: ColumnStatistics) -> list[str]:
+    """Warn if a pattern's files overlap. They are added together, though each export may reach far back."""
+    table, rows = stats.table, stats.rows
+    if not (set(table.dataset.file or "") & set("*?[") and stats.columns):
         return []
-    listed = ", ".join(f"{table.key(column.name)} AS c{place}" for place, column in enumerate(profile.columns))
-    ((different,),) = table.engine.fetch(f"SELECT COUNT(*) FROM (SELECT DISTINCT {listed} FROM {table.relation}) AS d")
-    said = f"{rows - different:,} rows are exact copies of others. If the files overlap, name only the newest."
-    return [said] if rows - different > rows / 4 else []
+    listed = ", ".join(f"{table.key(column.name)} AS c{place}" for place, column in enumerate(stats.columns))
+    (different,) = summarize(table, f"(SELECT DISTINCT {listed} FROM {table.relation}) AS d")
+    note = f"{rows - different:,} rows are exact copies of others. If the files overlap, name only the newest."
+    return [note] if rows - different > rows / 4 else []
 
 
-def _whole(profile: ColumnStatistics, timing: Timing) -> Keys:
-    """A file's periods are exported one by one, and its old faults are not mended."""
-    return {"scope": "table"} if timing.time and not profile.table.dataset.file else {}
+def _scope(stats: ColumnStatistics, timing: Timing) -> Keys:
+    """Check a whole table, but a file by period: its periods are exported one by one, and never mended."""
+    return {"scope": "table"} if timing.time and not stats.table.dataset.file else {}
 
 
-def _key_check(profile: ColumnStatistics, timing: Timing, listed: Listed | None) -> Checks:
-    table, rows = profile.table, profile.rows
-    named = [
-        column.name for column in profile.columns if may_be_key(column) and profile.filled[column.name] == rows > 0
-    ]
-    key = next(iter(listed.keys if listed else ()), None) or next(
-        ([n] for n in named if profile.distinct[n] == rows), []
-    )
-    scope = {} if timing.time in key else _whole(profile, timing)
+def _key_check(stats: ColumnStatistics, timing: Timing, listed: Listed | None) -> Checks:
+    rows = stats.rows
+    candidates = [c.name for c in stats.columns if may_be_key(c) and stats.filled[c.name] == rows > 0]
+    unique = [name for name in candidates if stats.distinct[name] == rows]
+    key = listed.keys[0] if listed and listed.keys else unique[:1]
+    scope = _scope(stats, timing) if key and timing.time not in key else {}
     if not key and timing.time and timing.periods >= 7 and timing.period is Grain.DAY:
         # A daily snapshot has each of the same things once a day.
         first, last = (period_of(Grain.DAY, day) for day in (min(timing.days), max(timing.days)))
-        day = table.time(timing.time).period(max(first, last - 400), last)
-        alike = (name for name in named if 1 < profile.distinct[name] <= 3 * rows / timing.periods)
-        key, scope = next(([name] for name in alike if not profile.repeats(day, table.key(name))), []), {}
+        day = stats.table.time(timing.time).period(max(first, last - 400), last)
+        recurring = (name for name in candidates if 1 < stats.distinct[name] <= 3 * rows / timing.periods)
+        key = next(([name] for name in recurring if not stats.repeats(day, stats.table.key(name))), [])
     if key:
         reason = "A repeated key is counted twice in every sum and join."
         name = "_".join(fold(name) for name in key if name != timing.time or len(key) == 1)
         yield f"one_row_per_{name}", {"type": "unique", "columns": key, **scope, "reason": reason}
 
 
-def _column_checks(profile: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
-    rows, filled = profile.rows, profile.filled
-    columns = [column for column in profile.columns if rows and not column.first_flaw and column.name not in later]
+def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
+    rows, filled = stats.rows, stats.filled
+    columns = [column for column in stats.columns if rows and not column.first_flaw and column.name not in later]
     # A measurement goes missing now and then. Once `watch` can judge, it says when that is more than chance.
     needed = [c for c in columns if c.nullable is not False and not (c.floating and timing.periods >= LEARNS_FROM)]
-    scope = _whole(profile, timing) if rows <= READ_WHOLE and not timing.changed_at else {}
+    scope = _scope(stats, timing) if rows <= READ_WHOLE and not timing.changed_at else {}
 
     def valid(name: str, reason: str, **rule: object) -> Keys:
-        nullable = {"nullable": True} if filled[name] < rows or name in whole else {}
+        nullable = {"nullable": True} if filled[name] < rows or name in required else {}
         return {"type": "valid", "column": name, **rule, **nullable, **scope, "reason": reason}
 
-    whole = [column.name for column in needed if filled[column.name] == rows][:MOST_OF_A_KIND]
-    for name in whole:
+    required = [column.name for column in needed if filled[column.name] == rows][:MOST_OF_A_KIND]
+    for name in required:
         reason = "It has always been filled, so its readers expect no null."
         yield f"has_{fold(name)}", {"type": "not_null", "column": name, **scope, "reason": reason}
-    amounts = {column.name: profile.least.get(column.name) for column in columns}
+    amounts = {column.name: stats.least.get(column.name) for column in columns}
     positive = [name for name, least in amounts.items() if isinstance(least, int | float | Decimal) and least >= 0]
     for name in positive[:MOST_OF_A_KIND]:
         yield f"{fold(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
     texts = [column.name for column in columns if column.kind == "string" and column.name != timing.time]
-    for name in [name for name in texts if 0 < profile.distinct[name] <= min(MOST_VALUES, rows / 20)][:MOST_OF_A_KIND]:
-        if is_private(name, profile.table.dataset.redacted):
+    categories = [name for name in texts if 0 < stats.distinct[name] <= min(MOST_VALUES, rows / 20)]
+    for name in categories[:MOST_OF_A_KIND]:
+        if is_private(name, stats.table.dataset.redacted):
             continue
-        if not is_versions(name, values := sorted(profile.values(name))) and not any(map(is_personal_value, values)):
+        values = sorted(stats.values(name))
+        if not is_versions(name, values) and not any(map(is_personal_value, values)):
             reason = "A new value would drop out of reports that list the known ones."
             yield f"known_{fold(name)}", valid(name, reason, values=values)
 
 
-def _references(listed: Listed | None, watched: Mapping[TableName, str]) -> Checks:
-    """A load may run with constraints turned off."""
+def _reference_checks(listed: Listed | None, watched: Mapping[TableName, str]) -> Checks:
+    """Check the declared foreign keys, since a load may run with constraints turned off."""
     for key in listed.foreign_keys if listed else ():
         if key.table in watched:
-            own: Keys = {"columns": key.columns, "against_columns": key.table_columns}
+            columns: Keys = {"columns": key.columns, "against_columns": key.table_columns}
             if len(key.columns) == 1:
-                own = {"column": key.columns[0], "against_column": key.table_columns[0]}
+                columns = {"column": key.columns[0], "against_column": key.table_columns[0]}
             reason = "A row without its parent drops out of every join."
-            check: Keys = {"type": "references", **own, "against": watched[key.table], "reason": reason}
+            check: Keys = {"type": "references", **columns, "against": watched[key.table], "reason": reason}
             yield f"{fold('_'.join(key.columns))}_exists", check

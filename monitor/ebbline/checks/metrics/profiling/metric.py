@@ -1,12 +1,13 @@
-"""The metric of `watch`: a census of each period."""
+"""The metric of `watch`: a profile of each period."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from statistics import median
 
+from ebbline.checks.keys import CheckKeys
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.profiling import naming
-from ebbline.checks.metrics.profiling.counting import AT_ONCE, HOUR, MOST_VALUES, Counting
-from ebbline.checks.metrics.profiling.traits import Watched, watched
+from ebbline.checks.metrics.profiling.counting import AT_ONCE, HOUR, MOST_VALUES, Profiler
+from ebbline.checks.metrics.profiling.traits import ProfiledColumn, profiled
 from ebbline.common import words
 from ebbline.common.observations import FingerprintObservation, Observation, ProfileObservation
 from ebbline.common.personal import is_personal_column
@@ -18,114 +19,114 @@ from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.watch.terms import ColumnProfile, TableProfile
 
-MEMORY = {Grain.HOUR: 21 * 24, Grain.DAY: 16 * 7, Grain.WEEK: 52, Grain.MONTH: 36, Grain.QUARTER: 24}  # periods
-COUNTED_WHOLE, ENOUGH_ROWS = 500_000, 6_000  # rows of a first history; of each period in a sample of it
-_ALL_ROWS = Watched(HOUR, "other", "0", may_be_named=True)
+HISTORY = {Grain.HOUR: 21 * 24, Grain.DAY: 16 * 7, Grain.WEEK: 52, Grain.MONTH: 36, Grain.QUARTER: 24}  # periods
+COUNTED_WHOLE = 500_000  # rows of a first history. A larger one is sampled
+ENOUGH_ROWS = 6_000  # of each period, in such a sample
+_ALL_ROWS = ProfiledColumn(HOUR, "other", "0", may_be_named=True)
 
 
-@dataclass(frozen=True)
-class WholeTable(Metric):
-    ignore: tuple[str, ...]
-    segments: tuple[str, ...] | None
-
+class ProfileMetric(Metric):
+    identity_keys = ("ignore", "segments")
     kind = "profile"
 
-    def stated(self) -> dict[str, object]:
-        return {"type": "watch", "ignore": self.ignore or None, "segments": self.segments}
-
-    @property
-    def named(self) -> tuple[str, ...]:
-        return self.segments or ()
+    def __init__(self, check: CheckKeys, ignore: tuple[str, ...], segments: tuple[str, ...] | None) -> None:
+        super().__init__(check)
+        self.ignore = ignore
+        self.segments = segments  # None to choose them from the data
+        self.columns = segments or ()
 
     def reach(self, dataset: DatasetSpec) -> int:
-        return min(MEMORY.get(dataset.period, MEMORY[Grain.HOUR]), dataset.history_periods)
+        return min(HISTORY.get(dataset.period, HISTORY[Grain.HOUR]), dataset.history_periods)
 
     def observe(self, reading: Reading) -> Observation:
         assert reading.profile
         return ProfileObservation(FingerprintObservation.of(str(reading.details["digest"])).value, reading.profile)
 
     def part_digests(self, reading: Reading) -> dict[str, str]:
-        """Each column's values, without those of one row, which are kept or not by what came before."""
+        """Digest each column's values, without those of one row, which are kept or not by what came before."""
         columns = reading.profile["columns"] if reading.profile else {}
-        named = {name: own["values"] for name, own in columns.items() if "values" in own}
+        named = {name: column["values"] for name, column in columns.items() if "values" in column}
         return {name: words.digest([pair for pair in pairs if int(pair[1]) > 1]) for name, pairs in named.items()}
 
-    def columns(self, scope: Scope) -> list[Watched]:
+    def _profiled_columns(self, scope: Scope) -> list[ProfiledColumn]:
         table = scope.table
         left_out = {fold(name) for name in (*self.ignore, table.dataset.time or "")}
         usable = (column for column in table.columns if fold(column.name) not in left_out and not column.ambiguity)
-        return [watched(table, column, scope.now) for column in usable]
+        return [profiled(table, column, scope.now) for column in usable]
 
     def measure(self, scope: Scope) -> Readings:
-        table, span, past = scope.table, scope.span, list(scope.profiles)
-        where, earlier = table.condition(self.where), Span(span.first, scope.recent.first - 1)
-        if (one_in := _thinning(table, earlier, where)) == 1:
-            censuses = self._take(scope, Counting(table, span, where), past)
-        else:
-            span, cells = scope.recent, [table.key(c.name) for c in self.columns(scope)][:AT_ONCE]
-            sample = (
-                f"{table.sql('remainder', table.sql('scatter', ', '.join([table.time().name, *cells])), one_in)} = 0"
-            )
-            censuses = self._take(scope, Counting(table, span, where), past)
-            thinned = self._take(scope, Counting(table, earlier, where, sample), [*past, *censuses.values()])
-            censuses |= {period: census | {"one_in": one_in} for period, census in thinned.items()}
+        table = scope.table
+        where = table.condition(self.where)
+        earlier = Span(scope.span.first, scope.recent.first - 1)
+        one_in = _sampling_step(table, earlier, where)
+        span = scope.span if one_in == 1 else scope.recent  # the periods that are counted whole
+        profiles = self._profile(scope, Profiler(table, span, where), scope.profiles)
+        if one_in > 1:
+            cells = [table.key(column.name) for column in self._profiled_columns(scope)[:AT_ONCE]]
+            row_hash = table.sql("scatter", ", ".join([table.time().name, *cells]))
+            profiler = Profiler(table, earlier, where, sample=f"{table.sql('remainder', row_hash, one_in)} = 0")
+            sampled = self._profile(scope, profiler, [*scope.profiles, *profiles.values()])
+            profiles |= {period: profile | {"one_in": one_in} for period, profile in sampled.items()}
         if not self.where and span.whole != table.dataset.timed:
             periods = span.only or range(span.first, span.last + 1)
-            scope.scanner.row_counts |= {p: censuses[p]["rows"] if p in censuses else 0 for p in periods}
-        return {(period, ""): _reading(census) for period, census in censuses.items()}
+            scope.scanner.row_counts |= {p: profiles[p]["rows"] if p in profiles else 0 for p in periods}
+        return {(period, ""): _reading(profile) for period, profile in profiles.items()}
 
-    def _take(self, scope: Scope, counting: Counting, past: list[TableProfile]) -> dict[int, TableProfile]:
-        columns, hours = self.columns(scope), _hours(scope)
+    def _profile(self, scope: Scope, profiler: Profiler, past: Sequence[TableProfile]) -> dict[int, TableProfile]:
+        """Count the columns, take out the values that may not be kept, and then add the segments."""
+        columns = self._profiled_columns(scope)
+        hours = _hours(scope)
         asked_for = [scope.table.column(name).name for name in self.segments or ()]
-        listed = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
-        nameable = [name for name in listed if name in asked_for or not is_personal_column(name)]
+        unredacted = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
+        nameable = [name for name in unredacted if name in asked_for or not is_personal_column(name)]
         named = [*naming.few_valued(nameable, past), *(name for name in asked_for if name in nameable)]
-        counted = counting.columns([hours, *columns], {HOUR, *named})
-        censuses = {period: _census(counted[period], hours is not _ALL_ROWS) for period in sorted(counted)}
-        fresh = list(censuses.values())
+        counted = profiler.columns([hours, *columns], {HOUR, *named})
+        profiles = {period: _table_profile(counted[period], hours is not _ALL_ROWS) for period in sorted(counted)}
+        fresh = list(profiles.values())
 
         # Whether a column has few values is known only once it has been counted.
-        unseen = [name for name in nameable if name not in named and not any(name in each["columns"] for each in past)]
-        if newly := naming.few_valued(unseen, fresh):
-            for period, own in counting.columns([c for c in columns if c.name in newly], newly).items():
-                censuses[period]["columns"] |= own
+        unseen = [name for name in nameable if name not in named and not any(name in old["columns"] for old in past)]
+        newly_named = naming.few_valued(unseen, fresh)
+        for period, recounted in profiler.columns([c for c in columns if c.name in newly_named], newly_named).items():
+            profiles[period]["columns"] |= recounted
         for name in nameable:
             if name not in asked_for:
                 naming.drop_personal(name, fresh)
             naming.keep_few(name, past, fresh, MOST_VALUES if name in asked_for else naming.FEW)
 
-        chosen = naming.choose_segments([*named, *newly], past or fresh) if self.segments is None else asked_for
-        counting.across(columns, [c for c in columns if c.name in chosen and c.name in nameable], censuses)
-        return censuses
+        chosen = naming.choose_segments([*named, *newly_named], past or fresh) if self.segments is None else asked_for
+        segments = [column for column in columns if column.name in chosen and column.name in nameable]
+        profiler.add_segments_and_repeats(columns, segments, profiles)
+        return profiles
 
 
-def _thinning(table: Table, earlier: Span, where: str | None) -> int:
-    """Periods that are only learned from need not be counted whole: one row in so many is enough."""
+def _sampling_step(table: Table, earlier: Span, where: str | None) -> int:
+    """Return n, such that one row in n is enough of the periods that are only learned from."""
     if earlier.first > earlier.last or not table.sql.has("scatter"):
         return 1
-    sizes = Counting(table, earlier, where).sizes()
+    sizes = Profiler(table, earlier, where).sizes()
     return max(int(median(sizes)) // ENOUGH_ROWS, 1) if sum(sizes) > COUNTED_WHOLE else 1
 
 
-def _hours(scope: Scope) -> Watched:
+def _hours(scope: Scope) -> ProfiledColumn:
+    """Return the hour of the day as a column, or a constant if the table has none. Its counts add up to the rows."""
     dataset = scope.table.dataset
     if not dataset.time or dataset.period is not Grain.DAY or scope.table.time().dates_only:
         return _ALL_ROWS
-    return Watched(
-        HOUR, "other", f"COALESCE({scope.table.time().hour(scope.span.first, scope.span.last)}, 0)", may_be_named=True
-    )
+    hour = scope.table.time().hour(scope.span.first, scope.span.last)
+    return ProfiledColumn(HOUR, "other", f"COALESCE({hour}, 0)", may_be_named=True)
 
 
-def _census(columns: dict[str, ColumnProfile], has_hours: bool) -> TableProfile:
+def _table_profile(columns: dict[str, ColumnProfile], has_hours: bool) -> TableProfile:
     by_hour = {hour: int(rows) for hour, rows in columns.pop(HOUR)["values"]}
-    census = TableProfile(rows=sum(by_hour.values()), columns=columns, segments={}, repeated=0)
+    profile = TableProfile(rows=sum(by_hour.values()), columns=columns, segments={}, repeated=0)
     if has_hours:
-        census["hours"] = [by_hour.get(hour, 0) for hour in range(24)]
-    return census
+        profile["hours"] = [by_hour.get(hour, 0) for hour in range(24)]
+    return profile
 
 
-def _reading(census: TableProfile) -> Reading:
-    """The digest leaves out values and segments, whose choice may change while the rows do not."""
-    counts = {name: [own["traits"], own["sizes"], own.get("level")] for name, own in census["columns"].items()}
-    details = {"columns": len(counts), "digest": words.digest([counts, census["rows"], census.get("hours")])}
-    return Reading(None, None, census["rows"], details, profile=census)
+def _reading(profile: TableProfile) -> Reading:
+    # The digest leaves out values and segments, whose choice may change while the rows do not.
+    counts = {name: [c["traits"], c["sizes"], c.get("level")] for name, c in profile["columns"].items()}
+    details = {"columns": len(counts), "digest": words.digest([counts, profile["rows"], profile.get("hours")])}
+    return Reading(denominator=profile["rows"], details=details, profile=profile)

@@ -5,59 +5,64 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from ebbline.checks.placeholders import LIKELY_PLACEHOLDERS
 from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import Dialect, only_if
 from ebbline.sources.table import Table
 from ebbline_baselines.watch.terms import EXACT_LENGTHS, ColumnScale
 
-DEFAULTS = ("", "-", "--", "?", "0", "-1", "n/a", "nan", "none", "null", "nil", "undefined", "unknown", "(not set)")
 VERSION_NAME = re.compile(r"(?i)(?<!con)version|(^|[\W_])(ver|build|release|revision|firmware|sdk)($|[\W_])")
-DOUBLINGS = 8
+DOUBLINGS = 8  # the sizes of text beyond those that are counted exactly
 SEPARATORS = {"space": " ", "comma": ",", "dot": ".", "dash": "-", "slash": "/", "colon": ":", "at": "@"}
 
 
 @dataclass(frozen=True)
-class Watched:
+class ProfiledColumn:
+    """A column as a profile reads it."""
+
     name: str
     scale: ColumnScale
     value: str  # SQL, null where the value is unreadable
-    unreadable: str | None = None  # SQL for that
-    may_be_named: bool = False
+    unreadable: str | None = None  # the condition for that
+    may_be_named: bool = False  # its values may be kept, if they are few
     is_whole: bool = False
 
 
-def watched(table: Table, column: Column, now: datetime) -> Watched:
+def profiled(table: Table, column: Column, now: datetime) -> ProfiledColumn:
     name, sql = column.value, table.sql
     unreadable = " OR ".join(f"({flaw})" for flaw in table.unusable(column).values()) or None
     if column.kind == "number" and VERSION_NAME.search(column.name):  # as 4.9 is read from a text file
-        return Watched(column.name, "text", table.as_text(column), may_be_named=True)
+        return ProfiledColumn(column.name, "text", table.as_text(column), may_be_named=True)
     if column.numeric:
         value = f"CASE WHEN {unreadable} THEN NULL ELSE {name} END" if unreadable else name
-        return Watched(column.name, "number", value, unreadable, column.kind == "integer", column.kind == "integer")
+        is_whole = column.kind == "integer"
+        return ProfiledColumn(column.name, "number", value, unreadable, may_be_named=is_whole, is_whole=is_whole)
     if column.kind == "boolean":
-        return Watched(column.name, "other", f"CASE WHEN {name} THEN 1 WHEN NOT {name} THEN 0 END", unreadable, True)
+        value = f"CASE WHEN {name} THEN 1 WHEN NOT {name} THEN 0 END"
+        return ProfiledColumn(column.name, "other", value, unreadable, may_be_named=True)
     if column.kind == "string" and not column.is_json:
-        return Watched(column.name, "text", sql("text", name), unreadable, True)
+        return ProfiledColumn(column.name, "text", sql("text", name), unreadable, may_be_named=True)
     if column.kind in ("date", "timestamp") and table.dataset.time:
         with suppress(Unmeasurable):
             lag = sql("divide", f"{table.time(column.name).instant(now)} - {table.time().instant(now)}", 10**6)
-            return Watched(column.name, "lag", lag, unreadable, is_whole=True)
-    return Watched(column.name, "other", table.as_text(column), unreadable)
+            return ProfiledColumn(column.name, "lag", lag, unreadable, is_whole=True)
+    return ProfiledColumn(column.name, "other", table.as_text(column), unreadable)
 
 
-def traits(sql: Dialect, column: Watched, value: str) -> dict[str, str]:
-    """Conditions on `value`, by the name that the census keeps."""
+def traits(sql: Dialect, column: ProfiledColumn, value: str) -> dict[str, str]:
+    """Return conditions on `value`, by the name under which a profile counts them."""
     if column.scale == "other":
         return {}
     if column.scale != "text":
         fraction = {} if column.is_whole else {"fraction": f"{value} <> ROUND({value})"}
         return {"default": f"{value} = 0", "negative": f"{value} < 0", **fraction}
     length, exact = sql("length", value), sql("exact", value)
-    first, last = sql("code", value), sql("code", sql("last", value))
+    first, last = sql("code", value), sql("code", sql("last", value))  # the codes of those characters
     plain = sql("exact", f"LOWER(TRIM({value}))")
+    placeholders = ", ".join(map(sql.literal, LIKELY_PLACEHOLDERS))
     return {
-        "default": f"CASE WHEN {length} <= 12 THEN {plain} IN ({', '.join(map(sql.literal, DEFAULTS))}) ELSE 1 = 0 END",
+        "default": f"CASE WHEN {length} <= 12 THEN {plain} IN ({placeholders}) ELSE 1 = 0 END",
         "padded": f"{first} BETWEEN 1 AND 32 OR {last} BETWEEN 1 AND 32",
         "starts_digit": f"{first} BETWEEN 48 AND 57",
         "starts_symbol": f"{first} BETWEEN 33 AND 47 OR {first} IN (60, 91, 123)",
@@ -69,13 +74,14 @@ def traits(sql: Dialect, column: Watched, value: str) -> dict[str, str]:
     }
 
 
-def level(sql: Dialect, column: Watched, value: str) -> str:
-    """The log10 of a number's magnitude or of a text's length; null where that is zero."""
+def level(sql: Dialect, column: ProfiledColumn, value: str) -> str:
+    """Return the log10 of a number's magnitude or of a text's length, which is null where that is zero."""
     amount = sql("length", value) if column.scale == "text" else value
     return "NULL" if column.scale == "other" else only_if(sql("log", amount), f"{amount} <> 0")
 
 
-def size(sql: Dialect, column: Watched, value: str) -> str:
+def size(sql: Dialect, column: ProfiledColumn, value: str) -> str:
+    """Return the bin of a number's magnitude, by half powers of ten, or of a text's length."""
     if column.scale == "other":
         return sql("integer", "NULL")
     if column.scale != "text":
