@@ -241,7 +241,7 @@ def test_completeness_lists_each_kind_of_mismatch(world):
     check = {"type": "completeness", "against": "s", "key": "id", "allow": "1%"}
     found = judge(world, {"keys": check, "rows": check | {"compare": "amount"}}, others={"s": {"file": "s.parquet"}})
     assert found["keys"].state == "fail"
-    assert "91.67%" in found["keys"].message
+    assert (found["keys"].numerator, found["keys"].denominator) == (11, 12)
     assert {kind: entry["keys"] for kind, entry in found["rows"].details.items()} == {
         "missing_here": ["11"],
         "missing_in_source": ["99"],
@@ -376,7 +376,9 @@ def test_checks_share_one_scan_for_each_grouping_and_a_routine_run_reads_only_re
 
 def test_too_many_slices_are_refused_with_the_limit(world):
     world.write("t.parquet", id=range(10_001))
-    assert "10,000 slices" in one(world, {"type": "volume", "by": "id", "min": 1}).message
+    result = one(world, {"type": "volume", "by": "id", "min": 1})
+    assert (result.state, result.reason_code) == ("unknown", "too_many_slices")
+    assert "10,000 slices" in result.message
 
 
 def test_an_expected_push_that_never_comes_is_unknown_and_routed(world):

@@ -10,6 +10,7 @@ import ebbline
 from ebbline.store import tables as t
 from ebbline_baselines.segments import HOURS, SegmentTotal, find_place
 from tests.support.events import HOUR, changed, events, on
+from tests.support.golden import assert_golden
 from tests.support.world import cli, day
 
 NL, SOME = pl.col("country") == "NL", pl.col("id") % 2 == 0
@@ -30,28 +31,37 @@ def check(world, frame, **checks):
     )
 
 
-@pytest.mark.parametrize(
-    ("frame", "rule", "segment", "hours", "said"),
-    [
-        (SHORT, {"type": "volume"}, None, [3, 8], "No rows from 03:00 to 08:59"),
-        (NO_NL, {"type": "volume", "min": 290}, IN_NL, None, "No rows with `country = NL`"),
-        (events(29).filter(~(on() & SOME)), {"type": "volume"}, None, None, "spread evenly"),
-        (CENTS, {"type": "metric", "sql": "avg(amount)"}, IN_NL, None, "All of the change"),
-        (CENTS, {"type": "metric", "sql": "sum(amount)", "max": 9000}, IN_NL, None, "All of the change"),
-        (CENTS, {"type": "distribution", "column": "amount"}, IN_NL, None, "All of the change"),
-        (NO_NL, {"type": "distribution", "column": "country"}, IN_NL, None, "NL 0%"),
-        (CENTS, {"type": "valid", "column": "amount", "max": 300}, IN_NL, None, "All of them have `country = NL`."),
-        (CENTS, {"type": "reconciliation", "against": "ledger", "sum": "amount"}, IN_NL, None, "All of the change"),
-        (SHORT, {"type": "completeness", "against": "ledger", "key": ["id"]}, None, [3, 8], "in ledger"),
-        (TWICE, {"type": "unique", "columns": ["id"]}, IN_NL, None, "All of them"),
-        (PAID_NULL, {"type": "not_null", "column": "email"}, IN_NL | {"paid": True}, None, "All of them"),
-    ],
-)  # fmt: skip
-def test_a_failure_names_the_smallest_place_that_explains_it(world, frame, rule, segment, hours, said):
-    check(world, frame, c=rule)
-    result = world.result("t")
-    assert (result.state, result.causes[0]["segment"], result.causes[0]["hours"]) == ("fail", segment, hours)
-    assert said in result.message
+# A table, and checks that it fails, each with the segment and the hours of its first cause.
+FAILURES = {
+    "hours_lost": (SHORT, [
+        ({"type": "volume"}, None, [3, 8]),
+        ({"type": "completeness", "against": "ledger", "key": ["id"]}, None, [3, 8]),
+    ]),
+    "country_lost": (NO_NL, [
+        ({"type": "volume", "min": 290}, IN_NL, None),
+        ({"type": "distribution", "column": "country"}, IN_NL, None),
+    ]),
+    "half_lost": (events(29).filter(~(on() & SOME)), [({"type": "volume"}, None, None)]),
+    "cents": (CENTS, [
+        ({"type": "metric", "sql": "avg(amount)"}, IN_NL, None),
+        ({"type": "metric", "sql": "sum(amount)", "max": 9000}, IN_NL, None),
+        ({"type": "distribution", "column": "amount"}, IN_NL, None),
+        ({"type": "valid", "column": "amount", "max": 300}, IN_NL, None),
+        ({"type": "reconciliation", "against": "ledger", "sum": "amount"}, IN_NL, None),
+    ]),
+    "twice": (TWICE, [({"type": "unique", "columns": ["id"]}, IN_NL, None)]),
+    "nulls": (PAID_NULL, [({"type": "not_null", "column": "email"}, IN_NL | {"paid": True}, None)]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", FAILURES)
+def test_a_failure_names_the_smallest_place_that_explains_it(world, fault):
+    frame, cases = FAILURES[fault]
+    check(world, frame, **{f"c{number}": keys for number, (keys, *_) in enumerate(cases)})
+    results = world.run("t")
+    places = [(result.state, result.causes[0]["segment"], result.causes[0]["hours"]) for result in results]
+    assert places == [("fail", segment, hours) for _, segment, hours in cases]
+    assert_golden(__file__, f"causes_{fault}", "".join(f"{result.message}\n" for result in results))
 
 
 def test_a_causes_query_gives_its_rows(world):
@@ -108,16 +118,8 @@ def test_an_empty_table_is_told_in_one_line(world):
     filled = {name: {"type": "not_null", "column": name} for name in ("id", "country", "email", "amount")}
     check(world, events(29).filter(~on()), rows={"type": "volume"}, all={"type": "watch"}, **filled)
     world.run("t")
-    assert (
-        len(
-            [
-                line
-                for line in Path("alerts.log").read_text().splitlines()
-                if "rows to check" in line or "0 rows" in line
-            ]
-        )
-        == 1
-    )
+    lines = Path("alerts.log").read_text().splitlines()
+    assert len([line for line in lines if "rows to check" in line or "0 rows" in line]) == 1
     assert len(world.incidents()) == 6
 
 

@@ -1,5 +1,6 @@
 """`duplicates` and `ebbline entities`: records that describe one entity under several keys."""
 
+import copy
 import json
 import logging
 from datetime import timedelta
@@ -9,7 +10,7 @@ import polars as pl
 import pytest
 
 from benchmarks.people import people
-from ebbline.checks.entities import blocking, matching
+from ebbline.checks.entities import blocking, linking, matching
 from ebbline.checks.entities.cleaning import cleaned
 from ebbline.checks.entities.kinds import MatchField, fields_of
 from ebbline.checks.metrics import records as fetching
@@ -22,6 +23,24 @@ from tests.support.world import cli, noon
 MATCH = {"name": "name", "address": "address", "postcode": "postcode", "phone": "phone"}
 CLEAN = people(120, repeated=0).drop("entity")
 PLACEHOLDER = "3125550199"
+SPLINK_ANSWERS = {}
+
+
+@pytest.fixture(autouse=True)
+def splink_is_asked_once(monkeypatch):
+    """Splink takes most of these tests' time, and many of them give it the same records."""
+
+    def remembered(function):
+        def ask(records, *arguments):
+            question = function.__name__, records.write_json(), repr(arguments)
+            if question not in SPLINK_ANSWERS:
+                SPLINK_ANSWERS[question] = function(records, *arguments)
+            return copy.deepcopy(SPLINK_ANSWERS[question])
+
+        return ask
+
+    for function in (linking.train, linking.likely_pairs):
+        monkeypatch.setattr(linking, function.__name__, remembered(function))
 
 
 def again(rows, first_id, **changes):
@@ -112,6 +131,7 @@ def test_one_signal_merges_nothing_and_neither_do_numbered_neighbours():
 
 def test_a_periods_records_are_matched_against_all_earlier_ones_and_no_value_is_kept(world, caplog):
     caplog.set_level(logging.DEBUG)
+    SPLINK_ANSWERS.clear()  # so that Splink runs, and logs
     old, new = CLEAN.head(100).with_columns(at=noon(-900)), CLEAN.tail(20).with_columns(at=noon())
     retyped = again(old.head(2), 500, at=noon(), name=pl.col("name").str.to_uppercase(), phone=None)
     early, late = again(old[5], 600, at=noon(-20)), again(old[6], 700, at=noon(1))
@@ -134,7 +154,7 @@ def test_a_learned_band_lets_the_usual_share_pass_in_each_slice_and_fails_a_retr
     customers(world, pl.concat([base, usual, retried]), "at", allow=None, by="app")
     results = {each.slice["app"]: each for each in world.run() if each.period == "2025-06-10"}
     assert [(results[app].state, results[app].numerator) for app in (0, 1)] == [("pass", 1), ("fail", 6)]
-    assert results[1].message.startswith("6 of 12 records (50%) repeat an earlier record under another key; expected")
+    assert (results[1].denominator, results[1].reason_code) == (12, "above_band")
 
 
 def test_a_share_that_is_often_zero_gets_a_narrow_band():
@@ -156,7 +176,7 @@ def test_ids_outlast_new_records_and_an_edit_that_is_undone(world, monkeypatch):
     edited, _ = entity_map(world)
     assert (edited["entity"].n_unique(), edited["rule_version"][0]) == (125, 2)
 
-    monkeypatch.setattr(matching.linking, "train", None)  # the first version's model serves again
+    monkeypatch.setattr(linking, "train", None)  # the first version's model serves again
     customers(world, pl.concat([again(CLEAN.head(10), 1), rows]).reverse())
     after, _ = entity_map(world)
     assert after.tail(125).equals(before.with_columns(rule_version=pl.lit(3, pl.Int64)))
@@ -244,7 +264,7 @@ def test_a_collapse_of_the_entities_fails_until_it_is_the_new_normal(world, allo
     customers(world, again(pl.concat([CLEAN.head(40)] * 3), 0), allow=allow)
     result = world.result()
     assert result.reason_code == "entities_collapsed"
-    assert result.message.startswith("The number of entities in the table has collapsed from 120 to 40.")
+    assert (result.state, result.details["collapse"]) == ("fail", {"before": 120, "now": 40})
     world.verdict(world.incidents()[-1].id, "new-normal")
     assert world.result().state != "fail"
     customers(world, CLEAN, allow=allow, where="id < 15")  # fewer records are no collapse
@@ -260,7 +280,7 @@ def test_a_gate_matches_its_candidate_against_the_datasets_earlier_records(world
 
 def test_too_little_or_too_much_to_compare_is_unknown(world, monkeypatch):
     customers(world, CLEAN.with_columns(name=pl.lit("unknown"), phone=pl.lit("0000000")))
-    assert (world.result().state, world.result().reason_code) == ("unknown", "no_value")
+    assert ((result := world.result()).state, result.reason_code) == ("unknown", "no_value")
     monkeypatch.setattr(fetching, "MOST_RECORDS", 119)
     customers(world, CLEAN)
     assert "There are 120 records, and `duplicates` fetches at most 119" in world.result().message

@@ -27,26 +27,26 @@ def test_the_standard_template_sees_reused_ids_ruined_old_rows_and_a_deleted_mon
     assert len(warehouse.sql(changed.details["query"]).fetchall()) == 8 * 48
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        {"type": "not_null", "column": "x"},
-        {"type": "valid", "column": "y", "min": 0},
-        {"type": "unique", "columns": ["z"]},
-        {"type": "references", "column": "y", "against": "parents", "against_column": "id"},
-    ],
-)
+ROW_CHECKS = [
+    {"type": "not_null", "column": "x"},
+    {"type": "valid", "column": "y", "min": 0},
+    {"type": "unique", "columns": ["z"]},
+    {"type": "references", "column": "y", "against": "parents", "against_column": "id"},
+]
+
+
 @pytest.mark.parametrize(
     ("dataset", "keys", "state"),
     [({}, {}, "pass"), ({}, {"scope": "table"}, "fail"), ({"changed_at": "changed"}, {}, "fail")],
 )
-def test_a_row_check_reaches_an_old_row_by_its_scope_or_by_its_change(world, check, dataset, keys, state):
+def test_a_row_check_reaches_an_old_row_by_its_scope_or_by_its_change(world, dataset, keys, state):
     world.write("t.parquet", at=[noon(-20), noon()], changed=[noon(), noon()], x=[None, 1], y=[-1, 1], z=[1, 1])
     world.write("p.parquet", id=[1])
-    own = {"file": "t.parquet", "time": "at", **dataset, "checks": {"c": check | keys}}
-    world.configure({"t": own, "parents": {"file": "p.parquet", "checks": {}}})
-    result = world.result()
-    assert (result.state, result.denominator) == (state, 1 if state == "pass" else 2)
+    checks = {check["type"]: check | keys for check in ROW_CHECKS}
+    table = {"file": "t.parquet", "time": "at", **dataset, "checks": checks}
+    world.configure({"t": table, "parents": {"file": "p.parquet", "checks": {}}})
+    outcomes = {result.check: (result.state, result.denominator) for result in world.run("t")}
+    assert outcomes == dict.fromkeys(checks, (state, 1 if state == "pass" else 2))
 
 
 def restatement(world, counts, **keys):

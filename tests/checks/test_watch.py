@@ -47,12 +47,14 @@ def watch(world, frame, others=None, dataset=None, **keys):
 
 
 def play(world, frame, days):
-    """Learn up to the newest day, then judge so many more, and return those that fail."""
+    """Learn up to the newest day, then judge so many more, and return those that fail. None may be `unknown`."""
     watch(world, frame)
     assert world.result().state == "pass"
     world.later(f"{days}d")
     printed = cli("run", "--json", "--as-of", world.now.isoformat()).json
-    failed = {result["period"] for result in printed["earlier"] + printed["results"] if result["state"] != "pass"}
+    results = printed["earlier"] + printed["results"]
+    assert {result["state"] for result in results} <= {"pass", "fail"}
+    failed = {result["period"] for result in results if result["state"] == "fail"}
     return [offset for offset in range(days + 1) if str(day(offset)) in failed]
 
 
