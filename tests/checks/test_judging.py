@@ -34,7 +34,8 @@ def test_the_wording_of_judgements():
 
 
 @pytest.mark.parametrize(
-    ("rows", "state", "only_warns"), [(800, "pass", False), (799, "fail", True), (500, "fail", True), (499, "fail", False)]
+    ("rows", "state", "only_warns"),
+    [(800, "pass", False), (799, "fail", True), (500, "fail", True), (499, "fail", False)],
 )
 def test_one_band_serves_both_tiers(rows, state, only_warns):
     volume = check(type="volume", min_effect="50%", warn={"min_effect": "20%"})
