@@ -1,1 +1,1 @@
-"""The store: its tables, its connections, and the work that it holds."""
+"""The store: its tables, connections and locks, and the queries on them."""

@@ -22,22 +22,24 @@ from ebbline.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writ
 from ebbline.store.table import Db
 
 REVISION = "0003"
-SQLITE_WAIT = 120
+SQLITE_WAIT_SECONDS = 120
 
 
 def embedded_url(home: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(home / ".ebbline" / "store.db"))
 
 
-def _reader_of(url: str) -> type[Server]:
+def _engine_type(url: str) -> type[Server]:
+    """Return the source engine that knows how to read such a URL and connect to it."""
     return cast(type[Server], engine_for(url)) if url.startswith("postgres") else Server
 
 
 def store_url(home: Path, given: str | None = None) -> sa.URL:
+    """Return the URL that is given, or that of the environment, or that of the embedded store."""
     if not (url := given or os.environ.get("EBBLINE_DATABASE_URL")):
         return embedded_url(home)
     try:
-        parsed = _reader_of(url).address(url)
+        parsed = _engine_type(url).address(url)
     except (sa.exc.ArgumentError, ValueError):
         raise EbblineError(
             "the store's URL cannot be read; write one such as postgresql://user@host/ebbline, "
@@ -55,9 +57,13 @@ def has_store(home: Path) -> bool:
 
 
 class Store:
+    """A pool of connections to the embedded SQLite file or to a PostgreSQL server."""
+
     def __init__(self, url: sa.URL, lease: timedelta = timedelta(seconds=60)) -> None:
-        self.url, self.lease, self._next_look = url, lease, 0.0
+        self.url = url
+        self.lease = lease
         self.embedded = url.get_backend_name() == "sqlite"
+        self._next_stall_check = 0.0
         options: dict[str, object] = {
             "json_serializer": partial(json.dumps, allow_nan=False, separators=(",", ":")),
             "max_overflow": 40,
@@ -67,25 +73,29 @@ class Store:
                 make_private(Path(url.database or ""))
             except OSError as error:
                 raise StoreUnavailable(f"the store {url.database} cannot be created: {error.strerror}") from None
-            options["connect_args"] = {"timeout": SQLITE_WAIT, "isolation_level": None}
+            options["connect_args"] = {"timeout": SQLITE_WAIT_SECONDS, "isolation_level": None}
         else:
-            options |= {"pool_pre_ping": True, "connect_args": _reader_of(url.drivername).connect_options(url)}
+            options |= {"pool_pre_ping": True, "connect_args": _engine_type(url.drivername).connect_options(url)}
         self.engine = sa.create_engine(url, hide_parameters=True, **options)
         if self.embedded:
             sa.event.listen(self.engine, "connect", _prepare_sqlite)
 
     def ready(self) -> "Store":
-        """The embedded store upgrades itself. Others may be sharing a server's, so that is left to a person."""
-        if (found := self.revision()) != REVISION:
-            from ebbline.store.upgrade import refuse_newer
+        """Return the store at this release's revision, or raise.
 
-            refuse_newer(found)
-            if found and not self.embedded:
-                raise EbblineError(f"the store is at revision {found}, behind {REVISION}. Run `ebbline db upgrade`.")
-            if not self.embedded:
-                raise EbblineError("the store has no tables yet. Run `ebbline db upgrade`.")
+        The embedded store upgrades itself. Other processes may share a server's, so that is left to a person.
+        """
+        revision = self.revision()
+        if revision == REVISION:
+            return self
+        if self.embedded:
             self.upgrade()
-        return self
+            return self
+        from ebbline.store.upgrade import refuse_newer  # Alembic is slow to import.
+
+        refuse_newer(revision)
+        problem = f"is at revision {revision}, behind {REVISION}" if revision else "has no tables yet"
+        raise EbblineError(f"the store {problem}. Run `ebbline db upgrade`.")
 
     def upgrade(self) -> None:
         from ebbline.store.upgrade import migrate, refuse_newer
@@ -102,6 +112,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Db]:
+        """Lend a connection, and turn the loss of it into `StoreUnavailable`."""
         try:
             with self.engine.connect() as db:
                 yield db
@@ -115,20 +126,20 @@ class Store:
 
     @contextmanager
     def write(self, *locks: Lock) -> Iterator[Db]:
-        """One short transaction, so that no two holders of a lock decide from the same facts."""
+        """Open a transaction that holds these locks, and commit it at the end. Keep it short: others wait for it."""
         with self.read() as db:
             db.info["lease"] = self.lease
             if self.embedded:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
-            elif time.monotonic() > self._next_look:
-                self._next_look = time.monotonic() + WAIT_SECONDS
+            elif time.monotonic() > self._next_stall_check:
+                self._next_stall_check = time.monotonic() + WAIT_SECONDS
                 end_stalled_writers(db)
             take(db, *locks)
             yield db
             db.commit()
 
     def erase_deleted(self) -> None:
-        """What was overwritten lingers in SQLite's free pages and its log. PostgreSQL vacuums by itself."""
+        """Erase the old values that linger in SQLite's free pages and its log. PostgreSQL vacuums by itself."""
         if self.embedded:
             with self.read() as db:
                 db.exec_driver_sql("VACUUM")
@@ -144,7 +155,7 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             return
-        except sqlite3.OperationalError as error:  # this one statement does not wait for a lock by itself
+        except sqlite3.OperationalError as error:  # This one statement does not wait for a lock by itself.
             if not attempts_left or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             time.sleep(0.05)

@@ -1,9 +1,9 @@
-"""What every service is given: the config, the store and a clock."""
+"""The context that every operation is given: the config, the store and a clock."""
 
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ebbline.common.errors import EbblineError
@@ -34,10 +34,11 @@ class Context:
     store: Store
     clock: Clock = wall_clock
     broker: str | None = None
-    sleep: Callable[[float], None] = field(default=time.sleep)
+    sleep: Callable[[float], None] = time.sleep
 
     @classmethod
     def open(cls, config: Config, url: str | None = None, clock: Clock = wall_clock) -> "Context":
+        """Open the config's store, and refuse one that belongs to another config."""
         store = Store(store_url(config.home, url), config.service.lease).ready()
         context = cls(config, store, clock, broker_url()).refresh()
         try:
@@ -48,13 +49,14 @@ class Context:
         return context
 
     def refresh(self) -> "Context":
-        """Take up what has been found since, by any process."""
+        """Add to the config what any process has discovered since the last call."""
         with self.store.read() as db:
             self.config = loader.with_findings(self.config, read_findings(db))
         return self
 
     @property
     def tick_allowance(self) -> timedelta:
+        """The longest that a running scheduler may go without a tick."""
         return MISSED_TICKS * self.config.service.tick + timedelta(seconds=5)
 
     def service_is_running(self, db: Db) -> bool:

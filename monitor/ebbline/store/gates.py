@@ -1,4 +1,4 @@
-"""What is published, and what was decided last."""
+"""Finds what the gates have published, and what they decided last."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -9,25 +9,25 @@ from ebbline.store import tables as t
 from ebbline.store.records import GateDecision
 from ebbline.store.table import Db
 
-_NO_ROLLBACK = t.decisions.c.response != "rollback"
 
-
-def published_decisions(db: Db, **wanted: object) -> list[GateDecision]:
-    current = t.decisions.view.join(t.pointers.sql, t.pointers.c.decision_id == t.decisions.c.id)
-    return t.decisions.read(db, current.where(*t.pointers.where(**wanted)))
+def published_decisions(db: Db, **filters: object) -> list[GateDecision]:
+    """Return the decision behind each current publication."""
+    query = t.decisions.view.join(t.pointers.sql, t.pointers.c.decision_id == t.decisions.c.id)
+    return t.decisions.read(db, query.where(*t.pointers.where(**filters)))
 
 
 def last_offers(db: Db, names: Collection[str]) -> list[GateDecision]:
-    """What was decided last, for each consumer. A rollback answers no offer, so a hold outlasts it."""
-    own = t.decisions.c
-    newest = sa.select(sa.func.max(own.id)).where(own.dataset.in_(names), _NO_ROLLBACK)
-    return t.decisions.find(db, own.id.in_(newest.group_by(own.dataset, own.consumer).correlate(None)))
+    """Return the last decision for each consumer. A rollback answers no offer, so a hold outlasts it."""
+    c = t.decisions.c
+    newest = sa.select(sa.func.max(c.id)).where(c.dataset.in_(names), c.response != "rollback")
+    return t.decisions.find(db, c.id.in_(newest.group_by(c.dataset, c.consumer).correlate(None)))
 
 
 def last_offer(db: Db, dataset: str, consumer: str) -> GateDecision | None:
-    return next((each for each in last_offers(db, [dataset]) if each.consumer == consumer), None)
+    return next((decision for decision in last_offers(db, [dataset]) if decision.consumer == consumer), None)
 
 
 def first_offered(db: Db, dataset: str, consumer: str) -> datetime | None:
-    offers = sa.select(sa.func.min(t.snapshots.c.period_start)).join(t.decisions.sql)
-    return db.execute(offers.where(*t.decisions.where(dataset=dataset, consumer=consumer))).scalar()
+    """Return the start of the earliest period that has been offered to the consumer's gate."""
+    query = sa.select(sa.func.min(t.snapshots.c.period_start)).join(t.decisions.sql)
+    return db.execute(query.where(*t.decisions.where(dataset=dataset, consumer=consumer))).scalar()

@@ -13,7 +13,7 @@ from ebbline_router.routing_input import Queued
 
 @cache
 def _machine() -> str:
-    """Containers may share a host's name and still number their processes apart."""
+    """Name the space in which process ids are unique. Containers may share a host name, but not their ids."""
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
         return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
@@ -25,7 +25,7 @@ def this_process() -> str:
 
 
 def is_held(row: Job | Queued, now: datetime) -> bool:
-    """A lease ends on time, or at once if its holder was on this machine and has died."""
+    """Tell whether a lease still holds. It ends on time, or at once if its holder on this machine has died."""
     if row.lease_until is None or not row.holder or row.lease_until <= now:
         return False
     machine, _, pid = row.holder.rpartition(":")

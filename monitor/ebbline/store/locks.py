@@ -13,9 +13,9 @@ from ebbline.store.table import Db, is_server
 from ebbline_router.terms import SOURCE_PREFIX
 
 Lock = NewType("Lock", int)
-EVERYTHING = Lock(0xEBB11E)  # every writer shares it, and a migration takes it alone
+EVERYTHING = Lock(0xEBB11E)  # Every writer shares it, and a migration takes it alone.
 SERVICE, _DATASETS, _SOURCES, ALERTS, JOBS = (Lock(rank << 32) for rank in range(1, 6))
-BUCKETS = 4096  # datasets share so many locks, since the server's table of them is small
+BUCKETS = 4096  # Datasets share this many locks, since the server's table of locks is small.
 WAIT_SECONDS = 2
 _LOCK_TIMEOUT = "55P03"
 _END_STALLED = sa.text(
@@ -26,11 +26,12 @@ _END_STALLED = sa.text(
 
 
 def dataset_lock(name: str) -> Lock:
-    """Over all that is stored of a dataset, or of a source's outages."""
+    """Return the lock over all that is stored of a dataset, or of a source's outages."""
     return Lock((_SOURCES if name.startswith(SOURCE_PREFIX) else _DATASETS) + zlib.crc32(name.encode()) % BUCKETS)
 
 
 def take(db: Db, *locks: Lock) -> None:
+    """Wait for these locks. While they are busy, disconnect any writer that has stalled."""
     calls = "".join(f", pg_advisory_xact_lock({number})" for number in sorted(set(locks)))
     waiting = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock_shared({EVERYTHING}){calls}"
     while is_server(db):
@@ -54,5 +55,5 @@ def take_the_free(db: Db, names: Collection[str]) -> set[str]:
 
 
 def end_stalled_writers(db: Db) -> None:
-    """A process frozen inside its transaction would otherwise hold its dataset, or every alert, for ever."""
+    """Disconnect writers that have been idle in a transaction for a lease, and would hold their locks for ever."""
     db.execute(_END_STALLED, {"lease": db.info["lease"]})

@@ -15,6 +15,8 @@ from ebbline_router.terms import State
 
 
 class SliceRow(NamedTuple):
+    """The columns of a result that a list of slices shows."""
+
     slice: str
     state: State
     value_exact: str | None
@@ -25,6 +27,8 @@ class SliceRow(NamedTuple):
 
 
 class DatedResult(NamedTuple):
+    """The columns of a result that a chart shows."""
+
     slice: str
     state: State
     value_exact: str | None
@@ -42,7 +46,7 @@ _DATED = sa.select(*t.results.c[DatedResult._fields[:-1]], t.snapshots.c.period_
 
 
 def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceRow]:
-    """The last word on each slice of the same snapshot, rule version and consumer."""
+    """Return the latest result for each slice of the same snapshot, rule version and consumer."""
     # The sum keeps SQLite from the index of the rule version, which holds every period.
     version = t.results.c.rule_version_id + 0 == result.rule_version_id
     same = t.results.where(snapshot_id=result.snapshot_id, consumer=result.consumer)
@@ -50,34 +54,32 @@ def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceRow]:
 
 
 def dated_results(db: Db, versions: Collection[int], slices: Collection[str], starts: Between) -> list[DatedResult]:
-    """In the order in which they were judged."""
-    wanted = [*t.results.where(rule_version_id=versions, slice=slices), *t.snapshots.where(period_start=starts)]
+    """Return the results for these rule versions, slices and periods, in the order in which they were judged."""
+    filters = [*t.results.where(rule_version_id=versions, slice=slices), *t.snapshots.where(period_start=starts)]
     indexed = [t.INDEXED_SLICE] if all(0 < len(key) <= t.LONGEST_INDEXED_SLICE for key in slices) else []
     # Asked for an order, SQLite would prefer the index that has it to that of the slices.
-    return sorted(starmap(DatedResult, db.execute(_DATED.where(*wanted, *indexed)).all()), key=attrgetter("id"))
+    return sorted(starmap(DatedResult, db.execute(_DATED.where(*filters, *indexed)).all()), key=attrgetter("id"))
 
 
 def last_periods(db: Db, dataset: str, check: str, limit: int) -> list[tuple[PeriodResult, StoredResult]]:
-    """The newest first, each with its worst result."""
-    own = t.period_results.view.where(*t.period_results.where(dataset=dataset, check=check))
-    periods = t.period_results.read(db, own.order_by(t.period_results.c.period_start.desc()).limit(limit))
-    worst = {each.id: each for each in t.results.find(db, id=[each.result_id for each in periods])}
-    return [(each, worst[each.result_id]) for each in periods]
+    """Return a check's latest periods, the newest first, each with its worst result."""
+    query = t.period_results.view.where(*t.period_results.where(dataset=dataset, check=check))
+    periods = t.period_results.read(db, query.order_by(t.period_results.c.period_start.desc()).limit(limit))
+    worst = {result.id: result for result in t.results.find(db, id=[period.result_id for period in periods])}
+    return [(period, worst[period.result_id]) for period in periods]
 
 
 def states_by_period(
     db: Db, dataset: str, checks: Collection[str], starts: Between
 ) -> list[tuple[datetime, State, int]]:
-    """The number of checks in each state."""
-    own = t.period_results.c
-    counted = sa.select(own.period_start, own.state, sa.func.count()).group_by(own.period_start, own.state)
-    wanted = t.period_results.where(dataset=dataset, check=checks, period_start=starts)
-    return [(start, state, count) for start, state, count in db.execute(counted.where(*wanted))]
+    """Count the checks in each state, for each period."""
+    c = t.period_results.c
+    query = sa.select(c.period_start, c.state, sa.func.count()).group_by(c.period_start, c.state)
+    filters = t.period_results.where(dataset=dataset, check=checks, period_start=starts)
+    return [(start, state, count) for start, state, count in db.execute(query.where(*filters))]
 
 
 def periods_that_failed(db: Db, dataset: str, periods: Between) -> set[int]:
-    """At any time, whatever they are now."""
-    failed = (
-        sa.select(t.occurrences.c.period).join(t.incidents.sql).where(*t.incidents.where(dataset=dataset, kind="check"))
-    )
-    return set(db.execute(failed.where(*t.occurrences.where(period=periods, state="fail")).distinct()).scalars())
+    """Return the periods in which a check has ever failed, even if they have been repaired."""
+    filters = [*t.incidents.where(dataset=dataset, kind="check"), *t.occurrences.where(period=periods, state="fail")]
+    return set(db.scalars(sa.select(t.occurrences.c.period).join(t.incidents.sql).where(*filters).distinct()))

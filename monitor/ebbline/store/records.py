@@ -1,4 +1,4 @@
-"""What the store holds, beside the incidents and alerts that `router` defines. A field is a column."""
+"""The records that the store holds, beside the router's incidents and alerts. Each field is a column."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -20,11 +20,11 @@ class StoredMetric(NamedTuple):
     id: int
     dataset: str
     digest: str
-    first_period: int | None = None  # with rows
-    last_period: int | None = None  # that was measured
-    revision: int | None = None  # rises whenever its values change
-    model: Details | None = None  # what it has trained. Each rule version that measures it refers to this
-    watched_from: int | None = None  # the newest period at its first judgement. Earlier ones were only history
+    first_period: int | None = None  # The first that had rows.
+    last_period: int | None = None  # The last that was measured.
+    revision: int | None = None  # It rises whenever the values change.
+    model: Details | None = None  # The trained model, which all rule versions of this metric share.
+    watched_from: int | None = None  # The newest period at its first judgement. Earlier ones are history.
 
 
 class Series(NamedTuple):
@@ -37,24 +37,24 @@ class StoredObservation(NamedTuple):
     series_id: int
     period: int
     value: float
-    held: bool  # and so not learned
+    held: bool  # A gate held it, so it is not learned.
     shape: Details | None
-    rows: int | None = None  # behind the value of a slice or a mean
+    rows: int | None = None  # The rows behind the value of a slice or a mean.
 
 
 class StoredFit(NamedTuple):
-    """What a check's baseline has learned of a series. A cache: deleting it changes no answer."""
+    """The detector's fitted state for one check and series. It is a cache: deleting it changes no answer."""
 
     series_id: int
     check: str
     since: int
-    until: int  # the first period that it has not seen
-    basis: str  # a digest of all that it rests on, but for the values
+    until: int  # The first period that it has not seen.
+    basis: str  # A digest of all that it depends on, except the values.
     packed: bytes
 
 
 class Founders(NamedTuple):
-    """The records after which a check's entities are named."""
+    """The records after which the entities of a `duplicates` check are named, so that their ids stay the same."""
 
     dataset: str
     check: str
@@ -72,7 +72,7 @@ class StoredPush(NamedTuple):
 
 
 class TakenReport(NamedTuple):
-    """The last that dbt gave of a check."""
+    """The last result that was imported from dbt for a check, so that none is imported twice."""
 
     dataset: str
     check: str
@@ -88,8 +88,8 @@ class Snapshot(NamedTuple):
     period_start: datetime
     created_at: datetime
     rows: int | None = None
-    digests: dict[str, str] | None = None  # of each metric's readings, where `run` measured it
-    fingerprint: str | None = None  # of a gate's candidate, as the rest
+    digests: dict[str, str] | None = None  # Of each metric's readings, if `run` measured it.
+    fingerprint: str | None = None  # This field and those after it describe a gate's candidate.
     location: str | None = None
     newest_row: datetime | None = None
 
@@ -122,6 +122,8 @@ class CurrentRule(NamedTuple):
 
 
 class StoredEvidence(TypedDict, total=False):
+    """What history said when a result was judged, so that it can be judged again."""
+
     gap: bool
     band: dict[str, Any]
     move: dict[str, Any]
@@ -173,18 +175,20 @@ class NewestResult(NamedTuple):
 
 
 class PeriodResult(NamedTuple):
-    """A check's last word on a period, so that a page never searches the results of many slices."""
+    """A check's latest state in one period, so that a page never searches the results of many slices."""
 
     dataset: str
     check: str
     period_start: datetime
     state: State
-    result_id: int  # the worst
+    result_id: int  # The worst result.
     slices: int
     failing: int
 
 
 class DatasetState(NamedTuple):
+    """A summary of a dataset's last evaluation."""
+
     dataset: str
     period_start: datetime
     evaluated_at: datetime
@@ -193,8 +197,8 @@ class DatasetState(NamedTuple):
     rows: int | None
     seconds: float
     recheck: bool
-    source_version: str | None = None  # the table's, where its metadata gives one
-    standing: dict[str, tuple[State, list[int]]] | None = None  # by check, the results that hold while its rows do
+    source_version: str | None = None  # The table's version, if its metadata gives one.
+    standing: dict[str, tuple[State, list[int]]] | None = None  # Cached results by check, until the rows change.
 
 
 class ValidatedPeriod(NamedTuple):
@@ -202,13 +206,13 @@ class ValidatedPeriod(NamedTuple):
     consumer: str
     period_start: datetime
     period: int
-    delay: float | None  # seconds from its close until it was first good
+    delay: float | None  # The seconds from its close until it was first good.
 
 
 class GivenVerdict(NamedTuple):
     id: int
     incident_id: int
-    verdict: Verdict | None  # none withdraws the one before
+    verdict: Verdict | None  # None withdraws the previous verdict.
     note: str | None
     author: str
     at: datetime
@@ -258,12 +262,12 @@ class GateDecision(NamedTuple):
     policy: Details
     diagnosis: Diagnosis | None
     quarantine: dict[str, Any] | None
-    previous_id: int | None  # the decision that was published before this one
+    previous_id: int | None  # The decision that was published before this one.
     author: str
     reason: str | None
     decided_at: datetime
-    holds_on: Severity | None  # the least that would have held it; None for a consumer that is only warned
-    inherited_ids: list[int] | None  # of the results of dbt and of upstream datasets that bore on it
+    holds_on: Severity | None  # The lowest that would have held it. None for a consumer that is only warned.
+    inherited_ids: list[int] | None  # The results of dbt and of upstream datasets that counted.
     snapshot: str
     period: str
     period_start: datetime
@@ -276,7 +280,9 @@ class GateDecision(NamedTuple):
         return [*self.result_ids, *(self.inherited_ids or ())]
 
 
-class Pointer(NamedTuple):
+class PublicationPointer(NamedTuple):
+    """The gate decision whose snapshot a consumer now reads."""
+
     dataset: str
     consumer: str
     decision_id: int
@@ -284,6 +290,8 @@ class Pointer(NamedTuple):
 
 
 class SetAside(NamedTuple):
+    """A file of rows that a gate quarantined, and what became of it."""
+
     id: int
     decision_id: int
     dataset: str
@@ -317,7 +325,7 @@ class Job(NamedTuple):
     lease_until: datetime | None = None
     done_at: datetime | None = None
     result_ids: list[int] | None = None
-    is_recheck: bool | None = None  # asked for by the service's beat alone
+    is_recheck: bool | None = None  # Only the scheduler's periodic recheck asked for it.
 
 
 class Timestamp(NamedTuple):
@@ -332,6 +340,8 @@ class EndedSession(NamedTuple):
 
 
 class Edge(NamedTuple):
+    """A lineage edge: `below` is made from `above`."""
+
     above: str
     below: str
 

@@ -1,4 +1,4 @@
-"""Adds results, and finds each check's newest."""
+"""Adds results, and finds them by check, period and slice."""
 
 from collections.abc import Collection
 from operator import attrgetter
@@ -9,29 +9,31 @@ from ebbline.store import tables as t
 from ebbline.store.records import StoredResult
 from ebbline.store.table import Db
 
-_IDENTITY, _CONTENT = ("snapshot_id", "rule_version_id", "consumer", "slice"), ("state", "severity", "message")
-_SAID = sa.select(*t.results.c["id", *_IDENTITY, *_CONTENT])
+_IDENTITY = ("snapshot_id", "rule_version_id", "consumer", "slice")
+_CONTENT = ("state", "severity", "message")
+_COMPARED = sa.select(*t.results.c["id", *_IDENTITY, *_CONTENT])
 
 
 def add_changed(db: Db, results: list[StoredResult]) -> list[StoredResult]:
-    """Return them with their ids. One that says the same as the last on its snapshot has that one's."""
-    snapshots, identity, content = {r.snapshot_id for r in results}, attrgetter(*_IDENTITY), attrgetter(*_CONTENT)
-    last = {row[1:5]: (row[0], row[5:]) for row in t.results.cells(db, _SAID, snapshot_id=snapshots)}
-    same = [(known := last.get(identity(r))) and known[1] == content(r) and known[0] for r in results]
-    new = iter(t.results.add_all(db, [result for result, number in zip(results, same, strict=True) if not number]))
-    return [result._replace(id=number or next(new)) for result, number in zip(results, same, strict=True)]
+    """Store results, and return them with their ids. One that repeats the last on its snapshot reuses that row."""
+    rows = t.results.cells(db, _COMPARED, snapshot_id={result.snapshot_id for result in results})
+    latest = {row[1 : 1 + len(_IDENTITY)]: row for row in rows}
+    ids_by_content = {row[1:]: row[0] for row in latest.values()}
+    known_ids = list(map(ids_by_content.get, map(attrgetter(*_IDENTITY, *_CONTENT), results)))
+    changed = [result for result, known_id in zip(results, known_ids, strict=True) if not known_id]
+    new_ids = iter(t.results.add_all(db, changed))
+    return [result._replace(id=known_id or next(new_ids)) for result, known_id in zip(results, known_ids, strict=True)]
 
 
-def newest_results(db: Db, **wanted: object) -> list[StoredResult]:
-    """Each has the time at which it was last found, in place of the first."""
+def newest_results(db: Db, **filters: object) -> list[StoredResult]:
+    """Return each check's newest result, with the time at which it was last confirmed as its `evaluated_at`."""
     newest = t.newest_results
-    listed = t.results.view.add_columns(newest.c.evaluated_at).join(newest.sql, newest.c.result_id == t.results.c.id)
-    return [
-        StoredResult(*row[:-1])._replace(evaluated_at=row[-1])
-        for row in db.execute(listed.where(*newest.where(**wanted)))
-    ]
+    query = t.results.view.add_columns(newest.c.evaluated_at).join(newest.sql, newest.c.result_id == t.results.c.id)
+    rows = db.execute(query.where(*newest.where(**filters)))
+    return [StoredResult(*row[:-1])._replace(evaluated_at=row[-1]) for row in rows]
 
 
 def forget_other_checks(db: Db, dataset: str, checks: Collection[str], consumers: Collection[str]) -> None:
-    own = t.newest_results.c
-    t.newest_results.delete(db, own.check.not_in(checks) | own.consumer.not_in(consumers), dataset=dataset)
+    """Stop listing a newest result for the checks and consumers that the dataset no longer has."""
+    c = t.newest_results.c
+    t.newest_results.delete(db, c.check.not_in(checks) | c.consumer.not_in(consumers), dataset=dataset)

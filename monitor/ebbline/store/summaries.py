@@ -1,7 +1,7 @@
-"""What the reports and pages read across the whole estate, each in one or two queries."""
+"""The queries that reports and pages run across all datasets at once."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,10 +15,11 @@ from ebbline_router.incidents import Ending
 from ebbline_router.terms import Severity, State, Verdict
 
 _incident = t.incidents.c
+_EPISODES = t.episodes.sql.join(t.incidents.sql)
 
 
 class ReviewedIncident(NamedTuple):
-    """An incident, or one of its episodes."""
+    """An incident, or one of its earlier episodes, as the noise report counts it."""
 
     dataset: str
     check: str
@@ -35,48 +36,53 @@ class ReviewedIncident(NamedTuple):
 
 
 def cases_opened(db: Db, opened: Between) -> list[ReviewedIncident]:
-    """News that follows a verdict is a case of its own."""
-    current: dict[str, sa.ColumnElement[Any]] = dict(_incident.items())
-    current |= {name: sa.func.coalesce(_incident.news_at, current[name]) for name in ("opened_at", "since")}
-    current["acknowledged_at"] = sa.case((_incident.news_at.is_(None), _incident.acknowledged_at))
-    earlier = current | dict(t.episodes.c.items()) | {"since": t.episodes.c.opened_at, "resolved_at": sa.null()}
-    earlier["acknowledged_at"] = sa.case((t.episodes.c.opened_at == _incident.opened_at, _incident.acknowledged_at))
-    found: list[ReviewedIncident] = []
-    for origin, columns in ((t.episodes.sql.join(t.incidents.sql), earlier), (t.incidents.sql, current)):
-        listed = sa.select(
-            *(columns[name] for name in ReviewedIncident._fields[:-1]), t.rule_versions.c.version
-        ).select_from(origin)
-        listed = listed.join(t.rule_versions.sql, t.rule_versions.c.id == columns["rule_version_id"])
-        listed = listed.where(_incident.kind == "check", condition(columns["opened_at"], opened))
-        found += map(ReviewedIncident._make, db.execute(listed.order_by(_incident.id)))
-    return sorted(found, key=attrgetter("opened_at"))
+    """Return the cases that opened in this time, the oldest first. News after a verdict starts a case of its own."""
+    episode = t.episodes.c
+    current: dict[str, sa.ColumnElement[Any]] = dict(_incident.items()) | {
+        "opened_at": sa.func.coalesce(_incident.news_at, _incident.opened_at),
+        "since": sa.func.coalesce(_incident.news_at, _incident.since),
+        "acknowledged_at": sa.case((_incident.news_at.is_(None), _incident.acknowledged_at)),
+    }
+    earlier = current | dict(episode.items())
+    earlier |= {"since": episode.opened_at, "resolved_at": sa.null()}
+    earlier["acknowledged_at"] = sa.case((episode.opened_at == _incident.opened_at, _incident.acknowledged_at))
+    cases: list[ReviewedIncident] = []
+    for origin, columns in ((_EPISODES, earlier), (t.incidents.sql, current)):
+        query = (
+            sa.select(*(columns[name] for name in ReviewedIncident._fields[:-1]), t.rule_versions.c.version)
+            .select_from(origin)
+            .join(t.rule_versions.sql, t.rule_versions.c.id == columns["rule_version_id"])
+            .where(_incident.kind == "check", condition(columns["opened_at"], opened))
+        )
+        cases += map(ReviewedIncident._make, db.execute(query.order_by(_incident.id)))
+    return sorted(cases, key=attrgetter("opened_at"))
 
 
 def verdicts_on_pages(db: Db, routed: Between) -> list[set[Verdict]]:
-    """An owner's alert on several channels is one page."""
+    """Return the verdicts on each page. An owner's alert on several channels counts as one page."""
     pages: dict[tuple[str, str], set[Verdict]] = defaultdict(set)
-    for table, origin in ((t.incidents.sql, t.incidents.sql), (t.episodes.sql, t.episodes.sql.join(t.incidents.sql))):
-        listed = sa.select(*table.c["owner", "alert_group", "verdict"]).select_from(origin)
-        paged = table.c.severity == "critical", _incident.kind == "check", condition(table.c.routed_at, routed)
-        for owner, group, verdict in db.execute(listed.where(*paged)):
+    for c, origin in ((_incident, t.incidents.sql), (t.episodes.c, _EPISODES)):
+        query = sa.select(c.owner, c.alert_group, c.verdict).select_from(origin)
+        paged = c.severity == "critical", _incident.kind == "check", condition(c.routed_at, routed)
+        for owner, group, verdict in db.execute(query.where(*paged)):
             pages[owner, group] |= {verdict} - {None}
     return list(pages.values())
 
 
 def often_edited(db: Db, since: datetime, times: int) -> list[RuleVersion]:
-    """Every version of the rules that have been edited so often, and lately."""
-    recent, rule = t.rule_versions.sql.alias().c, t.rule_versions.c["dataset", "check"]
-    often = sa.select(recent.dataset, recent.check).where(recent.version > times, recent.created_at >= since)
-    return t.rule_versions.find(db, sa.tuple_(*rule).in_(often))
+    """Return every version of the rules that have been edited so many times, and at least once since then."""
+    recent = t.rule_versions.sql.alias().c
+    rules = sa.select(recent.dataset, recent.check).where(recent.version > times, recent.created_at >= since)
+    return t.rule_versions.find(db, sa.tuple_(*t.rule_versions.c["dataset", "check"]).in_(rules))
 
 
 def unreviewed_rules(db: Db, since: datetime) -> list[tuple[str, str]]:
-    reviewed = sa.select(_incident.dataset, _incident.check).join(t.verdicts.sql).where(t.verdicts.c.at >= since)
-    looked_at = set(map(tuple, db.execute(reviewed.distinct())))
-    old = (
-        sa.select(*t.rules.c["dataset", "check"]).join(t.rule_versions.sql).where(t.rule_versions.c.created_at < since)
-    )
-    return [(name, check) for name, check in db.execute(old) if (name, check) not in looked_at]
+    """Return the dataset and check of each rule that has had neither an edit nor a verdict since then."""
+    judged = sa.select(_incident.dataset, _incident.check).join(t.verdicts.sql).where(t.verdicts.c.at >= since)
+    reviewed = set(map(tuple, db.execute(judged.distinct())))
+    rules = sa.select(t.rules.c.dataset, t.rules.c.check).join(t.rule_versions.sql)
+    unedited = db.execute(rules.where(t.rule_versions.c.created_at < since))
+    return [(name, check) for name, check in unedited if (name, check) not in reviewed]
 
 
 def first_judged(db: Db) -> datetime | None:
@@ -84,38 +90,37 @@ def first_judged(db: Db) -> datetime | None:
 
 
 def first_validated(db: Db, names: Collection[str]) -> dict[tuple[str, str], datetime]:
-    """By dataset and consumer."""
-    own = t.validations.c
-    firsts = sa.select(own.dataset, own.consumer, sa.func.min(own.period_start)).where(own.dataset.in_(names))
-    return {(name, consumer): start for name, consumer, start in db.execute(firsts.group_by(own.dataset, own.consumer))}
+    """Return the start of the first validated period, by dataset and consumer."""
+    c = t.validations.c
+    query = sa.select(c.dataset, c.consumer, sa.func.min(c.period_start)).where(c.dataset.in_(names))
+    return {(name, consumer): start for name, consumer, start in db.execute(query.group_by(c.dataset, c.consumer))}
 
 
 def good_periods(db: Db, names: Collection[str], since: datetime) -> dict[tuple[str, str], dict[int, float]]:
-    """By dataset and consumer: the seconds after which each period was good."""
-    good: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
-    wanted = t.validations.where(dataset=names, period_start=Between(since), delay=NOT_NULL)
-    listed = sa.select(*t.validations.c["dataset", "consumer", "period", "delay"]).where(*wanted)
-    for name, consumer, period, delay in db.execute(listed).all():
-        good[name, consumer][period] = delay
-    return good
+    """Return the seconds after which each period was good, by dataset and consumer."""
+    delays: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    filters = t.validations.where(dataset=names, period_start=Between(since), delay=NOT_NULL)
+    query = sa.select(*t.validations.c["dataset", "consumer", "period", "delay"]).where(*filters)
+    for name, consumer, period, delay in db.execute(query).all():
+        delays[name, consumer][period] = delay
+    return delays
 
 
-def state_counts(db: Db, names: Collection[str]) -> list[tuple[str, State, int, datetime]]:
-    """By dataset and state: the number of newest results, and the start of the oldest one's period."""
-    own = t.newest_results.c
-    listed = sa.select(own.dataset, own.state, sa.func.count(), sa.func.min(own.period_start))
-    listed = listed.where(own.dataset.in_(names))
-    return [(row[0], row[1], row[2], row[3]) for row in db.execute(listed.group_by(own.dataset, own.state))]
+def state_counts(db: Db, names: Collection[str]) -> Sequence[tuple[str, State, int, datetime]]:
+    """Count the newest results by dataset and state, each count with the start of its oldest period."""
+    c = t.newest_results.c
+    query = sa.select(c.dataset, c.state, sa.func.count(), sa.func.min(c.period_start)).where(c.dataset.in_(names))
+    return db.execute(query.group_by(c.dataset, c.state)).all()
 
 
 def unrepaired_checks(db: Db) -> list[tuple[str, str]]:
-    listed = sa.select(_incident.dataset, _incident.check).where(_incident.unrepaired.is_not(None))
-    return [(name, check) for name, check in db.execute(listed.distinct())]
+    query = sa.select(_incident.dataset, _incident.check).where(_incident.unrepaired.is_not(None))
+    return [(name, check) for name, check in db.execute(query.distinct())]
 
 
 def scan_totals(db: Db, since: datetime) -> dict[str, tuple[int, int, int, float]]:
-    """By dataset: the evaluations that scanned, their statements, the rows fetched, and the seconds."""
-    own = t.scans.c
-    sums = sa.func.count(own.at.distinct()), sa.func.count(), sa.func.sum(own.rows_fetched), sa.func.sum(own.seconds)
-    found = db.execute(sa.select(own.dataset, *sums).where(own.at >= since).group_by(own.dataset))
-    return {name: (scanned, statements, int(rows), seconds) for name, scanned, statements, rows, seconds in found}
+    """Return, by dataset, the evaluations that scanned, their statements, the rows fetched and the seconds."""
+    c = t.scans.c
+    sums = sa.func.count(c.at.distinct()), sa.func.count(), sa.func.sum(c.rows_fetched), sa.func.sum(c.seconds)
+    totals = db.execute(sa.select(c.dataset, *sums).where(c.at >= since).group_by(c.dataset))
+    return {name: (scanned, statements, int(rows), seconds) for name, scanned, statements, rows, seconds in totals}

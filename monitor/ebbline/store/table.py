@@ -1,28 +1,32 @@
-"""A table that takes and gives one type of record."""
+"""A SQL table that is declared by a NamedTuple, and that reads and writes records of that type."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+from enum import StrEnum
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import starmap
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+from types import NoneType, UnionType
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 import sqlalchemy as sa
 from sqlalchemy.schema import SchemaItem
 
-from ebbline.common.deadlines import T
-from ebbline.store.columns import column
-
 Db = sa.Connection
 Condition = sa.ColumnElement[bool]
 Query = sa.Select[Any]
-Test = Literal["=", ">=", "<=", "in", "ids", "null", "set"]
+Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
 R = TypeVar("R", bound=NamedTuple)
+Row = TypeVar("Row")
+
 NOT_NULL = object()
-FEW_IDS = 100
+MAX_BOUND_IDS = 100  # More are written into the SQL, where the drivers' limits on parameters do not apply.
+INT32_COLUMNS = {"period", "first_period", "last_period", "version", "slices", "passes", "attempts", "failures"}
+_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # PostgreSQL refuses it in JSON.
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -31,182 +35,252 @@ metadata = sa.MetaData(
         "uq": "uq_%(table_name)s_%(column_0_N_name)s",
     }
 )
-_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # in JSON; PostgreSQL refuses it
 
 
 class Between(NamedTuple):
-    """Both ends are included, and None leaves one open."""
+    """A range that includes both of its ends. None leaves an end open."""
 
     first: datetime | int | None
     last: datetime | int | None = None
 
 
-class Page(NamedTuple, Generic[T]):
-    rows: list[T]
+class Page(NamedTuple, Generic[Row]):
+    rows: list[Row]
     total: int
 
 
 class RecordTable(Generic[R]):
-    """A field is matched by keyword: to a value or None, to any of a collection, `Between` two, or `NOT_NULL`."""
+    """A table with a column for each field of a record type.
+
+    Methods take filters as keywords. A field can be matched to a value, to None, to any member of a collection, to a
+    range (`Between`), or to `NOT_NULL`.
+    """
 
     def __init__(
         self,
         name: str,
         record: type[R],
-        *rules: SchemaItem,
-        key: str = "id",
-        refers: Mapping[str, str] = {},
-        joined_from: str | None = None,  # this field and those after it are not the table's own
+        *constraints: SchemaItem,
+        key: str = "id",  # The primary key's fields, separated by spaces.
+        refers: Mapping[str, str] = {},  # For each foreign key, the name of its table.
+        joined_from: str | None = None,  # This field and those after it are not stored here, and come from `view`.
         **options: Any,
     ) -> None:
-        self.record, self.key, types = record, key.split(), record.__annotations__
-        self.own = record._fields[: record._fields.index(joined_from) if joined_from else None]
-        columns = [column(own, types[own], own in self.key, refers.get(own)) for own in self.own]
-        self.sql = sa.Table(name, metadata, *columns, *rules, **options)
-        self.c, self.view = self.sql.c, self.sql.select()
+        self.record = record
+        self.key = key.split()
+        self._stored = record._fields[: record._fields.index(joined_from)] if joined_from else record._fields
+        types = record.__annotations__
+        columns = [_column(field, types[field], field in self.key, refers.get(field)) for field in self._stored]
+        self.sql = sa.Table(name, metadata, *columns, *constraints, **options)
+        self.c = self.sql.c
+        self.view = self.sql.select()
 
-    def where(self, **wanted: object) -> list[Condition]:
-        return [condition(self.view.selected_columns[name], value) for name, value in wanted.items()]
+    def where(self, **filters: object) -> list[Condition]:
+        return [condition(self.view.selected_columns[name], value) for name, value in filters.items()]
 
     def read(self, db: Db, statement: sa.Executable, values: Mapping[str, object] | None = None) -> list[R]:
         return list(starmap(self.record, db.execute(statement, values).all()))
 
-    def find(self, db: Db, *where: Condition, **wanted: object) -> list[R]:
-        """In the order of the key."""
-        return self._select(db, None, where, wanted)
+    def find(self, db: Db, *where: Condition, **filters: object) -> list[R]:
+        """Return the records that match, in the order of the key."""
+        query, values = self._filtered(self.view, filters)
+        return self.read(db, query.where(*where) if where else query, values)
 
-    def find_in(self, db: Db, view: Query, **wanted: object) -> list[R]:
-        """From a narrower view, which must be built only once."""
-        return self.read(db, *_selected(view, self.sql, None, wanted))
+    def find_in(self, db: Db, view: Query, **filters: object) -> list[R]:
+        """Like `find`, from a narrower view. Build the view only once, since statements are cached by it."""
+        return self.read(db, *self._filtered(view, filters))
 
-    def cells(self, db: Db, view: Query, **wanted: object) -> Sequence[tuple[Any, ...]]:
-        """The same, from a view of some of the columns."""
-        return db.execute(*_selected(view, self.sql, None, wanted)).all()
+    def cells(self, db: Db, view: Query, **filters: object) -> Sequence[tuple[Any, ...]]:
+        """Like `find_in`, but return plain rows, so that the view may leave columns out."""
+        return db.execute(*self._filtered(view, filters)).all()
 
-    def last(self, db: Db, by: str = "", /, **wanted: object) -> R | None:
-        return next(iter(self._select(db, by or self.key[0], (), wanted)), None)
+    def one(self, db: Db, **filters: object) -> R:
+        (record,) = self.find(db, **filters)
+        return record
 
-    def _select(self, db: Db, last_by: str | None, where: Sequence[Condition], wanted: Mapping[str, object]) -> list[R]:
-        statement, values = _selected(self.view, self.sql, last_by, wanted)
-        return self.read(db, statement.where(*where) if where else statement, values)
+    def last(self, db: Db, by: str = "", /, **filters: object) -> R | None:
+        """Return the match with the greatest value of the field `by`, which defaults to the key's first."""
+        return next(iter(self.read(db, *self._filtered(self.view, filters, last_by=by or self.key[0]))), None)
 
     def last_id(self, db: Db) -> int | None:
         return db.execute(sa.select(sa.func.max(self.c.id))).scalar()
 
-    def one(self, db: Db, **wanted: object) -> R:
-        (found,) = self.find(db, **wanted)
-        return found
+    def page(self, db: Db, query: Query, limit: int | None, offset: int) -> Page[R]:
+        total = db.execute(sa.select(sa.func.count()).select_from(query.order_by(None).subquery())).scalar_one()
+        return Page(self.read(db, query.limit(limit).offset(offset)), total)
 
-    def page(self, db: Db, listed: Query, limit: int | None, offset: int) -> Page[R]:
-        total = db.execute(sa.select(sa.func.count()).select_from(listed.order_by(None).subquery())).scalar_one()
-        return Page(self.read(db, listed.limit(limit).offset(offset)), total)
+    def newest_first(self, db: Db, limit: int, offset: int = 0, *where: Condition, **filters: object) -> Page[R]:
+        return self.page(db, self.view.where(*where, *self.where(**filters)).order_by(self.c.id.desc()), limit, offset)
 
-    def newest_first(self, db: Db, limit: int, offset: int = 0, *where: Condition, **wanted: object) -> Page[R]:
-        return self.page(db, self.view.where(*where, *self.where(**wanted)).order_by(self.c.id.desc()), limit, offset)
-
-    def count_by(self, db: Db, name: str, *where: Condition, **wanted: object) -> dict[str, int]:
-        counted = sa.select(self.c[name], sa.func.count()).where(*where, *self.where(**wanted))
-        return dict(db.execute(counted.group_by(self.c[name])).all())
+    def count_by(self, db: Db, name: str, *where: Condition, **filters: object) -> dict[str, int]:
+        query = sa.select(self.c[name], sa.func.count()).where(*where, *self.where(**filters))
+        return dict(db.execute(query.group_by(self.c[name])).all())
 
     def add(self, db: Db, record: R) -> R:
+        """Insert a record, and return it with its new id."""
         return record._replace(id=self.add_all(db, [record])[0])
 
     def add_all(self, db: Db, records: Sequence[R]) -> list[int]:
-        """Return the ids that they are given, which rise with the records."""
-        return sorted(self._insert(db, records, replacing=False).scalars()) if records else []
+        """Insert records, and return their new ids in the same order."""
+        return sorted(self._insert(db, records, upsert=False).scalars()) if records else []
 
     def put(self, db: Db, records: Sequence[R]) -> None:
-        """Each takes the place of the one with its key."""
+        """Insert records, each in place of any that has the same key."""
         if records:
-            self._insert(db, records, replacing=True)
+            self._insert(db, records, upsert=True)
 
     def change(self, db: Db, before: R, after: R) -> R:
         self.change_all(db, [(before, after)])
         return after
 
     def change_all(self, db: Db, pairs: Sequence[tuple[R, R]]) -> None:
-        """Only the fields that differ are written."""
-        alike = defaultdict(list)
+        """Update records from pairs of before and after. Only the fields that differ are written."""
+        batches = defaultdict(list)
         for before, after in pairs:
-            if changes := {name: new for name, old, new in zip(self.own, before, after, strict=False) if old != new}:
-                alike[tuple(changes)].append(changes | {f"key_{name}": getattr(before, name) for name in self.key})
-        for rows in alike.values():
-            db.execute(self._by_key, rows)
+            if changes := {
+                name: new for name, old, new in zip(self._stored, before, after, strict=False) if old != new
+            }:
+                batches[tuple(changes)].append(changes | {f"key_{name}": getattr(before, name) for name in self.key})
+        for rows in batches.values():
+            db.execute(self._update_by_key, rows)
 
-    def delete(self, db: Db, *where: Condition, **wanted: object) -> int:
-        return db.execute(self.sql.delete().where(*where, *self.where(**wanted))).rowcount
+    def delete(self, db: Db, *where: Condition, **filters: object) -> int:
+        return db.execute(self.sql.delete().where(*where, *self.where(**filters))).rowcount
 
     @cached_property
-    def _by_key(self) -> sa.Update:
+    def _update_by_key(self) -> sa.Update:
         return self.sql.update().where(*(self.c[name] == sa.bindparam(f"key_{name}") for name in self.key))
 
-    def _insert(self, db: Db, records: Sequence[R], replacing: bool) -> sa.CursorResult[Any]:
-        names, skip = self.own[not replacing :], not replacing  # a new record's id comes first, and is left out
-        rows = [dict(zip(names, record[skip:], strict=False)) for record in records]
-        statement = _insertion(db.dialect.name, self.sql, names, replacing)
-        if not is_server(db):
-            return db.execute(statement, rows)
-        text = json.dumps(rows, default=_as_text, allow_nan=False, separators=(",", ":"))
-        return db.execute(statement, {"json_rows": _NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text})
+    def _filtered(
+        self, view: Query, filters: Mapping[str, object], last_by: str | None = None
+    ) -> tuple[Query, dict[str, object]]:
+        """Return a cached statement for these filters, and the values to run it with."""
+        comparisons = [(name, *comparison) for name, value in filters.items() for comparison in _comparisons(value)]
+        shape = tuple((name, operator) for name, operator, _ in comparisons)
+        values = {f"wanted_{index}": value for index, (_, _, value) in enumerate(comparisons)}
+        return _select_statement(view, self.sql, shape, last_by), values
 
-
-def _as_text(value: datetime | bytes) -> str:
-    return "\\x" + value.hex() if isinstance(value, bytes) else value.isoformat()
+    def _insert(self, db: Db, records: Sequence[R], upsert: bool) -> sa.CursorResult[Any]:
+        start = 0 if upsert else 1  # A new record's id is its first field, and is left to the database.
+        names = self._stored[start:]
+        rows = [dict(zip(names, record[start:], strict=False)) for record in records]
+        statement = _insert_statement(db.dialect.name, self.sql, names, upsert)
+        return db.execute(statement, {"json_rows": _postgres_json(rows)} if is_server(db) else rows)
 
 
 def is_server(db: Db) -> bool:
     return db.dialect.name == "postgresql"
 
 
-def _tests(value: object) -> list[tuple[Test, object]]:
+def condition(column: sa.ColumnElement[Any], value: object) -> Condition:
+    """Return the SQL for one filter, of any of the kinds that `RecordTable` takes."""
+    return sa.and_(sa.true(), *(_compare(column, operator, None, operand) for operator, operand in _comparisons(value)))
+
+
+def _comparisons(value: object) -> list[tuple[Operator, object]]:
     if isinstance(value, Between):
-        ends: list[tuple[Test, object]] = [(">=", value.first), ("<=", value.last)]
-        return [end for end in ends if end[1] is not None]
+        ends: list[tuple[Operator, object]] = [(">=", value.first), ("<=", value.last)]
+        return [(operator, end) for operator, end in ends if end is not None]
     if isinstance(value, Collection) and not isinstance(value, str):
-        return [("ids" if len(value) > FEW_IDS and all(isinstance(each, int) for each in value) else "in", list(value))]
-    return [("set", None)] if value is NOT_NULL else [("null" if value is None else "=", value)]
+        is_many_ids = len(value) > MAX_BOUND_IDS and all(isinstance(member, int) for member in value)
+        return [("in literals" if is_many_ids else "in", list(value))]
+    if value is None or value is NOT_NULL:
+        return [("is null" if value is None else "is not null", None)]
+    return [("=", value)]
 
 
-def _tested(field: sa.ColumnElement[Any], test: Test, name: str | None, value: object = None) -> Condition:
-    if test in ("null", "set"):
-        return field.is_(None) if test == "null" else field.is_not(None)
-    # Many ids are written into the SQL, where they are free of the drivers' limits on parameters.
-    bound = sa.bindparam(name, value, field.type, expanding=test in ("in", "ids"), literal_execute=test == "ids")
-    return field.in_(bound) if bound.expanding else field.op(test, is_comparison=True)(bound)
+def _compare(column: sa.ColumnElement[Any], operator: Operator, name: str | None, value: object = None) -> Condition:
+    if operator in ("is null", "is not null"):
+        return column.is_(None) if operator == "is null" else column.is_not(None)
+    if operator in ("in", "in literals"):
+        return column.in_(sa.bindparam(name, value, column.type, expanding=True, literal_execute=operator != "in"))
+    return column.op(operator, is_comparison=True)(sa.bindparam(name, value, column.type))
 
 
-def condition(field: sa.ColumnElement[Any], value: object) -> Condition:
-    return sa.and_(sa.true(), *(_tested(field, test, None, each) for test, each in _tests(value)))
-
-
-def _selected(
-    view: Query, table: sa.Table, last_by: str | None, wanted: Mapping[str, object]
-) -> tuple[Query, dict[str, object]]:
-    tests = [(name, *test) for name, value in wanted.items() for test in _tests(value)]
-    values = {f"wanted_{place}": value for place, (_, _, value) in enumerate(tests)}
-    return _selection(view, table, last_by, tuple(test[:2] for test in tests)), values
-
-
-@cache
-def _selection(view: Query, table: sa.Table, last_by: str | None, tests: tuple[tuple[str, Test], ...]) -> Query:
-    """Building a statement takes longer than running it, so each shape is built once."""
-    fields = view.selected_columns
-    view = view.where(*(_tested(fields[name], test, f"wanted_{place}") for place, (name, test) in enumerate(tests)))
-    return view.order_by(fields[last_by].desc()).limit(1) if last_by else view.order_by(*table.primary_key)
+@cache  # Building a statement takes longer than running it.
+def _select_statement(
+    view: Query, table: sa.Table, shape: tuple[tuple[str, Operator], ...], last_by: str | None
+) -> Query:
+    columns = view.selected_columns
+    for index, (name, operator) in enumerate(shape):
+        view = view.where(_compare(columns[name], operator, f"wanted_{index}"))
+    return view.order_by(columns[last_by].desc()).limit(1) if last_by else view.order_by(*table.primary_key)
 
 
 @cache
-def _insertion(dialect: str, table: sa.Table, columns: tuple[str, ...], replacing: bool) -> sa.Executable:
+def _insert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...], upsert: bool) -> sa.Executable:
     statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    if dialect == "postgresql":  # as one JSON text, rows go in several times faster than as parameters
+    if dialect == "postgresql":  # As one JSON text, rows go in several times faster than as parameters.
         text = sa.cast(sa.bindparam("json_rows", type_=sa.Text), sa.JSON)
         rows = sa.func.json_populate_recordset(sa.text(f"NULL::{table.name}"), text)
         statement = statement.from_select(columns, sa.select(rows.table_valued(*columns)))
     keys = table.primary_key.columns.keys()
-    if not replacing:
+    if not upsert:
         statement = statement.returning(table.c.id)
     elif changes := {name: statement.excluded[name] for name in columns if name not in keys}:
         statement = statement.on_conflict_do_update(index_elements=keys, set_=changes)
     else:
         statement = statement.on_conflict_do_nothing()
     return cast(sa.Executable, statement)
+
+
+def _postgres_json(rows: object) -> str:
+    def encode(value: datetime | bytes) -> str:
+        return "\\x" + value.hex() if isinstance(value, bytes) else value.isoformat()
+
+    text = json.dumps(rows, default=encode, allow_nan=False, separators=(",", ":"))
+    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+
+
+class UtcDateTime(sa.TypeDecorator[datetime]):
+    """A time in UTC, which comes back with its zone from SQLite too."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        # `combine` is twice as quick as `replace`, and a report reads tens of thousands.
+        return value and (value.astimezone(UTC) if value.tzinfo else datetime.combine(value, value.time(), UTC))
+
+
+class EnumText(sa.TypeDecorator[StrEnum]):
+    """Text that comes back as a member of an enum."""
+
+    impl = sa.Text()
+    cache_ok = True
+
+    def __init__(self, enum: type[StrEnum]) -> None:
+        super().__init__()
+        self.enum = enum
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> StrEnum | None:
+        return self.enum(value) if value else None
+
+
+_SQL_TYPES: dict[type, sa.types.TypeEngine[Any]] = {
+    str: sa.Text(),
+    int: sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+    float: sa.Double[float](),
+    bool: sa.Boolean(),
+    bytes: sa.LargeBinary(),
+    datetime: UtcDateTime(),
+}
+
+
+def _column(name: str, annotation: type, is_key: bool, refers: str | None) -> sa.Column[Any]:
+    """Return the column for a record's field. A type that SQL lacks is stored as JSON."""
+    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    kind: type = str if get_origin(options[0]) is Literal else options[0]
+    sql_type = _SQL_TYPES.get(kind, sa.JSON(none_as_null=True))
+    if kind is int and name in INT32_COLUMNS:
+        sql_type = sa.Integer()
+    elif isinstance(kind, type) and issubclass(kind, StrEnum):
+        sql_type = EnumText(kind)
+    foreign_keys = [sa.ForeignKey(f"{refers}.id")] if refers else []
+    is_serial = name == "id" and kind is int
+    return sa.Column(
+        name, sql_type, *foreign_keys, primary_key=is_key, nullable=NoneType in options, autoincrement=is_serial
+    )

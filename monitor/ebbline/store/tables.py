@@ -12,13 +12,16 @@ from ebbline_router.incidents import Episode, Incident, Note, Occurrence
 from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence
 
-_index, _unique = partial(sa.Index, None), sa.UniqueConstraint
-_OF_INCIDENT, _OF_SNAPSHOT = {"incident_id": "incidents"}, {"snapshot_id": "snapshots"}
-_OF_METRIC, _OF_RULE = {"metric_id": "metrics"}, {"rule_version_id": "rule_versions"}
-_OF_ALERT, _OF_DECISION = {"alert_id": "alerts"}, {"decision_id": "decisions"}
-_UNRESOLVED = sa.text("resolved_at IS NULL")
+_index = partial(sa.Index, None)
+_unique = sa.UniqueConstraint
+_OF_ALERT = {"alert_id": "alerts"}
+_OF_DECISION = {"decision_id": "decisions"}
+_OF_INCIDENT = {"incident_id": "incidents"}
+_OF_METRIC = {"metric_id": "metrics"}
+_OF_RULE = {"rule_version_id": "rule_versions"}
+_OF_SNAPSHOT = {"snapshot_id": "snapshots"}
 
-# What was found
+# What was discovered
 found_tables = RecordTable("found_tables", FoundTable, key="source place")
 inferences = RecordTable("inferences", Inference, key="dataset")
 unlisted = RecordTable("unlisted", Unlisted, key="entry")
@@ -55,7 +58,8 @@ period_results = RecordTable(
 dataset_states = RecordTable("dataset_states", r.DatasetState, key="dataset")
 validations = RecordTable("validations", r.ValidatedPeriod, key="dataset consumer period_start")
 
-# Incidents. A check has one unresolved for a consumer, whatever the snapshot, severity or route.
+# Incidents. A check has at most one unresolved for each consumer, whatever the snapshot, severity or route.
+_UNRESOLVED = sa.text("resolved_at IS NULL")
 _ONLY_ONE = partial(sa.Index, unique=True, sqlite_where=_UNRESOLVED, postgresql_where=_UNRESOLVED)
 incidents = RecordTable(
     "incidents",
@@ -80,7 +84,7 @@ verdicts = RecordTable("verdicts", r.GivenVerdict, _index("incident_id"), refers
 misses = RecordTable("misses", r.Miss)
 silences = RecordTable("silences", Silence)
 
-# Who is told
+# Alerts
 alerts = RecordTable("alerts", Alert, _index("to_route"))
 members = RecordTable(
     "alert_incidents", Member, _index("incident_id"), key="alert_id incident_id", refers=_OF_ALERT | _OF_INCIDENT
@@ -93,7 +97,7 @@ _BY_OFFER = _index("snapshot_id"), _index("dataset", "consumer")
 decisions = RecordTable(
     "decisions", r.GateDecision, *_BY_OFFER, refers=_OF_SNAPSHOT, joined_from="snapshot", sqlite_autoincrement=True
 )
-pointers = RecordTable("publications", r.Pointer, key="dataset consumer", refers=_OF_DECISION)
+pointers = RecordTable("publications", r.PublicationPointer, key="dataset consumer", refers=_OF_DECISION)
 quarantines = RecordTable("quarantines", r.SetAside, refers=_OF_DECISION)
 
 # The service
@@ -104,11 +108,12 @@ ended_sessions = RecordTable("ended_sessions", r.EndedSession)
 lineage_edges = RecordTable("lineage_edges", r.Edge, key="above below")
 job_runs = RecordTable("job_runs", r.JobRun, _index("job", "at"), key="run_id")
 
-# The fields that come from other tables
-_name, _label, _start = snapshots.c.name.label("snapshot"), snapshots.c.period, snapshots.c.period_start
+# These views add the fields that come from other tables.
+_name = snapshots.c.name.label("snapshot")
+_period = snapshots.c["period", "period_start"]
 _rule = rule_versions.c["dataset", "check", "version"]
-results.view = sa.select(results.sql, _name, _label, _start, *_rule).join(snapshots.sql).join(rule_versions.sql)
-occurrences.view = sa.select(occurrences.sql, _name, _label.label("label"), _start, snapshots.c.location)
-occurrences.view = occurrences.view.join(snapshots.sql)
 _offer = snapshots.c["created_at", "rows", "newest_row"]
-decisions.view = sa.select(decisions.sql, _name, _label, _start, *_offer).join(snapshots.sql)
+_labelled = _period.period.label("label"), _period.period_start, snapshots.c.location
+results.view = sa.select(results.sql, _name, *_period, *_rule).join(snapshots.sql).join(rule_versions.sql)
+occurrences.view = sa.select(occurrences.sql, _name, *_labelled).join(snapshots.sql)
+decisions.view = sa.select(decisions.sql, _name, *_period, *_offer).join(snapshots.sql)

@@ -6,13 +6,15 @@ from ebbline.store import tables as t
 from ebbline.store.records import Timestamp
 from ebbline.store.table import Db
 
-SCHEDULER = "scheduler"
-PUSHED = "pushed "  # before a dataset's name
-AHEAD = "ahead "  # before the name of a dataset, from when it was first judged ahead of the clock
-REDACTED = "redacted "  # before the name of a dataset. Its note stands for the columns that were cleared
-OWNER = "owner"  # its note says which config the store belongs to
+SCHEDULER = "scheduler"  # Its last tick. A note means that it has stopped.
+OWNER = "owner"  # The note identifies the config that the store belongs to.
 CONFIG_REFUSED = "config refused"
-FOUND = "found"  # its note changes with the findings
+FOUND = "found"  # The note changes whenever the discovered state does.
+
+# These are followed by a dataset's name.
+PUSHED = "pushed "
+AHEAD = "ahead "  # When it was first judged ahead of the clock.
+REDACTED = "redacted "  # The note is a digest of the columns that were cleared.
 
 
 def stamp(db: Db, name: str, at: datetime, note: str | None = None) -> None:
@@ -20,4 +22,4 @@ def stamp(db: Db, name: str, at: datetime, note: str | None = None) -> None:
 
 
 def read_timestamps(db: Db) -> dict[str, Timestamp]:
-    return {each.name: each for each in t.timestamps.find(db)}
+    return {timestamp.name: timestamp for timestamp in t.timestamps.find(db)}

@@ -1,4 +1,4 @@
-"""Runs the Alembic migrations."""
+"""Runs the Alembic migrations. Import it only when it is needed, since Alembic is slow to import."""
 
 import sys
 import threading
@@ -22,27 +22,27 @@ _loading = threading.Lock()
 @contextmanager
 def alembic_config() -> Iterator[Config]:
     """Give Alembic's settings. The migration scripts can be loaded only inside this block."""
-    shipped = Path(__file__).parent / "migrations"  # in a wheel; a checkout keeps them at its top
+    shipped = Path(__file__).parent / "migrations"  # A wheel has them here, and a checkout at its top.
     folder = shipped if shipped.is_dir() else Path(__file__).parents[3] / "migrations"
     config = Config()
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     with _loading:
-        users_own = sys.modules.get(PERIODS_IN_0002)
+        displaced = sys.modules.get(PERIODS_IN_0002)
         sys.modules[PERIODS_IN_0002] = periods
         try:
             yield config
         finally:
             del sys.modules[PERIODS_IN_0002]
-            if users_own:
-                sys.modules[PERIODS_IN_0002] = users_own
+            if displaced:
+                sys.modules[PERIODS_IN_0002] = displaced
 
 
-def refuse_newer(found: str | None) -> None:
+def refuse_newer(revision: str | None) -> None:
     """Raise if the store is at a revision that this release does not have."""
     with alembic_config() as config:
         known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    if found and found not in known:
-        raise EbblineError(f"the store is at revision {found}, written by a newer Ebbline. Upgrade Ebbline.")
+    if revision and revision not in known:
+        raise EbblineError(f"the store is at revision {revision}, written by a newer Ebbline. Upgrade Ebbline.")
 
 
 def migrate(db: Db) -> None:
