@@ -1,3 +1,5 @@
+"""What a gate publishes, holds and quarantines, and what people can do about it."""
+
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
@@ -31,6 +33,11 @@ def offer(world, snapshot, amounts, on=0, consumer="default"):
     )
 
 
+def is_held_as_failing(decision):
+    """A gate also holds on `unknown`, which would not show that it saw the fault."""
+    return (decision.decision, decision.quality) == ("hold", "failing")
+
+
 def published(world, consumer="default"):
     return publications.read_publication(world.context, "orders", consumer, world.now)
 
@@ -41,19 +48,10 @@ def test_one_bad_candidate_holds_finance_and_warns_the_dashboard(world):
         world, ["finance", "dashboard"], {"amount": VALID | {"severity": {"finance": "critical", "dashboard": "warn"}}}
     )
     world.write("bad.parquet", at=[noon()], amount=[-1])
-    flags = (
-        "--snapshot",
-        "s1",
-        "--file",
-        "bad.parquet",
-        "--period",
-        day(0),
-        "--as-of",
-        world.now.isoformat(),
-        "--json",
-    )
+    flags = f"--snapshot s1 --file bad.parquet --period {day(0)} --as-of {world.now.isoformat()} --json".split()
     finance, dashboard = (cli("gate", "orders", "--consumer", name, *flags) for name in ("finance", "dashboard"))
     assert (finance.code, finance.json["decision"], finance.json["published_snapshot"]) == (2, "hold", None)
+    assert finance.json["quality"] == "failing"
     assert (dashboard.code, dashboard.json["quality"], dashboard.json["published_snapshot"]) == (0, "warning", "s1")
     assert "s1 is held from finance" in world.receiver.bodies("/pager")[0]["data"]["facts"]["Held"]
 
@@ -104,7 +102,7 @@ def test_silences_acknowledgements_and_verdicts_open_no_gate_but_an_override_doe
     silences.add(world.context, [{}], world.now, world.now + timedelta(days=1), "ops", "Known.")
     responses.acknowledge(world.context, [1], "ops")
     world.verdict(1, "false-alarm")
-    assert not offer(world, "s1", [-1]).published
+    assert is_held_as_failing(offer(world, "s1", [-1]))
     assert cli("override", "orders", "--snapshot", "s1").code == 64
     assert (
         cli("override", "orders", "--snapshot", "s1", "--reason", "Audited by hand.", "--author", "controller").code
@@ -115,7 +113,7 @@ def test_silences_acknowledgements_and_verdicts_open_no_gate_but_an_override_doe
         cli("explain", "gate-3", "--json").json.items()
         >= {"author": "controller", "reason": "Audited by hand.", "replayed_decision": "hold"}.items()
     )
-    assert not offer(world, "s2", [-2]).published
+    assert is_held_as_failing(offer(world, "s2", [-2]))
 
 
 @pytest.mark.parametrize(
@@ -131,19 +129,17 @@ def test_each_consumer_chooses_its_response(world, response, decision, quality, 
     configure(world, {"default": {"on_failure": response}})
     offer(world, "s1", [1], on=-1)
     offer(world, "s2", [1])
-    assert ((bad := offer(world, "s3", [-1])).decision, bad.quality, bad.published_snapshot) == (
-        decision,
-        quality,
-        reads,
-    )
+    bad = offer(world, "s3", [-1])
+    assert (bad.decision, bad.quality, bad.published_snapshot) == (decision, quality, reads)
     assert ((revised := offer(world, "s4", [1])).published_snapshot, revised.quality) == ("s4", "good")
 
 
 def test_a_missing_result_holds(world):
     configure(world, {"default": {"on_failure": "quarantine"}})
-    assert world.gate("s1", file=world.write("c.parquet", at=[noon()])).decision == "hold"
     Path("broken.parquet").write_text("not parquet")
-    assert world.gate("s2", file=Path("broken.parquet")).decision == "hold"
+    for file in (world.write("no_amount.parquet", at=[noon()]), Path("broken.parquet")):
+        held = world.gate(file.stem, file=file)
+        assert (held.decision, held.quality) == ("hold", "unknown")
 
 
 def test_quarantine_accounts_for_every_row_and_shows_its_bias(world):
@@ -191,6 +187,16 @@ def test_quarantined_rows_are_replayed_or_discarded_before_their_deadline(world)
     assert {result.check: result.state for result in world.run()}["quarantine_for_default"] == "pass"
 
 
+def test_rows_that_a_warning_quarantined_are_not_replayed_while_they_still_fail(world):
+    consumers = {"default": {"on_failure": "quarantine", "quarantine": {"max_rows": "90%"}}}
+    configure(world, consumers, {"amount": VALID | {"severity": "warn"}})
+    assert offer(world, "s1", [1, -1, -50]).quarantine["rows"] == 2
+    configure(world, consumers, {"amount": VALID | {"severity": "warn", "min": -10}})
+    replayed = cli("quarantine", "replay", 1, "--output", "again.parquet", "--json").json
+    assert replayed == {"replayed": 1, "still_quarantined": 1}
+    assert pl.read_parquet("again.parquet")["amount"].to_list() == [-1]
+
+
 def test_a_table_is_gated_in_its_source_and_the_decision_says_that_it_can_change(world):
     with closing(sqlite3.connect("w.db")) as db:
         db.executescript(
@@ -218,7 +224,7 @@ def test_a_held_candidate_is_not_learned_and_only_a_person_moves_the_level(world
     for on in range(10):
         assert offer(world, f"s{on}", [1] * 300, on, "dashboard").published
         held = offer(world, f"s{on}", [1] * 300, on, "finance")
-        assert (held.decision, held.results[0].details["history"]) == ("hold", 28)
+        assert (held.decision, held.quality, held.results[0].details["history"]) == ("hold", "failing", 28)
         world.later("1d")
     world.verdict(next(incident.id for incident in world.incidents() if incident.consumer == "finance"), "new-normal")
     assert offer(world, "s10", [1] * 300, 10, "finance").published
@@ -231,12 +237,13 @@ def test_a_baseline_that_moved_by_itself_opens_no_gate(world):
     world.write_counts("history.parquet", [100] * 28 + [170] * 12, last=12)
     world.later("12d")
     assert world.run()[0].state == "pass"
-    assert not world.gate("s1").published
+    assert is_held_as_failing(world.gate("s1"))
 
 
 def test_explain_replays_a_decision_under_the_rules_of_its_time(world):
     configure(world)
     held = offer(world, "s1", [-1])
+    assert is_held_as_failing(held)
     configure(world, checks={"amount": VALID | {"allow": 5}})
     assert offer(world, "s1", [-1]).published
     replayed = cli("explain", held.id, "--json").json
@@ -261,11 +268,5 @@ def test_an_objective_counts_absent_late_and_failing_periods_as_bad(world):
         world.run()
     world.later("30m")
     (row,) = cli("report", "slo", "--as-of", world.now.isoformat(), "--json").json["objectives"]
-    assert [row[key] for key in ("expected", "attained", "bad", "budget", "burn", "state")] == [
-        1000,
-        0.985,
-        15,
-        10,
-        1.5,
-        "missed",
-    ]
+    figures = {"expected": 1000, "attained": 0.985, "bad": 15, "budget": 10, "burn": 1.5, "state": "missed"}
+    assert row.items() >= figures.items()

@@ -1,4 +1,4 @@
-"""What a consumer's gate does about a candidate's results."""
+"""Decides what a consumer's gate does about a candidate's results. It reads no store and no clock."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -9,12 +9,14 @@ from ebbline.checks.rules.base import Judgement
 from ebbline.store.records import Quality, StoredResult
 from ebbline_router.terms import Severity, State, holds
 
-# Nothing is amiss with these. To hold on them would keep a young table from ever being published.
+# These reasons show no fault. To hold on them would keep a young table from ever being published.
 NOT_YET_KNOWN = ("learning", "new_slice", "no_rows", "pending")
 
 
 class GateResult(NamedTuple):
-    marks_rows: bool
+    """A result as it counts for one consumer's gate."""
+
+    marks_rows: bool  # Its check can single out the bad rows.
     state: State
     severity: Severity
     holds: bool
@@ -27,14 +29,23 @@ class Ruling(NamedTuple):
 
 
 def holding_severity(checks: Collection[Check], consumer: str) -> Severity | None:
-    """A gate with no critical check holds on warnings. None where someone chose to only warn this consumer."""
+    """Return the lowest severity that holds the consumer's gate, which is `warn` if no check is critical for it.
+
+    Return None if someone chose to only warn this consumer.
+    """
     if any(check.severity_for(consumer) == "critical" for check in checks):
         return "critical"
     return None if any(isinstance(check.severity, dict) and consumer in check.severity for check in checks) else "warn"
 
 
+def holding_checks(checks: Collection[Check], consumer: str) -> list[Check]:
+    """Return the checks whose failure holds the consumer's gate."""
+    holds_on = holding_severity(checks, consumer)
+    return [check for check in checks if weigh(check, consumer, Judgement("fail", "bad_rows", ""), holds_on).holds]
+
+
 def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity | None) -> GateResult:
-    # Doubt about an unusual day is told below critical, and still holds as any other lack of evidence does.
+    # Doubt about an unusual day never pages, but it holds as any other lack of evidence does.
     uncapped = replace(judgement, at_most_warn=False) if judgement.code == "unusual_day" else judgement
     severity = check.severity_for(consumer, uncapped)
     is_amiss = judgement.state == "fail" or (judgement.code not in NOT_YET_KNOWN and not check.on_unknown)
@@ -45,27 +56,31 @@ def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity 
 
 
 def weigh_inherited(result: StoredResult, consumer: str, holds_on: Severity | None) -> GateResult:
-    """What is critical for another dataset's readers only warns a consumer that is only ever warned."""
+    """Weigh a result of dbt or from upstream. One for other consumers cannot hold a consumer that is only warned."""
     severity = result.severity if holds_on or result.consumer == consumer else "warn"
     return GateResult(False, result.state, severity, holds(result.state, severity))
 
 
-def can_quarantine(judgements: Sequence[GateResult]) -> bool:
-    """Only rows that are known to be bad can be set aside. A lack of evidence cannot."""
-    blocking = [judgement for judgement in judgements if judgement.holds]
-    return bool(blocking) and all(j.state == "fail" and j.marks_rows for j in blocking)
+def can_quarantine(results: Sequence[GateResult]) -> bool:
+    """Tell whether all that holds the candidate is rows that are known to be bad, and so can be set aside."""
+    blocking = [result for result in results if result.holds]
+    return bool(blocking) and all(result.state == "fail" and result.marks_rows for result in blocking)
 
 
-def rule(on_failure: str, judgements: Sequence[GateResult], within_quarantine: bool = True) -> Ruling:
-    if not judgements:
+def rule(on_failure: str, results: Sequence[GateResult], within_quarantine: bool = True) -> Ruling:
+    """Decide whether to publish, and at what quality. A gate with no results holds."""
+    if not results:
         return Ruling("hold", "block", "unknown")
-    if not any(judgement.holds for judgement in judgements):
-        if any(j.state == "fail" and j.severity == "warn" for j in judgements):
+    blocking_states = {result.state for result in results if result.holds}
+    if not blocking_states:
+        if any(result.state == "fail" and result.severity == "warn" for result in results):
             return Ruling("publish", "publish", "warning")
-        return Ruling("publish", "publish", "unknown" if any(j.state == "unknown" for j in judgements) else "good")
-    if on_failure == "quarantine" and can_quarantine(judgements) and within_quarantine:
+        return Ruling(
+            "publish", "publish", "unknown" if any(result.state == "unknown" for result in results) else "good"
+        )
+    if on_failure == "quarantine" and can_quarantine(results) and within_quarantine:
         return Ruling("publish", "quarantine", "partial")
-    quality: Quality = "failing" if any(j.state == "fail" and j.holds for j in judgements) else "unknown"
+    quality: Quality = "failing" if "fail" in blocking_states else "unknown"
     if on_failure in ("warn", "provisional"):
         return Ruling("publish", on_failure, "provisional" if on_failure == "provisional" else quality)
     return Ruling("hold", "restore" if on_failure == "restore" else "block", quality)

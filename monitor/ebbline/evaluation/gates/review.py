@@ -1,4 +1,4 @@
-"""What people do with quarantined rows: list them, replay them or discard them."""
+"""Lists quarantined rows, and replays or discards them."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from ebbline.checks.metrics.base import Scope
 from ebbline.common.errors import EbblineError, NotFound
 from ebbline.common.views import Json, pick
 from ebbline.evaluation.gates.candidates import Candidate
+from ebbline.evaluation.gates.policy import holding_checks
 from ebbline.evaluation.gates.quarantine import Split
 from ebbline.sources.scanner import Scanner, Span
 from ebbline.sources.session import SourceSession
@@ -18,13 +19,13 @@ from ebbline.store.table import Db
 
 def list_quarantines(context: Context, closed_too: bool) -> list[Json]:
     with context.store.read() as db:
-        listed = t.quarantines.find(db) if closed_too else t.quarantines.find(db, status="open")
-        decisions = {each.id: each for each in t.decisions.find(db, id=[row.decision_id for row in listed])}
+        rows = t.quarantines.find(db) if closed_too else t.quarantines.find(db, status="open")
+        decisions = {decision.id: decision for decision in t.decisions.find(db, id=[row.decision_id for row in rows])}
     return [
         pick(row, "id dataset consumer location status rows review_by closed_by note closed_at")
         | {"snapshot": decisions[row.decision_id].snapshot, "figures": decisions[row.decision_id].quarantine}
         | {"overdue": row.status == "open" and row.review_by < context.clock()}
-        for row in listed
+        for row in rows
     ]
 
 
@@ -37,10 +38,11 @@ def _open_quarantine(db: Db, number: int) -> SetAside:
 
 
 def discard(context: Context, number: int, author: str, note: str) -> int:
-    """Return the number of rows given up. Their file stays until retention removes it."""
+    """Give up the rows, and return their number. Their file stays until retention removes it."""
     with context.store.write(SERVICE) as db:
-        row, now = _open_quarantine(db, number), context.clock()
-        t.quarantines.change(db, row, row._replace(status="discarded", closed_by=author, closed_at=now, note=note))
+        row = _open_quarantine(db, number)
+        discarded = row._replace(status="discarded", closed_by=author, closed_at=context.clock(), note=note)
+        t.quarantines.change(db, row, discarded)
     return row.rows
 
 
@@ -51,12 +53,14 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
         start = t.decisions.one(db, id=row.decision_id).period_start
     if output.exists() or output.suffix != ".parquet" or not output.parent.is_dir():
         raise EbblineError(f"{output}: name a new .parquet file in a folder that exists")
-    dataset, now = context.config.dataset(row.dataset), context.clock()
-    checks = [check for check in dataset.checks.values() if check.severity_for(row.consumer) == "critical"]
+    dataset = context.config.dataset(row.dataset)
+    period = dataset.period_at(start)
+    now = context.clock()
+    checks = [] if everything else holding_checks(dataset.measured_checks.values(), row.consumer)
     with SourceSession(context.config) as session:
-        span = Span(period := dataset.period_at(start), period, whole=True)
+        span = Span(period, period, whole=True)
         scope = Scope(Scanner(Candidate(row.location).open(session, row.dataset)), session, span, span, now)
-        split = Split.of(scope, None, [] if everything else checks)
+        split = Split.of(scope, None, checks)
         released, left = split.count(bad=False), split.count(bad=True)
         if not released:
             return 0, left
@@ -64,8 +68,8 @@ def replay(context: Context, number: int, output: Path, author: str, everything:
         rest = split.set_aside(context.config) if left else None
     with context.store.write(SERVICE) as db:
         _open_quarantine(db, number)
-        said = f"{released:,} rows written to {output.resolve()}"
-        replayed = row._replace(status="replayed", rows=released, closed_by=author, closed_at=now, note=said)
+        note = f"{released:,} rows written to {output.resolve()}"
+        replayed = row._replace(status="replayed", rows=released, closed_by=author, closed_at=now, note=note)
         t.quarantines.change(db, row, replayed)
         if rest:
             t.quarantines.add(db, row._replace(location=rest, rows=left))
