@@ -20,95 +20,96 @@ from ebbline.store import tables as t
 from ebbline.store.records import StoredResult
 from ebbline.store.table import Db
 
-NOISY_FROM = 2  # false alarms
+MIN_FALSE_ALARMS = 2  # A rule with fewer gets no advice.
 
 
 def refresh_advice(db: Db, dataset: str, check: str) -> None:
-    """Kept with the rule, and worked out when a verdict or the rule changes, so that reports only read it."""
+    """Store new advice with the rule. Call this when a verdict or the rule changes, so that reports only read it."""
     version = current_versions(db, dataset).get(check)
     if version and version.metric_id:
         advice = _advise(version.definition, load_cases(db, dataset, check, version.metric_id))
-        t.rules.change(db, rule := t.rules.one(db, dataset=dataset, check=check), rule._replace(advice=advice))
+        rule = t.rules.one(db, dataset=dataset, check=check)
+        t.rules.change(db, rule, rule._replace(advice=advice))
 
 
 def edit_to_accept(db: Db, dataset: str, check: str, result_ids: list[int]) -> str:
     """Say how a fixed limit must change for these results to pass."""
     definition = current_versions(db, dataset)[check].definition
     failing = t.results.find(db, id=result_ids, state="fail")
-    own = {key: value for key, value in definition.items() if key != "warn"}
-    tiers = {"": own} | ({"warn.": own | definition["warn"]} if "warn" in definition else {})
+    main = {key: value for key, value in definition.items() if key != "warn"}
+    tiers = {"": main} | ({"warn.": main | definition["warn"]} if "warn" in definition else {})
     edits: list[str] = []
     with suppress(ValidationError):
         edits = [f"`{prefix}{edit}`" for prefix, tier in tiers.items() for edit in _loosened(tier, failing)]
     how = f"Set {' and '.join(edits)} on {dataset}.{check}" if edits else f"Edit {dataset}.{check}"
-    found = words.listing((row.message for row in failing), 2)
-    return f"Its limit is fixed, so it keeps failing until the config is edited. {how}, to allow this: {found}"
+    failures = words.listing((row.message for row in failing), 2)
+    return f"Its limit is fixed, so it keeps failing until the config is edited. {how}, to allow this: {failures}"
 
 
 def _loosened(definition: Definition, failing: Sequence[StoredResult]) -> Iterator[str]:
+    """Yield, for each limit whose loosening helps, the tightest value that lets most of these results pass."""
+
+    def still_failing(key: str, value: object) -> int:
+        check = check_of(definition | {key: value})
+        return sum(judge_again(check, result).state == "fail" for result in failing)
+
     for key, ladder in check_of(definition).ladders(widest=True):
-
-        def still_failing(value: object, key: str = key) -> int:
-            check = check_of(definition | {key: value})
-            return sum(judge_again(check, row).state == "fail" for row in failing)
-
-        if ladder and (least := still_failing(ladder[-1])) < still_failing(definition.get(key, 0)):
-            yield f"{key}: {ladder[bisect_left(ladder, True, key=lambda value: still_failing(value) == least)]}"
+        if ladder and (fewest := still_failing(key, ladder[-1])) < still_failing(key, definition.get(key, 0)):
+            rung = bisect_left(ladder, True, key=lambda value: still_failing(key, value) == fewest)
+            yield f"{key}: {ladder[rung]}"
 
 
 def _advise(definition: Definition, cases: list[ReplayCase]) -> Details | None:
     try:
         check = check_of(definition)
-    except ValidationError:  # a value in it was a secret, and is stored by its variable's name
+    except ValidationError:  # A value in it was a secret, and is stored by its variable's name.
         return None
-    now = replay(check, cases)
-    if now.false_alarms - now.dropped < NOISY_FROM:
+    current = replay(check, cases)
+    if current.false_alarms - current.dropped < MIN_FALSE_ALARMS:
         return None
-    options = [found for edits in _edits(check, definition) if (found := _climb(definition, edits, cases, now))]
-    if not options:
+    options = filter(None, (_best_edit(definition, edits, cases, current) for edits in _edits(check, definition)))
+    if not (option := max(options, key=lambda option: option[1].gain, default=None)):
         summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."
         if all(row.state == "unknown" for case in cases if case.verdict == "false-alarm" for row in case.results):
             summary = "Its false alarms were a lack of evidence, which no limit changes. Consider `on_unknown: info`."
-        return {"summary": summary, "change": None, **asdict(now), "pages_dropped": 0}
-    edit, best = max(options, key=lambda option: option[1].gain)
-    shown = {key: _changed(value, definition[key]) if key == "warn" else value for key, value in edit.items()}
-    change = json.dumps(shown)[1:-1].replace('"', "")
-    said = change if "warn" in edit else change.replace(":", "", 1)
-    saved = {"pages_dropped": best.pages_dropped - now.pages_dropped}
-    return {"summary": f"{said} would have {best}.", "change": change, **asdict(best), **saved}
-
-
-def _changed(after: Definition, before: Definition) -> Definition:
-    return {key: value for key, value in after.items() if value != before.get(key)}
+        return {"summary": summary, "change": None, **asdict(current), "pages_dropped": 0}
+    edit, best = option
+    if "warn" in edit:
+        edit["warn"] = {key: value for key, value in edit["warn"].items() if value != definition["warn"].get(key)}
+    change = json.dumps(edit)[1:-1].replace('"', "")
+    summary = f"{change if 'warn' in edit else change.replace(':', '', 1)} would have {best}."
+    pages_saved = best.pages_dropped - current.pages_dropped
+    return {"summary": summary, "change": change, **asdict(best), "pages_dropped": pages_saved}
 
 
 def _edits(check: Check, definition: Definition) -> Iterator[list[Definition]]:
-    """For each way to loosen a check, its edits, each looser than the last."""
-    own = dict(check.ladders(widest=False))
-    yield from ([{key: value} for value in ladder] for key, ladder in own.items())
+    """Yield a list of edits for each way to loosen a check, each edit looser than the one before."""
+    ladders = dict(check.ladders(widest=False))
+    yield from ([{key: value} for value in ladder] for key, ladder in ladders.items())
     for key, ladder in check.tighter.ladders(widest=False) if check.tighter else ():
         if key in definition["warn"]:
             # Once the warning reaches the limit, the limit moves too, and stays one step ahead.
-            beyond = set(map(str, own.get(key, ())))
+            past_limit = set(map(str, ladders.get(key, ())))
             yield [
-                ({key: following} if str(following) in beyond else {}) | {"warn": definition["warn"] | {key: value}}
+                ({key: following} if str(following) in past_limit else {}) | {"warn": definition["warn"] | {key: value}}
                 for value, following in pairwise(ladder)
             ]
 
 
-def _climb(
-    definition: Definition, edits: list[Definition], cases: list[ReplayCase], now: Replay
+def _best_edit(
+    definition: Definition, edits: list[Definition], cases: list[ReplayCase], current: Replay
 ) -> tuple[Definition, Replay] | None:
-    """Each edit is looser than the last, so the best one can be found by halving."""
+    """Find by bisection the tightest edit that gains as much as any that loses no real alarm or page."""
 
     @cache
-    def at(rung: int) -> Replay:
+    def replay_at(rung: int) -> Replay:
         return replay(check_of(definition | edits[rung]), cases)
 
-    safe = bisect_left(
-        range(len(edits)), True, key=lambda rung: at(rung).kept < now.kept or at(rung).demoted > now.demoted
-    )
-    if not safe or at(safe - 1).gain <= now.gain:
+    def loses_real(rung: int) -> bool:
+        return replay_at(rung).kept < current.kept or replay_at(rung).demoted > current.demoted
+
+    safe_rungs = range(bisect_left(range(len(edits)), True, key=loses_real))
+    if not safe_rungs or (best_gain := replay_at(safe_rungs[-1]).gain) <= current.gain:
         return None
-    rung = bisect_left(range(safe), at(safe - 1).gain, key=lambda rung: at(rung).gain)
-    return edits[rung], at(rung)
+    rung = bisect_left(safe_rungs, best_gain, key=lambda rung: replay_at(rung).gain)
+    return edits[rung], replay_at(rung)

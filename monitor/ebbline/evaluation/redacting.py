@@ -12,9 +12,9 @@ from ebbline.store.timestamps import REDACTED, stamp
 
 
 def clear_redacted(context: Context, names: Collection[str]) -> None:
-    """Call before judging these datasets. It does nothing while their lists stay the same."""
+    """Clear the stored values of the columns that these datasets have newly put under `redact`. Call before judging."""
     with context.store.read() as db:
-        cleared = {each.name: each.note for each in t.timestamps.find(db, name=[REDACTED + name for name in names])}
+        cleared = {mark.name: mark.note for mark in t.timestamps.find(db, name=[REDACTED + name for name in names])}
     changed = 0
     for name in names:
         dataset = context.config.datasets[name]

@@ -1,7 +1,7 @@
 """Replays a rule on the stored measurements of the incidents that people have judged."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,8 +16,9 @@ from ebbline.store.table import Db
 from ebbline_router.incidents import Episode, Incident, Occurrence
 from ebbline_router.terms import Verdict
 
-MOST_CASES, MOST_SLICES = 500, 200
-Rebase = Callable[[StoredResult], Evidence]  # gives a result's band under another baseline, or None
+MAX_OCCURRENCES = 500
+MAX_SLICES = 200
+Rebase = Callable[[StoredResult], Evidence]  # Gives a result's band under another baseline, or None.
 
 
 @dataclass
@@ -30,19 +31,23 @@ class ReplayCase:
 
 
 class Firing(NamedTuple):
+    """How a rule would have fired on one case."""
+
     at_all: bool = False
-    at_once: bool = False  # in the event's first period
+    at_once: bool = False  # In the case's first period.
     pages: bool = False
 
 
 @dataclass(frozen=True)
 class Replay:
+    """What a rule would have done about the false alarms and the real ones. Reports show its fields."""
+
     false_alarms: int
     dropped: int
     real: int
     kept: int
-    delayed: int  # of those kept, the ones that would open in a later period
-    demoted: int  # and those that paged, and would only warn
+    delayed: int  # Of those kept, the ones that would open in a later period.
+    demoted: int  # Of those kept, the ones that paged and would only warn.
     pages_dropped: int
 
     @property
@@ -65,25 +70,39 @@ class Replay:
 
 
 def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[ReplayCase]:
-    """Only those measured in the same way as the rule measures now."""
-    episodes: list[tuple[Incident, Episode | Incident, list[Occurrence]]] = []
-    for incident in reversed(ever_judged(db, dataset=dataset, check=check)):
-        parts: list[Episode | Incident] = [incident, *incident.episodes]
-        for episode in parts:
-            own = [o for o in incident.occurrences if o.metric_id == metric_id and incident.episode_of(o) is episode]
-            own = own[: max(MOST_CASES - sum(len(each) for *_, each in episodes), 0)]
-            episodes += [(incident, episode, own)] if own and episode.verdict in ("real", "false-alarm") else []
-    wanted = [number for *_, own in episodes for each in own for number in each.result_ids[:MOST_SLICES]]
-    stored = {result.id: result for result in t.results.find(db, id=wanted)}
+    """Return the newest cases that have a verdict, of those that were measured by this metric."""
+    episodes = list(_judged_episodes(ever_judged(db, dataset=dataset, check=check), metric_id))
+    ids = [number for *_, occurrences in episodes for number in _result_ids(occurrences)]
+    results = {result.id: result for result in t.results.find(db, id=ids)}
     cases: dict[tuple[int, Verdict, int], ReplayCase] = {}
-    repeats = Counter[tuple[int, Verdict, str]]()  # a consumer's second incident in one period is a second event
-    for incident, episode, own in episodes:
+    repeats = Counter[tuple[int, Verdict, str]]()  # A consumer's second incident in one period is a second case.
+    for consumer, episode, occurrences in episodes:
         verdict: Verdict = "real" if episode.verdict == "real" else "false-alarm"
-        repeats[seen := (own[0].period, verdict, incident.consumer)] += 1
-        case = cases.setdefault((own[0].period, verdict, repeats[seen]), ReplayCase(verdict))
+        period = occurrences[0].period
+        repeats[period, verdict, consumer] += 1
+        case = cases.setdefault((period, verdict, repeats[period, verdict, consumer]), ReplayCase(verdict))
         case.paged |= episode.severity == "critical" and bool(episode.routed_at)
-        case.results += [stored[number] for each in own for number in each.result_ids[:MOST_SLICES]]
+        case.results += [results[number] for number in _result_ids(occurrences)]
     return list(cases.values())
+
+
+def _judged_episodes(
+    incidents: list[Incident], metric_id: int | None
+) -> Iterator[tuple[str, Episode | Incident, list[Occurrence]]]:
+    """Yield each episode that was called real or false, with its consumer and its occurrences."""
+    room = MAX_OCCURRENCES
+    for incident in reversed(incidents):
+        measured = [occurrence for occurrence in incident.occurrences if occurrence.metric_id == metric_id]
+        episodes: list[Episode | Incident] = [incident, *incident.episodes]
+        for episode in episodes:
+            occurrences = [occurrence for occurrence in measured if incident.episode_of(occurrence) is episode][:room]
+            if occurrences and episode.verdict in ("real", "false-alarm"):
+                room -= len(occurrences)
+                yield incident.consumer, episode, occurrences
+
+
+def _result_ids(occurrences: list[Occurrence]) -> list[int]:
+    return [number for occurrence in occurrences for number in occurrence.result_ids[:MAX_SLICES]]
 
 
 def _fire(check: Check, case: ReplayCase, rebase: Rebase | None) -> Firing:
@@ -91,16 +110,17 @@ def _fire(check: Check, case: ReplayCase, rebase: Rebase | None) -> Firing:
     for row in case.results:
         judgement = judge_again(check, row, rebase(row) if rebase else None)
         severity = check.severity_for(row.consumer, judgement)
-        # Nobody is told of `info`, so an edit down to it drops the alarm.
+        # Nobody is alerted at `info`, so an edit down to it drops the alarm.
         if judgement.state != "pass" and (severity != "info" or row.severity == "info"):
             fired.append((row.period_start, severity))
     first = min(row.period_start for row in case.results)
-    starts, severities = {start for start, _ in fired}, {severity for _, severity in fired}
-    return Firing(bool(fired), first in starts, "critical" in severities)
+    return Firing(
+        at_all=bool(fired), at_once=first in dict(fired), pages=any(level == "critical" for _, level in fired)
+    )
 
 
 def replay(check: Check | None, cases: Iterable[ReplayCase], rebase: Rebase | None = None) -> Replay:
-    """No check stands for one that is removed."""
+    """Count what the check would have done about these cases. None stands for a check that has been removed."""
     fired = [(case, _fire(check, case, rebase) if check else Firing()) for case in cases]
     false = [(case, firing) for case, firing in fired if case.verdict == "false-alarm"]
     kept = [(case, firing) for case, firing in fired if case.verdict == "real" and firing.at_all]

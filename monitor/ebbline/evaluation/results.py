@@ -37,7 +37,7 @@ class Result:
     denominator: int | None = None
     rule_version: int | None = None
     details: dict[str, Any] | None = None
-    causes: list[Cause] = field(default_factory=list)  # strongest first
+    causes: list[Cause] = field(default_factory=list)  # The strongest first.
 
     @property
     def holds(self) -> bool:
@@ -51,12 +51,20 @@ def as_number(exact: str | None) -> float | None:
 
 
 def result_of(stored: StoredResult) -> Result:
-    own = {"slice": json.loads(stored.slice or "null"), "value": as_number(stored.value_exact)}
     details = dict(stored.details or {})
     causes = details.pop("causes", [])
-    return view_of(Result, stored, **own, rule_version=stored.version, causes=causes, details=details or None)
+    return view_of(
+        Result,
+        stored,
+        slice=json.loads(stored.slice or "null"),
+        value=as_number(stored.value_exact),
+        rule_version=stored.version,
+        causes=causes,
+        details=details or None,
+    )
 
 
 def read_results(db: Db, ids: Sequence[int]) -> list[Result]:
-    stored = {each.id: each for each in t.results.find(db, id=ids)}
+    """Return the results in the order of their ids as given, without any that retention has removed."""
+    stored = {result.id: result for result in t.results.find(db, id=ids)}
     return [result_of(stored[number]) for number in dict.fromkeys(ids) if number in stored]

@@ -1,4 +1,4 @@
-"""Takes back what `--as-of` judged ahead of the clock, so that the future does not hide the present."""
+"""Puts a dataset's stored past in order before it is judged: rewinds `--as-of`, and clears redacted columns."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -15,31 +15,33 @@ from ebbline_router.life import take_back
 
 
 def keep_to_the_clock(context: Context, times: Mapping[str, datetime]) -> None:
-    """Call before judging these datasets as of these times."""
+    """Mark the datasets that are to be judged ahead of the clock, and rewind those that no longer are.
+
+    Call this before judging them as of these times, so that a future that `--as-of` made does not hide the present.
+    """
     wall = context.clock()
     with context.store.read() as db:
-        marked = {each.name for each in t.timestamps.find(db, name=[AHEAD + name for name in times])}
-    for name, now in times.items():
+        marks = {mark.name for mark in t.timestamps.find(db, name=[AHEAD + name for name in times])}
+    for name, as_of in times.items():
         dataset = context.config.datasets[name]
-        if (ahead := dataset.newest_period(now) > dataset.newest_period(wall)) != (AHEAD + name in marked):
+        is_ahead = dataset.newest_period(as_of) > dataset.newest_period(wall)
+        if is_ahead != (AHEAD + name in marks):
             with context.store.write(dataset_lock(name)) as db:
-                if ahead:
+                if is_ahead:
                     stamp(db, AHEAD + name, wall)
-                elif since := t.timestamps.last(db, name=AHEAD + name):
-                    _rewind(db, name, dataset, dataset.newest_period(since.at), wall)
+                elif mark := t.timestamps.last(db, name=AHEAD + name):
+                    _rewind(db, name, dataset, dataset.newest_period(mark.at), wall)
 
 
 def _rewind(db: Db, name: str, dataset: Dataset, last: int, wall: datetime) -> None:
+    """Take back all that was concluded about the periods after `last`."""
     for incident in with_past(db, t.incidents.find(db, dataset=name)):
         save(db, incident, take_back(incident, last, dataset.starts(last), wall))
     delete_values(db, name, Between(last + 1))
     for metric in t.metrics.find(db, dataset=name, last_period=Between(last + 1)):
         first = metric.first_period if (metric.first_period or last) <= last else None
-        t.metrics.change(
-            db,
-            metric,
-            metric._replace(first_period=first, last_period=last, watched_from=min(metric.watched_from or last, last)),
-        )
+        watched_from = min(metric.watched_from or last, last)
+        t.metrics.change(db, metric, metric._replace(first_period=first, last_period=last, watched_from=watched_from))
     for table in (t.newest_results, t.period_results, t.dataset_states, t.validations):
         table.delete(db, dataset=name, period_start=Between(dataset.starts(last + 1)))
     t.timestamps.delete(db, name=AHEAD + name)

@@ -1,4 +1,4 @@
-"""The Python call for a frame or arrays."""
+"""`ebbline.backtest`, the Python call that replays a frame or arrays."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""What a replay found, and the smallest drop that each series would catch."""
+"""Summarises a replay, or writes it as CSV."""
 
 from pathlib import Path
 
@@ -10,18 +10,22 @@ from ebbline.common.words import FORMULA
 from ebbline.sources.files.exports import guarded
 
 RECENT_WEEKS = 8
-HARDLY_FIRES = 0.9
+HARDLY_FIRES = 0.9  # A check that catches no smaller drop can hardly fire.
 LISTED_ALARMS = 5
 
 
 def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
-    """For each series, those with most alarms first. A drop is a share of the expected value."""
+    """Return each series' counts and latest alarms, and the smallest drop that it would catch on each weekday.
+
+    The series with most alarms come first. A drop is a share of the expected value.
+    """
     rows = judged.with_columns(wall=wall).sort("wall")
-    failed, ordinary = pl.col("state") == "fail", (pl.col("state") == "pass") & (pl.col("expected") > 0)
+    failed = pl.col("state") == "fail"
+    ordinary = (pl.col("state") == "pass") & (pl.col("expected") > 0)
     recent = pl.col("wall") >= pl.col("wall").filter(ordinary).max() - pl.duration(weeks=RECENT_WEEKS)
     drop = (1 - pl.col("lower") / pl.col("expected")).filter(ordinary & recent)
     weekday = pl.col("wall").dt.weekday().filter(ordinary & recent)
-    found = rows.group_by("series", maintain_order=True).agg(
+    summary = rows.group_by("series", maintain_order=True).agg(
         periods=pl.len(),
         alarms=failed.sum(),
         unknown=(pl.col("state") == "unknown").sum(),
@@ -35,12 +39,11 @@ def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
         ),
         can_hardly_fire=(drop.median() >= HARDLY_FIRES).fill_null(False),
     )
-    return found.sort("alarms", descending=True, maintain_order=True).to_dicts()
+    return summary.sort("alarms", descending=True, maintain_order=True).to_dicts()
 
 
 def write_csv(judged: pl.DataFrame, path: Path) -> None:
     if judged["series"].rle().struct.field("value").str.contains(FORMULA).any():
         judged = judged.with_columns(guarded(pl.col("series")))
-    judged.with_columns(pl.col("expected", "lower", "upper").round_sig_figs(7), pl.col("score").round(4)).write_csv(
-        path
-    )
+    rounded = judged.with_columns(pl.col("expected", "lower", "upper").round_sig_figs(7), pl.col("score").round(4))
+    rounded.write_csv(path)

@@ -4,13 +4,13 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ebbline.common.errors import EbblineError, Unmeasurable
@@ -28,14 +28,18 @@ from ebbline_router.incidents import OWN_ROWS
 if TYPE_CHECKING:
     import polars as pl
 
-TABLE, VERSION = "table:", "version:"
+TABLE = "table:"  # The start of a location in the dataset's source.
+VERSION = "version:"  # The start of the fingerprint of a lake table's version.
+COLUMNS_PER_HASH = 20
 
 
 @dataclass(frozen=True)
 class Candidate:
-    location: str  # a frozen copy's path, `table:NAME`, or `dataset:NAME` for the dataset's own period
+    """The rows that are offered to a gate."""
+
+    location: str  # A frozen copy's path, `table:NAME`, or `dataset:NAME` for the dataset's own period.
     fingerprint: str | None = None
-    original: Path | None = None
+    original: Path | None = None  # The file of which it is a frozen copy.
 
     @property
     def frozen(self) -> bool:
@@ -45,41 +49,44 @@ class Candidate:
     def own_rows(self) -> bool:
         return self.location.startswith(OWN_ROWS)
 
-    def open(self, session: SourceSession, name: str) -> Table:
-        dataset = session.config.datasets[name]
-        if self.own_rows and dataset.is_lake and self.location != OWN_ROWS + name:
-            session.versions[name] = int(self.location.rpartition("@")[2])
-        origin = {"source": None, "table": None, "delta": None, "iceberg": None, "file": self.location}
-        origin["query"] = dataset.query if dataset.file else None
-        if not self.frozen:
-            origin |= {"source": dataset.source, "table": self.location.removeprefix(TABLE), "file": None}
-        return session.table(name) if self.own_rows else session.open(name, dataset.model_copy(update=origin))
-
     @property
     def can_change(self) -> bool:
         return not (self.frozen or (self.fingerprint or "").startswith(VERSION))
 
+    def open(self, session: SourceSession, name: str) -> Table:
+        """Open the rows with the settings of the dataset of this name."""
+        dataset = session.config.datasets[name]
+        if self.own_rows:
+            if dataset.is_lake and self.location != OWN_ROWS + name:
+                session.versions[name] = int(self.location.rpartition("@")[2])
+            return session.table(name)
+        origin: dict[str, str | None] = dict.fromkeys(("file", "source", "table", "delta", "iceberg"))
+        origin["query"] = dataset.query if dataset.file else None
+        if self.frozen:
+            origin["file"] = self.location
+        else:
+            origin |= {"source": dataset.source, "table": self.location.removeprefix(TABLE)}
+        return session.open(name, dataset.model_copy(update=origin))
+
     def window(self, table: Table, period: int) -> str | None:
+        """Return the SQL that picks the candidate's rows from the table, or None if it is the whole table."""
         return table.time().between(period, period) if self.own_rows and table.dataset.time else None
 
     def identified(self, table: Table, period: int) -> "Candidate":
-        """Give a table its fingerprint: its columns, and a sum of its rows' hashes, which no order changes."""
+        """Add a fingerprint of the columns and the sum of the rows' hashes, which no order of the rows changes."""
         if not self.can_change:
             return self
         cells = [f"COALESCE({_as_text(table, column)}, '(null)')" for column in table.columns]
-        hashes = [
-            f"SUM({table.sql('remainder', table.sql('hash', _joined(table, cells[:1] + cells[at : at + 20])), 2**32)})"
-            for at in range(0, len(cells), 20)
-        ]
-        (sums,) = table.engine.fetch(
-            f"SELECT COUNT(*), {', '.join(hashes)} FROM {table.relation} WHERE {all_of(self.window(table, period))}"
-        )
+        starts = range(0, len(cells), COLUMNS_PER_HASH)
+        hash_sums = [_hash_sum(table, [cells[0], *cells[start : start + COLUMNS_PER_HASH]]) for start in starts]
+        sums = _aggregate(table, self.window(table, period), "COUNT(*)", *hash_sums)
         return replace(self, fingerprint="rows:" + digest([[column.name for column in table.columns], sums]))
 
     def is_unchanged(self, config: Config, name: str, period: int) -> bool:
+        """Read the rows again, and tell whether they still have their fingerprint."""
         if self.frozen:
             files = [Path(self.location), *([self.original] if self.original else [])]
-            return all(file.is_file() and fingerprint_of(file) == self.fingerprint for file in files)
+            return all(file.is_file() and _file_fingerprint(file) == self.fingerprint for file in files)
         if config.datasets[name].pushed:
             return True
         try:
@@ -92,16 +99,22 @@ class Candidate:
             return False
 
 
+def _aggregate(table: Table, window: str | None, *expressions: str) -> Sequence[Any]:
+    (row,) = table.engine.fetch(f"SELECT {', '.join(expressions)} FROM {table.relation} WHERE {all_of(window)}")
+    return row
+
+
 def _as_text(table: Table, column: Column) -> str:
-    """Fingerprints are stored, so this changes only where a cast gave none, or lost the value."""
+    # Fingerprints are stored, so change this only for a type that gave none, or whose value was lost.
     return column.fill(column.type.text) if column.type.text else table.sql("text", column.stored)
 
 
-def _joined(table: Table, cells: list[str]) -> str:
-    return reduce(lambda text, cell: table.sql("join", table.sql("join", text, "'|'"), cell), cells)
+def _hash_sum(table: Table, cells: list[str]) -> str:
+    joined = reduce(lambda text, cell: table.sql("join", table.sql("join", text, "'|'"), cell), cells)
+    return f"SUM({table.sql('remainder', table.sql('hash', joined), 2**32)})"
 
 
-def fingerprint_of(path: Path) -> str:
+def _file_fingerprint(path: Path) -> str:
     with path.open("rb") as file:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -109,22 +122,22 @@ def fingerprint_of(path: Path) -> str:
 def freeze(
     config: Config, dataset: str, name: str, write: Callable[[Path], object], like: Path | None = None
 ) -> Candidate:
-    """Keep a file under its fingerprint. It appears whole or not at all, and is never written again.
+    """Keep the file that `write` makes under its fingerprint, and no more widely readable than the file `like`.
 
-    It is no more open than the file `like`.
+    It appears whole or not at all, and is never written again.
     """
     folder = config.snapshots_folder / quote(dataset, safe="").replace(".", "%2E")
     scratch = folder / f"draft-{uuid.uuid4().hex}"
     draft = scratch / "draft"
     try:
-        for each in (config.snapshots_folder, folder, scratch):
-            each.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        for directory in (config.snapshots_folder, folder, scratch):
+            directory.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         write(draft)
         if like:
             draft.chmod(mode_of_copy(like, draft, draft.stat().st_mode))
-        with draft.open("r+b") as file:  # Windows syncs only a file that is open for writing
+        with draft.open("r+b") as file:  # Windows syncs only a file that is open for writing.
             os.fsync(file.fileno())
-        fingerprint = fingerprint_of(draft)
+        fingerprint = _file_fingerprint(draft)
         final = folder / fingerprint.removeprefix("sha256:")[:20] / name
         final.parent.mkdir(PRIVATE_FOLDER, exist_ok=True)
         draft.replace(final)
@@ -138,52 +151,50 @@ def freeze(
 
 
 def offer(config: Config, name: str, file: Path | None, table: str | None, frame: "pl.DataFrame | None") -> Candidate:
+    """Make a candidate of the file, table or frame that is given, or else of the dataset's own rows."""
     dataset = config.datasets[name]
-    if sum(given is not None for given in (file, table, frame)) > (not dataset.pushed):
-        raise EbblineError(
-            "a pushed dataset takes no candidate" if dataset.pushed else "offer one file, table or frame"
-        )
+    given = sum(option is not None for option in (file, table, frame))
+    if given and dataset.pushed:
+        raise EbblineError("a pushed dataset takes no candidate")
+    if given > 1:
+        raise EbblineError("offer one file, table or frame")
     if frame is not None:
         return freeze(config, name, "frame.parquet", frame.write_parquet)
+    if file:
+        return _frozen_copy(config, name, file)
     if table and not dataset.source:
         raise EbblineError(f"{name} has no `source` in which to look for the table {table!r}")
     if table and table != dataset.table:
         return Candidate(TABLE + table)
-    if not file and dataset.is_lake:
-        with suppress(Unmeasurable), SourceSession(config) as session:  # the checks will say why it cannot be read
+    if dataset.is_lake:
+        with suppress(Unmeasurable), SourceSession(config) as session:  # The checks will say why it cannot be read.
             number = session.lake(name, dataset).version
             return Candidate(f"{OWN_ROWS}{name}@{number}", VERSION + str(session.version(name)))
-    is_local = dataset.file and "://" not in dataset.file
-    if (
-        not file
-        and dataset.file
-        and is_local
-        and not dataset.time
-        and len(found := find_files(dataset.file, config.home)) == 1
-    ):
-        file = found[0]
-    if not file:
-        return Candidate(OWN_ROWS + name)
-    if not (original := file.resolve()).is_file():
+    files = [] if dataset.time else local_files(config, dataset.file)
+    return _frozen_copy(config, name, files[0]) if len(files) == 1 else Candidate(OWN_ROWS + name)
+
+
+def local_files(config: Config, pattern: str | None) -> list[Path]:
+    return find_files(pattern, config.home) if pattern and "://" not in pattern else []
+
+
+def _frozen_copy(config: Config, name: str, file: Path) -> Candidate:
+    original = file.resolve()
+    if not original.is_file():
         raise EbblineError(f"{file}: there is no such file")
-    return replace(
-        freeze(config, name, original.name, lambda draft: shutil.copyfile(original, draft), like=original),
-        original=original,
-    )
+    copy = freeze(config, name, original.name, lambda draft: shutil.copyfile(original, draft), like=original)
+    return replace(copy, original=original)
 
 
 def newest_row(table: Table, window: str | None, now: datetime) -> datetime | None:
     if not table.dataset.time:
         return None
-    ((newest,),) = table.engine.fetch(
-        f"SELECT MAX({table.time().instant(now)}) FROM {table.relation} WHERE {all_of(window)}"
-    )
+    (newest,) = _aggregate(table, window, f"MAX({table.time().instant(now)})")
     return None if newest is None else from_micros(newest)
 
 
 def count_rows(table: Table, window: str | None, span: Span) -> tuple[int, int]:
-    """All the candidate's rows, and those of them whose time lies in the span."""
-    dataset = table.dataset
-    inside = count_if(span.window(table.time()) if dataset.time else None)
-    ((rows, within),) = table.engine.fetch(f"SELECT COUNT(*), {inside} FROM {table.relation} WHERE {all_of(window)}")
-    return rows, within
+    """Count all the candidate's rows, and those whose time lies in the span."""
+    in_span = span.window(table.time()) if table.dataset.time else None
+    rows, rows_in_span = _aggregate(table, window, "COUNT(*)", count_if(in_span))
+    return rows, rows_in_span

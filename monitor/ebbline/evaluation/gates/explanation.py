@@ -1,4 +1,4 @@
-"""Why a gate decided as it did."""
+"""Explains a gate's decision by replaying it."""
 
 from dataclasses import asdict
 
@@ -23,19 +23,19 @@ def find_decision(db: Db, number: int) -> GateDecision:
 def explain_decision(db: Db, number: int) -> Json:
     """Judge the stored measurements again, under the rule versions and the consumer's policy of that time."""
     row = find_decision(db, number)
-    stored, judged = t.results.find(db, id=row.result_ids), []
+    stored = t.results.find(db, id=row.result_ids)
+    inherited = t.results.find(db, id=row.inherited_ids or [])
     versions = t.rule_versions.find(db, id={result.rule_version_id for result in stored})
     checks = {version.id: check_of(version.definition) for version in versions}
+    weighed = [policy.weigh_inherited(result, row.consumer, row.holds_on) for result in inherited]
     for result in stored:
-        judgement = judge_again(check := checks[result.rule_version_id], result)
-        judged.append(policy.weigh(check, row.consumer, judgement, row.holds_on))
-    inherited = t.results.find(db, id=row.inherited_ids or [])
-    judged += [policy.weigh_inherited(result, row.consumer, row.holds_on) for result in inherited]
+        check = checks[result.rule_version_id]
+        weighed.append(policy.weigh(check, row.consumer, judge_again(check, result), row.holds_on))
     consumer = Consumer.model_validate(row.policy)
-    within = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
+    within_limits = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
     return decision_summary(row) | {
         "policy": row.policy,
-        "replayed_decision": policy.rule(consumer.on_failure, judged, within).decision,
+        "replayed_decision": policy.rule(consumer.on_failure, weighed, within_limits).decision,
         "rules": {version.check: {"version": version.version, **version.definition} for version in versions},
         "results": [asdict(result_of(result)) for result in (*stored, *inherited)],
     }

@@ -17,102 +17,104 @@ from ebbline.store.table import Db
 from ebbline_router.incidents import ACCEPTING, Incident, Occurrence
 from ebbline_router.terms import Severity, gravity
 
-MOST_RESULTS = 20
+MAX_RESULTS = 20
 
 
 @dataclass
 class Inherited:
-    results: list[StoredResult] = field(default_factory=list)  # none of which passes, the gravest first
-    gaps: list[str] = field(default_factory=list)  # evidence that is lacking, in words. It holds nothing
+    """The evidence against a candidate that the gate's own checks did not produce."""
+
+    results: list[StoredResult] = field(default_factory=list)  # None of them passes. The gravest come first.
+    gaps: list[str] = field(default_factory=list)  # Notes on missing evidence. They never hold a candidate.
 
     def judgements(self, consumer: str, holds_on: Severity | None) -> list[policy.GateResult]:
         unknown = [policy.GateResult(False, "unknown", "info", holds=False)] if self.gaps else []
         return [*(policy.weigh_inherited(result, consumer, holds_on) for result in self.results), *unknown]
 
     def notes(self, name: str) -> list[str]:
-        said = [
+        sentences = [
             f"{'dbt: ' if result.dataset == name else 'Upstream: '}{result.dataset}.{result.check} "
             f"{'fails' if result.state == 'fail' else 'is unknown'} on {result.period} ({result.severity})."
             for result in self.results
         ]
-        return [*dict.fromkeys(said), *self.gaps]
+        return [*dict.fromkeys(sentences), *self.gaps]
 
 
 def inherit(
     db: Db, config: Config, name: str, consumer: str, candidate: Candidate, span: Span, upstream: Sequence[str]
 ) -> Inherited:
-    dataset, found = config.datasets[name], Inherited()
-    outdated = []
-    for each in _datasets_on(config, name, candidate):
-        for result in _reported(db, each, config.datasets[each], consumer):
-            if result.state != "pass":
-                found.results.append(result)
-            elif dataset.timed and result.evaluated_at < dataset.starts(span.last + 1):
-                outdated.append(result.check)
-    if outdated:
-        found.gaps.append(f"dbt has not reported on this period yet: {words.listing(outdated)}.")
+    """Gather dbt's results for the candidate's table, and the failures upstream in the candidate's periods."""
+    dataset = config.datasets[name]
+    reported = [
+        result for other in _datasets_on(config, name, candidate) for result in _reported(db, config, other, consumer)
+    ]
+    failing_ids = [number for parent in upstream for number in _failing(db, config, parent, dataset, consumer, span)]
+    results = {result.id: result for result in (*reported, *t.results.find(db, id=failing_ids))}
+    against = [result for result in results.values() if result.state != "pass" and result.severity != "info"]
+    against.sort(key=lambda result: gravity(result.state, result.severity), reverse=True)
+
+    gaps = []
+    end = dataset.starts(span.last + 1)
+    outdated = [result.check for result in reported if result.state == "pass" and result.evaluated_at < end]
+    if outdated and dataset.timed:
+        gaps.append(f"dbt has not reported on this period yet: {words.listing(outdated)}.")
     if cause := config.expansion.drafts[name].lacks_standard:
-        found.gaps.append(f"Its standard checks could not be chosen, so they did not run. {cause}")
-    ids = [number for parent in upstream for number in _failing(db, config, parent, dataset, consumer, span)]
-    results = {result.id: result for result in (*found.results, *t.results.find(db, id=ids))}.values()
-    told = (result for result in results if result.severity != "info")
-    found.results = sorted(told, key=lambda each: gravity(each.state, each.severity), reverse=True)[:MOST_RESULTS]
-    return found
+        gaps.append(f"Its standard checks could not be chosen, so they did not run. {cause}")
+    return Inherited(against[:MAX_RESULTS], gaps)
 
 
 def _datasets_on(config: Config, name: str, candidate: Candidate) -> list[str]:
-    """Those on the candidate's own table. What dbt found in the table that it is to replace says nothing of it."""
+    """Return the datasets on the candidate's own table. dbt's results for the table that it replaces do not count."""
     if not candidate.location.startswith(TABLE):
         return [name] if candidate.own_rows else []
-    source, table = config.datasets[name].source, spelling(candidate.location.removeprefix(TABLE))
+    table = spelling(candidate.location.removeprefix(TABLE))
 
     def spellings(other: str) -> list[str]:
-        found = config.expansion.drafts[other].found
-        return [spelling(config.datasets[other].table or ""), *(found.spellings if found else ())]
+        discovered = config.expansion.drafts[other].found
+        return [spelling(config.datasets[other].table or ""), *(discovered.spellings if discovered else ())]
 
-    return [
-        other for other, dataset in config.datasets.items() if dataset.source == source and table in spellings(other)
-    ]
+    in_source = (other for other, dataset in config.datasets.items() if dataset.source == config.datasets[name].source)
+    return [other for other in in_source if table in spellings(other)]
 
 
 def _counts_for(consumer: str, dataset: Dataset, judged_for: str) -> bool:
-    """A dataset that knows the consumer has a severity for it. In any other, the gravest counts."""
+    """Tell whether a result counts for the consumer. All do, if their dataset does not list that consumer."""
     return judged_for == consumer or consumer not in dataset.consumers
 
 
-def _reported(db: Db, name: str, dataset: Dataset, consumer: str) -> list[StoredResult]:
+def _reported(db: Db, config: Config, name: str, consumer: str) -> list[StoredResult]:
+    """Return the newest results of the checks that dbt runs for a dataset."""
+    dataset = config.datasets[name]
     checks = dataset.checks.keys() - dataset.measured_checks.keys()
     results = newest_results(db, dataset=name, check=checks) if checks else []
     return [result for result in results if _counts_for(consumer, dataset, result.consumer)]
 
 
 def _failing(db: Db, config: Config, name: str, child: Dataset, consumer: str, span: Span) -> Iterator[int]:
-    """The worst result of each failure in these periods that nobody has repaired or accepted."""
-    parent, start, end = config.datasets[name], child.starts(span.first), child.starts(span.last + 1)
+    """Yield the id of the worst result of each of a parent's failures in the span that is not repaired or accepted."""
+    parent = config.datasets[name]
+    start, end = child.starts(span.first), child.starts(span.last + 1)
     for incident in open_or_unrepaired(db, name):
         if incident.check not in parent.checks or not _counts_for(consumer, parent, incident.consumer):
             continue
-        bad = _unrepaired(incident)
         is_failing = not (incident.resolved_at or incident.passes or incident.awaits_gate)
-        latest = [each for each in bad if each.period_start == incident.latest and is_failing]
-        if not parent.timed or not child.timed:
-            bad = latest
-        elif parent.checks[incident.check].metric.describes_now:
-            bad = latest if incident.since < end else []
-        else:
-            bad = [each for each in bad if each.period_start < end and start < parent.starts(each.period + 1)]
-        yield from (each.result_ids[0] for each in bad)
-
-
-def _unrepaired(incident: Incident) -> list[Occurrence]:
-    """Of the dataset's own rows. A candidate that was held from it never reached the child."""
-    own = (o for o in incident.occurrences if o.is_of_own_rows)
-    return [o for o in own if o.state == "fail" and incident.is_unrepaired(o) and not _is_accepted(incident, o)]
+        for occurrence in incident.occurrences:
+            is_current = is_failing and occurrence.period_start == incident.latest
+            if not parent.timed or not child.timed:
+                in_span = is_current
+            elif parent.checks[incident.check].metric.describes_now:
+                in_span = is_current and incident.since < end
+            else:
+                in_span = occurrence.period_start < end and start < parent.starts(occurrence.period + 1)
+            # A candidate that was held from the parent never reached the child, so only its own rows count.
+            is_bad = occurrence.is_of_own_rows and occurrence.state == "fail" and incident.is_unrepaired(occurrence)
+            if is_bad and in_span and not _is_accepted(incident, occurrence):
+                yield occurrence.result_ids[0]
 
 
 def _is_accepted(incident: Incident, occurrence: Occurrence) -> bool:
-    """`expected` is said of a one-off. It keeps later periods quiet, but does not vouch for them."""
+    """Tell whether a verdict accepts the occurrence. `expected` keeps later periods quiet, but does not accept them."""
     if incident.verdict != "expected" or occurrence.episode_id:
         return incident.verdict_on(occurrence) in ACCEPTING
-    seen = set(incident.judged_results or ())
-    return any(each.period >= occurrence.period and seen & set(each.result_ids) for each in incident.occurrences)
+    judged = set(incident.judged_results or ())
+    return any(other.period >= occurrence.period and judged & set(other.result_ids) for other in incident.occurrences)

@@ -1,4 +1,4 @@
-"""Each consumer's published pointer: reading through it, and the few ways in which it moves."""
+"""Reads what is published to each consumer, and moves that pointer: forward, back, or by override."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,8 +15,10 @@ from ebbline.store.context import Context
 from ebbline.store.gates import last_offer, published_decisions
 from ebbline.store.incidents import save
 from ebbline.store.locks import dataset_lock
-from ebbline.store.records import GateDecision, Pointer, Quality
+from ebbline.store.records import GateDecision, PublicationPointer, Quality, StoredResult
 from ebbline.store.table import Db
+
+MAX_NOTES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,7 @@ class Publication:
     period: str
     location: str
     fingerprint: str | None
-    intact: bool | None  # None where no file was hashed again, as for rows in a source that can change
+    intact: bool | None  # None if no file was hashed again, as for rows in a source that can change.
     published_at: datetime
     age_seconds: float
     stale: bool
@@ -41,17 +43,18 @@ class Publication:
 
 
 def current(db: Db, dataset: str, consumer: str) -> GateDecision | None:
+    """Return the decision whose snapshot the consumer now reads."""
     return next(iter(published_decisions(db, dataset=dataset, consumer=consumer)), None)
 
 
 def point_at(db: Db, decision: GateDecision) -> None:
-    known = t.pointers.last(db, dataset=decision.dataset, consumer=decision.consumer)
-    first = known.first_period_start if known else decision.period_start
-    t.pointers.put(db, [Pointer(decision.dataset, decision.consumer, decision.id, first)])
+    pointer = t.pointers.last(db, dataset=decision.dataset, consumer=decision.consumer)
+    first = pointer.first_period_start if pointer else decision.period_start
+    t.pointers.put(db, [PublicationPointer(decision.dataset, decision.consumer, decision.id, first)])
 
 
 def refuse_older(published: GateDecision | None, name: str, period_start: datetime, snapshot_id: int) -> None:
-    """Within a period, snapshots are as old as their first offer."""
+    """Raise if a snapshot is older than the published one. Within a period, their first offers give the order."""
     if published and (period_start, snapshot_id) < (published.period_start, published.snapshot_id):
         raise EbblineError(
             f"{name} is older than {published.snapshot} ({published.period}), which {published.consumer} already "
@@ -60,58 +63,72 @@ def refuse_older(published: GateDecision | None, name: str, period_start: dateti
 
 
 def age_of(dataset: Dataset, published: GateDecision, now: datetime) -> timedelta:
-    """From the newest row where that is known. Publishing a snapshot again does not make it younger."""
+    """Return a publication's age, from its newest row if that is known. Publishing it again does not reset it."""
     ended = dataset.starts(dataset.period_at(published.period_start) + 1)
     since = published.newest_row or min(ended, published.offered_at)
     return max(now - since, timedelta(0))
 
 
 def freshness_limit(dataset: Dataset) -> timedelta | None:
-    return min(
-        (limit for check in dataset.checks.values() if (limit := check.rule.age_limit) is not None), default=None
-    )
+    limits = (check.rule.age_limit for check in dataset.checks.values())
+    return min((limit for limit in limits if limit is not None), default=None)
 
 
 def max_age(dataset: Dataset, consumer: str, holding: bool = False) -> timedelta:
-    """Unless it is stated: two periods, or while a newer snapshot is held, the dataset's own freshness limit."""
+    """Return the age at which a publication is stale.
+
+    Unless the consumer states one, it is two periods, or the dataset's freshness limit while a newer snapshot is held.
+    """
     usual = 2 * dataset.period.nominal + dataset.due_after
     return dataset.consumers[consumer].max_age or (holding and freshness_limit(dataset)) or usual
 
 
 def read_publication(context: Context, name: str, consumer: str, now: datetime, verify: bool = True) -> Publication:
+    """Describe what the consumer should read now. With `verify`, hash its file again."""
     context.config.consumer(name, consumer)
     dataset = context.config.dataset(name)
     with context.store.read() as db:
-        if not (row := current(db, name, consumer)):
+        if not (published := current(db, name, consumer)):
             raise NotFound(f"nothing of {name} has been published to {consumer}")
-        last = last_offer(db, name, consumer) or row
-        judged = t.results.find(db, id=row.result_ids)
-        types = {v.id: type_of(v.definition) for v in t.rule_versions.find(db, id={r.rule_version_id for r in judged})}
-    shares = [as_number(r.value_exact) for r in judged if types[r.rule_version_id].measures_completeness]
-    known = [share for share in shares if share is not None]
-    completeness = min(known) if known and len(known) == len(shares) else None
-    if row.quarantine and row.quality == "partial":
-        completeness = (1.0 if completeness is None else completeness) * (1 - row.quarantine["row_share"])
-    age, intact = age_of(dataset, row, now), None
-    if verify and Path(row.location).is_absolute():
-        intact = Candidate(row.location, row.fingerprint).is_unchanged(context.config, name, 0)
+        latest = last_offer(db, name, consumer) or published
+        results = t.results.find(db, id=published.result_ids)
+        completeness = _completeness(db, results)
+    rows = published.rows
+    if published.quarantine and published.quality == "partial":
+        rows = published.quarantine["kept_rows"]
+        completeness = (1.0 if completeness is None else completeness) * (1 - published.quarantine["row_share"])
+    intact = None
+    if verify and Path(published.location).is_absolute():
+        intact = Candidate(published.location, published.fingerprint).is_unchanged(context.config, name, 0)
+    age = age_of(dataset, published, now)
+    is_holding = latest.decision == "hold"
+    problems = [f"{result.check}: {result.message}" for result in results if result.state != "pass"]
     return view_of(
         Publication,
-        row,
+        published,
         intact=intact,
-        published_at=row.decided_at,
+        published_at=published.decided_at,
         age_seconds=age.total_seconds(),
-        stale=age > max_age(dataset, consumer, last.decision == "hold"),
-        quality=last.quality if last.snapshot_id == row.snapshot_id else row.quality,
+        stale=age > max_age(dataset, consumer, is_holding),
+        quality=latest.quality if latest.snapshot_id == published.snapshot_id else published.quality,
         completeness=completeness,
-        rows=row.quarantine["kept_rows"] if row.quarantine and row.quality == "partial" else row.rows,
-        held_snapshot=last.snapshot if last.decision == "hold" else None,
-        notes=[f"{r.check}: {r.message}" for r in judged if r.state != "pass"][:20] + row.notes,
+        rows=rows,
+        held_snapshot=latest.snapshot if is_holding else None,
+        notes=problems[:MAX_NOTES] + published.notes,
     )
 
 
+def _completeness(db: Db, results: list[StoredResult]) -> float | None:
+    """Return the lowest completeness that a check measured, or None if there is none or any is unknown."""
+    versions = t.rule_versions.find(db, id={result.rule_version_id for result in results})
+    measuring = {version.id for version in versions if type_of(version.definition).measures_completeness}
+    shares = [as_number(result.value_exact) for result in results if result.rule_version_id in measuring]
+    known = [share for share in shares if share is not None]
+    return min(known) if known and len(known) == len(shares) else None
+
+
 def before(db: Db, published: GateDecision) -> GateDecision | None:
-    """The publication that this one replaced, passing over repeats of the same snapshot."""
+    """Return the publication that this one replaced, passing over repeats of the same snapshot."""
     earlier: GateDecision | None = published
     while earlier and earlier.snapshot_id == published.snapshot_id:
         earlier = t.decisions.last(db, id=earlier.previous_id)
@@ -125,10 +142,12 @@ def _republish(db: Db, basis: GateDecision, author: str, reason: str, now: datet
 
 
 def rollback(context: Context, name: str, consumer: str, author: str, reason: str) -> str:
-    """Return the snapshot that is published again."""
+    """Publish the previous snapshot again, and return its name."""
     context.config.consumer(name, consumer)
     with context.store.write(dataset_lock(name)) as db:
-        if not (published := current(db, name, consumer)) or not (earlier := before(db, published)):
+        published = current(db, name, consumer)
+        earlier = published and before(db, published)
+        if not published or not earlier:
             raise NotFound(f"{consumer} has no earlier publication of {name} to go back to")
         if Path(earlier.location).is_absolute() and not Path(earlier.location).is_file():
             raise EbblineError(f"{earlier.snapshot} cannot be published again: {earlier.location} is gone")
@@ -146,13 +165,15 @@ def override(context: Context, name: str, consumer: str, snapshot: str, author: 
         raise NotFound(f"no snapshot {snapshot!r} of {name} is held from {consumer}")
     period = context.config.datasets[name].period_at(held.period_start)
     if not Candidate(held.location, held.fingerprint).is_unchanged(context.config, name, period):
-        cause = "it has changed, or cannot be read"
-        raise EbblineError(f"{snapshot} is not what was checked: {cause}. Offer it under a new id.")
+        raise EbblineError(
+            f"{snapshot} is not what was checked: it has changed, or cannot be read. Offer it under a new id."
+        )
     with context.store.write(dataset_lock(name)) as db:
-        published, now = current(db, name, consumer), context.clock()
+        published = current(db, name, consumer)
+        now = context.clock()
         refuse_older(published, snapshot, held.period_start, held.snapshot_id)
-        said = f"{snapshot} was published by override of {author}: {reason}"
+        note = f"{snapshot} was published by override of {author}: {reason}"
         for incident in t.incidents.find(db, dataset=name, consumer=consumer, resolved_at=None, gated=True):
-            save(db, incident, incident.noting(now, "override", said, author))
-        overridden = held._replace(response="override", quality="overridden", quarantine=None, notes=[said])
+            save(db, incident, incident.noting(now, "override", note, author))
+        overridden = held._replace(response="override", quality="overridden", quarantine=None, notes=[note])
         return _republish(db, overridden._replace(previous_id=published.id if published else None), author, reason, now)

@@ -14,10 +14,9 @@ from ebbline.common.readings import exact
 from ebbline.common.views import Json
 from ebbline.config.consumers import Quarantine
 from ebbline.config.model import Config
-from ebbline.evaluation.gates.candidates import Candidate, freeze
+from ebbline.evaluation.gates.candidates import Candidate, freeze, local_files
 from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import MAX_SLICES
-from ebbline.sources.session import find_files
 from ebbline.sources.table import Table
 
 SHOWN_VALUES = 20
@@ -25,114 +24,113 @@ SHOWN_VALUES = 20
 
 @dataclass(frozen=True)
 class Split:
+    """A table's rows, divided into the bad and the rest."""
+
     table: Table
     window: str | None
-    condition: str  # never null, so that every row is on one side
+    is_bad: str  # SQL that gives 1 or 0 and never null, so that every row is on one side.
 
     @classmethod
     def of(cls, scope: Scope, window: str | None, checks: Iterable[Check]) -> "Split":
-        table = scope.table
         faults = [
-            all_of(table.condition(c.where), c.metric.bad_rows(scope, window)) for c in checks if c.metric.marks_rows
+            f"({all_of(scope.table.condition(check.where), check.metric.bad_rows(scope, window))})"
+            for check in checks
+            if check.metric.marks_rows
         ]
-        return cls(
-            table, window, f"CASE WHEN {' OR '.join(f'({fault})' for fault in faults) or '1 = 0'} THEN 1 ELSE 0 END"
-        )
-
-    def rows(self, bad: bool) -> str:
-        return f"FROM {self.table.relation} WHERE {all_of(self.window, f'{self.condition} = {int(bad)}')}"
+        return cls(scope.table, window, f"CASE WHEN {' OR '.join(faults) or '1 = 0'} THEN 1 ELSE 0 END")
 
     def count(self, bad: bool) -> int:
-        return int(self.table.engine.fetch(f"SELECT COUNT(*) {self.rows(bad)}")[0][0])
+        return int(self.table.engine.fetch(f"SELECT COUNT(*) {self._from(bad)}")[0][0])
 
     def write(self, path: Path, bad: bool) -> None:
-        """Bad rows keep a value that has the wrong type as it was written."""
-        table = self.table
-        quote = table.sql.quote
-        cells = [
-            f"{(bad and column.as_written) or quote(column.name)} AS {quote(column.name)}" for column in table.columns
-        ]
-        names = [column.name for column in table.columns]
-        table.engine.write_parquet(f"SELECT {', '.join(cells)} {self.rows(bad)}", names, path)
+        """Write one side as Parquet. In the bad rows, a value of the wrong type stays as it was written."""
+        quote = self.table.sql.quote
+        columns = self.table.columns
+        cells = [f"{(bad and column.as_written) or quote(column.name)} AS {quote(column.name)}" for column in columns]
+        query = f"SELECT {', '.join(cells)} {self._from(bad)}"
+        self.table.engine.write_parquet(query, [column.name for column in columns], path)
 
     def publishable(self, config: Config, candidate: Candidate) -> Candidate:
-        if candidate.frozen or not self.table.dataset.source:
-            return freeze(
-                config, self.table.name, "kept.parquet", partial(self.write, bad=False), self._origin(config, candidate)
-            )
-        return Candidate(f"query:SELECT * {self.rows(bad=False)}")
+        """Return the good rows: as a query if they are in a source, and otherwise as a frozen file."""
+        if self.table.dataset.source and not candidate.frozen:
+            return Candidate(f"query:SELECT * {self._from(bad=False)}")
+        files = [Path(candidate.location)] if candidate.frozen else local_files(config, self.table.dataset.file)
+        most_private = min(files, key=lambda file: file.stat().st_mode & 0o077, default=None)
+        return freeze(config, self.table.name, "kept.parquet", partial(self.write, bad=False), like=most_private)
 
     def set_aside(self, config: Config) -> str:
+        """Freeze the bad rows in a file that only Ebbline can read, and return its path."""
+
         def write(draft: Path) -> None:
             self.write(draft, bad=True)
-            draft.chmod(PRIVATE_FILE)  # only Ebbline reads it
+            draft.chmod(PRIVATE_FILE)
 
         return freeze(config, self.table.name, "quarantined.parquet", write).location
 
-    def _origin(self, config: Config, candidate: Candidate) -> Path | None:
-        """The least open of the files that the rows are in."""
-        pattern = self.table.dataset.file
-        if candidate.frozen:
-            return Path(candidate.location)
-        files = find_files(pattern, config.home) if pattern and "://" not in pattern else []
-        return min(files, key=lambda file: file.stat().st_mode & 0o077, default=None)
-
-
-def _figures(rows: int, bad: int, *sums: Decimal | float | None) -> Json:
-    figures: Json = {"input_rows": rows, "rows": bad, "kept_rows": rows - bad, "row_share": bad / rows if rows else 0}
-    worth, bad_worth, size, bad_size = sums or (None,) * 4
-    if size is not None:
-        total, aside = exact(worth), exact(bad_worth or 0)
-        figures |= {"input_value": f"{exact(size):f}", "value": f"{exact(bad_size or 0):f}"}
-        figures["value_share"] = float(exact(bad_size or 0) / exact(size)) if size else 0.0
-        if total and rows > bad:
-            figures["mean_bias"] = float(((total - aside) / (rows - bad) - total / rows) / abs(total / rows))
-    return figures
+    def _from(self, bad: bool) -> str:
+        return f"FROM {self.table.relation} WHERE {all_of(self.window, f'{self.is_bad} = {int(bad)}')}"
 
 
 def measure_split(split: Split, limits: Quarantine) -> Json:
-    """Shares of value count each row's size, so that a refund cannot cancel a sale."""
-    table, bad = split.table, f"{split.condition} = 1"
-    sums = ["COUNT(*)", count_if(bad)]
+    """Measure the share of rows and of value that would be set aside, in all and by each column of `limits.by`."""
+    table = split.table
+    is_bad = f"{split.is_bad} = 1"
+    sums = ["COUNT(*)", count_if(is_bad)]
     if value := table.expression(limits.value):
         flaws = [sql for column in table.mentioned(value) for sql in table.unusable(column).values()]
         value = only_if(value, *(f"NOT ({flaw})" for flaw in flaws))
-        sums += [f"SUM({only_if(part, only)})" for part in (value, f"ABS({value})") for only in (None, bad)]
-    rows = f"FROM {table.relation} WHERE {all_of(split.window)}"
-    figures = _figures(*table.engine.fetch(f"SELECT {', '.join(sums)} {rows}")[0])
+        sums += [f"SUM({only_if(term, where)})" for term in (value, f"ABS({value})") for where in (None, is_bad)]
+    totals = f"{', '.join(sums)} FROM {table.relation} WHERE {all_of(split.window)}"
+    figures = _figures(*table.engine.fetch(f"SELECT {totals}")[0])
     figures["by"] = {}
     for name in limits.by:
-        groups = table.engine.fetch(
-            f"SELECT {table.key(name)}, {', '.join(sums)} {rows} GROUP BY {table.key(name)}", MAX_SLICES
-        )
-        hit = sorted((group for group in groups if group[2]), key=lambda group: (-group[2] / group[1], str(group[0])))
-        figures["by"][name] = [{"is": table.plain(name, key), **_figures(*rest)} for key, *rest in hit[:SHOWN_VALUES]]
+        groups = table.engine.fetch(f"SELECT {table.key(name)}, {totals} GROUP BY {table.key(name)}", MAX_SLICES)
+        affected = [(key, rows, bad, values) for key, rows, bad, *values in groups if bad]
+        affected.sort(key=lambda group: (-group[2] / group[1], str(group[0])))  # The greatest share of bad rows first.
+        figures["by"][name] = [
+            {"is": table.plain(name, key), **_figures(rows, bad, *values)}
+            for key, rows, bad, values in affected[:SHOWN_VALUES]
+        ]
+    return figures
+
+
+def _figures(rows: int, bad: int, *value_sums: Decimal | float | None) -> Json:
+    figures: Json = {"input_rows": rows, "rows": bad, "kept_rows": rows - bad, "row_share": bad / rows if rows else 0}
+    if not value_sums or value_sums[2] is None:
+        return figures
+    total, bad_total, size, bad_size = (exact(0 if value is None else value) for value in value_sums)
+    # A share of the value counts each row's absolute value, so that a refund cannot cancel a sale.
+    figures |= {"input_value": f"{size:f}", "value": f"{bad_size or exact(0):f}"}
+    figures["value_share"] = float(bad_size / size) if size else 0.0
+    if total and rows > bad:
+        mean = total / rows
+        figures["mean_bias"] = float(((total - bad_total) / (rows - bad) - mean) / abs(mean))
     return figures
 
 
 def beyond(figures: Json, limits: Quarantine) -> str | None:
+    """Return why the bad rows may not be set aside, or None if they may."""
     if not figures["rows"]:
         return "no row could be singled out"
     if figures["rows"] > limits.max_rows.of(figures["input_rows"]):
         return f"more than {limits.max_rows} of the rows"
-    if limits.max_value and Decimal(figures.get("value", 0)) > limits.max_value.of(
-        Decimal(figures.get("input_value", 0))
-    ):
+    input_value = Decimal(figures.get("input_value", 0))
+    if limits.max_value and Decimal(figures.get("value", 0)) > limits.max_value.of(input_value):
         return f"more than {limits.max_value} of the value"
     return None
 
 
 def describe(figures: Json) -> str:
-    text = (
-        f"{figures['rows']:,} of {words.count(figures['input_rows'], 'row')} ({words.percent(figures['row_share'], 2)})"
-    )
+    """Put the figures of `measure_split` into words."""
+
+    def percent(share: float) -> str:
+        return words.percent(share, 2)
+
+    text = f"{figures['rows']:,} of {words.count(figures['input_rows'], 'row')} ({percent(figures['row_share'])})"
     if "value_share" in figures:
-        text += f", {words.percent(figures['value_share'], 2)} of the value"
+        text += f", {percent(figures['value_share'])} of the value"
     if bias := figures.get("mean_bias"):
-        text += f"; without them the mean is {words.percent(abs(bias), 2)} {'low' if bias < 0 else 'high'}"
-    worst = [
-        f"{name}={hit[0]['is']} loses {words.percent(hit[0]['row_share'], 2)}"
-        for name, hit in figures["by"].items()
-        if hit
-    ]
-    return text + (f"; {', '.join(worst)}" if worst else "")
+        text += f"; without them the mean is {percent(abs(bias))} {'low' if bias < 0 else 'high'}"
+    worst = {name: groups[0] for name, groups in figures["by"].items() if groups}
+    losses = [f"{name}={group['is']} loses {percent(group['row_share'])}" for name, group in worst.items()]
+    return text + (f"; {', '.join(losses)}" if losses else "")
