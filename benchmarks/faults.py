@@ -152,8 +152,9 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
     for name in tables.changes:
         own = (row.id for row in incidents if (row.dataset, row.check) == (name, "everything"))
         faults_of |= {number: (name, str(place)) for place, number in enumerate(own)}
-    stored = {(row.dataset, row.value_exact) for row in results}
-    lost = sum((name, str(value)) not in stored for name, values in pushed.items() for value in values)
+    stored = {(row.dataset, row.value_exact, row.state) for row in results}
+    due = [(name, str(value), "fail" if value < 0 else "pass") for name, values in pushed.items() for value in values]
+    lost = sum(result not in stored for result in due)
     seen = Counter(row.dataset for row in results if (row.check, row.state) == ("everything", "fail"))
     lost += sum(max(changes // 2 - seen[name], 0) for name, changes in tables.changes.items())
     ids, last_word = defaultdict(list), {}

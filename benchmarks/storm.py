@@ -38,7 +38,7 @@ def main() -> None:
             route(context)
         incidents = list_incidents(context)
         figures = {
-            "failing_checks": len(incidents),
+            "failing_checks": sum(incident.state == "fail" for incident in incidents),
             "folded": sum(bool(incident.cause) for incident in incidents),
             "pages": len(rig.receiver.taken),
         }

@@ -88,7 +88,7 @@ def mornings(rig: Rig) -> dict[str, object]:
             new, seen = [each for each in incidents[seen:] if each["cause"] is None], len(incidents)
             own = [each for each in new if fault and each["dataset"] == fault.table]
             if fault:
-                said = " ".join(each["message"] for each in own)
+                said = " ".join(each["message"] for each in own if each["state"] == "fail")
                 found[fault.name] = "placed" if all(part in said for part in fault.place) else said or "missed"
             below = [name for name, query in tables.VIEWS.items() if fault and f"shop.{fault.table}" in query]
             others = {each["dataset"]: each for each in new if each not in own and each["dataset"] not in below}

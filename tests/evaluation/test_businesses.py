@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from tests.baselines.test_cases import noisy
+from tests.support.golden import assert_golden
 from tests.support.web import serving
 from tests.support.world import cli, day, noon, pushed
 
@@ -19,9 +20,9 @@ def test_a_missed_load_is_told_with_its_cadence(world):
     world.later("5d")
     world.configure({"orders": pushed(checks={"rows": {"type": "volume", "severity": "critical"}})})
     world.push("orders", *[900 * (day(5 - back).day == 15) for back in range(390, 0, -1)], 0)
-    assert world.result().message.startswith("0 rows; expected about 900 on the 15th")
-    unusual = world.receiver.bodies()[0]["data"]["facts"]["Unusual?"]
-    assert unusual == "Earlier values on the 15th, oldest first: 900, 900, 900, 900."
+    result = world.result()
+    assert (result.state, result.value, round(result.expected)) == ("fail", 0, 900)
+    assert_golden(__file__, "missed_load", f"{result.message}\n{world.said('opened')[0]['facts']['Unusual?']}")
 
 
 def grow(world, rows):
@@ -53,15 +54,17 @@ def test_a_total_that_is_read_before_its_load_has_the_day_to_rise(world):
     assert world.result().state == "fail"
 
 
-@pytest.mark.parametrize(("bad", "rows", "fails"), [(1, 4, False), (0, 4, False), (500, 2000, True), (0, 2000, True)])
-def test_a_rate_knows_how_many_rows_are_behind_it(world, bad, rows, fails):
+@pytest.mark.parametrize(
+    ("bad", "rows", "state"), [(1, 4, "pass"), (0, 4, "pass"), (500, 2000, "fail"), (0, 2000, "fail")]
+)
+def test_a_rate_knows_how_many_rows_are_behind_it(world, bad, rows, state):
     days = [(noon(-back), count, 2000) for back, count in enumerate(np.random.default_rng(1).binomial(2000, 0.1, 40))]
     days.append((noon(1), bad, rows))
     failed = [place < count for _, count, size in days for place in range(size)]
     world.write("t.parquet", at=[at for at, _, size in days for _ in range(size)], failed=np.array(failed, int))
     orders(world, {"rate": {"type": "metric", "sql": "avg(failed)"}})
     assert world.result().state == "pass"
-    assert (world.next_day()[0].state == "fail") == fails
+    assert world.next_day()[0].state == state
 
 
 def test_small_slices_may_be_empty_by_chance_and_a_large_one_may_not(world):
@@ -72,8 +75,8 @@ def test_small_slices_may_be_empty_by_chance_and_a_large_one_may_not(world):
     orders(world, {"rows": {"type": "volume", "by": "shop"}, "ids": {"type": "not_null", "column": "id", "by": "shop"}})
     for _ in range(10):
         assert [result.message for result in world.next_day() if result.state != "pass"] == []
-    missed = {(r.check, r.slice["shop"], r.reason_code) for r in world.next_day() if r.state != "pass"}
-    assert missed == {("rows", "large", "slice_vanished"), ("ids", "large", "slice_vanished")}
+    missed = {(r.check, r.slice["shop"], r.state, r.reason_code) for r in world.next_day() if r.state != "pass"}
+    assert missed == {("rows", "large", "fail", "slice_vanished"), ("ids", "large", "unknown", "slice_vanished")}
 
 
 @pytest.mark.parametrize(

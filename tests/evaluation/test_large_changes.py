@@ -16,10 +16,16 @@ MONDAY = 20_157  # 10 March 2025
 WEEKS = {"flat": [1] * 7, "quiet weekends": [1] * 5 + [0.3] * 2, "closed weekends": [1] * 5 + [0] * 2}
 
 
-def reasons(values, grain=Grain.DAY, lessons=None):
+def reasons(values, grain=Grain.DAY, feedback=None):
     periods = MONDAY * grain.per_day + np.arange(len(values))
-    points = Points(np.zeros(len(values), int), periods, np.array(values, float), lessons)
+    points = Points(np.zeros(len(values), int), periods, np.array(values, float), feedback)
     return [Reason(each) for each in judge_series([DetectorSpec(grain, adopts_before=0)], points).judgements.reason]
+
+
+def assert_fail_unless_empty(found, has_rows):
+    """A period that is usually all but empty may show nothing either way. Every other must fail."""
+    assert {reason.state for reason, must_fail in zip(found, has_rows, strict=True) if must_fail} == {"fail"}
+    assert {reason for reason in found if reason.state != "fail"} <= {Reason.INCONCLUSIVE}
 
 
 def weeks(count, shape="flat", noise=0.05):
@@ -32,7 +38,7 @@ def test_it_never_passes_however_long_it_lasts_and_the_repair_passes_at_once(sha
     values = weeks(28, shape, noise)
     values[56:189] *= factor
     found = reasons(values.round())
-    assert {each for each in found[56:189] if each.state != "fail"} <= {Reason.INCONCLUSIVE}
+    assert_fail_unless_empty(found[56:189], values[56:189])
     assert {each.state for each in found[189:]} == {"pass"}
 
 
@@ -40,7 +46,7 @@ def test_an_hourly_loss_is_not_learned_through_the_quiet_hours():
     shape = np.tile(np.r_[[2] * 6, [200] * 18], 49)
     values = np.random.default_rng(1).poisson(shape * np.where(np.arange(len(shape)) < 28 * 24, 1, 0.1))
     found = reasons(values, Grain.HOUR)[-7 * 24 :]
-    assert {each for each in found if each.state != "fail"} <= {Reason.INCONCLUSIVE}
+    assert_fail_unless_empty(found, shape[-7 * 24 :] == 200)
 
 
 def test_two_steps_that_halve_a_count_between_them_are_one_large_change():
@@ -48,11 +54,11 @@ def test_two_steps_that_halve_a_count_between_them_are_one_large_change():
 
 
 def test_one_weekday_that_falls_needs_a_verdict_which_moves_that_weekday_alone():
-    values, lessons = weeks(16), np.zeros(112, np.int8)
+    values, feedback = weeks(16), np.zeros(112, np.int8)
     values[56::7] /= 10
     assert {each.state for each in reasons(values.round())[56::7]} == {"fail"}
-    lessons[70] = FeedbackLabel.NEW_NORMAL
-    assert {each.state for each in reasons(values.round(), lessons=lessons)[70:]} == {"pass"}
+    feedback[70] = FeedbackLabel.NEW_NORMAL
+    assert {each.state for each in reasons(values.round(), feedback=feedback)[70:]} == {"pass"}
 
 
 def learned(world, history=(1000,) * 28, **keys):
@@ -120,10 +126,8 @@ def test_amounts_in_cents_fail_every_kind_of_learned_check_until_they_are_repair
         results = world.run()
     assert [result.state for result in results] == ["fail"] * 3
     assert [result.state for result in world.next_day()] == ["pass"] * 3
-    assert (world.told("/chat"), {each.closed_as for each in world.incidents()}) == (
-        ["opened", "resolved"],
-        {"recovered"},
-    )
+    assert world.told("/chat") == ["opened", "resolved"]
+    assert {incident.closed_as for incident in world.incidents()} == {"recovered"}
 
 
 @pytest.mark.parametrize(("usual", "weeks_of_it"), [(0.0, 4), (0.02, 1.3)])
@@ -139,7 +143,7 @@ def test_nulls_in_a_small_hourly_table_keep_failing(world, usual, weeks_of_it):
         world.later(f"{(hours - 168) // 2}h")
         result = world.result()
     assert result.state == "fail" or result.reason_code == "inconclusive"
-    assert world.incidents()[-1].resolved_at is None
+    assert (world.incidents()[-1].state, world.incidents()[-1].resolved_at) == ("fail", None)
     assert len(world.incidents()) <= 2
 
 
@@ -147,12 +151,13 @@ def test_nulls_in_a_small_hourly_table_keep_failing(world, usual, weeks_of_it):
 @pytest.mark.parametrize("ending", ["repair", "verdict"])
 def test_a_slow_leak_that_has_halved_the_series_fails_until_it_is_repaired_or_accepted(shape, ending):
     level = 0.99 ** np.clip(np.arange(385) - 200, 0, 100)
-    lessons = np.zeros(385, np.int8)
+    feedback = np.zeros(385, np.int8)
     if ending == "repair":
         level[350:] = 1
     else:
-        lessons[350] = FeedbackLabel.NEW_NORMAL
-    found = reasons((weeks(55, shape, 0.02) * level).round(), lessons=lessons)
+        feedback[350] = FeedbackLabel.NEW_NORMAL
+    values = (weeks(55, shape, 0.02) * level).round()
+    found = reasons(values, feedback=feedback)
     assert level[found.index(Reason.SLOW_LEAK)] > 0.7
-    assert {each for each in found[280:350] if each.state != "fail"} <= {Reason.INCONCLUSIVE}
+    assert_fail_unless_empty(found[280:350], values[280:350])
     assert {each.state for each in found[351:]} == {"pass"}

@@ -21,6 +21,7 @@ def test_under_a_week_of_history_holds_but_never_pages(world):
 
 def test_a_judgement_explains_itself(world):
     result = learned(world, [1000] * 28 + [400])
+    assert (result.state, result.reason_code) == ("fail", "below_band")
     assert result.message.startswith("400 rows; expected about 1,000 on a Tuesday: 60% low. Normal is from")
     assert result.details == {"history": 28, "effect": pytest.approx(-0.6)}
     assert result.lower < result.expected < result.upper
@@ -95,8 +96,11 @@ def test_slices_that_vanish_or_appear_are_noticed_and_one_can_be_retired(world):
     world.write("t.parquet", at=[row[0] for row in rows], shop=[row[1] for row in rows])
     check = {"type": "volume", "by": "shop", "severity": "critical"}
     world.configure({"orders": {"file": "t.parquet", "time": "at", "checks": {"rows": check}}})
-    found = {r.slice["shop"]: (r.reason_code, r.severity) for r in world.run()}
-    assert found == {"a": ("within_band", "critical"), "b": ("slice_vanished", "critical"), "c": ("new_slice", "warn")}
+    assert {r.slice["shop"]: (r.state, r.reason_code, r.severity) for r in world.run()} == {
+        "a": ("pass", "within_band", "critical"),
+        "b": ("fail", "slice_vanished", "critical"),
+        "c": ("unknown", "new_slice", "warn"),
+    }
     world.verdict(1, "new-normal")
     assert [r.slice["shop"] for r in world.next_day()] == ["a", "c"]
     assert world.incidents(resolved_too=False) == []

@@ -1,6 +1,7 @@
 """A series that has stopped never turns green by itself."""
 
 from datetime import date, timedelta
+from itertools import groupby
 
 import pytest
 
@@ -35,8 +36,11 @@ def test_an_outage_that_outlasts_the_history_stays_open_until_rows_return(world)
     world.configure({"orders": pushed(**learned(history="21d"))})
     world.push("orders", *[900] * 21)
     world.run()
-    seen = {world.next_day(orders=0)[0].state for _ in range(48)}
-    assert (seen, [incident.status for incident in world.incidents()]) == ({"fail", "unknown"}, ["open"])
+    seen = [world.next_day(orders=0)[0].state for _ in range(48)]
+    # Once every day with rows has left the history, there is nothing to judge by.
+    assert [state for state, _ in groupby(seen)] == ["fail", "unknown"]
+    assert seen.count("fail") >= 14
+    assert [incident.status for incident in world.incidents()] == ["open"]
     for _ in range(8):
         world.next_day(orders=900)
     assert [kind for kind, _ in world.receiver.events()] == ["alert.opened", "alert.resolved"]
@@ -54,10 +58,6 @@ def test_an_empty_weekend_is_no_recovery(world):
     world.configure({"orders": pushed(**learned())})
     world.push("orders", *[900 * (day(offset).weekday() < 5) for offset in range(-34, 1)])
     world.run()
-    assert [world.next_day(orders=rows)[0].state for rows in (900, 900, 0, 0, 0, 0)][2:] == [
-        "fail",
-        "pass",
-        "pass",
-        "fail",
-    ]
+    seen = [world.next_day(orders=rows)[0].state for rows in (900, 900, 0, 0, 0, 0)]
+    assert seen[2:] == ["fail", "pass", "pass", "fail"]
     assert [incident.status for incident in world.incidents()] == ["open"]

@@ -1,26 +1,113 @@
-"""Stores that a release wrote, migrated in place."""
+"""The migrations, and the stores that releases wrote: migrated in place, or copied to another."""
 
+import hashlib
 import json
 import sqlite3
-from contextlib import ExitStack, closing
+import sys
+from contextlib import ExitStack, closing, nullcontext
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 import ebbline
 from ebbline.config import loader
-from ebbline.store.connection import Store, store_url
+from ebbline.store import tables
+from ebbline.store.connection import REVISION, Store, store_url
 from ebbline.store.context import Context
 from ebbline.store.upgrade import alembic_config
 from tests.store.stores import shop_0002
-from tests.store.test_store import FIXTURES, assert_within
 from tests.support.servers import scratch_database
 from tests.support.web import serving
-from tests.support.world import cli
+from tests.support.world import ROOT, cli, pushed
+
+FIXTURES = Path(__file__).with_name("stores")
+RELEASES = sorted(path.stem for path in FIXTURES.glob("*.sql"))
+RELEASED_MIGRATIONS = {
+    "0001": "47e07b199f22c8882f686eee16632795f0186248481e5b5de49ed423b5b9e185",
+    "0002": "6b897b3a864bb2b0ef9d5711084c19876add8a554fa157f3db33ed85776ed887",
+}
+
+
+def restore(release):
+    """Put a release's config and store into the working folder, and return what its commands printed."""
+    Path(".ebbline").mkdir()
+    Path("ebbline.yml").write_text((FIXTURES / f"{release}.yml").read_text())
+    with closing(sqlite3.connect(".ebbline/store.db")) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        db.executescript((FIXTURES / f"{release}.sql").read_text())
+    return json.loads((FIXTURES / f"{release}.json").read_text())
+
+
+@pytest.mark.parametrize("revision", RELEASED_MIGRATIONS)
+def test_a_released_migration_is_never_edited(revision):
+    (script,) = (ROOT / "migrations" / "versions").glob(f"{revision}_*.py")
+    assert hashlib.sha256(script.read_bytes()).hexdigest() == RELEASED_MIGRATIONS[revision]
+
+
+@pytest.mark.parametrize("users_module", [ModuleType("baselines.periods"), None], ids=["imported", "not imported"])
+def test_a_migration_leaves_the_name_baselines_periods_to_the_user(users_module, monkeypatch):
+    if users_module:
+        monkeypatch.setitem(sys.modules, "baselines.periods", users_module)
+    restore("0001")
+    with closing(Store(store_url(Path.cwd()))) as store:
+        assert store.ready().revision() == REVISION
+    assert sys.modules.get("baselines.periods") is users_module
+
+
+@pytest.mark.both_stores
+def test_the_migrations_build_the_declared_schema(world):
+    with world.store.read() as db:
+        assert compare_metadata(MigrationContext.configure(db, opts={"compare_type": True}), tables.metadata) == []
+    with alembic_config() as config:
+        assert ScriptDirectory.from_config(config).get_current_head() == REVISION
+
+
+def test_a_server_store_refuses_to_run_behind_and_no_store_runs_ahead(world, monkeypatch):
+    world.configure({"orders": pushed()})
+    with world.store.write() as db:
+        db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    assert "newer Ebbline" in cli("status").err
+    with scratch_database("postgres") as url:
+        monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
+        assert "ebbline db upgrade" in cli("status").err
+        assert (cli("db", "upgrade").code, cli("status").code) == (0, 0)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("target", ["sqlite", "postgres"])
+def test_a_released_store_opens_whole_and_moves_to_another(release, target, monkeypatch):
+    recorded = restore(release)
+
+    def assert_whole():
+        for words, expected in recorded.items():
+            assert_within(expected, cli(*words.split(), "--json").json)
+
+    assert_whole()
+    with scratch_database("postgres") if target == "postgres" else nullcontext("sqlite:///backup.db") as url:
+        assert (cli("db", "copy", url).code, cli("db", "copy", url).code) == (0, 1)
+        monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
+        assert_whole()
+        assert cli("run", "--as-of", "2025-06-20T06:00:00Z").code in (0, 2)
+        assert len(cli("incidents", "--all", "--json").json) > len(recorded["incidents --all"])
+
+
+def assert_within(expected, found):
+    """A later release may add fields."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_within(value, found[key])
+    elif isinstance(expected, list):
+        for pair in zip(expected, found, strict=True):
+            assert_within(*pair)
+    else:
+        assert found == expected
 
 
 def copy_at_its_own_revision(url):
@@ -46,21 +133,18 @@ def copy_at_its_own_revision(url):
 @pytest.fixture(params=["sqlite", "postgres"])
 def migrate(request, monkeypatch):
     def migrated(release):
-        Path(".ebbline").mkdir()
-        Path("ebbline.yml").write_text((FIXTURES / f"{release}.yml").read_text())
-        with closing(sqlite3.connect(".ebbline/store.db")) as db:
-            db.executescript((FIXTURES / f"{release}.sql").read_text())
+        recorded = restore(release)
         if request.param == "postgres":
             copy_at_its_own_revision(url := stack.enter_context(scratch_database("postgres")))
             monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
         assert cli("db", "upgrade").code == 0
-        return json.loads((FIXTURES / f"{release}.json").read_text())
+        return recorded
 
     with ExitStack() as stack:
         yield migrated
 
 
-@pytest.mark.parametrize("release", sorted(path.stem for path in FIXTURES.glob("*.sql")))
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_released_store_says_the_same_after_its_migration(migrate, release):
     for words, expected in migrate(release).items():
         assert_within(expected, cli(*words.split(), "--json").json)

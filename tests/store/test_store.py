@@ -1,81 +1,18 @@
-"""Migrations, leases, retention, and the move between stores."""
+"""Leases, locks and retention."""
 
-import json
 import os
-import sqlite3
-from contextlib import closing, nullcontext
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from ebbline.service import work as working
 from ebbline.service.retention import prune
 from ebbline.store import jobs, tables
-from ebbline.store.connection import REVISION, Store
+from ebbline.store.connection import Store
 from ebbline.store.locks import JOBS, dataset_lock
-from ebbline.store.upgrade import alembic_config
-from tests.support.servers import scratch_database
 from tests.support.world import cli, noon, pushed
-
-FIXTURES = Path(__file__).with_name("stores")
-
-
-@pytest.mark.both_stores
-def test_the_migrations_build_the_declared_schema(world):
-    with world.store.read() as db:
-        assert compare_metadata(MigrationContext.configure(db, opts={"compare_type": True}), tables.metadata) == []
-    with alembic_config() as config:
-        assert ScriptDirectory.from_config(config).get_current_head() == REVISION
-
-
-def test_a_server_store_refuses_to_run_behind_and_no_store_runs_ahead(world, monkeypatch):
-    world.configure({"orders": pushed()})
-    with world.store.write() as db:
-        db.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    assert "newer Ebbline" in cli("status").err
-    with scratch_database("postgres") as url:
-        monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
-        assert "ebbline db upgrade" in cli("status").err
-        assert (cli("db", "upgrade").code, cli("status").code) == (0, 0)
-
-
-@pytest.mark.parametrize("release", sorted(path.stem for path in FIXTURES.glob("*.sql")))
-@pytest.mark.parametrize("target", ["sqlite", "postgres"])
-def test_a_released_store_opens_whole_and_moves_to_another(release, target, monkeypatch):
-    Path(".ebbline").mkdir()
-    Path("ebbline.yml").write_text((FIXTURES / f"{release}.yml").read_text())
-    with closing(sqlite3.connect(".ebbline/store.db")) as db:
-        db.executescript((FIXTURES / f"{release}.sql").read_text())
-    recorded = json.loads((FIXTURES / f"{release}.json").read_text())
-
-    def assert_whole():
-        for command, expected in recorded.items():
-            assert_within(expected, cli(*command.split(), "--json").json)
-
-    assert_whole()
-    with scratch_database("postgres") if target == "postgres" else nullcontext("sqlite:///backup.db") as url:
-        assert (cli("db", "copy", url).code, cli("db", "copy", url).code) == (0, 1)
-        monkeypatch.setenv("EBBLINE_DATABASE_URL", url)
-        assert_whole()
-        assert cli("run", "--as-of", "2025-06-20T06:00:00Z").code in (0, 2)
-        assert len(cli("incidents", "--all", "--json").json) > len(recorded["incidents --all"])
-
-
-def assert_within(expected, found):
-    """A later release may add fields."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_within(value, found[key])
-    elif isinstance(expected, list):
-        for pair in zip(expected, found, strict=True):
-            assert_within(*pair)
-    else:
-        assert found == expected
 
 
 def claim(world, **caps):
@@ -83,14 +20,14 @@ def claim(world, **caps):
         return jobs.claim(db, world.now, timedelta(seconds=60), caps)
 
 
-def owe(world, **sources):
+def request(world, **sources):
     with world.store.write() as db:
         jobs.request(db, sources, None, world.now)
 
 
 @pytest.mark.both_stores
 def test_a_claim_that_outlived_its_lease_is_refused(world):
-    owe(world, orders=None)
+    request(world, orders=None)
     (stale,) = claim(world)
     assert claim(world) == []
     world.later("61s")
@@ -100,14 +37,14 @@ def test_a_claim_that_outlived_its_lease_is_refused(world):
 
 
 def test_a_source_takes_only_so_many_queries_at_once(world):
-    owe(world, a="warehouse", b="warehouse", c="warehouse", d="other")
+    request(world, a="warehouse", b="warehouse", c="warehouse", d="other")
     assert [[job.dataset for job in claim(world, warehouse=2)] for _ in range(4)] == [["a"], ["b"], ["d"], []]
 
 
 def test_work_that_dies_every_time_becomes_unknown_and_is_routed(world):
     world.configure({"orders": pushed()})
     world.push("orders", 100)
-    owe(world, orders=None)
+    request(world, orders=None)
     for _ in range(working.MAX_ATTEMPTS):
         assert claim(world)
         world.later("61s")
@@ -132,7 +69,7 @@ def test_a_writer_of_one_dataset_holds_up_neither_the_results_nor_the_alerts_of_
     world.configure({"busy": pushed(), "free": pushed()})
     for name in ("busy", "free"):
         world.push(name, 0)
-    owe(world, busy=None)
+    request(world, busy=None)
     working.work(world.context)
     with world.store.write(dataset_lock("busy")):
         world.judge("free")

@@ -6,6 +6,7 @@ import duckdb
 import polars as pl
 import pytest
 
+from tests.evaluation.gates.test_gates import is_held_as_failing
 from tests.support.events import changed, events, on
 from tests.support.world import cli, day, pushed
 
@@ -34,7 +35,7 @@ def test_a_parents_critical_failure_holds_that_period_until_it_is_repaired(world
     assert (held.decision, held.quality, "raw.rows fails" in held.notes[0]) == ("hold", "failing", True)
     assert cli("explain", held.id, "--json").json["replayed_decision"] == "hold"
     world.next_day(raw=100, staged=100, orders=100)
-    assert not world.gate("s2", period=str(day(0))).published
+    assert is_held_as_failing(world.gate("s2", period=str(day(0))))
     world.push("raw", 100, back=1)
     world.run()
     assert world.gate("s3", period=str(day(0))).quality == "good"
@@ -63,7 +64,10 @@ def test_a_gate_with_only_the_standard_checks_holds_on_a_warning(world, factor, 
     world.configure({"orders": {"file": "orders.parquet", "time": "at", "use": ["standard"], "checks": {}}})
     decided = cli("gate", "orders", "--snapshot", "s1", "--file", "new.parquet", "--as-of", world.now.isoformat())
     assert decided.code == code
-    assert cli("explain", "gate-1", "--json").json["replayed_decision"] == ("hold" if code else "publish")
+    explained = cli("explain", "gate-1", "--json").json
+    assert (explained["replayed_decision"], explained["quality"]) == (
+        ("hold", "failing") if code else ("publish", "good")
+    )
 
 
 def test_a_check_that_is_still_learning_does_not_hold_such_a_gate(world):
@@ -99,7 +103,7 @@ def test_a_copy_of_a_live_table_is_judged_up_to_the_period_that_has_ended(world)
         ]
     )
     assert ((decided := offer_copy(world, "s1", live, live)).quality, decided.period) == ("good", str(day(0)))
-    assert not offer_copy(world, "s2", changed(live, "amount", None, on(1)), live).published
+    assert is_held_as_failing(offer_copy(world, "s2", changed(live, "amount", None, on(1)), live))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +122,7 @@ def test_one_bad_day_holds_a_copy_and_teaches_nothing(world, spoilt):
 
 def test_a_day_that_someone_accepted_does_not_hold_the_next_copy(world):
     stormy = GOOD.filter(~(on(-3) & (pl.col("id") % 2 == 0)))
-    assert not offer_copy(world, "s1", stormy, stormy).published
+    assert is_held_as_failing(offer_copy(world, "s1", stormy, stormy))
     cli("verdict", *(each.id for each in world.incidents()), "expected")
     assert offer_copy(world, "s2", stormy, stormy).published
 
@@ -127,7 +131,7 @@ def test_a_few_late_rows_are_judged_with_their_period_and_yesterdays_file_is_not
     GOOD.filter(~on()).write_parquet("orders.parquet")
     world.configure({"orders": {"file": "orders.parquet", "time": "at", "checks": {"rows": dict(CHECKS["rows"])}}})
     GOOD.filter(on(-1)).write_parquet("old.parquet")
-    assert not world.gate("s1", file=Path("old.parquet"), period=str(day(0))).published
+    assert is_held_as_failing(world.gate("s1", file=Path("old.parquet"), period=str(day(0))))
     GOOD.tail(205).write_parquet("new.parquet")
     assert [(r.value, r.state) for r in world.gate("s2", file=Path("new.parquet")).results] == [(205, "pass")]
 
@@ -139,7 +143,7 @@ def test_a_one_off_upstream_does_not_vouch_for_the_days_after_it(world):
     world.verdict(1, "expected")
     assert world.gate("s1").published
     world.next_day(raw=10, staged=100, orders=100)
-    assert not world.gate("s2").published
+    assert is_held_as_failing(world.gate("s2"))
     world.verdict(1, "expected")
     assert world.gate("s3").published
 

@@ -17,7 +17,7 @@ from ebbline.service import runs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from tests.evaluation.gates.test_gates import configure, offer, published
-from tests.support.world import MORNING, day, noon
+from tests.support.world import MORNING, ROOT, day, noon
 
 
 @pytest.mark.both_stores
@@ -57,8 +57,11 @@ def test_a_file_that_changes_between_check_and_publication_is_caught(world, monk
     assert published(world).snapshot == "s1"
 
 
-def gate_until_killed(folder, step):
-    context, writes = Context.open(loader.load(folder / "ebbline.yml"), clock=lambda: MORNING), itertools.count()
+def gate_until_killed(environment, folder, step):
+    os.environ.clear()
+    os.environ.update(environment)
+    context = Context.open(loader.load(folder / "ebbline.yml"), clock=lambda: MORNING)
+    writes = itertools.count()
 
     def maybe_die(*arguments):
         if (len(arguments) == 1 or arguments[2].startswith(("INSERT", "UPDATE"))) and next(writes) == step:
@@ -71,29 +74,24 @@ def gate_until_killed(folder, step):
 
 @pytest.mark.both_stores
 @pytest.mark.slow
-def test_a_kill_at_any_write_leaves_the_old_publication_or_the_new_one_whole(world):
+def test_a_kill_at_any_write_leaves_the_old_publication_or_the_new_one_whole(world, monkeypatch):
     configure(world)
     offer(world, "old", [1], on=-1)
     world.write("new.parquet", at=[noon()], amount=[2])
+    # The fork server ignores pytest's path. If it cannot preload this module, each child spends seconds on imports.
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__, "ebbline.sources.engines.duck"])
     seen = []
     for step in itertools.count():
-        (child := processes.Process(target=_in_environment, args=(dict(os.environ), world.folder, step))).start()
+        child = processes.Process(target=gate_until_killed, args=(dict(os.environ), world.folder, step))
+        child.start()
         child.join()
         found = published(world)
-        assert (pl.read_parquet(found.location)["amount"].item(), found.intact) == (
-            {"old": 1, "new": 2}[found.snapshot],
-            True,
-        )
+        assert found.intact
+        assert pl.read_parquet(found.location)["amount"].item() == {"old": 1, "new": 2}[found.snapshot]
         seen.append(found.snapshot)
         assert child.exitcode in (0, -9)
         if found.snapshot == "new":
             break
     assert seen.count("old") > 5
-
-
-def _in_environment(environment, *arguments):
-    os.environ.clear()
-    os.environ.update(environment)
-    gate_until_killed(*arguments)
