@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Heading, join_distinct
+from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_distinct
 from ebbline.common import words
 from ebbline.common.readings import NO_ROWS_SAID
 from ebbline.common.views import grouped, view_of
@@ -35,11 +35,11 @@ def compose(
         lines["Still bad downstream"] = _still_bad_downstream(facts, members)
         lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
-        answers = {} if alert.kind == "digest" else facts.about(members)
+        about = {} if alert.kind == "digest" else facts.about(members)
         has_no_other_reader = consumers == [(lead.dataset, DEFAULT_CONSUMER)] and alert.kind == "incident"
         lines["Still bad"] = _still_bad(members)
-        lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Heading.PERIOD in answers)
-        lines |= {heading.value: answer.text for heading, answer in answers.items() if not answer.is_routine}
+        lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Topic.PERIOD in about)
+        lines |= {topic.value: fact.text for topic, fact in about.items() if not fact.is_routine}
         lines["Also failing"] = _folded(folded)
         lines["Affects"] = "" if has_no_other_reader else affected(consumers)
         lines["Next"] = "" if facts.config.public_url else _commands(members)

@@ -34,8 +34,8 @@ OUTAGE_ADVICE = (
 )
 
 
-class Heading(StrEnum):
-    """The questions that are answered. Webhooks and `explain --json` have these as keys."""
+class Topic(StrEnum):
+    """What a fact is about. The values are its heading, and its key in webhooks and `explain --json`."""
 
     OTHER_CAUSES = "Also"
     PERIOD = "Period"
@@ -53,7 +53,7 @@ class Heading(StrEnum):
     BAD_ROWS = QUERY
 
 
-class Answer(NamedTuple):
+class Fact(NamedTuple):
     text: str
     is_routine: bool = False  # It has nothing to report, so a page shows it and an alert leaves it out.
 
@@ -94,8 +94,8 @@ class Facts:
             for consumer in (*self.config.datasets[name].consumers, *sorted(self.graph.exposures.get(name, ())))
         ]
 
-    def about(self, members: Sequence[Incident]) -> dict[Heading, Answer]:
-        """Return the answers for incidents of one dataset or source, in the order of reading."""
+    def about(self, members: Sequence[Incident]) -> dict[Topic, Fact]:
+        """Return the facts about incidents of one dataset or source, in the order of reading."""
         lead = members[0]
         if lead.kind == "source":
             return self._about_outage(lead, self.datasets_of(members))
@@ -105,41 +105,41 @@ class Facts:
         versions = t.rule_versions.find(self.db, dataset=lead.dataset, check=lead.check)
         place = [version.id for version in versions].index(lead.rule_version_id or 0)
         snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
-        answers = {
-            Heading.OTHER_CAUSES: Answer(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
-            Heading.PERIOD: Answer(_periods(dataset, lead)),
-            Heading.REASON: Answer(join_distinct(check.reason for check in checks[:3])),
-            Heading.DIAGNOSIS: _diagnosis(members),
-            Heading.RUNBOOK: Answer(join_distinct(check.runbook for check in checks)),
-            Heading.HELD: self._held(members),
-            Heading.UNUSUAL: self._earlier_values(lead, versions[place], dataset.period_at(snapshot.period_start)),
-            Heading.JOBS: self._jobs(lead, snapshot),
-            Heading.UPSTREAM: self._upstream(lead),
-            Heading.RULE: _rule_changes(lead, versions, place),
-            Heading.BAD_ROWS: Answer(next(filter(None, map(_query, members)), "")),
+        facts = {
+            Topic.OTHER_CAUSES: Fact(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
+            Topic.PERIOD: Fact(_periods(dataset, lead)),
+            Topic.REASON: Fact(join_distinct(check.reason for check in checks[:3])),
+            Topic.DIAGNOSIS: _diagnosis(members),
+            Topic.RUNBOOK: Fact(join_distinct(check.runbook for check in checks)),
+            Topic.HELD: self._held(members),
+            Topic.UNUSUAL: self._earlier_values(lead, versions[place], dataset.period_at(snapshot.period_start)),
+            Topic.JOBS: self._jobs(lead, snapshot),
+            Topic.UPSTREAM: self._upstream(lead),
+            Topic.RULE: _rule_changes(lead, versions, place),
+            Topic.BAD_ROWS: Fact(next(filter(None, map(_query, members)), "")),
         }
-        return {heading: answer for heading, answer in answers.items() if answer.text}
+        return {topic: fact for topic, fact in facts.items() if fact.text}
 
-    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[Heading, Answer]:
+    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[Topic, Fact]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
         unchecked = f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate."
         return {
-            Heading.SINCE: Answer(words.moment(incident.opened_at)),
-            Heading.UNCHECKED: Answer(unchecked),
-            Heading.REASON: Answer(" ".join(list(reasons)[:3])),
-            Heading.TO_DO: Answer(OUTAGE_ADVICE),
+            Topic.SINCE: Fact(words.moment(incident.opened_at)),
+            Topic.UNCHECKED: Fact(unchecked),
+            Topic.REASON: Fact(" ".join(list(reasons)[:3])),
+            Topic.TO_DO: Fact(OUTAGE_ADVICE),
         }
 
-    def _held(self, members: Sequence[Incident]) -> Answer:
+    def _held(self, members: Sequence[Incident]) -> Fact:
         """Say what the gate last did for each consumer that still has an open incident."""
         name = members[0].dataset
         consumers = dict.fromkeys(member.consumer for member in members if not member.resolved_at)
-        answers = [self._held_from(name, who) for who in consumers if who in self.config.datasets[name].consumers]
-        notable = [answer for answer in answers if not answer.is_routine]
-        return Answer(" ".join(answer.text for answer in notable or answers), is_routine=not notable)
+        held = [self._held_from(name, who) for who in consumers if who in self.config.datasets[name].consumers]
+        notable = [fact for fact in held if not fact.is_routine]
+        return Fact(" ".join(fact.text for fact in notable or held), is_routine=not notable)
 
-    def _held_from(self, name: str, consumer: str) -> Answer:
+    def _held_from(self, name: str, consumer: str) -> Fact:
         offer = last_offer(self.db, name, consumer)
         if not offer and consumer == DEFAULT_CONSUMER:
             text = f"Nothing of {name}: its readers get it as it is."
@@ -153,7 +153,7 @@ class Facts:
         else:
             text = f"{offer.snapshot} was published to {consumer} (quality: {offer.quality})."
         fallback = self.config.datasets[name].consumers[consumer].fallback
-        return Answer(f"{text} Fallback: {fallback}") if fallback else Answer(text, is_routine=not offer)
+        return Fact(f"{text} Fallback: {fallback}") if fallback else Fact(text, is_routine=not offer)
 
     def _what_is_read(self, name: str, consumer: str) -> str:
         if not (published := publications.current(self.db, name, consumer)):
@@ -163,7 +163,7 @@ class Facts:
         limit = publications.max_age(dataset, consumer, holding=True)
         return f"still reads {published.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
-    def _earlier_values(self, lead: Incident, version: RuleVersion, period: int) -> Answer:
+    def _earlier_values(self, lead: Incident, version: RuleVersion, period: int) -> Fact:
         """Show the values of comparable periods: those of the same cadence, or else the same time of the week."""
         dataset = self.config.datasets[lead.dataset]
         grain = dataset.period
@@ -180,19 +180,19 @@ class Facts:
             dates = _earlier_dates(dataset, period, str(cadence))
             stored = values_from(min(dates, default=period))
             if shown := show(stored[date] for date in dates if date in stored):
-                return Answer(f"Earlier values {cadence}, oldest first: {shown}.")
+                return Fact(f"Earlier values {cadence}, oldest first: {shown}.")
 
         if not (recent := values_from(period - EARLIER_VALUES * grain.per_week)):
-            return Answer("No earlier value is on record.", is_routine=True)
+            return Fact("No earlier value is on record.", is_routine=True)
         if check_type.may_lack_value and lead.value_exact is None:
-            return Answer("")
+            return Fact("")
         alike = [value for earlier, value in recent.items() if (period - earlier) % grain.per_week == 0]
         which = f"{grain.noun}s"
         if alike and grain.per_week > 1:
             which = grain.start(period).strftime("%As at %H:%M" if grain.per_day > 1 else "%As")
-        return Answer(f"The {which} before, oldest first: {show(alike or list(recent.values())[-EARLIER_VALUES:])}.")
+        return Fact(f"The {which} before, oldest first: {show(alike or list(recent.values())[-EARLIER_VALUES:])}.")
 
-    def _jobs(self, lead: Incident, snapshot: Snapshot) -> Answer:
+    def _jobs(self, lead: Incident, snapshot: Snapshot) -> Fact:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"
         first_seen = f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."
         runs = []
@@ -200,12 +200,12 @@ class Facts:
             if run := t.job_runs.last(self.db, "at", job=job):
                 wrote = f", version {run.version}" if run.version else ""
                 runs.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
-        return Answer(f"{first_seen} {' '.join(runs) or 'No job has reported its runs.'}", is_routine=not runs)
+        return Fact(f"{first_seen} {' '.join(runs) or 'No job has reported its runs.'}", is_routine=not runs)
 
-    def _upstream(self, lead: Incident) -> Answer:
+    def _upstream(self, lead: Incident) -> Fact:
         """Name the incidents upstream that are open, or for a closed incident those that were open with it."""
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
-            return Answer("No upstream dataset is declared.", is_routine=True)
+            return Fact("No upstream dataset is declared.", is_routine=True)
         sources = (self.config.datasets[name].source for name in above)
         names = [*above, *{SOURCE_PREFIX + source for source in sources if source}]
         incidents = t.incidents.find(self.db, dataset=names, resolved_at=None)
@@ -213,13 +213,13 @@ class Facts:
             incidents += t.incidents.find(self.db, dataset=names, resolved_at=Between(lead.opened_at))
             incidents = [incident for incident in sorted(incidents) if incident.opened_at <= lead.resolved_at]
         if incidents:
-            return Answer(f"Yes: {words.listing(map(_name_upstream, incidents))}.")
+            return Fact(f"Yes: {words.listing(map(_name_upstream, incidents))}.")
         if lead.resolved_at:
-            return Answer(f"No: nothing was open on {words.listing(above)} at the time.")
+            return Fact(f"No: nothing was open on {words.listing(above)} at the time.")
         judged = {state.dataset: state.period_start for state in t.dataset_states.find(self.db, dataset=above)}
         if behind := [name for name in above if self.config.datasets[name].is_behind(judged.get(name), self.now)]:
-            return Answer(f"Not known: {words.listing(behind)} not judged yet.")
-        return Answer(f"No: nothing is open on {words.listing(above)}.", is_routine=True)
+            return Fact(f"Not known: {words.listing(behind)} not judged yet.")
+        return Fact(f"No: nothing is open on {words.listing(above)}.", is_routine=True)
 
 
 def join_distinct(texts: Iterable[str | None], separator: str = " ") -> str:
@@ -239,15 +239,15 @@ def _periods(dataset: Dataset, lead: Incident) -> str:
     return "" if span in str(lead.snapshot) else f"{span}."  # Most snapshots are named after their period.
 
 
-def _rule_changes(lead: Incident, versions: Sequence[RuleVersion], place: int) -> Answer:
+def _rule_changes(lead: Incident, versions: Sequence[RuleVersion], place: int) -> Fact:
     """Say whether the rule was edited shortly before the incident. `place` is that of the version that judged it."""
     version, newest = versions[place], versions[-1]
     in_force = f"version {version.version}, in force from {version.created_at:%Y-%m-%d}"
     later = "" if version is newest else f" It was edited afterwards, on {newest.created_at:%Y-%m-%d}."
     if not place or (lead.seen_at - version.created_at).days > RECENT_EDIT_DAYS:
-        return Answer(f"No: {in_force}.{later}", is_routine=not later)
+        return Fact(f"No: {in_force}.{later}", is_routine=not later)
     edits = words.listing(differences(versions[place - 1].definition, version.definition), 3)
-    return Answer(f"Yes: {in_force} ({edits}).{later}")
+    return Fact(f"Yes: {in_force} ({edits}).{later}")
 
 
 def _name_upstream(incident: Incident) -> str:
@@ -270,17 +270,17 @@ def _query(incident: Incident) -> str:
     return str(query or "")
 
 
-def _diagnosis(members: Sequence[Incident]) -> Answer:
+def _diagnosis(members: Sequence[Incident]) -> Fact:
     if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
-        return Answer("")
+        return Fact("")
     causes = [cause for member in members for cause in _causes_of(member)[:1]]
     moved = (cause for cause in causes if cause["what"] in MOVES_ROWS and cause["expected"] is not None)
     clues: set[Clue] = {"more_rows" if (c["value"] or 0) > (c["expected"] or 0) else "fewer_rows" for c in moved}
     # Where other families of checks fail, they say for themselves that rows are lost or repeated.
     is_explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
     if guess := describe_sole_candidate(diagnosis, clues if is_explained else None):
-        return Answer(guess)
-    return Answer("None beyond the cause that was found." if is_explained else diagnosis["summary"], is_routine=True)
+        return Fact(guess)
+    return Fact("None beyond the cause that was found." if is_explained else diagnosis["summary"], is_routine=True)
 
 
 def _earlier_dates(dataset: Dataset, period: int, cadence: str) -> list[int]:

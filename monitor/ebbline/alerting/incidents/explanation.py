@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from ebbline.alerting.alerts.facts import Facts, Heading
+from ebbline.alerting.alerts.facts import Facts, Topic
 from ebbline.alerting.incidents.groups import IncidentGroup
 from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.story import SHOWN_EVENTS, story_of
@@ -27,7 +27,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
         **asdict(incident_of(incident)),
         "title": title_of(incident.dataset, incident.check, incident.consumer),
         "told": story.told,
-        "facts": {key.value: answer.text for key, answer in story.answers.items() if key is not Heading.BAD_ROWS},
+        "facts": {topic.value: fact.text for topic, fact in story.facts.items() if topic is not Topic.BAD_ROWS},
         "consumers": [str(consumer) for consumer in story.consumers],
         "silence": why_silenced(active, incident) or story.maintenance,
         "details": {key: value for key, value in (incident.details or {}).items() if key not in ("result_id", "slice")},

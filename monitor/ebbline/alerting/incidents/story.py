@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from ebbline.alerting.alerts.facts import Answer, DatasetConsumer, Facts, Heading, period_labels
+from ebbline.alerting.alerts.facts import DatasetConsumer, Fact, Facts, Topic, period_labels
 from ebbline.alerting.incidents.groups import IncidentGroup
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, lately
 from ebbline.common import words
@@ -17,8 +17,8 @@ from ebbline_router.incidents import Note, Notice
 from ebbline_router.silences import Silence, describe_scope
 
 SHOWN_EVENTS = 200
-ADVICE = (Heading.TO_DO, Heading.DIAGNOSIS, Heading.RUNBOOK, Heading.HELD)
-SHOWN_ELSEWHERE = (Heading.BAD_ROWS, Heading.OTHER_CAUSES, Heading.SINCE, Heading.PERIOD)  # on the page
+ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK, Topic.HELD)
+SHOWN_ELSEWHERE = (Topic.BAD_ROWS, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)  # on the page
 NOTICES = {
     Notice.PENDING: "It has not been routed yet.",
     Notice.WAITING: "Nobody has been told yet: the notice waits for upstream, "
@@ -47,7 +47,7 @@ class Story:
     group: IncidentGroup
     since: str
     consumers: list[DatasetConsumer]
-    answers: dict[Heading, Answer]
+    facts: dict[Topic, Fact]
     maintenance: str | None
     recent_silences: list[Silence]  # of any incident
     notes: list[Note]
@@ -55,15 +55,14 @@ class Story:
 
     @property
     def advice(self) -> dict[str, str]:
-        """The answers that say what to do."""
-        notable = {heading: answer.text for heading, answer in self.answers.items() if not answer.is_routine}
-        return {heading.value: text for heading, text in notable.items() if heading in ADVICE}
+        """The facts that say what to do."""
+        return {topic.value: fact.text for topic, fact in self.facts.items() if topic in ADVICE and not fact.is_routine}
 
     @property
     def known(self) -> dict[str, str]:
-        """The answers that the page has no other place for."""
+        """The facts that the page has no other place for."""
         shown = (*self.advice, *SHOWN_ELSEWHERE)
-        return {heading.value: answer.text for heading, answer in self.answers.items() if heading not in shown}
+        return {topic.value: fact.text for topic, fact in self.facts.items() if topic not in shown}
 
     @property
     def told(self) -> str:
@@ -108,7 +107,7 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         group=group,
         since=since,
         consumers=facts.consumers(group.parts),
-        answers=facts.about(group.parts),
+        facts=facts.about(group.parts),
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
         recent_silences=lately(facts.db, facts.now),
         notes=t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=numbers).rows[::-1],
