@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_distinct
+from ebbline.checks.base import Check
+from ebbline.checks.types.coverage import Coverage
 from ebbline.common import words
 from ebbline.common.readings import NO_ROWS_SAID
 from ebbline.common.views import grouped, view_of
@@ -93,7 +95,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
         return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({endings}){left}"
 
     # An empty table is one fault, however many checks it leaves without rows.
-    without_rows = _without_rows(facts.db, members) if len(checks) > 1 else []
+    without_rows = _without_rows(facts, members) if len(checks) > 1 else []
     idle = len({member.check for member in without_rows} - {lead.check})
     if not idle:
         empty = ""
@@ -104,21 +106,24 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     more = len(checks) - 1 - idle
     others = f" (and {words.count(more, 'more check')})" if more else ""
     verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
-    return f"{lead.dataset}: {_subject(facts, lead)} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
-
-
-def _without_rows(db: Db, members: Sequence[Incident]) -> list[Incident]:
-    """Return the incidents whose check found no rows at all to look at."""
-    ids = [member.quoted_result_id for member in members if member.state == "unknown"]
-    empty = t.results.find(db, id=ids, slice="", reason_code="no_rows", denominator=0) if ids else []
-    return [member for member in members if any(result.id == member.quoted_result_id for result in empty)]
-
-
-def _subject(facts: Facts, lead: Incident) -> str:
     # A check of the whole table is often named `everything`, and "everything fails" reads as an outage.
-    dataset = facts.config.datasets.get(lead.dataset)
-    check = dataset.checks.get(lead.check) if dataset else None
-    return f"the check `{lead.check}`" if check and check.metric.profiles_table else lead.check
+    check = _check_of(facts, lead)
+    subject = f"the check `{lead.check}`" if check and check.metric.profiles_table else lead.check
+    return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
+
+
+def _without_rows(facts: Facts, members: Sequence[Incident]) -> list[Incident]:
+    """Return the incidents whose check found no rows to look at. For `coverage`, that code is about its manifest."""
+    unknown = [m for m in members if m.state == "unknown" and not isinstance(_check_of(facts, m), Coverage)]
+    ids = [member.quoted_result_id for member in unknown]
+    empty = t.results.find(facts.db, id=ids, slice="", reason_code="no_rows", denominator=0) if ids else []
+    empty_ids = {result.id for result in empty}
+    return [member for member in unknown if member.quoted_result_id in empty_ids]
+
+
+def _check_of(facts: Facts, member: Incident) -> Check | None:
+    dataset = facts.config.datasets.get(member.dataset)
+    return dataset.checks.get(member.check) if dataset else None
 
 
 def _response_lines(members: Sequence[Incident]) -> dict[str, str]:
