@@ -22,7 +22,8 @@ def test_a_missed_load_is_told_with_its_cadence(world):
     world.push("orders", *[900 * (day(5 - back).day == 15) for back in range(390, 0, -1)], 0)
     result = world.result()
     assert (result.state, result.value, round(result.expected)) == ("fail", 0, 900)
-    assert_golden(__file__, "missed_load", f"{result.message}\n{world.said('opened')[0]['facts']['Unusual?']}")
+    headline = result.message.partition(" Normal is")[0]  # The band's edges are the detector's affair.
+    assert_golden(__file__, "missed_load", f"{headline}\n{world.said('opened')[0]['facts']['Unusual?']}")
 
 
 def grow(world, rows):

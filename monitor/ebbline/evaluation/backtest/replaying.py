@@ -1,7 +1,7 @@
 """Finds each series' period, and runs the detector that `run` uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
@@ -29,11 +29,11 @@ CODES = pl.Series([reason.code for reason in Reason], dtype=pl.Enum([reason.code
 
 @dataclass(frozen=True)
 class BacktestSettings:
-    period: Grain | None = None
-    holidays: str | None = None
-    timezone: str | None = None
-    effect: Effect = field(default_factory=Effect)
-    direction: Direction = "both"
+    period: Grain | None
+    holidays: str | None
+    timezone: str | None
+    effect: Effect
+    direction: Direction
 
     @classmethod
     def of(
