@@ -61,7 +61,9 @@ def test_a_failure_names_the_smallest_place_that_explains_it(world, fault):
     results = world.run("t")
     places = [(result.state, result.causes[0]["segment"], result.causes[0]["hours"]) for result in results]
     assert places == [("fail", segment, hours) for _, segment, hours in cases]
-    assert_golden(__file__, f"causes_{fault}", "".join(f"{result.message}\n" for result in results))
+    assert all(result.message.endswith(result.causes[0]["message"]) for result in results)
+    sentences = (result.causes[0]["message"] or result.message for result in results)
+    assert_golden(__file__, f"causes_{fault}", "".join(f"{sentence}\n" for sentence in sentences))
 
 
 def test_a_causes_query_gives_its_rows(world):

@@ -11,6 +11,7 @@ from ebbline_baselines.terms import Reason
 from tests.support.golden import assert_golden
 
 FRIDAY = BandDetection(Reason.BELOW_BAND, 1000.0, 800.0, 1200.0, 1000.0, 28, "on a Friday", "")
+REASONS = ("BELOW_BAND", "SLOW_LEAK", "LEVEL_CHANGED", "LEARNING", "ZERO_BASELINE", "INCONCLUSIVE")
 DUPLICATES = {"type": "duplicates", "key": "id", "match": {"name": "name", "tel": "phone"}}
 
 
@@ -23,7 +24,8 @@ def test_the_wording_of_judgements():
     rare = FRIDAY._replace(reason=Reason.ABOVE_BAND, expected=0.02, lower=None, upper=0.1, reference=0.02)
     completeness = check(type="completeness", against="ledger", key="id", allow="1%")
     judgements = [
-        *(volume.conclude(half, FRIDAY._replace(reason=reason)) for reason in Reason),
+        *(volume.conclude(half, FRIDAY._replace(reason=Reason[name])) for name in REASONS),
+        volume.conclude(half, FRIDAY._replace(reason=Reason.UNUSUAL_DAY, holiday="Easter")),
         volume.conclude(half, FRIDAY._replace(holiday="Easter", lasted=3)),
         volume.conclude(half, FRIDAY._replace(base=400.0)),
         completeness.conclude(share_of(11, 12, {"missing_here": {"count": 1, "keys": ["11"]}})),

@@ -64,8 +64,12 @@ def _shifted(level: float | None, by: float) -> float | None:
 
 
 def _details(detection: BandDetection) -> dict[str, object]:
-    occasions = {"holiday": detection.holiday, "cadence": detection.cadence}
-    return {"history": detection.history, **{key: text for key, text in occasions.items() if text}}
+    details: dict[str, object] = {"history": detection.history}
+    if detection.holiday:
+        details["holiday"] = detection.holiday
+    if detection.cadence:
+        details["cadence"] = detection.cadence
+    return details
 
 
 def _is_outside(reason: Reason) -> bool:
@@ -73,33 +77,33 @@ def _is_outside(reason: Reason) -> bool:
 
 
 def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetection) -> Judgement:
-    detection = _widened(detection, band.effect, value)
-    reason, expected = detection.reason, detection.expected
+    reason, lower, upper = _widened(detection, band.effect, value)
+    is_outside = _is_outside(reason)
+    expected = detection.expected
     details = _details(detection)
     about = f"{'about' if detection.base is None else 'a rise of about'} {_rounded(band, expected)}"
     if reason is Reason.SLOW_LEAK:
         message = f"{opening}; some weeks ago {about} was usual {detection.when}, and it has sunk since"
     else:
         message = f"{opening}; expected {about} {detection.when}"
-    if detection.holiday and not _is_outside(reason):
+    if detection.holiday and not is_outside:
         message += f" ({detection.holiday})"
     if expected:
         details["effect"] = effect = min(max((value - expected) / abs(expected), -1e300), 1e300)
-        if _is_outside(reason) and (detection.base is None or value > 0):
+        if is_outside and (detection.base is None or value > 0):
             message += f": {words.change(effect, expected > 0)}"
-    return Judgement(
-        reason.state,
-        cast(ReasonCode, reason.code),
-        f"{message}.{_remark(band, detection)}",
-        expected=expected,
-        lower=detection.lower,
-        upper=detection.upper,
-        at_most_warn=reason is Reason.UNUSUAL_DAY,
-        details=details,
-    )
+    at_most_warn = reason is Reason.UNUSUAL_DAY
+    if at_most_warn:
+        message += f". {describe_unusual_day(detection.holiday)}"
+    elif is_outside and reason not in REMARKS:
+        message += f". {_describe_range(band, detection, lower, upper)}"
+    else:
+        message += f".{REMARKS.get(reason, '')}"
+    code = cast(ReasonCode, reason.code)
+    return Judgement(reason.state, code, message, expected, lower, upper, at_most_warn, details)
 
 
-def _widened(detection: BandDetection, least: Effect, value: float) -> BandDetection:
+def _widened(detection: BandDetection, least: Effect, value: float) -> tuple[Reason, float | None, float | None]:
     """Apply this tier's least effect. The detector ran with the tighter tier's, so this one may let the value pass."""
     reason, lower, upper = detection.reason, detection.lower, detection.upper
     if _is_outside(reason) and abs(value - detection.reference) <= least.around(detection.reference) * (1 + 1e-9):
@@ -112,20 +116,15 @@ def _widened(detection: BandDetection, least: Effect, value: float) -> BandDetec
     if reason is Reason.BELOW_EFFECT:
         lower = lower and min(lower, value)
         upper = upper and max(upper, value)
-    return detection._replace(reason=reason, lower=lower, upper=upper)
+    return reason, lower, upper
 
 
-def _remark(band: LearnedBand, detection: BandDetection) -> str:
-    """Return the sentences that follow the comparison, after a space."""
-    if detection.reason is Reason.UNUSUAL_DAY:
-        return f" {describe_unusual_day(detection.holiday)}"
-    if detection.reason in REMARKS or detection.reason.state != "fail":
-        return REMARKS.get(detection.reason, "")
-    ends = (("from", detection.lower), ("up to", detection.upper))
+def _describe_range(band: LearnedBand, detection: BandDetection, lower: float | None, upper: float | None) -> str:
+    ends = (("from", lower), ("up to", upper))
     span = " ".join(f"{word} {_rounded(band, end)}" for word, end in ends if end is not None)
     normal = "normal" if detection.base is None else "a normal rise"
     normal = f"Even for {detection.holiday}, {normal}" if detection.holiday else normal.capitalize()
-    return f" {normal} is {span}." + (f" {ONLY_BY_VERDICT}" if detection.lasted else "")
+    return f"{normal} is {span}." + (f" {ONLY_BY_VERDICT}" if detection.lasted else "")
 
 
 def _rounded(band: LearnedBand, value: float) -> str:

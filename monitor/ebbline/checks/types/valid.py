@@ -60,8 +60,8 @@ class Valid(RowCheck, ValidLimits):
         return self
 
     def warnings(self) -> Iterator[str]:
-        if found := _NOT_PORTABLE.search((self.pattern or "").replace("\\\\", "")):
-            yield f"engines differ on what `{found[0]}` means in a pattern. A class such as [0-9a-z] is safe."
+        if match := _NOT_PORTABLE.search((self.pattern or "").replace("\\\\", "")):
+            yield f"engines differ on what `{match[0]}` means in a pattern. A class such as [0-9a-z] is safe."
 
     def may_be_retyped(self, reading: Reading, judgement: Judgement) -> bool:
         return bool(self.sql or self.pattern) or super().may_be_retyped(reading, judgement)
