@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ebbline.alerting.alerts.content import affected
+from ebbline.alerting.alerts.facts import Topic
 from ebbline.app.web.chart import bars, sparkline
 from ebbline.channels.slack_blocks import BUTTONS
 from ebbline.common import words
@@ -65,7 +66,7 @@ def environment() -> Environment:
         "sparkline": sparkline,
     }
     style = files("ebbline.app.web").joinpath("static/style.css").read_text(encoding="utf-8")
-    built.globals |= {"VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style}
+    built.globals |= {"VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style, "Topic": Topic}
     return built
 
 
