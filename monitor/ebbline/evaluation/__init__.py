@@ -1,1 +1,1 @@
-"""The way of a value: `measuring`, then `judging`, then `recording` in one transaction."""
+"""Evaluates datasets: `pipeline` measures, judges and explains, and `recording` stores the outcome."""

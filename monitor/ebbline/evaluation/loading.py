@@ -1,58 +1,98 @@
-"""Loads as much of each check's history as an evaluation needs in memory."""
+"""Starts an evaluation, and loads as much of each check's history as it needs in memory."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
 
-from ebbline.evaluation.absences import recent_past
+from ebbline.common.readings import Reading, Readings
+from ebbline.config.model import Config
 from ebbline.evaluation.evidence import unpack
+from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.store import tables as t
-from ebbline.store.history import History, load_before_holds, load_signs_of_life, load_values
-from ebbline.store.table import Db
+from ebbline.store.history import History, load_before_holds, load_outlines, load_signs_of_life, load_values
+from ebbline.store.incidents import lasting_failures
+from ebbline.store.table import Between, Db
 from ebbline_baselines.watch.terms import TableDetection
 
 
-def load_history(db: Db, evaluation: Evaluation, first_judged: int, first_read: Mapping[str, int] = {}) -> None:
-    """With a store to come back to, a band's earlier values are left there. `first_read` is by check."""
-    dataset, by_metric = evaluation.dataset, defaultdict[str | None, list[Measured]](list)
+def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: int | None = None) -> Evaluation:
+    """Return an evaluation of all of a dataset's checks up to `period`, with their verdicts but no values yet."""
+    dataset, histories = config.dataset(name), load_outlines(db, name)
+    closed = dataset.newest_period(now)
+    evaluation = Evaluation(name, dataset, now, closed if period is None else period, tuple(dataset.consumers))
+    checks = dataset.measured_checks
+    failing_since = lasting_failures(db, name) if any(check.learns for check in checks.values()) else {}
+    compares = any(check.rule.compares_with_accepted for check in checks.values())
+    accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)} if compares else {}
+    for key, check in checks.items():
+        digest = dataset.metric_digests[key]
+        measured = Measured(key, check, digest, histories[digest], accepted.get(key))
+        if key in failing_since:
+            measured.failing_since = dataset.period_at(failing_since[key])
+        if measured.history.watched_from is None:
+            measured.history.watched_from = closed
+        evaluation.checks.append(measured)
+    return evaluation
+
+
+def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from_cache: bool) -> None:
+    """Load the values that are needed to judge the periods from `first_judged` on."""
+    dataset = evaluation.dataset
+    oldest = dataset.learns_from(min(first_judged, evaluation.first_revisited))
+
+    def first_needed(measured: Measured) -> int:
+        check, last = measured.check, measured.history.last
+        if measured.needs_whole_history:
+            return first_judged - check.metric.reach(dataset)
+        if dataset.pushed or (check.learns and not resumes_from_cache):
+            return min(oldest, measured.learns_from(dataset, first_judged))
+        if check.learns or check.by:
+            return max(min(first_judged, first_judged if last is None else last) - recent_past(dataset), oldest)
+        return first_judged
+
+    by_metric = defaultdict[str | None, list[Measured]](list)
     for measured in evaluation.checks:
-        if measured.check.by or not measured.check.metric.follows_clock:  # otherwise its value is new each time
+        if measured.check.by or measured.check.metric.kind != "age":  # an age is new each time
             by_metric[measured.digest].append(measured)
-    alike, oldest = defaultdict(list), dataset.learns_from(min(first_judged, evaluation.first_revisited))
+
+    # Histories that reach equally far back are loaded by one query.
+    by_query = defaultdict[tuple[int, bool], list[History]](list)
     for checks in by_metric.values():
-        first = min(_first_needed(evaluation, measured, first_judged, oldest) for measured in checks)
-        first = min(first, *(first_read.get(measured.name, first) for measured in checks))
-        checks[0].history.loaded_from = first
-        alike[first, any(measured.keeps_rows for measured in checks)].append(checks[0].history)
-    for (first, with_rows), histories in alike.items():
+        history = checks[0].history
+        history.loaded_from = min(min(first_needed(measured), measured.span.first) for measured in checks)
+        by_query[history.loaded_from, any(measured.keeps_rows for measured in checks)].append(history)
+    for (first, with_rows), histories in by_query.items():
         load_values(db, histories, first, evaluation.newest, with_rows)
+
     for measured, *_ in by_metric.values():
-        if measured.check.by and measured.check.metric.counts_rows:
+        metric = measured.check.metric
+        if metric.kind == "row_count" and measured.check.by:
             load_signs_of_life(db, measured.history, oldest)
-        if measured.check.metric.profiles_table:
-            load_before_holds(db, measured.history, measured.check.metric.reach(dataset))
+        if metric.kind == "profile":
+            load_before_holds(db, measured.history, metric.reach(dataset))
             _load_judged_shifts(db, measured.history)
 
 
 def _load_judged_shifts(db: Db, history: History) -> None:
-    """A census has no one value, so its verdicts are about the signals that failed."""
-    places = {
-        number: place
-        for place, judged in history.verdicts.items()
-        if place in history.profiles
-        for number in judged.result_ids
-    }
+    """Load the signals that each verdict is about, since a profile has no one value."""
+    judged = history.verdicts.keys() & history.profiles.keys()
+    places = {result_id: place for place in judged for result_id in history.verdicts[place].result_ids}
     for result in t.results.find(db, id=places.keys()) if places else ():
-        if isinstance(survey := unpack(result.evidence or {}), TableDetection):
-            history.judged_shifts[places[result.id]] = survey.shifts
+        if isinstance(detection := unpack(result.evidence or {}), TableDetection):
+            history.judged_shifts[places[result.id]] = detection.shifts
 
 
-def _first_needed(evaluation: Evaluation, measured: Measured, first_judged: int, oldest: int) -> int:
-    dataset, check, last = evaluation.dataset, measured.check, measured.history.last
-    if measured.needs_whole_history:
-        return first_judged - check.metric.reach(dataset)
-    if dataset.pushed or (check.learns and not evaluation.store):
-        return min(oldest, measured.learns_from(dataset, first_judged))
-    if check.learns or check.by:
-        return max(min(first_judged, first_judged if last is None else last) - recent_past(dataset), oldest)
-    return first_judged
+def load_pushes(db: Db, evaluation: Evaluation) -> dict[str, Readings]:
+    """Return the pushed values by check, and note those whose check is gone."""
+    dataset = evaluation.dataset
+    first, last = evaluation.newest - dataset.history_periods + 1, evaluation.newest
+    pushes = t.pushes.find(db, dataset=evaluation.name, period_start=Between(*map(dataset.starts, (first, last))))
+    new_names = {check.renamed_from: name for name, check in dataset.checks.items() if check.renamed_from}
+    by_check = defaultdict[str, Readings](dict)
+    for push in sorted(pushes, key=lambda push: push.check not in new_names):  # a value under the new name wins
+        key = dataset.period_at(push.period_start), push.slice
+        by_check[new_names.get(push.check, push.check)][key] = Reading(Decimal(push.value))
+    gone = [name for name in by_check if name not in dataset.checks]
+    evaluation.left_behind = {name: len({period for period, _ in by_check[name]}) for name in gone}
+    return by_check

@@ -1,34 +1,36 @@
-"""An evaluation of one dataset, as it passes from measuring through judging to recording."""
+"""The state of an evaluation of one dataset, which the stages of the pipeline fill in."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import MetricState, Scope
-from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand, LearnedTable
+from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Key, Reading, Readings
 from ebbline.common.secrets import scrub
 from ebbline.config.model import Dataset
 from ebbline.sources.engines.base import Cost
-from ebbline.sources.scanner import Scanner, Span
-from ebbline.sources.session import SourceSession
-from ebbline.store.connection import Store
+from ebbline.sources.scanner import Span
 from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
 from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.terms import FeedbackLabel
+from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.terms import State
 
+NO_PERIODS = Span(0, -1)
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class Outcome:
+    """A check's judgement of one period and slice, with what it was made from."""
+
     reading: Reading
     judgement: Judgement
     evidence: Evidence = None
@@ -37,49 +39,74 @@ class Outcome:
 
 @dataclass
 class Measured:
+    """One check's part of an evaluation. Its fields stand in the order in which the stages set them."""
+
     name: str
     check: Check
     digest: str | None  # of its metric; None for a check that Ebbline makes of its own records
-    history: History = field(default_factory=History)
-    readings: Readings = field(default_factory=dict)
-    periods: set[int] = field(default_factory=set)  # to be judged
-    revisited: set[int] = field(default_factory=set)  # those of them that were measured before
-    error: Unmeasurable | None = None
-    outcomes: dict[Key, Outcome] = field(default_factory=dict)
+    history: History = field(default_factory=History)  # shared by the checks that have the same metric
     accepted: Accepted | None = None  # what its rule compares with
-    only_for: str | None = None  # a consumer
     failing_since: int | None = None  # the first period of its open incident
+    only_for: str | None = None  # a consumer
+
+    span: Span = NO_PERIODS  # the periods to read
+    recent: Span = NO_PERIODS  # those of them that may be judged
+
+    scope: Scope | None = None  # where it was read; None if no table was opened for it
+    readings: Readings = field(default_factory=dict)
+    error: Unmeasurable | None = None
     was_crowded: bool = False  # it has too many slices to read their history in one scan
     is_recalled: bool = False  # its readings come from the store, and not from a scan
 
+    periods: set[int] = field(default_factory=set)  # to be judged
+    revisited: set[int] = field(default_factory=set)  # those of them that were measured before
+
+    evidence: dict[Key, Evidence] = field(default_factory=dict)  # what its detector found
+    outcomes: dict[Key, Outcome] = field(default_factory=dict)
+
+    def for_span(self, span: Span) -> "Measured":
+        """Return a blank copy with the same history, for a scan of other periods."""
+        return Measured(self.name, self.check, self.digest, self.history, span=span, recent=span)
+
     def point(self, reading: Reading) -> float | None:
+        """Return the value of a reading's observation, or None for a gap."""
         return None if reading.gap else self.check.metric.observe(reading).value
 
     @property
     def keeps_rows(self) -> bool:
         """Whether its history needs the number of rows behind each value."""
-        baseline, sliced = self.check.baseline, bool(self.check.by) and not self.check.metric.counts_rows
-        return sliced or (isinstance(baseline, LearnedBand) and baseline.is_mean)
+        baseline = self.check.baseline
+        is_mean = isinstance(baseline, LearnedBand) and baseline.is_mean
+        return is_mean or (bool(self.check.by) and self.check.metric.kind != "row_count")
 
     @property
     def needs_whole_history(self) -> bool:
-        """In memory. A band needs only the latest periods, and reads earlier ones when it has to replay."""
+        """Whether its detector replays its history from memory. A band can resume from a cached state."""
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
     def memory(self) -> MetricState:
-        new_normals = len(self.history.new_normals())
-        return MetricState(self.history.model, self.accepted, new_normals)
+        return MetricState(self.history.model, self.accepted, len(self.history.new_normals()))
+
+    def verdict_stands(self, key: Key) -> bool:
+        """Whether a period that has a verdict is still as it was when it got it."""
+        period, name = key
+        if (name, period) not in self.history.verdicts:
+            return False
+        evidence = self.outcomes[key].evidence
+        if isinstance(evidence, TableDetection):  # a profile has no one value to compare
+            return not evidence.outdates_verdict
+        return self.history.verdict_stands((name, period))
 
     def outdated_verdicts(self) -> list[Key]:
-        """Where a period that was called the new normal has changed too much for that to hold."""
+        """Return the judged periods that were called the new normal, and have changed too much for that to hold."""
+        if not self.check.learns:
+            return []
         accepted = [(period, name) for name, period in self.history.new_normals()]
         judged = [key for key in accepted if key in self.outcomes and not self.outcomes[key].reading.gap]
-        if isinstance(self.check.baseline, LearnedTable):
-            return [key for key in judged if getattr(self.outcomes[key].evidence, "outdates_verdict", False)]
-        return [key for key in judged if self.check.learns and not self.history.verdict_stands(key[::-1])]
+        return [key for key in judged if not self.verdict_stands(key)]
 
     def learns_from(self, dataset: Dataset, judged: int) -> int:
-        """While a fault lasts, the baseline keeps reaching back to before it."""
+        """Return the first period behind its band. While a fault lasts, that stays before the fault."""
         return dataset.learns_from(judged if self.failing_since is None else min(judged, self.failing_since))
 
     def failing(self) -> list[Key]:
@@ -98,56 +125,73 @@ class CachedResults(NamedTuple):
 
 @dataclass
 class Evaluation:
+    """One dataset's checks, evaluated as of one time."""
+
     name: str
     dataset: Dataset
     now: datetime
-    newest: int
+    newest: int  # the last period to judge
     consumers: tuple[str, ...]
     checks: list[Measured] = field(default_factory=list)
-    digests: dict[int, dict[str, str]] = field(default_factory=dict)  # by period, of each metric's readings
-    row_counts: dict[int, int] = field(default_factory=dict)
+    guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
+    left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
+    row_counts: dict[int, int] = field(default_factory=dict)  # by period
     costs: list[Cost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
+
+    # Only a scheduled run sets these.
+    digests: dict[int, dict[str, str]] = field(default_factory=dict)  # by period, of each metric's readings
     standing: dict[str, CachedResults] = field(default_factory=dict)  # the checks that need no new judgement
     source_version: str | None = None
     is_untroubled: bool = False  # when it began, it had no open incident and no bad period
-    left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
+    is_read_often: bool = False  # it has no time column, and is seen to change within its periods
     seconds: float = 0.0
-    guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
-    store: Store | None = None  # holds fitted states, and the values that were not loaded
 
-    def lessons(self, measured: Measured, names: Iterable[str]) -> dict[SeriesPeriod, FeedbackLabel]:
+    @property
+    def fixed_checks(self) -> list[Measured]:
+        return [measured for measured in self.checks if not measured.check.learns]
+
+    @property
+    def learned_checks(self) -> list[Measured]:
+        return [measured for measured in self.checks if measured.check.learns]
+
+    @property
+    def first_revisited(self) -> int:
+        """The oldest period that a run reads again."""
+        return self.newest - max(self.dataset.revisit, 1) + 1 if self.dataset.timed else self.newest
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether it only confirms the last evaluation, and so touches no incident."""
+        states = (outcome.judgement.state for measured in self.checks for outcome in measured.outcomes.values())
+        return bool(self.standing) and self.is_untroubled and all(state == "pass" for state in states)
+
+    def first_in_reach(self, measured: Measured) -> int:
+        """Return the oldest period that a check's metric looks at."""
+        return self.newest - measured.check.metric.reach(self.dataset) + 1
+
+    def feedback(self, measured: Measured, slices: Iterable[str]) -> Mapping[SeriesPeriod, FeedbackLabel]:
+        """Return the labels for a check's detector: verdicts, holds, and a gate's guard."""
         guarded = range(self.guarded_from, self.newest + 1) if self.guarded_from is not None else ()
-        return {
-            (name, period): FeedbackLabel.GUARDED for name in names for period in guarded
-        } | measured.history.lessons()
+        labels = {(name, period): FeedbackLabel.GUARDED for name in slices for period in guarded}
+        return labels | measured.history.lessons()
 
     def adopts_before(self, measured: Measured, since: int | None = None) -> int:
-        """The period before which a large change may become the baseline, since nobody was there to accept it.
+        """Return the period before which a large change may become the baseline, as nobody was there to accept it.
 
         That is the history before the first run, but for its last weeks. Where a baseline begins at `since`, in the
         middle of a series, it may begin on a fault. So it may also correct itself in its own first weeks.
         """
-        profile, history = PROFILES[self.dataset.period], measured.history
-        week = max(profile.relevel_after, profile.cycle)
+        settings, history = PROFILES[self.dataset.period], measured.history
+        week = max(settings.relevel_after, settings.cycle)
         unwatched = (self.newest if history.watched_from is None else history.watched_from) - 3 * week
         if since is None or history.first is None or since <= history.first:
             return unwatched
         return max(unwatched, since + min(4 * week, self.dataset.history_periods // 2))
 
-    @property
-    def is_quiet(self) -> bool:
-        """Whether it only confirms the last one, and so touches no incident."""
-        passing = (o.judgement.state == "pass" for m in self.checks for o in m.outcomes.values())
-        return bool(self.standing) and self.is_untroubled and all(passing)
-
-    @property
-    def first_revisited(self) -> int:
-        return self.newest - max(self.dataset.revisit, 1) + 1 if self.dataset.timed else self.newest
-
 
 class Judged(NamedTuple):
-    """A check's results on one period, for one consumer."""
+    """A check's outcomes and stored results on one period, for one consumer."""
 
     measured: Measured
     period: int
@@ -156,23 +200,9 @@ class Judged(NamedTuple):
     results: list[StoredResult]
 
 
-def scope_of(
-    evaluation: Evaluation, measured: Measured, scanner: Scanner, session: SourceSession, span: Span, recent: Span
-) -> Scope:
-    history, metric = measured.history, measured.check.metric
-    if metric.extent == "whole_table":
-        span = recent = Span(span.last, span.last, whole=True)
-    elif metric.marks_rows and evaluation.dataset.changed_at and not span.whole:
-        span, recent = replace(span, with_changes=True), replace(recent, with_changes=True)
-    slices = set(history.series_ids) - history.retired().keys() - {""}
-    shapes = [history.profiles[place] for place in sorted(history.profiles)]
-    known = slices, shapes, evaluation.dataset.redacted, measured.was_crowded
-    return Scope(scanner, session, span, recent, evaluation.now, *known, measured.memory())
-
-
 @contextmanager
 def contained(*affected: Measured) -> Iterator[None]:
-    """One check's error makes it unknown, and stops no other."""
+    """Turn an error into the `error` of these checks, which makes them unknown and stops no other."""
     try:
         yield
     except Exception as error:
@@ -181,3 +211,7 @@ def contained(*affected: Measured) -> Iterator[None]:
             error = Unmeasurable("internal_error", scrub(f"Ebbline failed to measure this: {error!r}"))
         for measured in affected:
             measured.error = error
+
+
+def gap_of(error: Unmeasurable) -> Reading:
+    return Reading(gap=(error.code, str(error)))

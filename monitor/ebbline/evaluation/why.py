@@ -1,25 +1,25 @@
 """Gives the causes of any period's change, failing or not. Nothing is stored, and nobody is told."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.common.readings import Cause
+from ebbline.common.readings import Cause, Key
 from ebbline.common.secrets import scrub
 from ebbline.common.views import Json
-from ebbline.evaluation import scanning
-from ebbline.evaluation.investigating import causes_of
-from ebbline.evaluation.judging import judge_by_baselines, judge_by_limits
-from ebbline.evaluation.loading import load_history
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.explaining import find_causes
+from ebbline.evaluation.model import Measured
+from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.results import result_of
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Plain
 from ebbline.store import tables as t
 from ebbline.store.context import Context
+from ebbline.store.table import Db
 from ebbline_baselines.watch.terms import LEARNS_FOR
 from ebbline_router.terms import WORST_FIRST, State
 
@@ -27,6 +27,8 @@ SLICES = 3  # of a check, the failing ones first
 
 
 class Answer(NamedTuple):
+    """What one check finds in one slice of the period."""
+
     check: str
     slice: dict[str, Plain] | None
     state: State
@@ -46,14 +48,16 @@ def why(context: Context, name: str, check: str | None, label: str | None, now: 
     if period > dataset.newest_period(now):
         raise EbblineError(f"{label} is open until {words.moment(dataset.closes(period))}")
     if not dataset.timed and period < dataset.newest_period(now):
-        found = _as_stored(context, name, check, label)
+        answers = _as_stored(context, name, check, label)
     else:
-        found = _measured_anew(context, name, check, period, now)
-    return label, sorted(found, key=lambda each: WORST_FIRST[each.state])
+        with SourceSession(context.config) as session:
+            inquiry = Inquiry(context, session, name, now, period, check)
+            answers = [answer for measured in inquiry.run().checks for answer in inquiry.answers[measured.name]]
+    return label, sorted(answers, key=lambda answer: WORST_FIRST[answer.state])
 
 
 def _as_stored(context: Context, name: str, check: str | None, label: str) -> list[Answer]:
-    """A table with no time column no longer has the rows of an earlier period."""
+    """Answer from the stored results, since a table with no time column no longer has an earlier period's rows."""
     with context.store.read() as db:
         stored = t.results.find(db, dataset=name, period=label, **({"check": check} if check else {}))
     if not (last := {(each.check, each.slice): result_of(each) for each in stored}):
@@ -61,47 +65,53 @@ def _as_stored(context: Context, name: str, check: str | None, label: str) -> li
     return [Answer(r.check, r.slice, r.state, r.message, r.causes) for r in last.values()]
 
 
-def _measured_anew(context: Context, name: str, check: str | None, period: int, now: datetime) -> list[Answer]:
-    with context.store.read() as db:
-        evaluation = scanning.begin(db, context, name, now, period)
-        # A check on the table as it is says nothing of a period.
-        evaluation.checks = [
-            m for m in evaluation.checks if m.name == check or not (check or m.check.metric.describes_now)
-        ]
-        load_history(db, evaluation, period)
-    found = []
-    spans = {measured.name: _spans(evaluation, measured) for measured in evaluation.checks}
-    with SourceSession(context.config) as session:
-        scopes = scanning.scan(evaluation, session, None, spans)
-        if evaluation.checks and all(measured.error for measured in evaluation.checks):
-            raise EbblineError(str(evaluation.checks[0].error))
-        for measured in evaluation.checks:
-            scanning.prepare(evaluation, measured, *spans[measured.name])
-            scanning.add_to_history(measured, period)
-            if not measured.check.learns:
-                judge_by_limits(measured)
-        judge_by_baselines([evaluation])
-        for measured in evaluation.checks:
-            for key in list(dict.fromkeys([*measured.failing(), *measured.outcomes]))[:SLICES]:
-                outcome = measured.outcomes[key]
-                causes = [] if outcome.reading.gap else causes_of(evaluation, measured, scopes[measured.name], key)
-                said = outcome.judgement.state, scrub(outcome.judgement.message), json.loads(scrub(json.dumps(causes)))
-                found.append(Answer(measured.name, json.loads(key[1] or "null"), *said))
-    return found
+class Inquiry(Pipeline):
+    """Judges one period from its rows as they are now, and finds the causes of passes too."""
 
+    def __init__(
+        self, context: Context, session: SourceSession, name: str, now: datetime, period: int, check: str | None
+    ) -> None:
+        super().__init__(context, session, name, now, period)
+        self.check = check
+        self.answers: dict[str, list[Answer]] = {}  # by check
 
-def _spans(evaluation: Evaluation, measured: Measured) -> tuple[Span, Span]:
-    """Where the store lacks the history that leads up to the period, it is read from the table."""
-    dataset, period, history = evaluation.dataset, evaluation.newest, measured.history
-    own = Span(period, period, whole=not dataset.timed)
-    stored = history.first is not None and history.first + LEARNS_FOR < period <= (history.last or 0) + 1
-    if own.whole or stored:
-        return own, own
-    return Span(period - measured.check.metric.reach(dataset) + 1, period), own
+    def plan(self, db: Db) -> None:
+        evaluation, period = self.evaluation, self.evaluation.newest
+        if self.check:
+            evaluation.checks = [measured for measured in evaluation.checks if measured.name == self.check]
+        else:  # a check on the table as it is says nothing of a period
+            evaluation.checks = [measured for measured in evaluation.checks if not measured.check.metric.describes_now]
+        for measured in evaluation.checks:
+            first, last = measured.history.first, measured.history.last or 0
+            measured.span = measured.recent = Span(period, period, whole=not evaluation.dataset.timed)
+            has_history = first is not None and first + LEARNS_FOR < period <= last + 1
+            if evaluation.dataset.timed and not has_history:  # so it is read from the table
+                measured.span = Span(evaluation.first_in_reach(measured), period)
+
+    def read(self) -> None:
+        super().read()
+        if (checks := self.evaluation.checks) and all(measured.error for measured in checks):
+            raise EbblineError(str(checks[0].error))
+
+    def explain(self, checks: Sequence[Measured]) -> None:
+        for measured in checks:
+            failing_first = list(dict.fromkeys([*measured.failing(), *measured.outcomes]))
+            self.answers[measured.name] = [self._answer(measured, key) for key in failing_first[:SLICES]]
+
+    def _answer(self, measured: Measured, key: Key) -> Answer:
+        outcome = measured.outcomes[key]
+        causes = [] if outcome.reading.gap else find_causes(self.evaluation, measured, key)
+        return Answer(
+            check=measured.name,
+            slice=json.loads(key[1] or "null"),
+            state=outcome.judgement.state,
+            message=scrub(outcome.judgement.message),
+            causes=json.loads(scrub(json.dumps(causes))),
+        )
 
 
 def causes_in(answers: list[Answer]) -> list[Json]:
-    """Each with the check that found it, and that check's slice and state."""
+    """Return the causes, each with the check that found it, and that check's slice and state."""
     return [
         {"check": answer.check, "slice": answer.slice, "state": answer.state, **cause}
         for answer in answers

@@ -13,11 +13,13 @@ from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.dbt.results import DbtReport, read_reports
 from ebbline.config.discovered import Reported
 from ebbline.config.lineage.graph import Graph, match_dbt
-from ebbline.evaluation import scanning
-from ebbline.evaluation.judging import judge_by_limits
+from ebbline.evaluation.gaps import fill_gaps
+from ebbline.evaluation.judging import judge
 from ebbline.evaluation.model import Evaluation, Measured
-from ebbline.evaluation.recording import record_reported
+from ebbline.evaluation.recording import record
 from ebbline.evaluation.results import result_of
+from ebbline.evaluation.scanning import observe
+from ebbline.evaluation.scheduled.recording import take_snapshots
 from ebbline.service.discovering import discover, keep
 from ebbline.service.runs import Run, run
 from ebbline.sources.scanner import Span
@@ -95,7 +97,8 @@ def _record(context: Context, name: str, reports: list[DbtReport], now: datetime
                         _judged(evaluation, report, histories[dataset.metric_digests[report.check]])
                     )
             if evaluation.checks:
-                record_reported(db, context.config, evaluation)
+                # Not `record_run`: another tool's results say nothing of whether the dataset has been measured.
+                record(db, context.config, evaluation, take_snapshots(db, evaluation, {evaluation.newest}))
 
 
 def _judged(evaluation: Evaluation, report: DbtReport, history: History) -> Measured:
@@ -104,7 +107,9 @@ def _judged(evaluation: Evaluation, report: DbtReport, history: History) -> Meas
     query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}
     stopped = {"stopped_build": True} if report.stopped_build else {}
     measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said, **query, **stopped})}
-    scanning.prepare(evaluation, measured, span := Span(period, period), span)
-    scanning.add_to_history(measured, period)
-    judge_by_limits(measured)
+    measured.span = measured.recent = Span(period, period)
+    measured.periods = {period}
+    fill_gaps(evaluation, measured)
+    observe(measured)
+    judge(evaluation, measured)
     return measured

@@ -12,13 +12,12 @@ from ebbline.common.deadlines import Overdue, in_thread, within
 from ebbline.common.errors import StoreUnavailable, Unmeasurable
 from ebbline.common.secrets import scrub
 from ebbline.evaluation.gates.upkeep import upkeep_checks
-from ebbline.evaluation.investigating import investigate_learned
-from ebbline.evaluation.judging import judge_by_baselines
-from ebbline.evaluation.measuring import give_up, measure
 from ebbline.evaluation.model import Evaluation
-from ebbline.evaluation.recording import record_run
+from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.redacting import clear_redacted
 from ebbline.evaluation.rewinding import keep_to_the_clock
+from ebbline.evaluation.scheduled.recording import record_run
+from ebbline.evaluation.scheduled.run import AbandonedRun, explain_learned, measure
 from ebbline.sources.session import Connections
 from ebbline.store import jobs
 from ebbline.store import tables as t
@@ -63,7 +62,7 @@ def work(
 
 
 def _abandoned(context: Context, job: Job, cause: str) -> Evaluation:
-    return give_up(context, job.dataset, job.as_of or context.clock(), cause)
+    return AbandonedRun(context, job.dataset, job.as_of or context.clock(), cause).run()
 
 
 def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile: Callable[[], object] | None) -> None:
@@ -83,14 +82,14 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
             batch, evaluations = [job], {job.id: _sit_out(context, job, measuring, meanwhile)}
             break
         evaluations[job.id] = measuring.result()
-    judge_by_baselines(evaluations.values())
+    judge_learned(evaluations.values(), context.store)
     quiet = {job.id: job for job in batch if job.id in evaluations and evaluations[job.id].is_quiet}
     # These write little, so they share a transaction.
     _commit(context, *((job, evaluations[job.id]) for job in quiet.values()))
     for job in (job for job in batch if job.id not in quiet):
         if evaluation := evaluations.get(job.id):
             with suppress(Overdue):  # the failure is told all the same, without its place
-                within(SEARCH_SECONDS, partial(investigate_learned, context, evaluation, shared))
+                within(SEARCH_SECONDS, partial(explain_learned, context, evaluation, shared))
         _commit(context, (job, evaluation))
 
 

@@ -115,6 +115,10 @@ class History:
         self.changed |= fresh
         self.held |= fresh
 
+    def release(self, place: SeriesPeriod) -> None:
+        self.held.discard(place)
+        self.changed.add(place)
+
     def forget_before(self, first: int) -> None:
         """Free the memory of values that are saved. A slice keeps its last that is not zero, to show that it exists."""
         for name, values in self.values.items():

@@ -1,82 +1,82 @@
-"""Enters a candidate in its dataset's history to judge it, and keeps it out of the baseline if it is held."""
+"""Keeps a dataset's history right around a gate: reads what it lacks, and keeps a held candidate out of it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ebbline.common.observations import Observation
-from ebbline.evaluation import scanning
+from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.scanning import observe, scan
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.store.history import SeriesPeriod
 
 
-class Known(NamedTuple):
-    """A good value that was on record before the candidate."""
+class KnownValue(NamedTuple):
+    """A good observation that was on record before the candidate."""
 
     observation: Observation
     rows: int | None
 
 
+KnownValues = dict[SeriesPeriod, KnownValue]
+
+
 def backfill(evaluation: Evaluation, session: SourceSession) -> None:
-    """With no history on record, read it from the dataset's own table, if that has any."""
-    dataset, last = evaluation.dataset, evaluation.newest - 1
-    unread = (m for m in evaluation.checks if m.check.learns and m.history.last is None)
-    lacking = [Measured(m.name, m.check, m.digest, m.history) for m in unread]
-    if not lacking or not dataset.time:
+    """Read the history of the learned checks that have none from the dataset's own table, if that has any."""
+    if not evaluation.dataset.time:
         return
-    earlier = replace(evaluation, checks=lacking)
-    spans = {m.name: Span(last - m.check.metric.reach(dataset) + 1, last) for m in lacking}
-    scanning.scan(earlier, session, None, {name: (span, Span(last, last)) for name, span in spans.items()})
-    for measured in lacking:
-        if measured.readings:
+    last, copies = evaluation.newest - 1, []
+    for measured in evaluation.learned_checks:
+        if measured.history.last is None:
+            copies.append(copy := measured.for_span(Span(evaluation.first_in_reach(measured) - 1, last)))
+            copy.recent = Span(last, last)
+    scan(evaluation, session, copies)
+    for copy in copies:
+        if copy.readings:
             # The table may be where snapshots go once published, so its end is no evidence of empty periods.
-            until = Span(spans[measured.name].first, max(period for period, _ in measured.readings))
-            scanning.prepare(replace(earlier, newest=until.last), measured, until, Span(until.last, until.last))
-            known = measured.history.values
-            measured.readings = {key: r for key, r in measured.readings.items() if key[0] not in known[key[1]]}
-            scanning.add_to_history(measured, until.last)
+            last_row = max(period for period, _ in copy.readings)
+            copy.span, copy.recent = Span(copy.span.first, last_row), Span(last_row, last_row)
+            fill_gaps(evaluation, copy)
+            known = copy.history.values
+            copy.readings = {key: reading for key, reading in copy.readings.items() if key[0] not in known[key[1]]}
+            observe(copy)
 
 
-def known_values(measured: Measured, span: Span) -> dict[SeriesPeriod, Known]:
+def known_values(measured: Measured, span: Span) -> KnownValues:
+    """Return a check's good observations within a span."""
     history = measured.history
     return {
-        (name, period): Known(history.observation((name, period)), history.rows[name].get(period))
+        (name, period): KnownValue(history.observation((name, period)), history.rows[name].get(period))
         for name, values in history.values.items()
         for period in values
         if span.first <= period <= span.last and (name, period) not in history.held
     }
 
 
-def enter(evaluation: Evaluation, measured: Measured, span: Span) -> None:
-    scanning.prepare(evaluation, measured, span, span)
-    if not (measured.error or measured.check.metric.describes_now):
-        measured.periods |= {period for period, _ in measured.readings if span.first <= period <= span.last}
-    last = measured.history.last
-    scanning.add_to_history(measured, span.last)
-    measured.history.last = last  # `run` still owes the periods up to this one
+def unchanged_periods(measured: Measured, known: KnownValues) -> set[int]:
+    """Return the periods in which every slice of the candidate has the value that is on record."""
+    changed = set()
+    for (period, name), reading in measured.readings.items():
+        before = known.get((name, period))
+        if not before or before.observation.value != measured.point(reading):
+            changed.add(period)
+    return {period for period, _ in measured.readings} - changed
 
 
-def unchanged_periods(measured: Measured, known: dict[SeriesPeriod, Known]) -> set[int]:
-    same = {
-        (period, (name, period) in known and known[name, period].observation.value == measured.point(reading))
-        for (period, name), reading in measured.readings.items()
-    }
-    return {period for period, _ in same if (period, False) not in same}
+def withhold(evaluation: Evaluation, measured: Measured, known: KnownValues, is_held: bool) -> None:
+    """Keep a held candidate out of training, or release the holds that a published one mends.
 
-
-def withhold(evaluation: Evaluation, measured: Measured, known: dict[SeriesPeriod, Known], is_held: bool) -> None:
-    """A held value is kept for a verdict to refer to, unless its period already has a good one."""
+    A held value stays for a verdict to refer to, unless its period already had a good one.
+    """
     history = measured.history
     for period, name in measured.readings:
         if period not in measured.periods or period not in history.values[name]:
             continue
-        place, outcome = (name, period), measured.outcomes.get((period, name))
-        is_newest, before = period == evaluation.newest, known.get(place)
+        place, is_newest = (name, period), period == evaluation.newest
+        before, outcome = known.get(place), measured.outcomes.get((period, name))
         if is_held and before and before.observation.value != history.values[name][period]:
             history.put(place, *before)
         elif is_held and (is_newest or not before):
             history.hold({place})
         elif not is_held and place in history.held and (is_newest or (outcome and outcome.judgement.state == "pass")):
-            history.held.discard(place)
-            history.changed.add(place)
+            history.release(place)

@@ -16,16 +16,15 @@ from ebbline.sources.table import Table
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
 from ebbline.store.table import Between, Db
-from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.incidents import ACCEPTING
 
 WHOLE, PRESENT = 1 / 2, 1 / 5  # of a typical period's rows: for a period to be no stragglers, and to begin the span
 
 
 def span_of(table: Table, given: int | None, now: datetime) -> Span | None:
-    """One period takes its stragglers with it. Several are each judged as themselves.
+    """Return the periods that a candidate holds. One takes its stragglers with it; several are each judged alone.
 
-    None where the rows' times cannot be read, of which the checks will say more.
+    Return None where the rows' times cannot be read, of which the checks will say more.
     """
     dataset = table.dataset
     with suppress(Unmeasurable):
@@ -45,12 +44,13 @@ def span_of(table: Table, given: int | None, now: datetime) -> Span | None:
 
 
 def _typical(sizes: list[int]) -> int:
-    """The size of the period that the median row is in, so that no number of stragglers lowers it."""
+    """Return the size of the period that the median row is in, so that no number of stragglers lowers it."""
     ordered = sorted(sizes)
     return next((size for size, below in zip(ordered, accumulate(ordered), strict=True) if 2 * below >= sum(sizes)), 0)
 
 
 def rows_outside(table: Table, span: Span) -> Table:
+    """Return the rows that lie in none of a span's periods, or have no time, as a table."""
     time = table.time()
     where = f"CASE WHEN {time.between(span.first, span.last)} THEN 0 ELSE 1 END = 1"
     sql, shown = (f"(SELECT * FROM {rows} WHERE {where}) AS outside" for rows in (table.relation, table.shown))
@@ -62,8 +62,8 @@ def rows_outside(table: Table, span: Span) -> Table:
 class EarlierPeriods:
     """What is known of a candidate's earlier periods, by check and period."""
 
-    accepted: set[tuple[str, int]]
-    troubled: set[tuple[str, int]]
+    accepted: set[tuple[str, int]]  # by a verdict
+    troubled: set[tuple[str, int]]  # their last result did not pass
 
     @classmethod
     def read(cls, db: Db, evaluation: Evaluation, span: Span) -> "EarlierPeriods":
@@ -78,30 +78,20 @@ class EarlierPeriods:
         )
 
 
-def keep_what_matters(evaluation: Evaluation, measured: Measured, record: EarlierPeriods, unchanged: set[int]) -> None:
+def keep_what_matters(evaluation: Evaluation, measured: Measured, earlier: EarlierPeriods, unchanged: set[int]) -> None:
     """Of the earlier periods, keep the outcomes that are amiss, and the passes that mend a failure on record."""
-    by_period = grouped(measured.outcomes.items(), lambda entry: entry[0][0])
-    # A first run does not alert on old history, and neither does a copy of it. Bad rows are bad at any age.
-    history_until = evaluation.adopts_before(measured)
-    for period, own in by_period.items():
-        faults = [(name, outcome) for (_, name), outcome in own if is_amiss(outcome)]
-        is_history = period in unchanged and period < history_until and not measured.check.metric.marks_rows
-        is_accepted = (measured.name, period) in record.accepted and all(
-            _verdict_stands(measured, name, period, outcome) for name, outcome in faults
-        )
-        mends = (measured.name, period) in record.troubled and all(o.judgement.state == "pass" for _, o in own)
+    outcomes, history_until = measured.outcomes, evaluation.adopts_before(measured)
+    for period, keys in grouped(outcomes, lambda key: key[0]).items():
+        faults = [key for key in keys if is_amiss(outcomes[key])]
+        # A first run does not alert on old history, and neither does a copy of it. Bad rows are bad at any age.
+        is_history = period in unchanged and period < history_until and measured.check.metric.kind != "bad_rows"
+        is_accepted = (measured.name, period) in earlier.accepted and all(map(measured.verdict_stands, faults))
+        passes = all(outcomes[key].judgement.state == "pass" for key in keys)
+        mends = passes and (measured.name, period) in earlier.troubled
         if period != evaluation.newest and not mends and (not faults or is_history or is_accepted):
-            for key, _ in own:
-                del measured.outcomes[key]
+            for key in keys:
+                del outcomes[key]
 
 
 def is_amiss(outcome: Outcome) -> bool:
     return outcome.judgement.state != "pass" and outcome.judgement.code not in NOT_YET_KNOWN
-
-
-def _verdict_stands(measured: Measured, name: str, period: int, outcome: Outcome) -> bool:
-    if (name, period) not in measured.history.verdicts:
-        return False
-    if isinstance(outcome.evidence, TableDetection):
-        return not outcome.evidence.outdates_verdict
-    return measured.history.verdict_stands((name, period))

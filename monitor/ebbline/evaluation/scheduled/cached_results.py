@@ -1,70 +1,93 @@
-"""Spares the work on a table that has not changed: its results stand, or are judged again from what was stored."""
+"""Spares the work on a table that has not changed: its results are reused, or judged again from what was stored."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from ebbline.evaluation.evidence import reading_of
 from ebbline.evaluation.model import CachedResults, Evaluation, Measured
+from ebbline.evaluation.scheduled.periods import Digests
 from ebbline.store import tables as t
-from ebbline.store.records import DatasetState
 from ebbline.store.table import Db
 from ebbline_router.incidents import Incident, Notice
 
 
-@dataclass
-class LastLook:
-    """What the last evaluation left, as far as it holds under the rules in force."""
+class ResultCache:
+    """The results of a dataset's last run, as far as they hold under the rules in force."""
 
-    state: DatasetState | None = None
-    same_period: bool = False
-    results: dict[str, CachedResults] = field(default_factory=dict)
-
-
-def last_look(db: Db, evaluation: Evaluation, incidents: Collection[Incident]) -> LastLook:
-    dataset, state = evaluation.dataset, t.dataset_states.last(db, dataset=evaluation.name)
-    if not state or not state.standing or state.rules != dataset.rules_digest or state.evaluated_at > evaluation.now:
-        return LastLook()
-    # These incidents wait for another look, whatever it shows.
-    waiting = {i.check for i in incidents if not i.resolved_at and (i.notice == Notice.FOLDED or i.gated or i.passes)}
-    results = {name: CachedResults(*entry) for name, entry in state.standing.items() if name not in waiting}
-    return LastLook(state, state.period_start == dataset.starts(evaluation.newest), results)
-
-
-def let_stand(evaluation: Evaluation, last: LastLook, checks: Collection[Measured]) -> None:
-    """Take these checks out of the evaluation, where they have results for its period."""
-    if last.same_period:
-        kept = (m.name for m in checks if m.name in last.results and not m.check.metric.follows_clock)
-        evaluation.standing |= {name: last.results[name] for name in kept}
-        if evaluation.standing and last.state and last.state.rows is not None:
-            evaluation.row_counts.setdefault(evaluation.newest, last.state.rows)
-        evaluation.checks = [m for m in evaluation.checks if m.name not in evaluation.standing]
-
-
-def recall(db: Db, evaluation: Evaluation, last: LastLook) -> None:
-    """For a table that is proven unchanged. Give the checks the readings that a scan would, where that is known."""
-    assert last.state
-    own = [m for m in evaluation.checks if m.name in last.results and m.check.metric.reads_table_alone]
-    if last.state.rows is not None and not evaluation.dataset.timed:
-        evaluation.row_counts = {evaluation.newest: last.state.rows}
-    before = evaluation.dataset.period_at(last.state.period_start)
-    for measured in own:
-        metric, (state, ids) = measured.check.metric, last.results[measured.name]
-        if metric.follows_clock or (not evaluation.dataset.timed and state != "fail"):
-            stored = {result.slice: reading_of(result) for result in t.results.find(db, id=ids)}
-            shapes = {name: measured.history.profiles.get((name, before)) for name in stored}
-            aged = {
-                (evaluation.newest, name): metric.aged(
-                    replace(read, profile=shapes[name]), evaluation.dataset, evaluation.now
-                )
-                for name, read in stored.items()
+    def __init__(self, db: Db, evaluation: Evaluation, incidents: Collection[Incident]) -> None:
+        self.evaluation = evaluation
+        self.results: dict[str, CachedResults] = {}  # by check
+        self.source_version: str | None = None
+        self.period: int | None = None
+        self.rows: int | None = None
+        dataset, state = evaluation.dataset, t.dataset_states.last(db, dataset=evaluation.name)
+        if state and state.standing and state.rules == dataset.rules_digest and state.evaluated_at <= evaluation.now:
+            waiting = {incident.check for incident in incidents if _awaits_another_look(incident)}
+            self.results = {
+                check: CachedResults(*entry) for check, entry in state.standing.items() if check not in waiting
             }
-            if aged and all(aged.values()):
-                measured.readings, measured.is_recalled = {key: read for key, read in aged.items() if read}, True
+            self.source_version, self.rows = state.source_version, state.rows
+            self.period = dataset.period_at(state.period_start)
+
+    @property
+    def source_is_unchanged(self) -> bool:
+        """Whether the source's metadata proves that the table is as it was."""
+        return bool(self.source_version) and self.source_version == self.evaluation.source_version
+
+    def reuse_for_unchanged_table(self) -> None:
+        self._reuse(measured for measured in self.evaluation.checks if measured.check.metric.reads_table_alone)
+
+    def reuse_for_passing_table_scans(self) -> None:
+        """On the service's beat, a whole table is read only while there is a repair to look for."""
+        passing = {name for name, cached in self.results.items() if cached.state == "pass"}
+        checks = (measured for measured in self.evaluation.checks if measured.name in passing)
+        self._reuse(measured for measured in checks if measured.check.metric.extent == "whole_table")
+        if self.evaluation.standing:  # those results are not of this version
+            self.evaluation.source_version = None
+
+    def reuse_for_equal_readings(self, known: Mapping[int, Digests]) -> None:
+        """Reuse the results of the checks that were measured, provided that every reading is on record as it is."""
+        evaluation = self.evaluation
+        if all(digests.items() <= known.get(period, {}).items() for period, digests in evaluation.digests.items()):
+            newest = evaluation.digests.get(evaluation.newest, {})
+            read = (measured for measured in evaluation.checks if measured.digest in newest and not measured.error)
+            self._reuse(measured for measured in read if not measured.history.changed)
+
+    def _reuse(self, checks: Iterable[Measured]) -> None:
+        """Take these checks out of the evaluation, where they have results for its period."""
+        evaluation = self.evaluation
+        if self.period != evaluation.newest:
+            return
+        for measured in checks:
+            if measured.name in self.results and measured.check.metric.kind != "age":
+                evaluation.standing[measured.name] = self.results[measured.name]
+        if evaluation.standing and self.rows is not None:
+            evaluation.row_counts.setdefault(evaluation.newest, self.rows)
+        evaluation.checks = [measured for measured in evaluation.checks if measured.name not in evaluation.standing]
+
+    def recall_readings(self, db: Db) -> None:
+        """Give the checks of an unchanged table the readings that a scan would, where those are known."""
+        evaluation, is_timed = self.evaluation, self.evaluation.dataset.timed
+        if self.rows is not None and not is_timed:
+            evaluation.row_counts = {evaluation.newest: self.rows}
+        for measured in evaluation.checks:
+            metric, cached = measured.check.metric, self.results.get(measured.name)
+            if not (cached and metric.reads_table_alone):
+                continue
+            if metric.kind == "age" or (not is_timed and cached.state != "fail"):
+                self._recall(db, measured, cached)
+
+    def _recall(self, db: Db, measured: Measured, cached: CachedResults) -> None:
+        assert self.period is not None
+        evaluation, readings = self.evaluation, {}
+        for result in t.results.find(db, id=cached.result_ids):
+            stored = replace(reading_of(result), profile=measured.history.profiles.get((result.slice, self.period)))
+            if not (reading := measured.check.metric.aged(stored, evaluation.dataset, evaluation.now)):
+                return
+            readings[evaluation.newest, result.slice] = reading
+        measured.readings, measured.is_recalled = readings, bool(readings)
 
 
-def measure_the_same(evaluation: Evaluation, known: dict[str, dict[str, str]]) -> list[Measured]:
-    """The checks whose readings are those on record, provided that no reading differs."""
-    label, newest = evaluation.dataset.period.label, evaluation.digests.get(evaluation.newest, {})
-    if any(not digests.items() <= known.get(label(p), {}).items() for p, digests in evaluation.digests.items()):
-        return []
-    return [m for m in evaluation.checks if m.digest in newest and not m.error and not m.history.changed]
+def _awaits_another_look(incident: Incident) -> bool:
+    """Whether an open incident moves on with its check's next judgement, whatever that shows."""
+    return not incident.resolved_at and bool(incident.notice == Notice.FOLDED or incident.gated or incident.passes)

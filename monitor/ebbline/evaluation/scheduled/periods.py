@@ -1,87 +1,123 @@
-"""Decides which periods each check must read, and which of them are judged."""
+"""Decides which periods a scheduled run reads for each check, and which of them it judges."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from ebbline.common.words import digest
-from ebbline.evaluation.absences import week_of
+from ebbline.evaluation.gaps import week_of
 from ebbline.evaluation.model import Evaluation, Measured
 from ebbline.sources.scanner import Span
-from ebbline_router.incidents import NEW, Incident
+from ebbline.store import tables as t
+from ebbline.store.records import Snapshot
+from ebbline.store.table import NOT_NULL, Between, Db
+from ebbline_router.incidents import Incident
+
+Digests = Mapping[str, str]  # of one period's readings, by metric
 
 
-def spans_to_read(evaluation: Evaluation) -> dict[str, tuple[Span, Span]]:
-    """For each check, the periods to read, and those of them that may be judged."""
-    dataset, newest = evaluation.dataset, evaluation.newest
-    oldest = newest - dataset.history_periods + 1
-
-    def spans(measured: Measured) -> tuple[Span, Span]:
-        history, learns_from = measured.history, newest - measured.check.metric.reach(dataset) + 1
-        if not dataset.timed:
-            return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
-        if history.last is None or history.last > newest:
-            return Span(learns_from, newest), Span(max(evaluation.first_revisited, learns_from), newest)
-        recent = Span(max(min(history.last + 1 - dataset.revisit, newest), oldest), newest)
-        # A table that was empty or young may have been given its past since.
-        young = history.first is None or history.last - history.first < 2 * week_of(dataset)
-        whole = Span(min(learns_from, recent.first), newest)
-        return whole if dataset.pushed or (young and measured.check.learns) else recent, recent
-
-    chosen = {m.name: spans(m) for m in evaluation.checks if not m.check.metric.describes_now}
+def choose_spans(evaluation: Evaluation) -> None:
+    """Set each check's periods to read, and those of them that may be judged."""
+    dated = [measured for measured in evaluation.checks if not measured.check.metric.describes_now]
+    spans = {measured.name: _spans_of(evaluation, measured) for measured in dated}
     # A check on the table as it is has no history to catch up on, so it joins the commonest scan.
-    usual = Counter(chosen.values()).most_common(1)
-    return {m.name: chosen.get(m.name) or (usual[0][0] if usual else spans(m)) for m in evaluation.checks}
+    commonest = Counter(spans.values()).most_common(1)[0][0] if spans else None
+    for measured in evaluation.checks:
+        measured.span, measured.recent = spans.get(measured.name) or commonest or _spans_of(evaluation, measured)
 
 
-def has_no_new_past(measured: Measured, recent: Span) -> bool:
-    """Periods before `revisit` enter a history only when they reach further back than it does."""
-    first, last = measured.history.first, measured.history.last
+def _spans_of(evaluation: Evaluation, measured: Measured) -> tuple[Span, Span]:
+    dataset, newest, history = evaluation.dataset, evaluation.newest, measured.history
+    if not dataset.timed:
+        return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
+    first_in_reach = evaluation.first_in_reach(measured)
+    if history.last is None or history.last > newest:
+        return Span(first_in_reach, newest), Span(max(evaluation.first_revisited, first_in_reach), newest)
+    first_due = min(history.last + 1 - dataset.revisit, newest)
+    recent = Span(max(first_due, newest - dataset.history_periods + 1), newest)
+    # A table that was empty or young may have been given its past since.
+    is_young = history.first is None or history.last - history.first < 2 * week_of(dataset)
+    if dataset.pushed or (is_young and measured.check.learns):
+        return Span(min(first_in_reach, recent.first), newest), recent
+    return recent, recent
+
+
+def drop_known_past(measured: Measured) -> None:
+    """Drop the readings from before `revisit`, unless they reach further back than the history does."""
+    first, last, recent = measured.history.first, measured.history.last, measured.recent
     if first is None or last is None or last > recent.last:
-        return False
-    return all(period >= first for period, _ in measured.readings)
+        return
+    if all(period >= first for period, _ in measured.readings):
+        measured.span = recent
+        measured.readings = {key: reading for key, reading in measured.readings.items() if key[0] >= recent.first}
 
 
-def bad_periods_beyond_revisit(
-    incidents: list[Incident], evaluation: Evaluation, spans: dict[str, tuple[Span, Span]]
-) -> dict[str, set[int]]:
-    """By check. They are watched for a repair for as long as they are within their metric's reach."""
-    dataset, found = evaluation.dataset, defaultdict[str, set[int]](set)
-    metrics = {
-        m.name: m.history.metric_id for m in evaluation.checks if dataset.timed and not m.check.metric.describes_now
-    }
-    oldest = {m.name: evaluation.newest - m.check.metric.reach(dataset) + 1 for m in evaluation.checks}
-    for incident in incidents:
-        own = (each.period for each in incident.still_bad() if each.metric_id == metrics.get(incident.check, NEW))
-        if periods := {period for period in own if oldest[incident.check] <= period < spans[incident.check][1].first}:
-            found[incident.check] |= periods
-    return found
+def unrepaired_periods(evaluation: Evaluation, incidents: list[Incident]) -> dict[str, set[int]]:
+    """Return, by check, the bad periods before `revisit`. They are watched for a repair while they are in reach."""
+    dated = {measured.name: measured for measured in evaluation.checks if not measured.check.metric.describes_now}
+    by_check = defaultdict[str, set[int]](set)
+    for incident in incidents if evaluation.dataset.timed else ():
+        if measured := dated.get(incident.check):
+            watched = range(evaluation.first_in_reach(measured), measured.recent.first)
+            for occurrence in incident.still_bad():
+                if occurrence.metric_id == measured.history.metric_id and occurrence.period in watched:
+                    by_check[incident.check].add(occurrence.period)
+    return by_check
+
+
+def known_digests(db: Db, evaluation: Evaluation, first: int) -> dict[int, Digests]:
+    """Return the digests of each period's last snapshot, from `first` on."""
+    snapshots = last_snapshots(db, evaluation, first)
+    return {period: snapshot.digests or {} for period, snapshot in snapshots.items()}
+
+
+def last_snapshots(db: Db, evaluation: Evaluation, first: int) -> dict[int, Snapshot]:
+    """Return the last snapshot that a run took of each period, from `first` on."""
+    dataset = evaluation.dataset
+    taken = t.snapshots.find(db, dataset=evaluation.name, period_start=Between(dataset.starts(first)), digests=NOT_NULL)
+    by_label = {snapshot.period: snapshot for snapshot in taken}
+    # A label of another length of period, from before an edit, names none of today's.
+    periods = map(dataset.named_period, by_label)
+    return {period: by_label[label] for period in periods if (label := dataset.period.label(period)) in by_label}
+
+
+def has_changed(known: Digests, now: Digests) -> bool:
+    """Whether something that was measured before measures differently. This is what makes a new snapshot."""
+    return any(known.get(metric, value) != value for metric, value in now.items())
 
 
 def choose_periods(
-    evaluation: Evaluation, measured: Measured, recent: Span, still_bad: set[int], known: dict[str, dict[str, str]]
+    evaluation: Evaluation, measured: Measured, unrepaired: set[int], known: Mapping[int, Digests]
 ) -> None:
-    """Judge every period that is new, and any earlier one whose readings have changed."""
-    check, last, grain = measured.check, measured.history.last, evaluation.dataset.period
+    """Choose the newest period, those that are new, and any earlier one whose readings have changed."""
+    metric, last = measured.check.metric, measured.history.last
+    measured.periods = {evaluation.newest}
     # What changes while the period's own rows do not makes no new snapshot of it.
-    beyond_period = check.metric.follows_clock or (check.metric.extent == "whole_table" and evaluation.dataset.timed)
-    if measured.error or measured.is_recalled or not measured.digest or beyond_period:
+    reads_beyond_period = metric.kind == "age" or (metric.extent == "whole_table" and evaluation.dataset.timed)
+    if measured.error or measured.is_recalled or reads_beyond_period:
         return
-    by_period = defaultdict(list)
-    for (period, name), reading in measured.readings.items():
-        if period >= recent.first or period in still_bad:
-            details = check.metric.of_period(reading.details)
-            by_period[period].append((name, reading.value, reading.numerator, reading.denominator, details))
-    for period, readings in by_period.items():
-        if last is not None and period > last:
-            measured.periods.add(period)
-        digests = evaluation.digests.setdefault(period, {})
+    for period, digests in _digests_by_period(measured, unrepaired).items():
+        evaluation.digests.setdefault(period, {}).update(digests)
         if period in evaluation.row_counts:
-            digests["rows"] = str(evaluation.row_counts[period])
-        if not check.metric.repeatable:
-            continue
-        own = {measured.digest: digest(sorted(readings, key=lambda entry: entry[0]))}
-        if whole := measured.readings.get((period, "")):
-            own |= {digest([measured.digest, part]): now for part, now in check.metric.part_digests(whole).items()}
-        digests |= own
-        if any(known.get(grain.label(period), {}).get(name, now) != now for name, now in own.items()):
+            evaluation.digests[period]["rows"] = str(evaluation.row_counts[period])
+        if (last is not None and period > last) or has_changed(known.get(period, {}), digests):
             measured.periods.add(period)
     measured.revisited = {period for period in measured.periods if last is not None and period <= last}
+
+
+def _digests_by_period(measured: Measured, unrepaired: set[int]) -> dict[int, Digests]:
+    """Return the digests of the periods that may be judged. A sampled metric has none, as it always differs."""
+    assert measured.digest
+    metric, entries = measured.check.metric, defaultdict(list)
+    for (period, name), reading in measured.readings.items():
+        if period >= measured.recent.first or period in unrepaired:
+            details = metric.of_period(reading.details)
+            entries[period].append((name, reading.value, reading.numerator, reading.denominator, details))
+    if not metric.repeatable:
+        return {period: {} for period in entries}
+    by_period: dict[int, Digests] = {}
+    for period, slices in entries.items():
+        unsliced = measured.readings.get((period, ""))
+        parts = metric.part_digests(unsliced) if unsliced else {}
+        whole = {measured.digest: digest(sorted(slices, key=lambda entry: entry[0]))}
+        by_period[period] = whole | {digest([measured.digest, part]): value for part, value in parts.items()}
+    return by_period

@@ -1,0 +1,1 @@
+"""Asks the detectors what history says of each learned check's periods."""
