@@ -69,10 +69,8 @@ def _validate_periods(db: Db, evaluation: Evaluation, judged: list[Judged]) -> N
         until_then = Between(None, period)
         if is_revisited and not t.validations.last(db, dataset=evaluation.name, consumer=consumer, period=until_then):
             continue  # a period from before this consumer's time has changed
-        of_period = [
-            result for each in checks if not each.measured.check.metric.describes_now for result in each.results
-        ]
-        spoilt = any(result.state == "fail" and result.severity == "critical" for result in of_period)
+        dated = [each for each in checks if not each.measured.check.metric.describes_now]
+        spoilt = any(r.state == "fail" and r.severity == "critical" for each in dated for r in each.results)
         answered = len(checks) + (cached_passes if period == evaluation.newest else 0)
         good = answered == len(evaluation.dataset.measured_checks) and is_good(checks)
         validate_period(db, evaluation, consumer, period, good, spoilt)
