@@ -341,7 +341,7 @@ class Story(RuleBasedStateMachine):
                 for failure in (f for f in sighting.failures if f.shop not in sighting.unlearned):
                     said.setdefault((failure.shop, sighting.day), set()).add((failure.value, LESSONS[sighting.verdict]))
         first = history.last - self.today
-        taught = {(name[-3], period - first): lesson for (name, period), lesson in history.taught.items()}
+        taught = {(name[-3], period - first): judged[:2] for (name, period), judged in history.verdicts.items()}
         assert taught.keys() <= said.keys() <= taught.keys() | self.changed_since
         assert all(lesson in said[place] for place, lesson in taught.items())
 

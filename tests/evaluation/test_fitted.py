@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ebbline.evaluation import measuring
-from ebbline.evaluation.judging import judge_by_baselines
+from ebbline.evaluation.pipeline import judge_learned
+from ebbline.evaluation.scheduled import run
 from ebbline.service.retention import prune
 from ebbline.store import tables as t
 from ebbline.store.history import save_histories
@@ -66,8 +66,8 @@ def configure(world, **check):
 
 
 def bands(world):
-    (measured,) = (evaluation := measuring.measure(world.context, "sales", world.now)).checks or [None]
-    judge_by_baselines([evaluation])
+    (measured,) = (evaluation := run.measure(world.context, "sales", world.now)).checks or [None]
+    judge_learned([evaluation], world.store)
     return measured and {key: outcome.evidence for key, outcome in measured.outcomes.items()}
 
 
@@ -117,8 +117,8 @@ def test_a_state_that_was_fitted_while_a_value_changed_is_not_kept(world):
     configure(world)
     world.run()
     world.later("8d")
-    evaluation = measuring.measure(world.context, "sales", world.now)
-    judge_by_baselines([evaluation])
+    evaluation = run.measure(world.context, "sales", world.now)
+    judge_learned([evaluation], world.store)
     (measured,) = evaluation.checks
     assert any(measured.history.fits.values())
     with world.store.write() as db:
@@ -144,7 +144,7 @@ def test_a_history_that_is_built_in_parts_gives_the_same_results(world, monkeypa
         whole = said("whole")
         with monkeypatch.context() as small:
             small.setattr("ebbline.sources.scanner.MAX_SLICES", 10)
-            small.setattr(measuring, "MOST_CELLS", 100)
+            small.setattr(run, "MOST_CELLS", 100)
             assert said("parts") == whole
         assert len(whole) == 8
         world.later("1d")

@@ -137,11 +137,6 @@ class Check(CheckKeys):
     def metric(self) -> Metric:
         return self.build_metric()
 
-    # TEMPORARY: it goes when its callers ask the check itself.
-    @property
-    def rule(self) -> Self:
-        return self
-
     @cached_property
     def tighter(self) -> Self | None:
         """This check with its `warn` limits in place of its own."""

@@ -52,7 +52,7 @@ class Expansion:
     """The draft of every dataset, written or discovered."""
 
     def __init__(self, written: Keys, discovered: DiscoveredState) -> None:
-        self.discovered = self.findings = discovered
+        self.discovered = discovered
         self.templates = mapping_at(("templates",), written.get("templates") or {})
         self.entries = mapping_at(("discover",), written.get("discover") or {})
         datasets = mapping_at(("datasets",), written.get("datasets") or {})

@@ -76,7 +76,7 @@ class Dataset(DatasetSpec):
         digests = {}
         for name, check in self.checks.items():
             digests[name] = digest([shape, check.metric.identity()])
-            if self.changed_at and check.metric.marks_rows:
+            if self.changed_at and check.metric.kind == "bad_rows":
                 digests[name] = digest([digests[name], self.changed_at])
             if self.pushed:  # Only its name says what a pushed value is.
                 digests[name] = digest([digests[name], check.renamed_from or name])

@@ -55,7 +55,7 @@ def _shows_damage(outcome: Outcome) -> bool:
 def _usual_values(db: Db, evaluation: Evaluation, judged: Judged, names: Sequence[str]) -> dict[str, float]:
     """Return each slice's mean on the same weekdays before, since a fixed limit says nothing of a change's size."""
     check = judged.measured.check
-    if check.learns or not check.rule.reads_value_alone:
+    if check.learns or not check.reads_value_alone:
         return {}
     week = evaluation.dataset.period.per_week
     first = judged.period - EARLIER_WEEKS * week
@@ -114,10 +114,10 @@ def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Dam
         return Damage(kind="restated", rows=round(abs(effect)))
     if judgement.code in ("incomplete", "missing_slices"):
         return Damage(kind="fewer", size=1 - value)
-    if check.metric.marks_rows or check.family == "uniqueness":
+    if check.metric.kind == "bad_rows" or check.family == "uniqueness":
         damage = Damage(kind="repeats" if check.family == "uniqueness" else "flaw", size=value)
         damage["rows"] = reading.numerator or 0
-        columns = check.metric.named[len(check.by) :]
+        columns = check.metric.columns
         return damage | {"column": fold(columns[0])} if len(columns) == 1 else damage
     if judgement.code == "distribution_moved":
         if "mix" in reading.details or value == judgement.expected:
@@ -130,9 +130,9 @@ def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Dam
         return _change(float(str(reading.details.get("sum", 0))), float(str(reading.details.get("source_sum", 0))))
     limit = judgement.lower if judgement.lower is not None and value < judgement.lower else judgement.upper
     mark = next((mark for mark in (judgement.expected, usual, limit) if mark is not None), None)
-    if mark is None or not check.rule.reads_value_alone:
+    if mark is None or not check.reads_value_alone:
         return Damage(kind="flaw")
-    return _change(value, mark, check.metric.counts_rows)
+    return _change(value, mark, check.metric.kind == "row_count")
 
 
 def _change(value: float, usual: float, of_rows: bool = False) -> Damage:

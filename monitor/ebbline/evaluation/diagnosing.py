@@ -21,7 +21,7 @@ def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
 
 
 def counts_all_rows(check: Check) -> bool:
-    return check.metric.counts_rows and not check.where
+    return check.metric.kind == "row_count" and not check.where
 
 
 def _clues(failing: list[tuple[Check, Outcome]]) -> set[Clue]:

@@ -20,7 +20,7 @@ def judge(evaluation: Evaluation, measured: Measured) -> None:
         if check.learns:
             evidence = measured.evidence.get(key)
         else:
-            evidence = measured.accepted if check.rule.accepts(reading) else None
+            evidence = measured.accepted if check.accepts(reading) else None
         measured.outcomes[key] = _outcome(measured, reading, evidence)
     if check.learns and check.by:
         _refine_for_slices(evaluation.dataset, measured)

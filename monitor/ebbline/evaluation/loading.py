@@ -23,7 +23,7 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
     evaluation = Evaluation(name, dataset, now, closed if period is None else period, tuple(dataset.consumers))
     checks = dataset.measured_checks
     failing_since = lasting_failures(db, name) if any(check.learns for check in checks.values()) else {}
-    compares = any(check.rule.compares_with_accepted for check in checks.values())
+    compares = any(check.compares_with_accepted for check in checks.values())
     accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)} if compares else {}
     for key, check in checks.items():
         digest = dataset.metric_digests[key]

@@ -102,7 +102,7 @@ def _finding(
         source_down="source_unreachable" in codes,
         level_changed="level_changed" in codes,
         is_inconclusive="inconclusive" in codes,
-        learns_volume=check.metric.counts_rows and check.learns,
+        learns_volume=check.metric.kind == "row_count" and check.learns,
         on_unusual_day=any("holiday" in outcome.judgement.details for outcome in judged.outcomes),
         outdated_verdict=[name for at, name in measured.outdated_verdicts() if at == period],
         metric_id=measured.history.metric_id or None,
@@ -126,7 +126,7 @@ def _slice_result(measured: Measured, outcome: Outcome, result: StoredResult, qu
         expected=result.expected,
         point=None if code == "stale" else measured.point(outcome.reading),
         quiet=code in quiet,
-        learnable=measured.check.rule.can_learn(code, bool(result.slice)) or code == "missing_table",
+        learnable=measured.check.can_learn(code, bool(result.slice)) or code == "missing_table",
         investigation={key: details[key] for key in (*outcome.investigation, "causes", "query") if key in details},
     )
 

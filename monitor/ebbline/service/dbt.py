@@ -75,11 +75,11 @@ def _awaiting_second_look(context: Context) -> list[str]:
 
 def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
     """A check is part of its dataset from its first report, until its node leaves the project."""
-    findings, nodes = context.config.expansion.findings, manifest.relations.keys() | manifest.tests.keys()
-    checks = {each[:2]: each for each in findings.reported if each.node in nodes or each.dataset not in matched}
+    discovered, nodes = context.config.discovered, manifest.relations.keys() | manifest.tests.keys()
+    checks = {each[:2]: each for each in discovered.reported if each.node in nodes or each.dataset not in matched}
     for name, own in reports.items():
         checks |= {(name, report.check): Reported(name, report.check, report.node, report.definition) for report in own}
-    keep(context, findings._replace(reported=[checks[key] for key in sorted(checks)]))
+    keep(context, discovered._replace(reported=[checks[key] for key in sorted(checks)]))
 
 
 def _record(context: Context, name: str, reports: list[DbtReport], now: datetime) -> None:

@@ -72,14 +72,6 @@ class History:
     changed: set[SeriesPeriod] = field(default_factory=set)
     fits: dict[str, list[StoredFit]] = field(default_factory=lambda: defaultdict(list))  # by slice
 
-    @property
-    def shapes(self) -> dict[SeriesPeriod, Details]:  # TEMPORARY
-        return dict(self.profiles)
-
-    @property
-    def taught(self) -> dict[SeriesPeriod, tuple[float | None, FeedbackLabel]]:  # TEMPORARY
-        return {place: judged[:2] for place, judged in self.verdicts.items()}
-
     def observation(self, place: SeriesPeriod) -> Observation:
         """Return a loaded observation. The store does not tell a fingerprint from a scalar."""
         value = self.values[place[0]][place[1]]

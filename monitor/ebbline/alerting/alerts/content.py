@@ -108,7 +108,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
     # A check of the whole table is often named `everything`, and "everything fails" reads as an outage.
     check = _check_of(facts, lead)
-    subject = f"the check `{lead.check}`" if check and check.metric.profiles_table else lead.check
+    subject = f"the check `{lead.check}`" if check and check.metric.kind == "profile" else lead.check
     return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
 
 

@@ -117,7 +117,7 @@ def _judge(
 def _accept_reading(db: Db, incident: Incident) -> None:
     """Have the rule compare with the reading that was judged, whenever the next is taken and whatever else changes."""
     if quoted := t.results.last(db, id=incident.quoted_result_id):
-        rule = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition).rule
+        rule = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition)
         if accepted := rule.accepts(reading_of(quoted)):
             accept(db, incident.dataset, incident.check, accepted)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.config.model import Dataset
@@ -73,12 +73,12 @@ class ColumnHistory(NamedTuple):
 
 def column_histories(db: Db, name: str, dataset: Dataset, check: str) -> list[ColumnHistory]:
     """Return each column's recent past from the stored profiles, or nothing if the check keeps none."""
-    if check not in dataset.checks or not dataset.checks[check].metric.profiles_table:
+    if check not in dataset.checks or dataset.checks[check].metric.kind != "profile":
         return []
     history = load_outlines(db, name)[dataset.metric_digests[check]]
     last = history.last or 0
     load_values(db, [history], last - PROFILED_PERIODS + 1, last)
-    profiles = [cast(TableProfile, history.shapes[period]) for period in sorted(history.shapes)]
+    profiles = [history.profiles[place] for place in sorted(history.profiles)]
     columns = dict.fromkeys(column for profile in reversed(profiles) for column in profile["columns"])
     return [_column_history(column, profiles, words.fold(column) in dataset.redacted) for column in columns]
 

@@ -17,8 +17,8 @@ from ebbline.checks.types.duplicates import RepeatedEntities
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.common.settings.reading import ReadOptions
 from ebbline.common.views import Json
-from ebbline.evaluation import scanning
 from ebbline.evaluation.advice import refresh_advice
+from ebbline.evaluation.loading import start_evaluation
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.versions import keep_versions
 from ebbline.sources.files.exports import unguarded
@@ -99,7 +99,7 @@ def map_entities(context: Context, name: str, check: str, metric: RepeatedEntiti
 
 
 def _begin(db: Db, context: Context, name: str, check: str) -> Evaluation:
-    evaluation = scanning.begin(db, context, name, context.clock())
+    evaluation = start_evaluation(db, context.config, name, context.clock())
     evaluation.checks = [measured for measured in evaluation.checks if measured.name == check]
     return evaluation
 

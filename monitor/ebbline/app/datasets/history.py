@@ -11,8 +11,8 @@ from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
 from ebbline.common.views import Json, pick
 from ebbline.config.model import Dataset
-from ebbline.evaluation.judging import judge_stored
 from ebbline.evaluation.model import Evaluation
+from ebbline.evaluation.pipeline import judge_stored
 from ebbline.evaluation.results import as_number
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t

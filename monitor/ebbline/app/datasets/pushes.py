@@ -64,7 +64,7 @@ def _validated(config: Config, push: Push, author: str, now: datetime) -> Stored
         raise EbblineError(f"{push.value!r} is not a number") from None
     if not value.is_finite() or abs(value.adjusted()) > 100:
         raise EbblineError(f"{push.value} is not a finite number of a usable size")
-    if check.metric.counts_rows and (value < 0 or value != int(value)):
+    if check.metric.kind == "row_count" and (value < 0 or value != int(value)):
         raise EbblineError(f"{push.value} is not a count of rows")
     if set(push.slice) != set(check.by):
         wanted, given = (", ".join(columns) or "nothing" for columns in (check.by, push.slice))

@@ -7,8 +7,8 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.config.model import Config, Dataset
 from ebbline.config.references import warnings
 from ebbline.evaluation.model import Evaluation, Measured
-from ebbline.evaluation.scanning import plan
-from ebbline.evaluation.spans import spans_to_read
+from ebbline.evaluation.scanning import scan
+from ebbline.evaluation.scheduled.periods import choose_spans
 from ebbline.sources.session import Connections, SourceSession
 
 
@@ -49,12 +49,7 @@ def _rehearse(session: SourceSession, name: str, dataset: Dataset, now: datetime
     session.rehearse()
     checks = [Measured(key, check, "") for key, check in dataset.measured_checks.items()]
     evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
-    scopes = plan(evaluation, session, table, spans_to_read(evaluation))
-    for measured in checks:
-        try:
-            if measured.error:
-                raise measured.error
-            measured.check.metric.measure(scopes[measured.name])
-        except Unmeasurable as error:
-            outcome.problems.append(f"{name}.{measured.name}: {error}")
+    choose_spans(evaluation)
+    scan(evaluation, session, checks, table)
+    outcome.problems.extend(f"{name}.{measured.name}: {measured.error}" for measured in checks if measured.error)
     outcome.queries[name] = [cost.sql for cost in session.costs]

@@ -9,8 +9,8 @@ from ebbline.app.onboarding.writing import Proposal
 from ebbline.common.views import Json
 from ebbline.config.discovery.rhythm import has_ended
 from ebbline.config.model import Config, Dataset, Provenance
-from ebbline.evaluation.judging import judge_by_baselines
-from ebbline.evaluation.measuring import measure
+from ebbline.evaluation.pipeline import judge_learned
+from ebbline.evaluation.scheduled.run import measure
 from ebbline.store.connection import Store, embedded_url
 from ebbline.store.context import Context
 
@@ -54,14 +54,14 @@ def try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime)
 
 def _try_one(context: Context, proposal: Proposal, now: datetime) -> None:
     evaluation = measure(context, proposal.name, proposal.as_of or now)
-    for measured in evaluation.checks:
-        measured.periods |= {period for period, _ in measured.readings if measured.check.learns}
-    judge_by_baselines([evaluation])
+    for measured in evaluation.learned_checks:
+        measured.periods |= {period for period, _ in measured.readings}
+    judge_learned([evaluation], context.store)
     proposal.replayed = max(len(measured.periods) for measured in evaluation.checks)
     for measured in evaluation.checks:
         for (period, _), outcome in measured.outcomes.items():
             judgement = outcome.judgement
-            stays_on = measured.check.metric.profiles_table and judgement.code in HARMLESS_REASONS
+            stays_on = measured.check.metric.kind == "profile" and judgement.code in HARMLESS_REASONS
             if period == evaluation.newest and judgement.state != "pass" and not stays_on:
                 proposal.failing[measured.name] = judgement.message
             elif judgement.state == "fail":

@@ -245,20 +245,3 @@ class Metric:
     def count_rows(self, table: Table, *conditions: str | None) -> str:
         """Return the aggregate that counts the rows that meet the check's `where` and the conditions."""
         return count_if(table.condition(self.where), *conditions)
-
-    # TEMPORARY: the lead removes these four when their callers read `kind`.
-    @property
-    def counts_rows(self) -> bool:
-        return self.kind == "row_count"
-
-    @property
-    def marks_rows(self) -> bool:
-        return self.kind == "bad_rows"
-
-    @property
-    def follows_clock(self) -> bool:
-        return self.kind == "age"
-
-    @property
-    def profiles_table(self) -> bool:
-        return self.kind == "profile"

@@ -41,7 +41,7 @@ class Backtest(Pipeline):
         measured, title = self.measured, f"{self.name}.{self.check}"
         if self.table_has_past:
             super().read()
-        elif measured.check.rule.reads_value_alone:
+        elif measured.check.reads_value_alone:
             measured.readings = stored_readings(measured.history)
         else:
             raise EbblineError(

@@ -52,7 +52,9 @@ def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity 
     # A check that is critical for others was made a warning for this consumer on purpose.
     by_warning = holds_on == severity == "warn" and is_amiss and not check.may_page
     is_held = holds(judgement.state, "critical" if by_warning else severity)
-    return GateResult(check.metric.marks_rows, judgement.state, check.severity_for(consumer, judgement), is_held)
+    return GateResult(
+        check.metric.kind == "bad_rows", judgement.state, check.severity_for(consumer, judgement), is_held
+    )
 
 
 def weigh_inherited(result: StoredResult, consumer: str, holds_on: Severity | None) -> GateResult:

@@ -70,7 +70,7 @@ def age_of(dataset: Dataset, published: GateDecision, now: datetime) -> timedelt
 
 
 def freshness_limit(dataset: Dataset) -> timedelta | None:
-    limits = (check.rule.age_limit for check in dataset.checks.values())
+    limits = (check.age_limit for check in dataset.checks.values())
     return min((limit for limit in limits if limit is not None), default=None)
 
 

@@ -35,7 +35,7 @@ class Split:
         faults = [
             f"({all_of(scope.table.condition(check.where), check.metric.bad_rows(scope, window))})"
             for check in checks
-            if check.metric.marks_rows
+            if check.metric.kind == "bad_rows"
         ]
         return cls(scope.table, window, f"CASE WHEN {' OR '.join(faults) or '1 = 0'} THEN 1 ELSE 0 END")
 

@@ -55,8 +55,8 @@ def _weak_spots(db: Db, config: Config) -> ReportTable:
     spots: list[tuple[str, str | None, str, str]] = []
     for name, dataset in config.datasets.items():
         is_guarded = {
-            "freshness": dataset.pushed or any(check.metric.follows_clock for check in paging[name]),
-            "volume": any(check.metric.counts_rows for check in paging[name]),
+            "freshness": dataset.pushed or any(check.metric.kind == "age" for check in paging[name]),
+            "volume": any(check.metric.kind == "row_count" for check in paging[name]),
         }
         if name in critical and (lacking := " or ".join(kind for kind in is_guarded if not is_guarded[kind])):
             finding = f"A critical check depends on it, and it has no critical {lacking} check."

@@ -10,8 +10,8 @@ from ebbline.common import words
 from ebbline.common.readings import Key
 from ebbline.config.model import Config
 from ebbline.evaluation.evidence import judge_again
-from ebbline.evaluation.judging import judge_stored
 from ebbline.evaluation.model import Evaluation, Outcome
+from ebbline.evaluation.pipeline import judge_stored
 from ebbline.evaluation.replay import Replay, load_cases, replay
 from ebbline.evaluation.versions import check_of, current_versions, definitions_of, differences
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
@@ -78,7 +78,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None
     if check and history:
         load_values(db, [history], (history.last or 0) - dataset.history_periods + 1, history.last or 0)
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
-        if check.rule.reads_value_alone:
+        if check.reads_value_alone:
             outcomes = judge_stored(evaluation, check, history)
             old_states, new_states = _states(judge_stored(evaluation, old, history) if old else {}), _states(outcomes)
         else:
