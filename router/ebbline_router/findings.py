@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, cast
 
 from ebbline_router.damage import Damage
 from ebbline_router.diagnosis import Diagnosis
-from ebbline_router.incidents import Ending, Incident, IncidentSummary
+from ebbline_router.incidents import Ending, IncidentRecord, IncidentSummary
 from ebbline_router.terms import RANK, Severity, State, gravity
 from ebbline_router.text import count, slice_name
 
@@ -129,7 +129,7 @@ class Finding:
         return f"{len(failures):,} of {count(len(self.results), 'slice')}: {shown}{more}"
 
 
-def next_step(incident: Incident | None, finding: Finding, is_on_record: bool, is_news: bool) -> Step:
+def next_step(incident: IncidentRecord | None, finding: Finding, is_on_record: bool, is_news: bool) -> Step:
     """Return what the finding does to its check's open incident. `news.py` works out the two flags."""
     lead = finding.lead
     if incident is None:
@@ -148,7 +148,7 @@ def next_step(incident: Incident | None, finding: Finding, is_on_record: bool, i
     return "joined" if lead.state == incident.state else "no_evidence"
 
 
-def _step_after_pass(incident: Incident, finding: Finding) -> Step:
+def _step_after_pass(incident: IncidentRecord, finding: Finding) -> Step:
     others_are_bad = bool(restated_periods(incident, finding) - {finding.start})
     # An edit to the dataset's periods may put the newest before the one that failed.
     is_edited = finding.limits != incident.limits and finding.is_newest and not finding.is_replay
@@ -169,18 +169,18 @@ def _step_after_pass(incident: Incident, finding: Finding) -> Step:
     return "recovered" if incident.passes + 1 >= finding.recover_after else "passed"
 
 
-def restated_periods(incident: Incident, finding: Finding) -> set[datetime]:
+def restated_periods(incident: IncidentRecord, finding: Finding) -> set[datetime]:
     """Return the starts of the earlier periods that went bad and are still read again."""
     return {start for start in map(datetime.fromisoformat, incident.restated) if start >= finding.revisited_from}
 
 
-def _is_same_occasion(incident: Incident, finding: Finding) -> bool:
+def _is_same_occasion(incident: IncidentRecord, finding: Finding) -> bool:
     """Return whether a run of unusual days, such as the year's end, goes on. A weekend among them does not end it."""
     in_doubt = incident.state == "unknown" and "on_unusual_day" in (incident.details or {})
     return in_doubt and incident.verdict != "real" and finding.on_unusual_day and finding.start > incident.latest
 
 
-def _is_still_empty(incident: Incident, finding: Finding) -> bool:
+def _is_still_empty(incident: IncidentRecord, finding: Finding) -> bool:
     """Return whether an outage has only reached a period that is empty anyway, such as a Sunday."""
     if not finding.learns_volume or incident.value_exact != "0" or incident.verdict == "false-alarm":
         return False

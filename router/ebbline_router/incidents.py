@@ -113,7 +113,7 @@ class Episode(NamedTuple):
     rule_version_id: int | None
 
 
-class Incident(NamedTuple):
+class IncidentRecord(NamedTuple):
     """One check failing for one consumer, or one source being down for one owner, until it recovers."""
 
     id: int
@@ -197,11 +197,11 @@ class Incident(NamedTuple):
         """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
         return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
 
-    def noting(self, at: datetime, kind: str, text: str, author: str | None = None) -> Self:
+    def with_note(self, at: datetime, kind: str, text: str, author: str | None = None) -> Self:
         return self._replace(notes=(*self.notes, Note(NEW, self.id, at, kind, text, author)))
 
     def closed(self, at: datetime, ending: Ending, detail: str = "") -> Self:
-        noted = self.noting(at, ending, f"{CLOSINGS[ending]} {detail}".strip())
+        noted = self.with_note(at, ending, f"{CLOSINGS[ending]} {detail}".strip())
         return noted._replace(status="resolved", resolved_at=at, closed_as=ending, to_route=True)
 
     def unanswered(self) -> Self:

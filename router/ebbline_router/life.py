@@ -9,7 +9,7 @@ from ebbline_router.incidents import (
     NEW,
     Ending,
     Episode,
-    Incident,
+    IncidentRecord,
     IncidentSummary,
     Notice,
     Occurrence,
@@ -23,7 +23,9 @@ from ebbline_router.text import listing
 FAILING_STEPS = ("opened", "joined", "raised", "news")  # those that record an occurrence
 
 
-def follow(incidents: Sequence[Incident], finding: Finding, faults_of: FaultsOf, now: datetime) -> list[Incident]:
+def follow(
+    incidents: Sequence[IncidentRecord], finding: Finding, faults_of: FaultsOf, now: datetime
+) -> list[IncidentRecord]:
     """Return the same incidents after this finding, and then any that it opens.
 
     `incidents` are those of its check and consumer that are open or failed in its period, each with its past.
@@ -44,7 +46,7 @@ def follow(incidents: Sequence[Incident], finding: Finding, faults_of: FaultsOf,
     if finding.outdated_verdict:
         incidents = [_outdate_verdict(incident, finding, now) for incident in incidents]
 
-    def take_step(incident: Incident) -> Incident:
+    def take_step(incident: IncidentRecord) -> IncidentRecord:
         if step in CLOSINGS:
             return _close(incident, step, finding, now)
         incident = _track_restated(incident, step, finding)
@@ -58,14 +60,14 @@ def follow(incidents: Sequence[Incident], finding: Finding, faults_of: FaultsOf,
     return [incident if incident.resolved_at else take_step(incident) for incident in (*incidents, *opened)]
 
 
-def _reassess_damage(incident: Incident, finding: Finding) -> Incident:
+def _reassess_damage(incident: IncidentRecord, finding: Finding) -> IncidentRecord:
     """Record the period's damage as it is now, since one that was repaired in part explains less than it did."""
     current = [o for o in incident.occurrences if o.fate != "superseded" and o.is_of_own_rows]
     of_period = [o for o in current if o.period == finding.period]
     return incident.updating(of_period, lambda o: o._replace(damage=list(finding.damage)))
 
 
-def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding, now: datetime) -> Incident:
+def _supersede(incident: IncidentRecord, replaced: list[Occurrence], finding: Finding, now: datetime) -> IncidentRecord:
     """Mark the incident's failures that the finding replaces."""
     replaced = [o for o in replaced if o.incident_id == incident.id]
     if not are_own_rows(finding.location):  # A gate's candidate says nothing of the rows that the dataset holds.
@@ -74,11 +76,11 @@ def _supersede(incident: Incident, replaced: list[Occurrence], finding: Finding,
         return incident
     what = "passes now" if finding.lead.state == "pass" else "has changed, and is followed anew"
     for label in (o.label for o in replaced if o.fate == "unrepaired"):
-        incident = incident.noting(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
+        incident = incident.with_note(now, "repaired", f"{label} {what}, on {finding.snapshot}.")
     return _keep_unreported_current(incident.updating(replaced, lambda o: o._replace(fate="superseded")))
 
 
-def _keep_unreported_current(incident: Incident) -> Incident:
+def _keep_unreported_current(incident: IncidentRecord) -> IncidentRecord:
     """Point an incident that will notify only after closing at the periods that are still wrong."""
     if incident.hides_bad_periods:
         incident = incident._replace(untold=[o.snapshot_id for o in incident.unreported()] or None)
@@ -89,7 +91,7 @@ def _keep_unreported_current(incident: Incident) -> Incident:
     return _quote(incident, summaries[-1]) if summaries and is_outdated else incident
 
 
-def _outdate_verdict(incident: Incident, finding: Finding, now: datetime) -> Incident:
+def _outdate_verdict(incident: IncidentRecord, finding: Finding, now: datetime) -> IncidentRecord:
     """Take a verdict of `new-normal` off the slices that have changed materially since it was given."""
     judged = [o for o in incident.occurrences if o.period == finding.period and incident.verdict_on(o) == "new-normal"]
     if not judged:
@@ -98,11 +100,11 @@ def _outdate_verdict(incident: Incident, finding: Finding, now: datetime) -> Inc
     incident = incident.updating(judged, lambda o: o._replace(untaught=sorted(changed.union(o.untaught or ()))))
     text = f"{finding.label} has changed since it was accepted, so the verdict no longer applies to it."
     periods = sorted({*(incident.outdated_verdict or ()), finding.label})
-    return incident.noting(now, "verdict", text)._replace(outdated_verdict=periods)
+    return incident.with_note(now, "verdict", text)._replace(outdated_verdict=periods)
 
 
-def _open(finding: Finding, now: datetime) -> Incident:
-    return Incident(
+def _open(finding: Finding, now: datetime) -> IncidentRecord:
+    return IncidentRecord(
         id=NEW,
         kind=finding.kind,
         dataset=finding.dataset,
@@ -125,7 +127,7 @@ def _alert_group(finding: Finding) -> str:
     return f"snapshot {finding.snapshot_id}"
 
 
-def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) -> Incident:
+def _close(incident: IncidentRecord, ending: Ending, finding: Finding, now: datetime) -> IncidentRecord:
     def stays_bad(o: Occurrence) -> bool:
         # A period that never came is only `unknown`. If that was silenced, nobody else would hear of it.
         is_silenced_gap = incident.notice == Notice.SILENCED and any(d["kind"] == "absent" for d in o.damage or ())
@@ -140,7 +142,7 @@ def _close(incident: Incident, ending: Ending, finding: Finding, now: datetime) 
     return _keep_unreported_current(incident.closed(now, ending, detail))
 
 
-def _track_restated(incident: Incident, step: Step, finding: Finding) -> Incident:
+def _track_restated(incident: IncidentRecord, step: Step, finding: Finding) -> IncidentRecord:
     """Note which earlier periods are bad. They keep the incident open while they are still read again."""
     starts = restated_periods(incident, finding)
     if finding.lead.state == "pass":
@@ -151,8 +153,8 @@ def _track_restated(incident: Incident, step: Step, finding: Finding) -> Inciden
 
 
 def _fail(
-    before: Incident, step: Step, recorded: Occurrence | None, news: list[Fault], finding: Finding, now: datetime
-) -> Incident:
+    before: IncidentRecord, step: Step, recorded: Occurrence | None, news: list[Fault], finding: Finding, now: datetime
+) -> IncidentRecord:
     """Add a failure to an open incident. `recorded` is its earlier failure on the same snapshot, if any."""
     lead = finding.lead
     summary = finding.failure_summary(news)
@@ -187,17 +189,17 @@ def _fail(
         incident = _quote(incident, summary)
     if step != "joined" or not recorded:
         what = f"{lead.state} at {lead.severity} on {finding.snapshot}"
-        incident = incident.noting(now, step, f"{step.capitalize()}: {what}. {summary['message']}")
+        incident = incident.with_note(now, step, f"{step.capitalize()}: {what}. {summary['message']}")
     return _record_occurrence(incident, recorded, finding, summary, is_raised)
 
 
-def _add_to_notification(incident: Incident, finding: Finding) -> Incident:
+def _add_to_notification(incident: IncidentRecord, finding: Finding) -> IncidentRecord:
     results = [*ongoing_results(incident), *(result.id for result in finding.failures)]
     snapshots = [*(incident.untold or ()), finding.snapshot_id]
     return incident._replace(told_results=list(dict.fromkeys(results)), untold=list(dict.fromkeys(snapshots)))
 
 
-def _raise(incident: Incident, finding: Finding, now: datetime, keeps_verdict: bool) -> Incident:
+def _raise(incident: IncidentRecord, finding: Finding, now: datetime, keeps_verdict: bool) -> IncidentRecord:
     """Make an incident notify again. Its verdict stays behind, in an episode with the snapshots it was given on."""
     raised = incident.pending_again(now)._replace(alert_group=_alert_group(finding), just_raised=True)
     if keeps_verdict or not incident.verdict:
@@ -220,8 +222,8 @@ def _raise(incident: Incident, finding: Finding, now: datetime, keeps_verdict: b
 
 
 def _record_occurrence(
-    incident: Incident, recorded: Occurrence | None, finding: Finding, summary: IncidentSummary, is_news: bool
-) -> Incident:
+    incident: IncidentRecord, recorded: Occurrence | None, finding: Finding, summary: IncidentSummary, is_news: bool
+) -> IncidentRecord:
     occurrence = Occurrence(
         incident_id=incident.id,
         snapshot_id=finding.snapshot_id,
@@ -247,40 +249,40 @@ def _record_occurrence(
     return incident._replace(occurrences=tuple(sorted((*others, occurrence), key=lambda o: (o.period, o.snapshot_id))))
 
 
-def _stay_open(incident: Incident, step: Step, finding: Finding, now: datetime) -> Incident:
+def _stay_open(incident: IncidentRecord, step: Step, finding: Finding, now: datetime) -> IncidentRecord:
     """Count a pass towards recovery, start the count again where there is no evidence, or wait for the gate."""
     lead = finding.lead
     if step == "passed":
         text = f"Passed on {finding.snapshot}: {incident.passes + 1} of {finding.recover_after} needed to recover."
-        return incident.noting(now, step, text)._replace(passes=incident.passes + 1, last_pass=finding.sighting)
+        return incident.with_note(now, step, text)._replace(passes=incident.passes + 1, last_pass=finding.sighting)
     if step == "no_evidence" and incident.last_pass != (sighting := f"unknown {finding.snapshot}"):
         text = f"Unknown on {finding.snapshot}, so it stays open. {lead.message}"
-        return incident.noting(now, step, text)._replace(passes=0, last_pass=sighting)
+        return incident.with_note(now, step, text)._replace(passes=0, last_pass=sighting)
     # A pass of the dataset says nothing of a file or table that was offered in its place.
     if step == "awaits_gate" and (finding.location or any(o.is_of_own_rows for o in incident.occurrences)):
         passing = "Every slice passes." if lead.slice else lead.message
         summary = finding.summary(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
         summary.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})
-        noted = incident if incident.awaits_gate else incident.noting(now, step, summary["message"])
+        noted = incident if incident.awaits_gate else incident.with_note(now, step, summary["message"])
         return _quote(noted, summary)._replace(awaits_gate=True, seen_at=now)
     return incident
 
 
-def _quote(incident: Incident, summary: IncidentSummary) -> Incident:
+def _quote(incident: IncidentRecord, summary: IncidentSummary) -> IncidentRecord:
     """Make this the failure that the incident shows, and keep the first one in `opened_with`."""
     if incident.snapshot not in (None, summary["snapshot"]) and not incident.opened_with:
         incident = incident._replace(opened_with=snapshot_line(incident.snapshot, incident.message))
     return incident._replace(**summary, awaits_gate=False)
 
 
-def _quote_unrepaired(incident: Incident) -> Incident:
+def _quote_unrepaired(incident: IncidentRecord) -> IncidentRecord:
     """If the quoted period has been repaired, quote another that keeps the incident open."""
     left = sorted((o for o in incident.occurrences if not o.fate), key=lambda o: (o.state != "fail", -o.period))
     summary = next((o.quote for o in left if o.quote), None)
     return _quote(incident, summary) if summary and all(o.snapshot != incident.snapshot for o in left) else incident
 
 
-def still_bad_at(incident: Incident, now: datetime) -> Incident:
+def still_bad_at(incident: IncidentRecord, now: datetime) -> IncidentRecord:
     """Note that a closed incident's bad periods were read again. If it is folded, its cause may be repaired by now."""
     if incident.hides_bad_periods and incident.notice == Notice.FOLDED:
         return incident._replace(seen_at=now, to_route=True)
@@ -288,11 +290,17 @@ def still_bad_at(incident: Incident, now: datetime) -> Incident:
 
 
 def source_down(
-    known: Incident | None, source: str, owner: str, severity: Severity, message: str, start: datetime, now: datetime
-) -> Incident:
+    known: IncidentRecord | None,
+    source: str,
+    owner: str,
+    severity: Severity,
+    message: str,
+    start: datetime,
+    now: datetime,
+) -> IncidentRecord:
     """Open or continue an outage, which is one incident for each owner in place of one for each check."""
     if not known:
-        known = Incident(
+        known = IncidentRecord(
             id=NEW,
             kind="source",
             dataset=source,
@@ -308,13 +316,13 @@ def source_down(
             since=start,
             latest=start,
             until=now,
-        ).noting(now, "opened", f"Opened: {message}")
+        ).with_note(now, "opened", f"Opened: {message}")
     elif RANK[severity] > RANK[known.severity]:
         known = known.pending_again(now)._replace(severity=severity)
     return known._replace(message=message, latest=start, until=now, seen_at=now)
 
 
-def take_back(incident: Incident, last: int, start: datetime, wall: datetime) -> Incident:
+def take_back(incident: IncidentRecord, last: int, start: datetime, wall: datetime) -> IncidentRecord:
     """Undo what was judged ahead of the clock: the periods after `last`, which begins at `start`."""
     # A gate may rightly have judged a period that is still open.
     if incident.latest > start and (not incident.gated or incident.seen_at > wall):

@@ -9,7 +9,7 @@ from ebbline_router.terms import Severity, State
 
 AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
 SHOWN_CHECKS = 8
-QUERY = "Bad rows"  # the heading of the one fact that is SQL
+QUERY_HEADING = "Bad rows"  # the heading of the one fact that is SQL
 STATUS_LABELS = {"acknowledged": "acknowledged", "resolved": "now over"}
 CLOSED_AS = {
     "recovered": "recovered",
@@ -33,7 +33,7 @@ class Event(StrEnum):
     RESOLVED = "resolved"
 
 
-LOUD = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # These notify somebody of a failure.
+NOTIFYING_EVENTS = frozenset({Event.OPENED, Event.RAISED, Event.REMINDER})  # These notify somebody of a failure.
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Message:
         if len(checks) > SHOWN_CHECKS:
             shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))
         listed = shown + list(self.facts.items())
-        return [(one_line(heading), text if heading == QUERY else one_line(text)) for heading, text in listed]
+        return [(one_line(heading), text if heading == QUERY_HEADING else one_line(text)) for heading, text in listed]
 
     def lines(self) -> list[str]:
         return [f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()]

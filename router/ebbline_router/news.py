@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ebbline_router.damage import ABOUT_TWICE
 from ebbline_router.findings import Fault, Finding
-from ebbline_router.incidents import ACCEPTING, Incident, Notice, Occurrence
+from ebbline_router.incidents import ACCEPTING, IncidentRecord, Notice, Occurrence
 
 STILL_THE_SAME = 0.2  # the share by which a value may change while a verdict on it still holds
 REMEMBERED_FAILURES = 3  # A fault that was in none of these has ended, and is news if it comes back.
 FaultsOf = Callable[[Iterable[int]], list[Fault]]  # looks stored results up by their ids
 
 
-def find_news(incident: Incident, finding: Finding, faults_of: FaultsOf) -> list[Fault]:
+def find_news(incident: IncidentRecord, finding: Finding, faults_of: FaultsOf) -> list[Fault]:
     """Return the finding's faults that are news to an open incident."""
     if not finding.faults:
         return []
@@ -34,7 +34,7 @@ def find_news(incident: Incident, finding: Finding, faults_of: FaultsOf) -> list
     return [fault for fault in unseen(seen, finding.faults) if fault.slice not in unchanged]
 
 
-def ongoing_results(incident: Incident) -> list[int]:
+def ongoing_results(incident: IncidentRecord) -> list[int]:
     """Return the ids of the results whose faults are taken to go on."""
     if incident.awaits_gate:  # It has passed since, so those faults have ended.
         return []
@@ -42,7 +42,7 @@ def ongoing_results(incident: Incident) -> list[int]:
     return [number for o in unrepaired[-REMEMBERED_FAILURES:] for number in o.result_ids]
 
 
-def is_on_record(incidents: Sequence[Incident], finding: Finding, faults_of: FaultsOf) -> bool:
+def is_on_record(incidents: Sequence[IncidentRecord], finding: Finding, faults_of: FaultsOf) -> bool:
     """Return whether an earlier period only fails as one of these incidents, open or closed, has recorded."""
     if not finding.failures or finding.published is not None or (finding.is_newest and not finding.is_replay):
         return False

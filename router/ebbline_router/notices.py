@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ebbline_router.damage import EXCESSES, DatedDamage, could_cause
-from ebbline_router.incidents import Incident, Notice
+from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.routing_input import MayWaitFor
 from ebbline_router.terms import RANK, Severity
 
@@ -19,13 +19,13 @@ LONGEST_WAITS: dict[Severity, timedelta] = {"critical": timedelta(minutes=2), "w
 class UpstreamCause(NamedTuple):
     """An upstream incident, its damage, and how far its alert has got."""
 
-    incident: Incident
+    incident: IncidentRecord
     damage: Sequence[DatedDamage]
     delivered_at_severity: Severity | None
     being_sent: bool
     being_retried: bool
 
-    def may_explain(self, child: Incident) -> bool:
+    def may_explain(self, child: IncidentRecord) -> bool:
         """Return whether it is as severe and as recent as the child, and nobody has found its data right."""
         cause = self.incident
         if cause.is_accepted or RANK[cause.severity] < RANK[child.severity] or cause.since >= child.until:
@@ -34,7 +34,7 @@ class UpstreamCause(NamedTuple):
             return bool(child.resolved_at) and cause.until > child.latest
         return cause.until > child.latest or (not cause.passes and not cause.restated and cause.seen_at >= child.latest)
 
-    def explains(self, child: Incident, effect: DatedDamage, all_effects: Sequence[DatedDamage]) -> bool:
+    def explains(self, child: IncidentRecord, effect: DatedDamage, all_effects: Sequence[DatedDamage]) -> bool:
         # A child with an excess in that period has had the rows, whatever a gate said of them.
         got_through = any(other.start == effect.start and other.kind in EXCESSES for other in all_effects)
         possible = (damage for damage in self.damage if not (got_through and damage.kind == "withheld"))
@@ -57,7 +57,7 @@ class NoticeDecision(NamedTuple):
     cause: int | None = None
 
 
-def explaining(child: Incident, damage: Sequence[DatedDamage], causes: Iterable[UpstreamCause]) -> list[int]:
+def explaining(child: IncidentRecord, damage: Sequence[DatedDamage], causes: Iterable[UpstreamCause]) -> list[int]:
     """Return the ids of the causes that explain some of the child's damage, if together they explain all of it."""
     effects = [effect for effect in damage if effect.kind != "withheld"]
     possible = [cause for cause in causes if cause.may_explain(child)]
@@ -71,7 +71,7 @@ def explaining(child: Incident, damage: Sequence[DatedDamage], causes: Iterable[
 
 
 def decide_notice(
-    child: Incident, damage: Sequence[DatedDamage], upstream: Upstream, now: datetime, may_wait_for: MayWaitFor
+    child: IncidentRecord, damage: Sequence[DatedDamage], upstream: Upstream, now: datetime, may_wait_for: MayWaitFor
 ) -> NoticeDecision:
     """Decide from what is upstream whether an incident that is not silenced notifies."""
     if child.severity == "info":
@@ -94,7 +94,7 @@ def decide_notice(
     return NoticeDecision(Notice.ROUTED, f"Stopped waiting for {awaited}.")
 
 
-def _why_not_folded(child: Incident, damage: Sequence[DatedDamage], causes: Sequence[UpstreamCause]) -> str:
+def _why_not_folded(child: IncidentRecord, damage: Sequence[DatedDamage], causes: Sequence[UpstreamCause]) -> str:
     if ids := explaining(child, damage, (cause for cause in causes if cause.incident.notice == Notice.SILENCED)):
         return f"Its likely cause, upstream incident {ids[0]}, is silenced."
     if ids := [cause.incident.id for cause in causes if cause.may_explain(child)]:

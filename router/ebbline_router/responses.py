@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from ebbline_router.incidents import Incident, Note, Notice, Occurrence
+from ebbline_router.incidents import IncidentRecord, Note, Notice, Occurrence
 from ebbline_router.news import FaultsOf, unseen
 from ebbline_router.terms import Verdict
 
 
-def failing_now(incident: Incident) -> list[int]:
+def failing_now(incident: IncidentRecord) -> list[int]:
     """Return the ids of the results of the quoted snapshot, and of the periods that keep the incident open."""
     keeping_open = {incident.latest, *map(datetime.fromisoformat, incident.restated)}
     return [
@@ -18,11 +18,11 @@ def failing_now(incident: Incident) -> list[int]:
     ]
 
 
-def acknowledge(incident: Incident, author: str, comment: str | None, now: datetime) -> Incident:
+def acknowledge(incident: IncidentRecord, author: str, comment: str | None, now: datetime) -> IncidentRecord:
     """Record the first acknowledgement, and of later ones only the comment. A resolved incident stays resolved."""
     if incident.acknowledged_by:
-        return incident.noting(now, "note", comment, author) if comment else incident
-    return incident.noting(now, "acknowledged", _with_comment("Acknowledged", comment), author)._replace(
+        return incident.with_note(now, "note", comment, author) if comment else incident
+    return incident.with_note(now, "acknowledged", _with_comment("Acknowledged", comment), author)._replace(
         status="resolved" if incident.resolved_at else "acknowledged",
         acknowledged_by=author,
         acknowledged_at=incident.acknowledged_at or now,
@@ -31,12 +31,17 @@ def acknowledge(incident: Incident, author: str, comment: str | None, now: datet
 
 
 def judge(
-    incident: Incident, verdict: Verdict | None, author: str, comment: str | None, faults_of: FaultsOf, now: datetime
-) -> Incident:
+    incident: IncidentRecord,
+    verdict: Verdict | None,
+    author: str,
+    comment: str | None,
+    faults_of: FaultsOf,
+    now: datetime,
+) -> IncidentRecord:
     """Record a verdict, or with None withdraw it. `new-normal` closes an incident whose baseline can move."""
     covered = failing_now(incident)
     text = _with_comment(f"Verdict: {verdict}" if verdict else "Verdict withdrawn", comment)
-    incident = incident.noting(now, "verdict", text, author)._replace(
+    incident = incident.with_note(now, "verdict", text, author)._replace(
         verdict=verdict, judged_results=covered if verdict else None, edit_needed=None, outdated_verdict=None
     )
     lasting = faults_of(covered) if verdict == "new-normal" else []
@@ -60,25 +65,25 @@ def has_comment(note: Note, comment: str) -> bool:
     return note.text == comment or note.text.endswith(_with_comment("", comment))
 
 
-def needs_edit(incident: Incident) -> bool:
+def needs_edit(incident: IncidentRecord) -> bool:
     """Return whether it was called the new normal, and a fixed limit keeps it failing."""
     fails = incident.kind == "check" and incident.state == "fail" and not incident.awaits_gate
     return incident.verdict == "new-normal" and not incident.resolved_at and fails
 
 
-def ask_for_edit(incident: Incident, edit: str, now: datetime) -> Incident:
-    return incident.noting(now, "edit_needed", edit)._replace(edit_needed=edit)
+def ask_for_edit(incident: IncidentRecord, edit: str, now: datetime) -> IncidentRecord:
+    return incident.with_note(now, "edit_needed", edit)._replace(edit_needed=edit)
 
 
-def is_no_longer_accepted(incident: Incident) -> bool:
+def is_no_longer_accepted(incident: IncidentRecord) -> bool:
     return incident.closed_as == "new_normal" and incident.verdict != "new-normal"
 
 
-def reopen(incident: Incident, has_successor: bool, now: datetime) -> Incident:
+def reopen(incident: IncidentRecord, has_successor: bool, now: datetime) -> IncidentRecord:
     """Open an incident that is no longer accepted as the new normal, unless its check has another open one."""
     if has_successor:
-        return incident.noting(now, "verdict", "It stays closed, since a later incident of this check is open.")
-    return incident.noting(now, "reopened", "Open again: it is no longer accepted as the new normal.")._replace(
+        return incident.with_note(now, "verdict", "It stays closed, since a later incident of this check is open.")
+    return incident.with_note(now, "reopened", "Open again: it is no longer accepted as the new normal.")._replace(
         status="acknowledged" if incident.acknowledged_by else "open",
         resolved_at=None,
         closed_as=None,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ebbline_router.damage import DatedDamage
-from ebbline_router.incidents import NEW, Incident, Notice
+from ebbline_router.incidents import NEW, IncidentRecord, Notice
 from ebbline_router.notices import (
     LONGEST_WAITS,
     NoticeDecision,
@@ -52,7 +52,7 @@ class _RoutingPass:
         alerts, joined = self.threads.alerts, self.threads.joined
         return RoutingPlan(self.incidents, alerts, joined, notifications, self.to_judge, waiting)
 
-    def _route(self, incident: Incident) -> Incident:
+    def _route(self, incident: IncidentRecord) -> IncidentRecord:
         is_open = not incident.resolved_at
         if is_open:
             incident = apply_silences(self._follow_owner(incident), self.given.silences, self.now)
@@ -63,23 +63,23 @@ class _RoutingPass:
             incident = self._escalate(incident)
         return incident._replace(to_route=False) if self._is_done_with(incident) else incident
 
-    def _is_done_with(self, incident: Incident) -> bool:
+    def _is_done_with(self, incident: IncidentRecord) -> bool:
         """Return whether later passes can skip it. `life.still_bad_at` brings back a folded one with bad periods."""
         if not incident.resolved_at or incident.notice in (Notice.WAITING, Notice.DIGEST):
             return False
         is_in_doubt = incident.notice == Notice.FOLDED and self._awaits_second_look(incident)
         return not (incident.hides_bad_periods and (incident.notice == Notice.SILENCED or is_in_doubt))
 
-    def _follow_owner(self, incident: Incident) -> Incident:
+    def _follow_owner(self, incident: IncidentRecord) -> IncidentRecord:
         """Hand an incident to the owner that the config now names, who is notified once."""
         if (owner := self.given.owners.get(incident.id) or incident.owner) == incident.owner:
             return incident
-        incident = incident.noting(self.now, "owner", f"Its owner is now {owner}, in place of {incident.owner}.")
+        incident = incident.with_note(self.now, "owner", f"Its owner is now {owner}, in place of {incident.owner}.")
         if incident.notice == Notice.ROUTED:
             incident = incident._replace(notice=Notice.PENDING, owed_at=self.now)
         return incident._replace(owner=owner, escalated=False)
 
-    def _update_notice(self, before: Incident) -> Incident:
+    def _update_notice(self, before: IncidentRecord) -> IncidentRecord:
         """Decide what becomes of an incident's notification, act on that, and note any change."""
         if before.notice == Notice.SILENCED and self._needs_no_repeat(before):
             return before._replace(notice=Notice.ROUTED)
@@ -103,10 +103,10 @@ class _RoutingPass:
         if decision.notice is Notice.ROUTED:
             incident = incident._replace(routed_at=self.now, untold=None)
         if (decision.notice, cause_id) != (before.notice, before.cause_id):
-            incident = incident.noting(self.now, decision.notice, decision.why)
+            incident = incident.with_note(self.now, decision.notice, decision.why)
         return incident._replace(notice=decision.notice, cause_id=cause_id)
 
-    def _needs_no_repeat(self, incident: Incident) -> bool:
+    def _needs_no_repeat(self, incident: IncidentRecord) -> bool:
         """Return whether the alert that an incident had before its silence is enough."""
         if not self.threads.has_alert(incident):
             return False
@@ -115,7 +115,7 @@ class _RoutingPass:
         is_settled = incident.is_accepted and not incident.untold and self.threads.has_alert_to_owner(incident)
         return is_settled and not self._why_muted(incident)
 
-    def _stays_folded(self, incident: Incident) -> bool:
+    def _stays_folded(self, incident: IncidentRecord) -> bool:
         if incident.is_accepted or (incident.resolved_at and not incident.hides_bad_periods):
             return True
         # What an open cause has explained stays explained, so that its repair can come before the child's.
@@ -124,7 +124,7 @@ class _RoutingPass:
             return not self._why_muted(incident)
         return self._awaits_second_look(incident)
 
-    def _awaits_second_look(self, incident: Incident) -> bool:
+    def _awaits_second_look(self, incident: IncidentRecord) -> bool:
         """Return whether a child may have healed with its cause, and if so ask for its dataset to be judged again."""
         cause = self.given.incidents.get(incident.cause_id or NEW)
         if not cause or not cause.resolved_at or incident.dataset not in self.given.sources:
@@ -136,14 +136,14 @@ class _RoutingPass:
             self.to_judge.add(incident.dataset)
         return True
 
-    def _list_under_causes(self, incident: Incident) -> None:
+    def _list_under_causes(self, incident: IncidentRecord) -> None:
         """Have the alerts of its causes say that this is failing too."""
         causes = self._upstream(incident.dataset).causes
         alerted = [cause for cause in causes if self.threads.has_alert(cause.incident)]
         for cause_id in explaining(incident, self._damage(incident), alerted) or filter(None, [incident.cause_id]):
             self.folded[cause_id].append(incident.id)
 
-    def _decide(self, incident: Incident) -> NoticeDecision:
+    def _decide(self, incident: IncidentRecord) -> NoticeDecision:
         if incident.severity != "info" and (why := self._why_muted(incident)):
             return NoticeDecision(Notice.SILENCED, why, incident.cause_id)
         ended_in_silence = incident.notice == Notice.SILENCED and not incident.hides_bad_periods
@@ -152,7 +152,7 @@ class _RoutingPass:
         upstream = self._upstream(incident.dataset)
         return decide_notice(incident, self._damage(incident), upstream, self.now, self.given.may_wait_for)
 
-    def _send(self, incident: Incident, decision: NoticeDecision) -> NoticeDecision:
+    def _send(self, incident: IncidentRecord, decision: NoticeDecision) -> NoticeDecision:
         """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""
         routes = self.given.routes.get(incident.owner, Routes())
         if not (channels := routes.channels.get(incident.severity)):
@@ -167,7 +167,7 @@ class _RoutingPass:
             self.threads.notify(incident, channel, digest_group)
         return decision._replace(why=f"{decision.why} Routed to {', '.join(channels)}.")
 
-    def _escalate(self, incident: Incident) -> Incident:
+    def _escalate(self, incident: IncidentRecord) -> IncidentRecord:
         routes = self.given.routes.get(incident.owner, Routes())
         if routes.escalate_after is None or incident.severity != "critical" or not incident.routed_at:
             return incident
@@ -177,18 +177,18 @@ class _RoutingPass:
             self.threads.notify(incident, channel)
         why = f"Not acknowledged within {duration(routes.escalate_after)}."
         why += f" Escalated to {', '.join(routes.escalate_to)}."
-        return incident.noting(self.now, "escalated", why)._replace(escalated=True)
+        return incident.with_note(self.now, "escalated", why)._replace(escalated=True)
 
-    def _why_muted(self, incident: Incident) -> str | None:
+    def _why_muted(self, incident: IncidentRecord) -> str | None:
         """Describe the silence or the maintenance window that covers an incident, if any does."""
         return why_silenced(self.given.silences, incident) or self.given.maintenance.get(incident.dataset)
 
-    def _may_remind(self, incident: Incident) -> bool:
+    def _may_remind(self, incident: IncidentRecord) -> bool:
         # A dataset that is about to be measured again, as after an outage of ours, may have recovered.
         in_doubt = incident.dataset in self.given.being_judged and self.given.may_wait_for is MayWaitFor.UPSTREAM
         return not in_doubt and not self._why_muted(incident)
 
-    def _damage(self, incident: Incident) -> Sequence[DatedDamage]:
+    def _damage(self, incident: IncidentRecord) -> Sequence[DatedDamage]:
         if incident.kind == "source":  # Nothing can be read from it.
             since, until = incident.since, incident.until
             return [DatedDamage({"kind": "absent", "size": 1}, since, until, of_whole_table=True, first_end=until)]
@@ -213,7 +213,7 @@ class _RoutingPass:
             self._causes[dataset] = [self._as_cause(self.incidents[n]) for n in self._possible_causes[dataset]]
         return self._causes[dataset]
 
-    def _as_cause(self, incident: Incident) -> UpstreamCause:
+    def _as_cause(self, incident: IncidentRecord) -> UpstreamCause:
         errors = [message.error for message in self.threads.pending_messages(incident)]
         return UpstreamCause(
             incident,

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from ebbline_router.damage import DatedDamage
-from ebbline_router.incidents import Incident
+from ebbline_router.incidents import IncidentRecord
 from ebbline_router.lineage import Lineage
 from ebbline_router.message import AlertKind, Event
 from ebbline_router.silences import Silence
@@ -51,7 +51,7 @@ class Member(NamedTuple):
     delivered_at_severity: Severity | None = None
 
 
-class Queued(NamedTuple):
+class QueuedMessage(NamedTuple):
     """A message in the outbox, without its text."""
 
     id: int
@@ -88,11 +88,11 @@ class RoutingInput:
     now: datetime
     wall: datetime  # which differs from `now` under --as-of
     may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM
-    incidents: Mapping[int, Incident]  # those to route, their causes, and the others in their alerts
+    incidents: Mapping[int, IncidentRecord]  # those to route, their causes, and the others in their alerts
     damage: Mapping[int, Sequence[DatedDamage]] = field(default_factory=dict)  # by incident, what is still wrong
     alerts: Sequence[Alert] = ()  # those to route, those that are stuck, and all others of these incidents
     members: Sequence[Member] = ()
-    unsent: Sequence[Queued] = ()
+    unsent: Sequence[QueuedMessage] = ()
     silences: Sequence[Silence] = ()
     maintenance: Mapping[str, str] = field(default_factory=dict)  # why a dataset is in a window
     owners: Mapping[int, str] = field(default_factory=dict)  # by incident, as the config has it now
@@ -115,7 +115,7 @@ class Notification(NamedTuple):
 
 
 class RoutingPlan(NamedTuple):
-    incidents: dict[int, Incident]
+    incidents: dict[int, IncidentRecord]
     alerts: dict[str, Alert]
     joined: list[Member]
     notifications: list[Notification]

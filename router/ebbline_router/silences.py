@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from ebbline_router.incidents import Incident, Notice
+from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 from ebbline_router.text import moment
 
@@ -57,20 +57,20 @@ def describe_scope(scope: Silence | Silenceable) -> str:
     return what if consumer in (None, DEFAULT_CONSUMER) else f"{what} for {consumer}"
 
 
-def why_silenced(active: Iterable[Silence], incident: Incident) -> str | None:
+def why_silenced(active: Iterable[Silence], incident: IncidentRecord) -> str | None:
     """Describe the last to end of the silences that cover an incident, if any does."""
     covering = [silence for silence in active if silence.covers(incident)]
     return max(covering, key=lambda silence: silence.ends_at).description if covering else None
 
 
-def apply_silences(incident: Incident, active: Iterable[Silence], now: datetime) -> Incident:
+def apply_silences(incident: IncidentRecord, active: Iterable[Silence], now: datetime) -> IncidentRecord:
     """Mark an open incident that was routed already, so that it notifies again when its silence ends."""
     if incident.notice == Notice.ROUTED and (why := why_silenced(active, incident)):
-        return incident.noting(now, Notice.SILENCED, why)._replace(notice=Notice.SILENCED)
+        return incident.with_note(now, Notice.SILENCED, why)._replace(notice=Notice.SILENCED)
     return incident
 
 
-def begin_silence(incident: Incident, silence: Silence, now: datetime) -> Incident:
+def begin_silence(incident: IncidentRecord, silence: Silence, now: datetime) -> IncidentRecord:
     """Note a new silence on an open incident that it covers, without waiting for the next routing pass."""
-    noted = incident.noting(now, Notice.SILENCED, silence.description, silence.author)
+    noted = incident.with_note(now, Notice.SILENCED, silence.description, silence.author)
     return noted._replace(notice=Notice.SILENCED) if incident.notice == Notice.ROUTED else noted

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from ebbline_router.incidents import Incident
-from ebbline_router.message import LOUD, AlertKind, Event
+from ebbline_router.incidents import IncidentRecord
+from ebbline_router.message import NOTIFYING_EVENTS, AlertKind, Event
 from ebbline_router.retries import FALL_BACK_AFTER, needs_fallback
-from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, Queued, Routes, RoutingInput
+from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, QueuedMessage, Routes, RoutingInput
 from ebbline_router.terms import RANK, Severity, highest
 from ebbline_router.text import digest
 
@@ -14,7 +14,7 @@ from ebbline_router.text import digest
 class Threads:
     """The alerts during one routing pass, each a thread of messages on one channel."""
 
-    def __init__(self, given: RoutingInput, incidents: dict[int, Incident], new_id: Callable[[], str]) -> None:
+    def __init__(self, given: RoutingInput, incidents: dict[int, IncidentRecord], new_id: Callable[[], str]) -> None:
         self.given = given
         self.incidents = incidents  # shared with the pass, which keeps changing them
         self.new_id = new_id
@@ -33,31 +33,31 @@ class Threads:
         self._open_on: dict[str, list[str]] = defaultdict(list)  # by channel
         for alert in filter(_is_open, self.alerts.values()):
             self._open_on[alert.channel].append(alert.id)
-        self._pending: dict[str, list[Queued]] = defaultdict(list)  # by alert
+        self._pending: dict[str, list[QueuedMessage]] = defaultdict(list)  # by alert
         for message in given.unsent:
             if message.status == "pending":
                 self._pending[message.alert_id].append(message)
 
-    def _alerts_of(self, incident: Incident) -> list[Alert]:
+    def _alerts_of(self, incident: IncidentRecord) -> list[Alert]:
         return [self.alerts[alert_id] for alert_id in self._alert_ids[incident.id]]
 
-    def has_alert(self, incident: Incident) -> bool:
+    def has_alert(self, incident: IncidentRecord) -> bool:
         return any(alert.to_route for alert in self._alerts_of(incident))
 
-    def has_alert_to_owner(self, incident: Incident) -> bool:
+    def has_alert_to_owner(self, incident: IncidentRecord) -> bool:
         return any(_is_open(alert) and alert.owner == incident.owner for alert in self._alerts_of(incident))
 
-    def can_reach(self, incident: Incident) -> bool:
+    def can_reach(self, incident: IncidentRecord) -> bool:
         """Return whether an incident has an open alert on a channel which the config still has."""
         return any(_is_open(alert) and alert.channel in self.given.channels for alert in self._alerts_of(incident))
 
-    def notifies_now(self, incident: Incident) -> bool:
+    def notifies_now(self, incident: IncidentRecord) -> bool:
         return any(alert_id in self._events for alert_id in self._alert_ids[incident.id])
 
-    def pending_messages(self, incident: Incident) -> list[Queued]:
+    def pending_messages(self, incident: IncidentRecord) -> list[QueuedMessage]:
         return [message for alert_id in self._alert_ids[incident.id] for message in self._pending[alert_id]]
 
-    def notify(self, incident: Incident, channel: str, digest_group: str | None = None) -> str:
+    def notify(self, incident: IncidentRecord, channel: str, digest_group: str | None = None) -> str:
         """Put an incident on a channel, in an open alert if one fits. Return the alert's id."""
         group = digest_group or incident.alert_group
         if alert := self._fitting_alert(incident, channel, group):
@@ -77,7 +77,7 @@ class Threads:
             self.joined.append(Member(alert.id, incident.id))
         return alert.id
 
-    def _fitting_alert(self, incident: Incident, channel: str, group: str) -> Alert | None:
+    def _fitting_alert(self, incident: IncidentRecord, channel: str, group: str) -> Alert | None:
         """Return the newest open alert that has the incident already, or else the newest of its group."""
         joined = self._alert_ids[incident.id]
         on_channel = (self.alerts[alert_id] for alert_id in self._open_on[channel])
@@ -109,15 +109,15 @@ class Threads:
             if not self._was_notified_on(fallback, incident):  # This also ends a ring of fallbacks.
                 taken_by = self.notify(incident, fallback)
                 text = f"{alert.channel} is failing, so {fallback} is told."
-                self.incidents[number] = incident.noting(self.given.now, "fallback", text)
+                self.incidents[number] = incident.with_note(self.given.now, "fallback", text)
         self.alerts[alert.id] = self.alerts[alert.id]._replace(fallback_id=taken_by)
 
-    def _was_notified_on(self, channel: str, incident: Incident) -> bool:
+    def _was_notified_on(self, channel: str, incident: IncidentRecord) -> bool:
         as_severe = (alert for alert in self._alerts_of(incident) if alert.severity in (incident.severity, "critical"))
         return any(alert.channel == channel and alert.notified_at >= incident.owed_at for alert in as_severe)
 
     def notifications(
-        self, folded: Mapping[int, list[int]], may_remind: Callable[[Incident], bool]
+        self, folded: Mapping[int, list[int]], may_remind: Callable[[IncidentRecord], bool]
     ) -> list[Notification]:
         """Bring every alert up to date, and return the messages that say so. `folded` has each cause's children."""
         notifications = []
@@ -129,7 +129,7 @@ class Threads:
         return notifications
 
     def _advance(
-        self, alert: Alert, members: list[Incident], folded: int, may_remind: Callable[[Incident], bool]
+        self, alert: Alert, members: list[IncidentRecord], folded: int, may_remind: Callable[[IncidentRecord], bool]
     ) -> list[Event]:
         """Bring one alert up to date, and return what has happened to it."""
         now = self.given.now
@@ -155,14 +155,14 @@ class Threads:
                 content=content,
                 severity=severity,
                 acknowledged=not unanswered,
-                notified_at=now if LOUD.intersection(events) else alert.notified_at,
+                notified_at=now if NOTIFYING_EVENTS.intersection(events) else alert.notified_at,
                 resolved_at=None if unresolved else alert.resolved_at or now,
                 to_route=bool(unresolved),
                 fallback_id=None if Event.RAISED in events else alert.fallback_id,
             )
         return events
 
-    def _is_reminder_due(self, alert: Alert, members: list[Incident]) -> bool:
+    def _is_reminder_due(self, alert: Alert, members: list[IncidentRecord]) -> bool:
         every = self.given.routes.get(alert.owner, Routes()).remind_every
         if not every or self.given.now < alert.notified_at + every:
             return False
@@ -173,6 +173,6 @@ def _is_open(alert: Alert) -> bool:
     return alert.to_route and not alert.resolved_at
 
 
-def _has_room(alert: Alert, incident: Incident) -> bool:
+def _has_room(alert: Alert, incident: IncidentRecord) -> bool:
     """Return whether an alert is still ringing as loudly as this incident needs."""
     return RANK[alert.severity] >= RANK[incident.severity] and not alert.acknowledged

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebbline.common.readings import NO_ROWS_SAID
+from ebbline.common.readings import NO_ROWS_MESSAGE
 from tests.alerting.wording import assert_messages
 from tests.support.web import serving
 from tests.support.world import cli, noon
@@ -64,7 +64,7 @@ def test_the_message_quotes_the_result_that_fails(world):
     assert message["summary"].endswith(incident.message)
     load(world, amounts)
     world.run()
-    assert [(i.state, i.message) for i in world.incidents(False)] == [("unknown", NO_ROWS_SAID)]
+    assert [(i.state, i.message) for i in world.incidents(False)] == [("unknown", NO_ROWS_MESSAGE)]
 
 
 def test_the_service_rechecks_an_earlier_day_that_fails(world):

@@ -57,4 +57,4 @@ def test_one_band_serves_both_tiers(rows, state, only_warns):
     ],
 )
 def test_advice_may_loosen_each_types_limit(keys, key, next_step):
-    assert [(name, steps[0]) for name, steps in check(**keys).ladders(widest=False)] == [(key, next_step)]
+    assert [(name, steps[0]) for name, steps in check(**keys).looser_limits(widest=False)] == [(key, next_step)]

@@ -9,9 +9,9 @@ from ebbline_router.findings import Fault, Finding, SliceResult
 from ebbline_router.incidents import ACCEPTING, NEW
 from ebbline_router.life import follow, still_bad_at
 from ebbline_router.lineage import Lineage
-from ebbline_router.message import LOUD
+from ebbline_router.message import NOTIFYING_EVENTS
 from ebbline_router.routing import plan_routing
-from ebbline_router.routing_input import ChannelTraits, Queued, Routes, RoutingInput
+from ebbline_router.routing_input import ChannelTraits, QueuedMessage, Routes, RoutingInput
 from ebbline_router.silences import Silence
 
 DAY, HOUR, MINUTE = timedelta(days=1), timedelta(hours=1), timedelta(minutes=1)
@@ -146,8 +146,10 @@ class Timeline:
 
     def _deliver(self, alert, event, members):
         if alert.channel in self.down:
-            self.unsent.append(Queued(NEW, alert.id, alert.channel, event, "pending", "503", 1, 1, self.now, self.now))
-        elif event in LOUD:
+            self.unsent.append(
+                QueuedMessage(NEW, alert.id, alert.channel, event, "pending", "503", 1, 1, self.now, self.now)
+            )
+        elif event in NOTIFYING_EVENTS:
             for number in members:
                 member = self.members[alert.id, number]
                 self.members[alert.id, number] = member._replace(delivered_at_severity=self.incidents[number].severity)

@@ -5,8 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from ebbline.common.settings.values import Model, Text
-from ebbline_router.message import LOUD, Event, Message
+from ebbline.common.settings.values import NonEmptyText, StrictModel
+from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 
 TIMEOUT = 10  # seconds of silence; short, since a channel sends one message at a time
 WHOLE_CALL = 20  # seconds for all that one message takes
@@ -47,11 +47,11 @@ class Pace(NamedTuple):
     within: timedelta
 
 
-class Channel(Model):
+class Channel(StrictModel):
     type: str
-    fallback: Text | None = None
+    fallback: NonEmptyText | None = None
 
-    events: ClassVar[frozenset[Event]] = LOUD | {Event.RESOLVED}  # the events that it is sent
+    events: ClassVar[frozenset[Event]] = NOTIFYING_EVENTS | {Event.RESOLVED}  # the events that it is sent
     rings_once: ClassVar[bool] = False  # The receiver stays quiet on an open alert, so news needs a new alert.
     pace: ClassVar[Pace | None] = None  # for a receiver that would not say when it gets too many
 

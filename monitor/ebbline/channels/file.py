@@ -3,12 +3,12 @@
 from typing import Literal
 
 from ebbline.channels.base import Channel, DeliveryAttempt, DeliveryError, Receipt
-from ebbline.common.settings.values import Text
+from ebbline.common.settings.values import NonEmptyText
 
 
 class FileChannel(Channel):
     type: Literal["file"]
-    path: Text
+    path: NonEmptyText
 
     def send(self, attempt: DeliveryAttempt) -> Receipt:
         try:

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
-from ebbline.common.settings.values import Names, Secret, Text
+from ebbline.common.settings.values import Names, NonEmptyText, Secret
 from ebbline_router.message import Message, clip
 
 Refusals = dict[str, tuple[int, bytes]]  # the server's answer, by address
@@ -17,12 +17,12 @@ Refusals = dict[str, tuple[int, bytes]]  # the server's answer, by address
 
 class EmailChannel(Channel):
     type: Literal["email"]
-    host: Text
+    host: NonEmptyText
     port: int = Field(587, ge=1, le=65535)
     security: Literal["starttls", "tls", "none"] = "starttls"
-    username: Text | None = None
+    username: NonEmptyText | None = None
     password: Secret | None = None
-    sender: Text
+    sender: NonEmptyText
     to: Names = Field(min_length=1)
 
     def send(self, attempt: DeliveryAttempt) -> Receipt:

@@ -13,7 +13,7 @@ from ebbline.channels.slack import SlackChannel, SlackWebhookChannel
 from ebbline.channels.teams import TeamsChannel
 from ebbline.channels.webhook import WebhookChannel
 
-_Types = (
+WrittenChannel = (
     SlackChannel
     | SlackWebhookChannel
     | PagerDutyChannel
@@ -23,5 +23,5 @@ _Types = (
     | TeamsChannel
     | AppriseChannel
 )
-AnyChannel = Annotated[_Types, Field(discriminator="type")]
-CHANNEL_TYPES: tuple[type[Channel], ...] = get_args(_Types)
+AnyChannel = Annotated[WrittenChannel, Field(discriminator="type")]
+CHANNEL_TYPES: tuple[type[Channel], ...] = get_args(WrittenChannel)

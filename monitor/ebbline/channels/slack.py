@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.channels.http import http_error, post
-from ebbline.common.settings.values import Secret, SecretUrl, Text, Url
-from ebbline_router.message import QUERY, Event, Message, clip
+from ebbline.common.settings.values import NonEmptyText, Secret, SecretUrl, Url
+from ebbline_router.message import QUERY_HEADING, Event, Message, clip
 
 if TYPE_CHECKING:
     from slack_sdk.web import SlackResponse
@@ -38,7 +38,7 @@ THREAD_GONE = {"message_not_found", "cant_update_message", "edit_window_closed",
 class SlackChannel(Channel):
     type: Literal["slack"]
     token: Secret
-    channel: Text
+    channel: NonEmptyText
     base_url: Url = "https://slack.com/api/"
     signing_secret: Secret | None = None
     app_token: Secret | None = None
@@ -149,7 +149,7 @@ def _blocks(message: Message, buttons: bool) -> list[Block]:
     section_limit = min(MAX_TOTAL // max(len(sections), 1), MAX_TEXT - 200)
     blocks = [_section(f"*{_escaped(message.title, 600)}*")]
     for heading, text in sections:
-        fence = "```" if heading == QUERY else ""  # Slack would take a query's asterisks for bold.
+        fence = "```" if heading == QUERY_HEADING else ""  # Slack would take a query's asterisks for bold.
         blocks.append(_section(f"*{_escaped(heading, 120)}* {fence}{_escaped(text, section_limit)}{fence}"))
     if message.url:
         blocks.append(_section(f"<{_escaped(message.url)}|Open in Ebbline>"))

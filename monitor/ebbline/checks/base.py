@@ -26,7 +26,7 @@ from ebbline.checks.rules.base import (
     Baseline,
     Evidence,
     Judgement,
-    Ladder,
+    LooserLimits,
     amounts_above,
     durations_above,
 )
@@ -106,7 +106,7 @@ class Check(CheckKeys):
         """Tell an incident whether a verdict of `new-normal` makes such a failure pass."""
         return code in LEARNED_FAULTS
 
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
+    def looser_limits(self, widest: bool) -> Iterator[LooserLimits]:
         """Yield the ways to loosen it, which advice tries. Unless `widest`, they end where it would hardly check."""
         limit = vars(self).get(self.limit_key)
         if isinstance(limit, Amount):
@@ -138,7 +138,7 @@ class Check(CheckKeys):
         return self.build_metric()
 
     @cached_property
-    def tighter(self) -> Self | None:
+    def warn_tier(self) -> Self | None:
         """This check with its `warn` limits in place of its own."""
         if not (warn := vars(self).get("warn")):
             return None
@@ -171,9 +171,9 @@ class Check(CheckKeys):
         if reading.gap:
             return Judgement("unknown", *reading.gap)
         judgement = self.judge(reading, evidence)
-        if judgement.state == "fail" or not self.tighter:
+        if judgement.state == "fail" or not self.warn_tier:
             return judgement
-        warning = self.tighter.judge_warning(reading, evidence)
+        warning = self.warn_tier.judge_warning(reading, evidence)
         return replace(warning, at_most_warn=True) if warning.state == "fail" else judgement
 
     def severity_for(self, consumer: str, judgement: Judgement | None = None) -> Severity:

@@ -10,7 +10,7 @@ from ebbline.common import words
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.readings import Details, Reading, cause_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Names, Text
+from ebbline.common.settings.values import Names, NonEmptyText
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
 from ebbline.sources.table import Table
@@ -20,8 +20,8 @@ ORIGIN_KEYS = ("source", "table", "query", "file", "delta", "iceberg", "time", "
 
 
 class ComparisonCheck(Check):
-    against: Text
-    against_where: Text | None = None
+    against: NonEmptyText
+    against_where: NonEmptyText | None = None
     key: Names = ()
     against_key: Names = ()
 

@@ -4,25 +4,25 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from ebbline.common.settings.values import Allowance, Model, Names, Share, Text, parse_amount
+from ebbline.common.settings.values import Allowance, Names, NonEmptyText, Share, StrictModel, parse_amount
 from ebbline_baselines.terms import Effect
 from ebbline_router.terms import Severity
 
 
-class CheckKeys(Model):
+class CheckKeys(StrictModel):
     type: str
-    reason: Text
-    owner: Text | None = None
-    severity: Severity | dict[Text, Severity] = "warn"
+    reason: NonEmptyText
+    owner: NonEmptyText | None = None
+    severity: Severity | dict[NonEmptyText, Severity] = "warn"
     on_unknown: Severity | None = None
-    where: Text | None = None
+    where: NonEmptyText | None = None
     by: Names = ()
-    runbook: Text | None = None
+    runbook: NonEmptyText | None = None
     recover_after: int = Field(1, ge=1)
-    renamed_from: Text | None = None
+    renamed_from: NonEmptyText | None = None
 
 
-class Allow(Model):
+class Allow(StrictModel):
     allow: Allowance = parse_amount(0)
 
 
@@ -30,7 +30,7 @@ class AllowValue(Allow):
     allow_value: Allowance | None = None
 
 
-class MinEffect(Model):
+class MinEffect(StrictModel):
     relative: Share | None = None
     absolute: Allowance | None = None
 

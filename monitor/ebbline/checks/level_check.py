@@ -10,15 +10,23 @@ from pydantic import model_validator
 
 from ebbline.checks.base import Check
 from ebbline.checks.keys import AnyEffect
-from ebbline.checks.rules.base import ROUND_NUMBERS, Baseline, Evidence, Judgement, Ladder, LearnedBand, amounts_above
+from ebbline.checks.rules.base import (
+    ROUND_NUMBERS,
+    Baseline,
+    Evidence,
+    Judgement,
+    LearnedBand,
+    LooserLimits,
+    amounts_above,
+)
 from ebbline.checks.rules.level import effect_ladder, judge_by_band
 from ebbline.common import words
 from ebbline.common.readings import Reading
-from ebbline.common.settings.values import Allowance, Amount, Model, Number
+from ebbline.common.settings.values import Allowance, Amount, Number, StrictModel
 from ebbline_baselines.terms import Direction, Effect
 
 
-class Limits(Model):
+class Limits(StrictModel):
     min: Number | None = None
     max: Number | None = None
     expected: Number | None = None
@@ -28,7 +36,7 @@ class Limits(Model):
 
 def wants_band(check: Check, has_limit: bool) -> bool:
     """Tell whether a check learns a band: it has no fixed limit, or asks for one by `learn` or a `min_effect`."""
-    tiers = [vars(tier) for tier in (check, check.tighter) if tier]
+    tiers = [vars(tier) for tier in (check, check.warn_tier) if tier]
     return not has_limit or any(keys["learn"] or keys["min_effect"] for keys in tiers)
 
 
@@ -66,9 +74,9 @@ class LevelCheck(Check, Limits):
     @cached_property
     def baseline(self) -> Baseline:
         has_limit = bool(self.min or self.max or self.expected)
-        return (self.tighter or self).own_band if wants_band(self, has_limit) else None
+        return (self.warn_tier or self).own_band if wants_band(self, has_limit) else None
 
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
+    def looser_limits(self, widest: bool) -> Iterator[LooserLimits]:
         if self.learns and not widest:
             yield effect_ladder(self.own_band)
         if self.tolerance or (widest and self.expected):

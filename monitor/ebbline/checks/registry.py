@@ -25,13 +25,13 @@ from ebbline.checks.types.volume import Volume
 from ebbline.checks.types.watch import Watch
 
 # fmt: off
-_Types = (
+WrittenCheck = (
     Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
     | Completeness | Reconciliation | Watch | Restatement | Duplicates | DbtCheck
 )
 # fmt: on
-AnyCheck = Annotated[_Types, Field(discriminator="type")]
+AnyCheck = Annotated[WrittenCheck, Field(discriminator="type")]
 CHECK_TYPES: dict[str, type[Check]] = {
     get_args(kind.model_fields["type"].annotation)[0]: kind
-    for kind in (*get_args(_Types), PublishedAge, ReviewDeadline)
+    for kind in (*get_args(WrittenCheck), PublishedAge, ReviewDeadline)
 }

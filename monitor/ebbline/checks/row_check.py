@@ -12,9 +12,9 @@ from ebbline.checks.metrics.sampling import Sample
 from ebbline.checks.rules.base import Evidence, Judgement, by_allowance, describe_allowance, describe_counted_apart
 from ebbline.common import words
 from ebbline.common.personal import REDACTED
-from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, cause_of, ratio, share_of
+from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, cause_of, ratio, share_of
 from ebbline.common.settings.values import Names
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import UNDATED, Grouping, Probe
 from ebbline.sources.table import Table
@@ -79,17 +79,17 @@ class BadRows(Metric):
         return "whole_table" if self.check.scope == "table" else "period"
 
     @property
-    def hidden(self) -> tuple[str, ...]:
+    def hidden_columns(self) -> tuple[str, ...]:
         return self.check.redact
 
-    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+    def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
         condition = self.failing_rows(scope, key)
         details: dict[str, object] = {"query": scope.for_people(condition)}
         if self.check.show_rows:
             details["rows"] = self._example_rows(scope, condition)
         return details
 
-    def failing_rows(self, scope: Scope, key: Key) -> str:
+    def failing_rows(self, scope: Scope, key: ReadingKey) -> str:
         """Return the condition for the bad rows of one period and slice."""
         period, slice_key = key
         table = scope.table
@@ -107,7 +107,7 @@ class BadRows(Metric):
             table.column(name)  # a misspelt name would hide nothing
         hidden = {name.partition(".")[0] for name in scope.redacted}
         cells = ", ".join(
-            f"'{REDACTED}'" if fold(column.name) in hidden else table.as_text(replace(column, as_written=None))
+            f"'{REDACTED}'" if name_key(column.name) in hidden else table.as_text(replace(column, as_written=None))
             for column in table.columns
         )
         rows = table.engine.fetch(f"SELECT {cells} FROM {table.relation} WHERE {condition}", self.check.show_rows - 1)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 
 REDACTED = "[redacted]"
 _PERSON = "customer|client|user|employee|patient|member|person|contact|author|owner|buyer|seller|driver|guest|student"
@@ -51,7 +51,7 @@ _UNQUOTED = re.compile(r"(?i)(?<=value: ).+|(?<=\)=\().+(?=\))|\d{5,}")
 
 
 def is_personal_column(name: str) -> bool:
-    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
+    words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
     return bool(_PERSONAL_NAME.search(words)) and not _ATTRIBUTE_NAME.search(words)
 
 
@@ -70,7 +70,7 @@ def personal_values_in(text: str) -> list[str]:
 
 def is_redacted(column: str, redacted: Collection[str]) -> bool:
     """Say whether `redacted`, which holds normalised names, has the column or the struct that it belongs to."""
-    return fold(column) in redacted or fold(column.partition(".")[0]) in redacted
+    return name_key(column) in redacted or name_key(column.partition(".")[0]) in redacted
 
 
 def is_private(column: str, redacted: Collection[str]) -> bool:

@@ -12,7 +12,7 @@ from ebbline.common.reasons import ReasonCode
 from ebbline_baselines.watch.terms import TableProfile
 
 T = TypeVar("T")
-Key = tuple[int, str]  # a period and a slice
+ReadingKey = tuple[int, str]  # a period and a slice
 Details = Mapping[str, object]  # JSON, in a shape that each metric states
 
 
@@ -36,9 +36,9 @@ class Reading:
         return cast(int, self.details.get(name, 0))
 
 
-Readings = dict[Key, Reading]
-NO_ROWS_SAID = "There are no rows to check."
-NO_ROWS = Reading(denominator=0, gap=("no_rows", NO_ROWS_SAID))
+Readings = dict[ReadingKey, Reading]
+NO_ROWS_MESSAGE = "There are no rows to check."
+NO_ROWS = Reading(denominator=0, gap=("no_rows", NO_ROWS_MESSAGE))
 
 
 class Cause(TypedDict):

@@ -9,7 +9,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 
-def pick(record: object, names: str) -> Json:
+def select_fields(record: object, names: str) -> Json:
     """Return the record's fields whose names are listed, with spaces between them."""
     return {name: getattr(record, name) for name in names.split()}
 

@@ -62,7 +62,7 @@ def shortened(text: str) -> str:
     return f"{_BREAKS.sub(' ', text[:60])}…{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}"
 
 
-def place(segment: Mapping[str, object] | None, hours: Sequence[int] | None) -> str:
+def describe_segment(segment: Mapping[str, object] | None, hours: Sequence[int] | None) -> str:
     """Describe a segment, to follow the word "rows": with `country = NL` from 03:00 to 08:59."""
     phrases = []
     if segment:
@@ -79,6 +79,6 @@ def in_unit(unit: Unit, value: float) -> str:
     return percent(value) if unit == "share" else number(value)
 
 
-def fold(name: str) -> str:
+def name_key(name: str) -> str:
     """Normalise the case and spacing of a column's name, so that `Order ID` matches `order_id`."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())

@@ -5,14 +5,14 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from ebbline.common.settings.values import Allowance, Duration, Model, Names, Share, Text, parse_amount
+from ebbline.common.settings.values import Allowance, Duration, Names, NonEmptyText, Share, StrictModel, parse_amount
 
 Response = Literal["block", "warn", "quarantine", "provisional", "restore"]
 
 
-class Quarantine(Model):
+class Quarantine(StrictModel):
     max_rows: Allowance = parse_amount("1%")
-    value: Text | None = None
+    value: NonEmptyText | None = None
     max_value: Allowance | None = None
     by: Names = ()
     review_within: Duration = timedelta(days=3)
@@ -24,15 +24,15 @@ class Quarantine(Model):
         return self
 
 
-class Objective(Model):
+class Objective(StrictModel):
     target: Share
     within: Duration
     window: Duration = timedelta(days=30)
 
 
-class Consumer(Model):
+class Consumer(StrictModel):
     on_failure: Response = "block"
-    fallback: Text | None = None
+    fallback: NonEmptyText | None = None
     max_age: Duration | None = None
     quarantine: Quarantine = Quarantine.model_construct()
     objective: Objective | None = None

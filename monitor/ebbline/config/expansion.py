@@ -8,7 +8,7 @@ from ebbline.common.errors import SourceDown, Unmeasurable
 from ebbline.common.personal import REDACTED, is_personal_value, is_private
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import listed
-from ebbline.common.words import digest, fold
+from ebbline.common.words import digest, name_key
 from ebbline.config.dbt import tables as dbt
 from ebbline.config.discovered import DiscoveredState, FoundTable, Keys, TableIndex, Unlisted
 from ebbline.config.templates import (
@@ -187,7 +187,7 @@ def _placeholder(origin: str, name: str, source: object, table: str, owner: obje
 
 def _without_personal(standard: Keys, redact: object) -> Keys:
     """Drop the checks that list personal values, which their messages would repeat. One may predate `redact`."""
-    redacted = [fold(str(column)) for column in listed(redact or [])]
+    redacted = [name_key(str(column)) for column in listed(redact or [])]
 
     def lists_personal(check: Keys) -> bool:
         values = listed(check.get("values") or [])

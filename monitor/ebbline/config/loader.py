@@ -81,7 +81,7 @@ def parse(texts: dict[str, str], home: Path, variables: dict[str, str] | None = 
     return _build(Provenance(home, texts, documents), DiscoveredState())
 
 
-def with_findings(config: Config, discovered: DiscoveredState) -> Config:
+def with_discovered(config: Config, discovered: DiscoveredState) -> Config:
     """Return the same written config, completed with this discovered state."""
     return config if discovered == config.discovered else _build(config.provenance, discovered)
 

@@ -15,8 +15,8 @@ from ebbline.checks.base import Check
 from ebbline.checks.registry import AnyCheck
 from ebbline.common.errors import NotFound, Unmeasurable, suggest
 from ebbline.common.settings.dataset_spec import DatasetSpec, Source
-from ebbline.common.settings.values import Model, Names, Text, Url, listed
-from ebbline.common.words import digest, fold
+from ebbline.common.settings.values import Names, NonEmptyText, StrictModel, Url, listed
+from ebbline.common.words import digest, name_key
 from ebbline.config.consumers import Consumer
 from ebbline.config.discovered import DiscoveredState, Keys
 from ebbline.config.document import Document
@@ -40,11 +40,12 @@ def _named(given: object) -> object:
 
 
 class Dataset(DatasetSpec):
-    owner: Text | None = None
+    owner: NonEmptyText | None = None
     consumers: Annotated[
-        dict[Text, Consumer], BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Consumer | None])
+        dict[NonEmptyText, Consumer],
+        BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Consumer | None]),
     ] = Field(default_factory=lambda: {DEFAULT_CONSUMER: Consumer()}, min_length=1)
-    checks: dict[Text, AnyCheck] = {}
+    checks: dict[NonEmptyText, AnyCheck] = {}
     use: Names = ()  # templates, whose keys the loader has laid under the dataset's own
 
     @cached_property
@@ -54,9 +55,9 @@ class Dataset(DatasetSpec):
 
     @model_validator(mode="after")
     def _checks_fit(self) -> Self:
-        hidden = set(map(fold, self.redact))
+        hidden = set(map(name_key, self.redact))
         for name, check in self.checks.items():
-            if shown := [column for column in check.by if fold(column) in hidden]:
+            if shown := [column for column in check.by if name_key(column) in hidden]:
                 raise ValueError(f"{shown[0]} is under `redact`, and the check {name} names its values through `by`")
             if check.renamed_from and not self.pushed:
                 raise ValueError(
@@ -67,7 +68,10 @@ class Dataset(DatasetSpec):
         return self
 
     def expected_columns(self) -> list[str]:
-        return [*super().expected_columns(), *(name for check in self.checks.values() for name in check.metric.named)]
+        return [
+            *super().expected_columns(),
+            *(name for check in self.checks.values() for name in check.metric.named_columns),
+        ]
 
     @cached_property
     def metric_digests(self) -> dict[str, str]:
@@ -85,8 +89,8 @@ class Dataset(DatasetSpec):
     @cached_property
     def redacted(self) -> set[str]:
         """The columns whose values no check may show, including those that only one check hides."""
-        hidden = (column for check in self.checks.values() for column in check.metric.hidden)
-        return set(map(fold, (*self.redact, *hidden)))
+        hidden = (column for check in self.checks.values() for column in check.metric.hidden_columns)
+        return set(map(name_key, (*self.redact, *hidden)))
 
     @cached_property
     def spec_digest(self) -> str:
@@ -107,17 +111,19 @@ class Provenance(NamedTuple):
     expansion: Expansion = Expansion({}, DiscoveredState())
 
 
-class Config(Model):
-    sources: dict[Text, Source] = {}
-    channels: dict[Text, AnyChannel] = {}
-    owners: Annotated[dict[Text, Owner], BeforeValidator(_named, json_schema_input_type=dict[str, Owner | None])] = {}
-    datasets: dict[Text, Dataset] = {}
-    templates: dict[Text, Keys] = {}
-    discover: dict[Text, Discover] = {}
+class Config(StrictModel):
+    sources: dict[NonEmptyText, Source] = {}
+    channels: dict[NonEmptyText, AnyChannel] = {}
+    owners: Annotated[
+        dict[NonEmptyText, Owner], BeforeValidator(_named, json_schema_input_type=dict[str, Owner | None])
+    ] = {}
+    datasets: dict[NonEmptyText, Dataset] = {}
+    templates: dict[NonEmptyText, Keys] = {}
+    discover: dict[NonEmptyText, Discover] = {}
     lineage: LineageFiles = LineageFiles.model_construct()
     maintenance: tuple[Maintenance, ...] = ()
     public_url: Url | None = None
-    snapshots: Text = ".ebbline/snapshots"
+    snapshots: NonEmptyText = ".ebbline/snapshots"
     service: Service = Service.model_construct()
     access: Access = Access.model_construct()
     review: Review = Review.model_construct()

@@ -8,18 +8,18 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Text, Weekday, Zone
+from ebbline.common.settings.values import WEEKDAYS, Duration, Names, NonEmptyText, StrictModel, Weekday, Zone
 from ebbline.config.templates import STANDARD
 from ebbline_router.routing_input import Routes
 from ebbline_router.terms import Severity
 
 
-class Escalation(Model):
+class Escalation(StrictModel):
     after: Duration
     to: Names = Field(min_length=1)
 
 
-class Owner(Model):
+class Owner(StrictModel):
     critical: Names = ()
     warn: Names = ()
     digest_every: Duration | None = None
@@ -34,11 +34,11 @@ class Owner(Model):
         return Routes(channels, self.digest_every, self.remind_every, *escalation)
 
 
-class Maintenance(Model):
+class Maintenance(StrictModel):
     """A silence that comes back on given weekdays, until a last day."""
 
-    author: Text
-    reason: Text
+    author: NonEmptyText
+    reason: NonEmptyText
     datasets: Names = ()
     days: tuple[Weekday, ...] = ()
     start: time
@@ -63,18 +63,18 @@ class Maintenance(Model):
         return any(start <= local < start + self.duration for start in starts)
 
 
-class LineageFiles(Model):
-    dbt: Text | None = None
-    openlineage: Text | None = None
+class LineageFiles(StrictModel):
+    dbt: NonEmptyText | None = None
+    openlineage: NonEmptyText | None = None
 
 
-class Discover(Model):
+class Discover(StrictModel):
     """Any other key is given to each dataset that it finds."""
 
     model_config = ConfigDict(extra="allow")
 
-    source: Text | None = None
-    dbt: Text | None = None
+    source: NonEmptyText | None = None
+    dbt: NonEmptyText | None = None
     tables: Names = ()
     exclude: Names = ()
     use: Names = (STANDARD,)

@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import Field, IPvAnyNetwork, field_validator
 
-from ebbline.common.settings.values import Duration, Model, Names, Secret, SecretUrl, Text
+from ebbline.common.settings.values import Duration, Names, NonEmptyText, Secret, SecretUrl, StrictModel
 
 Rights = Literal["read", "respond", "admin"]
 
 
-class Service(Model):
+class Service(StrictModel):
     tick: Duration = timedelta(seconds=10)
     lease: Duration = timedelta(seconds=60)
     time_limit: Duration = timedelta(hours=1)
@@ -27,19 +27,19 @@ class Service(Model):
         return span
 
 
-class Token(Model):
+class Token(StrictModel):
     token: Secret
     rights: Rights = "read"
 
 
-class Proxy(Model):
-    header: Text
+class Proxy(StrictModel):
+    header: NonEmptyText
     addresses: tuple[IPvAnyNetwork, ...] = Field(min_length=1)
     rights: Rights = "respond"
 
 
-class Access(Model):
-    tokens: dict[Text, Token] = {}
+class Access(StrictModel):
+    tokens: dict[NonEmptyText, Token] = {}
     proxy: Proxy | None = None
 
     @field_validator("tokens")
@@ -52,7 +52,7 @@ class Access(Model):
         return tokens
 
 
-class Review(Model):
+class Review(StrictModel):
     false_pages_per_week: float = Field(2, ge=0)
     every: Duration = timedelta(days=180)
     digest_to: Names = ()

@@ -53,7 +53,7 @@ def _loosened(definition: Definition, failing: Sequence[StoredResult]) -> Iterat
         check = check_of(definition | {key: value})
         return sum(judge_again(check, result).state == "fail" for result in failing)
 
-    for key, ladder in check_of(definition).ladders(widest=True):
+    for key, ladder in check_of(definition).looser_limits(widest=True):
         if ladder and (fewest := still_failing(key, ladder[-1])) < still_failing(key, definition.get(key, 0)):
             rung = bisect_left(ladder, True, key=lambda value: still_failing(key, value) == fewest)
             yield f"{key}: {ladder[rung]}"
@@ -84,9 +84,9 @@ def _advise(definition: Definition, cases: list[ReplayCase]) -> Details | None:
 
 def _edits(check: Check, definition: Definition) -> Iterator[list[Definition]]:
     """Yield a list of edits for each way to loosen a check, each edit looser than the one before."""
-    ladders = dict(check.ladders(widest=False))
+    ladders = dict(check.looser_limits(widest=False))
     yield from ([{key: value} for value in ladder] for key, ladder in ladders.items())
-    for key, ladder in check.tighter.ladders(widest=False) if check.tighter else ():
+    for key, ladder in check.warn_tier.looser_limits(widest=False) if check.warn_tier else ():
         if key in definition["warn"]:
             # Once the warning reaches the limit, the limit moves too, and stays one step ahead.
             past_limit = set(map(str, ladders.get(key, ())))

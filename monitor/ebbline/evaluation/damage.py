@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.words import fold
-from ebbline.evaluation.model import Evaluation, Judged, Measured, Outcome
+from ebbline.common.words import name_key
+from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.store.history import values_by_slice
 from ebbline.store.table import Db
 from ebbline_baselines.watch.signals import FLAWS
@@ -36,7 +36,7 @@ EARLIER_WEEKS = 4
 LARGEST_SIZE = 1e100  # JSON has no infinity.
 
 
-def damage_of(db: Db, evaluation: Evaluation, judged: Judged, is_held: bool) -> list[Damage]:
+def damage_of(db: Db, evaluation: Evaluation, judged: JudgedPeriod, is_held: bool) -> list[Damage]:
     """Return the damage to the table that a check's results show. `is_held` says that a gate has kept it back."""
     slices = {result.slice: outcome for result, outcome in zip(judged.results, judged.outcomes, strict=True)}
     if not (faulty := [name for name, outcome in slices.items() if _shows_damage(outcome)]):
@@ -52,7 +52,7 @@ def _shows_damage(outcome: Outcome) -> bool:
     return outcome.judgement.state != "pass" and outcome.judgement.code not in ("learning", "new_slice")
 
 
-def _usual_values(db: Db, evaluation: Evaluation, judged: Judged, names: Sequence[str]) -> dict[str, float]:
+def _usual_values(db: Db, evaluation: Evaluation, judged: JudgedPeriod, names: Sequence[str]) -> dict[str, float]:
     """Return each slice's mean on the same weekdays before, since a fixed limit says nothing of a change's size."""
     check = judged.measured.check
     if check.learns or not check.reads_value_alone:
@@ -72,7 +72,9 @@ def _is_within(value: float, lower: float | None, upper: float | None) -> bool:
     return (lower is None or value >= lower) and (upper is None or value <= upper)
 
 
-def _of_outcome(evaluation: Evaluation, judged: Judged, outcome: Outcome, usual: float | None) -> Iterator[Damage]:
+def _of_outcome(
+    evaluation: Evaluation, judged: JudgedPeriod, outcome: Outcome, usual: float | None
+) -> Iterator[Damage]:
     measured = judged.measured
     reading, code = outcome.reading, outcome.judgement.code
     is_empty = code == "no_rows" and not (measured.check.where and evaluation.row_counts.get(judged.period))
@@ -101,10 +103,10 @@ def _of_shift(shift: Shift, rows: int) -> Damage:
         damage["kind"] = "repeats"
     elif what in FLAWS:
         damage["kind"] = "flaw"
-    return damage | {"column": fold(column)} if column else damage
+    return damage | {"column": name_key(column)} if column else damage
 
 
-def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Damage:
+def _of_number(measured: MeasuredCheck, outcome: Outcome, usual: float | None) -> Damage:
     check = measured.check
     reading, judgement = outcome.reading, outcome.judgement
     value = float(reading.value or 0)
@@ -118,7 +120,7 @@ def _of_number(measured: Measured, outcome: Outcome, usual: float | None) -> Dam
         damage = Damage(kind="repeats" if check.family == "uniqueness" else "flaw", size=value)
         damage["rows"] = reading.numerator or 0
         columns = check.metric.columns
-        return damage | {"column": fold(columns[0])} if len(columns) == 1 else damage
+        return damage | {"column": name_key(columns[0])} if len(columns) == 1 else damage
     if judgement.code == "distribution_moved":
         if "mix" in reading.details or value == judgement.expected:
             return Damage(kind="mix", size=effect)

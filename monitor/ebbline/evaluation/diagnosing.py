@@ -15,7 +15,7 @@ def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
     states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
     if period == evaluation.newest:
         checks = evaluation.dataset.checks
-        states += [(checks[name].family, cached.state) for name, cached in evaluation.standing.items()]
+        states += [(checks[name].family, cached.state) for name, cached in evaluation.reused.items()]
     failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
     return diagnose(states, _clues(failing))
 

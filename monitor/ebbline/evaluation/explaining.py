@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ebbline.checks.metrics.causes import find_cause
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.readings import Cause, Key
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.common.readings import Cause, ReadingKey
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 
 # Each search costs queries of its own, so only so many of a check's failures get one, the newest first.
 FAILURES_WITH_ROWS = 3
@@ -17,7 +17,7 @@ LIKE_PERIODS = 4  # that a failure is compared with
 log = logging.getLogger(__name__)
 
 
-def explain_failures(evaluation: Evaluation, measured: Measured) -> None:
+def explain_failures(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Add what the rows show to a check's failing outcomes, and the first cause to their messages."""
     if not measured.scope:
         return
@@ -45,7 +45,7 @@ def _joined(message: str, cause: Cause) -> str:
     return cause["message"] if cause["message"].startswith(message) else f"{message} {cause['message']}".strip()
 
 
-def find_causes(evaluation: Evaluation, measured: Measured, key: Key) -> list[Cause]:
+def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -> list[Cause]:
     """Return where in the rows a period's change lies. A search that fails gives what is known without it."""
     outcome, scope = measured.outcomes[key], measured.scope
     assert scope
@@ -68,7 +68,7 @@ def find_causes(evaluation: Evaluation, measured: Measured, key: Key) -> list[Ca
     return causes
 
 
-def _like_periods(evaluation: Evaluation, measured: Measured, key: Key) -> list[int]:
+def _like_periods(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -> list[int]:
     """Return the last periods at the same time of the week that did not fail, or else the last of any kind."""
     if not evaluation.dataset.time:
         return []

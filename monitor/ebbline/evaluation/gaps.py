@@ -8,7 +8,7 @@ from statistics import harmonic_mean
 
 from ebbline.common.readings import NO_ROWS, Reading
 from ebbline.config.model import Dataset
-from ebbline.evaluation.model import Evaluation, Measured, gap_of
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, gap_of
 
 ZERO = Reading(Decimal(0))
 VANISHED = replace(NO_ROWS, gap=("slice_vanished", "This slice always had rows, and now has none."))
@@ -28,7 +28,7 @@ def recent_past(dataset: Dataset) -> int:
     return 2 * MISSED_FOR * week_of(dataset)
 
 
-def fill_gaps(evaluation: Evaluation, measured: Measured) -> None:
+def fill_gaps(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Note where a check's history begins, and complete its readings. An error is one gap, in the newest period."""
     history = measured.history
     if measured.error:
@@ -43,7 +43,7 @@ def fill_gaps(evaluation: Evaluation, measured: Measured) -> None:
     fill_absences(evaluation.dataset, measured)
 
 
-def fill_absences(dataset: Dataset, measured: Measured) -> None:
+def fill_absences(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Add a zero or a gap for each period and slice of a check's span that has no reading."""
     metric, last = measured.check.metric, measured.span.last
     absence_is_zero = metric.kind == "row_count" and not dataset.pushed
@@ -61,7 +61,7 @@ def fill_absences(dataset: Dataset, measured: Measured) -> None:
             measured.readings[period, ""] = absent
 
 
-def _periods_by_slice(measured: Measured, nonzero: bool) -> dict[str, set[int]]:
+def _periods_by_slice(measured: MeasuredCheck, nonzero: bool) -> dict[str, set[int]]:
     """Return the periods in which each slice that is not retired had rows, as stored or as just read."""
     seen = defaultdict(set)
     for name, values in measured.history.values.items():
@@ -78,7 +78,7 @@ def _periods_by_slice(measured: Measured, nonzero: bool) -> dict[str, set[int]]:
     }
 
 
-def _fill_zeros(dataset: Dataset, measured: Measured) -> None:
+def _fill_zeros(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Count 0 rows in each period that has none, from a slice's first row on."""
     starts = {name: min(periods) for name, periods in _periods_by_slice(measured, nonzero=True).items()}
     if not measured.check.by and measured.history.first is not None:
@@ -90,7 +90,7 @@ def _fill_zeros(dataset: Dataset, measured: Measured) -> None:
                 measured.readings.setdefault((period, name), ZERO)
 
 
-def _fill_vanished_slices(dataset: Dataset, measured: Measured) -> None:
+def _fill_vanished_slices(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Miss a slice only if it was there in every period of its last week, since others come and go."""
     week, seen = week_of(dataset), _periods_by_slice(measured, nonzero=False)
     for name, periods in seen.items():
@@ -105,7 +105,7 @@ def _fill_vanished_slices(dataset: Dataset, measured: Measured) -> None:
                 measured.readings[period, name] = PUSH_MISSING if dataset.pushed else VANISHED
 
 
-def _may_be_empty(measured: Measured, name: str, periods: range, slices: int) -> bool:
+def _may_be_empty(measured: MeasuredCheck, name: str, periods: range, slices: int) -> bool:
     """Whether a slice has so few rows that one such among them all would have none by chance (Poisson)."""
     counts = []
     for period in periods:
@@ -115,7 +115,7 @@ def _may_be_empty(measured: Measured, name: str, periods: range, slices: int) ->
     return len(set(counts)) > 1 and slices * math.exp(-harmonic_mean(counts)) > BY_CHANCE
 
 
-def _drop_retired_slices(dataset: Dataset, measured: Measured) -> None:
+def _drop_retired_slices(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Drop the slices whose end was called the new normal, unless they have had a row since."""
     retired = measured.history.retired()
     for (period, name), reading in list(measured.readings.items()):

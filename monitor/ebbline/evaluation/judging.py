@@ -9,18 +9,16 @@ from ebbline.common import words
 from ebbline.common.readings import Reading
 from ebbline.config.model import Dataset
 from ebbline.evaluation.gaps import week_of
-from ebbline.evaluation.model import Evaluation, Measured, Outcome, contained, gap_of
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome, contained, gap_of
 
 
-def judge(evaluation: Evaluation, measured: Measured) -> None:
+def judge(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set a check's outcomes for the periods that were chosen."""
     check, error = measured.check, measured.error
     for key in measured.keys_to_judge():
         reading = gap_of(error) if error else measured.readings[key]
-        if check.learns:
-            evidence = measured.evidence.get(key)
-        else:
-            evidence = measured.accepted if check.accepts(reading) else None
+        accepted = measured.accepted if check.accepts(reading) else None
+        evidence = measured.evidence.get(key) if check.learns else accepted
         measured.outcomes[key] = _outcome(measured, reading, evidence)
     if check.learns and check.by:
         _refine_for_slices(evaluation.dataset, measured)
@@ -28,7 +26,7 @@ def judge(evaluation: Evaluation, measured: Measured) -> None:
         _mention_history_left_behind(evaluation, measured)
 
 
-def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcome:
+def _outcome(measured: MeasuredCheck, reading: Reading, evidence: Evidence) -> Outcome:
     with contained(measured):
         return Outcome(reading, measured.check.conclude(reading, evidence), evidence)
     assert measured.error
@@ -36,7 +34,7 @@ def _outcome(measured: Measured, reading: Reading, evidence: Evidence) -> Outcom
     return Outcome(gap, measured.check.conclude(gap))
 
 
-def _refine_for_slices(dataset: Dataset, measured: Measured) -> None:
+def _refine_for_slices(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Name the slices that are new or have vanished. Beside mature slices, one that is learning only warns."""
     firsts = {name: min(values) for name, values in measured.history.values.items() if values}
     mature_from = min(firsts.values(), default=math.inf) + week_of(dataset)
@@ -51,7 +49,7 @@ def _refine_for_slices(dataset: Dataset, measured: Measured) -> None:
         outcome.judgement = judgement
 
 
-def _mention_history_left_behind(evaluation: Evaluation, measured: Measured) -> None:
+def _mention_history_left_behind(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Suggest `renamed_from`. Only its name says what a pushed value is, so a new check may be a renamed one."""
     name, periods = max(evaluation.left_behind.items(), key=itemgetter(1))
     others = [other for other in evaluation.left_behind if other != name]

@@ -8,7 +8,7 @@ from ebbline.common.readings import Reading, Readings
 from ebbline.config.model import Config
 from ebbline.evaluation.evidence import unpack
 from ebbline.evaluation.gaps import recent_past
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_before_holds, load_outlines, load_signs_of_life, load_values
 from ebbline.store.incidents import lasting_failures
@@ -27,7 +27,7 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
     accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)} if compares else {}
     for key, check in checks.items():
         digest = dataset.metric_digests[key]
-        measured = Measured(key, check, digest, histories[digest], accepted.get(key))
+        measured = MeasuredCheck(key, check, digest, histories[digest], accepted.get(key))
         if key in failing_since:
             measured.failing_since = dataset.period_at(failing_since[key])
         if measured.history.watched_from is None:
@@ -41,7 +41,7 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from
     dataset = evaluation.dataset
     oldest = dataset.learns_from(min(first_judged, evaluation.first_revisited))
 
-    def first_needed(measured: Measured) -> int:
+    def first_needed(measured: MeasuredCheck) -> int:
         check, last = measured.check, measured.history.last
         if measured.needs_whole_history:
             return first_judged - check.metric.reach(dataset)
@@ -51,7 +51,7 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from
             return max(min(first_judged, first_judged if last is None else last) - recent_past(dataset), oldest)
         return first_judged
 
-    by_metric = defaultdict[str | None, list[Measured]](list)
+    by_metric = defaultdict[str | None, list[MeasuredCheck]](list)
     for measured in evaluation.checks:
         if measured.check.by or measured.check.metric.kind != "age":  # an age is new each time
             by_metric[measured.digest].append(measured)

@@ -11,10 +11,10 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import MetricState, Scope
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.readings import Key, Reading, Readings
+from ebbline.common.readings import Reading, ReadingKey, Readings
 from ebbline.common.secrets import scrub
 from ebbline.config.model import Dataset
-from ebbline.sources.engines.base import Cost
+from ebbline.sources.engines.base import QueryCost
 from ebbline.sources.scanner import Span
 from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
@@ -38,7 +38,7 @@ class Outcome:
 
 
 @dataclass
-class Measured:
+class MeasuredCheck:
     """One check's part of an evaluation. Its fields stand in the order in which the stages set them."""
 
     name: str
@@ -61,14 +61,14 @@ class Measured:
     periods: set[int] = field(default_factory=set)  # to be judged
     revisited: set[int] = field(default_factory=set)  # those of them that were measured before
 
-    evidence: dict[Key, Evidence] = field(default_factory=dict)  # what its detector found
-    outcomes: dict[Key, Outcome] = field(default_factory=dict)
+    evidence: dict[ReadingKey, Evidence] = field(default_factory=dict)  # what its detector found
+    outcomes: dict[ReadingKey, Outcome] = field(default_factory=dict)
 
-    def for_span(self, span: Span) -> "Measured":
+    def for_span(self, span: Span) -> "MeasuredCheck":
         """Return a blank copy with the same history, for a scan of other periods."""
-        return Measured(self.name, self.check, self.digest, self.history, span=span, recent=span)
+        return MeasuredCheck(self.name, self.check, self.digest, self.history, span=span, recent=span)
 
-    def point(self, reading: Reading) -> float | None:
+    def observed_value(self, reading: Reading) -> float | None:
         """Return the value of a reading's observation, or None for a gap."""
         return None if reading.gap else self.check.metric.observe(reading).value
 
@@ -84,10 +84,10 @@ class Measured:
         """Whether its detector replays its history from memory. A band can resume from a cached state."""
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
-    def memory(self) -> MetricState:
+    def metric_state(self) -> MetricState:
         return MetricState(self.history.model, self.accepted, len(self.history.new_normals()))
 
-    def verdict_stands(self, key: Key) -> bool:
+    def verdict_stands(self, key: ReadingKey) -> bool:
         """Whether a period that has a verdict is still as it was when it got it."""
         period, name = key
         if (name, period) not in self.history.verdicts:
@@ -97,7 +97,7 @@ class Measured:
             return not evidence.outdates_verdict
         return self.history.verdict_stands((name, period))
 
-    def outdated_verdicts(self) -> list[Key]:
+    def outdated_verdicts(self) -> list[ReadingKey]:
         """Return the judged periods that were called the new normal, and have changed too much for that to hold."""
         if not self.check.learns:
             return []
@@ -109,10 +109,10 @@ class Measured:
         """Return the first period behind its band. While a fault lasts, that stays before the fault."""
         return dataset.learns_from(judged if self.failing_since is None else min(judged, self.failing_since))
 
-    def failing(self) -> list[Key]:
+    def failing(self) -> list[ReadingKey]:
         return [key for key, outcome in self.outcomes.items() if outcome.judgement.state == "fail"]
 
-    def keys_to_judge(self) -> list[Key]:
+    def keys_to_judge(self) -> list[ReadingKey]:
         return sorted(key for key in self.readings if key[0] in self.periods)
 
 
@@ -132,27 +132,27 @@ class Evaluation:
     now: datetime
     newest: int  # the last period to judge
     consumers: tuple[str, ...]
-    checks: list[Measured] = field(default_factory=list)
+    checks: list[MeasuredCheck] = field(default_factory=list)
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
     left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
     row_counts: dict[int, int] = field(default_factory=dict)  # by period
-    costs: list[Cost] = field(default_factory=list)
+    costs: list[QueryCost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
 
     # Only a scheduled run sets these.
     digests: dict[int, dict[str, str]] = field(default_factory=dict)  # by period, of each metric's readings
-    standing: dict[str, CachedResults] = field(default_factory=dict)  # the checks that need no new judgement
+    reused: dict[str, CachedResults] = field(default_factory=dict)  # the checks that need no new judgement
     source_version: str | None = None
     is_untroubled: bool = False  # when it began, it had no open incident and no bad period
     is_read_often: bool = False  # it has no time column, and is seen to change within its periods
     seconds: float = 0.0
 
     @property
-    def fixed_checks(self) -> list[Measured]:
+    def fixed_checks(self) -> list[MeasuredCheck]:
         return [measured for measured in self.checks if not measured.check.learns]
 
     @property
-    def learned_checks(self) -> list[Measured]:
+    def learned_checks(self) -> list[MeasuredCheck]:
         return [measured for measured in self.checks if measured.check.learns]
 
     @property
@@ -164,19 +164,19 @@ class Evaluation:
     def is_quiet(self) -> bool:
         """Whether it only confirms the last evaluation, and so touches no incident."""
         states = (outcome.judgement.state for measured in self.checks for outcome in measured.outcomes.values())
-        return bool(self.standing) and self.is_untroubled and all(state == "pass" for state in states)
+        return bool(self.reused) and self.is_untroubled and all(state == "pass" for state in states)
 
-    def first_in_reach(self, measured: Measured) -> int:
+    def first_in_reach(self, measured: MeasuredCheck) -> int:
         """Return the oldest period that a check's metric looks at."""
         return self.newest - measured.check.metric.reach(self.dataset) + 1
 
-    def feedback(self, measured: Measured, slices: Iterable[str]) -> Mapping[SeriesPeriod, FeedbackLabel]:
+    def feedback(self, measured: MeasuredCheck, slices: Iterable[str]) -> Mapping[SeriesPeriod, FeedbackLabel]:
         """Return the labels for a check's detector: verdicts, holds, and a gate's guard."""
         guarded = range(self.guarded_from, self.newest + 1) if self.guarded_from is not None else ()
         labels = {(name, period): FeedbackLabel.GUARDED for name in slices for period in guarded}
-        return labels | measured.history.lessons()
+        return labels | measured.history.feedback_labels()
 
-    def adopts_before(self, measured: Measured, since: int | None = None) -> int:
+    def adopts_before(self, measured: MeasuredCheck, since: int | None = None) -> int:
         """Return the period before which a large change may become the baseline, as nobody was there to accept it.
 
         That is the history before the first run, but for its last weeks. Where a baseline begins at `since`, in the
@@ -190,10 +190,10 @@ class Evaluation:
         return max(unwatched, since + min(4 * week, self.dataset.history_periods // 2))
 
 
-class Judged(NamedTuple):
+class JudgedPeriod(NamedTuple):
     """A check's outcomes and stored results on one period, for one consumer."""
 
-    measured: Measured
+    measured: MeasuredCheck
     period: int
     consumer: str
     outcomes: list[Outcome]
@@ -201,7 +201,7 @@ class Judged(NamedTuple):
 
 
 @contextmanager
-def contained(*affected: Measured) -> Iterator[None]:
+def contained(*affected: MeasuredCheck) -> Iterator[None]:
     """Turn an error into the `error` of these checks, which makes them unknown and stops no other."""
     try:
         yield

@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import ClassVar
 
 from ebbline.checks.base import Check
-from ebbline.checks.rules.base import LearnedBand, LearnedShape, LearnedTable
-from ebbline.common.readings import Key, Reading, Readings
+from ebbline.checks.rules.base import LearnedBand, LearnedDistribution, LearnedProfile
+from ebbline.common.readings import Reading, ReadingKey, Readings
 from ebbline.evaluation.detection.holds import hold_faults
 from ebbline.evaluation.detection.profiles import detect_distribution, detect_table
 from ebbline.evaluation.detection.series_loading import detect_series
@@ -16,7 +16,7 @@ from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.judging import judge
 from ebbline.evaluation.loading import load_history, load_pushes, start_evaluation
-from ebbline.evaluation.model import Evaluation, Measured, Outcome, contained
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome, contained
 from ebbline.evaluation.scanning import note_sources, observe, scan
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
@@ -26,9 +26,9 @@ from ebbline.store.history import History
 from ebbline.store.table import Db
 
 # The detectors that take one check at a time. Series are stepped together, as one array.
-DETECTORS: dict[type, Callable[[Evaluation, Measured], None]] = {
-    LearnedShape: detect_distribution,
-    LearnedTable: detect_table,
+DETECTORS: dict[type, Callable[[Evaluation, MeasuredCheck], None]] = {
+    LearnedDistribution: detect_distribution,
+    LearnedProfile: detect_table,
 }
 
 
@@ -111,7 +111,7 @@ class Pipeline:
         for measured in self.evaluation.fixed_checks:
             judge(self.evaluation, measured)
 
-    def explain(self, checks: Sequence[Measured]) -> None:
+    def explain(self, checks: Sequence[MeasuredCheck]) -> None:
         """Look into the rows behind these checks' failures."""
         for measured in checks:
             explain_failures(self.evaluation, measured)
@@ -137,10 +137,10 @@ def stored_readings(history: History) -> Readings:
     return {(period, name): Reading(Decimal(repr(values[period]))) for name, values in series for period in values}
 
 
-def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict[Key, Outcome]:
+def judge_stored(evaluation: Evaluation, check: Check, history: History) -> dict[ReadingKey, Outcome]:
     """Judge every value of a history that is in memory, by any check of its metric."""
     readings = stored_readings(history)
-    measured = Measured("", check, "", history, readings=readings, periods={period for period, _ in readings})
+    measured = MeasuredCheck("", check, "", history, readings=readings, periods={period for period, _ in readings})
     if check.learns:
         judge_learned([replace(evaluation, checks=[measured])])
     else:

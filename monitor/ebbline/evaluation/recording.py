@@ -7,15 +7,15 @@ from itertools import product
 
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import Accepted
-from ebbline.common.readings import Key
+from ebbline.common.readings import ReadingKey
 from ebbline.common.secrets import scrub
 from ebbline.config.model import Config
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.evidence import pack
-from ebbline.evaluation.model import Evaluation, Judged, Outcome
+from ebbline.evaluation.model import Evaluation, JudgedPeriod, Outcome
 from ebbline.evaluation.outages import track_outages
 from ebbline.evaluation.tracking import track_incidents
-from ebbline.evaluation.versions import keep_versions
+from ebbline.evaluation.versions import store_versions
 from ebbline.store import tables as t
 from ebbline.store.history import save_histories
 from ebbline.store.records import (
@@ -39,14 +39,14 @@ HARDLY_FIRES = 0.1  # of the expected value: a band that reaches below it sees l
 
 def record(
     db: Db, config: Config, evaluation: Evaluation, snapshots: dict[int, Snapshot], published: bool | None = None
-) -> list[Judged]:
+) -> list[JudgedPeriod]:
     """Store an evaluation, given each period's snapshot. `published` is what a gate decided, where one did."""
     name = evaluation.name
     if published is not None:  # a candidate enters the history, so the last run's results cannot be reused
         for state in t.dataset_states.find(db, dataset=name):
             t.dataset_states.change(db, state, state._replace(standing=None))
     save_histories(db, name, {measured.digest: measured.history for measured in evaluation.checks if measured.digest})
-    versions, edited = keep_versions(db, evaluation)
+    versions, edited = store_versions(db, evaluation)
     judged = _store_results(db, evaluation, snapshots, versions)
     if not evaluation.is_quiet:
         track_incidents(db, config, evaluation, judged, snapshots, versions, published)
@@ -77,7 +77,13 @@ def accept(db: Db, dataset: str, check: str, accepted: Accepted) -> None:
 
 
 def _result(
-    check: Check, key: Key, outcome: Outcome, consumer: str, snapshot: Snapshot, version: RuleVersion, now: datetime
+    check: Check,
+    key: ReadingKey,
+    outcome: Outcome,
+    consumer: str,
+    snapshot: Snapshot,
+    version: RuleVersion,
+    now: datetime,
 ) -> StoredResult:
     reading, judgement = outcome.reading, outcome.judgement
     investigation = json.loads(scrub(json.dumps(outcome.investigation))) if outcome.investigation else {}
@@ -96,14 +102,16 @@ def _result(
 
 def _store_results(
     db: Db, evaluation: Evaluation, snapshots: dict[int, Snapshot], versions: dict[str, RuleVersion]
-) -> list[Judged]:
+) -> list[JudgedPeriod]:
     """Store a result for each outcome and consumer, unless it says the same as the last one on its snapshot."""
-    by_period: dict[tuple[int, str, str], Judged] = {}
+    by_period: dict[tuple[int, str, str], JudgedPeriod] = {}
     for measured in evaluation.checks:
         consumers = [measured.only_for] if measured.only_for else evaluation.consumers
         for (key, outcome), consumer in product(measured.outcomes.items(), consumers):
             period, version = key[0], versions[measured.name]
-            judged = by_period.setdefault((period, measured.name, consumer), Judged(measured, period, consumer, [], []))
+            judged = by_period.setdefault(
+                (period, measured.name, consumer), JudgedPeriod(measured, period, consumer, [], [])
+            )
             judged.outcomes.append(outcome)
             result = _result(measured.check, key, outcome, consumer, snapshots[period], version, evaluation.now)
             judged.results.append(result)
@@ -111,12 +119,12 @@ def _store_results(
     return [judged._replace(results=[next(stored) for _ in judged.results]) for judged in by_period.values()]
 
 
-def _can_hardly_fire(judged: Judged) -> bool:
+def _can_hardly_fire(judged: JudgedPeriod) -> bool:
     wide = (r.lower is not None and 0 <= r.lower < HARDLY_FIRES * (r.expected or 0) for r in judged.results)
     return judged.measured.check.learns and all(wide)
 
 
-def _store_newest(db: Db, evaluation: Evaluation, newest: list[Judged], edited: list[str]) -> None:
+def _store_newest(db: Db, evaluation: Evaluation, newest: list[JudgedPeriod], edited: list[str]) -> None:
     """Store each check's worst result for `status`, unless a later period has been judged by the same rule."""
     dataset, name, records = evaluation.dataset, evaluation.name, []
     later = t.newest_results.find(db, dataset=name, period_start=Between(dataset.starts(evaluation.newest + 1)))
@@ -129,7 +137,7 @@ def _store_newest(db: Db, evaluation: Evaluation, newest: list[Judged], edited: 
     t.newest_results.put(db, records)
 
 
-def _store_periods(db: Db, judged: list[Judged]) -> None:
+def _store_periods(db: Db, judged: list[JudgedPeriod]) -> None:
     """Store each check's state in each period, for the pages. It is the same for every consumer."""
     records = []
     for each in {(each.measured.name, each.period): each for each in judged}.values():
@@ -139,7 +147,7 @@ def _store_periods(db: Db, judged: list[Judged]) -> None:
     t.period_results.put(db, records)
 
 
-def is_good(judged: Iterable[Judged]) -> bool:
+def is_good(judged: Iterable[JudgedPeriod]) -> bool:
     """Whether a period meets an objective: nothing critical failed, and nothing that matters lacks evidence."""
     results = (result for each in judged for result in each.results)
     return not any(holds(r.state, r.severity) or (r.state == "unknown" and r.severity != "info") for r in results)

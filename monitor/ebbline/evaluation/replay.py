@@ -13,7 +13,7 @@ from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
 from ebbline.store.records import StoredResult
 from ebbline.store.table import Db
-from ebbline_router.incidents import Episode, Incident, Occurrence
+from ebbline_router.incidents import Episode, IncidentRecord, Occurrence
 from ebbline_router.terms import Verdict
 
 MAX_OCCURRENCES = 500
@@ -87,13 +87,13 @@ def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[
 
 
 def _judged_episodes(
-    incidents: list[Incident], metric_id: int | None
-) -> Iterator[tuple[str, Episode | Incident, list[Occurrence]]]:
+    incidents: list[IncidentRecord], metric_id: int | None
+) -> Iterator[tuple[str, Episode | IncidentRecord, list[Occurrence]]]:
     """Yield each episode that was called real or false, with its consumer and its occurrences."""
     room = MAX_OCCURRENCES
     for incident in reversed(incidents):
         measured = [occurrence for occurrence in incident.occurrences if occurrence.metric_id == metric_id]
-        episodes: list[Episode | Incident] = [incident, *incident.episodes]
+        episodes: list[Episode | IncidentRecord] = [incident, *incident.episodes]
         for episode in episodes:
             occurrences = [occurrence for occurrence in measured if incident.episode_of(occurrence) is episode][:room]
             if occurrences and episode.verdict in ("real", "false-alarm"):

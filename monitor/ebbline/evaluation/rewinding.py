@@ -14,7 +14,7 @@ from ebbline.store.timestamps import AHEAD, stamp
 from ebbline_router.life import take_back
 
 
-def keep_to_the_clock(context: Context, times: Mapping[str, datetime]) -> None:
+def rewind_future_runs(context: Context, times: Mapping[str, datetime]) -> None:
     """Mark the datasets that are to be judged ahead of the clock, and rewind those that no longer are.
 
     Call this before judging them as of these times, so that a future that `--as-of` made does not hide the present.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.common.errors import SourceDown
-from ebbline.evaluation.model import Evaluation, Measured, contained
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, contained
 from ebbline.sources.scanner import Scanner, Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
@@ -14,7 +14,7 @@ from ebbline.sources.table import Table
 def scan(
     evaluation: Evaluation,
     session: SourceSession,
-    checks: Sequence[Measured],
+    checks: Sequence[MeasuredCheck],
     table: Table | None = None,
     most_cells: int | None = None,
 ) -> dict[int, int]:
@@ -39,11 +39,11 @@ def scan(
         if measured.scope and not measured.error:
             with contained(measured):
                 measured.readings = measured.check.metric.measure(measured.scope)
-            measured.history.model = measured.scope.memory.model
+            measured.history.model = measured.scope.state.model
     return dict(scanner.row_counts)
 
 
-def scope_of(evaluation: Evaluation, measured: Measured, scanner: Scanner, session: SourceSession) -> Scope:
+def scope_of(evaluation: Evaluation, measured: MeasuredCheck, scanner: Scanner, session: SourceSession) -> Scope:
     """Return where and when a check's metric is to measure."""
     history, metric = measured.history, measured.check.metric
     span, recent = measured.span, measured.recent
@@ -61,11 +61,11 @@ def scope_of(evaluation: Evaluation, measured: Measured, scanner: Scanner, sessi
         profiles=[history.profiles[place] for place in sorted(history.profiles)],
         redacted=evaluation.dataset.redacted,
         may_lack_slices=measured.was_crowded,
-        memory=measured.memory(),
+        state=measured.metric_state(),
     )
 
 
-def observe(measured: Measured, marks_measured: bool = True) -> None:
+def observe(measured: MeasuredCheck, marks_measured: bool = True) -> None:
     """Enter a check's readings in its history. Unless `marks_measured`, a run will still read these periods."""
     history, check, keeps_rows = measured.history, measured.check, measured.keeps_rows
     if measured.error:

@@ -11,13 +11,13 @@ from ebbline.config.model import Config
 from ebbline.evaluation.damage import damage_of
 from ebbline.evaluation.diagnosing import counts_all_rows, diagnosis_of
 from ebbline.evaluation.faults import faults_in, read_faults
-from ebbline.evaluation.model import Evaluation, Judged, Measured, Outcome
-from ebbline.evaluation.versions import limits_of
+from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
+from ebbline.evaluation.versions import limits_digest
 from ebbline.store.incidents import open_or_failed_in, open_or_unrepaired, save, save_all
 from ebbline.store.records import RuleVersion, Snapshot, StoredResult
 from ebbline.store.table import Db
 from ebbline_router.findings import Finding, SliceResult
-from ebbline_router.incidents import NOT_IN_CONFIG, Incident
+from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord
 from ebbline_router.life import follow, still_bad_at
 
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
@@ -27,7 +27,7 @@ def track_incidents(
     db: Db,
     config: Config,
     evaluation: Evaluation,
-    judged: Sequence[Judged],
+    judged: Sequence[JudgedPeriod],
     snapshots: Mapping[int, Snapshot],
     versions: Mapping[str, RuleVersion],
     published: bool | None,
@@ -39,7 +39,7 @@ def track_incidents(
         judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
     for period, entries in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
-        changes: list[tuple[Incident | None, Incident]] = []
+        changes: list[tuple[IncidentRecord | None, IncidentRecord]] = []
         for entry in entries:
             key = entry.measured.name, entry.consumer
             if key not in incidents and _passes(entry):
@@ -55,7 +55,7 @@ def track_incidents(
         save_all(db, [(i, still_bad_at(i, evaluation.now)) for i in open_or_unrepaired(db, evaluation.name)])
 
 
-def _load_incidents(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[tuple[str, str], list[Incident]]:
+def _load_incidents(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[tuple[str, str], list[IncidentRecord]]:
     """Return the incidents by check and consumer, having closed those of which either has left the config."""
     dataset = evaluation.dataset
     incidents = defaultdict(list)
@@ -67,12 +67,12 @@ def _load_incidents(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[t
     return incidents
 
 
-def _passes(judged: Judged) -> bool:
+def _passes(judged: JudgedPeriod) -> bool:
     return all(result.state == "pass" for result in judged.results)
 
 
 def _finding(
-    config: Config, evaluation: Evaluation, judged: Judged, snapshot: Snapshot, version: RuleVersion
+    config: Config, evaluation: Evaluation, judged: JudgedPeriod, snapshot: Snapshot, version: RuleVersion
 ) -> Finding:
     measured, period = judged.measured, judged.period
     dataset = evaluation.dataset
@@ -107,12 +107,12 @@ def _finding(
         outdated_verdict=[name for at, name in measured.outdated_verdicts() if at == period],
         metric_id=measured.history.metric_id or None,
         rule_version_id=version.id,
-        limits=limits_of(version.definition),
+        limits=limits_digest(version.definition),
         recover_after=check.recover_after,
     )
 
 
-def _slice_result(measured: Measured, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
+def _slice_result(measured: MeasuredCheck, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
     code = result.reason_code
     details = result.details or {}
     return SliceResult(
@@ -124,7 +124,7 @@ def _slice_result(measured: Measured, outcome: Outcome, result: StoredResult, qu
         faults=faults_in(result),
         value_exact=result.value_exact,
         expected=result.expected,
-        point=None if code == "stale" else measured.point(outcome.reading),
+        point=None if code == "stale" else measured.observed_value(outcome.reading),
         quiet=code in quiet,
         learnable=measured.check.can_learn(code, bool(result.slice)) or code == "missing_table",
         investigation={key: details[key] for key in (*outcome.investigation, "causes", "query") if key in details},
@@ -134,7 +134,7 @@ def _slice_result(measured: Measured, outcome: Outcome, result: StoredResult, qu
 def _is_rightly_empty(evaluation: Evaluation, period: int) -> bool:
     """Return whether a count of all rows passed at 0, so that other checks' lack of rows is to be expected."""
     checks = evaluation.dataset.checks
-    passing = (checks[name] for name, cached in evaluation.standing.items() if cached.state == "pass")
+    passing = (checks[name] for name, cached in evaluation.reused.items() if cached.state == "pass")
     if evaluation.row_counts.get(period) == 0 and any(map(counts_all_rows, passing)):
         return True
     totals = (measured.outcomes.get((period, "")) for measured in evaluation.checks if counts_all_rows(measured.check))

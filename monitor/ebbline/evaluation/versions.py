@@ -31,7 +31,7 @@ def definitions_of(dataset: Dataset, checks: Mapping[str, Check]) -> dict[str, D
     return dict(json.loads(scrub(json.dumps(definitions))))
 
 
-def keep_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, RuleVersion], list[str]]:
+def store_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, RuleVersion], list[str]]:
     """Store a version of each check that is new or edited. Return the current versions, and the edited checks."""
     name = evaluation.name
     current = current_versions(db, name)
@@ -55,7 +55,7 @@ def keep_versions(db: Db, evaluation: Evaluation) -> tuple[dict[str, RuleVersion
     return current, [version.check for version in new if version.version > 1]
 
 
-def limits_of(definition: Definition) -> str:
+def limits_digest(definition: Definition) -> str:
     """Return a digest of how a rule judges, which leaves out whom it alerts."""
     return digest({key: value for key, value in definition.items() if key not in ROUTING_KEYS})
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.common.readings import Cause, Key
+from ebbline.common.readings import Cause, ReadingKey
 from ebbline.common.secrets import scrub
 from ebbline.common.views import Json
 from ebbline.evaluation.explaining import find_causes
-from ebbline.evaluation.model import Measured
+from ebbline.evaluation.model import MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.results import result_of
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
-from ebbline.sources.table import Plain
+from ebbline.sources.table import JsonScalar
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.table import Db
@@ -30,7 +30,7 @@ class Answer(NamedTuple):
     """What one check finds in one slice of the period."""
 
     check: str
-    slice: dict[str, Plain] | None
+    slice: dict[str, JsonScalar] | None
     state: State
     message: str
     causes: list[Cause]
@@ -51,7 +51,7 @@ def why(context: Context, name: str, check: str | None, label: str | None, now: 
         answers = _as_stored(context, name, check, label)
     else:
         with SourceSession(context.config) as session:
-            inquiry = Inquiry(context, session, name, now, period, check)
+            inquiry = WhyRun(context, session, name, now, period, check)
             answers = [answer for measured in inquiry.run().checks for answer in inquiry.answers[measured.name]]
     return label, sorted(answers, key=lambda answer: WORST_FIRST[answer.state])
 
@@ -65,7 +65,7 @@ def _as_stored(context: Context, name: str, check: str | None, label: str) -> li
     return [Answer(r.check, r.slice, r.state, r.message, r.causes) for r in last.values()]
 
 
-class Inquiry(Pipeline):
+class WhyRun(Pipeline):
     """Judges one period from its rows as they are now, and finds the causes of passes too."""
 
     def __init__(
@@ -93,12 +93,12 @@ class Inquiry(Pipeline):
         if (checks := self.evaluation.checks) and all(measured.error for measured in checks):
             raise EbblineError(str(checks[0].error))
 
-    def explain(self, checks: Sequence[Measured]) -> None:
+    def explain(self, checks: Sequence[MeasuredCheck]) -> None:
         for measured in checks:
             failing_first = list(dict.fromkeys([*measured.failing(), *measured.outcomes]))
             self.answers[measured.name] = [self._answer(measured, key) for key in failing_first[:SLICES]]
 
-    def _answer(self, measured: Measured, key: Key) -> Answer:
+    def _answer(self, measured: MeasuredCheck, key: ReadingKey) -> Answer:
         outcome = measured.outcomes[key]
         causes = [] if outcome.reading.gap else find_causes(self.evaluation, measured, key)
         return Answer(

@@ -17,7 +17,7 @@ from ebbline.channels.registry import CHANNEL_TYPES
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import is_secret_property
 from ebbline.common.settings.dataset_spec import Source
-from ebbline.common.settings.values import Model
+from ebbline.common.settings.values import StrictModel
 from ebbline.common.words import digest
 from ebbline.config import loader
 from ebbline.config.document import DATASET_SECTIONS, LOCAL_SECRET
@@ -26,14 +26,14 @@ from ebbline.config.service import Service, Token
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.context import Context
-from ebbline.store.discovered import discovered_version, read_findings
+from ebbline.store.discovered import discovered_version, read_discovered
 from ebbline.store.locks import SERVICE
 from ebbline.store.records import ConfigVersion
 from ebbline.store.timestamps import CONFIG_REFUSED, read_timestamps, stamp
 from ebbline_router.incidents import NEW
 
 PUBLISHED = "config published"
-_MODELS: list[type[Model]] = [*CHANNEL_TYPES, Source, Token, Service]
+_MODELS: list[type[StrictModel]] = [*CHANNEL_TYPES, Source, Token, Service]
 SECRET_KEYS = {
     key for kind in _MODELS for key, field in kind.model_fields.items() if "SecretStr" in repr(field.annotation)
 }
@@ -144,7 +144,7 @@ class Follower:
             config = self._published()
             with self.store.read() as db:
                 if (version := discovered_version(db)) != self._discovered_version:
-                    config = loader.with_findings(config, read_findings(db))
+                    config = loader.with_discovered(config, read_discovered(db))
             self.config = config
             self._discovered_version = version
             return config

@@ -15,19 +15,19 @@ from ebbline.config.discovered import Reported
 from ebbline.config.lineage.graph import Graph, match_dbt
 from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.judging import judge
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.recording import record
 from ebbline.evaluation.results import result_of
 from ebbline.evaluation.scanning import observe
 from ebbline.evaluation.scheduled.recording import take_snapshots
-from ebbline.service.discovering import discover, keep
+from ebbline.service.discovering import discover, save_discovered
 from ebbline.service.runs import Run, run
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import History, load_outlines
 from ebbline.store.locks import dataset_lock
-from ebbline.store.records import TakenReport
+from ebbline.store.records import ImportedDbtResult
 from ebbline.store.results import newest_results
 from ebbline_router.incidents import Notice
 
@@ -43,7 +43,7 @@ def take_results(context: Context, folder: Path, as_of: datetime | None, notes: 
         raise EbblineError(f"no dataset is on a table of {folder / 'manifest.json'}. Name it under `discover`.")
     notes += graph.warnings
     if lost := [
-        manifest.relations[r.table].name for r in reports if r.table not in datasets and r.said["state"] == "fail"
+        manifest.relations[r.table].name for r in reports if r.table not in datasets and r.outcome["state"] == "fail"
     ]:
         notes.append(f"dbt reports failures of tables that nothing watches: {words.listing(dict.fromkeys(lost))}.")
     own: Reports = defaultdict(list)
@@ -79,7 +79,7 @@ def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched:
     checks = {each[:2]: each for each in discovered.reported if each.node in nodes or each.dataset not in matched}
     for name, own in reports.items():
         checks |= {(name, report.check): Reported(name, report.check, report.node, report.definition) for report in own}
-    keep(context, discovered._replace(reported=[checks[key] for key in sorted(checks)]))
+    save_discovered(context, discovered._replace(reported=[checks[key] for key in sorted(checks)]))
 
 
 def _record(context: Context, name: str, reports: list[DbtReport], now: datetime) -> None:
@@ -90,7 +90,10 @@ def _record(context: Context, name: str, reports: list[DbtReport], now: datetime
             evaluation = Evaluation(name, dataset, now, dataset.newest_period(min(at, now)), tuple(dataset.consumers))
             histories, taken = load_outlines(db, name), {each.check: each for each in t.reports.find(db, dataset=name)}
             for report in (report for report in reports if (report.at or now) == at):
-                new, last = TakenReport(name, report.check, words.digest(report[:-1]), at), taken.get(report.check)
+                new, last = (
+                    ImportedDbtResult(name, report.check, words.digest(report[:-1]), at),
+                    taken.get(report.check),
+                )
                 if not last or (last.digest != new.digest and last.at <= at):
                     t.reports.put(db, [new])
                     evaluation.checks.append(
@@ -101,12 +104,12 @@ def _record(context: Context, name: str, reports: list[DbtReport], now: datetime
                 record(db, context.config, evaluation, take_snapshots(db, evaluation, {evaluation.newest}))
 
 
-def _judged(evaluation: Evaluation, report: DbtReport, history: History) -> Measured:
+def _judged(evaluation: Evaluation, report: DbtReport, history: History) -> MeasuredCheck:
     dataset, period = evaluation.dataset, evaluation.newest
-    measured = Measured(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
+    measured = MeasuredCheck(report.check, dataset.checks[report.check], dataset.metric_digests[report.check], history)
     query: dict[str, object] = {"query": scrub(report.query)} if report.query else {}
     stopped = {"stopped_build": True} if report.stopped_build else {}
-    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.said, **query, **stopped})}
+    measured.readings = {(period, ""): Reading(report.value, details={"dbt": report.outcome, **query, **stopped})}
     measured.span = measured.recent = Span(period, period)
     measured.periods = {period}
     fill_gaps(evaluation, measured)

@@ -34,17 +34,17 @@ def discover(
     with closing(Connections({} if down is None else down, {})) as connections:
         discovery = DiscoveryPass(now, connections)
         sources = config.sources if every_source else _sources_to_explore(config)
-        discovered = keep(context, discovery.list_tables(config, sources, _retired(context)))
+        discovered = save_discovered(context, discovery.list_tables(config, sources, _retired(context)))
         saved_at = time.monotonic()
         for inference in discovery.infer(context.config, names, eagerly):
             discovered = discovered.with_inferences([inference])
             if time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
-                discovered = keep(context, discovered)
+                discovered = save_discovered(context, discovered)
                 saved_at = time.monotonic()
-        keep(context, discovered)
+        save_discovered(context, discovered)
 
 
-def keep(context: Context, discovered: DiscoveredState) -> DiscoveredState:
+def save_discovered(context: Context, discovered: DiscoveredState) -> DiscoveredState:
     """Store the discovered state, and return it together with what other processes have stored meanwhile."""
     if discovered != context.config.discovered:
         with context.store.write(SERVICE) as db:
@@ -57,14 +57,14 @@ def as_discovered(config: Config, now: datetime) -> Config:
     """Return the config as the next run would have it. Nothing is stored."""
     with closing(Connections({}, {})) as connections:
         discovery = DiscoveryPass(now, connections)
-        config = loader.with_findings(config, discovery.list_tables(config, _sources_to_explore(config)))
-        return loader.with_findings(config, config.discovered.with_inferences(discovery.infer(config)))
+        config = loader.with_discovered(config, discovery.list_tables(config, _sources_to_explore(config)))
+        return loader.with_discovered(config, config.discovered.with_inferences(discovery.infer(config)))
 
 
 def infer_again(context: Context, name: str, now: datetime) -> None:
     discovered = context.refresh().config.discovered
     others = {dataset: inference for dataset, inference in discovered.inferences.items() if dataset != name}
-    keep(context, discovered._replace(inferences=others))
+    save_discovered(context, discovered._replace(inferences=others))
     discover(context, now, [name])
 
 

@@ -15,7 +15,7 @@ from ebbline.store.context import Context
 from ebbline.store.leases import is_held
 from ebbline.store.table import NOT_NULL, Db
 from ebbline.store.timestamps import CONFIG_REFUSED, SCHEDULER, read_timestamps
-from ebbline_router.routing_input import Queued
+from ebbline_router.routing_input import QueuedMessage
 from ebbline_router.terms import Severity, State
 
 DELAY_WINDOW = timedelta(days=1)
@@ -38,7 +38,7 @@ class Gauge:
 def stalls(db: Db, context: Context) -> list[str]:
     """Say what has stopped, if anything. A receiver that is down is not a fault of ours."""
     now = context.clock()
-    allowance = max(2 * context.store.lease, context.tick_allowance)
+    allowance = max(2 * context.store.lease, context.max_tick_gap)
     stalled = [] if context.service_is_running(db) else ["no scheduler is ticking"]
 
     pending = jobs.unfinished(db)
@@ -72,7 +72,7 @@ def troubles(db: Db, context: Context) -> list[str]:
     return lines
 
 
-def _undelivered(messages: list[Queued], wording: str) -> Iterator[str]:
+def _undelivered(messages: list[QueuedMessage], wording: str) -> Iterator[str]:
     by_channel = grouped(messages, lambda message: message.channel)
     for channel, failed in list(by_channel.items())[:SHOWN_CHANNELS]:
         cause = str(failed[-1].error).rstrip(".").replace("`", "'")

@@ -24,7 +24,7 @@ def _remove_files(store: Store, config: Config, cutoff: datetime) -> int:
     """Remove old snapshots, except what is published, what a rollback would publish, and open quarantines."""
     with store.read() as db:
         published = published_decisions(db)
-        previous = filter(None, (publications.before(db, decision) for decision in published))
+        previous = filter(None, (publications.previous(db, decision) for decision in published))
         recent = t.decisions.find(db, decided_at=Between(cutoff))
         locations = [decision.location for decision in (*published, *previous, *recent)]
         locations += [each.location for each in t.quarantines.find(db) if (each.closed_at or cutoff) >= cutoff]

@@ -13,7 +13,7 @@ from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.evaluation.redacting import clear_redacted
 from ebbline.evaluation.results import Result, read_results
-from ebbline.evaluation.rewinding import keep_to_the_clock
+from ebbline.evaluation.rewinding import rewind_future_runs
 from ebbline.service.discovering import discover
 from ebbline.service.work import work
 from ebbline.store import jobs
@@ -184,7 +184,7 @@ def gate(
     started = context.clock()
     now = as_of or started
     candidate = candidates.offer(context.config, name, offer.file, offer.table, offer.frame)
-    keep_to_the_clock(context, {name: now})
+    rewind_future_runs(context, {name: now})
     clear_redacted(context, [name])
     with context.store.read() as db:
         upstream = current_graph(db, context.config).lineage.ancestors(name)

@@ -42,7 +42,7 @@ class Scheduler:
         with context.store.write(SERVICE) as db:
             now = context.clock()
             times = read_timestamps(db)
-            if (last := times.get(SCHEDULER)) and now - last.at > max(SHORTEST_GAP, context.tick_allowance):
+            if (last := times.get(SCHEDULER)) and now - last.at > max(SHORTEST_GAP, context.max_tick_gap):
                 _announce_gap(db, config, last.at, now)
             stamp(db, SCHEDULER, now)
             last = times.get(WEEKLY_DIGEST)

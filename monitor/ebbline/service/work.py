@@ -15,7 +15,7 @@ from ebbline.evaluation.gates.upkeep import upkeep_checks
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.redacting import clear_redacted
-from ebbline.evaluation.rewinding import keep_to_the_clock
+from ebbline.evaluation.rewinding import rewind_future_runs
 from ebbline.evaluation.scheduled.recording import record_run
 from ebbline.evaluation.scheduled.run import AbandonedRun, explain_learned, measure
 from ebbline.sources.session import Connections
@@ -67,7 +67,7 @@ def _abandoned(context: Context, job: Job, cause: str) -> Evaluation:
 
 def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile: Callable[[], object] | None) -> None:
     known = [job for job in batch if job.dataset in context.config.datasets]
-    keep_to_the_clock(context, {job.dataset: job.as_of or context.clock() for job in known})
+    rewind_future_runs(context, {job.dataset: job.as_of or context.clock() for job in known})
     clear_redacted(context, [job.dataset for job in known])
     evaluations: dict[int, Evaluation] = {}
     for job in known:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import quoted
-from ebbline.common.readings import Key
+from ebbline.common.readings import ReadingKey
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import Table
@@ -16,7 +16,7 @@ MAX_SLICES = 10_000
 FIRST_FETCH = 5  # rows for each slice
 MAX_AGGREGATES = 900  # PostgreSQL allows 1,664 columns in a result.
 AggregateRow = dict[str, Any]  # a source's values, by the aggregate's name
-AggregateRows = dict[Key, AggregateRow]
+AggregateRows = dict[ReadingKey, AggregateRow]
 UNDATED = -(10**9)  # the period of rows with no time
 
 
@@ -84,7 +84,7 @@ class Probe:
     aggregates: dict[str, str]
 
 
-class Crowded(Unmeasurable):
+class TooManyCells(Unmeasurable):
     """A scan has too many slices for its span. It can be made for fewer `periods` at a time."""
 
     def __init__(self, periods: int) -> None:
@@ -95,9 +95,9 @@ class Crowded(Unmeasurable):
 class Scanner:
     def __init__(self, table: Table, most_cells: int | None = None) -> None:
         self.table = table
-        self.most_cells = most_cells  # slices times periods, above which a scan is `Crowded`
+        self.most_cells = most_cells  # slices times periods, above which a scan is `TooManyCells`
         self.planned: dict[Grouping, list[Probe]] = defaultdict(list)
-        self.results: dict[tuple[Grouping, str], dict[Key, Any]] = {}  # by grouping and aggregate
+        self.results: dict[tuple[Grouping, str], dict[ReadingKey, Any]] = {}  # by grouping and aggregate
         self.failures: dict[Grouping, Unmeasurable] = {}
         self.row_counts: dict[int, int] = {}  # by period, from the scans that read every row
         self.few_valued: list[str] | None = None  # the columns in which causes are looked for, once they are known
@@ -187,7 +187,7 @@ class Scanner:
         )
         return list(aliases), f"FROM ({stage}) AS staged"
 
-    def _fetch(self, query: str, grouping: Grouping) -> tuple[list[Row], list[Key]]:
+    def _fetch(self, query: str, grouping: Grouping) -> tuple[list[Row], list[ReadingKey]]:
         """Return a scan's rows, and the period and slice of each."""
         span = grouping.span
         periods = span.last - span.first + 1
@@ -202,7 +202,7 @@ class Scanner:
             if is_complete or len(slices) > MAX_SLICES:
                 break
             if self.most_cells and not span.only and len(slices) * periods > self.most_cells:
-                raise Crowded(max(self.most_cells // len(slices), 1))
+                raise TooManyCells(max(self.most_cells // len(slices), 1))
         if not is_complete or len(slices) > MAX_SLICES:
             cause = f"`by: {', '.join(grouping.by)}` makes more than {MAX_SLICES:,} slices, the limit for a check."
             raise Unmeasurable("too_many_slices", cause)

@@ -11,13 +11,12 @@ from ebbline.common.deadlines import Overdue, T, within
 from ebbline.common.errors import Unmeasurable, install_hint
 from ebbline.common.secrets import scrub
 from ebbline.common.settings.dataset_spec import DatasetSpec, Source
-from ebbline.common.words import fold
-from ebbline.sources.engines.base import Cost, Engine, Relation
+from ebbline.common.words import name_key
+from ebbline.sources.engines.base import Engine, QueryCost, Relation
 from ebbline.sources.engines.dialect import reads_only
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.versions import version_of_files
-from ebbline.sources.lakes.leftovers import S3Objects, find_objects, refuse_lake, refuse_removed
-from ebbline.sources.lakes.leftovers import find_files as find_files
+from ebbline.sources.lakes.leftovers import S3Objects, find_files, find_objects, refuse_lake, refuse_removed
 from ebbline.sources.lakes.tables import LakeTable, open_delta, open_iceberg
 from ebbline.sources.table import Table
 
@@ -84,7 +83,7 @@ class SourceSession:
                 self.shared.down[name] = engine.outage
 
     @property
-    def costs(self) -> list[Cost]:
+    def costs(self) -> list[QueryCost]:
         return [cost for engine in self.engines.values() for cost in engine.costs]
 
     def rehearse(self) -> None:
@@ -199,7 +198,9 @@ class SourceSession:
         faults = {}
         for column in file.columns:
             if cause := column.ambiguity or column.first_flaw:
-                if fold(column.name) in map(fold, sql.names_in(query)):  # It would drop or misread values silently.
+                if name_key(column.name) in map(
+                    name_key, sql.names_in(query)
+                ):  # It would drop or misread values silently.
                     raise Unmeasurable("wrong_type", f"{cause.rstrip('.')}, so `query` cannot be applied.")
                 faults[column.name] = column.ambiguity or f"{cause}."
         names = ", ".join(column.stored for column in file.columns)

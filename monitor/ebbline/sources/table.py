@@ -12,14 +12,14 @@ from ebbline.common import words
 from ebbline.common.errors import Unmeasurable, suggest
 from ebbline.common.instants import from_micros
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.engines.base import Engine, Relation, Row
 from ebbline.sources.engines.columns import WRONG_TYPE, Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.engines.json_text import plain_json
 from ebbline.sources.times import TimeColumn
 
-Plain = str | int | None  # a value as JSON holds it
+JsonScalar = str | int | None  # a value as JSON holds it
 JSON_NUMBER = r"-?(0|[1-9][0-9]{0,27})([.][0-9]+)?"
 JSON_SAMPLE = 200  # the values from which a JSON field's type is inferred
 
@@ -40,7 +40,7 @@ class Table:
         """Find a column whatever its case and spacing, or a field such as `user.email` inside one."""
         if name in self._by_name:
             return self._by_name[name]
-        alike = [column for column in self.columns if fold(column.name) == fold(name)]
+        alike = [column for column in self.columns if name_key(column.name) == name_key(name)]
         if not alike and re.fullmatch(r"[\w -]+(\.[\w -]+)+", name):
             head, *path = name.split(".")
             if (parent := self.find(head)) and (member := self._member(parent, path)):
@@ -147,7 +147,7 @@ class Table:
             conditions["non_finite"] = f"NOT {self.sql('finite', column.value)}{usable}"
         return conditions
 
-    def plain(self, name: str, value: Any) -> Plain:
+    def plain(self, name: str, value: Any) -> JsonScalar:
         """Turn a value of `key` into one that JSON holds, and that is the same from every engine."""
         column = self.column(name)
         if value is None:
@@ -169,7 +169,7 @@ class Table:
             return short
         return plain
 
-    def from_text(self, name: str, text: str | bytes | None) -> Plain:
+    def from_text(self, name: str, text: str | bytes | None) -> JsonScalar:
         """Do as `plain` does, for a value that was fetched as text."""
         column = self.column(name)
         plain = plain_value(text)
@@ -205,7 +205,7 @@ class Table:
         return json.dumps({name: self.plain(name, v) for name, v in zip(by, values, strict=True)}, ensure_ascii=False)
 
 
-def plain_value(value: object) -> Plain:
+def plain_value(value: object) -> JsonScalar:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | Decimal):

@@ -12,14 +12,14 @@ from ebbline.store.locks import ALERTS, take
 from ebbline.store.records import Delivery
 from ebbline.store.table import NOT_NULL, Between, Db, Query, condition
 from ebbline_router.damage import DatedDamage
-from ebbline_router.incidents import ACCEPTING, Incident
+from ebbline_router.incidents import ACCEPTING, IncidentRecord
 from ebbline_router.message import Event
-from ebbline_router.routing_input import Alert, Member, Queued
+from ebbline_router.routing_input import Alert, Member, QueuedMessage
 
 # With a channel's name after them, these name the timestamps until which it rests.
 PAUSED, UNREACHABLE = "paused ", "unreachable "
 _outbox = t.deliveries.c
-_QUEUED = sa.select(*_outbox[Queued._fields]).order_by(_outbox.id)
+_QUEUED = sa.select(*_outbox[QueuedMessage._fields]).order_by(_outbox.id)
 _PENDING = _outbox.status == "pending"
 _UNSENT = _outbox.status.in_(["pending", "dead"])
 
@@ -33,12 +33,12 @@ def has_routing_to_do(db: Db) -> bool:
     return bool(db.execute(sa.select(sa.or_(*(sa.exists().where(test) for test in conditions)))).scalar())
 
 
-def unsent(db: Db) -> list[Queued]:
-    return list(starmap(Queued, db.execute(_QUEUED.where(_UNSENT))))
+def unsent(db: Db) -> list[QueuedMessage]:
+    return list(starmap(QueuedMessage, db.execute(_QUEUED.where(_UNSENT))))
 
 
-def sent_since(db: Db, moment: datetime) -> list[Queued]:
-    return list(starmap(Queued, db.execute(_QUEUED.where(_outbox.sent_at >= moment))))
+def sent_since(db: Db, moment: datetime) -> list[QueuedMessage]:
+    return list(starmap(QueuedMessage, db.execute(_QUEUED.where(_outbox.sent_at >= moment))))
 
 
 def sent_times(db: Db, channel: str, since: datetime) -> list[datetime]:
@@ -46,7 +46,7 @@ def sent_times(db: Db, channel: str, since: datetime) -> list[datetime]:
     return list(db.execute(sent.order_by(_outbox.sent_at)).scalars())
 
 
-def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, Incident], list[Alert], list[Member]]:
+def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, IncidentRecord], list[Alert], list[Member]]:
     """Return the incidents to route, with all that bears on them. `stuck` are alerts that may need their fallback."""
     due = {incident.id: incident for incident in t.incidents.find(db, to_route=True)}
     active = t.alerts.c.to_route | (condition(t.alerts.c.id, stuck) & t.alerts.c.fallback_id.is_(None))
@@ -62,7 +62,7 @@ def to_route(db: Db, stuck: Collection[str]) -> tuple[dict[int, Incident], list[
     return incidents, alerts, t.members.find(db, incident_id=incidents.keys())
 
 
-def outstanding_damage(db: Db, incidents: Collection[Incident]) -> dict[int, list[DatedDamage]]:
+def outstanding_damage(db: Db, incidents: Collection[IncidentRecord]) -> dict[int, list[DatedDamage]]:
     """Return, by incident, the damage that nobody has repaired or accepted."""
     is_open = {incident.id: not incident.resolved_at for incident in incidents}
     occurrence = t.occurrences.c
@@ -95,7 +95,7 @@ def incident_ids_of(db: Db, alert_id: str) -> list[int]:
     return [member.incident_id for member in t.members.find(db, alert_id=alert_id)]
 
 
-def is_stale_reminder(db: Db, message: Queued) -> bool:
+def is_stale_reminder(db: Db, message: QueuedMessage) -> bool:
     """Return whether its alert was answered or ended while it waited, or a later reminder waits behind it."""
     if message.event != Event.REMINDER:
         return False
@@ -110,18 +110,20 @@ def refresh_alerts(db: Db, incident_ids: Collection[int]) -> None:
     db.execute(t.alerts.sql.update().where(t.alerts.c.id.in_(_alert_ids_of(incident_ids))).values(to_route=True))
 
 
-def heads(db: Db, channel: str | None = None) -> list[Queued]:
+def heads(db: Db, channel: str | None = None) -> list[QueuedMessage]:
     """Return each alert's oldest pending message, the urgent first. None is due before its channel has rested."""
     oldest = sa.select(sa.func.min(_outbox.id)).where(_PENDING, _outbox.channel == channel if channel else sa.true())
     rests = t.timestamps.c.name.in_([sa.literal(prefix) + _outbox.channel for prefix in (PAUSED, UNREACHABLE)])
     rested_at = sa.select(sa.func.max(t.timestamps.c.at)).where(rests).scalar_subquery()
     query = (
-        sa.select(*_outbox[Queued._fields], rested_at)
+        sa.select(*_outbox[QueuedMessage._fields], rested_at)
         .join(t.alerts.sql)
         .where(_outbox.id.in_(oldest.group_by(_outbox.alert_id)))
         .order_by(t.alerts.c.severity != "critical", _outbox.due_at, _outbox.id)
     )
-    return [Queued(*row[:-1])._replace(due_at=max(row.due_at, row[-1] or row.due_at)) for row in db.execute(query)]
+    return [
+        QueuedMessage(*row[:-1])._replace(due_at=max(row.due_at, row[-1] or row.due_at)) for row in db.execute(query)
+    ]
 
 
 def alerted_together(db: Db, incident_id: int) -> list[int]:

@@ -11,8 +11,8 @@ from ebbline.config import loader
 from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.connection import Store, store_url
-from ebbline.store.discovered import read_findings
-from ebbline.store.ownership import claim
+from ebbline.store.discovered import read_discovered
+from ebbline.store.ownership import claim_store
 from ebbline.store.table import Db
 from ebbline.store.timestamps import SCHEDULER
 
@@ -42,7 +42,7 @@ class Context:
         store = Store(store_url(config.home, url), config.service.lease).ready()
         context = cls(config, store, clock, broker_url()).refresh()
         try:
-            claim(store, context.config, clock())
+            claim_store(store, context.config, clock())
         except EbblineError:
             store.close()
             raise
@@ -51,14 +51,14 @@ class Context:
     def refresh(self) -> "Context":
         """Add to the config what any process has discovered since the last call."""
         with self.store.read() as db:
-            self.config = loader.with_findings(self.config, read_findings(db))
+            self.config = loader.with_discovered(self.config, read_discovered(db))
         return self
 
     @property
-    def tick_allowance(self) -> timedelta:
+    def max_tick_gap(self) -> timedelta:
         """The longest that a running scheduler may go without a tick."""
         return MISSED_TICKS * self.config.service.tick + timedelta(seconds=5)
 
     def service_is_running(self, db: Db) -> bool:
         tick = t.timestamps.last(db, name=SCHEDULER)
-        return bool(tick and not tick.note and self.clock() - tick.at < self.tick_allowance)
+        return bool(tick and not tick.note and self.clock() - tick.at < self.max_tick_gap)

@@ -7,15 +7,15 @@ from datetime import datetime
 from ebbline.config.discovered import DiscoveredState
 from ebbline.store import tables as t
 from ebbline.store.table import Db, R, RecordTable
-from ebbline.store.timestamps import FOUND, stamp
+from ebbline.store.timestamps import DISCOVERED, stamp
 
 
 def discovered_version(db: Db) -> str | None:
     """Return a token that changes whenever the discovered state does."""
-    return changed.note if (changed := t.timestamps.last(db, name=FOUND)) else None
+    return changed.note if (changed := t.timestamps.last(db, name=DISCOVERED)) else None
 
 
-def read_findings(db: Db) -> DiscoveredState:
+def read_discovered(db: Db) -> DiscoveredState:
     if not discovered_version(db):
         return DiscoveredState()
     inferences = {each.dataset: each for each in t.inferences.find(db)}
@@ -31,7 +31,7 @@ def change_discovered(db: Db, before: DiscoveredState, after: DiscoveredState, n
         _change(db, t.reported, before.reported, after.reported),
     ]
     if any(changed):
-        stamp(db, FOUND, now, uuid.uuid4().hex)
+        stamp(db, DISCOVERED, now, uuid.uuid4().hex)
 
 
 def _change(db: Db, table: RecordTable[R], before: Sequence[R], after: Sequence[R]) -> bool:

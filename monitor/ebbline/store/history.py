@@ -120,7 +120,7 @@ class History:
             self.rows[name] = {period: count for period, count in rows.items() if period >= first}
         self.loaded_from = first
 
-    def lessons(self) -> dict[SeriesPeriod, FeedbackLabel]:
+    def feedback_labels(self) -> dict[SeriesPeriod, FeedbackLabel]:
         """Return what a baseline is told of each value that is held, or has a verdict that stands."""
         labels = {place: judged.label for place, judged in self.verdicts.items() if self.verdict_stands(place)}
         return dict.fromkeys(self.held, FeedbackLabel.SKIP) | labels

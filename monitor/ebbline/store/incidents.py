@@ -10,7 +10,7 @@ from ebbline.common.errors import NotFound
 from ebbline.common.views import grouped
 from ebbline.store import tables as t
 from ebbline.store.table import Condition, Db, Page
-from ebbline_router.incidents import NEW, Incident, Note, Occurrence
+from ebbline_router.incidents import NEW, IncidentRecord, Note, Occurrence
 
 _incident = t.incidents.c
 UNRESOLVED = _incident.resolved_at.is_(None)
@@ -31,11 +31,11 @@ def awaits_verdict(table: sa.FromClause, seen: int | None = None) -> Condition:
     return (table.c.kind == "check") & (table.c.severity != "info") & waits
 
 
-def save(db: Db, before: Incident | None, after: Incident) -> Incident:
+def save(db: Db, before: IncidentRecord | None, after: IncidentRecord) -> IncidentRecord:
     return save_all(db, [(before, after)])[0]
 
 
-def save_all(db: Db, changes: Sequence[tuple[Incident | None, Incident]]) -> list[Incident]:
+def save_all(db: Db, changes: Sequence[tuple[IncidentRecord | None, IncidentRecord]]) -> list[IncidentRecord]:
     """Write what the router has made of incidents, and return them with their ids. Hold their datasets' locks."""
     t.incidents.change_all(db, [(before, after) for before, after in changes if before])
     new_ids = iter(t.incidents.add_all(db, [after for before, after in changes if not before]))
@@ -60,7 +60,7 @@ def save_all(db: Db, changes: Sequence[tuple[Incident | None, Incident]]) -> lis
     return saved
 
 
-def with_past(db: Db, incidents: list[Incident]) -> list[Incident]:
+def with_past(db: Db, incidents: list[IncidentRecord]) -> list[IncidentRecord]:
     """Return the incidents with their occurrences and episodes loaded."""
     if not incidents:
         return []
@@ -79,11 +79,11 @@ def possible_ids(numbers: Iterable[int]) -> list[int]:
     return [number for number in numbers if 0 < number < 2**63]
 
 
-def find_incident(db: Db, number: int) -> Incident:
+def find_incident(db: Db, number: int) -> IncidentRecord:
     return find_incidents(db, [number])[0]
 
 
-def find_incidents(db: Db, numbers: Sequence[int]) -> list[Incident]:
+def find_incidents(db: Db, numbers: Sequence[int]) -> list[IncidentRecord]:
     """Return these incidents in the order given, or raise `NotFound`."""
     by_id = {incident.id: incident for incident in t.incidents.find(db, id=possible_ids(numbers))}
     if missing := [number for number in numbers if number not in by_id]:
@@ -91,12 +91,12 @@ def find_incidents(db: Db, numbers: Sequence[int]) -> list[Incident]:
     return [by_id[number] for number in dict.fromkeys(numbers)]
 
 
-def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[Incident]:
+def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[IncidentRecord]:
     failed = sa.exists().where(t.occurrences.c.incident_id == _incident.id, *t.occurrences.where(period=periods))
     return with_past(db, t.incidents.find(db, UNRESOLVED | failed, dataset=dataset))
 
 
-def open_or_unrepaired(db: Db, dataset: str) -> list[Incident]:
+def open_or_unrepaired(db: Db, dataset: str) -> list[IncidentRecord]:
     return with_past(db, t.incidents.find_in(db, _STILL_BAD, dataset=dataset))
 
 
@@ -106,11 +106,13 @@ def lasting_failures(db: Db, dataset: str) -> dict[str, datetime]:
     return {check: since for check, since, _ in sorted(failing, key=itemgetter(1), reverse=True)}
 
 
-def ever_judged(db: Db, **wanted: object) -> list[Incident]:
+def ever_judged(db: Db, **wanted: object) -> list[IncidentRecord]:
     return with_past(db, t.incidents.find_in(db, _EVER_JUDGED, **wanted))
 
 
-def gravest_first(db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object) -> Page[Incident]:
+def gravest_first(
+    db: Db, limit: int | None, offset: int, awaiting_verdict: bool, **wanted: object
+) -> Page[IncidentRecord]:
     listed = t.incidents.view.where(
         awaits_verdict(t.incidents.sql) if awaiting_verdict else sa.true(), *t.incidents.where(**wanted)
     )

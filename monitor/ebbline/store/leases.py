@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ebbline.store.records import Job
-from ebbline_router.routing_input import Queued
+from ebbline_router.routing_input import QueuedMessage
 
 
 @cache
@@ -24,7 +24,7 @@ def this_process() -> str:
     return f"{_machine()}:{os.getpid()}"
 
 
-def is_held(row: Job | Queued, now: datetime) -> bool:
+def is_held(row: Job | QueuedMessage, now: datetime) -> bool:
     """Tell whether a lease still holds. It ends on time, or at once if its holder on this machine has died."""
     if row.lease_until is None or not row.holder or row.lease_until <= now:
         return False

@@ -8,7 +8,7 @@ from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, parse_eve
 from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.locks import SERVICE, take
-from ebbline.store.records import Edge, JobRun
+from ebbline.store.records import JobRun, LineageEdge
 from ebbline.store.table import Db
 
 
@@ -24,7 +24,7 @@ def take_events(db: Db, config: Config, events: Iterable[object]) -> None:
     """Store posted events, or raise if one is malformed or would close a cycle."""
     take(db, SERVICE)
     for event in map(parse_event, events):
-        t.lineage_edges.put(db, [Edge(*edge) for edge in event.edges()])
+        t.lineage_edges.put(db, [LineageEdge(*edge) for edge in event.edges()])
         if isinstance(event, RunEvent):
             _store_run(db, event)
     if cycle := config.graph.with_openlineage(config.datasets, t.lineage_edges.find(db)).lineage.cycle():

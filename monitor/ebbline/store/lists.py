@@ -10,7 +10,7 @@ from ebbline.common.views import grouped
 from ebbline.store import tables as t
 from ebbline.store.incidents import GRAVEST_FIRST, SEVERITY_ORDER, UNRESOLVED, awaits_verdict
 from ebbline.store.table import Condition, Db, Page
-from ebbline_router.incidents import Incident
+from ebbline_router.incidents import IncidentRecord
 from ebbline_router.terms import Severity
 
 _incident = t.incidents.c
@@ -29,12 +29,12 @@ class FoldedIncident(NamedTuple):
     status: str
 
 
-GroupsWithFolded = tuple[Page[list[Incident]], list[FoldedIncident]]
+GroupsWithFolded = tuple[Page[list[IncidentRecord]], list[FoldedIncident]]
 
 
 def _page_of_groups(
     db: Db, where: Condition, by: Sequence[str], order: Sequence[sa.ColumnElement[int]], limit: int, offset: int
-) -> Page[list[Incident]]:
+) -> Page[list[IncidentRecord]]:
     """Return a page of the incidents grouped by some columns, of which the first is `alert_group`."""
     keys = sa.select(*(_incident[name] for name in by)).where(where).group_by(*by)
     total = db.execute(sa.select(sa.func.count()).select_from(keys.subquery())).scalar_one()
@@ -44,7 +44,7 @@ def _page_of_groups(
     return Page([groups[key] for key in on_page if key in groups], total)
 
 
-def folded_under(db: Db, causes: Iterable[Incident], *where: Condition) -> list[FoldedIncident]:
+def folded_under(db: Db, causes: Iterable[IncidentRecord], *where: Condition) -> list[FoldedIncident]:
     is_folded = t.incidents.where(cause_id=[cause.id for cause in causes])
     query = sa.select(*_incident[FoldedIncident._fields]).where(*where, *is_folded)
     return list(starmap(FoldedIncident, db.execute(query.order_by(*GRAVEST_FIRST)).all()))
@@ -82,13 +82,13 @@ def queue_lengths(db: Db) -> dict[str, int]:
     return dict(db.execute(counted.group_by(_incident.owner)).all())
 
 
-def judged_last(db: Db, limit: int, **wanted: object) -> list[Incident]:
+def judged_last(db: Db, limit: int, **wanted: object) -> list[IncidentRecord]:
     judged = t.incidents.view.join(t.verdicts.sql).where(_incident.verdict == t.verdicts.c.verdict)
     query = judged.where(*t.incidents.where(**wanted)).order_by(t.verdicts.c.id.desc()).limit(limit)
     return list({incident.id: incident for incident in t.incidents.read(db, query)}.values())
 
 
-def search(db: Db, limit: int, offset: int, terms: Collection[str], **wanted: object) -> Page[Incident]:
+def search(db: Db, limit: int, offset: int, terms: Collection[str], **wanted: object) -> Page[IncidentRecord]:
     """Return the incidents that have each term in their name or message, or as their number. The open come first."""
     names = _incident.dataset + "." + _incident.check + " " + _incident.consumer + " " + _incident.owner
     text = names + " " + _incident.message

@@ -45,7 +45,7 @@ def take(db: Db, *locks: Lock) -> None:
         end_stalled_writers(db)
 
 
-def take_the_free(db: Db, names: Collection[str]) -> set[str]:
+def try_lock_datasets(db: Db, names: Collection[str]) -> set[str]:
     """Lock those of these datasets that nobody is writing, and return them."""
     if not names or not is_server(db):
         return set(names)

@@ -39,7 +39,7 @@ class ConfigIdentity(NamedTuple):
         return shares_names and not any(Path(owner.home, name).exists() for name in owner.files)
 
 
-def claim(store: Store, config: Config, now: datetime, by_force: bool = False) -> None:
+def claim_store(store: Store, config: Config, now: datetime, by_force: bool = False) -> None:
     """Record the config as the store's owner. Raise if the store has results of another, unless `by_force` is set.
 
     A run closes the incidents of whatever its config lacks, so two configs cannot share a store.

@@ -45,7 +45,7 @@ _OF_SNAPSHOT = sa.select(*t.results.c[SliceRow._fields]).order_by(t.results.c.id
 _DATED = sa.select(*t.results.c[DatedResult._fields[:-1]], t.snapshots.c.period_start).join(t.snapshots.sql)
 
 
-def slices_beside(db: Db, result: StoredResult) -> dict[str, SliceRow]:
+def sibling_slices(db: Db, result: StoredResult) -> dict[str, SliceRow]:
     """Return the latest result for each slice of the same snapshot, rule version and consumer."""
     # The sum keeps SQLite from the index of the rule version, which holds every period.
     version = t.results.c.rule_version_id + 0 == result.rule_version_id

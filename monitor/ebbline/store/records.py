@@ -53,7 +53,7 @@ class StoredFit(NamedTuple):
     packed: bytes
 
 
-class Founders(NamedTuple):
+class EntityFounders(NamedTuple):
     """The records after which the entities of a `duplicates` check are named, so that their ids stay the same."""
 
     dataset: str
@@ -71,7 +71,7 @@ class StoredPush(NamedTuple):
     received_at: datetime
 
 
-class TakenReport(NamedTuple):
+class ImportedDbtResult(NamedTuple):
     """The last result that was imported from dbt for a check, so that none is imported twice."""
 
     dataset: str
@@ -209,7 +209,7 @@ class ValidatedPeriod(NamedTuple):
     delay: float | None  # The seconds from its close until it was first good.
 
 
-class GivenVerdict(NamedTuple):
+class StoredVerdict(NamedTuple):
     id: int
     incident_id: int
     verdict: Verdict | None  # None withdraws the previous verdict.
@@ -289,7 +289,7 @@ class PublicationPointer(NamedTuple):
     first_period_start: datetime
 
 
-class SetAside(NamedTuple):
+class QuarantinedRows(NamedTuple):
     """A file of rows that a gate quarantined, and what became of it."""
 
     id: int
@@ -339,7 +339,7 @@ class EndedSession(NamedTuple):
     expires_at: datetime
 
 
-class Edge(NamedTuple):
+class LineageEdge(NamedTuple):
     """A lineage edge: `below` is made from `above`."""
 
     above: str

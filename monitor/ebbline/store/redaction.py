@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ebbline.checks.base import Definition
 from ebbline.checks.metrics.ranks import by_rank
 from ebbline.common.personal import REDACTED, cells_in, is_redacted, personal_values_in
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.store import tables as t
 from ebbline.store.table import Condition, Db, condition
 from ebbline_baselines.watch.terms import TableProfile
@@ -152,7 +152,7 @@ class Masker:
         self.values |= set(personal_values_in(message)) - set(map(str, slice_cells.values()))
         if is_on_column:
             self.values.update(_LISTED_VALUE.findall(message), details["parts"] if "mix" in details else ())
-        if result["state"] == "unknown" and (is_on_column or any(name in fold(message) for name in self.columns)):
+        if result["state"] == "unknown" and (is_on_column or any(name in name_key(message) for name in self.columns)):
             self.values |= {text for text in cells_in(message) if not self.is_redacted(text)}
 
     def mask(self, node: JsonValue) -> JsonValue:

@@ -20,7 +20,7 @@ Condition = sa.ColumnElement[bool]
 Query = sa.Select[Any]
 Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
 R = TypeVar("R", bound=NamedTuple)
-Row = TypeVar("Row")
+PageItem = TypeVar("Row")
 
 NOT_NULL = object()
 MAX_BOUND_IDS = 100  # More are written into the SQL, where the drivers' limits on parameters do not apply.
@@ -44,8 +44,8 @@ class Between(NamedTuple):
     last: datetime | int | None = None
 
 
-class Page(NamedTuple, Generic[Row]):
-    rows: list[Row]
+class Page(NamedTuple, Generic[PageItem]):
+    rows: list[PageItem]
     total: int
 
 

@@ -8,7 +8,7 @@ from ebbline.config.discovered import FoundTable, Inference, Reported, Unlisted
 from ebbline.store import records as r
 from ebbline.store.table import RecordTable
 from ebbline.store.table import metadata as metadata
-from ebbline_router.incidents import Episode, Incident, Note, Occurrence
+from ebbline_router.incidents import Episode, IncidentRecord, Note, Occurrence
 from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence
 
@@ -34,9 +34,9 @@ observations = RecordTable(
     "observations", r.StoredObservation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
 fits = RecordTable("fits", r.StoredFit, key="series_id check", refers={"series_id": "series"})
-founders = RecordTable("founders", r.Founders, key="dataset check")
+founders = RecordTable("founders", r.EntityFounders, key="dataset check")
 pushes = RecordTable("pushes", r.StoredPush, key="dataset check slice period_start")
-reports = RecordTable("reports", r.TakenReport, key="dataset check")
+reports = RecordTable("reports", r.ImportedDbtResult, key="dataset check")
 snapshots = RecordTable("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))
 scans = RecordTable("scans", r.Scan, _index("dataset", "at"))
 
@@ -63,7 +63,7 @@ _UNRESOLVED = sa.text("resolved_at IS NULL")
 _ONLY_ONE = partial(sa.Index, unique=True, sqlite_where=_UNRESOLVED, postgresql_where=_UNRESOLVED)
 incidents = RecordTable(
     "incidents",
-    Incident,
+    IncidentRecord,
     *(_index("dataset", "check"), _index("to_route"), _index("cause_id"), _index("alert_group")),
     _ONLY_ONE("uq_incidents_unresolved", "dataset", "check", "consumer"),
     refers=_OF_RULE,
@@ -80,7 +80,7 @@ occurrences = RecordTable(
     joined_from="snapshot",
 )
 notes = RecordTable("incident_events", Note, _index("incident_id"), refers=_OF_INCIDENT)
-verdicts = RecordTable("verdicts", r.GivenVerdict, _index("incident_id"), refers=_OF_INCIDENT)
+verdicts = RecordTable("verdicts", r.StoredVerdict, _index("incident_id"), refers=_OF_INCIDENT)
 misses = RecordTable("misses", r.Miss)
 silences = RecordTable("silences", Silence)
 
@@ -98,14 +98,14 @@ decisions = RecordTable(
     "decisions", r.GateDecision, *_BY_OFFER, refers=_OF_SNAPSHOT, joined_from="snapshot", sqlite_autoincrement=True
 )
 pointers = RecordTable("publications", r.PublicationPointer, key="dataset consumer", refers=_OF_DECISION)
-quarantines = RecordTable("quarantines", r.SetAside, refers=_OF_DECISION)
+quarantines = RecordTable("quarantines", r.QuarantinedRows, refers=_OF_DECISION)
 
 # The service
 config_versions = RecordTable("config_versions", r.ConfigVersion)
 jobs = RecordTable("jobs", r.Job, _index("done_at", "dataset"), sqlite_autoincrement=True)
 timestamps = RecordTable("marks", r.Timestamp, key="name")
 ended_sessions = RecordTable("ended_sessions", r.EndedSession)
-lineage_edges = RecordTable("lineage_edges", r.Edge, key="above below")
+lineage_edges = RecordTable("lineage_edges", r.LineageEdge, key="above below")
 job_runs = RecordTable("job_runs", r.JobRun, _index("job", "at"), key="run_id")
 
 # These views add the fields that come from other tables.

@@ -9,7 +9,7 @@ from ebbline.store.table import Db
 SCHEDULER = "scheduler"  # Its last tick. A note means that it has stopped.
 OWNER = "owner"  # The note identifies the config that the store belongs to.
 CONFIG_REFUSED = "config refused"
-FOUND = "found"  # The note changes whenever the discovered state does.
+DISCOVERED = "found"  # The note changes whenever the discovered state does.
 
 # These are followed by a dataset's name.
 PUSHED = "pushed "

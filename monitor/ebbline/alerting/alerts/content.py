@@ -7,13 +7,13 @@ from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_di
 from ebbline.checks.base import Check
 from ebbline.checks.types.coverage import Coverage
 from ebbline.common import words
-from ebbline.common.readings import NO_ROWS_SAID
+from ebbline.common.readings import NO_ROWS_MESSAGE
 from ebbline.common.views import grouped, view_of
 from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
 from ebbline.store.incidents import with_past
 from ebbline.store.table import NOT_NULL, Between, Db
-from ebbline_router.incidents import Incident, snapshot_line, title_of
+from ebbline_router.incidents import IncidentRecord, snapshot_line, title_of
 from ebbline_router.message import CLOSED_AS, Event, Item, Message, clip, is_over
 from ebbline_router.routing_input import Alert
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highest
@@ -22,7 +22,7 @@ OTHER_FAILURES = 5
 
 
 def compose(
-    facts: Facts, alert: Alert, event: Event, members: Sequence[Incident], folded: Sequence[Incident]
+    facts: Facts, alert: Alert, event: Event, members: Sequence[IncidentRecord], folded: Sequence[IncidentRecord]
 ) -> Message:
     """Word one notification. `folded` are the downstream incidents that it covers."""
     members = sorted(members, key=_urgency, reverse=True)
@@ -65,18 +65,18 @@ def compose(
     )
 
 
-def _urgency(member: Incident) -> tuple[object, ...]:
+def _urgency(member: IncidentRecord) -> tuple[object, ...]:
     """Return a key that puts what nobody has answered highest, since that is what a message is sent for."""
     needs_person = not member.resolved_at, not member.awaits_gate, not member.is_answered
     return needs_person, gravity(member.state, member.severity), member.owed_at
 
 
-def _item(member: Incident) -> Item:
+def _item(member: IncidentRecord) -> Item:
     shortened = {"message": clip(member.message, 1200), "unrepaired": (member.unrepaired or [])[-100:]}
     return view_of(Item, member, value=as_number(member.value_exact), **shortened)
 
 
-def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Incident]) -> str:
+def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[IncidentRecord]) -> str:
     lead = members[0]
     if alert.kind == "digest":
         return f"{words.count(len(members), 'warning')} for {lead.owner} to decide on"
@@ -102,7 +102,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     elif lead in without_rows:
         empty = f" So it is for {words.count(idle, 'more check')}."
     else:
-        empty = f" For {words.count(idle, 'more check')}: {NO_ROWS_SAID}"
+        empty = f" For {words.count(idle, 'more check')}: {NO_ROWS_MESSAGE}"
     more = len(checks) - 1 - idle
     others = f" (and {words.count(more, 'more check')})" if more else ""
     verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
@@ -112,7 +112,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
 
 
-def _without_rows(facts: Facts, members: Sequence[Incident]) -> list[Incident]:
+def _without_rows(facts: Facts, members: Sequence[IncidentRecord]) -> list[IncidentRecord]:
     """Return the incidents whose check found no rows to look at. For `coverage`, that code is about its manifest."""
     unknown = [m for m in members if m.state == "unknown" and not isinstance(_check_of(facts, m), Coverage)]
     ids = [member.quoted_result_id for member in unknown]
@@ -121,12 +121,12 @@ def _without_rows(facts: Facts, members: Sequence[Incident]) -> list[Incident]:
     return [member for member in unknown if member.quoted_result_id in empty_ids]
 
 
-def _check_of(facts: Facts, member: Incident) -> Check | None:
+def _check_of(facts: Facts, member: IncidentRecord) -> Check | None:
     dataset = facts.config.datasets.get(member.dataset)
     return dataset.checks.get(member.check) if dataset else None
 
 
-def _response_lines(members: Sequence[Incident]) -> dict[str, str]:
+def _response_lines(members: Sequence[IncidentRecord]) -> dict[str, str]:
     return {
         "Acknowledged by": join_distinct((m.acknowledged_by for m in members if m.status == "acknowledged"), ", "),
         "Verdict": join_distinct((member.verdict for member in members), ", "),
@@ -134,11 +134,11 @@ def _response_lines(members: Sequence[Incident]) -> dict[str, str]:
     }
 
 
-def _unrepaired_periods(incidents: Iterable[Incident]) -> list[str]:
+def _unrepaired_periods(incidents: Iterable[IncidentRecord]) -> list[str]:
     return sorted({period for incident in incidents for period in incident.unrepaired or ()})
 
 
-def _still_bad(members: Sequence[Incident]) -> str:
+def _still_bad(members: Sequence[IncidentRecord]) -> str:
     if not (periods := _unrepaired_periods(members)):
         return ""
     verb, them = ("is", "it") if len(periods) == 1 else ("are", "them")
@@ -146,7 +146,7 @@ def _still_bad(members: Sequence[Incident]) -> str:
     return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
 
 
-def _still_bad_downstream(facts: Facts, members: Sequence[Incident]) -> str:
+def _still_bad_downstream(facts: Facts, members: Sequence[IncidentRecord]) -> str:
     """Name the bad periods below, so that a cause's recovery is not taken for that of the tables folded under it."""
     if not (below := set(facts.datasets_below(members))):
         return ""
@@ -157,7 +157,7 @@ def _still_bad_downstream(facts: Facts, members: Sequence[Incident]) -> str:
     return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
 
 
-def _still_open(facts: Facts, members: Sequence[Incident]) -> str:
+def _still_open(facts: Facts, members: Sequence[IncidentRecord]) -> str:
     """Name the dataset's other incidents, so that a recovery for one consumer is not taken as the all-clear."""
     names = facts.datasets_of(members)
     others = t.incidents.find(facts.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
@@ -165,7 +165,7 @@ def _still_open(facts: Facts, members: Sequence[Incident]) -> str:
     return words.listing(f"{title_of(i.dataset, i.check, i.consumer)} ({i.severity}, incident {i.id})" for i in others)
 
 
-def _other_failures(db: Db, members: Sequence[Incident], shows_opening: bool) -> str:
+def _other_failures(db: Db, members: Sequence[IncidentRecord], shows_opening: bool) -> str:
     """Quote the failures that a catch-up or a silence has gathered, beyond those that the message has elsewhere."""
     opening = members[0].opened_with if shows_opening else None
     with_several = [member for member in members if member.untold and (member.opened_with or len(member.untold) > 1)]
@@ -180,7 +180,7 @@ def _other_failures(db: Db, members: Sequence[Incident], shows_opening: bool) ->
     return " ".join(distinct[-OTHER_FAILURES:]) + more
 
 
-def _folded(children: Sequence[Incident]) -> str:
+def _folded(children: Sequence[IncidentRecord]) -> str:
     below = words.listing(dict.fromkeys(child.dataset for child in children), 10)
     return f"{words.count(len(children), 'incident')} downstream, not paged apart: {below}." if children else ""
 
@@ -194,7 +194,7 @@ def affected(consumers: Iterable[DatasetConsumer]) -> str:
     return words.listing(named, 12)
 
 
-def _commands(members: Sequence[Incident]) -> str:
+def _commands(members: Sequence[IncidentRecord]) -> str:
     unanswered = " ".join(str(member.id) for member in members if not member.is_answered)
     explain = f"For details: `ebbline explain {members[0].id}`. Was it right? Say so with `ebbline verdict`."
     return f"To take it on: `ebbline ack {unanswered}`. {explain}" if unanswered else explain

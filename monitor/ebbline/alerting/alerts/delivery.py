@@ -20,9 +20,9 @@ from ebbline.store.locks import ALERTS
 from ebbline.store.records import Delivery
 from ebbline.store.table import Between, Db
 from ebbline.store.timestamps import stamp
-from ebbline_router.message import LOUD, Event, Message
+from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 from ebbline_router.retries import FALL_BACK_AFTER, backoff, gives_up, pause
-from ebbline_router.routing_input import Member, Queued
+from ebbline_router.routing_input import Member, QueuedMessage
 
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _claim(context: Context, channel: str) -> tuple[Delivery, DeliveryAttempt] |
     return delivery, DeliveryAttempt(delivery.uid, message, context.config.home, receipt, repeat=delivery.attempts > 1)
 
 
-def _worth_sending(db: Db, channel: str, now: datetime) -> list[Queued]:
+def _worth_sending(db: Db, channel: str, now: datetime) -> list[QueuedMessage]:
     """Drop the reminders that time has overtaken, and return each alert's next message."""
     while True:
         waiting = heads(db, channel)
@@ -124,7 +124,7 @@ def _record_sent(db: Db, delivery: Delivery, receipt: Receipt, now: datetime) ->
         t.deliveries.change_all(db, [(sent, sent._replace(status="pending", due_at=now)) for sent in recoveries])
         return delivery
     _keep_receipt(db, delivery, receipt)
-    if delivery.event in LOUD:  # An edit notifies nobody.
+    if delivery.event in NOTIFYING_EVENTS:  # An edit notifies nobody.
         items = [item for item in delivery.message["incidents"] if item["severity"] != "info"]
         t.members.put(db, [Member(delivery.alert_id, item["id"], item["severity"]) for item in items])
     log.info("delivered", extra={"delivery": delivery.uid, "channel": delivery.channel, "event": delivery.event})
@@ -150,5 +150,9 @@ def _record_failure(db: Db, delivery: Delivery, error: DeliveryError, hung: bool
     if gives_up(error.permanent, delivery.attempts, now - delivery.created_at):
         failed = failed._replace(status="dead")
         for incident in t.incidents.find(db, id=[item["id"] for item in delivery.message["incidents"]]):
-            save(db, incident, incident.noting(now, "dead", f"Delivery to {delivery.channel} failed for good: {cause}"))
+            save(
+                db,
+                incident,
+                incident.with_note(now, "dead", f"Delivery to {delivery.channel} failed for good: {cause}"),
+            )
     return t.deliveries.change(db, delivery, failed)

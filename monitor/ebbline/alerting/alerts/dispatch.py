@@ -12,7 +12,7 @@ from ebbline.store.leases import is_held
 from ebbline.store.locks import ALERTS
 from ebbline_router.incidents import Notice
 from ebbline_router.retries import FALL_BACK_AFTER
-from ebbline_router.routing_input import MayWaitFor, Queued
+from ebbline_router.routing_input import MayWaitFor, QueuedMessage
 
 WAIT_WITHOUT_PROGRESS = timedelta(seconds=20)
 MAX_ROUNDS = 10
@@ -23,13 +23,13 @@ BUSY_SECONDS = 0.2  # for another writer to finish with a dataset
 class Dispatch:
     """What became of a command's notifications."""
 
-    sent: list[Queued]
-    undelivered: list[Queued]
+    sent: list[QueuedMessage]
+    undelivered: list[QueuedMessage]
     untold: dict[str, int]  # unresolved incidents that have not notified anybody, by their notice
     left_to_service: bool
 
     @property
-    def stuck(self) -> list[Queued]:
+    def stuck(self) -> list[QueuedMessage]:
         """The undelivered messages, less those that the running service has yet to try."""
         return [row for row in self.undelivered if row.error or not self.left_to_service]
 

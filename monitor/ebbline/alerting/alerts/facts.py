@@ -20,8 +20,8 @@ from ebbline.store.history import values_of
 from ebbline.store.records import RuleVersion, Snapshot
 from ebbline.store.table import Between, Db
 from ebbline_router.diagnosis import Clue, describe_sole_candidate
-from ebbline_router.incidents import Incident, Notice
-from ebbline_router.message import QUERY
+from ebbline_router.incidents import IncidentRecord, Notice
+from ebbline_router.message import QUERY_HEADING
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
 EARLIER_VALUES = 4
@@ -50,7 +50,7 @@ class Topic(StrEnum):
     JOBS = "Jobs ran?"
     UPSTREAM = "Trouble upstream?"
     RULE = "Rule changed?"
-    BAD_ROWS = QUERY
+    BAD_ROWS = QUERY_HEADING
 
 
 class Fact(NamedTuple):
@@ -75,17 +75,17 @@ class Facts:
     graph: Graph
     now: datetime
 
-    def datasets_of(self, members: Sequence[Incident]) -> list[str]:
+    def datasets_of(self, members: Sequence[IncidentRecord]) -> list[str]:
         """Return the incidents' datasets, or for an outage those that its source holds."""
         names = dict.fromkeys(member.dataset for member in members)
         if members[0].kind != "source":
             return list(names)
         return [name for name, dataset in self.config.datasets.items() if SOURCE_PREFIX + str(dataset.source) in names]
 
-    def datasets_below(self, members: Sequence[Incident]) -> list[str]:
+    def datasets_below(self, members: Sequence[IncidentRecord]) -> list[str]:
         return [child for name in self.datasets_of(members) for child in self.graph.lineage.descendants(name)]
 
-    def consumers(self, members: Sequence[Incident]) -> list[DatasetConsumer]:
+    def consumers(self, members: Sequence[IncidentRecord]) -> list[DatasetConsumer]:
         """Return who reads the incidents' datasets, or any below them."""
         return [
             DatasetConsumer(name, consumer)
@@ -94,7 +94,7 @@ class Facts:
             for consumer in (*self.config.datasets[name].consumers, *sorted(self.graph.exposures.get(name, ())))
         ]
 
-    def about(self, members: Sequence[Incident]) -> dict[Topic, Fact]:
+    def about(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
         """Return the facts about incidents of one dataset or source, in the order of reading."""
         lead = members[0]
         if lead.kind == "source":
@@ -120,7 +120,7 @@ class Facts:
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
 
-    def _about_outage(self, incident: Incident, names: Sequence[str]) -> dict[Topic, Fact]:
+    def _about_outage(self, incident: IncidentRecord, names: Sequence[str]) -> dict[Topic, Fact]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
         unchecked = f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate."
@@ -131,7 +131,7 @@ class Facts:
             Topic.TO_DO: Fact(OUTAGE_ADVICE),
         }
 
-    def _held(self, members: Sequence[Incident]) -> Fact:
+    def _held(self, members: Sequence[IncidentRecord]) -> Fact:
         """Say what the gate last did for each consumer that still has an open incident."""
         name = members[0].dataset
         consumers = dict.fromkeys(member.consumer for member in members if not member.resolved_at)
@@ -163,7 +163,7 @@ class Facts:
         limit = publications.max_age(dataset, consumer, holding=True)
         return f"still reads {published.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
 
-    def _earlier_values(self, lead: Incident, version: RuleVersion, period: int) -> Fact:
+    def _earlier_values(self, lead: IncidentRecord, version: RuleVersion, period: int) -> Fact:
         """Show the values of comparable periods: those of the same cadence, or else the same time of the week."""
         dataset = self.config.datasets[lead.dataset]
         grain = dataset.period
@@ -192,7 +192,7 @@ class Facts:
             which = grain.start(period).strftime("%As at %H:%M" if grain.per_day > 1 else "%As")
         return Fact(f"The {which} before, oldest first: {show(alike or list(recent.values())[-EARLIER_VALUES:])}.")
 
-    def _jobs(self, lead: Incident, snapshot: Snapshot) -> Fact:
+    def _jobs(self, lead: IncidentRecord, snapshot: Snapshot) -> Fact:
         size = "" if snapshot.rows is None else f" with {words.count(snapshot.rows, 'row')}"
         first_seen = f"Snapshot {snapshot.name} was first seen at {words.moment(snapshot.created_at)}{size}."
         runs = []
@@ -202,7 +202,7 @@ class Facts:
                 runs.append(f"{job.removeprefix('job:')}: {run.state} at {words.moment(run.at)}{wrote}.")
         return Fact(f"{first_seen} {' '.join(runs) or 'No job has reported its runs.'}", is_routine=not runs)
 
-    def _upstream(self, lead: Incident) -> Fact:
+    def _upstream(self, lead: IncidentRecord) -> Fact:
         """Name the incidents upstream that are open, or for a closed incident those that were open with it."""
         if not (above := self.graph.lineage.ancestors(lead.dataset)):
             return Fact("No upstream dataset is declared.", is_routine=True)
@@ -226,20 +226,20 @@ def join_distinct(texts: Iterable[str | None], separator: str = " ") -> str:
     return separator.join(dict.fromkeys(filter(None, texts)))
 
 
-def period_labels(dataset: Dataset, incidents: Sequence[Incident]) -> list[str]:
+def period_labels(dataset: Dataset, incidents: Sequence[IncidentRecord]) -> list[str]:
     """Return the labels of the first and the last failing period, or just one if they are the same."""
     starts = min(incident.since for incident in incidents), max(incident.latest for incident in incidents)
     return list(dict.fromkeys(dataset.period.label(dataset.period_at(start)) for start in starts))
 
 
-def _periods(dataset: Dataset, lead: Incident) -> str:
+def _periods(dataset: Dataset, lead: IncidentRecord) -> str:
     span = " to ".join(period_labels(dataset, [lead]))
     if lead.opened_with:
         return f"{span}. It opened with {lead.opened_with}"
     return "" if span in str(lead.snapshot) else f"{span}."  # Most snapshots are named after their period.
 
 
-def _rule_changes(lead: Incident, versions: Sequence[RuleVersion], place: int) -> Fact:
+def _rule_changes(lead: IncidentRecord, versions: Sequence[RuleVersion], place: int) -> Fact:
     """Say whether the rule was edited shortly before the incident. `place` is that of the version that judged it."""
     version, newest = versions[place], versions[-1]
     in_force = f"version {version.version}, in force from {version.created_at:%Y-%m-%d}"
@@ -250,18 +250,18 @@ def _rule_changes(lead: Incident, versions: Sequence[RuleVersion], place: int) -
     return Fact(f"Yes: {in_force} ({edits}).{later}")
 
 
-def _name_upstream(incident: Incident) -> str:
+def _name_upstream(incident: IncidentRecord) -> str:
     source = incident.dataset.removeprefix(SOURCE_PREFIX)
     what = f"an outage of the source {source}" if incident.kind == "source" else f"{incident.dataset}.{incident.check}"
     silenced = ", silenced" if incident.notice == Notice.SILENCED and not incident.resolved_at else ""
     return f"{what} ({incident.severity}, incident {incident.id}{silenced})"
 
 
-def _causes_of(incident: Incident) -> list[Cause]:
+def _causes_of(incident: IncidentRecord) -> list[Cause]:
     return cast(list[Cause], (incident.details or {}).get("causes", []))
 
 
-def _query(incident: Incident) -> str:
+def _query(incident: IncidentRecord) -> str:
     """Return the check's query for bad rows, or else its first cause's. One for rows that are gone shows nothing."""
     query = (incident.details or {}).get("query")
     for cause in _causes_of(incident)[:1]:
@@ -270,7 +270,7 @@ def _query(incident: Incident) -> str:
     return str(query or "")
 
 
-def _diagnosis(members: Sequence[Incident]) -> Fact:
+def _diagnosis(members: Sequence[IncidentRecord]) -> Fact:
     if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
         return Fact("")
     causes = [cause for member in members for cause in _causes_of(member)[:1]]

@@ -10,9 +10,9 @@ from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import save_all
 from ebbline.store.lineage import current_graph
-from ebbline.store.locks import ALERTS, take_the_free
+from ebbline.store.locks import ALERTS, try_lock_datasets
 from ebbline.store.table import Between
-from ebbline_router.message import LOUD, Event
+from ebbline_router.message import NOTIFYING_EVENTS, Event
 from ebbline_router.routing import plan_routing
 from ebbline_router.routing_input import ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
 
@@ -34,7 +34,7 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
     # The jobs are read first: an evaluation that commits meanwhile is then seen as pending, or by its incidents.
     being_judged = {job.dataset for job in jobs.unfinished(db)}
     judged = {state.dataset: state.period_start for state in t.dataset_states.find(db)}
-    locked = take_the_free(db, t.incidents.count_by(db, "dataset", to_route=True))
+    locked = try_lock_datasets(db, t.incidents.count_by(db, "dataset", to_route=True))
 
     unsent = alerts.unsent(db)
     channels = {name: ChannelTraits(channel.fallback, channel.rings_once) for name, channel in config.channels.items()}
@@ -82,7 +82,7 @@ def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:
     for alert, event, numbers, folded in plan.notifications:
         if (channel := config.channels.get(alert.channel)) and event in channel.events:
             # Routing has cleared `untold`, and a message that notifies has to quote those failures.
-            untold = {number: given.incidents[number].untold for number in numbers if event in LOUD}
+            untold = {number: given.incidents[number].untold for number in numbers if event in NOTIFYING_EVENTS}
             members = [incidents[number]._replace(untold=untold.get(number)) for number in numbers]
             message = compose(facts, alert, event, members, [incidents[number] for number in folded])
             dataset = config.datasets.get(members[0].dataset) if event is Event.OPENED else None

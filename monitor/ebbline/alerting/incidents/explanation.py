@@ -6,7 +6,7 @@ from ebbline.alerting.alerts.facts import Facts, Topic
 from ebbline.alerting.incidents.groups import IncidentGroup
 from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.story import SHOWN_EVENTS, story_of
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incident
@@ -32,6 +32,6 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
         "silence": why_silenced(active, incident) or story.maintenance,
         "details": {key: value for key, value in (incident.details or {}).items() if key not in ("result_id", "slice")},
         "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
-        "timeline": [pick(note, "at kind text author") for note in story.notes],
-        "deliveries": [{"id": delivery.uid} | pick(delivery, of_delivery) for delivery in story.deliveries],
+        "timeline": [select_fields(note, "at kind text author") for note in story.notes],
+        "deliveries": [{"id": delivery.uid} | select_fields(delivery, of_delivery) for delivery in story.deliveries],
     }

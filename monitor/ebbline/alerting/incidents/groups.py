@@ -10,7 +10,7 @@ from ebbline.store import tables as t
 from ebbline.store.alerts import alerted_together
 from ebbline.store.lists import FoldedIncident, folded_under
 from ebbline.store.table import Db
-from ebbline_router.incidents import Incident, title_of
+from ebbline_router.incidents import IncidentRecord, title_of
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verdict, gravity, highest
 
 
@@ -18,15 +18,15 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verd
 class IncidentGroup:
     """The incidents of one snapshot or outage, and those folded under them. Templates read the properties."""
 
-    parts: Sequence[Incident]  # the most urgent first
+    parts: Sequence[IncidentRecord]  # the most urgent first
     folded: Sequence[FoldedIncident] = ()
 
     @property
-    def lead(self) -> Incident:
+    def lead(self) -> IncidentRecord:
         return self.parts[0]
 
     @property
-    def open(self) -> list[Incident]:
+    def open(self) -> list[IncidentRecord]:
         return [part for part in self.parts if not part.resolved_at]
 
     @property
@@ -34,7 +34,7 @@ class IncidentGroup:
         return highest(part.severity for part in self.open or self.parts)
 
     @property
-    def by_check(self) -> dict[str, list[Incident]]:
+    def by_check(self) -> dict[str, list[IncidentRecord]]:
         return grouped(self.parts, attrgetter("check"))
 
     @property
@@ -62,7 +62,7 @@ class IncidentGroup:
         return [part.id for part in self.parts] + [child.id for child in self.folded]
 
     @property
-    def open_with_folded(self) -> list[Incident | FoldedIncident]:
+    def open_with_folded(self) -> list[IncidentRecord | FoldedIncident]:
         return [*self.open, *(child for child in self.folded if child.status != "resolved")]
 
     @property
@@ -83,37 +83,37 @@ class IncidentGroup:
         return {part.verdict for part in self.parts}
 
 
-def _with_children(parts: Sequence[Incident], children: Iterable[FoldedIncident]) -> IncidentGroup:
+def _with_children(parts: Sequence[IncidentRecord], children: Iterable[FoldedIncident]) -> IncidentGroup:
     ids = {part.id for part in parts}
     return IncidentGroup(parts, [child for child in children if child.cause_id in ids])
 
 
-def _ordered(parts: Iterable[Incident], asked_for: int | None = None) -> list[Incident]:
+def _ordered(parts: Iterable[IncidentRecord], asked_for: int | None = None) -> list[IncidentRecord]:
     """Sort the most urgent first, by nothing that an answer changes, or a page would shift under the pointer."""
 
-    def order(part: Incident) -> tuple[object, ...]:
+    def order(part: IncidentRecord) -> tuple[object, ...]:
         return not part.resolved_at, gravity(part.state, part.severity), part.id == asked_for, -part.id
 
     return sorted(parts, key=order, reverse=True)
 
 
-def groups_of(groups: Iterable[list[Incident]], children: Sequence[FoldedIncident]) -> list[IncidentGroup]:
+def groups_of(groups: Iterable[list[IncidentRecord]], children: Sequence[FoldedIncident]) -> list[IncidentGroup]:
     return [_with_children(_ordered(group), children) for group in groups]
 
 
-def by_cause(incidents: Iterable[Incident]) -> list[IncidentGroup]:
+def by_cause(incidents: Iterable[IncidentRecord]) -> list[IncidentGroup]:
     return groups_of(grouped(incidents, attrgetter("alert_group")).values(), [])
 
 
-def judged_together(incidents: Iterable[Incident]) -> list[IncidentGroup]:
+def judged_together(incidents: Iterable[IncidentRecord]) -> list[IncidentGroup]:
     return groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values(), [])
 
 
-def _were_open_together(one: Incident, other: Incident) -> bool:
+def _were_open_together(one: IncidentRecord, other: IncidentRecord) -> bool:
     return all(not a.resolved_at or b.opened_at <= a.resolved_at for a, b in ((one, other), (other, one)))
 
 
-def whole_alert(db: Db, incident: Incident) -> tuple[IncidentGroup, list[IncidentGroup]]:
+def whole_alert(db: Db, incident: IncidentRecord) -> tuple[IncidentGroup, list[IncidentGroup]]:
     """Return the group that the incident's owner is alerted to, and the groups of other owners in the same alert."""
     alike = t.incidents.find(db, alert_group=incident.alert_group)
     parts = {part.id: part for part in alike if _were_open_together(part, incident)}

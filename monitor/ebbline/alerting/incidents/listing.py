@@ -40,7 +40,7 @@ class Incident:
     acknowledged_by: str | None
 
 
-def incident_of(row: stored.Incident) -> Incident:
+def incident_of(row: stored.IncidentRecord) -> Incident:
     return view_of(Incident, row, cause=row.cause_id, value=as_number(row.value_exact), unrepaired=row.unrepaired or [])
 
 

@@ -18,10 +18,10 @@ from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
-from ebbline.store.records import GivenVerdict
+from ebbline.store.records import StoredVerdict
 from ebbline.store.table import Db
 from ebbline_router import responses
-from ebbline_router.incidents import NEW, Incident
+from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.terms import Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -71,7 +71,7 @@ def give_verdict(
     return [listing.incident_of(incident) for incident in judged]
 
 
-def _lock_and_load(db: Db, numbers: Sequence[int]) -> list[Incident]:
+def _lock_and_load(db: Db, numbers: Sequence[int]) -> list[IncidentRecord]:
     take(db, *(dataset_lock(incident.dataset) for incident in find_incidents(db, numbers)))
     return with_past(db, find_incidents(db, numbers))  # They may have changed before the locks were had.
 
@@ -80,7 +80,7 @@ def _cleaned(text: str | None) -> str | None:
     return scrub(text or "").strip() or None
 
 
-def _is_new_comment(db: Db, incident: Incident, author: str, comment: str | None) -> bool:
+def _is_new_comment(db: Db, incident: IncidentRecord, author: str, comment: str | None) -> bool:
     """Return whether there is a comment, and it does not just repeat its author's last on the incident."""
     if not comment:
         return False
@@ -89,13 +89,13 @@ def _is_new_comment(db: Db, incident: Incident, author: str, comment: str | None
 
 
 def _judge(
-    db: Db, before: Incident, verdict: Verdict | None, author: str, comment: str | None, now: datetime
-) -> Incident:
+    db: Db, before: IncidentRecord, verdict: Verdict | None, author: str, comment: str | None, now: datetime
+) -> IncidentRecord:
     has_failed_since = verdict and not set(responses.failing_now(before)) <= set(before.judged_results or ())
     if before.verdict == verdict and not has_failed_since and not _is_new_comment(db, before, author, comment):
         return before
     dataset, check = before.dataset, before.check
-    t.verdicts.add(db, GivenVerdict(NEW, before.id, verdict, comment, author, now))
+    t.verdicts.add(db, StoredVerdict(NEW, before.id, verdict, comment, author, now))
     after = responses.judge(before, verdict, author, comment, partial(read_faults, db), now)
     if responses.needs_edit(after):
         after = responses.ask_for_edit(after, edit_to_accept(db, dataset, check, after.judged_results or []), now)
@@ -114,15 +114,15 @@ def _judge(
     return after
 
 
-def _accept_reading(db: Db, incident: Incident) -> None:
+def _accept_reading(db: Db, incident: IncidentRecord) -> None:
     """Have the rule compare with the reading that was judged, whenever the next is taken and whatever else changes."""
     if quoted := t.results.last(db, id=incident.quoted_result_id):
-        rule = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition)
-        if accepted := rule.accepts(reading_of(quoted)):
+        check = check_of(t.rule_versions.one(db, id=quoted.rule_version_id).definition)
+        if accepted := check.accepts(reading_of(quoted)):
             accept(db, incident.dataset, incident.check, accepted)
 
 
-def _restore_accepted(db: Db, incident: Incident) -> None:
+def _restore_accepted(db: Db, incident: IncidentRecord) -> None:
     """Have the rule compare again with the columns that it compared with when it failed."""
     quoted = t.results.last(db, id=incident.quoted_result_id)
     if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):

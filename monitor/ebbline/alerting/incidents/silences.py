@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from ebbline.common.errors import EbblineError, NotFound
 from ebbline.common.secrets import scrub
-from ebbline.common.views import Json, grouped, pick
+from ebbline.common.views import Json, grouped, select_fields
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, possible_ids, save_all
 from ebbline.store.locks import SERVICE, dataset_lock, take
 from ebbline.store.table import Between, Db
-from ebbline_router.incidents import NEW, Incident
+from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.silences import Silence, begin_silence, describe_scope
 from ebbline_router.terms import SOURCE_PREFIX
 
@@ -30,7 +30,7 @@ class SilenceBatch(NamedTuple):
     scopes: list[str]  # in words
 
 
-def lately(db: Db, now: datetime) -> list[Silence]:
+def recent_silences(db: Db, now: datetime) -> list[Silence]:
     """Return the silences that have not ended, and those that just have, which keep their place on a page."""
     return t.silences.find(db, ends_at=Between(now - JUST_ENDED))
 
@@ -42,7 +42,7 @@ def batches(silences: Iterable[Silence]) -> list[SilenceBatch]:
 
 def scopes_of_incidents(context: Context, numbers: Sequence[int]) -> list[SilenceScope]:
     with context.store.read() as db:
-        return [pick(incident, "dataset check consumer") for incident in find_incidents(db, numbers)]
+        return [select_fields(incident, "dataset check consumer") for incident in find_incidents(db, numbers)]
 
 
 def scope_of(context: Context, target: str | None, check: str | None, consumer: str | None) -> SilenceScope:
@@ -85,7 +85,7 @@ def add(
     return [silence._asdict() for silence in (*lengthened, *new)]
 
 
-def _lock_covered(db: Db, silences: Sequence[Silence]) -> list[Incident]:
+def _lock_covered(db: Db, silences: Sequence[Silence]) -> list[IncidentRecord]:
     """Return the open incidents that these silences cover, read under their datasets' locks."""
     names = {silence.dataset for silence in silences}
     unresolved = t.incidents.find(db, resolved_at=None, **({} if None in names else {"dataset": names}))
@@ -102,7 +102,7 @@ def end(context: Context, numbers: Sequence[int], author: str) -> None:
         now = context.clock()
         t.silences.change_all(db, [(s, s._replace(ends_at=now, ended_by=author)) for s in silences if s.ends_at > now])
         covered = _lock_covered(db, [silence for silence in silences if silence.is_active(now)])
-        save_all(db, [(i, i.noting(now, "silence_ended", "Ended the silence.", author)) for i in covered])
+        save_all(db, [(i, i.with_note(now, "silence_ended", "Ended the silence.", author)) for i in covered])
 
 
 def not_ended(context: Context) -> list[Json]:

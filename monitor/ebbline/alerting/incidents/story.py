@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ebbline.alerting.alerts.facts import DatasetConsumer, Fact, Facts, Topic, period_labels
 from ebbline.alerting.incidents.groups import IncidentGroup
-from ebbline.alerting.incidents.silences import SilenceBatch, batches, lately
+from ebbline.alerting.incidents.silences import SilenceBatch, batches, recent_silences
 from ebbline.common import words
 from ebbline.common.views import grouped
 from ebbline.store import tables as t
@@ -109,7 +109,7 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         consumers=facts.consumers(group.parts),
         facts=facts.about(group.parts),
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
-        recent_silences=lately(facts.db, facts.now),
+        recent_silences=recent_silences(facts.db, facts.now),
         notes=t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=numbers).rows[::-1],
         deliveries=deliveries_of(facts.db, numbers, SHOWN_EVENTS),
     )

@@ -30,11 +30,11 @@ def entities(
     config: options.ConfigPath = None,
 ) -> None:
     """Find which records describe the same entity, and write the map."""
-    from ebbline.checks.types.duplicates import RepeatedEntities
+    from ebbline.checks.types.duplicates import DuplicatesMetric
 
     context = options.open_context(config)
     name, key = context.config.check_named(check)
-    if not isinstance(metric := context.config.check(name, key).metric, RepeatedEntities):
+    if not isinstance(metric := context.config.check(name, key).metric, DuplicatesMetric):
         raise EbblineError(f"{check} is not a check of the type `duplicates`")
 
     # These need the extra `entities`. A config with such a check loads only where it is installed.
@@ -78,14 +78,14 @@ def entities(
 
 
 def _print_map(check: str, entity_map: "EntityMap") -> None:
-    from ebbline.checks.entities.details import APART
+    from ebbline.checks.entities.details import UNMATCHED_COUNTS
     from ebbline.checks.rules.entities import describe_collapse
 
     headline = "{records:,} records describe {entities:,} entities, under rule version {rule_version}."
     say(f"{check}: {headline.format(**entity_map.summary)}", bold=True)
     if entity_map.collapse:
         say(f"{describe_collapse(entity_map.collapse)} Look at a --sample before you use this map.", tone="fail")
-    for name, meaning in APART.items():
+    for name, meaning in UNMATCHED_COUNTS.items():
         if count := entity_map.summary.get(name):
             say(f"{words.count(count, 'row')} {meaning}.")
     for sentence, crowd in entity_map.matching.notes:

@@ -69,7 +69,7 @@ def preview(
 
     context = open_context(config)
     changed = loader.parse(loader.read_texts(edited), context.config.home)
-    changed = loader.with_findings(changed, context.config.discovered)
+    changed = loader.with_discovered(changed, context.config.discovered)
     with context.store.read() as db:
         built = preview_report(db, context.config, changed, context.clock())
     print_json(formats.as_data(built)) if as_json else print_report(built)

@@ -9,7 +9,7 @@ from ebbline.app.cli import options, views
 from ebbline.app.cli.options import HOLD, AsJson, AsOf, Author, ConfigPath, in_zone, open_context, time_or_now
 from ebbline.app.cli.terminal import print_json, print_stderr, progress, say
 from ebbline.common import words
-from ebbline.common.views import pick
+from ebbline.common.views import select_fields
 
 if TYPE_CHECKING:
     from ebbline.config.model import Config
@@ -58,7 +58,7 @@ def _finish(outcome: "Run", config: "Config", warnings: list[str], as_json: bool
     dispatch = outcome.notices
     if as_json:
         results = {"results": outcome.results, "earlier": outcome.earlier}
-        undelivered = [pick(row, UNDELIVERED_FIELDS) for row in dispatch.undelivered]
+        undelivered = [select_fields(row, UNDELIVERED_FIELDS) for row in dispatch.undelivered]
         print_json({**results, "sent": len(dispatch.sent), "undelivered": undelivered})
         print_stderr(views.undelivered_lines(dispatch.stuck))
     else:
@@ -90,7 +90,9 @@ def status(
     open_count = len(list_incidents(context))
     if as_json:
         incidents = {"open_incidents": open_count, "unrepaired_checks": unrepaired}
-        print_json({"results": results, **incidents, "undelivered": [pick(row, UNDELIVERED_FIELDS) for row in stuck]})
+        print_json(
+            {"results": results, **incidents, "undelivered": [select_fields(row, UNDELIVERED_FIELDS) for row in stuck]}
+        )
         return
     views.print_results(results)
     for entry in unrepaired:

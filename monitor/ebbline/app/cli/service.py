@@ -40,7 +40,7 @@ def _publisher(config: Path | None) -> "Publisher":
     from ebbline.service.config_versions import Publisher
     from ebbline.service.workers.logs import log_as_json
     from ebbline.store.context import wall_clock
-    from ebbline.store.ownership import claim
+    from ebbline.store.ownership import claim_store
 
     log_as_json()
     store = _store(config).ready()
@@ -49,7 +49,7 @@ def _publisher(config: Path | None) -> "Publisher":
     except EbblineError:
         pass  # The service itself refuses a config that cannot be loaded, and then runs the last good one.
     else:
-        claim(store, loaded, wall_clock())
+        claim_store(store, loaded, wall_clock())
     return Publisher(loader.locate(config), store)
 
 
@@ -126,9 +126,9 @@ def adopt(config: ConfigPath = None) -> None:
     """Give the store to this config, in place of the one that it belongs to."""
     from ebbline.config import loader
     from ebbline.store.context import wall_clock
-    from ebbline.store.ownership import claim
+    from ebbline.store.ownership import claim_store
 
-    claim(_store(config).ready(), loader.load(config), wall_clock(), by_force=True)
+    claim_store(_store(config).ready(), loader.load(config), wall_clock(), by_force=True)
     say("The store belongs to this config now. Its next run closes the incidents of the datasets that it lacks.")
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ebbline.common.readings import Cause
     from ebbline.config.model import Config
     from ebbline.evaluation.results import Result
-    from ebbline_router.routing_input import Queued
+    from ebbline_router.routing_input import QueuedMessage
 
 SHOWN_SLICES, SHOWN_PASSES, SHOWN_FAULTS = 3, 20, 60
 PASSES_BESIDE_A_FAILURE = 5  # more would push it off the screen
@@ -115,12 +115,12 @@ def print_dispatch(dispatch: Dispatch, config: Config) -> None:
     say("\n".join(lines))
 
 
-def sent_lines(rows: Sequence[Queued]) -> list[str]:
+def sent_lines(rows: Sequence[QueuedMessage]) -> list[str]:
     sent = Counter((row.channel, EVENT_NAMES.get(row.event, "update")) for row in rows if row.event != "refreshed")
     return [f"Sent {words.count(count, name)} to {channel}." for (channel, name), count in sent.items()]
 
 
-def undelivered_lines(rows: Sequence[Queued]) -> list[str]:
+def undelivered_lines(rows: Sequence[QueuedMessage]) -> list[str]:
     lines = []
     for (channel, status), stuck in grouped(rows, lambda row: (row.channel, row.status)).items():
         cause = next((f" ({row.error})" for row in stuck if row.error), "")

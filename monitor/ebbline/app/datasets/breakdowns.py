@@ -9,7 +9,7 @@ from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
 from ebbline.store.history import load_outlines, load_values
-from ebbline.store.periods import SliceRow, slices_beside
+from ebbline.store.periods import SliceRow, sibling_slices
 from ebbline.store.records import PeriodResult
 from ebbline.store.table import Db
 from ebbline_baselines.watch.terms import ColumnProfile, TableProfile
@@ -33,7 +33,7 @@ class SliceResults(NamedTuple):
 
 def slices_in(db: Db, period: PeriodResult) -> SliceResults:
     worst = t.results.one(db, id=period.result_id)
-    rows = slices_beside(db, worst)
+    rows = sibling_slices(db, worst)
     # A snapshot also keeps the results from while it could not be measured, or from before it could no longer be.
     if period.slices == 1:
         rows = {worst.slice: rows[worst.slice]}
@@ -80,7 +80,7 @@ def column_histories(db: Db, name: str, dataset: Dataset, check: str) -> list[Co
     load_values(db, [history], last - PROFILED_PERIODS + 1, last)
     profiles = [history.profiles[place] for place in sorted(history.profiles)]
     columns = dict.fromkeys(column for profile in reversed(profiles) for column in profile["columns"])
-    return [_column_history(column, profiles, words.fold(column) in dataset.redacted) for column in columns]
+    return [_column_history(column, profiles, words.name_key(column) in dataset.redacted) for column in columns]
 
 
 def _column_history(name: str, profiles: list[TableProfile], is_redacted: bool) -> ColumnHistory:

@@ -13,7 +13,7 @@ from ebbline.evaluation.results import Result
 from ebbline.service.reports.slo import objectives
 from ebbline.store import tables as t
 from ebbline.store.gates import published_decisions
-from ebbline.store.records import GateDecision, SetAside, StoredResult
+from ebbline.store.records import GateDecision, QuarantinedRows, StoredResult
 from ebbline.store.table import Db
 from ebbline_router.terms import gravity
 
@@ -69,7 +69,7 @@ def not_passing(db: Db, decision: GateDecision) -> list[StoredResult]:
 
 
 class OpenQuarantine(NamedTuple):
-    entry: SetAside
+    entry: QuarantinedRows
     decision: GateDecision
     figures: str
     checks: list[str]  # those that the rows failed

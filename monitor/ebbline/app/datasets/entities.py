@@ -11,16 +11,16 @@ import polars as pl
 from ebbline.checks.entities.details import Collapse, EntityCounts, collapse_since
 from ebbline.checks.entities.ids import entity_ids
 from ebbline.checks.entities.matching import Matching, match
-from ebbline.checks.entities.model import Parameters
-from ebbline.checks.metrics.records import Wanted, fetch_records, in_order
-from ebbline.checks.types.duplicates import RepeatedEntities
+from ebbline.checks.entities.model import MatchModel
+from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
+from ebbline.checks.types.duplicates import DuplicatesMetric
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.common.settings.reading import ReadOptions
 from ebbline.common.views import Json
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.loading import start_evaluation
 from ebbline.evaluation.model import Evaluation
-from ebbline.evaluation.versions import keep_versions
+from ebbline.evaluation.versions import store_versions
 from ebbline.sources.files.exports import unguarded
 from ebbline.sources.files.records import Records
 from ebbline.sources.session import SourceSession
@@ -28,7 +28,7 @@ from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import save_histories
 from ebbline.store.locks import dataset_lock
-from ebbline.store.records import Founders
+from ebbline.store.records import EntityFounders
 from ebbline.store.table import Db
 
 MAP_COLUMNS = ("entity", "rule_version", "review")
@@ -39,7 +39,7 @@ ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", 
 
 @dataclass(frozen=True)
 class EntityMap:
-    wanted: Wanted
+    wanted: RecordSelection
     records: pl.DataFrame  # as fetched, in the matching's order
     matching: Matching
     ids: pl.Series
@@ -68,7 +68,7 @@ class EntityMap:
         return keys.with_columns(entity=self.ids, rule_version=self.rule_version, review=review)
 
 
-def map_entities(context: Context, name: str, check: str, metric: RepeatedEntities) -> EntityMap:
+def map_entities(context: Context, name: str, check: str, metric: DuplicatesMetric) -> EntityMap:
     """Match the records, and store the rule version, its model and the entities' founders. Nothing is judged."""
     if taken := [column for column in metric.key if column in MAP_COLUMNS]:
         raise EbblineError(f"{name}.{check}: the map has its own column {taken[0]!r}. Rename the key's in a `query`")
@@ -79,16 +79,16 @@ def map_entities(context: Context, name: str, check: str, metric: RepeatedEntiti
     records = rows.filter("is_record")
     if records.is_empty():
         raise EbblineError(f"{name} has no records with a key")
-    matching = match(records, metric.fields, cast(Parameters | None, measured.history.model))
+    matching = match(records, metric.fields, cast(MatchModel | None, measured.history.model))
     entity = matching.records.select(pl.when("review").then("record").otherwise("first")).to_series()
     with context.store.write(dataset_lock(name)) as db:
         version = _keep_model(db, _begin(db, context, name, check), matching.model)
         before = t.founders.last(db, dataset=name, check=check)
         keys = records.select(metric.wanted.keys).iter_rows()
         ids, founders = entity_ids(keys, entity, before.packed if before else b"")
-        t.founders.put(db, [Founders(name, check, founders)])
+        t.founders.put(db, [EntityFounders(name, check, founders)])
 
-    memory = measured.memory()
+    memory = measured.metric_state()
     among = metric.wanted.among(context.config.datasets[name])
     until = context.clock().timestamp()
     counts = EntityCounts(entities=matching.entities, of=among, until=until, new_normals=memory.new_normals)
@@ -104,13 +104,13 @@ def _begin(db: Db, context: Context, name: str, check: str) -> Evaluation:
     return evaluation
 
 
-def _keep_model(db: Db, evaluation: Evaluation, model: Parameters) -> int:
+def _keep_model(db: Db, evaluation: Evaluation, model: MatchModel) -> int:
     """Store the matching's model, and return the number of the rule version."""
     (measured,) = evaluation.checks
     assert measured.digest
     measured.history.model = model
     save_histories(db, evaluation.name, {measured.digest: measured.history})
-    versions, edited = keep_versions(db, evaluation)
+    versions, edited = store_versions(db, evaluation)
     for check in edited:
         refresh_advice(db, evaluation.name, check)
     return versions[measured.name].version

@@ -5,7 +5,7 @@ from datetime import UTC
 
 import polars as pl
 
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
@@ -28,7 +28,7 @@ HISTORY = pl.Schema(
 
 
 def incident_frame(incidents: Sequence[object]) -> pl.DataFrame:
-    return pl.DataFrame([pick(incident, " ".join(INCIDENTS)) for incident in incidents], INCIDENTS)
+    return pl.DataFrame([select_fields(incident, " ".join(INCIDENTS)) for incident in incidents], INCIDENTS)
 
 
 def history_frame(db: Db, name: str, dataset: Dataset, check: str) -> pl.DataFrame:
@@ -41,7 +41,7 @@ def history_frame(db: Db, name: str, dataset: Dataset, check: str) -> pl.DataFra
     versions = t.rule_versions.find(db, dataset=name, check=check, metric_id=history.metric_id)
     for result in t.results.find(db, rule_version_id=[version.id for version in versions]):
         judged = {"value": as_number(result.value_exact), "rule_version": result.version}
-        rows[dataset.period_at(result.period_start), result.slice] = judged | pick(result, JUDGED_FIELDS)
+        rows[dataset.period_at(result.period_start), result.slice] = judged | select_fields(result, JUDGED_FIELDS)
     for (period, key), row in rows.items():
         row.update(period=dataset.period.label(period), start=dataset.starts(period).astimezone(UTC), slice=key or None)
     return pl.DataFrame([rows[place] for place in sorted(rows)], HISTORY)

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.config.model import Dataset
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.pipeline import judge_stored
@@ -49,7 +49,7 @@ def with_changes(versions: Sequence[RuleVersion]) -> list[Json]:
     entries: list[Json] = []
     for version in versions:
         changes = differences(entries[-1]["definition"], version.definition) if entries else []
-        entries.append(pick(version, "version created_at definition") | {"changes": changes})
+        entries.append(select_fields(version, "version created_at definition") | {"changes": changes})
     return entries[::-1]
 
 
@@ -128,7 +128,7 @@ def _add_bands(db: Db, dataset: Dataset, version: RuleVersion, series: dict[str,
 
     # Replaying two years takes a second, and every button loads the page again.
     values = {key: sorted(history.values[key].items()) for key in series}
-    feedback = sorted(history.lessons().items())
+    feedback = sorted(history.feedback_labels().items())
     cache_key = words.digest([dataset.rules_digest, version.check, len(all_ids), values, feedback])
     if (bands := _cached_bands.get(cache_key)) is None:
         outcomes = judge_stored(Evaluation(version.dataset, dataset, dataset.starts(last), last, ()), check, history)

@@ -6,7 +6,7 @@ from datetime import datetime
 from ebbline.common.errors import Unmeasurable
 from ebbline.config.model import Config, Dataset
 from ebbline.config.references import warnings
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.scanning import scan
 from ebbline.evaluation.scheduled.periods import choose_spans
 from ebbline.sources.session import Connections, SourceSession
@@ -47,7 +47,7 @@ def _rehearse(session: SourceSession, name: str, dataset: Dataset, now: datetime
         (outcome.warnings if error.code == "pending" else outcome.problems).append(f"{name}: {error}")
         return
     session.rehearse()
-    checks = [Measured(key, check, "") for key, check in dataset.measured_checks.items()]
+    checks = [MeasuredCheck(key, check, "") for key, check in dataset.measured_checks.items()]
     evaluation = Evaluation(name, dataset, now, dataset.newest_period(now), tuple(dataset.consumers), checks)
     choose_spans(evaluation)
     scan(evaluation, session, checks, table)

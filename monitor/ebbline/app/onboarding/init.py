@@ -21,7 +21,7 @@ from ebbline.config.discovered import spelling
 from ebbline.config.discovery.discovery_pass import DiscoveryPass
 from ebbline.config.discovery.standard import standard_for
 from ebbline.config.model import Config, Dataset, Provenance
-from ebbline.sources.engines.listing import Listed
+from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.engines.registry import SCHEME_OF_SUFFIX, engine_for
 from ebbline.sources.session import Connections, SourceSession
 
@@ -118,10 +118,12 @@ class _Proposer:
         entries = self.draft.known.get("discover", {})
         if not request.expand and any(entry.items() <= other.items() for other in entries.values()):
             raise EbblineError(f"{self.draft.path} already discovers these tables.")
-        stem = "dbt" if project else words.fold(request.schema or "") or "tables"
+        stem = "dbt" if project else words.name_key(request.schema or "") or "tables"
         return free_name(stem, entries), entry | {"owner": self.draft.owner} | request.settings
 
-    def _new_tables(self, name: str, entry: Json, owners: list[str]) -> tuple[dict[str, Json], dict[str, Listed]]:
+    def _new_tables(
+        self, name: str, entry: Json, owners: list[str]
+    ) -> tuple[dict[str, Json], dict[str, CatalogueEntry]]:
         """Discover as a run would, and return the keys and the listing of each table that the config lacks."""
         DatasetSpec.model_validate({"file": "any"} | self.request.settings)
         datasets = self.draft.known.get("datasets", {})
@@ -133,7 +135,7 @@ class _Proposer:
         }
         config = loader.parse({"init": json.dumps(trial).replace("${", "$${")}, self.home)
         discovery = DiscoveryPass(self.now, Connections())
-        config = loader.with_findings(config, discovery.list_tables(config, self.sources))
+        config = loader.with_discovered(config, discovery.list_tables(config, self.sources))
         for unlisted in config.discovered.unlisted:
             hint = "" if self.request.schema else ". Name a schema with --schema"
             nothing = f"the source has no table like {words.listing(entry.get('tables', '*'))}{hint}"
@@ -152,7 +154,7 @@ class _Proposer:
                     listed[key] = discovery.listed[table.key]
         return locations, listed
 
-    def _propose_datasets(self, locations: dict[str, Json], listed: Mapping[str, Listed]) -> None:
+    def _propose_datasets(self, locations: dict[str, Json], listed: Mapping[str, CatalogueEntry]) -> None:
         """Infer each dataset's standard template, and try it out if it is to be written out."""
         path, proposals = self.draft.path, self.result.proposals
         writes_out = self.request.expand or not self.sources
@@ -161,12 +163,12 @@ class _Proposer:
         for name, location in locations.items():
             settings = location | {"owner": location.get("owner", self.draft.owner)} | self.request.settings
             try:
-                if words.fold(name) in self.draft.known.get("datasets", ()):
-                    raise EbblineError(f"{path} already has a dataset named {words.fold(name)}.")
+                if words.name_key(name) in self.draft.known.get("datasets", ()):
+                    raise EbblineError(f"{path} already has a dataset named {words.name_key(name)}.")
                 with SourceSession(config) as session:
                     table = session.open(name, Dataset.model_validate(settings))
                     standard = standard_for(table, self.now, listed.get(name), watched, keeps_ended=True)
-                proposals.append(Proposal(words.fold(name), settings | standard.timing.keys, standard))
+                proposals.append(Proposal(words.name_key(name), settings | standard.timing.keys, standard))
             except EbblineError as error:
                 if len(locations) == 1 and writes_out:
                     raise

@@ -13,7 +13,7 @@ from pathlib import Path
 from ebbline.common.errors import EbblineError
 from ebbline.common.views import Json
 from ebbline.config import loader
-from ebbline.config.discovery.standard import Standard
+from ebbline.config.discovery.standard import StandardTemplate
 from ebbline.config.document import Document
 
 OWNER = "data-team"
@@ -38,7 +38,7 @@ class Proposal:
 
     name: str
     settings: Json
-    standard: Standard
+    standard: StandardTemplate
     as_of: datetime | None = None  # set where the data has ended
     failing: dict[str, str] = field(default_factory=dict)  # each check's message
     replayed: int = 0  # periods

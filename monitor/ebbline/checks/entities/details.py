@@ -6,7 +6,7 @@ from typing import TypedDict, cast
 from ebbline.checks.entities.kinds import LARGEST_ENTITY
 
 COLLAPSE, FEWEST_LOST = 0.3, 10  # a share of the entities, and a number
-APART = {
+UNMATCHED_COUNTS = {
     "in_review": f"in clusters of more than {LARGEST_ENTITY}, marked for review",
     "not_compared": "with too few telling values to compare",
     "repeated_keys": "with a repeated key, not counted",

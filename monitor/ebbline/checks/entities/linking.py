@@ -15,7 +15,7 @@ from splink.internals.exceptions import EMTrainingException, SplinkException
 
 from ebbline.checks.entities.blocking import Pass, count_pairs
 from ebbline.checks.entities.kinds import MatchField
-from ebbline.checks.entities.model import Odds, Parameters
+from ebbline.checks.entities.model import MatchModel, Odds
 from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.duck import SETTINGS
 
@@ -67,7 +67,7 @@ def _rule(columns: Pass) -> str:
 
 @contextmanager
 def _linker(
-    records: pl.DataFrame, fields: Sequence[MatchField], model: Parameters, passes: Sequence[Pass] = ()
+    records: pl.DataFrame, fields: Sequence[MatchField], model: MatchModel, passes: Sequence[Pass] = ()
 ) -> Iterator[Linker]:
     population = max(len(records), SMALLEST_POPULATION)
     settings = {
@@ -112,7 +112,7 @@ def _evident_matches(records: pl.DataFrame, pairs: dict[MatchField, int]) -> flo
 
 
 def _blend_in(
-    linker: Linker, fields: Sequence[MatchField], model: Parameters, which: Literal["m", "u"], weight: float
+    linker: Linker, fields: Sequence[MatchField], model: MatchModel, which: Literal["m", "u"], weight: float
 ) -> None:
     """Move the model's assumed probabilities towards those that the linker has learned."""
     comparisons = linker.misc.save_model_to_json()["comparisons"]
@@ -125,13 +125,13 @@ def _blend_in(
         odds[which] = [float(f"{share / sum(mixed):.4g}") for share in mixed]
 
 
-def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> Parameters:
+def train(distinct: pl.DataFrame, fields: Sequence[MatchField]) -> MatchModel:
     """Train a model. The records must all differ, since copies say nothing of how an entity's records vary."""
     equal_pairs = {field: count_pairs(distinct, (field.value,)) for field in fields}
     evident = _evident_matches(distinct, equal_pairs)
     odds = {field.name: _assumed(field) for field in fields}
     a_record = max(evident / FOUND_EXACTLY / max(len(distinct), 1), FEWEST_MATCHES_A_RECORD)
-    model = Parameters(records=len(distinct), matches_a_record=round(a_record, 4), odds=odds)
+    model = MatchModel(records=len(distinct), matches_a_record=round(a_record, 4), odds=odds)
     if len(distinct) < 2:
         return model
     sampled = min(math.comb(len(distinct), 2), RANDOM_PAIRS)
@@ -157,7 +157,7 @@ def _most_telling(pairs: dict[MatchField, int]) -> list[MatchField]:
 
 
 def likely_pairs(
-    records: pl.DataFrame, fields: Sequence[MatchField], model: Parameters, passes: Sequence[Pass]
+    records: pl.DataFrame, fields: Sequence[MatchField], model: MatchModel, passes: Sequence[Pass]
 ) -> pl.DataFrame:
     """Return `left`, `right`, `weight`, and under each field's `value` whether its agreement is a signal."""
     agreements = []

@@ -13,7 +13,7 @@ from ebbline.checks.entities import blocking, cleaning, linking
 from ebbline.checks.entities.blocking import Pass
 from ebbline.checks.entities.cleaning import Crowd
 from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, MatchField
-from ebbline.checks.entities.model import Parameters
+from ebbline.checks.entities.model import MatchModel
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 
@@ -38,7 +38,7 @@ class Matching:
 
     records: pl.DataFrame  # `record`, `first` of its cluster, `review`, `is_compared`, and the columns of the passes
     merges: pl.DataFrame  # `left`, `right`, `weight`, and the names of the fields that `agreed`
-    model: Parameters
+    model: MatchModel
     passes: list[Pass]
     placeholders: list[Crowd]
     refused: list[Crowd]
@@ -58,7 +58,7 @@ class Matching:
         ]
 
 
-def match(written: pl.DataFrame, fields: Sequence[MatchField], model: Parameters | None) -> Matching:
+def match(written: pl.DataFrame, fields: Sequence[MatchField], model: MatchModel | None) -> Matching:
     """Cluster records, given the earliest first, with each field's text under its `value`. Train if need be."""
     records, placeholders = _clean(written, fields)
     # A thousand copies of one record would make half a million pairs. Two of them stand for all.

@@ -10,7 +10,7 @@ class Odds(TypedDict):
     u: list[float]  # among all other pairs
 
 
-class Parameters(TypedDict):
+class MatchModel(TypedDict):
     records: int  # that it was trained on
     matches_a_record: float  # in place of the odds that two records match, which fall as a table grows
     odds: dict[str, Odds]  # by column

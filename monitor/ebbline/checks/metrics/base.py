@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from ebbline.checks.keys import CheckKeys
 from ebbline.common.observations import Observation, ScalarObservation
-from ebbline.common.readings import Cause, Details, Key, Reading, Readings
+from ebbline.common.readings import Cause, Details, Reading, ReadingKey, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.sources.engines.dialect import count_if, is_steady
 from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
@@ -54,7 +54,7 @@ class Scope:
     profiles: Sequence[TableProfile] = ()  # the stored ones, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
-    memory: MetricState = field(default_factory=MetricState)
+    state: MetricState = field(default_factory=MetricState)
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property
@@ -147,7 +147,7 @@ class Metric:
         """Return what its history keeps of a reading."""
         return ScalarObservation.bounded(float(reading.denominator or 0 if reading.value is None else reading.value))
 
-    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+    def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
         """Return details that help to repair a failure, and cost too much to find for a pass.
 
         Evaluation calls it for the newest few failures. The entry `note` is not stored, but appended to the message.
@@ -162,7 +162,7 @@ class Metric:
         """Return the condition for the rows at fault, if it is of the kind `bad_rows`. A gate quarantines them."""
         raise NotImplementedError
 
-    def of_period(self, details: Details) -> Details:
+    def snapshot_details(self, details: Details) -> Details:
         """Return the details that go into a period's digest, so that a change in them makes a new snapshot."""
         return details
 
@@ -202,7 +202,7 @@ class Metric:
         return True
 
     @property
-    def hidden(self) -> tuple[str, ...]:
+    def hidden_columns(self) -> tuple[str, ...]:
         """The columns whose values no check of its dataset may show."""
         return ()
 
@@ -217,7 +217,7 @@ class Metric:
     # The rest is the same for nearly every metric.
 
     @property
-    def named(self) -> tuple[str, ...]:
+    def named_columns(self) -> tuple[str, ...]:
         """All the columns that it reads by name."""
         return *self.by, *self.columns
 

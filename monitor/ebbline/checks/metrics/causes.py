@@ -16,10 +16,10 @@ from ebbline.checks.rules.shifts import place_as_predicate
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_personal_column, is_personal_value
-from ebbline.common.readings import Cause, Key
-from ebbline.common.words import fold
+from ebbline.common.readings import Cause, ReadingKey
+from ebbline.common.words import name_key
 from ebbline.sources.engines.dialect import all_of, only_if
-from ebbline.sources.table import Plain, Table
+from ebbline.sources.table import JsonScalar, Table
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.segments import CLEAR, HOURS, Segment, SegmentSearch, SegmentTotal, SegmentTotals, find_place
 
@@ -27,7 +27,7 @@ MOST_DIMENSIONS = 16
 NEARLY_ALL = 0.97  # of a change, which is then told as all of it
 
 
-def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
+def find_cause(scope: Scope, key: ReadingKey, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
     """Complete a subject's cause with its place, a sentence and a query. `like` are earlier periods to compare with."""
     searcher = _Searcher(scope, key, subject, like)
     search, places = searcher.locate() if subject.total and searching else (None, [])
@@ -39,13 +39,13 @@ def find_cause(scope: Scope, key: Key, subject: Subject, like: Sequence[int], se
         cause["value"], cause["expected"] = (float(f"{n / per:.6g}") for n in search.whole[:2])
     sentence = ""
     if search and places:
-        cause["segment"] = {p.dimension: cast(Plain, p.value) for p in places if p.dimension != HOURS} or None
+        cause["segment"] = {p.dimension: cast(JsonScalar, p.value) for p in places if p.dimension != HOURS} or None
         cause["hours"] = next((list(cast(tuple[int, int], p.value)) for p in places if p.dimension == HOURS), None)
         cause["explains"] = round(places[-1].explains, 2)
         sentence = _describe_place(cause, subject, search, places[-1])
     elif subject.clearest_in and not (search and search.is_even):
         cause["segment"] = dict([subject.clearest_in])
-        sentence = f"It is clearest in rows {words.place(cause['segment'], None)}."
+        sentence = f"It is clearest in rows {words.describe_segment(cause['segment'], None)}."
     elif search and not subject.least_explained:
         sentence = _describe_no_place(subject, search)
     cause["message"] = " ".join(filter(None, [cause["message"], sentence, subject.hint]))
@@ -65,7 +65,7 @@ def _describe_no_place(subject: Subject, search: SegmentSearch) -> str:
 
 def _describe_place(cause: Cause, subject: Subject, search: SegmentSearch, place: Segment) -> str:
     part, whole = place.part, search.whole
-    where = words.place(cause["segment"], cause["hours"])
+    where = words.describe_segment(cause["segment"], cause["hours"])
     portion = "All" if place.explains >= NEARLY_ALL else words.percent(place.explains, 2)
     if subject.kind == "rows":
         rows = words.count(round(part.found), "row") if part.found else "No rows"
@@ -81,7 +81,7 @@ def _describe_place(cause: Cause, subject: Subject, search: SegmentSearch, place
 class _Searcher:
     """The queries of one search. A dimension is a column with few values, or the hour of the day."""
 
-    def __init__(self, scope: Scope, key: Key, subject: Subject, like: Sequence[int]) -> None:
+    def __init__(self, scope: Scope, key: ReadingKey, subject: Subject, like: Sequence[int]) -> None:
         self.scope, self.table, self.subject, self.like = scope, scope.table, subject, like
         self.period, self.slice = key
 
@@ -103,8 +103,10 @@ class _Searcher:
         return place if place and place.explains >= self.subject.least_explained else None
 
     def _usable(self, names: list[str], *also_left_out: str) -> list[str]:
-        left_out = {fold(name) for name in (*self.subject.left_out, *also_left_out, *json.loads(self.slice or "{}"))}
-        return [name for name in dict.fromkeys(names) if fold(name) not in left_out]
+        left_out = {
+            name_key(name) for name in (*self.subject.left_out, *also_left_out, *json.loads(self.slice or "{}"))
+        }
+        return [name for name in dict.fromkeys(names) if name_key(name) not in left_out]
 
     def _dimensions(self, but: str | None = None) -> list[str]:
         columns = [*self.subject.segments, *few_valued_columns(self.scope, self.period)]
@@ -202,7 +204,7 @@ class _Searcher:
         )
         return f"WITH ebbline_rows AS ({rows}) SELECT d, p, v, n, total FROM ({branches}) AS cells WHERE size <= {FEW}"
 
-    def _may_search(self, column: str, value: Plain) -> bool:
+    def _may_search(self, column: str, value: JsonScalar) -> bool:
         """Leave out long and personal values. A personal column has a search of its own, which masks what it finds."""
         is_harmless = column in self.subject.segments or VERSION_NAME.search(column) or not is_personal_value(value)
         return len(str(value)) <= LONGEST_VALUE and bool(is_harmless or is_personal_column(column))

@@ -8,7 +8,7 @@ from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.profiling.naming import FEW, ROWS_A_VALUE
 from ebbline.checks.metrics.profiling.traits import profiled
 from ebbline.common.personal import is_personal_column
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping, Probe
@@ -39,9 +39,9 @@ def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> lis
 
 def _sample_few_valued(scope: Scope, period: int) -> list[str]:
     table = scope.table
-    left_out = {*scope.redacted, fold(table.dataset.time or "")}
+    left_out = {*scope.redacted, name_key(table.dataset.time or "")}
     usable = (profiled(table, column, scope.now) for column in table.columns if not column.ambiguity)
-    names = [column.name for column in usable if column.may_be_named and fold(column.name) not in left_out]
+    names = [column.name for column in usable if column.may_be_named and name_key(column.name) not in left_out]
     if not names:
         return []
     by_period = scope.window(table, period) and not scope.span.with_changes

@@ -19,7 +19,7 @@ MOST_RECORDS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RecordSelection:
     """The rows and columns to fetch."""
 
     key: Sequence[str]
@@ -37,7 +37,7 @@ class Wanted:
         return digest([self.key, self.where, dataset.query])
 
 
-def fetch_records(table: Table, wanted: Wanted, span: Span | None = None) -> pl.DataFrame:
+def fetch_records(table: Table, wanted: RecordSelection, span: Span | None = None) -> pl.DataFrame:
     """Fetch the keys and fields as text, with `time` and `slice`, up to the span's end. Its rows have a `period`."""
     moment = "0"
     period = str(span.last if span else 0)
@@ -78,7 +78,7 @@ def _text(cell: str | bytes | None) -> str | None:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else cell
 
 
-def in_order(fetched: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
+def in_order(fetched: pl.DataFrame, wanted: RecordSelection) -> pl.DataFrame:
     """Sort the earliest first, whatever order the engine gave. Only a key's first row `is_record`."""
     naturally = [part for key in wanted.keys for part in (pl.col(key).str.len_bytes(), pl.col(key))]
     ordered = fetched.sort("time", *naturally, *(field.value for field in wanted.fields), "slice")

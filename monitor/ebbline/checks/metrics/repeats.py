@@ -5,15 +5,15 @@ from typing import cast
 
 import polars as pl
 
-from ebbline.checks.entities.details import APART, EntityCounts, Example, collapse_since
+from ebbline.checks.entities.details import UNMATCHED_COUNTS, EntityCounts, Example, collapse_since
 from ebbline.checks.entities.kinds import SIGNALS
 from ebbline.checks.entities.matching import Matching, match
-from ebbline.checks.entities.model import Parameters
+from ebbline.checks.entities.model import MatchModel
 from ebbline.checks.metrics.base import Scope
-from ebbline.checks.metrics.records import Wanted, fetch_records, in_order
+from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_private
-from ebbline.common.readings import Details, Key, Reading, Readings, share_of
+from ebbline.common.readings import Details, Reading, ReadingKey, Readings, share_of
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import MAX_SLICES, Span
 from ebbline.sources.table import Table
@@ -22,23 +22,23 @@ EXAMPLES = 5
 NOTHING_TO_COMPARE = f"No record can be compared: none has telling values in {SIGNALS} independent columns of `match`."
 
 
-def count_repeats(wanted: Wanted, scope: Scope) -> Readings:
+def count_repeats(wanted: RecordSelection, scope: Scope) -> Readings:
     rows, is_whole_table = _fetch(wanted, scope)
     if rows["period"].is_null().all():
         return {}
     if rows["slice"].n_unique() > MAX_SLICES:
         raise Unmeasurable("too_many_slices", f"`by` gives more than {MAX_SLICES:,} slices.")
     records = rows.filter("is_record")
-    matching = match(records, wanted.fields, cast(Parameters | None, scope.memory.model))
+    matching = match(records, wanted.fields, cast(MatchModel | None, scope.state.model))
     if scope.table is scope.session.tables.get(scope.table.name):  # a gate's candidate may be spoilt
-        scope.memory.model = matching.model
+        scope.state.model = matching.model
     of_table: dict[str, object] = {"notes": [note for note, _ in matching.notes]} if matching.notes else {}
     of_table |= _tally(wanted, scope, matching) if is_whole_table else {}
     examples = _examples(wanted, records, matching, scope.redacted)
     readings = {}
     for counts in _counts(rows, matching).iter_rows(named=True):
         key = counts["period"], counts["slice"]
-        details: dict[str, object] = {name: counts[name] for name in APART if counts[name]}
+        details: dict[str, object] = {name: counts[name] for name in UNMATCHED_COUNTS if counts[name]}
         details |= of_table if key[0] == scope.span.last else {}
         if key in examples:
             details |= {"examples": examples[key], "query": scope.for_people(_has_key_of(scope.table, examples[key]))}
@@ -46,7 +46,7 @@ def count_repeats(wanted: Wanted, scope: Scope) -> Readings:
     return readings
 
 
-def _fetch(wanted: Wanted, scope: Scope) -> tuple[pl.DataFrame, bool]:
+def _fetch(wanted: RecordSelection, scope: Scope) -> tuple[pl.DataFrame, bool]:
     """Fetch the rows, and tell whether they are the whole table. A gate's candidate follows the earlier records."""
     table, span = scope.table, scope.span
     fetched = fetch_records(table, wanted, span)
@@ -63,9 +63,9 @@ def _fetch(wanted: Wanted, scope: Scope) -> tuple[pl.DataFrame, bool]:
     return in_order(pl.concat([fetched, earlier], how="vertical_relaxed"), wanted), True
 
 
-def _tally(wanted: Wanted, scope: Scope, matching: Matching) -> dict[str, object]:
+def _tally(wanted: RecordSelection, scope: Scope, matching: Matching) -> dict[str, object]:
     """Return the details that count the table's entities, and tell of a collapse since the accepted count."""
-    dataset, memory = scope.table.dataset, scope.memory
+    dataset, memory = scope.table.dataset, scope.state
     until = dataset.starts(scope.span.last).timestamp()
     if memory.accepted and cast(float, memory.accepted.get("until", 0)) > until:
         return {}  # an earlier period rightly has fewer
@@ -76,13 +76,13 @@ def _tally(wanted: Wanted, scope: Scope, matching: Matching) -> dict[str, object
 
 
 def _examples(
-    wanted: Wanted, records: pl.DataFrame, matching: Matching, redacted: Collection[str]
-) -> dict[Key, list[Example]]:
+    wanted: RecordSelection, records: pl.DataFrame, matching: Matching, redacted: Collection[str]
+) -> dict[ReadingKey, list[Example]]:
     """Return each period's and slice's first records that repeat another, each with its closest match."""
     pairs = matching.merges.sort("right", -pl.col("weight"), "left").unique("right", keep="first", maintain_order=True)
     pairs = pairs.hstack(records.select("period", "slice")[pairs["right"]]).drop_nulls("period")
     keys = records.select(wanted.keys)
-    examples: dict[Key, list[Example]] = {}
+    examples: dict[ReadingKey, list[Example]] = {}
     hidden = {name: REDACTED for name in wanted.key if is_private(name, redacted)}
     for pair in pairs.group_by("period", "slice", maintain_order=True).head(EXAMPLES).iter_rows(named=True):
         later, earlier = (

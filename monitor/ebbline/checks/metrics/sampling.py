@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import model_validator
 
 from ebbline.common import words
-from ebbline.common.settings.values import Allowance, Model, Share, Text, parse_amount
+from ebbline.common.settings.values import Allowance, NonEmptyText, Share, StrictModel, parse_amount
 from ebbline.sources.table import Table
 
 
@@ -15,10 +15,10 @@ def rows_to_catch(defect_rate: float, confidence: float) -> int:
     return math.ceil(math.log1p(-confidence) / math.log1p(-defect_rate))
 
 
-class Sample(Model):
+class Sample(StrictModel):
     share: Share | None = None
     catch: Share | None = None
-    weight: Text | None = None
+    weight: NonEmptyText | None = None
     every: Allowance | None = None
     confidence: Share = parse_amount("95%")
 

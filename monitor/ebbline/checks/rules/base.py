@@ -14,7 +14,7 @@ from ebbline_baselines.terms import Direction, DistributionDetection, Effect, Re
 from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.terms import State
 
-Ladder = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
+LooserLimits = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
 Accepted = Mapping[str, object]  # what a passing reading left, for the next to be compared with
 LARGEST_DROP = 90  # percent: a rule that sees only a larger drop is hardly a rule
 ROUND_NUMBERS = [Decimal(digits).scaleb(power).normalize() + 0 for power in range(-7, 11) for digits in range(10, 100)]
@@ -41,13 +41,13 @@ class LearnedBand(NamedTuple):
     is_rare_share: bool = False
 
 
-class LearnedShape(NamedTuple):
+class LearnedDistribution(NamedTuple):
     """A request for a column's usual distribution."""
 
     effect: float
 
 
-class LearnedTable(NamedTuple):
+class LearnedProfile(NamedTuple):
     """A request for the usual range of each signal of a table's profile."""
 
     effect: float
@@ -69,7 +69,7 @@ class BandDetection(NamedTuple):
     lasted: int = 0  # periods since the start of a fault that only a repair or a verdict ends
 
 
-Baseline = LearnedBand | LearnedShape | LearnedTable | None  # what a rule asks of history
+Baseline = LearnedBand | LearnedDistribution | LearnedProfile | None  # what a rule asks of history
 Evidence = BandDetection | DistributionDetection | TableDetection | Accepted | None  # what history answers
 
 

@@ -72,14 +72,14 @@ def cause_from(shift: Shift) -> Cause:
 
 def place_as_predicate(cause: Cause) -> str:
     """Word a cause's place to follow "20% of rows": have `country = NL`, or are from 03:00 to 08:59."""
-    place = words.place(cause["segment"], cause["hours"])
+    place = words.describe_segment(cause["segment"], cause["hours"])
     return place.replace("with", "have", 1) if cause["segment"] else f"are {place}"
 
 
 def _sentence(shift: Shift, cause: Cause, value: float, expected: float) -> str:
     signal = shift.signal
     column = f"`{signal.column}`"
-    place = words.place(cause["segment"], cause["hours"])
+    place = words.describe_segment(cause["segment"], cause["hours"])
     rows = f"rows {place}".strip()
     if signal.what == "level":
         subjects = {"text": f"The length of {column}", "lag": f"The time between the row and {column}"}

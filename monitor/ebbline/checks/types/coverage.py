@@ -13,7 +13,7 @@ from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_al
 from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, share_of
 from ebbline.common.settings.reading import ReadOptions
-from ebbline.common.settings.values import Names, Text
+from ebbline.common.settings.values import Names, NonEmptyText
 from ebbline.sources.scanner import Probe
 
 LISTED, NAMED = 50, 5  # missing slices in the details, and in the message
@@ -29,7 +29,7 @@ class ManifestRow(NamedTuple):
 class Coverage(Check, AllowValue):
     type: Literal["coverage"]
     by: Names = Field(min_length=1)
-    manifest: Text
+    manifest: NonEmptyText
     read: ReadOptions = ReadOptions.model_construct()
     warn: AllowValue | None = None
 
@@ -65,7 +65,7 @@ class CoverageMetric(Metric):
     reads_table_alone = False
 
     def identity(self) -> dict[str, object]:
-        options = self.check.read.stated()
+        options = self.check.read.non_defaults()
         return super().identity() | ({"read": options} if options else {})
 
     def probe(self, scope: Scope) -> Probe:

@@ -7,7 +7,7 @@ from ebbline.checks.metrics.base import Metric
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common.readings import Reading
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.values import Text
+from ebbline.common.settings.values import NonEmptyText
 from ebbline_router.terms import State
 
 
@@ -20,7 +20,7 @@ class ReportedOutcome(TypedDict):
 
 class DbtCheck(Check):
     type: Literal["dbt"]
-    node: Text
+    node: NonEmptyText
 
     is_reported = True
     may_lack_value = True

@@ -12,12 +12,12 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.queries import few_valued_columns, quantile_probe
 from ebbline.checks.metrics.ranks import OTHERS, RANK, by_rank
-from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedShape
+from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedDistribution
 from ebbline.common import words
 from ebbline.common.observations import DistributionObservation, Observation
 from ebbline.common.personal import is_personal_value, is_private
-from ebbline.common.readings import Key, Reading, Readings, cause_of, exact
-from ebbline.common.settings.values import Model, Share, Text, parse_amount
+from ebbline.common.readings import Reading, ReadingKey, Readings, cause_of, exact
+from ebbline.common.settings.values import NonEmptyText, Share, StrictModel, parse_amount
 from ebbline.sources.engines.dialect import all_of, count_if
 from ebbline.sources.scanner import AggregateRow, Probe
 from ebbline_baselines.terms import DistributionDetection
@@ -26,13 +26,13 @@ QUANTILES = {"median" if q == 50 else f"{q}th percentile": Fraction(q, 100) for 
 MAX_CATEGORIES = 50
 
 
-class DistributionLimits(Model):
+class DistributionLimits(StrictModel):
     min_effect: Share = parse_amount("15%")
 
 
 class Distribution(Check, DistributionLimits):
     type: Literal["distribution"]
-    column: Text
+    column: NonEmptyText
     categorical: bool = False
     warn: DistributionLimits | None = None
 
@@ -42,7 +42,7 @@ class Distribution(Check, DistributionLimits):
 
     @cached_property
     def baseline(self) -> Baseline:
-        return LearnedShape(float((self.tighter or self).min_effect.value))
+        return LearnedDistribution(float((self.warn_tier or self).min_effect.value))
 
     def build_metric(self) -> Metric:
         return DistributionMetric(self)
@@ -112,7 +112,7 @@ class DistributionMetric(Metric):
         where = table.condition(self.where)
         grouping = self.grouping(scope)
         if self._is_mix(scope):
-            return Probe(replace(grouping, by=tuple(dict.fromkeys(self.named))), {"rows": count_if(where)})
+            return Probe(replace(grouping, by=tuple(dict.fromkeys(self.named_columns))), {"rows": count_if(where)})
         usable = all_of(where, *(f"NOT ({sql})" for sql in table.unusable(table.column(name)).values()))
         probe = quantile_probe(replace(grouping, where=usable), table.quoted(name), QUANTILES)
         return Probe(probe.grouping, probe.aggregates | {"rows": "COUNT(*)"})
@@ -121,7 +121,7 @@ class DistributionMetric(Metric):
         groups = {key: group for key, group in scope.read().items() if group["rows"]}
         if not self._is_mix(scope):
             return {key: _quantiles(group) for key, group in groups.items()}
-        mixes: dict[Key, Counter[str]] = defaultdict(Counter)
+        mixes: dict[ReadingKey, Counter[str]] = defaultdict(Counter)
         for (period, cell), group in groups.items():
             values = json.loads(cell)
             slice_key = json.dumps({name: values[name] for name in self.by}, ensure_ascii=False) if self.by else ""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from ebbline.checks.base import Check
-from ebbline.checks.entities.details import APART, Collapse, Example
+from ebbline.checks.entities.details import UNMATCHED_COUNTS, Collapse, Example
 from ebbline.checks.entities.kinds import SIGNALS, FieldKind, fields_of
 from ebbline.checks.keys import AnyEffect
 from ebbline.checks.level_check import wants_band
@@ -18,8 +18,8 @@ from ebbline.checks.rules.base import (
     Baseline,
     Evidence,
     Judgement,
-    Ladder,
     LearnedBand,
+    LooserLimits,
     by_allowance,
     describe_allowance,
     describe_counted_apart,
@@ -31,19 +31,19 @@ from ebbline.common.errors import install_hint
 from ebbline.common.readings import Details, Reading, Readings, ratio
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Allowance, Model, Names, Text
-from ebbline.common.words import fold
+from ebbline.common.settings.values import Allowance, Names, NonEmptyText, StrictModel
+from ebbline.common.words import name_key
 from ebbline_baselines.terms import Effect
 
 if TYPE_CHECKING:
-    from ebbline.checks.metrics.records import Wanted
+    from ebbline.checks.metrics.records import RecordSelection
 
 LEAST_RISE = Effect(relative=0.5, absolute=0.01)
 FEWEST_REPEATS = 3  # that can fail a learned band: in a small period, one or two are a large share
 NAMED_EXAMPLES = 3
 
 
-class RepeatLimits(Model):
+class RepeatLimits(StrictModel):
     allow: Allowance | None = None
     min_effect: AnyEffect | None = None
 
@@ -51,7 +51,7 @@ class RepeatLimits(Model):
 class Duplicates(Check, RepeatLimits):
     type: Literal["duplicates"]
     key: Names = Field(min_length=1)
-    match: dict[Text, FieldKind]
+    match: dict[NonEmptyText, FieldKind]
     learn: bool = False
     warn: RepeatLimits | None = None
 
@@ -66,9 +66,9 @@ class Duplicates(Check, RepeatLimits):
                 "a merge needs two independent signals, so `match` needs another column. "
                 "Columns of one kind count as one, as do an address and a postcode; `text` and `exact` ones count apart"
             )
-        if shown := [name for name in self.match if fold(name) in map(fold, (*self.key, *self.by))]:
+        if shown := [name for name in self.match if name_key(name) in map(name_key, (*self.key, *self.by))]:
             raise ValueError(f"{shown[0]} cannot be in `match` and in `key` or `by`, whose values are shown in alerts")
-        if any(tier.own_band.effect.absolute >= 1 for tier in (self, self.tighter) if tier):
+        if any(tier.own_band.effect.absolute >= 1 for tier in (self, self.warn_tier) if tier):
             raise ValueError("`min_effect` is a change of a share here, so write it with a %, as in `{absolute: 2%}`")
         return self
 
@@ -83,16 +83,16 @@ class Duplicates(Check, RepeatLimits):
 
     @cached_property
     def baseline(self) -> Baseline:
-        return (self.tighter or self).own_band if wants_band(self, has_limit=bool(self.allow)) else None
+        return (self.warn_tier or self).own_band if wants_band(self, has_limit=bool(self.allow)) else None
 
     def build_metric(self) -> Metric:
-        return RepeatedEntities(self)
+        return DuplicatesMetric(self)
 
     def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
         return code == "entities_collapsed" or super().can_learn(code, sliced)
 
-    def ladders(self, widest: bool) -> Iterator[Ladder]:
-        yield from super().ladders(widest)
+    def looser_limits(self, widest: bool) -> Iterator[LooserLimits]:
+        yield from super().looser_limits(widest)
         if self.learns and not widest:
             yield effect_ladder(self.own_band)
 
@@ -105,7 +105,7 @@ class Duplicates(Check, RepeatLimits):
         if judgement.state == "fail" and reading.details.get("examples"):
             examples = reading.detail("examples", list[Example])[:NAMED_EXAMPLES]
             message += f" For example, {'; '.join(map(describe_example, examples))}."
-        message += describe_counted_apart(reading, APART)
+        message += describe_counted_apart(reading, UNMATCHED_COUNTS)
         notes = reading.detail("notes", list[str]) if "notes" in reading.details else []
         return replace(judgement, message=" ".join([message, *notes]))
 
@@ -130,27 +130,27 @@ class Duplicates(Check, RepeatLimits):
         return replace(judgement, message=message, expected=expected, lower=None, upper=upper)
 
 
-class RepeatedEntities(Metric):
+class DuplicatesMetric(Metric):
     identity_keys = ("key", "match")
 
     def __init__(self, check: Duplicates) -> None:
         super().__init__(check)
         self.key = check.key
         self.fields = fields_of(check.match)
-        self.columns = (*self.key, *self.hidden)
+        self.columns = (*self.key, *self.hidden_columns)
 
     @property
-    def hidden(self) -> tuple[str, ...]:
+    def hidden_columns(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields)
 
     @property
-    def wanted(self) -> "Wanted":
-        from ebbline.checks.metrics.records import Wanted
+    def wanted(self) -> "RecordSelection":
+        from ebbline.checks.metrics.records import RecordSelection
 
-        return Wanted(self.key, self.fields, self.where, self.by)
+        return RecordSelection(self.key, self.fields, self.where, self.by)
 
-    def of_period(self, details: Details) -> Details:
-        return {name: value for name, value in details.items() if name in (*APART, "collapse")}
+    def snapshot_details(self, details: Details) -> Details:
+        return {name: value for name, value in details.items() if name in (*UNMATCHED_COUNTS, "collapse")}
 
     def measure(self, scope: Scope) -> Readings:
         from ebbline.checks.metrics.repeats import count_repeats  # Splink is slow to import, and may be absent

@@ -17,8 +17,8 @@ from ebbline.common.instants import CLOCK_SKEW, DAY, MICROSECOND, from_micros, m
 from ebbline.common.readings import NO_ROWS, Reading, Readings, ratio
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Age, Amount, BusinessDays, Model, Share, Text
-from ebbline.common.words import Unit, fold
+from ebbline.common.settings.values import Age, Amount, BusinessDays, NonEmptyText, Share, StrictModel
+from ebbline.common.words import Unit, name_key
 from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
 
@@ -27,7 +27,7 @@ REPLAYED_FROM = 3  # later periods with rows, from which an evaluation time in t
 WARN = "_warn"  # ends the names of the details that are measured for the `warn` tier
 
 
-class FreshnessLimits(Model):
+class FreshnessLimits(StrictModel):
     max_age: Age | None = None
     on_time: Share | None = None
 
@@ -37,9 +37,9 @@ class Freshness(Check, FreshnessLimits):
 
     type: Literal["freshness"]
     max_age: Age
-    column: Text | None = None
-    against: Text | None = None
-    against_column: Text | None = None
+    column: NonEmptyText | None = None
+    against: NonEmptyText | None = None
+    against_column: NonEmptyText | None = None
     warn: FreshnessLimits | None = None
 
     family = "freshness"
@@ -154,8 +154,8 @@ class FreshnessMetric(Metric):
     @property
     def _max_ages(self) -> dict[str, timedelta | BusinessDays]:
         """Each tier's limit, by the ending of its details' names."""
-        tighter = self.check.tighter
-        return {"": self.check.max_age} | ({WARN: tighter.max_age} if tighter else {})
+        warn_tier = self.check.tighter
+        return {"": self.check.max_age} | ({WARN: warn_tier.max_age} if warn_tier else {})
 
     def newest_row(self, reading: Reading) -> datetime | None:
         return datetime.fromisoformat(str(newest)) if (newest := reading.details.get("newest")) else None
@@ -169,7 +169,7 @@ class FreshnessMetric(Metric):
     def probe(self, scope: Scope) -> Probe:
         grouping = self.grouping(scope)
         time_column = scope.table.dataset.time or ""
-        if self.check.on_time or fold(self.check.column or time_column) == fold(time_column):
+        if self.check.on_time or name_key(self.check.column or time_column) == name_key(time_column):
             return self._probe(scope, replace(grouping, onward=True))
         return self._probe_whole_table(scope)
 

@@ -12,12 +12,12 @@ from ebbline.common import words
 from ebbline.common.instants import CLOCK_SKEW, MICROSECOND
 from ebbline.common.readings import Reading, Readings, cause_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Duration, Model, Share, Text
+from ebbline.common.settings.values import Duration, NonEmptyText, Share, StrictModel
 from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import Grouping, Probe
 
 
-class LagLimits(Model):
+class LagLimits(StrictModel):
     max_lag: Duration
 
 
@@ -25,8 +25,8 @@ class Lag(Check, LagLimits):
     """The time from `since` to `column` in each row: its maximum, or a quantile."""
 
     type: Literal["lag"]
-    column: Text
-    since: Text | None = None
+    column: NonEmptyText
+    since: NonEmptyText | None = None
     quantile: Share | None = None
     warn: LagLimits | None = None
 

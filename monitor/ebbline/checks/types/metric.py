@@ -15,7 +15,7 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import NO_ROWS, Reading, Readings, cause_of, exact
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Text
+from ebbline.common.settings.values import NonEmptyText
 from ebbline.sources.engines.dialect import count_if
 from ebbline.sources.scanner import AggregateRow, Grouping, Probe
 from ebbline_baselines.terms import Effect
@@ -27,7 +27,7 @@ LONGEST_SHOWN_SQL = 40
 
 class MetricCheck(LevelCheck):
     type: Literal["metric"]
-    sql: Text | None = None
+    sql: NonEmptyText | None = None
 
     takes_pushes = True
 

@@ -14,8 +14,8 @@ from ebbline.checks.row_check import Conditions, CountedRows, RowCheck, under_on
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.readings import Reading
-from ebbline.common.settings.values import Names, Text
-from ebbline.common.words import fold
+from ebbline.common.settings.values import Names, NonEmptyText
+from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import MISSING, Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping
@@ -24,9 +24,9 @@ from ebbline.sources.table import Table
 
 class NotNull(RowCheck):
     type: Literal["not_null"]
-    column: Text | None = None
+    column: NonEmptyText | None = None
     columns: Names = ()
-    placeholders: bool | tuple[Text | Literal[""], ...] = False
+    placeholders: bool | tuple[NonEmptyText | Literal[""], ...] = False
     sample: Sample | None = None
     warn: Allow | None = None
 
@@ -74,7 +74,7 @@ class NotNullMetric(CountedRows):
         return under_one_key(super().identity(), "column")
 
     def _checks_time(self, table: Table) -> bool:
-        return fold(table.dataset.time or "") in map(fold, self.columns)
+        return name_key(table.dataset.time or "") in map(name_key, self.columns)
 
     def grouping(self, scope: Scope) -> Grouping:
         # A row with no time belongs to no period, so this check counts it in the newest.

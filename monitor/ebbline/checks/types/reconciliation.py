@@ -10,10 +10,10 @@ from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.differences import find_differences
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance
 from ebbline.common import words
-from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, cause_of, exact
+from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, cause_of, exact
 from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Allowance, Amount, Model, Text, parse_amount
+from ebbline.common.settings.values import Allowance, Amount, NonEmptyText, StrictModel, parse_amount
 from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
 from ebbline.sources.table import Table
@@ -22,15 +22,15 @@ NOTHING = parse_amount(0)
 _EXACT = Context(prec=100)
 
 
-class Tolerance(Model):
+class Tolerance(StrictModel):
     tolerance: Allowance = NOTHING
     count_tolerance: Allowance | None = None
 
 
 class Reconciliation(ComparisonCheck, Tolerance):
     type: Literal["reconciliation"]
-    sum: Text | None = None
-    against_sum: Text | None = None
+    sum: NonEmptyText | None = None
+    against_sum: NonEmptyText | None = None
     count: bool = True
     warn: Tolerance | None = None
 
@@ -133,7 +133,7 @@ class ReconciliationMetric(ComparisonMetric):
             left_out=(amount,),
         )
 
-    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+    def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
         if not self.check.key:
             return {}
         period, slice_key = key

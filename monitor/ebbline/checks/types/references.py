@@ -17,12 +17,12 @@ from ebbline.checks.rules.base import Evidence, Judgement, describe_allowance
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import micros
-from ebbline.common.readings import NO_ROWS, Key, Reading, Readings, exact, share_of
+from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, exact, share_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Duration, Names, Text, write_duration
+from ebbline.common.settings.values import Duration, Names, NonEmptyText, write_duration
 from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
-from ebbline.sources.table import Plain, Table, plain_value
+from ebbline.sources.table import JsonScalar, Table, plain_value
 
 MAX_KEYS = 2_000_000  # that are fetched
 KEYS_A_LOOKUP = 5_000
@@ -31,13 +31,13 @@ MAX_LISTED = 1_000  # in a condition
 
 class References(RowCheck, AllowValue):
     type: Literal["references"]
-    column: Text | None = None
+    column: NonEmptyText | None = None
     columns: Names = ()
-    against: Text
-    against_column: Text | None = None
+    against: NonEmptyText
+    against_column: NonEmptyText | None = None
     against_columns: Names = ()
     lateness: Duration = timedelta(0)
-    value: Text | None = None
+    value: NonEmptyText | None = None
     warn: AllowValue | None = None
 
     family = "completeness"
@@ -82,7 +82,7 @@ class References(RowCheck, AllowValue):
 class Orphan(NamedTuple):
     """The rows that share a key which the parent lacks."""
 
-    key: Plain
+    key: JsonScalar
     is_pending: bool  # its parent may still be on its way
     rows: int
     worth: Decimal
@@ -154,7 +154,7 @@ class ReferencesMetric(BadRows):
             details |= {"orphan_value": f"{worth:f}", "total_value": f"{exact(group['worth'] or 0) - pending_worth:f}"}
         return share_of(sum(orphan.rows for orphan in bad), group["keyed"] - pending_rows, details)
 
-    def _orphans(self, scope: Scope) -> defaultdict[Key, list[Orphan]]:
+    def _orphans(self, scope: Scope) -> defaultdict[ReadingKey, list[Orphan]]:
         """Find the recent orphans. If the parent is in another engine, every key is fetched and looked up there."""
         table, parent = scope.table, self._parent(scope)
         key, parent_key = self._keys(scope)
@@ -201,7 +201,7 @@ class ReferencesMetric(BadRows):
         return replace(subject, total=condition if lists_all else "", query_condition=subject.total)
 
 
-def _look_up(parent: Table, column: str, keys: set[object]) -> set[Plain]:
+def _look_up(parent: Table, column: str, keys: set[object]) -> set[JsonScalar]:
     """Return those of the keys that the parent has."""
     literals = [parent.sql.literal(key if isinstance(key, int | Decimal) else plain_value(key)) for key in keys]
     present = set()

@@ -11,11 +11,11 @@ from ebbline.common import words
 from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.reasons import ReasonCode
-from ebbline.common.settings.values import Text
-from ebbline.common.words import fold
+from ebbline.common.settings.values import NonEmptyText
+from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import kind_of
 
-ColumnType = tuple[str, str, bool | None]  # the kind, the engine's own type, and whether it is nullable
+ColumnSchema = tuple[str, str, bool | None]  # the kind, the engine's own type, and whether it is nullable
 KINDS = ("integer", "number", "string", "boolean", "date", "timestamp")
 SPELLINGS = {
     "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
@@ -32,7 +32,7 @@ def _name_and_size(native: str) -> tuple[str, str]:
 
 class Schema(Check):
     type: Literal["schema"]
-    columns: dict[Text, Text] | None = None
+    columns: dict[NonEmptyText, NonEmptyText] | None = None
     policy: Literal["exact", "compatible"] = "compatible"
 
     may_lack_value = True
@@ -49,12 +49,12 @@ class Schema(Check):
         return not self.columns
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        actual = reading.detail("columns", dict[str, ColumnType])
+        actual = reading.detail("columns", dict[str, ColumnSchema])
         if not (wanted := self.columns or self._accepted_types(evidence)):
             message = f"Recorded {words.count(len(actual), 'column')} to compare with from now on."
             return Judgement("pass", "schema_recorded", message)
-        by_fold = {fold(name): name for name in actual}
-        matches = {name: name if name in actual else by_fold.get(fold(name)) for name in wanted}
+        by_fold = {name_key(name): name for name in actual}
+        matches = {name: name if name in actual else by_fold.get(name_key(name)) for name in wanted}
         is_inferred = reading.detail("inferred", bool)
         altered = {}
         for name, match in matches.items():
@@ -71,13 +71,13 @@ class Schema(Check):
 
     def _accepted_types(self, evidence: Evidence) -> dict[str, str]:
         """Return the accepted schema as a user would write it under `columns`."""
-        accepted = cast(Mapping[str, ColumnType], evidence) if isinstance(evidence, Mapping) else {}
+        accepted = cast(Mapping[str, ColumnSchema], evidence) if isinstance(evidence, Mapping) else {}
         return {
             name: (native if self.policy == "exact" or kind not in KINDS else kind) + " not null" * (nullable is False)
             for name, (kind, native, nullable) in accepted.items()
         }
 
-    def _describe_change(self, written: str, actual: ColumnType, is_inferred: bool) -> str:
+    def _describe_change(self, written: str, actual: ColumnSchema, is_inferred: bool) -> str:
         """Say how a column differs from its wanted type, or nothing if it fits."""
         kind, native, nullable = actual
         wanted = re.sub(r"(?i) not null$", "", written)

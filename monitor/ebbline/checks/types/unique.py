@@ -12,7 +12,7 @@ from ebbline.checks.row_check import BadRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, share_of
-from ebbline.common.settings.values import Names, Text
+from ebbline.common.settings.values import Names, NonEmptyText
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping, Probe
 from ebbline.sources.table import Table
@@ -24,7 +24,7 @@ class Unique(RowCheck):
     type: Literal["unique"]
     columns: Names = Field(min_length=1)
     up_to: int = Field(1, ge=1)
-    of: Text | None = None
+    of: NonEmptyText | None = None
     warn: Allow | None = None
 
     family = "uniqueness"

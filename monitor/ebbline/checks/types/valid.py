@@ -17,9 +17,9 @@ from ebbline.checks.row_check import Conditions, CountedRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.personal import may_quote
-from ebbline.common.readings import Key, Reading
-from ebbline.common.settings.values import Text, parse_amount
-from ebbline.common.words import fold
+from ebbline.common.readings import Reading, ReadingKey
+from ebbline.common.settings.values import NonEmptyText, parse_amount
+from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import MISSING, Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import Table
@@ -37,10 +37,10 @@ class ValidLimits(Allow):
 
 class Valid(RowCheck, ValidLimits):
     type: Literal["valid"]
-    column: Text | None = None
+    column: NonEmptyText | None = None
     values: tuple[Literals, ...] | None = Field(None, min_length=1)
-    pattern: Text | None = None
-    sql: Text | None = None
+    pattern: NonEmptyText | None = None
+    sql: NonEmptyText | None = None
     nullable: bool = False
     sample: Sample | None = None
     warn: ValidLimits | None = None
@@ -115,18 +115,18 @@ class ValidMetric(CountedRows):
             if column.kind == "string" and check.has_numeric_bounds:
                 conditions["wrong_type"] = f"{column.value} IS NOT NULL"
         conditions["bad"] = _is_invalid(check, table)
-        if check.tighter and (past_warn := _is_invalid(check.tighter, table)) != conditions["bad"]:
+        if check.warn_tier and (past_warn := _is_invalid(check.tighter, table)) != conditions["bad"]:
             conditions["past_warn"] = past_warn
         return conditions
 
-    def investigate(self, scope: Scope, key: Key) -> dict[str, object]:
+    def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
         return super().investigate(scope, key) | {"note": self._describe_bad_values(scope, key)}
 
-    def _describe_bad_values(self, scope: Scope, key: Key) -> str:
+    def _describe_bad_values(self, scope: Scope, key: ReadingKey) -> str:
         """Name the commonest bad values, if the column has few or the user has asked to see rows."""
         table, name = scope.table, self.check.column
         shows_rows = self.check.show_rows
-        if not name or fold(name) in scope.redacted:
+        if not name or name_key(name) in scope.redacted:
             return ""
         if not shows_rows and table.column(name).name not in few_valued_columns(scope, key[0]):
             return ""

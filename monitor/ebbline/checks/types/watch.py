@@ -9,16 +9,16 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.profiling.metric import ProfileMetric
 from ebbline.checks.metrics.profiling.traits import ProfiledColumn, level, profiled, traits
-from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedTable
+from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedProfile
 from ebbline.checks.rules.shifts import cause_from, judge_shifts, unit_hint
 from ebbline.common.readings import Reading
-from ebbline.common.settings.values import Model, Names, Share, parse_amount
-from ebbline.common.words import fold
+from ebbline.common.settings.values import Names, Share, StrictModel, parse_amount
+from ebbline.common.words import name_key
 from ebbline.sources.table import Table
 from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
 
-class LeastShare(Model):
+class LeastShare(StrictModel):
     min_effect: Share = parse_amount("0.5%")
 
 
@@ -35,7 +35,7 @@ class Watch(Check, LeastShare):
 
     @cached_property
     def baseline(self) -> Baseline:
-        return LearnedTable(float((self.tighter or self).min_effect.value))
+        return LearnedProfile(float((self.warn_tier or self).min_effect.value))
 
     def build_metric(self) -> Metric:
         return ProfileMetric(self, self.ignore, self.segments)
@@ -45,7 +45,7 @@ class Watch(Check, LeastShare):
 
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
         shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
-        least = (self.tighter or self).min_effect.value
+        least = (self.warn_tier or self).min_effect.value
         return [self._subject(scope, shift) for shift in shifts if shift.leads and shift.effect > least]
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
@@ -56,7 +56,7 @@ class Watch(Check, LeastShare):
             total="",
             where=self.where,
             left_out=(*self.ignore, name) if name else self.ignore,
-            segments=tuple(table.column(s).name for s in self.segments or () if fold(s) not in scope.redacted),
+            segments=tuple(table.column(s).name for s in self.segments or () if name_key(s) not in scope.redacted),
             hint=unit_hint(shift.factor),
             least_explained=0.97 if cause["what"] == "new_value" else 0.0,
             clearest_in=shift.clearest_in,

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_v
 
 from ebbline.common import secrets
 from ebbline.common.errors import EbblineError
-from ebbline.common.settings.values import WEEKDAYS, Duration, Model, Names, Secret, Text, Weekday, Zone
-from ebbline.common.words import fold
+from ebbline.common.settings.values import WEEKDAYS, Duration, Names, NonEmptyText, Secret, StrictModel, Weekday, Zone
+from ebbline.common.words import name_key
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.terms import Calendar
 
@@ -25,15 +25,15 @@ JUMPS = 16  # how many times the start of a history moves, over the length of th
 WORTH_FITTING = 64  # Fewer periods than this are replayed as quickly as a fitted state is read.
 
 
-class ReadOptions(Model):
+class ReadOptions(StrictModel):
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
-    date_format: Text | None = None
+    date_format: NonEmptyText | None = None
     header_row: int | None = Field(None, ge=1)
-    sheet: Text | None = None
+    sheet: NonEmptyText | None = None
     encoding: str = "utf-8"
 
-    def stated(self) -> dict[str, object]:
+    def non_defaults(self) -> dict[str, object]:
         """Return the options that differ from their defaults, for a metric's identity."""
         return {name: value for name, value in self if value != ReadOptions.model_fields[name].default}
 
@@ -46,7 +46,7 @@ class ReadOptions(Model):
             raise ValueError(f"unknown encoding {name!r}; common ones are utf-8, utf-16 and cp1252") from None
 
 
-class Source(Model):
+class Source(StrictModel):
     url: Secret
     timeout: Duration = timedelta(minutes=10)
     max_queries: int = Field(4, ge=1)
@@ -56,10 +56,10 @@ def _property(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-class Iceberg(Model):
+class Iceberg(StrictModel):
     # A name that PyIceberg knows, or a catalog's properties.
-    catalog: Text | dict[Text, Annotated[SecretStr, BeforeValidator(_property)]]
-    table: Text
+    catalog: NonEmptyText | dict[NonEmptyText, Annotated[SecretStr, BeforeValidator(_property)]]
+    table: NonEmptyText
 
     @model_validator(mode="after")
     def _hides_secrets(self) -> Self:
@@ -79,31 +79,31 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | date) else value
 
 
-class DatasetSpec(Model):
-    source: Text | None = None
-    table: Text | None = None
-    query: Text | None = None
-    file: Text | None = None
-    delta: Text | None = None
+class DatasetSpec(StrictModel):
+    source: NonEmptyText | None = None
+    table: NonEmptyText | None = None
+    query: NonEmptyText | None = None
+    file: NonEmptyText | None = None
+    delta: NonEmptyText | None = None
     iceberg: Iceberg | None = None
     pushed: bool = False
     read: ReadOptions = ReadOptions.model_construct()
-    time: Text | None = None
-    changed_at: Text | None = None
+    time: NonEmptyText | None = None
+    changed_at: NonEmptyText | None = None
     period: Grain = Grain.DAY
     timezone: Zone = "UTC"
     stored_timezone: Zone | None = None
     holidays: str | None = None
     weekend: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = ("sat", "sun")
     closed: Annotated[tuple[date, ...], BeforeValidator(_listed)] = ()
-    dates: dict[date, Text] = {}
+    dates: dict[date, NonEmptyText] = {}
     due_after: Duration = timedelta(0)
     history: Duration = timedelta(days=400)
     revisit: int = Field(3, ge=0, le=10_000)
     restates_for: Duration | None = None
     recheck_every: Duration = timedelta(minutes=15)
     upstream: Names = ()
-    lineage_name: Text | None = None
+    lineage_name: NonEmptyText | None = None
     redact: Names = ()
 
     @field_validator("holidays")
@@ -164,7 +164,7 @@ class DatasetSpec(Model):
     @cached_property
     def redacted(self) -> set[str]:
         """The normalised names of the columns whose values are never named."""
-        return set(map(fold, self.redact))
+        return set(map(name_key, self.redact))
 
     def period_at(self, instant: datetime) -> int:
         return self.period.number(instant.astimezone(self.zone))

@@ -19,7 +19,7 @@ _DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
 _AMOUNT = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)"
 
 
-class Model(BaseModel):
+class StrictModel(BaseModel):
     """The base of every part of the config. A subclass's docstring would be published in the JSON schema."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -143,8 +143,8 @@ Allowance = Annotated[Amount, *_parsed(_allowance)]
 Share = Annotated[Amount, *_parsed(_share)]
 Duration = Annotated[timedelta, *_parsed(parse_duration, write_duration)]
 Age = Annotated[timedelta | BusinessDays, *_parsed(_age, write_duration)]
-Text = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_not_blank)]
-Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+NonEmptyText = Annotated[str, BeforeValidator(number_as_text), AfterValidator(_not_blank)]
+Names = Annotated[tuple[NonEmptyText, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Zone = Annotated[str, AfterValidator(known_zone)]
 Secret = Annotated[SecretStr, BeforeValidator(number_as_text), AfterValidator(_remembered)]
 Url = Annotated[str, AfterValidator(_http_url)]

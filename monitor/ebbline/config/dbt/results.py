@@ -50,7 +50,7 @@ class DbtReport(NamedTuple):
     node: str
     check: str
     definition: Keys
-    said: ReportedOutcome
+    outcome: ReportedOutcome
     value: Decimal | None
     at: datetime | None = None
     invocation: str | None = None  # so that the same outcome of another run is a new report
@@ -111,7 +111,7 @@ def _run_reports(artifact: Artifact, manifest: Manifest) -> Iterator[DbtReport]:
                 node=key,
                 check=_test_name(key, manifest),
                 definition=_definition(key, reason, critical=test.config.severity.lower() == "error"),
-                said=_test_outcome(result),
+                outcome=_test_outcome(result),
                 value=None if failures is None else Decimal(failures),
                 query=(result.compiled_code or "").strip() if failures else None,
                 stopped_build=has_skipped and result.status in ("fail", "error"),

@@ -4,8 +4,8 @@ from collections import defaultdict
 from datetime import datetime
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.views import pick
-from ebbline.common.words import fold
+from ebbline.common.views import select_fields
+from ebbline.common.words import name_key
 from ebbline.config.dbt.manifest import Manifest, Node
 from ebbline.config.discovered import FoundTable, Keys, Reported, Tables, spelling
 from ebbline.config.templates import Layer, Stack, mapping_at
@@ -41,7 +41,7 @@ def tables_of(manifest: Manifest, source: str, listed: Tables | None, known: Tab
             tested=sorted(tests[key]),
         )
         if listed is None and table.key in known:
-            table = table._replace(**pick(known[table.key], "table spellings is_view rows indexed exists"))
+            table = table._replace(**select_fields(known[table.key], "table spellings is_view rows indexed exists"))
         tables.setdefault(table.key, table)
     return tables
 
@@ -63,7 +63,7 @@ def _tests_by_table(manifest: Manifest) -> defaultdict[str | None, list[str]]:
     tests = defaultdict(list)
     for key, test in manifest.tests.items():
         if (kind := TEST_KINDS.get(test.test_metadata.name)) and test.column_name and not test.config.where:
-            tests[manifest.tested_by(key)].append(f"{kind} {fold(spelling(test.column_name))}")
+            tests[manifest.tested_by(key)].append(f"{kind} {name_key(spelling(test.column_name))}")
     return tests
 
 

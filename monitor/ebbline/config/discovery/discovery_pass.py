@@ -8,10 +8,10 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.secrets import scrub
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.config.discovered import DiscoveredState, Inference, TableKey
-from ebbline.config.discovery.standard import Standard, standard_for
+from ebbline.config.discovery.standard import StandardTemplate, standard_for
 from ebbline.config.discovery.tables import TableList, place_of
 from ebbline.config.model import Config
-from ebbline.sources.engines.listing import Listed
+from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.session import Connections, SourceSession
 
 UNDECIDED_FOR = timedelta(days=100)  # After this, a table that has shown no rhythm is a dimension.
@@ -25,7 +25,7 @@ class DiscoveryPass:
     def __init__(self, now: datetime, connections: Connections) -> None:
         self.now = now
         self.connections = connections
-        self.listed: dict[TableKey, Listed] = {}
+        self.listed: dict[TableKey, CatalogueEntry] = {}
 
     def list_tables(self, config: Config, sources: Collection[str], retired: Collection[str] = ()) -> DiscoveredState:
         """Return the discovered state with today's tables. A person has accepted the absence of those `retired`."""
@@ -87,7 +87,7 @@ class DiscoveryPass:
         is_final = bool(standard.rows) and (not timing.may_change or is_overdue)
         return blank._replace(keys=standard.keys, reasons=reasons, is_final=is_final)
 
-    def _standard_of(self, config: Config, name: str, datasets: dict[TableKey, str]) -> Standard:
+    def _standard_of(self, config: Config, name: str, datasets: dict[TableKey, str]) -> StandardTemplate:
         draft = config.expansion.drafts[name]
         watched = {
             (table.schema, table.name): datasets[key]

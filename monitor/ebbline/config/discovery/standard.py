@@ -12,7 +12,7 @@ from ebbline.checks.metrics.queries import summarize
 from ebbline.common.instants import DAY
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.settings.values import parse_duration
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.rhythm import longest_gap, period_of
 from ebbline.config.discovery.statistics import (
@@ -23,7 +23,7 @@ from ebbline.config.discovery.statistics import (
     may_be_key,
 )
 from ebbline.config.discovery.timing import Timing, find_timing
-from ebbline.sources.engines.listing import Listed, TableName
+from ebbline.sources.engines.listing import CatalogueEntry, TableName
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
 
@@ -35,7 +35,7 @@ Checks = Iterator[tuple[str, Keys]]
 
 
 @dataclass
-class Standard:
+class StandardTemplate:
     timing: Timing
     rows: int
     checks: dict[str, Keys]
@@ -49,11 +49,11 @@ class Standard:
 def standard_for(
     table: Table,
     now: datetime,
-    listed: Listed | None = None,
+    listed: CatalogueEntry | None = None,
     watched: Mapping[TableName, str] = {},
     tested: Collection[str] = (),
     keeps_ended: bool = False,
-) -> Standard:
+) -> StandardTemplate:
     """Infer a table's template. `watched` has each table's dataset, and `tested` names dbt's tests of it."""
     timing = find_timing(table, now, keeps_ended)
     stats = gather_statistics(table, timing, now)
@@ -68,14 +68,14 @@ def standard_for(
     checks |= {name: check for name, check in rules if _test_name(check) not in tested}
     notes = [note for column in table.columns if (note := column.ambiguity or column.first_flaw)]
     notes += _overlap_notes(stats)
-    return Standard(timing, sum(day.rows for day in timing.days.values()) or stats.rows, checks, notes)
+    return StandardTemplate(timing, sum(day.rows for day in timing.days.values()) or stats.rows, checks, notes)
 
 
 def _test_name(check: Keys) -> str:
     """Name a check as `tested` would name the same test, as in `unique id`."""
     columns = check.get("columns") or [check["column"]]
     assert isinstance(columns, list)
-    return f"{'values' if 'values' in check else check['type']} {fold(' '.join(columns))}"
+    return f"{'values' if 'values' in check else check['type']} {name_key(' '.join(columns))}"
 
 
 def _table_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
@@ -108,9 +108,9 @@ def _total_checks(stats: ColumnStatistics, timing: Timing) -> Checks:
     if usual <= SUMMARY_ROWS and periods >= 0.8 * sizes.total():
         figures = [c for c in stats.columns if c.name in stats.least and c.name != timing.time and not c.first_flaw]
         for column in figures[:MOST_OF_A_KIND]:
-            sql = f"sum({stats.table.engine.written(column.name)})"
+            sql = f"sum({stats.table.engine.config_spelling(column.name)})"
             reason = "Reports show this figure as it stands."
-            yield f"total_{fold(column.name)}", {"type": "metric", "sql": sql, "reason": reason}
+            yield f"total_{name_key(column.name)}", {"type": "metric", "sql": sql, "reason": reason}
 
 
 def _overlap_notes(stats: ColumnStatistics) -> list[str]:
@@ -129,7 +129,7 @@ def _scope(stats: ColumnStatistics, timing: Timing) -> Keys:
     return {"scope": "table"} if timing.time and not stats.table.dataset.file else {}
 
 
-def _key_check(stats: ColumnStatistics, timing: Timing, listed: Listed | None) -> Checks:
+def _key_check(stats: ColumnStatistics, timing: Timing, listed: CatalogueEntry | None) -> Checks:
     rows = stats.rows
     candidates = [c.name for c in stats.columns if may_be_key(c) and stats.filled[c.name] == rows > 0]
     unique = [name for name in candidates if stats.distinct[name] == rows]
@@ -143,7 +143,7 @@ def _key_check(stats: ColumnStatistics, timing: Timing, listed: Listed | None) -
         key = next(([name] for name in recurring if not stats.repeats(day, stats.table.key(name))), [])
     if key:
         reason = "A repeated key is counted twice in every sum and join."
-        name = "_".join(fold(name) for name in key if name != timing.time or len(key) == 1)
+        name = "_".join(name_key(name) for name in key if name != timing.time or len(key) == 1)
         yield f"one_row_per_{name}", {"type": "unique", "columns": key, **scope, "reason": reason}
 
 
@@ -161,11 +161,11 @@ def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) ->
     required = [column.name for column in needed if filled[column.name] == rows][:MOST_OF_A_KIND]
     for name in required:
         reason = "It has always been filled, so its readers expect no null."
-        yield f"has_{fold(name)}", {"type": "not_null", "column": name, **scope, "reason": reason}
+        yield f"has_{name_key(name)}", {"type": "not_null", "column": name, **scope, "reason": reason}
     amounts = {column.name: stats.least.get(column.name) for column in columns}
     positive = [name for name, least in amounts.items() if isinstance(least, int | float | Decimal) and least >= 0]
     for name in positive[:MOST_OF_A_KIND]:
-        yield f"{fold(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
+        yield f"{name_key(name)}_not_negative", valid(name, "It has never been negative, and would lower a sum.", min=0)
     texts = [column.name for column in columns if column.kind == "string" and column.name != timing.time]
     categories = [name for name in texts if 0 < stats.distinct[name] <= min(MOST_VALUES, rows / 20)]
     for name in categories[:MOST_OF_A_KIND]:
@@ -174,10 +174,10 @@ def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) ->
         values = sorted(stats.values(name))
         if not is_versions(name, values) and not any(map(is_personal_value, values)):
             reason = "A new value would drop out of reports that list the known ones."
-            yield f"known_{fold(name)}", valid(name, reason, values=values)
+            yield f"known_{name_key(name)}", valid(name, reason, values=values)
 
 
-def _reference_checks(listed: Listed | None, watched: Mapping[TableName, str]) -> Checks:
+def _reference_checks(listed: CatalogueEntry | None, watched: Mapping[TableName, str]) -> Checks:
     """Check the declared foreign keys, since a load may run with constraints turned off."""
     for key in listed.foreign_keys if listed else ():
         if key.table in watched:
@@ -186,4 +186,4 @@ def _reference_checks(listed: Listed | None, watched: Mapping[TableName, str]) -
                 columns = {"column": key.columns[0], "against_column": key.table_columns[0]}
             reason = "A row without its parent drops out of every join."
             check: Keys = {"type": "references", **columns, "against": watched[key.table], "reason": reason}
-            yield f"{fold('_'.join(key.columns))}_exists", check
+            yield f"{name_key('_'.join(key.columns))}_exists", check

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from ebbline.checks.metrics.queries import count_values, summarize
 from ebbline.common.instants import DAY, MICROSECOND, micros
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.config.discovery.timing import Timing
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of, count_if
@@ -43,7 +43,7 @@ class ColumnStatistics:
 
 
 def may_be_key(column: Column) -> bool:
-    return column.kind in ("integer", "string") and bool(KEY_NAME.search(fold(column.name)))
+    return column.kind in ("integer", "string") and bool(KEY_NAME.search(name_key(column.name)))
 
 
 def gather_statistics(table: Table, timing: Timing, now: datetime) -> ColumnStatistics:

@@ -6,13 +6,13 @@ from itertools import chain, count
 
 from ebbline.common.errors import EbblineError, SourceDown, Unmeasurable
 from ebbline.common.secrets import scrub
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.config.dbt import tables as dbt
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.discovered import FoundTable, TableIndex, Tables, Unlisted
 from ebbline.config.model import Config
 from ebbline.sources.engines.base import Engine
-from ebbline.sources.engines.listing import Listed
+from ebbline.sources.engines.listing import CatalogueEntry
 
 
 def place_of(schema: str, name: str) -> str:
@@ -30,7 +30,7 @@ class TableList:
         self.listed_sources: set[str] = set()
         self.failures: dict[str, Unmeasurable] = {}  # by source
 
-    def add_catalogue(self, engine: Engine, listing: Iterable[Listed]) -> None:
+    def add_catalogue(self, engine: Engine, listing: Iterable[CatalogueEntry]) -> None:
         self.listed_sources.add(engine.name)
         for listed in listing:
             if listed.name.endswith(dbt.SCRATCH_SUFFIXES):
@@ -42,7 +42,7 @@ class TableList:
             self.seen[engine.name, place] = FoundTable(
                 source=engine.name,
                 place=place,
-                table=".".join(map(engine.written, parts)),
+                table=".".join(map(engine.config_spelling, parts)),
                 spellings=[place, listed.name.lower()] if listed.in_default_schema else [place],
                 found_at=self.now,
                 is_view=listed.is_view,
@@ -123,7 +123,7 @@ def _give_names(tables: Tables, config: Config) -> None:
 
 
 def _free_name(table: FoundTable, taken: Collection[str | None]) -> str:
-    schema, _, name = map(fold, table.place.rpartition("."))
-    plain = [name, f"{schema}_{name}", f"{fold(table.source)}_{schema}_{name}"]
+    schema, _, name = map(name_key, table.place.rpartition("."))
+    plain = [name, f"{schema}_{name}", f"{name_key(table.source)}_{schema}_{name}"]
     numbered = (f"{schema}_{name}_{number}" for number in count(2))
     return next(candidate for candidate in chain(plain, numbered) if candidate not in taken)

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY, MICROSECOND, from_micros, micros
 from ebbline.common.settings.values import write_duration
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery import rhythm
 from ebbline.config.discovery.rhythm import ENOUGH_PERIODS, Day, Days
@@ -93,13 +93,13 @@ def _choose_time(table: Table, columns: list[str], now: datetime, keeps_ended: b
 
 
 def _first_named(columns: list[str], pattern: re.Pattern[str]) -> str | None:
-    return next((name for name in columns if pattern.search(fold(name))), None)
+    return next((name for name in columns if pattern.search(name_key(name))), None)
 
 
 def _time_columns(table: Table) -> list[str]:
     usable = []
     for column in table.columns:
-        has_time_name = re.search(r"time|date|day|month|_at$|_on$|^ts$|^d[st]$|^at$|when", fold(column.name))
+        has_time_name = re.search(r"time|date|day|month|_at$|_on$|^ts$|^d[st]$|^at$|when", name_key(column.name))
         if column.kind in ("date", "timestamp") or (has_time_name and column.kind in ("string", "integer")):
             with suppress(Unmeasurable):
                 usable.append(table.time(column.name).column.name)
@@ -112,8 +112,10 @@ def _candidates(times: list[str]) -> list[str]:
     def rank(name: str) -> int:
         return 3 if LOADED.search(name) else 0 if SNAPSHOT.search(name) else 1 if EVENT.search(name) else 2
 
-    usable = (name for name in times if not NOT_THE_ROWS_TIME.search(fold(name)) and not CHANGED.search(fold(name)))
-    return sorted(usable, key=lambda name: rank(fold(name)))
+    usable = (
+        name for name in times if not NOT_THE_ROWS_TIME.search(name_key(name)) and not CHANGED.search(name_key(name))
+    )
+    return sorted(usable, key=lambda name: rank(name_key(name)))
 
 
 def _days(table: Table, name: str, loaded: str | None, now: datetime) -> tuple[Days, float]:

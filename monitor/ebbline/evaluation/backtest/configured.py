@@ -7,7 +7,7 @@ import polars as pl
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.evaluation.model import Measured, Outcome
+from ebbline.evaluation.model import MeasuredCheck, Outcome
 from ebbline.evaluation.pipeline import Pipeline, stored_readings
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
@@ -22,7 +22,7 @@ COLUMNS = pl.Schema(
 JUST_ABOVE = 1.001
 
 
-class Backtest(Pipeline):
+class BacktestRun(Pipeline):
     """Judges every period of one check: from the table where it still holds the past, and else from the store."""
 
     def __init__(self, context: Context, session: SourceSession, name: str, check: str, now: datetime) -> None:
@@ -62,14 +62,14 @@ class Backtest(Pipeline):
     def choose_periods(self) -> None:
         self.measured.periods = {period for period, _ in self.measured.readings}
 
-    def explain(self, checks: Sequence[Measured]) -> None:
+    def explain(self, checks: Sequence[MeasuredCheck]) -> None:
         """Look for no causes, which the replay does not show."""
 
 
 def replay_check(context: Context, title: str, now: datetime) -> tuple[pl.DataFrame, pl.Series]:
     """Return a row for each slice and period, as `replaying.replay` gives them, and the time of each."""
     with SourceSession(context.config) as session:
-        evaluation = Backtest(context, session, *context.config.check_named(title), now).run()
+        evaluation = BacktestRun(context, session, *context.config.check_named(title), now).run()
     grain, outcomes, rows = evaluation.dataset.period, evaluation.checks[0].outcomes, []
     for period, name in sorted(outcomes, key=lambda key: key[::-1]):
         outcome = outcomes[period, name]

@@ -6,14 +6,14 @@ A detector sees a window of history. Once that window began with a fault, it wou
 from ebbline.checks.rules.base import BandDetection, LearnedBand
 from ebbline.config.model import Dataset
 from ebbline.evaluation.gaps import week_of
-from ebbline.evaluation.model import Measured
+from ebbline.evaluation.model import MeasuredCheck
 from ebbline.store.history import History, SeriesPeriod
 from ebbline_baselines.grain_settings import PROFILES
 from ebbline_baselines.terms import DistributionDetection
 from ebbline_baselines.watch.terms import TableDetection
 
 
-def hold_faults(dataset: Dataset, measured: Measured) -> None:
+def hold_faults(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Hold the periods that only a repair or a verdict may make normal."""
     if isinstance(measured.check.baseline, LearnedBand):
         _hold_outages(dataset, measured)
@@ -24,7 +24,7 @@ def hold_faults(dataset: Dataset, measured: Measured) -> None:
             measured.history.hold({(name, period)})
 
 
-def _hold_lasting_faults(dataset: Dataset, measured: Measured) -> None:
+def _hold_lasting_faults(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Hold each fault that has lasted as long as a new level takes to be adopted."""
     history, long_enough = measured.history, PROFILES[dataset.period].relevel_after
     last_by_start = {}
@@ -35,7 +35,7 @@ def _hold_lasting_faults(dataset: Dataset, measured: Measured) -> None:
         history.hold({(name, period) for period in history.values[name] if first <= period <= last})
 
 
-def _hold_outages(dataset: Dataset, measured: Measured) -> None:
+def _hold_outages(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Hold each run of failing zeros that is a week long, or that continues one which is held."""
     history, week = measured.history, week_of(dataset)
     last_zeros = {

@@ -1,16 +1,16 @@
 """Replays a check's distributions or table profiles through their detector, from the history in memory."""
 
-from ebbline.checks.rules.base import LearnedShape, LearnedTable
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.checks.rules.base import LearnedDistribution, LearnedProfile
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline_baselines.terms import DetectorSpec, Effect, FeedbackLabel, Shape
 
 
-def detect_distribution(evaluation: Evaluation, measured: Measured) -> None:
+def detect_distribution(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set the evidence for each period of each slice that is judged."""
     from ebbline_baselines.distributions import compare_shapes
 
     baseline, history = measured.check.baseline, measured.history
-    assert isinstance(baseline, LearnedShape)
+    assert isinstance(baseline, LearnedDistribution)
     slices = {name for _, name in measured.keys_to_judge()}
     labels = evaluation.feedback(measured, slices)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
@@ -26,13 +26,13 @@ def detect_distribution(evaluation: Evaluation, measured: Measured) -> None:
             measured.evidence |= {(shape.period, name): each for shape, each in zip(shapes, detections, strict=True)}
 
 
-def detect_table(evaluation: Evaluation, measured: Measured) -> None:
+def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set the evidence for each period that has a profile."""
     from ebbline_baselines.watch.detector import ProfiledPeriod, survey
     from ebbline_baselines.watch.verdicts import TableFeedback
 
     baseline, history, dataset = measured.check.baseline, measured.history, evaluation.dataset
-    assert isinstance(baseline, LearnedTable)
+    assert isinstance(baseline, LearnedProfile)
     places = [place for place in sorted(history.profiles) if place[1] <= evaluation.newest]
     if not places:
         return

@@ -14,7 +14,7 @@ from ebbline.checks.rules.level import NO_HISTORY
 from ebbline.common.settings.dataset_spec import WORTH_FITTING
 from ebbline.common.words import digest
 from ebbline.config.model import Dataset
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store.records import StoredFit
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.terms import STATE_VERSION, DetectorSpec, DetectorState, FeedbackLabel, Reason
@@ -30,7 +30,7 @@ WHEN = {Grain.DAY: "on a %A", Grain.WEEK: "in a week", Grain.MONTH: "in %B", Gra
 class SeriesGroup:
     """The series of one learned check, one for each slice, and what they share."""
 
-    def __init__(self, evaluation: Evaluation, measured: Measured, has_cache: bool) -> None:
+    def __init__(self, evaluation: Evaluation, measured: MeasuredCheck, has_cache: bool) -> None:
         self.evaluation, self.measured = evaluation, measured
         history, dataset = measured.history, evaluation.dataset
         judged_slices = dict.fromkeys(name for _, name in measured.keys_to_judge())

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ebbline.evaluation.detection.series import SeriesGroup, SeriesInput, step_series, wait_for_the_rise
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.history import History, load_values
@@ -14,7 +14,7 @@ from ebbline_baselines.terms import DetectorState
 MOST_VALUES, MOST_STATES = 1_000_000, 2_000  # in memory at once
 
 
-def detect_series(checks: Sequence[tuple[Evaluation, Measured]], cache: Store | None) -> None:
+def detect_series(checks: Sequence[tuple[Evaluation, MeasuredCheck]], cache: Store | None) -> None:
     """Set the evidence of the checks that learn a band. With no `cache`, their whole histories are in memory."""
     groups = [SeriesGroup(evaluation, measured, has_cache=cache is not None) for evaluation, measured in checks]
     slices = [(group, name) for group in groups for name in group.names]
@@ -75,6 +75,6 @@ def _load_earlier_values(db: Db, group: SeriesGroup, inputs: Sequence[SeriesInpu
     load_values(db, [earlier], start, history.loaded_from - 1, with_rows=group.spec.is_mean)
     for series in inputs:
         series.values, series.rows = earlier.values[series.name], earlier.rows[series.name]
-    for (name, period), label in earlier.lessons().items():
+    for (name, period), label in earlier.feedback_labels().items():
         if name in by_name:
             by_name[name].labels[period] = label

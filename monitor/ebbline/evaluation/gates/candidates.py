@@ -20,8 +20,9 @@ from ebbline.common.words import digest
 from ebbline.config.model import Config
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of, count_if
+from ebbline.sources.lakes.leftovers import find_files
 from ebbline.sources.scanner import Span
-from ebbline.sources.session import SourceSession, find_files
+from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline_router.incidents import OWN_ROWS
 
@@ -72,7 +73,7 @@ class Candidate:
         """Return the SQL that picks the candidate's rows from the table, or None if it is the whole table."""
         return table.time().between(period, period) if self.own_rows and table.dataset.time else None
 
-    def identified(self, table: Table, period: int) -> "Candidate":
+    def with_fingerprint(self, table: Table, period: int) -> "Candidate":
         """Add a fingerprint of the columns and the sum of the rows' hashes, which no order of the rows changes."""
         if not self.can_change:
             return self
@@ -94,7 +95,7 @@ class Candidate:
                 table = self.open(session, name)
                 if not self.can_change:
                     return VERSION + str(session.version(name)) == self.fingerprint
-                return self.identified(table, period).fingerprint == self.fingerprint
+                return self.with_fingerprint(table, period).fingerprint == self.fingerprint
         except Unmeasurable:
             return False
 

@@ -14,7 +14,7 @@ from ebbline.evaluation.gates import candidates, learning, periods, policy, quar
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.gates.inherited import Inherited, inherit
 from ebbline.evaluation.judging import judge
-from ebbline.evaluation.model import Measured
+from ebbline.evaluation.model import MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.scanning import note_sources, observe, scan
 from ebbline.sources.scanner import Span
@@ -35,7 +35,7 @@ HOLD_NOTES = {
 }
 
 
-class Checked(Pipeline):
+class GateRun(Pipeline):
     """The pipeline as a gate uses it: it reads a candidate in place of the dataset's own table."""
 
     def __init__(
@@ -117,7 +117,7 @@ class Checked(Pipeline):
         """Take the candidate's fingerprint, count its rows, and note how they were judged."""
         span = self.span
         try:
-            self.candidate = self.candidate.identified(table, span.last)
+            self.candidate = self.candidate.with_fingerprint(table, span.last)
             window = self.candidate.window(table, span.last)
         except Unmeasurable as error:
             self.error = error
@@ -150,7 +150,7 @@ class Checked(Pipeline):
         for measured in self.evaluation.checks:
             observe(measured, marks_measured=False)
 
-    def explain(self, checks: Sequence[Measured]) -> None:
+    def explain(self, checks: Sequence[MeasuredCheck]) -> None:
         for measured in checks:
             unchanged = learning.unchanged_periods(measured, self.known[measured.name])
             periods.keep_what_matters(self.evaluation, measured, self.earlier, unchanged)
@@ -163,7 +163,7 @@ class Checked(Pipeline):
         checks = [measured for measured, metric in metrics if metric.kind == "bad_rows" and metric.extent == "period"]
         if not (self.table and self.rows_outside and checks) or self.span.whole or self.candidate.own_rows:
             return
-        copies = [Measured(m.name, m.check, m.digest, span=span, recent=span, periods={span.last}) for m in checks]
+        copies = [MeasuredCheck(m.name, m.check, m.digest, span=span, recent=span, periods={span.last}) for m in checks]
         scan(evaluation, self.session, copies, periods.rows_outside(self.table, self.span))
         for measured, outside in zip(checks, copies, strict=True):
             if outside.error:
@@ -172,7 +172,7 @@ class Checked(Pipeline):
             explain_failures(evaluation, outside)
             for key, outcome in outside.outcomes.items():
                 # It takes the place of the newest period's outcome, unless that fails itself.
-                if periods.is_amiss(outcome) and key not in measured.failing():
+                if policy.is_amiss(outcome.judgement) and key not in measured.failing():
                     message = f"Among the rows outside the periods judged: {outcome.judgement.message}"
                     measured.outcomes[key] = replace(outcome, judgement=replace(outcome.judgement, message=message))
 
@@ -191,7 +191,7 @@ class Checked(Pipeline):
             window = has_window and scope.table.time().between_for_people(evaluation.newest)
             split = quarantine.Split.of(scope, window, blocking)
             self.quarantine = figures = quarantine.measure_split(split, consumer.quarantine)
-            if cause := quarantine.beyond(figures, consumer.quarantine):
+            if cause := quarantine.exceeded_limit(figures, consumer.quarantine):
                 self.notes.append(f"Not quarantined, as that is {cause}: {quarantine.describe(figures)}.")
                 return
             self.set_aside = split.set_aside(config)
@@ -203,7 +203,7 @@ class Checked(Pipeline):
     def holds_on(self, consumer: str) -> Severity | None:
         return policy.holding_severity(self.evaluation.dataset.measured_checks.values(), consumer)
 
-    def weighed(self, measured: Measured, consumer: str) -> list[policy.GateResult]:
+    def weighed(self, measured: MeasuredCheck, consumer: str) -> list[policy.GateResult]:
         holds_on = self.holds_on(consumer)
         return [policy.weigh(measured.check, consumer, each.judgement, holds_on) for each in measured.outcomes.values()]
 
@@ -232,15 +232,15 @@ def check_candidate(
     period: int | None,
     upstream: Sequence[str],
     now: datetime,
-) -> Checked:
+) -> GateRun:
     """Gather all that a gate needs to decide, with the source open and no lock held."""
     with SourceSession(context.config) as session:
-        checked = Checked(context, session, name, now, consumer, candidate, period)
-        checked.run()
-        checked.check_rows_outside()
+        gate_run = GateRun(context, session, name, now, consumer, candidate, period)
+        gate_run.run()
+        gate_run.check_rows_outside()
         with context.store.read() as db:
-            checked.inherited = inherit(db, context.config, name, consumer, candidate, checked.span, upstream)
-        checked.try_quarantine()
-        checked.notes += [*checked.inherited.notes(name), *checked.reasons_to_hold()]
-        note_sources(checked.evaluation, session)
-    return checked
+            gate_run.inherited = inherit(db, context.config, name, consumer, candidate, gate_run.span, upstream)
+        gate_run.try_quarantine()
+        gate_run.notes += [*gate_run.inherited.notes(name), *gate_run.reasons_to_hold()]
+        note_sources(gate_run.evaluation, session)
+    return gate_run

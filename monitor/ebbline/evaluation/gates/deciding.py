@@ -11,7 +11,7 @@ from ebbline.config.model import Config
 from ebbline.evaluation.diagnosing import diagnosis_of
 from ebbline.evaluation.gates import learning, policy, publications
 from ebbline.evaluation.gates.candidates import Candidate
-from ebbline.evaluation.gates.checking import Checked, check_candidate
+from ebbline.evaluation.gates.checking import GateRun, check_candidate
 from ebbline.evaluation.gates.upkeep import upkeep_checks
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.recording import is_good, record, validate_period
@@ -19,7 +19,7 @@ from ebbline.evaluation.results import Result, read_results
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import dataset_lock
-from ebbline.store.records import GateDecision, Quality, SetAside, Snapshot
+from ebbline.store.records import GateDecision, Quality, QuarantinedRows, Snapshot
 from ebbline.store.table import Db
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.incidents import NEW
@@ -71,16 +71,18 @@ def decide(
     if snapshot.lower() == "latest":
         raise EbblineError("a gate names one snapshot, never the latest. Give it an id of its own.")
     number = dataset.named_period(period) if period else None
-    checked = check_candidate(context, name, consumer, candidate, number, upstream, now)
-    ruling = policy.rule(dataset.consumers[consumer].on_failure, checked.judgements(consumer), checked.kept is not None)
-    if not checked.candidate.fingerprint:  # it could not be read, so there is nothing to bind a publication to
+    gate_run = check_candidate(context, name, consumer, candidate, number, upstream, now)
+    ruling = policy.rule(
+        dataset.consumers[consumer].on_failure, gate_run.judgements(consumer), gate_run.kept is not None
+    )
+    if not gate_run.candidate.fingerprint:  # it could not be read, so there is nothing to bind a publication to
         ruling = ruling._replace(decision="hold", response="block", quality="unknown")
-    newest = checked.evaluation.newest
-    if ruling.decision == "publish" and not checked.candidate.is_unchanged(context.config, name, newest):
+    newest = gate_run.evaluation.newest
+    if ruling.decision == "publish" and not gate_run.candidate.is_unchanged(context.config, name, newest):
         offered = candidate.original or candidate.location
         raise EbblineError(f"{offered} changed while it was being checked. Nothing was published.")
     with context.store.write(dataset_lock(name)) as db:
-        decision = _commit(db, context, checked, ruling, _snapshot(db, checked, snapshot), author)
+        decision = _commit(db, context, gate_run, ruling, _snapshot(db, gate_run, snapshot), author)
         published = publications.current(db, name, consumer)
         reads = {"published_snapshot": published and published.snapshot, "location": published and published.location}
         return view_of(
@@ -88,10 +90,10 @@ def decide(
         )
 
 
-def _snapshot(db: Db, checked: Checked, name: str) -> Snapshot:
-    evaluation, candidate, dataset = checked.evaluation, checked.candidate, checked.evaluation.dataset
+def _snapshot(db: Db, gate_run: GateRun, name: str) -> Snapshot:
+    evaluation, candidate, dataset = gate_run.evaluation, gate_run.candidate, gate_run.evaluation.dataset
     label, start = dataset.period.label(evaluation.newest), dataset.starts(evaluation.newest)
-    contents = checked.rows, None, candidate.fingerprint, candidate.location, checked.newest_row
+    contents = gate_run.rows, None, candidate.fingerprint, candidate.location, gate_run.newest_row
     offered = Snapshot(NEW, evaluation.name, name, label, start, evaluation.now, *contents)
     if not (known := t.snapshots.last(db, dataset=evaluation.name, name=name)):
         return t.snapshots.add(db, offered)
@@ -116,39 +118,43 @@ def _by_period(db: Db, evaluation: Evaluation, snapshot: Snapshot) -> dict[int, 
     return found
 
 
-def _is_held_for_any(db: Db, checked: Checked, snapshot: Snapshot, consumer: str) -> bool:
+def _is_held_for_any(db: Db, gate_run: GateRun, snapshot: Snapshot, consumer: str) -> bool:
     earlier = (each for each in t.decisions.find(db, snapshot_id=snapshot.id) if each.consumer != consumer)
     last = {each.consumer: each.decision == "hold" or each.response == "override" for each in earlier}
-    readers = checked.evaluation.dataset.consumers.items()
-    rulings = (policy.rule(spec.on_failure, checked.judgements(name)) for name, spec in readers)
+    readers = gate_run.evaluation.dataset.consumers.items()
+    rulings = (policy.rule(spec.on_failure, gate_run.judgements(name)) for name, spec in readers)
     return any(last.values()) or any(ruling.decision == "hold" for ruling in rulings)
 
 
 def _commit(
-    db: Db, context: Context, checked: Checked, ruling: policy.Ruling, snapshot: Snapshot, author: str
+    db: Db, context: Context, gate_run: GateRun, ruling: policy.Ruling, snapshot: Snapshot, author: str
 ) -> GateDecision:
-    evaluation, publishes, content = checked.evaluation, ruling.decision == "publish", checked.kept or checked.candidate
+    evaluation, publishes, content = (
+        gate_run.evaluation,
+        ruling.decision == "publish",
+        gate_run.kept or gate_run.candidate,
+    )
     name, (consumer,), period, now = evaluation.name, evaluation.consumers, evaluation.newest, evaluation.now
     spec, published = evaluation.dataset.consumers[consumer], publications.current(db, name, consumer)
     publications.refuse_older(published, snapshot.name, snapshot.period_start, snapshot.id)
-    is_held = not publishes or _is_held_for_any(db, checked, snapshot, consumer)
+    is_held = not publishes or _is_held_for_any(db, gate_run, snapshot, consumer)
     for measured in evaluation.checks:
-        learning.withhold(evaluation, measured, checked.known[measured.name], is_held)
+        learning.withhold(evaluation, measured, gate_run.known[measured.name], is_held)
     judged = record(db, context.config, evaluation, _by_period(db, evaluation, snapshot), publishes)
 
     # A failure of the published period itself puts that publication in doubt too.
-    notes, restored, restores = checked.notes.copy(), None, (ruling.response, ruling.quality) == ("restore", "failing")
+    notes, restored, restores = gate_run.notes.copy(), None, (ruling.response, ruling.quality) == ("restore", "failing")
     if restores and published and published.period_start == snapshot.period_start:
-        restored = publications.before(db, published)
+        restored = publications.previous(db, published)
         notes += [f"Restored {restored.snapshot} in place of {published.snapshot}."] if restored else []
     notes += [f"Fallback: {spec.fallback}"] if spec.fallback and not publishes else []
     decision = GateDecision(
         NEW, snapshot.id, name, consumer, *ruling, location=content.location, fingerprint=content.fingerprint,
         result_ids=[result.id for each in judged for result in each.results], notes=notes,
         policy=spec.model_dump(mode="json", exclude_defaults=True), diagnosis=diagnosis_of(evaluation, period),
-        quarantine=checked.quarantine, previous_id=published.id if published else None,
+        quarantine=gate_run.quarantine, previous_id=published.id if published else None,
         author=author, reason=None, decided_at=now,
-        holds_on=checked.holds_on(consumer), inherited_ids=[result.id for result in checked.inherited.results],
+        holds_on=gate_run.holds_on(consumer), inherited_ids=[result.id for result in gate_run.inherited.results],
         snapshot=snapshot.name, period=snapshot.period, period_start=snapshot.period_start,
         offered_at=snapshot.created_at, rows=snapshot.rows, newest_row=snapshot.newest_row,
     )  # fmt: skip
@@ -156,9 +162,9 @@ def _commit(
     if publishes or restored:
         publications.point_at(db, restored or decision)
     repeated = published and (published.snapshot_id, published.location) == (snapshot.id, content.location)
-    if checked.quarantine and checked.set_aside and not repeated:
-        rows, due = checked.quarantine["rows"], now + spec.quarantine.review_within
-        t.quarantines.add(db, SetAside(NEW, decision.id, name, consumer, checked.set_aside, rows, due))
+    if gate_run.quarantine and gate_run.set_aside and not repeated:
+        rows, due = gate_run.quarantine["rows"], now + spec.quarantine.review_within
+        t.quarantines.add(db, QuarantinedRows(NEW, decision.id, name, consumer, gate_run.set_aside, rows, due))
     validate_period(db, evaluation, consumer, period, publishes and is_good(judged), bool(restored))
     _keep_up(db, context.config, evaluation, snapshot, publishes)
     return decision

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from ebbline.common.errors import NotFound
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.config.consumers import Consumer
 from ebbline.evaluation.evidence import judge_again
 from ebbline.evaluation.gates import policy, quarantine
@@ -32,7 +32,7 @@ def explain_decision(db: Db, number: int) -> Json:
         check = checks[result.rule_version_id]
         weighed.append(policy.weigh(check, row.consumer, judge_again(check, result), row.holds_on))
     consumer = Consumer.model_validate(row.policy)
-    within_limits = row.quarantine is not None and not quarantine.beyond(row.quarantine, consumer.quarantine)
+    within_limits = row.quarantine is not None and not quarantine.exceeded_limit(row.quarantine, consumer.quarantine)
     return decision_summary(row) | {
         "policy": row.policy,
         "replayed_decision": policy.rule(consumer.on_failure, weighed, within_limits).decision,
@@ -42,5 +42,7 @@ def explain_decision(db: Db, number: int) -> Json:
 
 
 def decision_summary(row: GateDecision) -> Json:
-    decided = pick(row, "dataset consumer snapshot period decision response quality location fingerprint")
-    return {"id": f"gate-{row.id}"} | decided | pick(row, "author reason decided_at notes diagnosis quarantine")
+    decided = select_fields(row, "dataset consumer snapshot period decision response quality location fingerprint")
+    return (
+        {"id": f"gate-{row.id}"} | decided | select_fields(row, "author reason decided_at notes diagnosis quarantine")
+    )

@@ -14,7 +14,7 @@ from ebbline.store.incidents import open_or_unrepaired
 from ebbline.store.records import StoredResult
 from ebbline.store.results import newest_results
 from ebbline.store.table import Db
-from ebbline_router.incidents import ACCEPTING, Incident, Occurrence
+from ebbline_router.incidents import ACCEPTING, IncidentRecord, Occurrence
 from ebbline_router.terms import Severity, gravity
 
 MAX_RESULTS = 20
@@ -112,7 +112,7 @@ def _failing(db: Db, config: Config, name: str, child: Dataset, consumer: str, s
                 yield occurrence.result_ids[0]
 
 
-def _is_accepted(incident: Incident, occurrence: Occurrence) -> bool:
+def _is_accepted(incident: IncidentRecord, occurrence: Occurrence) -> bool:
     """Tell whether a verdict accepts the occurrence. `expected` keeps later periods quiet, but does not accept them."""
     if incident.verdict != "expected" or occurrence.episode_id:
         return incident.verdict_on(occurrence) in ACCEPTING

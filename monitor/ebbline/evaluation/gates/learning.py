@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ebbline.common.observations import Observation
 from ebbline.evaluation.gaps import fill_gaps
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.scanning import observe, scan
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
@@ -42,7 +42,7 @@ def backfill(evaluation: Evaluation, session: SourceSession) -> None:
             observe(copy)
 
 
-def known_values(measured: Measured, span: Span) -> KnownValues:
+def known_values(measured: MeasuredCheck, span: Span) -> KnownValues:
     """Return a check's good observations within a span."""
     history = measured.history
     return {
@@ -53,17 +53,17 @@ def known_values(measured: Measured, span: Span) -> KnownValues:
     }
 
 
-def unchanged_periods(measured: Measured, known: KnownValues) -> set[int]:
+def unchanged_periods(measured: MeasuredCheck, known: KnownValues) -> set[int]:
     """Return the periods in which every slice of the candidate has the value that is on record."""
     changed = set()
     for (period, name), reading in measured.readings.items():
         before = known.get((name, period))
-        if not before or before.observation.value != measured.point(reading):
+        if not before or before.observation.value != measured.observed_value(reading):
             changed.add(period)
     return {period for period, _ in measured.readings} - changed
 
 
-def withhold(evaluation: Evaluation, measured: Measured, known: KnownValues, is_held: bool) -> None:
+def withhold(evaluation: Evaluation, measured: MeasuredCheck, known: KnownValues, is_held: bool) -> None:
     """Keep a held candidate out of training, or release the holds that a published one mends.
 
     A held value stays for a verdict to refer to, unless its period already had a good one.

@@ -8,8 +8,8 @@ from itertools import accumulate
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.views import grouped
 from ebbline.evaluation.gates.candidates import newest_row
-from ebbline.evaluation.gates.policy import NOT_YET_KNOWN
-from ebbline.evaluation.model import Evaluation, Measured, Outcome
+from ebbline.evaluation.gates.policy import is_amiss
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.sources.engines.base import Relation
 from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
 from ebbline.sources.table import Table
@@ -78,11 +78,13 @@ class EarlierPeriods:
         )
 
 
-def keep_what_matters(evaluation: Evaluation, measured: Measured, earlier: EarlierPeriods, unchanged: set[int]) -> None:
+def keep_what_matters(
+    evaluation: Evaluation, measured: MeasuredCheck, earlier: EarlierPeriods, unchanged: set[int]
+) -> None:
     """Of the earlier periods, keep the outcomes that are amiss, and the passes that mend a failure on record."""
     outcomes, history_until = measured.outcomes, evaluation.adopts_before(measured)
     for period, keys in grouped(outcomes, lambda key: key[0]).items():
-        faults = [key for key in keys if is_amiss(outcomes[key])]
+        faults = [key for key in keys if is_amiss(outcomes[key].judgement)]
         # A first run does not alert on old history, and neither does a copy of it. Bad rows are bad at any age.
         is_history = period in unchanged and period < history_until and measured.check.metric.kind != "bad_rows"
         is_accepted = (measured.name, period) in earlier.accepted and all(map(measured.verdict_stands, faults))
@@ -91,7 +93,3 @@ def keep_what_matters(evaluation: Evaluation, measured: Measured, earlier: Earli
         if period != evaluation.newest and not mends and (not faults or is_history or is_accepted):
             for key in keys:
                 del outcomes[key]
-
-
-def is_amiss(outcome: Outcome) -> bool:
-    return outcome.judgement.state != "pass" and outcome.judgement.code not in NOT_YET_KNOWN

@@ -28,6 +28,11 @@ class Ruling(NamedTuple):
     quality: Quality
 
 
+def is_amiss(judgement: Judgement) -> bool:
+    """Whether it fails, or lacks evidence for another reason than that the table is young or empty."""
+    return judgement.state != "pass" and judgement.code not in NOT_YET_KNOWN
+
+
 def holding_severity(checks: Collection[Check], consumer: str) -> Severity | None:
     """Return the lowest severity that holds the consumer's gate, which is `warn` if no check is critical for it.
 
@@ -48,9 +53,9 @@ def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity 
     # Doubt about an unusual day never pages, but it holds as any other lack of evidence does.
     uncapped = replace(judgement, at_most_warn=False) if judgement.code == "unusual_day" else judgement
     severity = check.severity_for(consumer, uncapped)
-    is_amiss = judgement.state == "fail" or (judgement.code not in NOT_YET_KNOWN and not check.on_unknown)
+    counts = judgement.state == "fail" or (is_amiss(judgement) and not check.on_unknown)
     # A check that is critical for others was made a warning for this consumer on purpose.
-    by_warning = holds_on == severity == "warn" and is_amiss and not check.may_page
+    by_warning = holds_on == severity == "warn" and counts and not check.may_page
     is_held = holds(judgement.state, "critical" if by_warning else severity)
     return GateResult(
         check.metric.kind == "bad_rows", judgement.state, check.severity_for(consumer, judgement), is_held

@@ -127,7 +127,7 @@ def _completeness(db: Db, results: list[StoredResult]) -> float | None:
     return min(known) if known and len(known) == len(shares) else None
 
 
-def before(db: Db, published: GateDecision) -> GateDecision | None:
+def previous(db: Db, published: GateDecision) -> GateDecision | None:
     """Return the publication that this one replaced, passing over repeats of the same snapshot."""
     earlier: GateDecision | None = published
     while earlier and earlier.snapshot_id == published.snapshot_id:
@@ -146,7 +146,7 @@ def rollback(context: Context, name: str, consumer: str, author: str, reason: st
     context.config.consumer(name, consumer)
     with context.store.write(dataset_lock(name)) as db:
         published = current(db, name, consumer)
-        earlier = published and before(db, published)
+        earlier = published and previous(db, published)
         if not published or not earlier:
             raise NotFound(f"{consumer} has no earlier publication of {name} to go back to")
         if Path(earlier.location).is_absolute() and not Path(earlier.location).is_file():
@@ -174,6 +174,6 @@ def override(context: Context, name: str, consumer: str, snapshot: str, author: 
         refuse_older(published, snapshot, held.period_start, held.snapshot_id)
         note = f"{snapshot} was published by override of {author}: {reason}"
         for incident in t.incidents.find(db, dataset=name, consumer=consumer, resolved_at=None, gated=True):
-            save(db, incident, incident.noting(now, "override", note, author))
+            save(db, incident, incident.with_note(now, "override", note, author))
         overridden = held._replace(response="override", quality="overridden", quarantine=None, notes=[note])
         return _republish(db, overridden._replace(previous_id=published.id if published else None), author, reason, now)

@@ -108,7 +108,7 @@ def _figures(rows: int, bad: int, *value_sums: Decimal | float | None) -> Json:
     return figures
 
 
-def beyond(figures: Json, limits: Quarantine) -> str | None:
+def exceeded_limit(figures: Json, limits: Quarantine) -> str | None:
     """Return why the bad rows may not be set aside, or None if they may."""
     if not figures["rows"]:
         return "no row could be singled out"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.common.errors import EbblineError, NotFound
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.gates.policy import holding_checks
 from ebbline.evaluation.gates.quarantine import Split
@@ -13,7 +13,7 @@ from ebbline.sources.session import SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import SERVICE
-from ebbline.store.records import SetAside
+from ebbline.store.records import QuarantinedRows
 from ebbline.store.table import Db
 
 
@@ -22,14 +22,14 @@ def list_quarantines(context: Context, closed_too: bool) -> list[Json]:
         rows = t.quarantines.find(db) if closed_too else t.quarantines.find(db, status="open")
         decisions = {decision.id: decision for decision in t.decisions.find(db, id=[row.decision_id for row in rows])}
     return [
-        pick(row, "id dataset consumer location status rows review_by closed_by note closed_at")
+        select_fields(row, "id dataset consumer location status rows review_by closed_by note closed_at")
         | {"snapshot": decisions[row.decision_id].snapshot, "figures": decisions[row.decision_id].quarantine}
         | {"overdue": row.status == "open" and row.review_by < context.clock()}
         for row in rows
     ]
 
 
-def _open_quarantine(db: Db, number: int) -> SetAside:
+def _open_quarantine(db: Db, number: int) -> QuarantinedRows:
     if not (row := t.quarantines.last(db, id=number)):
         raise NotFound(f"no quarantine {number}. See `ebbline quarantine list`.")
     if row.status != "open":

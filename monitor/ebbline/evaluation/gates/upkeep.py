@@ -10,15 +10,15 @@ from ebbline.common import words
 from ebbline.common.readings import Reading
 from ebbline.config.model import Config
 from ebbline.evaluation.gates import publications
-from ebbline.evaluation.model import Evaluation, Measured, Outcome
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer, published_decisions
-from ebbline.store.records import SetAside
+from ebbline.store.records import QuarantinedRows
 from ebbline.store.table import Db
 from ebbline_router.terms import highest
 
 
-def _none_overdue(listed: list[SetAside]) -> Judgement:
+def _none_overdue(listed: list[QuarantinedRows]) -> Judgement:
     if not (waiting := [entry for entry in listed if entry.status == "open"]):
         return Judgement("pass", "reviewed", "No rows are in quarantine.")
     rows, deadline = sum(entry.rows for entry in waiting), min(entry.review_by for entry in waiting)
@@ -27,13 +27,13 @@ def _none_overdue(listed: list[SetAside]) -> Judgement:
     )
 
 
-def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measured]:
+def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[MeasuredCheck]:
     name, dataset, now, found = evaluation.name, evaluation.dataset, evaluation.now, []
     owner = config.owner_of(name) or config.owner_of(name, next(iter(dataset.checks), None))
 
     def add(key: str, consumer: str, check: Check, value: int, judgement: Judgement) -> None:
         outcomes = {(evaluation.newest, ""): Outcome(Reading(Decimal(value)), judgement)}
-        found.append(Measured(key, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer))
+        found.append(MeasuredCheck(key, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer))
 
     for published in published_decisions(db, dataset=name, consumer=evaluation.consumers):
         last = last_offer(db, name, consumer := published.consumer) or published

@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from ebbline.evaluation.evidence import reading_of
-from ebbline.evaluation.model import CachedResults, Evaluation, Measured
+from ebbline.evaluation.model import CachedResults, Evaluation, MeasuredCheck
 from ebbline.evaluation.scheduled.periods import Digests
 from ebbline.store import tables as t
 from ebbline.store.table import Db
-from ebbline_router.incidents import Incident, Notice
+from ebbline_router.incidents import IncidentRecord, Notice
 
 
 class ResultCache:
     """The results of a dataset's last run, as far as they hold under the rules in force."""
 
-    def __init__(self, db: Db, evaluation: Evaluation, incidents: Collection[Incident]) -> None:
+    def __init__(self, db: Db, evaluation: Evaluation, incidents: Collection[IncidentRecord]) -> None:
         self.evaluation = evaluation
         self.results: dict[str, CachedResults] = {}  # by check
         self.source_version: str | None = None
@@ -42,7 +42,7 @@ class ResultCache:
         passing = {name for name, cached in self.results.items() if cached.state == "pass"}
         checks = (measured for measured in self.evaluation.checks if measured.name in passing)
         self._reuse(measured for measured in checks if measured.check.metric.extent == "whole_table")
-        if self.evaluation.standing:  # those results are not of this version
+        if self.evaluation.reused:  # those results are not of this version
             self.evaluation.source_version = None
 
     def reuse_for_equal_readings(self, known: Mapping[int, Digests]) -> None:
@@ -53,17 +53,17 @@ class ResultCache:
             read = (measured for measured in evaluation.checks if measured.digest in newest and not measured.error)
             self._reuse(measured for measured in read if not measured.history.changed)
 
-    def _reuse(self, checks: Iterable[Measured]) -> None:
+    def _reuse(self, checks: Iterable[MeasuredCheck]) -> None:
         """Take these checks out of the evaluation, where they have results for its period."""
         evaluation = self.evaluation
         if self.period != evaluation.newest:
             return
         for measured in checks:
             if measured.name in self.results and measured.check.metric.kind != "age":
-                evaluation.standing[measured.name] = self.results[measured.name]
-        if evaluation.standing and self.rows is not None:
+                evaluation.reused[measured.name] = self.results[measured.name]
+        if evaluation.reused and self.rows is not None:
             evaluation.row_counts.setdefault(evaluation.newest, self.rows)
-        evaluation.checks = [measured for measured in evaluation.checks if measured.name not in evaluation.standing]
+        evaluation.checks = [measured for measured in evaluation.checks if measured.name not in evaluation.reused]
 
     def recall_readings(self, db: Db) -> None:
         """Give the checks of an unchanged table the readings that a scan would, where those are known."""
@@ -77,7 +77,7 @@ class ResultCache:
             if metric.kind == "age" or (not is_timed and cached.state != "fail"):
                 self._recall(db, measured, cached)
 
-    def _recall(self, db: Db, measured: Measured, cached: CachedResults) -> None:
+    def _recall(self, db: Db, measured: MeasuredCheck, cached: CachedResults) -> None:
         assert self.period is not None
         evaluation, readings = self.evaluation, {}
         for result in t.results.find(db, id=cached.result_ids):
@@ -88,6 +88,6 @@ class ResultCache:
         measured.readings, measured.is_recalled = readings, bool(readings)
 
 
-def _awaits_another_look(incident: Incident) -> bool:
+def _awaits_another_look(incident: IncidentRecord) -> bool:
     """Whether an open incident moves on with its check's next judgement, whatever that shows."""
     return not incident.resolved_at and bool(incident.notice == Notice.FOLDED or incident.gated or incident.passes)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from ebbline.common.words import digest
 from ebbline.evaluation.gaps import week_of
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
 from ebbline.store.records import Snapshot
 from ebbline.store.table import NOT_NULL, Between, Db
-from ebbline_router.incidents import Incident
+from ebbline_router.incidents import IncidentRecord
 
 Digests = Mapping[str, str]  # of one period's readings, by metric
 
@@ -25,7 +25,7 @@ def choose_spans(evaluation: Evaluation) -> None:
         measured.span, measured.recent = spans.get(measured.name) or commonest or _spans_of(evaluation, measured)
 
 
-def _spans_of(evaluation: Evaluation, measured: Measured) -> tuple[Span, Span]:
+def _spans_of(evaluation: Evaluation, measured: MeasuredCheck) -> tuple[Span, Span]:
     dataset, newest, history = evaluation.dataset, evaluation.newest, measured.history
     if not dataset.timed:
         return Span(newest, newest, whole=True), Span(newest, newest, whole=True)
@@ -41,7 +41,7 @@ def _spans_of(evaluation: Evaluation, measured: Measured) -> tuple[Span, Span]:
     return recent, recent
 
 
-def drop_known_past(measured: Measured) -> None:
+def drop_known_past(measured: MeasuredCheck) -> None:
     """Drop the readings from before `revisit`, unless they reach further back than the history does."""
     first, last, recent = measured.history.first, measured.history.last, measured.recent
     if first is None or last is None or last > recent.last:
@@ -51,7 +51,7 @@ def drop_known_past(measured: Measured) -> None:
         measured.readings = {key: reading for key, reading in measured.readings.items() if key[0] >= recent.first}
 
 
-def unrepaired_periods(evaluation: Evaluation, incidents: list[Incident]) -> dict[str, set[int]]:
+def unrepaired_periods(evaluation: Evaluation, incidents: list[IncidentRecord]) -> dict[str, set[int]]:
     """Return, by check, the bad periods before `revisit`. They are watched for a repair while they are in reach."""
     dated = {measured.name: measured for measured in evaluation.checks if not measured.check.metric.describes_now}
     by_check = defaultdict[str, set[int]](set)
@@ -86,7 +86,7 @@ def has_changed(known: Digests, now: Digests) -> bool:
 
 
 def choose_periods(
-    evaluation: Evaluation, measured: Measured, unrepaired: set[int], known: Mapping[int, Digests]
+    evaluation: Evaluation, measured: MeasuredCheck, unrepaired: set[int], known: Mapping[int, Digests]
 ) -> None:
     """Choose the newest period, those that are new, and any earlier one whose readings have changed."""
     metric, last = measured.check.metric, measured.history.last
@@ -104,13 +104,13 @@ def choose_periods(
     measured.revisited = {period for period in measured.periods if last is not None and period <= last}
 
 
-def _digests_by_period(measured: Measured, unrepaired: set[int]) -> dict[int, Digests]:
+def _digests_by_period(measured: MeasuredCheck, unrepaired: set[int]) -> dict[int, Digests]:
     """Return the digests of the periods that may be judged. A sampled metric has none, as it always differs."""
     assert measured.digest
     metric, entries = measured.check.metric, defaultdict(list)
     for (period, name), reading in measured.readings.items():
         if period >= measured.recent.first or period in unrepaired:
-            details = metric.of_period(reading.details)
+            details = metric.snapshot_details(reading.details)
             entries[period].append((name, reading.value, reading.numerator, reading.denominator, details))
     if not metric.repeatable:
         return {period: {} for period in entries}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ebbline.config.model import Config
-from ebbline.evaluation.model import Evaluation, Judged
+from ebbline.evaluation.model import Evaluation, JudgedPeriod
 from ebbline.evaluation.recording import is_good, record, validate_period
 from ebbline.evaluation.scheduled.periods import has_changed, last_snapshots
 from ebbline.store import tables as t
@@ -22,11 +22,11 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     judged = record(db, config, evaluation, snapshots)
     _validate_periods(db, evaluation, judged)
     checks = list(dict.fromkeys([*evaluation.dataset.checks, *(measured.name for measured in evaluation.checks)]))
-    if not evaluation.standing:  # otherwise its rules are those of the last time
+    if not evaluation.reused:  # otherwise its rules are those of the last time
         forget_other_checks(db, evaluation.name, checks, evaluation.consumers)
 
     newest = [each for each in judged if each.period == evaluation.newest]
-    newest_ids = defaultdict(list, {name: cached.result_ids for name, cached in evaluation.standing.items()})
+    newest_ids = defaultdict(list, {name: cached.result_ids for name, cached in evaluation.reused.items()})
     for each in newest:
         newest_ids[each.measured.name] += [result.id for result in each.results]
     _store_state(db, evaluation, snapshots[evaluation.newest], newest, newest_ids)
@@ -56,10 +56,10 @@ def take_snapshots(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[in
     return taken
 
 
-def _validate_periods(db: Db, evaluation: Evaluation, judged: list[Judged]) -> None:
+def _validate_periods(db: Db, evaluation: Evaluation, judged: list[JudgedPeriod]) -> None:
     """Note which periods are good for the consumers that have no gate to say so."""
     gated = {measured.only_for for measured in evaluation.checks}
-    cached_passes = sum(cached.state == "pass" for cached in evaluation.standing.values())
+    cached_passes = sum(cached.state == "pass" for cached in evaluation.reused.values())
     by_period = defaultdict(list)
     for each in judged:
         if each.consumer not in gated:
@@ -77,13 +77,13 @@ def _validate_periods(db: Db, evaluation: Evaluation, judged: list[Judged]) -> N
 
 
 def _store_state(
-    db: Db, evaluation: Evaluation, snapshot: Snapshot, newest: list[Judged], result_ids: dict[str, list[int]]
+    db: Db, evaluation: Evaluation, snapshot: Snapshot, newest: list[JudgedPeriod], result_ids: dict[str, list[int]]
 ) -> None:
     """Store what the scheduler and the next run need to know of this one."""
     before = t.dataset_states.last(db, dataset=evaluation.name)
     if before and before.period_start > snapshot.period_start and before.evaluated_at > evaluation.now:
         return
-    cached: dict[str, tuple[State, list[int]]] = dict(evaluation.standing)
+    cached: dict[str, tuple[State, list[int]]] = dict(evaluation.reused)
     states = defaultdict[str, set[State]](set)
     for each in newest:
         measured = each.measured
@@ -91,7 +91,7 @@ def _store_state(
             states[measured.name] |= {result.state for result in each.results}
     cached |= {name: (min(found, key=WORST_FIRST.__getitem__), result_ids[name]) for name, found in states.items()}
 
-    before_reuse = before if evaluation.standing else None
+    before_reuse = before if evaluation.reused else None
     is_overtaken = before_reuse and before_reuse.standing is None  # by a verdict that came while this was measured
     state = DatasetState(
         dataset=evaluation.name,
@@ -108,7 +108,7 @@ def _store_state(
     t.dataset_states.put(db, [state])
 
 
-def _may_change(db: Db, evaluation: Evaluation, newest: list[Judged]) -> bool:
+def _may_change(db: Db, evaluation: Evaluation, newest: list[JudgedPeriod]) -> bool:
     """Whether another run within the same period could find something else."""
     results = (result for each in newest for result in each.results)
     if any(each.measured.check.metric.describes_now for each in newest):

@@ -9,13 +9,13 @@ from ebbline.common.views import grouped
 from ebbline.common.words import digest
 from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_absences, fill_gaps, recent_past
-from ebbline.evaluation.model import Evaluation, Measured
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.scanning import observe, scan, scope_of
 from ebbline.evaluation.scheduled import periods
 from ebbline.evaluation.scheduled.cached_results import ResultCache
 from ebbline.evaluation.scheduled.recording import snapshot_name
-from ebbline.sources.scanner import Crowded, Scanner, Span
+from ebbline.sources.scanner import Scanner, Span, TooManyCells
 from ebbline.sources.session import Connections, SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
@@ -108,15 +108,15 @@ class ScheduledRun(Pipeline):
             return
         unread = [measured for measured in evaluation.checks if not measured.is_recalled]
         evaluation.row_counts |= scan(evaluation, self.session, unread, most_cells=MOST_CELLS)
-        crowded = (measured for measured in unread if isinstance(measured.error, Crowded))
+        crowded = (measured for measured in unread if isinstance(measured.error, TooManyCells))
         for spans, checks in grouped(crowded, lambda measured: (measured.span, measured.recent)).items():
             self._read_in_parts(checks, *spans)
         for measured in evaluation.checks:
             periods.drop_known_past(measured)
 
-    def _read_in_parts(self, checks: Sequence[Measured], span: Span, recent: Span) -> None:
+    def _read_in_parts(self, checks: Sequence[MeasuredCheck], span: Span, recent: Span) -> None:
         """Read and store a history with too many slices for memory a part at a time, and then its recent periods."""
-        step = min(measured.error.periods for measured in checks if isinstance(measured.error, Crowded))
+        step = min(measured.error.periods for measured in checks if isinstance(measured.error, TooManyCells))
         firsts = (None if measured.history.last is None else measured.history.first for measured in checks)
         past_end = min(max(first or recent.first for first in firsts), recent.first)  # the rest is stored already
         for measured in checks:
@@ -128,7 +128,7 @@ class ScheduledRun(Pipeline):
             measured.span = measured.recent = recent
         self.evaluation.row_counts |= scan(self.evaluation, self.session, checks)
 
-    def _store_past(self, checks: Sequence[Measured], part: Span, past_end: int) -> None:
+    def _store_past(self, checks: Sequence[MeasuredCheck], part: Span, past_end: int) -> None:
         """No period is marked as measured, so after a crash this starts again, and judges none of them."""
         evaluation = self.evaluation
         for measured in checks:

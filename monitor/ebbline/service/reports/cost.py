@@ -37,7 +37,7 @@ def _advice(dataset: Dataset, table: FoundTable) -> str | None:
     is_small = table.rows is not None and table.rows < WORTH_AN_INDEX
     if not dataset.time or table.indexed is None or is_small:
         return None
-    indexed = set(map(words.fold, table.indexed))
-    if missing := [name for name in (dataset.time, dataset.changed_at) if name and words.fold(name) not in indexed]:
+    indexed = set(map(words.name_key, table.indexed))
+    if missing := [name for name in (dataset.time, dataset.changed_at) if name and words.name_key(name) not in indexed]:
         return f"No index or partition starts with {' or '.join(missing)}, so each period reads the whole table."
     return None

@@ -3,7 +3,7 @@
 from operator import itemgetter
 
 from ebbline.common import words
-from ebbline.common.views import pick
+from ebbline.common.views import select_fields
 from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain, plain_columns
@@ -71,7 +71,7 @@ def _weak_spots(db: Db, config: Config) -> ReportTable:
 
 
 def _misses(db: Db) -> ReportTable:
-    rows = [pick(miss, "dataset note author at id") for miss in reversed(t.misses.find(db, withdrawn_by=None))]
+    rows = [select_fields(miss, "dataset note author at id") for miss in reversed(t.misses.find(db, withdrawn_by=None))]
     columns = {
         "Dataset": plain("dataset"),
         "What was missed": plain("note"),

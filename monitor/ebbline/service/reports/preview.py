@@ -7,7 +7,7 @@ from datetime import datetime
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import Baseline, Evidence, LearnedBand
 from ebbline.common import words
-from ebbline.common.readings import Key
+from ebbline.common.readings import ReadingKey
 from ebbline.config.model import Config
 from ebbline.evaluation.evidence import judge_again
 from ebbline.evaluation.model import Evaluation, Outcome
@@ -74,7 +74,7 @@ def _effect(db: Db, evaluation: Evaluation, key: str, before: RuleVersion | None
     if check and not history:
         return figures | {"summary": "It measures something that has no stored history, so it cannot be replayed."}
     sentences = []
-    outcomes: dict[Key, Outcome] = {}
+    outcomes: dict[ReadingKey, Outcome] = {}
     if check and history:
         load_values(db, [history], (history.last or 0) - dataset.history_periods + 1, history.last or 0)
         old = check_of(before.definition) if before and before.metric_id == history.metric_id else None
@@ -120,7 +120,7 @@ def _states_of_results(db: Db, history: History, *checks: Check | None) -> list[
     return [{key: judge_again(check, row).state for key, row in newest.items()} if check else {} for check in checks]
 
 
-def _states(outcomes: Mapping[Key, Outcome]) -> States:
+def _states(outcomes: Mapping[ReadingKey, Outcome]) -> States:
     return {key: outcome.judgement.state for key, outcome in outcomes.items()}
 
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from ebbline.checks.base import Definition
 from ebbline.common import words
 from ebbline.common.settings.values import parse_amount, parse_duration
-from ebbline.common.views import Json, pick
+from ebbline.common.views import Json, select_fields
 from ebbline.config.model import Config
 from ebbline.evaluation.replay import Replay
 from ebbline.service.reports.report import ReportTable, check_name, plain
@@ -23,7 +23,7 @@ LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "m
 
 def recommendations(db: Db, config: Config) -> ReportTable:
     advised = (rule for rule in t.rules.find(db, advice=NOT_NULL) if _is_in(config, rule.dataset, rule.check))
-    rows: list[Json] = [pick(rule, "dataset check") | dict(rule.advice or {}) for rule in advised]
+    rows: list[Json] = [select_fields(rule, "dataset check") | dict(rule.advice or {}) for rule in advised]
     rows.sort(key=lambda row: (-row["pages_dropped"], -row["dropped"], row["dataset"], row["check"]))
     columns = {
         "Check": check_name,

@@ -15,7 +15,7 @@ from ebbline.common.personal import without_values
 from ebbline.common.secrets import scrub
 from ebbline.sources.engines.columns import Column, ColumnType, type_of
 from ebbline.sources.engines.dialect import Dialect
-from ebbline.sources.engines.listing import CatalogueSql, Listed
+from ebbline.sources.engines.listing import CatalogueEntry, CatalogueSql
 
 Row = tuple[Any, ...]
 
@@ -29,7 +29,7 @@ class Relation(NamedTuple):
     inferred: bool = False  # Its types were inferred from its values.
 
 
-class Cost(NamedTuple):
+class QueryCost(NamedTuple):
     sql: str
     seconds: float
     rows_fetched: int
@@ -48,7 +48,7 @@ class Engine(ABC):
         self.timeout = timeout
         self.url = url
         self.home = home
-        self.costs: list[Cost] = []
+        self.costs: list[QueryCost] = []
         self.rehearsing = False  # Queries are checked, but read no rows.
         self.outage: SourceDown | None = None  # set once the source has stopped answering
 
@@ -57,7 +57,7 @@ class Engine(ABC):
         started = time.perf_counter()
         most = -1 if self.rehearsing else most
         rows = self._fetch_data(sql if most is None else self.limited(sql, most + 1))
-        self.costs.append(Cost(sql, time.perf_counter() - started, len(rows)))
+        self.costs.append(QueryCost(sql, time.perf_counter() - started, len(rows)))
         return rows
 
     def peek(self, sql: str) -> list[Row]:
@@ -87,7 +87,7 @@ class Engine(ABC):
         """Quote each part of a config's table name, which may hold a space or be a reserved word."""
         return ".".join(map(self.sql.quote, self._name_parts(written)))
 
-    def written(self, part: str) -> str:
+    def config_spelling(self, part: str) -> str:
         """Write a name from the catalogue as a config would have it."""
         return part if re.fullmatch(r"[a-z_][a-z0-9_]*", part) else self.sql.quote(part)
 
@@ -113,7 +113,7 @@ class Engine(ABC):
             return SourceDown(self.name, cause)
         return Unmeasurable(code, f"The query failed: {cause}.")
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[CatalogueEntry]:
         """List the tables and views of every schema but the engine's own."""
         return self.catalogue.read(self._fetch, self.sql.name)
 

@@ -9,7 +9,7 @@ from ebbline.common.words import digest
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
-from ebbline.sources.engines.listing import Listed, list_tables
+from ebbline.sources.engines.listing import CatalogueEntry, list_tables
 from ebbline.sources.engines.remote import TAG, Remote
 
 MOST_BYTES = 100 * 2**30  # billed for one query, unless the URL says otherwise
@@ -90,11 +90,11 @@ class BigQuery(Remote):
             fields = self.connection.query_and_wait(f"SELECT * FROM {relation} LIMIT 0", job_retry=None).schema
         return [(field.name, "ARRAY" if field.mode == "REPEATED" else field.field_type) for field in fields]
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[CatalogueEntry]:
         """List the tables through the API, which is free. Each query of the information schema is billed."""
         return self._guarded(self._listed)
 
-    def _listed(self) -> list[Listed]:
+    def _listed(self) -> list[CatalogueEntry]:
         rows: list[Row] = []
         partitioned_by = {}
         for dataset in self.connection.list_datasets():

@@ -7,7 +7,7 @@ import sqlglot
 from sqlglot import exp
 
 from ebbline.sources.engines.dialect import PIECES, Dialect
-from ebbline.sources.engines.listing import Listed
+from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.engines.server import Server
 
 _DAY = "CAST({x} AS DATE)"
@@ -49,16 +49,16 @@ class GenericServer(Server):
     def table_name(self, written: str) -> str:
         return written
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[CatalogueEntry]:
         try:
             return self._in_time(self._inspected)
         except (sa.exc.SQLAlchemyError, NotImplementedError) as error:
             raise self.failure("query_failed", error) from None
 
-    def _inspected(self) -> list[Listed]:
+    def _inspected(self) -> list[CatalogueEntry]:
         inspector = sa.inspect(self.connection)
         return [
-            Listed(schema, name, schema == inspector.default_schema_name, is_view)
+            CatalogueEntry(schema, name, schema == inspector.default_schema_name, is_view)
             for schema in inspector.get_schema_names()
             for is_view, names in ((False, inspector.get_table_names), (True, inspector.get_view_names))
             for name in (names(schema) if schema.lower() != "information_schema" else ())

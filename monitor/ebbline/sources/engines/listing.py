@@ -18,7 +18,7 @@ class ForeignKey(NamedTuple):
 
 
 @dataclass
-class Listed:
+class CatalogueEntry:
     """A table or a view, as the catalogue describes it."""
 
     schema: str
@@ -45,7 +45,7 @@ class CatalogueSql(NamedTuple):
     reads: str = ""  # gives schema and view, schema and table; without it, the view's SQL is parsed
     has_indexes: bool = False
 
-    def read(self, fetch: Callable[[str], Iterable[CatalogueRow]], dialect: str) -> list[Listed]:
+    def read(self, fetch: Callable[[str], Iterable[CatalogueRow]], dialect: str) -> list[CatalogueEntry]:
         tables = list_tables(fetch(self.tables), dialect)
         for listed in tables.values():
             listed.indexed = [] if self.has_indexes and not listed.is_view else None
@@ -71,13 +71,13 @@ def information_schema(current_schema: str) -> CatalogueSql:
     )
 
 
-def list_tables(rows: Iterable[CatalogueRow], dialect: str) -> dict[TableName, Listed]:
+def list_tables(rows: Iterable[CatalogueRow], dialect: str) -> dict[TableName, CatalogueEntry]:
     """Turn the rows of `CatalogueSql.tables` into tables, in order of name, with what each view's SQL reads."""
-    tables: dict[TableName, Listed] = {}
+    tables: dict[TableName, CatalogueEntry] = {}
     view_sql: dict[TableName, str] = {}
     for schema, name, is_default, is_view, row_count, sql in rows:
         size = None if row_count is None or int(row_count) < 0 else int(row_count)
-        tables[schema, name] = Listed(schema, name, bool(is_default), bool(is_view), size)
+        tables[schema, name] = CatalogueEntry(schema, name, bool(is_default), bool(is_view), size)
         if is_view and sql:
             view_sql[schema, name] = sql
     by_lower_case = {(schema.lower(), name.lower()): (schema, name) for schema, name in tables}
@@ -98,7 +98,7 @@ def _tables_in(sql: str, default_schema: str, dialect: str) -> list[TableName]:
     return [((table.db or default_schema).lower(), table.name.lower()) for table in tables]
 
 
-def _add_key(listed: Listed, kind: str, parts: list[CatalogueRow]) -> None:
+def _add_key(listed: CatalogueEntry, kind: str, parts: list[CatalogueRow]) -> None:
     columns, schemas, tables, referenced = map(list, zip(*parts, strict=True))
     if kind == "foreign":
         if all(referenced):

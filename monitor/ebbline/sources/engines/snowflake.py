@@ -94,7 +94,7 @@ class Snowflake(Remote):
     def table_name(self, written: str) -> str:
         return ".".join(map(self.sql.quote, self._stored_parts(written)))
 
-    def written(self, part: str) -> str:
+    def config_spelling(self, part: str) -> str:
         return part.lower() if re.fullmatch(r"[A-Z_][A-Z0-9_]*", part) else self.sql.quote(part)
 
     def version(self, table: str) -> str | None:

@@ -8,7 +8,7 @@ from ebbline.common.errors import ReasonCode
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import ColumnType
 from ebbline.sources.engines.dialect import Dialect
-from ebbline.sources.engines.listing import Listed, list_tables
+from ebbline.sources.engines.listing import CatalogueEntry, list_tables
 from ebbline.sources.engines.remote import TAG, Remote
 
 _PIECES = {
@@ -70,7 +70,7 @@ class Spark(SparkSql):
         with interrupted_after(self.timeout, lambda: self.connection.interruptTag(TAG)):
             return [tuple(row) for row in self.connection.sql(sql).collect()]
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[CatalogueEntry]:
         """List the tables schema by schema, since Spark has no information schema."""
         ((default_schema,),) = self._fetch("SELECT CURRENT_SCHEMA()")
         rows: list[Row] = []

@@ -16,7 +16,7 @@ import polars as pl
 
 from ebbline.common.errors import Unmeasurable, suggest
 from ebbline.common.settings.dataset_spec import ReadOptions
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.engines.json_text import DECODER, ExactNumber, canonical_json
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -48,7 +48,9 @@ class Cells:
         return f"{self.path}:{self.lines[row]}"
 
     def find(self, name: str) -> pl.Series | None:
-        names = [name] if name in self.frame.columns else [c for c in self.frame.columns if fold(c) == fold(name)]
+        names = (
+            [name] if name in self.frame.columns else [c for c in self.frame.columns if name_key(c) == name_key(name)]
+        )
         return self.frame[names[0]] if names else None
 
     def column(self, name: str, hint: str = "") -> pl.Series:
@@ -88,7 +90,7 @@ def read_cells(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> 
 
 def read_parts(path: Path, options: ReadOptions, wanted: Iterable[str] = ()) -> Iterator[Cells]:
     """Read a file in at least one part. The `wanted` columns tell a header from a title that looks like one."""
-    hints = {fold(name) for name in wanted}
+    hints = {name_key(name) for name in wanted}
     if path.suffix.lower() in WORKBOOKS:
         yield _read_workbook(path, options, hints)
         return
@@ -114,8 +116,8 @@ def _cells(path: Path, header: list[str], body: pl.DataFrame, dot_is_decimal: bo
     }
     if not titles:
         raise _no_header(path)
-    keys = [fold(title) for title in titles.values()]
-    if twice := [title for title in titles.values() if keys.count(fold(title)) > 1]:
+    keys = [name_key(title) for title in titles.values()]
+    if twice := [title for title in titles.values() if keys.count(name_key(title)) > 1]:
         raise unreadable(f"{path}: the header names the column {twice[0]!r} twice.")
     padded_titles = sum(title != title.strip() for title in header)
     if padded_titles >= max(len(titles) - 1, 1):  # Then the cells are padded too.
@@ -137,7 +139,7 @@ def _header_index(rows: list[list[str]], hints: set[str], options: ReadOptions) 
     if not widths:
         return None
     width = widths[len(widths) * 3 // 4]
-    hits = [len(hints.intersection(map(fold, cells))) for cells in filled[:30]]
+    hits = [len(hints.intersection(map(name_key, cells))) for cells in filled[:30]]
     if max(hits):
         return max(range(len(hits)), key=lambda index: (hits[index], len(filled[index]), -index))
     for index, cells in enumerate(filled[:30]):
@@ -163,7 +165,7 @@ def _find_header(path: Path, head: str, options: ReadOptions, hints: set[str]) -
         if (index := _header_index([row for row, _ in rows], hints, options)) is not None:
             titles, line = rows[index]
             fits = sum(len(row) <= len(titles) for row, _ in rows[index:]) * 2 > len(rows) - index
-            merit = len(hints.intersection(map(fold, titles))), fits, len(titles)
+            merit = len(hints.intersection(map(name_key, titles))), fits, len(titles)
             by_merit.setdefault(merit, DelimitedHeader(titles, delimiter, line))
     if not by_merit or not any(by_merit[max(by_merit)].titles):
         raise _no_header(path)
@@ -235,7 +237,9 @@ def _read_workbook(path: Path, options: ReadOptions, hints: set[str]) -> Cells:
         if (index := _header_index(rows, hints, options)) is not None:
             tables[name] = rows[index], index
     if len(tables) > 1:
-        tables = {name: table for name, table in tables.items() if hints.intersection(map(fold, table[0]))} or tables
+        tables = {
+            name: table for name, table in tables.items() if hints.intersection(map(name_key, table[0]))
+        } or tables
     if len(tables) > 1:
         raise unreadable(f"{path}: the sheets {', '.join(tables)} each hold a table. Set the option `sheet`.")
     if not tables:

@@ -9,7 +9,7 @@ import polars as pl
 
 from ebbline.common.personal import is_private, quoted
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import MISSING, WRONG_TYPE
 from ebbline.sources.files import dates, numbers
 from ebbline.sources.files.cells import Cells
@@ -91,8 +91,8 @@ class TextTable:
             if name in self.settled.flawed:
                 notes[name]["flaw"] = f"ebbline_flaw_{index}"
                 frame.append(flaws.alias(notes[name]["flaw"]))
-            if fold(name) != name.lower():  # SQL that was written for `order_id` then also reads "Order ID".
-                frame.append(column.values.alias(fold(name)))
+            if name_key(name) != name.lower():  # SQL that was written for `order_id` then also reads "Order ID".
+                frame.append(column.values.alias(name_key(name)))
         return pl.DataFrame(frame).slice(0, rows), notes
 
     def _settle(self, name: str, column: TypedColumn, flaws: pl.Series) -> None:
@@ -148,7 +148,9 @@ class TextTable:
         return TypedColumn(lowered == "true" if text.count() and lowered.is_in(["true", "false"]).all() else text)
 
     def _holds_times(self, name: str, is_numeric: bool) -> bool:
-        must_be_time = fold(name) == fold(self.dataset.time or "") or self._date_format(name) == dates.SPREADSHEET
+        must_be_time = (
+            name_key(name) == name_key(self.dataset.time or "") or self._date_format(name) == dates.SPREADSHEET
+        )
         if is_numeric and not must_be_time:
             return False
         sample = dates.read_times(self.sample.values[name], self._date_format(name))
@@ -156,7 +158,7 @@ class TextTable:
 
     def _date_format(self, name: str) -> str | None:
         date_format = self.dataset.read.date_format
-        is_time = fold(name) in (fold(self.dataset.time or ""), fold(self.dataset.changed_at or ""))
+        is_time = name_key(name) in (name_key(self.dataset.time or ""), name_key(self.dataset.changed_at or ""))
         # Any number could be a spreadsheet's day, so that format is for the dataset's time columns alone.
         return date_format if is_time or date_format != dates.SPREADSHEET else None
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.words import digest, fold
+from ebbline.common.words import digest, name_key
 from ebbline.sources.engines.base import Relation
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.duck import FileEngine
@@ -58,7 +58,7 @@ def _parts(paths: list[Path], dataset: DatasetSpec) -> Iterator[Cells]:
     spellings: dict[str, str] = {}
     for path in paths:
         for part in read_parts(path, dataset.read, dataset.expected_columns()):
-            names = {name: spellings.setdefault(fold(name), name) for name in part.frame.columns}
+            names = {name: spellings.setdefault(name_key(name), name) for name in part.frame.columns}
             if len(set(names.values())) < len(names):
                 raise unreadable(f"{path}: two fields differ only in case or spacing.")
             json_types = None if part.json_types is None else part.json_types.rename(names)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ebbline.common.settings.dataset_spec import Iceberg
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 
 if TYPE_CHECKING:
     from pyarrow.dataset import Expression
@@ -105,7 +105,7 @@ def _iceberg_rows(table: "Table", snapshot: int | None, times: Collection[str]) 
         return pl.scan_iceberg(table, snapshot_id=None if snapshot == table.metadata.current_snapshot_id else snapshot)
     io = PyArrowFileIO(table.io.properties)
     places = [io.parse_location(task.file.file_path, io.properties) for task in tasks]
-    fields = [field for field in schema.fields if fold(field.name) in map(fold, times)]
+    fields = [field for field in schema.fields if name_key(field.name) in map(name_key, times)]
     return arrow.FileSystemDataset.from_paths(
         [path for *_, path in places],
         schema=schema_to_pyarrow(schema, include_field_ids=False),

@@ -8,7 +8,7 @@ from fastapi.responses import Response
 
 from ebbline.alerting.alerts.facts import Facts
 from ebbline.alerting.incidents.groups import IncidentGroup, groups_of, judged_together, whole_alert
-from ebbline.alerting.incidents.silences import batches, lately
+from ebbline.alerting.incidents.silences import batches, recent_silences
 from ebbline.alerting.incidents.story import story_of
 from ebbline.app.datasets.history import PERIODS, last_judged
 from ebbline.app.datasets.search import terms_of
@@ -23,7 +23,7 @@ from ebbline.store import tables as t
 from ebbline.store.incidents import find_incident
 from ebbline.store.lineage import current_graph
 from ebbline.store.table import NOT_NULL, Db, Page
-from ebbline_router.incidents import Incident
+from ebbline_router.incidents import IncidentRecord
 from ebbline_router.lineage import Lineage
 from ebbline_router.terms import Severity, Verdict
 
@@ -45,7 +45,7 @@ def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> 
         paged = fetch_page(fetch, page, ROWS)
         severities = t.incidents.count_by(db, "severity", resolved_at=None)
         unknown = list(dataset_states(db, config, now, config.datasets.keys()).values()).count("unknown")
-        silences = batches(lately(db, now))
+        silences = batches(recent_silences(db, now))
     return show(request, "incidents.html", paged=paged, severities=severities, unknown=unknown, silences=silences)
 
 
@@ -115,7 +115,7 @@ def alert(request: Request, context: Current, number: int, only: bool = False) -
     return show(request, "alert.html", **groups, story=story, charts=charts, hops=hops, watched=bool(dataset))
 
 
-def _chart(db: Db, dataset: Dataset, incident: Incident) -> Chart | None:
+def _chart(db: Db, dataset: Dataset, incident: IncidentRecord) -> Chart | None:
     """Draw the metric that the incident was about, whatever the check has measured since."""
     version = t.rule_versions.last(db, id=incident.rule_version_id)
     if not version or version.definition.get("dataset", {}).get("period", dataset.period) != dataset.period:

@@ -13,7 +13,7 @@ from ebbline.common.observations import FingerprintObservation, Observation, Pro
 from ebbline.common.personal import is_personal_column
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.words import fold
+from ebbline.common.words import name_key
 from ebbline.sources.scanner import Span
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
@@ -50,8 +50,8 @@ class ProfileMetric(Metric):
 
     def _profiled_columns(self, scope: Scope) -> list[ProfiledColumn]:
         table = scope.table
-        left_out = {fold(name) for name in (*self.ignore, table.dataset.time or "")}
-        usable = (column for column in table.columns if fold(column.name) not in left_out and not column.ambiguity)
+        left_out = {name_key(name) for name in (*self.ignore, table.dataset.time or "")}
+        usable = (column for column in table.columns if name_key(column.name) not in left_out and not column.ambiguity)
         return [profiled(table, column, scope.now) for column in usable]
 
     def measure(self, scope: Scope) -> Readings:
@@ -77,7 +77,7 @@ class ProfileMetric(Metric):
         columns = self._profiled_columns(scope)
         hours = _hours(scope)
         asked_for = [scope.table.column(name).name for name in self.segments or ()]
-        unredacted = [c.name for c in columns if c.may_be_named and fold(c.name) not in scope.redacted]
+        unredacted = [c.name for c in columns if c.may_be_named and name_key(c.name) not in scope.redacted]
         nameable = [name for name in unredacted if name in asked_for or not is_personal_column(name)]
         named = [*naming.few_valued(nameable, past), *(name for name in asked_for if name in nameable)]
         counted = profiler.columns([hours, *columns], {HOUR, *named})
