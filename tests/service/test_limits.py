@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from ebbline.alerting.alerts import channels, delivery
+from ebbline.alerting.alerts import delivery
 from ebbline.service import health
 from ebbline.service import work as working
 from ebbline.service.scheduler import Scheduler

@@ -30,8 +30,8 @@ from ebbline.checks.rules.base import (
     amounts_above,
     durations_above,
 )
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
 from ebbline.common.words import Unit

@@ -1,12 +1,18 @@
 """Tells what may be a personal value, by its column's name or by its own shape. Such values stay in the source."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from ebbline.common.words import name_key
 
 REDACTED = "[redacted]"
 _PERSON = "customer|client|user|employee|patient|member|person|contact|author|owner|buyer|seller|driver|guest|student"
+N = TypeVar("N", int, float)
+OTHERS, RANK = "(all others)", "value no. "
+UNNAMED = ("null", OTHERS)
+
+
 _PERSON += "|recipient|sender|passenger|agent|manager|rep|assignee|holder|cardholder|doctor|candidate|payer|payee"
 _PERSONAL_NAME = re.compile(
     rf"""(^|_)(
@@ -97,3 +103,10 @@ def without_values(error: str, query: str = "") -> str:
             if not re.search(whole_word, query):
                 error = re.sub(whole_word, REDACTED, error)
     return _PERSONAL_VALUE.sub(lambda match: match[0] if match[0] in query else REDACTED, error)
+
+
+def by_rank(amounts: Mapping[str, N]) -> dict[str, N]:
+    """Rename each value after its place among the commonest."""
+    named = sorted((amount for name, amount in amounts.items() if name not in UNNAMED), reverse=True)
+    ranked = {f"{RANK}{place}": amount for place, amount in enumerate(named, 1)}
+    return ranked | {name: amounts[name] for name in UNNAMED if name in amounts}

@@ -7,8 +7,7 @@ from typing import TypeVar, cast
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
-from ebbline.common.errors import Unmeasurable
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode, Unmeasurable
 from ebbline_baselines.watch.terms import TableProfile
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode
 
 Keys = dict[str, object]  # of a dataset or a check, as a config would have them
 TableKey = tuple[str, str]  # a source and a place

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from ebbline.common.errors import SourceDown, Unmeasurable
+from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable
 from ebbline.common.personal import REDACTED, is_personal_value, is_private
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import listed
 from ebbline.common.words import digest, name_key
 from ebbline.config.dbt import tables as dbt

@@ -17,13 +17,11 @@ from ebbline.common.errors import NotFound, Unmeasurable, suggest
 from ebbline.common.settings.dataset_spec import DatasetSpec, Source
 from ebbline.common.settings.values import Names, NonEmptyText, StrictModel, Url, listed
 from ebbline.common.words import digest, name_key
-from ebbline.config.consumers import Consumer
 from ebbline.config.discovered import DiscoveredState, Keys
 from ebbline.config.document import Document
 from ebbline.config.expansion import Expansion
 from ebbline.config.lineage.graph import Graph, build_graph
-from ebbline.config.sections import Discover, LineageFiles, Maintenance, Owner
-from ebbline.config.service import Access, Review, Service
+from ebbline.config.sections import Access, Consumer, Discover, LineageFiles, Maintenance, Owner, Review, Service
 from ebbline_router.terms import DEFAULT_CONSUMER
 
 T = TypeVar("T")

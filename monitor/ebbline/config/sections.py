@@ -3,15 +3,31 @@
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from fnmatch import fnmatchcase
-from typing import Self
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, IPvAnyNetwork, field_validator, model_validator
 
-from ebbline.common.settings.values import WEEKDAYS, Duration, Names, NonEmptyText, StrictModel, Weekday, Zone
+from ebbline.common.settings.values import (
+    WEEKDAYS,
+    Allowance,
+    Duration,
+    Names,
+    NonEmptyText,
+    Secret,
+    SecretUrl,
+    Share,
+    StrictModel,
+    Weekday,
+    Zone,
+    parse_amount,
+)
 from ebbline.config.templates import STANDARD
 from ebbline_router.routing_input import Routes
 from ebbline_router.terms import Severity
+
+Response = Literal["block", "warn", "quarantine", "provisional", "restore"]
+Rights = Literal["read", "respond", "admin"]
 
 
 class Escalation(StrictModel):
@@ -102,3 +118,79 @@ def _matches(patterns: Sequence[str], spellings: list[str]) -> bool:
         for pattern in plain
         for name in spellings
     )
+
+
+class Quarantine(StrictModel):
+    max_rows: Allowance = parse_amount("1%")
+    value: NonEmptyText | None = None
+    max_value: Allowance | None = None
+    by: Names = ()
+    review_within: Duration = timedelta(days=3)
+
+    @model_validator(mode="after")
+    def _has_value(self) -> Self:
+        if self.max_value and not self.value:
+            raise ValueError("max_value needs `value`, the column that holds each row's worth")
+        return self
+
+
+class Objective(StrictModel):
+    target: Share
+    within: Duration
+    window: Duration = timedelta(days=30)
+
+
+class Consumer(StrictModel):
+    on_failure: Response = "block"
+    fallback: NonEmptyText | None = None
+    max_age: Duration | None = None
+    quarantine: Quarantine = Quarantine.model_construct()
+    objective: Objective | None = None
+
+
+class Service(StrictModel):
+    tick: Duration = timedelta(seconds=10)
+    lease: Duration = timedelta(seconds=60)
+    time_limit: Duration = timedelta(hours=1)
+    retention: Duration = timedelta(days=90)
+    discover_every: Duration | None = None
+    heartbeat_url: SecretUrl | None = None
+    notify: Names = ()
+
+    @field_validator("tick", "lease", "time_limit", "retention")
+    @classmethod
+    def _positive(cls, span: timedelta) -> timedelta:
+        if not span:
+            raise ValueError("must be more than 0")
+        return span
+
+
+class Token(StrictModel):
+    token: Secret
+    rights: Rights = "read"
+
+
+class Proxy(StrictModel):
+    header: NonEmptyText
+    addresses: tuple[IPvAnyNetwork, ...] = Field(min_length=1)
+    rights: Rights = "respond"
+
+
+class Access(StrictModel):
+    tokens: dict[NonEmptyText, Token] = {}
+    proxy: Proxy | None = None
+
+    @field_validator("tokens")
+    @classmethod
+    def _distinct(cls, tokens: dict[str, Token]) -> dict[str, Token]:
+        holders: dict[str, str] = {}
+        for name, entry in tokens.items():
+            if (first := holders.setdefault(entry.token.get_secret_value(), name)) != name:
+                raise ValueError(f"{first} and {name} have the same token, so nothing could tell their holders apart")
+        return tokens
+
+
+class Review(StrictModel):
+    false_pages_per_week: float = Field(2, ge=0)
+    every: Duration = timedelta(days=180)
+    digest_to: Names = ()

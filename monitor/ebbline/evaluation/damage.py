@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode
 from ebbline.common.words import name_key
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.store.history import values_by_slice

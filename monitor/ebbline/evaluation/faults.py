@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from ebbline.checks.metrics.bad_rows import IN_COLUMN
+from ebbline.checks.types.not_null import IN_COLUMN
 from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
 from ebbline.store.records import StoredResult

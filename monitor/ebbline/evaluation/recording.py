@@ -13,8 +13,7 @@ from ebbline.config.model import Config
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.evidence import pack
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, Outcome
-from ebbline.evaluation.outages import track_outages
-from ebbline.evaluation.tracking import track_incidents
+from ebbline.evaluation.tracking import track_incidents, track_outages
 from ebbline.evaluation.versions import store_versions
 from ebbline.store import tables as t
 from ebbline.store.history import save_histories

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Cause
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.views import view_of
 from ebbline.store import tables as t
 from ebbline.store.records import StoredResult

@@ -1,16 +1,19 @@
 """Puts a dataset's stored past in order before it is judged: rewinds `--as-of`, and clears redacted columns."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
+from ebbline.common.words import digest
 from ebbline.config.model import Dataset
+from ebbline.evaluation.versions import definitions_of
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import delete_values
 from ebbline.store.incidents import save, with_past
 from ebbline.store.locks import ALERTS, dataset_lock, take
+from ebbline.store.redaction import clear_columns
 from ebbline.store.table import Between, Db
-from ebbline.store.timestamps import AHEAD, stamp
+from ebbline.store.timestamps import AHEAD, REDACTED, stamp
 from ebbline_router.life import take_back
 
 
@@ -48,3 +51,20 @@ def _rewind(db: Db, name: str, dataset: Dataset, last: int, wall: datetime) -> N
     take(db, ALERTS)
     for alert in t.alerts.find(db, to_route=True, notified_at=Between(wall)):
         t.alerts.change(db, alert, alert._replace(notified_at=wall))
+
+
+def clear_redacted(context: Context, names: Collection[str]) -> None:
+    """Clear the stored values of the columns that these datasets have newly put under `redact`. Call before judging."""
+    with context.store.read() as db:
+        cleared = {mark.name: mark.note for mark in t.timestamps.find(db, name=[REDACTED + name for name in names])}
+    changed = 0
+    for name in names:
+        dataset = context.config.datasets[name]
+        columns = sorted(dataset.redacted)
+        if cleared.get(REDACTED + name, digest([])) != digest(columns):
+            written = list(definitions_of(dataset, dataset.checks).values())
+            with context.store.write(dataset_lock(name), ALERTS) as db:
+                changed += clear_columns(db, name, columns, written) if columns else 0
+                stamp(db, REDACTED + name, context.clock(), digest(columns))
+    if changed:
+        context.store.erase_deleted()

@@ -7,20 +7,56 @@ from functools import cache, partial
 from itertools import groupby, zip_longest
 from operator import attrgetter
 
+from ebbline.checks.base import Check
+from ebbline.common.errors import SourceDown
+from ebbline.common.secrets import scrub
 from ebbline.config.model import Config
 from ebbline.evaluation.damage import damage_of
-from ebbline.evaluation.diagnosing import counts_all_rows, diagnosis_of
 from ebbline.evaluation.faults import faults_in, read_faults
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.evaluation.versions import limits_digest
+from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_failed_in, open_or_unrepaired, save, save_all
+from ebbline.store.locks import dataset_lock, take
 from ebbline.store.records import RuleVersion, Snapshot, StoredResult
 from ebbline.store.table import Db
+from ebbline_router.diagnosis import Clue, Diagnosis, diagnose
 from ebbline_router.findings import Finding, SliceResult
 from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord
-from ebbline_router.life import follow, still_bad_at
+from ebbline_router.life import follow, source_down, still_bad_at
+from ebbline_router.terms import SOURCE_PREFIX, Severity, highest
 
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
+
+
+def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
+    outcomes = [
+        (measured.check, outcome)
+        for measured in evaluation.checks
+        for (outcome_period, _), outcome in measured.outcomes.items()
+        if measured.digest and outcome_period == period
+    ]
+    states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
+    if period == evaluation.newest:
+        checks = evaluation.dataset.checks
+        states += [(checks[name].family, cached.state) for name, cached in evaluation.reused.items()]
+    failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
+    return diagnose(states, _clues(failing))
+
+
+def counts_all_rows(check: Check) -> bool:
+    return check.metric.kind == "row_count" and not check.where
+
+
+def _clues(failing: list[tuple[Check, Outcome]]) -> set[Clue]:
+    codes = (outcome.judgement.code for check, outcome in failing if counts_all_rows(check))
+    clues: set[Clue] = {"more_rows" if code in ("above_band", "above_limit") else "fewer_rows" for code in codes}
+    if len(clues) > 1:  # The counts contradict each other.
+        clues.clear()
+    retyped = [check.may_be_retyped(o.reading, o.judgement) for check, o in failing if check.family == "validity"]
+    if retyped and not any(retyped):
+        clues.add("types_intact")
+    return clues
 
 
 def track_incidents(
@@ -139,3 +175,31 @@ def _is_rightly_empty(evaluation: Evaluation, period: int) -> bool:
         return True
     totals = (measured.outcomes.get((period, "")) for measured in evaluation.checks if counts_all_rows(measured.check))
     return any(total and total.judgement.state == "pass" and total.reading.value == 0 for total in totals)
+
+
+def track_outages(db: Db, config: Config, evaluation: Evaluation) -> None:
+    """Open an incident for each owner whose checks found a source down, and close those of sources that answered."""
+    severities: dict[tuple[str, str], list[Severity]] = defaultdict(list)  # by source and owner
+    messages = {}
+    for measured in evaluation.checks:
+        if isinstance(measured.error, SourceDown):
+            source = SOURCE_PREFIX + measured.error.source
+            messages[source] = scrub(str(measured.error))
+            owner = config.owner_of(evaluation.name, measured.name)
+            judgement = measured.outcomes[evaluation.newest, ""].judgement
+            severities[source, owner] += [measured.check.severity_for(name, judgement) for name in evaluation.consumers]
+    reached = {SOURCE_PREFIX + name for name in evaluation.reached if name}
+    # Datasets share their source, so it is locked only while it is down.
+    if not messages and not (reached and t.incidents.find(db, dataset=reached, resolved_at=None)):
+        return
+
+    sources = reached | messages.keys()
+    take(db, *map(dataset_lock, sources))
+    outages = {(i.dataset, i.consumer): i for i in t.incidents.find(db, dataset=sources, resolved_at=None)}
+    for incident in outages.values():
+        if incident.dataset in reached:
+            save(db, incident, incident.closed(evaluation.now, "recovered", "The source answers again."))
+    start = evaluation.dataset.starts(evaluation.newest)
+    for (source, owner), listed in severities.items():
+        before = outages.get((source, owner))
+        save(db, before, source_down(before, source, owner, highest(listed), messages[source], start, evaluation.now))

@@ -22,7 +22,7 @@ from ebbline.common.words import digest
 from ebbline.config import loader
 from ebbline.config.document import DATASET_SECTIONS, LOCAL_SECRET
 from ebbline.config.model import Config
-from ebbline.config.service import Service, Token
+from ebbline.config.sections import Service, Token
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.context import Context

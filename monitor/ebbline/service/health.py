@@ -12,7 +12,7 @@ from ebbline.store import jobs
 from ebbline.store import tables as t
 from ebbline.store.alerts import heads, last_sent, longest_delay, unsent
 from ebbline.store.context import Context
-from ebbline.store.leases import is_held
+from ebbline.store.jobs import is_held
 from ebbline.store.table import NOT_NULL, Db
 from ebbline.store.timestamps import CONFIG_REFUSED, SCHEDULER, read_timestamps
 from ebbline_router.routing_input import QueuedMessage

@@ -11,16 +11,15 @@ from ebbline.alerting.alerts.delivery import deliver
 from ebbline.alerting.alerts.dispatch import Dispatch, dispatch
 from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError, Unmeasurable
-from ebbline.evaluation.redacting import clear_redacted
 from ebbline.evaluation.results import Result, read_results
-from ebbline.evaluation.rewinding import rewind_future_runs
+from ebbline.evaluation.rewinding import clear_redacted, rewind_future_runs
 from ebbline.service.discovering import discover
 from ebbline.service.work import work
 from ebbline.store import jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import save
-from ebbline.store.leases import is_held
+from ebbline.store.jobs import is_held
 from ebbline.store.lineage import current_graph
 from ebbline.store.locks import dataset_lock, take
 from ebbline_router.incidents import NOT_IN_CONFIG

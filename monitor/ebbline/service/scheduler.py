@@ -6,8 +6,7 @@ from itertools import groupby
 
 import httpx
 
-from ebbline.alerting.alerts.outbox import announce
-from ebbline.alerting.alerts.routing import route
+from ebbline.alerting.alerts.routing import announce, route
 from ebbline.channels.base import WHOLE_CALL
 from ebbline.common import words
 from ebbline.common.deadlines import Overdue, within

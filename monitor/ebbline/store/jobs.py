@@ -1,24 +1,57 @@
 """The queue of pending evaluations, and the leases under which work is done."""
 
+import os
+import socket
 import uuid
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
-from ebbline.store.leases import is_held, this_process
 from ebbline.store.locks import JOBS, take
 from ebbline.store.records import Job
 from ebbline.store.table import Between, Db, Query
 from ebbline_router.incidents import NEW
+from ebbline_router.routing_input import QueuedMessage
 
 MAX_BATCH = 60
 SMALL_BATCH = 15  # A worker takes half of a short queue, so that workers finish together, but may take this many.
 BATCH_SECONDS = 5.0  # Datasets share a batch while their last scans add up to less than this.
 LOOK_AHEAD = 500
+
+
+@cache
+def _machine() -> str:
+    """Name the space in which process ids are unique. Containers may share a host name, but not their ids."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    return socket.gethostname()
+
+
+def this_process() -> str:
+    return f"{_machine()}:{os.getpid()}"
+
+
+def is_held(row: Job | QueuedMessage, now: datetime) -> bool:
+    """Tell whether a lease still holds. It ends on time, or at once if its holder on this machine has died."""
+    if row.lease_until is None or not row.holder or row.lease_until <= now:
+        return False
+    machine, _, pid = row.holder.rpartition(":")
+    if machine == _machine() and os.name == "posix":
+        try:
+            os.kill(int(pid), 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            pass
+    return True
 
 
 class Worker(NamedTuple):

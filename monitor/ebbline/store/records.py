@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from ebbline.checks.base import Definition
 from ebbline.checks.rules.base import Accepted
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Details
-from ebbline.common.reasons import ReasonCode
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.message import Event
 from ebbline_router.routing_input import DeliveryStatus

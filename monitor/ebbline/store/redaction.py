@@ -11,8 +11,7 @@ from typing import NamedTuple, cast
 import sqlalchemy as sa
 
 from ebbline.checks.base import Definition
-from ebbline.checks.metrics.ranks import by_rank
-from ebbline.common.personal import REDACTED, cells_in, is_redacted, personal_values_in
+from ebbline.common.personal import REDACTED, by_rank, cells_in, is_redacted, personal_values_in
 from ebbline.common.words import name_key
 from ebbline.store import tables as t
 from ebbline.store.table import Condition, Db, condition

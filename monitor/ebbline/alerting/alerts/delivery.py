@@ -6,16 +6,19 @@ import time
 import uuid
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
-from ebbline.alerting.alerts.channels import send
-from ebbline.channels.base import TIMEOUT, DeliveryAttempt, DeliveryError, Pace, Receipt
+from ebbline.channels.base import TIMEOUT, WHOLE_CALL, Channel, DeliveryAttempt, DeliveryError, Pace, Receipt
+from ebbline.common.deadlines import Overdue, within
+from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
+from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.alerts import PAUSED, UNREACHABLE, heads, is_stale_reminder, sent_times
 from ebbline.store.context import Context
 from ebbline.store.incidents import save
-from ebbline.store.leases import is_held, this_process
+from ebbline.store.jobs import is_held, this_process
 from ebbline.store.locks import ALERTS
 from ebbline.store.records import Delivery
 from ebbline.store.table import Between, Db
@@ -26,6 +29,29 @@ from ebbline_router.routing_input import Member, QueuedMessage
 
 LONGEST_REST = timedelta(seconds=30)  # for a channel that does not answer, before another message tries it
 log = logging.getLogger(__name__)
+
+
+def send(channel: Channel, attempt: DeliveryAttempt) -> Receipt:
+    """Send one message, and give up on a channel that takes too long."""
+    try:
+        return within(WHOLE_CALL, lambda: channel.send(attempt))
+    except Overdue as error:
+        raise DeliveryError(str(error), unreachable=True) from None
+
+
+def send_test(config: Config, name: str) -> None:
+    """Send a test message past the outbox. Where it would keep ringing, resolve it too."""
+    channel = config.channel(name)
+    identity = uuid.uuid4().hex
+    summary = f"A test of Ebbline's channel {name}. No data is wrong."
+    now = datetime.now(UTC).isoformat()
+    message = Message(f"alert_{identity}", "test", Event.OPENED, now, "info", summary, url=config.public_url)
+    try:
+        for event in (Event.OPENED, Event.RESOLVED) if channel.rings_once else (Event.OPENED,):
+            send(channel, DeliveryAttempt(f"msg_{identity}", replace(message, event=event), config.home))
+    except DeliveryError as error:
+        advice = "This will not pass by itself." if error.permanent else "This may pass; alerts would be retried."
+        raise EbblineError(f"{name} did not take the test message: {scrub(str(error))[:300]}. {advice}") from None
 
 
 def due_channels(context: Context) -> set[str]:

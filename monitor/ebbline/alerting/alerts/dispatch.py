@@ -8,7 +8,7 @@ from ebbline.alerting.alerts.routing import route
 from ebbline.store import tables as t
 from ebbline.store.alerts import heads, retry_now, sent_since, unsent
 from ebbline.store.context import Context
-from ebbline.store.leases import is_held
+from ebbline.store.jobs import is_held
 from ebbline.store.locks import ALERTS
 from ebbline_router.incidents import Notice
 from ebbline_router.retries import FALL_BACK_AFTER

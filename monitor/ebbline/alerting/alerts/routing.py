@@ -1,20 +1,51 @@
 """Fills the outbox: loads what the router needs to know, and stores what it decides."""
 
+import uuid
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from datetime import datetime
 
 from ebbline.alerting.alerts.content import compose
 from ebbline.alerting.alerts.facts import Facts
-from ebbline.alerting.alerts.outbox import new_alert_id, new_delivery
 from ebbline.store import alerts, jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import save_all
 from ebbline.store.lineage import current_graph
 from ebbline.store.locks import ALERTS, try_lock_datasets
-from ebbline.store.table import Between
-from ebbline_router.message import NOTIFYING_EVENTS, Event
+from ebbline.store.records import Delivery
+from ebbline.store.table import Between, Db
+from ebbline_router.incidents import NEW
+from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 from ebbline_router.routing import plan_routing
-from ebbline_router.routing_input import ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
+from ebbline_router.routing_input import Alert, ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
+
+
+def new_alert_id() -> str:
+    return f"alert_{uuid.uuid4().hex}"
+
+
+def new_delivery(channel: str, message: Message, wall: datetime, period_closed_at: datetime | None = None) -> Delivery:
+    """Freeze a message for the outbox, so that every attempt sends the same."""
+    return Delivery(
+        id=NEW,
+        uid=f"msg_{uuid.uuid4().hex}",
+        alert_id=message.alert,
+        channel=channel,
+        event=Event(message.event),
+        message=asdict(message),
+        created_at=wall,
+        due_at=wall,
+        period_closed_at=period_closed_at,
+    )
+
+
+def announce(db: Db, channels: Iterable[str], message: Message, wall: datetime) -> None:
+    """Send a message that stands alone, with no incident to follow."""
+    for channel in channels:
+        alert = Alert(new_alert_id(), message.kind, message.kind, channel, "", message.severity, wall, wall)
+        t.alerts.put(db, [alert._replace(resolved_at=wall, to_route=False)])
+        t.deliveries.add(db, new_delivery(channel, replace(message, alert=alert.id), wall))
 
 
 def route(context: Context, now: datetime | None = None, may_wait_for: MayWaitFor = MayWaitFor.UPSTREAM) -> int:

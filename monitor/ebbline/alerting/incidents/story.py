@@ -1,20 +1,25 @@
 """Gathers what is known around a group of incidents: the facts, who was notified, and the timeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.alerting.alerts.facts import DatasetConsumer, Fact, Facts, Topic, period_labels
 from ebbline.alerting.incidents.groups import IncidentGroup
+from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, recent_silences
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.views import Json, grouped, select_fields
 from ebbline.store import tables as t
 from ebbline.store.alerts import deliveries_of
+from ebbline.store.context import Context
+from ebbline.store.incidents import find_incident
+from ebbline.store.lineage import current_graph
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import Note, Notice
-from ebbline_router.silences import Silence, describe_scope
+from ebbline.store.table import Db
+from ebbline_router.incidents import Note, Notice, title_of
+from ebbline_router.silences import Silence, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
 ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK, Topic.HELD)
@@ -113,3 +118,24 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         notes=t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=numbers).rows[::-1],
         deliveries=deliveries_of(facts.db, numbers, SHOWN_EVENTS),
     )
+
+
+def explain_incident(db: Db, context: Context, number: int) -> Json:
+    """Return one incident's public fields and its story, as `ebbline explain --json` prints them."""
+    incident = find_incident(db, number)
+    facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
+    story = story_of(facts, IncidentGroup([incident]))
+    active = [silence for silence in story.recent_silences if silence.is_active(facts.now)]
+    of_delivery = "channel event status attempts created_at sent_at error"
+    return {
+        **asdict(incident_of(incident)),
+        "title": title_of(incident.dataset, incident.check, incident.consumer),
+        "told": story.told,
+        "facts": {topic.value: fact.text for topic, fact in story.facts.items() if topic is not Topic.BAD_ROWS},
+        "consumers": [str(consumer) for consumer in story.consumers],
+        "silence": why_silenced(active, incident) or story.maintenance,
+        "details": {key: value for key, value in (incident.details or {}).items() if key not in ("result_id", "slice")},
+        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
+        "timeline": [select_fields(note, "at kind text author") for note in story.notes],
+        "deliveries": [{"id": delivery.uid} | select_fields(delivery, of_delivery) for delivery in story.deliveries],
+    }

@@ -78,8 +78,7 @@ def entities(
 
 
 def _print_map(check: str, entity_map: "EntityMap") -> None:
-    from ebbline.checks.entities.details import UNMATCHED_COUNTS
-    from ebbline.checks.rules.entities import describe_collapse
+    from ebbline.checks.entities.details import UNMATCHED_COUNTS, describe_collapse
 
     headline = "{records:,} records describe {entities:,} entities, under rule version {rule_version}."
     say(f"{check}: {headline.format(**entity_map.summary)}", bold=True)

@@ -53,7 +53,7 @@ def explain(
     config: ConfigPath = None,
 ) -> None:
     """Show why an incident did or did not page, or replay a gate's decision."""
-    from ebbline.alerting.incidents.explanation import explain_incident
+    from ebbline.alerting.incidents.story import explain_incident
     from ebbline.evaluation.gates.explanation import explain_decision
 
     if not (digits := number.removeprefix("gate-")).isdecimal():

@@ -11,7 +11,7 @@ import typer
 from ebbline.common.errors import EbblineError
 
 if TYPE_CHECKING:
-    from ebbline.common.settings.reading import ReadOptions
+    from ebbline.common.settings.dataset_spec import ReadOptions
     from ebbline.config.model import Config
     from ebbline.store.context import Context
 
@@ -102,7 +102,7 @@ def read_options(*values: str | int | None) -> "ReadOptions":
     """Validate the options delimiter, decimal, date_format, header_row, sheet and encoding, given in that order."""
     from pydantic import ValidationError
 
-    from ebbline.common.settings.reading import ReadOptions
+    from ebbline.common.settings.dataset_spec import ReadOptions
 
     named = zip(ReadOptions.model_fields, values, strict=True)
     given = {key: "\t" if value in ("\\t", "tab") else value for key, value in named if value is not None}

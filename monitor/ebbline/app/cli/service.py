@@ -39,8 +39,7 @@ def _publisher(config: Path | None) -> "Publisher":
     from ebbline.config import loader
     from ebbline.service.config_versions import Publisher
     from ebbline.service.workers.logs import log_as_json
-    from ebbline.store.context import wall_clock
-    from ebbline.store.ownership import claim_store
+    from ebbline.store.context import claim_store, wall_clock
 
     log_as_json()
     store = _store(config).ready()
@@ -113,8 +112,7 @@ def upgrade(config: ConfigPath = None) -> None:
 @db.command()
 def copy(target: Annotated[str, typer.Argument(help="The URL of an empty store.")], config: ConfigPath = None) -> None:
     """Copy the store: to back it up, to restore it, or to move from SQLite to PostgreSQL."""
-    from ebbline.store.connection import Store, store_url
-    from ebbline.store.transfer import copy_store
+    from ebbline.store.connection import Store, copy_store, store_url
 
     with progress("Copying"):
         rows = copy_store(_store(config).ready(), Store(store_url(Path.cwd(), target)))
@@ -125,8 +123,7 @@ def copy(target: Annotated[str, typer.Argument(help="The URL of an empty store."
 def adopt(config: ConfigPath = None) -> None:
     """Give the store to this config, in place of the one that it belongs to."""
     from ebbline.config import loader
-    from ebbline.store.context import wall_clock
-    from ebbline.store.ownership import claim_store
+    from ebbline.store.context import claim_store, wall_clock
 
     claim_store(_store(config).ready(), loader.load(config), wall_clock(), by_force=True)
     say("The store belongs to this config now. Its next run closes the incidents of the datasets that it lacks.")
@@ -146,7 +143,7 @@ def prune(config: ConfigPath = None) -> None:
 @channel.command()
 def test(name: str, config: ConfigPath = None) -> None:
     """Send a test message now. On PagerDuty it opens an alert and resolves it."""
-    from ebbline.alerting.alerts.channels import send_test
+    from ebbline.alerting.alerts.delivery import send_test
     from ebbline.config import loader
 
     send_test(loader.load(config), name)

@@ -9,13 +9,12 @@ from typing import NamedTuple, cast
 import polars as pl
 
 from ebbline.checks.entities.details import Collapse, EntityCounts, collapse_since
-from ebbline.checks.entities.ids import entity_ids
-from ebbline.checks.entities.matching import Matching, match
-from ebbline.checks.entities.model import MatchModel
+from ebbline.checks.entities.kinds import MatchModel
+from ebbline.checks.entities.matching import Matching, entity_ids, match
 from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
 from ebbline.checks.types.duplicates import DuplicatesMetric
 from ebbline.common.errors import EbblineError, Unmeasurable
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.common.views import Json
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.loading import start_evaluation

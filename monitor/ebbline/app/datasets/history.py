@@ -18,8 +18,8 @@ from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.history import load_outlines, load_values, values_by_slice
 from ebbline.store.incidents import ever_judged
-from ebbline.store.periods import dated_results
 from ebbline.store.records import RuleVersion
+from ebbline.store.results import dated_results
 from ebbline.store.table import Between, Db
 from ebbline_baselines.calendars import DayKind, occasion
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.config.model import Config
 from ebbline.store import jobs
 from ebbline.store import tables as t

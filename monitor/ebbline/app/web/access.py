@@ -20,7 +20,7 @@ from itsdangerous import BadSignature, URLSafeTimedSerializer
 from ebbline.alerting.incidents.responses import login_name
 from ebbline.common import secrets
 from ebbline.config.model import Config
-from ebbline.config.service import Rights
+from ebbline.config.sections import Rights
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.records import EndedSession

@@ -11,7 +11,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from ebbline.alerting.incidents import explanation, misses, responses, silences
+from ebbline.alerting.incidents import misses, responses, silences, story
 from ebbline.alerting.incidents.listing import Incident, incident_of
 from ebbline.app.datasets import history
 from ebbline.app.datasets.cards import dataset_cards
@@ -128,7 +128,7 @@ def list_incidents(
 @router.get("/incidents/{id}")
 def explain_incident(context: Current, id: int) -> Json:
     with context.store.read() as db:
-        return explanation.explain_incident(db, context, id)
+        return story.explain_incident(db, context, id)
 
 
 @router.post("/incidents/{id}/ack")

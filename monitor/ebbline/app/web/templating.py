@@ -11,7 +11,7 @@ from markupsafe import Markup
 from ebbline.alerting.alerts.content import affected
 from ebbline.alerting.alerts.facts import Topic
 from ebbline.app.web.chart import bars, sparkline
-from ebbline.channels.slack_blocks import BUTTONS
+from ebbline.channels.slack import BUTTONS
 from ebbline.common import words
 from ebbline.service.reports.report import Report
 from ebbline_router.incidents import title_of

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TypedDict, cast
 
 from ebbline.checks.entities.kinds import LARGEST_ENTITY
+from ebbline.common import words
 
 COLLAPSE, FEWEST_LOST = 0.3, 10  # a share of the entities, and a number
 UNMATCHED_COUNTS = {
@@ -42,3 +43,15 @@ def collapse_since(accepted: Mapping[str, object] | None, now: EntityCounts) -> 
     lost = before["entities"] - now["entities"]
     is_sudden = lost > max(COLLAPSE * before["entities"], FEWEST_LOST)
     return Collapse(before=before["entities"], now=now["entities"]) if is_sudden else None
+
+
+def describe_collapse(collapse: Collapse) -> str:
+    return f"The number of entities in the table has collapsed from {collapse['before']:,} to {collapse['now']:,}."
+
+
+def describe_example(example: Example) -> str:
+    record, earlier = (
+        ", ".join(f"{name}={words.shortened(value)}" for name, value in key.items())
+        for key in (example["record"], example["repeats"])
+    )
+    return f"{record} repeats {earlier} (alike in {', '.join(example['agreed'])})"

@@ -1,7 +1,7 @@
 """The kinds of column that records are matched by, and the ways in which two values of each can agree."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 FieldKind = Literal["name", "address", "postcode", "phone", "email", "date", "text", "exact"]
 SIGNALS = 2  # the independent agreements that a merge needs
@@ -89,3 +89,16 @@ class MatchField(NamedTuple):
 def fields_of(match: Mapping[str, FieldKind]) -> tuple[MatchField, ...]:
     """Return the fields in an order that does not depend on how the config was written."""
     return tuple(MatchField(name, match[name], place) for place, name in enumerate(sorted(match)))
+
+
+class Odds(TypedDict):
+    """For each level of a field, and last for disagreement, how often it is seen."""
+
+    m: list[float]  # among matches
+    u: list[float]  # among all other pairs
+
+
+class MatchModel(TypedDict):
+    records: int  # that it was trained on
+    matches_a_record: float  # in place of the odds that two records match, which fall as a table grows
+    odds: dict[str, Odds]  # by column

@@ -1,7 +1,9 @@
 """From records to entities: clean, block, score, and merge what two independent signals support."""
 
+import hashlib
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from ebbline.checks.entities import blocking, cleaning, linking
 from ebbline.checks.entities.blocking import Pass
 from ebbline.checks.entities.cleaning import Crowd
-from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, MatchField
-from ebbline.checks.entities.model import MatchModel
+from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, MatchField, MatchModel
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 
@@ -135,3 +136,20 @@ def _first_of_cluster(merges: pl.DataFrame, records: int) -> pl.Series:
     _, cluster = connected_components(coo_array((np.ones(len(merges)), ends), (records, records)), directed=False)
     _, first = np.unique(cluster, return_index=True)
     return pl.Series(first[cluster], dtype=pl.Int64)
+
+
+def entity_ids(keys: Iterable[tuple[str, ...]], entity: pl.Series, founders: bytes) -> tuple[pl.Series, bytes]:
+    """Name each entity after its founder, the record that was first when the entity was first seen.
+
+    `founders` packs a hash of each founder's key, the oldest first. It only grows, so entities that are merged take the
+    older id, and get their own back if they part again. Return the ids, and the founders with the new ones.
+    """
+    packed = b"".join(hashlib.blake2b(json.dumps(key).encode(), digest_size=8).digest() for key in keys)
+    known = pl.DataFrame({"hash": np.frombuffer(founders, "<u8")}).with_row_index("age")
+    records = pl.DataFrame({"hash": np.frombuffer(packed, "<u8"), "entity": entity})
+    records = records.join(known, on="hash", how="left", maintain_order="left").with_row_index("place")
+    founder = pl.col("hash").sort_by("age", "place", nulls_last=True).first().over("entity")
+    records = records.with_columns(founder=founder)
+    new = records.filter(pl.col("hash") == pl.col("founder"), pl.col("age").is_null())["hash"]
+    ids = pl.Series([f"e{number:016x}" for number in records["founder"]], dtype=pl.String)
+    return ids, founders + new.to_numpy().astype("<u8").tobytes()

@@ -6,9 +6,8 @@ from typing import cast
 import polars as pl
 
 from ebbline.checks.entities.details import UNMATCHED_COUNTS, EntityCounts, Example, collapse_since
-from ebbline.checks.entities.kinds import SIGNALS
+from ebbline.checks.entities.kinds import SIGNALS, MatchModel
 from ebbline.checks.entities.matching import Matching, match
-from ebbline.checks.entities.model import MatchModel
 from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
 from ebbline.common.errors import Unmeasurable

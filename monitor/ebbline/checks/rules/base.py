@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Details, Reading
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import Amount
 from ebbline_baselines.terms import Direction, DistributionDetection, Effect, Reason
 from ebbline_baselines.watch.terms import TableDetection

@@ -15,7 +15,7 @@ from ebbline.checks.rules.base import (
     describe_unusual_day,
 )
 from ebbline.common import words
-from ebbline.common.reasons import ReasonCode
+from ebbline.common.errors import ReasonCode
 from ebbline_baselines.terms import Effect, Reason
 
 NO_HISTORY = BandDetection(Reason.LEARNING, 0.0, None, None, 0.0, 0, "", "")

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 from ebbline.checks.rules.base import Evidence, Judgement, describe_unusual_day
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Cause, Reading, cause_of
-from ebbline.common.reasons import ReasonCode
 from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, TableDetection, least_of_size
 
 PHRASES = {

@@ -12,7 +12,7 @@ from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance, least_share
 from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, share_of
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.common.settings.values import Names, NonEmptyText
 from ebbline.sources.scanner import Probe
 

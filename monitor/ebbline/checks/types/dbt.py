@@ -5,8 +5,8 @@ from typing import Literal, TypedDict
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric
 from ebbline.checks.rules.base import Evidence, Judgement
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import NonEmptyText
 from ebbline_router.terms import State
 

@@ -11,11 +11,10 @@ from typing import Literal
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.queries import few_valued_columns, quantile_probe
-from ebbline.checks.metrics.ranks import OTHERS, RANK, by_rank
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedDistribution
 from ebbline.common import words
 from ebbline.common.observations import DistributionObservation, Observation
-from ebbline.common.personal import is_personal_value, is_private
+from ebbline.common.personal import OTHERS, RANK, by_rank, is_personal_value, is_private
 from ebbline.common.readings import Reading, ReadingKey, Readings, cause_of, exact
 from ebbline.common.settings.values import NonEmptyText, Share, StrictModel, parse_amount
 from ebbline.sources.engines.dialect import all_of, count_if

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from ebbline.checks.base import Check
-from ebbline.checks.entities.details import UNMATCHED_COUNTS, Collapse, Example
+from ebbline.checks.entities.details import UNMATCHED_COUNTS, Collapse, Example, describe_collapse, describe_example
 from ebbline.checks.entities.kinds import SIGNALS, FieldKind, fields_of
 from ebbline.checks.keys import AnyEffect
 from ebbline.checks.level_check import wants_band
@@ -24,12 +24,10 @@ from ebbline.checks.rules.base import (
     describe_allowance,
     describe_counted_apart,
 )
-from ebbline.checks.rules.entities import describe_collapse, describe_example
 from ebbline.checks.rules.level import effect_ladder, judge_by_band
 from ebbline.common import words
-from ebbline.common.errors import install_hint
+from ebbline.common.errors import ReasonCode, install_hint
 from ebbline.common.readings import Details, Reading, Readings, ratio
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Names, NonEmptyText, StrictModel
 from ebbline.common.words import name_key

@@ -13,9 +13,9 @@ from ebbline.checks.base import Check, Definition
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.instants import CLOCK_SKEW, DAY, MICROSECOND, from_micros, micros
 from ebbline.common.readings import NO_ROWS, Reading, Readings, ratio
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Age, Amount, BusinessDays, NonEmptyText, Share, StrictModel
 from ebbline.common.words import Unit, name_key

@@ -11,9 +11,8 @@ from ebbline.checks.level_check import LevelCheck
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
-from ebbline.common.errors import Unmeasurable
+from ebbline.common.errors import ReasonCode, Unmeasurable
 from ebbline.common.readings import NO_ROWS, Reading, Readings, cause_of, exact
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import NonEmptyText
 from ebbline.sources.engines.dialect import count_if

@@ -6,7 +6,6 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from ebbline.checks.keys import Allow
-from ebbline.checks.metrics.bad_rows import IN_COLUMN
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.sampling import Sample
 from ebbline.checks.placeholders import SURE_PLACEHOLDERS
@@ -20,6 +19,8 @@ from ebbline.sources.engines.columns import MISSING, Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping
 from ebbline.sources.table import Table
+
+IN_COLUMN = "bad in "  # begins the stored name of one column's count, where a check has several
 
 
 class NotNull(RowCheck):

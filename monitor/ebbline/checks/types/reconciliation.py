@@ -10,8 +10,8 @@ from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.differences import find_differences
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, cause_of, exact
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Amount, NonEmptyText, StrictModel, parse_amount
 from ebbline.sources.engines.dialect import count_if, only_if

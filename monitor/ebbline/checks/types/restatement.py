@@ -10,9 +10,9 @@ from ebbline.checks.keys import Allow
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Evidence, Judgement, describe_allowance
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
-from ebbline.common.reasons import ReasonCode
 from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
 from ebbline_baselines.periods import Grain
 

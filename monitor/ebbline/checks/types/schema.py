@@ -8,9 +8,9 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Reading, Readings
-from ebbline.common.reasons import ReasonCode
 from ebbline.common.settings.values import NonEmptyText
 from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import kind_of

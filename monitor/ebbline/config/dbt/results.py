@@ -10,9 +10,8 @@ from pydantic import ValidationError
 
 from ebbline.checks.types.dbt import ReportedOutcome
 from ebbline.common import words
-from ebbline.common.errors import EbblineError
+from ebbline.common.errors import EbblineError, ReasonCode
 from ebbline.common.personal import without_values
-from ebbline.common.reasons import ReasonCode
 from ebbline.config.artifacts import ArtifactModel, describe_error
 from ebbline.config.dbt.manifest import Manifest, Node, OrEmpty, read_artifact
 from ebbline.config.discovered import Keys

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from ebbline.common.errors import EbblineError
-from ebbline.common.settings.reading import ReadOptions
+from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.sources.files.records import Records
 
 ISO_TIME = r"^\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:\d\d)?)?)?$"

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from ebbline.common.errors import NotFound
 from ebbline.common.views import Json, select_fields
-from ebbline.config.consumers import Consumer
+from ebbline.config.sections import Consumer
 from ebbline.evaluation.evidence import judge_again
 from ebbline.evaluation.gates import policy, quarantine
 from ebbline.evaluation.results import result_of

@@ -12,8 +12,8 @@ from ebbline.common import words
 from ebbline.common.permissions import PRIVATE_FILE
 from ebbline.common.readings import exact
 from ebbline.common.views import Json
-from ebbline.config.consumers import Quarantine
 from ebbline.config.model import Config
+from ebbline.config.sections import Quarantine
 from ebbline.evaluation.gates.candidates import Candidate, freeze, local_files
 from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import MAX_SLICES

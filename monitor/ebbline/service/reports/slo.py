@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 
 from ebbline.common import words
-from ebbline.config.consumers import Objective
 from ebbline.config.model import Config, Dataset
+from ebbline.config.sections import Objective
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, plain, share
 from ebbline.store.summaries import first_validated, good_periods
 from ebbline.store.table import Db

@@ -18,7 +18,7 @@ from ebbline.common.errors import EbblineError
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import result_of
 from ebbline.store import tables as t
-from ebbline.store.periods import last_periods
+from ebbline.store.results import last_periods
 
 SLICES, RECENT = 12, 10
 LONGEST_RANGE = 30_000  # periods
