@@ -20,7 +20,7 @@ from ebbline.app.web.app import create_app
 from ebbline.channels.webhook import body_of
 from ebbline.common.readings import Cause
 from ebbline.config import loader
-from ebbline.config.vocabulary import json_schema
+from ebbline.config.schema import json_schema
 from ebbline.service.health import gauges
 from ebbline_router.message import Item, Message
 from tests.support.web import serving

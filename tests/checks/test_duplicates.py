@@ -11,9 +11,9 @@ import pytest
 
 from benchmarks.people import people
 from ebbline.checks.entities import blocking, linking, matching
+from ebbline.checks.entities import records as fetching
 from ebbline.checks.entities.cleaning import cleaned
-from ebbline.checks.entities.kinds import MatchField, fields_of
-from ebbline.checks.metrics import records as fetching
+from ebbline.checks.entities.fields import MatchField, fields_of
 from ebbline.common.errors import EbblineError
 from ebbline.store import tables as t
 from ebbline_baselines.series import Points, judge_series

@@ -10,7 +10,7 @@ from ebbline.common.errors import EbblineError
 from ebbline.config import loader
 from ebbline.service.config_versions import Publisher
 from ebbline.service.retention import prune
-from ebbline.service.workers.service import ServiceLoop
+from ebbline.service.workers.loop import ServiceLoop
 from ebbline.store import tables as t
 from tests.support.engines import DATABASES, place
 from tests.support.servers import eventually

@@ -11,7 +11,7 @@ from ebbline.alerting.incidents.listing import list_incidents
 from ebbline.alerting.incidents.responses import login_name
 from ebbline.app.datasets.pushes import Push, store_pushes
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.config import loader
 from ebbline.evaluation.gates.deciding import Decision
 from ebbline.evaluation.gates.publications import Publication, read_publication

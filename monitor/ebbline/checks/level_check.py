@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from ebbline.checks.base import Check
 from ebbline.checks.keys import AnyEffect
+from ebbline.checks.rules.band import effect_ladder, judge_by_band
 from ebbline.checks.rules.base import (
     ROUND_NUMBERS,
     Baseline,
@@ -19,7 +20,6 @@ from ebbline.checks.rules.base import (
     LooserLimits,
     amounts_above,
 )
-from ebbline.checks.rules.level import effect_ladder, judge_by_band
 from ebbline.common import words
 from ebbline.common.readings import Reading
 from ebbline.common.settings.values import Allowance, Amount, Number, StrictModel

@@ -18,8 +18,8 @@ from ebbline.config.document import Document, KeyPath, Problem, dotted, merge, p
 from ebbline.config.expansion import Expansion
 from ebbline.config.model import Config, Dataset, Provenance
 from ebbline.config.references import reference_problems
+from ebbline.config.schema import explain_errors
 from ebbline.config.templates import LayerError, Stack
-from ebbline.config.vocabulary import explain_errors
 
 MAX_BYTES = 20_000_000
 MAX_ERRORS = 10

@@ -17,8 +17,8 @@ from ebbline.evaluation.evidence import judge_again
 from ebbline.evaluation.replay import Replay, ReplayCase, load_cases, replay
 from ebbline.evaluation.versions import check_of, current_versions
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
-from ebbline.store.table import Db
 
 MIN_FALSE_ALARMS = 2  # A rule with fewer gets no advice.
 

@@ -8,7 +8,7 @@ from ebbline.common.errors import ReasonCode
 from ebbline.common.words import name_key
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.store.history import values_by_slice
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_baselines.watch.signals import FLAWS
 from ebbline_baselines.watch.terms import Shift, TableDetection
 from ebbline_router.damage import Damage, DamageKind

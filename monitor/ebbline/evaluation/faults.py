@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from ebbline.checks.types.not_null import IN_COLUMN
 from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
-from ebbline.store.table import Db
 from ebbline_baselines.watch.terms import Shift, TableDetection
 from ebbline_router.findings import Fault
 

@@ -12,7 +12,7 @@ from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_before_holds, load_outlines, load_signs_of_life, load_values
 from ebbline.store.incidents import lasting_failures
-from ebbline.store.table import Between, Db
+from ebbline.store.record_table import Between, Db
 from ebbline_baselines.watch.terms import TableDetection
 
 

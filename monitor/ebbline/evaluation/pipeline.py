@@ -23,7 +23,7 @@ from ebbline.sources.table import Table
 from ebbline.store.connection import Store
 from ebbline.store.context import Context
 from ebbline.store.history import History
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 
 # The detectors that take one check at a time. Series are stepped together, as one array.
 DETECTORS: dict[type, Callable[[Evaluation, MeasuredCheck], None]] = {

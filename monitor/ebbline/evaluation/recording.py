@@ -17,6 +17,7 @@ from ebbline.evaluation.tracking import track_incidents, track_outages
 from ebbline.evaluation.versions import store_versions
 from ebbline.store import tables as t
 from ebbline.store.history import save_histories
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import (
     NewestResult,
     PeriodResult,
@@ -27,7 +28,6 @@ from ebbline.store.records import (
     ValidatedPeriod,
 )
 from ebbline.store.results import add_changed
-from ebbline.store.table import Between, Db
 from ebbline_router.incidents import NEW
 from ebbline_router.message import clip, one_line
 from ebbline_router.terms import WORST_FIRST, gravity, holds

@@ -11,8 +11,8 @@ from ebbline.common import words
 from ebbline.evaluation.evidence import judge_again
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
-from ebbline.store.table import Db
 from ebbline_router.incidents import Episode, IncidentRecord, Occurrence
 from ebbline_router.terms import Verdict
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ebbline.common.errors import ReasonCode
+from ebbline.common.projections import view_of
 from ebbline.common.readings import Cause
-from ebbline.common.views import view_of
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
-from ebbline.store.table import Db
 from ebbline_router.terms import Severity, State, holds
 
 

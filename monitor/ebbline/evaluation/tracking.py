@@ -18,8 +18,8 @@ from ebbline.evaluation.versions import limits_digest
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_failed_in, open_or_unrepaired, save, save_all
 from ebbline.store.locks import dataset_lock, take
+from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion, Snapshot, StoredResult
-from ebbline.store.table import Db
 from ebbline_router.diagnosis import Clue, Diagnosis, diagnose
 from ebbline_router.findings import Finding, SliceResult
 from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord

@@ -13,8 +13,8 @@ from ebbline.common.words import digest
 from ebbline.config.model import DATASET_KEYS, Dataset
 from ebbline.evaluation.model import Evaluation
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import CurrentRule, RuleVersion
-from ebbline.store.table import Db
 from ebbline_router.incidents import NEW
 
 DEFAULTS = {"severity": "warn", "allow": "0"}  # A stored definition leaves these out.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import Json
 from ebbline.common.readings import Cause, ReadingKey
 from ebbline.common.secrets import scrub
-from ebbline.common.views import Json
 from ebbline.evaluation.explaining import find_causes
 from ebbline.evaluation.model import MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
@@ -19,7 +19,7 @@ from ebbline.sources.session import SourceSession
 from ebbline.sources.table import JsonScalar
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_baselines.watch.terms import LEARNS_FOR
 from ebbline_router.terms import WORST_FIRST, State
 

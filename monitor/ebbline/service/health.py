@@ -7,13 +7,13 @@ from shlex import quote
 from typing import get_args
 
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.store import jobs
 from ebbline.store import tables as t
 from ebbline.store.alerts import heads, last_sent, longest_delay, unsent
 from ebbline.store.context import Context
 from ebbline.store.jobs import is_held
-from ebbline.store.table import NOT_NULL, Db
+from ebbline.store.record_table import NOT_NULL, Db
 from ebbline.store.timestamps import CONFIG_REFUSED, SCHEDULER, read_timestamps
 from ebbline_router.routing_input import QueuedMessage
 from ebbline_router.terms import Severity, State

@@ -10,8 +10,8 @@ from ebbline.evaluation.gates import publications
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.gates import published_decisions
+from ebbline.store.record_table import Between
 from ebbline.store.retention import prune_rows
-from ebbline.store.table import Between
 
 
 def prune(store: Store, config: Config, now: datetime) -> Counter[str]:

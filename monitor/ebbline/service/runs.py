@@ -11,8 +11,8 @@ from ebbline.alerting.alerts.delivery import deliver
 from ebbline.alerting.alerts.dispatch import Dispatch, dispatch
 from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError, Unmeasurable
+from ebbline.evaluation.housekeeping import clear_redacted, rewind_future_runs
 from ebbline.evaluation.results import Result, read_results
-from ebbline.evaluation.rewinding import clear_redacted, rewind_future_runs
 from ebbline.service.discovering import discover
 from ebbline.service.work import work
 from ebbline.store import jobs

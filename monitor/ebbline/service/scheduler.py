@@ -18,8 +18,8 @@ from ebbline.store import jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import SERVICE
+from ebbline.store.record_table import Db
 from ebbline.store.records import DatasetState, Timestamp
-from ebbline.store.table import Db
 from ebbline.store.timestamps import AHEAD, PUSHED, SCHEDULER, read_timestamps, stamp
 from ebbline_router.message import Event, Message
 from ebbline_router.notices import next_multiple

@@ -16,8 +16,8 @@ from ebbline.sources.engines.base import Engine, QueryCost, Relation
 from ebbline.sources.engines.dialect import reads_only
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.versions import version_of_files
-from ebbline.sources.lakes.leftovers import S3Objects, find_files, find_objects, refuse_lake, refuse_removed
-from ebbline.sources.lakes.tables import LakeTable, open_delta, open_iceberg
+from ebbline.sources.files.patterns import S3Objects, find_files, find_objects, refuse_lake, refuse_removed
+from ebbline.sources.lakes import LakeTable, open_delta, open_iceberg
 from ebbline.sources.table import Table
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from ebbline.store import tables as t
 from ebbline.store.locks import ALERTS, take
+from ebbline.store.record_table import NOT_NULL, Between, Db, Query, condition
 from ebbline.store.records import Delivery
-from ebbline.store.table import NOT_NULL, Between, Db, Query, condition
 from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import ACCEPTING, IncidentRecord
 from ebbline_router.message import Event

@@ -19,7 +19,7 @@ from ebbline.common.permissions import make_private
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.engines.server import Server
 from ebbline.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writers, take
-from ebbline.store.table import Db, metadata
+from ebbline.store.record_table import Db, metadata
 
 REVISION = "0003"
 SQLITE_WAIT_SECONDS = 120

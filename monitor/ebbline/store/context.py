@@ -16,7 +16,7 @@ from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.connection import Store, store_url
 from ebbline.store.discovered import read_discovered
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline.store.timestamps import OWNER, SCHEDULER, stamp
 
 DEFAULT_CONFIG_FILE = "ebbline.yml"

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ebbline.config.discovered import DiscoveredState
 from ebbline.store import tables as t
-from ebbline.store.table import Db, R, RecordTable
+from ebbline.store.record_table import Db, R, RecordTable
 from ebbline.store.timestamps import DISCOVERED, stamp
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision
-from ebbline.store.table import Db
 
 
 def published_decisions(db: Db, **filters: object) -> list[GateDecision]:

@@ -15,8 +15,8 @@ from ebbline.common.observations import DistributionObservation, Observation, Pr
 from ebbline.common.readings import Details
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
+from ebbline.store.record_table import Between, Db, R, RecordTable, is_server
 from ebbline.store.records import Series, StoredFit, StoredMetric, StoredObservation
-from ebbline.store.table import Between, Db, R, RecordTable, is_server
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import Shift, TableProfile
 from ebbline_router.incidents import NEW

@@ -7,9 +7,9 @@ from operator import itemgetter
 import sqlalchemy as sa
 
 from ebbline.common.errors import NotFound
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.store import tables as t
-from ebbline.store.table import Condition, Db, Page
+from ebbline.store.record_table import Condition, Db, Page
 from ebbline_router.incidents import NEW, IncidentRecord, Note, Occurrence
 
 _incident = t.incidents.c

@@ -15,8 +15,8 @@ import sqlalchemy as sa
 
 from ebbline.store import tables as t
 from ebbline.store.locks import JOBS, take
+from ebbline.store.record_table import Between, Db, Query
 from ebbline.store.records import Job
-from ebbline.store.table import Between, Db, Query
 from ebbline_router.incidents import NEW
 from ebbline_router.routing_input import QueuedMessage
 

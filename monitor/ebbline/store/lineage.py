@@ -8,8 +8,8 @@ from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, parse_eve
 from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.locks import SERVICE, take
+from ebbline.store.record_table import Db
 from ebbline.store.records import JobRun, LineageEdge
-from ebbline.store.table import Db
 
 
 def current_graph(db: Db, config: Config) -> Graph:

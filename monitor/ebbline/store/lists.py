@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.store import tables as t
 from ebbline.store.incidents import GRAVEST_FIRST, SEVERITY_ORDER, UNRESOLVED, awaits_verdict
-from ebbline.store.table import Condition, Db, Page
+from ebbline.store.record_table import Condition, Db, Page
 from ebbline_router.incidents import IncidentRecord
 from ebbline_router.terms import Severity
 

@@ -9,7 +9,7 @@ from typing import NewType
 
 import sqlalchemy as sa
 
-from ebbline.store.table import Db, is_server
+from ebbline.store.record_table import Db, is_server
 from ebbline_router.terms import SOURCE_PREFIX
 
 Lock = NewType("Lock", int)

@@ -14,7 +14,7 @@ from ebbline.checks.base import Definition
 from ebbline.common.personal import REDACTED, by_rank, cells_in, is_redacted, personal_values_in
 from ebbline.common.words import name_key
 from ebbline.store import tables as t
-from ebbline.store.table import Condition, Db, condition
+from ebbline.store.record_table import Condition, Db, condition
 from ebbline_baselines.watch.terms import TableProfile
 
 JsonValue = object

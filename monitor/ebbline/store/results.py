@@ -9,8 +9,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import PeriodResult, StoredResult
-from ebbline.store.table import Between, Db
 from ebbline_router.terms import State
 
 _IDENTITY = ("snapshot_id", "rule_version_id", "consumer", "slice")

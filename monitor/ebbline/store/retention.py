@@ -12,7 +12,7 @@ from ebbline.store.connection import Store
 from ebbline.store.history import delete_values
 from ebbline.store.incidents import lasting_failures
 from ebbline.store.locks import SERVICE, dataset_lock
-from ebbline.store.table import Between, Condition, Db, RecordTable
+from ebbline.store.record_table import Between, Condition, Db, RecordTable
 
 WORK_RECORDS = timedelta(days=7)  # How long logged scans and superseded results are kept.
 CHUNK = 20_000  # Rows to a transaction, so that no writer waits long.

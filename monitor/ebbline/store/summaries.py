@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
+from ebbline.store.record_table import NOT_NULL, Between, Db, condition
 from ebbline.store.records import RuleVersion
-from ebbline.store.table import NOT_NULL, Between, Db, condition
 from ebbline_router.incidents import Ending
 from ebbline_router.terms import Severity, State, Verdict
 

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from ebbline.config.discovered import FoundTable, Inference, Reported, Unlisted
 from ebbline.store import records as r
-from ebbline.store.table import RecordTable
-from ebbline.store.table import metadata as metadata
+from ebbline.store.record_table import RecordTable
+from ebbline.store.record_table import metadata as metadata
 from ebbline_router.incidents import Episode, IncidentRecord, Note, Occurrence
 from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence

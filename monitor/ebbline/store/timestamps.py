@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import Timestamp
-from ebbline.store.table import Db
 
 SCHEDULER = "scheduler"  # Its last tick. A note means that it has stopped.
 OWNER = "owner"  # The note identifies the config that the store belongs to.

@@ -11,7 +11,7 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from ebbline.common.errors import EbblineError
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_baselines import periods
 
 # Migration 0002 imports `periods` under this name, and a released migration is never edited.

@@ -7,12 +7,12 @@ from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_di
 from ebbline.checks.base import Check
 from ebbline.checks.types.coverage import Coverage
 from ebbline.common import words
+from ebbline.common.projections import grouped, view_of
 from ebbline.common.readings import NO_ROWS_MESSAGE
-from ebbline.common.views import grouped, view_of
 from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
 from ebbline.store.incidents import with_past
-from ebbline.store.table import NOT_NULL, Between, Db
+from ebbline.store.record_table import NOT_NULL, Between, Db
 from ebbline_router.incidents import IncidentRecord, snapshot_line, title_of
 from ebbline_router.message import CLOSED_AS, Event, Item, Message, clip, is_over
 from ebbline_router.routing_input import Alert

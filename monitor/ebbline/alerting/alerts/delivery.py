@@ -20,8 +20,8 @@ from ebbline.store.context import Context
 from ebbline.store.incidents import save
 from ebbline.store.jobs import is_held, this_process
 from ebbline.store.locks import ALERTS
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import Delivery
-from ebbline.store.table import Between, Db
 from ebbline.store.timestamps import stamp
 from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 from ebbline_router.retries import FALL_BACK_AFTER, backoff, gives_up, pause

@@ -17,8 +17,8 @@ from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer
 from ebbline.store.history import values_of
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion, Snapshot
-from ebbline.store.table import Between, Db
 from ebbline_router.diagnosis import Clue, describe_sole_candidate
 from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.message import QUERY_HEADING

@@ -13,8 +13,8 @@ from ebbline.store.context import Context
 from ebbline.store.incidents import save_all
 from ebbline.store.lineage import current_graph
 from ebbline.store.locks import ALERTS, try_lock_datasets
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import Delivery
-from ebbline.store.table import Between, Db
 from ebbline_router.incidents import NEW
 from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 from ebbline_router.routing import plan_routing

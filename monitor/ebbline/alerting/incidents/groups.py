@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.store import tables as t
 from ebbline.store.alerts import alerted_together
 from ebbline.store.lists import FoldedIncident, folded_under
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_router.incidents import IncidentRecord, title_of
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verdict, gravity, highest
 

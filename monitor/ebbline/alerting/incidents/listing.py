@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ebbline.common.views import view_of
+from ebbline.common.projections import view_of
 from ebbline.evaluation.results import as_number
 from ebbline.store.context import Context
 from ebbline.store.incidents import gravest_first

@@ -20,8 +20,8 @@ from ebbline.store.alerts import incident_ids_of, refresh_alerts
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredVerdict
-from ebbline.store.table import Db
 from ebbline_router import responses
 from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.terms import Verdict

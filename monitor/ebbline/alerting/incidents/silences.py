@@ -6,13 +6,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ebbline.common.errors import EbblineError, NotFound
+from ebbline.common.projections import Json, grouped, select_fields
 from ebbline.common.secrets import scrub
-from ebbline.common.views import Json, grouped, select_fields
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, possible_ids, save_all
 from ebbline.store.locks import SERVICE, dataset_lock, take
-from ebbline.store.table import Between, Db
+from ebbline.store.record_table import Between, Db
 from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.silences import Silence, begin_silence, describe_scope
 from ebbline_router.terms import SOURCE_PREFIX

@@ -10,14 +10,14 @@ from ebbline.alerting.incidents.groups import IncidentGroup
 from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, recent_silences
 from ebbline.common import words
-from ebbline.common.views import Json, grouped, select_fields
+from ebbline.common.projections import Json, grouped, select_fields
 from ebbline.store import tables as t
 from ebbline.store.alerts import deliveries_of
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incident
 from ebbline.store.lineage import current_graph
+from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
-from ebbline.store.table import Db
 from ebbline_router.incidents import Note, Notice, title_of
 from ebbline_router.silences import Silence, describe_scope, why_silenced
 

@@ -9,7 +9,7 @@ from ebbline.app.cli import options
 from ebbline.app.cli.options import AsJson
 from ebbline.app.cli.terminal import print_json, progress, say
 from ebbline.common import words
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 
 SHOWN_SERIES = 10
 app = typer.Typer()

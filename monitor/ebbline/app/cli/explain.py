@@ -8,7 +8,7 @@ from ebbline.app.cli import views
 from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, open_context, time_or_now
 from ebbline.app.cli.terminal import print_code, print_json, print_table, say
 from ebbline.common import words
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline_router.message import one_line
 
 SHOWN_RESULTS = 60

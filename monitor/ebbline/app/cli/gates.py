@@ -130,7 +130,7 @@ def list_quarantines(
     config: ConfigPath = None,
 ) -> None:
     """Show what is set aside, and what its absence does."""
-    from ebbline.evaluation.gates import review
+    from ebbline.evaluation.gates import quarantine_review as review
     from ebbline.evaluation.gates.quarantine import describe
 
     entries = review.list_quarantines(open_context(config), closed_too)
@@ -161,7 +161,7 @@ def replay(
     config: ConfigPath = None,
 ) -> None:
     """Check the rows again, and write out those that now pass."""
-    from ebbline.evaluation.gates import review
+    from ebbline.evaluation.gates import quarantine_review as review
 
     released, left = review.replay(open_context(config), number, output, author, everything)
     wrote = f"Wrote {words.count(released, 'row')} to {output}" if released else "No row passes yet"
@@ -180,7 +180,7 @@ def discard(
     config: ConfigPath = None,
 ) -> None:
     """Give the rows up."""
-    from ebbline.evaluation.gates import review
+    from ebbline.evaluation.gates import quarantine_review as review
 
     rows = review.discard(open_context(config), number, author, reason)
     print_json({"discarded": rows}) if as_json else say(f"Discarded {words.count(rows, 'row')}.")

@@ -9,7 +9,7 @@ from ebbline.app.cli import options, views
 from ebbline.app.cli.options import HOLD, AsJson, AsOf, Author, ConfigPath, in_zone, open_context, time_or_now
 from ebbline.app.cli.terminal import print_json, print_stderr, progress, say
 from ebbline.common import words
-from ebbline.common.views import select_fields
+from ebbline.common.projections import select_fields
 
 if TYPE_CHECKING:
     from ebbline.config.model import Config

@@ -95,7 +95,7 @@ def worker(
 @app.command()
 def scheduler(config: ConfigPath = None) -> None:
     """Publish the config, find the work that is due, and wake the workers."""
-    from ebbline.service.workers.service import ServiceLoop
+    from ebbline.service.workers.loop import ServiceLoop
 
     broker = _required_broker()
     ServiceLoop(_publisher(config), broker).run_until_signalled()

@@ -13,7 +13,7 @@ from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, open_context
 from ebbline.app.cli.terminal import print_code, print_json, print_report, print_stderr, progress, say
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 
 if TYPE_CHECKING:
     from ebbline.app.onboarding.writing import Proposal
@@ -135,7 +135,8 @@ def validate(
 ) -> None:
     """Check the config, its connections and its columns."""
     from ebbline.app.datasets import validation
-    from ebbline.config import loader, vocabulary
+    from ebbline.config import loader
+    from ebbline.config import schema as vocabulary
     from ebbline.store.connection import has_store
     from ebbline.store.context import wall_clock
 

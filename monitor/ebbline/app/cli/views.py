@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ebbline.app.cli.terminal import print_code, say
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline_router.terms import DEFAULT_CONSUMER, gravity
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
+from ebbline.store.record_table import Between, Db
 from ebbline.store.results import periods_that_failed, states_by_period
-from ebbline.store.table import Between, Db
 from ebbline_router.terms import WORST_FIRST, State
 
 PERIODS = 92

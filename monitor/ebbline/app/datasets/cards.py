@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.app.datasets.status import current_results, held_offers, unrepaired_periods
-from ebbline.common.views import Json, grouped
+from ebbline.common.projections import Json, grouped
 from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.gates.quarantine import describe
@@ -13,8 +13,8 @@ from ebbline.evaluation.results import Result
 from ebbline.service.reports.slo import objectives
 from ebbline.store import tables as t
 from ebbline.store.gates import published_decisions
+from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision, QuarantinedRows, StoredResult
-from ebbline.store.table import Db
 from ebbline_router.terms import gravity
 
 HEADLINES = ("Freshness", "Volume", "Uniqueness", "Reconciliation")

@@ -9,13 +9,13 @@ from typing import NamedTuple, cast
 import polars as pl
 
 from ebbline.checks.entities.details import Collapse, EntityCounts, collapse_since
-from ebbline.checks.entities.kinds import MatchModel
+from ebbline.checks.entities.fields import MatchModel
 from ebbline.checks.entities.matching import Matching, entity_ids, match
-from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
+from ebbline.checks.entities.records import RecordSelection, fetch_records, in_order
 from ebbline.checks.types.duplicates import DuplicatesMetric
 from ebbline.common.errors import EbblineError, Unmeasurable
+from ebbline.common.projections import Json
 from ebbline.common.settings.dataset_spec import ReadOptions
-from ebbline.common.views import Json
 from ebbline.evaluation.advice import refresh_advice
 from ebbline.evaluation.loading import start_evaluation
 from ebbline.evaluation.model import Evaluation
@@ -27,8 +27,8 @@ from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.history import save_histories
 from ebbline.store.locks import dataset_lock
+from ebbline.store.record_table import Db
 from ebbline.store.records import EntityFounders
-from ebbline.store.table import Db
 
 MAP_COLUMNS = ("entity", "rule_version", "review")
 SAMPLED_MERGES = 100

@@ -5,12 +5,12 @@ from datetime import UTC
 
 import polars as pl
 
-from ebbline.common.views import Json, select_fields
+from ebbline.common.projections import Json, select_fields
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
 from ebbline.store.history import load_outlines, load_values
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 
 JUDGED_FIELDS = "expected lower upper state message"
 MOMENT = pl.Datetime("us", "UTC")

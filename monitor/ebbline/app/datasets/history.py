@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
-from ebbline.common.views import Json, select_fields
+from ebbline.common.projections import Json, select_fields
 from ebbline.config.model import Dataset
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.pipeline import judge_stored
@@ -18,9 +18,9 @@ from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.history import load_outlines, load_values, values_by_slice
 from ebbline.store.incidents import ever_judged
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion
 from ebbline.store.results import dated_results
-from ebbline.store.table import Between, Db
 from ebbline_baselines.calendars import DayKind, occasion
 
 PERIODS = 70

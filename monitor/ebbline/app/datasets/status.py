@@ -9,15 +9,15 @@ from typing import Literal, NamedTuple, get_args
 
 from ebbline.checks.rules.base import Judgement
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.results import Result, result_of
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offers
+from ebbline.store.record_table import NOT_NULL, Db
 from ebbline.store.records import GateDecision, StoredResult
 from ebbline.store.results import newest_results
 from ebbline.store.summaries import state_counts, unrepaired_checks
-from ebbline.store.table import NOT_NULL, Db
 from ebbline_router.terms import WORST_FIRST, State
 
 NOT_JUDGED = Judgement("unknown", "not_judged", "")

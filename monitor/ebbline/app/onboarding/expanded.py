@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from ebbline.app.onboarding.writing import as_yaml
+from ebbline.common.projections import Json
 from ebbline.common.secrets import scrub
-from ebbline.common.views import Json
 from ebbline.config.document import KeyPath, dotted
 from ebbline.config.model import Config
 from ebbline.config.templates import STANDARD

@@ -12,9 +12,9 @@ from ebbline.app.onboarding.trial import find_ends, try_out
 from ebbline.app.onboarding.writing import ConfigDraft, Proposal, free_name
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import Json
 from ebbline.common.secrets import holds_password
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.views import Json
 from ebbline.config import loader
 from ebbline.config.dbt.project import NO_DATABASE, Project, find_project
 from ebbline.config.discovered import spelling

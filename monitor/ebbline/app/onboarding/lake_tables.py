@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.sources.engines.registry import SCHEME_OF_SUFFIX
-from ebbline.sources.lakes.leftovers import table_around
+from ebbline.sources.files.patterns import table_around
 
 
 class CatalogEntry(NamedTuple):

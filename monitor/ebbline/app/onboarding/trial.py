@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from ebbline.app.onboarding.writing import Proposal
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.config.discovery.rhythm import has_ended
 from ebbline.config.model import Config, Dataset, Provenance
 from ebbline.evaluation.pipeline import judge_learned

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.config import loader
 from ebbline.config.discovery.standard import StandardTemplate
 from ebbline.config.document import Document

@@ -21,8 +21,8 @@ from ebbline.app.web.access import Current, User, api_user
 from ebbline.app.web.addresses import non_empty
 from ebbline.common.deadlines import T
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import Json
 from ebbline.common.settings.values import Duration
-from ebbline.common.views import Json
 from ebbline.evaluation.gates import explanation as gates
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.results import Result
@@ -33,7 +33,7 @@ from ebbline.store import results
 from ebbline.store import tables as t
 from ebbline.store.incidents import gravest_first
 from ebbline.store.lineage import take_events
-from ebbline.store.table import Page
+from ebbline.store.record_table import Page
 from ebbline_router.terms import Verdict
 
 MAX_LINEAGE = 32 * 2**20

@@ -14,8 +14,8 @@ from ebbline.common.readings import Cause
 from ebbline.common.words import Unit
 from ebbline.config.model import Dataset
 from ebbline.evaluation.versions import type_of
+from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion
-from ebbline.store.table import Db
 
 AMOUNTS = ("rows", "value", "level", "mean", "sum", "lag")  # what a cause may be of, other than a share
 MOST_MARKS = 400

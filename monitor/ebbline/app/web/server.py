@@ -16,7 +16,7 @@ from ebbline.app.web.app import create_app
 from ebbline.app.web.templating import environment
 from ebbline.common.errors import EbblineError
 from ebbline.service.config_versions import Publisher
-from ebbline.service.workers.service import ServiceLoop
+from ebbline.service.workers.loop import ServiceLoop
 from ebbline.store.context import Context, broker_url, wall_clock
 from ebbline_baselines.calendars import occasion
 

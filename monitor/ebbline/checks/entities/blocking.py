@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import MatchField
+from ebbline.checks.entities.fields import MatchField
 
 PAIRS_A_RECORD, PAIRS_ANYWAY = 3, 100_000  # one pass may make the larger of these
 Pass = tuple[str, ...]  # the columns in which two records must be equal

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import MatchField
+from ebbline.checks.entities.fields import MatchField
 from ebbline.checks.placeholders import PLACEHOLDER_WORDS
 
 NO_EMAIL = r"^(no|none|na|n/a|null|unknown|no[._-]?(e?mail|reply))@"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypedDict, cast
 
-from ebbline.checks.entities.kinds import LARGEST_ENTITY
+from ebbline.checks.entities.fields import LARGEST_ENTITY
 from ebbline.common import words
 
 COLLAPSE, FEWEST_LOST = 0.3, 10  # a share of the entities, and a number

@@ -14,7 +14,7 @@ from splink import DuckDBAPI, Linker
 from splink.internals.exceptions import EMTrainingException, SplinkException
 
 from ebbline.checks.entities.blocking import Pass, count_pairs
-from ebbline.checks.entities.kinds import MatchField, MatchModel, Odds
+from ebbline.checks.entities.fields import MatchField, MatchModel, Odds
 from ebbline.common.errors import Unmeasurable
 from ebbline.sources.engines.duck import SETTINGS
 

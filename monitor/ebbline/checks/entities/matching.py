@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from ebbline.checks.entities import blocking, cleaning, linking
 from ebbline.checks.entities.blocking import Pass
 from ebbline.checks.entities.cleaning import Crowd
-from ebbline.checks.entities.kinds import LARGEST_ENTITY, SIGNALS, MatchField, MatchModel
+from ebbline.checks.entities.fields import LARGEST_ENTITY, SIGNALS, MatchField, MatchModel
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 

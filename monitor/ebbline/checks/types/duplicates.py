@@ -10,10 +10,11 @@ from pydantic import Field, model_validator
 
 from ebbline.checks.base import Check
 from ebbline.checks.entities.details import UNMATCHED_COUNTS, Collapse, Example, describe_collapse, describe_example
-from ebbline.checks.entities.kinds import SIGNALS, FieldKind, fields_of
+from ebbline.checks.entities.fields import SIGNALS, FieldKind, fields_of
 from ebbline.checks.keys import AnyEffect
 from ebbline.checks.level_check import wants_band
 from ebbline.checks.metrics.base import Metric, Scope
+from ebbline.checks.rules.band import effect_ladder, judge_by_band
 from ebbline.checks.rules.base import (
     Baseline,
     Evidence,
@@ -24,7 +25,6 @@ from ebbline.checks.rules.base import (
     describe_allowance,
     describe_counted_apart,
 )
-from ebbline.checks.rules.level import effect_ladder, judge_by_band
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode, install_hint
 from ebbline.common.readings import Details, Reading, Readings, ratio
@@ -34,7 +34,7 @@ from ebbline.common.words import name_key
 from ebbline_baselines.terms import Effect
 
 if TYPE_CHECKING:
-    from ebbline.checks.metrics.records import RecordSelection
+    from ebbline.checks.entities.records import RecordSelection
 
 LEAST_RISE = Effect(relative=0.5, absolute=0.01)
 FEWEST_REPEATS = 3  # that can fail a learned band: in a small period, one or two are a large share
@@ -143,7 +143,7 @@ class DuplicatesMetric(Metric):
 
     @property
     def wanted(self) -> "RecordSelection":
-        from ebbline.checks.metrics.records import RecordSelection
+        from ebbline.checks.entities.records import RecordSelection
 
         return RecordSelection(self.key, self.fields, self.where, self.by)
 
@@ -151,6 +151,6 @@ class DuplicatesMetric(Metric):
         return {name: value for name, value in details.items() if name in (*UNMATCHED_COUNTS, "collapse")}
 
     def measure(self, scope: Scope) -> Readings:
-        from ebbline.checks.metrics.repeats import count_repeats  # Splink is slow to import, and may be absent
+        from ebbline.checks.entities.repeats import count_repeats  # Splink is slow to import, and may be absent
 
         return count_repeats(self.wanted, scope)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.document import Document
 

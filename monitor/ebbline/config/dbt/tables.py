@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.views import select_fields
+from ebbline.common.projections import select_fields
 from ebbline.common.words import name_key
 from ebbline.config.dbt.manifest import Manifest, Node
 from ebbline.config.discovered import FoundTable, Keys, Reported, Tables, spelling

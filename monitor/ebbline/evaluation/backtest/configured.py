@@ -12,7 +12,7 @@ from ebbline.evaluation.pipeline import Pipeline, stored_readings
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.store.context import Context
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 
 COLUMNS = pl.Schema(
     {"series": pl.String(), "wall": pl.Datetime("us"), "timestamp": pl.String()}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
+from ebbline.common.projections import Json
 from ebbline.common.settings.values import WEEKDAYS
-from ebbline.common.views import Json
 from ebbline.common.words import FORMULA
 from ebbline.sources.files.exports import guarded
 

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from ebbline.checks.rules.band import NO_HISTORY
 from ebbline.checks.rules.base import BandDetection, LearnedBand
-from ebbline.checks.rules.level import NO_HISTORY
 from ebbline.common.settings.dataset_spec import WORTH_FITTING
 from ebbline.common.words import digest
 from ebbline.config.model import Dataset

@@ -8,7 +8,7 @@ from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.history import History, load_values
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_baselines.terms import DetectorState
 
 MOST_VALUES, MOST_STATES = 1_000_000, 2_000  # in memory at once

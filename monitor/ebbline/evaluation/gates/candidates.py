@@ -20,7 +20,7 @@ from ebbline.common.words import digest
 from ebbline.config.model import Config
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of, count_if
-from ebbline.sources.lakes.leftovers import find_files
+from ebbline.sources.files.patterns import find_files
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table

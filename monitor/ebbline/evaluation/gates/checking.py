@@ -7,7 +7,7 @@ from datetime import datetime
 
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.gates import candidates, learning, periods, policy, quarantine
@@ -22,7 +22,7 @@ from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store.context import Context
 from ebbline.store.gates import first_offered
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_router.terms import Severity
 
 CAN_CHANGE = "The rows live in a source that can change after this check. They are compared again before publishing."

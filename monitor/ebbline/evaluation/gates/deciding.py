@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from ebbline.common.errors import EbblineError
-from ebbline.common.views import Json, view_of
+from ebbline.common.projections import Json, view_of
 from ebbline.config.model import Config
 from ebbline.evaluation.gates import learning, policy, publications
 from ebbline.evaluation.gates.candidates import Candidate
@@ -19,8 +19,8 @@ from ebbline.evaluation.tracking import diagnosis_of
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import dataset_lock
+from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision, Quality, QuarantinedRows, Snapshot
-from ebbline.store.table import Db
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.incidents import NEW
 

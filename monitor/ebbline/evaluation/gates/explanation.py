@@ -3,15 +3,15 @@
 from dataclasses import asdict
 
 from ebbline.common.errors import NotFound
-from ebbline.common.views import Json, select_fields
+from ebbline.common.projections import Json, select_fields
 from ebbline.config.sections import Consumer
 from ebbline.evaluation.evidence import judge_again
 from ebbline.evaluation.gates import policy, quarantine
 from ebbline.evaluation.results import result_of
 from ebbline.evaluation.versions import check_of
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision
-from ebbline.store.table import Db
 
 
 def find_decision(db: Db, number: int) -> GateDecision:

@@ -11,9 +11,9 @@ from ebbline.evaluation.gates.candidates import TABLE, Candidate
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_unrepaired
+from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
 from ebbline.store.results import newest_results
-from ebbline.store.table import Db
 from ebbline_router.incidents import ACCEPTING, IncidentRecord, Occurrence
 from ebbline_router.terms import Severity, gravity
 

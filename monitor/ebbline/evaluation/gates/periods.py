@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import accumulate
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.evaluation.gates.candidates import newest_row
 from ebbline.evaluation.gates.policy import is_amiss
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
@@ -15,7 +15,7 @@ from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
 from ebbline.sources.table import Table
 from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
-from ebbline.store.table import Between, Db
+from ebbline.store.record_table import Between, Db
 from ebbline_router.incidents import ACCEPTING
 
 WHOLE, PRESENT = 1 / 2, 1 / 5  # of a typical period's rows: for a period to be no stragglers, and to begin the span

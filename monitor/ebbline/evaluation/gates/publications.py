@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from ebbline.common.errors import EbblineError, NotFound
-from ebbline.common.views import view_of
+from ebbline.common.projections import view_of
 from ebbline.config.model import Dataset
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.results import as_number
@@ -15,8 +15,8 @@ from ebbline.store.context import Context
 from ebbline.store.gates import last_offer, published_decisions
 from ebbline.store.incidents import save
 from ebbline.store.locks import dataset_lock
+from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision, PublicationPointer, Quality, StoredResult
-from ebbline.store.table import Db
 
 MAX_NOTES = 20
 

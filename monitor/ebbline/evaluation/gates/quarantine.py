@@ -10,8 +10,8 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Scope
 from ebbline.common import words
 from ebbline.common.permissions import PRIVATE_FILE
+from ebbline.common.projections import Json
 from ebbline.common.readings import exact
-from ebbline.common.views import Json
 from ebbline.config.model import Config
 from ebbline.config.sections import Quarantine
 from ebbline.evaluation.gates.candidates import Candidate, freeze, local_files

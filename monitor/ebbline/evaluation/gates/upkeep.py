@@ -13,8 +13,8 @@ from ebbline.evaluation.gates import publications
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer, published_decisions
+from ebbline.store.record_table import Db
 from ebbline.store.records import QuarantinedRows
-from ebbline.store.table import Db
 from ebbline_router.terms import highest
 
 

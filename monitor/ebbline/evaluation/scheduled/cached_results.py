@@ -7,7 +7,7 @@ from ebbline.evaluation.evidence import reading_of
 from ebbline.evaluation.model import CachedResults, Evaluation, MeasuredCheck
 from ebbline.evaluation.scheduled.periods import Digests
 from ebbline.store import tables as t
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_router.incidents import IncidentRecord, Notice
 
 

@@ -8,8 +8,8 @@ from ebbline.evaluation.gaps import week_of
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
+from ebbline.store.record_table import NOT_NULL, Between, Db
 from ebbline.store.records import Snapshot
-from ebbline.store.table import NOT_NULL, Between, Db
 from ebbline_router.incidents import IncidentRecord
 
 Digests = Mapping[str, str]  # of one period's readings, by metric

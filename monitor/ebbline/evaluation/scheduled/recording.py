@@ -8,9 +8,9 @@ from ebbline.evaluation.recording import is_good, record, validate_period
 from ebbline.evaluation.scheduled.periods import has_changed, last_snapshots
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_unrepaired
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import DatasetState, Snapshot
 from ebbline.store.results import forget_other_checks
-from ebbline.store.table import Between, Db
 from ebbline_router.incidents import NEW
 from ebbline_router.terms import WORST_FIRST, State
 

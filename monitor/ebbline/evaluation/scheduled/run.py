@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.common.words import digest
 from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_absences, fill_gaps, recent_past
@@ -22,7 +22,7 @@ from ebbline.store.context import Context
 from ebbline.store.history import save_histories
 from ebbline.store.incidents import open_or_unrepaired
 from ebbline.store.locks import dataset_lock
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 
 MOST_CELLS = 100_000  # periods times slices, in one scan of a history
 MOST_PICKED = 100  # periods that a query names one by one

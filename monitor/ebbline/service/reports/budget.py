@@ -8,8 +8,8 @@ from ebbline.config.model import Config
 from ebbline.service.reports.report import Report
 from ebbline.service.reports.review import recommendations
 from ebbline.store import tables as t
+from ebbline.store.record_table import Between, Db
 from ebbline.store.summaries import first_judged, verdicts_on_pages
-from ebbline.store.table import Between, Db
 
 WEEK, WEEKS = timedelta(weeks=1), 4
 # False alarms for each judgement of a learned check: on steady simulated series, and on real ones (docs/benchmarks.md).

@@ -7,9 +7,9 @@ from ebbline.config.discovered import FoundTable, TableIndex
 from ebbline.config.model import Config, Dataset
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, plain_columns
 from ebbline.store import tables as t
+from ebbline.store.record_table import Db
 from ebbline.store.retention import WORK_RECORDS
 from ebbline.store.summaries import scan_totals
-from ebbline.store.table import Db
 
 WORTH_AN_INDEX = 10_000  # rows
 FIELDS = ("dataset", "source", "evaluations", "statements", "rows_fetched", "seconds", "table_rows", "advice")

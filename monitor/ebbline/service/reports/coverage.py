@@ -3,12 +3,12 @@
 from operator import itemgetter
 
 from ebbline.common import words
-from ebbline.common.views import select_fields
+from ebbline.common.projections import select_fields
 from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain, plain_columns
 from ebbline.store import tables as t
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_router.diagnosis import FAMILIES, FAULTS
 
 HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."

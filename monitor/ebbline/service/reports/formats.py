@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from ebbline.common import words
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 from ebbline.config.model import Config
 from ebbline.service.reports.budget import budget_report
 from ebbline.service.reports.cost import cost_report
@@ -15,7 +15,7 @@ from ebbline.service.reports.coverage import coverage_report
 from ebbline.service.reports.noise import noise_report
 from ebbline.service.reports.report import ALL_TIME, Report, Window, check_name
 from ebbline.service.reports.slo import objectives, slo_report
-from ebbline.store.table import Db
+from ebbline.store.record_table import Db
 from ebbline_router.message import Event, Message
 
 ReportName = Literal["noise", "budget", "coverage", "slo", "cost"]

@@ -8,13 +8,13 @@ from operator import attrgetter, itemgetter
 from statistics import median
 
 from ebbline.common import words
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.config.model import Config
 from ebbline.service.reports.report import ALL_TIME, Report, ReportRow, ReportTable, Window, check_name, plain, share
 from ebbline.service.reports.review import recommendations, rules_to_review
 from ebbline.store import tables as t
+from ebbline.store.record_table import Between, Db
 from ebbline.store.summaries import ReviewedIncident, cases_opened
-from ebbline.store.table import Between, Db
 from ebbline_baselines.periods import Grain
 
 FLAP_WITHIN = 3  # periods from one incident's end to the next one's start

@@ -17,8 +17,8 @@ from ebbline.evaluation.versions import check_of, current_versions, definitions_
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
 from ebbline.store import tables as t
 from ebbline.store.history import History, load_outlines, load_values
+from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion, StoredResult
-from ebbline.store.table import Db
 from ebbline_router.terms import State
 
 States = Mapping[tuple[object, str], State]  # by period and slice

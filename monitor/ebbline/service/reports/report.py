@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.common import words
-from ebbline.common.views import Json
+from ebbline.common.projections import Json
 
 ReportRow = Json
 Cell = Callable[[ReportRow], str]  # words one column of a row

@@ -7,14 +7,14 @@ from operator import attrgetter
 
 from ebbline.checks.base import Definition
 from ebbline.common import words
+from ebbline.common.projections import Json, select_fields
 from ebbline.common.settings.values import parse_amount, parse_duration
-from ebbline.common.views import Json, select_fields
 from ebbline.config.model import Config
 from ebbline.evaluation.replay import Replay
 from ebbline.service.reports.report import ReportTable, check_name, plain
 from ebbline.store import tables as t
+from ebbline.store.record_table import NOT_NULL, Db
 from ebbline.store.summaries import often_edited, unreviewed_rules
-from ebbline.store.table import NOT_NULL, Db
 
 WIDENED_FROM = 2  # times
 DEFAULT_LIMITS = {"allow": "0", "tolerance": "0", "min_effect": "15%"}

@@ -8,8 +8,8 @@ from ebbline.common import words
 from ebbline.config.model import Config, Dataset
 from ebbline.config.sections import Objective
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, plain, share
+from ebbline.store.record_table import Db
 from ebbline.store.summaries import first_validated, good_periods
-from ebbline.store.table import Db
 
 RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
 FIELDS = "dataset consumer target within_seconds expected good bad attained budget burn recent_burn state"

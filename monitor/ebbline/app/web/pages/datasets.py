@@ -13,12 +13,12 @@ from ebbline.app.datasets.search import checks_named, is_named, search, terms_of
 from ebbline.app.datasets.status import DatasetHealth, held_offers, overviews
 from ebbline.app.web.access import Current
 from ebbline.app.web.pages.frame import CARDS, ROWS, PageNumber, QueryText, page_router, paginate, show
-from ebbline.common.views import grouped
+from ebbline.common.projections import grouped
 from ebbline.evaluation.gates.explanation import find_decision
 from ebbline.evaluation.gates.quarantine import describe
 from ebbline.store import lists
 from ebbline.store import tables as t
-from ebbline.store.table import Page
+from ebbline.store.record_table import Page
 
 SHOWN_DECISIONS, SHOWN_INCIDENTS = 6, 10
 router = page_router()

@@ -18,7 +18,7 @@ from ebbline.common.deadlines import T
 from ebbline.common.errors import StoreUnavailable
 from ebbline.service import health
 from ebbline.store.context import Context
-from ebbline.store.table import Page
+from ebbline.store.record_table import Page
 
 ROWS, CARDS = 50, 20
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]

@@ -22,7 +22,7 @@ from ebbline.store import lists
 from ebbline.store import tables as t
 from ebbline.store.incidents import find_incident
 from ebbline.store.lineage import current_graph
-from ebbline.store.table import NOT_NULL, Db, Page
+from ebbline.store.record_table import NOT_NULL, Db, Page
 from ebbline_router.incidents import IncidentRecord
 from ebbline_router.lineage import Lineage
 from ebbline_router.terms import Severity, Verdict

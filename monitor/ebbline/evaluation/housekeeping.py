@@ -11,8 +11,8 @@ from ebbline.store.context import Context
 from ebbline.store.history import delete_values
 from ebbline.store.incidents import save, with_past
 from ebbline.store.locks import ALERTS, dataset_lock, take
+from ebbline.store.record_table import Between, Db
 from ebbline.store.redaction import clear_columns
-from ebbline.store.table import Between, Db
 from ebbline.store.timestamps import AHEAD, REDACTED, stamp
 from ebbline_router.life import take_back
 

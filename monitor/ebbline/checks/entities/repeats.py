@@ -6,10 +6,10 @@ from typing import cast
 import polars as pl
 
 from ebbline.checks.entities.details import UNMATCHED_COUNTS, EntityCounts, Example, collapse_since
-from ebbline.checks.entities.kinds import SIGNALS, MatchModel
+from ebbline.checks.entities.fields import SIGNALS, MatchModel
 from ebbline.checks.entities.matching import Matching, match
+from ebbline.checks.entities.records import RecordSelection, fetch_records, in_order
 from ebbline.checks.metrics.base import Scope
-from ebbline.checks.metrics.records import RecordSelection, fetch_records, in_order
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_private
 from ebbline.common.readings import Details, Reading, ReadingKey, Readings, share_of

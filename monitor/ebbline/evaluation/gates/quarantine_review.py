@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.common.errors import EbblineError, NotFound
-from ebbline.common.views import Json, select_fields
+from ebbline.common.projections import Json, select_fields
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.gates.policy import holding_checks
 from ebbline.evaluation.gates.quarantine import Split
@@ -13,8 +13,8 @@ from ebbline.sources.session import SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import SERVICE
+from ebbline.store.record_table import Db
 from ebbline.store.records import QuarantinedRows
-from ebbline.store.table import Db
 
 
 def list_quarantines(context: Context, closed_too: bool) -> list[Json]:

@@ -6,7 +6,7 @@ from functools import cache
 
 import polars as pl
 
-from ebbline.checks.entities.kinds import MatchField
+from ebbline.checks.entities.fields import MatchField
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import digest

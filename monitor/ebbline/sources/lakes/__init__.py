@@ -1,1 +1,0 @@
-"""Delta and Iceberg tables, and files on S3. Each needs its extra."""
