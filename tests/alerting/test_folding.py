@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from ebbline.alerting.incidents.responses import take_click
+from ebbline.alerting.incidents.slack_clicks import take_click
 from tests.support.events import changed, events, on
 from tests.support.web import serving
 from tests.support.world import cli, day, pushed

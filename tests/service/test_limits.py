@@ -57,7 +57,7 @@ def test_health_notices_a_job_that_renews_its_lease_for_ever(world):
 
 @pytest.mark.parametrize("serve", [drip, say_nothing])
 def test_a_webhook_that_never_finishes_is_left_for_its_fallback(world, serve, monkeypatch):
-    monkeypatch.setattr(channels, "WHOLE_CALL", 1)
+    monkeypatch.setattr(delivery, "WHOLE_CALL", 1)
     monkeypatch.setattr(delivery, "TIMEOUT", 1)
     with listening(serve) as port:
         slow = {"type": "webhook", "url": f"http://127.0.0.1:{port}/hook", "fallback": "boss"}

@@ -20,7 +20,7 @@ Condition = sa.ColumnElement[bool]
 Query = sa.Select[Any]
 Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
 R = TypeVar("R", bound=NamedTuple)
-PageItem = TypeVar("Row")
+PageItem = TypeVar("PageItem")
 
 NOT_NULL = object()
 MAX_BOUND_IDS = 100  # More are written into the SQL, where the drivers' limits on parameters do not apply.

@@ -7,8 +7,8 @@ from ebbline.common.projections import view_of
 from ebbline.evaluation.results import as_number
 from ebbline.store.context import Context
 from ebbline.store.incidents import gravest_first
-from ebbline_router import incidents as stored
 from ebbline_router.diagnosis import Diagnosis
+from ebbline_router.incidents import IncidentRecord
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Incident:
     acknowledged_by: str | None
 
 
-def incident_of(row: stored.IncidentRecord) -> Incident:
+def incident_of(row: IncidentRecord) -> Incident:
     return view_of(Incident, row, cause=row.cause_id, value=as_number(row.value_exact), unrepaired=row.unrepaired or [])
 
 

@@ -2,13 +2,11 @@
 
 import getpass
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
-from ebbline.alerting.alerts.routing import route
-from ebbline.alerting.incidents import listing, responses
+from ebbline.alerting.incidents import listing
 from ebbline.common.secrets import scrub
 from ebbline.evaluation.advice import edit_to_accept, refresh_advice
 from ebbline.evaluation.evidence import reading_of
@@ -16,7 +14,7 @@ from ebbline.evaluation.faults import read_faults
 from ebbline.evaluation.recording import accept
 from ebbline.evaluation.versions import check_of
 from ebbline.store import tables as t
-from ebbline.store.alerts import incident_ids_of, refresh_alerts
+from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
@@ -27,8 +25,6 @@ from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.terms import Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-ANSWER_WITHIN = 2.0  # seconds; Slack allows 3
-_clicks = ThreadPoolExecutor(2)
 
 
 def login_name() -> str:
@@ -131,25 +127,3 @@ def _restore_accepted(db: Db, incident: IncidentRecord) -> None:
     quoted = t.results.last(db, id=incident.quoted_result_id)
     if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
         accept(db, incident.dataset, incident.check, columns)
-
-
-def take_click(context: Context, payload: object) -> None:
-    """Return once the click is stored, or in time for Slack if the store is busy. The message is edited later."""
-    if isinstance(payload, dict) and payload.get("type") == "block_actions":
-        stored = _clicks.submit(_store, context, payload)
-        if wait([stored], ANSWER_WITHIN).done:
-            stored.result()
-        _clicks.submit(route, context)
-
-
-def _store(context: Context, payload: dict[str, Any]) -> None:
-    user = payload.get("user") or {}
-    author = f"slack:{user.get('username') or user.get('id')}"
-    for action in payload.get("actions") or ():
-        with context.store.read() as db:
-            numbers = incident_ids_of(db, str(action.get("value")))
-        numbers = responses.with_folded(context, numbers)
-        if action.get("action_id") == "ack":
-            responses.acknowledge(context, numbers, author)
-        elif action.get("action_id") in responses.VERDICTS:
-            responses.give_verdict(context, numbers, action["action_id"], author)

@@ -130,10 +130,10 @@ def list_quarantines(
     config: ConfigPath = None,
 ) -> None:
     """Show what is set aside, and what its absence does."""
-    from ebbline.evaluation.gates import quarantine_review as review
+    from ebbline.evaluation.gates import quarantine_review
     from ebbline.evaluation.gates.quarantine import describe
 
-    entries = review.list_quarantines(open_context(config), closed_too)
+    entries = quarantine_review.list_quarantines(open_context(config), closed_too)
     if as_json:
         print_json(entries)
         return
@@ -161,9 +161,9 @@ def replay(
     config: ConfigPath = None,
 ) -> None:
     """Check the rows again, and write out those that now pass."""
-    from ebbline.evaluation.gates import quarantine_review as review
+    from ebbline.evaluation.gates import quarantine_review
 
-    released, left = review.replay(open_context(config), number, output, author, everything)
+    released, left = quarantine_review.replay(open_context(config), number, output, author, everything)
     wrote = f"Wrote {words.count(released, 'row')} to {output}" if released else "No row passes yet"
     if as_json:
         print_json({"replayed": released, "still_quarantined": left})
@@ -180,7 +180,7 @@ def discard(
     config: ConfigPath = None,
 ) -> None:
     """Give the rows up."""
-    from ebbline.evaluation.gates import quarantine_review as review
+    from ebbline.evaluation.gates import quarantine_review
 
-    rows = review.discard(open_context(config), number, author, reason)
+    rows = quarantine_review.discard(open_context(config), number, author, reason)
     print_json({"discarded": rows}) if as_json else say(f"Discarded {words.count(rows, 'row')}.")

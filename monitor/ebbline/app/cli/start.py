@@ -135,13 +135,12 @@ def validate(
 ) -> None:
     """Check the config, its connections and its columns."""
     from ebbline.app.datasets import validation
-    from ebbline.config import loader
-    from ebbline.config import schema as vocabulary
+    from ebbline.config import loader, schema
     from ebbline.store.connection import has_store
     from ebbline.store.context import wall_clock
 
     if json_schema:
-        print_json(vocabulary.json_schema())
+        print_json(schema.json_schema())
         return
     loaded = loader.load(config)
     if loaded.explores:

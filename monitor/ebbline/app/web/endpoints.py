@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from slack_sdk.signature import SignatureVerifier
 
-from ebbline.alerting.incidents.responses import take_click
+from ebbline.alerting.incidents.slack_clicks import take_click
 from ebbline.app.web.access import Current
 from ebbline.channels.slack import SlackChannel
 from ebbline.common.errors import StoreUnavailable

@@ -104,7 +104,7 @@ def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetecti
 
 
 def _widened(detection: BandDetection, least: Effect, value: float) -> tuple[Reason, float | None, float | None]:
-    """Apply this tier's least effect. The detector ran with the warn_tier tier's, so this one may let the value pass."""
+    """Apply this tier's least effect. The detector ran with the tighter tier's, so this one may let the value pass."""
     reason, lower, upper = detection.reason, detection.lower, detection.upper
     if _is_outside(reason) and abs(value - detection.reference) <= least.around(detection.reference) * (1 + 1e-9):
         reason = Reason.BELOW_EFFECT

@@ -154,7 +154,7 @@ class FreshnessMetric(Metric):
     @property
     def _max_ages(self) -> dict[str, timedelta | BusinessDays]:
         """Each tier's limit, by the ending of its details' names."""
-        warn_tier = self.check.tighter
+        warn_tier = self.check.warn_tier
         return {"": self.check.max_age} | ({WARN: warn_tier.max_age} if warn_tier else {})
 
     def newest_row(self, reading: Reading) -> datetime | None:

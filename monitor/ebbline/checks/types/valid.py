@@ -115,7 +115,7 @@ class ValidMetric(CountedRows):
             if column.kind == "string" and check.has_numeric_bounds:
                 conditions["wrong_type"] = f"{column.value} IS NOT NULL"
         conditions["bad"] = _is_invalid(check, table)
-        if check.warn_tier and (past_warn := _is_invalid(check.tighter, table)) != conditions["bad"]:
+        if check.warn_tier and (past_warn := _is_invalid(check.warn_tier, table)) != conditions["bad"]:
             conditions["past_warn"] = past_warn
         return conditions
 

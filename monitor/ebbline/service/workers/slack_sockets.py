@@ -9,7 +9,7 @@ from slack_sdk.socket_mode.client import BaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.socket_mode.response import SocketModeResponse
 
-from ebbline.alerting.incidents.responses import take_click
+from ebbline.alerting.incidents.slack_clicks import take_click
 from ebbline.channels.slack import SlackChannel
 from ebbline.common.errors import EbblineError
 from ebbline.store.context import Context
