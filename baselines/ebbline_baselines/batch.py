@@ -7,10 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from ebbline_baselines import calendars, fitted
+from ebbline_baselines import calendars
+from ebbline_baselines import state as fitted
 from ebbline_baselines.arrays import Floats, Ints
 from ebbline_baselines.detector import SeriesDetections, SeriesDetector
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.parameters import PROFILES
 from ebbline_baselines.grid import Grid
 from ebbline_baselines.scale import LEAST_PERIODS
 from ebbline_baselines.terms import Calendar, DetectorSpec, DetectorState, FeedbackLabel

@@ -8,7 +8,7 @@ from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind
 from ebbline_baselines.components import Ring
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import GridRow
 from ebbline_baselines.scale import Scale
 

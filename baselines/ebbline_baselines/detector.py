@@ -6,7 +6,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.bands import LogBand, Sensitivity, distance_of, limits_of, reasons_for, without_zero
-from ebbline_baselines.cadences.keeping import Cadences, Due
+from ebbline_baselines.cadences.tracking import Cadences, Due
 from ebbline_baselines.cadences.search import CadenceSearchResult
 from ebbline_baselines.calendar_effects import CalendarEffects, is_holiday, needs_evidence, periods_remembered
 from ebbline_baselines.calendars import DayKind
@@ -16,10 +16,10 @@ from ebbline_baselines.doubt import OTHER_UNIT, day_may_explain
 from ebbline_baselines.drift import DriftDetector
 from ebbline_baselines.faults import LastingFaults, is_large
 from ebbline_baselines.forecast import WORKING_DAYS, Forecaster
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.noise import Noise, NoiseEstimate
-from ebbline_baselines.running_maximum import RunningMaximum
+from ebbline_baselines.scores import RunningMaximum
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.shifts import Shifts
 from ebbline_baselines.terms import FeedbackLabel, Reason

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Floats
 from ebbline_baselines.faults import is_large
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.parameters import PROFILES
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.scale import LEAST_PERIODS
 from ebbline_baselines.terms import DistributionDetection, FeedbackLabel, Shape

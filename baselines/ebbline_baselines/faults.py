@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.bands import LogBand
 from ebbline_baselines.components import Component
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.terms import LARGE, FeedbackLabel

@@ -4,7 +4,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 
 SHARPNESS = 8  # how strongly the best smoother is preferred
 WORKING_DAYS = 5  # the first of a week

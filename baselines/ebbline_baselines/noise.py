@@ -6,7 +6,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component, Mean
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 
 # In standard deviations. Bursts are commoner in healthy data than dips, so the upper side is wider.
 BELOW, ABOVE = 4.1, 4.6

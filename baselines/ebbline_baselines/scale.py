@@ -4,7 +4,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.components import Component
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.terms import FeedbackLabel
 

@@ -11,8 +11,8 @@ from ebbline_baselines.arrays import Floats, Ints
 from ebbline_baselines.batch import SeriesBatch
 from ebbline_baselines.calendar_effects import periods_remembered
 from ebbline_baselines.detector import SeriesDetections
-from ebbline_baselines.fitted import unpack
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.state import unpack
+from ebbline_baselines.parameters import PROFILES
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.terms import DetectorSpec, DetectorState
 

@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 
 RETURN_WITHIN = 8  # runs' lengths for which the level before a change still counts as normal
 

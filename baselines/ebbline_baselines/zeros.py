@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import GridRow
 
 NEVER_ZERO_FROM = 8  # a daily count expected to be this large is not zero by chance

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind, occasion
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.parameters import PROFILES
 from ebbline_baselines.terms import LARGE, DetectorSpec, FeedbackLabel
 from ebbline_baselines.watch.contributors import choose_leads, pair_arrival, widen_gap
 from ebbline_baselines.watch.faults import SignalFaults

@@ -11,7 +11,7 @@ from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.cadences.schedules import schedules_on
 from ebbline_baselines.cadences.search import HITS_KEPT, Cadence, CadenceSearchResult, find_cadences
 from ebbline_baselines.components import Component, Ring
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 from ebbline_baselines.grid import Grid, GridRow
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.terms import FeedbackLabel

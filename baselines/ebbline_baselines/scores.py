@@ -4,7 +4,7 @@ import numpy as np
 
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
-from ebbline_baselines.grain_settings import GrainSettings
+from ebbline_baselines.parameters import GrainSettings
 
 JUST_ABOVE = 1.001
 
