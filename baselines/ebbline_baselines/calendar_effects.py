@@ -4,18 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind
-from ebbline_baselines.components import Ring
-from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.parameters import GrainSettings
-from ebbline_baselines.grid import GridRow
+from ebbline_baselines.calendars import DayKind
+from ebbline_baselines.components import Component, Ring
+from ebbline_baselines.forecast import Ensemble, Forecaster
+from ebbline_baselines.grid import PeriodFacts
+from ebbline_baselines.periods import WORKING_DAYS
 from ebbline_baselines.scale import Scale
-
-NOTICEABLE = 3.0  # standard deviations
-_NEEDS_EVIDENCE = np.isin(list(DayKind), NEEDS_EVIDENCE)
-WEEKLY_HOLIDAY = np.log(5 / 7)  # a week may lose two days
-AROUND = 6  # weeks, or longer periods, on either side of last year's
 
 
 class CalendarLeeway(NamedTuple):
@@ -24,96 +20,91 @@ class CalendarLeeway(NamedTuple):
     high: Floats
 
 
-def periods_remembered(profile: GrainSettings) -> int:
-    return 2 * (profile.year + profile.per_day) + AROUND * profile.cycle if profile.year else 1
+def is_day_off(period: PeriodFacts) -> Flags:
+    return np.asarray((period.kind == DayKind.HOLIDAY) | (period.kind == DayKind.CLOSED))
 
 
-def is_holiday(sample: GridRow) -> Flags:
-    found: Flags = (sample.kind == DayKind.HOLIDAY) | (sample.kind == DayKind.CLOSED)
-    return found
-
-
-def needs_evidence(sample: GridRow) -> Flags:
-    found: Flags = _NEEDS_EVIDENCE[sample.kind]
-    return found
-
-
-class CalendarEffects:
-    def __init__(self, profile: GrainSettings, scale: Scale, past: Ring) -> None:
+class CalendarEffects(Component):
+    def __init__(self, settings: p.GrainSettings, scale: Scale, forecaster: Forecaster, past: Ring) -> None:
         """`past` is NaN where a period must teach nothing."""
-        self.profile, self.scale, self.past = profile, scale, past
-        self.columns = np.arange(len(scale.unit))
-        self.last_time: dict[int, Floats] = {}  # by an occasion's number, its error at each time of day, or NaN
+        self._settings = settings
+        self._scale = scale
+        self._forecaster = forecaster
+        self._past = past
+        self._columns = np.arange(len(scale.unit))
+        self.errors: dict[int, Floats] = {}  # by occasion, its last error at each time of day, or NaN
 
-    def allow(self, sample: GridRow, forecaster: Forecaster, deviation: Floats, has_cadence: Flags) -> CalendarLeeway:
+    def leeway(self, period: PeriodFacts, ensemble: Ensemble, deviation: Floats, has_cadence: Flags) -> CalendarLeeway:
         shift = np.zeros(len(deviation))
-        offsets = [shift, *(self._holiday(sample, forecaster) if sample.kind.any() else ())]
-        if 0 < self.profile.year < self.scale.age.max():
-            yearly, repeated = self._yearly(deviation)
-            yearly = np.where(~has_cadence & (sample.kind < DayKind.YEAR_END), yearly, 0)
+        offsets: list[Floats] = [shift]
+        if period.kind.any():
+            # Any unusual day may be as it was the last time. A day off may also be like a day of the weekend.
+            offsets.append(np.nan_to_num(self.last_error(period)))
+            offsets += [offset * is_day_off(period) for offset in self.to_weekend(period.slot, ensemble)]
+        if 0 < self._settings.year < self._scale.age.max():
+            yearly, came_twice = self._yearly(deviation)
+            yearly = np.where(~has_cadence & (period.kind < DayKind.YEAR_END), yearly, 0)
             # Only months and quarters keep their place in the year exactly. A peak that falls on a weekday may move.
-            firm = repeated & bool(self.profile.grain.months)
-            shift += yearly * firm
-            offsets.append(yearly * ~firm)
-        length = np.log(sample.length) * self.scale.unit
-        return CalendarLeeway(
-            shift, np.min(offsets, axis=0) + np.minimum(length, 0), np.max(offsets, axis=0) + np.maximum(length, 0)
-        )
+            is_required = came_twice & bool(self._settings.grain.months)
+            shift += yearly * is_required
+            offsets.append(yearly * ~is_required)
+        clock_change = np.log(period.length) * self._scale.unit
+        low = np.min(offsets, axis=0) + np.minimum(clock_change, 0)
+        high = np.max(offsets, axis=0) + np.maximum(clock_change, 0)
+        return CalendarLeeway(shift, low, high)
 
-    def _holiday(self, sample: GridRow, forecaster: Forecaster) -> list[Floats]:
-        """Any such day may be as it was the last time. A holiday itself may also be like a day of the weekend."""
-        day_off = is_holiday(sample)
-        return [np.nan_to_num(self.shown(sample)), *(each * day_off for each in self.to_weekend(sample, forecaster))]
+    def to_weekend(self, slot: int, ensemble: Ensemble) -> list[Floats]:
+        """Return the offset to the same time on each day of the weekend."""
+        if self._settings.cycle == 1:
+            return [np.log(p.HOLIDAY_WEEK) * self._scale.unit]
+        season = self._forecaster.season
+        weekend = season[self._settings.same_time(slot)][WORKING_DAYS:]
+        return list(ensemble.blend(weekend) - ensemble.blend(season[slot]))
 
-    def to_weekend(self, sample: GridRow, forecaster: Forecaster) -> list[Floats]:
-        """The offset to the same time on each day of the weekend."""
-        if self.profile.cycle == 1:
-            return [WEEKLY_HOLIDAY * self.scale.unit]
-        per_day, time = self.profile.per_day, sample.slot % self.profile.per_day
-        today, *weekend = forecaster.blend(forecaster.season[[sample.slot, 5 * per_day + time, 6 * per_day + time]])
-        return [day - today for day in weekend]
+    def last_error(self, period: PeriodFacts) -> Floats:
+        """Return the error on this occasion the last time; NaN where it has not been seen."""
+        error = np.full(len(self._columns), np.nan)
+        time = period.slot % self._settings.per_day
+        for occasion in self.errors.keys() & np.unique(period.occasion).tolist():
+            error = np.where(period.occasion == occasion, self.errors[occasion][time], error)
+        return error
 
-    def shown(self, sample: GridRow) -> Floats:
-        """The error on this occasion the last time; NaN where it has not been seen."""
-        shown = np.full(len(self.columns), np.nan)
-        for name in self.last_time.keys() & np.unique(sample.name).tolist():
-            shown = np.where(sample.name == name, self.last_time[name][sample.slot % self.profile.per_day], shown)
-        return shown
+    def errors_on(self, occasion: int) -> Floats:
+        if occasion not in self.errors:
+            self.errors[occasion] = np.full((self._settings.per_day, len(self._columns)), np.nan)
+        return self.errors[occasion]
 
-    def errors_of(self, name: int) -> Floats:
-        if name not in self.last_time:
-            self.last_time[name] = np.full((self.profile.per_day, len(self.columns)), np.nan)
-        return self.last_time[name]
-
-    def learn(self, sample: GridRow, error: Floats, teaches: Flags) -> None:
-        for name in np.unique(sample.name[teaches & (sample.name > 0)]).tolist() if sample.name.any() else ():
-            which = teaches & (sample.name == name)
-            self.errors_of(name)[sample.slot % self.profile.per_day, which] = error[which]
+    def learn(self, period: PeriodFacts, error: Floats, where: Flags) -> None:
+        for occasion in np.unique(period.occasion[where & (period.occasion > 0)]).tolist():
+            columns = where & (period.occasion == occasion)
+            self.errors_on(occasion)[period.slot % self._settings.per_day, columns] = error[columns]
 
     def _yearly(self, deviation: Floats) -> tuple[Floats, Flags]:
-        """Last year's passing peak or trough. Once two years are known, only what both showed."""
-        profile = self.profile
-        effect, known = np.nan_to_num(self._stood_out(profile.year)), np.zeros(len(deviation), bool)
-        if self.scale.age.max() > 2 * profile.year:
-            earlier = self._stood_out(2 * profile.year)
-            known = ~np.isnan(earlier)
-            effect = np.where(known, _smaller(effect, earlier), effect)
-            if profile.cycle > 1:
-                by_date = [self._stood_out(days * profile.per_day) for days in (365, 730)]
-                effect = np.where(effect != 0, effect, _smaller(*by_date))
-        return np.where(np.abs(effect) > NOTICEABLE * deviation, effect, 0), known
+        """Return last year's passing peak or dip, and where two years are known. There, both must have shown it."""
+        settings = self._settings
+        effect = np.nan_to_num(self._stood_out(settings.year))
+        came_twice = np.zeros(len(deviation), bool)
+        if self._scale.age.max() > 2 * settings.year:
+            earlier = self._stood_out(2 * settings.year)
+            came_twice = ~np.isnan(earlier)
+            effect = np.where(came_twice, _shared_part(effect, earlier), effect)
+            if settings.cycle > 1:  # A year is a day longer than its weeks.
+                by_date = [self._stood_out(years * (settings.year + settings.per_day)) for years in (1, 2)]
+                effect = np.where(effect != 0, effect, _shared_part(*by_date))
+        return np.where(np.abs(effect) > p.NOTICEABLE * deviation, effect, 0), came_twice
 
     def _stood_out(self, back: int) -> Floats:
-        """A period against the median of its weekday on either side, so that a step or a trend is not one."""
-        reach = min(AROUND, self.profile.year // 2)
-        around = self.past.back(back + self.profile.cycle * np.arange(-reach, reach + 1))
-        around[around == self.scale.zero] = np.nan  # an outage is not expected again
-        ordered, count = np.sort(around, axis=0), (~np.isnan(around)).sum(axis=0)
-        stood_out: Floats = (
-            around[reach] - (ordered[(count - 1) // 2, self.columns] + ordered[count // 2, self.columns]) / 2
-        )
-        return stood_out
+        """Return a period's offset from the median of its slot on either side, so that a step or trend has none."""
+        reach = min(p.YEARLY_WINDOW, self._settings.year // 2)
+        around = self._past.back(back + self._settings.cycle * np.arange(-reach, reach + 1))
+        around[around == self._scale.zero] = np.nan  # An outage is not expected again.
+        # This is several times quicker than `nanmedian`.
+        ordered = np.sort(around, axis=0)
+        count = (~np.isnan(around)).sum(axis=0)
+        median = (ordered[(count - 1) // 2, self._columns] + ordered[count // 2, self._columns]) / 2
+        return np.asarray(around[reach] - median)
 
 
-def _smaller(first: Floats, second: Floats) -> Floats:
+def _shared_part(first: Floats, second: Floats) -> Floats:
+    """Return the smaller of two offsets on one side, and otherwise 0."""
     return np.where(first * second > 0, np.where(np.abs(first) < np.abs(second), first, second), 0)

@@ -1,55 +1,52 @@
-"""A mean or a rate strays further when few rows are behind it."""
+"""The rows behind a mean or a rate. With few of them, it strays further."""
 
 import numpy as np
 
-from ebbline_baselines.arrays import Flags, Floats
+from ebbline_baselines import parameters as p
+from ebbline_baselines.arrays import TINY, Flags, Floats
 from ebbline_baselines.components import Component, Mean
-from ebbline_baselines.grid import GridRow
-from ebbline_baselines.noise import COUNTED_POWER, NoiseEstimate
+from ebbline_baselines.grid import Sample
+from ebbline_baselines.noise import Spread
 
-MEMORY = 14  # periods
-TEACHES_UP_TO = 10  # times fewer rows than usual
+
+def rare_share_variance(rows: Floats, expected: Floats, offset: Floats) -> Floats:
+    """Return the binomial variance on the log scale, allowing for one more event even where none is expected."""
+    rate = np.clip(expected, 0, 1)
+    return np.asarray(np.nan_to_num((rate * (1 - rate) + 1 / rows) / rows) / np.square(rate + offset))
 
 
 class Denominators(Component):
-    def __init__(self, rows: Floats | None, count: int) -> None:
-        self._rows = rows
-        self.usual = Mean(count, MEMORY, 0, 1e-9)  # of the logarithm of the rows
+    def __init__(self, count: int) -> None:
+        self.usual = Mean(count, p.ROWS_MEMORY, prior=0, prior_weight=TINY)  # of the logarithm of the rows
         self.is_rate = np.ones(count, bool)  # every value so far was a whole number of its rows
 
-    def scarcity(self, sample: GridRow) -> Floats:
-        """How many times fewer rows there are than usual; at least 1."""
-        if self._rows is None:
+    def scarcity(self, sample: Sample) -> Floats:
+        """Return how many times fewer rows there are than usual; at least 1."""
+        if sample.rows is None:
             return np.ones(len(sample.value))
-        scarcity: Floats = np.fmax(np.exp(self.usual.value()) / self._rows[sample.step], 1)
-        return scarcity
+        return np.asarray(np.fmax(np.exp(self.usual.value()) / sample.rows, 1))
 
-    def widen(self, sample: GridRow, spread: NoiseEstimate, expected: Floats, offset: Floats) -> NoiseEstimate:
-        """A rate is never taken to be steadier than chance allows."""
-        if self._rows is None:
+    def widen(self, sample: Sample, spread: Spread, expected: Floats, offset: Floats) -> Spread:
+        """Return the spread for the sample's rows. A rate is never taken to be steadier than a binomial one."""
+        if sample.rows is None:
             return spread
-        rows, variance = self._rows[sample.step], spread.variance * self.scarcity(sample)
         rate = np.clip(expected, 0, 1)
-        binomial = np.nan_to_num(self.is_rate * rate * (1 - rate) / rows) / np.square(rate + offset)
-        variance = np.maximum(variance, binomial)
-        return NoiseEstimate(variance, np.maximum(spread.power, COUNTED_POWER * binomial / variance))
+        binomial = np.nan_to_num(self.is_rate * rate * (1 - rate) / sample.rows) / np.square(rate + offset)
+        variance = np.maximum(spread.variance * self.scarcity(sample), binomial)
+        return Spread(variance, np.maximum(spread.power, p.COUNT_POWER * binomial / variance))
 
-    def chance(self, sample: GridRow, expected: Floats, offset: Floats) -> Floats:
-        """The variance of a rare share. One more event can always happen, even where none is expected."""
-        rows = np.full(len(expected), np.inf) if self._rows is None else self._rows[sample.step]
-        rate = np.clip(expected, 0, 1)
-        variance: Floats = np.nan_to_num((rate * (1 - rate) + 1 / rows) / rows) / np.square(rate + offset)
-        return variance
-
-    def allows_zero(self, sample: GridRow, expected: Floats, least_events: Floats) -> Flags:
-        if self._rows is None:
+    def allows_zero(self, sample: Sample, expected: Floats, least_events: Floats) -> Flags:
+        """Return where so few rows are behind the value that it may be zero by chance."""
+        if sample.rows is None:
             return np.zeros(len(expected), bool)
-        few_events: Flags = self.is_rate & (expected * self._rows[sample.step] < least_events)
-        return few_events | (self.scarcity(sample) > 4)
+        few_events: Flags = self.is_rate & (expected * sample.rows < least_events)
+        return few_events | (self.scarcity(sample) > p.SCARCE_FOR_ZERO)
 
-    def learn(self, sample: GridRow) -> None:
-        if self._rows is not None:
-            rows = self._rows[sample.step]
-            known, events = sample.measured & (rows > 0), sample.value * rows
-            self.usual.add(np.log(np.where(known, rows, 1)), known)
-            self.is_rate &= ~known | ((events >= 0) & (events <= rows) & (np.abs(events - np.round(events)) < 0.01))
+    def learn(self, sample: Sample) -> None:
+        if (rows := sample.rows) is None:
+            return
+        has_rows = sample.is_measured & (rows > 0)
+        self.usual.add(np.log(np.where(has_rows, rows, 1)), has_rows)
+        events = sample.value * rows
+        is_whole = np.abs(events - np.round(events)) < p.WHOLE_EVENTS
+        self.is_rate &= ~has_rows | ((events >= 0) & (events <= rows) & is_whole)

@@ -2,77 +2,123 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
-from ebbline_baselines.arrays import Floats
-from ebbline_baselines.faults import is_large
-from ebbline_baselines.parameters import PROFILES
+from ebbline_baselines import parameters as p
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.scale import LEAST_PERIODS
-from ebbline_baselines.terms import DistributionDetection, FeedbackLabel, Shape
+from ebbline_baselines.protocol import detect
+from ebbline_baselines.terms import STATE_VERSION, DistributionDetection, FeedbackLabel, Shape
 
-MATCHING = 8
-ORDINARY_MOVE = 2.0  # a move must be this many times the 90th percentile of earlier ones
+Parts = dict[str, float]
 
 
 def compare_shapes(
     shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: float, adopts_before: float = math.inf
 ) -> list[DistributionDetection | None]:
-    """A move for each shape, from earlier ones alone; None while there is under a week of them."""
-    from scipy.spatial.distance import cityblock
+    """Return a detection for each shape, from earlier ones alone; None while there is under a week of them."""
+    return list(detect(DistributionDetector(grain, is_mix, effect, adopts_before), DistributionState(), shapes))
 
-    profile = PROFILES[grain]
-    names = sorted({name for shape in shapes for name in shape.parts})
-    table = np.array([[shape.parts.get(name, 0.0) for name in names] for shape in shapes])
-    accepted: list[int] = []
-    run: list[int] = []
-    wobbles: list[float] = []
-    moves: list[DistributionDetection | None] = []
-    changed = confirmed = False
-    for index, shape in enumerate(shapes):
-        matching = [i for i in accepted if (shape.period - shapes[i].period) % profile.cycle == 0][-MATCHING:]
-        usual: Floats = np.median(table[matching or accepted[-MATCHING:] or [index]], axis=0)
-        # Half the L1 distance of shares is the share of rows that changed category. Between quantiles,
-        # the mean gap approximates the Wasserstein distance, taken here relative to the values' size.
-        size = 2 if is_mix else np.abs(usual).sum() or np.abs(table[index]).sum() or 1
-        distance = float(cityblock(table[index], usual) / size)
-        ready = index >= LEAST_PERIODS and shape.period - shapes[0].period >= profile.cycle
-        recent = wobbles[-profile.memory :] or [0]
-        noise = float(ORDINARY_MOVE * (1 + 2 / len(recent)) * np.quantile(recent, 0.9) / np.sqrt(shape.rows))
-        outlier = ready and distance > max(noise, effect)
-        welcomed = outlier and shape.lesson == FeedbackLabel.NEW_NORMAL
-        is_watched = shape.period >= adopts_before
-        needs_verdict = outlier and is_watched and not is_mix and _has_other_size(table[index], usual)
-        # A verdict covers the later failures of its incident.
-        confirmed = outlier and shape.lesson < FeedbackLabel.KEEP and (confirmed or shape.lesson == FeedbackLabel.SKIP)
-        moves.append(
-            DistributionDetection(
-                distance,
-                noise,
-                dict(zip(names, usual.tolist(), strict=True)),
-                len(accepted),
-                changed or welcomed,
-                welcomed,
-                needs_verdict,
-            )
-            if ready
-            else None
+
+@dataclass
+class DistributionState:
+    version: int = STATE_VERSION
+    first_period: int | None = None
+    seen: int = 0
+    accepted: list[Shape] = field(default_factory=list)  # the baseline
+    run: list[Shape] = field(default_factory=list)  # alarms in a row, which may become the baseline
+    distances: list[float] = field(default_factory=list)  # of healthy periods, each times the root of its rows
+    level_changed: bool = False  # and no detection has said so yet
+    is_confirmed: bool = False  # a person has kept the current alarms out of the baseline
+
+
+class DistributionForecast(NamedTuple):
+    usual: Parts
+    noise: float  # the distance that a healthy period of one row would reach
+    is_ready: bool
+
+
+@dataclass(frozen=True)
+class DistributionDetector:
+    """A `Detector` of shapes. A mix has each category's share, and any other shape has quantiles."""
+
+    grain: Grain
+    is_mix: bool
+    effect: float  # the smallest distance that is worth an alarm
+    adopts_before: float = math.inf
+
+    def predict(self, state: DistributionState, period: int) -> DistributionForecast:
+        cycle = self.grain.per_week
+        matching = [shape for shape in state.accepted if (period - shape.period) % cycle == 0] or state.accepted
+        matching = matching[-p.MATCHING_PERIODS :]
+        names = sorted({name for shape in matching for name in shape.parts})
+        usual = {name: float(median(shape.parts.get(name, 0.0) for shape in matching)) for name in names}
+        distances = state.distances or [0.0]
+        margin = p.DISTANCE_MARGIN * (1 + p.YOUNG_PERIODS / len(distances))
+        has_seen_a_week = state.first_period is not None and period - state.first_period >= cycle
+        is_ready = has_seen_a_week and state.seen >= p.LEAST_PERIODS
+        return DistributionForecast(usual, margin * float(np.quantile(distances, p.DISTANCE_QUANTILE)), is_ready)
+
+    def update(
+        self, state: DistributionState, forecast: DistributionForecast, shape: Shape
+    ) -> DistributionDetection | None:
+        usual = forecast.usual if state.accepted else shape.parts
+        usual = {name: usual.get(name, 0.0) for name in sorted(usual.keys() | shape.parts.keys())}
+        distance = self._distance(shape.parts, usual)
+        noise = float(forecast.noise / np.sqrt(shape.rows))
+        is_outlier = forecast.is_ready and distance > max(noise, self.effect)
+        is_new_normal = is_outlier and shape.lesson == FeedbackLabel.NEW_NORMAL
+        is_resized = not self.is_mix and not _size(usual) / p.LARGE < _size(shape.parts) < _size(usual) * p.LARGE
+        detection = DistributionDetection(
+            distance=distance,
+            noise=noise,
+            usual=usual,
+            history=len(state.accepted),
+            level_changed=state.level_changed or is_new_normal,
+            welcomed=is_new_normal,
+            needs_verdict=is_outlier and is_resized and shape.period >= self.adopts_before,
         )
-        changed = False
-        if confirmed or shape.lesson == FeedbackLabel.SKIP or (outlier and shape.lesson == FeedbackLabel.GUARDED):
-            continue
-        if welcomed:
-            accepted, run = [index], []
-        elif outlier and shape.lesson != FeedbackLabel.KEEP:
-            run = [] if needs_verdict else [*run, index]
-            if changed := len(run) >= profile.relevel_after:
-                accepted, run = run, []
+        self._learn(state, shape, detection, is_outlier)
+        return detection if forecast.is_ready else None
+
+    def _distance(self, parts: Parts, usual: Parts) -> float:
+        """Return the total variation distance of a mix, which is the share of the rows that changed category.
+
+        For quantiles, return the mean gap relative to the values' size. That approximates the Wasserstein distance.
+        """
+        gaps = sum(abs(parts.get(name, 0.0) - value) for name, value in usual.items())
+        return gaps / (2 if self.is_mix else _size(usual) or _size(parts) or 1)
+
+    def _learn(
+        self, state: DistributionState, shape: Shape, detection: DistributionDetection, is_outlier: bool
+    ) -> None:
+        settings, label = p.GRAIN_SETTINGS[self.grain], shape.lesson
+        if state.first_period is None:
+            state.first_period = shape.period
+        state.seen += 1
+        state.level_changed = False
+        # A verdict covers the later failures of its incident.
+        is_skipped = label == FeedbackLabel.SKIP or (is_outlier and state.is_confirmed and label == FeedbackLabel.NONE)
+        state.is_confirmed = is_outlier and is_skipped
+        if is_skipped or (is_outlier and label == FeedbackLabel.GUARDED):
+            return
+        if detection.welcomed:
+            state.accepted = [shape]
+        elif is_outlier and label != FeedbackLabel.KEEP:
+            state.run = [] if detection.needs_verdict else [*state.run, shape]
+            if len(state.run) < settings.relevel_after:
+                return
+            state.accepted = state.run
+            state.level_changed = True
         else:
-            wobbles += [distance * np.sqrt(shape.rows)] if accepted else []
-            accepted, run = [*accepted[-MATCHING * profile.cycle :], index], []
-    return moves
+            if state.accepted:
+                state.distances = [*state.distances, detection.distance * math.sqrt(shape.rows)][-settings.memory :]
+            state.accepted = [*state.accepted[-p.MATCHING_PERIODS * settings.cycle :], shape]
+        state.run = []
 
 
-def _has_other_size(quantiles: Floats, usual: Floats) -> bool:
-    return bool(is_large(np.abs(quantiles).sum(keepdims=True), np.abs(usual).sum(keepdims=True))[0])
+def _size(quantiles: Parts) -> float:
+    return sum(map(abs, quantiles.values()))

@@ -1,38 +1,58 @@
-"""Series side by side, as the detector takes them, and one period of them."""
+"""What the series detector takes in: many series side by side, and one period of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.calendars import Marks
 from ebbline_baselines.terms import DetectorSpec
+
+
+class GridRow(NamedTuple):
+    """One observation of each series."""
+
+    period: int  # counted from the grid's first row
+    value: Floats
+    label: Ints
+    rows: Floats | None
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Row 0 is the same time of the week for each series. NaN is a gap."""
+    """Series of one grain, whose first rows fall at the same time of the week."""
 
     specs: Sequence[DetectorSpec]
-    starts: Ints  # the period of row 0
-    first_slot: int  # its place in the week
-    values: Floats
-    lessons: Ints
+    values: Floats  # NaN is a gap
+    labels: Ints  # each a `FeedbackLabel`
     rows: Floats | None  # behind each value that is a mean or a rate
-    marks: Marks
-    linear: Flags
-    is_increase: Flags  # of a total
+    is_linear: Flags  # the series goes negative, so it is not judged by its logarithm
+    is_increase: Flags  # its values are the increases of a total
+
+    def __iter__(self) -> Iterator[GridRow]:
+        for step, values in enumerate(self.values):
+            yield GridRow(step, values, self.labels[step], None if self.rows is None else self.rows[step])
 
 
-class GridRow(NamedTuple):
-    step: int
-    slot: int  # the period's place in the week
+class PeriodFacts(NamedTuple):
+    """What is known of a period before its values are."""
+
+    specs: Sequence[DetectorSpec]
+    number: Ints  # as `Grain.number` counts
+    slot: int  # its place in the week, which starts after the weekend
+    kind: Ints  # these three as in `Marks`
+    occasion: Ints
+    length: Floats
+    is_watched: Flags  # a person could be asked for a verdict on it
+
+
+class Sample(NamedTuple):
+    """An observation, placed on each series' scale."""
+
+    period: PeriodFacts
     value: Floats
     log: Floats
-    measured: Flags
-    ready: Flags  # enough has been seen to judge it
-    counts: Flags  # all values so far were whole numbers
-    lesson: Ints
-    kind: Ints  # these three as in `Marks`
-    name: Ints
-    length: Floats
+    label: Ints
+    rows: Floats | None
+    is_measured: Flags
+    is_ready: Flags  # enough has been seen to judge it
+    is_count: Flags  # all values so far, this one too, were whole numbers

@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 EPOCH = datetime(1970, 1, 1)
 FIRST_MONDAY = datetime(1969, 12, 29)
+HOURS_A_DAY = 24
+WORKING_DAYS = 5  # the first days of a week of slots
 _NOMINAL = {f"{minutes}m": timedelta(minutes=minutes) for minutes in (5, 10, 15, 30)} | {
     name: timedelta(hours=hours)
     for name, hours in {"hour": 1, "day": 24, "week": 168, "month": 730.5, "quarter": 2191.5}.items()
@@ -14,7 +16,7 @@ _MONTHS = {"month": 1, "quarter": 3}
 
 
 class Grain(StrEnum):
-    """From the shortest to the longest."""
+    """The length of a period, from the shortest to the longest."""
 
     FIVE_MINUTES = "5m"
     TEN_MINUTES = "10m"
@@ -32,14 +34,14 @@ class Grain(StrEnum):
 
     @property
     def months(self) -> int:
-        """0 for a period of fixed length."""
+        """The months in a period; 0 for one of fixed length."""
         return _MONTHS.get(self, 0)
 
-    @property
+    @cached_property
     def per_day(self) -> int:
         return max(_NOMINAL["day"] // self.nominal, 1)
 
-    @property
+    @cached_property
     def per_week(self) -> int:
         """The step back to the same time of the week; 1 for a week or more."""
         return max(_NOMINAL["week"] // self.nominal, 1)
@@ -58,6 +60,10 @@ class Grain(StrEnum):
             return ((wall.year - 1970) * 12 + wall.month - 1) // self.months
         return (wall.replace(tzinfo=None) - self.origin) // self.nominal
 
+    def slot(self, index: int, first_weekday: int) -> int:
+        """Return a period's place in a week that starts on this weekday. Monday is 0."""
+        return (index + (EPOCH.weekday() - first_weekday) * self.per_day) % self.per_week
+
     def start(self, index: int) -> datetime:
         if months := self.months:
             return datetime(1970 + index * months // 12, index * months % 12 + 1, 1)
@@ -69,7 +75,7 @@ class Grain(StrEnum):
         return self.start(index).isoformat()[: 7 if self.months else 16 if self.per_day > 1 else 10]
 
     def instant(self, index: int, zone: tzinfo) -> datetime:
-        """The moment the period starts. A period that the clock skips starts and ends at once."""
+        """Return the moment at which the period starts. A period that the clock skips starts and ends at once."""
         return _instant(self, index, zone)
 
     def length(self, index: int, zone: tzinfo) -> timedelta:

@@ -5,15 +5,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
-AggregateKind = Literal[
-    "rows", "share", "sum", "mean"
-]  # what a cell's total is: its rows, those at fault, or an amount
+from ebbline_baselines import parameters as p
+
+# What a segment's total is: its rows, those at fault, or an amount.
+AggregateKind = Literal["rows", "share", "sum", "mean"]
 HOURS = ""  # the dimension whose values are hours of the day
-EXPLAINS = {"share": 0.8, "rows": 0.6, "sum": 0.6, "mean": 0.6}  # of the change, at the least
-CONTRAST = 3.0  # times the change elsewhere, row for row
-CLEAR = 4.0  # standard deviations
-LEAST_ROWS = 3
-NEARLY_ALL = 0.9
+CLEAR = p.CLEAR
+ROUNDING = 1e-9  # of the whole weight
+NO_NOISE = 1e-12  # a variance that stands for none
 
 
 class SegmentTotal(NamedTuple):
@@ -25,6 +24,8 @@ SegmentTotals = Mapping[str, Mapping[Hashable, SegmentTotal]]  # one period, by 
 
 
 class Contribution(NamedTuple):
+    """The total of some rows, what it should have been, and the weight by which its noise grows."""
+
     found: float
     expected: float
     weight: float
@@ -38,8 +39,8 @@ class Segment(NamedTuple):
     dimension: str
     value: Hashable  # for hours, the first and the last
     part: Contribution
-    explains: float
-    clarity: float
+    explains: float  # its share of the whole change
+    clarity: float  # standard deviations between it and the rest
 
 
 class SegmentSearch(NamedTuple):
@@ -51,32 +52,52 @@ class SegmentSearch(NamedTuple):
 def find_place(
     kind: AggregateKind, now: SegmentTotals, before: Sequence[SegmentTotals], exact: bool = False
 ) -> SegmentSearch:
-    """`before` are like periods, or none where nothing is expected. With `exact` it is the same period elsewhere."""
-    whole, places, clearest = Contribution(0, 0, 0), [], 0.0
-    for dimension, cells in now.items():
-        parts, noise = _parts(kind, cells, [each[dimension] for each in before if dimension in each])
+    """Return the segment that holds most of a change, if one clearly does.
+
+    `before` are like periods, or none where nothing is expected. With `exact` it is the same period elsewhere.
+    """
+    whole = Contribution(0, 0, 0)
+    candidates = list[Segment]()
+    clearest = 0.0
+    for dimension, totals in now.items():
+        parts, noise = _parts(kind, totals, [period[dimension] for period in before if dimension in period])
         whole = _sum(list(parts.values()))
-        if not whole.change or not whole.weight or (kind == "share" and whole.found < LEAST_ROWS):
+        if not whole.change or not whole.weight or (kind == "share" and whole.found < p.LEAST_FAULTY_ROWS):
             return SegmentSearch(whole, None, False)
         if exact:
-            noise = abs(whole.change) / max(sum(cell.rows for cell in cells.values()), 1)
+            noise = abs(whole.change) / max(sum(segment.rows for segment in totals.values()), 1)
         for value, part in _runs(parts) if dimension == HOURS else parts.items():
-            rest = Contribution(*(total - own for total, own in zip(whole, part, strict=True)))
-            if part.weight <= 0 or rest.weight <= 1e-9 * whole.weight:
+            rest = Contribution(whole.found - part.found, whole.expected - part.expected, whole.weight - part.weight)
+            if part.weight <= 0 or rest.weight <= ROUNDING * whole.weight:
                 continue
-            if dimension == HOURS and kind == "sum" and part.found and part.weight > NEARLY_ALL * whole.weight:
-                continue  # a change of unit makes the few rows of any quiet hour stand out
-            inside, outside = (math.copysign(1, whole.change) * p.change / p.weight for p in (part, rest))
-            clarity = (inside - outside) / math.sqrt(max(noise, 1e-12) * (1 / part.weight + 1 / rest.weight))
-            clearest, explains = max(clearest, clarity), part.change / whole.change
-            gone = kind == "rows" and not part.found  # the rest may be off by as much, and this still be the fault
-            if clarity >= CLEAR and explains >= EXPLAINS[kind] / (1 + gone) and inside >= CONTRAST * outside:
-                places.append(Segment(dimension, value, part, min(explains, 1), clarity))
-    best = max(places, key=lambda place: (round(place.clarity, 6), place.dimension != HOURS), default=None)
-    if best and kind == "rows" and best.dimension == HOURS:  # a quiet hour beside a gap is no part of it
-        gaps = (p for p in places if p.dimension == HOURS and not p.part.found and p.explains > 0.8 * best.explains)
-        best = max(gaps, key=lambda place: place.part.expected, default=best)
-    return SegmentSearch(whole, best, not best and clearest < 1.5 * CLEAR)
+            if dimension == HOURS and kind == "sum" and part.found and part.weight > p.NEARLY_ALL * whole.weight:
+                continue  # A change of unit makes the few rows of any quiet hour stand out.
+            inside, outside = (math.copysign(1, whole.change) * side.change / side.weight for side in (part, rest))
+            clarity = (inside - outside) / math.sqrt(max(noise, NO_NOISE) * (1 / part.weight + 1 / rest.weight))
+            clearest = max(clearest, clarity)
+            explains = part.change / whole.change
+            if clarity >= p.CLEAR and explains >= _least_explained(kind, part) and inside >= p.CONTRAST * outside:
+                candidates.append(Segment(dimension, value, part, min(explains, 1), clarity))
+    if not candidates:
+        return SegmentSearch(whole, None, is_even=clearest < p.UNEVEN)
+    return SegmentSearch(whole, _best(kind, candidates), is_even=False)
+
+
+def _least_explained(kind: AggregateKind, part: Contribution) -> float:
+    if kind == "rows" and not part.found:  # The rest may be off by as much, and this still be the fault.
+        return p.EXPLAINS / 2
+    return p.EXPLAINS_OF_SHARE if kind == "share" else p.EXPLAINS
+
+
+def _best(kind: AggregateKind, candidates: list[Segment]) -> Segment:
+    """Return the clearest segment. Of two that are as clear, a column's value is named before hours."""
+    best = max(candidates, key=lambda segment: (round(segment.clarity, 6), segment.dimension != HOURS))
+    if kind != "rows" or best.dimension != HOURS:
+        return best
+    # A quiet hour beside a gap is no part of it.
+    least = p.EXPLAINS_OF_SHARE * best.explains
+    gaps = (gap for gap in candidates if gap.dimension == HOURS and not gap.part.found and gap.explains > least)
+    return max(gaps, key=lambda gap: gap.part.expected, default=best)
 
 
 def _sum(parts: Sequence[Contribution]) -> Contribution:
@@ -86,32 +107,36 @@ def _sum(parts: Sequence[Contribution]) -> Contribution:
 def _parts(
     kind: AggregateKind, now: Mapping[Hashable, SegmentTotal], before: Sequence[Mapping[Hashable, SegmentTotal]]
 ) -> tuple[dict[Hashable, Contribution], float]:
-    """Each value's part, and the variance that a unit of weight has by chance."""
-    parts, misses, none = {}, list[float](), SegmentTotal(0, 0)
-    rates = [
-        sum(c.total for c in cells.values()) / rows for cells in before if (rows := sum(c.rows for c in cells.values()))
-    ]
-    overall = median(rates or [0])
-    for value in dict.fromkeys([*now, *(value for cells in before for value in cells)]):
-        cell, earlier = now.get(value, none), [cells.get(value, none) for cells in before]
+    """Return each value's contribution, and the variance that a unit of weight has by chance."""
+    tables = [(sum(s.total for s in period.values()), sum(s.rows for s in period.values())) for period in before]
+    overall = median([total / rows for total, rows in tables if rows] or [0])
+    nothing = SegmentTotal(0, 0)
+    parts = {}
+    errors = list[float]()
+    for value in dict.fromkeys([*now, *(value for period in before for value in period)]):
+        rows, total = now.get(value, nothing)
+        earlier = [period.get(value, nothing) for period in before]
         if kind in ("rows", "sum"):
-            usual = median([each.total for each in earlier] or [0])
-            parts[value] = Contribution(cell.total, usual, abs(usual) or abs(cell.total) / 10)
-            misses += [(each.total - usual) ** 2 / abs(usual) for each in earlier if usual]
+            usual = median([then.total for then in earlier] or [0])
+            parts[value] = Contribution(total, usual, abs(usual) or abs(total) * p.NEW_SEGMENT_WEIGHT)
+            errors += [(then.total - usual) ** 2 / abs(usual) for then in earlier if usual]
         else:
             # A value that had few rows is expected to be much like the rest.
-            usual = median([(each.total + 2 * overall) / (each.rows + 2) for each in earlier] or [0])
-            parts[value] = Contribution(cell.total, usual * cell.rows, cell.rows)
-            misses += [(each.total - usual * each.rows) ** 2 / each.rows for each in earlier if each.rows]
-    whole, scatter = _sum(list(parts.values())), sum(misses) / max(len(misses), 1)
+            rates = [(then.total + p.SEGMENT_PRIOR * overall) / (then.rows + p.SEGMENT_PRIOR) for then in earlier]
+            usual = median(rates or [0])
+            parts[value] = Contribution(total, usual * rows, rows)
+            errors += [(then.total - usual * then.rows) ** 2 / then.rows for then in earlier if then.rows]
     if kind == "share":
-        rate = min(max(whole.found, whole.expected) / max(whole.weight, 1), 0.9)
+        whole = _sum(list(parts.values()))
+        rate = min(max(whole.found, whole.expected) / max(whole.weight, 1), p.NEARLY_ALL)
         return parts, rate * (1 - rate)
-    return parts, max(2 * median(misses or [0]), 1) if kind == "rows" else scatter
+    if kind == "rows":
+        return parts, max(p.MEAN_OVER_MEDIAN * median(errors or [0]), 1)
+    return parts, sum(errors) / max(len(errors), 1)
 
 
 def _runs(parts: Mapping[Hashable, Contribution]) -> Iterator[tuple[Hashable, Contribution]]:
-    """The shortest first, so that of two that explain the same the shorter is named."""
+    """Yield every run of hours, the shortest first, so that of two that explain the same the shorter is named."""
     hours = sorted(hour for hour in parts if isinstance(hour, int))
     for length in range(1, len(hours)):
         for run in (hours[start : start + length] for start in range(len(hours) - length + 1)):

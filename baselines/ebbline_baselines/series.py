@@ -1,4 +1,4 @@
-"""Judges any number of series given as rows: the one entry to the detector."""
+"""The entry to the series detector, which takes any number of series as rows and judges them in batches."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,25 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines.arrays import Floats, Ints
+from ebbline_baselines.bands import SeriesDetections
 from ebbline_baselines.batch import SeriesBatch
-from ebbline_baselines.calendar_effects import periods_remembered
-from ebbline_baselines.detector import SeriesDetections
-from ebbline_baselines.state import unpack
-from ebbline_baselines.parameters import PROFILES
+from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.periods import Grain
+from ebbline_baselines.state import SavedSeries, is_current
 from ebbline_baselines.terms import DetectorSpec, DetectorState
 
 MAX_STEPS = 250_000  # 28 years of hours, or two of five minutes
-BATCH_CELLS, BATCH_SERIES = 2_000_000, 6_000
+# These bound the memory of one batch.
+BATCH_CELLS = 2_000_000
+BATCH_SERIES = 6_000
+NUMBERS_A_CELL = 10
 
 
 class Points(NamedTuple):
-    """In any order, one for each series and period."""
+    """Values in any order, at most one for each series and period."""
 
     series: Ints  # its place among the specs
     period: Ints  # as `Grain.number` counts
     value: Floats  # NaN is a gap
-    lesson: Ints | None = None
+    lesson: Ints | None = None  # each a `FeedbackLabel`
     rows: Floats | None = None  # behind a mean or a rate; else NaN
 
 
@@ -47,60 +49,64 @@ def judge_series(
     A series in `resume` needs only its points from that state's `until` on. `keep` gives the `until` of each new state
     that is wanted, which is no later than the series' last point.
     """
-    first, last = np.full(len(specs), np.iinfo(np.int64).max), np.full(len(specs), np.iinfo(np.int64).min)
-    np.minimum.at(first, points.series, points.period)
-    np.maximum.at(last, points.series, points.period)
-    week, weekday = np.array([(spec.grain.per_week, spec.calendar.first_weekday) for spec in specs]).reshape(-1, 2).T
-    into_week = (3 - weekday) * (week // 7)  # 1970 began on a Thursday
-    starts = np.where(last >= first, first - (first % week + into_week) % week, first)
-    starts[list(resume)] = [state.until for state in resume.values()]
-    slots = (starts % week + into_week) % week
-    answers = Answers(SeriesDetections.blank(len(points.value)), {}, set())
+    outdated = {series for series, state in resume.items() if not is_current(state.packed)}
+    answers = Answers(SeriesDetections.blank(len(points.value)), {}, outdated)
+    starts = np.zeros(len(specs), np.int64)
+    alike: dict[tuple[Grain, int, bool], list[tuple[int, int]]] = defaultdict(list)
+    for series, first, last in _extents(points, len(specs)):
+        if series not in outdated:
+            grain, first_weekday = specs[series].grain, specs[series].calendar.first_weekday
+            # New series start with their week, so that all can share one grid.
+            start = resume[series].until if series in resume else first - grain.slot(first, first_weekday)
+            starts[series] = start
+            alike[grain, grain.slot(start, first_weekday), series in resume].append((last - start + 1, series))
 
     def judge_batch(members: list[int]) -> None:
-        place = np.full(len(specs), -1)
-        place[members] = np.arange(len(members))
-        own = np.flatnonzero(place[points.series] >= 0)
-        series = points.series[own]
-        steps = points.period[own] - starts[series]
-        cells, shape = steps * len(members) + place[series], (steps.max() + 1, len(members))
-        values, lessons = np.full(shape, np.nan), np.zeros(shape, np.int8)
+        column_of = np.full(len(specs), -1)
+        column_of[members] = np.arange(len(members))
+        chosen = np.flatnonzero(column_of[points.series] >= 0)
+        steps = points.period[chosen] - starts[points.series[chosen]]
+        cells = steps * len(members) + column_of[points.series[chosen]]
+        shape = (steps.max() + 1, len(members))
+        values = np.full(shape, np.nan)
+        labels = np.zeros(shape, np.int8)
         rows = None if points.rows is None else np.full(shape, np.nan)
-        for grid, given in ((values, points.value), (lessons, points.lesson), (rows, points.rows)):
+        for grid, given in ((values, points.value), (labels, points.lesson), (rows, points.rows)):
             if grid is not None and given is not None:
-                grid.ravel()[cells] = given[own]
-        states = [unpack(resume[each]) for each in members if each in resume]
-        batch = SeriesBatch(
-            [specs[each] for each in members], starts[members], int(slots[members[0]]), values, lessons, rows, states
-        )
-        judged, kept = batch.judge(
-            {n: keep[each] - int(starts[each]) for n, each in enumerate(members) if each in keep}
-        )
-        for answer, field in zip(answers.judgements, judged, strict=True):
-            answer[own] = field.ravel()[cells]
-        answers.fitted.update((members[n], state) for n, state in kept.items() if n not in batch.stale)
-        answers.stale.update(members[n] for n in batch.stale)
+                grid.ravel()[cells] = given[chosen]
 
-    spans: dict[tuple[Grain, int, bool], list[tuple[int, int]]] = defaultdict(list)
-    given = np.flatnonzero(last >= first)
-    for each, slot, span in zip(
-        given.tolist(), slots[given].tolist(), (last - starts + 1)[given].tolist(), strict=True
-    ):
-        spans[specs[each].grain, slot, each in resume].append((span, each))
+        saved = [SavedSeries.unpack(resume[series].packed) for series in members if series in resume]
+        batch = SeriesBatch([specs[series] for series in members], starts[members], values, labels, rows, saved)
+        wanted = {column: keep[series] - int(starts[series]) for column, series in enumerate(members) if series in keep}
+        detections, kept = batch.judge(wanted)
+        for answer, field in zip(answers.judgements, detections, strict=True):
+            answer[chosen] = field.ravel()[cells]
+        answers.fitted.update((members[column], state) for column, state in kept.items() if column not in batch.stale)
+        answers.stale.update(members[column] for column in batch.stale)
+
+    batches = [batch for (grain, *_), spans in alike.items() for batch in _batches(grain, spans)]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(judge_batch, [batch for (grain, *_), own in spans.items() for batch in _batches(grain, own)]))
+        list(pool.map(judge_batch, batches))
     return answers
 
 
+def _extents(points: Points, count: int) -> Iterator[tuple[int, int, int]]:
+    """Yield each series that has points, with its first and last period."""
+    first = np.full(count, np.iinfo(np.int64).max)
+    last = np.full(count, np.iinfo(np.int64).min)
+    np.minimum.at(first, points.series, points.period)
+    np.maximum.at(last, points.series, points.period)
+    given = np.flatnonzero(last >= first)
+    return zip(given.tolist(), first[given].tolist(), last[given].tolist(), strict=True)
+
+
 def _batches(grain: Grain, spans: list[tuple[int, int]]) -> Iterator[list[int]]:
-    """Series of like length, few enough to keep a grid and the detector's memory small."""
+    """Yield lists of series of like length. `spans` are pairs of a length and a series."""
     spans.sort(reverse=True)
     if spans[0][0] > MAX_STEPS:
         raise ValueError(f"a series spans {spans[0][0]:,} {grain.noun}s, and the limit is {MAX_STEPS:,}")
-    memory = (
-        grain.per_week + periods_remembered(PROFILES[grain]) // 10
-    )  # in cells, each of which takes some ten numbers
+    state_cells = grain.per_week + GRAIN_SETTINGS[grain].periods_remembered // NUMBERS_A_CELL
     while spans:
-        size = int(np.clip(BATCH_CELLS // (spans[0][0] + memory), 1, BATCH_SERIES))
-        yield [each for _, each in spans[:size]]
+        size = int(np.clip(BATCH_CELLS // (spans[0][0] + state_cells), 1, BATCH_SERIES))
+        yield [series for _, series in spans[:size]]
         spans = spans[size:]

@@ -1,95 +1,92 @@
-"""Tells a lasting change from a passing fault, and moves the baseline when it has lasted."""
+"""Tells a level shift from a passing fault, and moves the baseline when alarms have lasted."""
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.parameters import GrainSettings
-
-RETURN_WITHIN = 8  # runs' lengths for which the level before a change still counts as normal
 
 
-class Shifts(Component):
-    def __init__(self, profile: GrainSettings, count: int) -> None:
-        self.profile = profile
-        self.side = np.zeros(count)  # of the alarm that is running: -1, 0 or 1
+class LevelShifts(Component):
+    """Each series' current run of alarms on one side, and the changes of level that earlier runs led to."""
+
+    def __init__(self, settings: p.GrainSettings, count: int) -> None:
+        self._settings = settings
+        self.side = np.zeros(count)  # -1 or 1; 0 where there is no run
         self.began_ordinary = np.zeros(count, bool)  # on a day that could not excuse it
-        self.alarms = np.zeros(count)  # in that run
-        self.length = np.zeros(count)  # those of them in a row that may become the new level
-        self.total = np.zeros(count)
-        self.idle = np.zeros(count)
+        self.alarms = np.zeros(count)
+        self.adoptable = np.zeros(count)  # those of them in a row that may become the new level
+        self.total_error = np.zeros(count)  # of those
+        self.idle = np.zeros(count)  # periods since the last alarm
         self.former = np.zeros(count)  # the offset back to the level before the last change
         self.former_for = np.zeros(count)  # the periods for which that level still passes
         self.moved = np.zeros(count)  # all changes of level so far
-        self.slot_error = np.zeros((profile.cycle, count))
-        self.slot_misses = np.zeros((profile.cycle, count))
+        self.slot_error = np.zeros((settings.cycle, count))  # of each slot's last alarm
+        self.slot_misses = np.zeros((settings.cycle, count))  # weeks in a row in which it missed alike
 
     def track(
-        self, error: Floats, outlier: Flags, empty: Flags, informative: Flags, counted: Flags, barred: Flags
+        self, error: Floats, is_alarm: Flags, is_empty: Flags, needs_verdict: Flags, is_telling: Flags, where: Flags
     ) -> Flags:
-        """Extend or end each run of alarms, and return where one begins. `barred` values must not become the level."""
-        outlier = outlier & counted
-        begins = outlier & (self.side * error <= 0)
+        """Extend or end each run, and return where one begins. A pass ends it at once only if it `is_telling`."""
+        is_alarm = is_alarm & where
+        begins = is_alarm & (self.side * error <= 0)
         # An empty period keeps the run alive but never lengthens it: an outage is not a new level.
-        self.alarms = np.where(begins, 0, self.alarms) + (outlier & ~empty)
-        self.length = np.where(begins, 0, self.length) + (outlier & ~empty)
-        self.total = np.where(begins, 0, self.total) + error * (outlier & ~empty)
-        self.length[barred] = self.total[barred] = 0
-        self.idle = (self.idle + counted) * ~outlier
-        ends = (
-            counted
-            & ~outlier
-            & (informative | (self.idle >= min(self.profile.cycle, 7 * self.profile.relevel_after) / 2))
-        )
-        self.side = np.where(outlier, np.sign(error), self.side * ~ends)
+        lengthens = is_alarm & ~is_empty
+        self.alarms = np.where(begins, 0, self.alarms) + lengthens
+        self.adoptable = np.where(begins, 0, self.adoptable) + lengthens
+        self.total_error = np.where(begins, 0, self.total_error) + error * lengthens
+        self.adoptable[needs_verdict] = self.total_error[needs_verdict] = 0
+        self.idle = (self.idle + where) * ~is_alarm
+        ends = where & ~is_alarm & (is_telling | (self.idle >= self._settings.run_ends_after))
+        self.side = np.where(is_alarm, np.sign(error), self.side * ~ends)
         self.alarms *= ~ends
-        self.length *= ~ends
+        self.adoptable *= ~ends
         return begins
 
-    def relevel(self, forecaster: Forecaster, error: Floats, told: Flags) -> Flags:
-        """Move the level where a run has lasted, or a person called it the new normal."""
+    def adopt_level(self, forecaster: Forecaster, error: Floats, is_new_normal: Flags) -> Flags:
+        """Move the level where a run has lasted or a person called it the new normal, and return where it moved."""
         self.former_for -= 1
-        change = told | (self.length >= self.profile.relevel_after)
-        if change.any():
-            offset = np.where(told, error, self.total / np.maximum(self.length, 1)) * change
+        moves = is_new_normal | (self.adoptable >= self._settings.relevel_after)
+        if moves.any():
+            offset = np.where(is_new_normal, error, self.total_error / np.maximum(self.adoptable, 1)) * moves
+            # A further step the same way keeps the level before the first.
             former = self.former * (self.former_for > 0) * (self.former * offset < 0) - offset
-            self.move(forecaster, offset, change)
-            self.former = np.where(change & ~told, former, self.former)
-            self.former_for[change & ~told] = RETURN_WITHIN * self.profile.relevel_after - 1
-        return change
+            self.move(forecaster, offset, moves)
+            is_unconfirmed = moves & ~is_new_normal
+            self.former = np.where(is_unconfirmed, former, self.former)
+            self.former_for[is_unconfirmed] = p.RETURN_WITHIN * self._settings.relevel_after - 1
+        return moves
 
     def move(self, forecaster: Forecaster, offset: Floats, where: Flags) -> None:
         forecaster.level += offset
         self.moved += offset
-        for state in (self.side, self.alarms, self.length, self.former, self.former_for, self.slot_misses):
-            state[..., where] = 0
+        for array in (self.side, self.alarms, self.adoptable, self.former, self.former_for, self.slot_misses):
+            array[..., where] = 0
 
-    def reshape(
-        self,
-        slot: int,
-        forecaster: Forecaster,
-        error: Floats,
-        deviation: Floats,
-        outlier: Flags,
-        counted: Flags,
-        barred: Flags,
-        told: Flags,
+    def count_miss(self, slot: int, error: Floats, deviation: Floats, is_alarm: Flags, where: Flags) -> None:
+        """Count the weeks in a row in which this slot has raised an alarm of about one size."""
+        is_alike = np.abs(error - self.slot_error[slot]) < np.maximum(p.NOTICEABLE * deviation, np.abs(error) / 4)
+        misses = self.slot_misses[slot]
+        self.slot_misses[slot] = np.where(where, is_alarm * (1 + misses * is_alike), misses)
+        self.slot_error[slot] = np.where(is_alarm, error, self.slot_error[slot])
+
+    def adopt_slot(
+        self, slot: int, forecaster: Forecaster, error: Floats, is_new_normal: Flags, needs_verdict: Flags, where: Flags
     ) -> Flags:
-        """Adopt one weekday's value once it alone has missed alike three weeks running.
+        """Move one slot's value where it alone has missed alike for some weeks, and return where it moved.
 
-        Twice is enough while the weekday is new, or where a person calls it the new normal. Only then is a `barred`
-        value adopted.
+        One week fewer is enough while the slot is new, or where a person calls it the new normal. Only then is a
+        large change adopted.
         """
-        alike = np.abs(error - self.slot_error[slot]) < np.maximum(3 * deviation, np.abs(error) / 4)
-        misses = np.where(counted, outlier * (1 + self.slot_misses[slot] * alike), self.slot_misses[slot])
-        alone = self.slot_misses[slot - self.profile.per_day] + self.slot_misses[slot - 3 * self.profile.per_day]
-        is_open = told | (forecaster.seen_in_slot[slot] <= 2)
-        needed = np.where(is_open, 2, 3)
-        adopt: Flags = counted & (misses >= needed) & (alone < 2 * needed - 2) & (is_open | ~barred)
-        adopt &= self.alarms < self.profile.relevel_after / 2
-        self.slot_error[slot] = np.where(outlier, error, self.slot_error[slot])
-        self.slot_misses[slot] = misses * ~adopt
-        if adopt.any():
-            forecaster.reshape(slot, error * adopt)
-        return adopt
+        per_day = self._settings.per_day
+        is_unsettled = is_new_normal | (forecaster.seen_in_slot[slot] < p.SLOT_MISSES)
+        needed = p.SLOT_MISSES - is_unsettled
+        moves: Flags = where & (self.slot_misses[slot] >= needed) & (is_unsettled | ~needs_verdict)
+        on_other_days = self.slot_misses[slot - per_day] + self.slot_misses[slot - 3 * per_day]
+        moves &= on_other_days < 2 * needed - 2
+        moves &= self.alarms < self._settings.relevel_after / 2
+        if moves.any():
+            self.slot_misses[slot, moves] = 0
+            forecaster.move_slot(slot, error * moves)
+        return moves

@@ -1,11 +1,13 @@
-"""What the detector is told about a series, and the words it answers in. Imports no numpy."""
+"""What a detector is told about a series, and the terms that it answers in. Imports no numpy."""
 
 import math
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from ebbline_baselines.parameters import DEFAULT_EFFECT
 from ebbline_baselines.periods import Grain
 
 # Raise this whenever the series detector's answers, or the layout of its packed state, change. Cached fits are keyed
@@ -13,8 +15,6 @@ from ebbline_baselines.periods import Grain
 STATE_VERSION: int = 1
 
 Direction = Literal["both", "down", "up"]
-DEFAULT_EFFECT = 0.15
-LARGE = 1.9  # the factor of a change that only a person may accept. Under 2, so that a noisy doubling counts
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,15 @@ class Effect:
 
 @dataclass(frozen=True)
 class Calendar:
+    """The days on which a dataset may differ from usual."""
+
     country: str | None = None
     zone: str = "UTC"
     own_dates: tuple[tuple[date, str], ...] = ()
     weekend: frozenset[int] = frozenset({5, 6})  # Monday is 0
     closed: frozenset[date] = frozenset()
 
-    @property
+    @cached_property
     def first_weekday(self) -> int:
         """The day after the weekend."""
         return min(((day + 1) % 7 for day in self.weekend if (day + 1) % 7 not in self.weekend), default=0)
@@ -48,20 +50,22 @@ class Calendar:
 
 @dataclass(frozen=True)
 class DetectorSpec:
+    """What a detector is told about one series or table."""
+
     grain: Grain = Grain.DAY
     calendar: Calendar = Calendar()
     effect: Effect = Effect()
     direction: Direction = "both"
     counts: bool = True  # whether whole numbers may be taken as counts, with their Poisson noise
     may_accumulate: bool = True  # whether values that keep rising may be taken as a total
-    slices: int = 1  # the series that share one allowance for false alarms
+    slices: int = 1  # the series that share one threshold, which rises with their number
     is_rare_share: bool = False  # often zero, where a logarithm would see wild swings; so it is judged linearly
     is_mean: bool = False  # or a rate, which does not fall to zero on a closed day
     adopts_before: float = math.inf  # the period until which nobody could answer, so a large change is adopted
 
 
 class DetectorState(NamedTuple):
-    """What a series has taught before the period `until`. Stepping on from it gives the answers of a replay."""
+    """A series' packed state before the period `until`. Stepping on from it gives the answers of a replay."""
 
     until: int
     packed: bytes
@@ -71,9 +75,9 @@ class FeedbackLabel(IntEnum):
     """What a person said about a period."""
 
     NONE = 0
-    SKIP = 1
-    KEEP = 2
-    NEW_NORMAL = 3
+    SKIP = 1  # never learn it
+    KEEP = 2  # learn it, though it failed
+    NEW_NORMAL = 3  # move the baseline to it
     GUARDED = 4  # learn it if it is normal, but never move to a new level for it
 
 
@@ -105,6 +109,8 @@ class Reason(IntEnum):
 
 
 class Shape(NamedTuple):
+    """The distribution of a column in one period."""
+
     period: int
     parts: dict[str, float]  # quantiles by name, or each category's share
     rows: int
@@ -112,6 +118,8 @@ class Shape(NamedTuple):
 
 
 class DistributionDetection(NamedTuple):
+    """What history says of one `Shape`."""
+
     distance: float
     noise: float  # the distance that healthy periods of this size reach
     usual: dict[str, float]

@@ -2,36 +2,38 @@
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.bands import LogBand
+from ebbline_baselines.bands import Band
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import GridRow
-
-ERRATIC_BELOW = 0.1  # of the expected increase
-FORGIVEN = 0.02  # of what is owed, in each usual period
+from ebbline_baselines.grid import Sample
 
 
 class Totals(Component):
     def __init__(self, is_increase: Flags) -> None:
-        self._is_increase, self._any = is_increase, bool(is_increase.any())
-        self.owed = np.zeros(len(is_increase))  # what it has failed to gain; negative where it gained too much
+        self._is_increase = is_increase
+        self._has_totals = bool(is_increase.any())
+        self.shortfall = np.zeros(len(is_increase))  # what it has failed to gain; negative where it gained too much
 
-    def allow(self, sample: GridRow, band: LogBand) -> LogBand:
-        if not self._any:
+    def widen(self, band: Band, value: Floats) -> Band:
+        """Let a total make up for its shortfall, and let one that grows erratically lose a little."""
+        if not self._has_totals:
             return band
-        # One that grows erratically may also lose a little.
-        erratic = self._is_increase & (band.lower < ERRATIC_BELOW * band.low_level)
-        lower = np.where(erratic, np.minimum(band.lower, band.low_level + band.high_level - band.upper), band.lower)
-        less = np.minimum(self.owed, 0) * ((sample.value < lower) & (sample.value < 0))
-        more = np.maximum(self.owed, 0) * (sample.value > band.upper)
-        return LogBand(band.centre, band.low_level + less, band.high_level + more, lower + less, band.upper + more)
+        is_erratic = self._is_increase & (band.lower < p.ERRATIC_BELOW * band.low_level)
+        mirrored = band.low_level + band.high_level - band.upper
+        lower = np.where(is_erratic, np.minimum(band.lower, mirrored), band.lower)
+        less = np.minimum(self.shortfall, 0) * ((value < lower) & (value < 0))
+        more = np.maximum(self.shortfall, 0) * (value > band.upper)
+        return Band(band.centre, band.low_level + less, band.high_level + more, lower + less, band.upper + more)
 
-    def may_fall(self, band: LogBand) -> Flags:
+    def may_fall(self, band: Band) -> Flags:
         return self._is_increase & (band.lower < 0)
 
-    def learn(self, sample: GridRow, expected: Floats, is_wrong: Flags, is_usual: Flags) -> None:
-        if self._any:
-            short = np.nan_to_num(expected - sample.value) * (self._is_increase & sample.ready)
-            repaid = ~is_usual & (short * self.owed < 0)
-            left = np.where(np.abs(short) < np.abs(self.owed), self.owed + short, 0)
-            self.owed = np.where(repaid, left, np.where(is_wrong, self.owed + short, self.owed * (1 - FORGIVEN)))
+    def learn(self, sample: Sample, expected: Floats, is_wrong: Flags, is_typical: Flags) -> None:
+        if not self._has_totals:
+            return
+        short = np.nan_to_num(expected - sample.value) * (self._is_increase & sample.is_ready)
+        makes_up = ~is_typical & (short * self.shortfall < 0)
+        left = np.where(np.abs(short) < np.abs(self.shortfall), self.shortfall + short, 0)
+        otherwise = np.where(is_wrong, self.shortfall + short, self.shortfall * (1 - p.SHORTFALL_DECAY))
+        self.shortfall = np.where(makes_up, left, otherwise)

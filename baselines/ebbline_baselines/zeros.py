@@ -2,50 +2,55 @@
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.parameters import GrainSettings
-from ebbline_baselines.grid import GridRow
-
-NEVER_ZERO_FROM = 8  # a daily count expected to be this large is not zero by chance
+from ebbline_baselines.grid import Sample
+from ebbline_baselines.periods import HOURS_A_DAY
 
 
 class Zeros(Component):
-    def __init__(self, profile: GrainSettings, slices: Floats) -> None:
-        self.profile = profile
-        # The smallest expected count of which none at all is no accident.
-        self._least: Floats = NEVER_ZERO_FROM + np.log(slices * max(profile.per_day / 24, 1))
-        self.empty_weeks = np.zeros((profile.cycle, len(slices)))
-        self.by_chance = np.zeros(len(slices))
+    def __init__(self, settings: p.GrainSettings, slices: Floats) -> None:
+        self._settings = settings
+        # Many slices, and periods shorter than an hour, have more chances of being empty.
+        self._least: Floats = p.NEVER_ZERO_FROM + np.log(slices * max(settings.per_day / HOURS_A_DAY, 1))
+        self.empty_weeks = np.zeros((settings.cycle, len(slices)))  # of late, in each slot
+        self.by_chance = np.zeros(len(slices))  # empty periods that passed although rows were expected
         self.outage = np.zeros(len(slices))  # empty periods in a row, from one that no calendar explains
 
     @property
-    def least(self) -> Floats:
+    def least_events(self) -> Floats:
+        """The smallest expected count for which none at all is no accident."""
         return self._least
 
-    def is_closed(self, sample: GridRow, forecaster: Forecaster) -> Flags:
-        """Where this weekday has been empty of late, in a series too busy for that to be chance."""
-        empty: Flags = self.empty_weeks[sample.slot] >= np.clip(forecaster.seen_in_slot[sample.slot], 1, 2)
-        if empty.any():
-            empty &= ~sample.counts | (forecaster.level[0] > np.log(10))
-        return empty
+    def is_closed(self, slot: int, forecaster: Forecaster, is_count: Flags) -> Flags:
+        """Return where this slot has been empty of late, in a series too busy for that to be chance."""
+        is_empty: Flags = self.empty_weeks[slot] >= np.clip(forecaster.seen_in_slot[slot], 1, p.CLOSED_AFTER)
+        if is_empty.any():
+            is_empty &= ~is_count | (forecaster.level[0] > np.log(p.CLOSED_FROM))
+        return is_empty
 
-    def has_empty_days(self, sample: GridRow) -> Flags:
-        """Where some day of the week is usually empty at this time."""
-        same_time = slice(sample.slot % self.profile.per_day, None, self.profile.per_day)
-        return np.asarray((self.empty_weeks[same_time] > 0).any(axis=0))
+    def has_empty_days(self, slot: int) -> Flags:
+        """Return where some day of the week is usually empty at this time."""
+        return np.asarray((self.empty_weeks[self._settings.same_time(slot)] > 0).any(axis=0))
 
-    def are_unheard_of(self, sample: GridRow, level: Floats, offset: Floats, seen: Floats) -> Flags:
-        least = np.where(sample.counts, self._least, NEVER_ZERO_FROM / 2 * offset)
-        unheard_of: Flags = (level >= least) & (self.empty_weeks[sample.slot] == 0) & (self.by_chance <= seen / 100)
-        return unheard_of
+    def are_unheard_of(self, sample: Sample, level: Floats, offset: Floats, seen: Floats) -> Flags:
+        """Return where a zero must fail, however wide the band is."""
+        least = np.where(sample.is_count, self._least, p.CLEAR_OF_ZERO * offset)
+        is_rare = (self.empty_weeks[sample.period.slot] == 0) & (self.by_chance <= seen / p.PERIODS_PER_CHANCE_ZERO)
+        return np.asarray((level >= least) & is_rare)
 
-    def follow_outage(self, counted: Flags, goes_on: Flags, unexplained: Flags) -> None:
-        self.outage = np.where(counted, (self.outage + 1) * (goes_on & (unexplained | (self.outage > 0))), self.outage)
+    def follow_outage(self, is_empty: Flags, is_unexplained: Flags, where: Flags) -> None:
+        goes_on = is_empty & (is_unexplained | (self.outage > 0))
+        self.outage = np.where(where, (self.outage + 1) * goes_on, self.outage)
 
-    def learn(self, sample: GridRow, counted: Flags, learned: Flags, adopted: Flags, by_chance: Flags) -> None:
-        empty, before = sample.value == 0, self.empty_weeks[sample.slot]
-        after = np.where(empty, np.minimum(before + learned, 3), np.maximum(before - 2, 0))
-        self.empty_weeks[sample.slot] = np.where(adopted & empty, 2, np.where(counted, after, before))
-        self.by_chance += by_chance & empty
+    def learn(self, slot: int, is_empty: Flags, is_typical: Flags, where: Flags) -> None:
+        """Count an empty week that was accepted. A week with rows undoes several."""
+        before = self.empty_weeks[slot]
+        more = np.minimum(before + is_typical, p.CLOSED_AFTER + 1)
+        fewer = np.maximum(before - p.CLOSED_AFTER, 0)
+        self.empty_weeks[slot] = np.where(where, np.where(is_empty, more, fewer), before)
+
+    def close(self, slot: int, where: Flags) -> None:
+        self.empty_weeks[slot, where] = p.CLOSED_AFTER

@@ -1,31 +1,25 @@
-"""Looks through a series' past for the schedules on which it has stood out."""
+"""Looks through a series' past for the schedules on which it has stood out. Days are counted back from the newest."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.cadences.schedules import Schedule
 
-AROUND = 4  # like days on either side, which say what is usual
-STANDS_OUT, LEAST_SIZE = 4.0, math.log(1.2)  # in standard deviations; on the log scale
-# The chance that a coincidence is taken for a cadence: for one whose absence fails, and for one that is only allowed.
-FIRM, POSSIBLE = 0.005, 0.2
-MISS = math.log(10)  # what a missed date counts against a schedule
-MOST_MISSES = 2  # in a row
-HITS_KEPT, COMPARED = 5, 12
-
+PEAK, DIP = 1, -1
 OnDay = Callable[[int], frozenset[int]]  # the schedules that fall so many days back
 
 
 class Cadence(NamedTuple):
     schedules: list[int]  # the codes of all that fit alike so far
-    side: int  # 1 for a peak, -1 for a dip
-    is_firm: bool
+    side: int  # `PEAK` or `DIP`
+    is_firm: bool  # its absence fails
     hits: list[list[float]]  # the usual level and the value, on its last few dates
 
 
@@ -34,47 +28,11 @@ class CadenceSearchResult(NamedTuple):
     ordinary: Floats  # the past without their dates
     deviation: float
 
-
-def find_cadences(
-    past: Floats, week: int, on_day: OnDay, unit: float, are_counts: bool, before: Sequence[Cadence] = ()
-) -> CadenceSearchResult:
-    """Weigh those that were found `before` again, and look for one that explains the newest day.
-
-    `past` has a logarithm for each day, the newest first. A week has `week` of them.
-    """
-    cadences, ordinary, least = [], past.copy(), math.inf
-    for side in (1, -1):
-        usual = side * _usual(side * ordinary, week)
-        excess = side * (ordinary - usual)
-        if not len(sizes := np.sort(np.abs(excess[~np.isnan(excess)]))):
-            break
-        deviation = float(sizes[int(0.4 * len(sizes))]) / 0.45  # as many as half the days may be peaks
-        stands_out = excess > max(STANDS_OUT * deviation, LEAST_SIZE * unit)
-        if are_counts:
-            stands_out &= side * 2 * (np.exp(ordinary / 2) - np.exp(usual / 2)) > STANDS_OUT + 1
-        least = min(least, deviation)
-        # What looks like a dip today may be the usual level, below the last peak.
-        newest = np.flatnonzero(stands_out)[:1].tolist() if side > 0 and not stands_out[0] else []
-        own = [each.schedules for each in before if each.side == side]
-        for day, codes in [*((None, codes) for codes in own), *((day, ()) for day in [0, *newest] if day <= 2 * week)]:
-            known = ~np.isnan(ordinary)
-            alike = stands_out & known if day is None else stands_out & known & (excess > excess[day] / 4)
-            if day is not None:
-                codes = list(_hopeful(day, alike, int(known.sum()), on_day)) if alike[day] else []
-            if best := _best_of(codes, alike, known, week, on_day):
-                hits = [[float(usual[each]), float(past[each])] for each in best.hits[:HITS_KEPT]]
-                # The absence of a dip is no fault.
-                cadences.append(Cadence(best.codes, side, side > 0 and best.is_firm, hits))
-                ordinary[best.hits] = np.nan
-    return CadenceSearchResult(cadences, ordinary, least)
-
-
-def _usual(past: Floats, week: int) -> Floats:
-    """A low quantile of each day's like days, which peaks on every other one of them do not reach."""
-    margin = np.full(AROUND * week, np.nan)
-    alike = np.sort(sliding_window_view(np.concatenate([margin, past, margin]), 2 * len(margin) + 1)[:, ::week])
-    usual: Floats = alike[np.arange(len(past)), (~np.isnan(alike)).sum(axis=1) // 3]
-    return usual
+    def usual_by_weekday(self, today: int, week: int) -> Floats | None:
+        """Return the median of each weekday's latest ordinary values, or None if a weekday has none."""
+        by_weekday = (self.ordinary[(today - weekday) % week :: week] for weekday in range(week))
+        latest = [values[~np.isnan(values)][: p.RESTART_WEEKS] for values in by_weekday]
+        return np.array([np.median(values) for values in latest]) if all(map(len, latest)) else None
 
 
 class ScheduleFit(NamedTuple):
@@ -84,63 +42,126 @@ class ScheduleFit(NamedTuple):
 
     @property
     def is_firm(self) -> bool:
-        return len(self.hits) >= 3 and self.evidence > -math.log(FIRM)
+        return len(self.hits) >= p.FIRM_HITS and self.evidence > -math.log(p.FIRM_CHANCE)
 
 
-def _hopeful(day: int, stands_out: Flags, days: int, on_day: OnDay) -> Iterator[int]:
-    """The schedules of a day that also fall on enough of the last that stood out. A quick, generous guess."""
-    others, shared = (np.flatnonzero(stands_out[day + 1 :]) + day + 1).tolist(), defaultdict(list)
-    for place, other in enumerate(others[:COMPARED]):
+def find_cadences(
+    past: Floats, week: int, on_day: OnDay, unit: float, are_counts: bool, before: Sequence[Cadence] = ()
+) -> CadenceSearchResult:
+    """Weigh the cadences that were found `before` again, and look for one that explains the newest day.
+
+    `past` has a logarithm for each day, the newest first. A week has `week` of them.
+    """
+    cadences = []
+    ordinary = past.copy()
+    least_deviation = math.inf
+    for side in (PEAK, DIP):
+        usual = side * _usual(side * ordinary, week)
+        excess = side * (ordinary - usual)
+        if not len(sizes := np.sort(np.abs(excess[~np.isnan(excess)]))):
+            break
+        deviation = float(sizes[int(p.SPREAD_QUANTILE * len(sizes))]) / p.SPREAD_QUANTILE_IN_SD
+        least_deviation = min(least_deviation, deviation)
+        stands_out = excess > max(p.STANDS_OUT * deviation, math.log(p.LEAST_PEAK) * unit)
+        if are_counts:  # Twice the root of a count has a standard deviation of 1.
+            stands_out &= side * 2 * (np.exp(ordinary / 2) - np.exp(usual / 2)) > p.BEYOND_COUNTING
+
+        known_codes = [cadence.schedules for cadence in before if cadence.side == side]
+        # What looks like a dip today may be the usual level, below the last peak.
+        days = np.flatnonzero(stands_out[: 1 + (side == PEAK) * p.RECENT_PEAK_WEEKS * week])[:1].tolist()
+        for codes, peaks in _candidates(known_codes, days, stands_out, excess, ordinary, on_day):
+            if best := _best_of(codes, peaks, ~np.isnan(ordinary), week, on_day):
+                hits = [[float(usual[day]), float(past[day])] for day in best.hits[: p.HITS_KEPT]]
+                # The absence of a dip is no fault.
+                cadences.append(Cadence(best.codes, side, side == PEAK and best.is_firm, hits))
+                ordinary[best.hits] = np.nan
+    return CadenceSearchResult(cadences, ordinary, least_deviation)
+
+
+def _usual(past: Floats, week: int) -> Floats:
+    """Return a low quantile of each day's like days, which peaks on every other one of them do not reach."""
+    margin = np.full(p.LIKE_DAYS * week, np.nan)
+    alike = np.sort(sliding_window_view(np.concatenate([margin, past, margin]), 2 * len(margin) + 1)[:, ::week])
+    return np.asarray(alike[np.arange(len(past)), (~np.isnan(alike)).sum(axis=1) // p.USUAL_RANK])
+
+
+def _candidates(
+    known_codes: list[list[int]], days: list[int], stands_out: Flags, excess: Floats, ordinary: Floats, on_day: OnDay
+) -> Iterator[tuple[Iterable[int], Flags]]:
+    """Yield sets of rival schedules, each with the days that it should explain and no earlier set has.
+
+    The caller takes each cadence's dates out of `ordinary` before it asks for the next set.
+    """
+    for codes in known_codes:
+        yield codes, stands_out & ~np.isnan(ordinary)
+    for day in days:
+        is_known = ~np.isnan(ordinary)
+        alike = stands_out & is_known & (excess > excess[day] * p.LIKE_PEAK)
+        if alike[day]:
+            yield _shortlist(day, alike, int(is_known.sum()), on_day), alike
+
+
+def _shortlist(day: int, stands_out: Flags, days: int, on_day: OnDay) -> Iterator[int]:
+    """Yield the schedules of a day that also fall on enough of the last that stood out. This is a generous guess."""
+    others = (np.flatnonzero(stands_out[day + 1 :]) + day + 1).tolist()
+    shared = defaultdict(list)
+    for place, other in enumerate(others[: p.PEAKS_COMPARED]):
         for code in on_day(other) & on_day(day):
             shared[code].append((other, place))
     for code, hits in shared.items():
         schedule = Schedule.of(code)
         for count, (other, place) in enumerate(hits, 1):
-            missed, between = round((other - day) / schedule.interval) - count, place + 1 - count
+            missed = round((other - day) / schedule.interval) - count
             if missed > (count + 1) / 2:
                 break
-            chance = max((len(others) - len(hits) + 1) / (days + 2), between / (other - day + 2))
-            if chance**-count > schedule.odds * 10**missed / POSSIBLE:
+            overall = (len(others) - len(hits) + 1) / (days + p.RATE_PRIOR)
+            in_between = (place + 1 - count) / (other - day + p.RATE_PRIOR)
+            if max(overall, in_between) ** -count > schedule.odds * p.MISS_ODDS**missed / p.POSSIBLE_CHANCE:
                 yield code
                 break
 
 
-def _best_of(codes: Collection[int], stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> ScheduleFit | None:
-    """With its rivals, which fit alike."""
-    fits = [_fit(code, stands_out, known, week, on_day) for code in codes]
-    fits = [fit for fit in fits if fit.evidence > -math.log(POSSIBLE)]
+def _best_of(codes: Iterable[int], stands_out: Flags, is_known: Flags, week: int, on_day: OnDay) -> ScheduleFit | None:
+    """Return the best fit, with the codes of all the rivals that fit alike."""
+    fits = [_fit(code, stands_out, is_known, week, on_day) for code in codes]
+    fits = [fit for fit in fits if fit.evidence > -math.log(p.POSSIBLE_CHANCE)]
     if not fits:
         return None
     best = max(fits, key=lambda fit: fit.evidence)
-    rivals = (
-        fit.codes[0] for fit in fits if set(fit.hits) >= set(best.hits) and fit.evidence > best.evidence - 2 * MISS
-    )
+    least = best.evidence - p.MOST_MISSES * math.log(p.MISS_ODDS)
+    rivals = (fit.codes[0] for fit in fits if set(fit.hits) >= set(best.hits) and fit.evidence > least)
     return best._replace(codes=sorted(rivals, key=Schedule.of))
 
 
-def _fit(code: int, stands_out: Flags, known: Flags, week: int, on_day: OnDay) -> ScheduleFit:
-    """Follow a schedule back for as long as it holds."""
-    hits, misses, in_a_row = list[int](), list[int](), 0
-    for day in np.flatnonzero(known).tolist():
+def _fit(code: int, stands_out: Flags, is_known: Flags, week: int, on_day: OnDay) -> ScheduleFit:
+    """Follow a schedule back for as long as it holds, and weigh the evidence for it."""
+    hits, misses = list[int](), list[int]()
+    misses_in_a_row = 0
+    for day in np.flatnonzero(is_known).tolist():
         if code in on_day(day):
             (hits if stands_out[day] else misses).append(day)
-            if (in_a_row := 0 if stands_out[day] else in_a_row + 1) > MOST_MISSES:
+            misses_in_a_row = 0 if stands_out[day] else misses_in_a_row + 1
+            if misses_in_a_row > p.MOST_MISSES:
                 break
     if len(hits) < 2:
         return ScheduleFit(-math.inf, [code], hits)
-    missed = sum(day < hits[-1] for day in misses) + 0.5 * (misses[-1:] > hits[-1:])
+    missed = sum(day < hits[-1] for day in misses) + p.ENDED_MISSES * any(day > hits[-1] for day in misses)
     if missed > len(hits) / 2:
         return ScheduleFit(-math.inf, [code], hits)
-    elsewhere = known.copy()
+    elsewhere = is_known.copy()
     elsewhere[hits + misses] = False
     chance = _chance(stands_out, elsewhere, np.array(hits), week)
-    evidence = (1 - len(hits)) * math.log(chance) - missed * MISS - math.log(Schedule.of(code).odds)
+    evidence = (1 - len(hits)) * math.log(chance) - missed * math.log(p.MISS_ODDS) - math.log(Schedule.of(code).odds)
     return ScheduleFit(evidence, [code], hits)
 
 
 def _chance(stands_out: Flags, elsewhere: Flags, hits: Ints, week: int) -> float:
-    """That any day stands out: the highest rate among all the other days, those in between, and the same weekdays."""
-    overall = ((stands_out & elsewhere).sum() + 1) / (elsewhere.sum() + 2)
+    """Return the chance that any day stands out: the highest rate of all other days, those between, and like days."""
+
+    def rate(among: Flags, prior: float) -> float:
+        return float(((stands_out & among).sum() + p.RATE_PRIOR * prior) / (among.sum() + p.RATE_PRIOR))
+
     days = np.arange(len(elsewhere))
-    groups = (elsewhere & (days <= hits[-1]), elsewhere & np.isin(days % week, hits % week))
-    return float(max(overall, *(((stands_out & group).sum() + 2 * overall) / (group.sum() + 2) for group in groups)))
+    overall = rate(elsewhere, prior=1 / 2)
+    in_between = rate(elsewhere & (days <= hits[-1]), overall)
+    return max(overall, in_between, rate(elsewhere & np.isin(days % week, hits % week), overall))

@@ -2,27 +2,24 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.cadences.schedules import schedules_on
-from ebbline_baselines.cadences.search import HITS_KEPT, Cadence, CadenceSearchResult, find_cadences
+from ebbline_baselines.cadences.search import Cadence, CadenceSearchResult, find_cadences
 from ebbline_baselines.components import Component, Ring
-from ebbline_baselines.parameters import GrainSettings
-from ebbline_baselines.grid import Grid, GridRow
+from ebbline_baselines.grid import PeriodFacts, Sample
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.terms import FeedbackLabel
 
-REACH = 400  # days, or longer periods, that are searched
-LARGE_ERRORS_FOR = 20  # days
-LEEWAY = 0.2  # on the log scale, beyond the size of a cadence that is only possible
 
-
-class Due(NamedTuple):
-    """On the log scale, from the ordinary forecast."""
+class DueCadences(NamedTuple):
+    """The cadences that fall on a period, as offsets from the ordinary forecast on the log scale."""
 
     shift: Floats  # of one that must come
     possible: Floats  # of one that may
@@ -31,7 +28,7 @@ class Due(NamedTuple):
 
 
 def size_of(cadence: Cadence, usual: float) -> tuple[float, float]:
-    """Its offset from the usual level, and how much that varies.
+    """Return its offset from the usual level, and the variance of that.
 
     It multiplies the usual value, adds to it or takes its place: whichever has fitted its dates best.
     """
@@ -39,80 +36,89 @@ def size_of(cadence: Cadence, usual: float) -> tuple[float, float]:
     extra = median(math.exp(value) - math.exp(then) for then, value in cadence.hits)
     level = median(value for _, value in cadence.hits)
 
-    def sizes(base: float) -> tuple[float, float, float]:
-        return ratio, math.log(max(math.exp(base) + extra, math.exp(base + min(ratio, 0)))) - base, level - base
+    def offsets(base: float) -> tuple[float, float, float]:
+        added = math.log(max(math.exp(base) + extra, math.exp(base + min(ratio, 0))))
+        return ratio, added - base, level - base
 
-    errors = [[(then + size - value) ** 2 for size in sizes(then)] for then, value in cadence.hits]
-    variance, size = min(zip(map(sum, zip(*errors, strict=True)), sizes(usual), strict=True))
-    return size, variance / max(len(cadence.hits) - 1, 1)
+    errors = [[(then + offset - value) ** 2 for offset in offsets(then)] for then, value in cadence.hits]
+    totals = map(sum, zip(*errors, strict=True))
+    total, offset = min(zip(totals, offsets(usual), strict=True))
+    return offset, total / max(len(cadence.hits) - 1, 1)
 
 
 class Cadences(Component):
-    def __init__(self, profile: GrainSettings, grid: Grid, scale: Scale, past: Ring) -> None:
-        count = len(grid.specs)
-        self.profile, self._grid, self._scale, self._past = profile, grid, scale, past
-        self.alarms, self.large_errors = np.zeros((2, count))  # of late
-        self.reach = np.zeros(count)  # periods that may be searched
-        # By series, and then by the time of day.
-        self.kept: dict[int, dict[int, list[Cadence]]] = {}
+    def __init__(self, settings: p.GrainSettings, scale: Scale, past: Ring) -> None:
+        self._settings = settings
+        self._scale = scale
+        self._past = past
+        self.alarms = np.zeros(len(scale.unit))  # of late
+        self.surprises = np.zeros(len(scale.unit))  # of late
+        self.reach = np.zeros(len(scale.unit))  # periods that may be searched
+        self.known: dict[int, dict[int, list[Cadence]]] = {}  # by column, and then by the time of day
 
-    def _due(self, sample: GridRow) -> Iterator[tuple[int, Cadence, list[int]]]:
-        time = sample.slot % self.profile.per_day
-        for column, by_time in self.kept.items():
+    def _falling_on(self, period: PeriodFacts) -> Iterator[tuple[int, Cadence, list[int]]]:
+        """Yield each cadence that may be due, between its column and those of its schedules that say so."""
+        time = period.slot % self._settings.per_day
+        for column, by_time in self.known.items():
             if time in by_time:
-                calendar, period = self._grid.specs[column].calendar, int(self._grid.starts[column]) + sample.step
-                today = schedules_on(calendar, self.profile.grain, period)
+                today = schedules_on(period.specs[column].calendar, self._settings.grain, int(period.number[column]))
                 for cadence in by_time[time]:
-                    if not today.isdisjoint(cadence.schedules):
-                        yield column, cadence, [code for code in cadence.schedules if code in today]
+                    if codes := [code for code in cadence.schedules if code in today]:
+                        yield column, cadence, codes
 
-    def expect(self, sample: GridRow, forecast: Floats) -> Due:
-        shift, possible, variance = np.zeros((3, len(forecast)))
-        code = np.zeros(len(forecast), np.int64)
-        for column, cadence, falling in self._due(sample):
-            size, varies = size_of(cadence, float(forecast[column]))
-            if not (cadence.is_firm and falling == cadence.schedules):
-                possible[column] = size + math.copysign(LEEWAY * self._scale.unit[column] + math.sqrt(varies), size)
-                code[column] = code[column] or falling[0]
+    def due(self, period: PeriodFacts, ordinary: Floats) -> DueCadences:
+        shift, possible, variance = np.zeros((3, len(ordinary)))
+        code = np.zeros(len(ordinary), np.int64)
+        for column, cadence, codes in self._falling_on(period):
+            size, size_variance = size_of(cadence, float(ordinary[column]))
+            if not (cadence.is_firm and codes == cadence.schedules):
+                margin = p.CADENCE_LEEWAY * self._scale.unit[column] + math.sqrt(size_variance)
+                possible[column] = size + math.copysign(margin, size)
+                code[column] = code[column] or codes[0]
             elif size > shift[column]:
-                shift[column], variance[column], code[column] = size, varies, falling[0]
-        return Due(shift, possible, variance, code)
+                shift[column] = size
+                variance[column] = size_variance
+                code[column] = codes[0]
+        return DueCadences(shift, possible, variance, code)
 
     def learn(
-        self, sample: GridRow, forecast: Floats, due: Due, outlier: Flags, large: Flags
+        self, sample: Sample, ordinary: Floats, due: DueCadences, is_outlier: Flags, is_surprise: Flags
     ) -> dict[int, CadenceSearchResult]:
-        """Call it once the period is in the past. Return the series in which a firm cadence is new."""
+        """Learn from a sample that is already in the past, and return the columns that have a new firm cadence."""
+        per_day = self._settings.per_day
         self.reach += self._scale.usable > 0
-        self.alarms += outlier - self.alarms / (REACH * self.profile.per_day)
-        self.large_errors += large - self.large_errors / (LARGE_ERRORS_FOR * self.profile.per_day)
-        # A cadence that comes often is soon taken for noise, and raises no alarm.
-        surprise = (outlier & (self.alarms > 1)) | (large & (self.large_errors > 3))
-        teaches = sample.measured & (sample.lesson != FeedbackLabel.SKIP)
-        as_expected = teaches & (due.shift > 0) & ~outlier
-        for column, cadence, _ in self._due(sample) if as_expected.any() else ():
-            if as_expected[column] and cadence.is_firm:
-                cadence.hits[:] = [[float(forecast[column]), float(sample.log[column])], *cadence.hits][:HITS_KEPT]
-        unsettled = (teaches & (due.code > 0) & ~as_expected) | (teaches & surprise)
-        self.reach[unsettled & (due.shift > 0) & (sample.lesson == FeedbackLabel.NEW_NORMAL)] = 1
-        found = {column: self._search(sample, column) for column in np.flatnonzero(unsettled).tolist()}
-        return {column: own for column, own in found.items() if own}
+        self.alarms += is_outlier - self.alarms / (p.CADENCE_REACH * per_day)
+        # A cadence that comes often is soon taken for noise, and raises no alarm. So large errors are counted too.
+        self.surprises += is_surprise - self.surprises / (p.SURPRISE_MEMORY * per_day)
+        has_recurred = (is_outlier & (self.alarms > 1)) | (is_surprise & (self.surprises > p.SURPRISES))
 
-    def _search(self, sample: GridRow, column: int) -> CadenceSearchResult | None:
-        profile, scale, per_day = self.profile, self._scale, self.profile.per_day
-        calendar, period = self._grid.specs[column].calendar, int(self._grid.starts[column]) + sample.step
-        back = np.arange(1, min(int(self.reach[column]), len(self._past.values)) + 1, per_day)[:REACH]
-        days: dict[int, frozenset[int]] = {}
+        is_usable = sample.is_measured & (sample.label != FeedbackLabel.SKIP)
+        came_as_due = is_usable & (due.shift > 0) & ~is_outlier
+        for column, cadence, _ in self._falling_on(sample.period) if came_as_due.any() else ():
+            if came_as_due[column] and cadence.is_firm:
+                cadence.hits[:] = [[float(ordinary[column]), float(sample.log[column])], *cadence.hits][: p.HITS_KEPT]
 
-        def on_day(day: int) -> frozenset[int]:
-            return days.get(day) or days.setdefault(day, schedules_on(calendar, profile.grain, period - day * per_day))
+        needs_search = is_usable & (has_recurred | ((due.code > 0) & ~came_as_due))
+        # Where a person accepts a load as it now is, the dates before no longer count.
+        self.reach[needs_search & (due.shift > 0) & (sample.label == FeedbackLabel.NEW_NORMAL)] = 1
+        results = {column: self._search(sample.period, column) for column in np.flatnonzero(needs_search).tolist()}
+        return {column: result for column, result in results.items() if result}
 
-        past, week = self._past.back(back, column), profile.cycle // per_day
-        by_time, time = self.kept.setdefault(column, {}), sample.slot % per_day
-        before = by_time.pop(time, [])
-        found = find_cadences(past, week, on_day, float(scale.unit[column]), bool(scale.whole[column]), before)
-        if found.cadences:
-            by_time[time] = found.cadences
+    def _search(self, period: PeriodFacts, column: int) -> CadenceSearchResult | None:
+        """Replace a column's cadences at this time of day, and return the result if a firm one is new."""
+        settings, scale, per_day = self._settings, self._scale, self._settings.per_day
+        calendar, number = period.specs[column].calendar, int(period.number[column])
+        on_day = cache(lambda back: schedules_on(calendar, settings.grain, number - back * per_day))
+        reach = min(int(self.reach[column]), len(self._past.values))
+        past = self._past.back(np.arange(1, reach + 1, per_day)[: p.CADENCE_REACH], column)
+
+        by_time = self.known.setdefault(column, {})
+        before = by_time.pop(period.slot % per_day, [])
+        week = settings.cycle // per_day
+        result = find_cadences(past, week, on_day, float(scale.unit[column]), bool(scale.is_count[column]), before)
+        if result.cadences:
+            by_time[period.slot % per_day] = result.cadences
         elif not by_time:
-            del self.kept[column]
-        is_new = sum(each.is_firm for each in found.cadences) > sum(each.is_firm for each in before)
-        return found if is_new else None
+            del self.known[column]
+        is_new = sum(cadence.is_firm for cadence in result.cadences) > sum(cadence.is_firm for cadence in before)
+        return result if is_new else None

@@ -1,1 +1,1 @@
-"""Learns a whole table: each period's census gives `signals`, the `detector` judges them, and `leads` picks causes."""
+"""Learns a whole table. Each period's profile gives `signals`, the `detector` judges them, and `contributors` ranks."""

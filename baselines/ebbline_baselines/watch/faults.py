@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.faults import FOLLOWS
-
-RECOVERED = 14.0  # twice the log of odds of about 1,000 to 1
 
 
 class SignalFaults:
@@ -22,15 +20,14 @@ class SignalFaults:
     def has_lasted(self) -> Flags:
         return self.failures > 1
 
-    def weigh(self, for_recovery: Floats, measured: Flags, fired: Flags) -> Flags:
+    def weigh(self, for_recovery: Floats, is_measured: Flags, fired: Flags) -> Flags:
         """Take a period's evidence, and return the signals in which it is more like a lasting fault than like usual."""
-        self.evidence = np.where(fired, 0, np.maximum(self.evidence + np.where(measured, for_recovery, 0), 0))
-        self.failures *= self.evidence < RECOVERED
-        return self.has_lasted & measured & (for_recovery < 0)
+        self.evidence = np.where(fired, 0, np.maximum(self.evidence + np.where(is_measured, for_recovery, 0), 0))
+        self.failures *= self.evidence < p.RECOVERED
+        return self.has_lasted & is_measured & (for_recovery < 0)
 
-    def follow(self, failing: Flags, value: Floats, accepted: Flags) -> None:
-        self.value = np.where(
-            failing, np.where(self.goes_on, self.value + FOLLOWS * (value - self.value), value), self.value
-        )
-        self.failures = (self.failures + failing) * ~accepted
+    def follow(self, value: Floats, is_failing: Flags, is_accepted: Flags) -> None:
+        smoothed = np.where(self.goes_on, self.value + p.FAULT_SMOOTHING * (value - self.value), value)
+        self.value = np.where(is_failing & ~is_accepted, smoothed, self.value)
+        self.failures = (self.failures + is_failing) * ~is_accepted
         self.evidence *= self.goes_on

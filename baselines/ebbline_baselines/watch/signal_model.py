@@ -1,24 +1,20 @@
-"""What has been learned of each signal: its usual value, how restless it is, and the furthest it has gone."""
+"""What has been learned of each signal: its usual value, its dispersion, and the furthest that it has gone.
+
+A share's deviance is that of a binomial model, and its dispersion is how many times that model's variance it shows.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ebbline_baselines.arrays import Flags, Floats
-from ebbline_baselines.watch.signals import Signals
+from ebbline_baselines import parameters as p
+from ebbline_baselines.arrays import TINY, Flags, Floats
+from ebbline_baselines.watch.signals import SignalCounts, Signals
 
-FADING = np.array(
-    [[0.6], [0.93], [0.99]]
-)  # how much of its past the quick, the slow and the long mean keep in a period
-SEASON_FADING, ERROR_FADING, RECORD_FADING = 0.8, 0.985, 0.996
-BORROWED = 3.0  # periods' worth of its family's experience that a signal starts with
-OTHER_SIDE = 0.4  # how much rises say of falls, and falls of rises. Bursts go one way
-FIRST_VISIT = 0.25  # the weight of an error on a weekday that had not been seen
-STEADIEST = 0.7  # of counting noise, for the falls of a signal that is steadier than chance
-RARE = 0.02  # of the rows
-BURSTY, LARGEST_BURST = 3.0, 25.0  # times counting noise; times the signal's own variance
-LEVEL_SPREAD = 0.3  # of log10 between rows, until a level's own is known
 DOWN, UP = 0, 1
+AMOUNT, BASE = 0, 1
+LONG = -1  # the mean that decays the least
+_DECAYS = np.array(p.MEAN_DECAYS)[:, None]
 
 
 def ratio(part: Floats, whole: Floats, otherwise: Floats | float = 0.0) -> Floats:
@@ -26,105 +22,126 @@ def ratio(part: Floats, whole: Floats, otherwise: Floats | float = 0.0) -> Float
 
 
 class SignalForecast(NamedTuple):
-    """What experience says of a period before it is seen."""
+    """What the past says of each signal in a period."""
 
+    slot: int
     forecasts: Floats  # quick, slow and seasonal
     expected: Floats
     least: Floats  # the share that what was never seen is taken to have
-    firm: Flags  # a flaw, or what never happened where nothing new ever does: its family's swings say nothing of it
+    # Flaws, and shares that were always 0% or 100%. They borrow no variance from the column's other signals, so a noisy
+    # one cannot hide their first jump.
+    is_strict: Flags
 
 
 class SignalModel:
     def __init__(self, signals: Signals, slots: int) -> None:
-        self.signals, count = signals, len(signals.names)
-        # Fading sums of amounts, and of the rows that they were counted on.
-        self.means, self.seasons = np.zeros((2, len(FADING), count)), np.zeros((2, slots, count))
-        # Deviances down and up, and what counting noise alone would have made of each.
-        self.deviances, self.by_chance = np.zeros((2, count)), np.zeros(count)
-        self.errors, self.record = np.zeros((3, count)), np.zeros((2, count))
-        self.last, self.periods = np.zeros(count), np.zeros(count)
+        count = len(signals.names)
+        self.signals = signals
+        # Decaying sums of amounts, and of the rows that they were counted on.
+        self.means = np.zeros((2, len(_DECAYS), count))
+        self.seasons = np.zeros((2, slots, count))
+        self.errors = np.zeros((3, count))  # of each forecast
+        self.deviances = np.zeros((2, count))  # down and up
+        self.by_chance = np.zeros(count)  # what binomial noise alone would have made of those
+        self.record = np.zeros((2, count))  # the largest deviance down and up
+        self.last = np.zeros(count)
+        self.periods = np.zeros(count)
+        self.unkept: Floats = np.zeros(count)  # as in `SignalCounts`
         self.has_gaps = np.zeros(count, bool)  # it has had no rows where it should have had some
 
     @property
-    def seen(self) -> Flags:
-        return np.asarray(self.means[0, -1] > 0)
+    def was_seen(self) -> Flags:
+        return np.asarray(self.means[AMOUNT, LONG] > 0)
 
     @property
     def varies(self) -> Flags:
-        return np.asarray(self.seen & (self.means[0, -1] < self.means[1, -1]))
+        return np.asarray(self.was_seen & (self.means[AMOUNT, LONG] < self.means[BASE, LONG]))
 
     @property
     def usual_base(self) -> Floats:
-        return np.asarray(self.means[1, -1] / self._weights()[-1])
+        return np.asarray(self.means[BASE, LONG] / self._weights()[LONG])
 
     def _weights(self) -> Floats:
-        return np.asarray((1 - FADING**self.periods) / (1 - FADING))
+        """Return the periods' worth that each decaying sum holds."""
+        return np.asarray((1 - _DECAYS**self.periods) / (1 - _DECAYS))
 
-    def outlook(self, step: int, slot: int) -> SignalForecast:
-        signals, (quick, slow, long) = self.signals, ratio(*self.means)
-        forecasts = np.stack([quick, slow, ratio(self.seasons[0, slot], self.seasons[1, slot], slow)])
-        trust = (self.errors + 1e-3 * self.errors.sum(axis=0) + 1e-9) ** -3
+    def predict(self, slot: int) -> SignalForecast:
+        signals = self.signals
+        quick, slow, long = ratio(*self.means)
+        forecasts = np.stack([quick, slow, ratio(self.seasons[AMOUNT, slot], self.seasons[BASE, slot], slow)])
+        weights = (self.errors + p.LEAST_ERROR_SHARE * self.errors.sum(axis=0) + TINY) ** -p.FORECAST_POWER
+        expected = (weights * forecasts).sum(axis=0) / weights.sum(axis=0)
         # Where many values are rare, one more is no surprise.
-        rare = np.bincount(signals.family, self.seen & (long < RARE))[signals.family]
-        least = np.minimum(0.5 * (1 + rare * ~signals.is_flaw) / (self.means[1, -1] + 1), 0.01)
+        rare = np.bincount(signals.family, self.was_seen & (long < p.RARE))[signals.family]
+        unseen_rows = p.UNSEEN_ROWS * (1 + rare * ~signals.is_flaw)
+        least = np.minimum(unseen_rows / (self.means[BASE, LONG] + 1), p.MOST_UNSEEN_SHARE)
         # A value of one row is not kept, so one that seems new may have come before.
-        least = np.maximum(least, np.minimum(signals.strays[step], RARE))
-        never = ~self.varies & ~signals.is_level & ~signals.drifts & ~(signals.is_value & (rare > 0))
-        return SignalForecast(
-            forecasts, (trust * forecasts).sum(axis=0) / trust.sum(axis=0), least, signals.is_flaw | never
-        )
+        least = np.maximum(least, np.minimum(self.unkept, p.RARE))
+        may_vary = self.varies | signals.is_level | signals.has_neighbours | (signals.is_value & (rare > 0))
+        return SignalForecast(slot, forecasts, expected, least, is_strict=signals.is_flaw | ~may_vary)
 
-    def deviance(self, outlook: SignalForecast, value: Floats, base: Floats) -> Floats:
-        """Twice the log of a likelihood ratio, which makes much of what never happened before."""
-        usual = np.clip(outlook.expected, outlook.least, 1 - outlook.least)
+    def deviance(self, forecast: SignalForecast, value: Floats, base: Floats) -> Floats:
+        """Return twice the log of the likelihood ratio, which makes much of what never happened before."""
+        usual = np.clip(forecast.expected, forecast.least, 1 - forecast.least)
         shares = sum(np.where(v > 0, v * np.log(v / u), 0) for v, u in ((value, usual), (1 - value, 1 - usual)))
-        levels = ((value - outlook.expected) / LEVEL_SPREAD) ** 2
+        levels = ((value - forecast.expected) / p.LEVEL_SPREAD) ** 2
         return np.asarray(base * np.where(self.signals.is_level, levels, 2 * np.maximum(shares, 0)))
 
-    def spread(self, outlook: SignalForecast, side: int) -> Floats:
-        """How many times counting noise each signal's variance is, on one side."""
-        signals, weight = self.signals, self.by_chance * (1 + OTHER_SIDE) / 2
-        deviance = self.deviances[side] + OTHER_SIDE * self.deviances[1 - side]
-        counted = ~signals.is_level & ~signals.is_within & (weight > BORROWED)
-        table = max(float(np.median((deviance / weight)[counted])), 1.0) if counted.any() else 1.0
-        pooled = [np.bincount(signals.family, part)[signals.family] for part in (deviance, weight)]
-        family = (pooled[0] + np.where(signals.is_level, 1, table)) / (pooled[1] + 1)
-        prior = np.where(outlook.firm, table**0.5, family)
-        over_all_rows = ((deviance + BORROWED * prior) / (weight + BORROWED))[signals.whole]
-        prior = np.where(signals.is_within, np.maximum(prior, over_all_rows), prior)
-        least = np.where(signals.is_level, 1e-6, np.where(outlook.firm | (side == UP), 1, STEADIEST))
-        return np.asarray(np.maximum((deviance + BORROWED * prior) / (weight + BORROWED), least))
+    def dispersion(self, forecast: SignalForecast, side: int, has_appeared: Flags) -> Floats:
+        """Return each signal's dispersion on one side, shrunk towards its family's, and that towards the table's."""
+        signals = self.signals
+        deviance = (self.deviances[side] + p.OTHER_SIDE * self.deviances[1 - side])
+        weight = self.by_chance * (1 + p.OTHER_SIDE) / 2
+        is_known = ~signals.is_level & ~signals.in_segment & (weight > p.FAMILY_PRIOR)
+        of_table = max(float(np.median((deviance / weight)[is_known])), 1.0) if is_known.any() else 1.0
+        family_deviance, family_weight = (np.bincount(signals.family, part) for part in (deviance, weight))
+        pooled = family_deviance[signals.family] + np.where(signals.is_level, 1, of_table)
+        of_family = pooled / (family_weight[signals.family] + 1)
 
-    def furthest(self, outlook: SignalForecast, rises: Flags) -> Floats:
-        """The largest deviance on record. A burst in one of a family's signals could have come in any."""
+        def shrunk(prior: Floats) -> Floats:
+            return np.asarray((deviance + p.FAMILY_PRIOR * prior) / (weight + p.FAMILY_PRIOR))
+
+        prior = np.where(forecast.is_strict, np.sqrt(of_table), of_family)
+        prior = np.where(signals.in_segment, np.maximum(prior, shrunk(prior)[signals.whole]), prior)
+        least_of_share = np.where(forecast.is_strict | (side == UP), 1, p.STEADIEST)
+        return np.maximum(shrunk(prior), np.where(signals.is_level, p.LEAST_LEVEL_DISPERSION, least_of_share))
+
+    def furthest(self, forecast: SignalForecast, rises: Flags) -> Floats:
+        """Return the largest deviance on record. A burst in one of a family's signals could have come in any."""
         family = self.signals.family
         of_family = np.zeros(family.max() + 1)
         np.maximum.at(of_family, family, self.record[UP])
-        return np.where(rises, np.where(outlook.firm, self.record[UP], of_family[family]), self.record[DOWN])
+        return np.where(rises, np.where(forecast.is_strict, self.record[UP], of_family[family]), self.record[DOWN])
 
-    def learn(self, taken: Flags, amount: Floats, base: Floats, outlook: SignalForecast, slot: int) -> None:
-        value, pair, tested = ratio(amount, base), np.stack([amount, base]), taken & (self.periods > 1)
-        weight = tested * np.where(self.seasons[1, slot] > 0, 1, FIRST_VISIT)
-        sides = self.deviance(outlook, value, base) * np.stack([value < outlook.expected, value > outlook.expected])
-        fewer = base * np.maximum(np.minimum(outlook.expected, 1 - outlook.expected), outlook.least)
-        by_chance = np.where(self.signals.is_level, 1, np.fmin(2 * fewer * np.log1p(1 / fewer), 1))
-        fading = np.where(tested, ERROR_FADING, 1)
-        self.deviances = fading * self.deviances + weight * sides
-        self.by_chance = fading * self.by_chance + weight * by_chance
-        self.errors = fading * self.errors + weight * base * (outlook.forecasts - value) ** 2
-        self.record = np.maximum(self.record * np.where(tested, RECORD_FADING, 1), sides * (weight == 1))
-        self.has_gaps |= taken & (amount == 0) & (outlook.expected * base > 2)
-        self.means = np.where(taken, self.means * FADING + pair[:, None], self.means)
-        self.seasons[:, slot] = np.where(taken, self.seasons[:, slot] * SEASON_FADING + pair, self.seasons[:, slot])
-        self.last, self.periods = np.where(taken, value, self.last), self.periods + taken
+    def learn(self, forecast: SignalForecast, counts: SignalCounts, deviance: Floats, where: Flags) -> None:
+        slot, expected, base = forecast.slot, forecast.expected, counts.base
+        value = ratio(counts.amount, base)
+        was_predicted = where & (self.periods > 1)
+        weight = was_predicted * np.where(self.seasons[BASE, slot] > 0, 1, p.FIRST_VISIT)
+        decay = np.where(was_predicted, p.ERROR_DECAY, 1)
+        by_side = deviance * np.stack([value < expected, value > expected])
+        # A deviance averages 1 by chance, but less where under one row is expected on the rarer side.
+        rarer = base * np.maximum(np.minimum(expected, 1 - expected), forecast.least)
+        by_chance = np.where(self.signals.is_level, 1, np.fmin(2 * rarer * np.log1p(1 / rarer), 1))
+        self.deviances = decay * self.deviances + weight * by_side
+        self.by_chance = decay * self.by_chance + weight * by_chance
+        self.errors = decay * self.errors + weight * base * (forecast.forecasts - value) ** 2
+        self.record = np.maximum(self.record * np.where(was_predicted, p.RECORD_FADING, 1), by_side * (weight == 1))
+        self.has_gaps |= where & (counts.amount == 0) & (expected * base > p.BUSY)
 
-    def allow_for_bursts(self, rose: Flags, deviance: Floats, spread: Floats) -> None:
-        """A signal that was restless already gets more so. A steady one is not worn down by a flaw that comes back."""
-        restless = rose & (spread > BURSTY) & (self.by_chance[self.signals.whole] > BORROWED)
-        self.deviances[UP] += restless * np.minimum(deviance, LARGEST_BURST * spread)
+        pair = np.stack([counts.amount, base])
+        self.means = np.where(where, self.means * _DECAYS + pair[:, None], self.means)
+        self.seasons[:, slot] = np.where(where, self.seasons[:, slot] * p.SEASON_DECAY + pair, self.seasons[:, slot])
+        self.last = np.where(where, value, self.last)
+        self.periods = self.periods + where
 
-    def start_anew(self, chosen: Flags, amount: Floats, base: Floats) -> None:
-        """As if every period had been like this one."""
-        self.means = np.where(chosen, np.stack([amount, base])[:, None] * self._weights(), self.means)
-        self.seasons = np.where(chosen, 0, self.seasons)
-        self.last = np.where(chosen, ratio(amount, base), self.last)
+    def allow_for_bursts(self, deviance: Floats, dispersion: Floats, where: Flags) -> None:
+        """Widen a signal that was overdispersed already. A steady one is not worn down by a flaw that comes back."""
+        is_bursty = where & (dispersion > p.BURSTY) & (self.by_chance[self.signals.whole] > p.FAMILY_PRIOR)
+        self.deviances[UP] += is_bursty * np.minimum(deviance, p.LARGEST_BURST * dispersion)
+
+    def restart(self, counts: SignalCounts, where: Flags) -> None:
+        """Forecast as if every period had been like this one."""
+        self.means = np.where(where, np.stack([counts.amount, counts.base])[:, None] * self._weights(), self.means)
+        self.seasons = np.where(where, 0, self.seasons)
+        self.last = np.where(where, ratio(counts.amount, counts.base), self.last)

@@ -1,4 +1,4 @@
-"""Turns the censuses of a table into signals: one column of numbers for each thing that can change."""
+"""Turns the profiles of a table into signals: one column of numbers for each thing that can change."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,87 +7,104 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
+from ebbline_baselines.periods import HOURS_A_DAY
 from ebbline_baselines.watch.terms import ColumnProfile, ColumnScale, Signal, TableProfile, Value
 
 K = TypeVar("K")
 # Only their rise is a fault, and time alone does not make them normal.
 FLAWS = frozenset({"null", "default", "unreadable", "padded", "negative", "repeats", "repeated", "copy"})
-KINDS = 6  # flaws, values, hours, levels, shapes, and all of those within segments
-WINDOWS = (1, 2, 3, 4, 5, 6, 8, 10, 12)  # hours
-LEAST_FOR_LEVEL = 3  # rows
-KEY_LIKE = 0.2  # a column whose values usually repeat less than this is followed for repeats
-
-
-class SignalSeries(NamedTuple):
-    signal: Signal
-    amount: Floats  # rows, or for a level its value times its rows
-    base: Floats  # the rows that it is measured on; 0 where it was not
-    near: tuple[Signal | None, Signal | None] = (None, None)  # it may drift to what is usual for these
-    strays: Floats | None = None  # for a value: the share of its column's earlier rows whose values were not kept
+KINDS = ("flaw", "value", "hours", "level", "shape", "in segment")
 
 
 class Signals(NamedTuple):
-    """Arrays have a column for each signal and, where they have two dimensions, a row for each period."""
+    """What each signal is. Each array has an entry for each."""
 
     names: list[Signal]
-    amount: Floats
-    base: Floats
-    strays: Floats
-    near: Ints  # two rows
-    whole: Ints  # the same signal over all rows, for one within a segment
-    family: Ints  # signals of one column and kind, which lend each other their experience
-    kind: Ints  # signals that draw on the same part of the allowance
+    near: Ints  # two rows, with the places of its neighbours or else its own
+    whole: Ints  # the place of the same signal over all rows
+    family: Ints  # one number for the signals of a column and kind, which share what is learned of their dispersion
+    kind: Ints  # its place in `KINDS`
     column: Ints
     is_level: Flags
     is_size: Flags
     is_flaw: Flags
     is_value: Flags
-    is_within: Flags
-    drifts: Flags  # it has neighbours
+    in_segment: Flags
+    has_neighbours: Flags
     single_hours: dict[int, int]  # their places
-    rows: Floats  # that were counted
-    volume: Floats  # that there were
     scales: dict[str, ColumnScale]
 
 
-def signals_of(censuses: Sequence[TableProfile]) -> Signals:
-    rows = np.array([census["rows"] for census in censuses], float)
-    one_in = np.array([census.get("one_in", 1) for census in censuses])
-    scales = {name: column["scale"] for census in censuses for name, column in census["columns"].items()}
-    lines = [*_of_rows(censuses, rows), *_of_hours(censuses, rows), *_within_segments(censuses)]
+class SignalCounts(NamedTuple):
+    """The signals in one period. A signal's value is its amount over its base."""
+
+    amount: Floats  # rows, or for a level its value times its rows
+    base: Floats  # the rows that it is measured on; 0 where it was not
+    has_appeared: Flags  # in this period or an earlier one. Until then, nothing may depend on it
+    unkept: Floats  # for a value: the share of its column's rows so far whose values were not kept
+    rows: float  # that were counted
+    volume: float  # that there were
+
+
+class SignalSeries(NamedTuple):
+    """One signal in every period. Its arrays are as in `SignalCounts`."""
+
+    signal: Signal
+    amount: Floats
+    base: Floats
+    listed: Floats | None = None  # above 0 in the periods whose profiles give rise to it; None where all do
+    near: tuple[Signal | None, Signal | None] = (None, None)  # it may drift to what is usual for these
+    unkept: Floats | None = None
+
+
+def signals_of(profiles: Sequence[TableProfile]) -> tuple[Signals, list[SignalCounts]]:
+    """Return all the signals of these periods, and their counts in each."""
+    rows = np.array([profile["rows"] for profile in profiles], float)
+    one_in = np.array([profile.get("one_in", 1) for profile in profiles])
+    scales = {name: column["scale"] for profile in profiles for name, column in profile["columns"].items()}
+    every = [*_of_rows(profiles, rows), *_of_hours(profiles, rows), *_in_segments(profiles)]
     for name in scales:
-        lines += _of_column(name, [census["columns"].get(name) for census in censuses], rows, one_in > 1)
-    names = [line.signal for line in lines]
+        every += _of_column(name, [profile["columns"].get(name) for profile in profiles], rows, one_in > 1)
+
+    zeros, ones = np.zeros(len(rows)), np.ones(len(rows))
+    amount = np.stack([series.amount for series in every], axis=1)
+    base = np.stack([series.base for series in every], axis=1)
+    listed = np.stack([ones if series.listed is None else series.listed for series in every], axis=1)
+    unkept = np.stack([zeros if series.unkept is None else series.unkept for series in every], axis=1)
+    has_appeared = np.logical_or.accumulate(listed > 0)
+    return _describe(every, scales), list(map(SignalCounts, amount, base, has_appeared, unkept, rows, rows * one_in))
+
+
+def _describe(every: Sequence[SignalSeries], scales: dict[str, ColumnScale]) -> Signals:
+    names = [series.signal for series in every]
     places = {signal: place for place, signal in enumerate(names)}
-    near = [[places.get(other or line.signal, place) for other in line.near] for place, line in enumerate(lines)]
+    near = [[places.get(other or series.signal, place) for other in series.near] for place, series in enumerate(every)]
     return Signals(
         names=names,
-        amount=np.stack([line.amount for line in lines], axis=1),
-        base=np.stack([line.base for line in lines], axis=1),
-        strays=np.stack([0 * rows if line.strays is None else line.strays for line in lines], axis=1),
         near=np.array(near).T,
-        whole=np.array([places.get(s._replace(segment=None), place) for place, s in enumerate(names)]),
-        family=_numbered([(s.column, _kind(s), s.what if s.segment else "") for s in names]),
-        kind=_numbered([_kind(signal) for signal in names]),
+        whole=np.array([places.get(signal._replace(segment=None), place) for place, signal in enumerate(names)]),
+        family=_numbered([(signal.column, _kind(signal), signal.what if signal.segment else "") for signal in names]),
+        kind=np.array([KINDS.index(_kind(signal)) for signal in names]),
         column=_numbered([signal.column for signal in names]),
         is_size=np.array([signal.what == "size" for signal in names]),
         is_level=np.array([signal.what == "level" for signal in names]),
         is_flaw=np.array([signal.what in FLAWS for signal in names]),
         is_value=np.array([signal.what == "value" for signal in names]),
-        is_within=np.array([bool(signal.segment) for signal in names]),
-        drifts=np.array([any(line.near) for line in lines]),
+        in_segment=np.array([bool(signal.segment) for signal in names]),
+        has_neighbours=np.array([any(series.near) for series in every]),
         single_hours={s.hours[0]: place for s, place in places.items() if s.hours and s.hours[0] == s.hours[1]},
-        rows=rows,
-        volume=rows * one_in,
         scales=scales,
     )
 
 
 def _kind(signal: Signal) -> str:
     if signal.segment:
-        return "within"
-    return "flaw" if signal.what in FLAWS else signal.what if signal.what in ("value", "hours", "level") else "shape"
+        return "in segment"
+    if signal.what in FLAWS:
+        return "flaw"
+    return signal.what if signal.what in KINDS else "shape"
 
 
 def _numbered(keys: Sequence[object]) -> Ints:
@@ -95,96 +112,107 @@ def _numbered(keys: Sequence[object]) -> Ints:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _table(counts: Sequence[Mapping[K, float]]) -> dict[K, Floats]:
-    found: dict[K, Floats] = defaultdict(lambda: np.zeros(len(counts)))
-    for step, own in enumerate(counts):
-        for key, count in own.items():
-            found[key][step] = count
-    return found
+def _by_key(periods: Sequence[Mapping[K, float]]) -> dict[K, Floats]:
+    """Return each key's count in every period. Any other key gives zeros."""
+    counts: dict[K, Floats] = defaultdict(lambda: np.zeros(len(periods)))
+    for step, period in enumerate(periods):
+        for key, count in period.items():
+            counts[key][step] = count
+    return counts
 
 
-def _of_rows(censuses: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
-    yield SignalSeries(Signal("repeated"), np.array([census["repeated"] for census in censuses], float), rows)
-    counted = [{name: c for name, c in census["columns"].items() if c["scale"] != "lag"} for census in censuses]
-    yield SignalSeries(Signal("copy"), rows * [False, *(a == b for a, b in pairwise(counted))], rows)
+def _of_rows(profiles: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
+    """Yield the rows that repeat another, and those of a period that is a copy of the one before."""
+    yield SignalSeries(Signal("repeated"), np.array([profile["repeated"] for profile in profiles], float), rows)
+    columns = [{name: c for name, c in profile["columns"].items() if c["scale"] != "lag"} for profile in profiles]
+    yield SignalSeries(Signal("copy"), rows * [False, *(before == now for before, now in pairwise(columns))], rows)
 
 
-def _of_hours(censuses: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
-    """A window may take on the share of the one an hour away, as it does when people's clocks change."""
-    if not any(timed := ["hours" in census for census in censuses]):
+def _of_hours(profiles: Sequence[TableProfile], rows: Floats) -> Iterator[SignalSeries]:
+    """Yield runs of hours. Each may take on the share of the one an hour away, as when people's clocks change."""
+    if not any(has_hours := ["hours" in profile for profile in profiles]):
         return
-    until = np.cumsum([[0, *census.get("hours", [0] * 24)] for census in censuses], axis=1, dtype=float)
-    for length in WINDOWS:
-        for first in range(25 - length):
-            earlier, own, later = (Signal("hours", hours=(at, at + length - 1)) for at in (first - 1, first, first + 1))
-            yield SignalSeries(own, until[:, first + length] - until[:, first], rows * timed, (earlier, later))
+    until = np.cumsum([[0, *profile.get("hours", [0] * HOURS_A_DAY)] for profile in profiles], axis=1, dtype=float)
+    for length in p.HOUR_WINDOWS:
+        for first in range(HOURS_A_DAY - length + 1):
+            earlier, run, later = (Signal("hours", hours=(at, at + length - 1)) for at in (first - 1, first, first + 1))
+            yield SignalSeries(run, until[:, first + length] - until[:, first], rows * has_hours, near=(earlier, later))
 
 
 def _of_column(
-    name: str, columns: Sequence[ColumnProfile | None], rows: Floats, sampled: Flags
+    name: str, columns: Sequence[ColumnProfile | None], rows: Floats, is_sampled: Flags
 ) -> Iterator[SignalSeries]:
-    traits, base = _table([c["traits"] if c else {} for c in columns]), rows * [bool(c) for c in columns]
+    traits = _by_key([column["traits"] if column else {} for column in columns])
+    base = rows * [bool(column) for column in columns]
     filled = base - traits["null"] - traits["unreadable"]
-    judged = np.array([bool(c and not c.get("versions")) for c in columns])
-    named = np.array([bool(c and "values" in c) for c in columns]) & judged
+    has_mix = np.array([bool(column and not column.get("versions")) for column in columns])
+    has_values = np.array([bool(column and "values" in column) for column in columns]) & has_mix
     for trait, count in traits.items():
         if trait in ("null", "unreadable"):
             yield SignalSeries(Signal(trait, name), count, base)
-        elif trait == "repeats":
-            usual = np.cumsum(count) - count < KEY_LIKE * (np.cumsum(filled) - filled)
+            continue
+        if trait == "repeats":
+            is_key_like = np.cumsum(count) - count < p.KEY_LIKE * (np.cumsum(filled) - filled)
             # A sample parts most pairs, so it can only say that there are none.
-            yield SignalSeries(Signal(trait, name), count, filled * usual * ~(sampled & (count > 0)))
+            is_followed = is_key_like & ~(is_sampled & (count > 0))
         else:
-            yield SignalSeries(
-                Signal(trait, name), count, filled * (trait in FLAWS or judged & ~(named & (trait == "commonest")))
-            )
+            is_followed = (trait in FLAWS) | (has_mix & ~(has_values & (trait == "commonest")))
+        yield SignalSeries(Signal(trait, name), count, filled * is_followed, listed=count)
 
     values = [{value: int(count) for value, count in c.get("values", ())} if c else {} for c in columns]
-    unnamed = (filled - [sum(own.values()) for own in values]) * named
-    strays = (np.cumsum(unnamed) - unnamed) / np.maximum(np.cumsum(filled * named) - filled * named, 1)
-    for value, count in _table(values).items():
-        yield SignalSeries(Signal("value", name, value), count, filled * named, strays=strays)
+    not_kept = (filled - [sum(counts.values()) for counts in values]) * has_values
+    unkept = np.cumsum(not_kept) / np.maximum(np.cumsum(filled * has_values), 1)
+    for value, count in _by_key(values).items():
+        yield SignalSeries(Signal("value", name, value), count, filled * has_values, listed=count, unkept=unkept)
 
-    if sizes := _table([{pair[0]: pair[1] for pair in c["sizes"]} if c else {} for c in columns]):
-        sized = np.sum(list(sizes.values()), axis=0) * judged
-        is_text = any(c and c["scale"] == "text" for c in columns)
-        yield from _of_sizes(name, sizes, sized * ~named, is_text)  # where it has values, they say it better
-        levels = np.array([c.get("level", 0) if c else 0 for c in columns])
-        yield SignalSeries(
-            Signal("level", name), levels * sized, sized * (sized >= LEAST_FOR_LEVEL) * ~(named & is_text)
-        )
+    if sizes := _by_key([{pair[0]: pair[1] for pair in column["sizes"]} if column else {} for column in columns]):
+        sized = np.sum(list(sizes.values()), axis=0) * has_mix
+        is_text = any(column and column["scale"] == "text" for column in columns)
+        yield from _of_sizes(name, sizes, sized * ~has_values, is_text)  # Where it has values, they say it better.
+        levels = np.array([column.get("level", 0) if column else 0 for column in columns])
+        has_level = (sized >= p.LEAST_FOR_LEVEL) & ~(has_values & is_text)
+        yield SignalSeries(Signal("level", name), levels * sized, sized * has_level)
 
 
 def _of_sizes(name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool) -> Iterator[SignalSeries]:
-    """The share from each size up. Counters grow, so a text may get a size longer, and a number move a size."""
-    above = np.zeros(len(sized))
-    steps = sorted({size + step for size in sizes for step in (-1, 0, 1, 2)}, reverse=True)
-    for size in steps:
-        above = above + sizes.get(size, 0)
-        larger = None if is_text else Signal("size", name, size + 1)
-        yield SignalSeries(Signal("size", name, size), above, sized, (Signal("size", name, size - 1), larger))
+    """Yield the share from each size up. Counters grow, so a text may get a size longer, and a number move a size."""
+    zeros = above = np.zeros(len(sized))
+    around = (-1, 0, 1, 2)  # Each size that is seen brings its neighbours, and theirs above.
+    for size in sorted({size + step for size in sizes for step in around}, reverse=True):
+        above = above + sizes.get(size, zeros)
+        listed = sum((sizes.get(size - step, zeros) for step in around), zeros)
+        near = (Signal("size", name, size - 1), None if is_text else Signal("size", name, size + 1))
+        yield SignalSeries(Signal("size", name, size), above, sized, listed, near)
 
 
-def _within_segments(censuses: Sequence[TableProfile]) -> Iterator[SignalSeries]:
-    sizes: list[dict[tuple[str, Value], float]] = []
-    found: list[dict[tuple[str, str, tuple[str, Value]], float]] = []
-    for census in censuses:
-        sizes.append({})
-        found.append({})
-        for name, own in census["segments"].items():
-            segments = [(name, value) for value in own["values"]]
-            sizes[-1] |= dict(zip(segments, own["rows"], strict=True))
-            for what, columns in (("null", own["null"]), ("default", own["default"]), ("level", own["level"])):
-                for column, numbers in columns.items():
-                    pairs = zip(segments, numbers, strict=True)
-                    # A level is moved off zero, which stands for one that was not measured.
-                    found[-1] |= {(what, column, s): n + 0.5 * (what == "level") for s, n in pairs if n is not None}
-    rows, counts = _table(sizes), dict(_table(found))
-    present = _table([dict.fromkeys(census["columns"], 1) for census in censuses])
-    for (what, column, segment), count in counts.items():
-        signal, base = Signal(what, column, segment=segment), rows[segment] * present[column]
+def _segment_numbers(profile: TableProfile) -> dict[tuple[str, str, tuple[str, Value]], int]:
+    """Return the numbers of a profile's segments, by what each is of, its column and its segment."""
+    numbers = dict[tuple[str, str, tuple[str, Value]], int]()
+    for name, by in profile["segments"].items():
+        for what, columns in (("null", by["null"]), ("default", by["default"]), ("level", by["level"])):
+            for column, listed in columns.items():
+                pairs = zip(by["values"], listed, strict=True)
+                numbers |= {(what, column, (name, value)): number for value, number in pairs if number is not None}
+    return numbers
+
+
+def _segment_rows(profile: TableProfile) -> dict[tuple[str, Value], int]:
+    segments = profile["segments"].items()
+    return {(name, value): rows for name, by in segments for value, rows in zip(by["values"], by["rows"], strict=True)}
+
+
+def _in_segments(profiles: Sequence[TableProfile]) -> Iterator[SignalSeries]:
+    """Yield each column's nulls, defaults and level within each segment."""
+    rows = _by_key([_segment_rows(profile) for profile in profiles])
+    has_column = _by_key([dict.fromkeys(profile["columns"], 1) for profile in profiles])
+    by_period = [_segment_numbers(profile) for profile in profiles]
+    numbers = _by_key(by_period)
+    listed = _by_key([dict.fromkeys(period, 1) for period in by_period])
+    for key, amount in numbers.items():
+        what, column, segment = key
+        base = rows[segment] * has_column[column]
         if what == "level":
-            base = base - sum(counts.get((flaw, column, segment), 0) for flaw in ("null", "default"))
-            yield SignalSeries(signal, (count - 0.5) / 100 * base, base * ((count != 0) & (base >= LEAST_FOR_LEVEL)))
-        else:
-            yield SignalSeries(signal, count, base)
+            base = base - sum(numbers.get((flaw, column, segment), 0) for flaw in ("null", "default"))
+            amount = amount / 100 * base  # It is stored in hundredths.
+            base = base * listed[key] * (base >= p.LEAST_FOR_LEVEL)
+        yield SignalSeries(Signal(what, column, segment=segment), amount, base, listed[key])

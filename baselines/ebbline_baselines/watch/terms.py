@@ -2,10 +2,12 @@
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from ebbline_baselines import parameters
+
 Value = str | int  # of a column that has few
 ColumnScale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
 EXACT_LENGTHS = 40  # longer texts are counted by doublings
-LEARNS_FOR = 13  # periods with rows
+LEARNS_FOR = parameters.LEARNS_FOR
 
 
 class ColumnProfile(TypedDict):
@@ -19,7 +21,7 @@ class ColumnProfile(TypedDict):
 
 
 class SegmentProfile(TypedDict):
-    """Each list has an entry for each of `values`."""
+    """The counts for each value of one column. Each list has an entry for each of `values`."""
 
     values: list[Value]
     rows: list[int]
@@ -54,9 +56,9 @@ class Shift(NamedTuple):
     value: float
     expected: float
     effect: float  # the share of the period's rows that it concerns
-    strength: float  # 1 at the edge of its allowance
+    strength: float  # 1 at the threshold
     is_new: bool = False  # it had never been above zero
-    leads: bool = False  # it is the one to name for its column
+    leads: bool = False  # it is its column's top contributor
     scale: ColumnScale = "other"
     replaces: Value | None = None  # a value that has gone as this one came
     clearest_in: tuple[str, Value] | None = None  # the segment in which it fired, where it stands for that signal
@@ -67,7 +69,7 @@ class TableDetection(NamedTuple):
     """What history says of one period."""
 
     history: int
-    shifts: list[Shift]  # those that lead come first, the likeliest cause at their head
+    shifts: list[Shift]  # the top contributors come first, the likeliest cause at their head
     level_changed: bool = False
     needs_verdict: bool = False  # it has a flaw or a large change, which only a person can call normal
     occasion: str = ""  # the unusual day that it is
@@ -81,6 +83,7 @@ class TableDetection(NamedTuple):
 
 
 def least_of_size(size: int, scale: ColumnScale) -> float:
+    """Return the smallest magnitude, or length of text, that is counted under this size."""
     if scale != "text":
         return float(10 ** (size / 2))
     return size if size < EXACT_LENGTHS else EXACT_LENGTHS << (size - EXACT_LENGTHS)
