@@ -90,8 +90,8 @@ class SignalModel:
     def dispersion(self, forecast: SignalForecast, side: int, has_appeared: Flags) -> Floats:
         """Return each signal's dispersion on one side, shrunk towards its family's, and that towards the table's."""
         signals = self.signals
-        deviance = (self.deviances[side] + p.OTHER_SIDE * self.deviances[1 - side])
-        weight = self.by_chance * (1 + p.OTHER_SIDE) / 2
+        deviance = (self.deviances[side] + p.OTHER_SIDE * self.deviances[1 - side]) * has_appeared
+        weight = self.by_chance * (1 + p.OTHER_SIDE) / 2 * has_appeared
         is_known = ~signals.is_level & ~signals.in_segment & (weight > p.FAMILY_PRIOR)
         of_table = max(float(np.median((deviance / weight)[is_known])), 1.0) if is_known.any() else 1.0
         family_deviance, family_weight = (np.bincount(signals.family, part) for part in (deviance, weight))
