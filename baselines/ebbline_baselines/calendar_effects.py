@@ -87,10 +87,8 @@ class CalendarEffects(Component):
         if self._scale.age.max() > 2 * settings.year:
             earlier = self._stood_out(2 * settings.year)
             came_twice = ~np.isnan(earlier)
-            effect = np.where(came_twice, _shared_part(effect, earlier), effect)
-            if settings.cycle > 1:  # A year is a day longer than its weeks.
-                by_date = [self._stood_out(years * (settings.year + settings.per_day)) for years in (1, 2)]
-                effect = np.where(effect != 0, effect, _shared_part(*by_date))
+            smaller = np.where(np.abs(effect) < np.abs(earlier), effect, earlier)
+            effect = np.where(came_twice, np.where(effect * earlier > 0, smaller, 0), effect)
         return np.where(np.abs(effect) > p.NOTICEABLE * deviation, effect, 0), came_twice
 
     def _stood_out(self, back: int) -> Floats:
@@ -103,8 +101,3 @@ class CalendarEffects(Component):
         count = (~np.isnan(around)).sum(axis=0)
         median = (ordered[(count - 1) // 2, self._columns] + ordered[count // 2, self._columns]) / 2
         return np.asarray(around[reach] - median)
-
-
-def _shared_part(first: Floats, second: Floats) -> Floats:
-    """Return the smaller of two offsets on one side, and otherwise 0."""
-    return np.where(first * second > 0, np.where(np.abs(first) < np.abs(second), first, second), 0)

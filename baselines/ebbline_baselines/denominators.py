@@ -36,11 +36,10 @@ class Denominators(Component):
         return Spread(variance, np.maximum(spread.power, p.COUNT_POWER * binomial / variance))
 
     def allows_zero(self, sample: Sample, expected: Floats, least_events: Floats) -> Flags:
-        """Return where so few rows are behind the value that it may be zero by chance."""
+        """Return where a rate has so few events that it may be zero by chance."""
         if sample.rows is None:
             return np.zeros(len(expected), bool)
-        few_events: Flags = self.is_rate & (expected * sample.rows < least_events)
-        return few_events | (self.scarcity(sample) > p.SCARCE_FOR_ZERO)
+        return np.asarray(self.is_rate & (expected * sample.rows < least_events))
 
     def learn(self, sample: Sample) -> None:
         if (rows := sample.rows) is None:

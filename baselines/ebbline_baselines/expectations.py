@@ -44,7 +44,7 @@ class Expectation(NamedTuple):
 def forecast_for(state: SeriesState, period: PeriodFacts) -> SeriesForecast:
     scale = state.scale
     ensemble = state.forecaster.predict(period.slot)
-    is_closed = state.zeros.is_closed(period.slot, state.forecaster, scale.is_count)
+    is_closed = state.zeros.is_closed(period.slot, state.forecaster)
     ordinary = scale.bounded(np.where(is_closed, scale.zero, ensemble.blend(ensemble.predictions)))
     return SeriesForecast(period, ensemble, ordinary, state.cadences.due(period, ordinary))
 
@@ -126,8 +126,6 @@ def _widths(state: SeriesState, period: PeriodFacts, spread: Spread) -> tuple[Fl
     """Return how many standard deviations the band reaches below and above."""
     below, above = state.noise.widths(spread, state.forecaster.seen)
     factor = np.where(is_day_off(period), p.HOLIDAY_WIDTH, 1)
-    factor *= np.sqrt(1 + state.gap / (28 * state.settings.per_day))
-    factor *= 2 - state.forecaster.knows(period.slot)
     # A loss tends to last, and a burst to fade.
-    holding = np.where(state.shifts.side < 0, state.settings.holding, np.where(state.nearly_low, 0.6, 1))
+    holding = np.where(state.shifts.side < 0, state.settings.holding, 1)
     return below * factor * holding, above * factor

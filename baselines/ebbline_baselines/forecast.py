@@ -85,8 +85,8 @@ class Forecaster(Component):
         loss = np.minimum(np.square(errors / deviation), p.MOST_LOSS) + p.LEAST_LOSS
         self.loss += was_predicted * (loss - self.loss / settings.skill_memory)
 
-        # The first value in a slot is taken whole.
-        limit = deviation * np.where(visits > 2, settings.clip, np.where(visits > 1, p.SECOND_CLIP, 1 / TINY))
+        # The first value in a slot is taken whole, and the second nearly so.
+        limit = deviation * np.where(visits > 2, settings.clip, np.where(visits > 1, p.SECOND_CLIP, np.inf))
         low = np.minimum(self.carry, 0) - limit
         high = np.maximum(self.carry, 0) + limit
         clipped = np.minimum(np.maximum(errors + self.carry, low), high) * where
@@ -99,7 +99,7 @@ class Forecaster(Component):
             change *= self._weekly
         self.season[slot] += change
 
-        reach = deviation * settings.clip * (p.CARRY_REACH if settings.continuation else 1)
+        reach = deviation * settings.clip
         lasting = (np.minimum(np.maximum(errors, -reach), reach) + self.carry) * (1 - rate)
         self.carry = self._carry_rate * (self.carry + (lasting - self.carry) * (trust * was_predicted))
 

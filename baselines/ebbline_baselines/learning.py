@@ -68,7 +68,7 @@ class JudgedPeriod:
         """Return the values that say nothing of ordinary periods, even if they pass."""
         state, sample, expected = self.state, self.sample, self.expected
         band, forecast = expected.band, expected.forecast
-        is_special_day = (sample.period.kind >= DayKind.QUIET) | (sample.period.length >= 1.5)
+        is_special_day = sample.period.kind >= DayKind.QUIET
         is_moved = band.centre != forecast.ordinary  # by a cadence, or by a month's place in the year
         has_few_rows = state.denominators.scarcity(sample) >= p.SCARCE_FOR_LEARNING
         # It is far from the forecast, and passes only because other levels were allowed too.
@@ -101,11 +101,9 @@ class JudgedPeriod:
         state.past.push(np.where(sample.is_measured & (sample.label != FeedbackLabel.SKIP), sample.log, np.nan))
         if not state.settings.year:
             return {}
-        size = np.abs(self.error)
-        is_far = self.is_usable & self.was_predicted & (size > np.log(p.SURPRISE_FACTOR) * state.scale.unit)
-        if is_far.any():
-            _, poisson = state.scale.noise_at(np.maximum(sample.log, forecast.ordinary))
-            is_far &= size > p.BEYOND_COUNTING * np.sqrt(poisson)
+        is_far = (
+            self.is_usable & self.was_predicted & (np.abs(self.error) > np.log(p.SURPRISE_FACTOR) * state.scale.unit)
+        )
         return state.cadences.learn(sample, forecast.ordinary, forecast.due, self.is_outlier & ~self.in_doubt, is_far)
 
     def _follow_alarms(self) -> Flags:
@@ -133,16 +131,12 @@ class JudgedPeriod:
         where = (self.is_typical | (begins_run & self.is_ordinary)) & self.was_predicted
         state.noise.learn(self.slot, expected.noise, expected.spread.z_score(self.error), expected.activity, where)
         state.denominators.learn(self.sample)
-        state.nearly_low = (
-            (self.detections.score > 0.8) & (self.error < 0) & self.is_typical & (state.settings.continuation == 0)
-        )
-        state.gap = np.where(self.sample.is_measured, 0, state.gap + self.sample.is_ready)
 
     def _learn_forecast(self) -> None:
         """Move the smoothers towards typical values, and note the error that may go on into the next period."""
         state, expected = self.state, self.expected
         errors = self.sample.log - expected.forecast.ensemble.predictions
-        trust = state.noise.trust(expected.noise) * np.minimum(0.05 + expected.activity, 1)
+        trust = state.noise.trust(expected.noise) * np.minimum(p.IDLE_TRUST + expected.activity, 1)
         state.forecaster.learn(self.slot, errors, expected.deviation, trust, self.is_typical)
         if state.settings.continuation:
             has_no_reason = (self.sample.period.kind < DayKind.YEAR_END) & (expected.forecast.due.code == 0)

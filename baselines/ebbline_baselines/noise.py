@@ -48,8 +48,9 @@ class Noise(Component):
         # Among many slices, one strays further by chance. This is Bonferroni's correction, for a normal tail.
         self._widths = [np.sqrt(width**2 + 2 * np.log(slices)) for width in (p.BAND_BELOW, p.BAND_ABOVE)]
         self.proportional = Mean(count, memory, prior=0, prior_weight=0)
+        # Counting noise, and all noise, as multiples of Poisson's variance.
         self.dispersion = Mean(count, memory, prior=1, prior_weight=p.DISPERSION_PRIOR)
-        self.regularity = Mean(count, memory, 1, 1)
+        self.regularity = Mean(count, memory, prior=1, prior_weight=1)
         # The rest are variances as multiples of the predicted one, except for `tails`.
         groups = min(settings.cycle, 2 * HOURS_A_DAY)
         self.by_slot = Mean((groups, count), p.SLOT_MEMORY, prior=1, prior_weight=settings.slot_prior)
@@ -68,8 +69,9 @@ class Noise(Component):
         prior_weight = p.PRIOR_NOISE_WEIGHT / (1 + seen / self._settings.warm_up)
         total = self.proportional.total + prior_weight * np.square(p.PRIOR_NOISE * self._unit)
         relative = np.maximum(total / (self.proportional.weight + prior_weight), 0)
-        regular = np.clip(4 * self.regularity.value(), 0.1, 1)
-        counting = poisson * np.maximum(self.dispersion.value(), 1) * np.where(share > 0.5, regular, 1)
+        # Poisson noise is the floor, unless the series has shown itself far more regular than that.
+        regularity = np.clip(p.REGULARITY_MARGIN * self.regularity.value(), p.MOST_REGULAR, 1)
+        counting = poisson * np.maximum(self.dispersion.value(), 1) * np.where(share > p.REGULAR_FROM, regularity, 1)
         pooled = relative * share + counting
         variance = np.maximum(pooled * _beyond_chance(self.by_slot.value(self._group(slot))), counting)
         power = p.PROPORTIONAL_POWER + (p.COUNT_POWER - p.PROPORTIONAL_POWER) * np.minimum(poisson / variance, 1)
@@ -88,8 +90,8 @@ class Noise(Component):
 
     def trust(self, noise: NoiseEstimate) -> Floats:
         """Return how much this period says about the level: little, where counting noise drowns it."""
-        signal = (noise.relative + 0.003 * np.square(self._unit)) * noise.share
-        return np.asarray(np.clip(3 * signal / (signal + noise.counting), 0.2, 1))
+        signal = (noise.relative + p.LEAST_SIGNAL * np.square(self._unit)) * noise.share
+        return np.asarray(np.clip(p.TRUST_GAIN * signal / (signal + noise.counting), p.LEAST_TRUST, 1))
 
     def learn(self, slot: int, noise: NoiseEstimate, z_score: Floats, activity: Floats, where: Flags) -> None:
         squared = np.minimum(np.square(z_score), p.NOISE_CLIP**2)
@@ -98,7 +100,7 @@ class Noise(Component):
         signal = np.maximum(noise.relative, np.square(p.PRIOR_NOISE * self._unit)) * noise.share
         proportional_weight = where * np.square(signal / (signal + noise.counting))
         self.proportional.add((variance - noise.counting) / np.maximum(noise.share, TINY), proportional_weight)
-        counting_weight = where * np.square(1 - noise.share) * np.minimum(0.1 + 4 * activity, 1)
+        counting_weight = where * np.square(1 - noise.share)
         self.dispersion.add((variance - noise.relative * noise.share) / noise.poisson, counting_weight)
         self.regularity.add(squared * noise.spread.variance / noise.poisson, where & (activity > p.BUSY))
 

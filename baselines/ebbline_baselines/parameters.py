@@ -41,8 +41,11 @@ CLEAR_OF_ZERO: Final = 4  # activity from which a zero is remarkable
 WEIGHT_SQUARINGS: Final = 3  # a smoother's weight is 1 / loss, squared so many times
 LEAST_LOSS: Final = 1e-3  # variances, added to each squared error, so that exact smoothers share the weight
 MOST_LOSS: Final = 9  # variances, for one squared error
-SECOND_CLIP: Final = 4  # sd
-CARRY_REACH: Final = 5  # times
+SECOND_CLIP: Final = 4  # sd, in place of the grain's `clip`, for the second value in a slot
+TRUST_GAIN: Final = 3  # a level moves at this times proportional noise's share of all noise, up to its full rate
+LEAST_TRUST: Final = 0.2  # of its rate, however much counting noise there is
+LEAST_SIGNAL: Final = 0.003  # a relative variance that is added to the proportional noise for that
+IDLE_TRUST: Final = 0.05  # a factor on the rate where nothing is expected. It grows with the activity
 YOUNG_WEEKS: Final = 3  # for periods of minutes: until then, the weekly shape is allowed whatever its weight
 
 # ---- Series: the noise (quasi-Poisson plus proportional) and the band
@@ -55,6 +58,9 @@ IDLE_NOISE: Final = 0.02  # the sd at zero of a series that is no count, as a sh
 LEAST_NOISE: Final = 1e-6  # the relative sd of a constant
 NOISE_CLIP: Final = 2.85  # sd at which errors are winsorized before they teach the noise
 DISPERSION_PRIOR: Final = 3  # for Poisson's variance, against overdispersion
+REGULARITY_MARGIN: Final = 4  # times the variance seen, that a count steadier than Poisson's is still allowed
+MOST_REGULAR: Final = 0.1  # of Poisson's variance, at the least
+REGULAR_FROM: Final = 0.5  # the share of proportional noise that must show for that: about three rows
 SLOT_MEMORY: Final = 60  # visits behind the variance of one slot
 SIDE_PRIOR: Final = 20  # for a variance that is alike on both sides, and for light tails
 LUCK: Final = 1.25  # the factor by which a slot's or a side's variance may look smaller than it is
@@ -74,7 +80,6 @@ MOST_RARITY: Final = 30  # times the largest recent error, beyond which a score 
 # ---- Series: rates and means
 
 ROWS_MEMORY: Final = 14  # periods behind the usual number of rows
-SCARCE_FOR_ZERO: Final = 4  # times fewer rows than usual, from which a value may be zero
 SCARCE_FOR_LEARNING: Final = 10  # times fewer rows than usual, from which a value is not learned
 WHOLE_EVENTS: Final = 0.01  # how near to a whole number value * rows must be, for the value to be a rate
 
@@ -84,7 +89,6 @@ NEVER_ZERO_FROM: Final = 8  # rows. Poisson's chance of none at all is then 1 in
 PERIODS_PER_CHANCE_ZERO: Final = 100  # a series that is empty by chance more often than once in so many may be again
 LEVEL_OVER_NEARLY_ZERO: Final = 1000  # where zero must fail and the value is no count, so must a level this much lower
 CLOSED_AFTER: Final = 2  # empty weeks, after which a slot is expected to be empty
-CLOSED_FROM: Final = 10  # rows in a usual period, for the same. Fewer may be none by chance
 ERRATIC_BELOW: Final = 0.1  # of the expected increase. A total whose band reaches below this may also fall
 SHORTFALL_DECAY: Final = 0.02  # the share of what a total may still make up that lapses in each usual period
 
@@ -117,7 +121,6 @@ CADENCE_REACH: Final = 400  # days, or longer periods, that are searched
 SURPRISE_FACTOR: Final = 2.5  # an error that counts towards a search, even where the band has grown to hold it
 SURPRISE_MEMORY: Final = 20  # days over which such errors are counted
 SURPRISES: Final = 3  # that start a search
-BEYOND_COUNTING: Final = 5  # sd of Poisson's noise that a surprise or a peak must also exceed
 LIKE_DAYS: Final = 4  # weeks on either side of a day, that say what is usual for it
 USUAL_RANK: Final = 3  # the usual level is 1 / this of the way up those, below peaks that come every other week
 SPREAD_QUANTILE: Final = 0.4  # of the absolute errors. It is below the median, as half the days may be peaks
@@ -138,7 +141,6 @@ RATE_PRIOR: Final = 2  # days, for the rate at which any day stands out (Laplace
 SCHEDULE_ODDS: Final = 10  # against a schedule, before any evidence. A month's first and last days have even odds
 LONG_INTERVAL_ODDS: Final = 30  # the same, for an interval longer than the next
 LONG_INTERVAL: Final = 14  # days
-CADENCE_LEEWAY: Final = 0.2  # on the log scale, beyond the size of a cadence that is only allowed
 RESTART_WEEKS: Final = 5  # that give each weekday's level, where a new cadence had misled the forecast
 RESTART_PERIODS: Final = 5  # the prior of the noise that is left then
 LEAST_RESTART_NOISE: Final = 0.03  # its least relative sd
@@ -149,20 +151,16 @@ LEARNS_FOR: Final = 13  # periods with rows, before a table is judged. A new sig
 MEAN_DECAYS: Final = (0.6, 0.93, 0.99)  # the share of its past that the quick, slow and long mean keep in a period
 SEASON_DECAY: Final = 0.8  # the same for a slot's mean, at each visit
 ERROR_DECAY: Final = 0.985  # the same for errors and deviances
-RECORD_FADING: Final = 0.996
 FORECAST_POWER: Final = 3  # a forecast's weight is 1 / its squared errors, to this power
 LEAST_ERROR_SHARE: Final = 1e-3  # of all forecasts' errors, added to each, so that exact ones share the weight
 FAMILY_PRIOR: Final = 3.0  # for the dispersion of a signal's family (empirical Bayes shrinkage)
 OTHER_SIDE: Final = 0.4  # how much rises say of the dispersion of falls, and falls of rises. Bursts go one way
 FIRST_VISIT: Final = 0.25  # the weight of an error in a slot that had not been seen
-STEADIEST: Final = 0.7  # of binomial variance, for the falls of a signal that is steadier than chance
 LEVEL_SPREAD: Final = 0.3  # the sd of log10 between rows, until a level's own is known
 LEAST_LEVEL_DISPERSION: Final = 1e-6  # of that variance, for a constant
 UNSEEN_ROWS: Final = 0.5  # that something never seen is taken to have had (Jeffreys' prior)
 MOST_UNSEEN_SHARE: Final = 0.01  # the same, at most, as a share of the rows
 RARE: Final = 0.02  # of the rows, for a value
-BURSTY: Final = 3.0  # the dispersion from which a signal's alarms widen its band
-LARGEST_BURST: Final = 25.0  # variances that one such alarm counts for
 LEAST_FOR_LEVEL: Final = 3  # rows
 KEY_LIKE: Final = 0.2  # a column whose values usually repeat less than this is followed for repeats
 HOUR_WINDOWS: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12)  # the lengths of the runs of hours that are followed
@@ -173,7 +171,7 @@ HOUR_WINDOWS: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12)  # the lengths of the runs o
 # exact. Real tables have heavier tails and real events, and give 0.012 to 0.024.
 NOMINAL_SIGNIFICANCE: Final = 0.0003
 QUANTILE_OFFSET: Final = 4  # a normal quantile's square is about 2 log(1 / chance) less this
-DEGREES_OF_FREEDOM: Final = (25, 15)  # down and up: the most that any history gives an overdispersed signal
+DEGREES_OF_FREEDOM: Final = 25  # the most that any history gives an overdispersed signal
 LEAST_ESTIMATED: Final = 0.2  # the share of a variance that always counts as estimated (Satterthwaite)
 RECORD_MARGIN: Final = 1.4  # a deviation must be this many times the largest that was learned
 ALWAYS_THERE: Final = 0.6  # of the threshold, for the absence of what was never absent
@@ -183,7 +181,7 @@ LEAST_LEVEL: Final = 0.1  # the smallest change in a level, in log10
 LEAST_SHARE_IN_SEGMENT: Final = 0.3  # of its rows. A segment has more ways of its own
 LEAST_LEVEL_IN_SEGMENT: Final = 0.45  # in log10
 LEAST_BEYOND_DRIFT: Final = 0.02  # of the rows, beyond what a neighbouring size or hour usually has
-UNUSUAL_DAY_SPREAD: Final = 2.0  # times the usual sd, for the mix on a day off
+UNUSUAL_DAY_SPREAD: Final = 2.0  # times the usual sd, for the mix on a day off or in a slot that has not been seen
 OTHER_UNIT_OF_SIZE: Final = 10  # a factor on a typical size that no unusual day explains
 SUSPECT: Final = 0.6  # of the threshold: not enough for an alarm, but enough to help in explaining one
 LASTING_STRENGTH: Final = 1.01  # of the threshold, given to a signal that fails only as more of a lasting fault
@@ -282,7 +280,7 @@ class GrainSettings:
 
     @property
     def periods_remembered(self) -> int:
-        return 2 * (self.year + self.per_day) + YEARLY_WINDOW * self.cycle if self.year else 1
+        return 2 * self.year + YEARLY_WINDOW * self.cycle if self.year else 1
 
     def same_time(self, slot: int) -> slice:
         """Return the slots at this time of each day."""

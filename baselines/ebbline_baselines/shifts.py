@@ -66,7 +66,7 @@ class LevelShifts(Component):
 
     def count_miss(self, slot: int, error: Floats, deviation: Floats, is_alarm: Flags, where: Flags) -> None:
         """Count the weeks in a row in which this slot has raised an alarm of about one size."""
-        is_alike = np.abs(error - self.slot_error[slot]) < np.maximum(p.NOTICEABLE * deviation, np.abs(error) / 4)
+        is_alike = np.abs(error - self.slot_error[slot]) < p.NOTICEABLE * deviation
         misses = self.slot_misses[slot]
         self.slot_misses[slot] = np.where(where, is_alarm * (1 + misses * is_alike), misses)
         self.slot_error[slot] = np.where(is_alarm, error, self.slot_error[slot])
@@ -83,8 +83,9 @@ class LevelShifts(Component):
         is_unsettled = is_new_normal | (forecaster.seen_in_slot[slot] < p.SLOT_MISSES)
         needed = p.SLOT_MISSES - is_unsettled
         moves: Flags = where & (self.slot_misses[slot] >= needed) & (is_unsettled | ~needs_verdict)
+        # It is not alone if the days before it have missed too. Three days back reaches across a weekend.
         on_other_days = self.slot_misses[slot - per_day] + self.slot_misses[slot - 3 * per_day]
-        moves &= on_other_days < 2 * needed - 2
+        moves &= on_other_days < 2 * (needed - 1)
         moves &= self.alarms < self._settings.relevel_after / 2
         if moves.any():
             self.slot_misses[slot, moves] = 0

@@ -57,8 +57,6 @@ class SeriesState(Component):
         self.totals = Totals(grid.is_increase)
         self.maximum = RunningMaximum(settings, count)
         self.last_error = np.zeros(count)  # of the last period that passed, part of which may go on
-        self.gap = np.zeros(count)
-        self.nearly_low = np.zeros(count, bool)
         self.level_changed = np.zeros(count, bool)  # and no result has said so yet
 
     def save(self, columns: Sequence[int]) -> list[SavedColumn]:

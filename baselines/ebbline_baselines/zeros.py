@@ -24,12 +24,9 @@ class Zeros(Component):
         """The smallest expected count for which none at all is no accident."""
         return self._least
 
-    def is_closed(self, slot: int, forecaster: Forecaster, is_count: Flags) -> Flags:
-        """Return where this slot has been empty of late, in a series too busy for that to be chance."""
-        is_empty: Flags = self.empty_weeks[slot] >= np.clip(forecaster.seen_in_slot[slot], 1, p.CLOSED_AFTER)
-        if is_empty.any():
-            is_empty &= ~is_count | (forecaster.level[0] > np.log(p.CLOSED_FROM))
-        return is_empty
+    def is_closed(self, slot: int, forecaster: Forecaster) -> Flags:
+        """Return where this slot has been empty of late."""
+        return np.asarray(self.empty_weeks[slot] >= np.clip(forecaster.seen_in_slot[slot], 1, p.CLOSED_AFTER))
 
     def has_empty_days(self, slot: int) -> Flags:
         """Return where some day of the week is usually empty at this time."""

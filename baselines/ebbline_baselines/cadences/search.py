@@ -46,7 +46,7 @@ class ScheduleFit(NamedTuple):
 
 
 def find_cadences(
-    past: Floats, week: int, on_day: OnDay, unit: float, are_counts: bool, before: Sequence[Cadence] = ()
+    past: Floats, week: int, on_day: OnDay, unit: float, before: Sequence[Cadence]
 ) -> CadenceSearchResult:
     """Weigh the cadences that were found `before` again, and look for one that explains the newest day.
 
@@ -63,8 +63,6 @@ def find_cadences(
         deviation = float(sizes[int(p.SPREAD_QUANTILE * len(sizes))]) / p.SPREAD_QUANTILE_IN_SD
         least_deviation = min(least_deviation, deviation)
         stands_out = excess > max(p.STANDS_OUT * deviation, math.log(p.LEAST_PEAK) * unit)
-        if are_counts:  # Twice the root of a count has a standard deviation of 1.
-            stands_out &= side * 2 * (np.exp(ordinary / 2) - np.exp(usual / 2)) > p.BEYOND_COUNTING
 
         known_codes = [cadence.schedules for cadence in before if cadence.side == side]
         # What looks like a dip today may be the usual level, below the last peak.

@@ -72,8 +72,7 @@ class Cadences(Component):
         for column, cadence, codes in self._falling_on(period):
             size, size_variance = size_of(cadence, float(ordinary[column]))
             if not (cadence.is_firm and codes == cadence.schedules):
-                margin = p.CADENCE_LEEWAY * self._scale.unit[column] + math.sqrt(size_variance)
-                possible[column] = size + math.copysign(margin, size)
+                possible[column] = size + math.copysign(math.sqrt(size_variance), size)
                 code[column] = code[column] or codes[0]
             elif size > shift[column]:
                 shift[column] = size
@@ -115,7 +114,7 @@ class Cadences(Component):
         by_time = self.known.setdefault(column, {})
         before = by_time.pop(period.slot % per_day, [])
         week = settings.cycle // per_day
-        result = find_cadences(past, week, on_day, float(scale.unit[column]), bool(scale.is_count[column]), before)
+        result = find_cadences(past, week, on_day, float(scale.unit[column]), before)
         if result.cadences:
             by_time[period.slot % per_day] = result.cadences
         elif not by_time:

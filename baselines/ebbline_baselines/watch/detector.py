@@ -123,8 +123,8 @@ class TableDetector:
         self, state: TableState, forecast: SignalForecast, counts: SignalCounts, day: DayKind
     ) -> tuple[Deviations, bool]:
         """Return the deviations, and whether an unusual day might explain all those that fired."""
-        is_day_off = day in (DayKind.HOLIDAY, DayKind.CLOSED) or not state.volumes[forecast.slot]
-        deviations = measure(state.model, forecast, counts, is_day_off)
+        may_differ = day in (DayKind.HOLIDAY, DayKind.CLOSED) or not state.volumes[forecast.slot]
+        deviations = measure(state.model, forecast, counts, may_differ)
         is_judged = (state.model.periods >= p.LEARNS_FOR / 2) & (state.history >= p.LEARNS_FOR)
         is_judged &= deviations.effect > self.spec.effect.relative
         if day is DayKind.CLOSED:  # Any mix will do among the few rows of such a day.
@@ -134,7 +134,7 @@ class TableDetector:
             return deviations, False
         is_emptied = deviations.value == 0
         if day in (DayKind.QUIET, DayKind.YEAR_END):  # Some hours or a segment may have the day off, as on a holiday.
-            is_emptied &= measure(state.model, forecast, counts, is_day_off=True).fired
+            is_emptied &= measure(state.model, forecast, counts, mix_may_differ=True).fired
         return deviations, not (deviations.fired & (deviations.is_inexcusable | is_emptied)).any()
 
     def _is_resized(self, signals: Signals, deviations: Deviations, period: int) -> Flags:
@@ -184,9 +184,6 @@ class TableDetector:
         is_ordinary_day = day < DayKind.QUIET or state.history < p.LEARNS_FOR
         is_typical = (model.signals.is_flaw | is_ordinary_day) & ~state.faults.goes_on
         model.learn(forecast, counts, deviations.deviance, is_measured & np.where(is_out, verdict.is_kept, is_typical))
-        if is_unanswered and not in_doubt:
-            has_burst = is_out & ~restarts & (deviations.value > deviations.expected) & ~state.faults.has_lasted
-            model.allow_for_bursts(deviations.deviance, deviations.dispersion, has_burst)
         model.restart(counts, restarts)
         state.run *= ~restarts
         state.volumes[forecast.slot] = [*state.volumes[forecast.slot], counts.volume][-p.VOLUME_VISITS :]

@@ -26,8 +26,8 @@ class Deviations(NamedTuple):
         return self.strength > 1
 
 
-def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, is_day_off: bool) -> Deviations:
-    """Return each signal's deviation. A day off may have another mix, but no more flaws and no change of unit."""
+def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, mix_may_differ: bool) -> Deviations:
+    """Return each signal's deviation. Even where the mix may differ, flaws and units may not."""
     signals, expected, base = model.signals, forecast.expected, counts.base
     value = ratio(counts.amount, base)
     rises = value > expected
@@ -41,12 +41,11 @@ def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, 
     # More rows thin out binomial noise, but not a signal's overdispersion.
     binomial = np.where(signals.is_level, 0, np.minimum(dispersion, 1))
     variance = binomial + (dispersion - binomial) * np.fmax(base / model.usual_base, 1)
-    if is_day_off:
+    if mix_may_differ:
         variance *= np.where(is_inexcusable, 1, p.UNUSUAL_DAY_SPREAD**2)
     # The more of the variance had to be estimated, the heavier the tails. `surprise` is a squared normal score.
     estimated = np.maximum(1 - binomial / np.maximum(variance, 1), p.LEAST_ESTIMATED)
-    most_freedom = np.where(rises & ~signals.is_level, p.DEGREES_OF_FREEDOM[UP], p.DEGREES_OF_FREEDOM[DOWN])
-    freedom = np.minimum(model.by_chance + p.FAMILY_PRIOR, most_freedom) / estimated**2
+    freedom = np.minimum(model.by_chance + p.FAMILY_PRIOR, p.DEGREES_OF_FREEDOM) / estimated**2
     surprise = freedom * np.log1p(deviance / variance / freedom)
 
     is_tested = is_comparable & (signals.is_level | model.varies | (value != model.last))

@@ -71,12 +71,11 @@ class SignalModel:
         forecasts = np.stack([quick, slow, ratio(self.seasons[AMOUNT, slot], self.seasons[BASE, slot], slow)])
         weights = (self.errors + p.LEAST_ERROR_SHARE * self.errors.sum(axis=0) + TINY) ** -p.FORECAST_POWER
         expected = (weights * forecasts).sum(axis=0) / weights.sum(axis=0)
-        # Where many values are rare, one more is no surprise.
-        rare = np.bincount(signals.family, self.was_seen & (long < p.RARE))[signals.family]
-        unseen_rows = p.UNSEEN_ROWS * (1 + rare * ~signals.is_flaw)
-        least = np.minimum(unseen_rows / (self.means[BASE, LONG] + 1), p.MOST_UNSEEN_SHARE)
+        least = np.minimum(p.UNSEEN_ROWS / (self.means[BASE, LONG] + 1), p.MOST_UNSEEN_SHARE)
         # A value of one row is not kept, so one that seems new may have come before.
         least = np.maximum(least, np.minimum(self.unkept, p.RARE))
+        # Where some values are rare, one more is no surprise.
+        rare = np.bincount(signals.family, self.was_seen & (long < p.RARE))[signals.family]
         may_vary = self.varies | signals.is_level | signals.has_neighbours | (signals.is_value & (rare > 0))
         return SignalForecast(slot, forecasts, expected, least, is_strict=signals.is_flaw | ~may_vary)
 
@@ -88,23 +87,19 @@ class SignalModel:
         return np.asarray(base * np.where(self.signals.is_level, levels, 2 * np.maximum(shares, 0)))
 
     def dispersion(self, forecast: SignalForecast, side: int, has_appeared: Flags) -> Floats:
-        """Return each signal's dispersion on one side, shrunk towards its family's, and that towards the table's."""
+        """Return each signal's dispersion on one side, shrunk towards its family's."""
         signals = self.signals
         deviance = (self.deviances[side] + p.OTHER_SIDE * self.deviances[1 - side]) * has_appeared
         weight = self.by_chance * (1 + p.OTHER_SIDE) / 2 * has_appeared
-        is_known = ~signals.is_level & ~signals.in_segment & (weight > p.FAMILY_PRIOR)
-        of_table = max(float(np.median((deviance / weight)[is_known])), 1.0) if is_known.any() else 1.0
         family_deviance, family_weight = (np.bincount(signals.family, part) for part in (deviance, weight))
-        pooled = family_deviance[signals.family] + np.where(signals.is_level, 1, of_table)
-        of_family = pooled / (family_weight[signals.family] + 1)
+        of_family = ((family_deviance + 1) / (family_weight + 1))[signals.family]
 
         def shrunk(prior: Floats) -> Floats:
             return np.asarray((deviance + p.FAMILY_PRIOR * prior) / (weight + p.FAMILY_PRIOR))
 
-        prior = np.where(forecast.is_strict, np.sqrt(of_table), of_family)
+        prior = np.where(forecast.is_strict, 1, of_family)
         prior = np.where(signals.in_segment, np.maximum(prior, shrunk(prior)[signals.whole]), prior)
-        least_of_share = np.where(forecast.is_strict | (side == UP), 1, p.STEADIEST)
-        return np.maximum(shrunk(prior), np.where(signals.is_level, p.LEAST_LEVEL_DISPERSION, least_of_share))
+        return np.maximum(shrunk(prior), np.where(signals.is_level, p.LEAST_LEVEL_DISPERSION, 1))
 
     def furthest(self, forecast: SignalForecast, rises: Flags) -> Floats:
         """Return the largest deviance on record. A burst in one of a family's signals could have come in any."""
@@ -126,7 +121,7 @@ class SignalModel:
         self.deviances = decay * self.deviances + weight * by_side
         self.by_chance = decay * self.by_chance + weight * by_chance
         self.errors = decay * self.errors + weight * base * (forecast.forecasts - value) ** 2
-        self.record = np.maximum(self.record * np.where(was_predicted, p.RECORD_FADING, 1), by_side * (weight == 1))
+        self.record = np.maximum(self.record, by_side * (weight == 1))
         self.has_gaps |= where & (counts.amount == 0) & (expected * base > p.BUSY)
 
         pair = np.stack([counts.amount, base])
@@ -134,11 +129,6 @@ class SignalModel:
         self.seasons[:, slot] = np.where(where, self.seasons[:, slot] * p.SEASON_DECAY + pair, self.seasons[:, slot])
         self.last = np.where(where, value, self.last)
         self.periods = self.periods + where
-
-    def allow_for_bursts(self, deviance: Floats, dispersion: Floats, where: Flags) -> None:
-        """Widen a signal that was overdispersed already. A steady one is not worn down by a flaw that comes back."""
-        is_bursty = where & (dispersion > p.BURSTY) & (self.by_chance[self.signals.whole] > p.FAMILY_PRIOR)
-        self.deviances[UP] += is_bursty * np.minimum(deviance, p.LARGEST_BURST * dispersion)
 
     def restart(self, counts: SignalCounts, where: Flags) -> None:
         """Forecast as if every period had been like this one."""
