@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import ebbline
+from tests.baselines.generated import noisy
 
 MONDAY = date(2025, 2, 3)
 WEEK = [1000] * 5 + [200] * 2
@@ -18,10 +19,6 @@ def replay(values, start=MONDAY, step=timedelta(days=1), **options):
 
 def last(values, **options):
     return replay(values, **options).row(-1, named=True)
-
-
-def noisy(level, count, spread=0.03, seed=1):
-    return np.round(level * np.exp(np.random.default_rng(seed).normal(0, spread, count)))
 
 
 def test_the_tested_value_never_moves_its_own_band():

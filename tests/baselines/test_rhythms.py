@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 import ebbline
-from tests.baselines.test_cases import noisy, replay
+from ebbline_baselines.periods import Grain
+from ebbline_baselines.series import judge_series
+from ebbline_baselines.terms import DetectorSpec
+from tests.baselines.generated import noisy, points_of, states
+from tests.baselines.test_cases import replay
 
 START = date(2023, 1, 2)
 DAYS = [START + timedelta(days=offset) for offset in range(800)]
@@ -33,15 +37,26 @@ CADENCES = {
 }
 
 
-@pytest.mark.parametrize("name", CADENCES)
-def test_a_cadences_load_passes_and_its_absence_fails(name):
-    is_due, load, otherwise = CADENCES[name]
-    days = DAYS[: max(place for place, day in enumerate(DAYS) if is_due(day)) + 1]
-    values = noisy(np.array([load if is_due(day) else otherwise for day in days]), len(days))
-    judged = replay(values, START)
-    assert set(judged["state"][-250:]) == {"pass"}
-    assert judged["expected"][-1] == pytest.approx(load, rel=0.1)
-    assert replay([*values[:-1], otherwise], START)["state"][-1] == "fail"
+@pytest.fixture(scope="module")
+def cadences():
+    """Judge each cadence up to its last load, and again without that load. One batch is far quicker than many."""
+    table = []
+    for is_due, load, otherwise in CADENCES.values():
+        days = DAYS[: max(place for place, day in enumerate(DAYS) if is_due(day)) + 1]
+        values = noisy(np.array([load if is_due(day) else otherwise for day in days]), len(days))
+        table += [[*values[:-1], last, *[np.nan] * (len(DAYS) - len(days))] for last in (values[-1], otherwise)]
+    points = points_of(table, (START - Grain.DAY.origin.date()).days)
+    detections = judge_series([DetectorSpec()] * len(table), points).judgements
+    return points, states(detections), detections.expected
+
+
+@pytest.mark.parametrize(("place", "name"), list(enumerate(CADENCES)))
+def test_a_cadences_load_passes_and_its_absence_fails(cadences, place, name):
+    points, state, expected = cadences
+    loaded, missed = ((points.series == series) & ~np.isnan(points.value) for series in (2 * place, 2 * place + 1))
+    assert set(state[loaded][-250:]) == {"pass"}
+    assert expected[loaded][-1] == pytest.approx(CADENCES[name][1], rel=0.1)
+    assert state[missed][-1] == "fail"
 
 
 def test_bursts_at_random_are_no_cadence():

@@ -1,74 +1,67 @@
-"""Each step of the detector by itself: expect, draw the band, judge, learn."""
+"""Each step of the series detector by itself, and the rules that only rare inputs call on."""
 
 import numpy as np
 import pytest
 
-from ebbline_baselines.bands import LogBand
 from ebbline_baselines.batch import SeriesBatch
-from ebbline_baselines.detector import SeriesDetector
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
+from ebbline_baselines.protocol import detect
+from ebbline_baselines.state import SeriesState
+from ebbline_baselines.terms import DetectorSpec, Effect, FeedbackLabel, Reason
+from tests.baselines.generated import MONDAY, judged, noisy, states
 
-MONDAY = 20_157  # 10 March 2025
 
-
-def about_to_see(value, past=None, grain=Grain.DAY, lesson=FeedbackLabel.NONE):
-    """A detector that has learned `past`, and the sample that comes next."""
-    past = steady(56) if past is None else past
+def about_to_see(value, past, label=FeedbackLabel.NONE):
+    """Return a detector, its state once it has learned `past`, and the row that comes next."""
     values = np.array([*past, value], float)[:, None]
-    lessons = np.zeros(values.shape, np.int8)
-    lessons[-1] = lesson
-    start = MONDAY * grain.per_day if grain.per_week > 1 else 200
-    batch = SeriesBatch([DetectorSpec(grain, may_accumulate=False)], np.array([start]), 0, values, lessons, None, [])
-    detector = SeriesDetector(batch.profile, batch.grid())
-    for step in range(len(past)):
-        detector.step(step)
-    return detector, detector.scale.take(len(past))
+    labels = np.zeros(values.shape, np.int8)
+    labels[-1] = label
+    batch = SeriesBatch([DetectorSpec(may_accumulate=False)], np.array([MONDAY]), values, labels)
+    state = SeriesState(batch.grid)
+    *earlier, row = batch.grid
+    list(detect(batch.detector, state, earlier))
+    return batch.detector, state, row
 
 
-def steady(count, level=1000, noise=0.03):
-    return np.round(level * np.exp(np.random.default_rng(1).normal(0, noise, count)))
-
-
-def band_for(detector, sample):
-    return detector.draw_band(sample, detector.expect(sample))
-
-
-def test_expect_follows_the_weekday_and_not_the_value_to_come():
-    weeks = steady(61) * np.where(np.arange(61) % 7 < 5, 1, 0.25)
+def test_the_forecast_follows_the_weekday_and_not_the_value_to_come():
+    weeks = noisy(1000, 61) * np.where(np.arange(61) % 7 < 5, 1, 0.25)
     for value in (0, 250, 9000):
-        detector, saturday = about_to_see(value, weeks)
-        assert detector.scale.value(detector.expect(saturday).forecast) == pytest.approx(250, rel=0.05)
+        detector, state, saturday = about_to_see(value, weeks)
+        assert state.scale.value(detector.predict(state, saturday.period).level) == pytest.approx(250, rel=0.05)
 
 
 @pytest.mark.parametrize("grain", list(Grain))
-def test_draw_band_holds_the_level_and_grows_with_the_noise(grain):
+def test_the_band_holds_the_level_and_grows_with_the_noise(grain):
     count = max(3 * min(grain.per_week, 100), 30, 3 * grain.per_day)
-    quiet, wild = (band_for(*about_to_see(1000, steady(count, noise=noise), grain)) for noise in (0.02, 0.15))
-    assert wild.lower < quiet.lower < 1000 < quiet.upper < wild.upper
+    values = np.stack([[*noisy(1000, count, spread), 1000] for spread in (0.02, 0.15)], axis=1)
+    starts = np.full(2, MONDAY * grain.per_day if grain.per_week > 1 else 200)
+    specs = [DetectorSpec(grain, effect=Effect(0), may_accumulate=False)] * 2
+    detections, _ = SeriesBatch(specs, starts, values, np.zeros(values.shape, np.int8)).judge({})
+    (quiet_lower, wild_lower), (quiet_upper, wild_upper) = detections.lower[-1], detections.upper[-1]
+    assert wild_lower < quiet_lower < 1000 < quiet_upper < wild_upper
 
 
 @pytest.mark.parametrize(
     ("value", "reason"),
     [
         (1000, Reason.WITHIN_BAND),
-        (900, Reason.BELOW_EFFECT),
-        (800, Reason.BELOW_BAND),
-        (1200, Reason.ABOVE_BAND),
+        (850, Reason.BELOW_EFFECT),
+        (849, Reason.BELOW_BAND),
+        (1150, Reason.BELOW_EFFECT),
+        (1151, Reason.ABOVE_BAND),
         (0, Reason.UNEXPECTED_ZERO),
         (np.nan, Reason.NOT_MEASURED),
     ],
 )
-def test_judge_asks_for_both_the_band_and_the_effect(value, reason):
-    detector, sample = about_to_see(value)
-    band = LogBand(*(np.array([each], float) for each in (np.log(1001), 1000, 1000, 950, 1050)))
-    judged, outlier = detector.judge(sample, band, detector.expect(sample).due)
-    assert (judged.reason, judged.lower, judged.upper) == (reason, 850, 1150)
-    assert outlier == (judged.score > 1) == (reason.state == "fail")
+def test_a_failure_is_beyond_both_the_band_and_the_effect(value, reason):
+    detections = judged([1000] * 56 + [value])
+    assert detections.reason[-1] == reason
+    assert (detections.lower[-1], detections.upper[-1]) == pytest.approx((850, 1150))
+    assert (detections.score[-1] > 1) == (reason.state == "fail") or value in (850, 1150)
 
 
 @pytest.mark.parametrize(
-    ("value", "lesson", "is_learned"),
+    ("value", "label", "is_learned"),
     [
         (1040, FeedbackLabel.NONE, True),
         (1040, FeedbackLabel.SKIP, False),
@@ -76,25 +69,52 @@ def test_judge_asks_for_both_the_band_and_the_effect(value, reason):
         (500, FeedbackLabel.KEEP, True),
     ],
 )
-def test_learn_takes_a_pass_and_leaves_an_alarm_unless_a_verdict_says_otherwise(value, lesson, is_learned):
-    detector, sample = about_to_see(value, lesson=lesson)
-    outlook, before = detector.expect(sample), detector.forecaster.level.copy()
-    band = detector.draw_band(sample, outlook)
-    detector.learn(sample, outlook, band, *detector.judge(sample, band, outlook.due), barred=np.array([False]))
-    assert (detector.forecaster.level != before).any() == is_learned
+def test_a_pass_is_learned_and_an_alarm_is_not_unless_a_verdict_says_otherwise(value, label, is_learned):
+    detector, state, row = about_to_see(value, noisy(1000, 56), label)
+    before = state.forecaster.level.copy()
+    detector.update(state, detector.predict(state, row.period), row)
+    assert (state.forecaster.level != before).any() == is_learned
 
 
-@pytest.mark.parametrize(("value", "is_back"), [(1000, True), (500, False), (3000, False)])
-def test_has_returned_knows_the_level_before_a_change(value, is_back):
-    detector, sample = about_to_see(value, [*steady(56), *steady(9, 500)])
-    assert detector.has_returned(sample, band_for(detector, sample)) == is_back
+@pytest.mark.parametrize(("value", "expected"), [(1000, 1000), (500, 500), (3000, 500)])
+def test_only_a_return_to_the_level_before_a_change_restores_it(value, expected):
+    assert judged([*noisy(1000, 56), *noisy(500, 9), value]).expected[-1] == pytest.approx(expected, rel=0.05)
 
 
-def test_against_leaks_raises_the_band_to_the_level_before_the_loss():
-    detector, sample = about_to_see(1000)
-    band = band_for(detector, sample)
-    assert not detector.against_leaks(sample, band)[1]
-    detector.leaks.loss[:] = np.log(1.5)
-    raised, leaking = detector.against_leaks(sample, band)
-    assert leaking
-    assert raised.low_level == pytest.approx(1.5 * band.low_level, rel=0.01)
+def test_a_leak_raises_the_band_to_the_level_before_the_loss():
+    detector, state, row = about_to_see(1000, noisy(1000, 56))
+    state.drift.loss[:] = np.log(1.5)
+    (detections,) = detect(detector, state, [row])
+    assert detections.reason == Reason.SLOW_LEAK
+    assert detections.expected == pytest.approx(1500, rel=0.03)
+
+
+def test_a_count_that_is_steadier_than_chance_is_held_to_that():
+    assert states(judged([24] * 60 + [12]))[-1] == "fail"
+
+
+def test_a_mean_of_very_few_rows_is_not_learned():
+    detections = judged([50.5] * 40 + [51.5, 50.5], rows=[500] * 40 + [2, 500], counts=False, is_mean=True)
+    assert (states(detections)[-2], detections.history[-1]) == ("pass", 40)
+
+
+def test_a_total_that_grows_erratically_may_lose_a_little():
+    total = 10_000 + np.cumsum(np.random.default_rng(1).geometric(0.02, 90))
+    assert [states(judged([*total, total[-1] - loss]))[-1] for loss in (5, 3000)] == ["pass", "fail"]
+
+
+def test_a_totals_old_shortfall_excuses_no_doubled_load():
+    rises = noisy(4000, 260)
+    rises[40], rises[-1] = 0, 8000
+    assert states(judged(np.cumsum(rises)))[-1] == "fail"
+
+
+def test_a_regular_dip_is_allowed_and_never_required():
+    values = noisy(np.where(np.arange(191) % 10 == 0, 200, 1000), 191)
+    assert [states(judged([*values[:-1], last]))[-1] for last in (200, 1000)] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize("interval", [3, 5])
+def test_a_load_that_comes_too_often_to_raise_alarms_is_still_required(interval):
+    values = noisy(np.where(np.arange(151) % interval == 0, 900, 100), 151)
+    assert [states(judged([*values[:-1], last]))[-1] for last in (900, 100)] == ["pass", "fail"]
