@@ -54,7 +54,7 @@ class SignalSeries(NamedTuple):
     signal: Signal
     amount: Floats
     base: Floats
-    listed: Floats | None = None  # above 0 in the periods whose profiles give rise to it; None where all do
+    listed: Floats | Flags | None = None  # not 0 in the periods whose profiles give rise to it; None where all do
     near: tuple[Signal | None, Signal | None] = (None, None)  # it may drift to what is usual for these
     unkept: Floats | None = None
 
@@ -73,7 +73,7 @@ def signals_of(profiles: Sequence[TableProfile]) -> tuple[Signals, list[SignalCo
     base = np.stack([series.base for series in every], axis=1)
     listed = np.stack([ones if series.listed is None else series.listed for series in every], axis=1)
     unkept = np.stack([zeros if series.unkept is None else series.unkept for series in every], axis=1)
-    has_appeared = np.logical_or.accumulate(listed > 0)
+    has_appeared = np.logical_or.accumulate(listed.astype(bool))
     return _describe(every, scales), list(map(SignalCounts, amount, base, has_appeared, unkept, rows, rows * one_in))
 
 
@@ -112,9 +112,9 @@ def _numbered(keys: Sequence[object]) -> Ints:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _by_key(periods: Sequence[Mapping[K, float]]) -> dict[K, Floats]:
-    """Return each key's count in every period. Any other key gives zeros."""
-    counts: dict[K, Floats] = defaultdict(lambda: np.zeros(len(periods)))
+def _by_key(periods: Sequence[Mapping[K, float]], missing: float = 0) -> dict[K, Floats]:
+    """Return each key's count in every period. Any other key is missing in all."""
+    counts: dict[K, Floats] = defaultdict(lambda: np.full(len(periods), missing, float))
     for step, period in enumerate(periods):
         for key, count in period.items():
             counts[key][step] = count
@@ -205,14 +205,13 @@ def _in_segments(profiles: Sequence[TableProfile]) -> Iterator[SignalSeries]:
     """Yield each column's nulls, defaults and level within each segment."""
     rows = _by_key([_segment_rows(profile) for profile in profiles])
     has_column = _by_key([dict.fromkeys(profile["columns"], 1) for profile in profiles])
-    by_period = [_segment_numbers(profile) for profile in profiles]
-    numbers = _by_key(by_period)
-    listed = _by_key([dict.fromkeys(period, 1) for period in by_period])
-    for key, amount in numbers.items():
-        what, column, segment = key
+    stored = _by_key([_segment_numbers(profile) for profile in profiles], missing=np.nan)
+    numbers = {key: np.where(np.isnan(values), 0, values) for key, values in stored.items()}
+    for (what, column, segment), amount in numbers.items():
+        listed = np.isfinite(stored[what, column, segment])
         base = rows[segment] * has_column[column]
         if what == "level":
             base = base - sum(numbers.get((flaw, column, segment), 0) for flaw in ("null", "default"))
             amount = amount / 100 * base  # It is stored in hundredths.
-            base = base * listed[key] * (base >= p.LEAST_FOR_LEVEL)
-        yield SignalSeries(Signal(what, column, segment=segment), amount, base, listed[key])
+            base = base * listed * (base >= p.LEAST_FOR_LEVEL)
+        yield SignalSeries(Signal(what, column, segment=segment), amount, base, listed)
