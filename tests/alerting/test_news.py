@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebbline.checks.types import schema
 from tests.evaluation.test_learning import learned
 from tests.support.web import serving
 from tests.support.world import cli, noon, pushed
@@ -138,6 +139,19 @@ def test_withdrawing_a_new_normal_opens_the_one_incident_again(world, instead):
     assert [(incident.status, incident.closed_as) for incident in world.incidents()] == [("open", None)]
     world.next_day(orders=1000)
     assert world.told() == ["opened", "resolved", "opened", "resolved"]
+
+
+def test_a_schema_fault_is_known_by_its_changes_and_not_by_their_wording(world, monkeypatch):
+    world.configure({"t": {"file": "t.parquet", "checks": {"columns": {"type": "schema", "severity": "critical"}}}})
+
+    def next_day_with(*columns):
+        world.write("t.parquet", **{name: [1] for name in columns})
+        world.next_day()
+        return len(world.told())
+
+    assert [next_day_with("a", "b", "c"), next_day_with("a", "b")] == [0, 1]
+    monkeypatch.setitem(schema.CHANGE_WORDS, "missing", "{column} has gone")
+    assert [next_day_with("a", "b", "harmless"), next_day_with("a")] == [1, 2]
 
 
 def test_undo_takes_back_an_accepted_schema(world):

@@ -10,6 +10,7 @@ from ebbline.alerting.incidents import silences
 from ebbline.service import runs
 from ebbline.service.config_versions import Publisher
 from ebbline.service.retention import prune
+from ebbline.store import tables as t
 from tests.support.world import cli, noon, pushed
 
 ROWS = {"type": "volume", "severity": "critical"}
@@ -107,3 +108,17 @@ def test_pruning_keeps_what_a_rollback_needs_after_a_retried_offer(world):
         world.gate(snapshot, file=world.write("t.parquet", id=list(range(size))))
     prune(world.store, world.context.config, world.now + timedelta(days=20_000))
     assert cli("rollback", "orders", "--reason", "Wrong prices.").out == "default reads s1 again.\n"
+
+
+def test_pruning_keeps_a_result_that_a_gate_inherited(world):
+    world.configure({name: pushed() for name in ("parent", "child")})
+    world.next_day(parent=100, child=0)
+    world.gate("s1", dataset="child")
+    with world.store.write() as db:
+        cited, decision = t.results.last(db, dataset="parent").id, t.decisions.last(db)
+        t.decisions.change(db, decision, decision._replace(inherited_ids=[cited]))
+    world.later("200d")
+    world.next_day(parent=100, child=100)
+    prune(world.store, world.context.config, world.now)
+    with world.store.read() as db:
+        assert t.results.last(db, id=cited)

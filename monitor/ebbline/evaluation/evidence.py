@@ -42,22 +42,21 @@ def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -
     return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
 
 
-def _with_pairs(signal: Signal) -> Signal:
-    """JSON has made lists of them."""
-    segment, hours = signal.segment, signal.hours
-    return signal._replace(segment=segment and (segment[0], segment[1]), hours=hours and (hours[0], hours[1]))
-
-
 def unpack(packed: StoredEvidence) -> Evidence:
+    """Return the evidence that was stored with a result."""
     if band := packed.get("band"):
         return BandDetection(**band)._replace(reason=Reason[band["reason"].upper()])
     if move := packed.get("move"):
-        return DistributionDetection(
-            **{"welcomed" if key == "told" else key: value for key, value in move.items()}
-        )  # as in format 0001
+        fields = {"welcomed" if key == "told" else key: value for key, value in move.items()}  # as format 0001 has it
+        return DistributionDetection(**fields)
     if survey := packed.get("survey"):
-        history, shifts, *rest = survey
-        return TableDetection(
-            history, [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in shifts], *rest
-        )
+        history, stored_shifts, *rest = survey
+        shifts = [Shift(_with_pairs(Signal(*signal)), *figures) for signal, *figures in stored_shifts]
+        return TableDetection(history, shifts, *rest)
     return packed.get("columns")
+
+
+def _with_pairs(signal: Signal) -> Signal:
+    """Restore the tuples of which JSON has made lists."""
+    segment, hours = signal.segment, signal.hours
+    return signal._replace(segment=segment and (segment[0], segment[1]), hours=hours and (hours[0], hours[1]))

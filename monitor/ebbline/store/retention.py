@@ -125,6 +125,7 @@ def _referenced_results(db: Db, name: str, since: datetime) -> set[int]:
         sa.select(t.occurrences.c.result_ids).join(t.incidents.sql).where(t.incidents.c.dataset == name),
         sa.select(*t.incidents.c["acknowledged_results", "told_results", "judged_results"]).filter_by(dataset=name),
         sa.select(t.decisions.c.result_ids).filter_by(dataset=name),
+        sa.select(t.decisions.c.inherited_ids).where(t.decisions.c.quality != "good"),  # of any dataset's gate
         sa.select(t.jobs.c.result_ids).filter_by(dataset=name),
     ):
         for row in db.execute(id_lists):
