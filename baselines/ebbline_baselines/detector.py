@@ -12,12 +12,10 @@ from ebbline_baselines.calendars import DayKind, mark_many
 from ebbline_baselines.doubt import in_doubt
 from ebbline_baselines.expectations import SeriesForecast, expectation_for, forecast_for
 from ebbline_baselines.grid import GridRow, PeriodFacts, Sample
-from ebbline_baselines.learning import JudgedPeriod
+from ebbline_baselines.learning import LearningStep
 from ebbline_baselines.scores import relative_distance
 from ebbline_baselines.state import SeriesState
 from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
-
-__all__ = ["SeriesDetections", "SeriesDetector"]
 
 
 class SeriesDetector:
@@ -34,7 +32,7 @@ class SeriesDetector:
         self._adds_up = np.array([not spec.is_mean for spec in specs])
         self._watched_from = np.array([spec.adopts_before for spec in specs], float)
 
-    def step(self, period: int) -> PeriodFacts:
+    def _facts(self, period: int) -> PeriodFacts:
         """Return what the calendar says of a period."""
         number = self._starts + period
         slot = (self._first_slot + period) % self._cycle
@@ -42,7 +40,7 @@ class SeriesDetector:
         return PeriodFacts(self._specs, number, slot, kind, occasion, length, is_watched=number >= self._watched_from)
 
     def predict(self, state: SeriesState, period: int) -> SeriesForecast:
-        return forecast_for(state, self.step(period))
+        return forecast_for(state, self._facts(period))
 
     def update(self, state: SeriesState, forecast: SeriesForecast, row: GridRow) -> SeriesDetections:
         scale, shifts = state.scale, state.shifts
@@ -63,8 +61,8 @@ class SeriesDetector:
         if is_faulty.any():
             sample = sample._replace(label=np.where(is_faulty, FeedbackLabel.SKIP, sample.label))
 
-        judged = JudgedPeriod(state, sample, expected._replace(band=band), detections, is_outlier, needs_verdict)
-        judged.learn(self._sensitivity)
+        step = LearningStep(state, sample, expected._replace(band=band), detections, is_outlier, needs_verdict)
+        step.learn(self._sensitivity)
         return detections
 
     def _judge(

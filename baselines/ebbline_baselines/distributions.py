@@ -70,7 +70,7 @@ class DistributionDetector:
         distance = self._distance(shape.parts, usual)
         noise = float(forecast.noise / np.sqrt(shape.rows))
         is_outlier = forecast.is_ready and distance > max(noise, self.effect)
-        is_new_normal = is_outlier and shape.lesson == FeedbackLabel.NEW_NORMAL
+        is_new_normal = is_outlier and shape.label == FeedbackLabel.NEW_NORMAL
         is_resized = not self.is_mix and not _size(usual) / p.LARGE < _size(shape.parts) < _size(usual) * p.LARGE
         detection = DistributionDetection(
             distance=distance,
@@ -95,7 +95,7 @@ class DistributionDetector:
     def _learn(
         self, state: DistributionState, shape: Shape, detection: DistributionDetection, is_outlier: bool
     ) -> None:
-        settings, label = p.GRAIN_SETTINGS[self.grain], shape.lesson
+        settings, label = p.GRAIN_SETTINGS[self.grain], shape.label
         if state.first_period is None:
             state.first_period = shape.period
         state.seen += 1

@@ -23,7 +23,7 @@ from ebbline_baselines.state import SeriesState
 from ebbline_baselines.terms import FeedbackLabel, Reason
 
 
-class JudgedPeriod:
+class LearningStep:
     """One period of every series, sorted by what it may teach. `learn` then changes the state."""
 
     def __init__(

@@ -10,7 +10,6 @@ from ebbline_baselines import parameters as p
 # What a segment's total is: its rows, those at fault, or an amount.
 AggregateKind = Literal["rows", "share", "sum", "mean"]
 HOURS = ""  # the dimension whose values are hours of the day
-CLEAR = p.CLEAR
 ROUNDING = 1e-9  # of the whole weight
 NO_NOISE = 1e-12  # a variance that stands for none
 
@@ -45,11 +44,11 @@ class Segment(NamedTuple):
 
 class SegmentSearch(NamedTuple):
     whole: Contribution
-    place: Segment | None
+    segment: Segment | None
     is_even: bool  # as against uneven, but in no one place; or too small to tell
 
 
-def find_place(
+def find_segment(
     kind: AggregateKind, now: SegmentTotals, before: Sequence[SegmentTotals], exact: bool = False
 ) -> SegmentSearch:
     """Return the segment that holds most of a change, if one clearly does.

@@ -28,12 +28,12 @@ class Points(NamedTuple):
     series: Ints  # its place among the specs
     period: Ints  # as `Grain.number` counts
     value: Floats  # NaN is a gap
-    lesson: Ints | None = None  # each a `FeedbackLabel`
+    label: Ints | None = None  # each a `FeedbackLabel`
     rows: Floats | None = None  # behind a mean or a rate; else NaN
 
 
 class Answers(NamedTuple):
-    judgements: SeriesDetections  # in the order of the points
+    detections: SeriesDetections  # in the order of the points
     fitted: dict[int, DetectorState]  # by series
     stale: set[int]  # series whose state could not serve. Give them again, from their start
 
@@ -71,7 +71,7 @@ def judge_series(
         values = np.full(shape, np.nan)
         labels = np.zeros(shape, np.int8)
         rows = None if points.rows is None else np.full(shape, np.nan)
-        for grid, given in ((values, points.value), (labels, points.lesson), (rows, points.rows)):
+        for grid, given in ((values, points.value), (labels, points.label), (rows, points.rows)):
             if grid is not None and given is not None:
                 grid.ravel()[cells] = given[chosen]
 
@@ -79,7 +79,7 @@ def judge_series(
         batch = SeriesBatch([specs[series] for series in members], starts[members], values, labels, rows, saved)
         wanted = {column: keep[series] - int(starts[series]) for column, series in enumerate(members) if series in keep}
         detections, kept = batch.judge(wanted)
-        for answer, field in zip(answers.judgements, detections, strict=True):
+        for answer, field in zip(answers.detections, detections, strict=True):
             answer[chosen] = field.ravel()[cells]
         answers.fitted.update((members[column], state) for column, state in kept.items() if column not in batch.stale)
         answers.stale.update(members[column] for column in batch.stale)

@@ -114,7 +114,7 @@ class Shape(NamedTuple):
     period: int
     parts: dict[str, float]  # quantiles by name, or each category's share
     rows: int
-    lesson: FeedbackLabel = FeedbackLabel.NONE
+    label: FeedbackLabel = FeedbackLabel.NONE
 
 
 class DistributionDetection(NamedTuple):

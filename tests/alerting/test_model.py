@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from ebbline.alerting.incidents import silences
 from ebbline.store.connection import Store
-from ebbline.store.history import load_outlines
+from ebbline.store.observations import load_outlines
 from ebbline_baselines.terms import FeedbackLabel
 from tests.support.stories import play
 from tests.support.world import day, pushed

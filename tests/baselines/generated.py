@@ -29,7 +29,7 @@ def judged(values, grain=Grain.DAY, labels=None, rows=None, **spec):
     points = points_of(values, first)._replace(rows=None if rows is None else np.array(rows, float))
     if labels is not None:
         points = Points(*points[:3], np.array(labels, np.int8), points.rows)
-    return judge_series([DetectorSpec(grain, **spec)], points).judgements
+    return judge_series([DetectorSpec(grain, **spec)], points).detections
 
 
 def states(detections):

@@ -31,7 +31,7 @@ def test_the_series_detector(grain, days, least_recall, most_false_alarms):
     values = np.round(draw.poisson(size * week * day * np.exp(noise)) * factors)
 
     answers = judge_series([DetectorSpec(grain)] * shape[0], points_of(values, MONDAY * grain.per_day))
-    state = states(answers.judgements).reshape(shape)
+    state = states(answers.detections).reshape(shape)
     assert (state[is_faulty] == "fail").mean() >= least_recall
     assert (state[is_scored & ~is_faulty] != "pass").mean() <= most_false_alarms
 

@@ -46,7 +46,7 @@ def cadences():
         values = noisy(np.array([load if is_due(day) else otherwise for day in days]), len(days))
         table += [[*values[:-1], last, *[np.nan] * (len(DAYS) - len(days))] for last in (values[-1], otherwise)]
     points = points_of(table, (START - Grain.DAY.origin.date()).days)
-    detections = judge_series([DetectorSpec()] * len(table), points).judgements
+    detections = judge_series([DetectorSpec()] * len(table), points).detections
     return points, states(detections), detections.expected
 
 

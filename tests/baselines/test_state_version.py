@@ -90,4 +90,4 @@ def test_a_packed_state_of_another_version_is_stale_and_the_others_resume():
     fitted[0] = DetectorState(MONDAY + 29, b"0" + fitted[0].packed)
     answers = judge_series(specs, points_of([[1000], [1000]], MONDAY + 29), resume=fitted)
     assert answers.stale == {0}
-    assert answers.judgements.history[1] == 29
+    assert answers.detections.history[1] == 29

@@ -14,7 +14,7 @@ from ebbline_baselines.distributions import compare_shapes
 from ebbline_baselines.forecast import Forecaster
 from ebbline_baselines.noise import Spread
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.segments import HOURS, SegmentTotal, find_place
+from ebbline_baselines.segments import HOURS, SegmentTotal, find_segment
 from ebbline_baselines.terms import Shape
 from ebbline_baselines.watch.deviations import threshold_for
 from ebbline_baselines.watch.signal_model import SignalModel
@@ -118,5 +118,5 @@ def counted(markets, lost_hours=()):
     [(counted([1200, 0, 400]), "b"), (counted([1050, 700, 350], (3, 4, 5)), (3, 5)), (counted([600, 400, 200]), None)],
 )
 def test_a_loss_is_placed_in_its_segment_or_called_even(now, place):
-    search = find_place("rows", now, [counted([1200, 800, 400])] * 4)
-    assert (search.place and search.place.value, search.is_even) == (place, place is None)
+    search = find_segment("rows", now, [counted([1200, 800, 400])] * 4)
+    assert (search.segment and search.segment.value, search.is_even) == (place, place is None)

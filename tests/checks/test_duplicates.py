@@ -161,7 +161,7 @@ def test_a_share_that_is_often_zero_gets_a_narrow_band():
     repeats = np.append(np.random.default_rng(1).binomial(100, np.linspace(0, 0.05, 44)), 30)
     spec = DetectorSpec(direction="up", counts=False, may_accumulate=False, is_rare_share=True)
     points = Points(np.zeros(45, int), np.arange(45), repeats / 100, None, np.full(45, 100.0))
-    assert judge_series([spec], points).judgements.upper[-1] < 0.25
+    assert judge_series([spec], points).detections.upper[-1] < 0.25
 
 
 @pytest.mark.both_stores

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.baselines.test_cases import noisy
+from tests.baselines.generated import noisy
 from tests.support.golden import assert_golden
 from tests.support.web import serving
 from tests.support.world import cli, day, noon, pushed

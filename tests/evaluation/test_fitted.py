@@ -9,7 +9,7 @@ from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.scheduled import run
 from ebbline.service.retention import prune
 from ebbline.store import tables as t
-from ebbline.store.history import save_histories
+from ebbline.store.observations import save_histories
 from ebbline_baselines.detector import SeriesDetector
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
@@ -39,18 +39,18 @@ def test_stepping_on_from_a_state_gives_the_answers_of_a_replay(seed, grain):
     first = FIRST // 7 if grain is Grain.WEEK else FIRST * grain.per_day
     points = Points(np.zeros(count, int), first + np.arange(count), any_series(draw, count), lessons, rows)
     specs, cut = [DetectorSpec(grain, Calendar("DE", "Europe/Berlin"))], int(draw.integers(200, count))
-    whole = judge_series(specs, points).judgements
+    whole = judge_series(specs, points).detections
     kept = judge_series(specs, Points(*(own[: cut + 1] for own in points)), keep={0: first + cut}).fitted
     resumed = judge_series(specs, Points(*(own[cut:] for own in points)), resume=kept) if kept else None
     if resumed and not resumed.stale:
-        for replayed, stepped in zip(whole, resumed.judgements, strict=True):
+        for replayed, stepped in zip(whole, resumed.detections, strict=True):
             np.testing.assert_array_equal(stepped, replayed[cut:])
 
 
 @pytest.fixture
 def steps(monkeypatch):
-    taken, step = [], SeriesDetector.step
-    monkeypatch.setattr(SeriesDetector, "step", lambda self, number: (taken.append(number), step(self, number))[1])
+    taken, predict = [], SeriesDetector.predict
+    monkeypatch.setattr(SeriesDetector, "predict", lambda *given: (taken.append(given[-1]), predict(*given))[1])
     return taken
 
 

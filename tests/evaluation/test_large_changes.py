@@ -19,7 +19,7 @@ WEEKS = {"flat": [1] * 7, "quiet weekends": [1] * 5 + [0.3] * 2, "closed weekend
 def reasons(values, grain=Grain.DAY, feedback=None):
     periods = MONDAY * grain.per_day + np.arange(len(values))
     points = Points(np.zeros(len(values), int), periods, np.array(values, float), feedback)
-    return [Reason(each) for each in judge_series([DetectorSpec(grain, adopts_before=0)], points).judgements.reason]
+    return [Reason(each) for each in judge_series([DetectorSpec(grain, adopts_before=0)], points).detections.reason]
 
 
 def assert_fail_unless_empty(found, has_rows):

@@ -25,7 +25,7 @@ def reason_on(when, value, weekend=0.3, days=70, earlier=None, **calendar):
     values = [given.get(each, round(usual(each, weekend) * factor)) for each, factor in zip(dates, noise, strict=True)]
     periods = np.array([(each - date(1970, 1, 1)).days for each in dates])
     points = Points(np.zeros(len(dates), int), periods, np.array(values, float))
-    return Reason(judge_series([DetectorSpec(calendar=Calendar(**calendar))], points).judgements.reason[-1])
+    return Reason(judge_series([DetectorSpec(calendar=Calendar(**calendar))], points).detections.reason[-1])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ class Schedule(NamedTuple):
     def of(code: int) -> "Schedule":
         return Schedule(*(code // 100**place % 100 for place in range(5)))
 
-    def said(self, grain: Grain) -> str:
+    def describe(self, grain: Grain) -> str:
         """Return it in words, as in "expected about 900 on the 15th"."""
         nth = _nth(self.number)
         last = "last" if self.number == 1 else f"{nth} last"

@@ -25,7 +25,7 @@ from ebbline_baselines.watch.verdicts import SignalVerdict, TableFeedback, verdi
 
 class ProfiledPeriod(NamedTuple):
     number: int
-    census: TableProfile
+    profile: TableProfile
     verdict: TableFeedback | None = None
     is_held: bool = False  # by a gate, or for a fault that needs a verdict
 
@@ -46,7 +46,7 @@ def survey(
 
     From the period `guarded_from` on, only a verdict moves the baseline to a new level.
     """
-    signals, counts = signals_of([period.census for period in periods])
+    signals, counts = signals_of([period.profile for period in periods])
     observations = (
         TableObservation(period.number, of_period, period.verdict, period.is_held)
         for period, of_period in zip(periods, counts, strict=True)

@@ -2,12 +2,9 @@
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from ebbline_baselines import parameters
-
 Value = str | int  # of a column that has few
 ColumnScale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
 EXACT_LENGTHS = 40  # longer texts are counted by doublings
-LEARNS_FOR = parameters.LEARNS_FOR
 
 
 class ColumnProfile(TypedDict):

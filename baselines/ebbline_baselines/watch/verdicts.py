@@ -15,7 +15,7 @@ from ebbline_baselines.watch.terms import Shift, Signal
 class TableFeedback(NamedTuple):
     """A person's verdict on a period."""
 
-    lesson: FeedbackLabel
+    label: FeedbackLabel
     shifts: Sequence[Shift]  # that the person saw
     has_changed: bool  # the period's counts are not those on which it was given
 
@@ -45,7 +45,7 @@ class SignalVerdict(NamedTuple):
 
 def verdict_on_signals(feedback: TableFeedback | None, signals: Signals, value: Floats, fired: Flags) -> SignalVerdict:
     if feedback and (covers := _covered(feedback, signals, value, fired)).any():
-        return SignalVerdict(feedback.lesson, covers)
+        return SignalVerdict(feedback.label, covers)
     return SignalVerdict(FeedbackLabel.NONE, np.zeros(len(value), bool))
 
 

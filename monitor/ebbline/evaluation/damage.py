@@ -7,7 +7,7 @@ from statistics import fmean
 from ebbline.common.errors import ReasonCode
 from ebbline.common.words import name_key
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
-from ebbline.store.history import values_by_slice
+from ebbline.store.observations import values_by_slice
 from ebbline.store.record_table import Db
 from ebbline_baselines.watch.signals import FLAWS
 from ebbline_baselines.watch.terms import Shift, TableDetection

@@ -8,9 +8,9 @@ from ebbline.config.model import Dataset
 from ebbline.evaluation.versions import definitions_of
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.history import delete_values
 from ebbline.store.incidents import save, with_past
 from ebbline.store.locks import ALERTS, dataset_lock, take
+from ebbline.store.observations import delete_values
 from ebbline.store.record_table import Between, Db
 from ebbline.store.redaction import clear_columns
 from ebbline.store.timestamps import AHEAD, REDACTED, stamp

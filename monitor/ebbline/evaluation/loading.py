@@ -10,8 +10,9 @@ from ebbline.evaluation.evidence import unpack
 from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
-from ebbline.store.history import History, load_before_holds, load_outlines, load_signs_of_life, load_values
+from ebbline.store.history import History
 from ebbline.store.incidents import lasting_failures
+from ebbline.store.observations import load_before_holds, load_outlines, load_signs_of_life, load_values
 from ebbline.store.record_table import Between, Db
 from ebbline_baselines.watch.terms import TableDetection
 

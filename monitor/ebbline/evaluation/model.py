@@ -18,7 +18,7 @@ from ebbline.sources.engines.base import QueryCost
 from ebbline.sources.scanner import Span
 from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.terms import State
@@ -182,7 +182,7 @@ class Evaluation:
         That is the history before the first run, but for its last weeks. Where a baseline begins at `since`, in the
         middle of a series, it may begin on a fault. So it may also correct itself in its own first weeks.
         """
-        settings, history = PROFILES[self.dataset.period], measured.history
+        settings, history = GRAIN_SETTINGS[self.dataset.period], measured.history
         week = max(settings.relevel_after, settings.cycle)
         unwatched = (self.newest if history.watched_from is None else history.watched_from) - 3 * week
         if since is None or history.first is None or since <= history.first:

@@ -16,7 +16,7 @@ from ebbline.evaluation.model import Evaluation, JudgedPeriod, Outcome
 from ebbline.evaluation.tracking import track_incidents, track_outages
 from ebbline.evaluation.versions import store_versions
 from ebbline.store import tables as t
-from ebbline.store.history import save_histories
+from ebbline.store.observations import save_histories
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import (
     NewestResult,

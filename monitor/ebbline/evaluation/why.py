@@ -20,7 +20,7 @@ from ebbline.sources.table import JsonScalar
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.record_table import Db
-from ebbline_baselines.watch.terms import LEARNS_FOR
+from ebbline_baselines.parameters import LEARNS_FOR
 from ebbline_router.terms import WORST_FIRST, State
 
 SLICES = 3  # of a check, the failing ones first

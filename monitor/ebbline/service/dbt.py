@@ -1,12 +1,15 @@
 """`ebbline dbt`: records what dbt reported as the results of checks, and sees to the notices."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 from ebbline.alerting.alerts.dispatch import dispatch
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import grouped
 from ebbline.common.readings import Reading
 from ebbline.common.secrets import scrub
 from ebbline.config.dbt.manifest import Manifest
@@ -17,7 +20,7 @@ from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.judging import judge
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.recording import record
-from ebbline.evaluation.results import result_of
+from ebbline.evaluation.results import Result, result_of
 from ebbline.evaluation.scanning import observe
 from ebbline.evaluation.scheduled.recording import take_snapshots
 from ebbline.service.discovering import discover, save_discovered
@@ -25,8 +28,9 @@ from ebbline.service.runs import Run, run
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.history import History, load_outlines
+from ebbline.store.history import History
 from ebbline.store.locks import dataset_lock
+from ebbline.store.observations import load_outlines
 from ebbline.store.records import ImportedDbtResult
 from ebbline.store.results import newest_results
 from ebbline_router.incidents import Notice
@@ -35,35 +39,45 @@ Reports = dict[str, list[DbtReport]]  # by dataset
 
 
 def take_results(context: Context, folder: Path, as_of: datetime | None, notes: list[str]) -> Run:
-    started, manifest = context.clock(), Manifest.read(folder / "manifest.json")
-    now, reports = as_of or started, read_reports(folder, manifest, notes)
+    """Record the results in dbt's target folder, and send their alerts. What is worth a word is added to `notes`."""
+    started = context.clock()
+    now = as_of or started
+    manifest = Manifest.read(folder / "manifest.json")
+    reports = read_reports(folder, manifest, notes)
     discover(context, now)
+
     datasets = match_dbt(graph := Graph({}), context.config.datasets, manifest)
     if reports and not datasets:
         raise EbblineError(f"no dataset is on a table of {folder / 'manifest.json'}. Name it under `discover`.")
     notes += graph.warnings
-    if lost := [
-        manifest.relations[r.table].name for r in reports if r.table not in datasets and r.outcome["state"] == "fail"
-    ]:
-        notes.append(f"dbt reports failures of tables that nothing watches: {words.listing(dict.fromkeys(lost))}.")
-    own: Reports = defaultdict(list)
+    failed = dict.fromkeys(report.table for report in reports if report.outcome["state"] == "fail")
+    if unwatched := dict.fromkeys(manifest.relations[table].name for table in failed if table not in datasets):
+        notes.append(f"dbt reports failures of tables that nothing watches: {words.listing(unwatched)}.")
+    by_dataset: Reports = defaultdict(list)
     for report in reports:
         for name in datasets.get(report.table, ()):
-            own[name].append(report)
-    _add_checks(context, own, manifest, {name for names in datasets.values() for name in names})
+            by_dataset[name].append(report)
+
+    _add_checks(context, by_dataset, manifest, {name for names in datasets.values() for name in names})
     for name in context.config.graph.lineage.order():  # causes first, as a running service routes meanwhile
-        _record(context, name, own.get(name, []), now)
-    with context.store.read() as db:
-        stored = {(each.dataset, each.check, each.consumer): each for each in newest_results(db, dataset=own.keys())}
-    keys = ((n, r.check, each) for n in own for r in own[n] for each in context.config.datasets[n].consumers)
-    results = [result_of(stored[key]) for key in keys if key in stored]
+        _record(context, name, by_dataset.get(name, []), now)
+    results = list(_stored_results(context, by_dataset))
     if waiting := _awaiting_second_look(context):
         run(context, waiting, as_of)
     return Run(results, [], dispatch(context, as_of or context.clock(), started), [])
 
 
+def _stored_results(context: Context, by_dataset: Reports) -> Iterator[Result]:
+    with context.store.read() as db:
+        stored = {(row.dataset, row.check, row.consumer): row for row in newest_results(db, dataset=by_dataset.keys())}
+    for name, reports in by_dataset.items():
+        for report, consumer in product(reports, context.config.datasets[name].consumers):
+            if row := stored.get((name, report.check, consumer)):
+                yield result_of(row)
+
+
 def _awaiting_second_look(context: Context) -> list[str]:
-    """The datasets with an incident folded under one that has ended. A running service would look at them itself."""
+    """Return the datasets with an incident folded under one that has ended, unless a service will look at them."""
     with context.store.read() as db:
         if context.service_is_running(db):
             return []
@@ -74,7 +88,7 @@ def _awaiting_second_look(context: Context) -> list[str]:
 
 
 def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
-    """A check is part of its dataset from its first report, until its node leaves the project."""
+    """Make each check part of its dataset, from its first report until its node leaves the project."""
     discovered, nodes = context.config.discovered, manifest.relations.keys() | manifest.tests.keys()
     checks = {each[:2]: each for each in discovered.reported if each.node in nodes or each.dataset not in matched}
     for name, own in reports.items():
@@ -83,22 +97,20 @@ def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched:
 
 
 def _record(context: Context, name: str, reports: list[DbtReport], now: datetime) -> None:
-    """A report that is on record, or older than the one that is, changes nothing."""
+    """Store a dataset's reports, oldest first. One that is on record, or older than the one that is, is left out."""
     dataset = context.config.datasets[name]
-    for at in sorted({report.at or now for report in reports}):
+    for at, simultaneous in sorted(grouped(reports, lambda report: report.at or now).items()):
         with context.store.write(dataset_lock(name)) as db:
             evaluation = Evaluation(name, dataset, now, dataset.newest_period(min(at, now)), tuple(dataset.consumers))
-            histories, taken = load_outlines(db, name), {each.check: each for each in t.reports.find(db, dataset=name)}
-            for report in (report for report in reports if (report.at or now) == at):
-                new, last = (
-                    ImportedDbtResult(name, report.check, words.digest(report[:-1]), at),
-                    taken.get(report.check),
-                )
+            histories = load_outlines(db, name)
+            imported = {row.check: row for row in t.reports.find(db, dataset=name)}
+            for report in simultaneous:
+                new = ImportedDbtResult(name, report.check, words.digest(report[:-1]), at)
+                last = imported.get(report.check)
                 if not last or (last.digest != new.digest and last.at <= at):
                     t.reports.put(db, [new])
-                    evaluation.checks.append(
-                        _judged(evaluation, report, histories[dataset.metric_digests[report.check]])
-                    )
+                    history = histories[dataset.metric_digests[report.check]]
+                    evaluation.checks.append(_judged(evaluation, report, history))
             if evaluation.checks:
                 # Not `record_run`: another tool's results say nothing of whether the dataset has been measured.
                 record(db, context.config, evaluation, take_snapshots(db, evaluation, {evaluation.newest}))

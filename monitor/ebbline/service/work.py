@@ -1,4 +1,4 @@
-"""Does one batch of owed evaluations: claim with a lease, compute outside any transaction, commit briefly."""
+"""Does one batch of pending evaluations: claim with a lease, compute outside any transaction, commit briefly."""
 
 import logging
 import threading

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from ebbline.config.model import Config, Dataset
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
-from ebbline.store.history import delete_values
 from ebbline.store.incidents import lasting_failures
 from ebbline.store.locks import SERVICE, dataset_lock
+from ebbline.store.observations import delete_values
 from ebbline.store.record_table import Between, Condition, Db, RecordTable
 
 WORK_RECORDS = timedelta(days=7)  # How long logged scans and superseded results are kept.

@@ -16,7 +16,7 @@ from ebbline.evaluation.gates import publications
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer
-from ebbline.store.history import values_of
+from ebbline.store.observations import values_of
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion, Snapshot
 from ebbline_router.diagnosis import Clue, describe_sole_candidate
@@ -288,6 +288,6 @@ def _earlier_dates(dataset: Dataset, period: int, cadence: str) -> list[int]:
     from ebbline_baselines.cadences.schedules import Schedule, schedules_on
 
     grain, calendar = dataset.period, dataset.calendar
-    codes = {code for code in schedules_on(calendar, grain, period) if Schedule.of(code).said(grain) == cadence}
+    codes = {code for code in schedules_on(calendar, grain, period) if Schedule.of(code).describe(grain) == cadence}
     earlier = range(period - grain.per_day, period - dataset.history_periods, -grain.per_day)
     return sorted(islice((other for other in earlier if codes & schedules_on(calendar, grain, other)), EARLIER_VALUES))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
-from ebbline.store.history import load_outlines, load_values
+from ebbline.store.observations import load_outlines, load_values
 from ebbline.store.record_table import Db
 from ebbline.store.records import PeriodResult
 from ebbline.store.results import SliceRow, sibling_slices

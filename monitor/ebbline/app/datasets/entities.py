@@ -25,8 +25,8 @@ from ebbline.sources.files.records import Records
 from ebbline.sources.session import SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.history import save_histories
 from ebbline.store.locks import dataset_lock
+from ebbline.store.observations import save_histories
 from ebbline.store.record_table import Db
 from ebbline.store.records import EntityFounders
 

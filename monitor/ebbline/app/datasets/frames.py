@@ -9,7 +9,7 @@ from ebbline.common.projections import Json, select_fields
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
-from ebbline.store.history import load_outlines, load_values
+from ebbline.store.observations import load_outlines, load_values
 from ebbline.store.record_table import Db
 
 JUDGED_FIELDS = "expected lower upper state message"

@@ -16,8 +16,8 @@ from ebbline.evaluation.pipeline import judge_stored
 from ebbline.evaluation.results import as_number
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
-from ebbline.store.history import load_outlines, load_values, values_by_slice
 from ebbline.store.incidents import ever_judged
+from ebbline.store.observations import load_outlines, load_values, values_by_slice
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion
 from ebbline.store.results import dated_results

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Literal, NamedTuple, get_args
 
 from ebbline.checks.rules.base import Judgement
+from ebbline.checks.types.upkeep import PUBLISHED_TO, QUARANTINE_FOR
 from ebbline.common import words
 from ebbline.common.projections import grouped
 from ebbline.config.model import Config, Dataset
@@ -21,7 +22,6 @@ from ebbline.store.summaries import state_counts, unrepaired_checks
 from ebbline_router.terms import WORST_FIRST, State
 
 NOT_JUDGED = Judgement("unknown", "not_judged", "")
-UPKEEP_CHECKS = ("published_to_", "quarantine_for_")  # how the names of the checks that gates add begin
 DatasetHealth = Literal["fail", "held", "unknown", "unrepaired", "pass"]
 WORST_HEALTH_FIRST: tuple[DatasetHealth, ...] = get_args(DatasetHealth)
 
@@ -42,7 +42,7 @@ def current_results(db: Db, config: Config, names: Sequence[str], now: datetime)
                 results.append(result_of(row))
             else:
                 results.append(_not_judged(name, dataset, check, consumer, period, doubt))
-        results += [result_of(row) for row in rows.values() if row.check.startswith(UPKEEP_CHECKS)]
+        results += [result_of(row) for row in rows.values() if row.check.startswith((PUBLISHED_TO, QUARANTINE_FOR))]
     return results
 
 

@@ -20,8 +20,9 @@ from ebbline.common.readings import Cause, ReadingKey
 from ebbline.common.words import name_key
 from ebbline.sources.engines.dialect import all_of, only_if
 from ebbline.sources.table import JsonScalar, Table
+from ebbline_baselines.parameters import CLEAR
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.segments import CLEAR, HOURS, Segment, SegmentSearch, SegmentTotal, SegmentTotals, find_place
+from ebbline_baselines.segments import HOURS, Segment, SegmentSearch, SegmentTotal, SegmentTotals, find_segment
 
 MOST_DIMENSIONS = 16
 NEARLY_ALL = 0.97  # of a change, which is then told as all of it
@@ -94,12 +95,12 @@ class _Searcher:
             return (personal, [hidden._replace(value=REDACTED)]) if hidden else (search, [])
         if self.subject.kind == "share" and place.part.found < 0.8 * place.part.weight:
             closer = self._search(self._dimensions(but=place.dimension), within=self._condition(place))
-            if closer and closer.place and closer.place.explains > 0.9 and closer.place.clarity > 1.5 * CLEAR:
-                return search, [place, closer.place._replace(explains=closer.place.explains * place.explains)]
+            if closer and closer.segment and closer.segment.explains > 0.9 and closer.segment.clarity > 1.5 * CLEAR:
+                return search, [place, closer.segment._replace(explains=closer.segment.explains * place.explains)]
         return search, [place]
 
     def _place_in(self, search: SegmentSearch | None) -> Segment | None:
-        place = search.place if search else None
+        place = search.segment if search else None
         return place if place and place.explains >= self.subject.least_explained else None
 
     def _usable(self, names: list[str], *also_left_out: str) -> list[str]:
@@ -152,7 +153,7 @@ class _Searcher:
             return None
         if not usual and subject.has_history:
             usual = [_at_rate(now, subject.cause["expected"] or 0)]
-        return find_place(subject.kind, now, usual, exact=bool(other))
+        return find_segment(subject.kind, now, usual, exact=bool(other))
 
     def _usual_totals(self, other: Table | None, where: str, names: list[str]) -> list[SegmentTotals]:
         subject = self.subject

@@ -6,7 +6,8 @@ from ebbline.checks.rules.base import Evidence, Judgement, describe_unusual_day
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Cause, Reading, cause_of
-from ebbline_baselines.watch.terms import LEARNS_FOR, Shift, TableDetection, least_of_size
+from ebbline_baselines.parameters import LEARNS_FOR
+from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
 PHRASES = {
     "null": "is null",

@@ -5,6 +5,8 @@ from typing import Literal
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric
 
+PUBLISHED_TO, QUARANTINE_FOR = "published_to_", "quarantine_for_"  # their names, before that of the consumer
+
 
 class UpkeepCheck(Check):
     family = "freshness"

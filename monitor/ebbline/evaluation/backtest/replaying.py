@@ -13,8 +13,8 @@ from ebbline.common.instants import micros as micros_of
 from ebbline.common.settings.values import known_zone, parse_amount
 from ebbline.evaluation.backtest.reading import BacktestInput
 from ebbline_baselines.arrays import Ints
+from ebbline_baselines.bands import SeriesDetections
 from ebbline_baselines.calendars import check_country
-from ebbline_baselines.detector import SeriesDetections
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
 from ebbline_baselines.terms import Calendar, DetectorSpec, Direction, Effect, Reason
@@ -79,7 +79,7 @@ def replay(given: BacktestInput, settings: BacktestSettings) -> pl.DataFrame:
     specs = _specs(given, settings, first_rows, grains)
     distinct = np.flatnonzero(~repeated) if repeated.any() else slice(None)
     try:
-        judged = judge_series(specs, Points(series[distinct], period[distinct], value[distinct])).judgements
+        judged = judge_series(specs, Points(series[distinct], period[distinct], value[distinct])).detections
     except ValueError as error:
         origin = given.at(0).rpartition(":")[0] or "the data"
         raise EbblineError(f"{origin}: {error}. Look for a mistyped year.") from None

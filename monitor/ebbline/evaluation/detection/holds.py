@@ -8,7 +8,7 @@ from ebbline.config.model import Dataset
 from ebbline.evaluation.gaps import week_of
 from ebbline.evaluation.model import MeasuredCheck
 from ebbline.store.history import History, SeriesPeriod
-from ebbline_baselines.grain_settings import PROFILES
+from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.terms import DistributionDetection
 from ebbline_baselines.watch.terms import TableDetection
 
@@ -26,7 +26,7 @@ def hold_faults(dataset: Dataset, measured: MeasuredCheck) -> None:
 
 def _hold_lasting_faults(dataset: Dataset, measured: MeasuredCheck) -> None:
     """Hold each fault that has lasted as long as a new level takes to be adopted."""
-    history, long_enough = measured.history, PROFILES[dataset.period].relevel_after
+    history, long_enough = measured.history, GRAIN_SETTINGS[dataset.period].relevel_after
     last_by_start = {}
     for (period, name), outcome in sorted(measured.outcomes.items()):
         if isinstance(band := outcome.evidence, BandDetection) and band.lasted >= long_enough:

@@ -156,7 +156,7 @@ def step_series(batch: Sequence[SeriesInput]) -> list[SeriesInput]:
         series.values, series.rows = {}, {}  # to free the memory
 
     picked = [row for row, _, _ in wanted]
-    columns = [column[picked].tolist() for column in answers.judgements]
+    columns = [column[picked].tolist() for column in answers.detections]
     for (_, series, period), *detection in zip(wanted, *columns, strict=True):
         expected, lower, upper, reference, _, base, history, cadence, lasted, reason = detection
         band = NO_HISTORY._replace(history=history)
@@ -201,7 +201,7 @@ def _describe_period(dataset: Dataset, period: int, cadence: int) -> tuple[str, 
 
     grain = dataset.period
     layout = WHEN.get(grain, "at %H:%M on a %A")
-    if schedule := Schedule.of(cadence).said(grain) if cadence else "":
+    if schedule := Schedule.of(cadence).describe(grain) if cadence else "":
         layout = f"at %H:%M {schedule}" if grain.per_day > 1 else schedule
     return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period).name, schedule
 

@@ -7,7 +7,8 @@ from ebbline.evaluation.detection.series import SeriesGroup, SeriesInput, step_s
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
-from ebbline.store.history import History, load_values
+from ebbline.store.history import History
+from ebbline.store.observations import load_values
 from ebbline.store.record_table import Db
 from ebbline_baselines.terms import DetectorState
 

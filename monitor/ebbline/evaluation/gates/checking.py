@@ -235,12 +235,12 @@ def check_candidate(
 ) -> GateRun:
     """Gather all that a gate needs to decide, with the source open and no lock held."""
     with SourceSession(context.config) as session:
-        gate_run = GateRun(context, session, name, now, consumer, candidate, period)
-        gate_run.run()
-        gate_run.check_rows_outside()
+        run = GateRun(context, session, name, now, consumer, candidate, period)
+        run.run()
+        run.check_rows_outside()
         with context.store.read() as db:
-            gate_run.inherited = inherit(db, context.config, name, consumer, candidate, gate_run.span, upstream)
-        gate_run.try_quarantine()
-        gate_run.notes += [*gate_run.inherited.notes(name), *gate_run.reasons_to_hold()]
-        note_sources(gate_run.evaluation, session)
-    return gate_run
+            run.inherited = inherit(db, context.config, name, consumer, candidate, run.span, upstream)
+        run.try_quarantine()
+        run.notes += [*run.inherited.notes(name), *run.reasons_to_hold()]
+        note_sources(run.evaluation, session)
+    return run

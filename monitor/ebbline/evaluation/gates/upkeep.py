@@ -1,11 +1,12 @@
 """The two checks that Ebbline makes of its own records: a publication's age, and a quarantine's deadline."""
 
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import Judgement
-from ebbline.checks.types.upkeep import PublishedAge, ReviewDeadline
+from ebbline.checks.types.upkeep import PUBLISHED_TO, QUARANTINE_FOR, PublishedAge, ReviewDeadline
 from ebbline.common import words
 from ebbline.common.readings import Reading
 from ebbline.config.model import Config
@@ -14,48 +15,54 @@ from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offer, published_decisions
 from ebbline.store.record_table import Db
-from ebbline.store.records import QuarantinedRows
+from ebbline.store.records import GateDecision, QuarantinedRows
 from ebbline_router.terms import highest
 
 
-def _none_overdue(listed: list[QuarantinedRows]) -> Judgement:
-    if not (waiting := [entry for entry in listed if entry.status == "open"]):
-        return Judgement("pass", "reviewed", "No rows are in quarantine.")
-    rows, deadline = sum(entry.rows for entry in waiting), min(entry.review_by for entry in waiting)
-    return Judgement(
-        "pass", "reviewed", f"{words.count(rows, 'row')} in quarantine, to review by {words.moment(deadline)}."
-    )
-
-
 def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[MeasuredCheck]:
-    name, dataset, now, found = evaluation.name, evaluation.dataset, evaluation.now, []
+    """Return these checks, already judged, for each consumer that has a publication."""
+    name, dataset, checks = evaluation.name, evaluation.dataset, []
     owner = config.owner_of(name) or config.owner_of(name, next(iter(dataset.checks), None))
 
-    def add(key: str, consumer: str, check: Check, value: int, judgement: Judgement) -> None:
-        outcomes = {(evaluation.newest, ""): Outcome(Reading(Decimal(value)), judgement)}
-        found.append(MeasuredCheck(key, check, None, periods={evaluation.newest}, outcomes=outcomes, only_for=consumer))
+    def add(prefix: str, consumer: str, check: Check, outcome: Outcome) -> None:
+        measured = MeasuredCheck(prefix + consumer, check, None, only_for=consumer, periods={evaluation.newest})
+        measured.outcomes[evaluation.newest, ""] = outcome
+        checks.append(measured)
 
     for published in published_decisions(db, dataset=name, consumer=evaluation.consumers):
-        last = last_offer(db, name, consumer := published.consumer) or published
-        age = publications.age_of(dataset, published, now)
-        limit = publications.max_age(dataset, consumer, last.decision == "hold")
+        consumer = published.consumer
         severity = highest(check.severity_for(consumer) for check in dataset.checks.values())
         reason = f"{consumer} reads the last published snapshot, however old it grows."
-        aging = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
-        message = f"{consumer} reads {published.snapshot}, which is {words.duration(age)} old; "
-        judgement = Judgement(
-            "pass", "fresh", f"{message}the limit is {words.duration(limit)}.", upper=limit.total_seconds()
-        )
-        stale = replace(judgement, state="fail", code="publication_stale")
-        add(
-            f"published_to_{consumer}", consumer, aging, round(age.total_seconds()), stale if age > limit else judgement
-        )
-
-        if listed := t.quarantines.find(db, dataset=name, consumer=consumer):
-            late = [str(entry.id) for entry in listed if entry.status == "open" and entry.review_by < now]
+        age = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
+        add(PUBLISHED_TO, consumer, age, _judge_age(db, evaluation, published))
+        if quarantines := t.quarantines.find(db, dataset=name, consumer=consumer):
             reason = "Rows that are set aside and forgotten are lost."
             deadline = ReviewDeadline(type="quarantine_review", reason=reason, owner=owner)
-            overdue = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."
-            judgement = Judgement("fail", "review_overdue", overdue) if late else _none_overdue(listed)
-            add(f"quarantine_for_{consumer}", consumer, deadline, len(late), judgement)
-    return found
+            add(QUARANTINE_FOR, consumer, deadline, _judge_deadlines(quarantines, evaluation.now))
+    return checks
+
+
+def _judge_age(db: Db, evaluation: Evaluation, published: GateDecision) -> Outcome:
+    consumer = published.consumer
+    last = last_offer(db, evaluation.name, consumer) or published
+    age = publications.age_of(evaluation.dataset, published, evaluation.now)
+    limit = publications.max_age(evaluation.dataset, consumer, last.decision == "hold")
+    message = f"{consumer} reads {published.snapshot}, which is {words.duration(age)} old; "
+    judgement = Judgement(
+        "pass", "fresh", f"{message}the limit is {words.duration(limit)}.", upper=limit.total_seconds()
+    )
+    if age > limit:
+        judgement = replace(judgement, state="fail", code="publication_stale")
+    return Outcome(Reading(Decimal(round(age.total_seconds()))), judgement)
+
+
+def _judge_deadlines(quarantines: list[QuarantinedRows], now: datetime) -> Outcome:
+    waiting = [entry for entry in quarantines if entry.status == "open"]
+    if late := [str(entry.id) for entry in waiting if entry.review_by < now]:
+        message = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."
+        return Outcome(Reading(Decimal(len(late))), Judgement("fail", "review_overdue", message))
+    message = "No rows are in quarantine."
+    if waiting:
+        rows, deadline = sum(entry.rows for entry in waiting), min(entry.review_by for entry in waiting)
+        message = f"{words.count(rows, 'row')} in quarantine, to review by {words.moment(deadline)}."
+    return Outcome(Reading(Decimal(0)), Judgement("pass", "reviewed", message))

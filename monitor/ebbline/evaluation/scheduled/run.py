@@ -19,9 +19,9 @@ from ebbline.sources.scanner import Scanner, Span, TooManyCells
 from ebbline.sources.session import Connections, SourceSession
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.history import save_histories
 from ebbline.store.incidents import open_or_unrepaired
 from ebbline.store.locks import dataset_lock
+from ebbline.store.observations import save_histories
 from ebbline.store.record_table import Db
 
 MOST_CELLS = 100_000  # periods times slices, in one scan of a history

@@ -16,7 +16,8 @@ from ebbline.evaluation.replay import Replay, load_cases, replay
 from ebbline.evaluation.versions import check_of, current_versions, definitions_of, differences
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain
 from ebbline.store import tables as t
-from ebbline.store.history import History, load_outlines, load_values
+from ebbline.store.history import History
+from ebbline.store.observations import load_outlines, load_values
 from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion, StoredResult
 from ebbline_router.terms import State
