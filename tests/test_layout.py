@@ -38,6 +38,15 @@ def test_no_type_name_is_defined_twice():
     assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
 
 
+def test_the_cores_import_only_libraries_that_compute():
+    pure = "calendar collections concurrent dataclasses datetime enum functools graphlib hashlib holidays itertools"
+    pure += " json math numpy operator scipy statistics typing typing_extensions zlib zoneinfo"
+    for root in ("baselines", "router"):
+        source = "".join(path.read_text() for path in (ROOT / root).rglob("*.py"))
+        imported = set(re.findall(r"^\s*(?:import (\w+)|from (\w+)\S* import )", source, re.MULTILINE))
+        assert {"".join(names) for names in imported} - set(pure.split()) == {f"ebbline_{root}"}
+
+
 @pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
 def test_every_path_and_class_that_a_page_names_exists(page):
     text = (ROOT / "docs" / page).read_text()

@@ -4,9 +4,14 @@ Many series are stepped together, so where code for one series would have an `if
 value is of one of four sorts:
 
 - unusable: missing, or kept out by a verdict or a lasting fault. It teaches nothing.
-- an alarm: outside the band. It is not learned, but a run of alarms may become the new level.
+- an alarm: outside the band. It does not move the forecast, but a run of alarms may become the new level. Its first
+  counts towards the noise, and one on a holiday or a schedule's date may teach what such a day is like.
 - typical: it shows what an ordinary period is like. The forecast and the noise learn from these.
 - the rest: it passed, but on a holiday, as a cadence, or on very few rows. Only the model of that reason learns.
+
+An *outlier* is outside the band, and is an alarm unless a person has called it a false one. A day is *ordinary* if the
+calendar does not mark it, whatever its value. A cadence is *due* if a learned schedule falls on the period.
+`parameters.py` defines *slot*, *activity* and *continuation*, and `FeedbackLabel` what each verdict does.
 """
 
 import numpy as np

@@ -72,13 +72,13 @@ class DetectorState(NamedTuple):
 
 
 class FeedbackLabel(IntEnum):
-    """What a person said about a period."""
+    """What a verdict, a hold or a gate says about learning a period."""
 
     NONE = 0
-    SKIP = 1  # never learn it
-    KEEP = 2  # learn it, though it failed
+    SKIP = 1  # never learn it: the verdicts `real` and `expected`, and a hold
+    KEEP = 2  # learn it, though it failed: the verdict `false-alarm`
     NEW_NORMAL = 3  # move the baseline to it
-    GUARDED = 4  # learn it if it is normal, but never move to a new level for it
+    GUARDED = 4  # learn it if it is normal, but never move to a new level for it: a gated period
 
 
 class Reason(IntEnum):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from ebbline.checks.types import schema
 from tests.evaluation.test_learning import learned
 from tests.support.web import serving
 from tests.support.world import cli, noon, pushed
@@ -141,7 +140,7 @@ def test_withdrawing_a_new_normal_opens_the_one_incident_again(world, instead):
     assert world.told() == ["opened", "resolved", "opened", "resolved"]
 
 
-def test_a_schema_fault_is_known_by_its_changes_and_not_by_their_wording(world, monkeypatch):
+def test_another_missing_column_is_news_and_a_harmless_new_one_is_not(world):
     world.configure({"t": {"file": "t.parquet", "checks": {"columns": {"type": "schema", "severity": "critical"}}}})
 
     def next_day_with(*columns):
@@ -150,7 +149,6 @@ def test_a_schema_fault_is_known_by_its_changes_and_not_by_their_wording(world, 
         return len(world.told())
 
     assert [next_day_with("a", "b", "c"), next_day_with("a", "b")] == [0, 1]
-    monkeypatch.setitem(schema.CHANGE_WORDS, "missing", "{column} has gone")
     assert [next_day_with("a", "b", "harmless"), next_day_with("a")] == [1, 2]
 
 

@@ -23,6 +23,7 @@ from ebbline.config import loader
 from ebbline.config.schema import json_schema
 from ebbline.service.health import gauges
 from ebbline_router.message import Item, Message
+from tests.support.golden import is_writing
 from tests.support.web import serving
 from tests.support.world import ROOT, cli, day, noon, pushed
 
@@ -157,13 +158,20 @@ def test_the_public_surface_only_grows_and_only_on_purpose(world):
         *http(),
         *printed(world),
     }
-    promised = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+    surface = Path(__file__).with_name("surface.txt")
+    promised = set(surface.read_text().splitlines())
+    if is_writing():  # It only ever adds.
+        promised |= found
+        surface.write_text("\n".join(sorted(promised)) + "\n")
     assert not (lost := sorted(promised - found)), f"this was promised, and programs depend on it: {lost}"
     assert not found - promised, "add to surface.txt, to promise it for good:\n" + "\n".join(sorted(found - promised))
 
 
 def test_the_published_json_schema_is_current():
-    assert json.loads((ROOT / "config" / "ebbline.schema.json").read_text()) == json_schema()
+    published = ROOT / "config" / "ebbline.schema.json"
+    if is_writing():
+        published.write_text(json.dumps(json_schema(), indent=2) + "\n")
+    assert json.loads(published.read_text()) == json_schema()
 
 
 def test_importing_the_package_imports_nothing_heavy():

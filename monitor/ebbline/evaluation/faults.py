@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from ebbline.checks.types.not_null import IN_COLUMN
-from ebbline.checks.types.schema import Schema
-from ebbline.evaluation.evidence import reading_of, unpack
-from ebbline.evaluation.versions import check_of
+from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
 from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
@@ -20,26 +18,25 @@ GROWS_BY_ITSELF = ("stale", "publication_stale")
 
 
 def read_faults(db: Db, ids: Iterable[int]) -> list[Fault]:
-    return [fault for result in t.results.find(db, id=list(ids)) for fault in faults_in(db, result)]
+    return [fault for result in t.results.find(db, id=list(ids)) for fault in faults_in(result)]
 
 
-def faults_in(db: Db, result: StoredResult) -> list[Fault]:
+def faults_in(result: StoredResult) -> list[Fault]:
     """Return a result's faults. In a check of a whole table, each signal that shifted is one."""
     code = result.reason_code
     if result.state != "fail" and code != "unusual_day":
         return [Fault(result.slice, code, empty=code in EMPTY, failing=False)]
-    evidence = unpack(result.evidence or {})
-    if isinstance(evidence, TableDetection):
-        return list(_signal_faults(result.slice, evidence.shifts))
-    if code == "schema_changed":  # each set of changes is a fault of its own
-        check = check_of(t.rule_versions.one(db, id=result.rule_version_id).definition)
-        assert isinstance(check, Schema)
-        return [Fault(result.slice, json.dumps(check.changes(reading_of(result), evidence)))]
+    if isinstance(detection := unpack(result.evidence or {}), TableDetection):
+        return list(_signal_faults(result.slice, detection.shifts))
     return [_value_fault(result), *_column_faults(result)]
 
 
 def _value_fault(result: StoredResult) -> Fault:
     code = result.reason_code
+    if code == "schema_changed":
+        # Only the message says what changed, so rewording it makes an open incident notify once more.
+        # The stored rule cannot say it again, since redaction may have masked that.
+        return Fault(result.slice, result.message)
     details = result.details or {}
     learned = code != "distribution_moved" and "history" in details
     effect = details.get("effect")  # the check's own measure of how far it is out

@@ -80,7 +80,7 @@ def track_incidents(
             key = entry.measured.name, entry.consumer
             if key not in incidents and _passes(entry):
                 continue
-            finding = _finding(db, config, evaluation, entry, snapshots[period], versions[entry.measured.name])
+            finding = _finding(config, evaluation, entry, snapshots[period], versions[entry.measured.name])
             damage = damage_of(db, evaluation, entry, is_held=published is False)
             finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
             before = incidents.pop(key, [])
@@ -108,7 +108,7 @@ def _passes(judged: JudgedPeriod) -> bool:
 
 
 def _finding(
-    db: Db, config: Config, evaluation: Evaluation, judged: JudgedPeriod, snapshot: Snapshot, version: RuleVersion
+    config: Config, evaluation: Evaluation, judged: JudgedPeriod, snapshot: Snapshot, version: RuleVersion
 ) -> Finding:
     measured, period = judged.measured, judged.period
     dataset = evaluation.dataset
@@ -120,9 +120,7 @@ def _finding(
         check=measured.name,
         consumer=judged.consumer,
         owner=config.owner_of(evaluation.name, measured.name) or check.owner or "",
-        results=[
-            _slice_result(db, measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)
-        ],
+        results=[_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)],
         snapshot_id=snapshot.id,
         snapshot=snapshot.name,
         label=snapshot.period,
@@ -150,9 +148,7 @@ def _finding(
     )
 
 
-def _slice_result(
-    db: Db, measured: MeasuredCheck, outcome: Outcome, result: StoredResult, quiet: set[str]
-) -> SliceResult:
+def _slice_result(measured: MeasuredCheck, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
     code = result.reason_code
     details = result.details or {}
     return SliceResult(
@@ -161,7 +157,7 @@ def _slice_result(
         state=result.state,
         severity=result.severity,
         message=result.message,
-        faults=faults_in(db, result),
+        faults=faults_in(result),
         value_exact=result.value_exact,
         expected=result.expected,
         point=None if code == "stale" else measured.observed_value(outcome.reading),

@@ -37,7 +37,7 @@ class StoredObservation(NamedTuple):
     series_id: int
     period: int
     value: float
-    held: bool  # A gate held it, so it is not learned.
+    held: bool  # It is not learned: a gate held it, or it is part of a lasting fault.
     shape: Details | None
     rows: int | None = None  # The rows behind the value of a slice or a mean.
 

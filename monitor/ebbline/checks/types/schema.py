@@ -1,8 +1,8 @@
 """The `schema` check: names, types and nullability, as the storage itself gives them."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Literal, NamedTuple, cast
+from collections.abc import Mapping
+from typing import Literal, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
@@ -21,30 +21,6 @@ SPELLINGS = {
     "character varying": "varchar", "numeric": "decimal", "int": "integer", "int4": "integer", "int8": "bigint",
     "timestamptz": "timestamp with time zone", "timestamp without time zone": "timestamp", "double precision": "double",
 }  # fmt: skip
-CHANGE_WORDS = {
-    "missing": "{column} is missing",
-    "new": "{column} is new",
-    "retyped": "{column} is {actual}, not {wanted}",
-    "nullable": "{column} allows nulls",
-}
-
-
-class ColumnChange(NamedTuple):
-    column: str
-    kind: Literal["missing", "new", "retyped", "nullable"]
-    actual: str = ""  # its type
-    wanted: str = ""
-
-
-def _matches(actual: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """Return the table's name for each wanted column that it has, whatever the case and spacing."""
-    by_key = {name_key(name): name for name in actual}
-    return {name: name if name in actual else by_key[name_key(name)] for name in wanted if name_key(name) in by_key}
-
-
-def _added(actual: Collection[str], wanted: Collection[str]) -> list[str]:
-    matched = set(_matches(actual, wanted).values())
-    return [name for name in actual if name not in matched]
 
 
 def _name_and_size(native: str) -> tuple[str, str]:
@@ -77,25 +53,21 @@ class Schema(Check):
         if not (wanted := self.columns or self._accepted_types(evidence)):
             message = f"Recorded {words.count(len(actual), 'column')} to compare with from now on."
             return Judgement("pass", "schema_recorded", message)
-        if changes := self.changes(reading, evidence):
-            described = (CHANGE_WORDS[change.kind].format(**change._asdict()) for change in changes)
-            altered = [change.column for change in changes if change.kind in ("retyped", "nullable")]
-            message = f"The columns changed: {words.listing(described, 8)}."
-            return Judgement("fail", "schema_changed", message, details={"altered": altered})
-        added = _added(actual, wanted)
+        by_fold = {name_key(name): name for name in actual}
+        matches = {name: name if name in actual else by_fold.get(name_key(name)) for name in wanted}
+        is_inferred = reading.detail("inferred", bool)
+        altered = {}
+        for name, match in matches.items():
+            if match and (change := self._describe_change(wanted[name], actual[match], is_inferred)):
+                altered[name] = f"{name} {change}"
+        added = [name for name in actual if name not in matches.values()]
+        changes = [f"{name} is missing" for name, match in matches.items() if not match] + list(altered.values())
+        changes += [f"{name} is new" for name in added if self.policy == "exact"]
+        if changes:
+            message = f"The columns changed: {words.listing(changes, 8)}."
+            return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
         also = f"; also {words.listing(added)}" if added else ""
         return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected{also}.")
-
-    def changes(self, reading: Reading, evidence: Evidence) -> list[ColumnChange]:
-        """Return the differences from the wanted columns that the policy forbids."""
-        actual = reading.detail("columns", dict[str, ColumnSchema])
-        wanted = self.columns or self._accepted_types(evidence)
-        matches = _matches(actual, wanted)
-        changes = [ColumnChange(name, "missing") for name in wanted if name not in matches]
-        for name, match in matches.items():
-            if change := self._change_of(name, wanted[name], actual[match], reading.detail("inferred", bool)):
-                changes.append(change)
-        return changes + [ColumnChange(name, "new") for name in _added(actual, wanted) if self.policy == "exact"]
 
     def _accepted_types(self, evidence: Evidence) -> dict[str, str]:
         """Return the accepted schema as a user would write it under `columns`."""
@@ -105,8 +77,8 @@ class Schema(Check):
             for name, (kind, native, nullable) in accepted.items()
         }
 
-    def _change_of(self, column: str, written: str, actual: ColumnSchema, is_inferred: bool) -> ColumnChange | None:
-        """Return how a column differs from its wanted type, or None if it fits."""
+    def _describe_change(self, written: str, actual: ColumnSchema, is_inferred: bool) -> str:
+        """Say how a column differs from its wanted type, or nothing if it fits."""
         kind, native, nullable = actual
         wanted = re.sub(r"(?i) not null$", "", written)
         if wanted.lower() in KINDS or is_inferred:
@@ -117,8 +89,8 @@ class Schema(Check):
             name, size = _name_and_size(native)
             fits = _name_and_size(wanted) in ((name, size), (name, ""))
         if not fits and "unknown" not in (kind, wanted):
-            return ColumnChange(column, "retyped", native.lower(), wanted.lower())
-        return ColumnChange(column, "nullable") if nullable and written.lower().endswith(" not null") else None
+            return f"is {native.lower()}, not {wanted.lower()}"
+        return "allows nulls" if nullable and written.lower().endswith(" not null") else ""
 
 
 class SchemaMetric(Metric):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 
+from ebbline.checks.rules.base import LearnedBand
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.projections import grouped
 from ebbline.common.words import digest
@@ -94,7 +95,7 @@ class ScheduledRun(Pipeline):
         evaluation, dataset = self.evaluation, self.evaluation.dataset
         if evaluation.checks:
             self.known = periods.known_digests(db, evaluation, self.first_judged())
-        if evaluation.learned_checks and not dataset.timed:
+        if not dataset.timed and any(isinstance(m.check.baseline, LearnedBand) for m in evaluation.checks):
             labels = map(dataset.period.label, range(evaluation.newest - LOOKS_BACK, evaluation.newest + 1))
             revised = t.snapshots.find(db, dataset=self.name, name=[snapshot_name(label, 2) for label in labels])
             evaluation.is_read_often = len(revised) >= CHANGED_WITHIN
