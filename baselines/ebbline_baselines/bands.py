@@ -8,7 +8,7 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import TINY, Flags, Floats, Ints
 from ebbline_baselines.calendars import DayKind
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
 
 
@@ -92,7 +92,7 @@ class Sensitivity(NamedTuple):
 
 
 def reasons_for(
-    sample: Sample,
+    sample: ScaledRow,
     band: Band,
     edges: BandEdges,
     sensitivity: Sensitivity,

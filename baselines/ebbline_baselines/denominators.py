@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import TINY, Flags, Floats
 from ebbline_baselines.components import Component, Mean
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.noise import Spread
 
 
@@ -20,13 +20,13 @@ class Denominators(Component):
         self.usual = Mean(count, p.ROWS_MEMORY, prior=0, prior_weight=TINY)  # of the logarithm of the rows
         self.is_rate = np.ones(count, bool)  # every value so far was a whole number of its rows
 
-    def scarcity(self, sample: Sample) -> Floats:
+    def scarcity(self, sample: ScaledRow) -> Floats:
         """Return how many times fewer rows there are than usual; at least 1."""
         if sample.rows is None:
             return np.ones(len(sample.value))
         return np.asarray(np.fmax(np.exp(self.usual.value()) / sample.rows, 1))
 
-    def widen(self, sample: Sample, spread: Spread, expected: Floats, offset: Floats) -> Spread:
+    def widen(self, sample: ScaledRow, spread: Spread, expected: Floats, offset: Floats) -> Spread:
         """Return the spread for the sample's rows. A rate is never taken to be steadier than a binomial one."""
         if sample.rows is None:
             return spread
@@ -35,13 +35,13 @@ class Denominators(Component):
         variance = np.maximum(spread.variance * self.scarcity(sample), binomial)
         return Spread(variance, np.maximum(spread.power, p.COUNT_POWER * binomial / variance))
 
-    def allows_zero(self, sample: Sample, expected: Floats, least_events: Floats) -> Flags:
+    def allows_zero(self, sample: ScaledRow, expected: Floats, least_events: Floats) -> Flags:
         """Return where a rate has so few events that it may be zero by chance."""
         if sample.rows is None:
             return np.zeros(len(expected), bool)
         return np.asarray(self.is_rate & (expected * sample.rows < least_events))
 
-    def learn(self, sample: Sample) -> None:
+    def learn(self, sample: ScaledRow) -> None:
         if (rows := sample.rows) is None:
             return
         has_rows = sample.is_measured & (rows > 0)

@@ -11,7 +11,7 @@ from ebbline_baselines.bands import Band, Sensitivity, SeriesDetections, reasons
 from ebbline_baselines.calendars import DayKind, mark_many
 from ebbline_baselines.doubt import in_doubt
 from ebbline_baselines.expectations import SeriesForecast, expectation_for, forecast_for
-from ebbline_baselines.grid import GridRow, PeriodFacts, Sample
+from ebbline_baselines.grid import GridRow, PeriodFacts, ScaledRow
 from ebbline_baselines.learning import LearningStep
 from ebbline_baselines.scores import relative_distance
 from ebbline_baselines.state import SeriesState
@@ -66,7 +66,7 @@ class SeriesDetector:
         return detections
 
     def _judge(
-        self, state: SeriesState, forecast: SeriesForecast, sample: Sample, band: Band
+        self, state: SeriesState, forecast: SeriesForecast, sample: ScaledRow, band: Band
     ) -> tuple[SeriesDetections, Flags]:
         """Return the detections, and the outliers in either direction. A slow leak is no outlier."""
         scale, sensitivity, seen = state.scale, self._sensitivity, state.forecaster.seen
@@ -108,7 +108,7 @@ class SeriesDetector:
         )
         return detections, sample.is_ready & (edges.under | edges.over) & ~is_leaking
 
-    def _is_leaking(self, state: SeriesState, sample: Sample, band: Band) -> Flags:
+    def _is_leaking(self, state: SeriesState, sample: ScaledRow, band: Band) -> Flags:
         """Return where a leak is being reported, and this is an ordinary period with nothing else wrong."""
         is_leaking: Flags = state.drift.loss > 0
         if is_leaking.any():
@@ -118,7 +118,7 @@ class SeriesDetector:
         return is_leaking
 
 
-def _has_returned(state: SeriesState, sample: Sample, band: Band) -> Flags:
+def _has_returned(state: SeriesState, sample: ScaledRow, band: Band) -> Flags:
     """Return where a value is back at the level before an unconfirmed change, which is a repair and no new fault."""
     is_back: Flags = state.shifts.former_for > 0
     if is_back.any():

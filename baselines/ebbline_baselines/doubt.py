@@ -7,7 +7,7 @@ from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.bands import Band
 from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind
 from ebbline_baselines.forecast import Ensemble
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.state import SeriesState
 
 _NEEDS_EVIDENCE = np.isin(list(DayKind), NEEDS_EVIDENCE)
@@ -16,7 +16,7 @@ _FACTORS = {DayKind.QUIET: p.QUIET_DAY_FACTOR, DayKind.YEAR_END: p.QUIET_DAY_FAC
 _MOST_CHANGE = np.array([_FACTORS.get(kind, 1) for kind in DayKind])
 
 
-def in_doubt(state: SeriesState, sample: Sample, ensemble: Ensemble, band: Band) -> Flags:
+def in_doubt(state: SeriesState, sample: ScaledRow, ensemble: Ensemble, band: Band) -> Flags:
     """Return where the day might explain the value, were it outside the band."""
     doubt: Flags = _NEEDS_EVIDENCE[sample.period.kind]
     if not doubt.any():
@@ -33,14 +33,14 @@ def in_doubt(state: SeriesState, sample: Sample, ensemble: Ensemble, band: Band)
     return doubt
 
 
-def _may_be_empty(state: SeriesState, sample: Sample) -> Flags:
+def _may_be_empty(state: SeriesState, sample: ScaledRow) -> Flags:
     """Return where the series is empty on its days off, and this may be one."""
     slot, kind = sample.period.slot, sample.period.kind
     may_be_off = (kind != DayKind.OWN_DATE) & (state.settings.is_weekend(slot) | (kind != DayKind.NEIGHBOUR))
     return np.asarray(may_be_off & state.zeros.has_empty_days(slot) & (state.zeros.outage == 0))
 
 
-def _is_plausible(state: SeriesState, sample: Sample, ensemble: Ensemble, band: Band) -> Flags:
+def _is_plausible(state: SeriesState, sample: ScaledRow, ensemble: Ensemble, band: Band) -> Flags:
     """Return where the value is like a weekend's or within the day's factor, and is no change of unit."""
     scale, kind = state.scale, sample.period.kind
     to_weekend = state.calendar.to_weekend(sample.period.slot, ensemble)
@@ -57,7 +57,12 @@ def _is_plausible(state: SeriesState, sample: Sample, ensemble: Ensemble, band: 
 
 
 def _is_within(
-    state: SeriesState, sample: Sample, band: Band, widths: Floats | float, down: Floats | int = 0, up: Floats | int = 0
+    state: SeriesState,
+    sample: ScaledRow,
+    band: Band,
+    widths: Floats | float,
+    down: Floats | int = 0,
+    up: Floats | int = 0,
 ) -> Flags:
     """Return where the value is within so many of the band's widths of its levels, moved down and up."""
     log = state.scale.log

@@ -6,7 +6,7 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import TINY, Flags, Floats
 from ebbline_baselines.bands import Band
 from ebbline_baselines.components import Component, Mean, Ring
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.scale import Scale
 
@@ -36,7 +36,7 @@ class DriftDetector(Component):
         before = Band(centre, level, level, lower, upper=scale.value(scale.log(band.upper) + self.loss))
         return Band(*(np.where(where, old, new) for old, new in zip(before, band, strict=True)))
 
-    def observe(self, sample: Sample, level: Floats, variance: Floats, least_loss: Floats, unit: Floats) -> None:
+    def observe(self, sample: ScaledRow, level: Floats, variance: Floats, least_loss: Floats, unit: Floats) -> None:
         """Take a period's value, free of faults and changes of level, and once a day look for a leak."""
         per_day = self._settings.per_day
         self.values.push(level)

@@ -12,7 +12,7 @@ from ebbline_baselines.calendar_effects import CalendarLeeway, is_day_off
 from ebbline_baselines.calendars import DayKind
 from ebbline_baselines.denominators import rare_share_variance
 from ebbline_baselines.forecast import Ensemble
-from ebbline_baselines.grid import PeriodFacts, Sample
+from ebbline_baselines.grid import PeriodFacts, ScaledRow
 from ebbline_baselines.noise import NoiseEstimate, Spread
 from ebbline_baselines.state import SeriesState
 
@@ -49,7 +49,7 @@ def forecast_for(state: SeriesState, period: PeriodFacts) -> SeriesForecast:
     return SeriesForecast(period, ensemble, ordinary, state.cadences.due(period, ordinary))
 
 
-def expectation_for(state: SeriesState, forecast: SeriesForecast, sample: Sample, adds_up: Flags) -> Expectation:
+def expectation_for(state: SeriesState, forecast: SeriesForecast, sample: ScaledRow, adds_up: Flags) -> Expectation:
     """`adds_up` marks the counts and sums, which fall to zero on a closed day."""
     scale = state.scale
     noise, spread = _noise(state, forecast, sample)
@@ -71,7 +71,7 @@ def expectation_for(state: SeriesState, forecast: SeriesForecast, sample: Sample
     return Expectation(forecast, noise, spread, deviation, scale.activity(forecast.ordinary), band)
 
 
-def _noise(state: SeriesState, forecast: SeriesForecast, sample: Sample) -> tuple[NoiseEstimate, Spread]:
+def _noise(state: SeriesState, forecast: SeriesForecast, sample: ScaledRow) -> tuple[NoiseEstimate, Spread]:
     scale = state.scale
     share, poisson = scale.noise_at(forecast.level)
     if sample.rows is not None and scale.is_rare_share.any():
@@ -85,7 +85,7 @@ def _noise(state: SeriesState, forecast: SeriesForecast, sample: Sample) -> tupl
 
 
 def _leeway(
-    state: SeriesState, forecast: SeriesForecast, sample: Sample, deviation: Floats, adds_up: Flags
+    state: SeriesState, forecast: SeriesForecast, sample: ScaledRow, deviation: Floats, adds_up: Flags
 ) -> CalendarLeeway:
     """Return the range of levels that are as good as expected: what the calendar allows, and the rules beside it."""
     settings, forecaster = state.settings, state.forecaster

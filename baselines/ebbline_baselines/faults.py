@@ -6,7 +6,7 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.bands import Band, SeriesDetections
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.terms import FeedbackLabel, Reason
 
@@ -21,7 +21,7 @@ def is_large(value: Floats, usual: Floats) -> Flags:
     return ~((sign * value * p.LARGE > sign * usual) & (sign * value < sign * usual * p.LARGE))
 
 
-def needs_verdict(sample: Sample, detections: SeriesDetections, scale: Scale, former_level: Floats) -> Flags:
+def needs_verdict(sample: ScaledRow, detections: SeriesDetections, scale: Scale, former_level: Floats) -> Flags:
     """Return the failures so large that only a person may accept them.
 
     `former_level` is the level before any change that was adopted lately, since such steps count together.
@@ -63,7 +63,7 @@ class LastingFaults(Component):
         return band._replace(lower=lower, upper=upper)
 
     def follow(
-        self, sample: Sample, error: Floats, detections: SeriesDetections, is_large_change: Flags, would_show: Flags
+        self, sample: ScaledRow, error: Floats, detections: SeriesDetections, is_large_change: Flags, would_show: Flags
     ) -> Flags:
         """Begin, extend or end each fault, and return the values that must not be learned on its account.
 

@@ -45,7 +45,7 @@ class PeriodFacts(NamedTuple):
     is_watched: Flags  # a person could be asked for a verdict on it
 
 
-class Sample(NamedTuple):
+class ScaledRow(NamedTuple):
     """An observation, placed on each series' scale."""
 
     period: PeriodFacts

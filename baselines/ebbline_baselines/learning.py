@@ -23,7 +23,7 @@ from ebbline_baselines.cadences.search import CadenceSearchResult
 from ebbline_baselines.calendars import DayKind
 from ebbline_baselines.expectations import Expectation
 from ebbline_baselines.faults import is_large
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.state import SeriesState
 from ebbline_baselines.terms import FeedbackLabel, Reason
 
@@ -34,7 +34,7 @@ class LearningStep:
     def __init__(
         self,
         state: SeriesState,
-        sample: Sample,
+        sample: ScaledRow,
         expected: Expectation,
         detections: SeriesDetections,
         is_outlier: Flags,

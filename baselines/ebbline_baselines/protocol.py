@@ -21,24 +21,26 @@ class Timed(Protocol):
         """The period that was observed. The one after it has the next number."""
 
 
-State = TypeVar("State", bound=Versioned, contravariant=True)
+LearnedState = TypeVar("LearnedState", bound=Versioned, contravariant=True)
 Observed = TypeVar("Observed", bound=Timed, contravariant=True)
 Forecast = TypeVar("Forecast")
 Detection = TypeVar("Detection", covariant=True)
 
 
-class Detector(Protocol[State, Observed, Forecast, Detection]):
+class Detector(Protocol[LearnedState, Observed, Forecast, Detection]):
     """An online anomaly detector, which tests each observation before it trains on it (prequential evaluation)."""
 
-    def predict(self, state: State, period: int, /) -> Forecast:
+    def predict(self, state: LearnedState, period: int, /) -> Forecast:
         """Return what the past leads one to expect of a period. The state is left as it was."""
 
-    def update(self, state: State, forecast: Forecast, observation: Observed, /) -> Detection:
+    def update(self, state: LearnedState, forecast: Forecast, observation: Observed, /) -> Detection:
         """Judge the observation against the forecast, learn from it by changing the state, and return the result."""
 
 
 def detect(
-    detector: Detector[State, Observed, Forecast, Detection], state: State, observations: Iterable[Observed]
+    detector: Detector[LearnedState, Observed, Forecast, Detection],
+    state: LearnedState,
+    observations: Iterable[Observed],
 ) -> Iterator[Detection]:
     """Yield a detection for each observation, oldest first. Between two of them the state may be saved."""
     if state.version != STATE_VERSION:

@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import DUST, Flags, Floats, Ints
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import Grid, GridRow, PeriodFacts, Sample
+from ebbline_baselines.grid import Grid, GridRow, PeriodFacts, ScaledRow
 from ebbline_baselines.terms import FeedbackLabel
 
 
@@ -52,7 +52,7 @@ class Scale(Component):
     def is_linear(self) -> Flags:
         return self._is_linear
 
-    def take(self, period: PeriodFacts, row: GridRow) -> Sample:
+    def take(self, period: PeriodFacts, row: GridRow) -> ScaledRow:
         """Count an observation, and return it on this scale."""
         was_ready = self.is_ready
         is_measured = np.isfinite(row.value)
@@ -60,7 +60,7 @@ class Scale(Component):
         self.is_count = self.is_count & (value == np.floor(value))
         self.usable += is_measured & (row.label != FeedbackLabel.SKIP)
         self.age += self.usable > 0
-        return Sample(period, row.value, self.log(value), row.label, row.rows, is_measured, was_ready, self.is_count)
+        return ScaledRow(period, row.value, self.log(value), row.label, row.rows, is_measured, was_ready, self.is_count)
 
     def log(self, value: Floats) -> Floats:
         return np.log(np.maximum(value + self.offset, self.offset / p.OFFSET_OVER_FLOOR))

@@ -6,7 +6,7 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.bands import Band
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 
 
 class Totals(Component):
@@ -29,7 +29,7 @@ class Totals(Component):
     def may_fall(self, band: Band) -> Flags:
         return self._is_increase & (band.lower < 0)
 
-    def learn(self, sample: Sample, expected: Floats, is_wrong: Flags, is_typical: Flags) -> None:
+    def learn(self, sample: ScaledRow, expected: Floats, is_wrong: Flags, is_typical: Flags) -> None:
         if not self._has_totals:
             return
         short = np.nan_to_num(expected - sample.value) * (self._is_increase & sample.is_ready)

@@ -6,7 +6,7 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.components import Component
 from ebbline_baselines.forecast import Forecaster
-from ebbline_baselines.grid import Sample
+from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.periods import HOURS_A_DAY
 
 
@@ -32,7 +32,7 @@ class Zeros(Component):
         """Return where some day of the week is usually empty at this time."""
         return np.asarray((self.empty_weeks[self._settings.same_time(slot)] > 0).any(axis=0))
 
-    def are_unheard_of(self, sample: Sample, level: Floats, offset: Floats, seen: Floats) -> Flags:
+    def are_unheard_of(self, sample: ScaledRow, level: Floats, offset: Floats, seen: Floats) -> Flags:
         """Return where a zero must fail, however wide the band is."""
         least = np.where(sample.is_count, self._least, p.CLEAR_OF_ZERO * offset)
         is_rare = (self.empty_weeks[sample.period.slot] == 0) & (self.by_chance <= seen / p.PERIODS_PER_CHANCE_ZERO)

@@ -128,4 +128,4 @@ def test_an_empty_table_is_told_in_one_line(world):
 def test_a_total_that_triples_is_not_placed_in_all_hours_but_a_quiet_one():
     usual = {HOURS: {hour: SegmentTotal(10, 400) for hour in range(24)}}
     now = {HOURS: {hour: SegmentTotal(10, 1200) if hour else SegmentTotal(3, 380) for hour in range(24)}}
-    assert find_segment("sum", now, [usual] * 4).place is None
+    assert find_segment("sum", now, [usual] * 4).segment is None

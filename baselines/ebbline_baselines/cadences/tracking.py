@@ -13,7 +13,7 @@ from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.cadences.schedules import schedules_on
 from ebbline_baselines.cadences.search import Cadence, CadenceSearchResult, find_cadences
 from ebbline_baselines.components import Component, Ring
-from ebbline_baselines.grid import PeriodFacts, Sample
+from ebbline_baselines.grid import PeriodFacts, ScaledRow
 from ebbline_baselines.scale import Scale
 from ebbline_baselines.terms import FeedbackLabel
 
@@ -81,7 +81,7 @@ class Cadences(Component):
         return DueCadences(shift, possible, variance, code)
 
     def learn(
-        self, sample: Sample, ordinary: Floats, due: DueCadences, is_outlier: Flags, is_surprise: Flags
+        self, sample: ScaledRow, ordinary: Floats, due: DueCadences, is_outlier: Flags, is_surprise: Flags
     ) -> dict[int, CadenceSearchResult]:
         """Learn from a sample that is already in the past, and return the columns that have a new firm cadence."""
         per_day = self._settings.per_day
