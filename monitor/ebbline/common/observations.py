@@ -3,6 +3,7 @@
 Each kind has a `value`, which is the store's column of that name. It differs whenever the observation does.
 """
 
+import math
 from typing import NamedTuple, Self
 
 from ebbline_baselines.watch.terms import TableProfile
@@ -17,7 +18,7 @@ class ScalarObservation(NamedTuple):
 
     @classmethod
     def bounded(cls, value: float) -> Self:
-        return cls(min(max(value, -LARGEST_VALUE), LARGEST_VALUE))
+        return cls(math.copysign(LARGEST_VALUE, value) if abs(value) > LARGEST_VALUE else value)
 
 
 class FingerprintObservation(NamedTuple):

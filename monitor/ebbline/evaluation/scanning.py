@@ -72,12 +72,13 @@ def observe(measured: MeasuredCheck, marks_measured: bool = True) -> None:
         return
     if marks_measured and (history.last is None or history.last < measured.span.last):
         history.last = measured.span.last
-    if history.first is None:
+    if (first := history.first) is None:
         return
+    observation_of = check.metric.observe
+    has_placeholders = bool(check.by) and check.learns  # an unsliced reading stands for a period with no slices at all
     for (period, name), reading in measured.readings.items():
-        is_placeholder = check.by and not name and check.learns  # for a period with no slices at all
-        if period >= history.first and not is_placeholder and not reading.gap:
-            history.put((name, period), check.metric.observe(reading), reading.denominator if keeps_rows else None)
+        if period >= first and (name or not has_placeholders) and not reading.gap:
+            history.put((name, period), observation_of(reading), reading.denominator if keeps_rows else None)
 
 
 def note_sources(evaluation: Evaluation, session: SourceSession) -> None:
