@@ -103,6 +103,6 @@ def search_everything(request: Request, context: Current, q: QueryText = "") -> 
     config, terms = context.config, terms_of(q)
     found = search(config, terms)
     with context.store.read() as db:
-        entries = overviews(db, config, context.clock(), found.datasets)
+        entries = overviews(db, config, context.clock(), found.datasets) if found.datasets else []
         incidents = lists.search(db, SHOWN_INCIDENTS, 0, terms) if terms else Page([], 0)
     return show(request, "search.html", found=found, datasets=entries, incidents=incidents, most=CARDS, config=config)
