@@ -9,6 +9,7 @@ import pytest
 
 import ebbline
 from ebbline.alerting.incidents import silences
+from ebbline.service.config_versions import Publisher
 from tests.support.events import changed, events, on
 from tests.support.world import MORNING, cli, day, pushed
 
@@ -173,6 +174,12 @@ def test_another_config_is_refused_the_store_until_it_is_adopted(world):
     assert [each.resolved_at for each in world.incidents()] == [None]
     assert (cli("db", "adopt", "--config", "other.yml").code, cli("status", "--config", "other.yml").code) == (0, 0)
     assert cli("status").code == 1
+
+
+def test_a_running_service_does_not_publish_another_config_either(world):
+    two_configs(world)
+    Publisher(Path("ebbline.yml"), world.store).refresh(world.now)
+    assert list(Publisher(Path("other.yml"), world.store).refresh(world.now).datasets) == ["orders"]
 
 
 def test_a_config_keeps_its_store_when_it_is_renamed_or_named_by_its_folder(world):

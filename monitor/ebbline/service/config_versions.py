@@ -25,7 +25,7 @@ from ebbline.config.model import Config
 from ebbline.config.sections import Service, Token
 from ebbline.store import tables as t
 from ebbline.store.connection import Store
-from ebbline.store.context import Context
+from ebbline.store.context import Context, claim_store
 from ebbline.store.discovered import discovered_version, read_discovered
 from ebbline.store.locks import SERVICE
 from ebbline.store.records import ConfigVersion
@@ -187,6 +187,7 @@ class Publisher(Follower):
         if (files := _file_times(self.path)) != self._published_times:
             try:
                 config = loader.load(self.path)
+                claim_store(self.store, config, now)
             except EbblineError as error:
                 log.error("the config was refused, and the last good one keeps running", extra={"cause": str(error)})
                 with self.store.write() as db:
