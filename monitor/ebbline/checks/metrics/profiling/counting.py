@@ -155,12 +155,14 @@ class Profiler:
 
     def _segment_query(self, number: int, segment: ProfiledColumn, sums: Collection[str]) -> str:
         key = self.sql("exact", f"s{number}") if segment.scale == "text" else f"s{number}"
-        rank = f"ROW_NUMBER() OVER (PARTITION BY p ORDER BY COUNT(*) DESC, {key}) AS place"
-        grouped = f"SELECT p, {key} AS v, COUNT(*) AS n, {rank}{_aliased(sums)} FROM ebbline_rows"
+        grouped = f"SELECT p, {key} AS v, COUNT(*) AS n{_aliased(sums)} FROM ebbline_rows"
         grouped += f" WHERE s{number} IS NOT NULL GROUP BY p, {key}"
         name = self.sql("exact", self.sql("text", "v"))
         listed = "".join(f", a{place}" for place in range(len(sums)))
-        return f"SELECT {number}, p, {name}, n{listed} FROM ({grouped}) AS grouped WHERE place <= {SEGMENT_VALUES}"
+        # It is ranked in a query of its own, since BigQuery lets no window order by a grouped expression.
+        rank = "ROW_NUMBER() OVER (PARTITION BY p ORDER BY n DESC, v) AS place"
+        ranked = f"SELECT p, v, n, {rank}{listed} FROM ({grouped}) AS grouped"
+        return f"SELECT {number}, p, {name}, n{listed} FROM ({ranked}) AS ranked WHERE place <= {SEGMENT_VALUES}"
 
     def _distinct_rows_query(self, columns: Sequence[ProfiledColumn], slots: int) -> str:
         table, time = self.table, self.table.dataset.time
