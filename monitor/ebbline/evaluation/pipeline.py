@@ -49,7 +49,7 @@ class Pipeline:
     def run(self) -> Evaluation:
         """Go through every stage. The service takes these three steps apart, to judge many datasets at once."""
         self.measure()
-        judge_learned([self.evaluation])
+        judge_learned([self.evaluation], self.context.store if self.resumes_from_cache else None)
         self.explain(self.evaluation.learned_checks)
         return self.evaluation
 

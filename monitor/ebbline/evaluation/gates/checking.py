@@ -170,9 +170,10 @@ class GateRun(Pipeline):
                 fill_gaps(evaluation, outside)
             judge(evaluation, outside)
             explain_failures(evaluation, outside)
+            failing = set(measured.failing())
             for key, outcome in outside.outcomes.items():
                 # It takes the place of the newest period's outcome, unless that fails itself.
-                if policy.is_amiss(outcome.judgement) and key not in measured.failing():
+                if policy.is_amiss(outcome.judgement) and key not in failing:
                     message = f"Among the rows outside the periods judged: {outcome.judgement.message}"
                     measured.outcomes[key] = replace(outcome, judgement=replace(outcome.judgement, message=message))
 
@@ -181,9 +182,9 @@ class GateRun(Pipeline):
         evaluation, config = self.evaluation, self.context.config
         consumer = evaluation.dataset.consumers[self.consumer]
         scope = next((measured.scope for measured in evaluation.checks if measured.scope), None)
-        if not (
-            scope and consumer.on_failure == "quarantine" and policy.can_quarantine(self.judgements(self.consumer))
-        ):
+        if not scope or consumer.on_failure != "quarantine":
+            return
+        if not policy.can_quarantine(self.judgements(self.consumer)):
             return
         blocking = [m.check for m in evaluation.checks if any(each.holds for each in self.weighed(m, self.consumer))]
         try:

@@ -74,10 +74,13 @@ def last_snapshots(db: Db, evaluation: Evaluation, first: int) -> dict[int, Snap
     """Return the last snapshot that a run took of each period, from `first` on."""
     dataset = evaluation.dataset
     taken = t.snapshots.find(db, dataset=evaluation.name, period_start=Between(dataset.starts(first)), digests=NOT_NULL)
-    by_label = {snapshot.period: snapshot for snapshot in taken}
-    # A label of another length of period, from before an edit, names none of today's.
-    periods = map(dataset.named_period, by_label)
-    return {period: by_label[label] for period in periods if (label := dataset.period.label(period)) in by_label}
+    by_period = {}
+    for snapshot in taken:
+        period = dataset.named_period(snapshot.period)
+        # A label of another length of period, from before an edit, names none of today's.
+        if dataset.period.label(period) == snapshot.period:
+            by_period[period] = snapshot
+    return by_period
 
 
 def has_changed(known: Digests, now: Digests) -> bool:
