@@ -222,6 +222,52 @@ NEARLY_ALL: Final = 0.9  # of the rows
 NEW_SEGMENT_WEIGHT: Final = 0.1  # of its total, for a segment that had none before
 SEGMENT_PRIOR: Final = 2  # rows, for the table's rate in a small segment
 MEAN_OVER_MEDIAN: Final = 2  # of squared normal errors, about
+MOVED_INTO: Final = 3  # times its usual rows. Amid a loss, such a value has got them from the others
+LEAST_MOVED: Final = 0.05  # of the rows, for that to rule its column out
+
+# ---- Ages: how a number grows (chain ladder)
+
+LEARNS_AGES_FOR: Final = 7  # looks, so that every weekday is among them
+IDLE_LOOKS: Final = 3  # in which a table that fills late may not change at all, as over a long weekend
+KEPT_ESTIMATES: Final = 9  # of each age's share
+LEAST_GROWTH: Final = 0.005  # of the final value. With less still to come, a value is final
+LARGEST_MATURITY: Final = 1000  # times the final value, for a number that falls to nearly nothing
+MATURITY_DEVIATIONS: Final = 4.5  # median absolute deviations, or 3 sd, to each end of a share's range
+GROWTH_SPREAD: Final = 0.5  # of the growth still to come: the least by which one estimate is taken to be off
+LEAST_TELLING: Final = 0.5  # of the final value. A younger value is judged, but not learned from
+LATE_ROWS_ASSUMED: Final = 1 / 3  # the share of a period's rows that may be late, where nothing shows how many are
+LATE_ROWS_MARGIN: Final = 1.5  # times the share that a load time shows to be late, as a day may have more
+
+# ---- Ages: how a profile drifts
+
+LEAST_DRIFT: Final = 0.005  # in a share
+LEAST_DRIFT_ODDS: Final = 1.25  # a factor on its odds
+DRIFT_DEVIATIONS: Final = 4  # sd beyond what late rows do by chance
+KEPT_DRIFTS: Final = 14  # looks
+DRIFTS_IN: Final = 1 / 3  # of those looks, for a signal to depend on age
+
+# ---- Ages: when periods and keys have settled
+
+KEPT_HABITS: Final = 28  # looks
+SETTLING_MARGIN: Final = 2  # times the oldest usual age of a change. From there on a column has settled
+TAIL_MARGIN: Final = 4  # times that again, up to which a column that changes for long may have stragglers
+STRAGGLERS: Final = 3  # periods, or keys
+STRAGGLER_SHARE: Final = 0.15  # of a period's rows
+USUAL_SIZE_MARGIN: Final = 5  # times the usual size of a look's changes. More is a rewrite at any age
+LEAST_MASS_CHANGE: Final = 0.4  # periods' worth of rows, below which that rule does not apply
+ALL_PERIODS: Final = 0.9  # the share of them in which a column changes that always does
+FILLING_STARTS_BY: Final = 0.4  # of the horizon
+USUAL_KEYS_MARGIN: Final = 3  # times the most keys that have changed at one look
+LEAST_CHANGED_KEYS: Final = 0.02  # the share of the keys in which a column may always change
+FEW_KEYS: Final = 0.1  # the share of the keys whose change, in the first week, may be that of a weekday
+
+# ---- Ages: filling that stops
+
+FILLING_WEEKS: Final = 3  # of looks that are kept
+SHORT_GAIN: Final = 0.5  # of the expected gain
+STALL_EVIDENCE: Final = 8  # a log-likelihood ratio, so about one chance in 3,000
+FEW_STEPS: Final = 6  # with so many looks, the dispersion is taken to be twice what they show
+LEAST_DISPERSION_OF_UPDATES: Final = 0.15  # where only the periods that changed can be counted, and not the rows
 
 # ---- Series: what depends on the length of a period
 

@@ -1,7 +1,7 @@
 """Finds where a change sits: the one value of a column, or run of hours, that explains most of it."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Literal, NamedTuple
 
@@ -63,6 +63,8 @@ def find_segment(
         whole = _sum(list(parts.values()))
         if not whole.change or not whole.weight or (kind == "share" and whole.found < p.LEAST_FAULTY_ROWS):
             return SegmentSearch(whole, None, False)
+        if kind in ("rows", "sum") and _have_moved(parts.values(), whole):
+            continue
         if exact:
             noise = abs(whole.change) / max(sum(segment.rows for segment in totals.values()), 1)
         for value, part in _runs(parts) if dimension == HOURS else parts.items():
@@ -80,6 +82,12 @@ def find_segment(
     if not candidates:
         return SegmentSearch(whole, None, is_even=clearest < p.UNEVEN)
     return SegmentSearch(whole, _best(kind, candidates), is_even=False)
+
+
+def _have_moved(parts: Iterable[Contribution], whole: Contribution) -> bool:
+    """Whether some values have gained much amid a loss. Rows have then changed their value, as a young status does."""
+    gained = sum(part.change for part in parts if part.found > p.MOVED_INTO * part.expected >= 0)
+    return whole.change < 0 and gained > max(p.LEAST_MOVED * whole.found, p.CLEAR**2)
 
 
 def _least_explained(kind: AggregateKind, part: Contribution) -> float:

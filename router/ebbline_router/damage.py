@@ -42,6 +42,7 @@ EXCESSES = ("more", "higher", "repeats")
 IN_SOME_ROWS = ("flaw", "mix", "repeats")
 ABOUT_TWICE = 1.9  # It is under 2, so that a doubling counts although the baseline has moved a little.
 NEAR_TOTAL_LOSS = 0.75  # A loss of so much may leave a filtered child with nothing.
+WIDENED_BY = 7 * 86_400  # seconds by which a rewrite may spread on its way down, as through a rolling sum
 SAME_SIZE = 1.25  # at most this factor apart
 
 
@@ -53,6 +54,7 @@ class Damage(TypedDict):
     rows: NotRequired[int]  # at fault
     column: NotRequired[str]
     slices: NotRequired[list[str]]
+    between: NotRequired[list[float]]  # the start and end of the periods that were rewritten, in seconds since 1970
 
 
 class DatedDamage(NamedTuple):
@@ -74,10 +76,23 @@ def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime)
     overlaps = cause.start < effect.end and effect.start < cause.end
     if not (overlaps or cause.of_whole_table or effect.of_whole_table) or effect.kind not in CAN_CAUSE[cause.kind]:
         return False
+    if effect.kind == cause.kind == "restated" and not ("rows" in effect.damage and "rows" in cause.damage):
+        return _lies_within(cause.damage, effect)
+    if effect.kind == "restated" and "rows" not in effect.damage:  # Only a rewrite explains other values in old rows.
+        return False
     # The child lived with this flaw for a while, so a failure of another kind has another cause.
     if cause.kind in IN_SOME_ROWS and cause.kind != effect.kind and cause.first_end < effect_since:
         return False
     return _in_the_same_place(cause.damage, effect.damage) and _is_large_enough(cause.damage, effect.damage)
+
+
+def _lies_within(cause: Damage, effect: DatedDamage) -> bool:
+    """Return whether a rewrite is of about the same periods as its cause. A table with no time column may reach any."""
+    if "between" not in cause or "between" not in effect.damage:
+        return True
+    (start, end), (first, last) = cause["between"], effect.damage["between"]
+    leeway = WIDENED_BY + (effect.end - effect.start).total_seconds()  # Its periods may be longer.
+    return start < last and first < end and last - first <= ABOUT_TWICE * (end - start) + leeway
 
 
 def _in_the_same_place(cause: Damage, effect: Damage) -> bool:

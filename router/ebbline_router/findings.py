@@ -66,6 +66,7 @@ class Finding:
     location: str | None = None  # of a gate's candidate
     published: bool | None = None  # what a gate decided, where one did
     is_newest: bool = True
+    told_with: int | None = None  # the snapshot whose alert it belongs to, if that is not its own
     is_restatement: bool = False  # an earlier period that was measured before
     is_replay: bool = False  # later periods have been judged already
     source_down: bool = False

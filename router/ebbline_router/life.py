@@ -124,7 +124,7 @@ def _open(finding: Finding, now: datetime) -> IncidentRecord:
 
 
 def _alert_group(finding: Finding) -> str:
-    return f"snapshot {finding.snapshot_id}"
+    return f"snapshot {finding.told_with or finding.snapshot_id}"
 
 
 def _close(incident: IncidentRecord, ending: Ending, finding: Finding, now: datetime) -> IncidentRecord:

@@ -8,8 +8,8 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.watch.deviations import Deviations
 from ebbline_baselines.watch.signal_model import SignalModel
-from ebbline_baselines.watch.signals import FLAWS, SignalCounts, Signals
-from ebbline_baselines.watch.terms import Shift
+from ebbline_baselines.watch.signals import SignalCounts, Signals
+from ebbline_baselines.watch.terms import FLAWS, Shift
 
 
 def explain(model: SignalModel, deviations: Deviations, counts: SignalCounts, volume: float) -> list[Shift]:

@@ -1,7 +1,7 @@
 """The table detector, which judges all of a table's signals in each period from earlier periods alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
@@ -14,12 +14,13 @@ from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind, occasion
 from ebbline_baselines.periods import HOURS_A_DAY
 from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import STATE_VERSION, DetectorSpec, FeedbackLabel
+from ebbline_baselines.watch.ageing import of_subjects, youth_explains
 from ebbline_baselines.watch.contributors import explain
 from ebbline_baselines.watch.deviations import Deviations, measure, with_sizes
 from ebbline_baselines.watch.faults import SignalFaults
 from ebbline_baselines.watch.signal_model import SignalForecast, SignalModel
 from ebbline_baselines.watch.signals import SignalCounts, Signals, signals_of
-from ebbline_baselines.watch.terms import TableDetection, TableProfile
+from ebbline_baselines.watch.terms import SignalSubject, TableDetection, TableProfile, Youth
 from ebbline_baselines.watch.verdicts import SignalVerdict, TableFeedback, verdict_on_signals
 
 
@@ -28,6 +29,8 @@ class ProfiledPeriod(NamedTuple):
     profile: TableProfile
     verdict: TableFeedback | None = None
     is_held: bool = False  # by a gate, or for a fault that needs a verdict
+    is_of_other_age: bool = False  # than the period that is judged, so what depends on age is left out
+    youth: Youth | None = None
 
 
 class TableObservation(NamedTuple):
@@ -37,20 +40,26 @@ class TableObservation(NamedTuple):
     counts: SignalCounts
     verdict: TableFeedback | None = None
     is_held: bool = False
+    youth: Youth | None = None
 
 
 def survey(
-    periods: Sequence[ProfiledPeriod], spec: DetectorSpec, guarded_from: int | None = None
+    periods: Sequence[ProfiledPeriod],
+    spec: DetectorSpec,
+    guarded_from: int | None = None,
+    late: Collection[SignalSubject] = (),
 ) -> list[TableDetection]:
     """Return a detection for each period. `spec.effect.relative` is the share of the rows that a change must concern.
 
-    From the period `guarded_from` on, only a verdict moves the baseline to a new level.
+    From the period `guarded_from` on, only a verdict moves the baseline to a new level. `late` is what depends on age.
     """
     signals, counts = signals_of([period.profile for period in periods])
-    observations = (
-        TableObservation(period.number, of_period, period.verdict, period.is_held)
-        for period, of_period in zip(periods, counts, strict=True)
-    )
+    is_ageless = ~of_subjects(signals, late) if late else True
+    observations = []
+    for period, of_period in zip(periods, counts, strict=True):
+        if period.is_of_other_age:
+            of_period = of_period._replace(amount=of_period.amount * is_ageless, base=of_period.base * is_ageless)
+        observations.append(TableObservation(period.number, of_period, period.verdict, period.is_held, period.youth))
     detector = TableDetector(spec, math.inf if guarded_from is None else guarded_from)
     return list(detect(detector, TableState(signals, spec), observations))
 
@@ -95,6 +104,12 @@ class TableDetector:
         is_kept_out = verdict.label is FeedbackLabel.SKIP or (observed.is_held and verdict.label is FeedbackLabel.NONE)
         if is_kept_out and state.history < p.LEARNS_FOR:
             return TableDetection(state.history, [])
+
+        if observed.youth and deviations.fired.any():
+            is_explained = youth_explains(signals, deviations, observed.youth)
+            if not (deviations.fired & ~is_explained).any():
+                return TableDetection(state.history, explain(state.model, deviations, counts, 1), too_young=True)
+            deviations = deviations._replace(strength=deviations.strength * ~is_explained)
 
         deviations = self._with_lasting_faults(state, forecast, counts, deviations)
         fired = deviations.fired

@@ -10,11 +10,9 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
 from ebbline_baselines.periods import HOURS_A_DAY
-from ebbline_baselines.watch.terms import ColumnProfile, ColumnScale, Signal, TableProfile, Value
+from ebbline_baselines.watch.terms import FLAWS, ColumnProfile, ColumnScale, Signal, TableProfile, Value
 
 K = TypeVar("K")
-# Only their rise is a fault, and time alone does not make them normal.
-FLAWS = frozenset({"null", "default", "unreadable", "padded", "negative", "repeats", "repeated", "copy"})
 KINDS = ("flaw", "value", "hours", "level", "shape", "in segment")
 
 

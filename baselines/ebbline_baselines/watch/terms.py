@@ -4,7 +4,10 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 Value = str | int  # of a column that has few
 ColumnScale = Literal["number", "text", "lag", "other"]  # a lag is a time, as seconds from the row's own
+SignalSubject = tuple[str, str]  # a column, or what else a signal is of; and the flaw that it counts, if any
 EXACT_LENGTHS = 40  # longer texts are counted by doublings
+# Only their rise is a fault, and time alone does not make them normal.
+FLAWS = frozenset({"null", "default", "unreadable", "padded", "negative", "repeats", "repeated", "copy"})
 
 
 class ColumnProfile(TypedDict):
@@ -36,6 +39,11 @@ class TableProfile(TypedDict):
     one_in: NotRequired[int]  # where it counts only a sample of the rows
 
 
+def filled_rows(profile: TableProfile, name: str) -> int:
+    traits = profile["columns"][name]["traits"]
+    return profile["rows"] - traits.get("null", 0) - traits.get("unreadable", 0)
+
+
 class Signal(NamedTuple):
     """One number that is followed from period to period: a share of the rows, or a `level`."""
 
@@ -44,6 +52,18 @@ class Signal(NamedTuple):
     of: Value | None = None  # the value, or the least size
     segment: tuple[str, Value] | None = None
     hours: tuple[int, int] | None = None
+
+
+def subject_of(signal: Signal) -> SignalSubject:
+    """Return what a signal is about. A column's flaws are apart from each other, and from its sizes and values."""
+    return signal.column or signal.what, signal.what if signal.what in FLAWS else ""
+
+
+class Youth(NamedTuple):
+    """What may still be to come in a period, while it is not known how its table fills."""
+
+    columns: frozenset[str]  # with "hours" for the rows' own times
+    most_rows: float  # the share of the rows that may yet come or change
 
 
 class Shift(NamedTuple):
@@ -57,7 +77,7 @@ class Shift(NamedTuple):
     is_new: bool = False  # it had never been above zero
     leads: bool = False  # it is its column's top contributor
     scale: ColumnScale = "other"
-    replaces: Value | None = None  # a value that has gone as this one came
+    replaces: Value | None = None  # a value that has gone as this one came, or a key that came as this one went
     clearest_in: tuple[str, Value] | None = None  # the segment in which it fired, where it stands for that signal
     factor: float | None = None  # by which a number's typical size has changed, where that is clearest
 
@@ -73,6 +93,7 @@ class TableDetection(NamedTuple):
     in_doubt: bool = False  # that day may explain all its shifts
     inconclusive: bool = False  # it has too few rows to show that a lasting fault has ended
     outdates_verdict: bool = False  # it is no longer as it was when it got its verdict
+    too_young: bool = False  # its youth may explain all its shifts
 
     @property
     def fired(self) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.terms import FeedbackLabel
-from ebbline_baselines.watch.signals import FLAWS, Signals
-from ebbline_baselines.watch.terms import Shift, Signal
+from ebbline_baselines.watch.signals import Signals
+from ebbline_baselines.watch.terms import Shift, subject_of
 
 
 class TableFeedback(NamedTuple):
@@ -59,9 +59,9 @@ def _covered(feedback: TableFeedback, signals: Signals, value: Floats, fired: Fl
         return np.zeros(len(value), bool)
     if len(feedback.shifts) >= p.MOST_SHIFTS:  # The list was cut, so nothing can be told to be new.
         return np.ones(len(value), bool)
-    subjects = {_subject(shift.signal) for shift in feedback.shifts}
-    later = {_subject(signals.names[place]) for place in np.flatnonzero(fired).tolist()} - subjects
-    return np.array([_subject(signal) not in later for signal in signals.names])
+    subjects = {subject_of(shift.signal) for shift in feedback.shifts}
+    later = {subject_of(signals.names[place]) for place in np.flatnonzero(fired).tolist()} - subjects
+    return np.array([subject_of(signal) not in later for signal in signals.names])
 
 
 def _is_as_it_was(shift: Shift, value: float) -> bool:
@@ -69,8 +69,3 @@ def _is_as_it_was(shift: Shift, value: float) -> bool:
     if is_level and shift.signal.segment and not shift.leads:  # A small segment's level moves with one row.
         return True
     return abs(value - shift.value) <= (p.SAME_LEVEL if is_level else p.SAME_SHARE * abs(shift.value - shift.expected))
-
-
-def _subject(signal: Signal) -> tuple[str, str]:
-    """Return what a signal is about. A column's flaws are apart from each other, and from its sizes and values."""
-    return signal.column or signal.what, signal.what if signal.what in FLAWS else ""

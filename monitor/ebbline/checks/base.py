@@ -56,6 +56,7 @@ class Check(CheckKeys):
     takes_pushes: ClassVar[bool] = False
     is_reported: ClassVar[bool] = False  # another tool makes it, so `run` and gates leave it alone
     may_lack_value: ClassVar[bool] = False  # its readings need no value, and its series then holds a stand-in
+    names_its_fault: ClassVar[bool] = False  # so its failure is left out of the diagnosis, which only guesses
     reads_value_alone: ClassVar[bool] = False  # `judge` needs no details, so it can judge a stored series
     refused_keys: ClassVar[dict[str, str]] = {}  # the common keys that it does not take, each with its error
     # For a check that compares each reading with the last good one: the detail to keep, and get back as evidence.

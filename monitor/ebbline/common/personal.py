@@ -75,8 +75,9 @@ def personal_values_in(text: str) -> list[str]:
 
 
 def is_redacted(column: str, redacted: Collection[str]) -> bool:
-    """Say whether `redacted`, which holds normalised names, has the column or the struct that it belongs to."""
-    return name_key(column) in redacted or name_key(column.partition(".")[0]) in redacted
+    """Say whether `redacted`, which holds normalised names, has the column or a struct that it belongs to."""
+    parts = column.split(".")
+    return any(name_key(".".join(parts[:depth])) in redacted for depth in range(1, len(parts) + 1))
 
 
 def is_private(column: str, redacted: Collection[str]) -> bool:

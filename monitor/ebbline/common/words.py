@@ -34,6 +34,13 @@ def number(value: Decimal | float | int) -> str:
     return f"{exact.quantize(Decimal(1).scaleb(min(exact.adjusted() - 5, 0))).normalize():,f}"
 
 
+def numbers_apart(before: float, after: float) -> tuple[str, str]:
+    """Write two totals to the cent, or with as many more digits as it takes to tell them apart."""
+    places = next((n for n in range(2, 13) if round(before, n) != round(after, n)), 2)
+    places = 0 if float(before).is_integer() and float(after).is_integer() else places
+    return f"{before:,.{places}f}", f"{after:,.{places}f}"
+
+
 def about(value: float) -> str:
     """Write an estimate to three digits, or to four from 1,000 on."""
     return number(float(f"{value:.3g}")) if abs(value) < 1000 else number(Decimal(f"{value:.4g}"))

@@ -60,6 +60,7 @@ class Inference(NamedTuple):
     is_final: bool  # otherwise the table was too young or too still to tell
     problem_code: ReasonCode | None = None
     problem: str | None = None
+    edition: int | None = None  # of the template
 
 
 class Unlisted(NamedTuple):

@@ -30,7 +30,10 @@ STANDARD_MARKER = Layer(STANDARD, {})  # stands for the standard template, whose
 
 @dataclass
 class Stack:
-    """The result of several layers. A later one wins, checks merge by name and then by key, and `null` removes one."""
+    """The result of several layers. A later one wins, checks merge by name and then by key, and `null` removes one.
+
+    A check's `ignore` is the exception: each layer adds to it.
+    """
 
     keys: Keys = field(default_factory=dict)
     checks: dict[str, Keys] = field(default_factory=dict)
@@ -57,6 +60,9 @@ class Stack:
             before = {}
             self.origins["checks", name] = layer
         self.checks[name] = before | check
+        if before.get("ignore") and check.get("ignore"):
+            columns = [*listed(before["ignore"]), *listed(check["ignore"])]
+            self.checks[name]["ignore"] = list(dict.fromkeys(map(str, columns)))
         self.origins |= {("checks", name, key): layer for key in check}
 
     @property

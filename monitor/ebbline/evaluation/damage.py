@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from ebbline.common.errors import ReasonCode
+from ebbline.common.readings import Reading
 from ebbline.common.words import name_key
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.store.observations import values_by_slice
 from ebbline.store.record_table import Db
-from ebbline_baselines.watch.signals import FLAWS
-from ebbline_baselines.watch.terms import Shift, TableDetection
+from ebbline_baselines.watch.terms import FLAWS, Shift, TableDetection
 from ebbline_router.damage import Damage, DamageKind
 
 NOTHING_NEW: set[ReasonCode] = {
@@ -24,6 +24,7 @@ NOTHING_NEW: set[ReasonCode] = {
 }
 KINDS: dict[ReasonCode, DamageKind] = {
     "late": "late",
+    "stopped_filling": "late",
     "publication_stale": "late",  # what is downstream may not read through the gate at all
     "schema_changed": "schema",
     "wrong_type": "flaw",
@@ -80,6 +81,8 @@ def _of_outcome(
     is_empty = code == "no_rows" and not (measured.check.where and evaluation.row_counts.get(judged.period))
     if code in NOTHING_NEW or is_empty:
         yield ABSENT
+    elif code == "restated":
+        yield from _of_rewrite(evaluation, reading)
     elif code in KINDS:
         yield Damage(kind=KINDS[code])
     elif isinstance(outcome.evidence, TableDetection):
@@ -92,6 +95,18 @@ def _of_outcome(
         yield _of_number(measured, outcome, usual)
     if "stopped_build" in reading.details:
         yield WITHHELD
+
+
+def _of_rewrite(evaluation: Evaluation, reading: Reading) -> Iterator[Damage]:
+    damage = Damage(kind="restated")
+    if rows := reading.count("gained") + reading.count("lost"):
+        damage["rows"] = rows
+    if "between" in reading.details:
+        first, last = reading.detail("between", list[int])
+        damage["between"] = [evaluation.dataset.starts(period).timestamp() for period in (first, last + 1)]
+    yield damage
+    if "stalls" in reading.details:
+        yield Damage(kind="late")
 
 
 def _of_shift(shift: Shift, rows: int) -> Damage:
@@ -112,8 +127,6 @@ def _of_number(measured: MeasuredCheck, outcome: Outcome, usual: float | None) -
     value = float(reading.value or 0)
     stated = judgement.details.get("effect")
     effect = float(stated) if isinstance(stated, int | float) else 0.0
-    if judgement.code == "restated":
-        return Damage(kind="restated", rows=round(abs(effect)))
     if judgement.code in ("incomplete", "missing_slices"):
         return Damage(kind="fewer", size=1 - value)
     if check.metric.kind == "bad_rows" or check.family == "uniqueness":

@@ -8,12 +8,12 @@ from ebbline.checks.metrics.causes import find_cause
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Cause, ReadingKey
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline.evaluation.peers import peers_of
 
 # Each search costs queries of its own, so only so many of a check's failures get one, the newest first.
 FAILURES_WITH_ROWS = 3
 PERIODS_WITH_CAUSES, SLICES_WITH_CAUSES = 100, 3  # the latter in each period
 SUBJECTS_SEARCHED = 3  # of one failure
-LIKE_PERIODS = 4  # that a failure is compared with
 log = logging.getLogger(__name__)
 
 
@@ -53,35 +53,16 @@ def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey
         subjects = measured.check.subjects(scope, key[0], outcome.reading, outcome.evidence)
     except Unmeasurable:
         return []
-    like_periods, causes = _like_periods(evaluation, measured, key), []
+    peers, causes = peers_of(evaluation, measured, key), []
     for index, subject in enumerate(subjects):
         if outcome.reading.value is not None and subject.cause["what"] in ("rows", "value") and not subject.against:
             subject.cause["value"] = float(outcome.reading.value)
             subject.cause["expected"] = outcome.judgement.expected
         try:
-            cause = find_cause(scope, key, subject, like_periods, searching=index < SUBJECTS_SEARCHED)
+            cause = find_cause(scope, key, subject, peers, searching=index < SUBJECTS_SEARCHED)
         except Unmeasurable as error:
             log.info("a cause could not be looked for", extra={"cause": str(error)})
             cause = None if subject.only_with_place else subject.cause
         if cause:
             causes.append(cause)
     return causes
-
-
-def _like_periods(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -> list[int]:
-    """Return the last periods at the same time of the week that did not fail, or else the last of any kind."""
-    if not evaluation.dataset.time:
-        return []
-    period, name = key
-    first, held = measured.history.first, measured.history.held
-    failing = set(measured.failing())
-
-    def is_healthy(earlier: int) -> bool:
-        return (earlier, name) not in failing and (name, earlier) not in held and (first is None or earlier >= first)
-
-    def last_healthy(step: int) -> list[int]:
-        earlier = (period - step * back for back in range(1, 2 * LIKE_PERIODS))
-        return list(filter(is_healthy, earlier))[:LIKE_PERIODS]
-
-    same_weekday = last_healthy(evaluation.dataset.period.per_week)
-    return same_weekday if len(same_weekday) > 1 else last_healthy(1)

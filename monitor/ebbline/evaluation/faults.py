@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import cast
 
+from ebbline.checks.metrics.past.findings import Reach, Rewrite
 from ebbline.checks.types.not_null import IN_COLUMN
 from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
@@ -28,7 +30,7 @@ def faults_in(result: StoredResult) -> list[Fault]:
         return [Fault(result.slice, code, empty=code in EMPTY, failing=False)]
     if isinstance(detection := unpack(result.evidence or {}), TableDetection):
         return list(_signal_faults(result.slice, detection.shifts))
-    return [_value_fault(result), *_column_faults(result)]
+    return [_value_fault(result), *_column_faults(result), *_past_faults(result)]
 
 
 def _value_fault(result: StoredResult) -> Fault:
@@ -60,6 +62,18 @@ def _column_faults(result: StoredResult) -> Iterator[Fault]:
     for name, rows in (result.details or {}).items() if result.state == "fail" else ():
         if name.startswith(IN_COLUMN) and isinstance(rows, int) and rows >= A_GOOD_PART * (result.numerator or 0):
             yield Fault(result.slice, name)
+
+
+def _past_faults(result: StoredResult) -> Iterator[Fault]:
+    """Yield a fault for each column that was rewritten. Where periods are read in turn, more of them are no news."""
+    details = result.details or {}
+    reach = cast(Reach | None, details.get("reach"))
+    is_in_turn = reach is not None and reach["key"] is None and reach["compared"] < reach["of"]
+    for rewrite in cast(list[Rewrite], details.get("rewrites", ())):
+        if rewrite["figure"] != "rows":
+            yield Fault(result.slice, f"rewritten {rewrite['column']}", None if is_in_turn else rewrite["count"])
+    if "stalls" in details:
+        yield Fault(result.slice, "stopped_filling")
 
 
 def _signal_faults(slice_key: str, shifts: Iterable[Shift]) -> Iterator[Fault]:

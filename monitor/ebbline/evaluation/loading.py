@@ -1,18 +1,24 @@
 """Starts an evaluation, and loads as much of each check's history as it needs in memory."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 
+from ebbline.checks.rules.base import LearnedBand, LearnedProfile
+from ebbline.common.projections import grouped
 from ebbline.common.readings import Reading, Readings
 from ebbline.config.model import Config
+from ebbline.evaluation.ageing import Ageing
 from ebbline.evaluation.evidence import unpack
 from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline.evaluation.versions import definitions_of
 from ebbline.store import tables as t
 from ebbline.store.history import History
 from ebbline.store.incidents import lasting_failures
-from ebbline.store.observations import load_before_holds, load_outlines, load_signs_of_life, load_values
+from ebbline.store.memories import load_memories
+from ebbline.store.observations import load_before_holds, load_earlier, load_outlines, load_signs_of_life, load_values
 from ebbline.store.record_table import Between, Db
 from ebbline_baselines.watch.terms import TableDetection
 
@@ -22,12 +28,14 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
     dataset, histories = config.dataset(name), load_outlines(db, name)
     closed = dataset.newest_period(now)
     evaluation = Evaluation(name, dataset, now, closed if period is None else period, tuple(dataset.consumers))
-    checks = dataset.measured_checks
+    checks, has_run = dataset.measured_checks, any(history.metric_id for history in histories.values())
     failing_since = lasting_failures(db, name) if any(check.learns for check in checks.values()) else {}
     compares = any(check.compares_with_accepted for check in checks.values())
     accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)} if compares else {}
     for key, check in checks.items():
         digest = dataset.metric_digests[key]
+        if has_run and digest not in histories and (earlier := _earlier_history(db, evaluation, key, histories)):
+            histories[digest] = earlier
         measured = MeasuredCheck(key, check, digest, histories[digest], accepted.get(key))
         if key in failing_since:
             measured.failing_since = dataset.period_at(failing_since[key])
@@ -35,6 +43,32 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
             measured.history.watched_from = closed
         evaluation.checks.append(measured)
     return evaluation
+
+
+def _earlier_history(db: Db, evaluation: Evaluation, check: str, histories: Mapping[str, History]) -> History | None:
+    """Return the history of a check's last version, if its metric can go on from it and no other check has it."""
+    dataset = evaluation.dataset
+    version = t.rule_versions.last(db, dataset=evaluation.name, check=check)
+    if not version or not dataset.checks[check].metric.goes_on_from(version.definition):
+        return None
+    if version.definition["dataset"] != definitions_of(dataset, {check: dataset.checks[check]})[check]["dataset"]:
+        return None
+    unused = (history for digest, history in histories.items() if digest not in dataset.metric_digests.values())
+    return next((history for history in unused if history.metric_id == version.metric_id), None)
+
+
+def load_memory(db: Db, evaluation: Evaluation) -> None:
+    """Load what the checks have learned of how the table changes."""
+
+    def has_ages(measured: MeasuredCheck) -> bool:
+        is_followed = isinstance(measured.check.baseline, LearnedBand | LearnedProfile)
+        return is_followed and bool(evaluation.dataset.time) and not measured.check.metric.describes_now
+
+    checks = [measured for measured in evaluation.checks if has_ages(measured) or measured.check.metric.kind == "past"]
+    memories = load_memories(db, evaluation.name, {measured.name: measured.digest for measured in checks})
+    for measured in checks:
+        measured.memory = memories.get(measured.name)
+        measured.ageing = Ageing.from_memory(measured.memory) if has_ages(measured) else None
 
 
 def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from_cache: bool) -> None:
@@ -73,6 +107,15 @@ def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from
         if metric.kind == "profile":
             load_before_holds(db, measured.history, metric.reach(dataset))
             _load_judged_shifts(db, measured.history)
+
+    # A profile is compared with those of the same age. Of a number, only how it has just grown is needed.
+    ageing = (measured for measured in evaluation.checks if measured.ageing)
+    for first, checks in grouped(ageing, _first_with_ages).items():
+        load_earlier(db, [measured.history for measured in checks], first)
+
+
+def _first_with_ages(measured: MeasuredCheck) -> int:
+    return (measured.history.loaded_from or 0) if measured.needs_whole_history else measured.span.first
 
 
 def _load_judged_shifts(db: Db, history: History) -> None:

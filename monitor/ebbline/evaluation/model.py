@@ -11,9 +11,10 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import MetricState, Scope
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.readings import Reading, ReadingKey, Readings
+from ebbline.common.readings import Details, Reading, ReadingKey, Readings
 from ebbline.common.secrets import scrub
 from ebbline.config.model import Dataset
+from ebbline.evaluation.ageing import Ageing
 from ebbline.sources.engines.base import QueryCost
 from ebbline.sources.scanner import Span
 from ebbline.store.history import History, SeriesPeriod
@@ -47,16 +48,21 @@ class MeasuredCheck:
     history: History = field(default_factory=History)  # shared by the checks that have the same metric
     accepted: Accepted | None = None  # what its rule compares with
     failing_since: int | None = None  # the first period of its open incident
+    memory: Details | None = None  # what it has learned of how its table changes, as it is stored
+    ageing: Ageing | None = None  # the same, for a check that learns from periods
     only_for: str | None = None  # a consumer
 
     span: Span = NO_PERIODS  # the periods to read
     recent: Span = NO_PERIODS  # those of them that may be judged
+    followed_from: int | None = None  # periods from here on are read again and learned, though they are not recent
 
     scope: Scope | None = None  # where it was read; None if no table was opened for it
     readings: Readings = field(default_factory=dict)
     error: Unmeasurable | None = None
     was_crowded: bool = False  # it has too many slices to read their history in one scan
     is_recalled: bool = False  # its readings come from the store, and not from a scan
+
+    new_memory: Details | None = None  # to be stored
 
     periods: set[int] = field(default_factory=set)  # to be judged
     revisited: set[int] = field(default_factory=set)  # those of them that were measured before
@@ -85,7 +91,11 @@ class MeasuredCheck:
         return self.check.learns and not isinstance(self.check.baseline, LearnedBand)
 
     def metric_state(self) -> MetricState:
-        return MetricState(self.history.model, self.accepted, len(self.history.new_normals()))
+        history = self.history
+        verdicts = {judged.value: judged.label for judged in history.verdicts.values()}
+        return MetricState(
+            history.model, self.accepted, len(history.new_normals()), self.memory, verdicts, history.last
+        )
 
     def verdict_stands(self, key: ReadingKey) -> bool:
         """Whether a period that has a verdict is still as it was when it got it."""
@@ -136,6 +146,7 @@ class Evaluation:
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
     left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
     row_counts: dict[int, int] = field(default_factory=dict)  # by period
+    bad_periods: set[int] = field(default_factory=set)  # that have failed, and so may be repaired
     costs: list[QueryCost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
 
@@ -154,6 +165,11 @@ class Evaluation:
     @property
     def learned_checks(self) -> list[MeasuredCheck]:
         return [measured for measured in self.checks if measured.check.learns]
+
+    @property
+    def closed(self) -> int:
+        """The newest period that has closed, whose age is 0."""
+        return self.dataset.newest_period(self.now)
 
     @property
     def first_revisited(self) -> int:

@@ -9,13 +9,14 @@ from typing import ClassVar
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import LearnedBand, LearnedDistribution, LearnedProfile
 from ebbline.common.readings import Reading, ReadingKey, Readings
+from ebbline.evaluation.detection.distributions import detect_distribution
 from ebbline.evaluation.detection.holds import hold_faults
-from ebbline.evaluation.detection.profiles import detect_distribution, detect_table
+from ebbline.evaluation.detection.profiles import detect_table
 from ebbline.evaluation.detection.series_loading import detect_series
 from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.judging import judge
-from ebbline.evaluation.loading import load_history, load_pushes, start_evaluation
+from ebbline.evaluation.loading import load_history, load_memory, load_pushes, start_evaluation
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome, contained
 from ebbline.evaluation.scanning import note_sources, observe, scan
 from ebbline.sources.session import SourceSession
@@ -58,10 +59,12 @@ class Pipeline:
         with self.context.store.read() as db:
             self.evaluation = start_evaluation(db, self.context.config, self.name, self.now, self.period)
             self.plan(db)
+            load_memory(db, self.evaluation)
             self.load(db)
         self.read()
         self.fill_gaps()
         self.choose_periods()
+        self.learn_ages()
         self.observe()
         self.judge_fixed()
         self.explain(self.evaluation.fixed_checks)
@@ -100,6 +103,12 @@ class Pipeline:
         """Set the periods that each check judges."""
         for measured in self.evaluation.checks:
             measured.periods = {self.evaluation.newest}
+
+    def learn_ages(self) -> None:
+        """Learn how periods change as they age. Only a scheduled run looks regularly enough for that."""
+        for measured in self.evaluation.checks:
+            if measured.ageing:
+                measured.ageing.doubt = None
 
     def observe(self) -> None:
         """Enter the readings in the histories, in memory."""

@@ -40,6 +40,8 @@ def scan(
             with contained(measured):
                 measured.readings = measured.check.metric.measure(measured.scope)
             measured.history.model = measured.scope.state.model
+            if measured.scope.state.memory is not measured.memory and not measured.error:
+                measured.new_memory = measured.scope.state.memory
     return dict(scanner.row_counts)
 
 
@@ -61,6 +63,7 @@ def scope_of(evaluation: Evaluation, measured: MeasuredCheck, scanner: Scanner, 
         profiles=[history.profiles[place] for place in sorted(history.profiles)],
         redacted=evaluation.dataset.redacted,
         may_lack_slices=measured.was_crowded,
+        bad_periods=evaluation.bad_periods,
         state=measured.metric_state(),
     )
 

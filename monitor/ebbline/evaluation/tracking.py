@@ -1,11 +1,10 @@
 """Turns an evaluation's results into findings, and stores what the router makes of them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, zip_longest
-from operator import attrgetter
 
 from ebbline.checks.base import Check
 from ebbline.common.errors import SourceDown
@@ -35,6 +34,7 @@ def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
         for measured in evaluation.checks
         for (outcome_period, _), outcome in measured.outcomes.items()
         if measured.digest and outcome_period == period
+        if not (measured.check.names_its_fault and outcome.judgement.state == "fail")
     ]
     states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
     if period == evaluation.newest:
@@ -74,7 +74,10 @@ def track_incidents(
         troubled = {entry.measured.name for entry in judged if not _passes(entry)}
         judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
-    for period, entries in groupby(sorted(judged, key=attrgetter("period")), attrgetter("period")):
+    # One rewrite may reach settled periods and recent ones alike, and is one alert.
+    is_rewrite = any(result.reason_code == "restated" for entry in judged for result in entry.results)
+    turn_of = partial(_turn, {entry.measured.name for entry in judged if _fails_anew(entry)})
+    for (_, period), entries in groupby(sorted(judged, key=turn_of), turn_of):
         changes: list[tuple[IncidentRecord | None, IncidentRecord]] = []
         for entry in entries:
             key = entry.measured.name, entry.consumer
@@ -83,12 +86,24 @@ def track_incidents(
             finding = _finding(config, evaluation, entry, snapshots[period], versions[entry.measured.name])
             damage = damage_of(db, evaluation, entry, is_held=published is False)
             finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
+            if is_rewrite and finding.is_restatement:
+                finding = replace(finding, told_with=snapshots[evaluation.newest].id)
             before = incidents.pop(key, [])
             changes += zip_longest(before, follow(before, finding, partial(read_faults, db), evaluation.now))
         for incident in save_all(db, changes):
             incidents[incident.check, incident.consumer].append(incident)
     if published is None and not evaluation.is_untroubled:
         save_all(db, [(i, still_bad_at(i, evaluation.now)) for i in open_or_unrepaired(db, evaluation.name)])
+
+
+def _fails_anew(judged: JudgedPeriod) -> bool:
+    return judged.period not in judged.measured.revisited and any(each.state == "fail" for each in judged.results)
+
+
+def _turn(failing: Collection[str], judged: JudgedPeriod) -> tuple[bool, int]:
+    """Take the periods in order. But a repair comes last where a new period fails, so as to announce no recovery."""
+    is_repair = judged.period in judged.measured.revisited and _passes(judged)
+    return is_repair and judged.measured.name in failing, judged.period
 
 
 def _load_incidents(db: Db, evaluation: Evaluation, periods: set[int]) -> dict[tuple[str, str], list[IncidentRecord]]:

@@ -21,6 +21,7 @@ from ebbline.sources.times import TimeColumn
 
 JsonScalar = str | int | None  # a value as JSON holds it
 JSON_NUMBER = r"-?(0|[1-9][0-9]{0,27})([.][0-9]+)?"
+MEMBER_KEY = re.compile(r"[\w$@#:/ -]{1,64}")  # Other characters would need escaping in a path.
 JSON_SAMPLE = 200  # the values from which a JSON field's type is inferred
 
 
@@ -41,16 +42,24 @@ class Table:
         if name in self._by_name:
             return self._by_name[name]
         alike = [column for column in self.columns if name_key(column.name) == name_key(name)]
-        if not alike and re.fullmatch(r"[\w -]+(\.[\w -]+)+", name):
-            head, *path = name.split(".")
-            if (parent := self.find(head)) and (member := self._member(parent, path)):
-                return self._by_name.setdefault(name, replace(member, name=name))
+        head, *path = name.split(".")
+        if not alike and path and all(map(MEMBER_KEY.fullmatch, path)) and (parent := self.find(head)):
+            return self.follow(parent, f"{parent.name}.{'.'.join(path)}", alias=name)
         return alike[0] if len(alike) == 1 else None
 
-    def _member(self, parent: Column, path: Sequence[str]) -> Column | None:
+    def follow(self, parent: Column, name: str, is_number: bool | None = None, alias: str = "") -> Column | None:
+        """Make a column of a field inside another. `is_number` spares a JSON field the query that finds its type."""
+        if any(column.name == name for column in self.columns):
+            return None
+        path = name.removeprefix(f"{parent.name}.").split(".")
+        if not (member := self._member(parent, path, is_number)):
+            return None
+        return self._by_name.setdefault(alias or name, replace(member, name=alias or name))
+
+    def _member(self, parent: Column, path: Sequence[str], is_number: bool | None) -> Column | None:
         """Read a field of a struct, or of JSON, as a column."""
         if parent.type.form != "struct":
-            return self._json_member(parent, path) if parent.is_json or parent.kind == "string" else None
+            return self._json_member(parent, path, is_number) if parent.is_json or parent.kind == "string" else None
         stored = self.sql.clause("member", parent.stored, self.sql.quote(path[0]))
         try:
             (described,) = self.engine.describe(f"(SELECT {stored} AS member FROM {self.relation}) AS members", None)
@@ -59,19 +68,23 @@ class Table:
                 raise
             return None
         member = self.engine.column(path[0], described.native, stored=stored)
-        return self._member(member, path[1:]) if path[1:] else member
+        return self._member(member, path[1:], is_number) if path[1:] else member
 
-    def _json_member(self, parent: Column, path: Sequence[str]) -> Column | None:
+    def _json_member(self, parent: Column, path: Sequence[str], has_numbers: bool | None) -> Column | None:
         """Read a field of JSON, which has no schema, with the type that most of its first values have."""
         sql, engine = self.sql, self.engine
         steps = (f".{key}" if key.isidentifier() else sql.clause("json_key", key) for key in path)
         text = sql("json_member", parent.value, sql.literal((sql.json_root + "".join(steps)).removeprefix(".")))
-        sample = engine.limited(f"SELECT {text} AS member FROM {self.relation} WHERE {text} IS NOT NULL", JSON_SAMPLE)
-        count_numbers = f"COUNT(CASE WHEN {sql('matches', 'member', sql.literal(JSON_NUMBER))} THEN 1 END)"
-        ((values, numbers),) = engine.peek(f"SELECT COUNT(*), {count_numbers} FROM ({sample}) AS firsts")
-        if not values and not parent.is_json:
-            return None
-        if numbers <= values / 2:
+        if has_numbers is None:
+            firsts = engine.limited(
+                f"SELECT {text} AS member FROM {self.relation} WHERE {text} IS NOT NULL", JSON_SAMPLE
+            )
+            count_numbers = f"COUNT(CASE WHEN {sql('matches', 'member', sql.literal(JSON_NUMBER))} THEN 1 END)"
+            ((values, numbers),) = engine.peek(f"SELECT COUNT(*), {count_numbers} FROM ({firsts}) AS firsts")
+            if not values and not parent.is_json:
+                return None
+            has_numbers = numbers > values / 2
+        if not has_numbers:
             return engine.column(path[-1], "text", stored=text)
         is_number = sql("matches", text, sql.literal(JSON_NUMBER))
         number = engine.column(path[-1], "decimal", stored=f"(CASE WHEN {is_number} THEN {sql('decimal', text)} END)")

@@ -43,13 +43,17 @@ class History:
     distributions: dict[SeriesPeriod, DistributionObservation] = field(default_factory=dict)
     profiles: dict[SeriesPeriod, TableProfile] = field(default_factory=dict)
     loaded_from: int | None = None  # earlier values are in the store alone
+    # What a period looked like before it changed, by the last age at which it did so.
+    earlier: dict[SeriesPeriod, dict[int, Observation]] = field(default_factory=dict)
 
     held: set[SeriesPeriod] = field(default_factory=set)  # kept out of training
     verdicts: dict[SeriesPeriod, JudgedValue] = field(default_factory=dict)
     judged_shifts: dict[SeriesPeriod, Sequence[Shift]] = field(default_factory=dict)  # what a profile's verdict covers
+    grown_by: dict[SeriesPeriod, float] = field(default_factory=dict)  # as values do, since the age of its verdict
 
     # To be saved.
     changed: set[SeriesPeriod] = field(default_factory=set)
+    outgrown: list[tuple[SeriesPeriod, int]] = field(default_factory=list)  # new in `earlier`, with their ages
     fits: dict[str, list[StoredFit]] = field(default_factory=lambda: defaultdict(list))  # by slice
 
     def observation(self, place: SeriesPeriod) -> Observation:
@@ -77,6 +81,18 @@ class History:
             self.distributions[place] = observation
         elif isinstance(observation, ProfileObservation):
             self.profiles[place] = observation.profile
+
+    def keep_earlier(self, place: SeriesPeriod, age: int) -> None:
+        """Keep an observation that is about to be replaced, unless an earlier one of this age is kept."""
+        if age not in self.earlier.setdefault(place, {}):
+            self.earlier[place][age] = self.observation(place)
+            self.outgrown.append((place, age))
+
+    def at_age(self, place: SeriesPeriod, age: int) -> Observation:
+        """Return what a period looked like when it was first read at this age."""
+        kept = self.earlier.get(place, {})
+        until = min((until for until in kept if until >= age), default=None)
+        return self.observation(place) if until is None else kept[until]
 
     def hold(self, places: set[SeriesPeriod]) -> None:
         """Keep these values out of training until they are repaired or accepted."""
@@ -110,7 +126,8 @@ class History:
         judged, value = self.verdicts[place].value, self.values[place[0]].get(place[1])
         if judged is None or value is None:
             return judged == value
-        return math.isclose(value, judged, rel_tol=STILL_THE_SAME)
+        grown = judged * self.grown_by.get(place, 1)
+        return any(math.isclose(value, mark, rel_tol=STILL_THE_SAME) for mark in (judged, grown))
 
     def new_normals(self) -> list[SeriesPeriod]:
         """Return the places that got the verdict `new-normal`, in order."""

@@ -16,7 +16,7 @@ from ebbline.store import tables as t
 from ebbline.store.history import History, JudgedValue, SeriesPeriod
 from ebbline.store.incidents import ever_judged
 from ebbline.store.record_table import Between, Db, R, RecordTable, is_server
-from ebbline.store.records import Series, StoredFit, StoredMetric, StoredObservation
+from ebbline.store.records import EarlierObservation, Series, StoredFit, StoredMetric, StoredObservation
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableProfile
 from ebbline_router.incidents import NEW
@@ -35,7 +35,7 @@ _MARKED = t.observations.view.where(t.observations.c.held | t.observations.c.sha
 _PACKED = sa.literal_column("string_agg(int4send(period) || float8send(value), '')", sa.LargeBinary)
 
 
-def _decode(stored: StoredObservation) -> Observation:
+def _decode(stored: StoredObservation | EarlierObservation) -> Observation:
     if not stored.shape:
         return ScalarObservation(stored.value)
     if "parts" in stored.shape:
@@ -44,11 +44,11 @@ def _decode(stored: StoredObservation) -> Observation:
     return ProfileObservation(stored.value, cast(TableProfile, stored.shape))
 
 
-def _shape(history: History, place: SeriesPeriod) -> Details | None:
+def _shape(observation: Observation) -> Details | None:
     """Return what the store keeps of an observation beside its value."""
-    if distribution := history.distributions.get(place):
-        return {"parts": distribution.parts, "rows": distribution.rows}
-    return history.profiles.get(place)
+    if isinstance(observation, DistributionObservation):
+        return {"parts": observation.parts, "rows": observation.rows}
+    return observation.profile if isinstance(observation, ProfileObservation) else None
 
 
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
@@ -108,6 +108,14 @@ def _points(db: Db, wanted: Mapping[str, object]) -> Iterator[tuple[int, Iterabl
             yield series_id, map(itemgetter(1, 2), rows)
 
 
+def load_earlier(db: Db, histories: Iterable[History], first: int) -> None:
+    """Add what the periods from `first` on looked like before they changed."""
+    owners = {series_id: (history, name) for history in histories for name, series_id in history.series_ids.items()}
+    for stored in t.earlier_observations.find(db, series_id=owners.keys(), period=Between(first)) if owners else ():
+        history, name = owners[stored.series_id]
+        history.earlier.setdefault((name, stored.period), {})[stored.age] = _decode(stored)
+
+
 def load_before_holds(db: Db, history: History, most: int) -> None:
     """Add an earlier period for each that is held, so that a long fault does not push out all that was normal."""
     number, own = history.series_ids.get(""), t.observations.c
@@ -149,6 +157,12 @@ def values_by_slice(
 def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
     """Store the changes to these histories, which are by digest. The caller holds the dataset's lock."""
     stored = _metrics(db, dataset)  # read again, as a gate may have added a metric or a slice meanwhile
+    by_id = {history.metric_id: history for history in stored.values()}
+    for digest, history in histories.items():
+        if digest not in stored and history.metric_id in by_id:  # It has taken over the history of another identity.
+            metric = t.metrics.one(db, id=history.metric_id)
+            t.metrics.change(db, metric, metric._replace(digest=digest))
+            stored[digest] = by_id[history.metric_id]
     new = [StoredMetric(NEW, dataset, digest) for digest in histories if digest not in stored]
     for metric, metric_id in zip(new, t.metrics.add_all(db, new), strict=True):
         stored[metric.digest].metric_id = metric_id
@@ -169,6 +183,8 @@ def save_histories(db: Db, dataset: str, histories: dict[str, History]) -> None:
     for (history, name), series_id in zip(new_slices, series_ids, strict=True):
         history.series_ids[name] = series_id
     _put_in_parts(db, t.observations, chain.from_iterable(map(_changes, histories.values())), 50_000)
+    for history in histories.values():
+        _save_earlier(db, history)
     _put_in_parts(db, t.fits, chain.from_iterable(map(_new_fits, histories.values())), 500)
 
 
@@ -194,9 +210,21 @@ def _changes(history: History) -> Iterator[StoredObservation]:
     for place in sorted(history.changed):
         (name, period), held = place, place in history.held
         rows = history.rows[name].get(period) if history.rows else None
-        yield StoredObservation(
-            history.series_ids[name], period, history.values[name][period], held, _shape(history, place), rows
-        )
+        has_shape = place in history.profiles or place in history.distributions
+        shape = _shape(history.observation(place)) if has_shape else None
+        yield StoredObservation(history.series_ids[name], period, history.values[name][period], held, shape, rows)
+
+
+def _save_earlier(db: Db, history: History) -> None:
+    """Store the observations that have been replaced, and delete those that are too old to be loaded again."""
+    records = []
+    for (name, period), age in history.outgrown:
+        before = history.earlier[name, period][age]
+        records.append(EarlierObservation(history.series_ids[name], period, age, before.value, _shape(before)))
+    if records:
+        t.earlier_observations.put(db, records)
+        unloaded = Between(None, min(period for _, period in history.earlier) - 1)
+        t.earlier_observations.delete(db, series_id=history.series_ids.values(), period=unloaded)
 
 
 def _new_fits(history: History) -> Iterator[StoredFit]:
@@ -219,4 +247,5 @@ def _drop_outdated_fits(db: Db, stored: History, changed: set[SeriesPeriod]) -> 
 def delete_values(db: Db, dataset: str, periods: Between) -> int:
     own = sa.select(t.series.c.id).join(t.metrics.sql).where(t.metrics.c.dataset == dataset)
     t.fits.delete(db, t.fits.c.series_id.in_(own), since=Between(None, periods.last), until=Between(periods.first))
+    t.earlier_observations.delete(db, t.earlier_observations.c.series_id.in_(own), period=periods)
     return t.observations.delete(db, t.observations.c.series_id.in_(own), period=periods)

@@ -42,6 +42,25 @@ class StoredObservation(NamedTuple):
     rows: int | None = None  # The rows behind the value of a slice or a mean.
 
 
+class EarlierObservation(NamedTuple):
+    """What a period looked like up to an age, where it has changed since."""
+
+    series_id: int
+    period: int
+    age: int
+    value: float
+    shape: Details | None
+
+
+class StoredMemory(NamedTuple):
+    """What a check has learned of how its table changes, as compressed JSON."""
+
+    dataset: str
+    check: str
+    digest: str  # Of the metric that it was learned with.
+    packed: bytes
+
+
 class StoredFit(NamedTuple):
     """The detector's fitted state for one check and series. It is a cache: deleting it changes no answer."""
 

@@ -61,6 +61,10 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     series = sa.select(t.series.c.id).join(t.metrics.sql).where(t.metrics.c.dataset == dataset)
     has_shape = t.observations.c.shape.is_not(None) & t.observations.c.series_id.in_(series)
     shapes = StoredFields(t.observations.sql, ["shape"], has_shape)
+    earlier = t.earlier_observations
+    earlier_shapes = StoredFields(
+        earlier.sql, ["shape"], earlier.c.shape.is_not(None) & earlier.c.series_id.in_(series)
+    )
 
     # First collect the values from wherever they appear with their column's name.
     for text in texts:
@@ -69,7 +73,7 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
                 masker.collect(row[field])
             if text.table is t.results.sql:
                 masker.collect_from_result(row, is_on_column=row["rule_version_id"] in on_columns)
-    for row in shapes.rows(db):
+    for row in (*shapes.rows(db), *earlier_shapes.rows(db)):
         masker.collect_from_profile(row["shape"])
 
     # Then mask them wherever they appear. A logged query may be cut in the middle of a value, so those are deleted.
@@ -80,7 +84,7 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     ]
     changed = t.scans.delete(db, dataset=dataset)
     changed += sum(fields.rewrite(db, masker.mask) for fields in (*texts, *slices))
-    changed += shapes.rewrite(db, masker.strip_profile)
+    changed += shapes.rewrite(db, masker.strip_profile) + earlier_shapes.rewrite(db, masker.strip_profile)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
     is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)

@@ -62,6 +62,7 @@ def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:
     with store.write(dataset_lock(name)) as db:
         for table in (t.newest_results, t.period_results, t.dataset_states, t.validations, t.pushes, t.reports):
             removed[table.sql.name] += table.delete(db, dataset=name)
+        t.memories.delete(db, dataset=name)
         removed["results"] += t.results.delete(db, id=_unneeded_results(db, name, now, now))
         removed["snapshots"] += t.snapshots.delete(db, *_UNUSED_SNAPSHOT, dataset=name)
         removed["observations"] += delete_values(db, name, Between(None))
@@ -89,6 +90,7 @@ def _prune_dataset(store: Store, name: str, dataset: Dataset, retention: timedel
     validations_from = newest - max([retention, dataset.history, *windows]) - 2 * dataset.period.nominal
     with store.write(dataset_lock(name)) as db:
         t.period_results.delete(db, t.period_results.c.period_start < results_from, dataset=name)
+        t.memories.delete(db, t.memories.c.check.not_in(dataset.checks), dataset=name)
         is_old = t.snapshots.c.period_start < results_from
         removed["snapshots"] += t.snapshots.delete(db, is_old, *_UNUSED_SNAPSHOT, dataset=name)
         removed["observations"] += delete_values(db, name, Between(None, values_from - 1))

@@ -33,6 +33,10 @@ series = RecordTable("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
 observations = RecordTable(
     "observations", r.StoredObservation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
+earlier_observations = RecordTable(
+    "earlier_observations", r.EarlierObservation, key="series_id period age", refers={"series_id": "series"}
+)
+memories = RecordTable("memories", r.StoredMemory, key="dataset check")
 fits = RecordTable("fits", r.StoredFit, key="series_id check", refers={"series_id": "series"})
 founders = RecordTable("founders", r.EntityFounders, key="dataset check")
 pushes = RecordTable("pushes", r.StoredPush, key="dataset check slice period_start")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from ebbline.common import words
+from ebbline.common import personal, words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
 from ebbline.store.observations import load_outlines, load_values
@@ -80,7 +80,7 @@ def column_histories(db: Db, name: str, dataset: Dataset, check: str) -> list[Co
     load_values(db, [history], last - PROFILED_PERIODS + 1, last)
     profiles = [history.profiles[place] for place in sorted(history.profiles)]
     columns = dict.fromkeys(column for profile in reversed(profiles) for column in profile["columns"])
-    return [_column_history(column, profiles, words.name_key(column) in dataset.redacted) for column in columns]
+    return [_column_history(column, profiles, personal.is_redacted(column, dataset.redacted)) for column in columns]
 
 
 def _column_history(name: str, profiles: list[TableProfile], is_redacted: bool) -> ColumnHistory:

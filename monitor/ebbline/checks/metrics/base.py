@@ -1,6 +1,6 @@
 """What every metric provides, and where it measures."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +16,7 @@ from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
 from ebbline_baselines.segments import AggregateKind
+from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableProfile
 
 MetricKind = Literal[
@@ -24,6 +25,7 @@ MetricKind = Literal[
     "bad_rows",  # the share of the rows that `bad_rows` picks
     "age",  # changes while the rows do not
     "profile",  # describes every column
+    "past",  # the changes to the rows since its last reading, which it keeps in its memory
 ]
 Extent = Literal[
     "period",  # each period's rows, apart
@@ -39,6 +41,9 @@ class MetricState:
     model: Details | None = None  # what its metric has trained. If the metric sets it, it is stored
     accepted: Details | None = None  # the `accepted_detail` of the last reading that did not fail
     new_normals: int = 0  # the verdicts of `new-normal` so far
+    memory: Details | None = None  # what this check has learned of its table. If the metric replaces it, it is stored
+    verdicts: Mapping[float | None, FeedbackLabel] = field(default_factory=dict)  # by the observation's value
+    last: int | None = None  # the last period that was judged
 
 
 @dataclass
@@ -54,6 +59,7 @@ class Scope:
     profiles: Sequence[TableProfile] = ()  # the stored ones, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
+    bad_periods: Collection[int] = ()  # that have failed, and so may be repaired
     state: MetricState = field(default_factory=MetricState)
     probe: Probe | None = None  # the metric's own, once it is planned
 
@@ -190,6 +196,10 @@ class Metric:
         fields = type(self.check).model_fields
         keys = {key: getattr(self.check, key) for key in ("type", "where", "by", *self.identity_keys)}
         return {key: value for key, value in keys.items() if value != fields[key].default}
+
+    def goes_on_from(self, definition: Mapping[str, object]) -> bool:
+        """Say whether it can take over the history of its check's earlier definition, which has another identity."""
+        return False
 
     @property
     def extent(self) -> Extent:

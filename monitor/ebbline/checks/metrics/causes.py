@@ -3,9 +3,9 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import cast
+from typing import NamedTuple, cast
 
 from ebbline.checks.metrics.base import Scope, Subject
 from ebbline.checks.metrics.profiling.counting import LONGEST_VALUE
@@ -28,9 +28,18 @@ MOST_DIMENSIONS = 16
 NEARLY_ALL = 0.97  # of a change, which is then told as all of it
 
 
-def find_cause(scope: Scope, key: ReadingKey, subject: Subject, like: Sequence[int], searching: bool) -> Cause | None:
-    """Complete a subject's cause with its place, a sentence and a query. `like` are earlier periods to compare with."""
-    searcher = _Searcher(scope, key, subject, like)
+class Peers(NamedTuple):
+    """The earlier periods that a period is compared with, and how they looked when they were as young."""
+
+    periods: Sequence[int]
+    maturity: float = 1.0  # the share of their totals that they had
+    mixes: Mapping[str, Mapping[Hashable, float]] = {}  # of the columns that depend on age; empty where not known
+
+
+def find_cause(scope: Scope, key: ReadingKey, subject: Subject, peers: Peers, searching: bool) -> Cause | None:
+    """Complete a subject's cause with its place, a sentence and a query."""
+    searcher = _Searcher(scope, key, subject, peers)
+    searching = searching and subject.cause["column"] not in peers.mixes  # It would only find the period's youth.
     search, places = searcher.locate() if subject.total and searching else (None, [])
     if subject.only_with_place and not places:
         return None
@@ -82,8 +91,8 @@ def _describe_place(cause: Cause, subject: Subject, search: SegmentSearch, place
 class _Searcher:
     """The queries of one search. A dimension is a column with few values, or the hour of the day."""
 
-    def __init__(self, scope: Scope, key: ReadingKey, subject: Subject, like: Sequence[int]) -> None:
-        self.scope, self.table, self.subject, self.like = scope, scope.table, subject, like
+    def __init__(self, scope: Scope, key: ReadingKey, subject: Subject, peers: Peers) -> None:
+        self.scope, self.table, self.subject, self.peers, self.like = scope, scope.table, subject, peers, peers.periods
         self.period, self.slice = key
 
     def locate(self) -> tuple[SegmentSearch | None, list[Segment]]:
@@ -146,6 +155,8 @@ class _Searcher:
         usual = self._usual_totals(other, where, names)
         if not now or (not usual and subject.kind != "share"):
             return None
+        if usual and not other:
+            now, usual = self._at_one_age(now, usual)
         # A column that has many values after all is never named.
         values = {name: len({value for totals in (now, *usual) for value in totals.get(name, ())}) for name in now}
         now = {name: totals for name, totals in now.items() if values[name] <= FEW}
@@ -154,6 +165,22 @@ class _Searcher:
         if not usual and subject.has_history:
             usual = [_at_rate(now, subject.cause["expected"] or 0)]
         return find_segment(subject.kind, now, usual, exact=bool(other))
+
+    def _at_one_age(self, now: SegmentTotals, usual: list[SegmentTotals]) -> tuple[SegmentTotals, list[SegmentTotals]]:
+        """Make the earlier periods look as they did at this one's age. Leave out a column where that is not known."""
+        subject, peers = self.subject, self.peers
+        counts_all_rows = subject.kind == "rows" and not (subject.where or self.slice)
+        names = [name for name in now if name not in peers.mixes or (counts_all_rows and peers.mixes[name])]
+        share = peers.maturity if subject.kind in ("rows", "sum") else 1
+
+        def when_young(name: str, totals: Mapping[Hashable, SegmentTotal]) -> dict[Hashable, SegmentTotal]:
+            if name not in peers.mixes:
+                return {value: each._replace(total=each.total * share) for value, each in totals.items()}
+            rows = share * sum(each.rows for each in totals.values())
+            return {value: SegmentTotal(rows * part, rows * part) for value, part in peers.mixes[name].items()}
+
+        young: list[SegmentTotals] = [{n: when_young(n, totals[n]) for n in names if n in totals} for totals in usual]
+        return {name: now[name] for name in names}, young
 
     def _usual_totals(self, other: Table | None, where: str, names: list[str]) -> list[SegmentTotals]:
         subject = self.subject

@@ -1,5 +1,6 @@
 """Questions about columns that several metrics, and discovery, ask of a table."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
@@ -10,11 +11,17 @@ from ebbline.checks.metrics.profiling.traits import profiled
 from ebbline.common.personal import is_personal_column
 from ebbline.common.words import name_key
 from ebbline.sources.engines.base import Row
+from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping, Probe
 from ebbline.sources.table import Table
 
 SAMPLED_ROWS, SAMPLED_PERIODS = 5000, 7
+KEY_NAME = re.compile(r"(^|_)(id|key|uuid|no|nr|num|number|code)\.?$|num$|^sku$")
+
+
+def may_be_key(column: Column) -> bool:
+    return column.kind in ("integer", "string") and bool(KEY_NAME.search(name_key(column.name)))
 
 
 def summarize(table: Table, rows: str, aggregates: Iterable[str] = ()) -> Row:

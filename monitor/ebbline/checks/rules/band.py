@@ -13,6 +13,7 @@ from ebbline.checks.rules.base import (
     LooserLimits,
     describe_learning,
     describe_unusual_day,
+    too_young,
 )
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
@@ -92,6 +93,8 @@ def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetecti
         details["effect"] = effect = min(max((value - expected) / abs(expected), -1e300), 1e300)
         if is_outside and (detection.base is None or value > 0):
             message += f": {words.change(effect, expected > 0)}"
+    if is_outside and detection.too_young:
+        return replace(too_young(f"{message}.", details), expected=expected, lower=lower, upper=upper)
     at_most_warn = reason is Reason.UNUSUAL_DAY
     if at_most_warn:
         message += f". {describe_unusual_day(detection.holiday)}"

@@ -67,6 +67,7 @@ class BandDetection(NamedTuple):
     base: float | None = None  # the total before, where it is judged by its increase
     cadence: str = ""  # the schedule that is due, such as "on the 15th"
     lasted: int = 0  # periods since the start of a fault that only a repair or a verdict ends
+    too_young: bool = False  # it is out of the band as a period would be that is still filling
 
 
 Baseline = LearnedBand | LearnedDistribution | LearnedProfile | None  # what a rule asks of history
@@ -118,6 +119,12 @@ def describe_counted_apart(reading: Reading, meanings: Mapping[str, str]) -> str
 
 def describe_learning(history: int) -> str:
     return f"Still learning: {words.count(history, 'period')} of history so far."
+
+
+def too_young(message: str, details: Details) -> Judgement:
+    """Put off a failure that a period's youth may explain."""
+    message += " Late rows or updates would explain that, and the next period's run will show whether they come."
+    return Judgement("unknown", "learning", message, details={**details, "too_young": True})
 
 
 def describe_unusual_day(occasion: str) -> str:

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from ebbline.checks.rules.base import Evidence, Judgement, describe_unusual_day
+from ebbline.checks.rules.base import Evidence, Judgement, describe_unusual_day, too_young
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Cause, Reading, cause_of
@@ -42,6 +42,8 @@ def judge_shifts(reading: Reading, evidence: Evidence, min_effect: Decimal) -> J
         return Judgement("unknown", "learning", message, details={"history": history})
     causes = [cause_from(s) for s in evidence.shifts if s.leads and s.strength > 1 and s.effect > min_effect]
     holiday = {"holiday": evidence.occasion} if evidence.occasion else {}
+    if causes and evidence.too_young:
+        return too_young(causes[0]["message"], {"causes": causes})
     if causes and evidence.in_doubt:
         message = f"{causes[0]['message']} {describe_unusual_day(evidence.occasion)}"
         return Judgement("unknown", "unusual_day", message, at_most_warn=True, details={"causes": causes, **holiday})
@@ -96,6 +98,10 @@ def _sentence(shift: Shift, cause: Cause, value: float, expected: float) -> str:
         return "The period is a copy of the one before: every column has the same counts."
     if signal.what == "repeated":
         return f"{share} of rows repeat another row exactly, {usually}."
+    if signal.what == "null" and shift.replaces:
+        (parent, _, key), new_key = str(signal.column).partition("."), str(shift.replaces).partition(".")[2]
+        gone = "is gone" if value == 1 and not place else f"is missing from {share} of {rows}, {usually}"
+        return f"In `{parent}`, `{key}` {gone}, and `{new_key}` is new."
     if cause["what"] == "new_value":
         gone = "" if shift.replaces is None else f" The value `{shift.replaces}` is gone."
         return f"{column} has the new value `{signal.of}` in {share} of rows.{gone}"

@@ -1,122 +1,142 @@
-"""The `restatement` check: periods that are no longer read again still have the rows that they had."""
+"""The `restatement` check: the past stands still, and the present goes on filling."""
 
-from collections.abc import Mapping
-from decimal import Decimal
-from itertools import groupby
-from typing import Literal, TypedDict, cast
+from collections.abc import Iterator
+from typing import Literal, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.keys import Allow
-from ebbline.checks.metrics.base import Metric, Scope
+from ebbline.checks.metrics.base import Metric
+from ebbline.checks.metrics.past.findings import Reach, Rewrite, RewrittenSpan, Stall
+from ebbline.checks.metrics.past.metric import PastMetric
 from ebbline.checks.rules.base import Evidence, Judgement, describe_allowance
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
-from ebbline.common.observations import FingerprintObservation, Observation
-from ebbline.common.readings import Reading, Readings
-from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
-from ebbline_baselines.periods import Grain
+from ebbline.common.readings import Reading
+from ebbline.common.settings.dataset_spec import DatasetSpec
+from ebbline.common.settings.values import Names
 
-
-class PastCounts(TypedDict):
-    """The rows of each past period, as they are stored."""
-
-    of: str  # a digest of what was counted, and how
-    period: str | None  # None for a table with no time column, which has one count
-    first: int
-    settled: int  # the last period that is no longer read again
-    rows: str  # of each period from the first, with spaces between
+SHOWN_REWRITES = 3
+IN_DOUBT = "That may be how this table always changes, which the next periods' runs will show."
 
 
 class Restatement(Check, Allow):
+    """Rows that have settled keep their values, and late rows and updates keep coming."""
+
     type: Literal["restatement"]
+    ignore: Names = ()
+    key: Names = ()
     warn: Allow | None = None
 
     family = "completeness"
     may_lack_value = True
-    accepted_detail = "past"
+    names_its_fault = True
     refused_keys = {"by": "`restatement` takes no `by`; use `where`"}
 
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
+        return (
+            "`key` is for a table with no `time`; this one is followed by period" if self.key and dataset.time else None
+        )
+
     def build_metric(self) -> Metric:
-        return RestatementMetric(self)
+        return PastMetric(self, (self.warn_tier or self).allow, self.ignore, self.key)
 
     def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
         return True
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        now = reading.detail("past", PastCounts)
-        if not isinstance(evidence, Mapping) or evidence.get("of") != now["of"]:
+        if "reach" not in reading.details and "stalls" not in reading.details:
             message = f"Recorded {words.count(reading.denominator or 0, 'row')} to compare with from now on."
             return Judgement("pass", "within_limits", message)
-        before = cast(PastCounts, evidence)
-        had = _rows_to_compare(before, now, reading.count("reach"))
-        has = _rows_by_period(now)
-        changes = {period: has.get(period, 0) - rows for period, rows in had.items()}
-        # Rows may rightly have come to a period that was still read again when it was last counted.
-        changes = {p: change for p, change in changes.items() if change < 0 or (change and p <= before["settled"])}
-        moved = sum(map(abs, changes.values()))
-        total = sum(had.values())
-        if not moved:
-            return Judgement("pass", "within_limits", f"The {words.count(total, 'earlier row')} are still there.")
-        message = f"{_describe_changes(now['period'], had, changes)}{describe_allowance(self.allow, moved)}."
-        if moved <= self.allow.of(total):
-            return Judgement("pass", "within_limits", message)
-        return Judgement(
-            "fail", "restated", message, details={"effect": moved if sum(changes.values()) > 0 else -moved}
-        )
+        reach = cast(Reach | None, reading.details.get("reach"))
+        rewrites, doubts = (cast(list[Rewrite], reading.details.get(name, [])) for name in ("rewrites", "doubts"))
+        stalls = cast(list[Stall], reading.details.get("stalls", []))
+        gained, lost = reading.count("gained"), reading.count("lost")
+        is_allowed = not reach or gained + lost <= self.allow.of(reach["rows"])
+        sentences = [*_describe_stalls(stalls), *self._describe_rewrites(rewrites, reach, gained + lost)]
+
+        if not is_allowed or any(rewrite["what"] not in ("added", "removed") for rewrite in rewrites):
+            effect = {} if is_allowed else {"effect": gained + lost if gained > lost else -gained - lost}
+            return Judgement("fail", "restated", " ".join([*sentences, *_describe_reach(reach)]), details=effect)
+        if stalls:
+            return Judgement("fail", "stopped_filling", " ".join(sentences))
+        if doubts:
+            return Judgement("unknown", "learning", " ".join([*self._describe_rewrites(doubts, reach, 0), IN_DOUBT]))
+        assert reach
+        unchanged = f"No change beyond the usual in {words.count(reach['rows'], 'earlier row')}."
+        return Judgement("pass", "within_limits", " ".join([*(sentences or [unchanged]), *_describe_reach(reach)]))
+
+    def _describe_rewrites(self, rewrites: list[Rewrite], reach: Reach | None, moved: int) -> Iterator[str]:
+        # A total says more than a hash does, so it comes first among the columns.
+        ranked = sorted(rewrites, key=lambda rewrite: ["rows", "total", "filled", None].index(rewrite["figure"]))
+        for rewrite in ranked[:SHOWN_REWRITES]:
+            sentence = _by_key(rewrite, reach) if reach and reach["key"] is not None else _by_period(rewrite)
+            limit = describe_allowance(self.allow, False) if moved and rewrite["figure"] == "rows" else ""
+            yield f"{sentence}{limit}."
+        if others := [f"`{rewrite['column']}`" for rewrite in ranked[SHOWN_REWRITES:] if rewrite["column"]]:
+            yield f"Also changed: {words.listing(others, 10)}."
 
 
-def _rows_by_period(past: PastCounts) -> dict[int, int]:
-    return dict(enumerate(map(int, past["rows"].split()), past["first"]))
+def _by_period(rewrite: Rewrite) -> str:
+    column, figure, spans = f"`{rewrite['column']}`", rewrite["figure"], rewrite["spans"]
+    more = f"; and {words.count(rewrite['more_spans'], 'more span')}" if rewrite["more_spans"] else ""
+    if figure == "rows":
+        listed = (f"{s['when']} had {words.count(int(s['before']), 'row')}, and has {int(s['after']):,}" for s in spans)
+        return f"Rows were {rewrite['what']}: {'; '.join(listed)}{more}"
+    if figure == "total":
+        return f"The total of {column} {'; '.join(f'on {_was_and_is(span)}' for span in spans)}{more}"
+    if figure == "filled":
+        return f"The number of values in {column} {'; '.join(f'on {_was_and_is(span)}' for span in spans)}{more}"
+    what = f"{column} has other values" if rewrite["column"] else "Values have moved between rows"
+    return f"{what} on {'; '.join(span['when'] for span in spans)}{more}"
 
 
-def _rows_to_compare(before: PastCounts, now: PastCounts, reach: int) -> dict[int, int]:
-    """Return the rows that each settled period had. The oldest may expire, at the pace at which new ones come."""
-    had = _rows_by_period(before)
-    if not now["period"]:
-        return had
-    elapsed = max(now["settled"] - before["settled"], 0)
-    expires = len(had) > 4 * (elapsed + 1) and before["first"] <= now["first"] <= before["first"] + elapsed + 1
-    first = max(reach, now["first"] + 1 if expires else min(before["first"], now["first"]))
-    return {period: had.get(period, 0) for period in range(first, min(now["settled"], max(had)) + 1)}
+def _was_and_is(span: RewrittenSpan) -> str:
+    before, after = words.numbers_apart(span["before"], span["after"])
+    return f"{span['when']} was {before}, and is now {after}".strip()
 
 
-def _describe_changes(grain: str | None, had: dict[int, int], changes: dict[int, int]) -> str:
-    """Name the three runs of periods that changed most."""
-    if not grain:
-        return f"The table had {words.count(had[0], 'row')}, and has {had[0] + changes[0]:,}"
-    label = Grain(grain).label
-    periods = (period for period in had if had[period] or period in changes)  # an empty one does not break a run
-    runs = [list(run) for sign, run in groupby(periods, lambda p: Decimal(changes.get(p, 0)).compare(0)) if sign]
-    described = []
-    for run in runs:
-        rows = sum(had[period] for period in run)
-        change = sum(changes[period] for period in run)
-        when = label(run[0]) + (f" to {label(run[-1])}" if len(run) > 1 else "")
-        described.append((-abs(change), f"{when} had {words.count(rows, 'row')}, and has {rows + change:,}"))
-    more = f"; and {words.count(len(runs) - 3, 'more span')}" if len(runs) > 3 else ""
-    return "; ".join(text for _, text in sorted(described)[:3]) + more
+def _by_key(rewrite: Rewrite, reach: Reach) -> str:
+    (span,) = rewrite["spans"]
+    about = "about " if reach["compared"] < reach["of"] and not _is_whole(reach) else ""
+    keys = f"{about}{rewrite['count']:,} of {words.count(reach['rows'], 'key')}"
+    if rewrite["what"] == "changed":
+        total = f": its total {_was_and_is(span)}" if rewrite["figure"] else ""
+        return f"`{rewrite['column']}` changed for {keys}{total}"
+    rows = f"the table had {words.count(int(span['before']), 'row')}, and has {int(span['after']):,}"
+    if not reach["key"]:
+        return f"Rows were removed: {rows}"
+    return f"Rows were removed, for {keys} (`{'`, `'.join(reach['key'])}`): {rows}"
 
 
-class RestatementMetric(Metric):
-    extent = "whole_table"
+def _is_whole(reach: Reach) -> bool:
+    """Whether every key is followed. A sample is half of them at most, while a few may just be repeated."""
+    return not reach["compared"] or reach["compared"] > 0.6 * reach["of"]
 
-    def measure(self, scope: Scope) -> Readings:
-        table = scope.session.table(scope.table.name)  # a gate's candidate has no past
-        scanner = scope.scanner if table is scope.table else Scanner(table)
-        dataset, newest = table.dataset, scope.span.last
-        span = Span(newest - dataset.history_periods + 1, newest) if dataset.time else scope.span
-        groups = scanner.read(Probe(Grouping(span), {"rows": self.count_rows(table)}))
-        counts = {period if dataset.time else 0: int(group["rows"]) for (period, _), group in groups.items()}
-        last = newest if dataset.time else 0
-        first = min((period for period, rows in counts.items() if rows), default=last)
-        past = PastCounts(
-            of=words.digest([self.where, dataset.time, dataset.period, dataset.timezone, dataset.query]),
-            period=dataset.period if dataset.time else None,
-            first=first,
-            settled=newest - dataset.revisit if dataset.time else -1,
-            rows=" ".join(str(counts.get(period, 0)) for period in range(first, last + 1)),
-        )
-        return {(newest, ""): Reading(denominator=sum(counts.values()), details={"past": past, "reach": span.first})}
 
-    def observe(self, reading: Reading) -> Observation:
-        return FingerprintObservation.of(words.digest(reading.details["past"]))
+def _describe_reach(reach: Reach | None) -> Iterator[str]:
+    """Say how far it looked, unless that was all the way."""
+    if reach and reach["key"] is None and reach["compared"] < reach["of"]:
+        yield f"Rows were counted in all {reach['of']:,} periods, and values compared in {reach['compared']:,} of them."
+    elif reach and reach["key"] == []:
+        yield "The table has no key, so only its rows are counted."
+    elif reach and reach["key"] and not _is_whole(reach):
+        yield f"A sample of {reach['compared']:,} of its {reach['of']:,} keys is followed."
+
+
+def _describe_stalls(stalls: list[Stall]) -> Iterator[str]:
+    """Describe the most telling, and name the other columns."""
+    if not stalls:
+        return
+    first, *others = sorted(stalls, key=lambda stall: ["rows", "filled", "loads", "updated"].index(stall["what"]))
+    column, since = f"`{first['column']}`", f"since {first['since']}"
+    usually = f"where about {first['expected']:,} were due"
+    rows = words.count(first["found"], "row")
+    yield {
+        "rows": f"Late rows have stopped coming: {since} earlier periods have gained {rows}, {usually}.",
+        "filled": f"Updates have stopped coming: {since} {column} was filled in for {rows}, {usually}.",
+        "loads": f"Late rows or updates have stopped coming: {since} {column} shows {rows}, {usually}.",
+        "updated": f"Updates have stopped coming: {since} {column} has not changed as usual in earlier periods.",
+    }[first["what"]]
+    names = dict.fromkeys(stall["column"] for stall in others if stall["column"] != first["column"])
+    if columns := [f"`{name}`" for name in names if name]:
+        yield f"It shows in {words.listing(columns)} too."

@@ -11,9 +11,9 @@ from ebbline.checks.metrics.profiling.metric import ProfileMetric
 from ebbline.checks.metrics.profiling.traits import ProfiledColumn, level, profiled, traits
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedProfile
 from ebbline.checks.rules.shifts import cause_from, judge_shifts, unit_hint
+from ebbline.common.personal import is_redacted
 from ebbline.common.readings import Reading
 from ebbline.common.settings.values import Names, Share, StrictModel, parse_amount
-from ebbline.common.words import name_key
 from ebbline.sources.table import Table
 from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
@@ -56,12 +56,12 @@ class Watch(Check, LeastShare):
             total="",
             where=self.where,
             left_out=(*self.ignore, name) if name else self.ignore,
-            segments=tuple(table.column(s).name for s in self.segments or () if name_key(s) not in scope.redacted),
+            segments=tuple(table.column(s).name for s in self.segments or () if not is_redacted(s, scope.redacted)),
             hint=unit_hint(shift.factor),
             least_explained=0.97 if cause["what"] == "new_value" else 0.0,
             clearest_in=shift.clearest_in,
         )
-        if not name or cause["what"] == "share":
+        if not name or cause["what"] == "share" or (shift.replaces and cause["what"] == "null"):
             return no_search
         column = profiled(table, table.column(name), scope.now)
         is_placed = bool(cause["segment"]) or shift.replaces is not None

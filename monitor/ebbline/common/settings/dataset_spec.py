@@ -21,6 +21,7 @@ USUAL_HISTORY = {grain: timedelta(weeks=8) for grain in Grain if grain.per_day >
     Grain.HOUR: timedelta(weeks=17),
     Grain.QUARTER: 24 * Grain.QUARTER.nominal,
 }
+FILLS_WITHIN, MOST_FILLING_PERIODS = timedelta(weeks=5), 72
 JUMPS = 16  # how many times the start of a history moves, over the length of that history
 WORTH_FITTING = 64  # Fewer periods than this are replayed as quickly as a fitted state is read.
 
@@ -151,6 +152,11 @@ class DatasetSpec(StrictModel):
         given = "history" in self.model_fields_set
         span = self.history if given else USUAL_HISTORY.get(self.period, self.history)
         return max(math.ceil(span / self.period.nominal), 1)
+
+    @property
+    def fills_within(self) -> int:
+        """The oldest age, in periods, at which a period is taken to be still filling until more is known."""
+        return max(min(FILLS_WITHIN // self.period.nominal, MOST_FILLING_PERIODS), self.revisit, 3)
 
     def learns_from(self, judged: int) -> int:
         """Return the first period that a band learns from. It moves in jumps, so that a fitted state can be reused."""

@@ -8,7 +8,7 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.secrets import scrub
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.config.discovered import DiscoveredState, Inference, TableKey
-from ebbline.config.discovery.standard import StandardTemplate, standard_for
+from ebbline.config.discovery.standard import EDITION, StandardTemplate, revised, standard_for
 from ebbline.config.discovery.tables import TableList, place_of
 from ebbline.config.model import Config
 from ebbline.sources.engines.listing import CatalogueEntry
@@ -61,13 +61,15 @@ class DiscoveryPass:
         age = abs(self.now - before.decided_at)
         if before.problem:
             return eagerly or age >= RETRY_AFTER
+        if before.edition != EDITION:
+            return eagerly or age >= RETRY_AFTER
         return not before.is_final and age >= LOOK_AGAIN_AFTER
 
     def _infer_one(
         self, config: Config, name: str, before: Inference | None, datasets: dict[TableKey, str]
     ) -> Inference:
         first_at = before.first_at if before else self.now
-        blank = Inference(name, config.expansion.drafts[name].basis, {}, {}, first_at, self.now, is_final=False)
+        blank = Inference(name, config.expansion.drafts[name].basis, {}, {}, first_at, self.now, False, edition=EDITION)
         decided = before if before and not before.problem else None
         try:
             standard = self._standard_of(config, name, datasets)
@@ -79,6 +81,10 @@ class DiscoveryPass:
                 error = Unmeasurable("internal_error", f"Ebbline failed to understand this table: {error!r}")
             return blank._replace(problem_code=error.code, problem=scrub(str(error)))
         timing = standard.timing
+        if decided and decided.edition != EDITION:
+            decided = revised(decided, standard)
+            if decided.is_final:
+                return decided
         is_overdue = self.now - first_at > UNDECIDED_FOR
         # Only a rhythm, or the first rows, change what was decided. Other data may be bad.
         if decided and not timing.time and "rows" in decided.reasons:

@@ -20,7 +20,13 @@ USUAL_WAIT = {Grain.DAY: 4 * HOUR, Grain.WEEK: 2 * DAY, Grain.MONTH: 5 * DAY}
 class Day(NamedTuple):
     rows: int
     newest: datetime
-    loaded: datetime | None = None  # when the last of its rows was loaded
+    loaded: datetime | None = None  # when the first of its rows came, or last changed
+    completed: datetime | None = None  # and when the last did
+
+
+class UsualLoad(NamedTuple):
+    delay: timedelta  # after a period's end
+    is_batch: bool  # no row comes before that end
 
 
 Days = Mapping[date, Day]
@@ -71,14 +77,21 @@ def has_ended(days: Days, grain: Grain, today: date) -> bool:
 
 def usual_arrival(days: Days, dataset: DatasetSpec, now: datetime) -> tuple[timedelta, str]:
     """Return how long after its end a period is whole, and how that is known."""
-    grain = dataset.period
-    today = now.astimezone(dataset.zone).date()
-    last_day = max(days)
-    current, last = dataset.period_at(now), period_of(grain, last_day)
+    current = dataset.period_at(now)
     waited = (now - dataset.starts(current)) // QUARTER_HOUR * QUARTER_HOUR
-    if (delay := _usual_load_delay(days, dataset, current)) is not None:
-        due = (delay // HOUR + 2) * HOUR
-        return waited if delay <= waited < due else due, "from the times at which recent periods were loaded"
+    guess = _guess_arrival(days, dataset, now, waited)
+    if load := _usual_load(days, dataset, current):
+        due = (load.delay // HOUR + 2) * HOUR
+        due = waited if load.delay <= waited < due else due
+        # A time within the period may be the event's own, and then shows only that the wait cannot be shorter.
+        if load.is_batch or (load.delay and due > guess[0]):
+            return due, "from the times at which recent periods were loaded"
+    return guess
+
+
+def _guess_arrival(days: Days, dataset: DatasetSpec, now: datetime, waited: timedelta) -> tuple[timedelta, str]:
+    grain, today, last_day = dataset.period, now.astimezone(dataset.zone).date(), max(days)
+    current, last = dataset.period_at(now), period_of(grain, last_day)
     if last >= current:
         return min((now - days[last_day].newest) // HOUR * HOUR, waited, USUAL_WAIT[grain]), "rows come as they happen"
     weekdays = {day.weekday() for day in sorted(days)[-RECENT_PERIODS:]}
@@ -91,14 +104,19 @@ def usual_arrival(days: Days, dataset: DatasetSpec, now: datetime) -> tuple[time
     return min(waited, USUAL_WAIT[grain]), "a guess: nothing in the table says when it is loaded"
 
 
-def _usual_load_delay(days: Days, dataset: DatasetSpec, current: int) -> timedelta | None:
-    """Return the upper quartile of the time from a recent period's end to its load. One backfill tells nothing."""
-    loaded: dict[int, datetime] = {}
+def _usual_load(days: Days, dataset: DatasetSpec, current: int) -> UsualLoad | None:
+    """Return when the recent periods were loaded, leaving out what came late. One backfill tells nothing."""
+    times: dict[int, list[datetime]] = {}
     for day, rows in sorted(days.items()):
-        if rows.loaded and (period := period_of(dataset.period, day)) < current:
-            loaded[period] = max(rows.loaded, loaded.get(period, rows.loaded))
-    recent = list(loaded.items())[-8:]
-    if len({at.date() for _, at in recent}) < ENOUGH_PERIODS:
+        if rows.loaded and rows.completed and (period := period_of(dataset.period, day)) < current:
+            times.setdefault(period, []).extend([rows.loaded, rows.completed])
+    recent = list(times.items())[-8:]
+    if len({min(loads).date() for _, loads in recent}) < ENOUGH_PERIODS:
         return None
-    delays = sorted(at - dataset.starts(period + 1) for period, at in recent)
-    return max(delays[len(delays) * 3 // 4 - 1], timedelta(0))
+    firsts, lasts = (sorted(pick(loads) - dataset.starts(n + 1) for n, loads in recent) for pick in (min, max))
+    delay, soonest = lasts[len(lasts) * 3 // 4 - 1], max(firsts[0], timedelta(0))  # the upper quartile
+    middle = len(recent) // 2
+    has_late_rows = lasts[middle] - max(firsts[middle], timedelta(0)) >= dataset.period.nominal / 2
+    if has_late_rows or firsts[0] < timedelta(0) < dataset.period.nominal / 2 <= delay:
+        delay = soonest
+    return UsualLoad(max(delay, timedelta(0)), is_batch=firsts[0] >= timedelta(0))

@@ -5,22 +5,22 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from statistics import median
+from typing import cast
 
+from ebbline.checks.metrics.past.by_key import find_key
 from ebbline.checks.metrics.profiling.naming import is_versions
-from ebbline.checks.metrics.queries import summarize
+from ebbline.checks.metrics.queries import may_be_key, summarize
 from ebbline.common.instants import DAY
 from ebbline.common.personal import is_personal_value, is_private
-from ebbline.common.settings.values import parse_duration
+from ebbline.common.settings.values import parse_duration, write_duration
 from ebbline.common.words import name_key
-from ebbline.config.discovered import Keys
+from ebbline.config.discovered import Inference, Keys
 from ebbline.config.discovery.rhythm import longest_gap, period_of
 from ebbline.config.discovery.statistics import (
     MOST_VALUES,
     ColumnStatistics,
     filled_in_later,
     gather_statistics,
-    may_be_key,
 )
 from ebbline.config.discovery.timing import Timing, find_timing
 from ebbline.sources.engines.listing import CatalogueEntry, TableName
@@ -31,6 +31,7 @@ MOST_OF_A_KIND = 6  # checks
 SUMMARY_ROWS = 20  # the most that a period of a summary table has
 LEARNS_FROM = 14  # periods with rows
 READ_WHOLE = 5_000_000  # rows; the columns of a larger table are checked by period alone
+EDITION = 1  # Raise it when datasets that have the template should get something new, which `revised` gives them.
 Checks = Iterator[tuple[str, Keys]]
 
 
@@ -58,7 +59,7 @@ def standard_for(
     timing = find_timing(table, now, keeps_ended)
     stats = gather_statistics(table, timing, now)
     later = list(filled_in_later(stats, timing, now))
-    checks = dict(_table_checks(stats, timing, later))
+    checks = dict(_table_checks(stats, timing, listed))
     checks |= _total_checks(stats, timing)
     rules = [
         *_key_check(stats, timing, listed),
@@ -71,6 +72,21 @@ def standard_for(
     return StandardTemplate(timing, sum(day.rows for day in timing.days.values()) or stats.rows, checks, notes)
 
 
+def revised(decided: Inference, standard: StandardTemplate) -> Inference:
+    """Bring a template of an earlier edition up to date. The rules on values stay, since today's rows may be bad."""
+    keys, reasons = dict(decided.keys), dict(decided.reasons)
+    checks = dict(cast(dict[str, Keys], keys.get("checks", {})))
+    is_timed_alike = all(keys.get(key) == standard.keys.get(key) for key in ("time", "period"))
+    names = ["everything", "history"] if is_timed_alike else []
+    # Late updates were taken for a late load, which can only have made the wait too long.
+    due, was_due = (parse_duration(each.get("due_after", 0)) for each in (standard.keys, keys))
+    if is_timed_alike and due < standard.timing.period.nominal / 2 <= was_due and "guess" not in reasons["due_after"]:
+        keys["due_after"], reasons["due_after"] = write_duration(due), standard.timing.reasons.get("due_after", "")
+        names.append("fresh")
+    checks |= {name: standard.checks[name] for name in names if name in checks and name in standard.checks}
+    return decided._replace(keys=keys | {"checks": checks}, reasons=reasons, edition=EDITION)
+
+
 def _test_name(check: Keys) -> str:
     """Name a check as `tested` would name the same test, as in `unique id`."""
     columns = check.get("columns") or [check["column"]]
@@ -78,9 +94,9 @@ def _test_name(check: Keys) -> str:
     return f"{'values' if 'values' in check else check['type']} {name_key(' '.join(columns))}"
 
 
-def _table_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) -> Checks:
+def _table_checks(stats: ColumnStatistics, timing: Timing, listed: CatalogueEntry | None) -> Checks:
     reason = "Any column or segment can break, and no rule names them all."
-    yield "everything", {"type": "watch", **({"ignore": later} if later else {}), "reason": reason}
+    yield "everything", {"type": "watch", "reason": reason}
     reason = "A load that is short, empty or doubled misleads whoever reads the table."
     least = {} if timing.time else {"min": max(stats.rows // 2, min(stats.rows, 1))}
     # A young file is judged at once. A table's template stays, and must still fit when it has days off.
@@ -94,9 +110,11 @@ def _table_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) -> 
         yield "fresh", {"type": "freshness", "max_age": f"{-(-age // DAY)}d", "reason": reason}
     reason = "A column that is dropped or retyped breaks the queries that read it."
     yield "columns", {"type": "schema", "reason": reason}
-    usual = median(day.rows for day in timing.days.values()) if timing.days else 0
-    allow = max(round(usual / 5), 2) if timing.time else "10%"
-    yield "history", {"type": "restatement", "allow": allow, "reason": "Reports on the past change with its rows."}
+    followed: Keys = {}
+    if not timing.time and stats.rows:
+        key = listed.keys[0] if listed and listed.keys else find_key(stats.table)
+        followed = {"key": key} if key else {"allow": "10%"}
+    yield "history", {"type": "restatement", **followed, "reason": "Reports on the past change with its rows."}
 
 
 def _total_checks(stats: ColumnStatistics, timing: Timing) -> Checks:

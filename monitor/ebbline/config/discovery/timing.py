@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
+from ebbline.checks.metrics.load_times import LoadColumn, find_load_column
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY, MICROSECOND, from_micros, micros
 from ebbline.common.settings.values import write_duration
@@ -32,6 +33,7 @@ class Timing:
     reasons: dict[str, str] = field(default_factory=dict)
     time: str | None = None
     changed_at: str | None = None
+    load: LoadColumn | None = None
     period: Grain = Grain.DAY
     days: Days = field(default_factory=dict)
     may_change: bool = False  # A column may yet show a rhythm.
@@ -78,7 +80,9 @@ def _choose_time(table: Table, columns: list[str], now: datetime, keeps_ended: b
         candidates = [] if "time" in dataset.model_fields_set else _candidates(columns)
     timeless = Timing(reasons={"time": "no column puts its rows in periods, so it is judged as a whole"})
     for name in candidates[:MOST_CANDIDATES]:
-        days, filled = _days(table, name, _first_named(columns, LOADED), now)
+        # Rows from ahead of the clock are left out, since their loads are too.
+        load = find_load_column(table, name, f"{table.time(name).instant(now)} <= {micros(now)}", now)
+        days, filled = _days(table, name, load.name if load and load.is_complete else None, now)
         is_filled = days and filled > MOSTLY_FILLED
         grain = rhythm.find_period(days, today) if is_filled else None
         is_brief_export = dataset.file and is_filled and len(days) < ENOUGH_PERIODS  # It can show no rhythm.
@@ -87,7 +91,7 @@ def _choose_time(table: Table, columns: list[str], now: datetime, keeps_ended: b
             timeless.reasons["time"] = f"{name} ended on {max(days)}, so it is judged as a whole"
         elif grain or is_brief_export or dataset.time:
             period = dataset.period if "period" in dataset.model_fields_set else grain or Grain.DAY
-            return Timing(time=name, days=days, period=period)
+            return Timing(time=name, load=load, days=days, period=period)
         timeless.may_change |= len(days) < ENOUGH_PERIODS and (not days or today - max(days) < 40 * DAY)
     return timeless
 
@@ -124,12 +128,13 @@ def _days(table: Table, name: str, loaded: str | None, now: datetime) -> tuple[D
     instant = time.instant(now)
     clock = time.on_clock(table.dataset.zone, now - table.dataset.history, now)
     day = table.sql("divide", clock, DAY // MICROSECOND)
-    load = f"MAX({table.time(loaded).instant(now)})" if loaded and loaded != name else "NULL"
+    load = table.time(loaded).instant(now) if loaded else None
+    loads = f"MIN({load}), MAX({load})" if load else "NULL AS earliest, NULL AS latest"
     newest = only_if(instant, f"{instant} <= {micros(now)}")
-    rows = table.engine.fetch(f"SELECT {day}, COUNT(*), MAX({newest}), {load} FROM {table.relation} GROUP BY {day}")
+    rows = table.engine.fetch(f"SELECT {day}, COUNT(*), MAX({newest}), {loads} FROM {table.relation} GROUP BY {day}")
     days = {
-        date(1970, 1, 1) + int(number) * DAY: Day(count, from_micros(last), from_micros(at) if at else None)
-        for number, count, last, at in rows
+        date(1970, 1, 1) + int(number) * DAY: Day(count, from_micros(last), *(from_micros(at) for at in times if at))
+        for number, count, last, *times in rows
         if number is not None and last is not None and number > 0
     }
     total = sum(count for _, count, *_ in rows)

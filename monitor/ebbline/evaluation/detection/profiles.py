@@ -1,49 +1,83 @@
-"""Replays a check's distributions or table profiles through their detector, from the history in memory."""
+"""Replays a check's table profiles through their detector, each period among others of its age."""
 
-from ebbline.checks.rules.base import LearnedDistribution, LearnedProfile
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from ebbline.checks.rules.base import LearnedProfile
+from ebbline.common.observations import ProfileObservation
+from ebbline.common.projections import grouped
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
-from ebbline_baselines.terms import DetectorSpec, Effect, FeedbackLabel, Shape
+from ebbline_baselines.terms import DetectorSpec, Effect
+from ebbline_baselines.watch.renames import with_renames
+from ebbline_baselines.watch.terms import SignalSubject, subject_of
 
-
-def detect_distribution(evaluation: Evaluation, measured: MeasuredCheck) -> None:
-    """Set the evidence for each period of each slice that is judged."""
-    from ebbline_baselines.distributions import compare_shapes
-
-    baseline, history = measured.check.baseline, measured.history
-    assert isinstance(baseline, LearnedDistribution)
-    slices = {name for _, name in measured.keys_to_judge()}
-    labels = evaluation.feedback(measured, slices)
-    is_mix = any("mix" in reading.details for reading in measured.readings.values())
-    adopts_before = evaluation.adopts_before(measured)
-    for name in slices:
-        shapes = []
-        for period in sorted(history.values[name]):
-            if observed := history.distributions.get((name, period)):
-                label = labels.get((name, period), FeedbackLabel.NONE)
-                shapes.append(Shape(period, observed.parts, observed.rows, label))
-        if shapes:
-            detections = compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect, adopts_before)
-            measured.evidence |= {(shape.period, name): each for shape, each in zip(shapes, detections, strict=True)}
+if TYPE_CHECKING:
+    from ebbline_baselines.watch.detector import ProfiledPeriod
+    from ebbline_baselines.watch.verdicts import TableFeedback
 
 
 def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set the evidence for each period that has a profile."""
-    from ebbline_baselines.watch.detector import ProfiledPeriod, survey
-    from ebbline_baselines.watch.verdicts import TableFeedback
+    from ebbline_baselines.watch.detector import survey
 
     baseline, history, dataset = measured.check.baseline, measured.history, evaluation.dataset
     assert isinstance(baseline, LearnedProfile)
-    places = [place for place in sorted(history.profiles) if place[1] <= evaluation.newest]
-    if not places:
-        return
-    periods = []
-    for place in places:
-        feedback = None
-        if judged := history.verdicts.get(place):
-            has_changed = judged.value != history.observation(place).value
-            feedback = TableFeedback(judged.label, history.judged_shifts.get(place, ()), has_changed)
-        periods.append(ProfiledPeriod(place[1], history.profiles[place], feedback, is_held=place in history.held))
+    numbers = [period for _, period in sorted(history.profiles) if period <= evaluation.newest]
+    late = measured.ageing.late_subjects() if measured.ageing else set()
     adopts_before = evaluation.adopts_before(measured)
     spec = DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
-    detections = survey(periods, spec, evaluation.guarded_from)
-    measured.evidence = {(period, name): each for (name, period), each in zip(places, detections, strict=True)}
+
+    def age_of(period: int) -> int | None:
+        """Return the age at which a period is judged, or None where its age makes no difference or has no peers."""
+        age = max(evaluation.closed - period, 0)
+        return age if late and period in measured.periods and age <= dataset.revisit else None
+
+    for age, judged in grouped(numbers, age_of).items():
+        if age is None and late and measured.periods.isdisjoint(judged):
+            continue
+        periods = [_at_age(evaluation, measured, number, age, late) for number in numbers if number <= judged[-1]]
+        detections = survey(periods, spec, evaluation.guarded_from, late)
+        for place, (period, detection) in enumerate(zip(periods, detections, strict=True), 1):
+            if period.number in measured.periods and detection.fired:
+                detection = with_renames(detection, [earlier.profile for earlier in periods[:place]])
+            if period.number in judged:
+                measured.evidence[period.number, ""] = detection
+
+
+def _at_age(
+    evaluation: Evaluation, measured: MeasuredCheck, period: int, age: int | None, late: Collection[SignalSubject]
+) -> "ProfiledPeriod":
+    """Return a period as it looked at this age, if it was read then, and otherwise as it is."""
+    from ebbline_baselines.watch.detector import ProfiledPeriod
+
+    history, ageing, place = measured.history, measured.ageing, ("", period)
+    observation, is_of_other_age = history.observation(place), bool(late)
+    if ageing and age is not None:
+        if period in measured.periods and max(evaluation.closed - period, 0) == age:
+            # Read again later in the day, it is older than its peers were. It has been judged at their age already.
+            is_of_other_age = age in history.earlier.get(place, ()) and measured.failing_since is None
+        elif any(look == period + age and first <= period for look, first in ageing.looks):
+            observation, is_of_other_age = history.at_age(place, age), False
+    assert isinstance(observation, ProfileObservation)
+    is_young = period in measured.periods and period >= evaluation.first_revisited
+    return ProfiledPeriod(
+        period,
+        observation.profile,
+        _feedback(measured, period, observation.value, late),
+        is_held=place in history.held,
+        is_of_other_age=is_of_other_age,
+        youth=ageing.youth if ageing and is_young else None,
+    )
+
+
+def _feedback(
+    measured: MeasuredCheck, period: int, value: float, late: Collection[SignalSubject]
+) -> "TableFeedback | None":
+    """Return the verdict on a period. That a late column has moved on since does not make it lapse."""
+    from ebbline_baselines.watch.verdicts import TableFeedback
+
+    if not (judged := measured.history.verdicts.get(("", period))):
+        return None
+    shifts = measured.history.judged_shifts.get(("", period), ())
+    shifts = [shift._replace(leads=False) if subject_of(shift.signal) in late else shift for shift in shifts]
+    return TableFeedback(judged.label, shifts, has_changed=judged.value != value)

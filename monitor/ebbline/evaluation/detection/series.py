@@ -14,6 +14,7 @@ from ebbline.checks.rules.base import BandDetection, LearnedBand
 from ebbline.common.settings.dataset_spec import WORTH_FITTING
 from ebbline.common.words import digest
 from ebbline.config.model import Dataset
+from ebbline.evaluation.detection.maturity import at_its_age, final_value, young_periods, youth_explains
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store.records import StoredFit
 from ebbline_baselines.periods import Grain
@@ -44,7 +45,10 @@ class SeriesGroup:
             self.since = max(self.since, history.first)
         self.length = evaluation.newest - self.since + 1
         self.is_cached = has_cache and self.length >= WORTH_FITTING
-        self.keep_until = (evaluation.first_revisited - 1) // KEEP_EVERY * KEEP_EVERY
+        self.young = {name: young for name in self.names if (young := young_periods(evaluation, measured, name))}
+        # A state that has seen a period which is still filling would have to be thrown away.
+        first_read = measured.followed_from or evaluation.first_revisited
+        self.keep_until = (min([first_read, *map(min, self.young.values())]) - 1) // KEEP_EVERY * KEEP_EVERY
 
         self.spec = self._spec(slices=len(history.series_ids.keys() | self.names))
         self.labels: dict[str, dict[int, FeedbackLabel]] = defaultdict(dict)
@@ -71,8 +75,19 @@ class SeriesGroup:
 
     def can_resume(self, name: str, fit: StoredFit) -> bool:
         """Whether a cached state ends before all that is judged or has changed, and rests on today's settings."""
-        is_early_enough = fit.until <= min([*self.periods, self._first_changes.get(name, fit.until)])
+        first_change = self._first_changes.get(name, fit.until)
+        is_early_enough = fit.until <= min([*self.periods, *self.young.get(name, ()), first_change])
         return is_early_enough and fit.basis == self._basis(name, fit.until)
+
+    def with_age(self, band: BandDetection, name: str, period: int) -> BandDetection:
+        """Allow for what is still to come in a young period, or may be."""
+        evaluation, measured = self.evaluation, self.measured
+        if maturity := self.young.get(name, {}).get(period):
+            return at_its_age(band, measured.history.values[name][period], maturity)
+        youth = measured.ageing and measured.ageing.youth
+        if youth and band.reason.state == "fail" and period >= evaluation.first_revisited:
+            return band._replace(too_young=youth_explains(evaluation, measured, (name, period), band.expected, youth))
+        return band
 
     def keep(self, name: str, state: DetectorState) -> None:
         """Have a state cached when the history is saved."""
@@ -138,6 +153,11 @@ class SeriesInput:
         self.values |= {period: value for period, value in history.values[self.name].items() if period >= start}
         self.rows |= history.rows[self.name] if self.group.spec.is_mean else {}
         self.labels |= self.group.labels.get(self.name, {})
+        for period, maturity in self.group.young.get(self.name, {}).items():
+            if period in self.values and (maturity.is_telling or period in self.group.periods):
+                self.values[period] = final_value(self.values[period], maturity)
+            else:
+                self.values.pop(period, None)
 
 
 def step_series(batch: Sequence[SeriesInput]) -> list[SeriesInput]:
@@ -166,6 +186,7 @@ def step_series(batch: Sequence[SeriesInput]) -> list[SeriesInput]:
             band = BandDetection(
                 Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule, lasted
             )
+            band = series.group.with_age(band, series.name, period)
         series.group.measured.evidence[period, series.name] = band
     return [SeriesInput(batch[index].group, batch[index].name) for index in sorted(answers.stale)]
 

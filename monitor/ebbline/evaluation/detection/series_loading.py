@@ -72,7 +72,7 @@ def _load_earlier_values(db: Db, group: SeriesGroup, inputs: Sequence[SeriesInpu
         return
     by_name = {series.name: series for series in inputs}
     series_ids = {series.name: series.series_id for series in inputs if series.series_id is not None}
-    earlier = History(series_ids=series_ids, verdicts=history.verdicts)
+    earlier = History(series_ids=series_ids, verdicts=history.verdicts, grown_by=history.grown_by)
     load_values(db, [earlier], start, history.loaded_from - 1, with_rows=group.spec.is_mean)
     for series in inputs:
         series.values, series.rows = earlier.values[series.name], earlier.rows[series.name]

@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import cache
 
+from ebbline.checks.metrics.load_times import LoadTimes, read_load_times
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.projections import grouped
@@ -13,7 +16,7 @@ from ebbline.evaluation.gaps import fill_absences, fill_gaps, recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.scanning import observe, scan, scope_of
-from ebbline.evaluation.scheduled import periods
+from ebbline.evaluation.scheduled import ages, periods
 from ebbline.evaluation.scheduled.cached_results import ResultCache
 from ebbline.evaluation.scheduled.recording import snapshot_name
 from ebbline.sources.scanner import Scanner, Span, TooManyCells
@@ -86,11 +89,15 @@ class ScheduledRun(Pipeline):
             self.cache.reuse_for_passing_table_scans()
         periods.choose_spans(evaluation)
         self.unrepaired = periods.unrepaired_periods(evaluation, incidents)
+        self.failed = periods.failed_places(incidents)
+        evaluation.bad_periods = {period for places in self.failed.values() for _, period in places}
 
     def first_judged(self) -> int:
         return min([super().first_judged(), *map(min, self.unrepaired.values())])
 
     def load(self, db: Db) -> None:
+        for measured in self.evaluation.checks:
+            ages.read_further_back(self.evaluation, measured)
         super().load(db)
         evaluation, dataset = self.evaluation, self.evaluation.dataset
         if evaluation.checks:
@@ -121,7 +128,7 @@ class ScheduledRun(Pipeline):
         firsts = (None if measured.history.last is None else measured.history.first for measured in checks)
         past_end = min(max(first or recent.first for first in firsts), recent.first)  # the rest is stored already
         for measured in checks:
-            measured.error, measured.was_crowded = None, True
+            measured.error, measured.was_crowded, measured.followed_from = None, True, None
         for first in range(span.first, past_end, step):
             dated = [measured for measured in checks if not measured.error and not measured.check.metric.describes_now]
             self._store_past(dated, Span(first, min(first + step, past_end) - 1), past_end)
@@ -171,6 +178,16 @@ class ScheduledRun(Pipeline):
     def choose_periods(self) -> None:
         for measured in self.evaluation.checks:
             periods.choose_periods(self.evaluation, measured, self.unrepaired.get(measured.name, set()), self.known)
+
+    def learn_ages(self) -> None:
+        load_times = cache(self._load_times)
+        for measured in self.evaluation.checks:
+            ages.learn_ages(self.evaluation, measured, self.failed.get(measured.name, ()), load_times)
+
+    def _load_times(self) -> LoadTimes | None:
+        with suppress(Unmeasurable):
+            return read_load_times(self.session.table(self.name), self.now)
+        return None
 
     def observe(self) -> None:
         super().observe()

@@ -41,6 +41,7 @@ class Engine(ABC):
     sql: Dialect
     catalogue: ClassVar[CatalogueSql]
     types: ClassVar[Sequence[ColumnType]] = ()  # those that standard SQL's names do not cover
+    cells_a_run: ClassVar[int] = 20_000_000  # of old periods, that one run may hash
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""
@@ -76,6 +77,11 @@ class Engine(ABC):
     def column(self, name: str, native: str, nullable: bool | None = None, stored: str | None = None) -> Column:
         column_type = type_of(native, self.types)
         return Column(name, native, column_type.kind, stored or self.sql.quote(name), column_type, nullable)
+
+    @property
+    def hashes_as(self) -> str:
+        """A text that changes whenever the piece `scatter` may give other numbers for the same cells."""
+        return self.sql.name
 
     def can_sample(self, table: str) -> bool:
         return self.sql.has("sample")

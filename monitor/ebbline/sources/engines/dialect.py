@@ -62,6 +62,7 @@ class Dialect:
     utc_suffix: str = ""  # marks a literal time as UTC
     reads_offsets: bool = True  # in text that is cast to a time
     json_root: str = "$"  # with which a path begins
+    fails_on_bad_json: bool = False  # where others give null for a member of a text that is no JSON
     joins_not_exists: bool = False  # where NOT IN would compare every row with every other
     refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
 

@@ -101,6 +101,10 @@ class Duck(Engine):
             timed_out = isinstance(error, duckdb.InterruptException)
             raise self.failure("timeout" if timed_out else "query_failed", error) from None
 
+    @property
+    def hashes_as(self) -> str:
+        return f"duckdb {duckdb.__version__}"
+
     def write_parquet(self, query: str, names: list[str], path: Path) -> None:
         self.fetch(f"COPY ({query}) TO {self.sql.literal(str(path))} (FORMAT parquet)")
 

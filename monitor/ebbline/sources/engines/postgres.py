@@ -80,7 +80,7 @@ _KEEP_ALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_cou
 
 
 class Postgres(Server):
-    sql = Dialect("postgres", _PIECES, utc_suffix="+00", joins_not_exists=True)
+    sql = Dialect("postgres", _PIECES, utc_suffix="+00", joins_not_exists=True, fails_on_bad_json=True)
     types = _TYPES
     driver = "postgresql+psycopg"
     driver_options = {"connect_timeout": 10, "application_name": TAG, **_KEEP_ALIVE}

@@ -1,19 +1,22 @@
 """The metric of `watch`: a profile of each period."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
+from typing import cast
 
 from ebbline.checks.keys import CheckKeys
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.profiling import naming
 from ebbline.checks.metrics.profiling.counting import AT_ONCE, HOUR, MOST_VALUES, Profiler
+from ebbline.checks.metrics.profiling.json_keys import key_columns
 from ebbline.checks.metrics.profiling.traits import ProfiledColumn, profiled
 from ebbline.common import words
 from ebbline.common.observations import FingerprintObservation, Observation, ProfileObservation
-from ebbline.common.personal import is_personal_column
+from ebbline.common.personal import is_personal_column, is_redacted
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.words import name_key
+from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Span
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
@@ -42,42 +45,56 @@ class ProfileMetric(Metric):
         assert reading.profile
         return ProfileObservation(FingerprintObservation.of(str(reading.details["digest"])).value, reading.profile)
 
+    def goes_on_from(self, definition: Mapping[str, object]) -> bool:
+        """A column that is no longer ignored is like a new one, so the others keep their history."""
+        ignored = cast(list[str], definition.get("ignore", []))
+        keys = self.check.model_dump(mode="json", include={"type", "where", "segments"}, exclude_defaults=True)
+        is_alike = keys == {key: definition[key] for key in ("type", "where", "segments") if key in definition}
+        return is_alike and set(ignored) > set(self.ignore)
+
     def part_digests(self, reading: Reading) -> dict[str, str]:
         """Digest each column's values, without those of one row, which are kept or not by what came before."""
         columns = reading.profile["columns"] if reading.profile else {}
         named = {name: column["values"] for name, column in columns.items() if "values" in column}
         return {name: words.digest([pair for pair in pairs if int(pair[1]) > 1]) for name, pairs in named.items()}
 
-    def _profiled_columns(self, scope: Scope) -> list[ProfiledColumn]:
+    def _profiled_columns(self, scope: Scope, where: str | None) -> list[ProfiledColumn]:
+        """Return the table's columns, and then the keys of those that hold JSON."""
         table = scope.table
         left_out = {name_key(name) for name in (*self.ignore, table.dataset.time or "")}
-        usable = (column for column in table.columns if name_key(column.name) not in left_out and not column.ambiguity)
-        return [profiled(table, column, scope.now) for column in usable]
+        usable = [column for column in table.columns if name_key(column.name) not in left_out and not column.ambiguity]
+        recent = all_of(None if scope.recent.whole else scope.recent.window(table.time()), where)
+        keys = (
+            key for key in key_columns(table, usable, recent, scope.profiles) if not is_redacted(key.name, left_out)
+        )
+        return [profiled(table, column, scope.now) for column in (*usable, *keys)]
 
     def measure(self, scope: Scope) -> Readings:
         table = scope.table
         where = table.condition(self.where)
+        columns = self._profiled_columns(scope, where)
         earlier = Span(scope.span.first, scope.recent.first - 1)
         one_in = _sampling_step(table, earlier, where)
         span = scope.span if one_in == 1 else scope.recent  # the periods that are counted whole
-        profiles = self._profile(scope, Profiler(table, span, where), scope.profiles)
+        profiles = self._profile(scope, Profiler(table, span, where), columns, scope.profiles)
         if one_in > 1:
-            cells = [table.key(column.name) for column in self._profiled_columns(scope)[:AT_ONCE]]
+            cells = [table.key(column.name) for column in columns[:AT_ONCE] if "." not in column.name]
             row_hash = table.sql("scatter", ", ".join([table.time().name, *cells]))
             profiler = Profiler(table, earlier, where, sample=f"{table.sql('remainder', row_hash, one_in)} = 0")
-            sampled = self._profile(scope, profiler, [*scope.profiles, *profiles.values()])
+            sampled = self._profile(scope, profiler, columns, [*scope.profiles, *profiles.values()])
             profiles |= {period: profile | {"one_in": one_in} for period, profile in sampled.items()}
         if not self.where and span.whole != table.dataset.timed:
             periods = span.only or range(span.first, span.last + 1)
             scope.scanner.row_counts |= {p: profiles[p]["rows"] if p in profiles else 0 for p in periods}
         return {(period, ""): _reading(profile) for period, profile in profiles.items()}
 
-    def _profile(self, scope: Scope, profiler: Profiler, past: Sequence[TableProfile]) -> dict[int, TableProfile]:
+    def _profile(
+        self, scope: Scope, profiler: Profiler, columns: list[ProfiledColumn], past: Sequence[TableProfile]
+    ) -> dict[int, TableProfile]:
         """Count the columns, take out the values that may not be kept, and then add the segments."""
-        columns = self._profiled_columns(scope)
         hours = _hours(scope)
         asked_for = [scope.table.column(name).name for name in self.segments or ()]
-        unredacted = [c.name for c in columns if c.may_be_named and name_key(c.name) not in scope.redacted]
+        unredacted = [c.name for c in columns if c.may_be_named and not is_redacted(c.name, scope.redacted)]
         nameable = [name for name in unredacted if name in asked_for or not is_personal_column(name)]
         named = [*naming.few_valued(nameable, past), *(name for name in asked_for if name in nameable)]
         counted = profiler.columns([hours, *columns], {HOUR, *named})

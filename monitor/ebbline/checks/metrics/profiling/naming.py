@@ -10,7 +10,7 @@ from statistics import median
 from ebbline.checks.metrics.profiling.counting import SEGMENT_VALUES
 from ebbline.checks.metrics.profiling.traits import VERSION_NAME
 from ebbline.common.personal import is_personal_value
-from ebbline_baselines.watch.terms import TableProfile, Value
+from ebbline_baselines.watch.terms import TableProfile, Value, filled_rows
 
 FEW = 100  # distinct values
 ROWS_A_VALUE = 3  # at the least, in a period
@@ -19,13 +19,8 @@ MOST_SEGMENTS, MOST_SEGMENT_VALUES = 8, 60
 _VERSION = re.compile(r"(?i)v\d+(\.\d+)*|\d+(\.\d+){1,2}([-+][\w.]+)?")
 
 
-def _filled(profile: TableProfile, name: str) -> int:
-    traits = profile["columns"][name]["traits"]
-    return profile["rows"] - traits.get("null", 0) - traits.get("unreadable", 0)
-
-
 def _distinct(profile: TableProfile, name: str) -> int:
-    return _filled(profile, name) - profile["columns"][name]["traits"].get("repeats", 0)
+    return filled_rows(profile, name) - profile["columns"][name]["traits"].get("repeats", 0)
 
 
 def few_valued(names: Iterable[str], profiles: Sequence[TableProfile]) -> list[str]:
@@ -36,7 +31,7 @@ def few_valued(names: Iterable[str], profiles: Sequence[TableProfile]) -> list[s
         if not seen_in or seen_in[-1]["columns"][name].get("many"):
             continue
         distinct = [_distinct(profile, name) for profile in seen_in]
-        filled = sum(_filled(profile, name) for profile in seen_in)
+        filled = sum(filled_rows(profile, name) for profile in seen_in)
         if median(distinct) <= FEW and ROWS_A_VALUE * sum(distinct) <= filled:
             sizes[name] = median(distinct)
     room = VALUES_A_COLUMN * max([30, *(len(profile["columns"]) for profile in profiles)])
@@ -80,7 +75,7 @@ def keep_few(name: str, past: Sequence[TableProfile], fresh: Sequence[TableProfi
     for profile in fresh:
         column = profile["columns"][name]
         values = column.pop("values", None)
-        if values is not None and len(values) <= min(most, max(_filled(profile, name) / 2, 2 * len(seen))):
+        if values is not None and len(values) <= min(most, max(filled_rows(profile, name) / 2, 2 * len(seen))):
             kept = [[value, rows] for value, rows in values if int(rows) > 1 or value in seen]
             seen |= {value for value, _ in kept}
             many |= len(seen) > 2 * most

@@ -1,0 +1,49 @@
+"""How much of its final value a number has reached at each age, by the chain-ladder method of insurers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from ebbline_baselines import parameters as p
+
+
+class Growth(NamedTuple):
+    """One period's value at two looks."""
+
+    before: float
+    after: float
+
+
+class Maturity(NamedTuple):
+    """The share of its final value that a number has at some age: as a rule, and at the ends of its range."""
+
+    usual: float
+    least: float
+    most: float
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the final value can be estimated well enough to be learned from."""
+        return p.LEAST_TELLING <= self.usual <= 1 / p.LEAST_TELLING
+
+
+def shares_by_age(growth: Mapping[int, Growth], gap: int) -> dict[int, float]:
+    """Estimate each age's share from two looks, `gap` periods apart. `growth` is by the age at the first of them."""
+    shares: dict[int, float] = {}
+    for age in sorted(growth, reverse=True):
+        before, after = growth[age]
+        if after:  # An empty period shows nothing, so the chain passes over it.
+            later = (shares[older] for older in range(age + gap, max(growth) + 1, gap) if older in shares)
+            shares[age] = round(min(max(before / after, 0) * next(later, 1), p.LARGEST_MATURITY), 4)
+    return shares
+
+
+def maturity_of(shares: Sequence[float]) -> Maturity | None:
+    """Sum up the estimates for one age. Return None where the value is final as a rule."""
+    if not shares or abs((usual := median(shares)) - 1) < p.LEAST_GROWTH:
+        return None
+    seen = p.MATURITY_DEVIATIONS * median(abs(share - usual) for share in shares)
+    assumed = p.GROWTH_SPREAD * abs(usual - 1) / math.sqrt(len(shares))
+    spread = max(seen, assumed)
+    return Maturity(usual, max(usual - spread, 0), usual + spread)

@@ -1,0 +1,109 @@
+"""What is remembered of a table's rows from one run to the next."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from ebbline.checks.metrics.past.fingerprints import Fingerprint
+from ebbline.common.readings import Details
+from ebbline_baselines.ageing.filling import FillingStep
+from ebbline_baselines.ageing.settling import ChangeExtent, Ruling
+from ebbline_baselines.parameters import KEPT_HABITS
+
+# An aspect is a way in which rows can change: one of these, or a change in a column.
+ADDED, REMOVED, REARRANGED = "added", "removed", "rearranged"
+_COLUMN = "column "
+
+
+def aspect_of(column: str) -> str:
+    return _COLUMN + column
+
+
+def column_of(aspect: str) -> str | None:
+    return aspect.removeprefix(_COLUMN) if aspect.startswith(_COLUMN) else None
+
+
+class PeriodRecord(NamedTuple):
+    rows: int
+    read: int | None = None  # the look at which its values were last read
+    cells: dict[str, Fingerprint] = {}  # by aspect
+    held: list[str] = []  # the aspects that it keeps as they were, since their change has not been accepted
+
+
+class Opening(NamedTuple):
+    """The young periods as they were when a look began."""
+
+    look: int
+    at: float  # seconds since 1970
+    periods: dict[int, PeriodRecord]
+
+
+@dataclass
+class Ledger:
+    """A table's rows as they were when they last passed, and how they usually change."""
+
+    newest: int  # the period of the last reading
+    looks: int = 0  # the readings so far that came in a later period than the one before
+    forms: dict[str, str] = field(default_factory=dict)  # what each aspect's hash depends on
+    habits: dict[str, dict[int, ChangeExtent]] = field(default_factory=dict)  # the usual changes, by aspect and look
+    taught: dict[str, ChangeExtent] = field(default_factory=dict)  # by the verdict `false-alarm`
+    doubts: dict[str, int] = field(default_factory=dict)  # the aspects in doubt, each with `looks` when that began
+
+    # Of a table with a time column.
+    periods: dict[int, PeriodRecord] = field(default_factory=dict)
+    openings: list[Opening] = field(default_factory=list)  # of the last two looks
+    steps: dict[str, list[FillingStep]] = field(default_factory=dict)
+    late_until: int = -1  # the age up to which a load time shows rows to come or change
+
+    # Of a table with none.
+    whole: PeriodRecord = field(default_factory=lambda: PeriodRecord(0))
+    key: list[str] = field(default_factory=list)
+    one_in: int = 1  # of the keys is followed
+    keys: list[int] = field(default_factory=list)  # their hashes
+    values: dict[str, list[int | None]] = field(default_factory=dict)  # by aspect, a short hash for each of `keys`
+
+    def note_habit(self, aspect: str, extent: ChangeExtent, look: int) -> None:
+        habit = self.habits.get(aspect, {})
+        self.habits[aspect] = habit | {look: extent.with_furthest(habit.get(look, extent))}
+
+    def recent_habits(self) -> dict[str, dict[int, ChangeExtent]]:
+        first = self.looks - KEPT_HABITS
+        recent = {name: {at: it for at, it in habit.items() if at > first} for name, habit in self.habits.items()}
+        return {name: habit for name, habit in recent.items() if habit}
+
+    def rule_on_doubt(self, aspect: str, looks: int, has_come_again: bool, patience: int) -> Ruling:
+        """A change that comes again is part of the table's life. One that does not was a rewrite."""
+        if has_come_again and looks > self.doubts[aspect]:
+            return "usual"
+        return "doubtful" if looks - self.doubts[aspect] < patience else "restated"
+
+
+class Difference(NamedTuple):
+    """A ledger that a verdict would put in force, or that withdrawing one would."""
+
+    mark: float  # the value of the observation that the verdict is on
+    ledger: Ledger
+    extents: dict[str, ChangeExtent] = {}  # of the rewrites
+
+
+@dataclass
+class PastMemory:
+    ledger: Ledger
+    pending: Difference | None = None  # the table as it was last seen, where that is not accepted
+    undo: Difference | None = None  # from before the last verdict
+    episode: int = 0  # rises as each difference ends, so that a verdict on it says nothing of the next
+
+
+@cache
+def _adapter() -> TypeAdapter[PastMemory]:
+    return TypeAdapter(PastMemory)
+
+
+def read_memory(stored: Details | None) -> PastMemory | None:
+    return _adapter().validate_python(stored) if stored else None
+
+
+def write_memory(memory: PastMemory) -> Details:
+    return dict(_adapter().dump_python(memory, mode="json"))

@@ -1,0 +1,165 @@
+"""Learns how a check's periods age, by comparing what a run reads with what the last look found."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from ebbline.checks.metrics.load_times import LoadTimes
+from ebbline.common.observations import ProfileObservation
+from ebbline.evaluation.ageing import Ageing, Doubt
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline.store.history import SeriesPeriod
+from ebbline_baselines import parameters as p
+from ebbline_baselines.ageing.maturity import Growth, shares_by_age
+from ebbline_baselines.terms import FeedbackLabel
+
+LEAST_LATE = 0.005  # of the rows
+
+
+def follows_ages(evaluation: Evaluation, measured: MeasuredCheck) -> bool:
+    """Whether this run adds to what a check knows of ages. One that replays the past sees them older than they were."""
+    is_replay = (measured.history.last or 0) > evaluation.newest
+    return bool(measured.ageing and evaluation.dataset.revisit and not is_replay and not measured.error)
+
+
+def read_further_back(evaluation: Evaluation, measured: MeasuredCheck) -> None:
+    """Have a check also read the periods beyond `revisit` that may still be filling. They are learned, not judged."""
+    ageing, history, dataset = measured.ageing, measured.history, evaluation.dataset
+    if not ageing or not follows_ages(evaluation, measured) or history.last is None:
+        return
+    if not ageing.looks or ageing.doubt:
+        oldest = dataset.fills_within
+    elif measured.check.metric.kind == "profile":  # It only has to learn which columns are late, and is costly.
+        is_unsure = ageing.late_subjects() or measured.failing_since is not None
+        oldest = dataset.fills_within if is_unsure and len(ageing.looks) <= p.IDLE_LOOKS else 0
+    else:
+        oldest = min(p.SETTLING_MARGIN * max(map(len, ageing.shares.values()), default=0), dataset.fills_within)
+    first = max(evaluation.newest - oldest, evaluation.first_in_reach(measured))
+    if first < measured.recent.first:
+        measured.followed_from = first
+        measured.span = replace(measured.span, first=min(first, measured.span.first))
+
+
+def learn_ages(
+    evaluation: Evaluation,
+    measured: MeasuredCheck,
+    failed: Collection[SeriesPeriod],
+    load_times: Callable[[], LoadTimes | None],
+) -> None:
+    """Learn from the readings, before they replace what is stored. A period that `failed` may have been repaired."""
+    ageing, history, newest = measured.ageing, measured.history, evaluation.newest
+    if not ageing or not follows_ages(evaluation, measured):
+        return
+    ageing.looks = [look for look in ageing.looks if look[0] <= newest]
+    is_first = not ageing.looks
+    if is_first:
+        ageing.doubt = _first_doubt(evaluation, measured, load_times)
+        if history.last is not None:  # It has a history from before ages were followed, with their false alarms.
+            ageing.looks, failed = [[history.last, history.last - evaluation.dataset.revisit]], ()
+    last, first_read = ageing.looks[-1] if ageing.looks else (newest, newest)
+    _keep_what_is_replaced(measured, last, failed if last == newest else ())
+
+    if last < newest:
+        if measured.check.metric.kind == "profile":
+            has_changed = _learn_drifts(evaluation, measured, ageing, last, failed)
+        else:
+            has_changed = _learn_shares(measured, ageing, range(first_read, last + 1), newest, failed)
+        if ageing.doubt and not is_first:
+            measured.periods |= {period for period, _ in measured.readings if measured.recent.first <= period <= last}
+            if has_changed or not ageing.doubt["is_late"] or len(ageing.looks) > p.IDLE_LOOKS:
+                ageing.doubt = None
+    if last < newest or not ageing.looks:
+        kept = measured.check.metric.reach(evaluation.dataset) if measured.needs_whole_history else p.KEPT_ESTIMATES
+        ageing.looks = [*ageing.looks[-kept:], [newest, measured.span.first]]
+
+
+def _first_doubt(
+    evaluation: Evaluation, measured: MeasuredCheck, load_times: Callable[[], LoadTimes | None]
+) -> Doubt | None:
+    """Return what youth may explain in the columns, or the number, that a check has not met before."""
+    history, newest = measured.history, measured.readings.get((evaluation.newest, ""))
+    columns = set() if history.last is not None else {"hours"}
+    if newest and newest.profile:
+        met = (profile["columns"] for profile in history.profiles.values())
+        columns |= set(newest.profile["columns"]).difference(*met)
+    if not columns:
+        return None
+    times = load_times()
+    is_late = bool(times and times.late_share > LEAST_LATE)
+    if times and times.column.is_complete:
+        most_rows = min(p.LATE_ROWS_MARGIN * times.late_share + p.LEAST_CHANGED_KEYS, 1)
+        return Doubt(columns=sorted(columns), most_rows=most_rows, is_late=True) if is_late else None
+    if evaluation.dataset.file and not is_late:  # A file is often checked just once, with no second look to come.
+        return Doubt(columns=[], most_rows=0, is_late=False)
+    return Doubt(columns=sorted(columns), most_rows=1, is_late=is_late)
+
+
+def _keep_what_is_replaced(measured: MeasuredCheck, last_look: int, repaired: Collection[SeriesPeriod]) -> None:
+    history, observation_of = measured.history, measured.check.metric.observe
+    for (period, name), reading in measured.readings.items():
+        place = name, period
+        is_stored = period <= last_look and period in history.values.get(name, ()) and place not in repaired
+        # Of a large profile, only the ages that are judged are kept.
+        is_wanted = is_stored and not reading.gap and (not reading.profile or period >= measured.recent.first)
+        if is_wanted and history.observation(place) != observation_of(reading):
+            history.keep_earlier(place, last_look - period)
+
+
+def _is_accepted(measured: MeasuredCheck, place: SeriesPeriod) -> bool:
+    judged = measured.history.verdicts.get(place)
+    return judged is not None and judged.label in (FeedbackLabel.KEEP, FeedbackLabel.NEW_NORMAL)
+
+
+def _learn_shares(
+    measured: MeasuredCheck, ageing: Ageing, periods: range, newest: int, failed: Collection[SeriesPeriod]
+) -> bool:
+    """Add an estimate of each age's share, for the slices that have ever changed. Return whether any did now."""
+    history, last = measured.history, periods.stop - 1
+    changed = {name for name, period in history.earlier if period in periods}
+    growth = defaultdict[str, dict[int, Growth]](dict)
+    for (period, name), reading in measured.readings.items():
+        if (name in changed or name in ageing.shares) and period in periods and period in history.values[name]:
+            after = measured.observed_value(reading)
+            if after is not None and (name, period) not in failed:
+                growth[name][last - period] = Growth(history.at_age((name, period), last - period).value, after)
+
+    for name, by_age in growth.items():
+        found = shares_by_age(by_age, newest - last)
+        # A person has called the period normal, so its growth counts for more than what went before.
+        starts_over = _is_accepted(measured, (name, last))
+        estimates = [] if starts_over else ageing.shares.get(name, [])
+        final = [1.0] * (0 if starts_over else len(ageing.looks) - 1)
+        estimates += [final] * (max(found, default=-1) + 1 - len(estimates))
+        for age, share in found.items():
+            estimates[age] = [*estimates[age], share][-p.KEPT_ESTIMATES :]
+        while estimates and set(estimates[-1]) <= {1}:
+            estimates.pop()
+        ageing.shares[name] = estimates
+    ageing.shares = {name: estimates for name, estimates in ageing.shares.items() if estimates}
+    return any(before != after for by_age in growth.values() for before, after in by_age.values())
+
+
+def _learn_drifts(
+    evaluation: Evaluation, measured: MeasuredCheck, ageing: Ageing, last: int, failed: Collection[SeriesPeriod]
+) -> bool:
+    """Note which signals have moved in the periods that were read again. Return whether any of those has changed."""
+    from ebbline_baselines.watch.ageing import ProfileGrowth, drifts_in
+
+    history, changed = measured.history, {}
+    for (period, name), reading in sorted(measured.readings.items(), reverse=True):
+        # What failed at the first look may have done so for its youth alone.
+        is_repair = (name, period) in failed and len(ageing.looks) > 1
+        if period <= last and reading.profile and (name, period) in history.profiles and not is_repair:
+            before = history.at_age((name, period), last - period)
+            if isinstance(before, ProfileObservation) and before.profile != reading.profile:
+                changed[period] = ProfileGrowth(before.profile, reading.profile)
+    drifts = drifts_in(list(changed.values()))
+    moves = [(*subject, move) for subject, of_subject in sorted(drifts.items()) for move in sorted(of_subject)]
+    ageing.drifts = [*ageing.drifts, moves][-p.KEPT_DRIFTS :]
+
+    # Old periods are soon no longer read, and a verdict is given once, so what those show is kept for good.
+    old = [growth for period, growth in changed.items() if period < evaluation.first_revisited - 1]
+    accepted = [growth for period, growth in changed.items() if _is_accepted(measured, ("", period))]
+    lasting = drifts_in(old).keys() | drifts_in(accepted).keys()
+    ageing.known_late = sorted(lasting | {(column, flaw) for column, flaw in ageing.known_late})
+    return bool(changed)
