@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from ebbline.common import secrets
 from ebbline.store.connection import Store, store_url
+from tests.sources.engines.sites import light_site
 from tests.support.receivers import Receiver
 from tests.support.servers import scratch_database
 from tests.support.warehouse import Warehouse
@@ -74,3 +75,9 @@ def warehouse(world):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_stores"):
         metafunc.parametrize("world", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def database(request, tmp_path):
+    with light_site(request.param, tmp_path) as site:
+        yield site

@@ -20,8 +20,9 @@ def test_the_standard_template_sees_reused_ids_ruined_old_rows_and_a_deleted_mon
     )
     failing = warehouse.failing()
     expected = {("reused", "one_row_per_id"), ("ruined", "has_country"), ("unmarked", "has_country")}
-    assert failing.keys() - {("reused", "everything")} == expected | {("deleted", "history")}
-    assert failing["deleted", "history"].message.startswith("2025-04-01 to 2025-04-30 had 1,440 rows, and has 0")
+    rewritten = {(name, "history") for name in ("ruined", "unmarked", "deleted")}
+    assert failing.keys() - {("reused", "everything")} == expected | rewritten
+    assert "2025-04-01 to 2025-04-30 had 1,440 rows, and has 0" in failing["deleted", "history"].message
     changed = failing["ruined", "has_country"]
     assert (changed.numerator, changed.denominator) == (8 * 48, 9 * 48)
     assert len(warehouse.sql(changed.details["query"]).fetchall()) == 8 * 48

@@ -114,10 +114,7 @@ def test_each_kind_of_table_is_understood_and_passes(world, warehouse):
         timedelta(hours=5),
     )
     assert (found["payroll"].period, found["payroll"].checks["fresh"].max_age >= timedelta(days=62)) == ("month", True)
-    assert (found["tickets"].changed_at, found["tickets"].checks["everything"].ignore) == (
-        "updated_at",
-        ("updated_at", "status"),
-    )
+    assert (found["tickets"].changed_at, "known_status" in found["tickets"].checks) == ("updated_at", False)
     assert found["lines"].checks["one_row_per_order_no_line"].columns == ("order_no", "line")
     assert ("parted" in found, "part" in found) == (True, False)
     assert config.graph.lineage.ancestors("totals") == ["big_trades", "trades"]

@@ -43,6 +43,8 @@ def maturity_of(shares: Sequence[float]) -> Maturity | None:
     """Sum up the estimates for one age. Return None where the value is final as a rule."""
     if not shares or abs((usual := median(shares)) - 1) < p.LEAST_GROWTH:
         return None
+    if usual > p.LARGE and len(shares) < p.IDLE_LOOKS:  # One such fall is more likely a repair.
+        return None
     seen = p.MATURITY_DEVIATIONS * median(abs(share - usual) for share in shares)
     assumed = p.GROWTH_SPREAD * abs(usual - 1) / math.sqrt(len(shares))
     spread = max(seen, assumed)

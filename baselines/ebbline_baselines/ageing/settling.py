@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from ebbline_baselines import parameters as p
 
 # `doubtful` is what would be usual if it came again.
-Ruling = Literal["usual", "doubtful", "restated"]
+ChangeRuling = Literal["usual", "doubtful", "restated"]
 
 
 class PeriodChange(NamedTuple):
@@ -64,7 +64,7 @@ def always_changes(usual: ChangeExtent | None) -> bool:
 
 def rule_on_periods(
     changes: Sequence[PeriodChange], usual: ChangeExtent | None, table: Comparison, may_be_restless: bool
-) -> tuple[Ruling, int]:
+) -> tuple[ChangeRuling, int]:
     """Return the ruling on a column's changes, and the age from which it applies. Younger ones are usual.
 
     `may_be_restless` says that the changes could be those of a column which always changes, such as a load's stamp.
@@ -100,7 +100,7 @@ def _fades_with_age(changes: Sequence[PeriodChange], table: Comparison) -> bool:
     return starts_early and _are_stragglers(old) and not any(change.age >= max(table.ages) for change in old)
 
 
-def rule_on_keys(changed: int, keys: int, habit: Sequence[float], looks: int, least: float) -> Ruling:
+def rule_on_keys(changed: int, keys: int, habit: Sequence[float], looks: int, least: float) -> ChangeRuling:
     """Rule on the keys that changed in a column, or vanished. `habit` has their usual shares; `least` always pass."""
     usual = max(habit, default=0) * keys
     if changed <= max(least, p.USUAL_KEYS_MARGIN * usual + p.STRAGGLERS * bool(usual)):

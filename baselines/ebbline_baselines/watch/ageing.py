@@ -1,5 +1,6 @@
 """Finds what in a table's profile changes as a period ages, and what youth could explain until that is known."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ebbline_baselines.arrays import Flags
 from ebbline_baselines.watch.deviations import Deviations
 from ebbline_baselines.watch.signal_model import ratio
 from ebbline_baselines.watch.signals import Signals, signals_of
-from ebbline_baselines.watch.terms import SignalSubject, TableProfile, Youth, subject_of
+from ebbline_baselines.watch.terms import SignalSubject, TableProfile, Youth, filled_rows, subject_of
 
 FILLED_LATER = ("null", "default")  # the flaws that a later update may mend
 
@@ -27,7 +28,7 @@ def drifts_in(periods: Sequence[ProfileGrowth]) -> dict[SignalSubject, set[str]]
 
     The periods are of every age, so their changes add up to the way from a new period to a settled one.
     """
-    if not (periods := [each for each in periods if each.before.get("one_in") == each.after.get("one_in")]):
+    if not (periods := list(filter(_shows_age, periods))):
         return {}
     signals, counts = signals_of([profile | {"segments": {}} for period in periods for profile in period])
     amount, base = (np.array([getattr(each, part) for each in counts]) for part in ("amount", "base"))
@@ -53,6 +54,18 @@ def drifts_in(periods: Sequence[ProfileGrowth]) -> dict[SignalSubject, set[str]]
     return drifts
 
 
+def _shows_age(period: ProfileGrowth) -> bool:
+    """Whether two profiles differ by age alone, and not by their sample or by a number's unit."""
+    before, after = period
+    for name in before["columns"].keys() & after["columns"].keys():
+        old, new = (profile["columns"][name] for profile in period)
+        is_measured = new["scale"] == "number" and min(filled_rows(each, name) for each in period) >= p.LEAST_FOR_LEVEL
+        step = abs(new["level"] - old["level"]) if "level" in old and "level" in new else 0
+        if is_measured and step > math.log10(p.OTHER_UNIT_OF_SIZE / 2):
+            return False
+    return before.get("one_in") == after.get("one_in")
+
+
 def of_subjects(signals: Signals, late: Collection[SignalSubject]) -> Flags:
     """Return the signals that depend on age. A column that is filled late has other values at first, too."""
     reshaped = {column for column, flaw in late if flaw in ("", *FILLED_LATER)}
@@ -61,7 +74,8 @@ def of_subjects(signals: Signals, late: Collection[SignalSubject]) -> Flags:
         signal = signals.names[place]
         column, flaw = subject = subject_of(signal)
         in_late_segment = signal.segment is not None and signal.segment[0] in reshaped
-        return subject in late or in_late_segment or (not flaw and column in reshaped)
+        is_shape = not flaw or (signals.scales.get(column) == "lag" and flaw != "negative")
+        return subject in late or in_late_segment or (is_shape and column in reshaped)
 
     return np.array([is_late(place) for place in range(len(signals.names))])
 
@@ -71,6 +85,7 @@ def youth_explains(signals: Signals, deviations: Deviations, youth: Youth) -> Fl
     is_lag = np.array([signals.scales.get(signal.column or "") == "lag" for signal in signals.names])
     is_in_doubt = np.array([subject_of(signal)[0] in youth.columns for signal in signals.names])
     is_fillable = np.array([signal.what in FILLED_LATER for signal in signals.names])
+    is_fillable |= is_lag & np.array([signal.what == "repeats" for signal in signals.names])
     may_change = np.where(signals.is_flaw, is_fillable, is_lag | signals.is_value | ~deviations.is_inexcusable)
     # Rows that are late are missing from the end of the day, and leave no gap within it.
     last_hour = max((hour for hour, place in signals.single_hours.items() if deviations.value[place]), default=0)

@@ -1,5 +1,6 @@
 """The same checks on every engine, with the answers written out once."""
 
+import json
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -192,3 +193,39 @@ def test_watch_and_causes_and_discovery(world, site):
     assert ("screen", "{'country': 'fr'}") in places, results["everything"].message
     assert results["rows"].causes[0]["hours"] == [3, 11]
     assert "one_row_per_id" in results
+
+
+def test_a_change_of_value_in_any_type_of_column_is_a_restatement(world, site):
+    columns = {name: given for name, given in AWKWARD.items() if given[0] in site.spellings and name != "at"}
+    columns["float"] = "float", [0.5, 1.5, -2.0, None]
+    old = {"at": ("timestamp", [noon(-9)] * 4)}
+    # In the second table each column has lost its last value, and has its first once more.
+    changed = {name: (kind, [*values[:3], values[0]]) for name, (kind, values) in columns.items()}
+    tables = [site.put(name, **old, **each) for name, each in (("past_before", columns), ("past_after", changed))]
+    for table in tables:
+        checks = {"past": {"type": "restatement"}}
+        datasets = {"t": table | {"time": "at", "checks": checks}}
+        datasets["keyed"] = table | {"checks": {"past": {"type": "restatement", "key": "sku"}}}
+        world.configure(datasets, sources=site.sources)
+        by_period, by_key = world.next_day()
+    found = by_period.details.get("rewrites", []) + by_period.details.get("doubts", [])
+    expected = {name for name, (_, values) in columns.items() if values[0] != values[3]}
+    assert {each["column"].lower() for each in found} == expected, by_period.message
+    assert (by_key.state, by_key.details["reach"]["compared"]) == ("pass", 2), by_key.message
+
+
+def test_load_times_and_the_keys_of_json(world, site):
+    rows = [(offset, n) for offset in range(-15, 1) for n in range(24)]
+    times = [noon(offset) + timedelta(minutes=n) for offset, n in rows]
+    # A third of the rows are changed the next day, until that stops.
+    loads = [
+        at + timedelta(days=n % 3 == 0 and offset < -2, hours=1) for at, (offset, n) in zip(times, rows, strict=True)
+    ]
+    documents = [json.dumps({"cart": {"value" if offset else "total": n + 20 - offset}}) for offset, n in rows]
+    table = site.put("payloads", at=("timestamp", times), came=("timestamp", loads), doc=("json", documents))
+    checks = {"all": {"type": "watch"}, "past": {"type": "restatement"}}
+    world.configure({"t": table | {"time": "at", "checks": checks}}, sources=site.sources)
+    watch, past = world.run()
+    assert past.reason_code == "stopped_filling", past.message
+    if "json" in site.spellings:
+        assert watch.message.lower() == "in `doc`, `cart.value` is gone, and `cart.total` is new."

@@ -59,7 +59,7 @@ def learn_ages(
     last, first_read = ageing.looks[-1] if ageing.looks else (newest, newest)
     _keep_what_is_replaced(measured, last, failed if last == newest else ())
 
-    if last < newest:
+    if last < newest and not _has_got_its_past(measured):
         if measured.check.metric.kind == "profile":
             has_changed = _learn_drifts(evaluation, measured, ageing, last, failed)
         else:
@@ -71,6 +71,12 @@ def learn_ages(
     if last < newest or not ageing.looks:
         kept = measured.check.metric.reach(evaluation.dataset) if measured.needs_whole_history else p.KEPT_ESTIMATES
         ageing.looks = [*ageing.looks[-kept:], [newest, measured.span.first]]
+
+
+def _has_got_its_past(measured: MeasuredCheck) -> bool:
+    """Whether a young table has been backfilled since the last look, which says nothing of how it fills."""
+    known = min((min(values) for values in measured.history.values.values() if values), default=0)
+    return any(period < known for period, _ in measured.readings)
 
 
 def _first_doubt(
@@ -126,7 +132,7 @@ def _learn_shares(
     for name, by_age in growth.items():
         found = shares_by_age(by_age, newest - last)
         # A person has called the period normal, so its growth counts for more than what went before.
-        starts_over = _is_accepted(measured, (name, last))
+        starts_over = _is_accepted(measured, (name, last)) and found.get(0, 1) < 1
         estimates = [] if starts_over else ageing.shares.get(name, [])
         final = [1.0] * (0 if starts_over else len(ageing.looks) - 1)
         estimates += [final] * (max(found, default=-1) + 1 - len(estimates))
@@ -146,16 +152,16 @@ def _learn_drifts(
     from ebbline_baselines.watch.ageing import ProfileGrowth, drifts_in
 
     history, changed = measured.history, {}
+    repairs = failed if len(ageing.looks) > 1 else ()  # What failed at the first look may have done so for its youth.
     for (period, name), reading in sorted(measured.readings.items(), reverse=True):
-        # What failed at the first look may have done so for its youth alone.
-        is_repair = (name, period) in failed and len(ageing.looks) > 1
-        if period <= last and reading.profile and (name, period) in history.profiles and not is_repair:
+        if period <= last and reading.profile and (name, period) in history.profiles and (name, period) not in repairs:
             before = history.at_age((name, period), last - period)
             if isinstance(before, ProfileObservation) and before.profile != reading.profile:
                 changed[period] = ProfileGrowth(before.profile, reading.profile)
     drifts = drifts_in(list(changed.values()))
     moves = [(*subject, move) for subject, of_subject in sorted(drifts.items()) for move in sorted(of_subject)]
-    ageing.drifts = [*ageing.drifts, moves][-p.KEPT_DRIFTS :]
+    if ("", last) not in repairs:  # Otherwise this look has missed the age at which the most happens.
+        ageing.drifts = [*ageing.drifts, moves][-p.KEPT_DRIFTS :]
 
     # Old periods are soon no longer read, and a verdict is given once, so what those show is kept for good.
     old = [growth for period, growth in changed.items() if period < evaluation.first_revisited - 1]

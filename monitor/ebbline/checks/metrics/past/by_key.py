@@ -13,7 +13,7 @@ from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import MAX_AGGREGATES
 from ebbline.sources.table import Table
 from ebbline_baselines import parameters as p
-from ebbline_baselines.ageing.settling import ChangeExtent, Ruling, rule_on_keys
+from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling, rule_on_keys
 
 MOST_CELLS, LEAST_KEYS = 60_000, 1_000  # that are followed. Of a larger table, a sample of the keys is
 SHORT_HASH = 4096  # It misses one change in so many, and gives no value away.
@@ -116,7 +116,7 @@ class KeyComparison:
     def _extent(self, changed: int) -> ChangeExtent:
         return ChangeExtent(0, changed / max(self.keys, 1), 0)
 
-    def _rule(self, aspect: str, changed: int, again: int) -> Ruling:
+    def _rule(self, aspect: str, changed: int, again: int) -> ChangeRuling:
         before, now = self.before, self.now
         if aspect in before.doubts:
             patience = p.IDLE_LOOKS if changed < p.FEW_KEYS * self.keys else 1

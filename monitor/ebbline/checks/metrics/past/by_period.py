@@ -12,7 +12,7 @@ from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing import settling
-from ebbline_baselines.ageing.settling import ChangeExtent, Comparison, PeriodChange, Ruling
+from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling, Comparison, PeriodChange
 
 NO_ROWS = PeriodRecord(0)
 SHOWN_SPANS = 3
@@ -137,7 +137,7 @@ class PeriodComparison:
         if column_of(aspect) and (late_rows := self.usual.get(ADDED)) and all(c.share < BEYOND_ROWS for c in fresh):
             # At the ages at which rows come, a column's own changes are seldom seen, and so cannot be learned.
             table = table._replace(floor=max(table.floor, min(late_rows.age + 1, table.horizon)))
-        ruling: Ruling = "usual"
+        ruling: ChangeRuling = "usual"
         settled_from = table.floor
         if held and aspect in self.before.doubts:
             has_come_again = any(change.age >= table.floor for change in again.values())

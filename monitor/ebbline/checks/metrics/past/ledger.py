@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from ebbline.checks.metrics.past.fingerprints import Fingerprint
 from ebbline.common.readings import Details
 from ebbline_baselines.ageing.filling import FillingStep
-from ebbline_baselines.ageing.settling import ChangeExtent, Ruling
+from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling
 from ebbline_baselines.parameters import KEPT_HABITS
 
 # An aspect is a way in which rows can change: one of these, or a change in a column.
@@ -73,7 +73,7 @@ class Ledger:
         recent = {name: {at: it for at, it in habit.items() if at > first} for name, habit in self.habits.items()}
         return {name: habit for name, habit in recent.items() if habit}
 
-    def rule_on_doubt(self, aspect: str, looks: int, has_come_again: bool, patience: int) -> Ruling:
+    def rule_on_doubt(self, aspect: str, looks: int, has_come_again: bool, patience: int) -> ChangeRuling:
         """A change that comes again is part of the table's life. One that does not was a rewrite."""
         if has_come_again and looks > self.doubts[aspect]:
             return "usual"

@@ -1,0 +1,125 @@
+"""Tables whose rows come late or fill in later are quiet while healthy, and their faults are still caught."""
+
+from datetime import timedelta
+
+import pytest
+
+from ebbline.store import tables as t
+from tests.sources.engines.sites import light_site
+from tests.support.shop import TABLES, Shop, on
+from tests.support.world import day
+
+
+@pytest.fixture
+def shop(world, tmp_path):
+    with light_site("duckdb", tmp_path) as site:
+        yield Shop(world, site)
+
+
+def failing(results):
+    return {key: result for key, result in results.items() if result.state == "fail"}
+
+
+@pytest.mark.slow
+def test_a_late_warehouse_is_quiet_until_its_rows_or_updates_stop(world, database):
+    shop = Shop(world, database)
+    shop.watch(*TABLES.keys() - {"prompt"})
+    results = shop.mornings(10)
+    assert world.incidents() == []
+    assert {(result.period, result.state) for result in results.values()} == {(str(day(9)), "pass")}
+    assert results["very_late", "rows"].expected == pytest.approx(0.6 * 200, rel=0.05)
+
+    frozen = f"TIMESTAMP '{day(10)} 03:00:00'"
+    shop.tables["late"] += f" AND (came < {frozen} OR came < placed_at + INTERVAL '1 hour')"
+    shop.tables["next_day"] = TABLES["next_day"].replace("{today} - INTERVAL '1 day'", f"TIMESTAMP '{day(9)}'")
+    shop.tables["unmarked"] = TABLES["unmarked"].replace("delivered < {now}", f"delivered < {frozen}")
+    halved = f"DELETE FROM synced WHERE {on(10)} AND id % 2 = 0"
+    first = failing(shop.next_morning(halved))
+    assert first["synced", "rows"].message.endswith("The change is spread evenly.")
+    second = failing(shop.next_morning(halved))
+    stalls = {name: result.message for (name, _), result in second.items() if result.reason_code == "stopped_filling"}
+    assert stalls.keys() == {"late", "next_day", "unmarked"}
+    assert stalls["late"].startswith(f"Late rows have stopped coming: since {day(10)}")
+    assert not {name for name, _ in second} & {"daily", "very_late"}
+
+
+def test_rows_that_are_synced_again_do_not_put_off_the_judging_of_yesterday(world, database):
+    shop = Shop(world, database, rows=40)
+    shop.watch(orders=TABLES["synced"].replace("_zq", "_fivetran_synced"), renamed=TABLES["synced"])
+    assert not failing(shop.morning())
+    assert {dataset.due_after for dataset in world.context.config.datasets.values()} == {timedelta(hours=3)}
+
+
+def test_half_of_the_rows_lost_is_not_blamed_on_a_young_status_even_at_the_first_run(world, database):
+    shop = Shop(world, database)
+    shop.watch("unmarked")
+    (result,) = failing(shop.morning(f"DELETE FROM unmarked WHERE {on(0)} AND id % 2 = 0")).values()
+    assert (result.check, result.causes[0]["message"]) == ("rows", "The change is spread evenly.")
+
+
+def test_a_flaw_in_a_column_that_is_never_late_is_caught_at_once(world, shop):
+    shop.watch("synced", "late")
+    spoil = "UPDATE {} SET amount = NULL WHERE {} AND id % 2 = 0"
+    assert ("late", "everything") in failing(shop.morning(spoil.format("late", on(0))))  # Few of its rows are late.
+    results = failing(shop.next_morning(spoil.format("synced", on(1))))
+    assert [cause["column"] for cause in results["synced", "everything"].causes] == ["amount"]
+
+
+def test_what_youth_would_explain_is_unknown_until_the_next_look_shows_that_it_stays(world, shop):
+    shop.watch("prompt")
+    spoil = f"UPDATE prompt SET amount = NULL WHERE {on(0)} AND id % 2 = 0"
+    result = shop.morning(spoil)["prompt", "everything"]
+    assert (result.state, result.reason_code, world.incidents()) == ("unknown", "learning", [])
+    shop.next_morning(spoil)
+    (alert,) = shop.alerts()
+    assert f"{day(0)}@1. `amount` is null in 5" in alert
+
+
+def test_a_load_time_shows_from_the_first_week_that_late_rows_have_stopped(world, shop):
+    shop.watch("late")
+    shop.morning()
+    shop.tables["late"] += f" AND (came < TIMESTAMP '{day(1)} 03:00:00' OR came < placed_at + INTERVAL '1 hour')"
+    assert shop.next_morning()["late", "history"].reason_code == "stopped_filling"
+    shop.tables["late"] = TABLES["late"]
+    assert not failing(shop.next_morning())
+    assert [data["event"] for data in world.said()] == ["opened", "resolved"]
+
+
+def test_a_repair_is_not_taken_for_rows_that_come_late(world, shop):
+    shop.watch("prompt")
+    shop.mornings(2)
+    for offset in (2, 3, 4):  # Each morning the day before is whole again, and the new one is not.
+        spoil = f"DELETE FROM prompt WHERE {on(offset)} AND id % 2 = 0"
+        assert ("prompt", "rows") in failing(shop.next_morning(spoil))
+    assert [data["event"] for data in world.said()] == ["opened"]
+
+
+def test_a_verdict_teaches_that_rows_now_come_late(world, shop):
+    shop.watch("prompt")
+    shop.mornings(4)
+    shop.tables["prompt"] += " AND (id % 2 = 0 OR placed_at < {today} - INTERVAL '1 day')"
+    shop.next_morning()
+    world.verdict(world.incidents()[0].id, "new-normal")
+    assert [failing(shop.next_morning()) for _ in range(3)] == [{}] * 3
+
+
+def test_only_what_has_changed_is_kept_by_age_and_not_for_ever(world, shop):
+    checks = {"rows": {"type": "volume"}}
+    tables = {
+        name: {"source": "site", "table": name, "time": "placed_at", "period": "day"} for name in ("prompt", "late")
+    }
+    shop.tables = {name: TABLES[name] for name in tables}
+    world.configure({name: keys | {"checks": checks} for name, keys in tables.items()}, sources=shop.site.sources)
+    shop.mornings(14)
+    with world.store.read() as db:
+        kept = t.earlier_observations.find(db)
+    assert len({each.series_id for each in kept}) == 1
+    assert len({each.period for each in kept}) <= 7
+
+
+def test_each_layer_adds_to_what_a_check_ignores(world, shop):
+    templates = {"quiet": {"checks": {"everything": {"ignore": "note"}}}}
+    own = {"source": "site", "table": "prompt", "use": ["standard", "quiet"]}
+    shop.watch("prompt", templates=templates, datasets={"prompt": own | {"checks": {"everything": {"ignore": ["id"]}}}})
+    shop.morning()
+    assert world.context.config.datasets["prompt"].checks["everything"].ignore == ("note", "id")
