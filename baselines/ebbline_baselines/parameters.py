@@ -243,7 +243,11 @@ LATE_ROWS_MARGIN: Final = 1.5  # times the share that a load time shows to be la
 LEAST_DRIFT: Final = 0.005  # in a share
 LEAST_DRIFT_ODDS: Final = 1.25  # a factor on its odds
 DRIFT_DEVIATIONS: Final = 4  # sd beyond what late rows do by chance
-KEPT_DRIFTS: Final = 14  # looks
+LEAST_DRIFTING_ROWS: Final = 2.5  # a period's worth, so that a row or two in a small table are no drift
+DRIFT_OVER_NOISE: Final = 1.5  # times the median step from one period to the next
+KEPT_DRIFTS: Final = 14  # looks; and the older periods from which that step is taken
+SHORT_HISTORY: Final = 42  # periods of its own age, until which a signal that depends on age fires only grossly
+GROSS_ODDS: Final = 3  # a factor on a share's odds
 DRIFTS_IN: Final = 1 / 3  # of those looks, for a signal to depend on age
 
 # ---- Ages: when periods and keys have settled

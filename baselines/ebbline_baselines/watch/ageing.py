@@ -23,35 +23,51 @@ class ProfileGrowth(NamedTuple):
     after: TableProfile
 
 
-def drifts_in(periods: Sequence[ProfileGrowth]) -> dict[SignalSubject, set[str]]:
+def drifts_in(periods: Sequence[ProfileGrowth], older: Sequence[TableProfile]) -> dict[SignalSubject, set[str]]:
     """Return the signals that moved, each with its direction, by subject. The youngest period comes first.
 
-    The periods are of every age, so their changes add up to the way from a new period to a settled one.
+    The periods are of every age, so their changes add up to the way from a new period to a settled one. That counts
+    only if it is more than the `older` periods differ by anyway, since to depend on age costs a signal its history.
     """
     if not (periods := list(filter(_shows_age, periods))):
         return {}
-    signals, counts = signals_of([profile | {"segments": {}} for period in periods for profile in period])
+    profiles = [*older, *(profile for period in periods for profile in period)]
+    signals, counts = signals_of(list(map(_comparable, profiles)))
     amount, base = (np.array([getattr(each, part) for each in counts]) for part in ("amount", "base"))
     rows = np.array([[each.rows] for each in counts])
+    before, after = slice(len(older), None, 2), slice(len(older) + 1, None, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        value, is_paired = ratio(amount, base), (base[::2] > 0) & (base[1::2] > 0)
-        drift = ((value[1::2] - value[::2]) * is_paired).sum(axis=0)
+        value, is_paired = ratio(amount, base), (base[before] > 0) & (base[after] > 0)
         # Late rows that are like the others move a share by chance.
-        each_row = np.where(signals.is_level, p.LEVEL_SPREAD**2, value[1::2] * (1 - value[1::2]))
-        chance = ratio(each_row * np.abs(rows[1::2] - rows[::2]) * is_paired, base[1::2] * rows[1::2]).sum(axis=0)
-    young = value[::2][is_paired.argmax(axis=0), np.arange(len(drift))]
+        of_row = np.where(signals.is_level, p.LEVEL_SPREAD**2, value[after] * (1 - value[after]))
+        chance = ratio(of_row * np.abs(rows[after] - rows[before]), base[after] * rows[after])
+    drift = ((value[after] - value[before]) * is_paired).sum(axis=0)
+    day_to_day = np.median(np.abs(np.diff(value[: len(older)], axis=0)), axis=0) if len(older) > 1 else 0
+    noise = np.maximum(p.DRIFT_DEVIATIONS * np.sqrt((chance * is_paired).sum(axis=0)), p.DRIFT_OVER_NOISE * day_to_day)
+
+    young = value[before][is_paired.argmax(axis=0), np.arange(len(drift))]
     low, high = np.minimum(young, young + drift), np.maximum(young, young + drift)
-    as_share = (high * (1 - low) > p.LEAST_DRIFT_ODDS * low * (1 - high)) & (high - low > p.LEAST_DRIFT)
-    matters = np.where(signals.is_level, high - low > p.LEAST_LEVEL / 2, as_share)
+    least_share = max(p.LEAST_DRIFT, p.LEAST_DRIFTING_ROWS / rows[after].max())
+    as_share = (high * (1 - low) > p.LEAST_DRIFT_ODDS * low * (1 - high)) & (high - low >= least_share)
+    matters = np.where(signals.is_level, high - low > p.LEAST_LEVEL / 2, as_share) & (high - low > noise)
 
     drifts: dict[SignalSubject, set[str]] = {}
-    for place in np.flatnonzero(matters & (np.abs(drift) > p.DRIFT_DEVIATIONS * np.sqrt(chance))).tolist():
+    for place in np.flatnonzero(matters).tolist():
         signal = signals.names[place]
         # A value's name stays out of this, as it is stored where `redact` does not reach.
         name = f"{signal.what} {signal.hours or ''} {signal.of if signal.what == 'size' else ''}"
         if signal.what != "copy":
             drifts.setdefault(subject_of(signal), set()).add(f"{name} {'up' if drift[place] > 0 else 'down'}")
     return drifts
+
+
+def _comparable(profile: TableProfile) -> TableProfile:
+    """Leave out the segments, and the values of one row, which are kept or not by what came before."""
+    columns = dict(profile["columns"])
+    for name, column in columns.items():
+        if "values" in column:
+            columns[name] = column | {"values": [pair for pair in column["values"] if pair[1] != 1]}
+    return profile | {"columns": columns, "segments": {}}
 
 
 def _shows_age(period: ProfileGrowth) -> bool:
@@ -78,6 +94,13 @@ def of_subjects(signals: Signals, late: Collection[SignalSubject]) -> Flags:
         return subject in late or in_late_segment or (is_shape and column in reshaped)
 
     return np.array([is_late(place) for place in range(len(signals.names))])
+
+
+def is_gross(signals: Signals, deviations: Deviations) -> Flags:
+    """Return the deviations that a signal with a short history may fire on. It has not yet seen its rare days."""
+    low, high = np.minimum(deviations.value, deviations.expected), np.maximum(deviations.value, deviations.expected)
+    as_share = high * (1 - low) > p.GROSS_ODDS * low * (1 - high)
+    return np.where(signals.is_level, high - low > np.log10(p.LARGE), as_share)
 
 
 def youth_explains(signals: Signals, deviations: Deviations, youth: Youth) -> Flags:

@@ -14,7 +14,7 @@ from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind, occasion
 from ebbline_baselines.periods import HOURS_A_DAY
 from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import STATE_VERSION, DetectorSpec, FeedbackLabel
-from ebbline_baselines.watch.ageing import of_subjects, youth_explains
+from ebbline_baselines.watch.ageing import is_gross, of_subjects, youth_explains
 from ebbline_baselines.watch.contributors import explain
 from ebbline_baselines.watch.deviations import Deviations, measure, with_sizes
 from ebbline_baselines.watch.faults import SignalFaults
@@ -54,13 +54,13 @@ def survey(
     From the period `guarded_from` on, only a verdict moves the baseline to a new level. `late` is what depends on age.
     """
     signals, counts = signals_of([period.profile for period in periods])
-    is_ageless = ~of_subjects(signals, late) if late else True
+    is_late = of_subjects(signals, late) if late else None
     observations = []
     for period, of_period in zip(periods, counts, strict=True):
-        if period.is_of_other_age:
-            of_period = of_period._replace(amount=of_period.amount * is_ageless, base=of_period.base * is_ageless)
+        if period.is_of_other_age and is_late is not None:
+            of_period = of_period._replace(amount=of_period.amount * ~is_late, base=of_period.base * ~is_late)
         observations.append(TableObservation(period.number, of_period, period.verdict, period.is_held, period.youth))
-    detector = TableDetector(spec, math.inf if guarded_from is None else guarded_from)
+    detector = TableDetector(spec, math.inf if guarded_from is None else guarded_from, is_late)
     return list(detect(detector, TableState(signals, spec), observations))
 
 
@@ -86,6 +86,7 @@ class TableDetector:
 
     spec: DetectorSpec
     guarded_from: float = math.inf
+    is_late: Flags | None = None  # the signals that depend on age
 
     def predict(self, state: TableState, period: int) -> SignalForecast:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -142,6 +143,9 @@ class TableDetector:
         deviations = measure(state.model, forecast, counts, may_differ)
         is_judged = (state.model.periods >= p.LEARNS_FOR / 2) & (state.history >= p.LEARNS_FOR)
         is_judged &= deviations.effect > self.spec.effect.relative
+        if self.is_late is not None:
+            is_new = self.is_late & (state.model.periods < p.SHORT_HISTORY)
+            is_judged &= ~is_new | is_gross(state.model.signals, deviations)
         if day is DayKind.CLOSED:  # Any mix will do among the few rows of such a day.
             is_judged &= deviations.is_inexcusable
         deviations = deviations._replace(strength=deviations.strength * is_judged)

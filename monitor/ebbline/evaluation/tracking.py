@@ -25,6 +25,7 @@ from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord
 from ebbline_router.life import follow, source_down, still_bad_at
 from ebbline_router.terms import SOURCE_PREFIX, Severity, highest
 
+OF_THE_PAST = ("restated", "stopped_filling")
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
 
 
@@ -74,8 +75,8 @@ def track_incidents(
         troubled = {entry.measured.name for entry in judged if not _passes(entry)}
         judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
-    # One rewrite may reach settled periods and recent ones alike, and is one alert.
-    is_rewrite = any(result.reason_code == "restated" for entry in judged for result in entry.results)
+    # A rewrite or a stall shows in several periods at once, and is one alert.
+    spans_periods = any(result.reason_code in OF_THE_PAST for entry in judged for result in entry.results)
     turn_of = partial(_turn, {entry.measured.name for entry in judged if _fails_anew(entry)})
     for (_, period), entries in groupby(sorted(judged, key=turn_of), turn_of):
         changes: list[tuple[IncidentRecord | None, IncidentRecord]] = []
@@ -86,7 +87,7 @@ def track_incidents(
             finding = _finding(config, evaluation, entry, snapshots[period], versions[entry.measured.name])
             damage = damage_of(db, evaluation, entry, is_held=published is False)
             finding = replace(finding, published=published, diagnosis=diagnose(period), damage=damage)
-            if is_rewrite and finding.is_restatement:
+            if spans_periods and finding.is_restatement:
                 finding = replace(finding, told_with=snapshots[evaluation.newest].id)
             before = incidents.pop(key, [])
             changes += zip_longest(before, follow(before, finding, partial(read_faults, db), evaluation.now))

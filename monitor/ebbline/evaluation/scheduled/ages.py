@@ -65,7 +65,8 @@ def learn_ages(
         else:
             has_changed = _learn_shares(measured, ageing, range(first_read, last + 1), newest, failed)
         if ageing.doubt and not is_first:
-            measured.periods |= {period for period, _ in measured.readings if measured.recent.first <= period <= last}
+            spared = {look for look, _ in ageing.looks if look >= measured.recent.first}
+            measured.periods |= spared & {period for period, _ in measured.readings}
             if has_changed or not ageing.doubt["is_late"] or len(ageing.looks) > p.IDLE_LOOKS:
                 ageing.doubt = None
     if last < newest or not ageing.looks:
@@ -158,7 +159,9 @@ def _learn_drifts(
             before = history.at_age((name, period), last - period)
             if isinstance(before, ProfileObservation) and before.profile != reading.profile:
                 changed[period] = ProfileGrowth(before.profile, reading.profile)
-    drifts = drifts_in(list(changed.values()))
+    settled = [place for place in sorted(history.profiles) if place[1] < measured.recent.first]
+    older = [history.profiles[place] for place in settled[-p.KEPT_DRIFTS :]]
+    drifts = drifts_in(list(changed.values()), older)
     moves = [(*subject, move) for subject, of_subject in sorted(drifts.items()) for move in sorted(of_subject)]
     if ("", last) not in repairs:  # Otherwise this look has missed the age at which the most happens.
         ageing.drifts = [*ageing.drifts, moves][-p.KEPT_DRIFTS :]
@@ -166,6 +169,6 @@ def _learn_drifts(
     # Old periods are soon no longer read, and a verdict is given once, so what those show is kept for good.
     old = [growth for period, growth in changed.items() if period < evaluation.first_revisited - 1]
     accepted = [growth for period, growth in changed.items() if _is_accepted(measured, ("", period))]
-    lasting = drifts_in(old).keys() | drifts_in(accepted).keys()
+    lasting = drifts_in(old, older).keys() | drifts_in(accepted, older).keys()
     ageing.known_late = sorted(lasting | {(column, flaw) for column, flaw in ageing.known_late})
     return bool(changed)
