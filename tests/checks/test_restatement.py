@@ -192,3 +192,11 @@ def test_the_total_of_a_redacted_column_is_neither_said_nor_stored(world, duck):
         f"`amount` has other values on {day(-20)}.",
         None,
     )
+
+
+def test_the_standard_template_lets_a_straggler_come_but_no_row_go(world, duck):
+    shop = Shop(world, duck, rows=50)
+    shop.watch(orders=TABLES["prompt"])
+    shop.morning("DELETE FROM orders WHERE id = 200")
+    assert shop.next_morning()["orders", "history"].state == "pass"
+    assert shop.next_morning("DELETE FROM orders WHERE id = 200")["orders", "history"].state == "fail"

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ebbline_baselines import parameters as p
-from ebbline_baselines.arrays import Flags
+from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.watch.deviations import Deviations
 from ebbline_baselines.watch.signal_model import ratio
 from ebbline_baselines.watch.signals import Signals, signals_of
-from ebbline_baselines.watch.terms import SignalSubject, TableProfile, Youth, filled_rows, subject_of
+from ebbline_baselines.watch.terms import Drift, SignalSubject, TableProfile, Youth, filled_rows, subject_of
 
 FILLED_LATER = ("null", "default")  # the flaws that a later update may mend
 
@@ -19,46 +19,65 @@ FILLED_LATER = ("null", "default")  # the flaws that a later update may mend
 class ProfileGrowth(NamedTuple):
     """One period's profile at two looks."""
 
+    age: int  # at the first
     before: TableProfile
     after: TableProfile
 
 
-def drifts_in(periods: Sequence[ProfileGrowth], older: Sequence[TableProfile]) -> dict[SignalSubject, set[str]]:
-    """Return the signals that moved, each with its direction, by subject. The youngest period comes first.
+def drifts_in(periods: Sequence[ProfileGrowth], older: Sequence[TableProfile], oldest: int) -> dict[Drift, int]:
+    """Return the signals that moved, each with the age, up to `oldest`, from which it still does.
 
-    The periods are of every age, so their changes add up to the way from a new period to a settled one. That counts
-    only if it is more than the `older` periods differ by anyway, since to depend on age costs a signal its history.
+    The periods are of every age, the youngest first, so their changes add up to the way to a settled period. That
+    counts only beyond what the `older` periods differ by anyway, since to depend on age costs a signal its history.
     """
     if not (periods := list(filter(_shows_age, periods))):
         return {}
-    profiles = [*older, *(profile for period in periods for profile in period)]
+    profiles = [*older, *(profile for period in periods for profile in (period.before, period.after))]
     signals, counts = signals_of(list(map(_comparable, profiles)))
     amount, base = (np.array([getattr(each, part) for each in counts]) for part in ("amount", "base"))
-    rows = np.array([[each.rows] for each in counts])
-    before, after = slice(len(older), None, 2), slice(len(older) + 1, None, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        value, is_paired = ratio(amount, base), (base[before] > 0) & (base[after] > 0)
-        # Late rows that are like the others move a share by chance.
-        of_row = np.where(signals.is_level, p.LEVEL_SPREAD**2, value[after] * (1 - value[after]))
-        chance = ratio(of_row * np.abs(rows[after] - rows[before]), base[after] * rows[after])
-    drift = ((value[after] - value[before]) * is_paired).sum(axis=0)
-    day_to_day = np.median(np.abs(np.diff(value[: len(older)], axis=0)), axis=0) if len(older) > 1 else 0
-    noise = np.maximum(p.DRIFT_DEVIATIONS * np.sqrt((chance * is_paired).sum(axis=0)), p.DRIFT_OVER_NOISE * day_to_day)
+        shares = _Shares(ratio(amount, base), base, np.array([[each.rows] for each in counts]))
+    day_to_day = np.median(np.abs(np.diff(shares.value[: len(older)], axis=0)), axis=0) if len(older) > 1 else 0.0
 
-    young = value[before][is_paired.argmax(axis=0), np.arange(len(drift))]
+    drifts = {}
+    for skipped, period in enumerate(periods):
+        first = len(older) + 2 * skipped
+        before, after = (_Shares(*(part[start::2] for part in shares)) for start in (first, first + 1))
+        drift = _drift(signals, before, after, p.DRIFT_OVER_NOISE * day_to_day)
+        for place in np.flatnonzero(drift).tolist():
+            signal = signals.names[place]
+            # A value's name stays out of this, as it is stored where `redact` does not reach.
+            name = f"{signal.what} {signal.hours or ''} {signal.of if signal.what == 'size' else ''}"
+            if signal.what != "copy":
+                drifts[Drift(*subject_of(signal), name, bool(drift[place] > 0))] = min(period.age, oldest)
+        if period.age >= oldest:
+            break
+    return drifts
+
+
+class _Shares(NamedTuple):
+    """The signals of several periods, with a row for each."""
+
+    value: Floats
+    base: Floats
+    rows: Floats
+
+
+def _drift(signals: Signals, before: _Shares, after: _Shares, noise: Floats | float) -> Floats:
+    """Return the sum of each signal's changes, or 0 where that is too small to matter."""
+    is_paired = (before.base > 0) & (after.base > 0)
+    drift = ((after.value - before.value) * is_paired).sum(axis=0)
+    # Late rows that are like the others move a share by chance.
+    of_row = np.where(signals.is_level, p.LEVEL_SPREAD**2, after.value * (1 - after.value))
+    chance = of_row * np.abs(after.rows - before.rows) / np.maximum(after.base * after.rows, 1)
+    noise = np.maximum(noise, p.DRIFT_DEVIATIONS * np.sqrt((chance * is_paired).sum(axis=0)))
+
+    young = before.value[is_paired.argmax(axis=0), np.arange(len(drift))]
     low, high = np.minimum(young, young + drift), np.maximum(young, young + drift)
-    least_share = max(p.LEAST_DRIFT, p.LEAST_DRIFTING_ROWS / rows[after].max())
+    least_share = max(p.LEAST_DRIFT, p.LEAST_DRIFTING_ROWS / after.rows.max())
     as_share = (high * (1 - low) > p.LEAST_DRIFT_ODDS * low * (1 - high)) & (high - low >= least_share)
     matters = np.where(signals.is_level, high - low > p.LEAST_LEVEL / 2, as_share) & (high - low > noise)
-
-    drifts: dict[SignalSubject, set[str]] = {}
-    for place in np.flatnonzero(matters).tolist():
-        signal = signals.names[place]
-        # A value's name stays out of this, as it is stored where `redact` does not reach.
-        name = f"{signal.what} {signal.hours or ''} {signal.of if signal.what == 'size' else ''}"
-        if signal.what != "copy":
-            drifts.setdefault(subject_of(signal), set()).add(f"{name} {'up' if drift[place] > 0 else 'down'}")
-    return drifts
+    return np.asarray(drift * matters)
 
 
 def _comparable(profile: TableProfile) -> TableProfile:
@@ -72,10 +91,12 @@ def _comparable(profile: TableProfile) -> TableProfile:
 
 def _shows_age(period: ProfileGrowth) -> bool:
     """Whether two profiles differ by age alone, and not by their sample or by a number's unit."""
-    before, after = period
+    _, before, after = period
     for name in before["columns"].keys() & after["columns"].keys():
-        old, new = (profile["columns"][name] for profile in period)
-        is_measured = new["scale"] == "number" and min(filled_rows(each, name) for each in period) >= p.LEAST_FOR_LEVEL
+        old, new = (profile["columns"][name] for profile in (before, after))
+        is_measured = (
+            new["scale"] == "number" and min(filled_rows(each, name) for each in (before, after)) >= p.LEAST_FOR_LEVEL
+        )
         step = abs(new["level"] - old["level"]) if "level" in old and "level" in new else 0
         if is_measured and step > math.log10(p.OTHER_UNIT_OF_SIZE / 2):
             return False
@@ -100,7 +121,7 @@ def is_gross(signals: Signals, deviations: Deviations) -> Flags:
     """Return the deviations that a signal with a short history may fire on. It has not yet seen its rare days."""
     low, high = np.minimum(deviations.value, deviations.expected), np.maximum(deviations.value, deviations.expected)
     as_share = high * (1 - low) > p.GROSS_ODDS * low * (1 - high)
-    return np.where(signals.is_level, high - low > np.log10(p.LARGE), as_share)
+    return np.asarray(np.where(signals.is_level, high - low > np.log10(p.LARGE), as_share))
 
 
 def youth_explains(signals: Signals, deviations: Deviations, youth: Youth) -> Flags:

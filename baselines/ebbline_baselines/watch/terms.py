@@ -59,10 +59,19 @@ def subject_of(signal: Signal) -> SignalSubject:
     return signal.column or signal.what, signal.what if signal.what in FLAWS else ""
 
 
+class Drift(NamedTuple):
+    """A signal that moved as periods aged."""
+
+    column: str
+    flaw: str  # with the column, its subject
+    signal: str  # All the values of a column go by one name.
+    rises: bool
+
+
 class Youth(NamedTuple):
     """What may still be to come in a period, while it is not known how its table fills."""
 
-    columns: frozenset[str]  # with "hours" for the rows' own times
+    columns: list[str]  # with "hours" for the rows' own times
     most_rows: float  # the share of the rows that may yet come or change
 
 

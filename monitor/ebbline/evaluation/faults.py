@@ -67,7 +67,7 @@ def _column_faults(result: StoredResult) -> Iterator[Fault]:
 def _past_faults(result: StoredResult) -> Iterator[Fault]:
     """Yield a fault for each column that was rewritten. Where periods are read in turn, more of them are no news."""
     details = result.details or {}
-    reach = cast(Reach | None, details.get("reach"))
+    reach = cast(Reach | None, details.get("covered"))
     is_in_turn = reach is not None and reach["key"] is None and reach["compared"] < reach["of"]
     for rewrite in cast(list[Rewrite], details.get("rewrites", ())):
         if rewrite["figure"] != "rows":

@@ -9,7 +9,7 @@ from ebbline.checks.rules.base import LearnedBand, LearnedProfile
 from ebbline.common.projections import grouped
 from ebbline.common.readings import Reading, Readings
 from ebbline.config.model import Config
-from ebbline.evaluation.ageing import Ageing
+from ebbline.evaluation.ageing import read_ageing
 from ebbline.evaluation.evidence import unpack
 from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
@@ -68,7 +68,7 @@ def load_memory(db: Db, evaluation: Evaluation) -> None:
     memories = load_memories(db, evaluation.name, {measured.name: measured.digest for measured in checks})
     for measured in checks:
         measured.memory = memories.get(measured.name)
-        measured.ageing = Ageing.from_memory(measured.memory) if has_ages(measured) else None
+        measured.ageing = read_ageing(measured.memory) if has_ages(measured) else None
 
 
 def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from_cache: bool) -> None:

@@ -21,7 +21,7 @@ from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
 from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.terms import FeedbackLabel
-from ebbline_baselines.watch.terms import TableDetection
+from ebbline_baselines.watch.terms import TableDetection, Youth
 from ebbline_router.terms import State
 
 NO_PERIODS = Span(0, -1)
@@ -185,6 +185,12 @@ class Evaluation:
     def first_in_reach(self, measured: MeasuredCheck) -> int:
         """Return the oldest period that a check's metric looks at."""
         return self.newest - measured.check.metric.reach(self.dataset) + 1
+
+    def youth(self, measured: MeasuredCheck, period: int) -> Youth | None:
+        """Return what a judged period's youth may explain, if it is not known yet how its check's periods age."""
+        doubt = measured.ageing and measured.ageing.doubt
+        is_young = period in measured.periods and self.newest - period <= self.dataset.fills_within
+        return doubt.youth if doubt and is_young else None
 
     def feedback(self, measured: MeasuredCheck, slices: Iterable[str]) -> Mapping[SeriesPeriod, FeedbackLabel]:
         """Return the labels for a check's detector: verdicts, holds, and a gate's guard."""

@@ -25,7 +25,7 @@ def peers_of(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -
 
 def _late_mixes(watch: MeasuredCheck, period: int, age: int) -> dict[str, dict[Hashable, float]]:
     """Return the usual share of each value at an age, for the columns that a `watch` has found to depend on it."""
-    if not watch.ageing or not (late := {column for column, _ in watch.ageing.late_subjects()}):
+    if not watch.ageing or not (late := {column for column, _ in watch.ageing.late_subjects(age)}):
         return {}
     history = watch.history
     read_young = (look - age for look, first in watch.ageing.looks if first <= look - age < period)

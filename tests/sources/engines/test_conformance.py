@@ -211,7 +211,7 @@ def test_a_change_of_value_in_any_type_of_column_is_a_restatement(world, site):
     found = by_period.details.get("rewrites", []) + by_period.details.get("doubts", [])
     expected = {name for name, (_, values) in columns.items() if values[0] != values[3]}
     assert {each["column"].lower() for each in found} == expected, by_period.message
-    assert (by_key.state, by_key.details["reach"]["compared"]) == ("pass", 2), by_key.message
+    assert (by_key.state, by_key.details["covered"]["compared"]) == ("pass", 2), by_key.message
 
 
 def test_load_times_and_the_keys_of_json(world, site):

@@ -13,7 +13,7 @@ from ebbline.common import words
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Names
+from ebbline.common.settings.values import Allowance, Names, parse_amount
 
 SHOWN_REWRITES = 3
 IN_DOUBT = "That may be how this table always changes, which the next periods' runs will show."
@@ -23,6 +23,7 @@ class Restatement(Check, Allow):
     """Rows that have settled keep their values, and late rows and updates keep coming."""
 
     type: Literal["restatement"]
+    allow_added: Allowance = parse_amount(0)
     ignore: Names = ()
     key: Names = ()
     warn: Allow | None = None
@@ -38,16 +39,16 @@ class Restatement(Check, Allow):
         )
 
     def build_metric(self) -> Metric:
-        return PastMetric(self, (self.warn_tier or self).allow, self.ignore, self.key)
+        return PastMetric(self, (self.warn_tier or self).allow, self.allow_added, self.ignore, self.key)
 
     def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
         return True
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
-        if "reach" not in reading.details and "stalls" not in reading.details:
+        if "covered" not in reading.details and "stalls" not in reading.details:
             message = f"Recorded {words.count(reading.denominator or 0, 'row')} to compare with from now on."
             return Judgement("pass", "within_limits", message)
-        reach = cast(Reach | None, reading.details.get("reach"))
+        reach = cast(Reach | None, reading.details.get("covered"))
         rewrites, doubts = (cast(list[Rewrite], reading.details.get(name, [])) for name in ("rewrites", "doubts"))
         stalls = cast(list[Stall], reading.details.get("stalls", []))
         gained, lost = reading.count("gained"), reading.count("lost")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from statistics import median
 from typing import cast
 
 from ebbline.checks.metrics.past.by_key import find_key
@@ -111,7 +112,10 @@ def _table_checks(stats: ColumnStatistics, timing: Timing, listed: CatalogueEntr
     reason = "A column that is dropped or retyped breaks the queries that read it."
     yield "columns", {"type": "schema", "reason": reason}
     followed: Keys = {}
-    if not timing.time and stats.rows:
+    if timing.days:  # A few stragglers come to any large table.
+        usual = median(day.rows for day in timing.days.values())
+        followed = {"allow_added": max(round(usual / 20), 2)} if usual > SUMMARY_ROWS else {}
+    elif not timing.time and stats.rows:
         key = listed.keys[0] if listed and listed.keys else find_key(stats.table)
         followed = {"key": key} if key else {"allow": "10%"}
     yield "history", {"type": "restatement", **followed, "reason": "Reports on the past change with its rows."}

@@ -23,18 +23,20 @@ def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     baseline, history, dataset = measured.check.baseline, measured.history, evaluation.dataset
     assert isinstance(baseline, LearnedProfile)
     numbers = [period for _, period in sorted(history.profiles) if period <= evaluation.newest]
-    late = measured.ageing.late_subjects() if measured.ageing else set()
+    settled_age = dataset.revisit + 1
+    late_at = [measured.ageing.late_subjects(age) if measured.ageing else set() for age in range(settled_age + 1)]
     adopts_before = evaluation.adopts_before(measured)
     spec = DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
 
     def age_of(period: int) -> int | None:
         """Return the age at which a period is judged, or None where its age makes no difference or has no peers."""
         age = max(evaluation.closed - period, 0)
-        return age if late and period in measured.periods and age <= dataset.revisit else None
+        return age if period in measured.periods and age < settled_age and late_at[age] else None
 
     for age, judged in grouped(numbers, age_of).items():
-        if age is None and late and measured.periods.isdisjoint(judged):
+        if age is None and late_at[0] and measured.periods.isdisjoint(judged):
             continue
+        late = late_at[settled_age if age is None else age]
         periods = [_at_age(evaluation, measured, number, age, late) for number in numbers if number <= judged[-1]]
         detections = survey(periods, spec, evaluation.guarded_from, late)
         for place, (period, detection) in enumerate(zip(periods, detections, strict=True), 1):
@@ -59,25 +61,23 @@ def _at_age(
         elif any(look == period + age and first <= period for look, first in ageing.looks):
             observation, is_of_other_age = history.at_age(place, age), False
     assert isinstance(observation, ProfileObservation)
-    is_young = period in measured.periods and period >= evaluation.first_revisited
     return ProfiledPeriod(
         period,
         observation.profile,
-        _feedback(measured, period, observation.value, late),
+        _feedback(measured, period, observation.value),
         is_held=place in history.held,
         is_of_other_age=is_of_other_age,
-        youth=ageing.youth if ageing and is_young else None,
+        youth=evaluation.youth(measured, period),
     )
 
 
-def _feedback(
-    measured: MeasuredCheck, period: int, value: float, late: Collection[SignalSubject]
-) -> "TableFeedback | None":
+def _feedback(measured: MeasuredCheck, period: int, value: float) -> "TableFeedback | None":
     """Return the verdict on a period. That a late column has moved on since does not make it lapse."""
     from ebbline_baselines.watch.verdicts import TableFeedback
 
     if not (judged := measured.history.verdicts.get(("", period))):
         return None
+    late = measured.ageing.late_subjects() if measured.ageing else set()
     shifts = measured.history.judged_shifts.get(("", period), ())
     shifts = [shift._replace(leads=False) if subject_of(shift.signal) in late else shift for shift in shifts]
     return TableFeedback(judged.label, shifts, has_changed=judged.value != value)

@@ -84,8 +84,7 @@ class SeriesGroup:
         evaluation, measured = self.evaluation, self.measured
         if maturity := self.young.get(name, {}).get(period):
             return at_its_age(band, measured.history.values[name][period], maturity)
-        youth = measured.ageing and measured.ageing.youth
-        if youth and band.reason.state == "fail" and period >= evaluation.first_revisited:
+        if band.reason.state == "fail" and (youth := evaluation.youth(measured, period)):
             return band._replace(too_young=youth_explains(evaluation, measured, (name, period), band.expected, youth))
         return band
 

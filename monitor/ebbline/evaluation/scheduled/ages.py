@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from ebbline.checks.metrics.load_times import LoadTimes
 from ebbline.common.observations import ProfileObservation
-from ebbline.evaluation.ageing import Ageing, Doubt
+from ebbline.evaluation.ageing import Ageing, Doubt, Look
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store.history import SeriesPeriod
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.maturity import Growth, shares_by_age
 from ebbline_baselines.terms import FeedbackLabel
+from ebbline_baselines.watch.terms import Youth
 
 LEAST_LATE = 0.005  # of the rows
 
@@ -50,28 +51,50 @@ def learn_ages(
     ageing, history, newest = measured.ageing, measured.history, evaluation.newest
     if not ageing or not follows_ages(evaluation, measured):
         return
-    ageing.looks = [look for look in ageing.looks if look[0] <= newest]
+    ageing.looks = [look for look in ageing.looks if look.newest <= newest]
     is_first = not ageing.looks
     if is_first:
         ageing.doubt = _first_doubt(evaluation, measured, load_times)
-        if history.last is not None:  # It has a history from before ages were followed, with their false alarms.
-            ageing.looks, failed = [[history.last, history.last - evaluation.dataset.revisit]], ()
+        if history.last is not None:  # It has a history from before its ages were followed.
+            ageing.looks = [Look(history.last, history.last - evaluation.dataset.revisit)]
     last, first_read = ageing.looks[-1] if ageing.looks else (newest, newest)
     _keep_what_is_replaced(measured, last, failed if last == newest else ())
 
     if last < newest and not _has_got_its_past(measured):
+        repairs = [place for place in failed if ageing.has_passed or _was_empty(measured, place)]
         if measured.check.metric.kind == "profile":
-            has_changed = _learn_drifts(evaluation, measured, ageing, last, failed)
+            has_changed = _learn_drifts(evaluation, measured, ageing, last, repairs)
         else:
-            has_changed = _learn_shares(measured, ageing, range(first_read, last + 1), newest, failed)
+            has_changed = _learn_shares(measured, ageing, range(first_read, last + 1), newest, repairs)
         if ageing.doubt and not is_first:
-            spared = {look for look, _ in ageing.looks if look >= measured.recent.first}
-            measured.periods |= spared & {period for period, _ in measured.readings}
-            if has_changed or not ageing.doubt["is_late"] or len(ageing.looks) > p.IDLE_LOOKS:
+            measured.periods |= set(ageing.doubt.spared) & {period for period, _ in measured.readings}
+            if has_changed or not ageing.doubt.is_late or len(ageing.looks) > p.IDLE_LOOKS:
                 ageing.doubt = None
     if last < newest or not ageing.looks:
         kept = measured.check.metric.reach(evaluation.dataset) if measured.needs_whole_history else p.KEPT_ESTIMATES
-        ageing.looks = [*ageing.looks[-kept:], [newest, measured.span.first]]
+        ageing.looks = [*ageing.looks[-kept:], Look(newest, measured.span.first)]
+
+
+def remember_ages(evaluation: Evaluation, measured: MeasuredCheck) -> None:
+    """Have what a check has learned stored, once it is judged. A doubt that has spared no period is over."""
+    if not (ageing := measured.ageing) or not follows_ages(evaluation, measured):
+        return
+    judgements = [(period, outcome.judgement) for (period, _), outcome in measured.outcomes.items()]
+    if ageing.doubt:
+        spared = {period for period, judgement in judgements if "too_young" in judgement.details}
+        spared |= set(ageing.doubt.spared) - measured.periods
+        ageing.doubt = ageing.doubt._replace(spared=sorted(spared)) if spared else None
+    ageing.has_passed |= all(
+        judgement.state == "pass" for period, judgement in judgements if period == evaluation.newest
+    )
+    if (memory := ageing.as_memory()) != measured.memory:
+        measured.new_memory = memory
+
+
+def _was_empty(measured: MeasuredCheck, place: SeriesPeriod) -> bool:
+    """Whether a whole load was missing, which is never put down to youth."""
+    name, period = place
+    return measured.check.metric.kind == "row_count" and not name and not measured.history.values[name].get(period)
 
 
 def _has_got_its_past(measured: MeasuredCheck) -> bool:
@@ -85,20 +108,22 @@ def _first_doubt(
 ) -> Doubt | None:
     """Return what youth may explain in the columns, or the number, that a check has not met before."""
     history, newest = measured.history, measured.readings.get((evaluation.newest, ""))
-    columns = set() if history.last is not None else {"hours"}
+    # After a gap its history may be of older periods than it now judges, as when `due_after` was cut.
+    is_new = history.last is None or history.last < evaluation.newest - 1
+    columns = {"hours"} if is_new else set()
     if newest and newest.profile:
-        met = (profile["columns"] for profile in history.profiles.values())
+        met = (profile["columns"] for profile in history.profiles.values() if not is_new)
         columns |= set(newest.profile["columns"]).difference(*met)
     if not columns:
         return None
     times = load_times()
     is_late = bool(times and times.late_share > LEAST_LATE)
     if times and times.column.is_complete:
-        most_rows = min(p.LATE_ROWS_MARGIN * times.late_share + p.LEAST_CHANGED_KEYS, 1)
-        return Doubt(columns=sorted(columns), most_rows=most_rows, is_late=True) if is_late else None
+        most_rows = min(p.LATE_ROWS_MARGIN * (times.late_share + LEAST_LATE), 1)
+        return Doubt(Youth(sorted(columns), most_rows), is_late) if is_late else None
     if evaluation.dataset.file and not is_late:  # A file is often checked just once, with no second look to come.
-        return Doubt(columns=[], most_rows=0, is_late=False)
-    return Doubt(columns=sorted(columns), most_rows=1, is_late=is_late)
+        return Doubt(Youth([], 0), is_late)
+    return Doubt(Youth(sorted(columns), 1), is_late)
 
 
 def _keep_what_is_replaced(measured: MeasuredCheck, last_look: int, repaired: Collection[SeriesPeriod]) -> None:
@@ -118,7 +143,7 @@ def _is_accepted(measured: MeasuredCheck, place: SeriesPeriod) -> bool:
 
 
 def _learn_shares(
-    measured: MeasuredCheck, ageing: Ageing, periods: range, newest: int, failed: Collection[SeriesPeriod]
+    measured: MeasuredCheck, ageing: Ageing, periods: range, newest: int, repairs: Collection[SeriesPeriod]
 ) -> bool:
     """Add an estimate of each age's share, for the slices that have ever changed. Return whether any did now."""
     history, last = measured.history, periods.stop - 1
@@ -127,7 +152,7 @@ def _learn_shares(
     for (period, name), reading in measured.readings.items():
         if (name in changed or name in ageing.shares) and period in periods and period in history.values[name]:
             after = measured.observed_value(reading)
-            if after is not None and (name, period) not in failed:
+            if after is not None and (name, period) not in repairs:
                 growth[name][last - period] = Growth(history.at_age((name, period), last - period).value, after)
 
     for name, by_age in growth.items():
@@ -147,28 +172,26 @@ def _learn_shares(
 
 
 def _learn_drifts(
-    evaluation: Evaluation, measured: MeasuredCheck, ageing: Ageing, last: int, failed: Collection[SeriesPeriod]
+    evaluation: Evaluation, measured: MeasuredCheck, ageing: Ageing, last: int, repairs: Collection[SeriesPeriod]
 ) -> bool:
     """Note which signals have moved in the periods that were read again. Return whether any of those has changed."""
     from ebbline_baselines.watch.ageing import ProfileGrowth, drifts_in
 
     history, changed = measured.history, {}
-    repairs = failed if len(ageing.looks) > 1 else ()  # What failed at the first look may have done so for its youth.
     for (period, name), reading in sorted(measured.readings.items(), reverse=True):
         if period <= last and reading.profile and (name, period) in history.profiles and (name, period) not in repairs:
             before = history.at_age((name, period), last - period)
             if isinstance(before, ProfileObservation) and before.profile != reading.profile:
-                changed[period] = ProfileGrowth(before.profile, reading.profile)
+                changed[period] = ProfileGrowth(last - period, before.profile, reading.profile)
     settled = [place for place in sorted(history.profiles) if place[1] < measured.recent.first]
     older = [history.profiles[place] for place in settled[-p.KEPT_DRIFTS :]]
-    drifts = drifts_in(list(changed.values()), older)
-    moves = [(*subject, move) for subject, of_subject in sorted(drifts.items()) for move in sorted(of_subject)]
+    revisit = evaluation.dataset.revisit
+    drifts = drifts_in(list(changed.values()), older, revisit)
     if ("", last) not in repairs:  # Otherwise this look has missed the age at which the most happens.
-        ageing.drifts = [*ageing.drifts, moves][-p.KEPT_DRIFTS :]
+        ageing.drifts = [*ageing.drifts, sorted(drifts.items())][-p.KEPT_DRIFTS :]
 
     # Old periods are soon no longer read, and a verdict is given once, so what those show is kept for good.
-    old = [growth for period, growth in changed.items() if period < evaluation.first_revisited - 1]
     accepted = [growth for period, growth in changed.items() if _is_accepted(measured, ("", period))]
-    lasting = drifts_in(old, older).keys() | drifts_in(accepted, older).keys()
-    ageing.known_late = sorted(lasting | {(column, flaw) for column, flaw in ageing.known_late})
+    lasting = [*(drift for drift, age in drifts.items() if age >= revisit), *drifts_in(accepted, older, 0)]
+    ageing.known_late = sorted({*ageing.known_late, *((drift.column, drift.flaw) for drift in lasting)})
     return bool(changed)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from ebbline.config.model import Config
 from ebbline.evaluation.model import Evaluation, JudgedPeriod
 from ebbline.evaluation.recording import is_good, record, validate_period
-from ebbline.evaluation.scheduled.ages import follows_ages
+from ebbline.evaluation.scheduled.ages import remember_ages
 from ebbline.evaluation.scheduled.periods import has_changed, last_snapshots
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_unrepaired
@@ -20,7 +20,8 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     """Return the ids of the newest period's results, and then of the earlier ones that do not pass."""
     periods = {period for measured in evaluation.checks for period in measured.periods}
     snapshots = take_snapshots(db, evaluation, periods | evaluation.digests.keys() | {evaluation.newest})
-    _remember_ages(evaluation)
+    for measured in evaluation.checks:
+        remember_ages(evaluation, measured)
     judged = record(db, config, evaluation, snapshots)
     _validate_periods(db, evaluation, judged)
     checks = list(dict.fromkeys([*evaluation.dataset.checks, *(measured.name for measured in evaluation.checks)]))
@@ -35,16 +36,6 @@ def record_run(db: Db, config: Config, evaluation: Evaluation) -> list[int]:
     earlier = [result for each in judged if each.period != evaluation.newest for result in each.results]
     ids = [result_id for name in checks for result_id in newest_ids.get(name, ())]
     return ids + [result.id for result in earlier if result.state != "pass"]
-
-
-def _remember_ages(evaluation: Evaluation) -> None:
-    """Have what each check has learned of ages stored. A doubt that has spared no period is over."""
-    for measured in evaluation.checks:
-        if measured.ageing and follows_ages(evaluation, measured):
-            if not any("too_young" in outcome.judgement.details for outcome in measured.outcomes.values()):
-                measured.ageing.doubt = None
-            if (memory := measured.ageing.as_memory()) != measured.memory:
-                measured.new_memory = memory
 
 
 def snapshot_name(label: str, revision: int) -> str:

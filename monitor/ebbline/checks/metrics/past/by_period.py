@@ -79,7 +79,9 @@ class PeriodComparison:
         expires = is_long and has_lost and had <= has <= had + elapsed + 1 and not self._was(had).held
         return range(max(in_reach, has + 1 if expires else min(had, has)), last + 1)
 
-    def compare(self, last_seen: Ledger | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
+    def compare(
+        self, last_seen: Ledger | None, allow: Amount, allow_added: Amount
+    ) -> tuple[PastFindings, Ledger, Ledger]:
         as_seen = replace(self.before, newest=self.newest, looks=self.looks, habits=self.before.recent_habits())
         again = self._changes_from(last_seen) if last_seen and self.before.doubts else {}
         for aspect, changes in self._changes_from(self.before).items():
@@ -87,8 +89,10 @@ class PeriodComparison:
 
         settled = [period for period in self.periods if self.before.newest - period >= self.dataset.revisit]
         with_rows = [period for period in settled if self._was(period).rows]
-        compared = sum(bool(self._was(period).cells and self._is(period).cells) for period in with_rows)
+        compared = sum(bool(self._is(period).cells) or not self._is(period).rows for period in with_rows)
         rows = sum(self._was(period).rows for period in settled)
+        if ADDED in self.held and ADDED not in self.doubts and self._rows_moved(ADDED) <= allow_added.of(rows):
+            del self.held[ADDED]
         findings = self._findings(Reach(rows=rows, compared=compared, of=len(with_rows), key=None))
         if findings.gained + findings.lost <= allow.of(rows):
             self.held = {
@@ -186,10 +190,13 @@ class PeriodComparison:
                 continue
             findings.rewrites.append(self._rewrite(aspect, periods))
             findings.between = [min(periods + findings.between), max(periods + findings.between)]
-            rows = sum(abs(self._is(period).rows - self._was(period).rows) for period in periods)
-            findings.gained += rows * (aspect == ADDED)
-            findings.lost += rows * (aspect == REMOVED)
+        findings.gained, findings.lost = (
+            0 if name in self.doubts else self._rows_moved(name) for name in (ADDED, REMOVED)
+        )
         return findings
+
+    def _rows_moved(self, aspect: str) -> int:
+        return sum(abs(self._is(period).rows - self._was(period).rows) for period in self.held.get(aspect, ()))
 
     def _rewrite(self, aspect: str, periods: list[int]) -> Rewrite:
         """Describe the runs of periods that changed most. An empty period does not break a run."""

@@ -45,7 +45,7 @@ class Reach(TypedDict):
 
 @dataclass
 class PastFindings:
-    reach: Reach | None = None  # None where there was nothing to compare with
+    covered: Reach | None = None  # None where there was nothing to compare with
     rewrites: list[Rewrite] = field(default_factory=list)
     doubts: list[Rewrite] = field(default_factory=list)  # that are usual if they come again
     stalls: list[Stall] = field(default_factory=list)

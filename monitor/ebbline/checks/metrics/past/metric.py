@@ -40,9 +40,11 @@ class PastMetric(Metric):
     kind = "past"
     extent = "whole_table"
 
-    def __init__(self, check: CheckKeys, allow: Amount, ignore: tuple[str, ...], key: tuple[str, ...]) -> None:
+    def __init__(
+        self, check: CheckKeys, allow: Amount, allow_added: Amount, ignore: tuple[str, ...], key: tuple[str, ...]
+    ) -> None:
         super().__init__(check)
-        self.allow, self.ignore, self.columns = allow, ignore, key
+        self.allow, self.allow_added, self.ignore, self.columns = allow, allow_added, ignore, key
 
     def observe(self, reading: Reading) -> Observation:
         return FingerprintObservation.of(str(reading.details["mark"]))
@@ -108,7 +110,7 @@ class PastMetric(Metric):
         if memory and before:
             comparison = PeriodComparison(dataset, _in_forms(before, forms), records, newest, scope.bad_periods)
             last_seen = memory.pending and _in_forms(memory.pending.ledger, forms)
-            findings, ledger, as_seen = comparison.compare(last_seen, self.allow)
+            findings, ledger, as_seen = comparison.compare(last_seen, self.allow, self.allow_added)
             extents = comparison.extents()
         findings.stalls = follow_stalls(
             table, ledger, records, scope.now, uses_load_times=bool(records) and not self.where
