@@ -1,5 +1,7 @@
 """The past stands still: `restatement` by period and by key."""
 
+import re
+
 import pytest
 
 from ebbline.sources.engines.duck import Duck
@@ -148,7 +150,7 @@ def test_a_large_table_is_read_in_turn_within_its_budget_and_the_result_says_so(
     shop = started(world, duck)
     for _ in range(5):
         result = next_result(shop)
-    assert "Rows were counted in all 45 periods, and values compared in" in result.message
+    assert re.search(r"the values of 1\d of 45 periods were read", result.message)
     assert next_result(shop, f"DELETE FROM orders WHERE {on(-21)}").state == "fail"
     states = [next_result(shop, TENFOLD, f"UPDATE orders SET amount = 1 WHERE {on(-35)}").state for _ in range(7)]
     assert (states[-1], states == sorted(states, reverse=True), len(shop.alerts())) == ("fail", True, 2)

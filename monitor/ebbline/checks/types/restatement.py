@@ -117,7 +117,7 @@ def _is_whole(reach: Reach) -> bool:
 def _describe_reach(reach: Reach | None) -> Iterator[str]:
     """Say how far it looked, unless that was all the way."""
     if reach and reach["key"] is None and reach["compared"] < reach["of"]:
-        yield f"Rows were counted in all {reach['of']:,} periods, and values compared in {reach['compared']:,} of them."
+        yield f"All rows were counted, and the values of {reach['compared']:,} of {reach['of']:,} periods were read."
     elif reach and reach["key"] == []:
         yield "The table has no key, so only its rows are counted."
     elif reach and reach["key"] and not _is_whole(reach):

@@ -31,7 +31,6 @@ from ebbline_baselines.periods import Grain
 MOST_OF_A_KIND = 6  # checks
 SUMMARY_ROWS = 20  # the most that a period of a summary table has
 LEARNS_FROM = 14  # periods with rows
-READ_WHOLE = 5_000_000  # rows; the columns of a larger table are checked by period alone
 EDITION = 1  # Raise it when datasets that have the template should get something new, which `revised` gives them.
 Checks = Iterator[tuple[str, Keys]]
 
@@ -174,7 +173,9 @@ def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) ->
     columns = [column for column in stats.columns if rows and not column.first_flaw and column.name not in later]
     # A measurement goes missing now and then. Once `watch` can judge, it says when that is more than chance.
     needed = [c for c in columns if c.nullable is not False and not (c.floating and timing.periods >= LEARNS_FROM)]
-    scope = _scope(stats, timing) if rows <= READ_WHOLE and not timing.changed_at else {}
+    # The old rows of a larger table are left to `history`, which takes them in turn.
+    is_small = rows * len(stats.columns) <= stats.table.engine.cells_a_run
+    scope = _scope(stats, timing) if is_small and not timing.changed_at else {}
 
     def valid(name: str, reason: str, **rule: object) -> Keys:
         nullable = {"nullable": True} if filled[name] < rows or name in required else {}

@@ -27,7 +27,7 @@ class Server(Remote):
     driver: ClassVar[str] = ""  # for a URL that names none
     driver_options: ClassVar[Mapping[str, int | str]] = {}  # defaults, which the URL can override
     query_errors: ClassVar[tuple[type[Exception], ...]] = (sa.exc.SQLAlchemyError,)
-    cells_a_run = 1_000_000  # It reads row by row, on one core.
+    cells_a_run = 2_000_000  # It reads row by row, on one core.
     connection: sa.Connection
 
     @classmethod

@@ -85,6 +85,7 @@ class Sqlite(Server):
         ColumnType("blob|bytes", "other", text="CASE WHEN {x} IS NOT NULL THEN LOWER(HEX({x})) END"),
         ColumnType(r"n?char\(.*", "string", form="padded"),
     )
+    cells_a_run = 400_000  # Its hash is a Python function.
     deadline = math.inf  # of the query that is running
 
     def _locate(
