@@ -85,6 +85,15 @@ def test_a_load_time_shows_from_the_first_week_that_late_rows_have_stopped(world
     assert [data["event"] for data in world.said()] == ["opened", "resolved"]
 
 
+def test_small_slices_of_a_late_table_keep_the_noise_of_a_count(world, shop):
+    checks = {"rows": {"type": "volume", "by": "country"}}
+    shop.tables = {"late": TABLES["late"]}
+    late = {"source": "site", "table": "late", "time": "placed_at", "checks": checks}
+    world.configure({"late": late}, sources=shop.site.sources)
+    assert "at this age" in shop.mornings(10)["late", "rows"].message
+    assert world.incidents() == []
+
+
 def test_a_repair_is_not_taken_for_rows_that_come_late(world, shop):
     shop.watch("prompt")
     shop.mornings(2)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from ebbline.common.readings import Details
 from ebbline_baselines.ageing.maturity import Maturity, maturity_of
-from ebbline_baselines.parameters import DRIFTS_IN
+from ebbline_baselines.parameters import DRIFTS_IN, LEARNS_AGES_FOR
 from ebbline_baselines.watch.terms import Drift, SignalSubject, Youth
 
 
@@ -45,11 +45,17 @@ class Ageing:
     def late_subjects(self, age: int = 0) -> set[SignalSubject]:
         """Return what in a profile has yet to settle at this age. A drift that goes up and down does not count."""
         net = Counter[tuple[str, str, str]]()
-        for column, flaw, signal, rises in (drift for look in self.drifts for drift, until in look if until >= age):
+        oldest = Counter[SignalSubject]()
+        for (column, flaw, signal, rises), until in (each for look in self.drifts for each in look):
             # Some of a column's values rise as others fall.
             net[column, flaw, signal] += 1 if rises else 0 if signal.startswith("value") else -1
-        least = DRIFTS_IN * len(self.drifts)
-        return {(column, flaw) for (column, flaw, _), looks in net.items() if abs(looks) > least} | {*self.known_late}
+            oldest[column, flaw] = max(oldest[column, flaw], until)
+        steady = {
+            (column, flaw) for (column, flaw, _), looks in net.items() if abs(looks) > DRIFTS_IN * len(self.drifts)
+        }
+        # The last of the filling is little, and only a week of looks shows where it ends.
+        is_early = len(self.drifts) < LEARNS_AGES_FOR
+        return {subject for subject in steady if is_early or oldest[subject] >= age} | {*self.known_late}
 
     def as_memory(self) -> Details:
         return dict(_adapter().dump_python(self, mode="json"))

@@ -30,7 +30,9 @@ def young_periods(evaluation: Evaluation, measured: MeasuredCheck, name: str) ->
 
 
 def final_value(value: float, maturity: Maturity) -> float:
-    return value / maturity.usual if maturity.usual else value
+    """Estimate it. A count stays a whole number, by which the detector knows it."""
+    final = value / maturity.usual if maturity.usual else value
+    return float(round(final)) if value.is_integer() else final
 
 
 def at_its_age(band: BandDetection, value: float, maturity: Maturity) -> BandDetection:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ebbline.checks.rules.base import LearnedProfile
 from ebbline.common.observations import ProfileObservation
 from ebbline.common.projections import grouped
+from ebbline.evaluation.ageing import Ageing
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline_baselines.terms import DetectorSpec, Effect
 from ebbline_baselines.watch.renames import with_renames
@@ -24,7 +25,8 @@ def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     assert isinstance(baseline, LearnedProfile)
     numbers = [period for _, period in sorted(history.profiles) if period <= evaluation.newest]
     settled_age = dataset.revisit + 1
-    late_at = [measured.ageing.late_subjects(age) if measured.ageing else set() for age in range(settled_age + 1)]
+    ageing = measured.ageing or Ageing()
+    late_at = [*map(ageing.late_subjects, range(settled_age)), set(ageing.known_late)]
     adopts_before = evaluation.adopts_before(measured)
     spec = DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
 

@@ -179,7 +179,7 @@ def _learn_drifts(
 
     history, changed = measured.history, {}
     for (period, name), reading in sorted(measured.readings.items(), reverse=True):
-        if period <= last and reading.profile and (name, period) in history.profiles and (name, period) not in repairs:
+        if period <= last and reading.profile and (name, period) in history.profiles:
             before = history.at_age((name, period), last - period)
             if isinstance(before, ProfileObservation) and before.profile != reading.profile:
                 changed[period] = ProfileGrowth(last - period, before.profile, reading.profile)
@@ -187,7 +187,12 @@ def _learn_drifts(
     older = [history.profiles[place] for place in settled[-p.KEPT_DRIFTS :]]
     revisit = evaluation.dataset.revisit
     drifts = drifts_in(list(changed.values()), older, revisit)
-    if ("", last) not in repairs:  # Otherwise this look has missed the age at which the most happens.
+    if len(natural := [growth for period, growth in changed.items() if ("", period) not in repairs]) < len(changed):
+        # In a period that had failed, only what is known to fill late did so. The rest may have been repaired.
+        late = ageing.late_subjects()
+        known = {drift: age for drift, age in drifts.items() if (drift.column, drift.flaw) in late}
+        drifts = drifts_in(natural, older, revisit) | known
+    if drifts or ("", last) not in repairs:  # Otherwise this look may have missed the age at which most happens.
         ageing.drifts = [*ageing.drifts, sorted(drifts.items())][-p.KEPT_DRIFTS :]
 
     # Old periods are soon no longer read, and a verdict is given once, so what those show is kept for good.

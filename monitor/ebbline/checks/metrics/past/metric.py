@@ -25,6 +25,7 @@ from ebbline.common.observations import FingerprintObservation, Observation
 from ebbline.common.readings import Details, Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
+from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import MAX_AGGREGATES, Grouping, Probe, Scanner, Span
 from ebbline.sources.table import Table
 from ebbline_baselines import parameters as p
@@ -84,6 +85,9 @@ class PastMetric(Metric):
             undo = None
         scope.state.memory = write_memory(PastMemory(ledger, pending, undo, episode))
         details = {name: found for name, found in asdict(findings).items() if found} | {"mark": mark}
+        if findings.between and not findings.lost:
+            window = table.time().between_for_people(findings.between[-1])
+            details["query"] = f"SELECT * FROM {table.shown} WHERE {all_of(window, table.condition(self.where))}"
         return {(scope.span.last, ""): Reading(denominator=rows, details=details)}
 
     def _fingerprinter(self, scope: Scope, table: Table) -> Fingerprinter:
