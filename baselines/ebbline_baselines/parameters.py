@@ -259,6 +259,7 @@ STRAGGLERS: Final = 3  # periods, or keys
 STRAGGLER_SHARE: Final = 0.15  # of a period's rows
 USUAL_SIZE_MARGIN: Final = 5  # times the usual size of a look's changes. More is a rewrite at any age
 LEAST_MASS_CHANGE: Final = 0.4  # periods' worth of rows, below which that rule does not apply
+SLIGHT_CHANGE: Final = 0.25  # of a total: the most at one look, for a column that always changes
 ALL_PERIODS: Final = 0.9  # the share of them in which a column changes that always does
 FILLING_STARTS_BY: Final = 0.4  # of the horizon
 USUAL_KEYS_MARGIN: Final = 3  # times the most keys that have changed at one look

@@ -37,13 +37,19 @@ def test_json_that_is_kept_as_text_is_followed_too(world, database):
     assert "`cartValue` is new" in watched(world, database, renamed, kind="text").message
 
 
-def test_a_nested_key_is_watched_like_a_column_and_its_parent_can_be_redacted(world, database):
+def test_a_nested_key_is_watched_like_a_column_and_can_be_redacted(world, database):
     def in_cents(offset):
         return [{"cart": {"sum": (10 + n + offset % 3) * (1 if offset else 100), "tier": "gold"}} for n in range(60)]
 
-    result = watched(world, database, in_cents, redact="payload.cart")
+    result = watched(world, database, in_cents, redact="payload.cart.tier")
     assert "payload.cart.sum" in [cause["column"] for cause in result.causes]
     assert b"gold" not in world.stored_bytes()
+
+
+def test_neither_the_fields_of_a_name_nor_the_keys_under_a_redacted_one_are_stored(world, database):
+    document = {"full_name": {"last": "Quimby"}, "shares": {"CarolWu": 1}, "user": {"plan": "platinum"}}
+    watched(world, database, lambda _: [document] * 9, redact="payload.shares")
+    assert [text in world.stored_bytes() for text in (b"Quimby", b"CarolWu", b"platinum")] == [False, False, True]
 
 
 def test_only_so_many_keys_are_followed(world, database):

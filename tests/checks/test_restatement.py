@@ -1,9 +1,12 @@
 """The past stands still: `restatement` by period and by key."""
 
 import re
+import zlib
+from datetime import timedelta
 
 import pytest
 
+from ebbline.service import runs
 from ebbline.sources.engines.duck import Duck
 from ebbline.store import tables as t
 from tests.sources.engines.sites import light_site
@@ -202,3 +205,83 @@ def test_the_standard_template_lets_a_straggler_come_but_no_row_go(world, duck):
     shop.morning("DELETE FROM orders WHERE id = 200")
     assert shop.next_morning()["orders", "history"].state == "pass"
     assert shop.next_morning("DELETE FROM orders WHERE id = 200")["orders", "history"].state == "fail"
+
+
+@pytest.mark.parametrize(
+    ("taught", "fault"),
+    [
+        ("DELETE FROM orders WHERE id % 40 = 0", "DELETE FROM orders WHERE id % 10 > 0"),
+        ("UPDATE orders SET amount = amount + 0.01", "UPDATE orders SET amount = NULL"),
+    ],
+)
+def test_a_false_alarm_on_every_period_does_not_switch_the_check_off(world, duck, taught, fault):
+    shop = started(world, duck)
+    next_result(shop)
+    next_result(shop, taught)
+    world.verdict(1, "false-alarm")
+    assert [next_result(shop, statement).state for statement in (taught, fault)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("days", [-15, 900])
+def test_a_run_at_another_time_does_not_make_a_rewrite_pass(world, duck, days):
+    shop = started(world, duck)
+    rewrite = f"UPDATE orders SET amount = amount * 10 WHERE {on(-8)}"
+    next_result(shop, rewrite)
+    runs.run(world.context, as_of=world.now + timedelta(days=days))
+    assert next_result(shop, rewrite).message.startswith(f"The total of `amount` on {day(-8)}")
+
+
+def test_a_rewrite_outlasts_the_absence_of_its_column_but_not_being_ignored(world, duck):
+    shop = started(world, duck)
+    steps = (TENFOLD, "ALTER TABLE orders DROP amount", TENFOLD)
+    assert [next_result(shop, statement).state for statement in steps] == ["fail"] * 3
+    past = {"type": "restatement", "ignore": "amount"}
+    orders = {"source": "site", "table": "orders", "time": "placed_at", "checks": {"past": past}}
+    world.configure({"orders": orders}, sources=duck.sources)
+    assert next_result(shop, TENFOLD).state == "pass"
+
+
+def test_a_table_that_was_emptied_and_restored_recovers(world, duck):
+    shop = started(world, duck)
+    assert [next_result(shop, "DELETE FROM orders").state for _ in range(5)] == ["fail"] * 5
+    assert next_result(shop).state == "pass"
+
+
+def test_a_stamp_that_is_added_later_has_its_own_first_looks(world, duck):
+    shop = started(world, duck)
+    next_result(shop)
+    shop.tables["orders"] = TABLES["prompt"].replace("note", "note, {now} AS built_at")
+    assert [next_result(shop).state for _ in range(4)] == ["pass", "unknown", "pass", "pass"]
+
+
+def test_a_failing_column_excuses_its_own_repair_and_no_other_change_also_at_a_gate(world, duck):
+    shop = started(world, duck)
+    checks = {"past": {"type": "restatement"}, "noted": {"type": "not_null", "column": "note"}}
+    orders = {"source": "site", "table": "orders", "time": "placed_at", "checks": checks}
+    world.configure({"orders": orders}, sources=duck.sources)
+    spoil = f"UPDATE orders SET note = NULL WHERE {on(1)} OR {on(2)}"
+    for _ in range(7):
+        next_result(shop, spoil)
+    duck.run(f"UPDATE orders SET note = 'mended' WHERE {on(1)}")
+    assert world.gate("mended").decision == "publish"
+    duck.run(f"UPDATE orders SET amount = 100 * amount WHERE {on(2)}")
+    assert world.run()[0].state == "fail"
+
+
+def test_a_change_of_type_hides_no_rewrite_from_a_table_with_no_time(world, duck):
+    shop = started(world, duck, PRODUCTS, time=None)
+    in_cents = "ALTER TABLE orders ALTER price TYPE BIGINT USING price * 100"
+    narrower = "ALTER TABLE orders ALTER product_id TYPE INT"
+    assert [next_result(shop, in_cents, *more).state for more in ([], [narrower], [narrower])] == ["fail"] * 3
+
+
+def test_redacting_a_column_clears_its_totals_from_the_ledger(world, duck):
+    shop = started(world, duck)
+    next_result(shop, TENFOLD)
+    orders = {"source": "site", "table": "orders", "time": "placed_at", "redact": "amount"}
+    world.configure({"orders": orders | {"checks": {"past": {"type": "restatement"}}}}, sources=duck.sources)
+    next_result(shop, TENFOLD)
+    with world.store.read() as db:
+        memory = zlib.decompress(t.memories.one(db).packed).decode()
+    assert '"column amount":[' in memory
+    assert not re.search(r'"column amount":\[\d+,(\d+\.|\w+,\d)', memory)

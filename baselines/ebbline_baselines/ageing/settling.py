@@ -1,6 +1,7 @@
 """Tells a rewrite of the past from the way in which a table's periods, or its keys, have always changed."""
 
 from collections.abc import Sequence
+from statistics import median
 from typing import Literal, NamedTuple
 
 from ebbline_baselines import parameters as p
@@ -14,6 +15,7 @@ class PeriodChange(NamedTuple):
 
     age: int  # at the look before
     share: float  # of the period's rows, at the least
+    is_measured: bool = True  # by a count or a total. A hash says little of the share
 
 
 class ChangeExtent(NamedTuple):
@@ -63,17 +65,19 @@ def always_changes(usual: ChangeExtent | None) -> bool:
 
 
 def rule_on_periods(
-    changes: Sequence[PeriodChange], usual: ChangeExtent | None, table: Comparison, may_be_restless: bool
+    changes: Sequence[PeriodChange], usual: ChangeExtent | None, table: Comparison, is_column: bool
 ) -> tuple[ChangeRuling, int]:
-    """Return the ruling on a column's changes, and the age from which it applies. Younger ones are usual.
-
-    `may_be_restless` says that the changes could be those of a column which always changes, such as a load's stamp.
-    """
+    """Return the ruling on the changes to a column or to the rows, and the youngest age to which it applies."""
     old = [change for change in changes if change.age >= table.floor]
-    if not old or always_changes(usual):
+    if not old:
         return "usual", table.floor
     found, settled_from = extent_of(changes, table), table.floor
-    if usual and found.size <= max(p.USUAL_SIZE_MARGIN * usual.size, p.LEAST_MASS_CHANGE):
+    # A column that changes in every period, such as a stamp or a count of days, does so slightly.
+    is_slight = is_column and median(change.share * change.is_measured for change in old) <= p.SLIGHT_CHANGE
+    if is_slight and always_changes(usual):
+        return "usual", settled_from
+    least_mass = p.LEAST_MASS_CHANGE if min(change.age for change in old) <= table.horizon else 0
+    if usual and found.size <= max(p.USUAL_SIZE_MARGIN * usual.size, least_mass):
         settled_from = max(p.SETTLING_MARGIN * (usual.age + 1), table.floor)
         beyond = [change for change in old if change.age >= settled_from]
         has_tail = usual.age >= table.floor - 1 and found.age <= p.TAIL_MARGIN * settled_from
@@ -83,7 +87,7 @@ def rule_on_periods(
         return "restated", settled_from
     if found.age <= table.late_until + 1 and all(change.share <= p.STRAGGLER_SHARE for change in old):
         return "usual", settled_from
-    is_new_everywhere = may_be_restless and table.looks == 0 and found.spread >= p.ALL_PERIODS
+    is_new_everywhere = is_slight and table.looks == 0 and found.spread >= p.ALL_PERIODS
     return "doubtful" if is_new_everywhere or _fades_with_age(changes, table) else "restated", settled_from
 
 

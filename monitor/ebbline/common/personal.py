@@ -57,8 +57,12 @@ _UNQUOTED = re.compile(r"(?i)(?<=value: ).+|(?<=\)=\().+(?=\))|\d{5,}")
 
 
 def is_personal_column(name: str) -> bool:
-    words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
-    return bool(_PERSONAL_NAME.search(words)) and not _ATTRIBUTE_NAME.search(words)
+    """Go by its name. A field of a personal column is personal too, as `address.line1` is, but `user.plan` is not."""
+    *parents, own = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).split(".")
+    whole = "_".join([*parents, own])
+    if _ATTRIBUTE_NAME.search(own) or (parents and _ATTRIBUTE_NAME.search(whole) and not _PERSONAL_NAME.search(own)):
+        return False
+    return "name" in parents or any(map(_PERSONAL_NAME.search, (own, whole)))
 
 
 def is_personal_value(value: object) -> bool:

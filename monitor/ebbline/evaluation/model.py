@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.checks.base import Check
-from ebbline.checks.metrics.base import MetricState, Scope
+from ebbline.checks.metrics.base import MetricState, RepairableColumns, Scope
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement, LearnedBand
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Details, Reading, ReadingKey, Readings
@@ -146,7 +146,7 @@ class Evaluation:
     guarded_from: int | None = None  # from this period on, only a person moves the baseline to a new level
     left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
     row_counts: dict[int, int] = field(default_factory=dict)  # by period
-    bad_periods: set[int] = field(default_factory=set)  # that have failed, and so may be repaired
+    bad_periods: dict[int, RepairableColumns] = field(default_factory=dict)  # that have failed, and so may be repaired
     costs: list[QueryCost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
 

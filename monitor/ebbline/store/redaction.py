@@ -11,9 +11,11 @@ from typing import NamedTuple, cast
 import sqlalchemy as sa
 
 from ebbline.checks.base import Definition
+from ebbline.checks.metrics.past.ledger import read_memory, write_memory
 from ebbline.common.personal import REDACTED, by_rank, cells_in, is_redacted, personal_values_in
 from ebbline.common.words import name_key
 from ebbline.store import tables as t
+from ebbline.store.memories import load_memories, memory_record
 from ebbline.store.record_table import Condition, Db, condition
 from ebbline_baselines.watch.terms import TableProfile
 
@@ -85,9 +87,24 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     changed = t.scans.delete(db, dataset=dataset)
     changed += sum(fields.rewrite(db, masker.mask) for fields in (*texts, *slices))
     changed += shapes.rewrite(db, masker.strip_profile) + earlier_shapes.rewrite(db, masker.strip_profile)
+    changed += _clear_memories(db, dataset, masker)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
     is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)
+
+
+def _clear_memories(db: Db, dataset: str, masker: "Masker") -> int:
+    """Leave only the number of values in each fingerprint of a redacted column."""
+
+    digests = {each.check: each.digest for each in t.memories.find(db, dataset=dataset)}
+    changed = 0
+    for check, stored in load_memories(db, dataset, digests).items():
+        if "ledger" in stored and (memory := read_memory(stored)):
+            memory.forget_values(masker.is_redacted)
+            if (cleared := write_memory(memory)) != stored:
+                t.memories.put(db, [memory_record(dataset, check, digests[check], cleared)])
+                changed += 1
+    return changed
 
 
 def _texts(dataset: str, outdated: list[int]) -> Iterator[StoredFields]:

@@ -27,6 +27,7 @@ MetricKind = Literal[
     "profile",  # describes every column
     "past",  # the changes to the rows since its last reading, which it keeps in its memory
 ]
+RepairableColumns = Collection[str] | None  # their folded names; None where a repair may change any, or the rows
 Extent = Literal[
     "period",  # each period's rows, apart
     "whole_table",  # all the rows together, which takes a scan of its own
@@ -59,7 +60,9 @@ class Scope:
     profiles: Sequence[TableProfile] = ()  # the stored ones, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
-    bad_periods: Collection[int] = ()  # that have failed, and so may be repaired
+    bad_periods: Mapping[int, RepairableColumns] = field(
+        default_factory=dict
+    )  # that have failed, and so may be repaired
     state: MetricState = field(default_factory=MetricState)
     probe: Probe | None = None  # the metric's own, once it is planned
 

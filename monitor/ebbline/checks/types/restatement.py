@@ -63,6 +63,8 @@ class Restatement(Check, Allow):
         if doubts:
             return Judgement("unknown", "learning", " ".join([*self._describe_rewrites(doubts, reach, 0), IN_DOUBT]))
         assert reach
+        if self.where and not (reading.denominator or reach["rows"]):
+            return Judgement("unknown", "learning", "No row has met `where` so far, so there is nothing to compare.")
         unchanged = f"No change beyond the usual in {words.count(reach['rows'], 'earlier row')}."
         return Judgement("pass", "within_limits", " ".join([*(sentences or [unchanged]), *_describe_reach(reach)]))
 

@@ -90,7 +90,6 @@ class ScheduledRun(Pipeline):
         periods.choose_spans(evaluation)
         self.unrepaired = periods.unrepaired_periods(evaluation, incidents)
         self.failed = periods.failed_places(incidents)
-        evaluation.bad_periods = {period for places in self.failed.values() for _, period in places}
 
     def first_judged(self) -> int:
         return min([super().first_judged(), *map(min, self.unrepaired.values())])

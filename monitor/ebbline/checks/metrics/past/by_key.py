@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
 from ebbline.checks.metrics.past.findings import Figure, PastFindings, Reach, Rewrite, RewriteKind, RewrittenSpan
 from ebbline.checks.metrics.past.fingerprints import Fingerprinter
@@ -77,15 +76,25 @@ class KeyComparison:
     def _changes_from(self, ledger: Ledger) -> dict[str, int]:
         now = self.now
         lost_rows = max(ledger.whole.rows - now.whole.rows, 0)
+        changes = self._changed_totals(ledger)
         if not self._has_same_keys(ledger):
-            return {REMOVED: lost_rows}
+            return changes | {REMOVED: lost_rows}
         # A sample may miss what a count shows.
-        changes = {REMOVED: len(self._sampled(ledger.keys) - set(now.keys)) or int(lost_rows > 0 and now.one_in > 1)}
+        changes[REMOVED] = len(self._sampled(ledger.keys) - set(now.keys)) or int(lost_rows > 0 and now.one_in > 1)
         for aspect, values in now.values.items():
             if ledger.forms.get(aspect) == now.forms[aspect]:
                 was = dict(zip(ledger.keys, ledger.values[aspect], strict=True))
-                changes[aspect] = sum(was.get(key) not in (None, it) for key, it in zip(now.keys, values, strict=True))
+                changed = sum(was.get(key) not in (None, it) for key, it in zip(now.keys, values, strict=True))
+                changes[aspect] = max(changed, changes.get(aspect, 0) if aspect in ledger.whole.held else 0)
         return changes
+
+    def _changed_totals(self, ledger: Ledger) -> dict[str, int]:
+        """Estimate the changed keys of each column whose total has moved far, for where hashes cannot be compared."""
+        was, now = ledger.whole, self.now.whole
+        rows = max(was.rows, now.rows, 1)
+        shares = {name: it.share_changed(now.cells[name], rows) for name, it in was.cells.items() if name in now.cells}
+        least = p.SLIGHT_CHANGE + abs(now.rows - was.rows) / rows
+        return {name: round(share * self.keys) for name, share in shares.items() if share > least and self.now.key}
 
     def compare(self, last_seen: Ledger | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
         before, now = self.before, self.now
@@ -126,8 +135,10 @@ class KeyComparison:
         habit = [*before.habits.get(aspect, {}).values(), *filter(None, [before.taught.get(aspect)])]
         usual = [extent.size * max(now.newest - before.newest, 1) for extent in habit]
         if aspect != REMOVED:
-            return rule_on_keys(changed, self.keys, usual, before.looks, self._always_allowed())
-        ruling = rule_on_keys(changed, self.keys, usual, before.looks, 0)
+            ruling = rule_on_keys(changed, self.keys, usual, before.looks_at(aspect), self._always_allowed())
+            has_halved_or_doubled = 2 * self._changed_totals(before).get(aspect, 0) >= self.keys
+            return "restated" if ruling == "doubtful" and has_halved_or_doubled else ruling
+        ruling = rule_on_keys(changed, self.keys, usual, before.looks_at(REMOVED), 0)
         # Only where others take their place may keys be meant to go, as from a queue.
         is_turnover = self.has_keys and 2 * len(set(now.keys) - set(before.keys)) >= changed
         return "restated" if ruling == "doubtful" and not is_turnover else ruling
@@ -148,10 +159,10 @@ class KeyComparison:
         keys = sorted(self._sampled([*now.keys, *before.keys])) if is_short else now.keys
         values = {}
         for aspect, current in now.values.items():
-            layers = [zip(now.keys, current, strict=True)]
+            by_key = dict(zip(now.keys, current, strict=True))
             if before.forms.get(aspect) == now.forms[aspect]:
-                layers.insert(aspect in self.held, zip(before.keys, before.values[aspect], strict=True))
-            by_key = dict(chain(*layers))
+                earlier = dict(zip(before.keys, before.values[aspect], strict=True))
+                by_key = by_key | earlier if aspect in self.held else earlier | by_key
             values[aspect] = [by_key.get(key) for key in keys]
         return replace(as_seen, whole=whole, keys=keys, values=values)
 

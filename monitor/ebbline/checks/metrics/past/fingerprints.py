@@ -64,11 +64,16 @@ class Fingerprinter:
 
     def form(self, columns: Sequence[Column]) -> str:
         """Return a digest of all that these columns' hash depends on, apart from their values."""
-        return digest([self.table.engine.hashes_as, [(c.name, c.native, bool(c.as_written)) for c in columns]])
+        types = [(c.name, c.native, bool(c.as_written), self._has_logarithm(c)) for c in columns]
+        return digest([self.table.engine.hashes_as, types])
+
+    def _has_logarithm(self, column: Column) -> bool:
+        """A personal float is hashed, since a period of one row would give its value away."""
+        return _is_float(column) and not is_private(column.name, self.redacted)
 
     def aggregates(self, column: Column, with_check: bool = True) -> dict[str, str]:
         wanted = {"filled": f"COUNT({column.value})"}
-        if with_check and _is_float(column):
+        if with_check and self._has_logarithm(column):
             wanted["check"] = f"SUM({self._logarithm(column)})"
         elif with_check and self.can_hash:
             wanted["check"] = f"SUM({self.hash([column])})"
@@ -78,7 +83,7 @@ class Fingerprinter:
 
     def read(self, column: Column, group: AggregateRow) -> Fingerprint:
         filled, check, total = (f"{part} {column.name}" for part in Fingerprint._fields)
-        number = float if _is_float(column) else int
+        number = float if self._has_logarithm(column) else int
         return Fingerprint(
             int(group[filled] or 0),
             number(group[check] or 0) if check in group else None,

@@ -6,7 +6,7 @@ from datetime import datetime
 from ebbline.checks.keys import CheckKeys
 from ebbline.checks.metrics.base import Metric, MetricState, Scope
 from ebbline.checks.metrics.past.by_key import KeyComparison, find_key, read_keys
-from ebbline.checks.metrics.past.by_period import PeriodComparison, late_until, usual_extents
+from ebbline.checks.metrics.past.by_period import PeriodComparison
 from ebbline.checks.metrics.past.findings import PastFindings
 from ebbline.checks.metrics.past.fingerprints import Fingerprinter
 from ebbline.checks.metrics.past.ledger import (
@@ -83,7 +83,8 @@ class PastMetric(Metric):
         undo = memory.undo if memory else None
         if undo and ledger.looks - undo.ledger.looks >= p.KEPT_HABITS:
             undo = None
-        scope.state.memory = write_memory(PastMemory(ledger, pending, undo, episode))
+        if not (memory and _is_replay(memory.ledger, ledger.newest)):
+            scope.state.memory = write_memory(PastMemory(ledger, pending, undo, episode))
         details = {name: found for name, found in asdict(findings).items() if found} | {"mark": mark}
         if findings.between and not findings.lost:
             window = table.time().between_for_people(findings.between[-1])
@@ -96,7 +97,7 @@ class PastMetric(Metric):
     def _period_reader(self, scope: Scope, table: Table, ledger: Ledger | None) -> PeriodReader:
         newest = table.dataset.newest_period(scope.now)
         span = Span(newest - table.dataset.history_periods + 1, newest)
-        usual = usual_extents(ledger) if ledger else {}
+        usual = ledger.usual_extents() if ledger else {}
         restless = [aspect for aspect, extent in usual.items() if always_changes(extent)]
         return PeriodReader(self._fingerprinter(scope, table), span, self.where, restless)
 
@@ -106,15 +107,18 @@ class PastMetric(Metric):
         newest, forms = reader.span.last, reader.forms()
         filling = dataset.fills_within
         if before and before.looks >= p.IDLE_LOOKS:
-            filling = min(max(p.SETTLING_MARGIN * (late_until(before) + 1), dataset.revisit), filling)
+            filling = min(max(p.SETTLING_MARGIN * (before.fills_until() + 1), dataset.revisit), filling)
         records = reader.read(scanner, before, filling)
 
         findings, extents = PastFindings(), {}
-        ledger = as_seen = Ledger(newest, forms=forms, periods=records)
+        ledger = as_seen = Ledger(newest, forms=forms, periods=records).with_first_reads(forms)
         if memory and before:
-            comparison = PeriodComparison(dataset, _in_forms(before, forms), records, newest, scope.bad_periods)
+            ignored = [aspect_of(column.name) for column in map(table.find, self.ignore) if column]
+            before = _in_forms(before, forms)
+            comparison = PeriodComparison(dataset, before, records, newest, scope.bad_periods, ignored)
             last_seen = memory.pending and _in_forms(memory.pending.ledger, forms)
             findings, ledger, as_seen = comparison.compare(last_seen, self.allow, self.allow_added)
+            ledger, as_seen = ledger.with_first_reads(forms), as_seen.with_first_reads(forms)
             extents = comparison.extents()
         findings.stalls = follow_stalls(
             table, ledger, records, scope.now, uses_load_times=bool(records) and not self.where
@@ -148,6 +152,7 @@ class PastMetric(Metric):
         looks = before.looks + (newest > before.newest)
         now = replace(before, newest=newest, looks=looks, whole=PeriodRecord(int(totals["rows"]), cells=cells), key=key)
         read_keys(prints, where, now)
+        now = now.with_first_reads(now.forms)
         if not memory:
             return PastFindings(), now, now, {}
         comparison = KeyComparison(before, now)
@@ -168,14 +173,19 @@ def _with_verdicts(state: MetricState) -> PastMemory | None:
     return PastMemory(accepted, undo=Difference(mark, memory.ledger), episode=memory.episode + 1)
 
 
+def _is_replay(ledger: Ledger, newest: int) -> bool:
+    """Whether a run goes back before rows that the ledger has. To undo a run ahead of time is no replay."""
+    return newest < ledger.newest and any(period > newest + 1 and it.rows for period, it in ledger.periods.items())
+
+
 def _in_forms(ledger: Ledger, forms: dict[str, str]) -> Ledger:
     """Drop the hashes that can no longer be compared, as after a change of type. Counts and totals still can."""
     periods = ledger.periods
-    if outdated := {aspect for aspect, form in ledger.forms.items() if forms.get(aspect) != form}:
+    if outdated := {aspect for aspect, form in ledger.forms.items() if forms.get(aspect, form) != form}:
         periods = {
             period: record._replace(
                 cells={name: it._replace(check=None) if name in outdated else it for name, it in record.cells.items()}
             )
             for period, record in periods.items()
         }
-    return replace(ledger, forms=forms, periods=periods)
+    return replace(ledger, forms=ledger.forms | forms, periods=periods)

@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from ebbline.checks.metrics.load_times import LOOKS_BACK, LoadTimes, read_load_times
 from ebbline.checks.metrics.past.findings import Stall
-from ebbline.checks.metrics.past.ledger import Ledger, Opening, PeriodRecord, column_of
+from ebbline.checks.metrics.past.ledger import NO_PERIOD, Ledger, Opening, PeriodRecord, column_of
 from ebbline.sources.table import Table
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.filling import FillingStep, follow_filling
@@ -71,7 +71,7 @@ def _steps_since(
     before = ledger.openings[0]
     is_regular = ledger.newest - before.look == 1 and now.timestamp() - before.at >= FULL_STEP * seconds
     pairs = [
-        (before.periods.get(period, PeriodRecord(0)), records.get(period, PeriodRecord(0)))
+        (before.periods.get(period, NO_PERIOD), records.get(period, NO_PERIOD))
         for period in range(before.look, min(before.periods, default=before.look) - 1, -1)
     ]
     counted = {"rows": [(was.rows, max(now.rows - was.rows, 0)) for was, now in pairs]}

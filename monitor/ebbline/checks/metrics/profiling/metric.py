@@ -60,13 +60,16 @@ class ProfileMetric(Metric):
 
     def _profiled_columns(self, scope: Scope, where: str | None) -> list[ProfiledColumn]:
         """Return the table's columns, and then the keys of those that hold JSON."""
-        table = scope.table
+        table, past = scope.table, scope.profiles
         left_out = {name_key(name) for name in (*self.ignore, table.dataset.time or "")}
         usable = [column for column in table.columns if name_key(column.name) not in left_out and not column.ambiguity]
         recent = all_of(None if scope.recent.whole else scope.recent.window(table.time()), where)
-        keys = (
-            key for key in key_columns(table, usable, recent, scope.profiles) if not is_redacted(key.name, left_out)
-        )
+        keys = [
+            key
+            for key in key_columns(table, [c for c in usable if not is_redacted(c.name, scope.redacted)], recent, past)
+            # Under a redacted name, the keys themselves may be what is to be kept from view.
+            if not is_redacted(key.name, left_out) and not is_redacted(key.name.rpartition(".")[0], scope.redacted)
+        ]
         return [profiled(table, column, scope.now) for column in (*usable, *keys)]
 
     def measure(self, scope: Scope) -> Readings:
