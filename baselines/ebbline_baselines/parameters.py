@@ -247,16 +247,20 @@ LEAST_DRIFTING_ROWS: Final = 2.5  # a period's worth, so that a row or two in a 
 DRIFT_OVER_NOISE: Final = 1.5  # times the median step from one period to the next
 KEPT_DRIFTS: Final = 14  # looks; and the older periods from which that step is taken
 SHORT_HISTORY: Final = 42  # periods of its own age, until which a signal that depends on age fires only grossly
+GROSS_SHARE: Final = 0.1  # of the rows, that such a change must also concern
 GROSS_ODDS: Final = 3  # a factor on a share's odds
 DRIFTS_IN: Final = 1 / 3  # of those looks, for a signal to depend on age
 
 # ---- Ages: when periods and keys have settled
 
+LEARNS_HABITS_FOR: Final = 14  # looks, so that every weekday has come twice
 KEPT_HABITS: Final = 28  # looks
 SETTLING_MARGIN: Final = 2  # times the oldest usual age of a change. From there on a column has settled
 TAIL_MARGIN: Final = 4  # times that again, up to which a column that changes for long may have stragglers
-STRAGGLERS: Final = 3  # periods, or keys
-STRAGGLER_SHARE: Final = 0.15  # of a period's rows
+STRAGGLERS: Final = 3  # periods, rows or keys
+SMALL_SHARE: Final = 0.05  # of a period's rows
+AGE_LEEWAY: Final = 1.5  # a period's change is compared with those at ages down to its own over this
+YOUNG_ARE_SHORT: Final = 0.7  # of the older periods' values or totals. With less in the youngest, a column fills late
 USUAL_SIZE_MARGIN: Final = 5  # times the usual size of a look's changes. More is a rewrite at any age
 LEAST_MASS_CHANGE: Final = 0.4  # periods' worth of rows, below which that rule does not apply
 SLIGHT_CHANGE: Final = 0.25  # of a total: the most at one look, for a column that always changes
@@ -270,6 +274,7 @@ FEW_KEYS: Final = 0.1  # the share of the keys whose change, in the first week, 
 
 FILLING_WEEKS: Final = 3  # of looks that are kept
 SHORT_GAIN: Final = 0.5  # of the expected gain
+RESTING_GAIN: Final = 0.25  # of a working day's gain. With less on one day off, nothing is due on those
 STALL_EVIDENCE: Final = 8  # a log-likelihood ratio, so about one chance in 3,000
 FEW_STEPS: Final = 6  # with so many looks, the dispersion is taken to be twice what they show
 LEAST_DISPERSION_OF_UPDATES: Final = 0.15  # where only the periods that changed can be counted, and not the rows

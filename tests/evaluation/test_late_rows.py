@@ -132,3 +132,31 @@ def test_each_layer_adds_to_what_a_check_ignores(world, shop):
     shop.watch("prompt", templates=templates, datasets={"prompt": own | {"checks": {"everything": {"ignore": ["id"]}}}})
     shop.morning()
     assert world.context.config.datasets["prompt"].checks["everything"].ignore == ("note", "id")
+
+
+def test_work_that_rests_at_weekends_is_quiet_from_a_saturday_on_and_missed_when_it_stops(world, shop):
+    due = "placed_at + INTERVAL '1 hour' * (3 + id % 45)"
+    shipped = f"{due} + INTERVAL '1 day' * CASE ISODOW({due}) WHEN 6 THEN 2 WHEN 7 THEN 1 ELSE 0 END"
+    orders = f"SELECT id, placed_at, CASE WHEN {shipped} < {{until}} THEN {shipped} END AS shipped_at FROM life"
+    orders += " WHERE placed_at < {now}"
+    shop.watch(orders=orders.replace("{until}", "{now}"))
+    world.later("3d")
+    shop.mornings(11)
+    assert world.incidents() == []
+    shop.tables["orders"] = orders.replace("{until}", f"TIMESTAMP '{day(14)} 03:00:00'")
+    assert shop.next_morning()["orders", "history"].reason_code == "stopped_filling"
+
+
+def test_rare_late_refunds_are_quiet_and_do_not_hide_a_day_that_is_rewritten(world, shop):
+    is_refunded = "id % 100 = 0 AND placed_at + INTERVAL '1 day' * (1 + id // 100 % 29) < {now}"
+    rows = f"""SELECT id, placed_at, country, IF({is_refunded}, 'refunded', 'paid') AS status,
+        IF({is_refunded}, amount, 0) AS refund FROM life WHERE placed_at < {{today}}"""
+    shop.watch(
+        orders=rows, daily="SELECT placed_at::DATE AS day, country, SUM(refund) AS refunds FROM orders GROUP BY ALL"
+    )
+    shop.mornings(8)
+    assert world.incidents() == []
+    result = shop.next_morning(f"UPDATE orders SET status = 'refunded', refund = 9 WHERE {on(-30)}")[
+        "orders", "history"
+    ]
+    assert (result.state, result.details["rewrites"][0]["spans"][0]["when"]) == ("fail", str(day(-30)))

@@ -6,7 +6,7 @@ What they gain between two looks is quasi-Poisson, and the evidence of a run of 
 import math
 from collections.abc import Sequence
 from itertools import zip_longest
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal, NamedTuple
 
 from ebbline_baselines import parameters as p
@@ -19,6 +19,7 @@ class FillingStep(NamedTuple):
     rows: list[int]
     gains: list[int]
     state: Literal["usual", "short", "stalled"] = "usual"
+    is_day_off: bool = False  # a weekend or a holiday
 
 
 class Shortfall(NamedTuple):
@@ -28,7 +29,7 @@ class Shortfall(NamedTuple):
 
 
 def follow_filling(
-    steps: Sequence[FillingStep], step: FillingStep, week: int, least_dispersion: float, is_day_off: bool = False
+    steps: Sequence[FillingStep], step: FillingStep, week: int, least_dispersion: float
 ) -> tuple[list[FillingStep], Shortfall | None]:
     """Add a step, in place of an earlier reading at the same look. Return the steps to keep, and any stall."""
     steps = [earlier for earlier in steps if earlier.look < step.look]
@@ -42,7 +43,7 @@ def follow_filling(
     model = _GainModel(usual, week, least_dispersion)
     run = [*(earlier for earlier in steps if earlier.state != "usual"), step][-kept:]
     is_stalled = len(run) > 1 and run[-2].state == "stalled"
-    if sum(step.gains) > p.SHORT_GAIN * model.expected(step) or (is_day_off and not is_stalled):
+    if sum(step.gains) > p.SHORT_GAIN * model.expected(step):
         return [*steps, step], None
     found, expected = sum(sum(each.gains) for each in run), sum(map(model.expected, run))
     deviance = expected - found + (found * math.log(found / expected) if found else 0)
@@ -56,10 +57,12 @@ class _GainModel:
     """The gain of each row of a period, by its age."""
 
     def __init__(self, steps: Sequence[FillingStep], week: int, least_dispersion: float) -> None:
-        self.week = week
-        self.visits = {slot: [step for step in steps if step.look % week == slot] for slot in range(week)}
-        idle = {slot for slot, own in self.visits.items() if len(own) > 1 and not any(any(s.gains) for s in own)}
-        working = [step for step in steps if step.look % week not in idle]
+        self.week, self.steps = week, steps
+        # Where the work rests on days off, those say nothing of other days, and nor does the day that catches up.
+        gained = {off: [sum(step.gains) for step in steps if step.is_day_off == off] or [0] for off in (True, False)}
+        self.rests = min(gained[True]) < p.RESTING_GAIN * median(gained[False]) and any(s.is_day_off for s in steps)
+        off = {step.look for step in steps if step.is_day_off and self.rests}
+        working = [step for step in steps if off.isdisjoint((step.look, step.look - 1))]
         rows, gains = (
             map(sum, zip_longest(*lists, fillvalue=0))
             for lists in ([step.rows for step in working], [step.gains for step in working])
@@ -75,6 +78,8 @@ class _GainModel:
 
     def expected(self, step: FillingStep) -> float:
         """Return the gain that is due. On a weekday that has always gained less, less is due."""
-        alike = self.visits[step.look % self.week]
+        alike = [each for each in self.steps if (step.look - each.look) % self.week == 0]
+        if step.is_day_off and (self.rests or not any(each.is_day_off for each in alike)):  # the latter is a holiday
+            return 0
         gained, due = sum(sum(each.gains) for each in alike), sum(map(self._due, alike))
         return self._due(step) * (min(gained / due, 1) if due else 1)

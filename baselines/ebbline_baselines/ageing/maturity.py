@@ -33,9 +33,11 @@ def shares_by_age(growth: Mapping[int, Growth], gap: int) -> dict[int, float]:
     shares: dict[int, float] = {}
     for age in sorted(growth, reverse=True):
         before, after = growth[age]
-        if after:  # An empty period shows nothing, so the chain passes over it.
-            later = (shares[older] for older in range(age + gap, max(growth) + 1, gap) if older in shares)
-            shares[age] = round(min(max(before / after, 0) * next(later, 1), p.LARGEST_MATURITY), 4)
+        later = next((shares[older] for older in range(age + gap, max(growth) + 1, gap) if older in shares), 1)
+        if after:
+            shares[age] = round(min(max(before / after, 0) * later, p.LARGEST_MATURITY), 4)
+        elif later < 1:  # A period that is still empty is no further on than the next older one.
+            shares[age] = later
     return shares
 
 

@@ -11,7 +11,7 @@ from ebbline_baselines.arrays import Flags, Floats
 from ebbline_baselines.watch.deviations import Deviations
 from ebbline_baselines.watch.signal_model import ratio
 from ebbline_baselines.watch.signals import Signals, signals_of
-from ebbline_baselines.watch.terms import Drift, SignalSubject, TableProfile, Youth, filled_rows, subject_of
+from ebbline_baselines.watch.terms import Drift, SignalSubject, TableProfile, Value, Youth, filled_rows, subject_of
 
 FILLED_LATER = ("null", "default")  # the flaws that a later update may mend
 
@@ -103,24 +103,37 @@ def _shows_age(period: ProfileGrowth) -> bool:
     return before.get("one_in") == after.get("one_in")
 
 
-def of_subjects(signals: Signals, late: Collection[SignalSubject]) -> Flags:
+def of_subjects(
+    signals: Signals, late: Collection[SignalSubject], familiar: Collection[tuple[str, Value]] | None
+) -> Flags:
     """Return the signals that depend on age. A column that is filled late has other values at first, too."""
-    reshaped = {column for column, flaw in late if flaw in ("", *FILLED_LATER)}
+    reshaped = _reshaped(late)
 
     def is_late(place: int) -> bool:
         signal = signals.names[place]
         column, flaw = subject = subject_of(signal)
-        in_late_segment = signal.segment is not None and signal.segment[0] in reshaped
+        if signal.what == "value" and familiar is not None and (column, signal.of) not in familiar:
+            return False
         is_shape = not flaw or (signals.scales.get(column) == "lag" and flaw != "negative")
-        return subject in late or in_late_segment or (is_shape and column in reshaped)
+        return subject in late or (is_shape and column in reshaped)
 
     return np.array([is_late(place) for place in range(len(signals.names))])
+
+
+def in_late_segments(signals: Signals, late: Collection[SignalSubject]) -> Flags:
+    """Return the signals within a value of a late column. Its rows are other rows at each age, so none is followed."""
+    reshaped = _reshaped(late)
+    return np.array([signal.segment is not None and signal.segment[0] in reshaped for signal in signals.names])
+
+
+def _reshaped(late: Collection[SignalSubject]) -> set[str]:
+    return {column for column, flaw in late if flaw in ("", *FILLED_LATER)}
 
 
 def is_gross(signals: Signals, deviations: Deviations) -> Flags:
     """Return the deviations that a signal with a short history may fire on. It has not yet seen its rare days."""
     low, high = np.minimum(deviations.value, deviations.expected), np.maximum(deviations.value, deviations.expected)
-    as_share = high * (1 - low) > p.GROSS_ODDS * low * (1 - high)
+    as_share = (high * (1 - low) > p.GROSS_ODDS * low * (1 - high)) & (high - low > p.GROSS_SHARE)
     return np.asarray(np.where(signals.is_level, high - low > np.log10(p.LARGE), as_share))
 
 

@@ -14,13 +14,13 @@ from ebbline_baselines.calendars import NEEDS_EVIDENCE, DayKind, occasion
 from ebbline_baselines.periods import HOURS_A_DAY
 from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import STATE_VERSION, DetectorSpec, FeedbackLabel
-from ebbline_baselines.watch.ageing import is_gross, of_subjects, youth_explains
+from ebbline_baselines.watch.ageing import in_late_segments, is_gross, of_subjects, youth_explains
 from ebbline_baselines.watch.contributors import explain
 from ebbline_baselines.watch.deviations import Deviations, measure, with_sizes
 from ebbline_baselines.watch.faults import SignalFaults
 from ebbline_baselines.watch.signal_model import SignalForecast, SignalModel
 from ebbline_baselines.watch.signals import SignalCounts, Signals, signals_of
-from ebbline_baselines.watch.terms import SignalSubject, TableDetection, TableProfile, Youth
+from ebbline_baselines.watch.terms import SignalSubject, TableDetection, TableProfile, Value, Youth
 from ebbline_baselines.watch.verdicts import SignalVerdict, TableFeedback, verdict_on_signals
 
 
@@ -48,17 +48,21 @@ def survey(
     spec: DetectorSpec,
     guarded_from: int | None = None,
     late: Collection[SignalSubject] = (),
+    familiar: Collection[tuple[str, Value]] | None = None,
 ) -> list[TableDetection]:
     """Return a detection for each period. `spec.effect.relative` is the share of the rows that a change must concern.
 
-    From the period `guarded_from` on, only a verdict moves the baseline to a new level. `late` is what depends on age.
+    From the period `guarded_from` on, only a verdict moves the baseline to a new level. `late` is what depends on age,
+    apart from any value that is not among the `familiar` ones, which is news at every age.
     """
     signals, counts = signals_of([period.profile for period in periods])
-    is_late = of_subjects(signals, late) if late else None
+    is_late = of_subjects(signals, late, familiar) if late else None
+    is_unused = in_late_segments(signals, late) if late else False
     observations = []
     for period, of_period in zip(periods, counts, strict=True):
-        if period.is_of_other_age and is_late is not None:
-            of_period = of_period._replace(amount=of_period.amount * ~is_late, base=of_period.base * ~is_late)
+        if is_late is not None:
+            is_used = ~(is_unused | (is_late & period.is_of_other_age))
+            of_period = of_period._replace(amount=of_period.amount * is_used, base=of_period.base * is_used)
         observations.append(TableObservation(period.number, of_period, period.verdict, period.is_held, period.youth))
     detector = TableDetector(spec, math.inf if guarded_from is None else guarded_from, is_late)
     return list(detect(detector, TableState(signals, spec), observations))

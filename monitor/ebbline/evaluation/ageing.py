@@ -24,7 +24,6 @@ class Doubt(NamedTuple):
     """What youth may explain, while it is not known how the periods age."""
 
     youth: Youth
-    is_late: bool  # a column of times shows that rows do come or change late
     spared: list[int] = []  # the periods that would have failed without it
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 
-from ebbline.checks.metrics.base import RepairableColumns
 from ebbline.checks.rules.base import LearnedBand, LearnedProfile
 from ebbline.common.projections import grouped
 from ebbline.common.readings import Reading, Readings
@@ -16,7 +15,7 @@ from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.versions import definitions_of
 from ebbline.store import tables as t
-from ebbline.store.history import History
+from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.incidents import lasting_failures, open_or_unrepaired
 from ebbline.store.memories import load_memories
 from ebbline.store.observations import load_before_holds, load_earlier, load_outlines, load_signs_of_life, load_values
@@ -72,18 +71,22 @@ def load_memory(db: Db, evaluation: Evaluation) -> None:
     for measured in checks:
         measured.memory = memories.get(measured.name)
         measured.ageing = read_ageing(measured.memory) if has_ages(measured) else None
-    if not evaluation.is_untroubled and any(measured.check.metric.kind == "past" for measured in checks):
-        evaluation.bad_periods = _bad_periods(db, evaluation.name)
+    if checks and not evaluation.is_untroubled:
+        _load_failures(db, evaluation)
 
 
-def _bad_periods(db: Db, dataset: str) -> dict[int, RepairableColumns]:
-    """Return the periods whose own rows have failed and are not mended, each with the columns at fault."""
-    faults = defaultdict[int, set[str | None]](set)
-    for incident in open_or_unrepaired(db, dataset):
+def _load_failures(db: Db, evaluation: Evaluation) -> None:
+    """Note the periods whose own rows have failed and are not mended: for each check, and with the columns at fault."""
+    failed, faults = defaultdict[str, set[SeriesPeriod]](set), defaultdict[int, set[str | None]](set)
+    for incident in open_or_unrepaired(db, evaluation.name):
         for occurrence in (each for each in incident.still_bad() if not each.of_whole_table):
+            failed[incident.check] |= {(name, occurrence.period) for name in occurrence.points}
             columns = {each.get("column") if each["kind"] in IN_A_COLUMN else None for each in occurrence.damage or ()}
             faults[occurrence.period] |= columns or {None}
-    return {period: None if None in columns else set(filter(None, columns)) for period, columns in faults.items()}
+    for measured in evaluation.checks:
+        measured.failed = failed[measured.name]
+    for period, columns in faults.items():
+        evaluation.bad_periods[period] = None if None in columns else set(filter(None, columns))
 
 
 def load_history(db: Db, evaluation: Evaluation, first_judged: int, resumes_from_cache: bool) -> None:

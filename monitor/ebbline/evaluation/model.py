@@ -65,6 +65,7 @@ class MeasuredCheck:
     new_memory: Details | None = None  # to be stored
 
     periods: set[int] = field(default_factory=set)  # to be judged
+    failed: set[SeriesPeriod] = field(default_factory=set)  # before, and neither repaired nor accepted
     revisited: set[int] = field(default_factory=set)  # those of them that were measured before
 
     evidence: dict[ReadingKey, Evidence] = field(default_factory=dict)  # what its detector found

@@ -205,13 +205,13 @@ def test_a_change_of_value_in_any_type_of_column_is_a_restatement(world, site):
     for table in tables:
         checks = {"past": {"type": "restatement"}}
         datasets = {"t": table | {"time": "at", "checks": checks}}
-        datasets["keyed"] = table | {"checks": {"past": {"type": "restatement", "key": "sku"}}}
+        datasets["keyed"] = table | {"checks": {"past": {"type": "restatement", "key": "shop"}}}
         world.configure(datasets, sources=site.sources)
         by_period, by_key = world.next_day()
     found = by_period.details.get("rewrites", []) + by_period.details.get("doubts", [])
     expected = {name for name, (_, values) in columns.items() if values[0] != values[3]}
     assert {each["column"].lower() for each in found} == expected, by_period.message
-    assert (by_key.state, by_key.details["covered"]["compared"]) == ("pass", 2), by_key.message
+    assert by_key.message.startswith("Rows were removed, for 1 of 4 keys"), by_key.message
 
 
 def test_load_times_and_the_keys_of_json(world, site):

@@ -100,7 +100,7 @@ def _was_and_is(span: RewrittenSpan) -> str:
 
 def _by_key(rewrite: Rewrite, reach: Reach) -> str:
     (span,) = rewrite["spans"]
-    about = "about " if reach["compared"] < reach["of"] and not _is_whole(reach) else ""
+    about = "about " if reach["compared"] < reach["of"] else ""
     keys = f"{about}{rewrite['count']:,} of {words.count(reach['rows'], 'key')}"
     if rewrite["what"] == "changed":
         total = f": its total {_was_and_is(span)}" if rewrite["figure"] else ""
@@ -111,18 +111,13 @@ def _by_key(rewrite: Rewrite, reach: Reach) -> str:
     return f"Rows were removed, for {keys} (`{'`, `'.join(reach['key'])}`): {rows}"
 
 
-def _is_whole(reach: Reach) -> bool:
-    """Whether every key is followed. A sample is half of them at most, while a few may just be repeated."""
-    return not reach["compared"] or reach["compared"] > 0.6 * reach["of"]
-
-
 def _describe_reach(reach: Reach | None) -> Iterator[str]:
     """Say how far it looked, unless that was all the way."""
     if reach and reach["key"] is None and reach["compared"] < reach["of"]:
         yield f"All rows were counted, and the values of {reach['compared']:,} of {reach['of']:,} periods were read."
     elif reach and reach["key"] == []:
         yield "The table has no key, so only its rows are counted."
-    elif reach and reach["key"] and not _is_whole(reach):
+    elif reach and reach["key"] and reach["compared"] < reach["of"]:
         yield f"A sample of {reach['compared']:,} of its {reach['of']:,} keys is followed."
 
 

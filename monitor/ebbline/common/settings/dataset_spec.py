@@ -192,6 +192,13 @@ class DatasetSpec(StrictModel):
             example = self.period.label(self.period.number(datetime(2026, 3, 2)))
             raise EbblineError(f"{text!r} is not a period; write one such as {example}") from None
 
+    def is_day_off(self, index: int) -> bool:
+        """Say whether a period lies in a weekend or on a holiday, when the work that updates rows may rest."""
+        from ebbline_baselines.calendars import DayKind, occasion
+
+        is_weekend = self.period.per_week > 1 and WEEKDAYS[self.period.start(index).weekday()] in self.weekend
+        return is_weekend or occasion(self.calendar, self.period, index).kind >= DayKind.QUIET
+
     def exists(self, index: int) -> bool:
         """Say whether a period has any length. A clock change can skip one."""
         return self.period.length(index, self.zone) > timedelta(0)

@@ -64,7 +64,7 @@ def youth_explains(
     if not expected or (share := values[period] / expected) >= 1:
         return False
     assumed = p.LATE_ROWS_ASSUMED if youth.most_rows >= 1 else youth.most_rows
-    is_unfilled = not share and youth.most_rows and measured.check.metric.kind != "row_count"
+    is_unfilled = not share and youth.most_rows and (name or measured.check.metric.kind != "row_count")
     if is_unfilled or share >= 1 - assumed:
         return True
     # The period before is short too, but less so.

@@ -8,9 +8,10 @@ from ebbline.common.observations import ProfileObservation
 from ebbline.common.projections import grouped
 from ebbline.evaluation.ageing import Ageing
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline_baselines.parameters import LEARNS_AGES_FOR
 from ebbline_baselines.terms import DetectorSpec, Effect
 from ebbline_baselines.watch.renames import with_renames
-from ebbline_baselines.watch.terms import SignalSubject, subject_of
+from ebbline_baselines.watch.terms import SignalSubject, Value, subject_of
 
 if TYPE_CHECKING:
     from ebbline_baselines.watch.detector import ProfiledPeriod
@@ -24,28 +25,46 @@ def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     baseline, history, dataset = measured.check.baseline, measured.history, evaluation.dataset
     assert isinstance(baseline, LearnedProfile)
     numbers = [period for _, period in sorted(history.profiles) if period <= evaluation.newest]
-    settled_age = dataset.revisit + 1
     ageing = measured.ageing or Ageing()
-    late_at = [*map(ageing.late_subjects, range(settled_age)), set(ageing.known_late)]
+    # Nothing shows what happens after the last age that is read, so what moves until then is taken to go on.
+    late_at = [ageing.late_subjects(age) for age in range(max(dataset.revisit, 1))]
     adopts_before = evaluation.adopts_before(measured)
     spec = DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
 
     def age_of(period: int) -> int | None:
-        """Return the age at which a period is judged, or None where its age makes no difference or has no peers."""
+        """Return the age at which a period's late signals are judged: when it is new, or until a failure is mended.
+
+        That they fill more slowly than usual afterwards depends on the weekday, and is for `restatement` to see.
+        """
         age = max(evaluation.closed - period, 0)
-        return age if period in measured.periods and age < settled_age and late_at[age] else None
+        is_due = period in measured.periods and (age == 0 or ("", period) in measured.failed)
+        return age if is_due and age <= dataset.revisit and late_at[0] else None
 
     for age, judged in grouped(numbers, age_of).items():
         if age is None and late_at[0] and measured.periods.isdisjoint(judged):
             continue
-        late = late_at[settled_age if age is None else age]
+        late = late_at[min(age or 0, len(late_at) - 1)]
+        familiar = _familiar_values(evaluation, measured) if age is None and late else None
         periods = [_at_age(evaluation, measured, number, age, late) for number in numbers if number <= judged[-1]]
-        detections = survey(periods, spec, evaluation.guarded_from, late)
+        detections = survey(periods, spec, evaluation.guarded_from, late, familiar)
         for place, (period, detection) in enumerate(zip(periods, detections, strict=True), 1):
             if period.number in measured.periods and detection.fired:
                 detection = with_renames(detection, [earlier.profile for earlier in periods[:place]])
             if period.number in judged:
                 measured.evidence[period.number, ""] = detection
+
+
+def _familiar_values(evaluation: Evaluation, measured: MeasuredCheck) -> set[tuple[str, Value]] | None:
+    """Return the values that periods have had at any age, or None until enough have been seen through all ages."""
+    history, revisit = measured.history, evaluation.dataset.revisit
+    if not measured.ageing or len(measured.ageing.looks) <= revisit + LEARNS_AGES_FOR:
+        return None
+    places = [place for place in history.profiles if place[1] < evaluation.closed - revisit]
+    profiles = [history.profiles[place] for place in places]
+    earlier = (each for place in places for each in history.earlier.get(place, {}).values())
+    profiles += [each.profile for each in earlier if isinstance(each, ProfileObservation)]
+    columns = (column for profile in profiles for column in profile["columns"].items())
+    return {(name, value) for name, column in columns for value, _ in column.get("values", ())}
 
 
 def _at_age(

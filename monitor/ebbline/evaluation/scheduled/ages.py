@@ -12,7 +12,7 @@ from ebbline.store.history import SeriesPeriod
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.maturity import Growth, shares_by_age
 from ebbline_baselines.terms import FeedbackLabel
-from ebbline_baselines.watch.terms import Youth
+from ebbline_baselines.watch.terms import TableDetection, Youth, subject_of
 
 LEAST_LATE = 0.005  # of the rows
 
@@ -28,27 +28,23 @@ def read_further_back(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     ageing, history, dataset = measured.ageing, measured.history, evaluation.dataset
     if not ageing or not follows_ages(evaluation, measured) or history.last is None:
         return
-    if not ageing.looks or ageing.doubt:
+    is_profile = measured.check.metric.kind == "profile"
+    if not ageing.looks or ageing.doubt or not (is_profile or ageing.has_passed or measured.failing_since is None):
         oldest = dataset.fills_within
-    elif measured.check.metric.kind == "profile":  # It only has to learn which columns are late, and is costly.
+    elif is_profile:  # It only has to learn which columns are late, and is costly.
         is_unsure = ageing.late_subjects() or measured.failing_since is not None
         oldest = dataset.fills_within if is_unsure and len(ageing.looks) <= p.IDLE_LOOKS else 0
     else:
         oldest = min(p.SETTLING_MARGIN * max(map(len, ageing.shares.values()), default=0), dataset.fills_within)
-    first = max(evaluation.newest - oldest, evaluation.first_in_reach(measured))
+    first = max(history.last + 1 - oldest, evaluation.first_in_reach(measured))
     if first < measured.recent.first:
         measured.followed_from = first
         measured.span = replace(measured.span, first=min(first, measured.span.first))
 
 
-def learn_ages(
-    evaluation: Evaluation,
-    measured: MeasuredCheck,
-    failed: Collection[SeriesPeriod],
-    load_times: Callable[[], LoadTimes | None],
-) -> None:
-    """Learn from the readings, before they replace what is stored. A period that `failed` may have been repaired."""
-    ageing, history, newest = measured.ageing, measured.history, evaluation.newest
+def learn_ages(evaluation: Evaluation, measured: MeasuredCheck, load_times: Callable[[], LoadTimes | None]) -> None:
+    """Learn from the readings, before they replace what is stored. A period that had failed may have been repaired."""
+    ageing, history, newest, failed = measured.ageing, measured.history, evaluation.newest, measured.failed
     if not ageing or not follows_ages(evaluation, measured):
         return
     ageing.looks = [look for look in ageing.looks if look.newest <= newest]
@@ -63,12 +59,13 @@ def learn_ages(
     if last < newest and not _has_got_its_past(measured):
         repairs = [place for place in failed if ageing.has_passed or _was_empty(measured, place)]
         if measured.check.metric.kind == "profile":
-            has_changed = _learn_drifts(evaluation, measured, ageing, last, repairs)
+            _learn_drifts(evaluation, measured, ageing, last, repairs)
         else:
-            has_changed = _learn_shares(measured, ageing, range(first_read, last + 1), newest, repairs)
+            _learn_shares(measured, ageing, range(first_read, last + 1), newest, repairs)
         if ageing.doubt and not is_first:
             measured.periods |= set(ageing.doubt.spared) & {period for period, _ in measured.readings}
-            if has_changed or not ageing.doubt.is_late or len(ageing.looks) > p.IDLE_LOOKS:
+            # Whatever fills the period may rest on a day off.
+            if not evaluation.dataset.is_day_off(newest) or len(ageing.looks) > p.IDLE_LOOKS:
                 ageing.doubt = None
     if last < newest or not ageing.looks:
         kept = measured.check.metric.reach(evaluation.dataset) if measured.needs_whole_history else p.KEPT_ESTIMATES
@@ -83,12 +80,22 @@ def remember_ages(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     if ageing.doubt:
         spared = {period for period, judgement in judgements if "too_young" in judgement.details}
         spared |= set(ageing.doubt.spared) - measured.periods
-        ageing.doubt = ageing.doubt._replace(spared=sorted(spared)) if spared else None
+        youth = ageing.doubt.youth
+        ageing.doubt = (
+            Doubt(youth._replace(columns=_shifted(measured, youth.columns)), sorted(spared)) if spared else None
+        )
     ageing.has_passed |= all(
         judgement.state == "pass" for period, judgement in judgements if period == evaluation.newest
     )
     if (memory := ageing.as_memory()) != measured.memory:
         measured.new_memory = memory
+
+
+def _shifted(measured: MeasuredCheck, columns: list[str]) -> list[str]:
+    """Return those of the columns in doubt that a profile was spared for. A flaw in any other is no youth."""
+    detections = (outcome.evidence for outcome in measured.outcomes.values())
+    shifts = (shift for each in detections if isinstance(each, TableDetection) for shift in each.shifts)
+    return sorted({subject_of(shift.signal)[0] for shift in shifts}.intersection(columns))
 
 
 def _was_empty(measured: MeasuredCheck, place: SeriesPeriod) -> bool:
@@ -120,10 +127,10 @@ def _first_doubt(
     is_late = bool(times and times.late_share > LEAST_LATE)
     if times and times.column.is_complete:
         most_rows = min(p.LATE_ROWS_MARGIN * (times.late_share + LEAST_LATE), 1)
-        return Doubt(Youth(sorted(columns), most_rows), is_late) if is_late else None
+        return Doubt(Youth(sorted(columns), most_rows)) if is_late else None
     if evaluation.dataset.file and not is_late:  # A file is often checked just once, with no second look to come.
-        return Doubt(Youth([], 0), is_late)
-    return Doubt(Youth(sorted(columns), 1), is_late)
+        return Doubt(Youth([], 0))
+    return Doubt(Youth(sorted(columns), 1))
 
 
 def _keep_what_is_replaced(measured: MeasuredCheck, last_look: int, repaired: Collection[SeriesPeriod]) -> None:
@@ -144,8 +151,8 @@ def _is_accepted(measured: MeasuredCheck, place: SeriesPeriod) -> bool:
 
 def _learn_shares(
     measured: MeasuredCheck, ageing: Ageing, periods: range, newest: int, repairs: Collection[SeriesPeriod]
-) -> bool:
-    """Add an estimate of each age's share, for the slices that have ever changed. Return whether any did now."""
+) -> None:
+    """Add an estimate of each age's share, for the slices that have ever changed."""
     history, last = measured.history, periods.stop - 1
     changed = {name for name, period in history.earlier if period in periods}
     growth = defaultdict[str, dict[int, Growth]](dict)
@@ -168,13 +175,12 @@ def _learn_shares(
             estimates.pop()
         ageing.shares[name] = estimates
     ageing.shares = {name: estimates for name, estimates in ageing.shares.items() if estimates}
-    return any(before != after for by_age in growth.values() for before, after in by_age.values())
 
 
 def _learn_drifts(
     evaluation: Evaluation, measured: MeasuredCheck, ageing: Ageing, last: int, repairs: Collection[SeriesPeriod]
-) -> bool:
-    """Note which signals have moved in the periods that were read again. Return whether any of those has changed."""
+) -> None:
+    """Note which signals have moved in the periods that were read again."""
     from ebbline_baselines.watch.ageing import ProfileGrowth, drifts_in
 
     history, changed = measured.history, {}
@@ -199,4 +205,3 @@ def _learn_drifts(
     accepted = [growth for period, growth in changed.items() if _is_accepted(measured, ("", period))]
     lasting = [*(drift for drift, age in drifts.items() if age >= revisit), *drifts_in(accepted, older, 0)]
     ageing.known_late = sorted({*ageing.known_late, *((drift.column, drift.flaw) for drift in lasting)})
-    return bool(changed)

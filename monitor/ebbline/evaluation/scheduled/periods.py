@@ -9,7 +9,6 @@ from ebbline.evaluation.gaps import week_of
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.sources.scanner import Span
 from ebbline.store import tables as t
-from ebbline.store.history import SeriesPeriod
 from ebbline.store.record_table import NOT_NULL, Between, Db
 from ebbline.store.records import Snapshot
 from ebbline_router.incidents import IncidentRecord
@@ -51,15 +50,6 @@ def drop_known_past(measured: MeasuredCheck) -> None:
     if all(period >= first for period, _ in measured.readings):
         measured.span = span = replace(recent, first=measured.followed_from or recent.first)
         measured.readings = {key: reading for key, reading in measured.readings.items() if key[0] >= span.first}
-
-
-def failed_places(incidents: list[IncidentRecord]) -> dict[str, set[SeriesPeriod]]:
-    """Return, by check, the slices and periods whose own rows have failed, and are not repaired or accepted."""
-    by_check = defaultdict[str, set[SeriesPeriod]](set)
-    for incident in incidents:
-        for occurrence in (each for each in incident.still_bad() if not each.of_whole_table):
-            by_check[incident.check] |= {(name, occurrence.period) for name in occurrence.points}
-    return by_check
 
 
 def unrepaired_periods(evaluation: Evaluation, incidents: list[IncidentRecord]) -> dict[str, set[int]]:

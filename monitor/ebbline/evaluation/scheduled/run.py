@@ -89,7 +89,6 @@ class ScheduledRun(Pipeline):
             self.cache.reuse_for_passing_table_scans()
         periods.choose_spans(evaluation)
         self.unrepaired = periods.unrepaired_periods(evaluation, incidents)
-        self.failed = periods.failed_places(incidents)
 
     def first_judged(self) -> int:
         return min([super().first_judged(), *map(min, self.unrepaired.values())])
@@ -181,7 +180,7 @@ class ScheduledRun(Pipeline):
     def learn_ages(self) -> None:
         load_times = cache(self._load_times)
         for measured in self.evaluation.checks:
-            ages.learn_ages(self.evaluation, measured, self.failed.get(measured.name, ()), load_times)
+            ages.learn_ages(self.evaluation, measured, load_times)
 
     def _load_times(self) -> LoadTimes | None:
         with suppress(Unmeasurable):

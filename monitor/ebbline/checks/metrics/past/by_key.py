@@ -85,7 +85,7 @@ class KeyComparison:
             if ledger.forms.get(aspect) == now.forms[aspect]:
                 was = dict(zip(ledger.keys, ledger.values[aspect], strict=True))
                 changed = sum(was.get(key) not in (None, it) for key, it in zip(now.keys, values, strict=True))
-                changes[aspect] = max(changed, changes.get(aspect, 0) if aspect in ledger.whole.held else 0)
+                changes[aspect] = changed or (changes.get(aspect, 0) if aspect in ledger.whole.held else 0)
         return changes
 
     def _changed_totals(self, ledger: Ledger) -> dict[str, int]:
@@ -99,7 +99,7 @@ class KeyComparison:
     def compare(self, last_seen: Ledger | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
         before, now = self.before, self.now
         as_seen = replace(now, habits=before.recent_habits(), doubts={})
-        followed = len(now.keys) if self.has_keys else 0
+        followed = len(now.keys) if self.scale > 1 else now.whole.rows
         findings = PastFindings(Reach(rows=before.whole.rows, compared=followed, of=now.whole.rows, key=now.key))
         again = self._changes_from(last_seen) if last_seen and before.doubts else {}
         doubts = {}
@@ -131,13 +131,14 @@ class KeyComparison:
             patience = p.IDLE_LOOKS if changed < p.FEW_KEYS * self.keys else 1
             return before.rule_on_doubt(aspect, now.looks, again > changed / (2 * p.USUAL_KEYS_MARGIN), patience)
         if aspect in before.whole.held:  # It goes on until most of it is undone.
-            return "restated" if aspect == REMOVED or changed > self._always_allowed() else "usual"
+            is_large = changed > self._always_allowed() or aspect in self._changed_totals(before)
+            return "restated" if aspect == REMOVED or is_large else "usual"
         habit = [*before.habits.get(aspect, {}).values(), *filter(None, [before.taught.get(aspect)])]
         usual = [extent.size * max(now.newest - before.newest, 1) for extent in habit]
         if aspect != REMOVED:
             ruling = rule_on_keys(changed, self.keys, usual, before.looks_at(aspect), self._always_allowed())
             has_halved_or_doubled = 2 * self._changed_totals(before).get(aspect, 0) >= self.keys
-            return "restated" if ruling == "doubtful" and has_halved_or_doubled else ruling
+            return "restated" if has_halved_or_doubled and (ruling == "doubtful" or not habit) else ruling
         ruling = rule_on_keys(changed, self.keys, usual, before.looks_at(REMOVED), 0)
         # Only where others take their place may keys be meant to go, as from a queue.
         is_turnover = self.has_keys and 2 * len(set(now.keys) - set(before.keys)) >= changed

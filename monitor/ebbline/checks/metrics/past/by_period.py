@@ -7,7 +7,7 @@ from itertools import groupby
 from ebbline.checks.metrics.base import RepairableColumns
 from ebbline.checks.metrics.past.findings import Figure, PastFindings, Reach, Rewrite, RewriteKind, RewrittenSpan
 from ebbline.checks.metrics.past.ledger import ADDED, NO_PERIOD, REARRANGED, REMOVED, Ledger, PeriodRecord, column_of
-from ebbline.checks.metrics.past.period_changes import BEYOND_ROWS, Changes, changes_since, comparable_periods
+from ebbline.checks.metrics.past.period_changes import Changes, changes_since, comparable_periods
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
 from ebbline.common.words import name_key
@@ -64,7 +64,10 @@ class PeriodComparison:
         self, last_seen: Ledger | None, allow: Amount, allow_added: Amount
     ) -> tuple[PastFindings, Ledger, Ledger]:
         again = self._changes_since(last_seen) if last_seen and self.before.doubts else {}
-        for aspect, changes in self._changes_since(self.before).items():
+        by_aspect = self._changes_since(self.before)
+        young = (it.age for changes in by_aspect.values() for it in changes.values() if it.age < self.dataset.revisit)
+        self.table = self.table._replace(late_until=max([self.table.late_until, *young]))
+        for aspect, changes in by_aspect.items():
             held = {period: change for period, change in changes.items() if aspect in self._was(period).held}
             if held and aspect in self.before.doubts:
                 self._settle_doubt(aspect, changes, again.get(aspect, {}))
@@ -103,9 +106,11 @@ class PeriodComparison:
 
     def _comparison(self, aspect: str, changes: Changes) -> Comparison:
         table = self.table._replace(looks=self.before.looks_at(aspect))
-        if column_of(aspect) and self.late_rows and all(change.share < BEYOND_ROWS for change in changes.values()):
+        is_small = all(change.share * change.is_measured <= p.SMALL_SHARE for change in changes.values())
+        if column_of(aspect) and self.late_rows and is_small:
             # At the ages at which rows come, a column's own changes are seldom seen, and so cannot be learned.
-            return table._replace(floor=max(table.floor, min(self.late_rows.age + 1, table.horizon)))
+            busy = [age for age, share in self.late_rows.peaks if share > p.LEAST_DRIFT]
+            return table._replace(floor=max([table.floor, *(min(age + 1, table.horizon) for age in busy)]))
         return table
 
     def _unusual(self, aspect: str, changes: Changes, may_doubt: bool) -> Changes:
@@ -113,20 +118,22 @@ class PeriodComparison:
         if not (listed := list(changes.values())):
             return {}
         table, is_column = self._comparison(aspect, changes), column_of(aspect) is not None
-        ruling, settled_from = settling.rule_on_periods(listed, self.usual.get(aspect), table, is_column)
+        ruling, unusual = settling.rule_on_periods(listed, self.usual.get(aspect), table, is_column)
         if ruling == "usual":
             self.next.note_habit(aspect, settling.extent_of(listed, self.table), self.next.looks)
             return {}
         if ruling == "doubtful" and may_doubt:
             self.doubts[aspect] = self.next.looks
-        return {period: change for period, change in changes.items() if change.age >= settled_from}
+        return {period: change for period, change in changes.items() if change in unusual}
 
     def _settle_doubt(self, aspect: str, changes: Changes, again: Changes) -> None:
         """Rule on an aspect that was in doubt. `again` are its changes since the last reading."""
         table, since = self._comparison(aspect, changes), self.before.doubts[aspect]
         is_everywhere = settling.always_changes(settling.extent_of(list(changes.values()), table))
-        patience = 1 if is_everywhere or table.late_until < 0 else p.IDLE_LOOKS
-        has_come_again = any(change.age >= table.floor for change in again.values())
+        is_sparse = all(change.is_of_few_rows for change in changes.values())
+        patience = 1 if is_everywhere or (table.late_until < 0 and not is_sparse) else p.IDLE_LOOKS
+        patience += self.dataset.is_day_off(self.newest) * p.IDLE_LOOKS
+        has_come_again = bool(settling.beyond_habit(list(again.values()), self.usual.get(aspect), table))
         ruling = self.before.rule_on_doubt(aspect, self.next.looks, has_come_again, patience)
         if ruling == "usual":
             for look in (since, self.next.looks):
@@ -134,8 +141,7 @@ class PeriodComparison:
             return
         if ruling == "doubtful":
             self.doubts[aspect] = since
-        is_held = {period: aspect in self._was(period).held for period in changes}
-        self.held[aspect] = {n: change for n, change in changes.items() if change.age >= table.floor or is_held[n]}
+        self.held[aspect] = {period: it for period, it in changes.items() if aspect in self._was(period).held}
 
     def _records(self, held: Mapping[str, Changes]) -> dict[int, PeriodRecord]:
         """Return each period as it is now, but for what is held."""

@@ -1,4 +1,4 @@
-"""A column's fingerprint: three aggregates that change when one of its values does, whatever the order of the rows."""
+"""A column's fingerprint: a few aggregates that change when one of its values does, whatever the order of the rows."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from ebbline.checks.metrics.queries import may_be_key
 from ebbline.common.personal import is_private
 from ebbline.common.words import digest, name_key
 from ebbline.sources.engines.columns import Column
-from ebbline.sources.engines.dialect import only_if
+from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import AggregateRow
 from ebbline.sources.table import Table
 
@@ -25,6 +25,7 @@ class Fingerprint(NamedTuple):
     filled: int
     check: int | float | None  # a sum of hashes; for floats, of logarithms. None where it cannot be compared
     total: float | None = None  # of a number that is neither a key nor personal
+    nonzero: int | None = None  # the values behind that total
 
     def differs_from(self, other: "Fingerprint") -> bool:
         if self.filled != other.filled:
@@ -47,7 +48,11 @@ class Fingerprint(NamedTuple):
         """Estimate the share of the rows that has changed: by the total if there is one, or else at the least."""
         shares = [abs(self.filled - other.filled) / rows]
         if self.total is not None and other.total is not None:
-            shares.append(abs(self.total - other.total) / (max(abs(self.total), abs(other.total)) or 1))
+            # Where most values are 0, a large part of the total is still few of the rows.
+            in_total = max(self.nonzero or 0, other.nonzero or 0) or rows
+            shares.append(
+                abs(self.total - other.total) / (max(abs(self.total), abs(other.total)) or 1) * in_total / rows
+            )
         elif isinstance(self.check, int) and isinstance(other.check, int):
             shares.append(max(abs(self.check - other.check) / HASH_RANGE, 1) / rows)
         return min(max(shares), 1)
@@ -78,16 +83,17 @@ class Fingerprinter:
         elif with_check and self.can_hash:
             wanted["check"] = f"SUM({self.hash([column])})"
         if column.numeric and not may_be_key(column) and not is_private(column.name, self.redacted):
-            wanted["total"] = f"SUM({self._number(column)})"
+            wanted |= {"total": f"SUM({self._number(column)})", "nonzero": count_if(f"{column.value} <> 0")}
         return {f"{part} {column.name}": sql for part, sql in wanted.items()}
 
     def read(self, column: Column, group: AggregateRow) -> Fingerprint:
-        filled, check, total = (f"{part} {column.name}" for part in Fingerprint._fields)
+        filled, check, total, nonzero = (f"{part} {column.name}" for part in Fingerprint._fields)
         number = float if self._has_logarithm(column) else int
         return Fingerprint(
             int(group[filled] or 0),
             number(group[check] or 0) if check in group else None,
             float(group[total] or 0) if total in group else None,
+            int(group[nonzero] or 0) if nonzero in group else None,
         )
 
     def hash(self, columns: Sequence[Column], float_digits: int = 6) -> str:

@@ -11,7 +11,7 @@ from ebbline.checks.metrics.past.fingerprints import Fingerprint
 from ebbline.common.readings import Details
 from ebbline_baselines.ageing.filling import FillingStep
 from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling, always_changes, usual_extent
-from ebbline_baselines.parameters import KEPT_HABITS, LEARNS_AGES_FOR
+from ebbline_baselines.parameters import KEPT_HABITS, LEARNS_HABITS_FOR
 
 # An aspect is a way in which rows can change: one of these, or a change in a column.
 ADDED, REMOVED, REARRANGED = "added", "removed", "rearranged"
@@ -77,7 +77,7 @@ class Ledger:
         """Return how far each aspect usually changes: by its habit, and unless left out by what verdicts `taught`."""
         usual = dict(self.taught) if taught else {}
         for aspect, habit in self.habits.items():
-            if extent := usual_extent(list(habit.values()), self.looks_at(aspect) < LEARNS_AGES_FOR):
+            if extent := usual_extent(list(habit.values()), self.looks_at(aspect) < LEARNS_HABITS_FOR):
                 usual[aspect] = extent.with_furthest(usual.get(aspect, extent))
         return usual
 

@@ -130,7 +130,7 @@ class PastMetric(Metric):
 
     def _totals_probe(self, scope: Scope, table: Table) -> Probe:
         prints, aggregates = self._fingerprinter(scope, table), {"rows": "COUNT(*)"}
-        for column in prints.columns[: MAX_AGGREGATES // 2]:
+        for column in prints.columns[: MAX_AGGREGATES // 3]:
             aggregates |= prints.aggregates(column, with_check=False)
         return Probe(Grouping(scope.span, where=table.condition(self.where)), aggregates)
 

@@ -35,8 +35,8 @@ def follow_stalls(
     for name, step in steps:
         what, _, column = name.partition(" ")
         least_dispersion = p.LEAST_DISPERSION_OF_UPDATES if what == "updated" else 1
-        earlier_steps, is_day_off = ledger.steps.get(name, ()), _is_day_off(table, step.look)
-        kept, shortfall = follow_filling(earlier_steps, step, dataset.period.per_week, least_dispersion, is_day_off)
+        step = step._replace(is_day_off=dataset.is_day_off(step.look))
+        kept, shortfall = follow_filling(ledger.steps.get(name, ()), step, dataset.period.per_week, least_dispersion)
         ledger.steps[name] = kept
         stalls[name] = shortfall and Stall(
             what=cast(StallKind, what),
@@ -54,12 +54,6 @@ def follow_stalls(
         and not (name.startswith("loads") and is_superseded and kept[-1].state == "usual")
     }
     return [stall for stall in stalls.values() if stall]
-
-
-def _is_day_off(table: Table, period: int) -> bool:
-    from ebbline_baselines.calendars import DayKind, occasion
-
-    return occasion(table.dataset.calendar, table.dataset.period, period).kind >= DayKind.QUIET
 
 
 def _steps_since(
