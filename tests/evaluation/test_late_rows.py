@@ -151,9 +151,8 @@ def test_rare_late_refunds_are_quiet_and_do_not_hide_a_day_that_is_rewritten(wor
     is_refunded = "id % 100 = 0 AND placed_at + INTERVAL '1 day' * (1 + id // 100 % 29) < {now}"
     rows = f"""SELECT id, placed_at, country, IF({is_refunded}, 'refunded', 'paid') AS status,
         IF({is_refunded}, amount, 0) AS refund FROM life WHERE placed_at < {{today}}"""
-    shop.watch(
-        orders=rows, daily="SELECT placed_at::DATE AS day, country, SUM(refund) AS refunds FROM orders GROUP BY ALL"
-    )
+    daily = "SELECT placed_at::DATE AS day, country, COUNT(*) AS n, SUM(refund) AS refunds FROM orders GROUP BY ALL"
+    shop.watch(orders=rows, daily=daily)
     shop.mornings(8)
     assert world.incidents() == []
     result = shop.next_morning(f"UPDATE orders SET status = 'refunded', refund = 9 WHERE {on(-30)}")[

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ebbline.checks.metrics.load_times import LoadTimes
 from ebbline.common.observations import ProfileObservation
 from ebbline.evaluation.ageing import Ageing, Doubt, Look
-from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store.history import SeriesPeriod
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.maturity import Growth, shares_by_age
@@ -29,7 +29,11 @@ def read_further_back(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     if not ageing or not follows_ages(evaluation, measured) or history.last is None:
         return
     is_profile = measured.check.metric.kind == "profile"
-    if not ageing.looks or ageing.doubt or not (is_profile or ageing.has_passed or measured.failing_since is None):
+    if (
+        not ageing.looks
+        or ageing.doubt
+        or not (is_profile or ageing.has_passed or len(ageing.looks) > p.LEARNS_AGES_FOR)
+    ):
         oldest = dataset.fills_within
     elif is_profile:  # It only has to learn which columns are late, and is costly.
         is_unsure = ageing.late_subjects() or measured.failing_since is not None
@@ -76,19 +80,22 @@ def remember_ages(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Have what a check has learned stored, once it is judged. A doubt that has spared no period is over."""
     if not (ageing := measured.ageing) or not follows_ages(evaluation, measured):
         return
-    judgements = [(period, outcome.judgement) for (period, _), outcome in measured.outcomes.items()]
+    newest = [outcome for (period, _), outcome in measured.outcomes.items() if period == evaluation.newest]
+    # A total that is far short may pass by its noise, and still be the sign of one that fills slowly.
+    is_short = measured.check.metric.kind != "row_count" and not ageing.shares and any(map(_is_short, newest))
     if ageing.doubt:
-        spared = {period for period, judgement in judgements if "too_young" in judgement.details}
-        spared |= set(ageing.doubt.spared) - measured.periods
-        youth = ageing.doubt.youth
-        ageing.doubt = (
-            Doubt(youth._replace(columns=_shifted(measured, youth.columns)), sorted(spared)) if spared else None
-        )
-    ageing.has_passed |= all(
-        judgement.state == "pass" for period, judgement in judgements if period == evaluation.newest
-    )
+        spared = {period for (period, _), it in measured.outcomes.items() if "too_young" in it.judgement.details}
+        spared |= (set(ageing.doubt.spared) - measured.periods) | ({evaluation.newest} if is_short else set())
+        youth = ageing.doubt.youth._replace(columns=_shifted(measured, ageing.doubt.youth.columns))
+        ageing.doubt = Doubt(youth, sorted(spared)) if spared else None
+    ageing.has_passed |= not is_short and all(outcome.judgement.state == "pass" for outcome in newest)
     if (memory := ageing.as_memory()) != measured.memory:
         measured.new_memory = memory
+
+
+def _is_short(outcome: Outcome) -> bool:
+    value, expected = outcome.reading.value, outcome.judgement.expected
+    return value is not None and bool(expected) and float(value) / (expected or 1) < p.YOUNG_ARE_SHORT
 
 
 def _shifted(measured: MeasuredCheck, columns: list[str]) -> list[str]:

@@ -65,8 +65,9 @@ class PeriodComparison:
     ) -> tuple[PastFindings, Ledger, Ledger]:
         again = self._changes_since(last_seen) if last_seen and self.before.doubts else {}
         by_aspect = self._changes_since(self.before)
-        young = (it.age for changes in by_aspect.values() for it in changes.values() if it.age < self.dataset.revisit)
-        self.table = self.table._replace(late_until=max([self.table.late_until, *young]))
+        every = (change for changes in by_aspect.values() for change in changes.values())
+        late = (it.age for it in every if it.age < self.dataset.revisit or (it.is_filling and it.is_of_few_rows))
+        self.table = self.table._replace(late_until=max([self.table.late_until, *late]))
         for aspect, changes in by_aspect.items():
             held = {period: change for period, change in changes.items() if aspect in self._was(period).held}
             if held and aspect in self.before.doubts:
