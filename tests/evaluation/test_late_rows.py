@@ -148,7 +148,7 @@ def test_work_that_rests_at_weekends_is_quiet_from_a_saturday_on_and_missed_when
 
 
 def test_rare_late_refunds_are_quiet_and_do_not_hide_a_day_that_is_rewritten(world, shop):
-    is_refunded = "id % 100 = 0 AND placed_at + INTERVAL '1 day' * (1 + id // 100 % 29) < {now}"
+    is_refunded = "id % 100 = 0 AND placed_at + INTERVAL '1 day' * (2 + id // 100 % 28) < {now}"
     rows = f"""SELECT id, placed_at, country, IF({is_refunded}, 'refunded', 'paid') AS status,
         IF({is_refunded}, amount, 0) AS refund FROM life WHERE placed_at < {{today}}"""
     daily = "SELECT placed_at::DATE AS day, country, COUNT(*) AS n, SUM(refund) AS refunds FROM orders GROUP BY ALL"

@@ -29,11 +29,8 @@ def read_further_back(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     if not ageing or not follows_ages(evaluation, measured) or history.last is None:
         return
     is_profile = measured.check.metric.kind == "profile"
-    if (
-        not ageing.looks
-        or ageing.doubt
-        or not (is_profile or ageing.has_passed or len(ageing.looks) > p.LEARNS_AGES_FOR)
-    ):
+    has_never_passed = not ageing.has_passed and len(ageing.looks) <= p.LEARNS_AGES_FOR
+    if not ageing.looks or ageing.doubt or (has_never_passed and not is_profile):
         oldest = dataset.fills_within
     elif is_profile:  # It only has to learn which columns are late, and is costly.
         is_unsure = ageing.late_subjects() or measured.failing_since is not None
