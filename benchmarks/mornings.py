@@ -12,7 +12,7 @@ import psycopg
 from benchmarks.rig import EBBLINE, rigged, timed
 
 TODAY = date(2025, 6, 11)
-MORNINGS, SETTLED_FROM = 10, 6  # The first mornings read more, to learn how the table fills.
+MORNINGS, SETTLED_FROM = 8, 5  # The first mornings read more, to learn how the table fills.
 CONFIG = "sources: {{w: {{url: '{url}'}}}}\nowners: [data]\ndiscover: {{all: {{source: w, owner: data}}}}\n"
 ROWS = """SELECT n AS id, TIMESTAMP '{first}' + (n + 0.5) * {seconds} * INTERVAL '1 second' AS placed_at,
     CASE n % 7 WHEN 0 THEN 'NL' WHEN 1 THEN 'FR' ELSE 'DE' END AS country, n * 7919 % 50021 AS customer_id,

@@ -208,6 +208,7 @@ def test_a_change_of_value_in_any_type_of_column_is_a_restatement(world, site):
         datasets["keyed"] = table | {"checks": {"past": {"type": "restatement", "key": "shop"}}}
         world.configure(datasets, sources=site.sources)
         by_period, by_key = world.next_day()
+    assert by_period.details, by_period.message
     found = by_period.details.get("rewrites", []) + by_period.details.get("doubts", [])
     expected = {name for name, (_, values) in columns.items() if values[0] != values[3]}
     assert {each["column"].lower() for each in found} == expected, by_period.message

@@ -116,7 +116,7 @@ class Fingerprinter:
     def _rounded(self, column: Column, digits: int) -> str:
         # The offset keeps round numbers away from the edge between two steps, over which dust could push them.
         steps = f"SIGN({self._number(column)}) * {self._logarithm(column)} * {10**digits} + 0.137"
-        return self.sql("integer", f"ROUND({steps})")
+        return f"ROUND({steps})"
 
 
 def _is_float(column: Column) -> bool:
