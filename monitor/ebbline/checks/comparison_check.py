@@ -12,7 +12,7 @@ from ebbline.common.readings import Details, Reading, cause_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Names, NonEmptyText
 from ebbline.sources.engines.dialect import all_of
-from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
+from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Span
 from ebbline.sources.table import Table
 
 LISTED_KEYS, NAMED_KEYS = 50, 3  # in the details, and in the message
@@ -54,11 +54,13 @@ class ComparisonMetric(Metric):
     def other_table(self, scope: Scope) -> Table:
         return scope.session.table(self.check.against)
 
+    def other_probe(self, scope: Scope, aggregates: dict[str, str]) -> Probe:
+        """Ask for aggregates of the other dataset, for the recent periods and the same slices."""
+        span = Span(scope.recent.first, scope.recent.last, whole=not self.other_table(scope).dataset.time)
+        return Probe(Grouping(span, self.by), aggregates)
+
     def other_groups(self, scope: Scope, aggregates: dict[str, str]) -> AggregateRows:
-        """Compute aggregates of the other dataset, for the recent periods and the same slices."""
-        other = self.other_table(scope)
-        span = Span(scope.recent.first, scope.recent.last, whole=not other.dataset.time)
-        return Scanner(other).read(Probe(Grouping(span, self.by), aggregates))
+        return scope.scanner.of(self.other_table(scope)).read(self.other_probe(scope, aggregates))
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
         return Subject(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ebbline.common.errors import ReasonCode
 
 Keys = dict[str, object]  # of a dataset or a check, as a config would have them
 TableKey = tuple[str, str]  # a source and a place
+RelationKind = Literal["formula", "order", "dependency", "grain", "tie", "reference"]
 
 
 class FoundTable(NamedTuple):
@@ -63,6 +64,19 @@ class Inference(NamedTuple):
     edition: int | None = None  # of the template
 
 
+class LearnedRelation(NamedTuple):
+    """A check of something that has always held."""
+
+    dataset: str
+    check: str
+    kind: RelationKind
+    about: str
+    definition: Keys
+    bases: dict[str, str]  # of its dataset, and of the other if it has one. It applies while they stay
+    found_at: datetime
+    retired_from: datetime | None = None  # the start of the period whose failure was called the new normal
+
+
 class Unlisted(NamedTuple):
     """An entry under `discover` that could not do its work."""
 
@@ -85,6 +99,7 @@ class DiscoveredState(NamedTuple):
     inferences: Mapping[str, Inference] = {}
     unlisted: Sequence[Unlisted] = ()
     reported: Sequence[Reported] = ()
+    relations: Sequence[LearnedRelation] = ()
 
     def with_inferences(self, inferences: Iterable[Inference]) -> "DiscoveredState":
         return self._replace(inferences={**self.inferences, **{each.dataset: each for each in inferences}})

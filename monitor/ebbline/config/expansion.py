@@ -6,10 +6,11 @@ from typing import cast
 
 from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable
 from ebbline.common.personal import REDACTED, is_personal_value, is_private
+from ebbline.common.projections import grouped
 from ebbline.common.settings.values import listed
 from ebbline.common.words import digest, name_key
 from ebbline.config.dbt import tables as dbt
-from ebbline.config.discovered import DiscoveredState, FoundTable, Keys, TableIndex, Unlisted
+from ebbline.config.discovered import DiscoveredState, FoundTable, Keys, LearnedRelation, TableIndex, Unlisted
 from ebbline.config.templates import (
     STANDARD,
     STANDARD_MARKER,
@@ -39,6 +40,8 @@ class DatasetDraft:
     standard_inputs: Keys = field(default_factory=dict)  # the keys that steer its standard template, if it uses that
     obstacle: Unmeasurable | None = None  # why it cannot be measured
     lacks_standard: Unmeasurable | None = None  # why its standard checks have not been chosen
+    relation_basis: str | None = None  # a digest of all that its relations depend on, once it has a template
+    relations: dict[str, LearnedRelation] = field(default_factory=dict)  # by check
 
     @property
     def basis(self) -> str:
@@ -62,6 +65,7 @@ class Expansion:
                 ("templates", STANDARD), "that template is built in; give yours another name, and use both"
             )
 
+        self._relations = grouped(discovered.relations, lambda relation: relation.dataset)
         self.drafts: dict[str, DatasetDraft] = {}
         tables = TableIndex(discovered.tables)
         for name, keys in datasets.items():
@@ -80,6 +84,18 @@ class Expansion:
         for report in discovered.reported:
             if report.dataset in self.drafts:
                 dbt.add_reported_check(self.drafts[report.dataset].stack, report)
+        self.relation_bases = {name: d.relation_basis for name, d in self.drafts.items() if d.relation_basis}
+        for draft in self.drafts.values():
+            self._settle_relations(draft)
+
+    def _settle_relations(self, draft: DatasetDraft) -> None:
+        """Drop the relations with a dataset that has left or changed. One that is written out is the user's own."""
+        for name, relation in list(draft.relations.items()):
+            if draft.stack.origins["checks", name, "type"].origin != STANDARD:
+                del draft.relations[name]
+            elif not relation.bases.items() <= self.relation_bases.items():
+                del draft.relations[name]
+                draft.stack.checks.pop(name, None)
 
     def known_owner(self, candidates: Iterable[object]) -> str | None:
         """Return the first of these that is an owner in the config."""
@@ -105,6 +121,7 @@ class Expansion:
         owner = self.known_owner([draft.stack.keys.get("owner")]) or self.keys_of(str(draft.found.found_by)).get(
             "owner"
         )
+        draft.relations = {}
         draft.stack = _placeholder("discovered", name, draft.found.source, draft.found.table, owner)
         for report in self.discovered.reported:
             if report.dataset == name:
@@ -159,7 +176,11 @@ class Expansion:
         elif inference.problem_code:
             draft.lacks_standard = _obstacle(inference.problem_code, str(inference.problem), keys.get("source"))
         else:
-            standard = _without_personal(inference.keys, keys.get("redact"))
+            timing = [inference.keys.get(key) for key in ("time", "period")]
+            draft.relation_basis = digest([draft.basis, timing, keys.get("redact")])
+            learned = (r for r in self._relations.get(name, ()) if r.bases[name] == draft.relation_basis)
+            draft.relations = {relation.check: relation for relation in learned if not relation.retired_from}
+            standard = _without_personal(_with_relations(inference.keys, draft.relations), keys.get("redact"))
         draft.stack = self._stack(layers, declared, standard)
         # Once their time column is known, written checks need not wait for the standard ones.
         if not (draft.is_written and "time" in keys):
@@ -182,6 +203,11 @@ def _placeholder(origin: str, name: str, source: object, table: str, owner: obje
     stack = Stack()
     stack.add(Layer(origin, location | {"owner": owner} | PLACEHOLDER))
     return stack
+
+
+def _with_relations(standard: Keys, relations: dict[str, LearnedRelation]) -> Keys:
+    checks = cast(dict[str, Keys], standard.get("checks", {}))
+    return standard | {"checks": checks | {name: relation.definition for name, relation in relations.items()}}
 
 
 def _without_personal(standard: Keys, redact: object) -> Keys:

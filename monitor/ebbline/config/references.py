@@ -59,6 +59,8 @@ def _check_problems(path: KeyPath, check: Check, dataset: Dataset, config: Confi
         yield from _unknown((*path, "severity"), check.severity, "consumer", dataset.consumers)
     against = check.metric.other_dataset
     other = config.datasets.get(against or "")
+    if other and (draft := config.expansion.drafts[against or ""]).obstacle and not draft.is_written:
+        other = None  # Its keys are not known, and the check will say so.
     if dataset.pushed and not (check.takes_pushes or check.is_reported):
         yield Problem((*path, "type"), "a pushed dataset has no rows, so it takes only `volume` and `metric` checks")
     elif other and other.pushed:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from ebbline.checks.types.reconciliation import Reconciliation
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
 from ebbline.common.words import name_key
@@ -138,11 +139,12 @@ def _of_number(measured: MeasuredCheck, outcome: Outcome, usual: float | None) -
         if "mix" in reading.details or value == judgement.expected:
             return Damage(kind="mix", size=effect)
         return Damage(kind="higher" if value > (judgement.expected or 0) else "lower", size=effect)
-    if check.family == "reconciliation":
+    if isinstance(check, Reconciliation):
         rows, wanted = reading.numerator or 0, reading.denominator or 0
-        if rows != wanted:
-            return _change(rows, wanted, of_rows=True)
-        return _change(float(str(reading.details.get("sum", 0))), float(str(reading.details.get("source_sum", 0))))
+        if rows != wanted and check.count:
+            return _change(rows, wanted * float(check.ratio.value), of_rows=True)
+        total, source_total = (float(str(reading.details.get(name, 0))) for name in ("sum", "source_sum"))
+        return _change(total, source_total * float(check.ratio.value))
     limit = judgement.lower if judgement.lower is not None and value < judgement.lower else judgement.upper
     mark = next((mark for mark in (judgement.expected, usual, limit) if mark is not None), None)
     if mark is None or not check.reads_value_alone:

@@ -131,12 +131,16 @@ def _finding(
     check = measured.check
     codes = {result.reason_code for result in judged.results}
     quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if "no_rows" in codes and _is_rightly_empty(evaluation, period) else set())
+    draft = config.expansion.drafts.get(evaluation.name)
+    results = [_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)]
+    if draft and measured.name in draft.relations:  # The verdict `new-normal` retires it.
+        results = [result._replace(learnable=result.state == "fail") for result in results]
     return Finding(
         dataset=evaluation.name,
         check=measured.name,
         consumer=judged.consumer,
         owner=config.owner_of(evaluation.name, measured.name) or check.owner or "",
-        results=[_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)],
+        results=results,
         snapshot_id=snapshot.id,
         snapshot=snapshot.name,
         label=snapshot.period,

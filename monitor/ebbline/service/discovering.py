@@ -17,6 +17,7 @@ from ebbline.store.discovered import change_discovered
 from ebbline.store.locks import SERVICE
 
 SAVE_EVERY_SECONDS = 10.0  # A long first pass then loses little when it is cut short.
+SPREAD_OVER, LEAST_AT_ONCE = 14, 20  # the runs that it takes to search all tables again; and tables in each
 
 
 def discover(
@@ -42,6 +43,23 @@ def discover(
                 discovered = save_discovered(context, discovered)
                 saved_at = time.monotonic()
         save_discovered(context, discovered)
+        if due := _due_for_relations(context, now, names):
+            from ebbline.service.relations import learn_relations
+
+            learn_relations(context, now, due, connections)
+
+
+def _due_for_relations(context: Context, now: datetime, names: Collection[str] | None) -> list[str]:
+    """Return the datasets whose relations were never looked for, and a few of those whose turn has come again."""
+    config = context.config
+    bases = config.expansion.relation_bases
+    wanted = [name for name in bases if (names is None or name in names) and name not in config.obstacles]
+    with context.store.read() as db:
+        turns = {
+            each.dataset: each.due_at for each in t.relation_schedules.find(db) if bases.get(each.dataset) == each.basis
+        }
+    again = sorted((name for name in wanted if name in turns and turns[name] <= now), key=turns.__getitem__)
+    return [name for name in wanted if name not in turns] + again[: max(len(bases) // SPREAD_OVER, LEAST_AT_ONCE)]
 
 
 def save_discovered(context: Context, discovered: DiscoveredState) -> DiscoveredState:
@@ -64,7 +82,10 @@ def as_discovered(config: Config, now: datetime) -> Config:
 def infer_again(context: Context, name: str, now: datetime) -> None:
     discovered = context.refresh().config.discovered
     others = {dataset: inference for dataset, inference in discovered.inferences.items() if dataset != name}
-    save_discovered(context, discovered._replace(inferences=others))
+    kept = [relation for relation in discovered.relations if relation.dataset != name or relation.retired_from]
+    save_discovered(context, discovered._replace(inferences=others, relations=kept))
+    with context.store.write(SERVICE) as db:
+        t.relation_schedules.delete(db, dataset=name)
     discover(context, now, [name])
 
 

@@ -101,6 +101,11 @@ class Scanner:
         self.failures: dict[Grouping, Unmeasurable] = {}
         self.row_counts: dict[int, int] = {}  # by period, from the scans that read every row
         self.few_valued: list[str] | None = None  # the columns in which causes are looked for, once they are known
+        self._others: dict[str, Scanner] = {}
+
+    def of(self, other: Table) -> "Scanner":
+        """Return the scanner of a table that this one is compared with, so that those checks share a scan too."""
+        return self._others.setdefault(other.name, Scanner(other))
 
     def plan(self, probe: Probe) -> Probe:
         self.planned[probe.grouping].append(probe)

@@ -19,7 +19,8 @@ def read_discovered(db: Db) -> DiscoveredState:
     if not discovered_version(db):
         return DiscoveredState()
     inferences = {each.dataset: each for each in t.inferences.find(db)}
-    return DiscoveredState(sorted(t.found_tables.find(db)), inferences, t.unlisted.find(db), t.reported.find(db))
+    tables, relations = sorted(t.found_tables.find(db)), sorted(t.relations.find(db), key=lambda each: each[:2])
+    return DiscoveredState(tables, inferences, t.unlisted.find(db), t.reported.find(db), relations)
 
 
 def change_discovered(db: Db, before: DiscoveredState, after: DiscoveredState, now: datetime) -> None:
@@ -29,9 +30,18 @@ def change_discovered(db: Db, before: DiscoveredState, after: DiscoveredState, n
         _change(db, t.inferences, list(before.inferences.values()), list(after.inferences.values())),
         _change(db, t.unlisted, before.unlisted, after.unlisted),
         _change(db, t.reported, before.reported, after.reported),
+        _change(db, t.relations, before.relations, after.relations),
     ]
     if any(changed):
         stamp(db, DISCOVERED, now, uuid.uuid4().hex)
+
+
+def retire_relation(db: Db, dataset: str, check: str, since: datetime | None, now: datetime) -> bool:
+    """Retire a check from a period on, or with None bring it back. Return whether it is a learned relation."""
+    if relation := t.relations.last(db, dataset=dataset, check=check):
+        t.relations.change(db, relation, relation._replace(retired_from=since))
+        stamp(db, DISCOVERED, now, uuid.uuid4().hex)
+    return bool(relation)
 
 
 def _change(db: Db, table: RecordTable[R], before: Sequence[R], after: Sequence[R]) -> bool:

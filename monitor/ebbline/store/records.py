@@ -52,6 +52,22 @@ class EarlierObservation(NamedTuple):
     shape: Details | None
 
 
+class RelationSchedule(NamedTuple):
+    """When a dataset's relations are next looked for. With another basis, that is at once."""
+
+    dataset: str
+    basis: str
+    due_at: datetime
+
+
+class StoredSummary(NamedTuple):
+    """A `TableSummary`, as compressed JSON."""
+
+    dataset: str
+    basis: str
+    packed: bytes
+
+
 class StoredMemory(NamedTuple):
     """What a check has learned of how its table changes, as compressed JSON."""
 

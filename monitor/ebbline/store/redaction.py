@@ -88,6 +88,7 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     changed += sum(fields.rewrite(db, masker.mask) for fields in (*texts, *slices))
     changed += shapes.rewrite(db, masker.strip_profile) + earlier_shapes.rewrite(db, masker.strip_profile)
     changed += _clear_memories(db, dataset, masker)
+    changed += t.table_summaries.delete(db, dataset=dataset) + t.relation_schedules.delete(db, dataset=dataset)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
     is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)

@@ -4,7 +4,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from ebbline.config.discovered import FoundTable, Inference, Reported, Unlisted
+from ebbline.config.discovered import FoundTable, Inference, LearnedRelation, Reported, Unlisted
 from ebbline.store import records as r
 from ebbline.store.record_table import RecordTable
 from ebbline.store.record_table import metadata as metadata
@@ -26,6 +26,9 @@ found_tables = RecordTable("found_tables", FoundTable, key="source place")
 inferences = RecordTable("inferences", Inference, key="dataset")
 unlisted = RecordTable("unlisted", Unlisted, key="entry")
 reported = RecordTable("reported", Reported, key="dataset check")
+relations = RecordTable("relations", LearnedRelation, key="dataset check")
+relation_schedules = RecordTable("relation_schedules", r.RelationSchedule, key="dataset")
+table_summaries = RecordTable("table_summaries", r.StoredSummary, key="dataset")
 
 # What was measured
 metrics = RecordTable("metrics", r.StoredMetric, _unique("dataset", "digest"))

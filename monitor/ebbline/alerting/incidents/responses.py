@@ -16,6 +16,7 @@ from ebbline.evaluation.versions import check_of
 from ebbline.store import tables as t
 from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
+from ebbline.store.discovered import retire_relation
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
 from ebbline.store.record_table import Db
@@ -68,6 +69,7 @@ def give_verdict(
         incidents = _lock_and_load(db, numbers)
         judged = [_judge(db, incident, verdict, author, _cleaned(text), context.clock()) for incident in incidents]
         refresh_alerts(db, numbers)
+    context.refresh()  # A relation may have been retired.
     return [listing.incident_of(incident) for incident in judged]
 
 
@@ -105,6 +107,8 @@ def _judge(
         _restore_accepted(db, after)
         successor = t.incidents.last(db, dataset=dataset, check=check, consumer=before.consumer, resolved_at=None)
         after = responses.reopen(after, bool(successor), now)
+    if "new-normal" in (before.verdict, verdict) and before.state == "fail":
+        retire_relation(db, dataset, check, before.latest if verdict == "new-normal" else None, now)
     after = save(db, before, after)
 
     # The baseline may have moved, so the dataset's cached results no longer hold.

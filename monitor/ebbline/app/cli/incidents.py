@@ -126,7 +126,11 @@ def verdict(
     for incident in judged:
         if incident.id in numbers or incident.edit_needed:
             moves = given == "new-normal" and incident.resolved_at
+            is_relation = any(
+                each[:2] == (incident.dataset, incident.check) for each in context.config.discovered.relations
+            )
             effect = "The baseline moves to it." if moves else incident.edit_needed
+            effect = "The relation is retired." if moves and is_relation else effect
             say(f"Incident {incident.id}{outcome} {effect or ''}")
     _say_folded(len(judged) - len(set(numbers)))
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ebbline.app.onboarding.lake_tables import lake_at
-from ebbline.app.onboarding.trial import find_ends, try_out
+from ebbline.app.onboarding.trial import add_relations, find_ends, try_out
 from ebbline.app.onboarding.writing import ConfigDraft, Proposal, free_name
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
@@ -177,6 +177,7 @@ class _Proposer:
             raise EbblineError(" ".join(self.result.notes) or f"{path} already has these tables.")
         find_ends(proposals, self.now, together=not writes_out)
         if writes_out:
+            add_relations(proposals, self.sources, self.home, self.now)
             try_out(proposals, self.sources, self.home, self.now)
 
 

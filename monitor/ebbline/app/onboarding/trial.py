@@ -7,10 +7,13 @@ from pathlib import Path
 
 from ebbline.app.onboarding.writing import Proposal
 from ebbline.common.projections import Json
+from ebbline.config.discovery.relations.history import Past
+from ebbline.config.discovery.relations.search import RelationSearch
 from ebbline.config.discovery.rhythm import has_ended
 from ebbline.config.model import Config, Dataset, Provenance
 from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.scheduled.run import measure
+from ebbline.sources.session import Connections
 from ebbline.store.connection import Store, embedded_url
 from ebbline.store.context import Context
 
@@ -40,13 +43,26 @@ def find_ends(proposals: list[Proposal], now: datetime, together: bool) -> None:
             proposal.as_of = max(filter(None, ends)) if ends and all(ends) else None
 
 
-def try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime) -> None:
-    """Judge each proposal in a scratch store, and note what fails now and what would have alerted in the past."""
+def _config_of(proposals: list[Proposal], sources: Json, home: Path) -> Config:
     datasets = {proposal.name: proposal.settings | {"checks": proposal.standard.checks} for proposal in proposals}
     owners = [proposal.settings["owner"] for proposal in proposals]
-    config = Config.model_validate(
-        {"owners": owners, "sources": sources, "datasets": datasets}, context=Provenance(home)
-    )
+    return Config.model_validate({"owners": owners, "sources": sources, "datasets": datasets}, context=Provenance(home))
+
+
+def add_relations(proposals: list[Proposal], sources: Json, home: Path, now: datetime) -> None:
+    """Add to each proposal the checks of what has always held."""
+    as_of = max(proposal.as_of or now for proposal in proposals)
+    search = RelationSearch(_config_of(proposals, sources, home), Connections(), as_of)
+    for proposal in proposals:
+        search.study(proposal.name, Past())
+    search.match({}, {})
+    for proposal in proposals:
+        proposal.standard.checks |= {relation.name: relation.keys for relation in search.found[proposal.name]}
+
+
+def try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime) -> None:
+    """Judge each proposal in a scratch store, and note what fails now and what would have alerted in the past."""
+    config = _config_of(proposals, sources, home)
     with tempfile.TemporaryDirectory() as scratch, closing(Store(embedded_url(Path(scratch))).ready()) as store:
         for proposal in proposals:
             _try_one(Context(config, store), proposal, now)

@@ -1,24 +1,40 @@
 """The `reconciliation` check: a sum and a row count equal those of another dataset."""
 
+import math
 from dataclasses import replace
+from datetime import timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
+from functools import cache
 from typing import Literal
+
+from pydantic import Field
 
 from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, describe_keys
 from ebbline.checks.metrics.base import Metric, Scope, Subject
+from ebbline.checks.metrics.catching_up import SummedRows, Total, total_of
 from ebbline.checks.metrics.differences import find_differences
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
+from ebbline.common.instants import from_micros
 from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, cause_of, exact
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.settings.values import Allowance, Amount, NonEmptyText, StrictModel, parse_amount
-from ebbline.sources.engines.dialect import count_if, only_if
+from ebbline.common.settings.values import (
+    Allowance,
+    Amount,
+    Duration,
+    NonEmptyText,
+    Number,
+    StrictModel,
+    parse_amount,
+    write_duration,
+)
+from ebbline.sources.engines.dialect import all_of, count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
-from ebbline.sources.table import Table
 
-NOTHING = parse_amount(0)
+NOTHING, ONE = parse_amount(0), parse_amount(1)
+EACH_ROW = "1"  # as `sum`, it counts the rows
 _EXACT = Context(prec=100)
 
 
@@ -32,6 +48,10 @@ class Reconciliation(ComparisonCheck, Tolerance):
     sum: NonEmptyText | None = None
     against_sum: NonEmptyText | None = None
     count: bool = True
+    ratio: Number = ONE
+    usual_rows: int | None = Field(None, ge=1)
+    lateness: Duration = timedelta(0)
+    fills_late: bool = False
     warn: Tolerance | None = None
 
     family = "reconciliation"
@@ -41,6 +61,8 @@ class Reconciliation(ComparisonCheck, Tolerance):
     def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if not self.sum and (self.against_sum or not self.count):
             return "`against_sum` and `count: false` need `sum`"
+        if (self.lateness and not dataset.time) or (self.fills_late and not self.lateness):
+            return "`fills_late` needs `lateness`, which needs the dataset's `time`"
         return super().problem_with(dataset, against)
 
     def sides_differ(self) -> bool:
@@ -54,57 +76,88 @@ class Reconciliation(ComparisonCheck, Tolerance):
             rows = words.count(unusable, "row")
             message = f"{self.sum} is not a finite number in {rows} here, and in none of {self.against}."
             return Judgement("fail", "wrong_type", message)
-        judgements = []
+        judgements, other_rows = [], reading.denominator or 0
         if self.sum:
             here, there = (Decimal(reading.detail(name, str)) for name in ("sum", "source_sum"))
-            judgements.append(self._compare("sum_differs", f"The sum of {self.sum}", here, there, self.tolerance))
+            judgements.append(self._compare("sum_differs", here, there, self.tolerance, other_rows))
         if self.count:
             # An absolute tolerance is in the sum's unit, and says nothing of rows.
             tolerance = self.count_tolerance or (self.tolerance if self.tolerance.is_share or not self.sum else NOTHING)
-            here, there = (Decimal(rows or 0) for rows in (reading.numerator, reading.denominator))
-            judgements.append(self._compare("count_differs", "The row count", here, there, tolerance))
+            here, there = Decimal(reading.numerator or 0), Decimal(other_rows)
+            judgements.append(self._compare("count_differs", here, there, tolerance, other_rows))
         # The value is the first one's drift, so the limits are the first one's too.
         worst = max(judgements, key=lambda judgement: judgement.state == "fail")
         message = " ".join(judgement.message for judgement in judgements)
+        if awaited := reading.count("awaited_keys"):
+            message += f" That leaves out {words.count(awaited, 'key')} on one side only, which may yet come."
         return replace(judgements[0], state=worst.state, code=worst.code, message=message)
 
-    def _compare(self, code: ReasonCode, subject: str, here: Decimal, there: Decimal, tolerance: Amount) -> Judgement:
-        message = f"{subject} is {words.number(here)} on both sides."
-        if drift := _EXACT.subtract(here, there):
-            sign = "+" if drift > 0 else ""
-            share = f", {sign}{words.percent(drift / abs(there), 2)}" if there else ""
-            message = f"{subject} is {words.number(here)} here and {words.number(there)} in {self.against} "
-            message += f"({sign}{words.number(drift)}{share}{describe_allowance(tolerance, drift)})."
-        margin = tolerance.of(there)
-        judgement = by_limit(abs(Fraction(drift)) > margin, code, message, lower=-float(margin), upper=float(margin))
-        return replace(judgement, expected=0, details={"effect": float((here - there) / abs(there))} if there else {})
+    def _compare(self, code: ReasonCode, here: Decimal, there: Decimal, tolerance: Amount, rows: int) -> Judgement:
+        expected = _EXACT.multiply(there, self.ratio.value)
+        drift, margin = _EXACT.subtract(here, expected), tolerance.of(expected)
+        if self.usual_rows and 0 < rows < self.usual_rows:  # A share of fewer rows varies more.
+            margin *= Fraction(math.sqrt(self.usual_rows / rows))
+        failed = abs(Fraction(drift)) > margin
+        message = self._describe(code, here, there, drift, tolerance, failed)
+        judgement = by_limit(failed, code, message, lower=-float(margin), upper=float(margin))
+        return replace(judgement, expected=0, details={"effect": float(drift / abs(expected))} if expected else {})
+
+    def _describe(
+        self, code: ReasonCode, here: Decimal, there: Decimal, drift: Decimal, tolerance: Amount, failed: bool
+    ) -> str:
+        ours, theirs = (self.sum, self.against_sum or self.sum) if code == "sum_differs" else (EACH_ROW, EACH_ROW)
+        subject = "The row count" if ours == EACH_ROW else f"The sum of {ours}"
+        other = self.against + (f" where {' '.join(self.against_where.split())}" if self.against_where else "")
+        of_other = f"{'the rows' if theirs == EACH_ROW else f'the sum of {theirs}'} of {other}"
+        if here == there and not drift:
+            return f"{subject} is {words.number(here)} on both sides."
+        message = f"{subject} is {words.number(here)} here and {words.number(there)} "
+        message += f"in {other}" if ours == theirs else f"is {of_other}"
+        if self.ratio != ONE:
+            found = f"a ratio of {words.about(float(here / there))}; " if there else ""
+            within = f" ± {tolerance}" if tolerance.value else ""
+            return f"{message} ({found}expected {self.ratio}{within})."
+        sign = "+" if drift > 0 else ""
+        share = f", {sign}{words.percent(drift / abs(there), 2)}" if there else ""
+        message += f" ({sign}{words.number(drift)}{share}{describe_allowance(tolerance, drift)})."
+        if failed and code == "count_differs" and 0 < here < there:
+            return f"It has {words.percent(here / there)} of {of_other}. {message}"
+        return message
 
 
 class ReconciliationMetric(ComparisonMetric):
     check: Reconciliation
 
-    identity_keys = ("against", "against_where", "sum", "against_sum")
+    identity_keys = ("against", "against_where", "sum", "against_sum", "fills_late")
 
-    @property
-    def _other_sum(self) -> str | None:
-        return self.check.against_sum or self.check.sum
+    def identity(self) -> dict[str, object]:
+        check, identity = self.check, super().identity()
+        identity |= {"ratio": str(check.ratio)} if check.ratio != ONE else {}
+        identity |= {"lateness": write_duration(check.lateness)} if check.lateness else {}
+        return identity | ({"key": (check.key, check.against_key)} if check.fills_late else {})
+
+    def _summed(self, scope: Scope) -> tuple[SummedRows, SummedRows]:
+        check = self.check
+        there = check.against_where, check.against_sum or check.sum, check.against_key or check.key
+        return SummedRows(scope.table, self.where, check.sum, check.key), SummedRows(self.other_table(scope), *there)
 
     def probe(self, scope: Scope) -> Probe:
-        return Probe(self.grouping(scope), _aggregates(scope.table, self.where, self.check.sum))
+        here, there = self._summed(scope)
+        scope.scanner.of(there.table).plan(self.other_probe(scope, _aggregates(there)))
+        return Probe(self.grouping(scope), _aggregates(here))
 
     def measure(self, scope: Scope) -> Readings:
         here = scope.recent_groups()
-        there = self.other_groups(
-            scope, _aggregates(self.other_table(scope), self.check.against_where, self._other_sum)
-        )
+        there = self.other_groups(scope, _aggregates(self._summed(scope)[1]))
         keys = {key for groups in (here, there) for key, group in groups.items() if group["rows"]}
         keys |= {(period, "") for period in range(scope.recent.first, scope.recent.last + 1) if not self.by}
-        return {
-            key: self.gap_while_open(scope, key[0]) or self._reading(here.get(key, {}), there.get(key, {}))
+        readings = {
+            key: self.gap_while_open(scope, key[0]) or self._read_groups(here.get(key, {}), there.get(key, {}))
             for key in keys
         }
+        return readings | self._allow_for_lateness(scope, readings) if self.check.lateness else readings
 
-    def _reading(self, here: AggregateRow, there: AggregateRow) -> Reading:
+    def _read_groups(self, here: AggregateRow, there: AggregateRow) -> Reading:
         rows, other_rows = (side.get("rows", 0) for side in (here, there))
         if not rows and not other_rows:
             return NO_ROWS
@@ -113,38 +166,113 @@ class ReconciliationMetric(ComparisonMetric):
         if unusable := here.get("unusable", 0) + there.get("unusable", 0):
             message = f"{self.check.sum} cannot be summed: {words.count(unusable, 'value')} are not finite numbers."
             return Reading(gap=("wrong_type", message))
+        return self._reading(Total(rows, exact(here.get("sum") or 0)), Total(other_rows, exact(there.get("sum") or 0)))
+
+    def _reading(self, here: Total, there: Total) -> Reading:
+        ratio = self.check.ratio.value
         if not self.check.sum:
-            return Reading(Decimal(rows - other_rows), rows, other_rows)
-        total, other_total = (exact(side.get("sum") or 0) for side in (here, there))
-        sums = {"sum": f"{total:f}", "source_sum": f"{other_total:f}"}
-        return Reading(_EXACT.subtract(total, other_total), rows, other_rows, sums)
+            return Reading(here.rows - ratio * there.rows, here.rows, there.rows)
+        sums = {"sum": f"{here.amount:f}", "source_sum": f"{there.amount:f}"}
+        return Reading(_EXACT.subtract(here.amount, _EXACT.multiply(ratio, there.amount)), here.rows, there.rows, sums)
+
+    def _differs(self, reading: Reading) -> bool:
+        return reading.value is not None and self.check.conclude(reading).state == "fail"
+
+    def _allow_for_lateness(self, scope: Scope, readings: Readings) -> Readings:
+        """Return other readings for the young periods whose difference may be only a matter of time."""
+        dataset, sides = scope.table.dataset, self._summed(scope)
+        newest = cache(lambda: [side.newest(scope) for side in sides])
+        allowed = {}
+        for key, reading in readings.items():
+            until = dataset.starts(key[0] + 1) + self.check.lateness
+            if scope.now >= until or not self._differs(reading):
+                continue
+            if lagging := self._lagging_side(scope, key, newest()):
+                cause = f"{lagging} has not caught up yet."
+            elif not self.check.fills_late:
+                continue
+            elif by_key := self._of_shared_keys(scope, key):
+                allowed[key] = by_key
+                continue
+            else:
+                cause = "Rows may still be on their way."
+            message = f"{self.check.conclude(reading).message} {cause} It fails if they still differ at"
+            allowed[key] = Reading(gap=("pending", f"{message} {words.moment(until)}."))
+        return allowed
+
+    def _lagging_side(self, scope: Scope, key: ReadingKey, newest: list[int | None]) -> str | None:
+        """Name the side whose rows end before the other's: in an earlier period, or in this one, agreeing so far."""
+        sides, dataset = self._summed(scope), scope.table.dataset
+        ours, theirs = newest
+        if ours is None or theirs is None:
+            return sides[ours is not None].table.name
+        name, end = sides[ours > theirs].table.name, min(ours, theirs)
+        if dataset.period_at(from_micros(ours)) != dataset.period_at(from_micros(theirs)):
+            return name
+        if ours == theirs or any(side.table.time().dates_only for side in sides):
+            return None
+        return None if self._differs(self._reading(*(side.total_up_to(scope, *key, end) for side in sides))) else name
+
+    def _totals_by_key(self, scope: Scope, key: ReadingKey) -> tuple[dict[str, Total], dict[str, Total]] | None:
+        here, there = self._summed(scope)
+        ours = here.totals_by_key(scope, *key, there) if self.check.key else None
+        theirs = there.totals_by_key(scope, *key, here) if ours is not None else None
+        return None if ours is None or theirs is None else (ours, theirs)
+
+    def _of_shared_keys(self, scope: Scope, key: ReadingKey) -> Reading | None:
+        """Return the reading of the keys that have arrived on both sides, if any have."""
+        ours, theirs = self._totals_by_key(scope, key) or ({}, {})
+        if not (shared := ours.keys() & theirs.keys()):
+            return None
+        reading = self._reading(*(total_of([side[name] for name in shared]) for side in (ours, theirs)))
+        return replace(reading, details={**reading.details, "awaited_keys": len(ours.keys() ^ theirs.keys())})
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
-        by_rows = super().subject(scope, period, reading)
-        if not (amount := self.check.sum) or reading.numerator != reading.denominator:
-            return by_rows
-        column = scope.table.find(amount)
-        return replace(
-            by_rows,
-            cause=cause_of("sum", column.name if column else None),
-            kind="sum",
-            total=f"SUM({scope.table.expression(amount)})",
-            against_total=f"SUM({self.other_table(scope).expression(self._other_sum)})",
-            left_out=(amount,),
-        )
+        by_rows, (here, there) = super().subject(scope, period, reading), self._summed(scope)
+        if not here.amount or (self.check.count and reading.numerator != reading.denominator):
+            subject = by_rows
+        else:
+            column = scope.table.find(here.amount)
+            subject = replace(
+                by_rows,
+                cause=cause_of("sum", column.name if column else None),
+                kind="sum",
+                total=f"SUM({scope.table.expression(here.amount)})",
+                against_total=f"SUM({there.table.expression(there.amount)})",
+                left_out=(here.amount,),
+            )
+        # Segments have ratios of their own, and late keys would be taken for the fault.
+        return replace(subject, total="") if self.check.ratio != ONE or reading.count("awaited_keys") else subject
 
     def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
+        (period, slice_key), table = key, scope.table
+        rows = all_of(scope.window_for_people(period), table.condition(self.where), table.in_slice(slice_key))
+        details: dict[str, object] = {"query": scope.for_people(rows)}
         if not self.check.key:
-            return {}
-        period, slice_key = key
-        values, other_values = ((amount,) if amount else () for amount in (self.check.sum, self._other_sum))
-        differences = find_differences(*self.sides(scope, period, values, other_values, slice_key))
-        listed = self.listed_keys(scope, differences.in_slice(""))
-        return {**listed, "note": describe_keys(listed)}
+            return details
+        listed = self.listed_keys(scope, self._keys_that_differ(scope, key))
+        return {**details, **listed, "note": describe_keys(listed)}
+
+    def _keys_that_differ(self, scope: Scope, key: ReadingKey) -> dict[str, list[str]]:
+        """Compare the rows, or each key's total if the sides need not have as many rows."""
+        (period, slice_key), (here, there) = key, self._summed(scope)
+        if self.check.count or not (totals := self._totals_by_key(scope, key)):
+            values, other_values = ((side.amount,) if side.amount else () for side in (here, there))
+            return find_differences(*self.sides(scope, period, values, other_values, slice_key)).in_slice("")
+        ours, theirs = totals
+        kinds = {
+            "missing_here": theirs.keys() - ours.keys(),
+            "missing_in_source": ours.keys() - theirs.keys(),
+            "differing": [name for name in ours.keys() & theirs.keys() if self._is_far_off(ours[name], theirs[name])],
+        }
+        return {kind: sorted(names, key=lambda name: (len(name), name)) for kind, names in kinds.items() if names}
+
+    def _is_far_off(self, here: Total, there: Total) -> bool:
+        return not math.isclose(here.amount, self.check.ratio.value * there.amount, rel_tol=1e-6)
 
 
-def _aggregates(table: Table, where: str | None, amount: str | None) -> dict[str, str]:
-    where = table.condition(where)
+def _aggregates(side: SummedRows) -> dict[str, str]:
+    table, amount, where = side.table, side.amount, side.table.condition(side.where)
     aggregates = {"rows": count_if(where)}
     if amount:
         columns = [table.column(amount)] if table.find(amount) else table.mentioned(amount)

@@ -1,6 +1,7 @@
 """The `unique` check: no key is repeated."""
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -10,31 +11,44 @@ from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.canonical import has_key
 from ebbline.checks.row_check import BadRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
+from ebbline.checks.usual_values import DependencyMetric
 from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, share_of
-from ebbline.common.settings.values import Names, NonEmptyText
+from ebbline.common.settings.dataset_spec import DatasetSpec
+from ebbline.common.settings.values import Duration, Names, NonEmptyText
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Grouping, Probe
 from ebbline.sources.table import Table
 
 
 class Unique(RowCheck):
-    """With `up_to` a key may repeat so often. With `of` it may repeat, but only with the same value of that column."""
+    """With `up_to` a key may repeat so often. With `of` it may repeat, but only with the same value of that column.
+
+    With `look_back` too, that must be the value which the key has usually had.
+    """
 
     type: Literal["unique"]
     columns: Names = Field(min_length=1)
     up_to: int = Field(1, ge=1)
     of: NonEmptyText | None = None
+    look_back: Duration = timedelta(0)
     warn: Allow | None = None
 
     family = "uniqueness"
     headline = "Uniqueness"
 
+    def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
+        if self.look_back and (not (self.of and dataset.time) or self.by or self.up_to > 1 or self.scope == "table"):
+            return "`look_back` needs `of` and the dataset's `time`, and takes no `by`, `up_to` or `scope`"
+        return None
+
     def build_metric(self) -> Metric:
-        return UniqueMetric(self)
+        return DependencyMetric(self, self.of, self.look_back) if self.of and self.look_back else UniqueMetric(self)
 
     def describe_fault(self) -> str:
         key = " and ".join(self.columns)
+        if self.look_back:
+            return f"have another {self.of} than is usual for their {key}"
         if self.of:
             return f"share their {key} with more than {self.up_to} {self.of}"
         return f"repeat an earlier {key}" if self.up_to == 1 else f"are beyond {self.up_to} for one {key}"

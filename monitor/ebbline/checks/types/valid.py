@@ -1,9 +1,11 @@
 """The `valid` check: every row meets a rule on its own values."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,14 +13,15 @@ from pydantic import Field, model_validator
 from ebbline.checks.keys import Allow
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.profiling.naming import FEW
-from ebbline.checks.metrics.queries import count_values, few_valued_columns
+from ebbline.checks.metrics.queries import count_values, few_valued_columns, summarize
 from ebbline.checks.metrics.sampling import Sample
+from ebbline.checks.metrics.swaps import Pair, find_swap, swapped
 from ebbline.checks.row_check import Conditions, CountedRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
-from ebbline.common.personal import may_quote
-from ebbline.common.readings import Reading, ReadingKey
-from ebbline.common.settings.values import NonEmptyText, parse_amount
+from ebbline.common.personal import is_private, may_quote
+from ebbline.common.readings import Reading, ReadingKey, exact
+from ebbline.common.settings.values import Allowance, NonEmptyText, parse_amount
 from ebbline.common.words import name_key
 from ebbline.sources.engines.columns import MISSING, Column
 from ebbline.sources.engines.dialect import all_of
@@ -40,6 +43,8 @@ class Valid(RowCheck, ValidLimits):
     column: NonEmptyText | None = None
     values: tuple[Literals, ...] | None = Field(None, min_length=1)
     pattern: NonEmptyText | None = None
+    equals: NonEmptyText | None = None
+    tolerance: Allowance = parse_amount(0)
     sql: NonEmptyText | None = None
     nullable: bool = False
     sample: Sample | None = None
@@ -47,9 +52,11 @@ class Valid(RowCheck, ValidLimits):
 
     @model_validator(mode="after")
     def _has_rule(self) -> Self:
-        rules = [rule for rule in (self.min, self.max, self.values, self.pattern) if rule is not None]
+        rules = [rule for rule in (self.min, self.max, self.values, self.pattern, self.equals) if rule is not None]
         if not (self.sql and not rules) and not (self.column and rules and not self.sql):
             raise ValueError("give `column` with any of `min`, `max`, `values` and `pattern`; or give `sql` alone")
+        if (self.equals and len(rules) > 1) or (self.tolerance.value and not self.equals):
+            raise ValueError("`equals` takes no other rule, and `tolerance` needs `equals`")
         for limit in (self.min, self.max):
             if isinstance(limit, str) and not re.match(r"\d{4}-\d\d-\d\d", limit):
                 parse_amount(limit)
@@ -72,6 +79,8 @@ class Valid(RowCheck, ValidLimits):
     def describe_fault(self) -> str:
         if self.sql:
             return f"break the rule {' '.join(self.sql.split())}"
+        if self.equals:
+            return f"break the rule {self.column} = {' '.join(self.equals.split())}"
         limits = (("at least", self.min), ("at most", self.max))
         wanted = [f"{word} {limit}" for word, limit in limits if limit is not None]
         wanted += [f"one of {words.listing(map(str, self.values), 6)}"] if self.values else []
@@ -95,12 +104,13 @@ class Valid(RowCheck, ValidLimits):
 class ValidMetric(CountedRows):
     check: Valid
 
-    identity_keys = ("column", "min", "max", "values", "pattern", "sql", "nullable")
+    identity_keys = ("column", "min", "max", "values", "pattern", "equals", "sql", "nullable")
 
     def identity(self) -> dict[str, object]:
         warn = self.check.warn
         bounds = {key: vars(warn)[key] for key in ("min", "max") if warn and vars(warn)[key] is not None}
-        return super().identity() | ({"warn": bounds} if bounds else {})
+        tolerance = {"tolerance": str(self.check.tolerance)} if self.check.tolerance.value else {}
+        return super().identity() | tolerance | ({"warn": bounds} if bounds else {})
 
     def conditions(self, table: Table) -> Conditions:
         check = self.check
@@ -120,7 +130,24 @@ class ValidMetric(CountedRows):
         return conditions
 
     def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
-        return super().investigate(scope, key) | {"note": self._describe_bad_values(scope, key)}
+        check, details = self.check, super().investigate(scope, key)
+        if not (rule := check.equals or check.sql):
+            return details | {"note": self._describe_bad_values(scope, key)}
+        table, failing, note = scope.table, self.failing_rows(scope, key), ""
+        if check.column and not is_private(check.column, scope.redacted):
+            _, excess = summarize(table, f"{table.relation} WHERE {failing}", [f"SUM({_excess(check, table)})"])
+            if excess and math.isfinite(excess):
+                amount = words.number(abs(exact(excess)))
+                note = f" In all, `{check.column}` is {amount} too {'high' if excess > 0 else 'low'}."
+                details["excess"] = float(excess)
+        reading = scope.read().get(key, {})
+        # Any row that breaks an order would keep it the other way round, so only most of the rows show a swap.
+        if check.equals or 2 * reading.get("bad", 0) > reading.get("rows", 0):
+            names = [*filter(None, [check.column]), *(column.name for column in table.mentioned(rule))]
+            if pair := find_swap(table, failing, names, partial(_is_invalid_swapped, check, table)):
+                note += f" `{pair[0]}` and `{pair[1]}` seem to have changed places: the other way round, it holds."
+                details["swapped"] = list(pair)
+        return details | {"note": note}
 
     def _describe_bad_values(self, scope: Scope, key: ReadingKey) -> str:
         """Name the commonest bad values, if the column has few or the user has asked to see rows."""
@@ -150,6 +177,11 @@ def _is_invalid(check: Valid, table: Table) -> str:
         columns = table.mentioned(check.sql)
         subject = table.expression(check.sql)
         is_valid = all_of(subject)
+    elif check.equals:
+        columns = [table.column(check.column or ""), *table.mentioned(check.equals)]
+        subject = _excess(check, table)
+        most = table.sql.literal(check.tolerance.value)
+        is_valid = f"ABS({subject}) <= {most}" + (f" * ABS({columns[0].value})" if check.tolerance.is_share else "")
     else:
         column = table.column(check.column or "")
         columns = [column]
@@ -159,6 +191,16 @@ def _is_invalid(check: Valid, table: Table) -> str:
         is_valid += f" OR {subject} IS NULL"
     unusable = "".join(f" WHEN {sql} THEN 1" for c in columns for sql in _unusable(check, table, c).values())
     return f"CASE{unusable} WHEN {is_valid} THEN 0 ELSE 1 END = 1"
+
+
+def _excess(check: Valid, table: Table) -> str:
+    return f"({table.quoted(check.column or '')} - {table.expression(check.equals)})"
+
+
+def _is_invalid_swapped(check: Valid, table: Table, pair: Pair) -> str:
+    """Return the condition for a row that is not shown to be good, had these columns each other's values."""
+    keys = {key: swapped(table, text, pair) for key in ("column", "equals", "sql") if (text := getattr(check, key))}
+    return _is_invalid(check.model_copy(update=keys | {"nullable": False}), table)
 
 
 def _requirements(check: Valid, table: Table, column: Column) -> Iterator[str]:

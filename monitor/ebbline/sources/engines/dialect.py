@@ -64,6 +64,7 @@ class Dialect:
     json_root: str = "$"  # with which a path begins
     fails_on_bad_json: bool = False  # where others give null for a member of a text that is no JSON
     joins_not_exists: bool = False  # where NOT IN would compare every row with every other
+    has_exact_decimals: bool = True  # where others keep a column that is declared decimal as floats
     refuses_text_sums: bool = False  # where others take text as a number, or say so themselves
 
     def has(self, piece: str) -> bool:

@@ -77,7 +77,7 @@ def _hash(text: object) -> int:
 
 
 class Sqlite(Server):
-    sql = Dialect("sqlite", _PIECES)
+    sql = Dialect("sqlite", _PIECES, has_exact_decimals=False)
     driver = "sqlite"
     catalogue = _CATALOGUE
     types = (

@@ -1,0 +1,53 @@
+"""A relation on its way to being a check, and the words in which a config writes one."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from sqlglot import Dialect
+
+from ebbline.common.settings.values import Amount
+from ebbline.config.discovered import Keys, RelationKind
+from ebbline.sources.table import Table
+
+MOST_OF_KIND: dict[RelationKind, int] = {
+    "formula": 6,
+    "order": 3,
+    "dependency": 2,
+    "grain": 2,
+    "tie": 4,
+    "reference": 3,
+}
+SPARE = 2  # candidates of a kind beyond its limit, since some will not hold
+EVIDENCE_KEYS = ("reason", "allow", "tolerance", "usual_rows")  # They depend on when a relation was found.
+
+
+class ProposedRelation(NamedTuple):
+    name: str  # of its check
+    kind: RelationKind
+    about: str  # what it pins down. A table has one relation about each thing
+    keys: Keys
+
+    def with_keys(self, **keys: object) -> "ProposedRelation":
+        return self._replace(keys=self.keys | keys)
+
+    def proven(self, reason: str) -> "ProposedRelation":
+        """Add the evidence. Whatever keeps a relation from being measured is told by the table's other checks."""
+        return self.with_keys(on_unknown="info", reason=reason)
+
+
+def rule_of(keys: Keys) -> Keys:
+    return {key: value for key, value in keys.items() if key not in (*EVIDENCE_KEYS, "on_unknown")}
+
+
+def sql_name(table: Table, column: str) -> str:
+    """Write a column's name for a check's SQL, in quotes only where it needs them."""
+    keywords = Dialect.get_or_raise(table.sql.name).tokenizer_class.KEYWORDS
+    return table.sql.quote(column) if column.upper() in keywords else table.engine.config_spelling(column)
+
+
+def written_number(value: Decimal) -> int | float:
+    return int(value) if value == int(value) else float(value)
+
+
+def written_share(share: Decimal) -> str:
+    return str(Amount(share, is_share=True))

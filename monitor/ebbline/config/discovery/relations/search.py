@@ -1,0 +1,159 @@
+"""One search for relations: within each table that is due, and then between those and all others."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from ebbline.common.errors import Unmeasurable
+from ebbline.common.settings.values import listed
+from ebbline.common.words import name_key
+from ebbline.config.discovered import Keys, LearnedRelation
+from ebbline.config.discovery.relations.history import Past, ProvenHistory, read_history
+from ebbline.config.discovery.relations.proposals import MOST_OF_KIND, SPARE, ProposedRelation, rule_of
+from ebbline.config.discovery.relations.references import Link, confirmed_reference, find_links, propose_reference
+from ebbline.config.discovery.relations.sampling import read_sample
+from ebbline.config.discovery.relations.summaries import TableSummary, summarize_table
+from ebbline.config.discovery.relations.tables import SummarizedTables
+from ebbline.config.discovery.relations.ties import confirmed_ties, find_ties
+from ebbline.config.discovery.relations.within import relations_within
+from ebbline.config.model import Config
+from ebbline.sources.session import Connections, SourceSession
+
+log = logging.getLogger(__name__)
+
+
+class RelationSearch:
+    def __init__(
+        self, config: Config, connections: Connections, now: datetime, known: Iterable[LearnedRelation] = ()
+    ) -> None:
+        self.config, self.connections, self.now = config, connections, now
+        self.known = defaultdict[str, list[LearnedRelation]](list)  # in force, or retired
+        for relation in known:
+            self.known[relation.dataset].append(relation)
+        self.found = defaultdict[str, list[ProposedRelation]](list)
+        self.summaries: dict[str, TableSummary] = {}  # of the tables that were studied
+        self._histories: dict[str, ProvenHistory] = {}
+
+    def study(self, name: str, past: Past) -> int:
+        """Find the relations within a table, and summarize it. Return the periods of its history, if it has enough."""
+        with self._session(name) as session:
+            history = self._histories[name] = read_history(session, name, self.now, past)
+            if not history.is_enough and not (history.span.whole and sum(history.rows.values()) > 3):
+                return 0
+            sample = read_sample(history)
+            if history.is_enough and history.is_affordable:
+                has_key = any(keys["type"] == "unique" and "of" not in keys for keys in self._written(name))
+                has_key |= any(test.startswith("unique") for test in self._tested(name))
+                self._keep(name, relations_within(history, sample, has_key, partial(self._shortlist, name)))
+            self.summaries[name] = summarize_table(history, sample, self._key_of(name))
+            return len(history.evidence)
+        return 0
+
+    def match(self, others: Mapping[str, TableSummary], pasts: Mapping[str, Past]) -> None:
+        """Find the ties and references between a table that was studied and any other."""
+        tables = SummarizedTables(self.config, {**others, **self.summaries})
+        links = find_links(tables)
+        ties = find_ties(tables, self.summaries.keys(), links)
+        for name in tables.rank:
+            is_new = name in self.summaries
+            own_links = [link for link in links[name] if is_new or link.parent in self.summaries]
+            candidates = self._shortlist(name, ties.get(name, ()))
+            if not candidates and not self._references(tables, name, own_links):
+                continue
+            with self._session(name) as session:
+                if name in self._histories:
+                    history = replace(self._histories[name], session=session, table=session.table(name))
+                else:
+                    history = read_history(session, name, self.now, pasts.get(name, Past()))
+                if history.is_enough and history.is_affordable:
+                    self._keep(name, confirmed_ties(tables, history, candidates))
+                    self._keep(name, self._confirmed_references(history, self._references(tables, name, own_links)))
+
+    @contextmanager
+    def _session(self, name: str) -> Iterator[SourceSession]:
+        """Open the sources. A table that cannot be studied only goes without relations, as its checks tell why."""
+        try:
+            with SourceSession(self.config, self.connections) as session:
+                yield session
+        except Unmeasurable as error:
+            log.info("relations could not be looked for", extra={"dataset": name, "cause": str(error)})
+        except Exception:
+            log.exception("relations could not be looked for", extra={"dataset": name})
+
+    def _tested(self, name: str) -> Collection[str]:
+        draft = self.config.expansion.drafts.get(name)
+        return draft.found.tested if draft and draft.found else ()
+
+    def _written(self, name: str) -> list[Keys]:
+        """Return the checks that a dataset has apart from its relations."""
+        learned = {relation.check for relation in self.known[name]}
+        return [check.definition for key, check in self.config.datasets[name].checks.items() if key not in learned]
+
+    def _checks(self, name: str) -> list[Keys]:
+        in_force = (relation.definition for relation in self.known[name] if not relation.retired_from)
+        return [*self._written(name), *in_force, *(relation.keys for relation in self.found[name])]
+
+    def _key_of(self, name: str) -> str | None:
+        """Return the one column that identifies a row, if a check or a test of dbt's says so."""
+        for keys in self._checks(name):
+            is_unique = keys["type"] == "unique" and not keys.keys() & {"of", "up_to", "where"}
+            columns = listed(keys["columns"] if is_unique else keys.get("key", []))
+            if len(columns) == 1 and keys["type"] in ("unique", "restatement"):
+                return str(columns[0])
+        return next((test.removeprefix("unique ") for test in self._tested(name) if test.startswith("unique ")), None)
+
+    def _shortlist(
+        self, name: str, candidates: Iterable[ProposedRelation], spare: int = SPARE
+    ) -> list[ProposedRelation]:
+        """Leave out what the dataset has or has retired, and what is beyond the limits."""
+        in_force = [relation for relation in self.known[name] if not relation.retired_from]
+        covered = {(r.kind, r.about) for r in in_force} | {(r.kind, r.about) for r in self.found[name]}
+        kinds = Counter(kind for kind, _ in covered)
+        names = {*self.config.datasets[name].checks, *(r.check for r in in_force), *(r.name for r in self.found[name])}
+        rules = [rule_of(relation.definition) for relation in self.known[name]]
+        shortlist = []
+        for candidate in candidates:
+            is_known = (candidate.kind, candidate.about) in covered or rule_of(candidate.keys) in rules
+            if (
+                not is_known
+                and candidate.name not in names
+                and kinds[candidate.kind] < MOST_OF_KIND[candidate.kind] + spare
+            ):
+                shortlist.append(candidate)
+                kinds[candidate.kind] += 1
+                names.add(candidate.name)
+        return shortlist
+
+    def _keep(self, name: str, relations: Iterable[ProposedRelation]) -> None:
+        self.found[name] += self._shortlist(name, list(relations), spare=0)
+
+    def _references(self, tables: SummarizedTables, name: str, links: Iterable[Link]) -> list[ProposedRelation]:
+        """Propose the references that are not checked already: here, or in a table that this one is made from."""
+        tied = [str(keys["against"]) for keys in self._checks(name) if keys["type"] == "reconciliation"]
+        candidates = []
+        for link in links:
+            column = name_key(link.column)
+            checked = (
+                name_key(str(keys.get("column")))
+                for source in (name, *tables.ancestors[name], *tied)
+                for keys in self._checks(source)
+                if keys["type"] == "references"
+            )
+            follows_from_tie = link.column == tables.summaries[name].key and bool(tied)
+            if not (follows_from_tie or column in checked or f"references {column}" in self._tested(name)):
+                candidates += self._shortlist(name, [propose_reference(link)])
+        return candidates[: 2 * MOST_OF_KIND["reference"]]
+
+    def _confirmed_references(
+        self, history: ProvenHistory, candidates: Iterable[ProposedRelation]
+    ) -> Iterator[ProposedRelation]:
+        confirmed = set()
+        for candidate in (candidate for candidate in candidates if candidate.name not in confirmed):
+            trial = history.try_checks({candidate.name: candidate.keys}).get(candidate.name, {})
+            if reference := confirmed_reference(history, candidate, trial):
+                confirmed.add(candidate.name)
+                yield reference

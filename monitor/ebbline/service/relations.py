@@ -1,0 +1,94 @@
+"""Decides when each table's relations are looked for, and stores those that are found."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+
+from ebbline.common.instants import DAY
+from ebbline.config.discovered import LearnedRelation
+from ebbline.config.discovery.relations.history import LEAST_PERIODS, Past
+from ebbline.config.discovery.relations.search import RelationSearch
+from ebbline.config.discovery.relations.summaries import TableSummary
+from ebbline.config.model import Config
+from ebbline.sources.session import Connections
+from ebbline.store import tables as t
+from ebbline.store.context import Context
+from ebbline.store.discovered import change_discovered
+from ebbline.store.locks import SERVICE
+from ebbline.store.record_table import Db
+from ebbline.store.records import RelationSchedule, StoredSummary
+
+TOO_YOUNG_FOR = timedelta(hours=20)
+SOONEST, LATEST = timedelta(days=7), timedelta(days=28)  # Between these, a search waits for half its history again.
+
+
+def learn_relations(context: Context, now: datetime, due: Collection[str], connections: Connections) -> None:
+    """Study these datasets, and match them with the summaries of all others."""
+    config, bases = context.config, context.config.expansion.relation_bases
+    known = [r for r in config.discovered.relations if r.retired_from or r.bases.items() <= bases.items()]
+    search = RelationSearch(config, connections, now, known)
+    with context.store.read() as db:
+        pasts = _pasts(db, known)
+    periods = {name: search.study(name, pasts.get(name, Past())) for name in due}
+    with context.store.read() as db:
+        stored = t.table_summaries.find(db) if search.summaries else ()
+    others = {each.dataset: _unpacked(each) for each in stored if bases.get(each.dataset) == each.basis}
+    search.match({name: summary for name, summary in others.items() if name not in config.obstacles}, pasts)
+
+    relations = {(relation.dataset, relation.check): relation for relation in config.discovered.relations}
+    relations = {key: r for key, r in relations.items() if r in known or r.dataset not in due}
+    for name, found in search.found.items():
+        for each in found:
+            about = {dataset: bases[dataset] for dataset in (name, str(each.keys.get("against", name)))}
+            relations[name, each.name] = LearnedRelation(name, each.name, each.kind, each.about, each.keys, about, now)
+    waits = dict.fromkeys(_out_of_date(config, search.summaries, others), timedelta(0))
+    waits |= {
+        name: _wait(config, name, count) for name, count in periods.items() if _was_reached(config, name, connections)
+    }
+    with context.store.write(SERVICE) as db:
+        after = config.discovered._replace(relations=sorted(relations.values(), key=lambda relation: relation[:2]))
+        change_discovered(db, config.discovered, after, context.clock())
+        t.table_summaries.put(db, [_packed(name, bases[name], summary) for name, summary in search.summaries.items()])
+        t.relation_schedules.put(db, [RelationSchedule(name, bases[name], now + wait) for name, wait in waits.items()])
+    context.refresh()
+
+
+def _pasts(db: Db, known: Collection[LearnedRelation]) -> dict[str, Past]:
+    failed, retired = defaultdict(set), defaultdict(list)
+    for result in t.period_results.find(db, state="fail"):
+        failed[result.dataset].add(result.period_start)
+    for relation in known:
+        if relation.retired_from:
+            retired[relation.dataset].append(relation.retired_from)
+    return {name: Past(failed[name], max(retired[name], default=None)) for name in failed.keys() | retired.keys()}
+
+
+def _was_reached(config: Config, name: str, connections: Connections) -> bool:
+    return config.datasets[name].source not in connections.down
+
+
+def _wait(config: Config, name: str, periods: int) -> timedelta:
+    if not periods:
+        return TOO_YOUNG_FOR
+    history = periods * config.datasets[name].period.nominal if config.datasets[name].time else 2 * LATEST
+    return min(max(history / 2, SOONEST if history > SOONEST else DAY), LATEST)
+
+
+def _out_of_date(config: Config, new: Mapping[str, TableSummary], others: Mapping[str, TableSummary]) -> list[str]:
+    """Return the tables whose stored totals end too soon to be matched with those of a table that is new."""
+    starts: dict[object, int] = {}
+    for name, summary in new.items():
+        if name not in others and summary.periods:
+            grain = config.datasets[name].period
+            starts[grain] = max(starts.get(grain, 0), min(summary.periods[0] + LEAST_PERIODS, summary.settled))
+    totalled = {name: summary for name, summary in others.items() if summary.periods and name not in new}
+    return [name for name, summary in totalled.items() if summary.settled < starts.get(config.datasets[name].period, 0)]
+
+
+def _packed(name: str, basis: str, summary: TableSummary) -> StoredSummary:
+    return StoredSummary(name, basis, zlib.compress(summary.model_dump_json().encode(), 1))
+
+
+def _unpacked(stored: StoredSummary) -> TableSummary:
+    return TableSummary.model_validate_json(zlib.decompress(stored.packed))
