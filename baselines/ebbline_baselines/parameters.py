@@ -203,6 +203,7 @@ USUAL_DEFAULT: Final = 0.5  # of the rows. A default that is commoner is only on
 LEAST_SHARE: Final = 1e-3  # added to two shares before their ratio is taken
 QUIET_HOUR: Final = 0.004  # of a day's rows. An hour with fewer is no part of a gap
 RENAMED_WITHIN: Final = 2.5  # the factor between the shares of a new value and of the one that it replaces
+SWAPPED_WITHIN: Final = 0.4  # of how far two columns have moved: the most that each is from the other's usual shape
 
 # ---- Distributions
 

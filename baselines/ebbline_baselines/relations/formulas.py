@@ -73,13 +73,22 @@ class _FormulaSearch:
 
     def run(self) -> None:
         self._sums([(Factor(column),) for column in self.columns])
-        multiples = {formula.column for formula in self.found if len(formula.columns) == 2}
+        multiples = self._multiples()
         columns = [column for column in self.columns if column not in multiples]
         self._products([Factor(column) for column in columns])
         for rate in list(_rates(columns))[: 4 * MOST_RATES]:
             self._products([rate, *(Factor(column) for column in self._unexplained() if column is not rate.column)])
         if len(plain := [Factor(column) for column in self._unexplained(keeps_products=True)]) <= MOST_MIXED:
             self._sums([*((factor,) for factor in plain), *combinations(plain, 2)], with_product=True)
+
+    def _multiples(self) -> set[SampledColumn]:
+        """Return the columns that come down to one other, as a total does whose tax is a share of its net."""
+        sources: dict[SampledColumn, SampledColumn] = {}
+        for formula in 2 * self.found:
+            inputs = {sources.get(column, column) for column in formula.columns - {formula.column}}
+            if len(inputs) == 1:
+                sources[formula.column] = inputs.pop()
+        return set(sources)
 
     def _unexplained(self, keeps_products: bool = False) -> list[SampledColumn]:
         """Return the columns that no formula gives. A product may stay, so that a sum has it as one term."""
@@ -171,6 +180,8 @@ def _fit_multiple(result: SampledColumn, factors: tuple[Factor, ...]) -> Formula
     for digits in range(1, MOST_DIGITS + 1) if constant and math.isfinite(constant) else ():
         times = Term(factors, significant(constant, digits))
         over = Term(factors, Decimal(1).copy_sign(times.times), significant(1 / abs(constant), digits))
+        if (inverse := significant(1 / float(over.over), MOST_DIGITS_IN_SUMS)) * over.over == 1:
+            over = Term(factors, over.times * inverse)
         if formula := _checked(result, [times]) or _checked(result, [over]):
             return formula
     return None

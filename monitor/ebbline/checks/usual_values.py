@@ -1,12 +1,13 @@
 """Counts the rows whose value is not the one that their key usually has."""
 
 import math
+from dataclasses import replace
 from datetime import timedelta
 
-from ebbline.checks.metrics.base import Scope
+from ebbline.checks.metrics.base import Scope, Subject
 from ebbline.checks.metrics.canonical import has_key
 from ebbline.checks.row_check import BadRows, RowCheck
-from ebbline.common.readings import Readings, share_of
+from ebbline.common.readings import Reading, Readings, share_of
 from ebbline.common.settings.values import write_duration
 from ebbline.sources.engines.dialect import all_of
 
@@ -63,3 +64,9 @@ class DependencyMetric(BadRows):
         pairs = self._ranked_pairs(scope, scope.recent.first, scope.recent.last)
         cells = ", ".join(map(table.key, (*self.columns, self.decided)))
         return f"({cells}) IN (SELECT {table.sql.clause('tuple', aliases)} FROM {pairs} WHERE place > 1)"
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        """Search the key too, since the rows at fault are often those of one key."""
+        subject = super().subject(scope, period, reading)
+        cause = subject and subject.cause | {"column": scope.table.column(self.decided).name}
+        return replace(subject, cause=cause, left_out=(self.decided,)) if subject and cause else None

@@ -41,3 +41,8 @@ def swapped(table: Table, text: str, pair: Pair) -> str:
         if (column := table.find(node.name)) and column.name in partners:
             node.set("this", exp.to_identifier(partners[column.name], quoted=True))
     return tree.sql(table.sql.name)
+
+
+def describe_swap(pair: Pair) -> str:
+    """Return the sentence that follows a failure's message, after a space."""
+    return f" `{pair[0]}` and `{pair[1]}` seem to have changed places."

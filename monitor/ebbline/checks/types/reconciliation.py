@@ -5,19 +5,19 @@ from dataclasses import replace
 from datetime import timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
-from functools import cache
 from typing import Literal
 
 from pydantic import Field
 
 from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, describe_keys
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.metrics.catching_up import SummedRows, Total, total_of
 from ebbline.checks.metrics.differences import find_differences
+from ebbline.checks.metrics.queries import summarize
+from ebbline.checks.metrics.summed_rows import SummedRows, SummedSides, Total
+from ebbline.checks.metrics.swaps import LEAST_ROWS, describe_swap
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
-from ebbline.common.instants import from_micros
 from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, cause_of, exact
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import (
@@ -108,11 +108,13 @@ class Reconciliation(ComparisonCheck, Tolerance):
         ours, theirs = (self.sum, self.against_sum or self.sum) if code == "sum_differs" else (EACH_ROW, EACH_ROW)
         subject = "The row count" if ours == EACH_ROW else f"The sum of {ours}"
         other = self.against + (f" where {' '.join(self.against_where.split())}" if self.against_where else "")
-        of_other = f"{'the rows' if theirs == EACH_ROW else f'the sum of {theirs}'} of {other}"
         if here == there and not drift:
             return f"{subject} is {words.number(here)} on both sides."
-        message = f"{subject} is {words.number(here)} here and {words.number(there)} "
-        message += f"in {other}" if ours == theirs else f"is {of_other}"
+        if ours == theirs:
+            message = f"{subject} is {words.number(here)} here and {words.number(there)} in {other}"
+        else:
+            measure = "the row count" if theirs == EACH_ROW else f"the sum of {theirs}"
+            message = f"{subject} is {words.number(here)} here, and {measure} is {words.number(there)} in {other}"
         if self.ratio != ONE:
             found = f"a ratio of {words.about(float(here / there))}; " if there else ""
             within = f" ± {tolerance}" if tolerance.value else ""
@@ -121,7 +123,7 @@ class Reconciliation(ComparisonCheck, Tolerance):
         share = f", {sign}{words.percent(drift / abs(there), 2)}" if there else ""
         message += f" ({sign}{words.number(drift)}{share}{describe_allowance(tolerance, drift)})."
         if failed and code == "count_differs" and 0 < here < there:
-            return f"It has {words.percent(here / there)} of {of_other}. {message}"
+            return f"It has {words.percent(here / there)} of the rows of {other}. {message}"
         return message
 
 
@@ -155,7 +157,10 @@ class ReconciliationMetric(ComparisonMetric):
             key: self.gap_while_open(scope, key[0]) or self._read_groups(here.get(key, {}), there.get(key, {}))
             for key in keys
         }
-        return readings | self._allow_for_lateness(scope, readings) if self.check.lateness else readings
+        if not self.check.lateness:
+            return readings
+        sides = SummedSides(scope, *self._summed(scope))
+        return {key: self._allow_for_lateness(scope, sides, key, reading) for key, reading in readings.items()}
 
     def _read_groups(self, here: AggregateRow, there: AggregateRow) -> Reading:
         rows, other_rows = (side.get("rows", 0) for side in (here, there))
@@ -178,54 +183,22 @@ class ReconciliationMetric(ComparisonMetric):
     def _differs(self, reading: Reading) -> bool:
         return reading.value is not None and self.check.conclude(reading).state == "fail"
 
-    def _allow_for_lateness(self, scope: Scope, readings: Readings) -> Readings:
-        """Return other readings for the young periods whose difference may be only a matter of time."""
-        dataset, sides = scope.table.dataset, self._summed(scope)
-        newest = cache(lambda: [side.newest(scope) for side in sides])
-        allowed = {}
-        for key, reading in readings.items():
-            until = dataset.starts(key[0] + 1) + self.check.lateness
-            if scope.now >= until or not self._differs(reading):
-                continue
-            if lagging := self._lagging_side(scope, key, newest()):
-                cause = f"{lagging} has not caught up yet."
-            elif not self.check.fills_late:
-                continue
-            elif by_key := self._of_shared_keys(scope, key):
-                allowed[key] = by_key
-                continue
-            else:
-                cause = "Rows may still be on their way."
-            message = f"{self.check.conclude(reading).message} {cause} It fails if they still differ at"
-            allowed[key] = Reading(gap=("pending", f"{message} {words.moment(until)}."))
-        return allowed
-
-    def _lagging_side(self, scope: Scope, key: ReadingKey, newest: list[int | None]) -> str | None:
-        """Name the side whose rows end before the other's: in an earlier period, or in this one, agreeing so far."""
-        sides, dataset = self._summed(scope), scope.table.dataset
-        ours, theirs = newest
-        if ours is None or theirs is None:
-            return sides[ours is not None].table.name
-        name, end = sides[ours > theirs].table.name, min(ours, theirs)
-        if dataset.period_at(from_micros(ours)) != dataset.period_at(from_micros(theirs)):
-            return name
-        if ours == theirs or any(side.table.time().dates_only for side in sides):
-            return None
-        return None if self._differs(self._reading(*(side.total_up_to(scope, *key, end) for side in sides))) else name
-
-    def _totals_by_key(self, scope: Scope, key: ReadingKey) -> tuple[dict[str, Total], dict[str, Total]] | None:
-        here, there = self._summed(scope)
-        ours = here.totals_by_key(scope, *key, there) if self.check.key else None
-        theirs = there.totals_by_key(scope, *key, here) if ours is not None else None
-        return None if ours is None or theirs is None else (ours, theirs)
-
-    def _of_shared_keys(self, scope: Scope, key: ReadingKey) -> Reading | None:
-        """Return the reading of the keys that have arrived on both sides, if any have."""
-        ours, theirs = self._totals_by_key(scope, key) or ({}, {})
-        if not (shared := ours.keys() & theirs.keys()):
-            return None
-        reading = self._reading(*(total_of([side[name] for name in shared]) for side in (ours, theirs)))
-        return replace(reading, details={**reading.details, "awaited_keys": len(ours.keys() ^ theirs.keys())})
+    def _allow_for_lateness(self, scope: Scope, sides: SummedSides, key: ReadingKey, reading: Reading) -> Reading:
+        """Return another reading for a young period whose difference may be only a matter of time."""
+        until = scope.table.dataset.starts(key[0] + 1) + self.check.lateness
+        if scope.now >= until or not self._differs(reading):
+            return reading
+        if lagging := sides.lagging(key, lambda here, there: not self._differs(self._reading(here, there))):
+            cause = f"{lagging} has not caught up yet."
+        elif not self.check.fills_late:
+            return reading
+        elif (keys := sides.by_key(key)) and keys.shared:
+            shared = self._reading(*keys.shared_totals())
+            return replace(shared, details={**shared.details, "awaited_keys": keys.on_one_side})
+        else:
+            cause = "Rows may still be on their way."
+        message = f"{self.check.conclude(reading).message} {cause}"
+        return Reading(gap=("pending", f"{message} It fails if they still differ at {words.moment(until)}."))
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
         by_rows, (here, there) = super().subject(scope, period, reading), self._summed(scope)
@@ -248,27 +221,30 @@ class ReconciliationMetric(ComparisonMetric):
         (period, slice_key), table = key, scope.table
         rows = all_of(scope.window_for_people(period), table.condition(self.where), table.in_slice(slice_key))
         details: dict[str, object] = {"query": scope.for_people(rows)}
-        if not self.check.key:
-            return details
-        listed = self.listed_keys(scope, self._keys_that_differ(scope, key))
-        return {**details, **listed, "note": describe_keys(listed)}
+        listed = self.listed_keys(scope, self._keys_that_differ(scope, key)) if self.check.key else {}
+        return {**details, **listed, "note": self._describe_swap(scope, key, rows) + describe_keys(listed)}
+
+    def _describe_swap(self, scope: Scope, key: ReadingKey, rows: str) -> str:
+        """Name the column whose sum is what this one's should be, if there is one."""
+        table, (here, there) = scope.table, self._summed(scope)
+        own = table.find(here.amount or "")
+        others = [column for column in table.columns if column.numeric and column != own and not column.ambiguity]
+        wanted = exact(self.other_groups(scope, _aggregates(there)).get(key, {}).get("sum") or 0)
+        if not (own and others and wanted):
+            return ""
+        count, *sums = summarize(table, f"{table.relation} WHERE {rows}", (f"SUM({c.value})" for c in (own, *others)))
+        fits = [math.isclose(total or 0, self.check.ratio.value * wanted, rel_tol=1e-6) for total in sums]
+        if fits[0] or not any(fits) or count < LEAST_ROWS:
+            return ""
+        return describe_swap((own.name, others[fits.index(True) - 1].name))
 
     def _keys_that_differ(self, scope: Scope, key: ReadingKey) -> dict[str, list[str]]:
         """Compare the rows, or each key's total if the sides need not have as many rows."""
         (period, slice_key), (here, there) = key, self._summed(scope)
-        if self.check.count or not (totals := self._totals_by_key(scope, key)):
-            values, other_values = ((side.amount,) if side.amount else () for side in (here, there))
-            return find_differences(*self.sides(scope, period, values, other_values, slice_key)).in_slice("")
-        ours, theirs = totals
-        kinds = {
-            "missing_here": theirs.keys() - ours.keys(),
-            "missing_in_source": ours.keys() - theirs.keys(),
-            "differing": [name for name in ours.keys() & theirs.keys() if self._is_far_off(ours[name], theirs[name])],
-        }
-        return {kind: sorted(names, key=lambda name: (len(name), name)) for kind, names in kinds.items() if names}
-
-    def _is_far_off(self, here: Total, there: Total) -> bool:
-        return not math.isclose(here.amount, self.check.ratio.value * there.amount, rel_tol=1e-6)
+        if not self.check.count and (keys := SummedSides(scope, here, there).by_key(key)):
+            return keys.differences(self.check.ratio.value)
+        values, other_values = ((side.amount,) if side.amount else () for side in (here, there))
+        return find_differences(*self.sides(scope, period, values, other_values, slice_key)).in_slice("")
 
 
 def _aggregates(side: SummedRows) -> dict[str, str]:

@@ -15,7 +15,7 @@ from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.profiling.naming import FEW
 from ebbline.checks.metrics.queries import count_values, few_valued_columns, summarize
 from ebbline.checks.metrics.sampling import Sample
-from ebbline.checks.metrics.swaps import Pair, find_swap, swapped
+from ebbline.checks.metrics.swaps import Pair, describe_swap, find_swap, swapped
 from ebbline.checks.row_check import Conditions, CountedRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
@@ -137,7 +137,7 @@ class ValidMetric(CountedRows):
         if check.column and not is_private(check.column, scope.redacted):
             _, excess = summarize(table, f"{table.relation} WHERE {failing}", [f"SUM({_excess(check, table)})"])
             if excess and math.isfinite(excess):
-                amount = words.number(abs(exact(excess)))
+                amount = words.number(round(abs(exact(excess)), 2) or abs(exact(excess)))
                 note = f" In all, `{check.column}` is {amount} too {'high' if excess > 0 else 'low'}."
                 details["excess"] = float(excess)
         reading = scope.read().get(key, {})
@@ -145,7 +145,7 @@ class ValidMetric(CountedRows):
         if check.equals or 2 * reading.get("bad", 0) > reading.get("rows", 0):
             names = [*filter(None, [check.column]), *(column.name for column in table.mentioned(rule))]
             if pair := find_swap(table, failing, names, partial(_is_invalid_swapped, check, table)):
-                note += f" `{pair[0]}` and `{pair[1]}` seem to have changed places: the other way round, it holds."
+                note += describe_swap(pair)
                 details["swapped"] = list(pair)
         return details | {"note": note}
 

@@ -9,12 +9,14 @@ from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.profiling.metric import ProfileMetric
 from ebbline.checks.metrics.profiling.traits import ProfiledColumn, level, profiled, traits
+from ebbline.checks.metrics.swaps import describe_swap
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedProfile
 from ebbline.checks.rules.shifts import cause_from, judge_shifts, unit_hint
 from ebbline.common.personal import is_redacted
 from ebbline.common.readings import Reading
 from ebbline.common.settings.values import Names, Share, StrictModel, parse_amount
 from ebbline.sources.table import Table
+from ebbline_baselines.watch.swaps import swapped_with
 from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
 
@@ -46,7 +48,8 @@ class Watch(Check, LeastShare):
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
         shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
         least = (self.warn_tier or self).min_effect.value
-        return [self._subject(scope, shift) for shift in shifts if shift.leads and shift.effect > least]
+        subjects = [self._subject(scope, shift) for shift in shifts if shift.leads and shift.effect > least]
+        return [*(_with_swap(scope, reading, subject) for subject in subjects[:1]), *subjects[1:]]
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
         table, name = scope.table, shift.signal.column
@@ -74,6 +77,12 @@ class Watch(Check, LeastShare):
         if is_placed or not condition:
             return replace(no_search, query_condition=condition)
         return replace(no_search, kind="share", total=condition, is_condition=True)
+
+
+def _with_swap(scope: Scope, reading: Reading, subject: Subject) -> Subject:
+    name = subject.cause["column"]
+    other = swapped_with(name, reading.profile, scope.profiles) if name and reading.profile else None
+    return replace(subject, hint=describe_swap((name, other)).strip()) if name and other else subject
 
 
 def _condition(table: Table, column: ProfiledColumn, shift: Shift) -> str | None:

@@ -45,6 +45,13 @@ def sql_name(table: Table, column: str) -> str:
     return table.sql.quote(column) if column.upper() in keywords else table.engine.config_spelling(column)
 
 
+def has_floats(table: Table, column: str) -> bool:
+    """Say whether a column's sums and products may be off in their last digits."""
+    kind, native = table.column(column).kind, table.column(column).native.lower()
+    is_decimal = any(word in native for word in ("decimal", "numeric", "number", "money"))
+    return kind == "number" and not (is_decimal and table.sql.has_exact_decimals)
+
+
 def written_number(value: Decimal) -> int | float:
     return int(value) if value == int(value) else float(value)
 

@@ -6,7 +6,13 @@ from decimal import Decimal
 from ebbline.common.personal import is_personal_column
 from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
-from ebbline.config.discovery.relations.proposals import ProposedRelation, sql_name, written_number, written_share
+from ebbline.config.discovery.relations.proposals import (
+    ProposedRelation,
+    has_floats,
+    sql_name,
+    written_number,
+    written_share,
+)
 from ebbline.config.discovery.relations.sampling import RowSample
 from ebbline.sources.table import Table
 from ebbline_baselines.relations.flags import NullFlag, Threshold, find_flags
@@ -37,11 +43,11 @@ def propose_row_rules(table: Table, sample: RowSample) -> Iterator[ProposedRelat
 def _formula(table: Table, formula: Formula) -> ProposedRelation:
     result = formula.column.name
     keys = RULE | {"column": result, "equals": _sum_sql(table, formula.terms)}
-    has_floats = any(table.column(column.name).floating for column in formula.columns)
+    is_inexact = any(has_floats(table, column.name) for column in formula.columns)
     divides = any(term.over != 1 or any(f.divides or f.rate_of for f in term.factors) for term in formula.terms)
     if formula.is_relative:
         keys["tolerance"] = written_share(formula.tolerance)
-    elif formula.is_rounded or has_floats or divides or not table.sql.has_exact_decimals:
+    elif formula.is_rounded or is_inexact or divides:
         keys["tolerance"] = written_number(formula.tolerance)
     about = " ".join(sorted(column.name for column in formula.columns))
     return ProposedRelation(f"{name_key(result)}_formula", "formula", about, keys | NULLS_PASS)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.config.discovery.relations.history import ProvenHistory
-from ebbline.config.discovery.relations.proposals import sql_name
+from ebbline.config.discovery.relations.proposals import has_floats, sql_name
 from ebbline.config.discovery.relations.sampling import RowSample, hash_of
 from ebbline.sources.engines.dialect import only_if
 from ebbline.sources.table import Table
@@ -110,7 +110,7 @@ def _splitters(table: Table, sample: RowSample) -> list[_Splitter]:
 def _add_totals(summary: TableSummary, history: ProvenHistory, sample: RowSample) -> None:
     table, span = history.table, history.span
     amounts = [c.name for c in sample.columns if c.kind == "number" and not is_private(c.name, ())][:MOST_AMOUNTS]
-    summary.amounts, summary.floating = amounts, [name for name in amounts if table.column(name).floating]
+    summary.amounts, summary.floating = amounts, [name for name in amounts if has_floats(table, name)]
     summary.first, summary.settled = span.first + 1, span.last - table.dataset.revisit
     recent = range(max(summary.first, span.last - KEPT_PERIODS + 1), span.last + 1)
     summary.failed = sorted(history.failed)

@@ -1,0 +1,169 @@
+"""Relations are learned with no check written, catch plausible faults, and can be read, edited and retired."""
+
+import json
+
+import pytest
+
+from ebbline.service.discovering import discover
+from tests.sources.engines.sites import light_site
+from tests.support.golden import assert_golden
+from tests.support.shop import Shop, on
+from tests.support.world import cli, day
+
+MONEY = "CAST({} AS DECIMAL(12, 2))"
+NET, TAX = MONEY.format("amount"), MONEY.format(f"ROUND({MONEY.format('amount')} * 0.2, 2)")
+ORDERS = f"""SELECT id AS order_id, placed_at, delivered AS promised_at, id % 40 AS customer_id, country,
+    CASE WHEN country = 'DE' THEN 'gold' ELSE 'plain' END AS plan, id % 10 = 0 AS is_test,
+    {NET} AS net, {TAX} AS tax, {NET} + {TAX} AS total FROM life WHERE placed_at < {{today}}"""
+SALES = "SELECT order_id, placed_at, country, net FROM orders WHERE NOT is_test"
+DAILY = "SELECT CAST(placed_at AS DATE) AS day, country, COUNT(*) AS sold, SUM(net) AS revenue FROM sales GROUP BY 1, 2"
+CUSTOMERS = "SELECT DISTINCT id % 40 AS id FROM life"
+PAYMENTS = f"SELECT id AS order_id, placed_at AS paid_at, {NET} AS paid FROM life WHERE placed_at < {{today}}"
+LINES = f"""SELECT id AS order_id, placed_at, {NET} * part / 4 AS worth
+    FROM life, (SELECT 1 AS part UNION ALL SELECT 3) AS parts WHERE came < {{now}}"""
+# The other standard checks have tests of their own, and take most of a run's time.
+ONLY_RELATIONS = {"checks": dict.fromkeys(["everything", "history", "fresh", "rows", "columns"])}
+
+
+def shop_of(world, site, **tables):
+    shop = Shop(world, site, rows=60)
+    shop.tables = tables
+    configure(shop)
+    return shop
+
+
+def configure(shop, datasets=None, **entry):
+    entry = {"source": "site", "exclude": ["life"], "owner": "team"} | ONLY_RELATIONS | entry
+    shop.world.configure(datasets or {}, sources=shop.site.sources, discover={"shop": entry})
+
+
+@pytest.fixture
+def duck(tmp_path):
+    with light_site("duckdb", tmp_path) as site:
+        yield site
+
+
+def relations(world):
+    drafts = world.context.refresh().config.expansion.drafts
+    return {f"{name}.{check}": each.definition for name in drafts for check, each in drafts[name].relations.items()}
+
+
+def failing(results):
+    return {".".join(key): result for key, result in results.items() if result.state == "fail"}
+
+
+def test_each_kind_of_relation_is_learned_and_tells_what_breaks_it(world, database):
+    shop = shop_of(world, database, orders=ORDERS, sales=SALES, daily=DAILY, customers=CUSTOMERS)
+    assert {result.state for result in shop.morning().values()} == {"pass"}
+    learned = relations(world)
+    assert_golden(
+        __file__, "relations", "".join(f"{name}: {json.dumps(keys)}\n" for name, keys in sorted(learned.items()))
+    )
+
+    new = on(1)
+    failed = failing(
+        shop.next_morning(
+            f"UPDATE orders SET net = tax, tax = net WHERE {new}",
+            f"UPDATE orders SET plan = 'plain' WHERE {new} AND country = 'DE'",
+            f"UPDATE orders SET customer_id = 77, promised_at = placed_at - INTERVAL '1 day' WHERE {new} AND is_test",
+            f"DELETE FROM sales WHERE {new} AND order_id % 25 = 1",
+            f"INSERT INTO daily SELECT day, country, 0, 0 FROM daily WHERE day = '{day(1)}' AND country = 'NL'",
+        )
+    )
+    assert_golden(__file__, "broken_relations", "".join(f"{name}: {r.message}\n" for name, r in sorted(failed.items())))
+    assert failed["orders.tax_formula"].details["swapped"] == ["tax", "net"]
+    assert all(result.details["query"] for name, result in failed.items() if name in learned and "each" not in name)
+    assert "They were equal on all 43 days" in json.dumps(world.said())
+
+
+def test_a_child_that_is_built_later_is_late_and_one_that_never_catches_up_is_wrong(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS, sales=SALES)
+    shop.morning()
+    for cut in ("00:00", "15:00"):
+        result = shop.next_morning(f"DELETE FROM sales WHERE placed_at > '{world.now:%Y-%m-%d} {cut}'")
+        assert result["sales", "rows_match_orders"].reason_code == "pending"
+        assert {each.state for each in shop.morning().values()} == {"pass"}
+    assert shop.alerts() == []
+    lost = f"DELETE FROM sales WHERE {on(3)} AND placed_at > '{day(3)} 15:00'"
+    shop.next_morning(lost)
+    shop.next_morning(lost)
+    assert [f"fails on {day(3)}" in alert for alert in shop.alerts()] == [True]
+
+
+def test_late_rows_are_awaited_while_the_keys_that_have_come_are_compared_at_once(world, database):
+    shop = shop_of(world, database, lines=LINES, payments=PAYMENTS)
+    assert shop.mornings(2)["payments", "paid_matches_lines"].state == "pass"
+    assert relations(world)["payments.paid_matches_lines"]["key"] == ["order_id"]
+    assert world.incidents() == []
+    fee = f"UPDATE payments SET paid = paid * 0.97 WHERE paid_at >= '{day(2)}' AND order_id % 3 = 0"
+    assert failing(shop.next_morning(fee)).keys() == {"payments.paid_matches_lines"}
+
+
+def test_a_steady_share_of_another_table_is_a_tie_that_a_quiet_day_does_not_break(world, duck):
+    shop = Shop(world, duck, rows=900, days=48)
+    shop.tables = {"orders": PAYMENTS, "sales": "SELECT * FROM orders WHERE hash(order_id) % 100 < 89"}
+    configure(shop)
+    shop.morning()
+    assert relations(world)["sales.rows_match_orders"]["ratio"] == pytest.approx(0.89, abs=0.011)
+    shop.tables["orders"] += f" AND (NOT {on(1)} OR id % 40 = 0)"
+    assert shop.next_morning()["sales", "rows_match_orders"].state == "pass"
+    fewer = f"DELETE FROM sales WHERE paid_at >= '{day(2)}' AND order_id % 7 = 0"
+    assert shop.next_morning(fewer)["sales", "rows_match_orders"].state == "fail"
+
+
+def test_new_normal_retires_a_relation_undo_brings_it_back_and_its_successor_is_learned(world, duck):
+    shop = Shop(world, duck, rows=30, days=90)
+    shop.tables = {"orders": ORDERS}
+    configure(shop)
+    shop.morning()
+    shop.tables["orders"] = ORDERS.replace("* 0.2", f"* CASE WHEN placed_at < '{day(1)}' THEN 0.2 ELSE 0.25 END")
+    assert failing(shop.next_morning()).keys() == {"orders.tax_formula"}
+    (incident,) = world.incidents()
+    assert world.verdict(incident.id, "new-normal").closed_as == "new_normal"
+    assert "orders.tax_formula" not in relations(world)
+    world.verdict(incident.id, None)
+    assert "orders.tax_formula" in relations(world)
+    world.verdict(incident.id, "new-normal")
+    assert not failing(shop.next_morning())
+    world.later("28d")
+    assert not failing(shop.morning())
+    assert relations(world)["orders.tax_formula"]["equals"] == "0.25 * net"
+
+
+def test_relations_are_found_as_history_grows_and_tables_appear_but_not_in_a_period_that_failed(world, duck):
+    young = f"SELECT total, net, tax, placed_at, order_id, is_test FROM ({ORDERS}) AS o WHERE placed_at >= '{day(-11)}'"
+    shop = shop_of(world, duck, orders=young)
+    shop.morning()
+    assert relations(world) == {}
+    spoilt = f"UPDATE orders SET total = NULLIF(order_id % 2, 0) WHERE {on(1)}"
+    assert "orders.has_total" in failing(shop.next_morning(spoilt))
+    world.later("5d")
+    shop.morning(spoilt)
+    assert relations(world)["orders.tax_formula"]["equals"] == "total - net"
+    shop.tables["sales"] = "SELECT * FROM orders WHERE NOT is_test"
+    shop.next_morning(spoilt)
+    assert relations(world)["sales.rows_match_orders"]["against_where"] == "NOT is_test"
+
+
+def test_a_relation_is_edited_or_removed_like_any_check_and_leaves_with_its_other_table(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS, sales=SALES)
+    shop.morning()
+    assert "equals: net + tax" in cli("expand", "orders").out.replace('"', "")
+    changes = ONLY_RELATIONS["checks"] | {"tax_formula": None, "total_formula": {"severity": "critical"}}
+    configure(shop, checks=changes)
+    checks = world.context.refresh().config.datasets["orders"].checks
+    assert ("tax_formula" in checks, checks["total_formula"].severity) == (False, "critical")
+    configure(shop, exclude=["life", "orders"])
+    assert {result.state for result in shop.morning().values()} == {"pass"}
+    assert not any("against" in keys for keys in relations(world).values())
+
+
+def test_no_personal_or_redacted_value_is_kept_for_a_relation(world, duck):
+    tagged = ORDERS.replace("country,", "country, 'user' || id % 3 || '@example.com' AS contact,", 1)
+    shop = shop_of(world, duck, orders=tagged, sales="SELECT * FROM orders WHERE plan = 'gold' AND country = 'DE'")
+    shop.morning()
+    assert "sales.rows_match_orders" in relations(world)
+    configure(shop, redact=["plan", "country"])
+    discover(world.context, world.now)
+    assert not any(word in str(relations(world)) for word in ("gold", "DE", "@example"))
+    assert b"@example.com" not in world.stored_bytes()
