@@ -56,9 +56,8 @@ def test_each_kind_of_relation_is_learned_and_tells_what_breaks_it(world, databa
     shop = shop_of(world, database, orders=ORDERS, sales=SALES, daily=DAILY, customers=CUSTOMERS)
     assert {result.state for result in shop.morning().values()} == {"pass"}
     learned = relations(world)
-    assert_golden(
-        __file__, "relations", "".join(f"{name}: {json.dumps(keys)}\n" for name, keys in sorted(learned.items()))
-    )
+    lines = (f"{name}: {json.dumps(keys)}" for name, keys in sorted(learned.items()))
+    assert_golden(__file__, "relations", "\n".join(lines))
 
     new = on(1)
     failed = failing(
@@ -167,3 +166,12 @@ def test_no_personal_or_redacted_value_is_kept_for_a_relation(world, duck):
     discover(world.context, world.now)
     assert not any(word in str(relations(world)) for word in ("gold", "DE", "@example"))
     assert b"@example.com" not in world.stored_bytes()
+
+
+def test_two_columns_that_have_changed_places_are_named_by_a_tie_and_by_watch(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS, sales="SELECT placed_at, net, total * 30 AS worth FROM orders")
+    configure(shop, checks=ONLY_RELATIONS["checks"] | {"everything": {}})
+    shop.morning()
+    failed = failing(shop.next_morning(f"UPDATE sales SET net = worth, worth = net WHERE {on(1)}"))
+    for check in ("everything", "net_matches_orders"):
+        assert "seem to have changed places" in failed[f"sales.{check}"].message
