@@ -18,6 +18,7 @@ from ebbline_baselines.relations.sample import SampledColumn, rounded_up
 FEW_KEYS = 50  # as in a list of countries. Among more, such as customers, one may change on any day
 OVER_WORST, OVER_LARGEST_KEY, SPARE_ROWS = 3, 1.5, 2  # what a dependency's allowance must cover
 MOST_ALLOWED = 0.15
+REPEATED_HOUR = "4.2%"  # of a day. A time with no zone comes twice when the clocks go back
 LEAST_EVEN_PERIODS = 28  # with the same number of rows
 
 Shortlist = Callable[[Iterator[ProposedRelation]], list[ProposedRelation]]  # leaves out what is known, or too many
@@ -76,7 +77,10 @@ class _WithinSearch:
         else:
             return
         name = f"one_row_per_{'_'.join(map(name_key, names))}"
-        yield ProposedRelation(name, "grain", "key", {"type": "unique", "columns": names})
+        keys: Keys = {"type": "unique", "columns": names}
+        if self.time in names and not is_dated and not self.table.time().column.zoned:
+            keys["allow"] = REPEATED_HOUR
+        yield ProposedRelation(name, "grain", "key", keys)
         has_no_gap = len(self.periods | self.history.failed) > max(self.periods) - min(self.periods)
         is_even = len(sizes) == 1 and has_no_gap and len(self.periods) >= LEAST_EVEN_PERIODS
         if is_dated and is_even and 1 < (rows := min(sizes)) <= FEW_KEYS:
