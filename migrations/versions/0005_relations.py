@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("definition", sa.JSON(), nullable=False),
         sa.Column("bases", sa.JSON(), nullable=False),
         sa.Column("found_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("doubted_in", sa.DateTime(timezone=True)),
         sa.Column("retired_from", sa.DateTime(timezone=True)),
         sa.PrimaryKeyConstraint("dataset", "check", name=op.f("pk_relations")),
     )

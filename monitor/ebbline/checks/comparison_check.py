@@ -19,6 +19,10 @@ LISTED_KEYS, NAMED_KEYS = 50, 3  # in the details, and in the message
 ORIGIN_KEYS = ("source", "table", "query", "file", "delta", "iceberg", "time", "timezone", "stored_timezone")
 
 
+def has_same_rows(first: DatasetSpec, second: DatasetSpec) -> bool:
+    return all(getattr(first, key) == getattr(second, key) for key in ORIGIN_KEYS)
+
+
 class ComparisonCheck(Check):
     against: NonEmptyText
     against_where: NonEmptyText | None = None
@@ -28,8 +32,7 @@ class ComparisonCheck(Check):
     def problem_with(self, dataset: DatasetSpec, against: DatasetSpec | None) -> str | None:
         if against is None:
             return None
-        same_rows = all(getattr(against, key) == getattr(dataset, key) for key in ORIGIN_KEYS)
-        if against is dataset or (same_rows and not self.sides_differ()):
+        if against is dataset or (has_same_rows(dataset, against) and not self.sides_differ()):
             return f"{self.against} is the same table, and a table always agrees with itself"
         if dataset.timed != against.timed or (dataset.timed and dataset.period != against.period):
             return f"both datasets need a `time` and the same `period`, or neither; {self.against} differs"

@@ -74,6 +74,7 @@ class LearnedRelation(NamedTuple):
     definition: Keys
     bases: dict[str, str]  # of its dataset, and of the other if it has one. It applies while they stay
     found_at: datetime
+    doubted_in: datetime | None = None  # the start of a period that broke it when it was found, until that is settled
     retired_from: datetime | None = None  # the start of the period whose failure was called the new normal
 
 

@@ -90,12 +90,17 @@ class Expansion:
 
     def _settle_relations(self, draft: DatasetDraft) -> None:
         """Drop the relations with a dataset that has left or changed. One that is written out is the user's own."""
+        origins = draft.stack.origins
         for name, relation in list(draft.relations.items()):
-            if draft.stack.origins["checks", name, "type"].origin != STANDARD:
+            if origins["checks", name, "type"].origin != STANDARD:
                 del draft.relations[name]
             elif not relation.bases.items() <= self.relation_bases.items():
                 del draft.relations[name]
                 draft.stack.checks.pop(name, None)
+            elif ("checks", name, "severity") in origins and origins["checks", name, "on_unknown"].origin == STANDARD:
+                draft.stack.checks.get(name, {}).pop(
+                    "on_unknown", None
+                )  # A severity that was set covers that too.
 
     def known_owner(self, candidates: Iterable[object]) -> str | None:
         """Return the first of these that is an owner in the config."""

@@ -65,6 +65,7 @@ def scope_of(evaluation: Evaluation, measured: MeasuredCheck, scanner: Scanner, 
         may_lack_slices=measured.was_crowded,
         bad_periods=evaluation.bad_periods,
         state=measured.metric_state(),
+        is_final=evaluation.guarded_from is not None,
     )
 
 

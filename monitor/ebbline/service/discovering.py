@@ -86,6 +86,7 @@ def infer_again(context: Context, name: str, now: datetime) -> None:
     save_discovered(context, discovered._replace(inferences=others, relations=kept))
     with context.store.write(SERVICE) as db:
         t.relation_schedules.delete(db, dataset=name)
+        t.table_summaries.delete(db, dataset=name)
     discover(context, now, [name])
 
 

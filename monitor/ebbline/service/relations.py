@@ -2,12 +2,14 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
+from itertools import chain
 
 from ebbline.common.instants import DAY
+from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.config.discovered import LearnedRelation
-from ebbline.config.discovery.relations.history import LEAST_PERIODS, Past
+from ebbline.config.discovery.relations.history import LEAST_PERIODS, Past, ProvenHistory
 from ebbline.config.discovery.relations.search import RelationSearch
 from ebbline.config.discovery.relations.summaries import TableSummary
 from ebbline.config.model import Config
@@ -26,32 +28,43 @@ SOONEST, LATEST = timedelta(days=7), timedelta(days=28)  # Between these, a sear
 def learn_relations(context: Context, now: datetime, due: Collection[str], connections: Connections) -> None:
     """Study these datasets, and match them with the summaries of all others."""
     config, bases = context.config, context.config.expansion.relation_bases
-    known = [r for r in config.discovered.relations if r.retired_from or r.bases.items() <= bases.items()]
+    # What does not apply now is kept until its dataset's turn, since its other table may only be out of reach.
+    known, idle = [], []
+    for relation in config.discovered.relations:
+        if relation.retired_from or relation.bases.items() <= bases.items():
+            known.append(relation)
+        elif relation.dataset not in due:
+            idle.append(relation)
     search = RelationSearch(config, connections, now, known)
     with context.store.read() as db:
         pasts = _pasts(db, known)
-    periods = {name: search.study(name, pasts.get(name, Past())) for name in due}
+    histories = {name: search.study(name, pasts.get(name, Past())) for name in due}
     with context.store.read() as db:
         stored = t.table_summaries.find(db) if search.summaries else ()
     others = {each.dataset: _unpacked(each) for each in stored if bases.get(each.dataset) == each.basis}
     search.match({name: summary for name, summary in others.items() if name not in config.obstacles}, pasts)
 
-    relations = {(relation.dataset, relation.check): relation for relation in config.discovered.relations}
-    relations = {key: r for key, r in relations.items() if r in known or r.dataset not in due}
-    for name, found in search.found.items():
-        for each in found:
-            about = {dataset: bases[dataset] for dataset in (name, str(each.keys.get("against", name)))}
-            relations[name, each.name] = LearnedRelation(name, each.name, each.kind, each.about, each.keys, about, now)
+    relations = {each[:2]: each for each in (*idle, *chain(*search.known.values()), *_found(search, now))}
+    doubting = {relation.dataset for relation in relations.values() if relation.doubted_in}
     waits = dict.fromkeys(_out_of_date(config, search.summaries, others), timedelta(0))
-    waits |= {
-        name: _wait(config, name, count) for name, count in periods.items() if _was_reached(config, name, connections)
-    }
+    for name in (name for name in due if config.datasets[name].source not in connections.down):
+        waits[name] = _wait(config.datasets[name], None if name in doubting else histories[name])
     with context.store.write(SERVICE) as db:
-        after = config.discovered._replace(relations=sorted(relations.values(), key=lambda relation: relation[:2]))
+        after = config.discovered._replace(relations=[relations[key] for key in sorted(relations)])
         change_discovered(db, config.discovered, after, context.clock())
         t.table_summaries.put(db, [_packed(name, bases[name], summary) for name, summary in search.summaries.items()])
         t.relation_schedules.put(db, [RelationSchedule(name, bases[name], now + wait) for name, wait in waits.items()])
     context.refresh()
+
+
+def _found(search: RelationSearch, now: datetime) -> Iterator[LearnedRelation]:
+    bases = search.config.expansion.relation_bases
+    for name, found in search.found.items():
+        dataset = search.config.datasets[name]
+        for check, kind, about, keys, is_broken in found:
+            own_bases = {each: bases[each] for each in (name, str(keys.get("against", name)))}
+            doubted_in = dataset.starts(dataset.newest_period(now)) if is_broken else None
+            yield LearnedRelation(name, check, kind, about, keys, own_bases, now, doubted_in)
 
 
 def _pasts(db: Db, known: Collection[LearnedRelation]) -> dict[str, Past]:
@@ -64,15 +77,16 @@ def _pasts(db: Db, known: Collection[LearnedRelation]) -> dict[str, Past]:
     return {name: Past(failed[name], max(retired[name], default=None)) for name in failed.keys() | retired.keys()}
 
 
-def _was_reached(config: Config, name: str, connections: Connections) -> bool:
-    return config.datasets[name].source not in connections.down
-
-
-def _wait(config: Config, name: str, periods: int) -> timedelta:
-    if not periods:
-        return TOO_YOUNG_FOR
-    history = periods * config.datasets[name].period.nominal if config.datasets[name].time else 2 * LATEST
-    return min(max(history / 2, SOONEST if history > SOONEST else DAY), LATEST)
+def _wait(dataset: DatasetSpec, history: ProvenHistory | None) -> timedelta:
+    """Return the time until the next search. With no history to go by, that is about a period, or at most a day."""
+    if not history:
+        return min(dataset.period.nominal * 5 / 6, TOO_YOUNG_FOR)
+    if history.span.whole:
+        return LATEST
+    if history.lacks:
+        return min(history.lacks * dataset.period.nominal, LATEST)
+    length = len(history.evidence) * dataset.period.nominal
+    return min(max(length / 2, SOONEST if length > SOONEST else DAY), LATEST)
 
 
 def _out_of_date(config: Config, new: Mapping[str, TableSummary], others: Mapping[str, TableSummary]) -> list[str]:

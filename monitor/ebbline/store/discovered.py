@@ -36,12 +36,17 @@ def change_discovered(db: Db, before: DiscoveredState, after: DiscoveredState, n
         stamp(db, DISCOVERED, now, uuid.uuid4().hex)
 
 
-def retire_relation(db: Db, dataset: str, check: str, since: datetime | None, now: datetime) -> bool:
-    """Retire a check from a period on, or with None bring it back. Return whether it is a learned relation."""
+def retire_relation(db: Db, dataset: str, check: str, since: datetime | None, now: datetime) -> None:
+    """Retire a check from a period on, or with None bring it back, if it is a learned relation."""
     if relation := t.relations.last(db, dataset=dataset, check=check):
-        t.relations.change(db, relation, relation._replace(retired_from=since))
+        t.relations.change(db, relation, relation._replace(retired_from=since, doubted_in=None))
         stamp(db, DISCOVERED, now, uuid.uuid4().hex)
-    return bool(relation)
+
+
+def search_relations_soon(db: Db, dataset: str) -> None:
+    """Have the next run look again at the relations of a dataset, and at those of others with it."""
+    others = (relation.dataset for relation in t.relations.find(db) if dataset in relation.bases)
+    t.relation_schedules.delete(db, dataset={dataset, *others})
 
 
 def _change(db: Db, table: RecordTable[R], before: Sequence[R], after: Sequence[R]) -> bool:

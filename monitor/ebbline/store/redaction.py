@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,7 @@ JsonValue = object
 CHUNK = 2_000
 MIN_UNQUOTED_LENGTH = 6  # A shorter value may be part of other words, so it is masked only where it is quoted.
 _LISTED_VALUE = re.compile(r"`([^`]+)` \(\d[\d,]*\)")  # This is how `valid` names its bad values.
+_FIRST_NAME = re.compile(r" (?:=|<>|IN|NOT IN) ")  # ends the column in a condition that was learned
 _SEGMENT = re.compile(r"`([^`]+?) = ([^`]+)`")
 
 
@@ -88,10 +90,31 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     changed += sum(fields.rewrite(db, masker.mask) for fields in (*texts, *slices))
     changed += shapes.rewrite(db, masker.strip_profile) + earlier_shapes.rewrite(db, masker.strip_profile)
     changed += _clear_memories(db, dataset, masker)
+    changed += _clear_conditions(db, dataset, masker)
     changed += t.table_summaries.delete(db, dataset=dataset) + t.relation_schedules.delete(db, dataset=dataset)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
     is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)
+
+
+def _clear_conditions(db: Db, dataset: str, masker: "Masker") -> int:
+    """Mask a tie's condition on a redacted column. The tie may be a check of another dataset."""
+    conditions, outdated = defaultdict(set), []
+    for version in t.rule_versions.find(db):
+        keys = version.definition
+        text = keys.get("against_where") if keys.get("against") == dataset else None
+        text = text or (keys.get("where") if version.dataset == dataset and "lateness" in keys else None)
+        if text and masker.is_redacted(_FIRST_NAME.split(text)[0].strip('"`')):
+            conditions[version.dataset].add(text)
+            outdated.append(version.id)
+    changed = 0
+    for name, texts in conditions.items():
+        other = Masker(())
+        other.values = texts
+        relations = StoredFields(t.relations.sql, ["definition", "about"], t.relations.c.dataset == name)
+        changed += sum(fields.rewrite(db, other.mask) for fields in (*_texts(name, outdated), relations))
+        changed += t.scans.delete(db, dataset=name)
+    return changed
 
 
 def _clear_memories(db: Db, dataset: str, masker: "Masker") -> int:

@@ -230,3 +230,27 @@ def test_load_times_and_the_keys_of_json(world, site):
     assert past.reason_code == "stopped_filling", past.message
     if "json" in site.spellings:
         assert watch.message.lower() == "in `doc`, `cart.value` is gone, and `cart.total` is new."
+
+
+def test_relations_are_learned_and_broken(world, site):
+    rows = [(offset, n) for offset in range(-19, 1) for n in range(12 + offset**2 % 11)]
+    times = [noon(offset) + timedelta(minutes=n) for offset, n in rows]
+    shops, items = [f"s{n % 3}" for _, n in rows], [1 + (n + offset) % 7 for offset, n in rows]
+    prices = [1 + (n * n * 37 - 11 * offset) % 199 / 4 for offset, n in rows]
+    worths = [price * count + (not offset) for price, count, (offset, _) in zip(prices, items, rows, strict=True)]
+    zones = [shop.upper() if offset else "S9" for shop, (offset, _) in zip(shops, rows, strict=True)]
+    texts = {"shop_code": ("text", shops), "zone": ("text", zones)}
+    numbers = {"items": ("int", items), "price": ("float", prices), "worth": ("float", worths)}
+    kept = [time for time, shop in zip(times, shops, strict=True) if shop != "s0" and time != times[-11]]
+    tables = {
+        "lines": site.put("tied_lines", at=("timestamp", times), **texts, **numbers) | {"time": "at"},
+        "kept": site.put("tied_kept", at=("timestamp", kept)) | {"time": "at"},
+    }
+    others = {"checks": dict.fromkeys(["everything", "history", "rows", "fresh"])}
+    datasets = {name: table | {"use": ["standard", "less"], "checks": {}} for name, table in tables.items()}
+    world.configure(datasets, sources=site.sources, templates={"less": others})
+    results = {result.check: result for result in world.run()}
+    assert (results["worth_formula"].numerator, results["worth_formula"].details["excess"]) == (12, 12)
+    assert results["shop_code_decides_zone"].numerator == 12
+    assert "query" in results["shop_code_decides_zone"].details
+    assert results["rows_match_lines"].reason_code == "pending"

@@ -16,7 +16,7 @@ from ebbline.evaluation.versions import check_of
 from ebbline.store import tables as t
 from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
-from ebbline.store.discovered import retire_relation
+from ebbline.store.discovered import retire_relation, search_relations_soon
 from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
 from ebbline.store.record_table import Db
@@ -107,9 +107,11 @@ def _judge(
         _restore_accepted(db, after)
         successor = t.incidents.last(db, dataset=dataset, check=check, consumer=before.consumer, resolved_at=None)
         after = responses.reopen(after, bool(successor), now)
-    if "new-normal" in (before.verdict, verdict) and before.state == "fail":
-        retire_relation(db, dataset, check, before.latest if verdict == "new-normal" else None, now)
     after = save(db, before, after)
+    if "new-normal" in (before.verdict, verdict):
+        accepted = t.incidents.last(db, dataset=dataset, check=check, verdict="new-normal", state="fail")
+        retire_relation(db, dataset, check, accepted.latest if accepted else None, now)
+        search_relations_soon(db, dataset)
 
     # The baseline may have moved, so the dataset's cached results no longer hold.
     for state in t.dataset_states.find(db, dataset=dataset):

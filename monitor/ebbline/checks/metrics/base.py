@@ -64,6 +64,7 @@ class Scope:
         default_factory=dict
     )  # that have failed, and so may be repaired
     state: MetricState = field(default_factory=MetricState)
+    is_final: bool = False  # the rows are offered to a gate, so no more will be added to them
     probe: Probe | None = None  # the metric's own, once it is planned
 
     @property

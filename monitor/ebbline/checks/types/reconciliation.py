@@ -185,10 +185,13 @@ class ReconciliationMetric(ComparisonMetric):
 
     def _allow_for_lateness(self, scope: Scope, sides: SummedSides, key: ReadingKey, reading: Reading) -> Reading:
         """Return another reading for a young period whose difference may be only a matter of time."""
-        until = scope.table.dataset.starts(key[0] + 1) + self.check.lateness
-        if scope.now >= until or not self._differs(reading):
+        dataset = scope.table.dataset
+        until = dataset.starts(key[0] + 1) + self.check.lateness
+        is_read_again = dataset.newest_period(scope.now) - key[0] < dataset.revisit
+        if scope.now >= until or not is_read_again or not self._differs(reading):
             return reading
-        if lagging := sides.lagging(key, lambda here, there: not self._differs(self._reading(here, there))):
+        lagging = sides.lagging(key, lambda here, there: not self._differs(self._reading(here, there)))
+        if lagging and not (scope.is_final and lagging == scope.table.name):
             cause = f"{lagging} has not caught up yet."
         elif not self.check.fills_late:
             return reading

@@ -194,7 +194,10 @@ def _is_invalid(check: Valid, table: Table) -> str:
 
 
 def _excess(check: Valid, table: Table) -> str:
-    return f"({table.quoted(check.column or '')} - {table.expression(check.equals)})"
+    column = table.column(check.column or "")
+    # A whole number may be unsigned, or too narrow for the difference.
+    value = table.sql("decimal", column.value) if column.kind == "integer" else column.value
+    return f"({value} - {table.expression(check.equals)})"
 
 
 def _is_invalid_swapped(check: Valid, table: Table, pair: Pair) -> str:

@@ -1,8 +1,7 @@
 """The periods from which a table's relations are learned, and the trial of a check on them."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from ebbline.checks.metrics.queries import summarize
 from ebbline.checks.registry import CHECK_TYPES
 from ebbline.checks.rules.base import Judgement
 from ebbline.common import words
-from ebbline.common.errors import Unmeasurable
+from ebbline.common.errors import ReasonCode, Unmeasurable
 from ebbline.common.readings import Reading
 from ebbline.config.discovered import Keys
 from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
@@ -39,7 +38,7 @@ class TrialResult(NamedTuple):
         return self.judgement.state
 
 
-Trial = dict[int, TrialResult]  # by period, without those that failed a check
+Trial = dict[int, TrialResult]  # by period
 
 
 @dataclass
@@ -52,6 +51,13 @@ class ProvenHistory:
     span: Span  # up to the newest closed period
     rows: dict[int, int]  # of the periods that have any, and did not fail
     failed: set[int]
+    lacks: int = 0  # the periods until there are enough since a relation was retired
+
+    def since(self, first: int) -> "ProvenHistory":
+        """Return the history from a period on. Until that is enough, return all of it."""
+        rows = {period: count for period, count in self.rows.items() if period >= first}
+        later = replace(self, span=Span(min(rows, default=self.span.last), self.span.last), rows=rows)
+        return later if later.is_enough else replace(self, lacks=LEAST_PERIODS - len(later.evidence))
 
     @property
     def evidence(self) -> list[int]:
@@ -60,10 +66,7 @@ class ProvenHistory:
 
     @property
     def is_enough(self) -> bool:
-        has_periods = self.span.whole or len(self.evidence) >= LEAST_PERIODS
-        return has_periods and sum(self.rows[period] for period in self.evidence) >= (
-            LEAST_ROWS if self.span.whole else LEAST_PERIODS
-        )
+        return sum(self.rows.values()) >= LEAST_ROWS if self.span.whole else len(self.evidence) >= LEAST_PERIODS
 
     @property
     def is_affordable(self) -> bool:
@@ -76,23 +79,30 @@ class ProvenHistory:
         return f"all {words.count(len(periods), grain.noun)} up to {grain.label(max(periods))}"
 
     def try_checks(self, checks: Mapping[str, Keys], first: int | None = None) -> dict[str, Trial]:
-        """Judge these periods as a run would, in shared scans. A check that cannot be measured has no trial."""
+        """Judge these periods as a run would. A check that cannot be measured has no trial."""
         span = self.span if first is None else Span(max(first, self.span.first), self.span.last)
-        scanner, planned, trials = Scanner(self.table), [], {}
+        results, _ = self.judge(checks, span)
+        return {name: {p: r for p, r in trial.items() if p not in self.failed} for name, trial in results.items()}
+
+    def judge(self, checks: Mapping[str, Keys], span: Span) -> tuple[dict[str, Trial], dict[str, ReasonCode]]:
+        """Measure checks in shared scans. Return their results, failed periods too, and the errors of the others."""
+        scanner, planned, trials, errors = Scanner(self.table), [], {}, {}
         for name, keys in checks.items():
             check = CHECK_TYPES[str(keys["type"])].model_validate(keys | {"reason": name})
-            own = Span(span.last, span.last, whole=True) if check.metric.extent == "whole_table" else span
-            scope = Scope(scanner, self.session, own, own, self.now, bad_periods=dict.fromkeys(self.failed))
-            with suppress(Unmeasurable):
+            scope = Scope(scanner, self.session, span, span, self.now, bad_periods=dict.fromkeys(self.failed))
+            try:
                 if probe := check.metric.probe(scope):
                     scope.probe = scanner.plan(probe)
                 planned.append((name, check, scope))
+            except Unmeasurable as error:
+                errors[name] = error.code
         for name, check, scope in planned:
-            with suppress(Unmeasurable):
+            try:
                 readings = {period: reading for (period, _), reading in check.metric.measure(scope).items()}
-                good = sorted(period for period in readings.keys() - self.failed if period >= span.first)
-                trials[name] = {p: TrialResult(readings[p], check.conclude(readings[p])) for p in good}
-        return trials
+                trials[name] = {p: TrialResult(readings[p], check.conclude(readings[p])) for p in sorted(readings)}
+            except Unmeasurable as error:
+                errors[name] = error.code
+        return trials, errors
 
 
 def read_history(session: SourceSession, name: str, now: datetime, past: Past) -> ProvenHistory:
@@ -105,9 +115,8 @@ def read_history(session: SourceSession, name: str, now: datetime, past: Past) -
         rows = {newest: summarize(table, table.relation)[0]} if is_sound else {}
         return ProvenHistory(session, table, now, Span(newest, newest, whole=True), rows, set())
 
-    first = newest - min(max(MOST_PERIODS, 2 * dataset.period.per_week), dataset.history_periods - 1)
-    if past.changed_from:
-        first = min(max(first, dataset.period_at(past.changed_from)), newest)
+    reach = min(max(MOST_PERIODS, 2 * dataset.period.per_week), dataset.history_periods - 1)
+    first = newest - max(reach, 2 * LEAST_PERIODS)
     counts = Scanner(table).read(Probe(Grouping(Span(first, newest)), {"rows": "COUNT(*)"}))
     rows, budget = {}, table.engine.cells_a_run // CELLS_A_ROW
     for (period, _), group in sorted(counts.items(), reverse=True):
@@ -116,4 +125,5 @@ def read_history(session: SourceSession, name: str, now: datetime, past: Past) -
             break
         if period not in failed:
             rows[period] = int(group["rows"])
-    return ProvenHistory(session, table, now, Span(min(rows, default=newest), newest), rows, failed)
+    history = ProvenHistory(session, table, now, Span(min(rows, default=newest), newest), rows, failed)
+    return history.since(dataset.period_at(past.changed_from)) if past.changed_from else history

@@ -1,11 +1,13 @@
 """A relation on its way to being a check, and the words in which a config writes one."""
 
+from datetime import timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
 from sqlglot import Dialect
 
-from ebbline.common.settings.values import Amount
+from ebbline.common.settings.dataset_spec import DatasetSpec
+from ebbline.common.settings.values import Amount, write_duration
 from ebbline.config.discovered import Keys, RelationKind
 from ebbline.sources.table import Table
 
@@ -26,6 +28,7 @@ class ProposedRelation(NamedTuple):
     kind: RelationKind
     about: str  # what it pins down. A table has one relation about each thing
     keys: Keys
+    is_broken: bool = False  # in the newest period, by a fault or by that period's youth
 
     def with_keys(self, **keys: object) -> "ProposedRelation":
         return self._replace(keys=self.keys | keys)
@@ -50,6 +53,12 @@ def has_floats(table: Table, column: str) -> bool:
     kind, native = table.column(column).kind, table.column(column).native.lower()
     is_decimal = any(word in native for word in ("decimal", "numeric", "number", "money"))
     return kind == "number" and not (is_decimal and table.sql.has_exact_decimals)
+
+
+def revisited_for(dataset: DatasetSpec) -> str:
+    """Return how long a period is surely read again after its end, whatever the lengths of the months."""
+    length = timedelta(days=28 * dataset.period.months) or dataset.period.nominal
+    return write_duration(dataset.revisit * length)
 
 
 def written_number(value: Decimal) -> int | float:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ebbline.checks.comparison_check import has_same_rows
 from ebbline.common import words
-from ebbline.common.settings.values import write_duration
 from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.relations.history import ProvenHistory, Trial
-from ebbline.config.discovery.relations.proposals import ProposedRelation
+from ebbline.config.discovery.relations.proposals import ProposedRelation, revisited_for
 from ebbline.config.discovery.relations.tables import SummarizedTables
 
 BARE_KEYS = ("id", "key", "uuid", "code", "name", "no", "nr", "num", "number")  # They mean nothing outside their table.
@@ -62,7 +62,8 @@ def _may_refer(tables: SummarizedTables, name: str, column: str, parent: str) ->
     datasets = tables.config.datasets
     if parent == name or name in tables.ancestors[parent] or datasets[name].source != datasets[parent].source:
         return False
-    if column == ours.key and tables.rank[parent] > tables.rank[name]:
+    is_own_key = column == ours.key
+    if is_own_key and (tables.rank[parent] > tables.rank[name] or has_same_rows(datasets[name], datasets[parent])):
         return False
     return theirs.key in theirs.labels and (column in ours.numeric) == (theirs.key in theirs.numeric)
 
@@ -80,6 +81,6 @@ def confirmed_reference(history: ProvenHistory, candidate: ProposedRelation, tri
     if len(passed) < len(history.evidence) / 2 or (failed and failed[0] <= newest - dataset.revisit):
         return None
     if failed:
-        candidate = candidate.with_keys(lateness=write_duration(dataset.revisit * dataset.period.nominal))
+        candidate = candidate.with_keys(lateness=revisited_for(dataset))
     rows = words.count(sum(reading.denominator or 0 for reading in passed.values()), "row")
     return candidate.proven(f"It held in the {rows}{f' of {history.describe(passed)}' if dataset.time else ''}.")

@@ -1,5 +1,6 @@
 """Writes the formulas, flags and orders that a sample suggests as `valid` checks."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -19,6 +20,7 @@ from ebbline_baselines.relations.flags import NullFlag, Threshold, find_flags
 from ebbline_baselines.relations.formulas import Factor, Formula, Term, find_formulas
 from ebbline_baselines.relations.orders import Order, find_orders
 
+UNSIGNED = re.compile(r"(?i)^u\w*int|unsigned")
 RULE: Keys = {"type": "valid"}
 NULLS_PASS: Keys = {"nullable": True}  # Other checks follow the nulls.
 
@@ -63,7 +65,9 @@ def _product_sql(table: Table, term: Term) -> str:
     below = [f"NULLIF({_factor_sql(table, factor)}, 0)" for factor in term.factors if factor.divides]
     below += [_with_point(term.over)] if term.over != 1 else []
     whole_numbers = all(table.column(factor.column.name).kind == "integer" for factor in term.factors)
-    if whole_numbers and any(factor.divides for factor in term.factors):  # Some engines would drop the remainder.
+    is_unsigned = any(UNSIGNED.search(table.column(factor.column.name).native) for factor in term.factors)
+    # Some engines would drop the remainder, or fail on a result below 0.
+    if whole_numbers and (any(factor.divides for factor in term.factors) or (is_unsigned and term.times < 0)):
         above.insert(0, _with_point(abs(term.times)))
     elif abs(term.times) != 1 or not above:
         above.insert(0, f"{abs(term.times):f}")

@@ -15,6 +15,7 @@ from ebbline.config.discovered import Keys, LearnedRelation
 from ebbline.config.discovery.relations.history import Past, ProvenHistory, read_history
 from ebbline.config.discovery.relations.proposals import MOST_OF_KIND, SPARE, ProposedRelation, rule_of
 from ebbline.config.discovery.relations.references import Link, confirmed_reference, find_links, propose_reference
+from ebbline.config.discovery.relations.review import reviewed
 from ebbline.config.discovery.relations.sampling import read_sample
 from ebbline.config.discovery.relations.summaries import TableSummary, summarize_table
 from ebbline.config.discovery.relations.tables import SummarizedTables
@@ -23,6 +24,7 @@ from ebbline.config.discovery.relations.within import relations_within
 from ebbline.config.model import Config
 from ebbline.sources.session import Connections, SourceSession
 
+LEAST_KEYS = 4
 log = logging.getLogger(__name__)
 
 
@@ -38,64 +40,61 @@ class RelationSearch:
         self.summaries: dict[str, TableSummary] = {}  # of the tables that were studied
         self._histories: dict[str, ProvenHistory] = {}
 
-    def study(self, name: str, past: Past) -> int:
-        """Find the relations within a table, and summarize it. Return the periods of its history, if it has enough."""
-        with self._session(name) as session:
+    def study(self, name: str, past: Past) -> ProvenHistory | None:
+        """Find the relations within a table, and summarize it. Return its history, if that was enough."""
+        with _contained(name), SourceSession(self.config, self.connections) as session:
             history = self._histories[name] = read_history(session, name, self.now, past)
-            if not history.is_enough and not (history.span.whole and sum(history.rows.values()) > 3):
-                return 0
+            self.known[name] = reviewed(history, self.known[name])
+            # A dimension that is too small for relations of its own may still be referred to.
+            if not history.is_enough and not (history.span.whole and sum(history.rows.values()) >= LEAST_KEYS):
+                return None
             sample = read_sample(history)
             if history.is_enough and history.is_affordable:
-                has_key = any(keys["type"] == "unique" and "of" not in keys for keys in self._written(name))
+                has_key = any(keys["type"] == "unique" and "of" not in keys for keys in self._written(name).values())
                 has_key |= any(test.startswith("unique") for test in self._tested(name))
                 self._keep(name, relations_within(history, sample, has_key, partial(self._shortlist, name)))
             self.summaries[name] = summarize_table(history, sample, self._key_of(name))
-            return len(history.evidence)
-        return 0
+            return history
+        return None
 
     def match(self, others: Mapping[str, TableSummary], pasts: Mapping[str, Past]) -> None:
         """Find the ties and references between a table that was studied and any other."""
-        tables = SummarizedTables(self.config, {**others, **self.summaries})
-        links = find_links(tables)
-        ties = find_ties(tables, self.summaries.keys(), links)
-        for name in tables.rank:
-            is_new = name in self.summaries
-            own_links = [link for link in links[name] if is_new or link.parent in self.summaries]
-            candidates = self._shortlist(name, ties.get(name, ()))
-            if not candidates and not self._references(tables, name, own_links):
-                continue
-            with self._session(name) as session:
-                if name in self._histories:
-                    history = replace(self._histories[name], session=session, table=session.table(name))
-                else:
-                    history = read_history(session, name, self.now, pasts.get(name, Past()))
-                if history.is_enough and history.is_affordable:
-                    self._keep(name, confirmed_ties(tables, history, candidates))
-                    self._keep(name, self._confirmed_references(history, self._references(tables, name, own_links)))
+        with _contained("all"):
+            tables = SummarizedTables(self.config, {**others, **self.summaries})
+            links = find_links(tables)
+            ties = find_ties(tables, self.summaries.keys(), links)
+            for name in tables.rank:
+                new_links = [link for link in links[name] if {name, link.parent} & self.summaries.keys()]
+                with _contained(name):
+                    self._confirm(tables, name, pasts.get(name, Past()), ties.get(name, []), new_links)
 
-    @contextmanager
-    def _session(self, name: str) -> Iterator[SourceSession]:
-        """Open the sources. A table that cannot be studied only goes without relations, as its checks tell why."""
-        try:
-            with SourceSession(self.config, self.connections) as session:
-                yield session
-        except Unmeasurable as error:
-            log.info("relations could not be looked for", extra={"dataset": name, "cause": str(error)})
-        except Exception:
-            log.exception("relations could not be looked for", extra={"dataset": name})
+    def _confirm(
+        self, tables: SummarizedTables, name: str, past: Past, ties: list[ProposedRelation], links: list[Link]
+    ) -> None:
+        if not (ties := self._shortlist(name, ties)) and not self._references(tables, name, links):
+            return
+        with SourceSession(self.config, self.connections) as session:
+            if name in self._histories:
+                history = replace(self._histories[name], session=session, table=session.table(name))
+            else:
+                history = read_history(session, name, self.now, past)
+            if history.is_enough and history.is_affordable:
+                self._keep(name, confirmed_ties(tables, history, ties))
+                self._keep(name, self._confirmed_references(history, self._references(tables, name, links)))
 
     def _tested(self, name: str) -> Collection[str]:
         draft = self.config.expansion.drafts.get(name)
         return draft.found.tested if draft and draft.found else ()
 
-    def _written(self, name: str) -> list[Keys]:
+    def _written(self, name: str) -> dict[str, Keys]:
         """Return the checks that a dataset has apart from its relations."""
-        learned = {relation.check for relation in self.known[name]}
-        return [check.definition for key, check in self.config.datasets[name].checks.items() if key not in learned]
+        draft = self.config.expansion.drafts.get(name)
+        learned = draft.relations if draft else {}
+        return {key: check.definition for key, check in self.config.datasets[name].checks.items() if key not in learned}
 
     def _checks(self, name: str) -> list[Keys]:
         in_force = (relation.definition for relation in self.known[name] if not relation.retired_from)
-        return [*self._written(name), *in_force, *(relation.keys for relation in self.found[name])]
+        return [*self._written(name).values(), *in_force, *(relation.keys for relation in self.found[name])]
 
     def _key_of(self, name: str) -> str | None:
         """Return the one column that identifies a row, if a check or a test of dbt's says so."""
@@ -113,7 +112,7 @@ class RelationSearch:
         in_force = [relation for relation in self.known[name] if not relation.retired_from]
         covered = {(r.kind, r.about) for r in in_force} | {(r.kind, r.about) for r in self.found[name]}
         kinds = Counter(kind for kind, _ in covered)
-        names = {*self.config.datasets[name].checks, *(r.check for r in in_force), *(r.name for r in self.found[name])}
+        names = {*self._written(name), *(r.check for r in in_force), *(r.name for r in self.found[name])}
         rules = [rule_of(relation.definition) for relation in self.known[name]]
         shortlist = []
         for candidate in candidates:
@@ -133,7 +132,8 @@ class RelationSearch:
 
     def _references(self, tables: SummarizedTables, name: str, links: Iterable[Link]) -> list[ProposedRelation]:
         """Propose the references that are not checked already: here, or in a table that this one is made from."""
-        tied = [str(keys["against"]) for keys in self._checks(name) if keys["type"] == "reconciliation"]
+        against = (str(keys["against"]) for keys in self._checks(name) if keys["type"] == "reconciliation")
+        tied = [other for other in against if other in self.config.datasets]
         candidates = []
         for link in links:
             column = name_key(link.column)
@@ -157,3 +157,14 @@ class RelationSearch:
             if reference := confirmed_reference(history, candidate, trial):
                 confirmed.add(candidate.name)
                 yield reference
+
+
+@contextmanager
+def _contained(name: str) -> Iterator[None]:
+    """Let no error stop the run. A table that cannot be read goes without relations, and its checks tell why."""
+    try:
+        yield
+    except Unmeasurable as error:
+        log.info("relations could not be looked for", extra={"dataset": name, "cause": str(error)})
+    except Exception:
+        log.exception("relations could not be looked for", extra={"dataset": name})

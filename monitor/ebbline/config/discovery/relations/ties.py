@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebbline.checks.comparison_check import has_same_rows
 from ebbline.checks.types.reconciliation import EACH_ROW
 from ebbline.common import words
 from ebbline.common.projections import grouped
-from ebbline.common.settings.values import write_duration
 from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.relations.history import ProvenHistory, Trial
-from ebbline.config.discovery.relations.proposals import ProposedRelation, written_number, written_share
+from ebbline.config.discovery.relations.proposals import ProposedRelation, revisited_for, written_number, written_share
 from ebbline.config.discovery.relations.references import BARE_KEYS, Link
 from ebbline.config.discovery.relations.summaries import KEPT_PERIODS
 from ebbline.config.discovery.relations.tables import SummarizedTables
@@ -22,6 +22,7 @@ from ebbline_baselines.relations.sample import Values, rounded_up
 from ebbline_baselines.relations.ties import LEAST_PERIODS, TieFit, TotalsIndex, fit_tie, follows_from
 
 FLOAT_DUST = 1e-8  # of the largest total
+ROUNDING, OVER_ROUNDING = 0.005, 5  # a tolerance that is taken for rounding; the margin over its worst so far
 TRIED_KEYS = 2
 
 
@@ -85,6 +86,8 @@ class _TieSearch:
         wholes = [series for series in self.series if not series.where]
         for is_new, asking in grouped(wholes, lambda series: series.table in new).items():
             others = self.series if is_new else [series for series in self.series if series.table in new]
+            if not others:
+                continue
             closest = TotalsIndex([series.settled for series in others]).closest([each.settled for each in asking])
             for series, places in zip(asking, closest, strict=True):
                 yield from ((series, others[place]) for place in places if others[place].table != series.table)
@@ -93,12 +96,13 @@ class _TieSearch:
             yield from ((series, counts[other]) for other in sorted(self.related[name] & counts.keys()))
 
     def ties(self, new: Collection[str]) -> Iterator[Tie]:
-        rank, fitted = self.tables.rank, set()
-        for here, there in self._pairs(new) if self.series else ():
+        datasets, rank, fitted = self.tables.config.datasets, self.tables.rank, set()
+        for here, there in self._pairs(new):
             is_ancestor = here.table in self.tables.ancestors[there.table]
             if is_ancestor or (not there.where and rank[here.table] < rank[there.table]):
                 here, there = there, here
-            if (pair := (id(here), id(there))) not in fitted:
+            is_one_table = has_same_rows(datasets[here.table], datasets[there.table])
+            if (pair := (id(here), id(there))) not in fitted and not is_one_table:
                 fitted.add(pair)
                 are_related = there.table in self.related[here.table] or here.table in self.related[there.table]
                 are_counts = not (here.amount or there.amount)
@@ -135,13 +139,16 @@ def _proposal(tables: SummarizedTables, tie: Tie) -> ProposedRelation:
         keys["count"] = False
     if fit.ratio != 1:
         keys["ratio"] = written_number(fit.ratio)
-    if fit.tolerance:
+    if "sum" in keys and 0 < fit.tolerance <= ROUNDING:  # Rounding is as large in a small total.
+        errors = np.abs(here.settled - float(fit.ratio) * there.settled)
+        keys["tolerance"] = written_number(rounded_up(OVER_ROUNDING * np.nanmax(errors)))
+    elif fit.tolerance:
         keys["tolerance"] = written_share(fit.tolerance)
         keys |= {} if "sum" in keys else {"usual_rows": max(round(np.nanmedian(there.settled)), 1)}
     elif any(side.amount in tables.summaries[side.table].floating for side in (here, there)):
         keys["tolerance"] = written_number(rounded_up(FLOAT_DUST * np.nanmax(np.abs(here.settled))))
     if dataset.revisit:
-        keys["lateness"] = write_duration(dataset.revisit * dataset.period.nominal)
+        keys["lateness"] = revisited_for(dataset)
     name = f"{name_key(here.amount)}_matches_{there.table}" if here.amount else f"rows_match_{there.table}"
     return ProposedRelation(name, "tie", here.about, keys)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ebbline.checks.metrics.load_times import read_load_times
 from ebbline.common import words
 from ebbline.common.settings.values import write_duration
 from ebbline.common.words import name_key
@@ -31,11 +32,14 @@ def relations_within(
     candidates = shortlist(search.candidates(has_key))
     trials = history.try_checks({candidate.name: candidate.keys for candidate in candidates})
     for candidate in candidates:
-        trial = {
-            period: result for period, result in trials.get(candidate.name, {}).items() if period in search.periods
-        }
-        if relation := search.confirmed(candidate, trial):
+        trial = trials.get(candidate.name, {})
+        if not (relation := search.confirmed(candidate, {p: trial[p] for p in search.periods & trial.keys()})):
+            continue
+        newest = trial.get(history.span.last)
+        if not (newest and newest.state == "fail") or "allow" in relation.keys.keys() - candidate.keys.keys():
             yield relation
+        elif not search.may_be_young(candidate):
+            yield relation._replace(is_broken=True)
 
 
 class _WithinSearch:
@@ -104,6 +108,13 @@ class _WithinSearch:
         if candidate.name in self.changing or (failed and candidate.kind == "dependency" and self.time):
             return self._nearly_holding(candidate, trial, where)
         return None if failed else candidate.proven(f"It held in the {where}.")
+
+    def may_be_young(self, candidate: ProposedRelation) -> bool:
+        """Say whether late rows or updates would explain that the newest period breaks a relation."""
+        if candidate.keys["type"] == "volume":
+            return self.history.rows.get(self.history.span.last, 0) < max(self.history.rows.values())
+        load = read_load_times(self.table, self.history.now) if candidate.kind != "grain" else None
+        return bool(load and load.column.is_late and load.column.is_complete)
 
     def _nearly_holding(self, candidate: ProposedRelation, trial: Trial, where: str) -> ProposedRelation | None:
         """Allow several times the worst period's exceptions, and all the rows of a key that changes."""
