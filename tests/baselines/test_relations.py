@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ebbline_baselines.relations.dependencies import find_dependencies, find_grains
+from ebbline_baselines.relations.durations import find_durations
 from ebbline_baselines.relations.flags import NullFlag, find_flags
 from ebbline_baselines.relations.formulas import find_formulas
 from ebbline_baselines.relations.orders import find_orders
@@ -156,3 +157,32 @@ def test_a_tie_is_exact_or_steady_and_never_a_shared_weekly_pattern():
         assert fit_tie(here, there, 7, False, True) is None
     assert follows_from(orders - kept, [orders, kept])
     assert not follows_from(other, [orders, kept])
+
+
+def test_a_label_may_decide_a_rate():
+    given = inputs(1)
+    country = np.arange(ROWS) % 3
+    tax = (given["a"] * np.array([0.19, 0, 0.055])[country]).round(2)
+    (formula,) = find_formulas([*columns(**given, tax=tax), *columns("label", other=given["b"], country=country)])
+    assert formula.terms[0].factors[1].rates == ((0, Decimal("0.19")), (1, 0), (2, Decimal("0.055")))
+
+
+def test_a_quotient_is_found_beside_columns_that_are_nearly_alike():
+    given = inputs(1)
+    cost, fee = given["a"], (given["a"] * (0.08 + given["b"] % 2 / 25)).round(2)
+    found = find_formulas(
+        columns(cost=cost, fee=fee, total=cost + fee, won=given["c"], ratio=given["c"] / (cost + fee))
+    )
+    assert [{column.name for column in formula.columns} for formula in found][-1] == {"ratio", "won", "total"}
+
+
+def test_a_duration_is_found_in_its_unit():
+    draw = np.random.default_rng(1)
+    start, nights = draw.integers(0, 90, ROWS) * 86_400e6, draw.integers(1, 9, ROWS)
+    paid = start + draw.uniform(0, 1e10, ROWS)
+    times = columns("time", start=start, end=start + nights * 86_400e6, paid=paid)
+    numbers = columns(nights=nights, minutes=(paid - start) // 60e6, zeros=np.zeros(ROWS), **inputs(1))
+    found = [
+        (each.column.name, each.end.name, each.unit, each.tolerance) for each in find_durations([*times, *numbers])
+    ]
+    assert found == [("nights", "end", 86_400, 0), ("minutes", "paid", 60, Decimal("1.1"))]

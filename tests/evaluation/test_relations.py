@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from ebbline.service.discovering import discover
 from tests.sources.engines.sites import light_site
 from tests.support.golden import assert_golden
 from tests.support.shop import Shop, on
@@ -158,13 +157,18 @@ def test_a_relation_is_edited_or_removed_like_any_check_and_leaves_with_its_othe
 
 
 def test_no_personal_or_redacted_value_is_kept_for_a_relation(world, duck):
-    tagged = ORDERS.replace("country,", "country, 'user' || id % 3 || '@example.com' AS contact,", 1)
-    shop = shop_of(world, duck, orders=tagged, sales="SELECT * FROM orders WHERE plan = 'gold' AND country = 'DE'")
+    tagged = f"SELECT * EXCLUDE (plan), 'user' || order_id % 3 || '@example.com' AS contact FROM ({ORDERS})"
+    shop = shop_of(world, duck, orders=tagged, sales="SELECT order_id, placed_at FROM orders WHERE country = 'DE'")
     shop.morning()
-    assert "sales.rows_match_orders" in relations(world)
-    configure(shop, redact=["plan", "country"])
-    discover(world.context, world.now)
-    assert not any(word in str(relations(world)) for word in ("gold", "DE", "@example"))
+    assert "'DE'" in str(relations(world))
+    shop.next_morning(f"DELETE FROM sales WHERE {on(1)} AND order_id % 2 = 0")
+    configure(
+        shop,
+        {"orders": {"source": "site", "table": "orders", "redact": ["country"], "use": ["standard"], "checks": {}}},
+    )
+    shop.morning()
+    assert not any(word in str(relations(world)) for word in ("'DE'", "@example"))
+    assert b"'DE'" not in world.stored_bytes()
     assert b"@example.com" not in world.stored_bytes()
 
 
@@ -175,3 +179,74 @@ def test_two_columns_that_have_changed_places_are_named_by_a_tie_and_by_watch(wo
     failed = failing(shop.next_morning(f"UPDATE sales SET net = worth, worth = net WHERE {on(1)}"))
     for check in ("everything", "net_matches_orders"):
         assert "seem to have changed places" in failed[f"sales.{check}"].message
+
+
+def test_durations_and_rates_by_label_are_written_in_the_engines_own_sql(world, database):
+    fees = f"""SELECT id, placed_at, delivered, country, {NET} AS net,
+        ROUND({NET} * CASE country WHEN 'DE' THEN 0.19 WHEN 'FR' THEN 0 ELSE 0.055 END, 2) AS fee,
+        FLOOR(EXTRACT(EPOCH FROM delivered - placed_at) / 3600) AS hours FROM life WHERE placed_at < {{today}}"""
+    shop = shop_of(world, database, fees=fees)
+    assert not failing(shop.morning())
+    rates = "net * CASE country WHEN 'DE' THEN 0.19 WHEN 'FR' THEN 0 WHEN 'NL' THEN 0.055 END"
+    assert relations(world)["fees.fee_formula"]["equals"] == rates
+    spoilt = f"UPDATE fees SET fee = fee * 1.02, hours = hours + 2 WHERE {on(1)}"
+    assert failing(shop.next_morning(spoilt)).keys() == {"fees.fee_formula", "fees.hours_formula"}
+
+
+def test_a_gate_holds_a_candidate_that_is_cut_short_or_breaks_a_dependency_of_the_past(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS, sales=SALES)
+    shop.morning()
+    shop.next_morning()
+    offers = {
+        "orders": f"SELECT * REPLACE ('plain' AS plan) FROM orders WHERE {on(1)}",
+        "sales": f"SELECT * FROM sales WHERE {on(1)} AND hour(placed_at) < 19",
+    }
+    for name, rows in offers.items():
+        duck.run(f"COPY ({rows}) TO '{world.folder / name}.parquet'")
+        assert world.gate("new", dataset=name, file=world.folder / f"{name}.parquet").decision == "hold"
+    assert {"country_decides_plan", "rows_match_orders"} <= {incident.check for incident in world.incidents()}
+
+
+def test_a_relation_that_only_youth_breaks_does_not_stay(world, duck):
+    shop = shop_of(
+        world,
+        duck,
+        orders=ORDERS.replace(f"+ {TAX}", f"+ if(placed_at < {{today}} - INTERVAL 1 DAY, {TAX}, 0)"),
+        daily="SELECT DISTINCT placed_at::DATE AS day, country FROM life WHERE day + (country = 'NL')::INT < {today}",
+    )
+    assert failing(shop.morning()).keys() == {"orders.total_formula"}
+    assert not failing(shop.next_morning())
+    assert not failing(shop.next_morning())
+    assert world.incidents(resolved_too=False) == []
+
+
+def test_a_renamed_column_gets_its_relations_again(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS)
+    configure(shop, checks=ONLY_RELATIONS["checks"] | {"columns": {}})
+    shop.morning()
+    shop.tables["orders"] = ORDERS.replace("AS net", "AS worth")
+    shop.next_morning()
+    world.verdict(next(each.id for each in world.incidents() if each.check == "columns"), "new-normal")
+    assert shop.next_morning()["orders", "tax_formula"].state == "pass"
+    assert relations(world)["orders.tax_formula"]["equals"] == "0.2 * worth"
+
+
+def test_odd_neighbours_stop_no_run(world, duck, caplog):
+    sparse = "SELECT id AS order_id, placed_at FROM life WHERE day(placed_at) % 3 = 0 AND placed_at < '2025-06-11'"
+    shop = shop_of(world, duck, orders=ORDERS, sparse=sparse)
+    own = {"source": "site", "time": "placed_at", "use": ["standard"]}
+    absent = {"gone": {"type": "reconciliation", "against": "ledger"}}
+    datasets = {name: own | {"table": "orders", "checks": {}} for name in ("orders", "again")}
+    configure(shop, datasets | {"sparse": own | {"table": "sparse", "checks": absent}})
+    assert shop.morning()["sparse", "gone"].state == "unknown"
+    assert not [name for name, keys in relations(world).items() if "against" in keys and "sparse" not in name]
+    assert "could not be looked for" not in caplog.text
+
+
+def test_monthly_totals_are_tied_to_their_rounding_and_judged_before_they_are_last_read(world, duck):
+    rows = """SELECT n, (DATE '2022-06-01' + to_months(n::INT % 48))::DATE AS month, hash(n) % 9999 / 7 AS net
+        FROM range(2000) AS t(n) WHERE month + INTERVAL 1 MONTH <= {today}"""
+    shop = shop_of(world, duck, lines=rows, monthly="SELECT month, round(sum(net)) AS net FROM lines GROUP BY 1")
+    shop.morning()
+    tie = relations(world)["monthly.net_matches_lines"]
+    assert (tie["lateness"], tie["tolerance"]) == ("84d", 3)

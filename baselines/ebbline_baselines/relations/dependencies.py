@@ -35,7 +35,7 @@ def find_dependencies(columns: Sequence[SampledColumn], periods: Values) -> list
     for deciding in [*singles, *combinations(labels[:MOST_COMBINED], 2)]:
         if len(deciding) > 1 and any(column in found for column in deciding):
             continue  # The key that decides one of the pair says as much.
-        first, second = _rows_with_one_key(deciding)
+        first, second = rows_with_one_key(deciding)
         for place in _agreeing(matrix, first, second):
             decided = decidable[place]
             is_converse = deciding[0] in found and found[deciding[0]].deciding == (decided,)
@@ -60,7 +60,7 @@ def _codes(parts: Sequence[Values]) -> NDArray[np.int64]:
     return codes
 
 
-def _rows_with_one_key(key: Sequence[SampledColumn]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def rows_with_one_key(key: Sequence[SampledColumn]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Pair rows that have the same key, at random, since neighbours in a table are alike for other reasons."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(np.all([column.filled for column in key], axis=0)))
     codes = _codes([column.values[rows] for column in key])

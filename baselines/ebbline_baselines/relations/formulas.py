@@ -8,25 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebbline_baselines.relations.dependencies import rows_with_one_key
 from ebbline_baselines.relations.linear import find_dependent_sets
-from ebbline_baselines.relations.sample import SampledColumn, Values, rounded_up, shuffled, significant
+from ebbline_baselines.relations.sample import SampledColumn, Values, is_beyond_chance, rounded_up, significant
 
-LEAST_SURPRISE = 25  # the negative logarithm of the chance that unrelated columns agree as well
 LEAST_TELLING_ROWS = 3  # that each term decides
 ROUNDING_IN_SPREAD = 20  # times the rounding, by which a rounded result must vary
 FLOAT_DUST = 1e-6  # relative; single precision has a tenth of it
 MOST_DIGITS, MOST_DIGITS_IN_SUMS = 5, 3  # of a constant
 MOST_FACTORS = 3
 MOST_MIXED, MOST_RATES = 10, 4  # the columns whose products may be terms of a sum, and those tried as a rate
+FEW_LABELS, MOST_LABELS, MOST_RATED = 12, 6, 20  # a label's values; the labels, and the numbers, tried for their rates
+LEAST_AMOUNTS = 6  # different ones, that show a label's rate
+NEARLY_EQUAL = 0.05  # two rows' rates, though their amounts were rounded
 
 
 class Factor(NamedTuple):
     column: SampledColumn
     divides: bool = False
     rate_of: int = 0  # If it is not 0, the factor is 1 + column / rate_of, as for a tax or a discount.
+    rates: tuple[tuple[float, Decimal], ...] = ()  # If there are any, it is the rate that goes with a label's value.
 
     @property
     def values(self) -> Values:
+        if self.rates:
+            cases = [self.column.values == label for label, _ in self.rates]
+            return np.select(cases, [float(rate) for _, rate in self.rates], np.nan)
         values = 1 + self.column.values / self.rate_of if self.rate_of else self.column.values
         return 1 / np.where(values == 0, np.nan, values) if self.divides else values
 
@@ -63,6 +70,11 @@ def find_formulas(columns: Sequence[SampledColumn]) -> list[Formula]:
     search = _FormulaSearch([column for column in columns if column.kind == "number" and column.distinct > 1])
     with np.errstate(all="ignore"):
         search.run()
+        labels = (
+            column for column in columns if column.kind in ("label", "flag") and 1 < column.distinct <= FEW_LABELS
+        )
+        for label in sorted(labels, key=lambda column: column.distinct)[:MOST_LABELS]:
+            search.rates_by(label)
     return search.found
 
 
@@ -80,6 +92,22 @@ class _FormulaSearch:
             self._products([rate, *(Factor(column) for column in self._unexplained() if column is not rate.column)])
         if len(plain := [Factor(column) for column in self._unexplained(keeps_products=True)]) <= MOST_MIXED:
             self._sums([*((factor,) for factor in plain), *combinations(plain, 2)], with_product=True)
+
+    def rates_by(self, label: SampledColumn) -> None:
+        """Find the columns that are a share of another, where a label decides the share, as a country does a tax."""
+        columns = self.columns[:MOST_RATED]
+        first, second = rows_with_one_key([label])
+        for place, result in enumerate(columns):
+            for base in columns[:place] if result in self._unexplained() else ():
+                ours, theirs = result.values[first] * base.values[second], result.values[second] * base.values[first]
+                is_apart = np.abs(ours - theirs) > NEARLY_EQUAL * np.abs(ours)
+                is_new = all(not {result, base} <= known.columns for known in self.found)
+                if (
+                    is_new
+                    and is_apart.sum() < len(first) / 10
+                    and self._keep_plainest([_fit_rates(result, base, label)])
+                ):
+                    break
 
     def _multiples(self) -> set[SampledColumn]:
         """Return the columns that come down to one other, as a total does whose tax is a share of its net."""
@@ -187,6 +215,22 @@ def _fit_multiple(result: SampledColumn, factors: tuple[Factor, ...]) -> Formula
     return None
 
 
+def _fit_rates(result: SampledColumn, base: SampledColumn, label: SampledColumn) -> Formula | None:
+    """Find the shortest rate for each value of a label that has enough different amounts to show one."""
+    rates = []
+    for value in np.unique(label.values[label.filled]):
+        rows = (label.values == value) & result.filled & base.filled
+        actual, amounts = result.values[rows], base.values[rows]
+        if len(np.unique(amounts)) >= LEAST_AMOUNTS:
+            fitted = [significant(actual @ amounts / (amounts @ amounts), n) for n in range(1, MOST_DIGITS)]
+            errors = [np.abs(actual - float(rate) * amounts).max() for rate in fitted]
+            enough = max(1.2 * min(errors), 0.55 * float(result.unit or 0))
+            rates.append((value, next(rate for rate, error in zip(fitted, errors, strict=True) if error <= enough)))
+    if len({rate for _, rate in rates}) < 2:
+        return None
+    return _checked(result, [Term((Factor(base), Factor(label, rates=tuple(rates))))])
+
+
 def _checked(result: SampledColumn, terms: list[Term]) -> Formula | None:
     """Return the formula with its tolerance, if it holds for every row and could not by chance."""
     parts = np.array([term.values(len(result.values)) for term in terms])
@@ -199,8 +243,7 @@ def _checked(result: SampledColumn, terms: list[Term]) -> Formula | None:
         return None
     if formula.is_rounded and np.mean(np.abs(actual - np.median(actual))) < ROUNDING_IN_SPREAD * slack:
         return None
-    by_chance = (np.sum(np.abs(shuffled(actual) - parts.sum(axis=0)) <= slack) + 1) / (len(actual) + 1)
-    return formula if -math.log(by_chance) * (len(actual) - len(terms)) >= LEAST_SURPRISE else None
+    return formula if is_beyond_chance(actual, parts.sum(axis=0), slack, len(terms)) else None
 
 
 def _with_tolerance(result: SampledColumn, terms: tuple[Term, ...], actual: Values, parts: Values) -> Formula | None:

@@ -52,7 +52,7 @@ def _dependent(matrix: Values, places: list[int], most_residual: float, accept: 
     orthonormal = np.zeros((width, rows))
     inverse = np.zeros((width, width))  # turns weights of the orthonormal vectors into weights of the columns
     basis: list[int] = []
-    for column, original, place in zip(centred.T, matrix.T, places, strict=True):
+    for index, (column, original, place) in enumerate(zip(centred.T, matrix.T, places, strict=True)):
         size, spread = len(basis), np.linalg.norm(column)
         if spread <= 1e-12 * np.linalg.norm(original):
             continue
@@ -63,11 +63,33 @@ def _dependent(matrix: Values, places: list[int], most_residual: float, accept: 
         if residual <= most_residual:
             noise = max(residual, EXACT / 100) / np.sqrt(rows - size - 1)
             takes_part = np.abs(weights) > SIGNIFICANT * noise * np.linalg.norm(inverse[:size, :size], axis=1)
-            members = [basis[index] for index in np.flatnonzero(takes_part)]
-            if 0 < len(members) < MOST_COLUMNS and accept([*members, place]):
+            members = [basis[each] for each in np.flatnonzero(takes_part)]
+            is_found = 0 < len(members) < MOST_COLUMNS and accept([*members, place])
+            if not is_found:  # Columns that are nearly alike hide each other's part.
+                fewest = _select_forward(column / spread, centred[:, :index], 2 * max(residual, EXACT))
+                others = sorted(places[each] for each in fewest)
+                is_found = bool(others) and others != members and accept([*others, place])
+            if is_found:
                 yield place
                 continue
         if residual > EXACT and size < rows - SPARE_ROWS:
             orthonormal[size] = rest / residual
             inverse[:size, size], inverse[size, size] = -weights / residual, 1 / residual
             basis.append(place)
+
+
+def _select_forward(target: Values, candidates: Values, most_residual: float) -> list[int]:
+    """Add the column that explains most of what is left, until little is. Return none if that takes too many."""
+    chosen: list[int] = []
+    left = candidates / np.maximum(np.linalg.norm(candidates, axis=0), 1e-300)
+    while len(chosen) < MOST_COLUMNS - 1:
+        sizes = np.linalg.norm(left, axis=0)
+        best = int(np.argmax(np.abs(target @ left) / np.where(sizes > EXACT, sizes, np.inf)))
+        if sizes[best] <= EXACT:
+            break
+        chosen.append(best)
+        direction = left[:, best] / sizes[best]
+        target, left = target - direction * (direction @ target), left - np.outer(direction, direction @ left)
+        if np.linalg.norm(target) <= most_residual:
+            return chosen
+    return []

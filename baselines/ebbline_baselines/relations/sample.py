@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.float64]  # NaN stands for null
 SampledKind = Literal["number", "time", "flag", "label"]
+LEAST_SURPRISE = 25  # the negative logarithm of the chance that unrelated columns agree as well
 MOST_DECIMALS = 6  # A number with more was not rounded.
 
 
@@ -44,6 +45,12 @@ class SampledColumn:
 def shuffled(values: Values) -> Values:
     """Return the values in another order, always the same. What still holds then held by chance."""
     return np.random.default_rng(0).permutation(values)
+
+
+def is_beyond_chance(actual: Values, expected: Values, slack: float | Values, fitted: int = 0) -> bool:
+    """Say whether values that all agree would be most unlikely to if they were unrelated."""
+    by_chance = (np.sum(np.abs(shuffled(actual) - expected) <= slack) + 1) / (len(actual) + 1)
+    return bool(-np.log(by_chance) * (len(actual) - fitted) >= LEAST_SURPRISE)
 
 
 def significant(value: float, digits: int) -> Decimal:

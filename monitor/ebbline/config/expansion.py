@@ -98,9 +98,7 @@ class Expansion:
                 del draft.relations[name]
                 draft.stack.checks.pop(name, None)
             elif ("checks", name, "severity") in origins and origins["checks", name, "on_unknown"].origin == STANDARD:
-                draft.stack.checks.get(name, {}).pop(
-                    "on_unknown", None
-                )  # A severity that was set covers that too.
+                draft.stack.checks.get(name, {}).pop("on_unknown", None)  # A severity that was set covers that too.
 
     def known_owner(self, candidates: Iterable[object]) -> str | None:
         """Return the first of these that is an owner in the config."""

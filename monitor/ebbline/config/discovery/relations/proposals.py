@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlglot import Dialect
 
+from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount, write_duration
 from ebbline.config.discovered import Keys, RelationKind
@@ -19,6 +20,7 @@ MOST_OF_KIND: dict[RelationKind, int] = {
     "tie": 4,
     "reference": 3,
 }
+LONGEST_VALUE = 40
 SPARE = 2  # candidates of a kind beyond its limit, since some will not hold
 EVIDENCE_KEYS = ("reason", "allow", "tolerance", "usual_rows")  # They depend on when a relation was found.
 
@@ -46,6 +48,15 @@ def sql_name(table: Table, column: str) -> str:
     """Write a column's name for a check's SQL, in quotes only where it needs them."""
     keywords = Dialect.get_or_raise(table.sql.name).tokenizer_class.KEYWORDS
     return table.sql.quote(column) if column.upper() in keywords else table.engine.config_spelling(column)
+
+
+def value_as_sql(table: Table, name: str, value: object) -> str | None:
+    """Write a value of a column's `key` for a check's SQL, unless it may be personal."""
+    column, plain = table.column(name), table.plain(name, value)
+    if column.kind == "boolean" and not column.as_written:
+        return "TRUE" if plain else "FALSE"
+    is_hidden = is_private(name, table.dataset.redacted) or is_personal_value(plain)
+    return None if is_hidden or len(str(value)) > LONGEST_VALUE else table.literal(column, plain)
 
 
 def has_floats(table: Table, column: str) -> bool:

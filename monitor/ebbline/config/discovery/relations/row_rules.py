@@ -1,8 +1,11 @@
 """Writes the formulas, flags and orders that a sample suggests as `valid` checks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
+
+from sqlglot import exp
 
 from ebbline.common.personal import is_personal_column
 from ebbline.common.words import name_key
@@ -16,6 +19,7 @@ from ebbline.config.discovery.relations.proposals import (
 )
 from ebbline.config.discovery.relations.sampling import RowSample
 from ebbline.sources.table import Table
+from ebbline_baselines.relations.durations import TimeBetween, find_durations
 from ebbline_baselines.relations.flags import NullFlag, Threshold, find_flags
 from ebbline_baselines.relations.formulas import Factor, Formula, Term, find_formulas
 from ebbline_baselines.relations.orders import Order, find_orders
@@ -25,11 +29,21 @@ RULE: Keys = {"type": "valid"}
 NULLS_PASS: Keys = {"nullable": True}  # Other checks follow the nulls.
 
 
-def propose_row_rules(table: Table, sample: RowSample) -> Iterator[ProposedRelation]:
+Labels = Callable[[str], dict[float, str]]  # a column's values as SQL, by the numbers that a sample has for them
+
+
+class _Unquotable(Exception):
+    """A formula would have to name a value that may be personal."""
+
+
+def propose_row_rules(table: Table, sample: RowSample, labels: Labels) -> Iterator[ProposedRelation]:
     formulas = find_formulas(sample.columns)
     # Of more than are kept, those on the most columns guard the most.
     for formula in sorted(formulas, key=lambda formula: len(formula.columns) == 2):
-        yield _formula(table, formula)
+        with suppress(_Unquotable):
+            yield _formula(table, formula, labels)
+    for duration in find_durations(sample.columns):
+        yield _duration(table, duration)
     for rule in find_flags(sample.columns):
         if not is_personal_column(rule.column.name):  # A threshold quotes two of its values.
             keys = RULE | {"sql": _flag_sql(table, rule)} | NULLS_PASS
@@ -42,9 +56,11 @@ def propose_row_rules(table: Table, sample: RowSample) -> Iterator[ProposedRelat
             yield _order(table, order)
 
 
-def _formula(table: Table, formula: Formula) -> ProposedRelation:
+def _formula(table: Table, formula: Formula, labels: Labels) -> ProposedRelation:
     result = formula.column.name
-    keys = RULE | {"column": result, "equals": _sum_sql(table, formula.terms)}
+    is_by_label = any(factor.rates for term in formula.terms for factor in term.factors)
+    equals = _rated_sql(table, formula.terms[0], labels) if is_by_label else _sum_sql(table, formula.terms)
+    keys = RULE | {"column": result, "equals": equals}
     is_inexact = any(has_floats(table, column.name) for column in formula.columns)
     divides = any(term.over != 1 or any(f.divides or f.rate_of for f in term.factors) for term in formula.terms)
     if formula.is_relative:
@@ -53,6 +69,27 @@ def _formula(table: Table, formula: Formula) -> ProposedRelation:
         keys["tolerance"] = written_number(formula.tolerance)
     about = " ".join(sorted(column.name for column in formula.columns))
     return ProposedRelation(f"{name_key(result)}_formula", "formula", about, keys | NULLS_PASS)
+
+
+def _rated_sql(table: Table, term: Term, labels: Labels) -> str:
+    amount, label = term.factors
+    values = labels(label.column.name)
+    if not all(value in values for value, _ in label.rates):
+        raise _Unquotable
+    cases = " ".join(sorted(f"WHEN {values[value]} THEN {rate:f}" for value, rate in label.rates))
+    return f"{_factor_sql(table, amount)} * CASE {sql_name(table, label.column.name)} {cases} END"
+
+
+def _duration(table: Table, duration: TimeBetween) -> ProposedRelation:
+    start, end = (table.sql.parse(sql_name(table, column.name)).copy() for column in (duration.start, duration.end))
+    difference = exp.TimestampDiff if table.sql.name == "mysql" else exp.DateDiff
+    equals = difference(this=end, expression=start, unit=exp.var("SECOND" if duration.tolerance else "DAY"))
+    name, keys = duration.column.name, {"equals": equals.sql(table.sql.name)}
+    if duration.tolerance and duration.unit > 1:
+        keys["equals"] += f" / {duration.unit}.0"
+    tolerance = {"tolerance": written_number(duration.tolerance)} if duration.tolerance else {}
+    rule = RULE | {"column": name, **keys, **tolerance} | NULLS_PASS
+    return ProposedRelation(f"{name_key(name)}_formula", "formula", name, rule)
 
 
 def _sum_sql(table: Table, terms: tuple[Term, ...]) -> str:

@@ -8,12 +8,14 @@ import numpy as np
 from ebbline.checks.metrics.queries import may_be_key
 from ebbline.common.personal import is_redacted
 from ebbline.config.discovery.relations.history import ProvenHistory
+from ebbline.config.discovery.relations.proposals import value_as_sql
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import Table
 from ebbline_baselines.relations.sample import SampledColumn, SampledKind, Values
 
 MOST_ROWS, MOST_CELLS, MOST_COLUMNS = 2000, 200_000, 400
+MOST_LABELS = 100
 PARTS = 4  # runs of periods that each give some rows, so that one day's accident is not taken for a rule
 
 
@@ -50,6 +52,15 @@ def read_sample(history: ProvenHistory) -> RowSample:
     return RowSample(
         [SampledColumn(column.name, _kind(column, values), values) for column, values in pairs], matrix[-1]
     )
+
+
+def read_labels(history: ProvenHistory, name: str) -> dict[float, str]:
+    """Return the values of a column that has few as SQL, by the numbers that a sample has for them."""
+    table = history.table
+    window = None if history.span.whole else history.span.window(table.time())
+    values = f"SELECT DISTINCT {_as_number(history, table.column(name))}, {table.key(name)} FROM {table.relation}"
+    rows = table.engine.fetch(f"{values} WHERE {all_of(window, f'{table.key(name)} IS NOT NULL')}", MOST_LABELS)
+    return {float(number): sql for number, value in rows if (sql := value_as_sql(table, name, value))}
 
 
 def _parts(history: ProvenHistory, most_rows: int) -> Iterator[tuple[str | None, int]]:

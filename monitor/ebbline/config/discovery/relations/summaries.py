@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from ebbline.common.personal import is_personal_value, is_private
+from ebbline.common.personal import is_private
+from ebbline.common.words import name_key
 from ebbline.config.discovery.relations.history import ProvenHistory
-from ebbline.config.discovery.relations.proposals import has_floats, sql_name
+from ebbline.config.discovery.relations.proposals import has_floats, sql_name, value_as_sql
 from ebbline.config.discovery.relations.sampling import RowSample, hash_of
 from ebbline.sources.engines.dialect import only_if
 from ebbline.sources.table import Table
@@ -21,7 +22,6 @@ KEPT_PERIODS = 42
 MOST_AMOUNTS = 12  # columns that are summed
 MOST_VALUES, MOST_SEGMENT_COLUMNS, MOST_CELLS = 6, 8, 100  # the latter in one query, for each period
 COMBINED_UP_TO = 5  # values of a column, any set of which may be a segment
-LONGEST_VALUE = 40
 LISTED_KEYS, LISTED_VALUES = 5000, 5  # the hashes that are kept of a small table's key, and of other texts
 
 
@@ -72,6 +72,9 @@ def _condition(column: str, some: Sequence[str], values: Sequence[str]) -> str:
 
 def summarize_table(history: ProvenHistory, sample: RowSample, key: str | None) -> TableSummary:
     table = history.table
+    # A key may be unique only within a period, as in a table of snapshots.
+    keys = (c.name for c in sample.columns if name_key(c.name) == name_key(key or "") and c.distinct == c.filled.sum())
+    key = next(keys, None)
     summary = TableSummary(rows=sum(history.rows.values()), key=key)
     for column in (column for column in sample.columns if column.kind == "label" and column.distinct > 1):
         is_text, is_open = table.column(column.name).kind == "string", not is_private(column.name, ())
@@ -161,7 +164,4 @@ def _literal(table: Table, splitter: _Splitter, value: object) -> str | None:
     """Write a segment's value as SQL, unless it may be personal."""
     if value is None or not splitter.by_value:
         return "NULL" if value is None else "NOT NULL"
-    column, plain = table.column(splitter.name), table.plain(splitter.name, value)
-    if column.kind == "boolean" and not column.as_written:
-        return "TRUE" if plain else "FALSE"
-    return None if is_personal_value(plain) or len(str(value)) > LONGEST_VALUE else table.literal(column, plain)
+    return value_as_sql(table, splitter.name, value)

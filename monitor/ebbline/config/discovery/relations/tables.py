@@ -25,6 +25,10 @@ class SummarizedTables:
 
         return {name: place for place, name in enumerate(sorted(self.summaries, key=order))}
 
+    def is_upstream(self, name: str, other: str) -> bool:
+        """Say whether lineage, or the prefixes of their names, put a table before another."""
+        return name in self.ancestors[other] or (_stage(name) < _stage(other) and self.rank[name] < self.rank[other])
+
     def distance(self, name: str, other: str) -> int:
         """Return a number that is least for the nearest ancestor, and after those for the table furthest upstream."""
         above = self.ancestors[name]

@@ -98,8 +98,10 @@ class _TieSearch:
     def ties(self, new: Collection[str]) -> Iterator[Tie]:
         datasets, rank, fitted = self.tables.config.datasets, self.tables.rank, set()
         for here, there in self._pairs(new):
-            is_ancestor = here.table in self.tables.ancestors[there.table]
-            if is_ancestor or (not there.where and rank[here.table] < rank[there.table]):
+            # With nothing else to go by, a table that equals a part of another was filtered from it.
+            if self.tables.is_upstream(here.table, there.table) or (
+                not there.where and rank[here.table] < rank[there.table]
+            ):
                 here, there = there, here
             is_one_table = has_same_rows(datasets[here.table], datasets[there.table])
             if (pair := (id(here), id(there))) not in fitted and not is_one_table:
@@ -114,7 +116,7 @@ class _TieSearch:
         kept: list[Tie] = []
         for tie in sorted(ties, key=self._preference):
             if not follows_from(tie.here.settled, [each.here.settled for each in kept]):
-                is_a_part = tie.here.where and any(each.here.amount == tie.here.amount for each in kept)
+                is_a_part = tie.here.where and any(k.here.amount == tie.here.amount and not k.here.where for k in kept)
                 kept += [] if is_a_part else [tie]
         return kept
 

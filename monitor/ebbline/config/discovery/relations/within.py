@@ -1,6 +1,7 @@
 """Finds the relations within one table: a sample suggests them, and the whole history must confirm them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ebbline.config.discovered import Keys
 from ebbline.config.discovery.relations.history import LEAST_PERIODS, ProvenHistory, Trial
 from ebbline.config.discovery.relations.proposals import ProposedRelation, written_share
 from ebbline.config.discovery.relations.row_rules import propose_row_rules
-from ebbline.config.discovery.relations.sampling import RowSample
+from ebbline.config.discovery.relations.sampling import RowSample, read_labels
 from ebbline_baselines.relations.dependencies import Dependency, find_dependencies, find_grains
 from ebbline_baselines.relations.sample import SampledColumn, rounded_up
 
@@ -50,7 +51,7 @@ class _WithinSearch:
         self.changing: set[str] = set()  # the dependencies in which a key may take another value
 
     def candidates(self, has_key: bool) -> Iterator[ProposedRelation]:
-        yield from propose_row_rules(self.table, self.sample)
+        yield from propose_row_rules(self.table, self.sample, partial(read_labels, self.history))
         for dependency in find_dependencies(*self.sample):
             if self.time or dependency.keys <= FEW_KEYS:
                 yield self._dependency(dependency)
