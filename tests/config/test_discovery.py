@@ -60,6 +60,8 @@ def test_a_name_once_given_stays_and_a_written_dataset_takes_its_tables_place(wo
     warehouse.discover({"mine": mine}, raw={"tables": ["raw.*"]}, shop={"tables": ["shop.*"]})
     assert names(world) == {"mine", "raw_orders"}
     assert "mine takes the place of a discovered dataset, and has none of its standard checks" in cli("run").err
+    warehouse.discover({"mine": mine | {"use": ["standard"]}}, raw={"tables": ["raw.*"]}, shop={"tables": ["shop.*"]})
+    assert "takes the place" not in cli("run").err
 
 
 def test_what_is_inferred_does_not_drift_with_bad_data_and_can_be_pasted(world, warehouse):

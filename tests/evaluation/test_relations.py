@@ -7,6 +7,7 @@ import pytest
 from tests.sources.engines.sites import light_site
 from tests.support.golden import assert_golden
 from tests.support.shop import Shop, on
+from tests.support.web import serving
 from tests.support.world import cli, day
 
 MONEY = "CAST({} AS DECIMAL(12, 2))"
@@ -147,6 +148,10 @@ def test_a_relation_is_edited_or_removed_like_any_check_and_leaves_with_its_othe
     shop = shop_of(world, duck, orders=ORDERS, sales=SALES)
     shop.morning()
     assert "equals: net + tax" in cli("expand", "orders").out.replace('"', "")
+    with serving(world) as client:
+        page = client.get("/dataset?name=sales").text
+    assert "The row count is the row count in orders where <code>NOT is_test</code>" in page
+    assert "They were equal on all 43 days" in page
     changes = ONLY_RELATIONS["checks"] | {"tax_formula": None, "total_formula": {"severity": "critical"}}
     configure(shop, checks=changes)
     checks = world.context.refresh().config.datasets["orders"].checks
@@ -250,3 +255,13 @@ def test_monthly_totals_are_tied_to_their_rounding_and_judged_before_they_are_la
     shop.morning()
     tie = relations(world)["monthly.net_matches_lines"]
     assert (tie["lateness"], tie["tolerance"]) == ("84d", 3)
+
+
+def test_a_fault_that_breaks_ties_on_different_days_is_one_alert_whose_query_shows_the_missing_rows(world, duck):
+    shop = shop_of(world, duck, orders=ORDERS, sales=SALES)
+    shop.morning()
+    lost = f"DELETE FROM sales WHERE order_id = (SELECT max(order_id) FROM sales WHERE {on(1)}) - 5"
+    results = shop.next_morning(f"UPDATE sales SET net = net + 1 WHERE {on(-1)}", lost)
+    assert len(shop.alerts()) == 1
+    duck.run(f"COPY ({results['sales', 'rows_match_orders'].details['query']}) TO '{world.folder / 'missing.csv'}'")
+    assert len((world.folder / "missing.csv").read_text().splitlines()) == 2

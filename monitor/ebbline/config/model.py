@@ -1,7 +1,7 @@
 """The config as a whole, and its datasets."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -178,6 +178,11 @@ class Config(StrictModel):
 
     def check(self, dataset: str, name: str) -> Check:
         return _look_up(self.dataset(dataset).checks, name, f"{dataset} has no check")
+
+    def relations_of(self, dataset: str) -> Collection[str]:
+        """Return the checks of a dataset that were learned as relations."""
+        draft = self.expansion.drafts.get(dataset)
+        return draft.relations.keys() if draft else ()
 
     def channel(self, name: str) -> Channel:
         return _look_up(self.channels, name, "no channel")

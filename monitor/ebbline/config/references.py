@@ -123,7 +123,7 @@ def _holiday_warnings(config: Config) -> Iterator[str]:
 def replacement_warnings(config: Config) -> Iterator[str]:
     for name, draft in config.expansion.drafts.items():
         is_discovered = draft.found and draft.found.found_by in config.discover
-        if draft.is_written and is_discovered and "use" not in config.datasets[name].model_fields_set:
+        if draft.is_written and is_discovered and not draft.stack.has_use:
             yield (
                 f"{name} takes the place of a discovered dataset, and has none of its standard checks. "
                 "Keep them with `use: [standard]`, or write `use: []`."

@@ -39,6 +39,7 @@ class Stack:
     checks: dict[str, Keys] = field(default_factory=dict)
     origins: dict[KeyPath, Layer] = field(default_factory=dict)
     uses_standard: bool = False
+    has_use: bool = False  # A layer names its templates, though perhaps none.
     checks_vary: bool = False  # The checks depend on the table, so a layer may change one that is not there.
 
     def add(self, layer: Layer) -> None:
@@ -46,7 +47,9 @@ class Stack:
             if key == "checks":
                 for name, check in mapping_at((*layer.path, key), value).items():
                     self._add_check(layer, name, check)
-            elif key != "use":
+            elif key == "use":
+                self.has_use = True
+            else:
                 self.keys[key] = value
                 self.origins[key,] = layer
 

@@ -75,8 +75,10 @@ def track_incidents(
         troubled = {entry.measured.name for entry in judged if not _passes(entry)}
         judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
-    # A rewrite or a stall shows in several periods at once, and is one alert.
+    # A rewrite, a stall or a broken relation shows in several periods at once, and is one alert.
     spans_periods = any(result.reason_code in OF_THE_PAST for entry in judged for result in entry.results)
+    relations = config.relations_of(evaluation.name)
+    spans_periods |= any(entry.measured.name in relations and _fails(entry) for entry in judged)
     turn_of = partial(_turn, {entry.measured.name for entry in judged if _fails_anew(entry)})
     for (_, period), entries in groupby(sorted(judged, key=turn_of), turn_of):
         changes: list[tuple[IncidentRecord | None, IncidentRecord]] = []
@@ -97,8 +99,12 @@ def track_incidents(
         save_all(db, [(i, still_bad_at(i, evaluation.now)) for i in open_or_unrepaired(db, evaluation.name)])
 
 
+def _fails(judged: JudgedPeriod) -> bool:
+    return any(result.state == "fail" for result in judged.results)
+
+
 def _fails_anew(judged: JudgedPeriod) -> bool:
-    return judged.period not in judged.measured.revisited and any(each.state == "fail" for each in judged.results)
+    return judged.period not in judged.measured.revisited and _fails(judged)
 
 
 def _turn(failing: Collection[str], judged: JudgedPeriod) -> tuple[bool, int]:
@@ -131,9 +137,8 @@ def _finding(
     check = measured.check
     codes = {result.reason_code for result in judged.results}
     quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if "no_rows" in codes and _is_rightly_empty(evaluation, period) else set())
-    draft = config.expansion.drafts.get(evaluation.name)
     results = [_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)]
-    if draft and measured.name in draft.relations:  # The verdict `new-normal` retires it.
+    if measured.name in config.relations_of(evaluation.name):  # The verdict `new-normal` retires it.
         results = [result._replace(learnable=result.state == "fail") for result in results]
     return Finding(
         dataset=evaluation.name,

@@ -38,6 +38,19 @@ class SummedRows(NamedTuple):
     def _aggregates(self) -> list[str]:
         return ["COUNT(*)", f"SUM({self.table.expression(self.amount or '0')})"]
 
+    def in_period(self, scope: Scope, period: int, slice_key: str) -> str:
+        """Return the condition for its rows of a period and slice, as a person would write it."""
+        table = self.table
+        window = table.time().between_for_people(period) if scope.window(table, period) else None
+        return all_of(window, table.condition(self.where), table.in_slice(slice_key))
+
+    def lacking_in(self, other: "SummedRows", scope: Scope, period: int, slice_key: str) -> str:
+        """Return a query for its rows whose key the other side does not have."""
+        ours, theirs = (side.table.quoted(side.key[0]) for side in (self, other))
+        known = f"FROM {other.table.shown} WHERE {other.in_period(scope, period, slice_key)} AND {theirs} IS NOT NULL"
+        rows = f"FROM {self.table.shown} WHERE {self.in_period(scope, period, slice_key)}"
+        return f"SELECT * {rows} AND {ours} NOT IN (SELECT {theirs} {known})"
+
     def newest(self, scope: Scope) -> int | None:
         """Return the time of the newest row in the recent periods, in microseconds."""
         time = self.table.time()

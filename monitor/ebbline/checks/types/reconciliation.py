@@ -30,7 +30,7 @@ from ebbline.common.settings.values import (
     parse_amount,
     write_duration,
 )
-from ebbline.sources.engines.dialect import all_of, count_if, only_if
+from ebbline.sources.engines.dialect import count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
 
 NOTHING, ONE = parse_amount(0), parse_amount(1)
@@ -221,11 +221,13 @@ class ReconciliationMetric(ComparisonMetric):
         return replace(subject, total="") if self.check.ratio != ONE or reading.count("awaited_keys") else subject
 
     def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
-        (period, slice_key), table = key, scope.table
-        rows = all_of(scope.window_for_people(period), table.condition(self.where), table.in_slice(slice_key))
-        details: dict[str, object] = {"query": scope.for_people(rows)}
+        here, there = self._summed(scope)
         listed = self.listed_keys(scope, self._keys_that_differ(scope, key)) if self.check.key else {}
-        return {**details, **listed, "note": self._describe_swap(scope, key, rows) + describe_keys(listed)}
+        rows = here.in_period(scope, *key)
+        query = scope.for_people(rows)
+        if listed.keys() == {"missing_here"} and len(here.key) == 1 and here.table.engine is there.table.engine:
+            query = there.lacking_in(here, scope, *key)
+        return {"query": query, **listed, "note": self._describe_swap(scope, key, rows) + describe_keys(listed)}
 
     def _describe_swap(self, scope: Scope, key: ReadingKey, rows: str) -> str:
         """Name the column whose sum is what this one's should be, if there is one."""

@@ -9,6 +9,7 @@ from fastapi.responses import Response
 from ebbline.alerting.incidents.groups import by_cause
 from ebbline.app.datasets.calendar import calendar_page
 from ebbline.app.datasets.cards import dataset_cards, headlines, not_passing, open_quarantines
+from ebbline.app.datasets.relations import stated_relations
 from ebbline.app.datasets.search import checks_named, is_named, search, terms_of
 from ebbline.app.datasets.status import DatasetHealth, held_offers, overviews
 from ebbline.app.web.access import Current
@@ -82,6 +83,7 @@ def dataset(
             "open": by_cause(t.incidents.find(db, dataset=name, resolved_at=None)),
             "holds": [(offer, not_passing(db, offer)) for offer in held_offers(db, config, [name])],
             "quarantined": open_quarantines(db, name),
+            "relations": stated_relations(config, name),
             "decisions": t.decisions.newest_first(db, SHOWN_DECISIONS, dataset=name).rows,
             "misses": t.misses.newest_first(db, CARDS, dataset=name).rows,
         }

@@ -79,7 +79,8 @@ class RelationSearch:
             else:
                 history = read_history(session, name, self.now, past)
             if history.is_enough and history.is_affordable:
-                self._keep(name, confirmed_ties(tables, history, ties))
+                has_ties = any(keys["type"] == "reconciliation" for keys in self._checks(name))
+                self._keep(name, confirmed_ties(tables, history, ties, has_ties))
                 self._keep(name, self._confirmed_references(history, self._references(tables, name, links)))
 
     def _tested(self, name: str) -> Collection[str]:
@@ -88,8 +89,7 @@ class RelationSearch:
 
     def _written(self, name: str) -> dict[str, Keys]:
         """Return the checks that a dataset has apart from its relations."""
-        draft = self.config.expansion.drafts.get(name)
-        learned = draft.relations if draft else {}
+        learned = self.config.relations_of(name)
         return {key: check.definition for key, check in self.config.datasets[name].checks.items() if key not in learned}
 
     def _checks(self, name: str) -> list[Keys]:

@@ -15,7 +15,7 @@ from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.relations.history import ProvenHistory, Trial
 from ebbline.config.discovery.relations.proposals import ProposedRelation, revisited_for, written_number, written_share
-from ebbline.config.discovery.relations.references import BARE_KEYS, Link
+from ebbline.config.discovery.relations.references import Link
 from ebbline.config.discovery.relations.summaries import KEPT_PERIODS
 from ebbline.config.discovery.relations.tables import SummarizedTables
 from ebbline_baselines.relations.sample import Values, rounded_up
@@ -139,6 +139,8 @@ def _proposal(tables: SummarizedTables, tie: Tie) -> ProposedRelation:
         keys["sum"] = here.amount or EACH_ROW
         keys |= {"against_sum": there.amount or EACH_ROW} if there.amount != here.amount else {}
         keys["count"] = False
+    if (key := tables.summaries[here.table].key) and key == tables.summaries[there.table].key and not fit.tolerance:
+        keys["key"] = [key]  # so that a failure lists the keys
     if fit.ratio != 1:
         keys["ratio"] = written_number(fit.ratio)
     if "sum" in keys and 0 < fit.tolerance <= ROUNDING:  # Rounding is as large in a small total.
@@ -156,9 +158,9 @@ def _proposal(tables: SummarizedTables, tie: Tie) -> ProposedRelation:
 
 
 def confirmed_ties(
-    tables: SummarizedTables, history: ProvenHistory, candidates: Sequence[ProposedRelation]
-) -> Iterator[ProposedRelation]:
-    """Yield the ties that hold in the source, on all the settled periods that both tables have."""
+    tables: SummarizedTables, history: ProvenHistory, candidates: Sequence[ProposedRelation], has_ties: bool
+) -> list[ProposedRelation]:
+    """Return the ties that hold in the source, on all the settled periods that both tables have."""
     dataset, trials = history.table.dataset, dict[str, Trial]()
     firsts = defaultdict[int, dict[str, Keys]](dict)
     for candidate in candidates:
@@ -166,6 +168,7 @@ def confirmed_ties(
         firsts[max(other.first, history.span.first + 1)][candidate.name] = candidate.keys
     for first, checks in firsts.items():
         trials |= history.try_checks(checks, first)
+    ties = []
     for candidate in (candidate for candidate in candidates if candidate.name in trials):
         failed_there = set(tables.summaries[str(candidate.keys["against"])].failed)
         trial = {period: result for period, result in trials[candidate.name].items() if period not in failed_there}
@@ -173,18 +176,20 @@ def confirmed_ties(
         passed = [period for period, result in trial.items() if result.state == "pass"]
         if len(passed) >= LEAST_PERIODS and not (failed and failed[0] <= history.span.last - dataset.revisit):
             tie = _filling_late(tables, history, candidate, failed) if failed else candidate
-            yield tie.proven(_evidence(history, tie.keys, passed))
+            ties.append(tie.proven(_evidence(history, tie.keys, passed)))
+    # A tie that must always wait keeps its table's newest period unknown, so it is the last resort.
+    prompt = [tie for tie in ties if "key" in tie.keys or "fills_late" not in tie.keys]
+    return prompt if prompt or has_ties else ties
 
 
 def _filling_late(
     tables: SummarizedTables, history: ProvenHistory, tie: ProposedRelation, young: list[int]
 ) -> ProposedRelation:
     """Let young periods differ. If the keys that both sides have agree even then, compare those."""
-    tie = tie.with_keys(fills_late=True)
+    tie = tie._replace(keys={name: value for name, value in tie.keys.items() if name != "key"} | {"fills_late": True})
     ours, theirs = (tables.summaries[name] for name in (history.table.name, str(tie.keys["against"])))
-    shared = [name for name in ours.labels if name in theirs.labels and name_key(name) not in BARE_KEYS]
-    # A key of both would leave nothing to count.
-    keys = [name for name in shared if [ours.key, theirs.key].count(name) in ((1, 2) if "sum" in tie.keys else (1,))]
+    shared = [name for name in ours.labels if name in theirs.labels]
+    keys = [name for name in shared if name in (ours.key, theirs.key)]
     for key in keys[:TRIED_KEYS] if "usual_rows" not in tie.keys else ():
         trial: Trial = history.try_checks({key: tie.keys | {"key": [key]}}, young[0]).get(key, {})
         if all(period in trial and trial[period].state == "pass" for period in young):
