@@ -57,8 +57,7 @@ def fit_tie(here: Values, there: Values, week: int, are_related: bool, are_count
     ratio, tolerance = next(pair for pair in zip(ratios, tolerances, strict=True) if pair[1] <= 1.2 * min(tolerances))
     if tolerance > (LOOSEST_RELATED if are_related and are_counts else LOOSEST):
         return None
-    is_a_copy = are_related and ratio == 1  # Any two constants are in a steady ratio.
-    if not is_a_copy and len(np.unique(theirs)) < LEAST_SURPRISES:
+    if ratio != 1 and len(np.unique(theirs)) < LEAST_SURPRISES:  # Any two constants are in a steady ratio.
         return None
     if not are_related and not _is_surprising(np.where(known, there, np.nan), week, tolerance):
         return None

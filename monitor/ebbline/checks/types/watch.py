@@ -48,8 +48,11 @@ class Watch(Check, LeastShare):
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
         shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
         least = (self.warn_tier or self).min_effect.value
-        subjects = [self._subject(scope, shift) for shift in shifts if shift.leads and shift.effect > least]
-        return [*(_with_swap(scope, reading, subject) for subject in subjects[:1]), *subjects[1:]]
+        leading = [shift for shift in shifts if shift.leads and shift.effect > least]
+        subjects = [self._subject(scope, shift) for shift in leading]
+        if leading and not (leading[0].replaces and leading[0].signal.what == "null"):  # That is a renamed key.
+            subjects[0] = _with_swap(scope, reading, subjects[0])
+        return subjects
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
         table, name = scope.table, shift.signal.column
