@@ -39,8 +39,8 @@ def test_no_type_name_is_defined_twice():
 
 
 def test_the_cores_import_only_libraries_that_compute():
-    pure = "calendar collections concurrent dataclasses datetime decimal enum functools graphlib hashlib holidays itertools"
-    pure += " json math numpy operator scipy statistics typing typing_extensions zlib zoneinfo"
+    pure = "calendar collections concurrent dataclasses datetime decimal enum functools graphlib hashlib holidays"
+    pure += " itertools json math numpy operator scipy statistics typing typing_extensions zlib zoneinfo"
     for root in ("baselines", "router"):
         source = "".join(path.read_text() for path in (ROOT / root).rglob("*.py"))
         imported = set(re.findall(r"^\s*(?:import (\w+)|from (\w+)\S* import )", source, re.MULTILINE))

@@ -265,3 +265,24 @@ def test_a_fault_that_breaks_ties_on_different_days_is_one_alert_whose_query_sho
     assert len(shop.alerts()) == 1
     duck.run(f"COPY ({results['sales', 'rows_match_orders'].details['query']}) TO '{world.folder / 'missing.csv'}'")
     assert len((world.folder / "missing.csv").read_text().splitlines()) == 2
+
+
+def test_an_accepted_filter_does_not_come_back_as_other_ties(world, duck):
+    wide = "SELECT id, placed_at, " + ", ".join(f"(hash(id, {n}) % 999)::INT AS a{n}" for n in range(7))
+    shop = shop_of(world, duck, orders=f"{wide} FROM life WHERE placed_at < {{today}}", sales="FROM orders")
+    shop.morning()
+    shop.tables["sales"] += f" WHERE placed_at < '{day(1)}' OR id % 5 > 0"
+    assert len(failing(shop.next_morning())) == 4
+    for incident in world.incidents():
+        world.verdict(incident.id, "new-normal")
+    assert not failing(shop.morning()) | failing(shop.next_morning())
+    assert relations(world) == {}
+
+
+def test_a_dependency_with_a_few_exceptions_fails_when_they_multiply(world, duck):
+    plan = f"if(hash(id) % if({on(1)}, 6, 50) = 0, 'other', country)"
+    shop = Shop(world, duck)
+    shop.tables = {"orders": f"SELECT id, placed_at, country, {plan} AS plan FROM life WHERE placed_at < {{today}}"}
+    configure(shop)
+    assert not failing(shop.morning())
+    assert failing(shop.next_morning()).keys() == {"orders.country_decides_plan"}

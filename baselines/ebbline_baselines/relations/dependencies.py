@@ -12,7 +12,7 @@ from ebbline_baselines.relations.sample import SampledColumn, Values, shuffled
 MOST_SINGLES, MOST_COMBINED = 40, 8  # the labels that are tried alone, and in pairs and triples
 LEAST_BY_CHANCE = 20  # the rows that would break a relation between unrelated columns
 LEAST_SHARE_BY_CHANCE = 0.05
-NEARLY = 0.05  # of the disagreement that chance would give
+NEARLY = 0.12  # of the disagreement that chance would give
 LEAST_UNIQUE_ROWS = 100  # to take a first column for a key
 
 

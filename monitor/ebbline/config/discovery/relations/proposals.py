@@ -32,6 +32,10 @@ class ProposedRelation(NamedTuple):
     keys: Keys
     is_broken: bool = False  # in the newest period, by a fault or by that period's youth
 
+    @property
+    def differs_when_young(self) -> bool:
+        return self.is_broken or "fills_late" in self.keys or (self.kind == "reference" and "lateness" in self.keys)
+
     def with_keys(self, **keys: object) -> "ProposedRelation":
         return self._replace(keys=self.keys | keys)
 

@@ -52,7 +52,7 @@ class RelationSearch:
             if history.is_enough and history.is_affordable:
                 has_key = any(keys["type"] == "unique" and "of" not in keys for keys in self._written(name).values())
                 has_key |= any(test.startswith("unique") for test in self._tested(name))
-                self._keep(name, relations_within(history, sample, has_key, partial(self._shortlist, name)))
+                self._keep(history, relations_within(history, sample, has_key, partial(self._shortlist, name)))
             self.summaries[name] = summarize_table(history, sample, self._key_of(name))
             return history
         return None
@@ -80,8 +80,8 @@ class RelationSearch:
                 history = read_history(session, name, self.now, past)
             if history.is_enough and history.is_affordable:
                 has_ties = any(keys["type"] == "reconciliation" for keys in self._checks(name))
-                self._keep(name, confirmed_ties(tables, history, ties, has_ties))
-                self._keep(name, self._confirmed_references(history, self._references(tables, name, links)))
+                self._keep(history, confirmed_ties(tables, history, ties, has_ties))
+                self._keep(history, self._confirmed_references(history, self._references(tables, name, links)))
 
     def _tested(self, name: str) -> Collection[str]:
         draft = self.config.expansion.drafts.get(name)
@@ -117,18 +117,19 @@ class RelationSearch:
         shortlist = []
         for candidate in candidates:
             is_known = (candidate.kind, candidate.about) in covered or rule_of(candidate.keys) in rules
-            if (
-                not is_known
-                and candidate.name not in names
-                and kinds[candidate.kind] < MOST_OF_KIND[candidate.kind] + spare
-            ):
+            has_room = candidate.name not in names and kinds[candidate.kind] < MOST_OF_KIND[candidate.kind] + spare
+            if has_room and not is_known:
                 shortlist.append(candidate)
                 kinds[candidate.kind] += 1
                 names.add(candidate.name)
         return shortlist
 
-    def _keep(self, name: str, relations: Iterable[ProposedRelation]) -> None:
-        self.found[name] += self._shortlist(name, list(relations), spare=0)
+    def _keep(self, history: ProvenHistory, relations: Iterable[ProposedRelation]) -> None:
+        """Just after a retirement, most of the history is outdated. Keep only what the newest period bears out."""
+        name = history.table.name
+        is_tested = history.span.last in history.rows
+        kept = [each for each in relations if not history.lacks or (is_tested and not each.differs_when_young)]
+        self.found[name] += self._shortlist(name, kept, spare=0)
 
     def _references(self, tables: SummarizedTables, name: str, links: Iterable[Link]) -> list[ProposedRelation]:
         """Propose the references that are not checked already: here, or in a table that this one is made from."""

@@ -99,9 +99,8 @@ class _TieSearch:
         datasets, rank, fitted = self.tables.config.datasets, self.tables.rank, set()
         for here, there in self._pairs(new):
             # With nothing else to go by, a table that equals a part of another was filtered from it.
-            if self.tables.is_upstream(here.table, there.table) or (
-                not there.where and rank[here.table] < rank[there.table]
-            ):
+            is_reversed = not there.where and rank[here.table] < rank[there.table]
+            if is_reversed or self.tables.is_upstream(here.table, there.table):
                 here, there = there, here
             is_one_table = has_same_rows(datasets[here.table], datasets[there.table])
             if (pair := (id(here), id(there))) not in fitted and not is_one_table:
@@ -121,6 +120,7 @@ class _TieSearch:
         return kept
 
     def _preference(self, tie: Tie) -> tuple[object, ...]:
+        """Rank the plain before the qualified, then by nearness, and then by the order of the columns."""
         here, there, fit = tie
         is_ancestor = there.table in self.tables.ancestors[here.table]
         is_late = bool(np.any(np.abs(here.totals - float(fit.ratio) * there.totals) > 1e-6 * np.abs(here.totals)))

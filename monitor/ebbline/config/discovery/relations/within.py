@@ -1,5 +1,6 @@
 """Finds the relations within one table: a sample suggests them, and the whole history must confirm them."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,14 +12,14 @@ from ebbline.common.settings.values import write_duration
 from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys
 from ebbline.config.discovery.relations.history import LEAST_PERIODS, ProvenHistory, Trial
-from ebbline.config.discovery.relations.proposals import ProposedRelation, written_share
+from ebbline.config.discovery.relations.proposals import ProposedRelation
 from ebbline.config.discovery.relations.row_rules import propose_row_rules
 from ebbline.config.discovery.relations.sampling import RowSample, read_labels
 from ebbline_baselines.relations.dependencies import Dependency, find_dependencies, find_grains
-from ebbline_baselines.relations.sample import SampledColumn, rounded_up
+from ebbline_baselines.relations.sample import SampledColumn
 
 FEW_KEYS = 50  # as in a list of countries. Among more, such as customers, one may change on any day
-OVER_WORST, OVER_LARGEST_KEY, SPARE_ROWS = 3, 1.5, 2  # what a dependency's allowance must cover
+OVER_WORST, DEVIATIONS, SPARE_ROWS = 1.5, 6, 2  # what a dependency's allowance must cover
 MOST_ALLOWED = 0.15
 REPEATED_HOUR = "4.2%"  # of a day. A time with no zone comes twice when the clocks go back
 LEAST_EVEN_PERIODS = 28  # with the same number of rows
@@ -37,7 +38,8 @@ def relations_within(
         if not (relation := search.confirmed(candidate, {p: trial[p] for p in search.periods & trial.keys()})):
             continue
         newest = trial.get(history.span.last)
-        if not (newest and newest.state == "fail") or "allow" in relation.keys.keys() - candidate.keys.keys():
+        was_loosened = relation.keys.get("allow") != candidate.keys.get("allow")
+        if was_loosened or not (newest and newest.state == "fail"):
             yield relation
         elif not search.may_be_young(candidate):
             yield relation._replace(is_broken=True)
@@ -118,15 +120,16 @@ class _WithinSearch:
         return bool(load and load.column.is_late and load.column.is_complete)
 
     def _nearly_holding(self, candidate: ProposedRelation, trial: Trial, where: str) -> ProposedRelation | None:
-        """Allow several times the worst period's exceptions, and all the rows of a key that changes."""
+        """Allow well over the worst period's exceptions, and all the rows of a key that changes."""
         readings = [result.reading for result in trial.values() if result.reading.denominator]
         rows = np.array([reading.denominator for reading in readings])
         bad = np.array([reading.numerator for reading in readings])
-        allowance = max(OVER_WORST * (bad / rows).max(), SPARE_ROWS / rows.min())
-        if candidate.name in self.changing:
+        shares = bad / rows
+        allowance = max(OVER_WORST * shares.max(), shares.mean() + DEVIATIONS * shares.std(), SPARE_ROWS / rows.min())
+        if candidate.name in self.changing:  # Its exceptions come a key at a time, and so vary more.
             largest = np.array([reading.count("most_of_one_key") for reading in readings])
-            allowance = max(allowance, OVER_LARGEST_KEY * (largest / rows).max())
+            allowance = max(allowance, 2 * OVER_WORST * shares.max(), OVER_WORST * (largest / rows).max())
         if allowance > MOST_ALLOWED:
             return None
         share = f"{words.percent(1 - bad.sum() / rows.sum())} of " if bad.any() else ""
-        return candidate.with_keys(allow=written_share(rounded_up(allowance))).proven(f"It held in {share}the {where}.")
+        return candidate.with_keys(allow=f"{math.ceil(100 * allowance)}%").proven(f"It held in {share}the {where}.")
