@@ -21,10 +21,11 @@ class Dependency(NamedTuple):
     decided: SampledColumn
     keys: int  # the different values of the deciding columns
     spans_periods: bool  # a key comes again in later periods, as a customer does and an invoice does not
+    has_exceptions: bool
 
 
 def find_dependencies(columns: Sequence[SampledColumn], periods: Values) -> list[Dependency]:
-    """Return at most one dependency for each column, by the key with the fewest values."""
+    """Return at most one dependency for each column, by the key with the fewest values. The exact come first."""
     decidable = [column for column in columns if column.kind != "time" and column.distinct > 1]
     labels = _labels(decidable)
     if not labels:
@@ -41,8 +42,10 @@ def find_dependencies(columns: Sequence[SampledColumn], periods: Values) -> list
             is_converse = deciding[0] in found and found[deciding[0]].deciding == (decided,)
             if decided not in (*deciding, *found) and not is_converse:
                 keys = len(np.unique(_codes([column.values for column in deciding])))
-                found[decided] = Dependency(deciding, decided, keys, bool(np.any(periods[first] != periods[second])))
-    return sorted(found.values(), key=lambda dependency: (len(dependency.deciding), dependency.keys))
+                spans_periods = bool(np.any(periods[first] != periods[second]))
+                has_exceptions = bool(np.any(np.abs(decided.values[first] - decided.values[second]) > 0))
+                found[decided] = Dependency(deciding, decided, keys, spans_periods, has_exceptions)
+    return sorted(found.values(), key=lambda each: (each.has_exceptions, len(each.deciding), each.keys))
 
 
 def _labels(columns: Sequence[SampledColumn]) -> list[SampledColumn]:
