@@ -163,7 +163,8 @@ def test_a_label_may_decide_a_rate():
     given = inputs(1)
     country = np.arange(ROWS) % 3
     tax = (given["a"] * np.array([0.19, 0, 0.055])[country]).round(2)
-    (formula,) = find_formulas([*columns(**given, tax=tax), *columns("label", other=given["b"], country=country)])
+    numbers = columns(**given, tax=tax, total=given["a"] + tax)
+    _, formula = find_formulas([*numbers, *columns("label", other=given["b"], country=country)])
     assert formula.terms[0].factors[1].rates == ((0, Decimal("0.19")), (1, 0), (2, Decimal("0.055")))
 
 

@@ -95,19 +95,13 @@ class _FormulaSearch:
 
     def rates_by(self, label: SampledColumn) -> None:
         """Find the columns that are a share of another, where a label decides the share, as a country does a tax."""
-        columns = self.columns[:MOST_RATED]
         first, second = rows_with_one_key([label])
-        for place, result in enumerate(columns):
-            for base in columns[:place] if result in self._unexplained() else ():
-                ours, theirs = result.values[first] * base.values[second], result.values[second] * base.values[first]
-                is_apart = np.abs(ours - theirs) > NEARLY_EQUAL * np.abs(ours)
-                is_new = all(not {result, base} <= known.columns for known in self.found)
-                if (
-                    is_new
-                    and is_apart.sum() < len(first) / 10
-                    and self._keep_plainest([_fit_rates(result, base, label)])
-                ):
-                    break
+        for base, result in combinations(self.columns[:MOST_RATED], 2):
+            ours, theirs = result.values[first] * base.values[second], result.values[second] * base.values[first]
+            is_steady = np.sum(np.abs(ours - theirs) > NEARLY_EQUAL * np.abs(ours)) < len(first) / 10
+            products = (known.columns for known in self.found if len(known.terms) == 1)
+            if is_steady and result in self._unexplained() and not any({base, result} <= each for each in products):
+                self._keep_plainest([_fit_rates(result, base, label)])
 
     def _multiples(self) -> set[SampledColumn]:
         """Return the columns that come down to one other, as a total does whose tax is a share of its net."""
