@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ebbline.store.discovered import search_relations_soon
 from tests.sources.engines.sites import light_site
 from tests.support.golden import assert_golden
 from tests.support.shop import Shop, on
@@ -286,3 +287,23 @@ def test_a_dependency_with_a_few_exceptions_fails_when_they_multiply(world, duck
     configure(shop)
     assert not failing(shop.morning())
     assert failing(shop.next_morning()).keys() == {"orders.country_decides_plan"}
+
+
+def test_rows_that_make_a_relations_query_fail_are_told_and_do_not_drop_it(world, duck):
+    numbers = "(1 + id % 9)::INT AS items, (1 + hash(id) % 999)::INT AS cents, items * cents AS worth"
+    shop = shop_of(world, duck, orders=f"SELECT id, placed_at, {numbers} FROM life WHERE placed_at < {{today}}")
+    shop.morning()
+    with world.store.write() as db:
+        search_relations_soon(db, "orders")
+    world.later("1d")
+    results = shop.morning("UPDATE orders SET cents = 2000000000 WHERE items = 9")
+    result = results["orders", "worth_formula"]
+    assert (result.reason_code, result.severity) == ("query_failed", "warn")
+    assert len(shop.alerts()) == 1
+
+
+def test_a_late_tie_does_not_pass_on_a_minority_of_its_keys(world, duck):
+    shop = shop_of(world, duck, lines=LINES, payments=PAYMENTS)
+    shop.morning()
+    lost = f"DELETE FROM payments WHERE paid_at >= '{day(1)}' AND order_id % 4 > 0 AND hour(paid_at) < 22"
+    assert shop.next_morning(lost)["payments", "paid_matches_lines"].reason_code == "pending"

@@ -179,6 +179,6 @@ class Check(CheckKeys):
 
     def severity_for(self, consumer: str, judgement: Judgement | None = None) -> Severity:
         severity = self.severity if isinstance(self.severity, str) else self.severity.get(consumer, "warn")
-        if judgement and judgement.state == "unknown":
+        if judgement and judgement.state == "unknown" and not judgement.must_be_told:
             severity = self.on_unknown or severity
         return "warn" if judgement and judgement.at_most_warn and severity == "critical" else severity

@@ -3,7 +3,6 @@
 import json
 import math
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -44,7 +43,7 @@ class DependencyMetric(BadRows):
     def _offered_pairs(self, scope: Scope) -> dict[ReadingKey, int]:
         """Return the rows of a gate's candidate with a value that is unusual in the dataset's own table.
 
-        A candidate has no past, and may be in another engine. With too many keys, it is compared only with itself.
+        A candidate has no past, and may be in another engine.
         """
         name, names = scope.table.name, (*self.columns, self.decided)
 
@@ -53,14 +52,19 @@ class DependencyMetric(BadRows):
             groups = Scanner(table).read(Probe(Grouping(span, names, where), {"rows": "COUNT(*)"}))
             return {key: group["rows"] for key, group in groups.items()}
 
-        with suppress(Unmeasurable):
-            if scope.is_final and (own := scope.session.table(name)) is not scope.table:
-                trusted, usual = self._trusted(scope, scope.recent.first), defaultdict[str, Counter[str]](Counter)
-                for (_, pair), rows in counts(own, Span(trusted[-1], trusted[0], only=tuple(trusted))).items():
-                    usual[_key_of(pair)][pair] += rows
-                offered = counts(scope.table, scope.recent).items()
-                return {(p, pair): n for (p, pair), n in offered if _is_unusual(pair, usual[_key_of(pair)])}
-        return {}
+        try:
+            own = scope.session.table(name) if scope.is_final else scope.table
+        except Unmeasurable as error:
+            if error.code in ("missing_file", "missing_table"):  # Nothing has been published yet.
+                return {}
+            raise
+        if own is scope.table:
+            return {}
+        trusted, usual = self._trusted(scope, scope.recent.first), defaultdict[str, Counter[str]](Counter)
+        for (_, pair), rows in counts(own, Span(trusted[-1], trusted[0], only=tuple(trusted))).items():
+            usual[_key_of(pair)][pair] += rows
+        offered = counts(scope.table, scope.recent).items()
+        return {(period, pair): rows for (period, pair), rows in offered if _is_unusual(pair, usual[_key_of(pair)])}
 
     def _ranked_pairs(self, scope: Scope, first: int, last: int) -> str:
         """Return each period's rows for each key and value, with how common the value is for the key."""

@@ -11,6 +11,9 @@ from ebbline.config.model import Dataset
 from ebbline.evaluation.gaps import week_of
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome, contained, gap_of
 
+# Bad rows can cause these, and the table's other checks may well pass.
+OF_ITS_OWN_QUERY = ("query_failed", "timeout", "internal_error", "too_many_keys")
+
 
 def judge(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set a check's outcomes for the periods that were chosen."""
@@ -20,6 +23,9 @@ def judge(evaluation: Evaluation, measured: MeasuredCheck) -> None:
         accepted = measured.accepted if check.accepts(reading) else None
         evidence = measured.evidence.get(key) if check.learns else accepted
         measured.outcomes[key] = _outcome(measured, reading, evidence)
+    if measured.is_relation and error and error.code in OF_ITS_OWN_QUERY:
+        for outcome in measured.outcomes.values():
+            outcome.judgement = replace(outcome.judgement, must_be_told=True)
     if check.learns and check.by:
         _refine_for_slices(evaluation.dataset, measured)
     if check.learns and evaluation.left_behind and not check.renamed_from:

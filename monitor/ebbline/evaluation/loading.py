@@ -39,6 +39,7 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
         if has_run and digest not in histories and (earlier := _earlier_history(db, evaluation, key, histories)):
             histories[digest] = earlier
         measured = MeasuredCheck(key, check, digest, histories[digest], accepted.get(key))
+        measured.is_relation = key in config.relations_of(name)
         if key in failing_since:
             measured.failing_since = dataset.period_at(failing_since[key])
         if measured.history.watched_from is None:

@@ -51,6 +51,7 @@ class MeasuredCheck:
     memory: Details | None = None  # what it has learned of how its table changes, as it is stored
     ageing: Ageing | None = None  # the same, for a check that learns from periods
     only_for: str | None = None  # a consumer
+    is_relation: bool = False  # It was learned, and nobody has written it out.
 
     span: Span = NO_PERIODS  # the periods to read
     recent: Span = NO_PERIODS  # those of them that may be judged

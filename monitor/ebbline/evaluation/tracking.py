@@ -77,8 +77,7 @@ def track_incidents(
     diagnose = cache(partial(diagnosis_of, evaluation))
     # A rewrite, a stall or a broken relation shows in several periods at once, and is one alert.
     spans_periods = any(result.reason_code in OF_THE_PAST for entry in judged for result in entry.results)
-    relations = config.relations_of(evaluation.name)
-    spans_periods |= any(entry.measured.name in relations and _fails(entry) for entry in judged)
+    spans_periods |= any(entry.measured.is_relation and _fails(entry) for entry in judged)
     turn_of = partial(_turn, {entry.measured.name for entry in judged if _fails_anew(entry)})
     for (_, period), entries in groupby(sorted(judged, key=turn_of), turn_of):
         changes: list[tuple[IncidentRecord | None, IncidentRecord]] = []
@@ -137,15 +136,12 @@ def _finding(
     check = measured.check
     codes = {result.reason_code for result in judged.results}
     quiet = EXPECTED_UNKNOWNS | ({"no_rows"} if "no_rows" in codes and _is_rightly_empty(evaluation, period) else set())
-    results = [_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)]
-    if measured.name in config.relations_of(evaluation.name):  # The verdict `new-normal` retires it.
-        results = [result._replace(learnable=result.state == "fail") for result in results]
     return Finding(
         dataset=evaluation.name,
         check=measured.name,
         consumer=judged.consumer,
         owner=config.owner_of(evaluation.name, measured.name) or check.owner or "",
-        results=results,
+        results=[_slice_result(measured, *pair, quiet) for pair in zip(judged.outcomes, judged.results, strict=True)],
         snapshot_id=snapshot.id,
         snapshot=snapshot.name,
         label=snapshot.period,
@@ -176,6 +172,7 @@ def _finding(
 def _slice_result(measured: MeasuredCheck, outcome: Outcome, result: StoredResult, quiet: set[str]) -> SliceResult:
     code = result.reason_code
     details = result.details or {}
+    is_retirable = measured.is_relation and result.state == "fail"
     return SliceResult(
         id=result.id,
         slice=result.slice,
@@ -187,7 +184,7 @@ def _slice_result(measured: MeasuredCheck, outcome: Outcome, result: StoredResul
         expected=result.expected,
         point=None if code == "stale" else measured.observed_value(outcome.reading),
         quiet=code in quiet,
-        learnable=measured.check.can_learn(code, bool(result.slice)) or code == "missing_table",
+        learnable=measured.check.can_learn(code, bool(result.slice)) or code == "missing_table" or is_retirable,
         investigation={key: details[key] for key in (*outcome.investigation, "causes", "query") if key in details},
     )
 

@@ -86,11 +86,11 @@ class SourceSession:
     def costs(self) -> list[QueryCost]:
         return [cost for engine in self.engines.values() for cost in engine.costs]
 
-    def rehearse(self) -> None:
+    def rehearse(self, rehearsing: bool = True) -> None:
         """Have the engines check all further queries, but read no rows."""
-        self.rehearsing = True
+        self.rehearsing = rehearsing
         for engine in self.engines.values():
-            engine.rehearsing = True
+            engine.rehearsing = rehearsing
 
     @property
     def _files(self) -> "FileEngine":

@@ -145,6 +145,7 @@ def _texts(dataset: str, outdated: list[int]) -> Iterator[StoredFields]:
         (t.decisions, "notes quarantine", t.decisions.c.dataset == dataset),
         (t.rule_versions, "definition", condition(t.rule_versions.c.id, outdated)),
         (t.rules, "advice", t.rules.c.dataset == dataset),
+        (t.relations, "definition about", (t.relations.c.dataset == dataset) & t.relations.c.retired_from.is_not(None)),
         (t.inferences, "keys problem", t.inferences.c.dataset == dataset),
     ):
         yield StoredFields(table.sql, fields.split(), where)

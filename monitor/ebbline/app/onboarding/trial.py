@@ -57,7 +57,9 @@ def add_relations(proposals: list[Proposal], sources: Json, home: Path, now: dat
         search.study(proposal.name, Past())
     search.match({}, {})
     for proposal in proposals:
-        proposal.standard.checks |= {relation.name: relation.keys for relation in search.found[proposal.name]}
+        for relation in search.found[proposal.name]:  # Once written, it is unknown as loudly as any other check.
+            keys = {key: value for key, value in relation.keys.items() if key != "on_unknown"}
+            proposal.standard.checks[relation.name] = keys
 
 
 def try_out(proposals: list[Proposal], sources: Json, home: Path, now: datetime) -> None:

@@ -84,6 +84,7 @@ class Judgement:
     upper: float | None = None
     at_most_warn: bool = False
     details: Details = field(default_factory=dict)
+    must_be_told: bool = False  # It is unknown for a reason that no other check tells, so `on_unknown` is passed over.
 
 
 def by_limit(

@@ -195,7 +195,7 @@ class ReconciliationMetric(ComparisonMetric):
             cause = f"{lagging} has not caught up yet."
         elif not self.check.fills_late:
             return reading
-        elif (keys := sides.by_key(key)) and keys.shared:
+        elif (keys := sides.by_key(key)) and len(keys.shared) > keys.on_one_side:
             shared = self._reading(*keys.shared_totals())
             return replace(shared, details={**shared.details, "awaited_keys": keys.on_one_side})
         else:

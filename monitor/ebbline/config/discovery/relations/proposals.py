@@ -40,7 +40,7 @@ class ProposedRelation(NamedTuple):
         return self._replace(keys=self.keys | keys)
 
     def proven(self, reason: str) -> "ProposedRelation":
-        """Add the evidence. Whatever keeps a relation from being measured is told by the table's other checks."""
+        """Add the evidence. A missing table or a lack of rows is told by other checks."""
         return self.with_keys(on_unknown="info", reason=reason)
 
 

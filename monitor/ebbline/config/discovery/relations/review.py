@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ebbline.config.discovered import LearnedRelation
+from ebbline.config.discovered import Keys, LearnedRelation
 from ebbline.config.discovery.relations.history import ProvenHistory, Trial
 from ebbline.sources.scanner import Span
 
@@ -15,8 +15,17 @@ def reviewed(history: ProvenHistory, relations: Sequence[LearnedRelation]) -> li
     in_force = {relation.check: relation.definition for relation in relations if not relation.retired_from}
     span = history.span if history.span.whole else Span(newest - dataset.revisit, newest)
     trials, errors = history.judge(in_force, span)
-    kept = (relation for relation in relations if errors.get(relation.check) not in GONE)
+    gone = _unreadable(history, {name: in_force[name] for name in errors}, span)
+    kept = (relation for relation in relations if relation.check not in gone)
     return [_after_doubt(history, relation, trials.get(relation.check, {})) for relation in kept]
+
+
+def _unreadable(history: ProvenHistory, checks: dict[str, Keys], span: Span) -> set[str]:
+    """Return the checks that fail without reading a row. An error that bad rows cause is no reason to drop one."""
+    history.session.rehearse()
+    _, errors = history.judge(checks, span)
+    history.session.rehearse(False)
+    return {name for name, code in errors.items() if code in GONE}
 
 
 def _after_doubt(history: ProvenHistory, relation: LearnedRelation, trial: Trial) -> LearnedRelation:
