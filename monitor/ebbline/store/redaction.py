@@ -119,7 +119,6 @@ def _clear_conditions(db: Db, dataset: str, masker: "Masker") -> int:
 
 def _clear_memories(db: Db, dataset: str, masker: "Masker") -> int:
     """Leave only the number of values in each fingerprint of a redacted column."""
-
     digests = {each.check: each.digest for each in t.memories.find(db, dataset=dataset)}
     changed = 0
     for check, stored in load_memories(db, dataset, digests).items():

@@ -60,9 +60,7 @@ class Scope:
     profiles: Sequence[TableProfile] = ()  # the stored ones, oldest first
     redacted: Collection[str] = ()  # folded names of the columns whose values are never named
     may_lack_slices: bool = False  # its span was cut short, so there may be slices that are neither in it nor known
-    bad_periods: Mapping[int, RepairableColumns] = field(
-        default_factory=dict
-    )  # that have failed, and so may be repaired
+    bad_periods: Mapping[int, RepairableColumns] = field(default_factory=dict)  # that failed, and so may be repaired
     state: MetricState = field(default_factory=MetricState)
     is_final: bool = False  # the rows are offered to a gate, so no more will be added to them
     probe: Probe | None = None  # the metric's own, once it is planned

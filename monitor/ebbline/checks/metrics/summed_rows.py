@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.canonical import canonical_key
+from ebbline.checks.metrics.differences import Differences
 from ebbline.common.instants import from_micros
 from ebbline.common.readings import ReadingKey, exact
 from ebbline.sources.engines.dialect import all_of
@@ -101,7 +102,7 @@ class KeyTotals(NamedTuple):
             "missing_in_source": self.here.keys() - self.there.keys(),
             "differing": {name for name, ours, theirs in amounts if not math.isclose(ours, theirs, rel_tol=1e-6)},
         }
-        return {kind: sorted(names, key=lambda name: (len(name), name)) for kind, names in kinds.items() if names}
+        return Differences({("", kind): list(names) for kind, names in kinds.items() if names}).in_slice("")
 
 
 def _added(totals: Sequence[Total]) -> Total:

@@ -131,23 +131,35 @@ class ValidMetric(CountedRows):
 
     def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
         check, details = self.check, super().investigate(scope, key)
-        if not (rule := check.equals or check.sql):
+        if not (check.equals or check.sql):
             return details | {"note": self._describe_bad_values(scope, key)}
-        table, failing, note = scope.table, self.failing_rows(scope, key), ""
-        if check.column and not is_private(check.column, scope.redacted):
-            _, excess = summarize(table, f"{table.relation} WHERE {failing}", [f"SUM({_excess(check, table)})"])
-            if excess and math.isfinite(excess):
-                amount = words.number(round(abs(exact(excess)), 2) or abs(exact(excess)))
-                note = f" In all, `{check.column}` is {amount} too {'high' if excess > 0 else 'low'}."
-                details["excess"] = float(excess)
-        reading = scope.read().get(key, {})
-        # Any row that breaks an order would keep it the other way round, so only most of the rows show a swap.
-        if check.equals or 2 * reading.get("bad", 0) > reading.get("rows", 0):
-            names = [*filter(None, [check.column]), *(column.name for column in table.mentioned(rule))]
-            if pair := find_swap(table, failing, names, partial(_is_invalid_swapped, check, table)):
-                note += describe_swap(pair)
-                details["swapped"] = list(pair)
+        note = ""
+        if excess := self._total_excess(scope, key):
+            amount = words.number(round(abs(excess), 2) or abs(excess))
+            note = f" In all, `{check.column}` is {amount} too {'high' if excess > 0 else 'low'}."
+            details["excess"] = float(excess)
+        if pair := self._swapped_columns(scope, key):
+            note += describe_swap(pair)
+            details["swapped"] = list(pair)
         return details | {"note": note}
+
+    def _total_excess(self, scope: Scope, key: ReadingKey) -> Decimal | None:
+        """Return how far a column is above what it `equals`, over all the bad rows."""
+        check, table = self.check, scope.table
+        if not check.column or is_private(check.column, scope.redacted):
+            return None
+        rows = f"{table.relation} WHERE {self.failing_rows(scope, key)}"
+        _, excess = summarize(table, rows, [f"SUM({_excess(check, table)})"])
+        return exact(excess) if excess and math.isfinite(excess) else None
+
+    def _swapped_columns(self, scope: Scope, key: ReadingKey) -> Pair | None:
+        check, table, counts = self.check, scope.table, scope.read().get(key, {})
+        # Any row that breaks an order would keep it the other way round, so only most of the rows show a swap.
+        if not check.equals and 2 * counts.get("bad", 0) <= counts.get("rows", 0):
+            return None
+        mentioned = table.mentioned(check.equals or check.sql or "")
+        names = [*filter(None, [check.column]), *(column.name for column in mentioned)]
+        return find_swap(table, self.failing_rows(scope, key), names, partial(_is_invalid_swapped, check, table))
 
     def _describe_bad_values(self, scope: Scope, key: ReadingKey) -> str:
         """Name the commonest bad values, if the column has few or the user has asked to see rows."""

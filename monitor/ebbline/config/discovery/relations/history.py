@@ -73,6 +73,10 @@ class ProvenHistory:
         """Whether a check may read it on each run. One with a time column reads only a few periods."""
         return not self.span.whole or sum(self.rows.values()) * CELLS_A_ROW <= self.table.engine.cells_a_run
 
+    def are_young(self, periods: Collection[int]) -> bool:
+        """Say whether all these periods are still read again, and so may yet be filled."""
+        return all(period > self.span.last - self.table.dataset.revisit for period in periods)
+
     def describe(self, periods: Collection[int]) -> str:
         """Name some periods, as in "all 70 days up to 2026-03-02"."""
         grain = self.table.dataset.period

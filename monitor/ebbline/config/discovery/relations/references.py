@@ -75,10 +75,10 @@ def propose_reference(link: Link) -> ProposedRelation:
 
 def confirmed_reference(history: ProvenHistory, candidate: ProposedRelation, trial: Trial) -> ProposedRelation | None:
     """Return the reference if no settled row lacks its parent. If young ones do, it gives parents time to come."""
-    dataset, newest = history.table.dataset, history.span.last
+    dataset = history.table.dataset
     failed = [period for period, result in trial.items() if result.state == "fail"]
     passed = {period: result.reading for period, result in trial.items() if result.state == "pass"}
-    if len(passed) < len(history.evidence) / 2 or (failed and failed[0] <= newest - dataset.revisit):
+    if len(passed) < len(history.evidence) / 2 or not history.are_young(failed):
         return None
     if failed:
         candidate = candidate.with_keys(lateness=revisited_for(dataset))

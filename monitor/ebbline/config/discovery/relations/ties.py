@@ -161,7 +161,7 @@ def confirmed_ties(
     tables: SummarizedTables, history: ProvenHistory, candidates: Sequence[ProposedRelation], has_ties: bool
 ) -> list[ProposedRelation]:
     """Return the ties that hold in the source, on all the settled periods that both tables have."""
-    dataset, trials = history.table.dataset, dict[str, Trial]()
+    trials: dict[str, Trial] = {}
     firsts = defaultdict[int, dict[str, Keys]](dict)
     for candidate in candidates:
         other = tables.summaries[str(candidate.keys["against"])]
@@ -174,7 +174,7 @@ def confirmed_ties(
         trial = {period: result for period, result in trials[candidate.name].items() if period not in failed_there}
         failed = [period for period, result in trial.items() if result.state == "fail"]
         passed = [period for period, result in trial.items() if result.state == "pass"]
-        if len(passed) >= LEAST_PERIODS and not (failed and failed[0] <= history.span.last - dataset.revisit):
+        if len(passed) >= LEAST_PERIODS and history.are_young(failed):
             tie = _filling_late(tables, history, candidate, failed) if failed else candidate
             ties.append(tie.proven(_evidence(history, tie.keys, passed)))
     # A tie that must always wait keeps its table's newest period unknown, so it is the last resort.
