@@ -1,9 +1,12 @@
 """Describes what a failure did to its table, and decides whether that could have caused a failure downstream."""
 
 import json
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
+
+from ebbline_router.columns import UNTRACED, Columns, Reach
 
 DamageKind = Literal[
     "absent",  # no new rows at all: the table is empty, stale, gone or not built
@@ -19,6 +22,7 @@ DamageKind = Literal[
     "restated",
     "schema",
     "unmeasured",
+    "redefined",  # by a change of its SQL
 ]
 # For each kind of damage, the kinds that it can cause downstream.
 # A loss also shows as nulls and orphans after a join. A flaw in a key or in a filter's column loses rows.
@@ -35,11 +39,15 @@ CAN_CAUSE: dict[DamageKind, set[DamageKind]] = {
     "restated": {"restated"},
     "schema": {"schema", "unmeasured"},
     "unmeasured": {"unmeasured"},
+    "redefined": {"fewer", "more", "lower", "higher", "repeats", "flaw", "mix", "restated"},
 }
 CAN_CAUSE["withheld"] = CAN_CAUSE["absent"]
 LOSSES = ("absent", "fewer", "lower")
 EXCESSES = ("more", "higher", "repeats")
 IN_SOME_ROWS = ("flaw", "mix", "repeats")
+OF_ROWS = ("absent", "withheld", "fewer", "more", "repeats", "schema", "unmeasured")  # These reach every column.
+NEEDS_ITS_LIKE = ("absent", "schema", "unmeasured", "redefined")  # No other kind of damage leads to these.
+SHOWS_WITHIN = 2  # periods after a deploy: the one that it falls in, and the first whole one
 ABOUT_TWICE = 1.9  # It is under 2, so that a doubling counts although the baseline has moved a little.
 NEAR_TOTAL_LOSS = 0.75  # A loss of so much may leave a filtered child with nothing.
 WIDENED_BY = 7 * 86_400  # seconds by which a rewrite may spread on its way down, as through a rolling sum
@@ -53,6 +61,10 @@ class Damage(TypedDict):
     size: NotRequired[float]  # the share of the rows, or the change as a share of the usual value
     rows: NotRequired[int]  # at fault
     column: NotRequired[str]
+    columns: NotRequired[list[str]]  # all that it may lie in, where that is more than `column`
+    against: NotRequired[str]  # the dataset that it was compared with
+    against_columns: NotRequired[list[str]]
+    at: NotRequired[float]  # of a deploy, in seconds since 1970
     slices: NotRequired[list[str]]
     between: NotRequired[list[float]]  # the start and end of the periods that were rewritten, in seconds since 1970
 
@@ -71,11 +83,56 @@ class DatedDamage(NamedTuple):
         return self.damage["kind"]
 
 
-def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime) -> bool:
+def columns_named(damage: Damage) -> list[str]:
+    return damage.get("columns") or ([damage["column"]] if "column" in damage else [])
+
+
+def columns_at_fault(damage: Damage) -> Columns:
+    """Return the columns from which damage spreads. Rows that are lost or added show in all."""
+    is_of_rows = damage["kind"] in OF_ROWS or (damage["kind"] == "restated" and "rows" in damage)
+    return None if is_of_rows else frozenset(columns_named(damage)) or None
+
+
+def _is_reached(effect: Damage, reach: Reach) -> bool:
+    if reach.columns is None or reach.is_empty:
+        return reach.columns is None
+    if effect["kind"] in ("absent", "fewer", "more") or (effect["kind"] == "restated" and "rows" in effect):
+        return False
+    named = {name.partition(".")[0] for name in columns_named(effect)}  # A field lies in its column.
+    return not named or not named.isdisjoint(name.partition(".")[0] for name in reach.columns)
+
+
+def _began_after(deploy: Damage, effect: DatedDamage) -> bool:
+    """Return whether an effect first showed when it would have, had this deploy made it."""
+    return effect.first_end.timestamp() <= deploy["at"] + SHOWS_WITHIN * (effect.end - effect.start).total_seconds()
+
+
+def may_follow(cause: DatedDamage, effect: DatedDamage, reach: Reach) -> bool:
+    """Return whether SQL could have turned one damage into the other. A join or a formula changes kind and size."""
+    if cause.kind in ("withheld", "unmeasured") or effect.kind in NEEDS_ITS_LIKE:
+        return False
+    if "at" in cause.damage and not _began_after(cause.damage, effect):
+        return False
+    (start, end), (first, last) = _span(cause), _span(effect)
+    return start < last and first < end + WIDENED_BY and _is_reached(effect.damage, reach)
+
+
+def _span(dated: DatedDamage) -> Sequence[float]:
+    if dated.of_whole_table:
+        return dated.damage.get("between", (-math.inf, math.inf))
+    return dated.start.timestamp(), dated.end.timestamp()
+
+
+def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime, reach: Reach = UNTRACED) -> bool:
     """Return whether period, kind, place and size all fit. `effect_since` is when the effect's incident began."""
     overlaps = cause.start < effect.end and effect.start < cause.end
     if not (overlaps or cause.of_whole_table or effect.of_whole_table) or effect.kind not in CAN_CAUSE[cause.kind]:
         return False
+    if not _is_reached(effect.damage, reach) or ("at" in cause.damage and not _began_after(cause.damage, effect)):
+        return False
+    if cause.kind == "redefined":  # One row that is off breaks a rule in all, so only amounts are compared.
+        is_amount = effect.kind in (*LOSSES, *EXCESSES) and "size" in cause.damage
+        return reach.is_traced and (not is_amount or _is_large_enough(cause.damage, effect.damage))
     if effect.kind == cause.kind == "restated" and not ("rows" in effect.damage and "rows" in cause.damage):
         return _lies_within(cause.damage, effect)
     if effect.kind == "restated" and "rows" not in effect.damage:  # Only a rewrite explains other values in old rows.
@@ -83,7 +140,7 @@ def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime)
     # The child lived with this flaw for a while, so a failure of another kind has another cause.
     if cause.kind in IN_SOME_ROWS and cause.kind != effect.kind and cause.first_end < effect_since:
         return False
-    return _in_the_same_place(cause.damage, effect.damage) and _is_large_enough(cause.damage, effect.damage)
+    return _in_the_same_place(cause.damage, effect.damage, reach) and _is_large_enough(cause.damage, effect.damage)
 
 
 def _lies_within(cause: Damage, effect: DatedDamage) -> bool:
@@ -95,9 +152,11 @@ def _lies_within(cause: Damage, effect: DatedDamage) -> bool:
     return start < last and first < end and last - first <= ABOUT_TWICE * (end - start) + leeway
 
 
-def _in_the_same_place(cause: Damage, effect: Damage) -> bool:
+def _in_the_same_place(cause: Damage, effect: Damage, reach: Reach) -> bool:
     if _are_other_slices(cause.get("slices", ()), effect.get("slices", ())):
         return False
+    if reach.columns is not None:  # SQL leads from the one to the other.
+        return True
     if "column" not in cause or "column" not in effect or cause["column"] == effect["column"]:
         return True
     if effect["kind"] in ("lower", "higher"):  # A total seldom keeps the name of its column.

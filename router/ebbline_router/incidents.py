@@ -6,8 +6,11 @@ The fields of these records are columns of the store, in order, so they keep the
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple, Self, TypedDict
+from typing import Literal, NamedTuple, NotRequired, Self
 
+from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
+
+from ebbline_router.changes import ChangeQuote
 from ebbline_router.damage import Damage
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, State, Verdict
@@ -58,6 +61,15 @@ class IncidentSummary(TypedDict):
     details: Mapping[str, object]  # `result_id`, `slice`, and what was found out about the failure
     diagnosis: Diagnosis | None
     learned: bool  # a verdict of `new-normal` would make it pass
+
+
+class Origin(TypedDict):
+    """The first table in which a fault shows."""
+
+    dataset: str
+    columns: list[str]  # none where it is in the rows as a whole
+    evidence: NotRequired[str]  # where no failing check of that table is the evidence
+    guess: NotRequired[bool]
 
 
 class Note(NamedTuple):
@@ -169,6 +181,11 @@ class IncidentRecord(NamedTuple):
     routed_at: datetime | None = None
     escalated: bool = False
     cause_id: int | None = None  # the upstream incident that it is folded under
+    # Where its fault began, as of the time when it was last news
+    origin: Origin | None = None
+    changes: list[ChangeQuote] | None = None
+    origin_id: int | None = None  # the incident at its origin, if that is another
+    is_handed_over: bool | None = None  # to its origin's owner
     # Its past, where that was loaded, and what has happened since it was stored
     occurrences: tuple[Occurrence, ...] = ()
     episodes: tuple[Episode, ...] = ()
@@ -196,6 +213,14 @@ class IncidentRecord(NamedTuple):
     def hides_bad_periods(self) -> bool:
         """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
         return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
+
+    def is_current_for(self, child: Self) -> bool:
+        """Return whether it is as recent as a failure downstream."""
+        if self.since >= child.until:
+            return False
+        if self.resolved_at:
+            return bool(child.resolved_at) and self.until > child.latest
+        return self.until > child.latest or (not self.passes and not self.restated and self.seen_at >= child.latest)
 
     def with_note(self, at: datetime, kind: str, text: str, author: str | None = None) -> Self:
         return self._replace(notes=(*self.notes, Note(NEW, self.id, at, kind, text, author)))

@@ -19,6 +19,7 @@ def reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> list[st
 class Lineage:
     def __init__(self, parents: Mapping[str, Iterable[str]]) -> None:
         self.parents = {name: sorted(above) for name, above in parents.items()}
+        self._order: list[str] | None = None
         self.children: dict[str, list[str]] = defaultdict(list)
         for name, above in self.parents.items():
             for parent in above:
@@ -32,7 +33,9 @@ class Lineage:
 
     def order(self) -> list[str]:
         """Return every dataset after those that feed it."""
-        return list(TopologicalSorter(self.parents).static_order())
+        if self._order is None:
+            self._order = list(TopologicalSorter(self.parents).static_order())
+        return self._order
 
     def cycle(self) -> list[str]:
         """Return datasets that feed each other in a circle, if there are any."""

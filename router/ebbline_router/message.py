@@ -1,15 +1,21 @@
 """What an alert says, in a form that each channel lays out in its own way."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
+from ebbline_router.changes import ChangeQuote
+from ebbline_router.incidents import Origin
 from ebbline_router.terms import Severity, State
 
 AlertKind = Literal["incident", "digest", "source", "gap", "report", "test"]
 SHOWN_CHECKS = 8
-QUERY_HEADING = "Bad rows"  # the heading of the one fact that is SQL
+QUERY_HEADING = "Bad rows"
+DIFF_HEADING = "SQL"
+CODE_HEADINGS = (QUERY_HEADING, DIFF_HEADING)  # of the facts that are SQL, and keep their lines
+LEADING_HEADINGS = ("Origin", "Changed there", DIFF_HEADING, "Reaches")  # of the facts that come before other checks
 STATUS_LABELS = {"acknowledged": "acknowledged", "resolved": "now over"}
 CLOSED_AS = {
     "recovered": "recovered",
@@ -53,6 +59,7 @@ class Item:
     message: str
     verdict: str | None = None
     unrepaired: list[str] = field(default_factory=list)
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ class Message:
     incidents: list[Item] = field(default_factory=list)
     consumers: list[str] = field(default_factory=list)  # of this dataset and of those downstream
     facts: dict[str, str] = field(default_factory=dict)  # by heading, in the order of reading
+    origin: Origin | None = None
+    changes: list[ChangeQuote] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Message":
@@ -100,14 +109,26 @@ class Message:
         ]
         if len(checks) > SHOWN_CHECKS:
             shown.append((f"{len(checks) - SHOWN_CHECKS} more checks", ", ".join(list(checks)[SHOWN_CHECKS:])))
-        listed = shown + list(self.facts.items())
-        return [(one_line(heading), text if heading == QUERY_HEADING else one_line(text)) for heading, text in listed]
+        leading = [(heading, text) for heading, text in self.facts.items() if heading in LEADING_HEADINGS]
+        checked = [(one_line(heading), one_line(text)) for heading, text in shown]
+        others = [fact for fact in self.facts.items() if fact not in leading]
+        return [*map(_as_section, leading), *checked, *map(_as_section, others)]
 
     def lines(self) -> list[str]:
-        return [f"{heading}{'' if heading.endswith('?') else ':'} {body}" for heading, body in self.sections()]
+        return [
+            textwrap.indent(body, "  ")
+            if heading == DIFF_HEADING
+            else f"{heading}{'' if heading.endswith('?') else ':'} {body}"
+            for heading, body in self.sections()
+        ]
 
     def text(self) -> str:
         return "\n".join([self.title, "", *self.lines(), *([self.url] if self.url else [])])
+
+
+def _as_section(fact: tuple[str, str]) -> tuple[str, str]:
+    heading, text = fact
+    return heading, text if heading in CODE_HEADINGS else one_line(text)
 
 
 def is_over(event: Event, statuses: Sequence[str]) -> bool:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ebbline_router.damage import EXCESSES, DatedDamage, could_cause
+from ebbline_router.columns import UNTRACED, ColumnLineage, Reach
+from ebbline_router.damage import EXCESSES, DatedDamage, columns_at_fault, could_cause
 from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.routing_input import MayWaitFor
 from ebbline_router.terms import RANK, Severity
@@ -24,21 +25,23 @@ class UpstreamCause(NamedTuple):
     delivered_at_severity: Severity | None
     being_sent: bool
     being_retried: bool
+    columns: ColumnLineage
 
     def may_explain(self, child: IncidentRecord) -> bool:
         """Return whether it is as severe and as recent as the child, and nobody has found its data right."""
         cause = self.incident
-        if cause.is_accepted or RANK[cause.severity] < RANK[child.severity] or cause.since >= child.until:
-            return False
-        if cause.resolved_at:
-            return bool(child.resolved_at) and cause.until > child.latest
-        return cause.until > child.latest or (not cause.passes and not cause.restated and cause.seen_at >= child.latest)
+        return not cause.is_accepted and RANK[cause.severity] >= RANK[child.severity] and cause.is_current_for(child)
 
     def explains(self, child: IncidentRecord, effect: DatedDamage, all_effects: Sequence[DatedDamage]) -> bool:
         # A child with an excess in that period has had the rows, whatever a gate said of them.
         got_through = any(other.start == effect.start and other.kind in EXCESSES for other in all_effects)
         possible = (damage for damage in self.damage if not (got_through and damage.kind == "withheld"))
-        return any(could_cause(damage, effect, child.since) for damage in possible)
+        return any(could_cause(damage, effect, child.since, self._reach(damage, child)) for damage in possible)
+
+    def _reach(self, damage: DatedDamage, child: IncidentRecord) -> Reach:
+        if self.incident.kind == "source":
+            return UNTRACED
+        return self.columns.reach(self.incident.dataset, columns_at_fault(damage.damage), child.dataset)
 
     def was_delivered_at(self, severity: Severity) -> bool:
         return self.delivered_at_severity is not None and RANK[self.delivered_at_severity] >= RANK[severity]
@@ -98,7 +101,7 @@ def _why_not_folded(child: IncidentRecord, damage: Sequence[DatedDamage], causes
     if ids := explaining(child, damage, (cause for cause in causes if cause.incident.notice == Notice.SILENCED)):
         return f"Its likely cause, upstream incident {ids[0]}, is silenced."
     if ids := [cause.incident.id for cause in causes if cause.may_explain(child)]:
-        return f"Upstream incident {ids[0]} is of other periods, another kind or a smaller size."
+        return f"Upstream incident {ids[0]} is of other periods or columns, another kind or a smaller size."
     return "No upstream incident explains it."
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from ebbline_router.changes import Change
 from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import NEW, IncidentRecord, Notice
 from ebbline_router.notices import (
@@ -15,9 +16,10 @@ from ebbline_router.notices import (
     explaining,
     next_multiple,
 )
+from ebbline_router.origins import Trace, Tracer
 from ebbline_router.routing_input import MayWaitFor, Routes, RoutingInput, RoutingPlan
 from ebbline_router.silences import apply_silences, why_silenced
-from ebbline_router.terms import RANK, SOURCE_PREFIX
+from ebbline_router.terms import RANK, SOURCE_PREFIX, Severity
 from ebbline_router.text import duration, moment
 from ebbline_router.threads import Threads
 
@@ -36,6 +38,8 @@ class _RoutingPass:
         self.threads = Threads(given, self.incidents, new_alert_id)
         self.folded: dict[int, list[int]] = defaultdict(list)  # by cause
         self.to_judge: set[str] = set()
+        self.tracer = Tracer(given, self.incidents, self._damage)
+        self.accepted: list[int] = []
         self._upstreams: dict[str, Upstream] = {}
         self._causes: dict[str, list[UpstreamCause]] = {}
 
@@ -50,12 +54,15 @@ class _RoutingPass:
         notifications = self.threads.notifications(self.folded, self._may_remind)
         waiting = sum(self.incidents[incident.id].notice in UNDECIDED for incident in to_route)
         alerts, joined = self.threads.alerts, self.threads.joined
-        return RoutingPlan(self.incidents, alerts, joined, notifications, self.to_judge, waiting)
+        return RoutingPlan(self.incidents, alerts, joined, notifications, self.to_judge, waiting, self.accepted)
 
     def _route(self, incident: IncidentRecord) -> IncidentRecord:
         is_open = not incident.resolved_at
         if is_open:
-            incident = apply_silences(self._follow_owner(incident), self.given.silences, self.now)
+            incident = self._follow_owner(self._leave_repaired_origin(incident))
+            incident = apply_silences(incident, self.given.silences, self.now)
+        if incident.kind == "check" and (incident.notice in UNDECIDED or not incident.origin):
+            incident = self._with_origin(incident)
         lost_its_alert = is_open and incident.notice == Notice.ROUTED and not self.threads.can_reach(incident)
         if not incident.notice.is_final or lost_its_alert:
             incident = self._update_notice(incident)
@@ -70,9 +77,25 @@ class _RoutingPass:
         is_in_doubt = incident.notice == Notice.FOLDED and self._awaits_second_look(incident)
         return not (incident.hides_bad_periods and (incident.notice == Notice.SILENCED or is_in_doubt))
 
+    def _with_origin(self, incident: IncidentRecord) -> IncidentRecord:
+        origin, root, _ = self.tracer.trace(incident)
+        changes = [change.quoted() for change in self.tracer.changes_at(origin, incident)]
+        origin_id = root.id if root and root.id != incident.id else None
+        return incident._replace(origin=origin, changes=changes or None, origin_id=origin_id)
+
+    def _leave_repaired_origin(self, incident: IncidentRecord) -> IncidentRecord:
+        """Give an incident back to its own owner if it has news, or if it outlasts the failure at its origin."""
+        root = self.given.incidents.get(incident.origin_id or NEW)
+        outlasts = root and root.resolved_at and incident.seen_at >= root.resolved_at and not incident.is_accepted
+        has_lost_owner = incident.owner not in self.given.routes
+        if incident.is_handed_over and (outlasts or has_lost_owner or incident.notice == Notice.PENDING):
+            owner = self.given.owners.get(incident.id) or incident.owner
+            return incident.pending_again(self.now)._replace(is_handed_over=None, owner=owner)
+        return incident
+
     def _follow_owner(self, incident: IncidentRecord) -> IncidentRecord:
         """Hand an incident to the owner that the config now names, who is notified once."""
-        if (owner := self.given.owners.get(incident.id) or incident.owner) == incident.owner:
+        if incident.is_handed_over or (owner := self.given.owners.get(incident.id) or incident.owner) == incident.owner:
             return incident
         incident = incident.with_note(self.now, "owner", f"Its owner is now {owner}, in place of {incident.owner}.")
         if incident.notice == Notice.ROUTED:
@@ -89,13 +112,21 @@ class _RoutingPass:
             return before
 
         incident = before._replace(owed_at=self.now) if before.notice in (Notice.FOLDED, Notice.SILENCED) else before
+        if change := self._accepted_change(incident):
+            self.accepted.append(incident.id)
+            why = f"The change of SQL in {change.dataset} was accepted, and explains it."
+            accepted = incident.with_note(self.now, Notice.RECORDED, why)
+            return accepted._replace(notice=Notice.RECORDED, changes=[change.quoted()])
         decision = self._decide(incident)
-        if decision.notice is Notice.ROUTED:
-            decision = self._send(before, decision)
+        if decision.notice is Notice.ROUTED and incident.kind == "check":
+            incident, severity = self._join_origin(self._with_origin(incident))
+            decision = self._send(incident._replace(owed_at=before.owed_at), decision, severity)
+        elif decision.notice is Notice.ROUTED:
+            decision = self._send(before, decision, before.severity)
         elif decision.notice in (Notice.FOLDED, Notice.WAITING):
             self._list_under_causes(incident)
         if (decision.notice, decision.cause) == (before.notice, before.cause_id):
-            return before
+            return incident._replace(owed_at=before.owed_at)
 
         cause_id = before.cause_id if decision.notice is Notice.WAITING else decision.cause
         if before.cause_id and not cause_id and not before.resolved_at:
@@ -105,6 +136,49 @@ class _RoutingPass:
         if (decision.notice, cause_id) != (before.notice, before.cause_id):
             incident = incident.with_note(self.now, decision.notice, decision.why)
         return incident._replace(notice=decision.notice, cause_id=cause_id)
+
+    def _accepted_change(self, incident: IncidentRecord) -> Change | None:
+        """Return the change whose verdict covers a new failure. It covers each check once, if only a warning."""
+        is_new = incident.notice in UNDECIDED and not (incident.routed_at or incident.verdict or incident.resolved_at)
+        if not (is_new and incident.learned and incident.severity == "warn") or incident.origin_id or incident.gated:
+            return None
+        change = self.tracer.accepted_change(incident)
+        return (
+            change if change and (change.id, incident.dataset, incident.check) not in self.given.accepted_for else None
+        )
+
+    def _join_origin(self, incident: IncidentRecord) -> tuple[IncidentRecord, Severity]:
+        """Put an incident in the alert of its origin, for that table's owner. Return it with that alert's severity."""
+        trace = self.tracer.trace(incident)
+        lead = self._leading_incident(incident, trace) if trace.may_join else None
+        if not lead:
+            return incident, incident.severity
+        origin = trace.origin["dataset"]
+        owner = lead.owner if trace.root else self.given.dataset_owners.get(origin) or incident.owner
+        if origin != incident.dataset and owner != incident.owner and self._may_hand_over(lead, trace, owner):
+            why = f"It began in {origin}, so {owner} is told in place of {incident.owner}."
+            incident = incident.with_note(self.now, "owner", why)._replace(owner=owner, is_handed_over=True)
+        if lead.id == incident.id or lead.owner != incident.owner:
+            return incident, incident.severity
+        return incident._replace(alert_group=lead.alert_group), lead.severity
+
+    def _leading_incident(self, incident: IncidentRecord, trace: Trace) -> IncidentRecord | None:
+        """Return the incident whose alert is to carry this one: its origin's, or else the first with that origin."""
+        if not trace.root:
+            alike = (i for i in self.incidents.values() if i.origin and i.origin["dataset"] == trace.origin["dataset"])
+            open_alike = (i for i in alike if not i.resolved_at and i.severity == incident.severity)
+            sent = (i for i in open_alike if i.notice in (Notice.ROUTED, Notice.DIGEST))
+            return next((i for i in sent if self.tracer.found_together(i, incident)), incident)
+        root = self.incidents[trace.root.id]
+        is_told = root.notice in (*UNDECIDED, Notice.ROUTED, Notice.DIGEST) and not self._why_muted(root)
+        is_as_grave = RANK[root.severity] >= RANK[incident.severity]
+        return root if is_told and is_as_grave and not root.resolved_at and root.id != incident.id else None
+
+    def _may_hand_over(self, lead: IncidentRecord, trace: Trace, owner: str) -> bool:
+        """A guess stays with the owner of the failing table, as does what the origin's owner would not hear of."""
+        is_muted = self._why_muted(lead._replace(dataset=trace.origin["dataset"]))
+        has_channel = self.given.routes.get(owner, Routes()).channels.get(lead.severity)
+        return bool(has_channel) and not is_muted and not trace.origin.get("guess")
 
     def _needs_no_repeat(self, incident: IncidentRecord) -> bool:
         """Return whether the alert that an incident had before its silence is enough."""
@@ -152,14 +226,14 @@ class _RoutingPass:
         upstream = self._upstream(incident.dataset)
         return decide_notice(incident, self._damage(incident), upstream, self.now, self.given.may_wait_for)
 
-    def _send(self, incident: IncidentRecord, decision: NoticeDecision) -> NoticeDecision:
+    def _send(self, incident: IncidentRecord, decision: NoticeDecision, severity: Severity) -> NoticeDecision:
         """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""
         routes = self.given.routes.get(incident.owner, Routes())
-        if not (channels := routes.channels.get(incident.severity)):
+        if not (channels := routes.channels.get(severity) or routes.channels.get(incident.severity)):
             why = f"{incident.owner} has no channel for {incident.severity}, so nothing was sent."
             return NoticeDecision(Notice.UNROUTED, why)
         digest_group = None
-        if incident.severity == "warn" and routes.digest_every:
+        if severity == "warn" and routes.digest_every:
             if self.now < (due := next_multiple(incident.owed_at, routes.digest_every)):
                 return NoticeDecision(Notice.DIGEST, f"Kept for the digest at {moment(due)}.")
             digest_group = f"digest {incident.owner} {self.now.isoformat()}"
@@ -205,8 +279,16 @@ class _RoutingPass:
             above = self.given.lineage.ancestors(dataset)[::-1]
             sources = dict.fromkeys(SOURCE_PREFIX + str(self.given.sources[name]) for name in above)
             causes = [cause for name in (*sources, *above) for cause in self._causes_on(name)]
+            causes += self._delivered_deploys(dataset)
             self._upstreams[dataset] = Upstream(causes, [name for name in above if name in self.given.unjudged])
         return self._upstreams[dataset]
+
+    def _delivered_deploys(self, dataset: str) -> list[UpstreamCause]:
+        """Return a dataset's own deploy once its alert is out. Until then, its other failures share that alert."""
+        own = (self.incidents[number] for number in self._possible_causes[dataset])
+        sent = (i for i in own if i.notice == Notice.ROUTED and i.id in self.threads.delivered_at_severity)
+        deploys = [self._as_cause(i) for i in sent if any(part.kind == "redefined" for part in self._damage(i))]
+        return [cause for cause in deploys if not cause.being_sent]
 
     def _causes_on(self, dataset: str) -> list[UpstreamCause]:
         if dataset not in self._causes:
@@ -221,6 +303,7 @@ class _RoutingPass:
             delivered_at_severity=self.threads.delivered_at_severity.get(incident.id),
             being_sent=not all(errors) or self.threads.notifies_now(incident) or incident.notice in UNDECIDED,
             being_retried=any(errors),
+            columns=self.given.columns,
         )
 
     @cached_property

@@ -6,12 +6,15 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from ebbline_router.changes import Change
+from ebbline_router.columns import ColumnLineage
 from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import IncidentRecord
 from ebbline_router.lineage import Lineage
 from ebbline_router.message import AlertKind, Event
 from ebbline_router.silences import Silence
 from ebbline_router.terms import Severity
+from ebbline_router.ties import KnownTie
 
 DeliveryStatus = Literal["pending", "sent", "dead", "overtaken", "dismissed"]
 
@@ -98,11 +101,20 @@ class RoutingInput:
     owners: Mapping[int, str] = field(default_factory=dict)  # by incident, as the config has it now
     routes: Mapping[str, Routes]
     channels: Mapping[str, ChannelTraits]
-    lineage: Lineage
+    columns: ColumnLineage
+    changes: Sequence[Change] = ()  # the recent ones
+    accepted_for: Collection[tuple[int, str, str]] = ()  # each change, dataset and check whose failure was accepted
+    ties: Sequence[KnownTie] = ()  # of the datasets that have a broken one
+    guessed_parents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # with no lineage; the furthest first
+    dataset_owners: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str | None]  # of every dataset
     being_judged: Collection[str] = ()
     unjudged: Collection[str] = ()  # being judged, or behind
     being_written: Collection[str] = ()  # their incidents are left to the next pass
+
+    @property
+    def lineage(self) -> Lineage:
+        return self.columns.tables
 
 
 class Notification(NamedTuple):
@@ -121,3 +133,4 @@ class RoutingPlan(NamedTuple):
     notifications: list[Notification]
     to_judge: set[str]  # datasets that need another look
     waiting: int  # the number of incidents that are pending or waiting
+    accepted: list[int]  # the incidents that an accepted change of SQL has made, and that are to get its verdict

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from ebbline_router import responses
+from ebbline_router.columns import ColumnLineage
 from ebbline_router.damage import DatedDamage
 from ebbline_router.findings import Fault, Finding, SliceResult
 from ebbline_router.incidents import ACCEPTING, NEW
@@ -135,7 +136,7 @@ class Timeline:
             silences=[silence for silence in self.silences if silence.is_active(self.now)],
             routes=self.routes,
             channels=self.channels,
-            lineage=Lineage({"revenue": ["orders"]}),
+            columns=ColumnLineage(Lineage({"revenue": ["orders"]})),
             sources={"orders": None, "revenue": None},
             **facts,
         )

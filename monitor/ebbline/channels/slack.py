@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.channels.http import http_error, post
 from ebbline.common.settings.values import NonEmptyText, Secret, SecretUrl, Url
-from ebbline_router.message import QUERY_HEADING, Event, Message, clip
+from ebbline_router.message import CODE_HEADINGS, Event, Message, clip
 
 if TYPE_CHECKING:
     from slack_sdk.web import SlackResponse
@@ -149,7 +149,8 @@ def _blocks(message: Message, buttons: bool) -> list[Block]:
     section_limit = min(MAX_TOTAL // max(len(sections), 1), MAX_TEXT - 200)
     blocks = [_section(f"*{_escaped(message.title, 600)}*")]
     for heading, text in sections:
-        fence = "```" if heading == QUERY_HEADING else ""  # Slack would take a query's asterisks for bold.
+        fence = "```" if heading in CODE_HEADINGS else ""  # Slack would take a query's asterisks for bold.
+        text = text.replace("```", "`\u200b``") if fence else text  # It would end the fence.
         blocks.append(_section(f"*{_escaped(heading, 120)}* {fence}{_escaped(text, section_limit)}{fence}"))
     if message.url:
         blocks.append(_section(f"<{_escaped(message.url)}|Open in Ebbline>"))

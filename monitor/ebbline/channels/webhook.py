@@ -40,7 +40,7 @@ def _event_type(message: Message) -> str:
 
 
 def body_of(message: Message) -> bytes:
-    """Encode a message. To fit, its incidents first lose their details, and then its lists are shortened."""
+    """Encode a message. To fit, its diffs and incidents lose their details, and then its lists are cut."""
     data = asdict(message)
     del data["timestamp"], data["kind"]
     data |= {"incident_count": len(message.incidents), "facts": {k: clip(v, 700) for k, v in message.facts.items()}}
@@ -49,9 +49,11 @@ def body_of(message: Message) -> bytes:
         return json.dumps({"type": _event_type(message), "timestamp": message.timestamp, "data": data}).encode()
 
     if len(encoded()) > MAX_BYTES:
+        data["changes"] = [each | {"diff": each["diff"] and clip(each["diff"], 700)} for each in data["changes"]]
+    if len(encoded()) > MAX_BYTES:
         data["incidents"] = [{key: item[key] for key in ESSENTIAL_FIELDS} for item in data["incidents"]]
     while len(body := encoded()) > MAX_BYTES:
-        longest = max(("incidents", "consumers"), key=lambda key: len(json.dumps(data[key])))
+        longest = max(("incidents", "consumers", "changes"), key=lambda key: len(json.dumps(data[key])))
         if len(data[longest]) <= 1:
             break
         data[longest] = data[longest][: len(data[longest]) * 3 // 4]

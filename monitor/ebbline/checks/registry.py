@@ -8,6 +8,7 @@ from ebbline.checks.base import Check
 from ebbline.checks.types.completeness import Completeness
 from ebbline.checks.types.coverage import Coverage
 from ebbline.checks.types.dbt import DbtCheck
+from ebbline.checks.types.deploy import Deploy
 from ebbline.checks.types.distribution import Distribution
 from ebbline.checks.types.duplicates import Duplicates
 from ebbline.checks.types.freshness import Freshness
@@ -27,7 +28,7 @@ from ebbline.checks.types.watch import Watch
 # fmt: off
 WrittenCheck = (
     Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
-    | Completeness | Reconciliation | Watch | Restatement | Duplicates | DbtCheck
+    | Completeness | Reconciliation | Watch | Restatement | Duplicates | DbtCheck | Deploy
 )
 # fmt: on
 AnyCheck = Annotated[WrittenCheck, Field(discriminator="type")]

@@ -15,7 +15,7 @@ ReasonCode = Literal[
     "distribution_moved", "future_timestamp", "incomplete", "late", "missing_field", "missing_slices", "negative_lag",
     "publication_stale", "review_overdue", "schema_changed", "slice_vanished", "slow_leak", "stale", "sum_differs",
     "table_changed", "unexpected_zero", "restated", "build_failed", "test_failed", "entities_collapsed",
-    "stopped_filling",
+    "stopped_filling", "sql_changed",
     # unknown
     "ambiguous_value", "evaluation_died", "internal_error", "invalid_sql", "learning", "missing_column", "missing_file",
     "new_slice", "no_rows", "no_value", "non_finite", "not_judged", "not_measured", "pending", "period_open",

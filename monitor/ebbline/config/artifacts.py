@@ -1,8 +1,19 @@
 """What the readers of other tools' JSON share."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError
 
 FORMAT_ERRORS = (KeyError, TypeError, AttributeError, ValidationError)
+
+
+def _parse_time(text: object) -> datetime:
+    at = datetime.fromisoformat(str(text))
+    return at.replace(tzinfo=at.tzinfo or UTC)
+
+
+Moment = Annotated[datetime, PlainValidator(_parse_time)]
 
 
 class ArtifactModel(BaseModel):

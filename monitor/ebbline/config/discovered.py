@@ -87,7 +87,7 @@ class Unlisted(NamedTuple):
 
 
 class Reported(NamedTuple):
-    """A check that dbt makes."""
+    """A check that dbt makes. With no node, it is the check of a table's deploys."""
 
     dataset: str
     check: str

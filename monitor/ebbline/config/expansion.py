@@ -82,7 +82,7 @@ class Expansion:
             if unlisted.entry in self.entries:
                 self._add_unlisted(unlisted)
         for report in discovered.reported:
-            if report.dataset in self.drafts:
+            if report.dataset in self.drafts and (report.node or self.drafts[report.dataset].stack.keys.get("table")):
                 dbt.add_reported_check(self.drafts[report.dataset].stack, report)
         self.relation_bases = {name: d.relation_basis for name, d in self.drafts.items() if d.relation_basis}
         for draft in self.drafts.values():
@@ -127,7 +127,7 @@ class Expansion:
         draft.relations = {}
         draft.stack = _placeholder("discovered", name, draft.found.source, draft.found.table, owner)
         for report in self.discovered.reported:
-            if report.dataset == name:
+            if report.dataset == name and report.node:
                 draft.stack.add(dbt.check_layer(report))
         draft.obstacle = Unmeasurable("invalid_config", f"Its settings cannot be used: {cause}.")
 

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import cast
 
+from ebbline.checks.base import Check
+from ebbline.checks.metrics.past.findings import Rewrite, Stall
 from ebbline.checks.types.reconciliation import Reconciliation
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
@@ -12,6 +15,7 @@ from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Ou
 from ebbline.store.observations import values_by_slice
 from ebbline.store.record_table import Db
 from ebbline_baselines.watch.terms import FLAWS, Shift, TableDetection
+from ebbline_router.changes import outstanding
 from ebbline_router.damage import Damage, DamageKind
 
 NOTHING_NEW: set[ReasonCode] = {
@@ -25,13 +29,12 @@ NOTHING_NEW: set[ReasonCode] = {
 }
 KINDS: dict[ReasonCode, DamageKind] = {
     "late": "late",
-    "stopped_filling": "late",
     "publication_stale": "late",  # what is downstream may not read through the gate at all
-    "schema_changed": "schema",
     "wrong_type": "flaw",
     "non_finite": "flaw",
     "entities_collapsed": "repeats",
 }
+NOT_IN_COLUMNS = ("absent", "withheld", "unmeasured", "schema")
 ABSENT = Damage(kind="absent", size=1.0)
 WITHHELD = Damage(kind="withheld")
 EARLIER_WEEKS = 4
@@ -46,7 +49,21 @@ def damage_of(db: Db, evaluation: Evaluation, judged: JudgedPeriod, is_held: boo
     usual = _usual_values(db, evaluation, judged, faulty)
     by_slice = {name: list(_of_outcome(evaluation, judged, slices[name], usual.get(name))) for name in faulty}
     damage = by_slice[""] if "" in by_slice else _across_slices(by_slice, _weights(slices, usual))
+    damage = [_with_columns(part, evaluation, judged.measured.check) for part in damage]
     return [*damage, WITHHELD] if is_held else damage
+
+
+def _with_columns(damage: Damage, evaluation: Evaluation, check: Check) -> Damage:
+    """Add the columns that a check reads, in any of which its damage may lie, and the table that it compares with."""
+    if damage["kind"] in NOT_IN_COLUMNS or check.metric.kind in ("profile", "past", "deploy"):
+        return damage
+    more, is_count = Damage(kind=damage["kind"]), damage["kind"] in ("fewer", "more")
+    if not is_count and (columns := check.metric.columns_read(evaluation.dialect)):
+        more["columns"] = columns
+    if against := check.metric.other_dataset:
+        more["against"] = against
+        more["against_columns"] = [] if is_count else check.metric.other_columns(evaluation.dialect)
+    return damage | more
 
 
 def _shows_damage(outcome: Outcome) -> bool:
@@ -82,6 +99,12 @@ def _of_outcome(
     is_empty = code == "no_rows" and not (measured.check.where and evaluation.row_counts.get(judged.period))
     if code in NOTHING_NEW or is_empty:
         yield ABSENT
+    elif code == "sql_changed":
+        yield from (part for change in outstanding(measured.changes) for part in change.damage or ())
+    elif code == "schema_changed":
+        yield Damage(kind="schema", columns=list(map(name_key, cast(list[str], outcome.judgement.details["changed"]))))
+    elif code == "stopped_filling":
+        yield _of_stalls(reading)
     elif code == "restated":
         yield from _of_rewrite(evaluation, reading)
     elif code in KINDS:
@@ -105,9 +128,19 @@ def _of_rewrite(evaluation: Evaluation, reading: Reading) -> Iterator[Damage]:
     if "between" in reading.details:
         first, last = reading.detail("between", list[int])
         damage["between"] = [evaluation.dataset.starts(period).timestamp() for period in (first, last + 1)]
+    columns = [rewrite["column"] for rewrite in reading.detail("rewrites", list[Rewrite])]
+    if named := [name_key(column) for column in columns if column]:
+        damage["columns"] = named
     yield damage
     if "stalls" in reading.details:
-        yield Damage(kind="late")
+        yield _of_stalls(reading)
+
+
+def _of_stalls(reading: Reading) -> Damage:
+    stalls = reading.detail("stalls", list[Stall])
+    if any(stall["what"] in ("rows", "loads") for stall in stalls):
+        return Damage(kind="late")
+    return Damage(kind="late", columns=[name_key(stall["column"] or "") for stall in stalls])
 
 
 def _of_shift(shift: Shift, rows: int) -> Damage:
@@ -119,6 +152,8 @@ def _of_shift(shift: Shift, rows: int) -> Damage:
         damage["kind"] = "repeats"
     elif what in FLAWS:
         damage["kind"] = "flaw"
+    if column and shift.signal.segment:
+        damage["columns"] = [name_key(column), name_key(shift.signal.segment[0])]
     return damage | {"column": name_key(column)} if column else damage
 
 

@@ -40,6 +40,8 @@ def _value_fault(result: StoredResult) -> Fault:
         # The stored rule cannot say it again, since redaction may have masked that.
         return Fault(result.slice, result.message)
     details = result.details or {}
+    if code == "sql_changed":
+        return Fault(result.slice, f"change {cast(list[int], details['outstanding'])[-1]}")
     learned = code != "distribution_moved" and "history" in details
     effect = details.get("effect")  # the check's own measure of how far it is out
     if isinstance(effect, int | float) and not learned:

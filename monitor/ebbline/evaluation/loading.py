@@ -15,6 +15,7 @@ from ebbline.evaluation.gaps import recent_past
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.versions import definitions_of
 from ebbline.store import tables as t
+from ebbline.store.changes import sql_changes
 from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.incidents import lasting_failures, open_or_unrepaired
 from ebbline.store.memories import load_memories
@@ -40,6 +41,8 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
             histories[digest] = earlier
         measured = MeasuredCheck(key, check, digest, histories[digest], accepted.get(key))
         measured.is_relation = key in config.relations_of(name)
+        if check.metric.kind == "deploy":
+            measured.changes, measured.statements = sql_changes(db, name)
         if key in failing_since:
             measured.failing_since = dataset.period_at(failing_since[key])
         if measured.history.watched_from is None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,12 +16,15 @@ from ebbline.common.secrets import scrub
 from ebbline.config.model import Dataset
 from ebbline.evaluation.ageing import Ageing
 from ebbline.sources.engines.base import QueryCost
+from ebbline.sources.engines.dialect import ANY_DIALECT, Dialect
 from ebbline.sources.scanner import Span
+from ebbline.sources.statements.versions import Statement
 from ebbline.store.history import History, SeriesPeriod
 from ebbline.store.records import StoredResult
 from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableDetection, Youth
+from ebbline_router.changes import Change
 from ebbline_router.terms import State
 
 NO_PERIODS = Span(0, -1)
@@ -50,6 +53,8 @@ class MeasuredCheck:
     failing_since: int | None = None  # the first period of its open incident
     memory: Details | None = None  # what it has learned of how its table changes, as it is stored
     ageing: Ageing | None = None  # the same, for a check that learns from periods
+    changes: list[Change] = field(default_factory=list)  # of its table's SQL, for a check of those
+    statements: Mapping[int | None, Statement] = field(default_factory=dict)
     only_for: str | None = None  # a consumer
     is_relation: bool = False  # It was learned, and nobody has written it out.
 
@@ -95,9 +100,10 @@ class MeasuredCheck:
     def metric_state(self) -> MetricState:
         history = self.history
         verdicts = {judged.value: judged.label for judged in history.verdicts.values()}
-        return MetricState(
+        state = MetricState(
             history.model, self.accepted, len(history.new_normals()), self.memory, verdicts, history.last
         )
+        return replace(state, changes=self.changes, statements=self.statements)
 
     def verdict_stands(self, key: ReadingKey) -> bool:
         """Whether a period that has a verdict is still as it was when it got it."""
@@ -149,6 +155,8 @@ class Evaluation:
     left_behind: dict[str, int] = field(default_factory=dict)  # periods pushed for checks that are gone, by check
     row_counts: dict[int, int] = field(default_factory=dict)  # by period
     bad_periods: dict[int, RepairableColumns] = field(default_factory=dict)  # that have failed, and so may be repaired
+    columns: dict[str, str] | None = None  # the type of each, if its own table was opened
+    dialect: Dialect = ANY_DIALECT  # of that table
     costs: list[QueryCost] = field(default_factory=list)
     reached: set[str] = field(default_factory=set)  # sources that answered
 

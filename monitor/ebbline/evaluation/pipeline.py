@@ -19,6 +19,7 @@ from ebbline.evaluation.judging import judge
 from ebbline.evaluation.loading import load_history, load_memory, load_pushes, start_evaluation
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome, contained
 from ebbline.evaluation.scanning import note_sources, observe, scan
+from ebbline.evaluation.upstream import look_upstream
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store.connection import Store
@@ -38,6 +39,7 @@ class Pipeline:
 
     evaluation: Evaluation
     resumes_from_cache: ClassVar[bool] = False  # so a band's earlier values are left in the store
+    looks_upstream: ClassVar[bool] = False  # for the origin of a failure, which only an incident needs
 
     def __init__(
         self, context: Context, session: SourceSession, name: str, now: datetime, period: int | None = None
@@ -121,9 +123,11 @@ class Pipeline:
             judge(self.evaluation, measured)
 
     def explain(self, checks: Sequence[MeasuredCheck]) -> None:
-        """Look into the rows behind these checks' failures."""
+        """Look into the rows behind these checks' failures, here and upstream."""
         for measured in checks:
             explain_failures(self.evaluation, measured)
+        if self.looks_upstream and not self.table:
+            look_upstream(self.context, self.session, self.evaluation, checks)
 
 
 def judge_learned(evaluations: Iterable[Evaluation], cache: Store | None = None) -> None:

@@ -16,6 +16,7 @@ from ebbline.evaluation.model import Evaluation, JudgedPeriod, Outcome
 from ebbline.evaluation.tracking import track_incidents, track_outages
 from ebbline.evaluation.versions import store_versions
 from ebbline.store import tables as t
+from ebbline.store.changes import store_effects
 from ebbline.store.memories import memory_record
 from ebbline.store.observations import save_histories
 from ebbline.store.record_table import Between, Db
@@ -48,6 +49,7 @@ def record(
     save_histories(db, name, {measured.digest: measured.history for measured in evaluation.checks if measured.digest})
     memories = ((measured.name, measured.digest or "", measured.new_memory) for measured in evaluation.checks)
     t.memories.put(db, [memory_record(name, check, digest, memory) for check, digest, memory in memories if memory])
+    store_effects(db, [change for measured in evaluation.checks for change in measured.changes])
     versions, edited = store_versions(db, evaluation)
     judged = _store_results(db, evaluation, snapshots, versions)
     if not evaluation.is_quiet:

@@ -29,6 +29,11 @@ def scan(
         scanner = Scanner(table or session.table(evaluation.name), most_cells)
     if not scanner:
         return {}
+    evaluation.dialect = scanner.table.sql
+    if not table:
+        own = scanner.table
+        # What fits a text file's values today is no type of its own.
+        evaluation.columns = {column.name: "" if own.inferred else column.native.lower() for column in own.columns}
     # Every probe is planned before the first is read, so that they share scans.
     for measured in checks:
         with contained(measured):

@@ -25,7 +25,7 @@ from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord
 from ebbline_router.life import follow, source_down, still_bad_at
 from ebbline_router.terms import SOURCE_PREFIX, Severity, highest
 
-OF_THE_PAST = ("restated", "stopped_filling")
+OF_THE_PAST = ("restated", "stopped_filling", "sql_changed")
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
 
 
@@ -75,7 +75,7 @@ def track_incidents(
         troubled = {entry.measured.name for entry in judged if not _passes(entry)}
         judged = [entry for entry in judged if not _passes(entry) or entry.measured.name not in troubled]
     diagnose = cache(partial(diagnosis_of, evaluation))
-    # A rewrite, a stall or a broken relation shows in several periods at once, and is one alert.
+    # A rewrite, a stall, a deploy or a broken relation shows in several periods at once, and is one alert.
     spans_periods = any(result.reason_code in OF_THE_PAST for entry in judged for result in entry.results)
     spans_periods |= any(entry.measured.is_relation and _fails(entry) for entry in judged)
     turn_of = partial(_turn, {entry.measured.name for entry in judged if _fails_anew(entry)})

@@ -89,7 +89,7 @@ def _awaiting_second_look(context: Context) -> list[str]:
 
 def _add_checks(context: Context, reports: Reports, manifest: Manifest, matched: set[str]) -> None:
     """Make each check part of its dataset, from its first report until its node leaves the project."""
-    discovered, nodes = context.config.discovered, manifest.relations.keys() | manifest.tests.keys()
+    discovered, nodes = context.config.discovered, {"", *manifest.relations, *manifest.tests}
     checks = {each[:2]: each for each in discovered.reported if each.node in nodes or each.dataset not in matched}
     for name, own in reports.items():
         checks |= {(name, report.check): Reported(name, report.check, report.node, report.definition) for report in own}

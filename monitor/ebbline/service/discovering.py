@@ -1,17 +1,20 @@
 """Runs discovery, and keeps what it finds in the store, where every process takes it up."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from datetime import datetime
 
 from ebbline.common.errors import Unmeasurable
 from ebbline.config import loader
-from ebbline.config.discovered import DiscoveredState
+from ebbline.config.discovered import DiscoveredState, TableKey
 from ebbline.config.discovery.discovery_pass import DiscoveryPass
 from ebbline.config.model import Config
+from ebbline.config.tracing.statements import find_statements
+from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.session import Connections
 from ebbline.store import tables as t
+from ebbline.store.changes import record_statements, unseen_statements
 from ebbline.store.context import Context
 from ebbline.store.discovered import change_discovered
 from ebbline.store.locks import SERVICE
@@ -30,13 +33,15 @@ def discover(
 ) -> None:
     """List the tables, infer the standard template of the datasets in `names`, and give `context` the new config."""
     if not (context.config.explores or every_source):
+        _keep_statements(context, {}, now)
         return
     config = context.refresh().config
     with closing(Connections({} if down is None else down, {})) as connections:
         discovery = DiscoveryPass(now, connections)
         sources = config.sources if every_source else _sources_to_explore(config)
-        discovered = save_discovered(context, discovery.list_tables(config, sources, _retired(context)))
-        saved_at = time.monotonic()
+        save_discovered(context, discovery.list_tables(config, sources, _retired(context)))
+        _keep_statements(context, discovery.listed, now)
+        discovered, saved_at = context.config.discovered, time.monotonic()
         for inference in discovery.infer(context.config, names, eagerly):
             discovered = discovered.with_inferences([inference])
             if time.monotonic() > saved_at + SAVE_EVERY_SECONDS:
@@ -47,6 +52,18 @@ def discover(
             from ebbline.service.relations import learn_relations
 
             learn_relations(context, now, due, connections)
+
+
+def _keep_statements(context: Context, listed: Mapping[TableKey, CatalogueEntry], now: datetime) -> None:
+    """Store the SQL that is new. A dataset whose SQL has changed gets a check, which measures the change."""
+    if not (found := find_statements(context.config, listed, now)):
+        return
+    with context.store.read() as db:
+        unseen = unseen_statements(db, context.config, found)
+    if unseen:
+        with context.store.write() as db:
+            record_statements(db, context.config, unseen, now)
+        context.refresh()
 
 
 def _due_for_relations(context: Context, now: datetime, names: Collection[str] | None) -> list[str]:

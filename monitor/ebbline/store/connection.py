@@ -21,7 +21,7 @@ from ebbline.sources.engines.server import Server
 from ebbline.store.locks import EVERYTHING, WAIT_SECONDS, Lock, end_stalled_writers, take
 from ebbline.store.record_table import Db, metadata
 
-REVISION = "0005"
+REVISION = "0006"
 SQLITE_WAIT_SECONDS = 120
 COPY_CHUNK = 10_000
 

@@ -1,12 +1,17 @@
 """Stores the edges and runs that OpenLineage events report, and adds the edges to the config's lineage."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from datetime import datetime
 
 from ebbline.common.errors import EbblineError
 from ebbline.config.lineage.graph import Graph
-from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, parse_event
+from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, last_with_sql, parse_event
 from ebbline.config.model import Config
+from ebbline.config.tracing.columns import SqlLineage
+from ebbline.config.tracing.statements import from_events
+from ebbline.sources.statements.versions import Statement
 from ebbline.store import tables as t
+from ebbline.store.changes import record_statements, statement_of, unseen_statements
 from ebbline.store.locks import SERVICE, take
 from ebbline.store.record_table import Db
 from ebbline.store.records import JobRun, LineageEdge
@@ -20,15 +25,35 @@ def current_graph(db: Db, config: Config) -> Graph:
     return config.graph if graph.lineage.cycle() else graph
 
 
-def take_events(db: Db, config: Config, events: Iterable[object]) -> None:
+def sql_lineage(db: Db, config: Config, graph: Graph, names: Collection[str] | None = None) -> SqlLineage:
+    """Return the lineage of columns. It reads the store as it is asked, unless it is given all the `names` it needs."""
+
+    def statements_of(name: str) -> list[Statement]:
+        return list(map(statement_of, t.sql_versions.find(db, dataset=name, is_current=True)))
+
+    def columns_of(name: str) -> list[str]:
+        return [column for state in t.dataset_states.find(db, dataset=name) for column in state.columns or ()]
+
+    if names is None:
+        return SqlLineage(config, graph.lineage, statements_of, columns_of)
+    statements = {name: statements_of(name) for name in names}
+    columns = {name: columns_of(name) for name in names}
+    return SqlLineage(config, graph.lineage, statements.__getitem__, columns.__getitem__)
+
+
+def take_events(db: Db, config: Config, given: Iterable[object], now: datetime) -> None:
     """Store posted events, or raise if one is malformed or would close a cycle."""
     take(db, SERVICE)
-    for event in map(parse_event, events):
+    events = list(map(parse_event, given))
+    for event in events:
         t.lineage_edges.put(db, [LineageEdge(*edge) for edge in event.edges()])
         if isinstance(event, RunEvent):
             _store_run(db, event)
-    if cycle := config.graph.with_openlineage(config.datasets, t.lineage_edges.find(db)).lineage.cycle():
+    graph = config.graph.with_openlineage(config.datasets, t.lineage_edges.find(db))
+    if cycle := graph.lineage.cycle():
         raise EbblineError(f"the lineage would have a cycle: {' -> '.join(cycle)}")
+    if statements := from_events(config, graph, last_with_sql(events)):
+        record_statements(db, config, unseen_statements(db, config, statements), now)
 
 
 def _store_run(db: Db, event: RunEvent) -> None:

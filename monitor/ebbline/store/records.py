@@ -8,6 +8,7 @@ from ebbline.checks.base import Definition
 from ebbline.checks.rules.base import Accepted
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Details
+from ebbline.sources.statements.versions import SqlReporter
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.message import Event
 from ebbline_router.routing_input import DeliveryStatus
@@ -234,6 +235,7 @@ class DatasetState(NamedTuple):
     recheck: bool
     source_version: str | None = None  # The table's version, if its metadata gives one.
     standing: dict[str, tuple[State, list[int]]] | None = None  # Cached results by check, until the rows change.
+    columns: dict[str, str] | None = None  # The type of each.
 
 
 class ValidatedPeriod(NamedTuple):
@@ -379,6 +381,24 @@ class LineageEdge(NamedTuple):
 
     above: str
     below: str
+
+
+class SqlVersion(NamedTuple):
+    """One version of the SQL that builds a dataset. From `reporter` on, its fields are those of a `Statement`."""
+
+    id: int
+    dataset: str
+    writer: str  # dbt, the catalogue, or a job
+    is_current: bool
+    digest: str
+    reporter: SqlReporter
+    dialect: str
+    written: str
+    compiled: str
+    at: datetime
+    basis: str
+    is_incremental: bool
+    schema: str
 
 
 class JobRun(NamedTuple):

@@ -15,10 +15,12 @@ from ebbline.checks.base import Definition
 from ebbline.checks.metrics.past.ledger import read_memory, write_memory
 from ebbline.common.personal import REDACTED, by_rank, cells_in, is_redacted, personal_values_in
 from ebbline.common.words import name_key
+from ebbline.sources.statements.masking import masked
 from ebbline.store import tables as t
 from ebbline.store.memories import load_memories, memory_record
 from ebbline.store.record_table import Condition, Db, condition
 from ebbline_baselines.watch.terms import TableProfile
+from ebbline_router.message import DIFF_HEADING
 
 JsonValue = object
 CHUNK = 2_000
@@ -90,11 +92,30 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     changed += sum(fields.rewrite(db, masker.mask) for fields in (*texts, *slices))
     changed += shapes.rewrite(db, masker.strip_profile) + earlier_shapes.rewrite(db, masker.strip_profile)
     changed += _clear_memories(db, dataset, masker)
-    changed += _clear_conditions(db, dataset, masker)
+    changed += _clear_conditions(db, dataset, masker) + _clear_statements(db, columns)
     changed += t.table_summaries.delete(db, dataset=dataset) + t.relation_schedules.delete(db, dataset=dataset)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
     is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)
+
+
+def _clear_statements(db: Db, columns: Collection[str]) -> int:
+    """Mask the values that any table's SQL compares these columns with, and the diffs that quote them."""
+
+    def mask(value: JsonValue, key: str = "diff") -> JsonValue:
+        if isinstance(value, dict):
+            return {name: mask(each, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [mask(each, key) for each in value]
+        return masked(value, columns) if isinstance(value, str) and key in ("diff", DIFF_HEADING) else value
+
+    naming = sa.or_(*(t.sql_versions.c.written.icontains(column, autoescape=True) for column in columns))
+    changed = StoredFields(t.sql_versions.sql, ["written", "compiled"], naming).rewrite(db, mask)
+    changed += StoredFields(t.changes.sql, ["diff"], t.changes.c.diff.is_not(None)).rewrite(db, mask)
+    if changed:
+        changed += StoredFields(t.incidents.sql, ["changes"], t.incidents.c.changes.is_not(None)).rewrite(db, mask)
+        changed += StoredFields(t.deliveries.sql, ["message"], sa.true()).rewrite(db, mask)
+    return changed
 
 
 def _clear_conditions(db: Db, dataset: str, masker: "Masker") -> int:
@@ -137,7 +158,7 @@ def _texts(dataset: str, outdated: list[int]) -> Iterator[StoredFields]:
     versions = sa.select(t.rule_versions.c.id).filter_by(dataset=dataset)
     for table, fields, where in (
         (t.results, "message details evidence", t.results.c.rule_version_id.in_(versions)),
-        (t.incidents, "message details opened_with edit_needed", t.incidents.c.dataset == dataset),
+        (t.incidents, "message details opened_with edit_needed origin", t.incidents.c.dataset == dataset),
         (t.occurrences, "quote points untaught damage", t.occurrences.c.incident_id.in_(incidents)),
         (t.notes, "text", t.notes.c.incident_id.in_(incidents)),
         (t.deliveries, "message", t.deliveries.c.alert_id.in_(alerts)),

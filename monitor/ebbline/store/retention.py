@@ -62,7 +62,7 @@ def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:
     with store.write(dataset_lock(name)) as db:
         for table in (t.newest_results, t.period_results, t.dataset_states, t.validations, t.pushes, t.reports):
             removed[table.sql.name] += table.delete(db, dataset=name)
-        for learned in (t.memories, t.relation_schedules, t.table_summaries):
+        for learned in (t.memories, t.relation_schedules, t.table_summaries, t.sql_versions, t.changes):
             learned.delete(db, dataset=name)
         removed["results"] += t.results.delete(db, id=_unneeded_results(db, name, now, now))
         removed["snapshots"] += t.snapshots.delete(db, *_UNUSED_SNAPSHOT, dataset=name)

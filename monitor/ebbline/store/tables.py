@@ -8,6 +8,7 @@ from ebbline.config.discovered import FoundTable, Inference, LearnedRelation, Re
 from ebbline.store import records as r
 from ebbline.store.record_table import RecordTable
 from ebbline.store.record_table import metadata as metadata
+from ebbline_router.changes import Change
 from ebbline_router.incidents import Episode, IncidentRecord, Note, Occurrence
 from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence
@@ -29,6 +30,10 @@ reported = RecordTable("reported", Reported, key="dataset check")
 relations = RecordTable("relations", LearnedRelation, key="dataset check")
 relation_schedules = RecordTable("relation_schedules", r.RelationSchedule, key="dataset")
 table_summaries = RecordTable("table_summaries", r.StoredSummary, key="dataset")
+
+# What has changed
+sql_versions = RecordTable("sql_versions", r.SqlVersion, _index("dataset"))
+changes = RecordTable("changes", Change, _index("dataset"), _index("seen_at"))
 
 # What was measured
 metrics = RecordTable("metrics", r.StoredMetric, _unique("dataset", "digest"))

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_distinct
+from ebbline.alerting.alerts.origins import changes_of, origin_of
 from ebbline.checks.base import Check
 from ebbline.checks.types.coverage import Coverage
+from ebbline.checks.types.deploy import Deploy
 from ebbline.common import words
 from ebbline.common.projections import grouped, view_of
 from ebbline.common.readings import NO_ROWS_MESSAGE
@@ -42,8 +44,11 @@ def compose(
         lines["Still bad"] = _still_bad(members)
         lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Topic.PERIOD in about)
         lines |= {topic.value: fact.text for topic, fact in about.items() if not fact.is_routine}
-        lines["Also failing"] = _folded(folded)
-        lines["Affects"] = "" if has_no_other_reader else affected(consumers)
+        lines["Also failing"] = _folded(folded, lead.owner)
+        if Topic.REACHES in about:  # That names the tables, and leaves out those that the fault cannot reach.
+            lines["Affects"] = affected(_named_consumers(facts, members, consumers))
+        else:
+            lines["Affects"] = "" if has_no_other_reader else affected(consumers)
         lines["Next"] = "" if facts.config.public_url else _commands(members)
     lines["Owner"] = join_distinct((member.owner for member in members), ", ")
 
@@ -62,13 +67,15 @@ def compose(
         incidents=[_item(member) for member in members],
         consumers=[str(consumer) for consumer in consumers],
         facts={heading: text for heading, text in lines.items() if text},
+        origin=origin_of(members) if alert.kind == "incident" else None,
+        changes=changes_of(members) if alert.kind == "incident" else [],
     )
 
 
 def _urgency(member: IncidentRecord) -> tuple[object, ...]:
     """Return a key that puts what nobody has answered highest, since that is what a message is sent for."""
     needs_person = not member.resolved_at, not member.awaits_gate, not member.is_answered
-    return needs_person, gravity(member.state, member.severity), member.owed_at
+    return needs_person, gravity(member.state, member.severity), not member.origin_id, member.owed_at
 
 
 def _item(member: IncidentRecord) -> Item:
@@ -83,7 +90,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     if alert.kind == "source":
         name = lead.dataset.removeprefix(SOURCE_PREFIX)
         return f"The source {name} answers again." if stage == Event.RESOLVED else lead.message
-    checks = list(dict.fromkeys(member.check for member in members))
+    checks = list(dict.fromkeys(m.check if m.dataset == lead.dataset else f"{m.dataset}.{m.check}" for m in members))
     named = words.listing(dict.fromkeys(m.consumer for m in members if m.consumer != DEFAULT_CONSUMER), 3)
     whom = f" for {named}" if named else ""
     if stage == Event.REOPENED:
@@ -94,9 +101,11 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
         left = f"; still bad: {periods}" if periods else ""
         return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({endings}){left}"
 
+    if isinstance(_check_of(facts, lead), Deploy) and lead.state == "fail":
+        return f"{lead.dataset}: {lead.message}"
     # An empty table is one fault, however many checks it leaves without rows.
     without_rows = _without_rows(facts, members) if len(checks) > 1 else []
-    idle = len({member.check for member in without_rows} - {lead.check})
+    idle = len({(member.dataset, member.check) for member in without_rows} - {(lead.dataset, lead.check)})
     if not idle:
         empty = ""
     elif lead in without_rows:
@@ -180,8 +189,17 @@ def _other_failures(db: Db, members: Sequence[IncidentRecord], shows_opening: bo
     return " ".join(distinct[-OTHER_FAILURES:]) + more
 
 
-def _folded(children: Sequence[IncidentRecord]) -> str:
-    below = words.listing(dict.fromkeys(child.dataset for child in children), 10)
+def _named_consumers(
+    facts: Facts, members: Sequence[IncidentRecord], consumers: Sequence[DatasetConsumer]
+) -> list[DatasetConsumer]:
+    reached = {*facts.datasets_of(members), *facts.reached(members)}
+    named = (each for each in consumers if each.dataset in reached and each.consumer != DEFAULT_CONSUMER)
+    return [each for each in named if each.consumer in facts.config.datasets[each.dataset].consumers]
+
+
+def _folded(children: Sequence[IncidentRecord], owner: str) -> str:
+    named = (child.dataset if child.owner == owner else f"{child.dataset} (owner: {child.owner})" for child in children)
+    below = words.listing(dict.fromkeys(named), 10)
     return f"{words.count(len(children), 'incident')} downstream, not paged apart: {below}." if children else ""
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, cast
 
+from ebbline.alerting.alerts import origins
 from ebbline.common import words
 from ebbline.common.readings import Cause
 from ebbline.config.lineage.graph import Graph
@@ -15,13 +17,17 @@ from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
+from ebbline.store.alerts import outstanding_damage
 from ebbline.store.gates import last_offer
+from ebbline.store.lineage import sql_lineage
 from ebbline.store.observations import values_of
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion, Snapshot
+from ebbline_router.columns import ColumnLineage, Columns
+from ebbline_router.damage import columns_at_fault
 from ebbline_router.diagnosis import Clue, describe_sole_candidate
 from ebbline_router.incidents import IncidentRecord, Notice
-from ebbline_router.message import QUERY_HEADING
+from ebbline_router.message import LEADING_HEADINGS, QUERY_HEADING
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
 EARLIER_VALUES = 4
@@ -37,6 +43,7 @@ OUTAGE_ADVICE = (
 class Topic(StrEnum):
     """What a fact is about. The values are its heading, and its key in webhooks and `explain --json`."""
 
+    ORIGIN, CHANGES, DIFF, REACHES = LEADING_HEADINGS
     OTHER_CAUSES = "Also"
     PERIOD = "Period"
     SINCE = "Since"
@@ -75,6 +82,10 @@ class Facts:
     graph: Graph
     now: datetime
 
+    @cached_property
+    def columns(self) -> ColumnLineage:
+        return sql_lineage(self.db, self.config, self.graph).columns
+
     def datasets_of(self, members: Sequence[IncidentRecord]) -> list[str]:
         """Return the incidents' datasets, or for an outage those that its source holds."""
         names = dict.fromkeys(member.dataset for member in members)
@@ -95,21 +106,24 @@ class Facts:
         ]
 
     def about(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
-        """Return the facts about incidents of one dataset or source, in the order of reading."""
+        """Return the facts about the incidents of one alert, in the order of reading."""
         lead = members[0]
         if lead.kind == "source":
             return self._about_outage(lead, self.datasets_of(members))
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
+        traced = self._traced(members)
+        members = [member for member in members if member.dataset == lead.dataset]
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
         versions = t.rule_versions.find(self.db, dataset=lead.dataset, check=lead.check)
         place = [version.id for version in versions].index(lead.rule_version_id or 0)
         snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
         facts = {
+            **traced,
             Topic.OTHER_CAUSES: Fact(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
             Topic.PERIOD: Fact(_periods(dataset, lead)),
             Topic.REASON: Fact(join_distinct(check.reason for check in checks[:3])),
-            Topic.DIAGNOSIS: _diagnosis(members),
+            Topic.DIAGNOSIS: Fact("") if traced.get(Topic.DIFF, Fact("")).text else _diagnosis(members),
             Topic.RUNBOOK: Fact(join_distinct(check.runbook for check in checks)),
             Topic.HELD: self._held(members),
             Topic.UNUSUAL: self._earlier_values(lead, versions[place], dataset.period_at(snapshot.period_start)),
@@ -119,6 +133,32 @@ class Facts:
             Topic.BAD_ROWS: Fact(next(filter(None, map(_query, members)), "")),
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
+
+    def reached(self, members: Sequence[IncidentRecord]) -> dict[str, Columns]:
+        """Return what the fault reaches in each dataset below its origin."""
+        name = members[0].origin["dataset"] if members[0].origin else members[0].dataset
+        at_origin = [member for member in members if member.dataset == name]
+        firsts = [member for member in at_origin if not member.origin_id]
+        damage = outstanding_damage(self.db, firsts or at_origin)
+        at_fault = [columns_at_fault(part.damage) for parts in damage.values() for part in parts]
+        columns = frozenset[str]().union(*filter(None, at_fault)) if at_fault and all(at_fault) else None
+        return origins.reached_by(self.columns, name, columns)
+
+    def _traced(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
+        """Say where the fault began, what changed there, and which columns it reaches."""
+        origin = origins.origin_of(members)
+        if not origin or origin["dataset"] not in self.config.datasets:
+            return {}
+        name, lead, changes = origin["dataset"], members[0], origins.changes_of(members)
+        reach = origins.describe_reach(self.config, self.graph, name, self.reached(members), lead.owner)
+        # With no SQL to follow, the alert's list of who is affected says as much.
+        has_sql = any(self.columns.feed_of(name, child) for child in self.graph.lineage.children.get(name, ())[:3])
+        return {
+            Topic.ORIGIN: Fact(origins.describe_origin(origin, lead.dataset)),
+            Topic.CHANGES: Fact(origins.describe_changes(changes, [member.message for member in members])),
+            Topic.DIFF: Fact(origins.changed_lines(changes)),
+            Topic.REACHES: Fact(reach if has_sql or changes else ""),
+        }
 
     def _about_outage(self, incident: IncidentRecord, names: Sequence[str]) -> dict[Topic, Fact]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]

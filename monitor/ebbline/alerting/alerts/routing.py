@@ -7,17 +7,20 @@ from datetime import datetime
 
 from ebbline.alerting.alerts.content import compose
 from ebbline.alerting.alerts.facts import Facts
+from ebbline.alerting.alerts.tracing import accepted_for, known_ties, recent_changes
+from ebbline.config.tracing.guesses import guess_parents
+from ebbline.evaluation.verdicts import apply_verdict
 from ebbline.store import alerts, jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.incidents import save_all
+from ebbline.store.incidents import save_all, with_past
 from ebbline.store.lineage import current_graph
 from ebbline.store.locks import ALERTS, try_lock_datasets
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import Delivery
 from ebbline_router.incidents import NEW
 from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
-from ebbline_router.routing import plan_routing
+from ebbline_router.routing import UNDECIDED, plan_routing
 from ebbline_router.routing_input import Alert, ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
 
 
@@ -75,14 +78,18 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
     names = {incident.dataset for incident in incidents.values()}
     above = {parent: config.datasets[parent] for name in names for parent in lineage.ancestors(name)}
     behind = {name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now)}
-    in_lineage = [i for i in incidents.values() if i.dataset in above or lineage.parents.get(i.dataset)]
+    untraced = [i for i in incidents.values() if i.to_route and (not i.notice.is_final or not i.origin)]
+    in_lineage = [i for i in incidents.values() if untraced or i.dataset in above or lineage.parents.get(i.dataset)]
+    damage = alerts.outstanding_damage(db, in_lineage) if in_lineage else {}
+    is_new = any(incident.notice in UNDECIDED for incident in untraced)
+    changes = recent_changes(db, config, untraced)
     unended = t.silences.find(db, ends_at=Between(min(now, wall)))
     return RoutingInput(
         now=now,
         wall=wall,
         may_wait_for=may_wait_for,
         incidents=incidents,
-        damage=alerts.outstanding_damage(db, in_lineage) if in_lineage else {},
+        damage=damage,
         alerts=their_alerts,
         members=members,
         unsent=unsent,
@@ -92,7 +99,12 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
         owners={n: config.owner_of(i.dataset, i.check) for n, i in incidents.items() if i.dataset in config.datasets},
         routes={name: owner.routes for name, owner in config.owners.items()},
         channels=channels,
-        lineage=lineage,
+        columns=facts.columns,
+        changes=changes,
+        accepted_for=accepted_for(db, changes),
+        ties=known_ties(db, config, damage) if is_new else (),
+        guessed_parents=guess_parents(config, lineage, names) if is_new else {},
+        dataset_owners={name: config.owner_of(name) for name in config.datasets} if untraced else {},
         sources={name: dataset.source for name, dataset in config.datasets.items()},
         being_judged=being_judged,
         unjudged={name for name in behind | being_judged if name in above and above[name].measured_checks},
@@ -105,6 +117,10 @@ def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:
     db, config = facts.db, facts.config
     changes = [(given.incidents[n], after) for n, after in plan.incidents.items() if after != given.incidents[n]]
     incidents = plan.incidents | {incident.id: incident for incident in save_all(db, changes)}
+    for incident in with_past(db, [incidents[number] for number in plan.accepted]):
+        apply_verdict(
+            db, incident, "new-normal", "Ebbline", "It follows from a change of SQL that was accepted.", given.wall
+        )
     stored = {alert.id: alert for alert in given.alerts}
     t.alerts.put(db, [alert for alert in plan.alerts.values() if alert != stored.get(alert.id)])
     t.members.put(db, plan.joined)

@@ -35,7 +35,9 @@ class IncidentGroup:
 
     @property
     def by_check(self) -> dict[str, list[IncidentRecord]]:
-        return grouped(self.parts, attrgetter("check"))
+        """The parts by their checks' names. One that was traced here from another dataset has that name too."""
+        own = self.lead.dataset
+        return grouped(self.parts, lambda part: part.check if part.dataset == own else f"{part.dataset}.{part.check}")
 
     @property
     def by_owner(self) -> dict[str, "IncidentGroup"]:
@@ -92,7 +94,13 @@ def _ordered(parts: Iterable[IncidentRecord], asked_for: int | None = None) -> l
     """Sort the most urgent first, by nothing that an answer changes, or a page would shift under the pointer."""
 
     def order(part: IncidentRecord) -> tuple[object, ...]:
-        return not part.resolved_at, gravity(part.state, part.severity), part.id == asked_for, -part.id
+        return (
+            not part.resolved_at,
+            gravity(part.state, part.severity),
+            not part.origin_id,
+            part.id == asked_for,
+            -part.id,
+        )
 
     return sorted(parts, key=order, reverse=True)
 

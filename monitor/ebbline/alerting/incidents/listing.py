@@ -7,8 +7,9 @@ from ebbline.common.projections import view_of
 from ebbline.evaluation.results import as_number
 from ebbline.store.context import Context
 from ebbline.store.incidents import gravest_first
+from ebbline_router.changes import ChangeQuote
 from ebbline_router.diagnosis import Diagnosis
-from ebbline_router.incidents import IncidentRecord
+from ebbline_router.incidents import IncidentRecord, Origin
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,13 @@ class Incident:
     unrepaired: list[str]
     edit_needed: str | None
     acknowledged_by: str | None
+    origin: Origin | None
+    changes: list[ChangeQuote]
 
 
 def incident_of(row: IncidentRecord) -> Incident:
-    return view_of(Incident, row, cause=row.cause_id, value=as_number(row.value_exact), unrepaired=row.unrepaired or [])
+    lists = {"unrepaired": row.unrepaired or [], "changes": row.changes or []}
+    return view_of(Incident, row, cause=row.cause_id, value=as_number(row.value_exact), **lists)
 
 
 def list_incidents(context: Context, resolved_too: bool = False) -> list[Incident]:

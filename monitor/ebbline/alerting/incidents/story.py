@@ -19,6 +19,7 @@ from ebbline.store.lineage import current_graph
 from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
 from ebbline_router.incidents import Note, Notice, title_of
+from ebbline_router.message import CODE_HEADINGS, LEADING_HEADINGS
 from ebbline_router.silences import Silence, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
@@ -64,9 +65,14 @@ class Story:
         return {topic.value: fact.text for topic, fact in self.facts.items() if topic in ADVICE and not fact.is_routine}
 
     @property
+    def traced(self) -> dict[str, str]:
+        """The facts that say where the fault began, and what it reaches."""
+        return {topic.value: fact.text for topic, fact in self.facts.items() if topic in LEADING_HEADINGS}
+
+    @property
     def known(self) -> dict[str, str]:
         """The facts that the page has no other place for."""
-        shown = (*self.advice, *SHOWN_ELSEWHERE)
+        shown = (*self.advice, *self.traced, *SHOWN_ELSEWHERE)
         return {topic.value: fact.text for topic, fact in self.facts.items() if topic not in shown}
 
     @property
@@ -131,10 +137,14 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
         **asdict(incident_of(incident)),
         "title": title_of(incident.dataset, incident.check, incident.consumer),
         "told": story.told,
-        "facts": {topic.value: fact.text for topic, fact in story.facts.items() if topic is not Topic.BAD_ROWS},
+        "facts": {topic.value: fact.text for topic, fact in story.facts.items() if topic not in CODE_HEADINGS},
         "consumers": [str(consumer) for consumer in story.consumers],
         "silence": why_silenced(active, incident) or story.maintenance,
-        "details": {key: value for key, value in (incident.details or {}).items() if key not in ("result_id", "slice")},
+        "details": {
+            key: value
+            for key, value in (incident.details or {}).items()
+            if key not in ("result_id", "slice", "upstream")
+        },
         "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
         "timeline": [select_fields(note, "at kind text author") for note in story.notes],
         "deliveries": [{"id": delivery.uid} | select_fields(delivery, of_delivery) for delivery in story.deliveries],

@@ -78,6 +78,9 @@ def _print_incident(incident: Json) -> None:
     if incident["folded"]:
         names = ["{dataset}.{check} ({id})".format(**child) for child in incident["folded"]]
         say(f"Folded under it: {words.listing(names, 10)}", hanging="  ")
+    for change in (change for change in incident["changes"] if change["diff"]):
+        say(f"\nThe change to the SQL of {change['dataset']}:", bold=True)
+        print_code(change["diff"])
     _print_details(incident["details"])
 
     say("\nTimeline (UTC)", bold=True)

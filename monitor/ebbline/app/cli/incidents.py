@@ -9,6 +9,7 @@ from ebbline.app.cli import options, views
 from ebbline.app.cli.options import AsJson, Author, ConfigPath, NoteOption, open_context, span_option, time_option
 from ebbline.app.cli.terminal import print_json, print_stderr, say
 from ebbline.common import words
+from ebbline_router.incidents import ACCEPTING, title_of
 from ebbline_router.message import CLOSED_AS
 
 if TYPE_CHECKING:
@@ -53,8 +54,6 @@ def incidents(
 
 
 def _print_incident(incident: "Incident") -> None:
-    from ebbline_router.incidents import title_of
-
     tags = [incident.status]
     if incident.closed_as and incident.closed_as != "recovered":
         tags = [f"resolved: {CLOSED_AS[incident.closed_as]}"]
@@ -62,6 +61,8 @@ def _print_incident(incident: "Incident") -> None:
         tags.append("silenced")
     if incident.cause:
         tags.append(f"caused by {incident.cause}")
+    elif incident.origin and incident.origin["dataset"] != incident.dataset:
+        tags.append(f"{'perhaps ' if incident.origin.get('guess') else ''}from {incident.origin['dataset']}")
     if incident.verdict:
         tags.append(f"verdict {incident.verdict}")
     title = title_of(incident.dataset, incident.check, incident.consumer)
@@ -125,14 +126,21 @@ def verdict(
     outcome = " has no verdict now." if given == "undo" else f": {given}."
     for incident in judged:
         if incident.id in numbers or incident.edit_needed:
-            moves = given == "new-normal" and incident.resolved_at
+            moves = incident.verdict == "new-normal" and incident.resolved_at
             is_relation = any(
                 each[:2] == (incident.dataset, incident.check) for each in context.config.discovered.relations
             )
             effect = "The baseline moves to it." if moves else incident.edit_needed
             effect = "The relation is retired." if moves and is_relation else effect
+            if incident.verdict in ACCEPTING and _is_of_deploy(context, incident):
+                effect = "The change of SQL is accepted."
             say(f"Incident {incident.id}{outcome} {effect or ''}")
     _say_folded(len(judged) - len(set(numbers)))
+
+
+def _is_of_deploy(context: "Context", incident: "Incident") -> bool:
+    dataset = context.config.datasets.get(incident.dataset)
+    return bool(dataset and incident.check in dataset.checks and dataset.checks[incident.check].type == "deploy")
 
 
 @app.command()

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ebbline.app.cli import backtest, entities, explain, gates, incidents, reports, results, service, start
+from ebbline.app.cli import backtest, entities, explain, gates, incidents, origins, reports, results, service, start
 from ebbline.app.cli.options import ConfigPath
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
@@ -18,7 +18,7 @@ FAILED, BAD_USAGE = 1, 64
 PANELS = {
     "Start": (start, backtest),
     "Judge": (results, gates, entities),
-    "Respond": (incidents, explain, reports),
+    "Respond": (incidents, explain, origins, reports),
     "Operate": (service,),
 }
 

@@ -48,7 +48,8 @@ def print_stderr(lines: Iterable[str], prefix: str = "") -> None:
 
 def print_code(text: str, indent: str = "  ") -> None:
     """Print text that is meant to be copied, and so is never wrapped."""
-    typer.echo(indent + _CONTROL.sub(" ", text))
+    for line in text.split("\n"):
+        typer.echo(indent + _CONTROL.sub(" ", line))
 
 
 def _to_json(value: object) -> object:

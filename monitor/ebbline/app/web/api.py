@@ -13,8 +13,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from ebbline.alerting.incidents import misses, responses, silences, story
 from ebbline.alerting.incidents.listing import Incident, incident_of
-from ebbline.app.datasets import history
+from ebbline.app.datasets import changes, history
 from ebbline.app.datasets.cards import dataset_cards
+from ebbline.app.datasets.lineage import lineage_of
 from ebbline.app.datasets.pushes import Push, store_pushes
 from ebbline.app.datasets.status import current_results, dataset_states
 from ebbline.app.web.access import Current, User, api_user
@@ -97,6 +98,12 @@ class NewSilence(Signed):
 class NewMiss(Signed):
     dataset: Name
     note: Words
+
+
+class NewChange(Signed):
+    dataset: Name
+    note: Words
+    at: AwareDatetime | None = Field(None, description="When it was deployed. Default: now.")
 
 
 class PushedValue(BaseModel):
@@ -185,6 +192,21 @@ def list_datasets(context: Current, paging: Paged) -> list[Json]:
         return dataset_cards(db, config, paging.page_of(worst_first), now)
 
 
+@router.get("/changes")
+def list_changes(context: Current, paging: Paged, dataset: Filter = None) -> list[Json]:
+    return paging.rows(changes.list_changes(context, dataset, paging.limit, paging.offset))
+
+
+@router.post("/changes", status_code=201)
+def add_change(context: Current, user: Responder, body: NewChange) -> Json:
+    return changes.add_event(context, body.dataset, body.note, user.author(body.author), body.at)
+
+
+@router.get("/lineage")
+def read_lineage(context: Current, dataset: str, column: Filter = None) -> Json:
+    return lineage_of(context, f"{dataset}.{column}" if column else dataset)
+
+
 @router.get("/results")
 def newest_results(context: Current, paging: Paged, dataset: str) -> list[Result]:
     with context.store.read() as db:
@@ -262,4 +284,4 @@ async def _events(request: Request, user: Admin) -> list[Json]:
 @router.post("/lineage/batch", status_code=204)
 def take_lineage_events(context: Current, events: Annotated[list[Json], Depends(_events)]) -> None:
     with context.store.write() as db:
-        take_events(db, context.config, events)
+        take_events(db, context.config, events, context.clock())

@@ -7,17 +7,21 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from ebbline.checks.keys import CheckKeys
+from ebbline.common.errors import Unmeasurable
 from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Cause, Details, Reading, ReadingKey, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.sources.engines.dialect import count_if, is_steady
+from ebbline.common.words import name_key
+from ebbline.sources.engines.dialect import Dialect, count_if, is_steady
 from ebbline.sources.scanner import AggregateRows, Grouping, Probe, Scanner, Span
 from ebbline.sources.session import SourceSession
+from ebbline.sources.statements.versions import Statement
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
 from ebbline_baselines.segments import AggregateKind
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableProfile
+from ebbline_router.changes import Change
 
 MetricKind = Literal[
     "value",
@@ -26,6 +30,7 @@ MetricKind = Literal[
     "age",  # changes while the rows do not
     "profile",  # describes every column
     "past",  # the changes to the rows since its last reading, which it keeps in its memory
+    "deploy",  # what the changes of the table's SQL have done
 ]
 RepairableColumns = Collection[str] | None  # their folded names; None where a repair may change any, or the rows
 Extent = Literal[
@@ -33,6 +38,18 @@ Extent = Literal[
     "whole_table",  # all the rows together, which takes a scan of its own
     "current_state",  # no rows in particular, as a schema or the newest time
 ]
+SQL_KEYS = ("sql", "equals", "sum", "of", "where")  # of a check, whose values may name columns
+
+
+def names_in(sql: Dialect, *texts: str | None) -> list[str]:
+    """Return the folded names of the columns in some pieces of SQL. One that is no SQL is itself a name."""
+    names = []
+    for text in filter(None, texts):
+        try:
+            names += sql.columns_in(text)
+        except Unmeasurable:
+            names.append(text)
+    return list(dict.fromkeys(map(name_key, names)))
 
 
 @dataclass
@@ -45,6 +62,8 @@ class MetricState:
     memory: Details | None = None  # what this check has learned of its table. If the metric replaces it, it is stored
     verdicts: Mapping[float | None, FeedbackLabel] = field(default_factory=dict)  # by the observation's value
     last: int | None = None  # the last period that was judged
+    changes: list[Change] = field(default_factory=list)  # of the table's SQL. One that the metric measures is stored
+    statements: Mapping[int | None, Statement] = field(default_factory=dict)  # by id, those of the pending changes
 
 
 @dataclass
@@ -232,6 +251,15 @@ class Metric:
     def named_columns(self) -> tuple[str, ...]:
         """All the columns that it reads by name."""
         return *self.by, *self.columns
+
+    def columns_read(self, sql: Dialect) -> list[str]:
+        """Return the folded names of the columns that it reads, by name or in SQL."""
+        in_sql = names_in(sql, *(vars(self.check).get(key) for key in SQL_KEYS))
+        return list(dict.fromkeys([*map(name_key, self.named_columns), *in_sql]))
+
+    def other_columns(self, sql: Dialect) -> list[str]:
+        """Return the folded names of the columns that it reads in the dataset that it compares with."""
+        return []
 
     @property
     def other_dataset(self) -> str | None:

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, describe_keys
-from ebbline.checks.metrics.base import Metric, Scope, Subject
+from ebbline.checks.metrics.base import Metric, Scope, Subject, names_in
 from ebbline.checks.metrics.differences import find_differences
 from ebbline.checks.metrics.queries import summarize
 from ebbline.checks.metrics.summed_rows import SummedRows, SummedSides, Total
@@ -30,7 +30,7 @@ from ebbline.common.settings.values import (
     parse_amount,
     write_duration,
 )
-from ebbline.sources.engines.dialect import count_if, only_if
+from ebbline.sources.engines.dialect import Dialect, count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
 
 NOTHING, ONE = parse_amount(0), parse_amount(1)
@@ -137,6 +137,9 @@ class ReconciliationMetric(ComparisonMetric):
         identity |= {"ratio": str(check.ratio)} if check.ratio != ONE else {}
         identity |= {"lateness": write_duration(check.lateness)} if check.lateness else {}
         return identity | ({"key": (check.key, check.against_key)} if check.fills_late else {})
+
+    def other_columns(self, sql: Dialect) -> list[str]:
+        return names_in(sql, self.check.against_sum or self.check.sum, self.check.against_where)
 
     def _summed(self, scope: Scope) -> tuple[SummedRows, SummedRows]:
         check = self.check

@@ -20,7 +20,7 @@ from ebbline.common.instants import micros
 from ebbline.common.readings import NO_ROWS, Reading, ReadingKey, Readings, exact, share_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Duration, Names, NonEmptyText, write_duration
-from ebbline.sources.engines.dialect import all_of, count_if, only_if
+from ebbline.sources.engines.dialect import Dialect, all_of, count_if, only_if
 from ebbline.sources.scanner import AggregateRow, Probe
 from ebbline.sources.table import JsonScalar, Table, plain_value
 
@@ -96,6 +96,9 @@ class ReferencesMetric(BadRows):
     def identity(self) -> dict[str, object]:
         identity = under_one_key(under_one_key(super().identity(), "column"), "against_column")
         return identity | ({"lateness": write_duration(self.check.lateness)} if self.check.lateness else {})
+
+    def other_columns(self, sql: Dialect) -> list[str]:
+        return list(map(words.name_key, self.check.parent_columns))
 
     def _parent(self, scope: Scope) -> Table:
         return scope.session.table(self.check.against)

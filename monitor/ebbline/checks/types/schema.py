@@ -65,7 +65,8 @@ class Schema(Check):
         changes += [f"{name} is new" for name in added if self.policy == "exact"]
         if changes:
             message = f"The columns changed: {words.listing(changes, 8)}."
-            return Judgement("fail", "schema_changed", message, details={"altered": list(altered)})
+            changed = [name for name, match in matches.items() if not match or name in altered]
+            return Judgement("fail", "schema_changed", message, details={"altered": list(altered), "changed": changed})
         also = f"; also {words.listing(added)}" if added else ""
         return Judgement("pass", "schema_matches", f"{words.count(len(wanted), 'column')} as expected{also}.")
 

@@ -3,13 +3,15 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from ebbline.common.errors import EbblineError
-from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, describe_error
+from ebbline.common.words import digest
+from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, Moment, describe_error
 from ebbline.config.discovered import Keys
 from ebbline_router.lineage import reachable
 
@@ -67,6 +69,10 @@ class Node(ArtifactModel):
     test_metadata: OrEmpty[GenericTest] = GenericTest.model_construct()
     attached_node: str | None = None
     column_name: str | None = None
+    language: str | None = "sql"
+    raw_code: str | None = Field(None, validation_alias=AliasChoices("raw_code", "raw_sql"))
+    compiled_code: str | None = Field(None, validation_alias=AliasChoices("compiled_code", "compiled_sql"))
+    macros: list[str] | None = Field(None, validation_alias=AliasPath("depends_on", "macros"))
 
     @property
     def all_meta(self) -> Keys:
@@ -84,6 +90,16 @@ class Node(ArtifactModel):
     @property
     def has_freshness(self) -> bool:
         return bool(self.freshness.warn_after.duration or self.freshness.error_after.duration)
+
+
+class Macro(ArtifactModel):
+    macro_sql: str | None = None
+    calls: list[str] | None = Field(None, validation_alias=AliasPath("depends_on", "macros"))
+
+
+class ManifestMetadata(ArtifactModel):
+    adapter_type: str | None = None
+    generated_at: Moment | None = None
 
 
 class Manifest:
@@ -104,13 +120,35 @@ class Manifest:
         self.parents: dict[str, set[str]] = defaultdict(set)
         for key, node in nodes.items():
             self.parents[key].update(parent_map.get(key) or (node.get("depends_on") or {}).get("nodes") or ())
+        metadata = ManifestMetadata.model_validate(data.get("metadata") or {})
+        self.adapter, self.generated_at = metadata.adapter_type, metadata.generated_at
+        self._macros: Mapping[str, object] = data.get("macros") or {}
+        self._macro_digest = cache(self._digest_macro)
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
+        """Read a manifest. Discovery, lineage and the SQL's versions all ask for it, so the last one is kept."""
         try:
-            return cls(read_artifact(path))
-        except FORMAT_ERRORS as error:
-            raise EbblineError(f"{path}: not a dbt manifest ({describe_error(error)})") from None
+            stat = path.stat()
+            return _read_manifest(path, (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size))
+        except OSError:
+            return _read_manifest(path, None)  # This raises, and names the cause.
+
+    def basis_of(self, key: str) -> str:
+        """Return a digest of the macros and the ephemeral models that are compiled into a model."""
+        inlined = reachable(
+            key, lambda node: (n for n in self.parents[node] if n in self.relations and n not in self.tables)
+        )
+        nodes = [self.relations[name] for name in (key, *inlined)]
+        macros = sorted({name for node in nodes for name in node.macros or ()})
+        parts = [*map(self._macro_digest, macros), *(node.raw_code for node in nodes[1:])]
+        return digest(parts) if parts else ""
+
+    def _digest_macro(self, key: str) -> str:
+        def macro(name: str) -> Macro:
+            return Macro.model_validate(self._macros.get(name) or {})
+
+        return digest([macro(name).macro_sql for name in (key, *reachable(key, lambda name: macro(name).calls or ()))])
 
     def table_names(self) -> dict[str, list[str]]:
         """Return the name that each table has in the database."""
@@ -129,6 +167,14 @@ class Manifest:
         called = str(test.test_metadata.arguments.get("model")).replace('"', "'")
         named = [parent for parent in parents if f"'{self.relations[parent].name}')" in called]
         return max(named or parents, key=lambda node: len(reachable(node, self.parents.__getitem__)), default=None)
+
+
+@lru_cache(maxsize=1)
+def _read_manifest(path: Path, version: object) -> Manifest:
+    try:
+        return Manifest(read_artifact(path))
+    except FORMAT_ERRORS as error:
+        raise EbblineError(f"{path}: not a dbt manifest ({describe_error(error)})") from None
 
 
 def read_artifact(path: Path) -> dict[str, Any]:

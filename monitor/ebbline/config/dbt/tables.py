@@ -92,10 +92,14 @@ def layers_of(table: FoundTable, owner: str | None) -> tuple[Layer, list[Layer]]
 
 
 def check_layer(report: Reported) -> Layer:
-    return Layer("dbt", {"checks": {report.check: report.definition}})
+    return Layer("dbt" if report.node else "its SQL", {"checks": {report.check: report.definition}})
 
 
 def add_reported_check(stack: Stack, report: Reported) -> None:
-    """Add a check that dbt makes. Keys that the config has under the same name win."""
+    """Add a check that dbt makes, or that follows the SQL. Keys that the config has under the same name win."""
     overrides = stack.checks.pop(report.check, {})
+    if not report.node and not stack.keys.get("owner"):
+        overrides = (
+            next(({"owner": each["owner"]} for each in stack.checks.values() if "owner" in each), {}) | overrides
+        )
     stack.add(check_layer(report._replace(definition=report.definition | overrides)))

@@ -31,6 +31,7 @@ class Graph:
     exposures: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     owners: dict[str, str] = field(default_factory=dict)
     jobs: dict[str, set[str]] = field(default_factory=dict)  # those that write it
+    events: list[openlineage.RunEvent] = field(default_factory=list)  # of the file: each job's last with its SQL
     warnings: list[str] = field(default_factory=list)
 
     @cached_property
@@ -61,7 +62,9 @@ def build_graph(files: LineageFiles, home: Path, datasets: DatasetSpecs, expansi
             _add_dbt(graph, datasets, expansion, Manifest(json.loads(path.read_bytes())))
     if files.openlineage:
         with _reading(path := home / files.openlineage, "openlineage"):
-            graph = graph.with_openlineage(datasets, openlineage.read_edges(path))
+            events = openlineage.read_events(path)
+            graph = graph.with_openlineage(datasets, [edge for event in events for edge in event.edges()])
+            graph.events = openlineage.last_with_sql(events)
     if explores:
         _add_discovered(graph, expansion)
     return graph

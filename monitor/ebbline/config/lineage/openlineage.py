@@ -2,22 +2,15 @@
 
 import json
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import AliasPath, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import AliasPath, ConfigDict, Field, ValidationError
 
 from ebbline.common.errors import EbblineError
-from ebbline.config.artifacts import ArtifactModel, describe_error
+from ebbline.config.artifacts import ArtifactModel, Moment, describe_error
 
 JOB_PREFIX = "job:"  # A job is a node of the graph, so that the inputs and outputs of separate events meet.
 FINAL_STATES = ("COMPLETE", "FAIL", "ABORT")
-
-
-def _parse_time(text: object) -> datetime:
-    at = datetime.fromisoformat(str(text))
-    return at.replace(tzinfo=at.tzinfo or UTC)
 
 
 class Named(ArtifactModel):
@@ -28,6 +21,8 @@ class Named(ArtifactModel):
     namespace: str
     name: str
     version: object = Field(None, validation_alias=AliasPath("facets", "version", "datasetVersion"))
+    query: object = Field(None, validation_alias=AliasPath("facets", "sql", "query"))
+    dialect: object = Field(None, validation_alias=AliasPath("facets", "sql", "dialect"))
 
 
 class LineageEvent(ArtifactModel):
@@ -56,7 +51,11 @@ class RunEvent(LineageEvent):
     job: Named
     run_id: str | int = Field(validation_alias=AliasPath("run", "runId"))
     type: str | None = Field(None, alias="eventType")
-    at: Annotated[datetime, PlainValidator(_parse_time)] = Field(alias="eventTime")
+    at: Moment = Field(alias="eventTime")
+
+    @property
+    def sql(self) -> str:
+        return self.job.query if isinstance(self.job.query, str) else ""
 
     @property
     def output_version(self) -> str | None:
@@ -71,13 +70,28 @@ def parse_event(data: object) -> LineageEvent:
         raise EbblineError(f"not an OpenLineage event: {describe_error(error)}") from None
 
 
-def read_edges(path: Path) -> list[tuple[str, str]]:
+def read_events(path: Path) -> list[LineageEvent]:
     """Read a file that holds a list of events, or one on each line."""
     text = path.read_text(encoding="utf-8-sig").strip()
     events = json.loads(text) if text.startswith("[") else map(json.loads, filter(str.strip, text.splitlines()))
-    return [edge for event in events for edge in LineageEvent.model_validate(event).edges()]
+    return list(map(_as_much_as_it_says, events))
+
+
+def _as_much_as_it_says(data: object) -> LineageEvent:
+    """Read an event of a file, whose edges count even if it says too little of its run."""
+    try:
+        return RunEvent.model_validate(data)
+    except ValidationError:
+        return LineageEvent.model_validate(data)
 
 
 def table_names(nodes: Iterable[str]) -> dict[str, list[str]]:
     """Return the name of each table among the nodes, with its namespace and without."""
     return {node: [node, node.partition(" ")[2]] for node in nodes if not node.startswith(JOB_PREFIX)}
+
+
+def last_with_sql(events: Iterable[LineageEvent]) -> list[RunEvent]:
+    """Return each job's last event that has its SQL, unless that run failed or wrote several tables."""
+    runs = sorted((event for event in events if isinstance(event, RunEvent) and event.sql), key=lambda event: event.at)
+    usable = (event for event in runs if event.type not in ("FAIL", "ABORT") and len(event.outputs or ()) <= 1)
+    return list({event.job_node: event for event in usable}.values())

@@ -8,6 +8,7 @@ from ebbline.evaluation.recording import is_good, record, validate_period
 from ebbline.evaluation.scheduled.ages import remember_ages
 from ebbline.evaluation.scheduled.periods import has_changed, last_snapshots
 from ebbline.store import tables as t
+from ebbline.store.changes import record_schema
 from ebbline.store.incidents import open_or_unrepaired
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import DatasetState, Snapshot
@@ -107,7 +108,10 @@ def _store_state(
         recheck=bool(before_reuse and before_reuse.recheck) or _may_change(db, evaluation, newest),
         source_version=evaluation.source_version,
         standing=None if is_overtaken else cached,
+        columns=evaluation.columns or (before.columns if before else None),
     )
+    if before and before.columns and evaluation.columns:
+        record_schema(db, evaluation.name, before.columns, evaluation.columns, evaluation.now)
     t.dataset_states.put(db, [state])
 
 

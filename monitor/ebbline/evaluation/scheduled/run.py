@@ -19,6 +19,7 @@ from ebbline.evaluation.scanning import observe, scan, scope_of
 from ebbline.evaluation.scheduled import ages, periods
 from ebbline.evaluation.scheduled.cached_results import ResultCache
 from ebbline.evaluation.scheduled.recording import snapshot_name
+from ebbline.evaluation.upstream import look_upstream
 from ebbline.sources.scanner import Scanner, Span, TooManyCells
 from ebbline.sources.session import Connections, SourceSession
 from ebbline.store import tables as t
@@ -63,13 +64,14 @@ def explain_learned(context: Context, evaluation: Evaluation, shared: Connection
             measured.span = measured.recent = Span(evaluation.newest, evaluation.newest, not evaluation.dataset.timed)
             measured.scope = scope_of(evaluation, measured, scanner, session)
             explain_failures(evaluation, measured)
+        look_upstream(context, session, evaluation, failed)
         evaluation.costs = [*evaluation.costs, *session.costs]
 
 
 class ScheduledRun(Pipeline):
     """Reads the periods that have closed since the last run, the newest ones again, and those that await a repair."""
 
-    resumes_from_cache = True
+    resumes_from_cache = looks_upstream = True
 
     def __init__(self, context: Context, session: SourceSession, name: str, now: datetime, is_recheck: bool) -> None:
         super().__init__(context, session, name, now)

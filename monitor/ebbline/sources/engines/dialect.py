@@ -131,7 +131,7 @@ class Dialect:
         return f"({body}\n)" if "--" in body or "#" in body else f"({body})"
 
 
-_ANY_DIALECT = Dialect("", {})
+ANY_DIALECT = Dialect("", {})
 
 
 def is_steady(text: str) -> bool:
@@ -148,7 +148,7 @@ def reads_only(query: str, table: str) -> bool:
 
 def _if_deterministic(text: str) -> exp.Expr | None:
     try:
-        tree = _ANY_DIALECT.parse(text)
+        tree = ANY_DIALECT.parse(text)
     except Unmeasurable:
         return None
     return None if tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text) else tree

@@ -30,6 +30,8 @@ class CatalogueEntry:
     foreign_keys: list[ForeignKey] = field(default_factory=list)
     indexed: list[str] | None = None  # the columns that lead an index or a partition; None where that says nothing
     reads: list[TableName] = field(default_factory=list)
+    sql: str | None = None  # of a view
+    sql_schema: str = ""  # in which that looks for the tables that it names without one, unless it is the default
 
 
 CatalogueRow = Sequence[str]
@@ -46,7 +48,7 @@ class CatalogueSql(NamedTuple):
     has_indexes: bool = False
 
     def read(self, fetch: Callable[[str], Iterable[CatalogueRow]], dialect: str) -> list[CatalogueEntry]:
-        tables = list_tables(fetch(self.tables), dialect)
+        tables = list_tables(fetch(self.tables), dialect, parses_views=not self.reads)
         for listed in tables.values():
             listed.indexed = [] if self.has_indexes and not listed.is_view else None
         key_parts: dict[tuple[TableName, str, str], list[CatalogueRow]] = defaultdict(list)
@@ -71,15 +73,18 @@ def information_schema(current_schema: str) -> CatalogueSql:
     )
 
 
-def list_tables(rows: Iterable[CatalogueRow], dialect: str) -> dict[TableName, CatalogueEntry]:
+def list_tables(
+    rows: Iterable[CatalogueRow], dialect: str, parses_views: bool = True
+) -> dict[TableName, CatalogueEntry]:
     """Turn the rows of `CatalogueSql.tables` into tables, in order of name, with what each view's SQL reads."""
     tables: dict[TableName, CatalogueEntry] = {}
     view_sql: dict[TableName, str] = {}
     for schema, name, is_default, is_view, row_count, sql in rows:
         size = None if row_count is None or int(row_count) < 0 else int(row_count)
-        tables[schema, name] = CatalogueEntry(schema, name, bool(is_default), bool(is_view), size)
-        if is_view and sql:
+        tables[schema, name] = CatalogueEntry(schema, name, bool(is_default), bool(is_view), size, sql=sql or None)
+        if is_view and sql and parses_views:
             view_sql[schema, name] = sql
+            tables[schema, name].sql_schema = "" if is_default else schema
     by_lower_case = {(schema.lower(), name.lower()): (schema, name) for schema, name in tables}
     for view, sql in view_sql.items():
         reads = {by_lower_case[name] for name in _tables_in(sql, view[0], dialect) if name in by_lower_case}

@@ -54,7 +54,8 @@ _RELATIONS = """WITH own AS (SELECT c.*, nspname FROM pg_class c JOIN pg_namespa
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
     AND nspname <> 'information_schema' AND nspname !~ '^pg_')"""
 _CATALOGUE = CatalogueSql(
-    tables=f"""{_RELATIONS} SELECT nspname, relname, pg_table_is_visible(oid), relkind = 'v', reltuples, NULL FROM own
+    tables=f"""{_RELATIONS} SELECT nspname, relname, pg_table_is_visible(oid), relkind = 'v', reltuples,
+        CASE WHEN relkind IN ('v', 'm') THEN pg_get_viewdef(oid) END FROM own
         WHERE NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = own.oid
             AND deptype = 'e')""",
     keys=f"""{_RELATIONS}, parts AS (

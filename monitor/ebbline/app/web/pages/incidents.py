@@ -109,7 +109,9 @@ def alert(request: Request, context: Current, number: int, only: bool = False) -
         dataset = context.config.datasets.get(incident.dataset)
         charts, hops = {}, []
         if dataset:
-            charts = {check: _chart(db, dataset, parts[0]) for check, parts in list(group.by_check.items())[:CHARTS]}
+            for check, (first, *_) in list(group.by_check.items())[:CHARTS]:
+                if first.dataset in context.config.datasets:
+                    charts[check] = _chart(db, context.config.datasets[first.dataset], first)
             hops = _hops(db, graph.lineage, incident.dataset, group.lead.latest)
     groups = {"group": group, "whole": whole, "others": others, "cause": cause and IncidentGroup([cause])}
     return show(request, "alert.html", **groups, story=story, charts=charts, hops=hops, watched=bool(dataset))

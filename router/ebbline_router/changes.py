@@ -1,0 +1,73 @@
+"""A change to how a dataset is made, and whether it could lie behind a failure."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
+
+from ebbline_router.damage import Damage
+
+ChangeKind = Literal["sql", "schema", "event"]
+# Pending: it has yet to be measured. Undoes: it takes back the changes before it that nobody had accepted.
+ChangeEffect = Literal["pending", "none", "changed", "unmeasured", "undoes"]
+LEAST_LOOK_BACK = timedelta(days=1)
+QUOTED_DIFF = 4000  # characters
+
+
+class ChangeQuote(TypedDict):
+    """A change, as an incident and a webhook give it."""
+
+    id: int
+    dataset: str
+    kind: ChangeKind
+    at: str
+    columns: list[str]
+    summary: str
+    diff: str | None
+
+
+class Change(NamedTuple):
+    id: int
+    dataset: str
+    kind: ChangeKind
+    at: datetime
+    seen_at: datetime
+    effect: ChangeEffect
+    summary: str  # the effect in a sentence, or an event's note
+    columns: list[str]  # none where the rows have changed, or nothing is known
+    diff: str | None = None
+    author: str | None = None
+    before_id: int | None = None  # the versions of the SQL
+    after_id: int | None = None
+    damage: list[Damage] | None = None
+    accepted: bool = False
+
+    def quoted(self) -> ChangeQuote:
+        diff = self.diff and self.diff[:QUOTED_DIFF]
+        at = self.at.isoformat()
+        return ChangeQuote(
+            id=self.id,
+            dataset=self.dataset,
+            kind=self.kind,
+            at=at,
+            columns=self.columns,
+            summary=self.summary,
+            diff=diff,
+        )
+
+    def came_before(self, start: datetime, length: timedelta, now: datetime) -> bool:
+        """Say whether it may have had an effect, just before a failing period of this start and length, or since."""
+        is_recent = start - max(length, LEAST_LOOK_BACK) <= self.seen_at and self.at <= now
+        return is_recent and self.effect not in ("none", "undoes")
+
+
+def outstanding(changes: Collection[Change]) -> list[Change]:
+    """Return the changes of one dataset's SQL that had an effect, and are neither accepted nor undone."""
+    left: list[Change] = []
+    for change in sorted(changes):
+        if change.accepted or change.effect == "undoes":
+            left = []
+        elif change.effect == "changed":
+            left.append(change)
+    return left

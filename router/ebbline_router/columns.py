@@ -1,0 +1,65 @@
+"""Follows columns from a dataset to those below it. Where SQL is not known, every column may reach every column."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from ebbline_router.lineage import Lineage
+
+Columns = frozenset[str] | None  # None stands for the rows, and so for every column
+ANY = "*"
+
+
+class Feed(NamedTuple):
+    """How a parent's columns enter its child, by the child's SQL."""
+
+    targets: Mapping[str, Collection[str]]  # by the parent's column. `ANY` as a target keeps the column's name
+    decisive: Collection[str]  # the parent's columns that decide which rows the child has, or in which period
+
+    def carry(self, columns: Columns) -> Columns:
+        if columns is None or ANY in self.decisive or not columns.isdisjoint(self.decisive):
+            return None
+        targets = ((name, target) for name in columns for key in (name, ANY) for target in self.targets.get(key, ()))
+        return frozenset(name if target == ANY else target for name, target in targets)
+
+
+class Reach(NamedTuple):
+    """What a fault in one dataset can touch in another."""
+
+    columns: Columns
+    is_traced: bool  # through SQL. Otherwise nothing is known but that one dataset feeds the other
+
+    @property
+    def is_empty(self) -> bool:
+        return self.columns is not None and not self.columns
+
+
+UNTRACED = Reach(None, is_traced=False)
+NO_REACH = Reach(frozenset(), is_traced=True)
+
+
+class ColumnLineage:
+    def __init__(self, tables: Lineage, feed_of: Callable[[str, str], Feed | None] = lambda parent, child: None):
+        self.tables = tables
+        self.feed_of = feed_of  # It parses SQL, so it is asked only of the edges that matter.
+        self._reached: dict[tuple[str, Columns], dict[str, Reach]] = {}
+
+    def reach(self, start: str, columns: Columns, target: str) -> Reach:
+        """Return what these columns of one dataset reach in another."""
+        known = self._reached.setdefault((start, columns), {start: Reach(columns, is_traced=True)})
+        if target not in known:
+            between = set(self.tables.descendants(start)) & {target, *self.tables.ancestors(target)}
+            for name in (name for name in self.tables.order() if name in between and name not in known):
+                known[name] = self._step(known, name)
+        return known.setdefault(target, NO_REACH)
+
+    def _step(self, known: Mapping[str, Reach], child: str) -> Reach:
+        arriving = []
+        for parent in self.tables.parents[child]:
+            if not (above := known.get(parent, NO_REACH)).is_empty:
+                feed = self.feed_of(parent, child)
+                arriving.append(Reach(feed.carry(above.columns), above.is_traced) if feed else UNTRACED)
+        if not (arriving := [reach for reach in arriving if not reach.is_empty]):
+            return NO_REACH
+        named = [reach.columns for reach in arriving if reach.columns is not None]
+        columns = frozenset[str]().union(*named) if len(named) == len(arriving) else None
+        return Reach(columns, any(reach.is_traced for reach in arriving))

@@ -1,0 +1,218 @@
+"""Traces an incident to its origin: the first table in which its fault shows, and what changed there.
+
+Folding needs a cause of the right kind and size. An origin needs less: SQL that leads from its columns to the failing
+ones, and that both failures were found together. Such an incident is not folded. It is quoted in its origin's alert.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import NamedTuple, cast
+
+from ebbline_router.changes import Change
+from ebbline_router.columns import Columns, Reach
+from ebbline_router.damage import Damage, DatedDamage, columns_at_fault, columns_named, could_cause, may_follow
+from ebbline_router.incidents import IncidentRecord, Origin
+from ebbline_router.routing_input import RoutingInput
+from ebbline_router.ties import TieSide, first_with_same_total, moved_side
+
+BY_RELATIONS = "No lineage says so, but the two tables are related, and failed together."
+
+
+class Trace(NamedTuple):
+    origin: Origin
+    root: IncidentRecord | None  # the failure at the origin, if a check found one
+    may_join: bool = True  # its origin's alert. Lineage that is only declared names an origin, and no more
+
+
+class Suspect(NamedTuple):
+    """A failure that may lie behind another, and how its damage would get there."""
+
+    incident: IncidentRecord
+    reach_of: Callable[[Damage], Reach]
+
+
+class Tracer:
+    def __init__(
+        self,
+        given: RoutingInput,
+        incidents: Mapping[int, IncidentRecord],
+        damage_of: Callable[[IncidentRecord], Sequence[DatedDamage]],
+    ) -> None:
+        self.given, self.incidents, self.damage_of = given, incidents, damage_of
+        self.lineage = given.lineage
+        self._traces: dict[int, Trace] = {}
+        self._by_dataset: dict[str, list[int]] = {}
+        for incident in given.incidents.values():
+            if incident.kind == "check" and incident.to_route and not incident.is_accepted:
+                self._by_dataset.setdefault(incident.dataset, []).append(incident.id)
+
+    def trace(self, incident: IncidentRecord) -> Trace:
+        if incident.id not in self._traces:
+            own = Trace(Origin(dataset=incident.dataset, columns=self._columns(incident)), incident)
+            self._traces[incident.id] = own  # Guesses may lead in a circle, and end here.
+            is_deploy = any(part.kind == "redefined" for part in self.damage_of(incident))
+            steps = (self._by_lineage, self._by_rows, self._by_comparison, self._by_change, self._by_relations)
+            found = () if is_deploy else filter(None, (step(incident) for step in steps))
+            self._traces[incident.id] = next(iter(found), own)
+        return self._traces[incident.id]
+
+    def changes_at(self, origin: Origin, incident: IncidentRecord) -> list[Change]:
+        """Return what changed at the origin just before a failure, in the columns at fault."""
+        at_fault = set(origin["columns"])
+        return [
+            change
+            for change in self._recent_changes(incident)
+            if change.dataset == origin["dataset"]
+            if not (at_fault and (touched := _touched_by(change)) and at_fault.isdisjoint(touched))
+        ]
+
+    def accepted_change(self, incident: IncidentRecord) -> Change | None:
+        """Return the accepted change of SQL that could have made all of a failure, if its own rows show no other."""
+        effects, above = self.damage_of(incident), {incident.dataset, *self.lineage.ancestors(incident.dataset)}
+        for change in self._recent_changes(incident):
+            if not (change.accepted and change.damage and change.dataset in above and incident.latest < change.seen_at):
+                continue
+            reach_of = self._reach(change.dataset, incident.dataset)
+            parts = [DatedDamage(part, change.at, change.at, True, change.at) for part in change.damage]
+            made = (any(could_cause(p, e, incident.since, reach_of(p.damage)) for p in parts) for e in effects)
+            if effects and all(made) and reach_of(change.damage[0]).is_traced:
+                return change
+        return None
+
+    def _recent_changes(self, incident: IncidentRecord) -> Iterator[Change]:
+        length = self._period_of(incident)
+        return (each for each in self.given.changes if each.came_before(incident.latest, length, self.given.now))
+
+    def _columns(self, incident: IncidentRecord) -> list[str]:
+        return list(dict.fromkeys(name for part in self.damage_of(incident) for name in columns_named(part.damage)))
+
+    def _period_of(self, incident: IncidentRecord) -> timedelta:
+        return max((part.end - part.start for part in self.damage_of(incident)), default=timedelta(days=1))
+
+    def found_together(self, one: IncidentRecord, other: IncidentRecord) -> bool:
+        """Return whether both became news in the same round of runs."""
+        return abs(one.owed_at - other.owed_at) <= max(map(self._period_of, (one, other))) / 2
+
+    def _on(self, datasets: Sequence[str]) -> list[IncidentRecord]:
+        return [self.incidents[number] for name in datasets for number in self._by_dataset.get(name, ())]
+
+    def _reach(self, start: str, target: str) -> Callable[[Damage], Reach]:
+        return lambda damage: self.given.columns.reach(start, columns_at_fault(damage), target)
+
+    def _by_lineage(self, child: IncidentRecord) -> Trace | None:
+        """Look among the failures upstream, the furthest first, and at a deploy of the dataset itself."""
+        deploys = [i for i in self._on([child.dataset]) if any(part.kind == "redefined" for part in self.damage_of(i))]
+        above = self._on(self.lineage.ancestors(child.dataset)[::-1])
+        suspects = [Suspect(each, self._reach(each.dataset, child.dataset)) for each in (*deploys, *above)]
+        return self._explained(child, self.damage_of(child), suspects)
+
+    def _explained(
+        self, child: IncidentRecord, effects: Sequence[DatedDamage], suspects: Sequence[Suspect]
+    ) -> Trace | None:
+        """Return the trace of the suspect that explains most, if between them they explain all of the effects."""
+        effects = [effect for effect in effects if effect.kind != "withheld"]
+        shares = [{n for n, effect in enumerate(effects) if self._explains(each, child, effect)} for each in suspects]
+        if not effects or len(set[int]().union(*shares)) < len(effects):
+            return None
+        cause, reach_of = suspects[max(range(len(suspects)), key=lambda place: len(shares[place]))]
+        is_traced = any(reach_of(part.damage).is_traced for part in self.damage_of(cause))
+        trace = self.trace(cause)
+        return trace._replace(may_join=trace.may_join and is_traced)
+
+    def _explains(self, suspect: Suspect, child: IncidentRecord, effect: DatedDamage) -> bool:
+        cause = suspect.incident
+        if cause.id == child.id or (cause.resolved_at and not child.resolved_at):
+            return False
+        is_fresh = self.found_together(cause, child)
+        for part in self.damage_of(cause):
+            reach = suspect.reach_of(part.damage)
+            if cause.is_current_for(child) and could_cause(part, effect, child.since, reach):
+                return True
+            if (is_fresh or part.kind == "redefined") and reach.is_traced and may_follow(part, effect, reach):
+                return True
+        return False
+
+    def _by_rows(self, child: IncidentRecord) -> Trace | None:
+        """Take what was found in the rows upstream, for this check or for another that failed with it."""
+        for other in (child, *self._on([child.dataset])):
+            origin = cast(Origin | None, (other.details or {}).get("upstream"))
+            if not origin or origin["dataset"] not in self.given.sources or not self.found_together(other, child):
+                continue
+            suspect = Suspect(other, self._reach(child.dataset, child.dataset))
+            if other is child or all(self._explains(suspect, child, effect) for effect in self.damage_of(child)):
+                return Trace(origin, None)
+        return None
+
+    def _by_comparison(self, child: IncidentRecord) -> Trace | None:
+        """Ask which side of a tie or a reference has moved, where neither is built from the other."""
+        effect = next((part for part in reversed(self.damage_of(child)) if "against" in part.damage), None)
+        if not effect or (other := effect.damage["against"]) in self.lineage.ancestors(child.dataset):
+            return None
+        here = TieSide(child.dataset, frozenset(columns_named(effect.damage)))
+        there = TieSide(other, frozenset(effect.damage.get("against_columns", ())))
+        if other in self.lineage.descendants(child.dataset):
+            return Trace(_origin(there, f"It is built from {child.dataset}, and differs from it."), None)
+        if self._has_own_fault(child):
+            return None
+        on_other_side = effect._replace(damage=Damage(kind="mix", columns=sorted(there.columns)))
+        failures = (
+            each for each in self._on([*self.lineage.ancestors(other)[::-1], other]) if not self._compares(each)
+        )
+        suspects = [Suspect(each, self._reach(each.dataset, other)) for each in failures]
+        if trace := self._explained(child, [on_other_side], suspects):
+            return _as_guess(trace, f"{child.dataset} is compared with {other}, and both failed together.")
+        return self._by_other_ties(effect, here, there) if effect.kind != "flaw" else None
+
+    def _compares(self, incident: IncidentRecord) -> bool:
+        """Return whether its check is a comparison with a table that its own is not built from."""
+        others = {part.damage["against"] for part in self.damage_of(incident) if "against" in part.damage}
+        return bool(others.difference(self.lineage.ancestors(incident.dataset)))
+
+    def _has_own_fault(self, child: IncidentRecord) -> bool:
+        others = (each for each in self._on([child.dataset]) if self.found_together(each, child))
+        return any(each.state == "fail" and not self._compares(each) for each in others)
+
+    def _by_other_ties(self, effect: DatedDamage, here: TieSide, there: TieSide) -> Trace | None:
+        ties = self.given.ties
+        if found := moved_side(here, there, ties, self.lineage):
+            return Trace(_origin(first_with_same_total(found[0], ties, self.lineage), found[1]), None)
+        if there.dataset in self.given.guessed_parents.get(here.dataset, ()):
+            return None
+        # Rows that came twice would have failed a check of their key, so a loss is the likelier.
+        moved = first_with_same_total(there if effect.kind in ("more", "higher") else here, ties, self.lineage)
+        evidence = f"{here.dataset} and {there.dataset} differ, and nothing shows which moved. This side has less."
+        return _as_guess(Trace(_origin(moved, evidence), None), evidence)
+
+    def _by_change(self, child: IncidentRecord) -> Trace | None:
+        """Suspect a change of SQL upstream whose effect is not known, unless the dataset has one of its own."""
+        changes = [change for change in self._recent_changes(child) if change.kind == "sql" and not change.damage]
+        unmeasured = {change.dataset for change in changes}
+        name = next((name for name in self.lineage.ancestors(child.dataset) if name in unmeasured), None)
+        if not name or child.dataset in unmeasured:
+            return None
+        evidence = "Its SQL has just changed, and the effect was not measured."
+        return _as_guess(Trace(Origin(dataset=name, columns=[]), None), evidence)
+
+    def _by_relations(self, child: IncidentRecord) -> Trace | None:
+        """With no lineage, suspect the related tables that seem to lie upstream."""
+        guessed = self._on(self.given.guessed_parents.get(child.dataset, ()))
+        suspects = [
+            Suspect(each, lambda damage: Reach(None, True)) for each in guessed if self.found_together(each, child)
+        ]
+        trace = self._explained(child, self.damage_of(child), suspects)
+        return _as_guess(trace, BY_RELATIONS) if trace else None
+
+
+def _origin(side: TieSide, evidence: str) -> Origin:
+    return Origin(dataset=side.dataset, columns=sorted(side.columns), evidence=evidence)
+
+
+def _as_guess(trace: Trace, evidence: str) -> Trace:
+    origin = trace.origin.copy()
+    origin["guess"] = True
+    origin.setdefault("evidence", evidence)
+    return trace._replace(origin=origin)
+
+
+def _touched_by(change: Change) -> Columns:
+    return columns_at_fault(change.damage[0]) if change.damage else None
