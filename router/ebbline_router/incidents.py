@@ -6,7 +6,7 @@ The fields of these records are columns of the store, in order, so they keep the
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple, NotRequired, Self
+from typing import Literal, NamedTuple, NotRequired, Self, cast
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
@@ -199,6 +199,20 @@ class IncidentRecord(NamedTuple):
     @property
     def quoted_result_id(self) -> object:
         return (self.details or {}).get("result_id")
+
+    @property
+    def deployed(self) -> list[int]:
+        """The ids of the changes of SQL whose effect it reports."""
+        return cast(list[int], (self.details or {}).get("deployed", []))
+
+    @property
+    def is_deploy(self) -> bool:
+        return bool(self.deployed)
+
+    @property
+    def precedence(self) -> tuple[bool, bool]:
+        """A key that is greatest for the part of an alert that explains the others."""
+        return self.is_deploy, not self.origin_id
 
     @property
     def is_answered(self) -> bool:

@@ -50,14 +50,15 @@ class Tracer:
         if incident.id not in self._traces:
             own = Trace(Origin(dataset=incident.dataset, columns=self._columns(incident)), incident)
             self._traces[incident.id] = own  # Guesses may lead in a circle, and end here.
-            is_deploy = any(part.kind == "redefined" for part in self.damage_of(incident))
             steps = (self._by_lineage, self._by_rows, self._by_comparison, self._by_change, self._by_relations)
-            found = () if is_deploy else filter(None, (step(incident) for step in steps))
+            found = () if incident.is_deploy else filter(None, (step(incident) for step in steps))
             self._traces[incident.id] = next(iter(found), own)
         return self._traces[incident.id]
 
     def changes_at(self, origin: Origin, incident: IncidentRecord) -> list[Change]:
         """Return what changed at the origin just before a failure, in the columns at fault."""
+        if incident.is_deploy:
+            return [change for change in self.given.changes if change.id in incident.deployed]
         at_fault = set(origin["columns"])
         return [
             change
@@ -101,7 +102,7 @@ class Tracer:
 
     def _by_lineage(self, child: IncidentRecord) -> Trace | None:
         """Look among the failures upstream, the furthest first, and at a deploy of the dataset itself."""
-        deploys = [i for i in self._on([child.dataset]) if any(part.kind == "redefined" for part in self.damage_of(i))]
+        deploys = [i for i in self._on([child.dataset]) if i.is_deploy]
         above = self._on(self.lineage.ancestors(child.dataset)[::-1])
         suspects = [Suspect(each, self._reach(each.dataset, child.dataset)) for each in (*deploys, *above)]
         return self._explained(child, self.damage_of(child), suspects)
@@ -114,7 +115,9 @@ class Tracer:
         shares = [{n for n, effect in enumerate(effects) if self._explains(each, child, effect)} for each in suspects]
         if not effects or len(set[int]().union(*shares)) < len(effects):
             return None
-        cause, reach_of = suspects[max(range(len(suspects)), key=lambda place: len(shares[place]))]
+        most = max(map(len, shares))
+        best = [suspect for suspect, share in zip(suspects, shares, strict=True) if len(share) == most]
+        cause, reach_of = min(best, key=lambda suspect: "guess" in self.trace(suspect.incident).origin)
         is_traced = any(reach_of(part.damage).is_traced for part in self.damage_of(cause))
         trace = self.trace(cause)
         return trace._replace(may_join=trace.may_join and is_traced)
@@ -161,6 +164,8 @@ class Tracer:
         suspects = [Suspect(each, self._reach(each.dataset, other)) for each in failures]
         if trace := self._explained(child, [on_other_side], suspects):
             return _as_guess(trace, f"{child.dataset} is compared with {other}, and both failed together.")
+        if trace := self._by_relations(child):
+            return trace
         return self._by_other_ties(effect, here, there) if effect.kind != "flaw" else None
 
     def _compares(self, incident: IncidentRecord) -> bool:
@@ -174,9 +179,12 @@ class Tracer:
 
     def _by_other_ties(self, effect: DatedDamage, here: TieSide, there: TieSide) -> Trace | None:
         ties = self.given.ties
+        seems_upstream = there.dataset in self.given.guessed_parents.get(here.dataset, ())
+        if seems_upstream and there.dataset in self.given.early_stages:  # Had it moved, this table would have followed.
+            return None
         if found := moved_side(here, there, ties, self.lineage):
             return Trace(_origin(first_with_same_total(found[0], ties, self.lineage), found[1]), None)
-        if there.dataset in self.given.guessed_parents.get(here.dataset, ()):
+        if seems_upstream:
             return None
         # Rows that came twice would have failed a check of their key, so a loss is the likelier.
         moved = first_with_same_total(there if effect.kind in ("more", "higher") else here, ties, self.lineage)

@@ -155,6 +155,8 @@ class _RoutingPass:
             return incident, incident.severity
         origin = trace.origin["dataset"]
         owner = lead.owner if trace.root else self.given.dataset_owners.get(origin) or incident.owner
+        if self.threads.open_owners(incident) - {owner}:  # Its news goes to the alert that it has.
+            return incident, incident.severity
         if origin != incident.dataset and owner != incident.owner and self._may_hand_over(lead, trace, owner):
             why = f"It began in {origin}, so {owner} is told in place of {incident.owner}."
             incident = incident.with_note(self.now, "owner", why)._replace(owner=owner, is_handed_over=True)
@@ -287,7 +289,7 @@ class _RoutingPass:
         """Return a dataset's own deploy once its alert is out. Until then, its other failures share that alert."""
         own = (self.incidents[number] for number in self._possible_causes[dataset])
         sent = (i for i in own if i.notice == Notice.ROUTED and i.id in self.threads.delivered_at_severity)
-        deploys = [self._as_cause(i) for i in sent if any(part.kind == "redefined" for part in self._damage(i))]
+        deploys = [self._as_cause(i) for i in sent if i.is_deploy]
         return [cause for cause in deploys if not cause.being_sent]
 
     def _causes_on(self, dataset: str) -> list[UpstreamCause]:
@@ -297,11 +299,14 @@ class _RoutingPass:
 
     def _as_cause(self, incident: IncidentRecord) -> UpstreamCause:
         errors = [message.error for message in self.threads.pending_messages(incident)]
+        root = self.incidents.get(incident.origin_id or NEW)
+        will_fold = incident.notice == Notice.WAITING and root and self.threads.notifies_now(root)
+        may_notify = incident.notice in UNDECIDED and not will_fold
         return UpstreamCause(
             incident,
             self._damage(incident),
             delivered_at_severity=self.threads.delivered_at_severity.get(incident.id),
-            being_sent=not all(errors) or self.threads.notifies_now(incident) or incident.notice in UNDECIDED,
+            being_sent=not all(errors) or self.threads.notifies_now(incident) or may_notify,
             being_retried=any(errors),
             columns=self.given.columns,
         )

@@ -106,6 +106,7 @@ class RoutingInput:
     accepted_for: Collection[tuple[int, str, str]] = ()  # each change, dataset and check whose failure was accepted
     ties: Sequence[KnownTie] = ()  # of the datasets that have a broken one
     guessed_parents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # with no lineage; the furthest first
+    early_stages: Collection[str] = ()  # the datasets that are named like raw or staging tables
     dataset_owners: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str | None]  # of every dataset
     being_judged: Collection[str] = ()

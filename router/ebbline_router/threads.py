@@ -45,7 +45,11 @@ class Threads:
         return any(alert.to_route for alert in self._alerts_of(incident))
 
     def has_alert_to_owner(self, incident: IncidentRecord) -> bool:
-        return any(_is_open(alert) and alert.owner == incident.owner for alert in self._alerts_of(incident))
+        return incident.owner in self.open_owners(incident)
+
+    def open_owners(self, incident: IncidentRecord) -> set[str]:
+        """Return those to whom its open alerts went."""
+        return {alert.owner for alert in self._alerts_of(incident) if _is_open(alert)}
 
     def can_reach(self, incident: IncidentRecord) -> bool:
         """Return whether an incident has an open alert on a channel which the config still has."""

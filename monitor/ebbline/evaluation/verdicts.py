@@ -2,7 +2,6 @@
 
 from datetime import datetime
 from functools import partial
-from typing import cast
 
 from ebbline.evaluation.advice import edit_to_accept, refresh_advice
 from ebbline.evaluation.evidence import reading_of
@@ -47,7 +46,7 @@ def apply_verdict(
         successor = t.incidents.last(db, dataset=dataset, check=check, consumer=before.consumer, resolved_at=None)
         after = responses.reopen(after, bool(successor), now)
     after = save(db, before, after)
-    set_accepted(db, changes_behind(db, after), verdict in ACCEPTING)
+    set_accepted(db, after.deployed, verdict in ACCEPTING)
     if "new-normal" in (before.verdict, verdict):
         accepted = t.incidents.last(db, dataset=dataset, check=check, verdict="new-normal", state="fail")
         retire_relation(db, dataset, check, accepted.latest if accepted else None, now)
@@ -73,9 +72,3 @@ def _restore_accepted(db: Db, incident: IncidentRecord) -> None:
     quoted = t.results.last(db, id=incident.quoted_result_id)
     if quoted and quoted.evidence and (columns := quoted.evidence.get("columns")):
         accept(db, incident.dataset, incident.check, columns)
-
-
-def changes_behind(db: Db, incident: IncidentRecord) -> list[int]:
-    """Return the ids of the changes of SQL for which a `deploy` check has failed."""
-    quoted = t.results.last(db, id=incident.quoted_result_id, reason_code="sql_changed")
-    return cast(list[int], quoted.details["outstanding"]) if quoted and quoted.details else []

@@ -7,7 +7,6 @@ from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_di
 from ebbline.alerting.alerts.origins import changes_of, origin_of
 from ebbline.checks.base import Check
 from ebbline.checks.types.coverage import Coverage
-from ebbline.checks.types.deploy import Deploy
 from ebbline.common import words
 from ebbline.common.projections import grouped, view_of
 from ebbline.common.readings import NO_ROWS_MESSAGE
@@ -42,7 +41,8 @@ def compose(
         about = {} if alert.kind == "digest" else facts.about(members)
         has_no_other_reader = consumers == [(lead.dataset, DEFAULT_CONSUMER)] and alert.kind == "incident"
         lines["Still bad"] = _still_bad(members)
-        lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Topic.PERIOD in about)
+        if not lead.is_deploy:  # That has its effect on every period.
+            lines["Also failed"] = _other_failures(facts.db, members, shows_opening=Topic.PERIOD in about)
         lines |= {topic.value: fact.text for topic, fact in about.items() if not fact.is_routine}
         lines["Also failing"] = _folded(folded, lead.owner)
         if Topic.REACHES in about:  # That names the tables, and leaves out those that the fault cannot reach.
@@ -75,7 +75,7 @@ def compose(
 def _urgency(member: IncidentRecord) -> tuple[object, ...]:
     """Return a key that puts what nobody has answered highest, since that is what a message is sent for."""
     needs_person = not member.resolved_at, not member.awaits_gate, not member.is_answered
-    return needs_person, gravity(member.state, member.severity), not member.origin_id, member.owed_at
+    return needs_person, gravity(member.state, member.severity), member.precedence, member.owed_at
 
 
 def _item(member: IncidentRecord) -> Item:
@@ -101,7 +101,7 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
         left = f"; still bad: {periods}" if periods else ""
         return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({endings}){left}"
 
-    if isinstance(_check_of(facts, lead), Deploy) and lead.state == "fail":
+    if lead.is_deploy:
         return f"{lead.dataset}: {lead.message}"
     # An empty table is one fault, however many checks it leaves without rows.
     without_rows = _without_rows(facts, members) if len(checks) > 1 else []

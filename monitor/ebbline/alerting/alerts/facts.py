@@ -114,6 +114,8 @@ class Facts:
             return {}
         traced = self._traced(members)
         members = [member for member in members if member.dataset == lead.dataset]
+        # A deploy explains the other failures, so their reasons and their rows would only distract.
+        explained = members[:1] if lead.is_deploy else members
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
         versions = t.rule_versions.find(self.db, dataset=lead.dataset, check=lead.check)
         place = [version.id for version in versions].index(lead.rule_version_id or 0)
@@ -122,7 +124,7 @@ class Facts:
             **traced,
             Topic.OTHER_CAUSES: Fact(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
             Topic.PERIOD: Fact(_periods(dataset, lead)),
-            Topic.REASON: Fact(join_distinct(check.reason for check in checks[:3])),
+            Topic.REASON: Fact(join_distinct(check.reason for check in checks[: min(len(explained), 3)])),
             Topic.DIAGNOSIS: Fact("") if traced.get(Topic.DIFF, Fact("")).text else _diagnosis(members),
             Topic.RUNBOOK: Fact(join_distinct(check.runbook for check in checks)),
             Topic.HELD: self._held(members),
@@ -130,7 +132,7 @@ class Facts:
             Topic.JOBS: self._jobs(lead, snapshot),
             Topic.UPSTREAM: self._upstream(lead),
             Topic.RULE: _rule_changes(lead, versions, place),
-            Topic.BAD_ROWS: Fact(next(filter(None, map(_query, members)), "")),
+            Topic.BAD_ROWS: Fact(next(filter(None, map(_query, explained)), "")),
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
 

@@ -21,8 +21,9 @@ def origin_of(members: Sequence[IncidentRecord]) -> Origin | None:
         return None
     alike = (each.origin for each in members if each.origin and each.origin["dataset"] == origin["dataset"])
     columns = [column for each in alike for column in each["columns"]]
-    is_of_deploy = any(change["kind"] == "sql" and change["columns"] for change in members[0].changes or ())
-    return origin if is_of_deploy or not origin["columns"] else origin | {"columns": list(dict.fromkeys(columns))}
+    return (
+        origin if members[0].is_deploy or not origin["columns"] else origin | {"columns": list(dict.fromkeys(columns))}
+    )
 
 
 def changes_of(members: Sequence[IncidentRecord]) -> list[ChangeQuote]:

@@ -8,7 +8,7 @@ from datetime import datetime
 from ebbline.alerting.alerts.content import compose
 from ebbline.alerting.alerts.facts import Facts
 from ebbline.alerting.alerts.tracing import accepted_for, known_ties, recent_changes
-from ebbline.config.tracing.guesses import guess_parents
+from ebbline.config.tracing.guesses import STAGES, guess_parents, stage_of
 from ebbline.evaluation.verdicts import apply_verdict
 from ebbline.store import alerts, jobs
 from ebbline.store import tables as t
@@ -104,6 +104,7 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
         accepted_for=accepted_for(db, changes),
         ties=known_ties(db, config, damage) if is_new else (),
         guessed_parents=guess_parents(config, lineage, names) if is_new else {},
+        early_stages={name for name in config.datasets if stage_of(name) < len(STAGES)} if is_new else (),
         dataset_owners={name: config.owner_of(name) for name in config.datasets} if untraced else {},
         sources={name: dataset.source for name, dataset in config.datasets.items()},
         being_judged=being_judged,

@@ -22,7 +22,8 @@ def recent_changes(db: Db, config: Config, incidents: Collection[IncidentRecord]
         return max(2 * dataset.period.nominal, LEAST_LOOK_BACK) if dataset else LEAST_LOOK_BACK
 
     since: datetime | None = min((incident.latest - look_back(incident) for incident in incidents), default=None)
-    return t.changes.find(db, seen_at=Between(since)) if since else []
+    reported = t.changes.c.id.in_([number for incident in incidents for number in incident.deployed])
+    return t.changes.find(db, (t.changes.c.seen_at >= since) | reported) if since else []
 
 
 def accepted_for(db: Db, changes: Sequence[Change]) -> set[tuple[int, str, str]]:

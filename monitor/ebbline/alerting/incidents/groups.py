@@ -97,7 +97,7 @@ def _ordered(parts: Iterable[IncidentRecord], asked_for: int | None = None) -> l
         return (
             not part.resolved_at,
             gravity(part.state, part.severity),
-            not part.origin_id,
+            part.precedence,
             part.id == asked_for,
             -part.id,
         )

@@ -1,12 +1,13 @@
 """Stores acknowledgements and verdicts."""
 
 import getpass
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import get_args
 
 from ebbline.alerting.incidents import listing
+from ebbline.common.projections import grouped
 from ebbline.common.secrets import scrub
-from ebbline.evaluation.verdicts import apply_verdict, changes_behind, is_new_comment
+from ebbline.evaluation.verdicts import apply_verdict, is_new_comment
 from ebbline.store import tables as t
 from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
@@ -34,9 +35,13 @@ def with_folded(context: Context, numbers: Sequence[int]) -> list[int]:
     """
     with context.store.read() as db:
         causes = {cause.id: cause for cause in find_incidents(db, numbers)}
-        traced = t.incidents.find(db, origin_id=causes.keys())
-        in_alert = [i for i in traced if i.alert_group == causes[i.origin_id or NEW].alert_group]
-        joined = _agreeing((i, causes[i.origin_id or NEW]) for i in in_alert)
+        in_alert = grouped(
+            t.incidents.find(db, alert_group={i.alert_group for i in causes.values()}), lambda i: i.alert_group
+        )
+        pairs = ((i, cause) for cause in causes.values() for i in in_alert[cause.alert_group])
+        joined = _agreeing(
+            (i, cause) for i, cause in pairs if i.origin_id == cause.id or _follows_from(i, cause.deployed)
+        )
         causes |= {incident.id: incident for incident in joined}
         folded = _agreeing((i, causes[i.cause_id or NEW]) for i in t.incidents.find(db, cause_id=causes.keys()))
     return list(dict.fromkeys([*numbers, *(incident.id for incident in (*joined, *folded))]))
@@ -46,8 +51,8 @@ def _agreeing(pairs: Iterable[tuple[IncidentRecord, IncidentRecord]]) -> list[In
     return [child for child, cause in pairs if child.verdict in (None, cause.verdict)]
 
 
-def _change_ids(incident: IncidentRecord) -> set[int]:
-    return {change["id"] for change in incident.changes or ()}
+def _follows_from(incident: IncidentRecord, deployed: Collection[int]) -> bool:
+    return any(number in deployed for number in (*incident.deployed, *(each["id"] for each in incident.changes or ())))
 
 
 def acknowledge(
@@ -70,11 +75,11 @@ def give_verdict(
     """Record a verdict. None withdraws it, and with it what the baseline learned from it."""
     with context.store.write() as db:
         incidents = _lock_and_load(db, numbers)
-        deployed = {number for incident in incidents for number in changes_behind(db, incident)}
+        deployed = {number for incident in incidents for number in incident.deployed}
         judged = []
         for incident in incidents:
             # What a change of SQL does is lasting, so to expect it is to accept a new normal.
-            is_lasting = verdict == "expected" and (changes_behind(db, incident) or deployed & _change_ids(incident))
+            is_lasting = verdict == "expected" and _follows_from(incident, deployed)
             given = "new-normal" if is_lasting else verdict
             judged.append(apply_verdict(db, incident, given, author, _cleaned(text), context.clock()))
         refresh_alerts(db, numbers)

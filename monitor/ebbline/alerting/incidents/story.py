@@ -143,7 +143,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
         "details": {
             key: value
             for key, value in (incident.details or {}).items()
-            if key not in ("result_id", "slice", "upstream")
+            if key not in ("result_id", "slice", "upstream", "deployed")
         },
         "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
         "timeline": [select_fields(note, "at kind text author") for note in story.notes],

@@ -1,6 +1,7 @@
 """Runs the sample shop through ten days and a few faults, and tells the story."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,7 +11,7 @@ from pathlib import Path
 from ebbline.alerting.alerts.dispatch import dispatch
 from ebbline.alerting.incidents import misses, responses
 from ebbline.alerting.incidents.listing import list_incidents
-from ebbline.app.onboarding.shop import Shop
+from ebbline.app.onboarding.shop import REVENUE, Shop
 from ebbline.common.errors import EbblineError
 from ebbline.config import loader
 from ebbline.evaluation.gates.deciding import Decision
@@ -24,7 +25,7 @@ from ebbline_router.terms import Verdict
 HISTORY, WATCHED = 84, 10  # days
 # The days of the story, counted back from the last one.
 NEWSLETTERS = {9: 1.14, 7: 1.19, 5: 1.17}
-BROKEN_TAG, REDELIVERY, REFUNDS, CENTS = 3, 8, 4, 6
+BROKEN_TAG, REDELIVERY, REFUNDS, CENTS, DEPLOY = 3, 8, 4, 6, 2
 FILES = ("ebbline.yml", "shop.db", "pager.log", "chat.log", ".ebbline")
 
 
@@ -48,7 +49,7 @@ class Demo:
             loader.load(folder / "ebbline.yml"), Store(embedded_url(folder)).ready(), lambda: self.now
         )
         self.shop = Shop(folder / "shop.db")
-        self.read_to = 0  # in the pager's log
+        self.read_to = Counter[str]()  # in each log
 
     def story(self) -> Iterator[str | Report]:
         with closing(self.shop.db), closing(self.context.store):
@@ -71,13 +72,15 @@ class Demo:
         visits = 0.35 if back == BROKEN_TAG else NEWSLETTERS.get(back, 1)
         refunds = 5 if back == REFUNDS else 0
         self.shop.trade(day, 1 if back else 0.2, refunds, visits, cents="NL" if back == CENTS else "")
+        if back == DEPLOY:
+            self.shop.deploy("sum(cast(amount AS INTEGER))")
         if back == REDELIVERY:
             self.shop.load(day, share=0.06, replace=False)
         self.now = min(datetime.combine(day + timedelta(days=1), time(6), UTC), self.today)
         finance = self._morning(f"load-{day}")
         if back <= 1:
             dashboard = self._gate("dashboard", f"load-{day}")
-        page = self._new_pages()
+        page, chat = self._new_pages(), self._new_pages("chat.log")
         if back == REDELIVERY:
             yield Heading(f"{day:%A %d %B}: some orders are delivered twice")
             yield Quoted(page)
@@ -98,6 +101,12 @@ class Demo:
             yield Heading(f"{day:%A %d %B}: five refunds land among the orders")
             yield f"Finance gets the rest. {finance.notes[-1]}"
             self._respond("orders", "real")
+        elif back == DEPLOY:
+            yield Heading(f"{day:%A %d %B}: a deploy drops the cents, which no baseline would see")
+            yield Quoted(chat)
+            self._respond("revenue", "real")
+            self.shop.deploy(REVENUE)
+            yield "Ebbline ran the old and the new SQL on the same orders. The change is taken back, and the alert closes."
         elif back == BROKEN_TAG and self._respond("visits", "real"):
             yield Heading(f"{day:%A %d %B}: a broken tag loses most visits: verdict `real`")
         elif back in NEWSLETTERS and self._respond("visits", "false-alarm"):
@@ -111,7 +120,7 @@ class Demo:
             )
 
     def _morning(self, snapshot: str) -> Decision:
-        runs.run(self.context, ["raw_orders", "visits"])
+        runs.run(self.context, ["raw_orders", "visits", "revenue"])
         return self._gate("finance", snapshot)
 
     def _gate(self, consumer: str, snapshot: str) -> Decision:
@@ -127,11 +136,11 @@ class Demo:
         dispatch(self.context, self.now, self.now)
         return bool(numbers)
 
-    def _new_pages(self) -> str:
-        log = self.folder / "pager.log"
+    def _new_pages(self, name: str = "pager.log") -> str:
+        log = self.folder / name
         text = log.read_text(encoding="utf-8") if log.exists() else ""
-        new = text[self.read_to :]
-        self.read_to = len(text)
+        new = text[self.read_to[name] :]
+        self.read_to[name] = len(text)
         messages = [message.partition("\n")[2].strip() for message in new.split("--- ")[1:]]
         return "\n\n".join([message for message in messages if not message.startswith("[RESOLVED]")] or messages)
 

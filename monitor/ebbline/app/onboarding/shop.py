@@ -7,6 +7,7 @@ from pathlib import Path
 
 WEEK = (1.0, 1.04, 1.02, 1.05, 1.12, 0.8, 0.76)
 COUNTRIES = ("DE", "FR", "DE", "NL")  # in turn, so that no unlucky day changes the story
+REVENUE = "round(sum(amount), 2)"
 ORDERS = "(order_id INTEGER NOT NULL, created_at TIMESTAMP NOT NULL, country TEXT, amount NUMERIC)"
 
 
@@ -19,6 +20,17 @@ class Shop:
             f"PRAGMA synchronous = OFF; CREATE TABLE raw_orders {ORDERS}; CREATE TABLE orders {ORDERS};"
             "CREATE TABLE visits (day DATE NOT NULL, visits INTEGER NOT NULL);"
             "CREATE INDEX raw_by_time ON raw_orders (created_at); CREATE INDEX by_time ON orders (created_at);"
+        )
+        self.deploy(REVENUE)
+
+    def deploy(self, revenue: str) -> None:
+        """Define the view that reports read, with this expression for a day's revenue."""
+        self.db.executescript(
+            f"""DROP VIEW IF EXISTS revenue; CREATE VIEW revenue AS
+            SELECT date(created_at) AS day,
+              count(*) AS orders,
+              {revenue} AS revenue
+            FROM orders GROUP BY 1"""
         )
 
     def trade(self, day: date, collected: float = 1, refunds: int = 0, visits: float = 1, cents: str = "") -> None:

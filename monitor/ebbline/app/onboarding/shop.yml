@@ -81,3 +81,15 @@ datasets:
         min_effect: 5%
         severity: critical
         reason: A broken tag loses visits for good.
+
+# A view's SQL is read from the catalogue, so its deploys are measured.
+discover:
+  reports:
+    source: shop
+    tables: [revenue]
+    owner: payments
+    time: day
+    due_after: 3h
+    use: []
+    checks:
+      columns: {type: schema, reason: Reports select these columns by name.}

@@ -11,7 +11,7 @@ from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable
 from ebbline.common.observations import FingerprintObservation, Observation
-from ebbline.common.readings import Reading, Readings
+from ebbline.common.readings import Reading, ReadingKey, Readings
 from ebbline.sources.statements.versions import Statement, is_same
 from ebbline_router.changes import Change, outstanding
 
@@ -52,6 +52,9 @@ class DeployMetric(Metric):
             if change.effect == "pending":
                 state.changes[place] = _measured(scope, change, outstanding(state.changes[:place]), state.statements)
         return {(scope.span.last, ""): Reading(details=_details(scope))}
+
+    def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:
+        return {"deployed": [change.id for change in outstanding(scope.state.changes)]}
 
     def observe(self, reading: Reading) -> Observation:
         return FingerprintObservation.of(words.digest(reading.details["outstanding"]))

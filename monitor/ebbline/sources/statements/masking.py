@@ -43,6 +43,7 @@ _RANDOM_TEXT = re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*\d)(?=[0-9+]*[A-Za-z])
 _OF_A_RUN = re.compile(
     r"20\d\d[01]\d[0-3]\d[\dT_ -]*|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )  # like a phone's number
+_DEFAULT_VALUE = re.compile(rf"""(?i)(\(\s*"{_NAME}"\s*,\s*(?:default\s*=\s*)?")([^"]+)""")  # of a variable
 _FROM_ENVIRONMENT = re.compile(rf"(?i)var\(\s*['\"](?:{_NAME}|\w*key)['\"]")
 
 
@@ -59,7 +60,7 @@ def masked(sql: str, redacted: Collection[str] = (), template: str = "") -> str:
         if is_name:
             return _PREFIXED_KEY.sub(_mask_match, _PAIR.sub(_mask_value, part[0]))
         if "{{" in text or not text or MASK.fullmatch(text):
-            return masked_text(part[0])
+            return masked_text(_DEFAULT_VALUE.sub(_mask_value, part[0]))
         is_filled_in = (
             has_secret_variable
             and text not in template
