@@ -22,7 +22,7 @@ class Feed(NamedTuple):
         return frozenset(name if target == ANY else target for name, target in targets)
 
 
-class Reach(NamedTuple):
+class ColumnReach(NamedTuple):
     """What a fault in one dataset can touch in another."""
 
     columns: Columns
@@ -33,33 +33,33 @@ class Reach(NamedTuple):
         return self.columns is not None and not self.columns
 
 
-UNTRACED = Reach(None, is_traced=False)
-NO_REACH = Reach(frozenset(), is_traced=True)
+UNTRACED = ColumnReach(None, is_traced=False)
+NO_REACH = ColumnReach(frozenset(), is_traced=True)
 
 
 class ColumnLineage:
     def __init__(self, tables: Lineage, feed_of: Callable[[str, str], Feed | None] = lambda parent, child: None):
         self.tables = tables
         self.feed_of = feed_of  # It parses SQL, so it is asked only of the edges that matter.
-        self._reached: dict[tuple[str, Columns], dict[str, Reach]] = {}
+        self._reached: dict[tuple[str, Columns], dict[str, ColumnReach]] = {}
 
-    def reach(self, start: str, columns: Columns, target: str) -> Reach:
+    def reach(self, start: str, columns: Columns, target: str) -> ColumnReach:
         """Return what these columns of one dataset reach in another."""
-        known = self._reached.setdefault((start, columns), {start: Reach(columns, is_traced=True)})
+        known = self._reached.setdefault((start, columns), {start: ColumnReach(columns, is_traced=True)})
         if target not in known:
             between = set(self.tables.descendants(start)) & {target, *self.tables.ancestors(target)}
             for name in (name for name in self.tables.order() if name in between and name not in known):
                 known[name] = self._step(known, name)
         return known.setdefault(target, NO_REACH)
 
-    def _step(self, known: Mapping[str, Reach], child: str) -> Reach:
+    def _step(self, known: Mapping[str, ColumnReach], child: str) -> ColumnReach:
         arriving = []
         for parent in self.tables.parents[child]:
             if not (above := known.get(parent, NO_REACH)).is_empty:
                 feed = self.feed_of(parent, child)
-                arriving.append(Reach(feed.carry(above.columns), above.is_traced) if feed else UNTRACED)
+                arriving.append(ColumnReach(feed.carry(above.columns), above.is_traced) if feed else UNTRACED)
         if not (arriving := [reach for reach in arriving if not reach.is_empty]):
             return NO_REACH
         named = [reach.columns for reach in arriving if reach.columns is not None]
         columns = frozenset[str]().union(*named) if len(named) == len(arriving) else None
-        return Reach(columns, any(reach.is_traced for reach in arriving))
+        return ColumnReach(columns, any(reach.is_traced for reach in arriving))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from ebbline_router.columns import UNTRACED, Columns, Reach
+from ebbline_router.columns import UNTRACED, ColumnReach, Columns
 
 DamageKind = Literal[
     "absent",  # no new rows at all: the table is empty, stale, gone or not built
@@ -93,7 +93,7 @@ def columns_at_fault(damage: Damage) -> Columns:
     return None if is_of_rows else frozenset(columns_named(damage)) or None
 
 
-def _is_reached(effect: Damage, reach: Reach) -> bool:
+def _is_reached(effect: Damage, reach: ColumnReach) -> bool:
     if reach.columns is None or reach.is_empty:
         return reach.columns is None
     if effect["kind"] in ("absent", "fewer", "more") or (effect["kind"] == "restated" and "rows" in effect):
@@ -107,7 +107,7 @@ def _began_after(deploy: Damage, effect: DatedDamage) -> bool:
     return effect.first_end.timestamp() <= deploy["at"] + SHOWS_WITHIN * (effect.end - effect.start).total_seconds()
 
 
-def may_follow(cause: DatedDamage, effect: DatedDamage, reach: Reach) -> bool:
+def may_follow(cause: DatedDamage, effect: DatedDamage, reach: ColumnReach) -> bool:
     """Return whether SQL could have turned one damage into the other. A join or a formula changes kind and size."""
     if cause.kind in ("withheld", "unmeasured") or effect.kind in NEEDS_ITS_LIKE:
         return False
@@ -123,7 +123,7 @@ def _span(dated: DatedDamage) -> Sequence[float]:
     return dated.start.timestamp(), dated.end.timestamp()
 
 
-def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime, reach: Reach = UNTRACED) -> bool:
+def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime, reach: ColumnReach = UNTRACED) -> bool:
     """Return whether period, kind, place and size all fit. `effect_since` is when the effect's incident began."""
     overlaps = cause.start < effect.end and effect.start < cause.end
     if not (overlaps or cause.of_whole_table or effect.of_whole_table) or effect.kind not in CAN_CAUSE[cause.kind]:
@@ -152,7 +152,7 @@ def _lies_within(cause: Damage, effect: DatedDamage) -> bool:
     return start < last and first < end and last - first <= ABOUT_TWICE * (end - start) + leeway
 
 
-def _in_the_same_place(cause: Damage, effect: Damage, reach: Reach) -> bool:
+def _in_the_same_place(cause: Damage, effect: Damage, reach: ColumnReach) -> bool:
     if _are_other_slices(cause.get("slices", ()), effect.get("slices", ())):
         return False
     if reach.columns is not None:  # SQL leads from the one to the other.

@@ -64,7 +64,8 @@ def _reassess_damage(incident: IncidentRecord, finding: Finding) -> IncidentReco
     """Record the period's damage as it is now, since one that was repaired in part explains less than it did."""
     current = [o for o in incident.occurrences if o.fate != "superseded" and o.is_of_own_rows]
     of_period = [o for o in current if o.period == finding.period]
-    return incident.updating(of_period, lambda o: o._replace(damage=list(finding.damage)))
+    damage, end = list(finding.damage), finding.period_end  # An occurrence of an earlier release has neither.
+    return incident.updating(of_period, lambda o: o._replace(damage=damage, period_end=end))
 
 
 def _supersede(incident: IncidentRecord, replaced: list[Occurrence], finding: Finding, now: datetime) -> IncidentRecord:

@@ -1,9 +1,9 @@
 """What an alert says, in a form that each channel lays out in its own way."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import zip_longest
 from typing import Any, Literal
 
 from ebbline_router.changes import ChangeQuote
@@ -99,7 +99,7 @@ class Message:
     def sections(self) -> list[tuple[str, str]]:
         """Return headings and their text: each failing check once, whatever its consumers, and then the facts."""
         checks: dict[str, Item] = {}
-        for item in self.incidents:
+        for item in _datasets_in_turn(self.incidents):
             checks.setdefault(item.check if item.dataset == self.dataset else f"{item.dataset}.{item.check}", item)
         # The summary usually quotes one of them in full, and no text is shown twice.
         checks = {name: item for name, item in checks.items() if item.message not in self.summary}
@@ -115,15 +115,24 @@ class Message:
         return [*map(_as_section, leading), *checked, *map(_as_section, others)]
 
     def lines(self) -> list[str]:
-        return [
-            textwrap.indent(body, "  ")
-            if heading == DIFF_HEADING
-            else f"{heading}{'' if heading.endswith('?') else ':'} {body}"
-            for heading, body in self.sections()
-        ]
+        lines = []
+        for heading, body in self.sections():
+            if heading == DIFF_HEADING:
+                lines += [f"  {line}" for line in body.splitlines()]
+            else:
+                lines.append(f"{heading}{'' if heading.endswith('?') else ':'} {body}")
+        return lines
 
     def text(self) -> str:
         return "\n".join([self.title, "", *self.lines(), *([self.url] if self.url else [])])
+
+
+def _datasets_in_turn(items: Sequence[Item]) -> list[Item]:
+    """Take one of each dataset, and then the next, so that no table is crowded out by another's many checks."""
+    by_dataset: dict[str, list[Item]] = {}
+    for item in items:
+        by_dataset.setdefault(item.dataset, []).append(item)
+    return [item for turn in zip_longest(*by_dataset.values()) for item in turn if item]
 
 
 def _as_section(fact: tuple[str, str]) -> tuple[str, str]:

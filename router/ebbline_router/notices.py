@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ebbline_router.columns import UNTRACED, ColumnLineage, Reach
+from ebbline_router.columns import UNTRACED, ColumnLineage, ColumnReach
 from ebbline_router.damage import EXCESSES, DatedDamage, columns_at_fault, could_cause
 from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.routing_input import MayWaitFor
@@ -38,7 +38,7 @@ class UpstreamCause(NamedTuple):
         possible = (damage for damage in self.damage if not (got_through and damage.kind == "withheld"))
         return any(could_cause(damage, effect, child.since, self._reach(damage, child)) for damage in possible)
 
-    def _reach(self, damage: DatedDamage, child: IncidentRecord) -> Reach:
+    def _reach(self, damage: DatedDamage, child: IncidentRecord) -> ColumnReach:
         if self.incident.kind == "source":
             return UNTRACED
         return self.columns.reach(self.incident.dataset, columns_at_fault(damage.damage), child.dataset)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import NamedTuple, cast
 
 from ebbline_router.changes import Change
-from ebbline_router.columns import Columns, Reach
+from ebbline_router.columns import ColumnReach, Columns
 from ebbline_router.damage import Damage, DatedDamage, columns_at_fault, columns_named, could_cause, may_follow
 from ebbline_router.incidents import IncidentRecord, Origin
 from ebbline_router.routing_input import RoutingInput
@@ -28,7 +28,7 @@ class Suspect(NamedTuple):
     """A failure that may lie behind another, and how its damage would get there."""
 
     incident: IncidentRecord
-    reach_of: Callable[[Damage], Reach]
+    reach_of: Callable[[Damage], ColumnReach]
 
 
 class Tracer:
@@ -97,7 +97,7 @@ class Tracer:
     def _on(self, datasets: Sequence[str]) -> list[IncidentRecord]:
         return [self.incidents[number] for name in datasets for number in self._by_dataset.get(name, ())]
 
-    def _reach(self, start: str, target: str) -> Callable[[Damage], Reach]:
+    def _reach(self, start: str, target: str) -> Callable[[Damage], ColumnReach]:
         return lambda damage: self.given.columns.reach(start, columns_at_fault(damage), target)
 
     def _by_lineage(self, child: IncidentRecord) -> Trace | None:
@@ -205,7 +205,9 @@ class Tracer:
         """With no lineage, suspect the related tables that seem to lie upstream."""
         guessed = self._on(self.given.guessed_parents.get(child.dataset, ()))
         suspects = [
-            Suspect(each, lambda damage: Reach(None, True)) for each in guessed if self.found_together(each, child)
+            Suspect(each, lambda damage: ColumnReach(None, True))
+            for each in guessed
+            if self.found_together(each, child)
         ]
         trace = self._explained(child, self.damage_of(child), suspects)
         return _as_guess(trace, BY_RELATIONS) if trace else None

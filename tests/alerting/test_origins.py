@@ -202,7 +202,8 @@ def test_a_view_is_followed_through_the_catalogue(world, database):
     assert [line[0] for line in alert["facts"]["SQL"].splitlines()] == ["-", "+"]
 
 
-def test_a_job_reports_its_sql_through_openlineage(world, duck):
+@pytest.mark.parametrize("is_posted", [False, True])
+def test_a_job_reports_its_sql_through_openlineage_and_what_is_posted_is_never_run(world, duck, is_posted):
     Shop(world, duck, rows=20, days=45)
     duck.run("CREATE TABLE copy AS SELECT id, amount FROM life")
     datasets = {
@@ -219,12 +220,16 @@ def test_a_job_reports_its_sql_through_openlineage(world, duck):
             "inputs": [{"namespace": "db", "name": "life"}],
             "outputs": [{"namespace": "db", "name": "copy"}],
         }
-        with world.store.write() as db:
-            take_events(db, world.context.config, [event], world.now)
+        if is_posted:
+            with world.store.write() as db:
+                take_events(db, world.context.config, [event], world.now)
+        else:
+            (world.folder / "events.jsonl").write_text(json.dumps(event))
+            world.configure(datasets, sources=duck.sources, lineage={"openlineage": "events.jsonl"})
         world.run()
-    (alert,) = world.said("opened")
-    assert alert["origin"] == {"dataset": "copy", "columns": ["amount"]}
-    assert changes() == [("copy", "sql", "changed")]
+    origins = [alert["origin"] for alert in world.said("opened")]
+    assert origins == ([] if is_posted else [{"dataset": "copy", "columns": ["amount"]}])
+    assert changes() == [("copy", "sql", "unmeasured" if is_posted else "changed")]
 
 
 @pytest.mark.both_stores

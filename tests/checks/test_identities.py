@@ -84,6 +84,7 @@ RELEASED = [
     ("d1f0863b846232e2", {"type": "restatement"}),
     ("44820042bd232b61", {"type": "duplicates", "key": ["id"], "match": {"who": "name", "tel": "phone"}}),
     ("31295399b1db33b4", {"type": "dbt", "node": "model.shop.orders"}),
+    ("c9959d32975d587a", {"type": "deploy"}),
     ("c327920e94551ecb", {"type": "unique", "columns": ["id"], "scope": "table"}),
     ("0808f292cbbdcded", {"type": "not_null", "columns": ["a", "b"]}),
     ("b5e0d8b33bb32aff", {"type": "references", "columns": ["a", "b"], "against": "p"}),

@@ -52,7 +52,7 @@ def take_events(db: Db, config: Config, given: Iterable[object], now: datetime) 
     graph = config.graph.with_openlineage(config.datasets, t.lineage_edges.find(db))
     if cycle := graph.lineage.cycle():
         raise EbblineError(f"the lineage would have a cycle: {' -> '.join(cycle)}")
-    if statements := from_events(config, graph, last_with_sql(events)):
+    if statements := from_events(config, graph, last_with_sql(events), "posted"):
         record_statements(db, config, unseen_statements(db, config, statements), now)
 
 

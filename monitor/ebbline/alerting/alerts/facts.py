@@ -113,6 +113,7 @@ class Facts:
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
         traced = self._traced(members)
+        elsewhere = [] if lead.is_deploy else self._reasons_elsewhere(members)
         members = [member for member in members if member.dataset == lead.dataset]
         # A deploy explains the other failures, so their reasons and their rows would only distract.
         explained = members[:1] if lead.is_deploy else members
@@ -124,7 +125,9 @@ class Facts:
             **traced,
             Topic.OTHER_CAUSES: Fact(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
             Topic.PERIOD: Fact(_periods(dataset, lead)),
-            Topic.REASON: Fact(join_distinct(check.reason for check in checks[: min(len(explained), 3)])),
+            Topic.REASON: Fact(
+                join_distinct([*(check.reason for check in checks[: min(len(explained), 3)]), *elsewhere])
+            ),
             Topic.DIAGNOSIS: Fact("") if traced.get(Topic.DIFF, Fact("")).text else _diagnosis(members),
             Topic.RUNBOOK: Fact(join_distinct(check.runbook for check in checks)),
             Topic.HELD: self._held(members),
@@ -135,6 +138,12 @@ class Facts:
             Topic.BAD_ROWS: Fact(next(filter(None, map(_query, explained)), "")),
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
+
+    def _reasons_elsewhere(self, members: Sequence[IncidentRecord]) -> list[str]:
+        """Return the reason of the first failing check of each other dataset in an alert."""
+        firsts = {m.dataset: m.check for m in reversed(members) if m.dataset != members[0].dataset}
+        specs = ((self.config.datasets.get(name), check) for name, check in firsts.items())
+        return [spec.checks[check].reason for spec, check in specs if spec and check in spec.checks][:3]
 
     def reached(self, members: Sequence[IncidentRecord]) -> dict[str, Columns]:
         """Return what the fault reaches in each dataset below its origin."""

@@ -106,7 +106,7 @@ class Demo:
             yield Quoted(chat)
             self._respond("revenue", "real")
             self.shop.deploy(REVENUE)
-            yield "Ebbline ran the old and the new SQL on the same orders. The change is taken back, and the alert closes."
+            yield "Ebbline ran the old and the new SQL on the same orders. The change is then taken back."
         elif back == BROKEN_TAG and self._respond("visits", "real"):
             yield Heading(f"{day:%A %d %B}: a broken tag loses most visits: verdict `real`")
         elif back in NEWSLETTERS and self._respond("visits", "false-alarm"):

@@ -33,7 +33,7 @@ def find_statements(config: Config, listed: Mapping[TableKey, CatalogueEntry], n
                 CATALOGUE, dialect_of(config, name), entry.sql, entry.sql, now, schema=entry.sql_schema
             )
             found[name] = name, CATALOGUE, statement
-    of_jobs = from_events(config, config.graph, config.graph.events)
+    of_jobs = from_events(config, config.graph, config.graph.events, "openlineage")
     return [*found.values(), *(each for each in of_jobs if each[0] not in found)]
 
 
@@ -62,14 +62,16 @@ def _from_dbt(config: Config, now: datetime) -> Iterator[tuple[str, Statement]]:
                     )
 
 
-def from_events(config: Config, graph: Graph, events: Iterable[openlineage.RunEvent]) -> list[Written]:
+def from_events(
+    config: Config, graph: Graph, events: Iterable[openlineage.RunEvent], reporter: SqlReporter
+) -> list[Written]:
     """Return the statements of the jobs that write one dataset."""
     found: list[Written] = []
     for event in events:
         if len(names := [name for name, jobs in graph.jobs.items() if event.job_node in jobs]) == 1:
             dialect = dialect_of(config, names[0], str(event.job.dialect or ""))
             adds_rows = event.sql.lstrip()[:6].lower() == "insert"
-            statement = Statement("openlineage", dialect, event.sql, event.sql, event.at, is_incremental=adds_rows)
+            statement = Statement(reporter, dialect, event.sql, event.sql, event.at, is_incremental=adds_rows)
             found.append((names[0], event.job_node, statement))
     return found
 

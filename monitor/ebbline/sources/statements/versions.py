@@ -11,7 +11,8 @@ from sqlglot.errors import SqlglotError
 
 from ebbline.common.words import digest
 
-SqlReporter = Literal["dbt", "catalogue", "openlineage"]
+SqlReporter = Literal["dbt", "catalogue", "openlineage", "posted"]  # The last is an event that came by the API.
+OF_JOBS = ("openlineage", "posted")
 LEEWAY = timedelta(days=32)  # A run's date may be rounded to its month.
 DIFF_CONTEXT = 2  # lines
 _OF_A_RUN = re.compile(
@@ -66,7 +67,7 @@ def as_run_with(old: Statement, new: Statement) -> str:
 def _run_values(statement: Statement) -> list[re.Match[str]]:
     """Return the dates and ids that a run may have filled in. One that the author wrote is part of the SQL."""
     found = _OF_A_RUN.finditer(statement.compiled)
-    if statement.reporter == "openlineage":  # It reports only what ran.
+    if statement.reporter in OF_JOBS:  # An event has only what ran.
         return [value for value in found if value["id"] or _day(value)]
     return [value for value in found if value[0] not in statement.written and (value["id"] or _day(value))]
 
@@ -137,7 +138,7 @@ def diff_of(old: Statement, new: Statement) -> str:
     before, after = old.written, new.written
     if old.compiled and new.compiled and _tokens(before, old.dialect) == _tokens(after, new.dialect):
         before, after = as_run_with(old, new), new.compiled
-    elif new.reporter == "openlineage":
+    elif new.reporter in OF_JOBS:
         before = as_run_with(old, new)
     if new.reporter != "dbt":  # A catalogue gives a view on one line.
         before, after = (_laid_out(text, new.dialect) for text in (before, after))

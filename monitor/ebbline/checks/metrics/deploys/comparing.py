@@ -69,6 +69,8 @@ class SqlComparer:
         self.recent_from = self.newest - RECENT_PERIODS + 1
 
     def compare(self, old: Statement, new: Statement) -> SqlComparison:
+        if "posted" in (old.reporter, new.reporter):  # A token must not be a way to read the source.
+            raise Unmeasurable("not_supported", "SQL that is posted to the API is never run.")
         if not (old.compiled and new.compiled):
             raise Unmeasurable("not_supported", "The manifest had no compiled SQL, as after `dbt parse`.")
         if set(MASK.findall(old.compiled)) ^ set(MASK.findall(new.compiled)):
