@@ -44,7 +44,16 @@ def upgrade() -> None:
         sa.Column("after_id", ID),
         sa.Column("damage", sa.JSON()),
         sa.Column("accepted", sa.Boolean(), nullable=False),
+        sa.Column("reviewed", sa.JSON()),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_changes")),
+    )
+    op.create_table(
+        "sql_reviews",
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("effect", sa.JSON(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("dataset", "digest", name=op.f("pk_sql_reviews")),
     )
     op.create_index(op.f("ix_changes_dataset"), "changes", ["dataset"])
     op.create_index(op.f("ix_changes_seen_at"), "changes", ["seen_at"])

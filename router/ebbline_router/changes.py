@@ -27,6 +27,14 @@ class ChangeQuote(TypedDict):
     diff: str | None
 
 
+class ReviewedEffect(TypedDict):
+    """What a diff showed of a change before it was deployed, to somebody who accepted it."""
+
+    columns: list[str] | None  # None where the rows differ too
+    checks: list[str]  # that would fail, here or downstream, as `dataset.check`
+    author: str
+
+
 class Change(NamedTuple):
     id: int
     dataset: str
@@ -42,6 +50,15 @@ class Change(NamedTuple):
     after_id: int | None = None
     damage: list[Damage] | None = None
     accepted: bool = False
+    reviewed: ReviewedEffect | None = None
+
+    @property
+    def is_as_reviewed(self) -> bool:
+        """Whether its effect, as far as that was measured, lies within what was shown."""
+        if not self.reviewed or (shown := self.reviewed["columns"]) is None:
+            return bool(self.reviewed)
+        changes_rows = self.effect == "changed" and not self.columns
+        return not changes_rows and {name.lower() for name in self.columns} <= {name.lower() for name in shown}
 
     def quoted(self) -> ChangeQuote:
         diff = self.diff and self.diff[:QUOTED_DIFF]

@@ -7,6 +7,7 @@ from ebbline_router.lineage import Lineage
 
 Columns = frozenset[str] | None  # None stands for the rows, and so for every column
 ANY = "*"
+FOLLOWED_DATASETS = 40  # the nearest below a fault. Each takes a reading of its SQL.
 
 
 class Feed(NamedTuple):
@@ -51,6 +52,19 @@ class ColumnLineage:
             for name in (name for name in self.tables.order() if name in between and name not in known):
                 known[name] = self._step(known, name)
         return known.setdefault(target, NO_REACH)
+
+    def below(self, start: str, columns: Columns) -> dict[str, Columns]:
+        """Return what these columns reach in each dataset downstream, the nearest first. Far ones are taken whole."""
+        below = self.tables.descendants(start)
+        if columns is None:
+            return dict.fromkeys(below)
+        near = {name: self.reach(start, columns, name) for name in below[:FOLLOWED_DATASETS]}
+        reached = {name: reach.columns for name, reach in near.items() if not reach.is_empty}
+        if far := below[FOLLOWED_DATASETS:]:
+            fed = {*self.tables.children[start]}.difference(near)
+            fed.update(*map(self.tables.descendants, [*reached, *fed]))
+            reached |= dict.fromkeys(name for name in far if name in fed)
+        return reached
 
     def _step(self, known: Mapping[str, ColumnReach], child: str) -> ColumnReach:
         arriving = []

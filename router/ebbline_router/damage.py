@@ -64,6 +64,7 @@ class Damage(TypedDict):
     columns: NotRequired[list[str]]  # all that it may lie in, where that is more than `column`
     against: NotRequired[str]  # the dataset that it was compared with
     against_columns: NotRequired[list[str]]
+    moved: NotRequired[float]  # the largest share by which a rewrite has moved a count or a total
     at: NotRequired[float]  # of a deploy, in seconds since 1970
     slices: NotRequired[list[str]]
     between: NotRequired[list[float]]  # the start and end of the periods that were rewritten, in seconds since 1970
@@ -130,9 +131,8 @@ def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime,
         return False
     if not _is_reached(effect.damage, reach) or ("at" in cause.damage and not _began_after(cause.damage, effect)):
         return False
-    if cause.kind == "redefined":  # One row that is off breaks a rule in all, so only amounts are compared.
-        is_amount = effect.kind in (*LOSSES, *EXCESSES) and "size" in cause.damage
-        return reach.is_traced and (not is_amount or _is_large_enough(cause.damage, effect.damage))
+    if cause.kind == "redefined":
+        return reach.is_traced and _is_within_deploy(cause.damage, effect.damage)
     if effect.kind == cause.kind == "restated" and not ("rows" in effect.damage and "rows" in cause.damage):
         return _lies_within(cause.damage, effect)
     if effect.kind == "restated" and "rows" not in effect.damage:  # Only a rewrite explains other values in old rows.
@@ -141,6 +141,14 @@ def could_cause(cause: DatedDamage, effect: DatedDamage, effect_since: datetime,
     if cause.kind in IN_SOME_ROWS and cause.kind != effect.kind and cause.first_end < effect_since:
         return False
     return _in_the_same_place(cause.damage, effect.damage, reach) and _is_large_enough(cause.damage, effect.damage)
+
+
+def _is_within_deploy(deploy: Damage, effect: Damage) -> bool:
+    """Return whether an effect is about as large as a deploy was measured to be, or neither has a size."""
+    size = effect.get("size", effect.get("moved"))
+    if size is None or "size" not in deploy:
+        return size is None and effect["kind"] == "restated"
+    return size < ABOUT_TWICE * deploy["size"]
 
 
 def _lies_within(cause: Damage, effect: DatedDamage) -> bool:

@@ -68,17 +68,22 @@ class Tracer:
         ]
 
     def accepted_change(self, incident: IncidentRecord) -> Change | None:
-        """Return the accepted change of SQL that could have made all of a failure, if its own rows show no other."""
-        effects, above = self.damage_of(incident), {incident.dataset, *self.lineage.ancestors(incident.dataset)}
+        """Return the accepted change of SQL that was shown to fail this check, or that could have made all of it."""
+        above = {incident.dataset, *self.lineage.ancestors(incident.dataset)}
         for change in self._recent_changes(incident):
-            if not (change.accepted and change.damage and change.dataset in above and incident.latest < change.seen_at):
+            if not (change.accepted and change.dataset in above and incident.latest < change.seen_at):
                 continue
-            reach_of = self._reach(change.dataset, incident.dataset)
-            parts = [DatedDamage(part, change.at, change.at, True, change.at) for part in change.damage]
-            made = (any(could_cause(p, e, incident.since, reach_of(p.damage)) for p in parts) for e in effects)
-            if effects and all(made) and reach_of(change.damage[0]).is_traced:
+            was_shown = change.reviewed and f"{incident.dataset}.{incident.check}" in change.reviewed["checks"]
+            if was_shown or (incident.learned and self._could_have_made(change, incident)):
                 return change
         return None
+
+    def _could_have_made(self, change: Change, incident: IncidentRecord) -> bool:
+        effects, reach_of = self.damage_of(incident), self._reach(change.dataset, incident.dataset)
+        parts = [DatedDamage(part, change.at, change.at, True, change.at) for part in change.damage or ()]
+        traced = [(part, reach) for part in parts if (reach := reach_of(part.damage)).is_traced]
+        made = (any(could_cause(part, effect, incident.since, reach) for part, reach in traced) for effect in effects)
+        return bool(effects) and all(made)
 
     def _recent_changes(self, incident: IncidentRecord) -> Iterator[Change]:
         length = self._period_of(incident)
@@ -131,7 +136,7 @@ class Tracer:
             reach = suspect.reach_of(part.damage)
             if cause.is_current_for(child) and could_cause(part, effect, child.since, reach):
                 return True
-            if (is_fresh or part.kind == "redefined") and reach.is_traced and may_follow(part, effect, reach):
+            if is_fresh and reach.is_traced and may_follow(part, effect, reach):
                 return True
         return False
 
@@ -192,14 +197,19 @@ class Tracer:
         return _as_guess(Trace(_origin(moved, evidence), None), evidence)
 
     def _by_change(self, child: IncidentRecord) -> Trace | None:
-        """Suspect a change of SQL upstream whose effect is not known, unless the dataset has one of its own."""
-        changes = [change for change in self._recent_changes(child) if change.kind == "sql" and not change.damage]
-        unmeasured = {change.dataset for change in changes}
-        name = next((name for name in self.lineage.ancestors(child.dataset) if name in unmeasured), None)
-        if not name or child.dataset in unmeasured:
+        """Suspect a change of SQL upstream that may have shown only now, unless the dataset has one of its own."""
+        changes = {change.dataset: change for change in self._recent_changes(child) if change.kind == "sql"}
+        if child.dataset in changes:
             return None
-        evidence = "Its SQL has just changed, and the effect was not measured."
-        return _as_guess(Trace(Origin(dataset=name, columns=[]), None), evidence)
+        for change in (changes[name] for name in self.lineage.ancestors(child.dataset) if name in changes):
+            origin = Origin(dataset=change.dataset, columns=[name.lower() for name in change.columns])
+            if not change.damage:
+                return _as_guess(Trace(origin, None), "Its SQL has just changed, and the effect was not measured.")
+            cause = DatedDamage(change.damage[0], change.at, change.at, True, change.at)
+            reach = self._reach(change.dataset, child.dataset)(cause.damage)
+            if not change.accepted and all(may_follow(cause, effect, reach) for effect in self.damage_of(child)):
+                return _as_guess(Trace(origin, None), "Its SQL has just changed, though by less than this.")
+        return None
 
     def _by_relations(self, child: IncidentRecord) -> Trace | None:
         """With no lineage, suspect the related tables that seem to lie upstream."""

@@ -87,6 +87,10 @@ class _RoutingPass:
         """Give an incident back to its own owner if it has news, or if it outlasts the failure at its origin."""
         root = self.given.incidents.get(incident.origin_id or NEW)
         outlasts = root and root.resolved_at and incident.seen_at >= root.resolved_at and not incident.is_accepted
+        if incident.is_handed_over and not root and incident.seen_at > (incident.routed_at or self.now):
+            # No incident tells when that origin is repaired, so each new failure is traced again.
+            was = incident.origin and incident.origin["dataset"]
+            outlasts = self.tracer.trace(incident).origin["dataset"] != was and not incident.is_accepted
         has_lost_owner = incident.owner not in self.given.routes
         if incident.is_handed_over and (outlasts or has_lost_owner or incident.notice == Notice.PENDING):
             owner = self.given.owners.get(incident.id) or incident.owner
@@ -140,7 +144,8 @@ class _RoutingPass:
     def _accepted_change(self, incident: IncidentRecord) -> Change | None:
         """Return the change whose verdict covers a new failure. It covers each check once, if only a warning."""
         is_new = incident.notice in UNDECIDED and not (incident.routed_at or incident.verdict or incident.resolved_at)
-        if not (is_new and incident.learned and incident.severity == "warn") or incident.origin_id or incident.gated:
+        has_other_cause = incident.origin_id and incident.origin_id not in self.accepted
+        if not (is_new and incident.severity == "warn") or has_other_cause or incident.gated:
             return None
         change = self.tracer.accepted_change(incident)
         return (

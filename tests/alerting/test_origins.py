@@ -257,3 +257,69 @@ def test_the_commands_the_routes_and_the_page_show_lineage_and_changes(world, du
         assert [each["kind"] for each in client.get("/api/v1/changes").json()] == ["event", "sql"]
         assert client.get("/api/v1/changes", params={"dataset": "nothing"}).status_code == 404
         assert "as net /* &lt;b&gt; */" in client.get(f"/incidents/{number}").text
+
+
+@pytest.mark.parametrize("verdict", [None, "new-normal"])
+def test_a_small_deploy_does_not_cover_a_large_fault_the_next_day(world, duck, verdict):
+    project = Project(world, duck, daily=HISTORY)
+    project.morning()
+    project.edit("orders", "o.amount as net", "o.amount * 1.01 as net")
+    project.morning("orders")
+    if verdict:
+        answer(project, "orders", "deploy", verdict)
+    (alert,) = project.morning(daily="UPDATE daily SET revenue = 0")
+    assert (alert["dataset"], alert["owner"]) == ("daily", "finance")
+
+
+def test_undoing_a_deploys_verdict_undoes_what_was_accepted_with_it(world, duck):
+    project = Project(world, duck, daily=HISTORY)
+    project.morning()
+    project.edit("orders", "o.amount as net", "o.amount * 1.01 as net")
+    project.morning("orders")
+    answer(project, "orders", "deploy", "new-normal")
+    project.run()
+    answer(project, "orders", "deploy", None)
+    assert project.incident("daily", "history").verdict is None
+
+
+def test_a_repeated_key_that_nothing_joins_is_not_the_origin(world, duck):
+    project = Project(world, duck, orders=UNIQUE)
+    unused = "INSERT INTO raw_rates VALUES ('US', 0), ('US', 0)"
+    twice = "INSERT INTO orders SELECT * FROM orders WHERE placed_at > {today} - INTERVAL '1 day'"
+    (alert,) = project.morning(raw_rates=unused, orders=twice)
+    assert (alert["origin"]["dataset"], alert["owner"]) == ("orders", "team")
+
+
+def test_a_failure_that_outlasts_a_silent_origin_goes_back_to_its_own_owner(world, duck):
+    project = Project(world, duck, orders=UNIQUE)
+    assert project.morning(raw_rates=REPEAT_NL)[0]["owner"] == "tax"
+    twice = "INSERT INTO orders SELECT * FROM orders WHERE country = 'NL'"
+    assert [alert["owner"] for alert in project.morning(orders=twice)] == ["team"]
+
+
+def test_a_gate_sees_a_deploy_that_no_run_has(world, duck):
+    project = Project(world, duck)
+    project.edit("daily", "sum(net)", "sum(net) * 2")
+    world.later("1d")
+    project.build()
+    assert world.gate("load", "closing", "daily").decision == "hold"
+
+
+def test_a_change_that_only_a_masked_value_would_show_is_not_called_harmless(world, duck):
+    project = Project(world, duck)
+    project.edit(
+        "orders", "o.amount as net", "case when md5(o.country || 'pepper') = md5('DEpepper') then o.amount end as net"
+    )
+    project.morning()
+    project.edit("orders", "then o.amount end", "then o.amount * 100 end")
+    project.morning()
+    assert changes()[0] == ("orders", "sql", "unmeasured")
+
+
+def test_a_large_loss_is_no_habit_because_a_small_one_came_before(world, duck):
+    project = Project(world, duck, orders=HISTORY)
+    project.morning()
+    few = "DELETE FROM orders WHERE id % 200 = 0"
+    project.morning(orders=few)
+    (alert,) = project.morning(orders=f"{few} OR placed_at < '2025-05-25'")
+    assert "Rows were removed" in alert["summary"]

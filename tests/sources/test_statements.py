@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ebbline.sources.statements.columns import KnownTable, follow_columns
-from ebbline.sources.statements.masking import masked
+from ebbline.sources.statements.masking import masked, masked_model
 from ebbline.sources.statements.rerunning import rerun_of
 from ebbline.sources.statements.versions import Statement, as_run_with, is_same, query_of
 
@@ -43,6 +43,8 @@ def names(sources):
         ("select sum(amount) over w as x from orders window w as (order by day)", {"x": "o.amount o.day"}, ""),
         ("select id from orders order by amount limit 5", {"id": "o.id"}, "o.amount"),
         ("with x as (select * from unlisted) select a + 1 as b from x", {"b": "u.a"}, ""),
+        ("select id from (orders join customers on ((orders.id = customers.tier)))", {"id": "o.id"}, "c.tier o.id"),
+        ("select distinct on (id) id from orders order by id, day", {"id": "o.id"}, "o.day o.id"),
         ("create view v (n) as select amount from orders", {"n": "o.amount"}, ""),
     ],
 )
@@ -87,7 +89,7 @@ def test_a_comment_or_a_layout_is_no_change_and_a_written_date_is(new, same):
     assert is_same(version("select a b from t where day > '2025-01-01'"), version(new, days=1)) is same
 
 
-@pytest.mark.parametrize(("day", "same"), [("2025-06-11", True), ("2025-07-01", True), ("2019-01-01", False)])
+@pytest.mark.parametrize(("day", "same"), [("2025-06-11", True), ("2025-07-10", False), ("2019-01-01", False)])
 def test_a_filled_in_date_may_move_with_the_clock_and_no_further(day, same):
     written = "select '{{ invocation_id }}' id from t where day < '{{ day }}'"
     compiled = "select '{}2222222-aaaa-4bbb-8ccc-dddddddddddd' id from t where day < '{}'"
@@ -106,7 +108,7 @@ def test_an_incremental_branch_is_no_change_and_a_variable_is():
 def test_a_rerun_leaves_out_the_filter_on_its_own_table():
     sql = "select * from s where a > 1 and (day > (select max(day) from shop.orders) or day is null)"
     rerun = rerun_of(sql, version(sql, is_incremental=True), KNOWN[0], None)
-    assert rerun.sql == "SELECT * FROM s WHERE a > 1 AND (1 = 1)"
+    assert rerun.sql == "SELECT * FROM s WHERE a > 1 AND 1 = 1"
     assert len(rerun.own_filters) == 1
 
 
@@ -124,6 +126,13 @@ def test_a_rerun_leaves_out_the_filter_on_its_own_table():
         'select * from t where k = "sk_live_hunter22"',
         "select * from t where mail <> 'hunter22@example.com'",
         "select * from t where customer in ('a', 'hunter22')",
+        "select * from t where ((api_key)::text = ANY (ARRAY['a'::text, 'hunter22'::text]))",
+        "select * from t where (customer)::text <> 'hunter22'::text",
+        "from dblink('host=h password=''hunter22''', 'select 1')",
+        "select replace(n, '''', ''), md5(email || 'hunter22'), replace(m, '''', '') from t",
+        "select a # don't change\n, md5(concat(" + "coalesce(a, ''), " * 40 + "'hunter22')) from t",
+        "select cast('hunter22' as varchar) as api_key",
+        '{{ hash_email("email", "hunter22") }}',
         "{% set api_token = 'hunter22' %} select 1",
         'select \'{{ env_var("API_TOKEN", "hunter22") }}\'',
     ],
@@ -138,3 +147,28 @@ def test_ordinary_sql_keeps_every_character():
     sql = """select 'it''s', '', "token_count", a.token = b.token, md5(a || '-' || b), date '2025-01-01' -- a note
     from {{ ref('tokens') }} where status in ('paid', 'sent') and run = '20250610030000'"""
     assert masked(sql) == sql
+
+
+def test_a_secret_is_masked_in_the_template_and_in_what_a_macro_fills_in():
+    written = "{% set k = 'hunter22' %} select md5('{{ k }}' || a), {{ stamp() }}"
+    compiled = "select md5('hunter22' || a), f('swordfish')"
+    both = "".join(masked_model(written, compiled, "f('{{ env_var('PII_SALT') }}')", (), "duckdb"))
+    assert "hunter22" not in both
+    assert "swordfish" not in both
+
+
+def test_many_quotes_are_masked_in_one_pass():
+    sql = "select replace(a, '''', '')" + ", nullif(c, '')" * 500
+    assert masked(sql) == sql
+
+
+def test_a_shorter_list_in_an_incremental_model_is_a_change():
+    written = "select * from s where c in {{ var('c') }} {% if is_incremental() %} and day > current_date {% endif %}"
+    old = version(written, "select * from s where c in ('DE', 'NL')", is_incremental=True)
+    assert not is_same(old, old._replace(compiled="select * from s where c in ('NL')"))
+
+
+@pytest.mark.parametrize("form", ["'%Y/%m/%d %H:%M:%S'", "%s", "'%Y%m%dT%H%M%S'"])
+def test_the_time_of_a_run_is_known_in_other_forms(form):
+    old, new = (version("select {{ at }}", f"select {AT + timedelta(days=n):{form}}", n) for n in (0, 3))
+    assert is_same(old, new)

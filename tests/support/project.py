@@ -48,11 +48,14 @@ class Project:
         assert old in self.models[name]
         self.models[name] = self.models[name].replace(old, new)
 
+    def compiled(self, written):
+        return REF.sub(r"\1", written).replace("{{ run_date }}", str(self.world.now.date()))
+
     def build(self, **spoiling):
         """Build every table, each followed by its statement in `spoiling`, and write the manifest."""
         nodes = {}
         for name, written in (RAW | self.models).items():
-            compiled = REF.sub(r"\1", written).replace("{{ run_date }}", str(self.world.now.date()))
+            compiled = self.compiled(written)
             statements = [f"DROP TABLE IF EXISTS {name}", f"CREATE TABLE {name} AS {compiled}\n", spoiling.get(name)]
             self.site.run(self.shop.dated("; ".join(filter(None, statements))))
             code = {"raw_code": written, "compiled_code": compiled} if name in self.models else {}

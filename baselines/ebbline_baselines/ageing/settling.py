@@ -129,6 +129,11 @@ def beyond_habit(changes: Sequence[PeriodChange], usual: ChangeExtent | None, ta
     return too_large + ([] if has_tail and _are_stragglers(settled) else settled)
 
 
+def has_outgrown(size: float, doubted: ChangeExtent | None, least: float) -> bool:
+    """Whether a change is far larger than the one in doubt before it, and so is not that one coming again."""
+    return doubted is not None and size > max(p.USUAL_SIZE_MARGIN**2 * doubted.size, least)
+
+
 def _are_stragglers(changes: Sequence[PeriodChange]) -> bool:
     return len(changes) <= p.STRAGGLERS and all(c.is_of_few_rows or c.share <= p.SMALL_SHARE for c in changes)
 

@@ -23,6 +23,8 @@ from ebbline.store.context import Context, wall_clock
 if TYPE_CHECKING:
     import polars as pl
 
+    from ebbline.evaluation.diff.report import DiffReport
+
 
 def _zoned(as_of: datetime | None) -> datetime | None:
     if as_of and not as_of.tzinfo:
@@ -77,6 +79,41 @@ class Monitor:
         """Return the causes of a period's change, those of failing checks first. Nothing is stored or sent."""
         now = _zoned(as_of) or self._context.clock()
         return causes_in(why(self._context, dataset, check, _label(period) if period else None, now)[1])
+
+    def diff(
+        self,
+        base: str | PathLike[str],
+        head: str | PathLike[str],
+        *,
+        key: str | Sequence[str] = (),
+        where: str | None = None,
+        period: str | date | None = None,
+        time: str | None = None,
+        source: str | None = None,
+        examples: int = 0,
+        accept: bool = False,
+        as_of: datetime | None = None,
+    ) -> "DiffReport":
+        """Compare two files, tables or dbt manifests, and return what `ebbline diff --json` prints."""
+        from ebbline.evaluation.diff.narrowing import Narrowing
+        from ebbline.evaluation.diff.request import DiffRequest
+        from ebbline.evaluation.diff.running import run_diff
+
+        context = self._context.refresh()
+        request = DiffRequest(
+            base=str(base),
+            head=str(head),
+            now=context.clock(),
+            key=[key] if isinstance(key, str) else key,
+            narrowing=Narrowing(where, _label(period) if period else None, time),
+            examples=examples,
+            source=source,
+            as_of=_zoned(as_of),
+            accepted_by=login_name() if accept else None,
+            config=context.config,
+            context=context,
+        )
+        return run_diff(request)
 
     def incidents(self, *, all: bool = False) -> "pl.DataFrame":
         """Return the open incidents, or with `all` the resolved ones too, the gravest first."""

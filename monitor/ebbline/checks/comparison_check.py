@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope, Subject
-from ebbline.checks.metrics.differences import KINDS, Side
+from ebbline.checks.metrics.comparing.keys import KINDS, Side
 from ebbline.common import words
 from ebbline.common.personal import is_personal_value, is_private
 from ebbline.common.readings import Details, Reading, cause_of

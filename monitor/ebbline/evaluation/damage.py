@@ -128,9 +128,11 @@ def _of_rewrite(evaluation: Evaluation, reading: Reading) -> Iterator[Damage]:
     if "between" in reading.details:
         first, last = reading.detail("between", list[int])
         damage["between"] = [evaluation.dataset.starts(period).timestamp() for period in (first, last + 1)]
-    columns = [rewrite["column"] for rewrite in reading.detail("rewrites", list[Rewrite])]
-    if named := [name_key(column) for column in columns if column]:
+    rewrites = reading.detail("rewrites", list[Rewrite])
+    if named := [name_key(rewrite["column"]) for rewrite in rewrites if rewrite["column"]]:
         damage["columns"] = named
+    if spans := [span for rewrite in rewrites if rewrite["figure"] for span in rewrite["spans"]]:
+        damage["moved"] = max(_change(span["after"], span["before"])["size"] for span in spans)
     yield damage
     if "stalls" in reading.details:
         yield _of_stalls(reading)

@@ -88,13 +88,13 @@ class _UpstreamSearch:
             is_joined = suspect in query.joins
             same_period = self._same_period(name, suspect.table, period)
             rows, extra = self._repeats(suspect, same_period)
-            if extra and (extra <= STRAY_REPEATS * rows or not (is_joined or query.drops_rows)):
-                repeated = (
-                    f"{words.count(extra, 'row')} of {suspect.table} repeat an earlier {' and '.join(suspect.key)}"
-                )
-                evidence = f"{repeated}{f', on which {name} joins it' if is_joined else ''}."
+            is_met = self._is_met(suspect) if extra and is_joined else True
+            if extra and is_met is not False and (extra <= STRAY_REPEATS * rows or not (is_joined or query.drops_rows)):
+                joins = f", on which {name} joins it" if is_joined else ""
+                keys, repeats = " and ".join(suspect.key), words.count(extra, "row")
+                evidence = f"{suspect.table} repeats an earlier {keys} in {repeats}{joins}."
                 origin = Origin(dataset=suspect.table, columns=list(suspect.key), evidence=evidence)
-                if query.drops_rows and not is_joined:  # The query may be meant to drop them.
+                if not is_met or (query.drops_rows and not is_joined):  # Those rows may never have come down.
                     origin["guess"] = True
                 return self._of_repeats(suspect.table, suspect.key, same_period) or origin
         # Rows that were multiplied further up are only passed on.
@@ -109,6 +109,19 @@ class _UpstreamSearch:
         groups = f"(SELECT COUNT(*) AS n FROM {table.relation} WHERE {where} GROUP BY {', '.join(keys)}) AS keyed"
         distinct, rows = summarize(table, groups, ["SUM(n)"])
         return int(rows or 0), int(rows or 0) - distinct
+
+    def _is_met(self, joined: JoinedTable) -> bool | None:
+        """Say whether a row of the join's other table has one of the repeated keys, or None if that cannot be asked."""
+        if not joined.meets:
+            return None
+        own, (other_name, theirs) = joined.meets
+        table, other = self.session.table(joined.table), self.session.table(other_name)
+        if table.engine is not other.engine:
+            return None
+        keys = ", ".join(map(table.key, joined.key))
+        repeated = f"SELECT {table.key(own)} AS repeated FROM {table.relation} GROUP BY {keys} HAVING COUNT(*) > 1"
+        query = f"SELECT 1 FROM {other.relation} WHERE {other.key(theirs)} IN ({repeated})"
+        return bool(other.engine.fetch(other.engine.limited(query, 1)))
 
     def _of_bad_values(self, name: str, check: NotNull | Valid, column: str, period: int | None) -> Origin | None:
         """Follow a column that is passed on unchanged, for as long as the table above breaks the same rule."""

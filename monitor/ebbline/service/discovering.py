@@ -54,6 +54,16 @@ def discover(
             learn_relations(context, now, due, connections)
 
 
+def follow_sql(context: Context, now: datetime, name: str) -> None:
+    """Take up a change of SQL before one dataset is judged, without discovering anything else."""
+    draft = context.refresh().config.expansion.drafts.get(name)
+    with closing(Connections({}, {})) as connections:
+        discovery = DiscoveryPass(now, connections)
+        if draft and draft.found and draft.found.is_view:
+            discovery.list_tables(context.config, [draft.found.source])
+    _keep_statements(context, discovery.listed, now)
+
+
 def _keep_statements(context: Context, listed: Mapping[TableKey, CatalogueEntry], now: datetime) -> None:
     """Store the SQL that is new. A dataset whose SQL has changed gets a check, which measures the change."""
     if not (found := find_statements(context.config, listed, now)):

@@ -13,7 +13,7 @@ from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.evaluation.housekeeping import clear_redacted, rewind_future_runs
 from ebbline.evaluation.results import Result, read_results
-from ebbline.service.discovering import discover
+from ebbline.service.discovering import discover, follow_sql
 from ebbline.service.work import work
 from ebbline.store import jobs
 from ebbline.store import tables as t
@@ -179,6 +179,8 @@ def gate(
     draft = context.config.expansion.drafts.get(name)
     if not draft or draft.obstacle or draft.lacks_standard:
         discover(context, as_of or context.clock(), [name])
+    else:
+        follow_sql(context, as_of or context.clock(), name)
     context.config.consumer(name, consumer)  # This raises for a name that is not known.
     started = context.clock()
     now = as_of or started

@@ -13,14 +13,14 @@ from ebbline.common.projections import view_of
 from ebbline.config.discovered import Reported
 from ebbline.config.model import Config
 from ebbline.config.tracing.statements import CATALOGUE, DBT, Written
-from ebbline.sources.statements.masking import masked
-from ebbline.sources.statements.versions import Statement, diff_of, is_same, text_digest
+from ebbline.sources.statements.masking import masked_model
+from ebbline.sources.statements.versions import Statement, diff_of, is_same, source_digest, text_digest
 from ebbline.store import tables as t
 from ebbline.store.locks import SERVICE, dataset_lock, take
 from ebbline.store.record_table import Db
-from ebbline.store.records import SqlVersion
+from ebbline.store.records import SqlReview, SqlVersion
 from ebbline.store.timestamps import DISCOVERED, stamp
-from ebbline_router.changes import Change, outstanding
+from ebbline_router.changes import Change, ReviewedEffect, outstanding
 from ebbline_router.incidents import NEW
 
 DEPLOY = {"type": "deploy", "on_unknown": "info", "reason": "Whoever reads the table relies on what its SQL means."}
@@ -36,10 +36,11 @@ def unseen_statements(db: Db, config: Config, found: Iterable[Written]) -> list[
     known = {(name, writer): digest for name, writer, digest, _ in t.sql_versions.cells(db, _DIGESTS, is_current=True)}
     redacted = redacted_anywhere(config)
     unseen = []
-    for name, writer, statement in found:
-        if text_digest(statement) != known.get((name, writer)):  # Masking takes time, and seldom changes anything.
-            statement = with_masks(statement, redacted)
-            unseen += [(name, writer, statement)] if text_digest(statement) != known.get((name, writer)) else []
+    for each in found:
+        stored = known.get((each.dataset, each.writer))
+        if text_digest(each.statement) != stored:  # Masking takes time, and seldom changes anything.
+            statement = with_masks(each.statement, redacted, each.macros)
+            unseen += [each._replace(statement=statement)] if text_digest(statement) != stored else []
     return unseen
 
 
@@ -48,19 +49,19 @@ def redacted_anywhere(config: Config) -> set[str]:
     return set().union(*(dataset.redacted for dataset in config.datasets.values()))
 
 
-def with_masks(statement: Statement, redacted: Collection[str]) -> Statement:
-    compiled = masked(statement.compiled, redacted, statement.written)
-    return statement._replace(written=masked(statement.written, redacted), compiled=compiled)
+def with_masks(statement: Statement, redacted: Collection[str], macros: str = "") -> Statement:
+    written, compiled = masked_model(statement.written, statement.compiled, macros, redacted, statement.dialect)
+    return statement._replace(written=written, compiled=compiled)
 
 
 def record_statements(db: Db, config: Config, unseen: Sequence[Written], now: datetime) -> None:
     """Store new versions, each with its change. A dataset's first version is no change."""
     take(db, SERVICE)
-    current = t.sql_versions.find(db, dataset={name for name, _, _ in unseen}, is_current=True)
+    current = t.sql_versions.find(db, dataset={each.dataset for each in unseen}, is_current=True)
     by_writer = {(version.dataset, version.writer): version for version in current}
     described = {version.dataset for version in current if version.writer in (DBT, CATALOGUE)}
     redacted, firsts, changed = redacted_anywhere(config), [], []
-    for name, writer, new in unseen:
+    for name, writer, new, _ in unseen:
         version = SqlVersion(NEW, name, writer, True, text_digest(new), *new)
         before = by_writer.get((name, writer))
         if writer not in (DBT, CATALOGUE) and (name in described or (before and before.at > new.at)):
@@ -72,15 +73,31 @@ def record_statements(db: Db, config: Config, unseen: Sequence[Written], now: da
         else:
             t.sql_versions.change(db, before, before._replace(is_current=False))
             after = t.sql_versions.add(db, version)
+            if new.compiled and not before.compiled:  # The last version that can be run shows both changes.
+                runnable = t.sql_versions.find(db, dataset=name, writer=writer, is_current=False)
+                before = next((each for each in reversed(runnable) if each.compiled), before)
+                old = _as_masked_now(before, new, redacted)
             at = new.at if before.at < new.at <= now else now
             change = Change(
                 NEW, name, "sql", at, now, "pending", "It has not been measured yet.", [], diff_of(old, new)
             )
-            t.changes.add(db, _unless_measurable(config, change._replace(before_id=before.id, after_id=after.id)))
+            change = change._replace(before_id=before.id, after_id=after.id, reviewed=_use_review(db, name, new))
+            t.changes.add(db, _unless_measurable(config, change))
             changed.append(name)
     t.sql_versions.add_all(db, firsts)
     _retire_other_writers(db, current, firsts)
     _have_measured(db, config, changed, now)
+
+
+def record_review(db: Db, config: Config, dataset: str, head: Statement, effect: ReviewedEffect, now: datetime) -> None:
+    digest = source_digest(with_masks(head, redacted_anywhere(config)))
+    t.sql_reviews.put(db, [SqlReview(dataset, digest, effect, now)])
+
+
+def _use_review(db: Db, dataset: str, deployed: Statement) -> ReviewedEffect | None:
+    if review := t.sql_reviews.last(db, dataset=dataset, digest=source_digest(deployed)):
+        t.sql_reviews.delete(db, dataset=dataset, digest=review.digest)
+    return review.effect if review else None
 
 
 def _as_masked_now(before: SqlVersion, new: Statement, redacted: Collection[str]) -> Statement:

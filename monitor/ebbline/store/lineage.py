@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from ebbline.common.errors import EbblineError
+from ebbline.config.discovered import spelling
 from ebbline.config.lineage.graph import Graph
 from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, last_with_sql, parse_event
 from ebbline.config.model import Config
-from ebbline.config.tracing.columns import SqlLineage
+from ebbline.config.tracing.columns import SqlLineage, TableFacts
 from ebbline.config.tracing.statements import from_events
 from ebbline.sources.statements.versions import Statement
 from ebbline.store import tables as t
@@ -29,16 +30,19 @@ def sql_lineage(db: Db, config: Config, graph: Graph, names: Collection[str] | N
     """Return the lineage of columns. It reads the store as it is asked, unless it is given all the `names` it needs."""
 
     def statements_of(name: str) -> list[Statement]:
-        return list(map(statement_of, t.sql_versions.find(db, dataset=name, is_current=True)))
+        is_of_table = not config.datasets[name].query  # A query has columns of its own.
+        return list(map(statement_of, t.sql_versions.find(db, dataset=name, is_current=True))) if is_of_table else []
 
-    def columns_of(name: str) -> list[str]:
-        return [column for state in t.dataset_states.find(db, dataset=name) for column in state.columns or ()]
+    def facts_of(name: str) -> TableFacts:
+        dataset, found = config.datasets[name], config.expansion.drafts[name].found
+        table = found.place if found else dataset.table or dataset.lineage_name or name
+        columns = [column for state in t.dataset_states.find(db, dataset=name) for column in state.columns or ()]
+        return TableFacts([] if dataset.query else [spelling(table)], columns, dataset.time)
 
     if names is None:
-        return SqlLineage(config, graph.lineage, statements_of, columns_of)
-    statements = {name: statements_of(name) for name in names}
-    columns = {name: columns_of(name) for name in names}
-    return SqlLineage(config, graph.lineage, statements.__getitem__, columns.__getitem__)
+        return SqlLineage(graph.lineage, statements_of, facts_of)
+    statements, facts = {name: statements_of(name) for name in names}, {name: facts_of(name) for name in names}
+    return SqlLineage(graph.lineage, statements.__getitem__, facts.__getitem__)
 
 
 def take_events(db: Db, config: Config, given: Iterable[object], now: datetime) -> None:

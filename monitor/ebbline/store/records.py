@@ -9,6 +9,7 @@ from ebbline.checks.rules.base import Accepted
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Details
 from ebbline.sources.statements.versions import SqlReporter
+from ebbline_router.changes import ReviewedEffect
 from ebbline_router.diagnosis import Diagnosis
 from ebbline_router.message import Event
 from ebbline_router.routing_input import DeliveryStatus
@@ -399,6 +400,15 @@ class SqlVersion(NamedTuple):
     basis: str
     is_incremental: bool
     schema: str
+
+
+class SqlReview(NamedTuple):
+    """A version of a dataset's SQL that was accepted before its deploy. That deploy uses it up."""
+
+    dataset: str
+    digest: str  # Of the SQL as it is written.
+    effect: ReviewedEffect
+    at: datetime
 
 
 class JobRun(NamedTuple):

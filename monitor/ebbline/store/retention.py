@@ -49,6 +49,7 @@ def _expired_rows(now: datetime, cutoff: datetime) -> list[tuple[RecordTable[Any
         (t.jobs, t.jobs.c.done_at < now - timedelta(days=1)),
         (t.scans, t.scans.c.at < now - WORK_RECORDS),
         (t.ended_sessions, t.ended_sessions.c.expires_at < now),
+        (t.sql_reviews, t.sql_reviews.c.at < cutoff),
         (t.job_runs, t.job_runs.c.at < cutoff),
         (t.silences, t.silences.c.ends_at < cutoff),
         (t.deliveries, t.deliveries.c.alert_id.in_(ended_alerts)),

@@ -33,6 +33,7 @@ table_summaries = RecordTable("table_summaries", r.StoredSummary, key="dataset")
 
 # What has changed
 sql_versions = RecordTable("sql_versions", r.SqlVersion, _index("dataset"))
+sql_reviews = RecordTable("sql_reviews", r.SqlReview, key="dataset digest")
 changes = RecordTable("changes", Change, _index("dataset"), _index("seen_at"))
 
 # What was measured

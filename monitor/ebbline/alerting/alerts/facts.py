@@ -153,7 +153,7 @@ class Facts:
         damage = outstanding_damage(self.db, firsts or at_origin)
         at_fault = [columns_at_fault(part.damage) for parts in damage.values() for part in parts]
         columns = frozenset[str]().union(*filter(None, at_fault)) if at_fault and all(at_fault) else None
-        return origins.reached_by(self.columns, name, columns)
+        return self.columns.below(name, columns)
 
     def _traced(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
         """Say where the fault began, what changed there, and which columns it reaches."""
@@ -162,14 +162,28 @@ class Facts:
             return {}
         name, lead, changes = origin["dataset"], members[0], origins.changes_of(members)
         reach = origins.describe_reach(self.config, self.graph, name, self.reached(members), lead.owner)
+        described = origins.describe_changes(changes, [member.message for member in members])
         # With no SQL to follow, the alert's list of who is affected says as much.
         has_sql = any(self.columns.feed_of(name, child) for child in self.graph.lineage.children.get(name, ())[:3])
         return {
             Topic.ORIGIN: Fact(origins.describe_origin(origin, lead.dataset)),
-            Topic.CHANGES: Fact(origins.describe_changes(changes, [member.message for member in members])),
+            Topic.CHANGES: Fact(join_distinct([described, self._deploys_above(lead)])),
             Topic.DIFF: Fact(origins.changed_lines(changes)),
             Topic.REACHES: Fact(reach if has_sql or changes else ""),
         }
+
+    def _deploys_above(self, lead: IncidentRecord) -> str:
+        """Say so if a deploy was measured on inputs that had just changed themselves."""
+        own = t.changes.last(self.db, id=lead.deployed) if lead.is_deploy else None
+        above = self.graph.lineage.ancestors(lead.dataset)
+        together = (
+            t.changes.find(self.db, dataset=above, seen_at=own.seen_at, effect="changed", kind="sql") if own else ()
+        )
+        if not (names := words.listing(change.dataset for change in together)):
+            return ""
+        return (
+            f"The SQL of {names} changed too. Both versions ran on its new rows, so the changes may offset each other."
+        )
 
     def _about_outage(self, incident: IncidentRecord, names: Sequence[str]) -> dict[Topic, Fact]:
         checks = [check for name in names for check in self.config.datasets[name].checks.values()]

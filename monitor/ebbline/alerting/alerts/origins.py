@@ -7,12 +7,11 @@ from ebbline.common import words
 from ebbline.config.lineage.graph import Graph
 from ebbline.config.model import Config
 from ebbline_router.changes import ChangeQuote
-from ebbline_router.columns import ColumnLineage, Columns
+from ebbline_router.columns import Columns
 from ebbline_router.incidents import IncidentRecord, Origin
 
 DIFF_LINES, DIFF_WIDTH = 8, 160
 SHOWN_CHANGES, SHOWN_REACHED, SHOWN_COLUMNS = 3, 8, 3
-FOLLOWED_DATASETS = 40  # the nearest below an origin. Each takes a reading of its SQL.
 
 
 def origin_of(members: Sequence[IncidentRecord]) -> Origin | None:
@@ -96,16 +95,6 @@ def _shared_start(one: str, other: str) -> int:
     return next(
         (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
     )
-
-
-def reached_by(lineage: ColumnLineage, origin: str, columns: Columns) -> dict[str, Columns]:
-    """Return what a fault reaches in each dataset below its origin, the nearest first."""
-    below = lineage.tables.descendants(origin)
-    followed = below if columns is None else below[:FOLLOWED_DATASETS]
-    reached = {name: None if columns is None else lineage.reach(origin, columns, name).columns for name in followed}
-    reached = {name: columns for name, columns in reached.items() if columns is None or columns}
-    beyond = {child for name in reached for child in lineage.tables.descendants(name)} if below != followed else ()
-    return reached | {name: None for name in below[len(followed) :] if name in beyond}
 
 
 def describe_reach(config: Config, graph: Graph, origin: str, reached: dict[str, Columns], owner: str) -> str:

@@ -18,7 +18,7 @@ from ebbline.store.lineage import current_graph
 from ebbline.store.locks import ALERTS, try_lock_datasets
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import NEW
+from ebbline_router.incidents import NEW, IncidentRecord
 from ebbline_router.message import NOTIFYING_EVENTS, Event, Message
 from ebbline_router.routing import UNDECIDED, plan_routing
 from ebbline_router.routing_input import Alert, ChannelTraits, MayWaitFor, RoutingInput, RoutingPlan
@@ -78,10 +78,12 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
     names = {incident.dataset for incident in incidents.values()}
     above = {parent: config.datasets[parent] for name in names for parent in lineage.ancestors(name)}
     behind = {name for name, dataset in above.items() if dataset.is_behind(judged.get(name), now)}
-    untraced = [i for i in incidents.values() if i.to_route and (not i.notice.is_final or not i.origin)]
+    untraced = [
+        i for i in incidents.values() if i.to_route and (not i.notice.is_final or not i.origin or _has_silent_origin(i))
+    ]
     in_lineage = [i for i in incidents.values() if untraced or i.dataset in above or lineage.parents.get(i.dataset)]
     damage = alerts.outstanding_damage(db, in_lineage) if in_lineage else {}
-    is_new = any(incident.notice in UNDECIDED for incident in untraced)
+    is_new = any(incident.notice in UNDECIDED or _has_silent_origin(incident) for incident in untraced)
     changes = recent_changes(db, config, untraced)
     unended = t.silences.find(db, ends_at=Between(min(now, wall)))
     return RoutingInput(
@@ -111,6 +113,10 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
         unjudged={name for name in behind | being_judged if name in above and above[name].measured_checks},
         being_written=names - locked,
     )
+
+
+def _has_silent_origin(incident: IncidentRecord) -> bool:
+    return bool(incident.is_handed_over and not incident.origin_id)
 
 
 def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:

@@ -13,9 +13,9 @@ from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incidents, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
-from ebbline.store.record_table import Db
+from ebbline.store.record_table import NOT_NULL, Db
 from ebbline_router import responses
-from ebbline_router.incidents import NEW, IncidentRecord
+from ebbline_router.incidents import ACCEPTING, NEW, IncidentRecord, Notice
 from ebbline_router.terms import Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -74,8 +74,12 @@ def give_verdict(
 ) -> list[listing.Incident]:
     """Record a verdict. None withdraws it, and with it what the baseline learned from it."""
     with context.store.write() as db:
-        incidents = _lock_and_load(db, numbers)
-        deployed = {number for incident in incidents for number in incident.deployed}
+        deployed = {number for incident in find_incidents(db, numbers) for number in incident.deployed}
+        unasked = [] if verdict in ACCEPTING or not deployed else _accepted_unasked(db, deployed, numbers)
+        incidents = _lock_and_load(db, [*numbers, *unasked])
+        for incident in (each for each in incidents if each.id in unasked):
+            apply_verdict(db, incident, None, author, "The change of SQL is no longer accepted.", context.clock())
+        incidents = [incident for incident in incidents if incident.id not in unasked]
         judged = []
         for incident in incidents:
             # What a change of SQL does is lasting, so to expect it is to accept a new normal.
@@ -85,6 +89,12 @@ def give_verdict(
         refresh_alerts(db, numbers)
     context.refresh()  # A relation may have been retired.
     return [listing.incident_of(incident) for incident in judged]
+
+
+def _accepted_unasked(db: Db, deployed: Collection[int], named: Collection[int]) -> list[int]:
+    """Return the incidents that got their verdict only because these changes of SQL were accepted."""
+    recorded = t.incidents.find(db, notice=Notice.RECORDED, verdict="new-normal", changes=NOT_NULL)
+    return [incident.id for incident in recorded if _follows_from(incident, deployed) and incident.id not in named]
 
 
 def _lock_and_load(db: Db, numbers: Sequence[int]) -> list[IncidentRecord]:

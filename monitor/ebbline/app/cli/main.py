@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from ebbline.app.cli import backtest, entities, explain, gates, incidents, origins, reports, results, service, start
+from ebbline.app.cli import (
+    backtest,
+    diff,
+    entities,
+    explain,
+    gates,
+    incidents,
+    origins,
+    reports,
+    results,
+    service,
+    start,
+)
 from ebbline.app.cli.options import ConfigPath
 from ebbline.common.errors import EbblineError
 from ebbline.common.secrets import scrub
@@ -17,7 +29,7 @@ COLLECT_AFTER = (200_000, 20, 20)
 FAILED, BAD_USAGE = 1, 64
 PANELS = {
     "Start": (start, backtest),
-    "Judge": (results, gates, entities),
+    "Judge": (results, gates, diff, entities),
     "Respond": (incidents, explain, origins, reports),
     "Operate": (service,),
 }

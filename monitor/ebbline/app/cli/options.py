@@ -43,7 +43,7 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _or_login_name(author: str) -> str:
+def or_login_name(author: str) -> str:
     from ebbline.alerting.incidents.responses import login_name
 
     return author or login_name()
@@ -66,7 +66,7 @@ ConfigPath = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 AsOf = Annotated[datetime | None, time_option("The evaluation time. Default: now.")]
-Author = Annotated[str, typer.Option(help="Default: the login name.", callback=_or_login_name, show_default=False)]
+Author = Annotated[str, typer.Option(help="Default: the login name.", callback=or_login_name, show_default=False)]
 NoteOption = Annotated[str | None, typer.Option(help="Kept on the record.")]
 ReasonOption = Annotated[str, typer.Option("--reason", "--note", callback=_not_blank, help="Kept on the record.")]
 ConsumerOption = Annotated[str, typer.Option(help="Who reads the dataset.")]

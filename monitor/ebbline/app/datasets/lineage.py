@@ -19,11 +19,16 @@ def lineage_of(context: Context, target: str) -> Json:
     with context.store.read() as db:
         graph = current_graph(db, config)
         lineage = sql_lineage(db, config, graph)
-        known = lineage.columns_of(name)
+        known = lineage.facts_of(name).columns
         if column and known and name_key(column).partition(".")[0] not in map(name_key, known):
             raise NotFound(f"{name} has no column {column!r}. {suggest(column, known)}")
         made_from = list(_made_from(lineage, name, column and name_key(column)))
         reaches = list(_reaches(lineage, name, column and name_key(column)))
+        for entry in (*made_from, *reaches):
+            spelled = {name_key(each): each for each in lineage.facts_of(entry["dataset"]).columns}
+            entry |= {
+                key: [spelled.get(each, each) for each in entry[key]] for key in ("columns", "keys") if entry.get(key)
+            }
     readers = (name, *(each["dataset"] for each in reaches))
     exposures = sorted({exposure for each in readers for exposure in graph.exposures.get(each, ())})
     return {"dataset": name, "column": column, "made_from": made_from, "reaches": reaches, "exposures": exposures}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.canonical import canonical_key
-from ebbline.checks.metrics.differences import Differences
+from ebbline.checks.metrics.comparing.keys import Differences
 from ebbline.common.instants import from_micros
 from ebbline.common.readings import ReadingKey, exact
 from ebbline.sources.engines.dialect import all_of

@@ -8,7 +8,7 @@ from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, d
 from ebbline.checks.keys import Allow
 from ebbline.checks.metrics.base import Metric, Scope
 from ebbline.checks.metrics.canonical import canonical_key, has_key
-from ebbline.checks.metrics.differences import Differences, find_differences
+from ebbline.checks.metrics.comparing.keys import Differences, find_differences
 from ebbline.checks.rules.base import Evidence, Judgement, by_limit, describe_allowance, least_share
 from ebbline.common import words
 from ebbline.common.readings import Reading, Readings, ratio, share_of

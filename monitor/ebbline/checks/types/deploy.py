@@ -5,8 +5,8 @@ from typing import Literal
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.metrics.deploys.comparing import SqlComparer
 from ebbline.checks.metrics.deploys.effects import not_measured, with_effect
+from ebbline.checks.metrics.deploys.versions import SqlComparer
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable
@@ -50,7 +50,10 @@ class DeployMetric(Metric):
         state = scope.state
         for place, change in enumerate(state.changes):
             if change.effect == "pending":
-                state.changes[place] = _measured(scope, change, outstanding(state.changes[:place]), state.statements)
+                earlier = outstanding(state.changes[:place])
+                measured = _measured(scope, change, earlier, state.statements)
+                is_accepted = measured.effect in ("changed", "unmeasured") and measured.is_as_reviewed and not earlier
+                state.changes[place] = measured._replace(accepted=is_accepted)
         return {(scope.span.last, ""): Reading(details=_details(scope))}
 
     def investigate(self, scope: Scope, key: ReadingKey) -> dict[str, object]:

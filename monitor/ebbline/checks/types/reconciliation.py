@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ebbline.checks.comparison_check import ComparisonCheck, ComparisonMetric, describe_keys
 from ebbline.checks.metrics.base import Metric, Scope, Subject, names_in
-from ebbline.checks.metrics.differences import find_differences
+from ebbline.checks.metrics.comparing.keys import find_differences
 from ebbline.checks.metrics.queries import summarize
 from ebbline.checks.metrics.summed_rows import SummedRows, SummedSides, Total
 from ebbline.checks.metrics.swaps import LEAST_ROWS, describe_swap

@@ -69,6 +69,7 @@ class Node(ArtifactModel):
     test_metadata: OrEmpty[GenericTest] = GenericTest.model_construct()
     attached_node: str | None = None
     column_name: str | None = None
+    checksum: object = Field(None, validation_alias=AliasPath("checksum", "checksum"))
     language: str | None = "sql"
     raw_code: str | None = Field(None, validation_alias=AliasChoices("raw_code", "raw_sql"))
     compiled_code: str | None = Field(None, validation_alias=AliasChoices("compiled_code", "compiled_sql"))
@@ -123,7 +124,8 @@ class Manifest:
         metadata = ManifestMetadata.model_validate(data.get("metadata") or {})
         self.adapter, self.generated_at = metadata.adapter_type, metadata.generated_at
         self._macros: Mapping[str, object] = data.get("macros") or {}
-        self._macro_digest = cache(self._digest_macro)
+        self._macro_texts = cache(self._read_macros)
+        self._digest = cache(lambda text: digest(text) if text else "")
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -136,19 +138,24 @@ class Manifest:
 
     def basis_of(self, key: str) -> str:
         """Return a digest of the macros and the ephemeral models that are compiled into a model."""
-        inlined = reachable(
-            key, lambda node: (n for n in self.parents[node] if n in self.relations and n not in self.tables)
-        )
-        nodes = [self.relations[name] for name in (key, *inlined)]
-        macros = sorted({name for node in nodes for name in node.macros or ()})
-        parts = [*map(self._macro_digest, macros), *(node.raw_code for node in nodes[1:])]
-        return digest(parts) if parts else ""
+        return self._digest(self.macros_of(key))
 
-    def _digest_macro(self, key: str) -> str:
+    def macros_of(self, key: str) -> str:
+        """Return the text of those."""
+
+        def inlined(node: str) -> list[str]:
+            return [parent for parent in self.parents[node] if parent in self.relations and parent not in self.tables]
+
+        nodes = [self.relations[name] for name in (key, *reachable(key, inlined))]
+        macros = self._macro_texts(frozenset(name for node in nodes for name in node.macros or ()))
+        return macros + "".join(node.raw_code or "" for node in nodes[1:])
+
+    def _read_macros(self, keys: frozenset[str]) -> str:
         def macro(name: str) -> Macro:
             return Macro.model_validate(self._macros.get(name) or {})
 
-        return digest([macro(name).macro_sql for name in (key, *reachable(key, lambda name: macro(name).calls or ()))])
+        called = reachable("", lambda name: macro(name).calls or () if name else keys)
+        return "".join(macro(name).macro_sql or "" for name in sorted(called))
 
     def table_names(self) -> dict[str, list[str]]:
         """Return the name that each table has in the database."""

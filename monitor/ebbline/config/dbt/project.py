@@ -27,10 +27,20 @@ class Project(NamedTuple):
 
     def database(self) -> str | Path | None:
         """Return the URL of its PostgreSQL database, or the file of its DuckDB one. Others are not understood."""
+        return self._database_of(next(iter(self._outputs()), {}))
+
+    def databases(self) -> list[str | Path]:
+        """Return the same for each of its targets, the default one first."""
+        return list(dict.fromkeys(filter(None, map(self._database_of, self._outputs()))))
+
+    def _outputs(self) -> list[Json]:
         name = str(_read(self.folder / "dbt_project.yml").get("profile"))
         folders = [Path(os.environ.get("DBT_PROFILES_DIR", self.folder)), self.folder, Path.home() / ".dbt"]
         profile: Json = next(filter(None, (_read(folder / "profiles.yml").get(name) for folder in folders)), {})
-        output = (profile.get("outputs") or {}).get(_rendered(profile.get("target", "default"))) or {}
+        outputs = profile.get("outputs") or {}
+        return [outputs.get(_rendered(profile.get("target", "default"))) or {}, *filter(None, outputs.values())]
+
+    def _database_of(self, output: Json) -> str | Path | None:
         target = {key: _rendered(value) for key, value in output.items() if value is not None}
         if target.get("type") == "duckdb" and (file := self.folder / target.get("path", "")).is_file():
             return file

@@ -23,7 +23,7 @@ def tables_of(manifest: Manifest, source: str, listed: Tables | None, known: Tab
     tests = _tests_by_table(manifest)
     exposures = defaultdict(list)
     for key, name in manifest.exposures.items():
-        for above in _tables_above(manifest, key):
+        for above in tables_above(manifest, key):
             exposures[above].append(name)
     tables: Tables = {}
     # Sources come last, so that a model has the plain name.
@@ -34,7 +34,7 @@ def tables_of(manifest: Manifest, source: str, listed: Tables | None, known: Tab
             table = listed.get(table.key) or table._replace(exists=None)
         table = table._replace(
             spellings=list(dict.fromkeys([*table.spellings, spelling(node.relation_name or place)])),
-            reads=[places[above] for above in _tables_above(manifest, key)],
+            reads=[places[above] for above in tables_above(manifest, key)],
             declared=_declared_keys(key, node),
             owners=node.owners,
             exposures=sorted(exposures[key]),
@@ -52,7 +52,7 @@ def _place_of(key: str, node: Node) -> str:
     return f"{node.schema_name or ''}.{node.table or key.rpartition('.')[2]}".lower()
 
 
-def _tables_above(manifest: Manifest, key: str) -> list[str]:
+def tables_above(manifest: Manifest, key: str) -> list[str]:
     """Return the nearest tables that a node reads, through ephemeral models and metrics."""
     above = reachable(key, lambda node: () if node != key and node in manifest.tables else manifest.parents[node])
     return sorted(node for node in above if node in manifest.tables)

@@ -3,43 +3,44 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from ebbline.common.words import name_key
-from ebbline.config.discovered import spelling
-from ebbline.config.model import Config
 from ebbline.sources.statements.columns import KnownTable, QueryLineage, follow_columns
 from ebbline.sources.statements.versions import Statement
 from ebbline_router.columns import ColumnLineage, Feed
 from ebbline_router.lineage import Lineage
 
 
+class TableFacts(NamedTuple):
+    spellings: Sequence[str]  # by which SQL may name it, in lower case
+    columns: Sequence[str]  # empty if they are not known
+    time: str | None
+
+
 class SqlLineage:
-    """Parses a dataset's SQL when it is first asked about."""
+    """Parses a table's SQL when it is first asked about."""
 
     def __init__(
         self,
-        config: Config,
         tables: Lineage,
         statements_of: Callable[[str], Sequence[Statement]],
-        columns_of: Callable[[str], Sequence[str]],
+        facts_of: Callable[[str], TableFacts],
     ) -> None:
-        self.config, self.tables = config, tables
-        self.statements_of, self.columns_of = statements_of, cache(columns_of)
+        self.tables, self.statements_of, self.facts_of = tables, statements_of, cache(facts_of)
         self.of = cache(self._follow)
         self.columns = ColumnLineage(tables, cache(self._feed))
 
     def _follow(self, name: str) -> QueryLineage | None:
-        """Return the lineage of a dataset's SQL. With several writers, no one statement tells it."""
+        """Return the lineage of a table's SQL. With several writers, no one statement tells it."""
         statements = self.statements_of(name)
-        if len(statements) != 1 or not statements[0].compiled or self.config.datasets[name].query:
+        if len(statements) != 1 or not statements[0].compiled:
             return None
-        known = [self._known(each) for each in (name, *self.tables.parents.get(name, ()))]
+        known = [
+            KnownTable(each, self.facts_of(each).spellings, self.facts_of(each).columns)
+            for each in (name, *self.tables.parents.get(name, ()))
+        ]
         return follow_columns(statements[0].compiled, statements[0].dialect, known)
-
-    def _known(self, name: str) -> KnownTable:
-        dataset, found = self.config.datasets[name], self.config.expansion.drafts[name].found
-        names = [found.place] if found else [] if dataset.query else [dataset.table or dataset.lineage_name or name]
-        return KnownTable(name, [spelling(each) for each in names], self.columns_of(name))
 
     def _feed(self, parent: str, child: str) -> Feed | None:
         query = self.of(child)
@@ -51,5 +52,5 @@ class SqlLineage:
             for source in (each for each in sources if each.table == parent):
                 targets[source.column].add(column)
         decisive = {source.column for source in query.decisive if source.table == parent}
-        time = name_key(self.config.datasets[child].time or "")
+        time = name_key(self.facts_of(child).time or "")
         return Feed(dict(targets), decisive | {column for column, made in targets.items() if time in made})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from sqlglot import Dialect
 
@@ -20,46 +21,53 @@ from ebbline.sources.statements.versions import SqlReporter, Statement
 DBT: SqlReporter = "dbt"
 CATALOGUE: SqlReporter = "catalogue"
 DIALECTS = {"postgresql": "postgres", "sqlserver": "tsql", "glue": "spark", "mariadb": "mysql"}
-Written = tuple[str, str, Statement]  # a dataset, what writes it, and the statement before it is masked
+
+
+class Written(NamedTuple):
+    dataset: str
+    writer: str
+    statement: Statement
+    macros: str = ""  # the text of those that it calls, which may name a secret
 
 
 def find_statements(config: Config, listed: Mapping[TableKey, CatalogueEntry], now: datetime) -> list[Written]:
     """Return each dataset's statement, from the first of the three that has one."""
-    found = {name: (name, DBT, statement) for name, statement in _from_dbt(config, now)}
+    found = {each.dataset: each for each in _from_dbt(config, now)}
     for name, draft in config.expansion.drafts.items():
         entry = listed.get(draft.found.key) if draft.found else None
         if entry and entry.sql and name not in found:
             statement = Statement(
                 CATALOGUE, dialect_of(config, name), entry.sql, entry.sql, now, schema=entry.sql_schema
             )
-            found[name] = name, CATALOGUE, statement
+            found[name] = Written(name, CATALOGUE, statement)
     of_jobs = from_events(config, config.graph, config.graph.events, "openlineage")
-    return [*found.values(), *(each for each in of_jobs if each[0] not in found)]
+    return [*found.values(), *(each for each in of_jobs if each.dataset not in found)]
 
 
-def _from_dbt(config: Config, now: datetime) -> Iterator[tuple[str, Statement]]:
+def _from_dbt(config: Config, now: datetime) -> Iterator[Written]:
     paths = [config.lineage.dbt, *(entry.dbt for entry in config.discover.values())]
     for path in dict.fromkeys(filter(None, paths)):
         with suppress(EbblineError):  # Discovery reports a manifest that cannot be read.
             manifest = Manifest.read(config.home / path)
             for key, names in match_dbt(Graph({}), config.datasets, manifest).items():
-                node = manifest.relations[key]
-                if not (node.raw_code or node.compiled_code) or key not in manifest.tables:
-                    continue
-                compiled = node.compiled_code if node.language == "sql" else None
-                for name in names:
-                    yield (
-                        name,
-                        Statement(
-                            DBT,
-                            dialect_of(config, name, manifest.adapter),
-                            written=node.raw_code or node.compiled_code or "",
-                            compiled=compiled or "",
-                            at=manifest.generated_at or now,
-                            basis=manifest.basis_of(key),
-                            is_incremental=node.config.materialized in ("incremental", "snapshot"),
-                        ),
-                    )
+                for name in names if key in manifest.tables else ():
+                    if statement := statement_of_node(manifest, key, dialect_of(config, name, manifest.adapter), now):
+                        yield Written(name, DBT, statement, manifest.macros_of(key))
+
+
+def statement_of_node(manifest: Manifest, key: str, dialect: str, now: datetime) -> Statement | None:
+    node = manifest.relations[key]
+    if not (written := node.raw_code or node.compiled_code):
+        return None
+    return Statement(
+        DBT,
+        dialect,
+        written,
+        compiled=node.compiled_code or "" if node.language == "sql" else "",
+        at=min(manifest.generated_at or now, now),
+        basis=manifest.basis_of(key),
+        is_incremental=node.config.materialized in ("incremental", "snapshot"),
+    )
 
 
 def from_events(
@@ -72,7 +80,7 @@ def from_events(
             dialect = dialect_of(config, names[0], str(event.job.dialect or ""))
             adds_rows = event.sql.lstrip()[:6].lower() == "insert"
             statement = Statement(reporter, dialect, event.sql, event.sql, event.at, is_incremental=adds_rows)
-            found.append((names[0], event.job_node, statement))
+            found.append(Written(names[0], event.job_node, statement))
     return found
 
 
@@ -81,5 +89,9 @@ def dialect_of(config: Config, name: str, stated: str | None = None) -> str:
     if source := config.sources.get(config.datasets[name].source or ""):
         with suppress(EbblineError, AttributeError):  # An untested engine knows its dialect only once connected.
             return engine_for(source.url.get_secret_value()).sql.name
+    return sqlglot_name(stated)
+
+
+def sqlglot_name(stated: str | None) -> str:
     known = DIALECTS.get((stated or "").lower(), (stated or "").lower())
     return known if known and Dialect.get(known) else ""

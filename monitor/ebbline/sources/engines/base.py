@@ -42,6 +42,7 @@ class Engine(ABC):
     catalogue: ClassVar[CatalogueSql]
     types: ClassVar[Sequence[ColumnType]] = ()  # those that standard SQL's names do not cover
     cells_a_run: ClassVar[int] = 20_000_000  # of old periods, that one run may hash
+    keeps_results: ClassVar[bool] = False  # It has temporary tables, though it is opened read-only.
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         """Connect, or raise `SourceDown`. A relative path in the URL starts at `home`."""
@@ -88,6 +89,13 @@ class Engine(ABC):
 
     def limited(self, query: str, rows: int) -> str:
         return f"{query} LIMIT {rows}"
+
+    def keep(self, query: str) -> str:
+        """Return a query's rows as something to select from. Unless it `keeps_results`, each use runs the query."""
+        return f"({query}) AS kept"
+
+    def bound_memory(self) -> None:  # noqa: B027  (A server sees to that itself.)
+        """Have large joins spill to disk."""
 
     def table_name(self, written: str) -> str:
         """Quote each part of a config's table name, which may hold a space or be a reserved word."""

@@ -2,7 +2,9 @@
 
 import glob
 import re
+import tempfile
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -29,6 +31,8 @@ _PIECES = {
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",
     "scatter": "HASH({x})",
+    "same": "{x} IS NOT DISTINCT FROM {y}",
+    "count_whole": "BIT_COUNT(BITSTRING_AGG({x}, {y}))",
     "shared": "WITH {x} AS NOT MATERIALIZED ({y})",  # Reading a column anew is faster than keeping a copy.
 }
 _JSON = "CAST(JSON_NORMALIZE(TO_JSON({x})) AS TEXT)"
@@ -39,6 +43,7 @@ _TYPES = (
     ColumnType(r"uuid|enum\(.*", "string", "CAST({x} AS TEXT)"),
 )
 RETRY_SECONDS = 0.2
+BOUNDED_MEMORY = "2.5GB"
 FILE_SECONDS = 3600  # the time limit of a query on files
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -71,9 +76,11 @@ class Duck(Engine):
     sql = Dialect("duckdb", _PIECES, utc_suffix="+00", joins_not_exists=True, refuses_text_sums=True)
     catalogue = _CATALOGUE
     types = _TYPES
+    keeps_results = True
 
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         super().__init__(name, timeout, url, home)
+        self._names = (f"ebbline_rows_{number}" for number in count(1))
         try:
             self.connection = self._open()
             self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -105,6 +112,14 @@ class Duck(Engine):
     def hashes_as(self) -> str:
         return f"duckdb {duckdb.__version__}"
 
+    def keep(self, query: str) -> str:
+        name = next(self._names)
+        self.fetch(f"CREATE TEMP TABLE {name} AS {query}")
+        return name
+
+    def bound_memory(self) -> None:
+        self._fetch(f"SET memory_limit = '{BOUNDED_MEMORY}'; SET preserve_insertion_order = false")
+
     def write_parquet(self, query: str, names: list[str], path: Path) -> None:
         self.fetch(f"COPY ({query}) TO {self.sql.literal(str(path))} (FORMAT parquet)")
 
@@ -130,10 +145,11 @@ class FileEngine(Duck):
 
     def __init__(self) -> None:
         super().__init__("files", FILE_SECONDS, "", Path())
-        self._names = (f"ebbline_rows_{number}" for number in count(1))
 
     def _open(self) -> duckdb.DuckDBPyConnection:
-        return duckdb.connect(":memory:", config=SETTINGS)
+        # DuckDB makes this folder only if it runs out of memory, and removes it. By default it is in the current one.
+        spill = Path(tempfile.gettempdir(), f"ebbline-{uuid.uuid4().hex}")
+        return duckdb.connect(":memory:", config=SETTINGS | {"temp_directory": str(spill)})
 
     def read_parquet(self, files: Sequence[Path | str], shown: str) -> Relation:
         names = "[" + ", ".join(self.sql.literal(glob.escape(str(file))) for file in files) + "]"

@@ -25,6 +25,7 @@ class JoinedTable(NamedTuple):
 
     table: str
     key: tuple[str, ...]
+    meets: tuple[str, SourceColumn] | None = None  # one column of the key, and another table's that it must equal
 
 
 class KnownTable(NamedTuple):
@@ -75,10 +76,12 @@ class _Follower:
         for identifier in query.find_all(exp.Identifier):
             identifier.set("this", name_key(identifier.name))
             identifier.set("quoted", True)
+        _lift_joins(query)
         schema = self._rename_tables(query, known)
         qualified = qualify(query, dialect=dialect or None, schema=schema, validate_qualify_columns=False)
         root = build_scope(qualified)
-        if not root or qualified.find(exp.Pivot, exp.Columns):
+        is_edited = any(star.args.get("replace") or star.args.get("rename") for star in qualified.find_all(exp.Star))
+        if not root or is_edited or qualified.find(exp.Pivot, exp.Columns):
             raise ValueError("its columns depend on the data")
         self.root = root
 
@@ -88,7 +91,12 @@ class _Follower:
         root = build_scope(query)
         for scope in root.traverse() if root else ():
             for table in scope.sources.values():
-                if not isinstance(table, exp.Table) or not isinstance(table.this, exp.Identifier):
+                # A lateral subquery has the tables before it among its own.
+                if (
+                    not isinstance(table, exp.Table)
+                    or not isinstance(table.this, exp.Identifier)
+                    or table.name in self.names
+                ):
                     continue
                 found = find_table(table, known)
                 stand_in = f"table_{len(self.names)}"
@@ -185,7 +193,7 @@ class _Follower:
         if isinstance(query, exp.Except | exp.Intersect):
             return {each for name in _output_names(scope) for each in self._output(scope, name)}
         found: set[SourceColumn] = set()
-        for key in (*DECIDE_ROWS, "order") if query.args.get("limit") else DECIDE_ROWS:
+        for key in (*DECIDE_ROWS, "order") if query.args.get("limit") or query.args.get("distinct") else DECIDE_ROWS:
             clauses = query.args.get(key)
             for clause in clauses if isinstance(clauses, list) else [clauses]:
                 if isinstance(clause, exp.Expr):
@@ -222,7 +230,28 @@ class _Follower:
             own = [side for side in sides if isinstance(side, exp.Column) and side.table == join.alias_or_name]
             key = [self._copy_of(scope, column) for column in own]
             if key and key[0] and all(each and each.table == key[0].table for each in key):
-                yield JoinedTable(key[0].table, tuple(each.column for each in key if each))
+                names = tuple(each.column for each in key if each)
+                others = (self._other_side(scope, column) for column in own)
+                meets = next(((name, other) for name, other in zip(names, others, strict=True) if other), None)
+                yield JoinedTable(key[0].table, names, meets)
+
+    def _other_side(self, scope: Scope, column: exp.Column) -> SourceColumn | None:
+        equal = column.parent
+        other = isinstance(equal, exp.EQ) and (equal.right if equal.left is column else equal.left)
+        return self._copy_of(scope, other) if isinstance(other, exp.Column) else None
+
+
+def _lift_joins(query: exp.Query) -> None:
+    """Take the brackets off `FROM (a JOIN b ON ...)`, which is how catalogues write a view."""
+    for select in query.find_all(exp.Select):
+        source = select.args.get("from_")
+        while source and isinstance(source.this, exp.Subquery) and not source.this.alias:
+            inner = source.this.this
+            if not isinstance(inner, exp.Table | exp.Subquery):
+                break
+            joins = [*(inner.args.pop("joins", None) or ()), *(select.args.get("joins") or ())]
+            source.set("this", inner)
+            select.set("joins", joins)
 
 
 def find_table(table: exp.Table, known: Sequence[KnownTable]) -> KnownTable | None:

@@ -8,30 +8,36 @@ from ebbline.common.secrets import scrub
 from ebbline.common.words import digest
 
 MASK = re.compile(r"\*\*\*(?:[0-9a-f]{3})?")
-CONTEXT = 120  # characters around a text, in which a name may say what it is
+CONTEXT = 400  # characters around a text, in which a name may say what it is
 LEAST_SALT = 6  # characters; shorter texts in a hash are separators
+QUOTE_TEXTS_TWICE = ("mysql", "bigquery", "spark", "databricks")  # In other dialects, double quotes make a name.
 
-_NAME = (
-    r"[\w-]*(?:passw(?:or)?d|passphrase|pwd|secret|token|credential|authorization|salt|pepper"
-    r"|(?:api|access|private|account|signing|encryption|license|auth|hash|ssh|aes)[_-]?key)[\w-]*"
+_SECRET = (
+    r"passw(?:or)?d|passphrase|pwd|(?<![a-z])pw(?![a-z])|secret|token|credential|authorization|salt|pepper"
+    r"|(?:api|access|private|account|signing|encryption|license|auth|hash|ssh|aes)[_-]?key"
 )
+_SECRET_NAME = re.compile(rf"(?i){_SECRET}")
+_OF_A_SECRET = re.compile(r"(?i)_(?:status|state|type|kind|count|at|date|method|scope|source)$")  # and none itself
 _PARTS = re.compile(
-    r"""(?P<comment>--[^\n]*|/\*.*?\*/|\{\#.*?\#\})
-    |(?P<quote>'{3}|"{3}|['"]|\$\w*\$)
-     (?P<text>(?:\\(?='[\s),])|\\.|''|[^\\])*?)  # In standard SQL a backslash escapes nothing.
-     (?P=quote)(?!['"])""",
+    r"""(?P<comment>--[^\n]*|\#\ [^\n]*|/\*.*?\*/|\{\#.*?\#\})
+    |(?P<single>'(?:[^'\\]|\\(?='[\s),])|\\.|'')*+')  # In standard SQL a backslash escapes nothing.
+    |(?P<double>"(?:[^"\\]|\\.)*+")
+    |(?P<dollars>(?P<tag>\$\w*\$).*?(?P=tag))
+    |(?P<call>(?<!\w)\w++\s*+\(|\()|(?P<end>\))""",
     re.VERBOSE | re.DOTALL,
 )
-_NAMED_BEFORE = re.compile(
-    rf"(?i)(?:{_NAME}|identified\s+by)['\"`\]]?\)?\s*(?:(?:[=:!<>]+|like|(?:not\s+)?in\s*\((?:'[^']*',\s*)*)\s*)?[ebr]?$"
-    rf"|['\"]{_NAME}['\"]\s*,\s*(?:default\s*=\s*)?$"
+# What may stand between a name and its text: casts, brackets, and the earlier texts of a list.
+_BETWEEN = re.compile(
+    r"(?i)::\s*\w+(?: varying)?|\bas \w+(?:\([\d, ]*\))?\s*\)"
+    r"|'[^']*'(?:::[\w ]+)?\s*,|\b(?:any|all|array|cast)\b|[][()\"`]"
 )
-_NAMED_AFTER = re.compile(rf"(?i)(?:::\w+)?\s+as\s+[\"`]?{_NAME}")
-_COMPARED_WITH = re.compile(r"(?i)(\w+)[\"`\]]?\)?\s*(?:[=!<>]+|(?:not\s+)?(?:i?like|in\s*\((?:'[^']*',\s*)*))\s*$")
-_KEYED_FUNCTION = re.compile(r"(?i)\w*(?:crypt|hmac|md5|sha\d+|digest|hash|fingerprint)\w*$")
+_NAME_BEFORE = re.compile(r"(?i)(?<![\w-])([\w-]++)'?\s*+(?:[=:!<>~]++|(?:not\s++)?(?:i?like|in)\b)?\s*+[ebr]?$")
+_NAME_AFTER = re.compile(r"(?i)\s*(?:as\s+)?(\w+)")
+_OPTION_BEFORE = re.compile(r"""(?i)['"](\w+)['"]\s*,\s*(?:default\s*=\s*)?$|(identified)\s+by\s*$""")
+_KEYED_FUNCTION = re.compile(r"(?i)crypt|hmac|md5|sha\d|digest|hash|fingerprint")
 _PAIR = re.compile(
-    rf"(?i)((?:{_NAME}|\bpass|\bsig(?:nature)?|(?<=[?&;])key)['\"]?\s*(?:[=:]|\bis\b)\s*(?:(?:bearer|basic)\s+)?['\"]?"
-    r"|\bbearer\s+)([^\s&;,'\"]+)"
+    rf"(?i)((?:(?:{_SECRET})[\w-]{{0,20}}|\bpass|\bsig(?:nature)?|(?<=[?&;])key)['\"]?\s*(?:[=:]|\bis\b)\s*"
+    r"(?:(?:bearer|basic)\s+)?['\"]{0,2}|\bbearer\s+)([^\s&;,'\"]+)"
 )
 _PREFIXED_KEY = re.compile(
     r"-----BEGIN [A-Z ]*KEY-----.*?(?:-----END [A-Z ]*KEY-----|$)"
@@ -39,59 +45,80 @@ _PREFIXED_KEY = re.compile(
     r"|\beyJ[\w-]+\.[\w.-]+|(?<=hooks\.slack\.com/)[\w/]+",
     re.DOTALL,
 )
-_RANDOM_TEXT = re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*\d)(?=[0-9+]*[A-Za-z])[A-Za-z0-9+]{24,}=*")
+_RANDOM_TEXT = re.compile(r"(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)(?=[0-9+]*+[A-Za-z])[A-Za-z0-9+]{24,}=*")
+# A time or an id that each run fills in may look like a phone's number.
 _OF_A_RUN = re.compile(
-    r"20\d\d[01]\d[0-3]\d[\dT_ -]*|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-)  # like a phone's number
-_DEFAULT_VALUE = re.compile(rf"""(?i)(\(\s*"{_NAME}"\s*,\s*(?:default\s*=\s*)?")([^"]+)""")  # of a variable
-_FROM_ENVIRONMENT = re.compile(rf"(?i)var\(\s*['\"](?:{_NAME}|\w*key)['\"]")
+    r"20\d\d[-/]?[01]\d[-/]?[0-3]\d[\dTZ_ :.+-]*|1\d{9}(\d{3})?|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+)
+_DEFAULT_VALUE = re.compile(rf"""(?i)(\(\s*"\w*(?:{_SECRET})\w*"\s*,\s*(?:default\s*=\s*)?")([^"]+)""")  # of a variable
+_VARIABLE = re.compile(r"""var\(\s*['"](\w+)['"]""")
 
 
-def masked(sql: str, redacted: Collection[str] = (), template: str = "") -> str:
-    """Return a statement as it may be stored. `template` is what it was compiled from, if anything."""
-    has_secret_variable = bool(_FROM_ENVIRONMENT.search(template))
+def masked(sql: str, redacted: Collection[str] = (), dialect: str = "") -> str:
+    return _Masker(redacted, dialect).mask(sql)
 
-    def mask_part(part: re.Match[str]) -> str:
-        if part["comment"]:
+
+def masked_model(written: str, compiled: str, macros: str, redacted: Collection[str], dialect: str) -> tuple[str, str]:
+    """Mask a template and what it compiles to. A text that is a secret in one is masked in the other too."""
+    source = written + macros
+    has_secret_variable = any(
+        _is_secret_name(name) or name.lower().endswith("key") for name in _VARIABLE.findall(source)
+    )
+    masker = _Masker(redacted, dialect, source if has_secret_variable else None)
+    compiled = masker.mask(compiled)
+    masker.source = None
+    return masker.mask(written), compiled
+
+
+class _Masker:
+    def __init__(self, redacted: Collection[str], dialect: str, source: str | None = None) -> None:
+        self.redacted, self.dialect = redacted, dialect
+        self.source = source  # With this, any text that it lacks was filled in, perhaps with a secret.
+        self.secrets: set[str] = set()
+        self.calls: list[bool] = []  # for each open bracket, whether it lies in a call that hashes or encrypts
+
+    def mask(self, sql: str) -> str:
+        self.calls = []
+        return scrub(_PARTS.sub(self._mask_part, sql))
+
+    def _mask_part(self, part: re.Match[str]) -> str:
+        if part["call"]:
+            self.calls.append(any(self.calls[-1:]) or bool(_KEYED_FUNCTION.search(part["call"])))
+        elif part["end"]:
+            self.calls = self.calls[:-1]
+        elif part["comment"]:
             return masked_text(part["comment"])
-        quote, text = part["quote"], part["text"]
-        before = sql[max(part.start() - CONTEXT, 0) : part.start()]
-        is_name = quote == '"' and not _NAMED_BEFORE.search(before)  # In most engines it is.
-        if is_name:
-            return _PREFIXED_KEY.sub(_mask_match, _PAIR.sub(_mask_value, part[0]))
-        if "{{" in text or not text or MASK.fullmatch(text):
-            return masked_text(_DEFAULT_VALUE.sub(_mask_value, part[0]))
-        is_filled_in = (
-            has_secret_variable
-            and text not in template
-            and len(text) >= LEAST_SALT
-            and not re.match(r"\d{4}-\d\d-\d\d", text)
-        )
-        if is_filled_in or _is_named_secret(text, before, sql[part.end() : part.end() + CONTEXT], redacted):
-            return f"{quote}{_mask(text)}{quote}"
-        return f"{quote}{masked_text(text)}{quote}"
+        else:
+            quote = part["tag"] or part[0][0]
+            return f"{quote}{self._mask_quoted(part, part[0][len(quote) : -len(quote)])}{quote}"
+        return part[0]
 
-    return scrub(_PARTS.sub(mask_part, sql))
+    def _mask_quoted(self, part: re.Match[str], text: str) -> str:
+        if not text or MASK.fullmatch(text) or "{{" in text:
+            return masked_text(_DEFAULT_VALUE.sub(_mask_value, text))
+        before = part.string[max(part.start() - CONTEXT, 0) : part.start()]
+        is_in_template = max(map(before.rfind, ("{{", "{%"))) > max(map(before.rfind, ("}}", "%}")))
+        if text not in self.secrets and part["double"] and not (is_in_template or self.dialect in QUOTE_TEXTS_TWICE):
+            return _PREFIXED_KEY.sub(_mask_match, _PAIR.sub(_mask_value, text))
+        if text in self.secrets or self._is_secret(text, before, part.string[part.end() : part.end() + CONTEXT]):
+            self.secrets |= {text} if len(text) >= LEAST_SALT else set()
+            return _mask(text)
+        return masked_text(text)
+
+    def _is_secret(self, text: str, before: str, after: str) -> bool:
+        name = _NAME_BEFORE.search(_BETWEEN.sub(" ", before).rstrip()[-CONTEXT // 4 :])
+        alias, option = _NAME_AFTER.match(_BETWEEN.sub(" ", after)), _OPTION_BEFORE.search(before[-CONTEXT // 4 :])
+        if name and (_is_secret_name(name[1]) or is_redacted(name[1], self.redacted)):
+            return True
+        if (alias and _is_secret_name(alias[1])) or (option and (option[2] or _is_secret_name(option[1]))):
+            return True
+        if len(text) < LEAST_SALT or text.startswith("_dbt") or _OF_A_RUN.fullmatch(text) or before.endswith("var("):
+            return False
+        return any(self.calls[-1:]) or (self.source is not None and text not in self.source)
 
 
-def _is_named_secret(text: str, before: str, after: str, redacted: Collection[str]) -> bool:
-    if _NAMED_BEFORE.search(before) or _NAMED_AFTER.match(after):
-        return True
-    if redacted and (compared := _COMPARED_WITH.search(before)) and is_redacted(compared[1], redacted):
-        return True
-    return len(text) >= LEAST_SALT and not text.startswith("_dbt") and _is_in_keyed_function(before)
-
-
-def _is_in_keyed_function(before: str) -> bool:
-    """Say whether a call that is still open hashes or encrypts, so that a text in it is a salt or a key."""
-    depth = 0
-    for place in reversed([found.start() for found in re.finditer(r"[()]", before)]):
-        depth += 1 if before[place] == ")" else -1
-        if depth < 0:
-            if _KEYED_FUNCTION.search(before[:place].rstrip()):
-                return True
-            depth = 0
-    return False
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _OF_A_SECRET.search(name)
 
 
 def masked_text(text: str) -> str:

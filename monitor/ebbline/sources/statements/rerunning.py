@@ -1,5 +1,6 @@
 """Turns a model's statement into a query that can be run again, with nothing written."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -46,9 +47,16 @@ def _drop_own_filters(query: exp.Query, own: KnownTable) -> list[str]:
     """Take out the conditions by which an incremental model skips the rows that it already has."""
     dropped = []
     for where in list(query.find_all(exp.Where)):
-        conditions = where.this.flatten() if isinstance(where.this, exp.And) else [where.this]
-        for condition in list(conditions):
+        for condition in list(_conjuncts(where.this)):
             if any(find_table(table, [own]) for table in _stored_tables(condition)):
                 dropped.append(condition.sql(normalize=True, comments=False))
                 condition.replace(exp.condition("1 = 1"))
     return dropped
+
+
+def _conjuncts(condition: exp.Expr) -> Iterator[exp.Expr]:
+    if isinstance(inner := condition.unnest(), exp.And):
+        yield from _conjuncts(inner.left)
+        yield from _conjuncts(inner.right)
+    else:
+        yield condition

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from datetime import date, datetime, timedelta
+from collections import Counter
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 import sqlglot
@@ -10,15 +11,12 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from ebbline.common.words import digest
+from ebbline.sources.statements.run_values import run_values, with_values_of
 
 SqlReporter = Literal["dbt", "catalogue", "openlineage", "posted"]  # The last is an event that came by the API.
 OF_JOBS = ("openlineage", "posted")
-LEEWAY = timedelta(days=32)  # A run's date may be rounded to its month.
 DIFF_CONTEXT = 2  # lines
-_OF_A_RUN = re.compile(
-    r"(?<![\w-])(?P<id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"
-    r"|(?<![\d.-])(?P<day>20\d\d-?[01]\d-?[0-3]\d)(?:[T ]\d\d:?\d\d(?::?\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?(?!\d)"
-)
+_BRANCH = re.compile(r"\{%-?\s*(?:el)?if\b[^%]*is_incremental\b.*?\{%-?\s*endif", re.DOTALL)
 _LITERALS = (TokenType.STRING, TokenType.NUMBER)
 
 
@@ -45,51 +43,28 @@ def is_same(old: Statement, new: Statement) -> bool:
     before, after = as_run_with(old, new), new.compiled
     if before == after or _canonical(before, old.dialect) == _canonical(after, new.dialect):
         return True
-    # A first or full build leaves out the incremental branch. A variable changes only values.
-    return has_same_source and new.is_incremental and _shape(before, old.dialect) != _shape(after, new.dialect)
+    return has_same_source and new.is_incremental and _is_other_branch(before, after, new)
+
+
+def _is_other_branch(before: str, after: str, model: Statement) -> bool:
+    """Say whether two compilations differ as a full build does from an incremental one. A variable changes values."""
+    old, new = (Counter(_words(text, model.dialect)) for text in (before, after))
+    differing = set((old - new) + (new - old))
+    if branch := incremental_branch(model):
+        return not differing.isdisjoint(branch)
+    return bool(model.basis) and not differing.isdisjoint(("where", "and"))  # The branch may lie in a macro.
+
+
+def incremental_branch(statement: Statement) -> list[str]:
+    """Return the tokens of what a template does only in an incremental build, or only in a full one."""
+    return [text for block in _BRANCH.findall(statement.written) for _, text in _tokens(block, statement.dialect)]
 
 
 def as_run_with(old: Statement, new: Statement) -> str:
     """Return the old compiled SQL with the dates and the id of the new one's run."""
-    olds, news = _run_values(old), _run_values(new)
-    elapsed = abs(new.at - old.at)
-    text = old.compiled
-    for place, value in reversed(list(enumerate(olds))):
-        fitting = [other for other in news if _may_replace(other, value, elapsed)]
-        if len(olds) == len(news):
-            fitting = [other for other in fitting if other is news[place]]
-        if fitting:
-            nearest = min(fitting, key=lambda other: abs(_shift(value, other) - elapsed))
-            text = text[: value.start()] + nearest[0] + text[value.end() :]
-    return text
-
-
-def _run_values(statement: Statement) -> list[re.Match[str]]:
-    """Return the dates and ids that a run may have filled in. One that the author wrote is part of the SQL."""
-    found = _OF_A_RUN.finditer(statement.compiled)
-    if statement.reporter in OF_JOBS:  # An event has only what ran.
-        return [value for value in found if value["id"] or _day(value)]
-    return [value for value in found if value[0] not in statement.written and (value["id"] or _day(value))]
-
-
-def _day(value: re.Match[str]) -> date | None:
-    try:
-        return date.fromisoformat(value["day"] or "")
-    except ValueError:
-        return None
-
-
-def _shift(old: re.Match[str], new: re.Match[str]) -> timedelta:
-    before, after = _day(old), _day(new)
-    return after - before if before and after else timedelta(0)
-
-
-def _may_replace(new: re.Match[str], old: re.Match[str], elapsed: timedelta) -> bool:
-    """Say whether two values have one form, and a date has moved about as far as the clock."""
-    if old["id"] or new["id"]:
-        return bool(old["id"] and new["id"])
-    has_same_form = len(old["day"]) == len(new["day"]) and (old[0] == old["day"]) == (new[0] == new["day"])
-    return has_same_form and -LEEWAY <= _shift(old, new) <= elapsed + LEEWAY
+    # An event has only what ran, and no template.
+    olds, news = (run_values(it.compiled, it.at, "" if it.reporter in OF_JOBS else it.written) for it in (old, new))
+    return with_values_of(old.compiled, olds, news)
 
 
 def query_of(sql: str, dialect: str) -> exp.Query | None:
@@ -110,7 +85,10 @@ def query_of(sql: str, dialect: str) -> exp.Query | None:
 def _canonical(sql: str, dialect: str) -> object:
     try:
         trees = sqlglot.parse(sql, read=dialect or None)
-        return [tree.sql(dialect or None, normalize=True, comments=False) for tree in trees if tree]
+        # A dialect may write two types alike, and standard SQL two of its functions.
+        return [
+            tree.sql(each, normalize=True, comments=False) for tree in trees if tree for each in (dialect or None, None)
+        ]
     except (SqlglotError, RecursionError):
         return _tokens(sql, dialect)
 
@@ -124,8 +102,13 @@ def _tokens(sql: str, dialect: str) -> list[tuple[TokenType | None, str]]:
     return [(each.token_type, each.text if each.token_type in keeps_case else each.text.lower()) for each in tokens]
 
 
-def _shape(sql: str, dialect: str) -> list[str]:
-    return ["?" if kind in _LITERALS else text for kind, text in _tokens(sql, dialect)]
+def _words(sql: str, dialect: str) -> list[str]:
+    return [text for kind, text in _tokens(sql, dialect) if kind not in _LITERALS and text.isidentifier()]
+
+
+def source_digest(statement: Statement) -> str:
+    """Return a digest of what its author wrote, whatever its layout and the target that it is compiled for."""
+    return digest([[text for _, text in _tokens(statement.written, statement.dialect)], statement.basis])
 
 
 def text_digest(statement: Statement) -> str:

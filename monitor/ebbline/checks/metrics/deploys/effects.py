@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ebbline.checks.metrics.deploys.comparing import UNDATED, WHOLE_ROWS, SqlComparison
+from ebbline.checks.metrics.comparing.totals import UNDATED, WHOLE_ROWS
+from ebbline.checks.metrics.deploys.versions import SqlComparison
 from ebbline.common import words
 from ebbline.common.words import name_key
 from ebbline_router.changes import Change
@@ -27,6 +28,7 @@ def with_effect(change: Change, comparison: SqlComparison, noun: str) -> Change:
     if comparison.differs:
         columns = [*filter(None, comparison.changed), *comparison.removed, *comparison.retyped]
         summary = _describe(comparison, noun, f"since its SQL changed at {words.moment(change.at)}")
+        summary += "" if comparison.is_built else " The table has yet to be built with it."
         listed = [] if comparison.with_other_rows else columns
         return change._replace(effect="changed", summary=summary, columns=listed, damage=_damage(change, comparison))
     if comparison.doubts:
@@ -86,13 +88,10 @@ def _on(periods: Sequence[int], comparison: SqlComparison, noun: str) -> str:
 
 
 def _totals(comparison: SqlComparison, name: str, periods: Sequence[int]) -> ColumnTotals | None:
-    cells = [
-        [side[period].cells.get(name) for period in periods if period in side]
-        for side in (comparison.before, comparison.after)
-    ]
-    if any(not cell or cell.total is None for side in cells for cell in side):
+    sums = [[side[period].sums.get(name) for period in periods] for side in (comparison.before, comparison.after)]
+    if any(None in side for side in sums):
         return None
-    return ColumnTotals(*(sum(cell.total or 0 for cell in side if cell) for side in cells))
+    return ColumnTotals(*(float(sum(filter(None, side))) for side in sums))
 
 
 def _how(comparison: SqlComparison, name: str, totals: ColumnTotals | None) -> str:
@@ -103,7 +102,7 @@ def _how(comparison: SqlComparison, name: str, totals: ColumnTotals | None) -> s
         return f"is {words.percent(abs(share), 2)} {'higher' if share > 0 else 'lower'}"
     periods = comparison.changed[name]
     before, after = (
-        sum(side[period].cells[name].filled for period in periods) for side in (comparison.before, comparison.after)
+        sum(side[period].prints[name].filled for period in periods) for side in (comparison.before, comparison.after)
     )
     if before != after:
         return f"is null in {abs(after - before):,} {'more' if after < before else 'fewer'} rows"
@@ -130,10 +129,10 @@ def _damage(change: Change, comparison: SqlComparison) -> list[Damage]:
 
 def _largest_share(comparison: SqlComparison) -> float | None:
     """Return how far a count or a total has moved in any period. Other changes have no size."""
-    shares = [ColumnTotals(*comparison.rows(period)).share for period in comparison.with_other_rows]
-    shares += [
-        (_totals(comparison, name, [period]) or ColumnTotals(0, 0)).share
-        for name, periods in comparison.changed.items()
-        for period in periods
-    ]
-    return None if None in shares or not shares else max(abs(share or 0) for share in shares)
+    moved = [ColumnTotals(*comparison.rows(period)) for period in comparison.with_other_rows]
+    for period in comparison.before.keys() & comparison.after.keys():
+        before, after = comparison.before[period], comparison.after[period]
+        names = (name for name in after.sums if before.rows != after.rows or period in comparison.changed.get(name, ()))
+        moved += [ColumnTotals(float(before.sums[name]), float(after.sums[name])) for name in names]
+    shares = [abs(each.share) for each in moved if each.share]
+    return max(shares, default=None)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from ebbline.checks.metrics.past.findings import Figure, PastFindings, Reach, Rewrite, RewriteKind, RewrittenSpan
 from ebbline.checks.metrics.past.fingerprints import Fingerprinter
-from ebbline.checks.metrics.past.ledger import REMOVED, Ledger, PeriodRecord, aspect_of, column_of
+from ebbline.checks.metrics.past.ledger import REMOVED, Difference, Ledger, PeriodRecord, aspect_of, column_of
 from ebbline.checks.metrics.queries import may_be_key, summarize
 from ebbline.common.settings.values import Amount
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import MAX_AGGREGATES
 from ebbline.sources.table import Table
 from ebbline_baselines import parameters as p
-from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling, rule_on_keys
+from ebbline_baselines.ageing.settling import ChangeExtent, ChangeRuling, has_outgrown, rule_on_keys
 
 MOST_CELLS, LEAST_KEYS = 60_000, 1_000  # that are followed. Of a larger table, a sample of the keys is
 SHORT_HASH = 4096  # It misses one change in so many, and gives no value away.
@@ -96,15 +96,18 @@ class KeyComparison:
         least = p.SLIGHT_CHANGE + abs(now.rows - was.rows) / rows
         return {name: round(share * self.keys) for name, share in shares.items() if share > least and self.now.key}
 
-    def compare(self, last_seen: Ledger | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
+    def compare(self, pending: Difference | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
         before, now = self.before, self.now
         as_seen = replace(now, habits=before.recent_habits(), doubts={})
         followed = len(now.keys) if self.scale > 1 else now.whole.rows
         findings = PastFindings(Reach(rows=before.whole.rows, compared=followed, of=now.whole.rows, key=now.key))
-        again = self._changes_from(last_seen) if last_seen and before.doubts else {}
+        again = self._changes_from(pending.ledger) if pending and before.doubts else {}
         doubts = {}
         for aspect, changed in self._changes_from(before).items():
             ruling = self._rule(aspect, changed, again.get(aspect, 0)) if changed else "usual"
+            doubted = pending.extents.get(aspect) if pending and aspect in before.doubts else None
+            if has_outgrown(self._extent(again.get(aspect, 0)).size, doubted, p.SLIGHT_CHANGE):
+                ruling = "restated"
             if ruling == "usual":
                 if changed:
                     as_seen.note_habit(aspect, self._extent(again.get(aspect) or changed), now.looks)

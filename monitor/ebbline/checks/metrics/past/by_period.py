@@ -6,7 +6,16 @@ from itertools import groupby
 
 from ebbline.checks.metrics.base import RepairableColumns
 from ebbline.checks.metrics.past.findings import Figure, PastFindings, Reach, Rewrite, RewriteKind, RewrittenSpan
-from ebbline.checks.metrics.past.ledger import ADDED, NO_PERIOD, REARRANGED, REMOVED, Ledger, PeriodRecord, column_of
+from ebbline.checks.metrics.past.ledger import (
+    ADDED,
+    NO_PERIOD,
+    REARRANGED,
+    REMOVED,
+    Difference,
+    Ledger,
+    PeriodRecord,
+    column_of,
+)
 from ebbline.checks.metrics.past.period_changes import Changes, changes_since, comparable_periods
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
@@ -61,9 +70,9 @@ class PeriodComparison:
         return changes_since(ledger, self.now, self.periods, self.newest, self.ignored)
 
     def compare(
-        self, last_seen: Ledger | None, allow: Amount, allow_added: Amount
+        self, pending: Difference | None, allow: Amount, allow_added: Amount
     ) -> tuple[PastFindings, Ledger, Ledger]:
-        again = self._changes_since(last_seen) if last_seen and self.before.doubts else {}
+        again = self._changes_since(pending.ledger) if pending and self.before.doubts else {}
         by_aspect = self._changes_since(self.before)
         every = (change for changes in by_aspect.values() for change in changes.values())
         late = (it.age for it in every if it.age < self.dataset.revisit or (it.is_filling and it.is_of_few_rows))
@@ -71,7 +80,7 @@ class PeriodComparison:
         for aspect, changes in by_aspect.items():
             held = {period: change for period, change in changes.items() if aspect in self._was(period).held}
             if held and aspect in self.before.doubts:
-                self._settle_doubt(aspect, changes, again.get(aspect, {}))
+                self._settle_doubt(aspect, changes, again.get(aspect, {}), pending and pending.extents.get(aspect))
             else:
                 fresh = {n: it for n, it in changes.items() if n not in held and not self._may_be_repair(aspect, n)}
                 if held := held | self._unusual(aspect, fresh, may_doubt=not held):
@@ -127,9 +136,15 @@ class PeriodComparison:
             self.doubts[aspect] = self.next.looks
         return {period: change for period, change in changes.items() if change in unusual}
 
-    def _settle_doubt(self, aspect: str, changes: Changes, again: Changes) -> None:
+    def _settle_doubt(self, aspect: str, changes: Changes, again: Changes, doubted: ChangeExtent | None) -> None:
         """Rule on an aspect that was in doubt. `again` are its changes since the last reading."""
         table, since = self._comparison(aspect, changes), self.before.doubts[aspect]
+        measured = sum(it.share for it in again.values() if it.is_measured and it.age >= table.floor)
+        if settling.has_outgrown(measured / max(table.gap, 1), doubted, p.LEAST_MASS_CHANGE):
+            self.held[aspect] = {
+                n: it for n, it in changes.items() if it.age >= table.floor or aspect in self._was(n).held
+            }
+            return
         is_everywhere = settling.always_changes(settling.extent_of(list(changes.values()), table))
         is_sparse = all(change.is_of_few_rows for change in changes.values())
         patience = 1 if is_everywhere or (table.late_until < 0 and not is_sparse) else p.IDLE_LOOKS

@@ -74,7 +74,7 @@ class Fingerprinter:
 
     def _has_logarithm(self, column: Column) -> bool:
         """A personal float is hashed, since a period of one row would give its value away."""
-        return _is_float(column) and not is_private(column.name, self.redacted)
+        return is_float(column) and not is_private(column.name, self.redacted)
 
     def aggregates(self, column: Column, with_check: bool = True) -> dict[str, str]:
         wanted = {"filled": f"COUNT({column.value})"}
@@ -99,7 +99,7 @@ class Fingerprinter:
     def hash(self, columns: Sequence[Column], float_digits: int = 6) -> str:
         """Return SQL for a hash of these cells of a row. A float counts by its leading digits."""
         sql = self.sql
-        cells = [self._rounded(c, float_digits) if _is_float(c) else self.table.key(c.name) for c in columns]
+        cells = [self._rounded(c, float_digits) if is_float(c) else self.table.key(c.name) for c in columns]
         if sql.has("scatter"):
             return sql("remainder", sql("scatter", ", ".join(cells)), HASH_RANGE)
         texts = [f"COALESCE({sql('text', cell)}, '(null)')" for cell in cells]
@@ -119,5 +119,5 @@ class Fingerprinter:
         return f"ROUND({steps})"
 
 
-def _is_float(column: Column) -> bool:
+def is_float(column: Column) -> bool:
     return column.kind == "number" and not _EXACT.search(column.native)

@@ -116,8 +116,8 @@ class PastMetric(Metric):
             ignored = [aspect_of(column.name) for column in map(table.find, self.ignore) if column]
             before = _in_forms(before, forms)
             comparison = PeriodComparison(dataset, before, records, newest, scope.bad_periods, ignored)
-            last_seen = memory.pending and _in_forms(memory.pending.ledger, forms)
-            findings, ledger, as_seen = comparison.compare(last_seen, self.allow, self.allow_added)
+            pending = memory.pending and memory.pending._replace(ledger=_in_forms(memory.pending.ledger, forms))
+            findings, ledger, as_seen = comparison.compare(pending, self.allow, self.allow_added)
             ledger, as_seen = ledger.with_first_reads(forms), as_seen.with_first_reads(forms)
             extents = comparison.extents()
         findings.stalls = follow_stalls(
@@ -156,7 +156,7 @@ class PastMetric(Metric):
         if not memory:
             return PastFindings(), now, now, {}
         comparison = KeyComparison(before, now)
-        return *comparison.compare(memory.pending and memory.pending.ledger, self.allow), comparison.extents()
+        return *comparison.compare(memory.pending, self.allow), comparison.extents()
 
 
 def _with_verdicts(state: MetricState) -> PastMemory | None:

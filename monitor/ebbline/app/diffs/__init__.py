@@ -1,0 +1,1 @@
+"""Lays out a diff for a terminal and for a pull request."""

@@ -1,0 +1,166 @@
+"""Reads the paired rows of a diff: how many differ, in which columns, periods and segments, and a few of them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns
+from ebbline.checks.metrics.comparing.pairs import CellRows
+from ebbline.checks.metrics.queries import summarize
+from ebbline.common.personal import is_private
+from ebbline.common.readings import Cause
+from ebbline.evaluation.diff.cells import shown
+from ebbline.evaluation.diff.report import ExampleRow, PeriodChange, Shown
+from ebbline.evaluation.diff.segments import SegmentCount, SegmentValue, causes_among, suspects_in
+from ebbline.sources.engines.base import Row
+from ebbline.sources.engines.dialect import Dialect, all_of, count_if
+from ebbline.sources.table import plain_value
+
+SAMPLED_PAIRS = 600  # of each kind
+MOST_PERIODS = 400  # the newest, in a report
+KINDS = ("changed", "added", "removed")
+
+
+@dataclass
+class PairFindings:
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    columns: Counter[str] = field(default_factory=Counter)  # the changed rows of each
+    periods: list[PeriodChange] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    examples: list[ExampleRow] = field(default_factory=list)
+
+
+@dataclass
+class PairReader:
+    matched: MatchedColumns
+    rows: CellRows
+    pairs: str  # what follows FROM
+    key: Sequence[ColumnPair]
+    cells: Sequence[ColumnPair]
+    time: ColumnPair | None
+    redacted: Collection[str]
+
+    def read(self, examples: int, wheres: Sequence[str | None], base_rows: int, head_rows: int) -> PairFindings:
+        found, sample = PairFindings(), self._sample(max(SAMPLED_PAIRS, examples))
+        if not sample:
+            return found
+        suspects = self._suspects(sample)
+        differing = self._count(found, suspects)
+        found.examples = self._examples(sample, examples)
+        # Added rows are weighed against the head's, since the base may have none of their kind.
+        side = int(found.added > found.removed + found.changed)
+        total = found.added + found.removed + found.changed
+        likely = {each: count for each, count in zip(suspects, differing, strict=True) if count >= total / 20}
+        found.causes = causes_among(
+            self._segment_counts(likely, side, wheres[side]), total, max((base_rows, head_rows)[side], 1)
+        )
+        return found
+
+    def _sample(self, size: int) -> list[Row]:
+        """Return the first pairs of each kind: the kind, the key, and for each cell both values and their flag."""
+        places = range(len(self.cells))
+        kind = "CASE WHEN changed > 0 THEN 0 WHEN added > 0 THEN 1 ELSE 2 END"
+        selected = ", ".join([*self.rows.keys, *(f"b{n}, h{n}, d{n}" for n in places)]) or "added"
+        order = ", ".join(self.rows.keys or [f"{side}{n}" for n in places[:3] for side in "bh"]) or "added"
+        engine = self.rows.engine
+        if engine.keeps_results:  # Three short lists cost less than numbering every pair.
+            queries = (
+                f"SELECT {n}, {selected} FROM {self.pairs} WHERE {name} > 0 ORDER BY {order}"
+                for n, name in enumerate(KINDS)
+            )
+            return [row for query in queries for row in engine.fetch(engine.limited(query, size))]
+        number = f"ROW_NUMBER() OVER (PARTITION BY {kind} ORDER BY {order})"
+        numbered = f"SELECT {kind} AS kind, {selected}, {number} AS n FROM {self.pairs}"
+        return engine.fetch(f"SELECT kind, {selected} FROM ({numbered}) AS numbered WHERE n <= {size} ORDER BY kind, n")
+
+    def _cell(self, row: Row, place: int, side: int) -> object:
+        return row[1 + len(self.key) + 3 * place + side]
+
+    def _suspects(self, sample: Sequence[Row]) -> list[SegmentValue]:
+        """A place below zero is of the key, whose parts may be segments too."""
+        columns: dict[int, Sequence[object]] = {}
+        for place, pair in [*enumerate(self.cells), *enumerate(self.key, -len(self.key))]:
+            is_label = pair.form in ("text", "flag") or (pair.form == "exact" and pair.base.kind == "integer")
+            if not is_label or pair.base.is_json or is_private(pair.name, self.redacted):
+                continue
+            if place >= 0:
+                columns[place] = [plain_value(self._cell(row, place, int(row[0] == 1))) for row in sample]
+            elif len(self.key) > 1:
+                columns[place] = [plain_value(row[1 + len(self.key) + place]) for row in sample]
+        return suspects_in(columns)
+
+    def _count(self, found: PairFindings, suspects: Sequence[SegmentValue]) -> list[int]:
+        """Fill in the exact counts, and return the differing rows of each suspect."""
+        sql, size = self.rows.engine.sql, len(self.cells)
+        aggregates = ["SUM(added)", "SUM(removed)", "SUM(changed)"]
+        names = list(dict.fromkeys(pair.name for pair in self.cells))
+        for name in names:
+            flags = " OR ".join(f"d{n} = 1" for n, pair in enumerate(self.cells) if pair.name == name)
+            aggregates.append(count_if(flags))
+        for place, value in suspects:
+            cell = f"k{len(self.key) + place}" if place < 0 else f"CASE WHEN added > 0 THEN h{place} ELSE b{place} END"
+            aggregates.append(f"SUM(CASE WHEN {_equals(sql, cell, value)} THEN added + removed + changed ELSE 0 END)")
+        period = f"COALESCE(h{size}, b{size})"
+        query = f"SELECT {period if self.time else 'NULL'}, {', '.join(aggregates)} FROM {self.pairs}"
+        groups = self.rows.engine.fetch(f"{query} GROUP BY {period}" if self.time else query)
+        totals = [sum(int(cell or 0) for cell in column) for column in list(zip(*groups, strict=True))[1:]]
+        found.added, found.removed, found.changed = totals[:3]
+        found.columns = +Counter(dict(zip(names, totals[3:], strict=False)))
+        dated = sorted(
+            (int(Decimal(str(period))), *map(int, counts[:3])) for period, *counts in groups if period is not None
+        )
+        for number, added, removed, changed in dated[-MOST_PERIODS:]:
+            with suppress(OverflowError, ValueError):  # infinity
+                label = self.matched.tables[0].dataset.period.label(number)
+                found.periods.append(PeriodChange(period=label, added=added, removed=removed, changed=changed))
+        return totals[3 + len(names) :]
+
+    def _pair_at(self, place: int) -> ColumnPair:
+        return self.key[place] if place < 0 else self.cells[place]
+
+    def _segment_counts(self, likely: dict[SegmentValue, int], side: int, where: str | None) -> list[SegmentCount]:
+        table, conditions = self.matched.tables[side], []
+        for place, value in likely:
+            pair = self._pair_at(place)
+            literal = value if pair.form == "text" or value is None else int(str(value))
+            conditions.append(count_if(_equals(table.sql, self.matched.cell(pair, side), literal)))
+        sizes = summarize(table, f"{table.relation} WHERE {all_of(where)}", conditions)[1:] if likely else ()
+        return [
+            SegmentCount(
+                self._pair_at(place).name, shown(self._pair_at(place), value, self.redacted), differing, int(size)
+            )
+            for ((place, value), differing), size in zip(likely.items(), sizes, strict=True)
+        ]
+
+    def _examples(self, sample: Sequence[Row], most: int) -> list[ExampleRow]:
+        """Take the kinds in turn."""
+        turns, seen = [], Counter[int]()
+        for row in sample:
+            turns.append((seen[row[0]], row[0], row))
+            seen[row[0]] += 1
+        chosen = sorted(sorted(turns, key=lambda turn: turn[:2])[:most], key=lambda turn: turn[1])
+        return [self._example(row) for _, _, row in chosen]
+
+    def _example(self, row: Row) -> ExampleRow:
+        def side(number: int) -> dict[str, Shown]:
+            cells: dict[str, Shown] = {}
+            for place, pair in enumerate(self.cells):
+                cell = self._cell(row, place, number)
+                if (row[0] or self._cell(row, place, 2)) and (pair.name not in cells or cell is not None):
+                    cells[pair.name] = shown(pair, cell, self.redacted)
+            return cells
+
+        key = {pair.name: shown(pair, cell, self.redacted) for pair, cell in zip(self.key, row[1:], strict=False)}
+        if row[0] == 0:
+            return ExampleRow(change="changed", key=key, base=side(0), head=side(1))
+        if row[0] == 1:
+            return ExampleRow(change="added", key=key, base=None, head=side(1))
+        return ExampleRow(change="removed", key=key, base=side(0), head=None)
+
+
+def _equals(sql: Dialect, cell: str, value: object) -> str:
+    return f"{cell} IS NULL" if value is None else f"{cell} = {sql.literal(value)}"

@@ -1,0 +1,136 @@
+"""Compares each model that a branch of a dbt project changes, and those downstream."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from ebbline.common import words
+from ebbline.common.errors import EbblineError
+from ebbline.config.dbt.tables import tables_above
+from ebbline.config.lineage.graph import Graph, match_dbt
+from ebbline.config.tracing.columns import SqlLineage
+from ebbline.evaluation.diff.manifests import Target, plan_models
+from ebbline.evaluation.diff.operands import DiffSources, spec_of
+from ebbline.evaluation.diff.report import DiffReport, TableDiff, blank_diff, columns_at_stake
+from ebbline.evaluation.diff.request import DiffRequest, declared_key
+from ebbline.evaluation.diff.tables import STEPS, diff_tables
+from ebbline.evaluation.diff.watched import add_failing, follow
+from ebbline.sources.session import SourceSession
+from ebbline.sources.table import Table
+from ebbline.store.changes import record_review
+from ebbline_router.changes import ReviewedEffect
+
+
+def diff_manifests(request: DiffRequest, sources: DiffSources, session: SourceSession) -> DiffReport:
+    return _ProjectDiffer(request, sources, session).report()
+
+
+class _ProjectDiffer:
+    def __init__(self, request: DiffRequest, sources: DiffSources, session: SourceSession) -> None:
+        self.request, self.session = request, session
+        self.base, self.head = (
+            Target(Path(path), sources, request.now, request.source) for path in (request.base, request.head)
+        )
+        self.plan = plan_models(self.base, self.head)
+        config = request.config
+        matches = match_dbt(Graph({}), config.datasets, self.base.manifest) if config else {}
+        self.datasets = {key: names[0] for key, names in matches.items() if names}
+        self.opened: dict[str, tuple[Table, Table]] = {}  # by dataset
+        self.advance = request.steps(STEPS * len(self.plan.keys))
+
+    def _name(self, key: str) -> str:
+        return (
+            self.datasets.get(key) or (self.head.manifest.relations.get(key) or self.base.manifest.relations[key]).name
+        )
+
+    def report(self) -> DiffReport:
+        diffs = {key: self._diff_or_say_why(key) for key in self.plan.keys}
+        for key, diff in diffs.items():
+            diff["sql_changed"] = key in self.plan.changed
+        for key in self.plan.removed:
+            diffs[key] = blank_diff(self._name(key), "removed", "The head no longer has this model.") | {
+                "sql_changed": True
+            }
+        if self.request.context:
+            add_failing(
+                self.request,
+                self.opened,
+                {diff["dataset"]: diff for diff in diffs.values() if diff["dataset"] in self.opened},
+            )
+        # A model downstream can differ only if a changed one does, so it need not be built.
+        is_same = all(
+            d["status"] == "same" or (d["status"] == "not_built" and not d["sql_changed"]) for d in diffs.values()
+        )
+        notes = [] if diffs else ["No model has changed."]
+        notes += self._accept(diffs) if self.request.accepted_by else []
+        return DiffReport(same=is_same, tables=list(diffs.values()), notes=notes)
+
+    def _diff_or_say_why(self, key: str) -> TableDiff:
+        try:
+            return self._diff(key)
+        except EbblineError as error:  # One table must not cost the report of the others.
+            return blank_diff(self._name(key), "failed", f"It could not be compared. {error}")
+
+    def _diff(self, key: str) -> TableDiff:
+        request, name = self.request, self._name(key)
+        if key not in self.base.manifest.tables:
+            return blank_diff(name, "new", "The base does not have this model.")
+        dataset = request.config.datasets[name] if request.config and key in self.datasets else None
+        base, head = (
+            target.open(self.session, key, partial(spec_of, like=dataset)) for target in (self.base, self.head)
+        )
+        if not (base and head):
+            side, target = ("head", self.head) if base else ("base", self.base)
+            return blank_diff(name, "not_built", f"It is not built in the {side}: there is no {target.relation(key)}.")
+        if base.engine is head.engine and base.relation == head.relation:
+            why = f"Both manifests name {self.head.relation(key)}. Build the head in a target of its own."
+            return blank_diff(name, "not_built", why)
+
+        # Options that are given for all tables apply to those that have the columns.
+        fits = all(table.find(column) for table in (base, head) for column in request.key)
+        own_key = (
+            request.key
+            if request.key and fits
+            else declared_key(dataset.checks.values() if dataset else (), base, head)
+        )
+        narrowing = request.narrowing.for_tables(base, head)
+        diff = diff_tables(name, base, head, replace(request.options(), key=own_key, narrowing=narrowing), self.advance)
+        if narrowing[:2] != request.narrowing[:2]:
+            diff["notes"].append("It lacks a column that the condition or the period needs, so that was left out.")
+        if diff["status"] == "different":
+            self._add_reach(key, diff)
+        if dataset:
+            self.opened[name] = base, head
+        return diff
+
+    @cached_property
+    def _lineage(self) -> SqlLineage:
+        return self.head.sql_lineage(self.session)
+
+    def _add_reach(self, key: str, diff: TableDiff) -> None:
+        reached, manifest = set(follow(self._lineage.columns, key, diff, self._name)), self.head.manifest
+        diff["exposures"] = sorted(
+            name for each, name in manifest.exposures.items() if reached & set(tables_above(manifest, each))
+        )
+
+    def _accept(self, diffs: dict[str, TableDiff]) -> list[str]:
+        """Record what was shown of each changed model that could be compared."""
+        context, accepted, left = self.request.context, [], []
+        assert context
+        checks = [f"{diff['dataset']}.{each['check']}" for diff in diffs.values() for each in diff["fails"] or ()]
+        with context.store.write() as db:
+            for key in (key for key in self.plan.keys if key in self.plan.changed and key in self.datasets):
+                diff, statement = diffs[key], self.head.statement(key)
+                if not (statement and diff["rows"]):
+                    left.append(diff["dataset"])
+                    continue
+                effect = ReviewedEffect(
+                    columns=columns_at_stake(diff), checks=checks, author=str(self.request.accepted_by)
+                )
+                record_review(db, context.config, diff["dataset"], statement, effect, context.clock())
+                accepted.append(diff["dataset"])
+        notes = [
+            f"Accepted: {words.listing(accepted, 20)}. That deploy will raise no warning for what is shown here."
+        ] * bool(accepted)
+        notes += [f"Not accepted, since nothing was compared: {words.listing(left, 20)}."] * bool(left)
+        return notes or ["Nothing was accepted, since no watched model has changed."]

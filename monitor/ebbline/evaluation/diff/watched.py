@@ -1,0 +1,51 @@
+"""Adds to a diff what the store knows of a watched dataset: what it reaches, and which checks would fail."""
+
+from collections.abc import Callable, Mapping
+
+from ebbline.common.errors import Unmeasurable
+from ebbline.common.words import name_key
+from ebbline.evaluation.diff.report import TableDiff, columns_at_stake
+from ebbline.evaluation.diff.request import DiffRequest
+from ebbline.evaluation.diff.trial import as_dataset, newly_failing
+from ebbline.sources.table import Table
+from ebbline.store.context import Context
+from ebbline.store.lineage import current_graph, sql_lineage
+from ebbline_router.columns import ColumnLineage
+
+
+def add_reach(context: Context, name: str, diff: TableDiff) -> None:
+    with context.store.read() as db:
+        graph = current_graph(db, context.config)
+        reached = follow(sql_lineage(db, context.config, graph).columns, name, diff, str)
+    diff["exposures"] = sorted({exposure for each in reached for exposure in graph.exposures.get(each, ())})
+
+
+def follow(lineage: ColumnLineage, start: str, diff: TableDiff, name_of: Callable[[str], str]) -> list[str]:
+    """Fill in the columns that a difference reaches, and return the tables that it shows in."""
+    at_stake = columns_at_stake(diff)
+    if at_stake == []:  # Only a column is new.
+        return []
+    reached = lineage.below(start, None if at_stake is None else frozenset(map(name_key, at_stake)))
+    for name, columns in reached.items():
+        diff["reaches"] += [f"{name_of(name)}.{column}" for column in sorted(columns)] if columns else [name_of(name)]
+    return [start, *reached]
+
+
+def add_failing(
+    request: DiffRequest, tables: Mapping[str, tuple[Table, Table]], diffs: Mapping[str, TableDiff]
+) -> None:
+    """Try each dataset's checks. A check that compares two of these datasets reads both on the same side."""
+    assert request.context
+    sides: list[dict[str, Table]] = [{}, {}]
+    for name, both in tables.items():
+        for side, table in zip(sides, both, strict=True):
+            side[name] = as_dataset(request.context, name, table, request.narrowing.for_tables(*both))
+    for name, diff in diffs.items():
+        try:
+            diff["fails"] = (
+                newly_failing(request.context, name, diff, sides, request.as_of)
+                if diff["status"] == "different"
+                else []
+            )
+        except Unmeasurable as error:
+            diff["notes"].append(f"Its checks could not be tried. {error}")

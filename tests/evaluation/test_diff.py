@@ -1,0 +1,249 @@
+import json
+import random
+from collections import Counter
+from contextlib import ExitStack
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+
+import ebbline
+from ebbline.app.diffs.markdown import as_markdown
+from ebbline.evaluation.diff.report import blank_diff
+from tests.sources.engines.sites import light_site
+from tests.support.engines import place
+from tests.support.golden import assert_golden
+from tests.support.project import Project
+from tests.support.world import cli
+
+NAN = float("nan")
+
+
+def files(base, head, *options):
+    for name, columns in (("base", base), ("head", head)):
+        pl.DataFrame(columns).write_parquet(f"{name}.parquet")
+    outcome = cli("diff", "base.parquet", "head.parquet", "--json", *options)
+    (table,) = outcome.json["tables"]
+    assert outcome.code == (0 if table["status"] == "same" else 2)
+    return table
+
+
+def counts(table):
+    return table["rows"]["added"], table["rows"]["removed"], table["rows"]["changed"]
+
+
+def orders(rows=600):
+    draw = random.Random(1)
+    return pl.DataFrame(
+        {
+            "id": range(rows),
+            "placed_at": [datetime(2025, 6, 1) + timedelta(minutes=10 * n) for n in range(rows)],
+            "country": [draw.choice(["DE", "FR", "NL", "US"]) for _ in range(rows)],
+            "amount": pl.Series(
+                [Decimal(draw.randrange(100, 9000)) / 100 for _ in range(rows)], dtype=pl.Decimal(18, 2)
+            ),
+            "score": [draw.random() if n % 9 else None for n in range(rows)],
+            "is_paid": [n % 3 == 0 for n in range(rows)],
+            "email": [f"buyer{n}@example.com" for n in range(rows)],
+        }
+    )
+
+
+def changed_orders(base):
+    amount = pl.when(country="NL").then(pl.col("amount") + 1).otherwise(pl.col("amount")).cast(pl.Decimal(18, 2))
+    head = base.with_columns(amount=amount, score=pl.col("score") * (1 + 1e-15)).filter(pl.col("id") % 100 != 7)
+    return pl.concat([head, base.tail(2).with_columns(pl.col("id") + 1000)])
+
+
+@pytest.mark.parametrize(
+    "engines",
+    [("parquet", "parquet"), ("parquet", "csv"), ("postgres", "postgres"), ("sqlite", "sqlite"), ("mysql", "mysql"),
+     ("postgres", "duckdb"), ("sqlite", "mysql"), ("csv", "postgres")],
+    ids="-".join,
+)  # fmt: skip
+def test_every_pair_of_engines_gives_the_same_answer(engines, tmp_path):
+    base = orders()
+    frames = {
+        "base": base,
+        "head": changed_orders(base),
+        "twice": pl.concat([base, base.head(3)]),
+        "same": base.reverse(),
+    }
+    with ExitStack() as stack:
+        placed = {engine: place(engine, frames, tmp_path, stack) for engine in set(engines)}
+        sources = {name: keys for _, of_engine in placed.values() for name, keys in of_engine.items()}
+        datasets = {"unused": {"file": "unused.csv"}}
+        Path("ebbline.yml").write_text(json.dumps({"sources": sources, "datasets": datasets}))
+
+        def diff(head, *options):
+            sides = (
+                f"{e}:{name}" if e in sources else f"{name}.{e}"
+                for e, name in zip(engines, ("base", head), strict=True)
+            )
+            outcome = cli("diff", *sides, "--json", *options)
+            assert outcome.code in (0, 2), outcome.err
+            return outcome.json["tables"][0]
+
+        table, dutch = diff("head", "--examples", "3"), base.filter(pl.col("id") % 100 != 7, country="NL").height
+        assert (table["key"], counts(table)) == (["id"], (2, 6, dutch))
+        total = {side: float(frames[side]["amount"].sum()) for side in ("base", "head")}
+        assert table["columns"] == [{"name": "amount", "change": "values", "changed": dutch, "sum": total}]
+        assert [cause["segment"] for cause in table["causes"]] == [{"country": "NL"}]
+        assert sum(period["changed"] for period in table["periods"]) == dutch
+        assert [example["change"] for example in table["examples"]] == ["changed", "added", "removed"]
+        assert "example.com" not in json.dumps(table)
+        assert diff("same")["status"] == "same"
+        repeated = diff("twice")
+        assert (counts(repeated), repeated["repeated_keys"]) == ((3, 0, 0), {"base": 0, "head": 3})
+    assert not Path(".ebbline").exists()
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "changed"),
+    [
+        ([None, 1.0, NAN, NAN, float("inf")], [None, None, NAN, None, float("inf")], 2),
+        ([0.1 + 0.2, 0.1 + 0.2 - 0.3, 1e9], [0.3, 0.0, 1e9 + 0.1], 1),
+        ([1e-20, 1e-20], [2e-20, 1e-20], 1),
+        ([Decimal("1.10"), Decimal("2.20")], [1.1, 2.21], 1),
+        (pl.Series([0.1, 0.2], dtype=pl.Float32), [0.1, 0.2001], 1),
+        ([2**62, 2**53], [2**62, 2**53 + 1], 1),
+        (["a", "a", "", "a"], ["A", "a ", None, "a"], 3),
+        ([datetime(2025, 6, 1, 12, tzinfo=UTC)], [datetime(2025, 6, 1, 14, tzinfo=ZoneInfo("Europe/Berlin"))], 0),
+        ([datetime(2025, 6, 1, 12, tzinfo=UTC)], [datetime(2025, 6, 1, 12, tzinfo=ZoneInfo("Europe/Berlin"))], 1),
+        ([[1, 2], [3]], [[1, 2], [4]], 1),
+    ],
+)
+def test_values_are_compared_by_what_they_mean(base, head, changed):
+    ids = range(len(base))
+    table = files({"id": ids, "x": base}, {"X": head, "ID": ids})
+    assert counts(table) == (0, 0, changed)
+    assert (table["status"] == "same") is (changed == 0)
+
+
+def test_columns_that_come_go_or_change_their_type_are_named():
+    table = files(
+        {"id": [1], "gone": [1], "day": [date(2025, 6, 1)]}, {"id": [1], "new": [1], "day": [datetime(2025, 6, 1)]}
+    )
+    assert [(each["name"], each["change"]) for each in table["columns"]] == [
+        ("new", "added"),
+        ("gone", "removed"),
+        ("day", "retyped"),
+    ]
+    assert counts(table) == (0, 0, 0)
+
+
+def test_a_null_key_is_a_key_and_one_of_several_columns_is_found():
+    base = {"day": [date(2025, 6, 1)] * 2 + [date(2025, 6, 2)] * 2, "shop": ["a", None] * 2, "sales": [1, 2, 3, 4]}
+    table = files(base, base | {"sales": [1, 5, 3, 4]})
+    assert (table["key"], counts(table)) == (["day", "shop"], (0, 0, 1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_a_unique_key_rows_count_with_their_multiplicity(seed):
+    draw = random.Random(seed)
+    base, head = ([(draw.randrange(3), draw.choice([0.1, 0.7, None])) for _ in range(40)] for _ in range(2))
+    dusty = [(k, x and x * (1 + 2e-16)) for k, x in head]
+    frames = [pl.DataFrame(rows, {"k": pl.Int64, "x": pl.Float64}, orient="row") for rows in (base, dusty)]
+    expected = ((Counter(head) - Counter(base)).total(), (Counter(base) - Counter(head)).total(), 0)
+    unkeyed, keyed = files(*frames), files(*frames, "--key", "k")
+    assert (unkeyed["key"], counts(unkeyed), counts(keyed)) == ([], expected, expected)
+    assert "is not unique" in keyed["notes"][0]
+
+
+def test_a_condition_or_a_period_narrows_both_sides():
+    base = orders()
+    recent = base.filter(pl.col("placed_at") >= datetime(2025, 6, 3))
+    assert files(base, recent, "--period", "2025-06-03..")["status"] == "same"
+    assert counts(files(base, recent, "--period", "2025-06-02")) == (0, 144, 0)
+    assert files(base, changed_orders(base), "--where", "country <> 'NL' and id < 7")["status"] == "same"
+
+
+def test_bad_requests_say_what_is_wrong():
+    orders().write_parquet("a.parquet")
+    assert "Did you mean 'id'" in cli("diff", "a.parquet", "a.parquet", "--key", "idd").err
+    assert "b.csv" in cli("diff", "a.parquet", "b.csv").err
+    assert "no source named 'shop'" in cli("diff", "shop:a", "a.parquet").err
+    assert "two manifests" in cli("diff", "a.parquet", "a.parquet", "--accept").err
+
+
+def test_the_terminal_shows_rows_and_a_comment_only_on_request():
+    base = orders().with_columns(pl.col("country").replace("NL", "<b>@all|NL"))
+    head = changed_orders(orders()).with_columns(pl.col("country").replace("NL", "<b>@all|NL"))
+    base.write_parquet("orders.parquet")
+    head.write_parquet("new.parquet")
+    shown = [cli("diff", "orders.parquet", "new.parquet", *flags).out for flags in ((), ["--markdown"])]
+    assert_golden(__file__, "diff", "\n".join(shown))
+
+
+def test_a_comment_fits_its_limit_however_much_differs():
+    columns = [{"name": f"column_{n}", "change": "added", "changed": None} for n in range(300)]
+    rows = {"base": 1, "head": 1, "added": 0, "removed": 0, "changed": 0}
+    tables = [blank_diff(f"table_{n}", "different") | {"rows": rows, "columns": columns} for n in range(3000)]
+    for some in (tables[:20], tables):
+        assert 10_000 < len(as_markdown({"same": False, "tables": some, "notes": []})) <= 65_536
+
+
+@pytest.fixture
+def project(world, tmp_path):
+    formula = {"type": "valid", "column": "tax", "max": 30}
+    with light_site("duckdb", tmp_path) as site:
+        yield Project(world, site, orders={"small": formula}, daily={"history": {"type": "restatement"}})
+
+
+def branch(project, built=("orders", "daily")):
+    """Build the project's models as they are now in the schema `pr`, and write that manifest."""
+    manifest = json.loads(Path("manifest.json").read_text())
+    project.site.run("DROP SCHEMA IF EXISTS pr CASCADE; CREATE SCHEMA pr")
+    for name, written in project.models.items():
+        compiled = project.compiled(written).replace("from orders", "from pr.orders")
+        manifest["nodes"][f"model.shop.{name}"] |= {"raw_code": written, "compiled_code": compiled, "schema": "pr"}
+        if name in built:
+            project.site.run(f"CREATE TABLE pr.{name} AS {compiled}")
+    Path("head.json").write_text(
+        json.dumps(
+            {"metadata": {"dbt_schema_version": "v12"}}
+            | {"nodes": manifest["nodes"], "exposures": manifest["exposures"]}
+        )
+    )
+
+
+def test_two_manifests_give_each_changed_model_and_those_downstream(world, project):
+    project.morning()
+    branch(project)
+    assert (
+        cli("diff", "manifest.json", "head.json").code,
+        cli("diff", "manifest.json", "head.json", "--json").json["tables"],
+    ) == (0, [])
+    project.edit("orders", "o.amount * r.rate", "o.amount * r.rate * 2")
+    branch(project, built=["orders"])
+    assert [each["status"] for each in cli("diff", "manifest.json", "head.json", "--json").json["tables"]] == [
+        "different",
+        "not_built",
+    ]
+
+    branch(project)
+    stored = world.incidents(), len(world.said()), cli("changes", "--json").json
+    report = cli("diff", "manifest.json", "head.json", "--json").json
+    first, second = report["tables"]
+    assert (first["dataset"], first["reaches"], first["exposures"]) == ("orders", ["daily.tax"], ["Board pack"])
+    assert [[each["check"] for each in table["fails"]] for table in (first, second)] == [["small"], ["history"]]
+    assert (first["sql_changed"], second["sql_changed"], second["key"]) == (True, False, ["day"])
+    assert (world.incidents(), len(world.said()), cli("changes", "--json").json) == stored
+    with ebbline.Monitor("ebbline.yml") as monitor:
+        assert monitor.diff("manifest.json", "head.json") == report
+
+
+@pytest.mark.parametrize("is_as_reviewed", [True, False])
+def test_a_deploy_that_was_accepted_raises_no_alert_for_what_was_shown(world, project, is_as_reviewed):
+    project.morning()
+    project.edit("orders", "o.amount * r.rate", "o.amount * r.rate * 2")
+    branch(project)
+    assert "Accepted: orders" in cli("diff", "manifest.json", "head.json", "--accept").out
+    if not is_as_reviewed:
+        project.edit("orders", "as net", "* 2 as net")
+    assert [alert["dataset"] for alert in project.morning()] == ([] if is_as_reviewed else ["orders"])
+    assert cli("changes", "--json").json[0]["accepted"] is is_as_reviewed
+    assert project.morning() == []
