@@ -109,6 +109,7 @@ def test_every_pair_of_engines_gives_the_same_answer(engines, tmp_path):
         ([1e-20, 1e-20], [2e-20, 1e-20], 1),
         ([Decimal("1.10"), Decimal("2.20")], [1.1, 2.21], 1),
         (pl.Series([0.1, 0.2], dtype=pl.Float32), [0.1, 0.2001], 1),
+        ([100], [Decimal("1.00")], 1),
         ([2**62, 2**53], [2**62, 2**53 + 1], 1),
         (["a", "a", "", "a"], ["A", "a ", None, "a"], 3),
         ([datetime(2025, 6, 1, 12, tzinfo=UTC)], [datetime(2025, 6, 1, 14, tzinfo=ZoneInfo("Europe/Berlin"))], 0),

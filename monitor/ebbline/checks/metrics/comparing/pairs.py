@@ -69,8 +69,10 @@ def pair_rows(rows: CellRows, has_repeats: bool) -> str:
         query = _whole_rows(rows)
     elif has_repeats:
         query = f"{_with_flags(rows, _grouped_by_key(rows))} UNION ALL {_whole_rows(rows)}"
+    elif rows.engine.sql.has("same"):
+        query = _with_flags(rows, _joined(_with_other_hashes(rows)))
     else:
-        query = _with_flags(rows, _joined(rows) if rows.engine.sql.has("same") else _grouped_by_key(rows))
+        query = _with_flags(rows, _grouped_by_key(rows))
     return rows.engine.keep(query)
 
 
@@ -91,17 +93,37 @@ def _grouped_by_key(rows: CellRows) -> str:
     return f"SELECT {selected} FROM {_both_sides(rows)} GROUP BY {keys} HAVING SUM(1 - side) < 2 AND SUM(side) < 2"
 
 
+def _with_other_hashes(rows: CellRows) -> CellRows:
+    """Leave out the rows whose hashes agree. To hold only the base's keys and hashes takes far less memory."""
+    engine, sql = rows.engine, rows.engine.sql
+    # Both sides are cast to one type, since the decimal 1.00 has the hash of the whole number 100.
+    types = {column.name: column.native for column in engine.describe(_both_sides(rows), None)}
+    cells = (f"CAST(c{n} AS {types[f'c{n}']})" for n, cell in enumerate(rows.cells) if cell.is_compared)
+    hashed = sql("scatter", ", ".join(["0", *cells]))
+    base = f"(SELECT {', '.join(rows.keys)}, {hashed} AS x FROM ({rows.base}))"
+    head = f"(SELECT *, {hashed} AS x FROM ({rows.head}))"  # Its rows only stream past, so they can come along.
+    on, values = _on_key(rows), [f"c{n}" for n in range(len(rows.cells))]
+    selected = ", ".join([*(f"COALESCE(b.{key}, h.{key}) AS {key}" for key in rows.keys), *values, "h.x AS in_head"])
+    kept = engine.keep(
+        f"SELECT {selected} FROM {head} AS h FULL JOIN {base} AS b ON {on} WHERE NOT {sql('same', 'b.x', 'h.x')}"
+    )
+    return rows._replace(
+        base=f"SELECT * FROM ({rows.base}) AS b SEMI JOIN {kept} AS h ON {on}",
+        head=f"SELECT {', '.join([*rows.keys, *values])} FROM {kept} WHERE in_head IS NOT NULL",
+    )
+
+
+def _on_key(rows: CellRows) -> str:
+    return " AND ".join(rows.engine.sql("same", f"b.{key}", f"h.{key}") for key in rows.keys)
+
+
 def _joined(rows: CellRows) -> str:
-    sql, places = rows.engine.sql, range(len(rows.cells))
+    places = range(len(rows.cells))
     selected = [f"COALESCE(b.{key}, h.{key}) AS {key}" for key in rows.keys]
     selected += ["COALESCE(b.one, 0) AS in_base", "COALESCE(h.one, 0) AS in_head"]
     selected += [f"{side}.c{n} AS {side}{n}" for n in places for side in "bh"]
     base, head = (f"(SELECT 1 AS one, * FROM ({query}))" for query in (rows.base, rows.head))
-    on = " AND ".join(sql("same", f"b.{key}", f"h.{key}") for key in rows.keys)
-    unequal = [f"NOT {sql('same', f'b.c{n}', f'h.c{n}')}" for n in places if rows.cells[n].is_compared]
-    where = " OR ".join(["b.one IS NULL", "h.one IS NULL", *unequal])
-    # The limit keeps the exact comparison from being made of every row.
-    return f"SELECT {', '.join(selected)} FROM {base} AS b FULL JOIN {head} AS h ON {on} WHERE {where} LIMIT {2**62}"
+    return f"SELECT {', '.join(selected)} FROM {base} AS b FULL JOIN {head} AS h ON {_on_key(rows)}"
 
 
 def _with_flags(rows: CellRows, paired: str) -> str:
