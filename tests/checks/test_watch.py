@@ -119,6 +119,11 @@ def test_a_new_version_a_slow_change_of_mix_and_columns_that_come_and_go_are_no_
     assert world.next_day()[0].state == "pass"
 
 
+def test_the_id_of_a_new_load_is_no_fault(world):
+    run_id = pl.when(on(0, 1, 2)).then(pl.col("at").dt.strftime("load-%d")).otherwise(pl.lit("load-00"))
+    assert play(world, events(24, last=3).with_columns(run_id=run_id), 2) == []
+
+
 def test_a_flaw_that_keeps_coming_back_or_stays_is_never_learned(world):
     bad = [*range(1, 115, 3), *range(115, 130)]
     frame = changed(events(150, 100, last=130), "email", "nan", on(*bad) & (pl.col("id") % 7 == 0))

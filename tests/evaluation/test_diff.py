@@ -162,6 +162,13 @@ def test_a_condition_or_a_period_narrows_both_sides():
     assert files(base, changed_orders(base), "--where", "country <> 'NL' and id < 7")["status"] == "same"
 
 
+def test_an_ignored_column_is_named_and_not_compared():
+    base = {"id": [1, 2], "amount": [5, 6], "loaded": ["a", "a"]}
+    table = files(base, base | {"loaded": ["b", "b"]}, "--ignore", "LOADED")
+    assert (table["status"], table["ignored"]) == ("same", ["loaded"])
+    assert "Did you mean 'loaded'" in cli("diff", "base.parquet", "head.parquet", "--ignore", "loadde").err
+
+
 def test_bad_requests_say_what_is_wrong():
     orders().write_parquet("a.parquet")
     assert "Did you mean 'id'" in cli("diff", "a.parquet", "a.parquet", "--key", "idd").err
@@ -235,6 +242,21 @@ def test_two_manifests_give_each_changed_model_and_those_downstream(world, proje
     assert (world.incidents(), len(world.said()), cli("changes", "--json").json) == stored
     with ebbline.Monitor("ebbline.yml") as monitor:
         assert monitor.diff("manifest.json", "head.json") == report
+
+
+def test_the_time_and_the_id_of_a_build_are_no_difference(project):
+    project.edit("orders", "o.id,", "o.id, current_timestamp as built_at, '{{ invocation_id }}' as run, 1 as unit,")
+    project.edit("daily", "as day,", "as day, count(distinct run) as runs,")
+    project.models["copy"] = "with every as (select * from {{ ref('orders') }}) select * from every"
+    project.build()
+    project.edit("orders", "1 as unit", "2 as unit")
+    branch(project, built=project.models)
+    tables = cli("diff", "manifest.json", "head.json", "--json").json["tables"]
+    assert {each["dataset"]: (each["ignored"], [c["name"] for c in each["columns"]]) for each in tables} == {
+        "orders": (["built_at", "run"], ["unit"]),
+        "copy": (["built_at", "run"], ["unit"]),
+        "daily": ([], []),
+    }
 
 
 @pytest.mark.parametrize("is_as_reviewed", [True, False])

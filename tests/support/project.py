@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 from tests.support.shop import Shop
 
@@ -49,7 +50,8 @@ class Project:
         self.models[name] = self.models[name].replace(old, new)
 
     def compiled(self, written):
-        return REF.sub(r"\1", written).replace("{{ run_date }}", str(self.world.now.date()))
+        dated = REF.sub(r"\1", written).replace("{{ run_date }}", str(self.world.now.date()))
+        return dated.replace("{{ invocation_id }}", str(uuid.uuid4()))
 
     def build(self, **spoiling):
         """Build every table, each followed by its statement in `spoiling`, and write the manifest."""

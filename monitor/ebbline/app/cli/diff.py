@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ebbline.store.context import Context
 
 DIFFERENT = 2  # the exit code
-EXAMPLES = 6  # on a terminal, unless another number is asked for
+EXAMPLES = 3  # on a terminal, unless another number is asked for
 SIDE = "A file, SOURCE:TABLE, a dataset, or a dbt manifest."
 app = typer.Typer()
 
@@ -28,6 +28,7 @@ def diff(
     base: Annotated[str, typer.Argument(help=SIDE)],
     head: Annotated[str, typer.Argument(help="The same, after the change.")],
     key: Annotated[list[str] | None, typer.Option(help="Its columns, with commas. Default: one is found.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(help="Columns whose values are not compared.")] = None,
     where: Annotated[str | None, typer.Option(help="Compare only the rows that meet this SQL.")] = None,
     period: Annotated[
         str | None, typer.Option(help="Such as 2026-03-01, 2026-03-01..2026-03-07 or 2026-03-01..")
@@ -35,7 +36,7 @@ def diff(
     time: Annotated[str | None, typer.Option(help="The column that dates a row. Default: the first time.")] = None,
     source: Annotated[str | None, typer.Option(help="Where the manifests' tables are. Default: it is found.")] = None,
     examples: Annotated[
-        int | None, typer.Option(min=0, max=1000, help="Rows to show. Default: 6, and none in JSON or Markdown.")
+        int | None, typer.Option(min=0, max=1000, help="Rows to show. Default: 3, and none in JSON or Markdown.")
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a comment for a pull request.")] = False,
     accept: Annotated[bool, typer.Option("--accept", help="Record the head's SQL as reviewed.")] = False,
@@ -66,7 +67,8 @@ def diff(
             base=base,
             head=head,
             now=datetime.now(UTC),
-            key=[name.strip() for names in key or () for name in names.split(",")],
+            key=_names(key),
+            ignore=_names(ignore),
             narrowing=Narrowing(where, period, time),
             examples=shown,
             source=source,
@@ -88,6 +90,10 @@ def diff(
         _print_report(report)
     if not report["same"]:
         raise typer.Exit(DIFFERENT)
+
+
+def _names(given: list[str] | None) -> list[str]:
+    return [name.strip() for names in given or () for name in names.split(",")]
 
 
 def _config_and_store(path: Path | None, needs_none: bool) -> tuple["Config | None", "Context | None", bool]:

@@ -70,6 +70,7 @@ def facts(diff: TableDiff) -> list[tuple[str, str]]:
     exposures = [f'the exposure "{name}"' for name in diff["exposures"]]
     listed = [
         ("Key", ", ".join(diff["key"]) if diff["status"] == "different" else ""),
+        ("Left out", ", ".join(diff["ignored"])),
         ("Where", " ".join(cause["message"] for cause in diff["causes"])),
         ("When", when),
         ("Reaches", ", ".join(filter(None, [words.listing(diff["reaches"], SHOWN_REACH), words.listing(exposures)]))),

@@ -117,7 +117,7 @@ class Reconciliation(ComparisonCheck, Tolerance):
             message = f"{subject} is {words.number(here)} here, and {measure} is {words.number(there)} in {other}"
         if self.ratio != ONE:
             found = f"a ratio of {words.about(float(here / there))}; " if there else ""
-            within = f" ± {tolerance}" if tolerance.value else ""
+            within = f", with the total off by at most {tolerance}" if tolerance.value else ""
             return f"{message} ({found}expected {self.ratio}{within})."
         sign = "+" if drift > 0 else ""
         share = f", {sign}{words.percent(drift / abs(there), 2)}" if there else ""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ebbline.common.words import name_key
 from ebbline.sources.statements.columns import KnownTable, QueryLineage, follow_columns
+from ebbline.sources.statements.run_values import run_values
 from ebbline.sources.statements.versions import Statement
 from ebbline_router.columns import ColumnLineage, Feed
 from ebbline_router.lineage import Lineage
@@ -40,7 +41,17 @@ class SqlLineage:
             KnownTable(each, self.facts_of(each).spellings, self.facts_of(each).columns)
             for each in (name, *self.tables.parents.get(name, ()))
         ]
-        return follow_columns(statements[0].compiled, statements[0].dialect, known)
+        (statement,) = statements
+        filled_in = run_values(statement.compiled, statement.at, statement.written)
+        of_the_run = [value.text for value in filled_in if value.names_its_run]
+        return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
+
+    def is_stamp(self, name: str, column: str) -> bool:
+        """Say whether a column holds only the time or the id of a build: of this table, or of one upstream."""
+        if not (query := self.of(name)):
+            return False
+        copied = query.copies.get(name_key(column))
+        return name_key(column) in query.stamps or bool(copied and copied.table != name and self.is_stamp(*copied))
 
     def _feed(self, parent: str, child: str) -> Feed | None:
         query = self.of(child)

@@ -1,14 +1,13 @@
 """Compares each model that a branch of a dbt project changes, and those downstream."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.config.dbt.tables import tables_above
 from ebbline.config.lineage.graph import Graph, match_dbt
-from ebbline.config.tracing.columns import SqlLineage
 from ebbline.evaluation.diff.manifests import Target, plan_models
 from ebbline.evaluation.diff.operands import DiffSources, spec_of
 from ebbline.evaluation.diff.report import DiffReport, TableDiff, blank_diff, columns_at_stake
@@ -32,6 +31,7 @@ class _ProjectDiffer:
             Target(Path(path), sources, request.now, request.source) for path in (request.base, request.head)
         )
         self.plan = plan_models(self.base, self.head)
+        self.lineages = self.head.sql_lineage(session), self.base.sql_lineage(session)
         config = request.config
         matches = match_dbt(Graph({}), config.datasets, self.base.manifest) if config else {}
         self.datasets = {key: names[0] for key, names in matches.items() if names}
@@ -93,8 +93,11 @@ class _ProjectDiffer:
             if request.key and fits
             else declared_key(dataset.checks.values() if dataset else (), base, head)
         )
-        narrowing = request.narrowing.for_tables(base, head)
-        diff = diff_tables(name, base, head, replace(request.options(), key=own_key, narrowing=narrowing), self.advance)
+        stamps = [c.name for c in head.columns if all(each.is_stamp(key, c.name) for each in self.lineages)]
+        ignored = [*request.ignore, *stamps]
+        narrowing = request.narrowing.for_tables(base, head, ignored)
+        options = replace(request.options(), key=own_key, narrowing=narrowing, ignored=ignored)
+        diff = diff_tables(name, base, head, options, self.advance)
         if narrowing[:2] != request.narrowing[:2]:
             diff["notes"].append("It lacks a column that the condition or the period needs, so that was left out.")
         if diff["status"] == "different":
@@ -103,12 +106,8 @@ class _ProjectDiffer:
             self.opened[name] = base, head
         return diff
 
-    @cached_property
-    def _lineage(self) -> SqlLineage:
-        return self.head.sql_lineage(self.session)
-
     def _add_reach(self, key: str, diff: TableDiff) -> None:
-        reached, manifest = set(follow(self._lineage.columns, key, diff, self._name)), self.head.manifest
+        reached, manifest = set(follow(self.lineages[0].columns, key, diff, self._name)), self.head.manifest
         diff["exposures"] = sorted(
             name for each, name in manifest.exposures.items() if reached & set(tables_above(manifest, each))
         )

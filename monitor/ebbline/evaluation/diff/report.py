@@ -57,6 +57,7 @@ class TableDiff(TypedDict):
     repeated_keys: BothSides | None
     rows: RowCounts | None  # None where nothing could be compared
     columns: list[ColumnChange]
+    ignored: list[str]  # the columns whose values were not compared
     totals: dict[str, BothSides]  # of every column whose total differs
     causes: list[Cause]
     periods: list[PeriodChange]
@@ -76,7 +77,7 @@ class DiffReport(TypedDict):
 def blank_diff(name: str, status: DiffStatus, *notes: str) -> TableDiff:
     return TableDiff(
         dataset=name, status=status, sql_changed=None, key=[], repeated_keys=None, rows=None, columns=[], totals={},
-        causes=[], periods=[], reaches=[], exposures=[], fails=None, notes=list(notes),
+        ignored=[], causes=[], periods=[], reaches=[], exposures=[], fails=None, notes=list(notes),
     )  # fmt: skip
 
 

@@ -22,6 +22,7 @@ class DiffRequest:
     head: str
     now: datetime
     key: Sequence[str] = ()
+    ignore: Sequence[str] = ()
     narrowing: Narrowing = field(default_factory=Narrowing)
     examples: int = 0
     source: str | None = None  # in which both manifests' relations are
@@ -35,7 +36,7 @@ class DiffRequest:
     def options(self) -> DiffOptions:
         # A column keeps its name, and its values, on its way from one table to the next.
         redacted = set[str]().union(*(each.redacted for each in self.config.datasets.values())) if self.config else ()
-        return DiffOptions(self.now, self.key, self.narrowing, self.examples, redacted)
+        return DiffOptions(self.now, self.key, self.narrowing, self.examples, redacted, self.ignore)
 
     def steps(self, total: int) -> Callable[[], None]:
         done = iter(range(1, total + 1))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ebbline.common.errors import EbblineError, suggest
 from ebbline.evaluation.diff.operands import DiffSources, read_operand, spec_of
@@ -10,9 +9,6 @@ from ebbline.evaluation.diff.report import DiffReport
 from ebbline.evaluation.diff.request import DiffRequest, declared_key
 from ebbline.evaluation.diff.tables import STEPS, diff_tables
 from ebbline.sources.session import SourceSession
-
-if TYPE_CHECKING:
-    pass
 
 MANIFEST_MARK, MARK_WITHIN = b"dbt_schema_version", 4096  # bytes
 
@@ -54,6 +50,8 @@ def _diff_operands(request: DiffRequest, session: SourceSession) -> DiffReport:
         for text, each in zip((request.base, request.head), operands, strict=True)
     )
     options = request.options()
+    for column in request.ignore:  # A misspelt name is refused.
+        (base if base.find(column) else head).column(column)
     if dataset and not request.key:
         options = replace(options, key=declared_key(dataset.checks.values(), base, head))
     diff = diff_tables(name or operands[0].name, base, head, options, request.steps(STEPS))

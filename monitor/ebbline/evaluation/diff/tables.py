@@ -12,6 +12,7 @@ from ebbline.checks.metrics.comparing.ranges import DifferingRanges, HashedSide
 from ebbline.checks.metrics.comparing.totals import UNDATED, PeriodTotals, RowSelection, TotalsReader, changed_columns
 from ebbline.checks.metrics.past.fingerprints import DUST
 from ebbline.common import words
+from ebbline.common.words import name_key
 from ebbline.evaluation.diff.cells import as_fetched, as_number
 from ebbline.evaluation.diff.findings import PairReader
 from ebbline.evaluation.diff.keys import find_key, named_key
@@ -35,6 +36,7 @@ class DiffOptions:
     narrowing: Narrowing
     examples: int
     redacted: Collection[str]
+    ignored: Sequence[str]  # columns whose values are not compared
 
 
 def diff_tables(name: str, base: Table, head: Table, options: DiffOptions, progress: Callable[[], None]) -> TableDiff:
@@ -46,7 +48,8 @@ class _TableDiffer:
     def __init__(self, base: Table, head: Table, options: DiffOptions, scratch: ExitStack) -> None:
         self.tables, self.options, self.scratch = (base, head), options, scratch
         self.matched = MatchedColumns(base, head, options.now)
-        self.time = time_column(self.matched, options.narrowing.time)
+        self.ignored = [pair for pair in self.matched.pairs if name_key(pair.name) in map(name_key, options.ignored)]
+        self.time = time_column(self.matched, options.narrowing.time, options.ignored)
         self.wheres = [options.narrowing.condition(self.matched, self.time, side) for side in (0, 1)]
         self.is_in_one_engine = base.engine is head.engine
         self._repeats = cache(self._count_repeats)
@@ -55,10 +58,11 @@ class _TableDiffer:
 
     def diff(self, name: str, progress: Callable[[], None]) -> TableDiff:
         matched, options = self.matched, self.options
-        key = named_key(matched, options.key) or find_key(matched, matched.pairs, self.wheres[0], self._repeats_of)
+        compared = [pair for pair in matched.pairs if pair not in self.ignored]
+        key = named_key(matched, options.key) or find_key(matched, compared, self.wheres[0], self._repeats_of)
         repeats = [self._repeats_of(key, side) if key else 0 for side in (0, 1)]
         progress()
-        values = [pair for pair in matched.pairs if pair not in key]
+        values = [pair for pair in compared if pair not in key]
         reader = TotalsReader(matched, values, options.redacted, with_prints=not key and self.is_in_one_engine)
         totals = [reader.read(side, RowSelection(self.wheres[side])) for side in (0, 1)]
         before, after = (side.get(UNDATED, PeriodTotals()) for side in totals)
@@ -88,6 +92,7 @@ class _TableDiffer:
         diff["columns"] = self._columns(changed, sums)
         if any(repeats):
             diff["repeated_keys"] = BothSides(base=repeats[0], head=repeats[1])
+        diff["ignored"] = [pair.name for pair in self.ignored if pair not in key]
         diff["notes"] = _notes(diff, repeats)
         if is_moved or found.changed or diff["columns"]:
             diff["status"] = "different"

@@ -13,6 +13,7 @@ from ebbline.sources.statements.versions import query_of
 
 ANY = "*"  # in place of a column's name: every column of a table whose columns are not known
 DECIDE_ROWS = ("where", "joins", "laterals", "group", "having", "qualify", "distinct")
+CLOCKS = (exp.CurrentTimestamp, exp.CurrentDatetime, exp.CurrentDate, exp.Localtimestamp)
 
 
 class SourceColumn(NamedTuple):
@@ -43,6 +44,7 @@ class QueryLineage:
     decisive: set[SourceColumn] = field(default_factory=set)  # join keys, filters and groups
     joins: list[JoinedTable] = field(default_factory=list)
     tables: set[str] = field(default_factory=set)  # the known ones that it names
+    stamps: set[str] = field(default_factory=set)  # the columns that hold only the time or the id of the run
     has_unknown_tables: bool = False
     drops_rows: bool = False  # by a filter, a grouping or DISTINCT
 
@@ -57,12 +59,17 @@ class QueryLineage:
         return found
 
 
-def follow_columns(sql: str, dialect: str, known: Sequence[KnownTable]) -> QueryLineage | None:
-    """Return a statement's lineage among the known tables, or None if its SQL cannot be followed."""
+def follow_columns(
+    sql: str, dialect: str, known: Sequence[KnownTable], of_the_run: Collection[str] = ()
+) -> QueryLineage | None:
+    """Return a statement's lineage among the known tables, or None if its SQL cannot be followed.
+
+    `of_the_run` has the texts in it by which its run is told from another.
+    """
     if not (query := query_of(sql, dialect)):
         return None
     try:
-        return _Follower(query, dialect, known).lineage()
+        return _Follower(query, dialect, known).lineage(of_the_run)
     except Exception:  # sqlglot raises many kinds on SQL that it only half understands, and none may stop a run.
         return None
 
@@ -115,12 +122,14 @@ class _Follower:
                 column.args |= {"db": None, "catalog": None}
         return schema
 
-    def lineage(self) -> QueryLineage:
+    def lineage(self, of_the_run: Collection[str]) -> QueryLineage:
         result, own = self.result, _output_names(self.root)
         for name, shown in zip(own, self.target_columns or own, strict=True):
             result.made_from[name_key(shown)] = self._output(self.root, name)
             if copied := self._copied(self.root, name):
                 result.copies[name_key(shown)] = copied
+            elif (defined := self._definition(self.root, name)) and _is_stamp(defined[1], of_the_run):
+                result.stamps.add(name_key(shown))
         result.drops_rows = _has_own_grain(self.root)
         for scope in self._used_scopes(self.root, set()):
             result.decisive |= self._decisive(scope)
@@ -204,17 +213,24 @@ class _Follower:
             found.update(*(self._read_by(scope, each) for each in query.selects if not each.find(exp.AggFunc)))
         return found
 
-    def _copied(self, scope: Scope, name: str, depth: int = 0) -> SourceColumn | None:
-        """Return the column of a table that this one passes on unchanged, if there is just one."""
+    def _definition(self, scope: Scope, name: str, depth: int = 0) -> tuple[Scope, exp.Expr] | None:
+        """Return the expression that a column stands for, past the subqueries that only pass it on."""
         if name == ANY or not isinstance(scope.expression, exp.Select) or depth > len(self.outputs) + 20:
             return None
         named = next((each.unalias() for each in scope.expression.selects if each.alias_or_name == name), None)
-        return self._copy_of(scope, named, depth + 1) if isinstance(named, exp.Column) else None
+        if isinstance(named, exp.Column) and isinstance(source := scope.sources.get(named.table), Scope):
+            return self._definition(source, named.name, depth + 1)
+        return (scope, named) if named else None
 
-    def _copy_of(self, scope: Scope, column: exp.Column, depth: int = 0) -> SourceColumn | None:
+    def _copied(self, scope: Scope, name: str) -> SourceColumn | None:
+        """Return the column of a table that this one passes on unchanged, if there is just one."""
+        defined = self._definition(scope, name)
+        return self._copy_of(defined[0], defined[1]) if defined and isinstance(defined[1], exp.Column) else None
+
+    def _copy_of(self, scope: Scope, column: exp.Column) -> SourceColumn | None:
         source = scope.sources.get(column.table)
         if isinstance(source, Scope):
-            return self._copied(source, column.name, depth)
+            return self._copied(source, column.name)
         known = source and self.names.get(source.name.lower())
         return SourceColumn(known, name_key(column.name)) if known else None
 
@@ -239,6 +255,15 @@ class _Follower:
         equal = column.parent
         other = isinstance(equal, exp.EQ) and (equal.right if equal.left is column else equal.left)
         return self._copy_of(scope, other) if isinstance(other, exp.Column) else None
+
+
+def _is_stamp(expression: exp.Expr, of_the_run: Collection[str]) -> bool:
+    if expression.find(exp.Column, exp.TableColumn, exp.AggFunc, exp.Window, exp.Query):
+        return False
+    reads_clock = expression.find(*CLOCKS) or any(f.name.lower() == "now" for f in expression.find_all(exp.Anonymous))
+    return bool(reads_clock) or any(
+        text in each.name for each in expression.find_all(exp.Literal) for text in of_the_run
+    )
 
 
 def _lift_joins(query: exp.Query) -> None:

@@ -21,6 +21,11 @@ class RunValue(NamedTuple):
     day: date | None  # None for an id
     run_on: date
 
+    @property
+    def names_its_run(self) -> bool:
+        """Whether it is the run's id or its own time, and not a date that is worked out from that."""
+        return self.day is None or self.day == self.run_on
+
 
 def run_values(sql: str, at: datetime, template: str = "") -> list[RunValue]:
     """Return what a run at this time may have filled in. A value that the template has is its author's."""

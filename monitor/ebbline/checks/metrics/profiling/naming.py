@@ -16,6 +16,7 @@ FEW = 100  # distinct values
 ROWS_A_VALUE = 3  # at the least, in a period
 VALUES_A_COLUMN = 15  # that are kept of a table, on average
 MOST_SEGMENTS, MOST_SEGMENT_VALUES = 8, 60
+_LOAD_ID = re.compile(r"(?i)(^|[\W_])(invocation|run|batch|load|sync|etl)[\W_]?(id|uuid)$")
 _VERSION = re.compile(r"(?i)v\d+(\.\d+)*|\d+(\.\d+){1,2}([-+][\w.]+)?")
 
 
@@ -48,9 +49,9 @@ def values_in(profiles: Iterable[TableProfile], name: str) -> Counter[Value]:
 
 
 def is_versions(name: str, values: Iterable[object]) -> bool:
-    """Tell whether a column holds versions, of which a new one is no fault."""
-    listed = list(values)
-    return bool(VERSION_NAME.search(name)) or 2 * sum(bool(_VERSION.fullmatch(str(v))) for v in listed) > len(listed)
+    """Tell whether a column holds versions or the ids of loads, of which a new one is no fault."""
+    listed, is_named_so = list(values), VERSION_NAME.search(name) or _LOAD_ID.search(name)
+    return bool(is_named_so) or 2 * sum(bool(_VERSION.fullmatch(str(v))) for v in listed) > len(listed)
 
 
 def drop_personal(name: str, fresh: Sequence[TableProfile]) -> None:
