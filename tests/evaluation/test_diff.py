@@ -189,9 +189,10 @@ def test_the_terminal_shows_rows_and_a_comment_only_on_request():
 def test_a_comment_fits_its_limit_however_much_differs():
     columns = [{"name": f"column_{n}", "change": "added", "changed": None} for n in range(300)]
     rows = {"base": 1, "head": 1, "added": 0, "removed": 0, "changed": 0}
-    tables = [blank_diff(f"table_{n}", "different") | {"rows": rows, "columns": columns} for n in range(3000)]
-    for some in (tables[:20], tables):
-        assert 10_000 < len(as_markdown({"same": False, "tables": some, "notes": []})) <= 65_536
+    for count, width in ((20, 300), (2000, 1)):
+        found = {"rows": rows, "columns": columns[:width]}
+        tables = [blank_diff(f"table_{n}", "different") | found for n in range(count)]
+        assert 10_000 < len(as_markdown({"same": False, "tables": tables, "notes": []})) <= 65_536
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def build_graph(files: LineageFiles, home: Path, datasets: DatasetSpecs, expansi
     graph = Graph({name: set(dataset.upstream) & datasets.keys() for name, dataset in datasets.items()})
     if files.dbt:
         with _reading(path := home / files.dbt, "dbt"):
-            _add_dbt(graph, datasets, expansion, Manifest(json.loads(path.read_bytes())))
+            _add_dbt(graph, datasets, expansion, Manifest.read(path))
     if files.openlineage:
         with _reading(path := home / files.openlineage, "openlineage"):
             events = openlineage.read_events(path)

@@ -12,7 +12,7 @@ from ebbline.checks.metrics.queries import summarize
 from ebbline.common.personal import is_private
 from ebbline.common.readings import Cause
 from ebbline.evaluation.diff.cells import shown
-from ebbline.evaluation.diff.report import ExampleRow, PeriodChange, Shown
+from ebbline.evaluation.diff.report import ExampleRow, PeriodCounts, Shown
 from ebbline.evaluation.diff.segments import SegmentCount, SegmentValue, causes_among, suspects_in
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import Dialect, all_of, count_if
@@ -29,7 +29,7 @@ class PairFindings:
     removed: int = 0
     changed: int = 0
     columns: Counter[str] = field(default_factory=Counter)  # the changed rows of each
-    periods: list[PeriodChange] = field(default_factory=list)
+    periods: list[PeriodCounts] = field(default_factory=list)
     causes: list[Cause] = field(default_factory=list)
     examples: list[ExampleRow] = field(default_factory=list)
 
@@ -116,7 +116,7 @@ class PairReader:
         for number, added, removed, changed in dated[-MOST_PERIODS:]:
             with suppress(OverflowError, ValueError):  # infinity
                 label = self.matched.tables[0].dataset.period.label(number)
-                found.periods.append(PeriodChange(period=label, added=added, removed=removed, changed=changed))
+                found.periods.append(PeriodCounts(period=label, added=added, removed=removed, changed=changed))
         return totals[3 + len(names) :]
 
     def _pair_at(self, place: int) -> ColumnPair:

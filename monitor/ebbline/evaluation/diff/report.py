@@ -29,7 +29,7 @@ class ColumnChange(TypedDict):
     type: NotRequired[BothSides]
 
 
-class PeriodChange(TypedDict):
+class PeriodCounts(TypedDict):
     period: str
     added: int
     removed: int
@@ -60,7 +60,7 @@ class TableDiff(TypedDict):
     ignored: list[str]  # the columns whose values were not compared
     totals: dict[str, BothSides]  # of every column whose total differs
     causes: list[Cause]
-    periods: list[PeriodChange]
+    periods: list[PeriodCounts]
     reaches: list[str]
     exposures: list[str]
     fails: list[FailingCheck] | None  # None where the base's checks were not tried

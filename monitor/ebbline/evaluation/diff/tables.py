@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache
 
 from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns, is_single_precision
-from ebbline.checks.metrics.comparing.pairs import Cell, CellRows, count_repeats, pair_rows, selecting
+from ebbline.checks.metrics.comparing.pairs import CellRows, CellRule, count_repeats, pair_rows, selecting
 from ebbline.checks.metrics.comparing.ranges import DifferingRanges, HashedSide
 from ebbline.checks.metrics.comparing.totals import UNDATED, PeriodTotals, RowSelection, TotalsReader, changed_columns
 from ebbline.checks.metrics.past.fingerprints import DUST
@@ -111,16 +111,16 @@ class _TableDiffer:
         cells = [self.matched.cell(pair, side) for pair in key]
         return count_repeats(self.tables[side].engine, cells, self._rows(side), is_whole)
 
-    def _cell(self, pair: ColumnPair, base: PeriodTotals) -> Cell:
+    def _cell(self, pair: ColumnPair, base: PeriodTotals) -> CellRule:
         if pair.form == "float":
             relative = SINGLE_DUST if is_single_precision(pair, self.tables) else DUST
-            return Cell("float", relative, min(DUST * base.sizes.get(pair.name, 0), MOST_DUST))
+            return CellRule("float", relative, min(DUST * base.sizes.get(pair.name, 0), MOST_DUST))
         is_unscaled = pair.form == "exact" and any(c.native.lower() in ("numeric", "decimal") for c in pair.sides)
-        return Cell(pair.form, absolute=UNSCALED_DUST if is_unscaled else 0)
+        return CellRule(pair.form, absolute=UNSCALED_DUST if is_unscaled else 0)
 
-    def _cell_rows(self, key: Sequence[ColumnPair], values: Sequence[ColumnPair], cells: list[Cell]) -> CellRows:
+    def _cell_rows(self, key: Sequence[ColumnPair], values: Sequence[ColumnPair], cells: list[CellRule]) -> CellRows:
         """Return both sides in one engine. If there is a time column, each row's period is its last cell."""
-        cells = [*cells, *[Cell("exact", is_compared=False)] * bool(self.time)]
+        cells = [*cells, *[CellRule("exact", is_compared=False)] * bool(self.time)]
         if self.is_in_one_engine:
             base, head = (selecting(*self._selected(key, values, side), self._rows(side)) for side in (0, 1))
             return CellRows(self.tables[0].engine, base, head, len(key), cells)

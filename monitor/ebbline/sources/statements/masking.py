@@ -32,6 +32,7 @@ _BETWEEN = re.compile(
     r"|'[^']*'(?:::[\w ]+)?\s*,|\b(?:any|all|array|cast)\b|[][()\"`]"
 )
 _NAME_BEFORE = re.compile(r"(?i)(?<![\w-])([\w-]++)'?\s*+(?:[=:!<>~]++|(?:not\s++)?(?:i?like|in)\b)?\s*+[ebr]?$")
+_WORD = re.compile(r"[\w-]+")
 _NAME_AFTER = re.compile(r"(?i)\s*(?:as\s+)?(\w+)")
 _OPTION_BEFORE = re.compile(r"""(?i)['"](\w+)['"]\s*,\s*(?:default\s*=\s*)?$|(identified)\s+by\s*$""")
 _KEYED_FUNCTION = re.compile(r"(?i)crypt|hmac|md5|sha\d|digest|hash|fingerprint")
@@ -75,10 +76,12 @@ class _Masker:
         self.redacted, self.dialect = redacted, dialect
         self.source = source  # With this, any text that it lacks was filled in, perhaps with a secret.
         self.secrets: set[str] = set()
+        self.has_telling_names = False  # Most statements have none, which spares a search around each text.
         self.calls: list[bool] = []  # for each open bracket, whether it lies in a call that hashes or encrypts
 
     def mask(self, sql: str) -> str:
-        self.calls = []
+        self.calls, names = [], set(_WORD.findall(sql))
+        self.has_telling_names = any(self._is_telling(name) or name.lower() == "identified" for name in names)
         return scrub(_PARTS.sub(self._mask_part, sql))
 
     def _mask_part(self, part: re.Match[str]) -> str:
@@ -105,12 +108,18 @@ class _Masker:
             return _mask(text)
         return masked_text(text)
 
-    def _is_secret(self, text: str, before: str, after: str) -> bool:
+    def _is_telling(self, name: str) -> bool:
+        return bool(_SECRET_NAME.search(name)) or is_redacted(name, self.redacted)
+
+    def _is_named_as_secret(self, before: str, after: str) -> bool:
         name = _NAME_BEFORE.search(_BETWEEN.sub(" ", before).rstrip()[-CONTEXT // 4 :])
         alias, option = _NAME_AFTER.match(_BETWEEN.sub(" ", after)), _OPTION_BEFORE.search(before[-CONTEXT // 4 :])
         if name and (_is_secret_name(name[1]) or is_redacted(name[1], self.redacted)):
             return True
-        if (alias and _is_secret_name(alias[1])) or (option and (option[2] or _is_secret_name(option[1]))):
+        return bool((alias and _is_secret_name(alias[1])) or (option and (option[2] or _is_secret_name(option[1]))))
+
+    def _is_secret(self, text: str, before: str, after: str) -> bool:
+        if self.has_telling_names and self._is_named_as_secret(before, after):
             return True
         if len(text) < LEAST_SALT or text.startswith("_dbt") or _OF_A_RUN.fullmatch(text) or before.endswith("var("):
             return False

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbline.checks.metrics.canonical import canonical, normalize_fetched
-from ebbline.checks.metrics.comparing.pairs import Cell, pair_rows
+from ebbline.checks.metrics.comparing.pairs import CellRule, pair_rows
 from ebbline.checks.metrics.comparing.ranges import DifferingRanges, HashedSide
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.projections import grouped
@@ -55,7 +55,7 @@ def find_differences(here: Side, source: Side, by: tuple[str, ...] = ()) -> Diff
     from ebbline.sources.engines.duck import FileEngine
 
     with closing(FileEngine()) as scratch:
-        pairs = pair_rows(ranges.fetch_into(scratch, 2, [Cell("text")] * len(here.values)), has_repeats=True)
+        pairs = pair_rows(ranges.fetch_into(scratch, 2, [CellRule("text")] * len(here.values)), has_repeats=True)
         values = "".join(f", b{n}, h{n}" for n in range(len(here.values)))
         rows = scratch.fetch(f"SELECT k0, k1, in_base, in_head, on_both{values} FROM {pairs}")
     for (slice_key, key), of_key in grouped(rows, lambda row: row[:2]).items():

@@ -19,7 +19,7 @@ from ebbline.sources.engines.base import Engine
 MOST_BITS = 2**30  # in a bitmap of whole keys
 
 
-class Cell(NamedTuple):
+class CellRule(NamedTuple):
     """How one of the compared values is told to differ."""
 
     form: CellForm
@@ -35,7 +35,7 @@ class CellRows(NamedTuple):
     base: str
     head: str
     key_size: int
-    cells: Sequence[Cell]
+    cells: Sequence[CellRule]
 
     @property
     def keys(self) -> list[str]:
@@ -140,7 +140,7 @@ def _with_flags(rows: CellRows, paired: str) -> str:
     return f"SELECT {selected} FROM ({flagged}) AS flagged WHERE in_base <> in_head OR {is_changed}"
 
 
-def _differs(cell: Cell, base: str, head: str) -> str:
+def _differs(cell: CellRule, base: str, head: str) -> str:
     if not cell.is_compared:
         return "0"
     dust = ""

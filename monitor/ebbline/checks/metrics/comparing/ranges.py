@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from ebbline.checks.metrics.canonical import joined
-from ebbline.checks.metrics.comparing.pairs import Cell, CellRows
+from ebbline.checks.metrics.comparing.pairs import CellRows, CellRule
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.dialect import HASH_SPACE, all_of
 from ebbline.sources.table import Table
@@ -131,7 +131,7 @@ class DifferingRanges:
                 return found
             within, width, next_width = found, next_width, max(next_width // SPLIT, 1)
 
-    def fetch_into(self, scratch: "FileEngine", key_size: int, cells: Sequence[Cell]) -> CellRows:
+    def fetch_into(self, scratch: "FileEngine", key_size: int, cells: Sequence[CellRule]) -> CellRows:
         """Bring both sides' rows of these ranges into one engine."""
         import polars as pl
 
@@ -142,7 +142,9 @@ class DifferingRanges:
             tables = [scratch.load(pl.DataFrame(rows, schema, orient="row")) for rows in reader.rows(self.buckets)]
             tables = tables or [scratch.load(pl.DataFrame(schema=schema))]
             queries.append(" UNION ALL ".join(f"SELECT * FROM {table}" for table in tables))
-        as_fetched = [cell if cell.form == "float" else Cell("text", is_compared=cell.is_compared) for cell in cells]
+        as_fetched = [
+            cell if cell.form == "float" else CellRule("text", is_compared=cell.is_compared) for cell in cells
+        ]
         return CellRows(scratch, queries[0], queries[1], key_size, as_fetched)
 
 
