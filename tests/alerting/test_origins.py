@@ -323,3 +323,15 @@ def test_a_large_loss_is_no_habit_because_a_small_one_came_before(world, duck):
     project.morning(orders=few)
     (alert,) = project.morning(orders=f"{few} OR placed_at < '2025-05-25'")
     assert "Rows were removed" in alert["summary"]
+
+
+def test_what_is_handed_to_an_owner_with_a_digest_is_in_that_digest(world, duck):
+    keyed = {"one_row": {"type": "unique", "columns": ["country"]}}
+    project = Project(world, duck, raw_rates=keyed, daily={"few": {"type": "valid", "column": "orders", "max": 60}})
+    config = json.loads((world.folder / "ebbline.yml").read_text())
+    config["owners"]["tax"]["digest_every"] = "1d"
+    world.configure(**config)
+    more = "; ".join([REPEAT_NL.replace("NL", "DE")] * 2)
+    assert project.morning(raw_rates=more) == []
+    (digest,) = project.morning(raw_rates=more)
+    assert (digest["owner"], {item["dataset"] for item in digest["incidents"]}) == ("tax", {"raw_rates", "daily"})
