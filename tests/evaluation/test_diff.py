@@ -160,6 +160,7 @@ def test_a_condition_or_a_period_narrows_both_sides():
     assert files(base, recent, "--period", "2025-06-03..")["status"] == "same"
     assert counts(files(base, recent, "--period", "2025-06-02")) == (0, 144, 0)
     assert files(base, changed_orders(base), "--where", "country <> 'NL' and id < 7")["status"] == "same"
+    assert files(base, changed_orders(base), "--period", "2024-06-03")["status"] == "failed"
 
 
 def test_an_ignored_column_is_named_and_not_compared():

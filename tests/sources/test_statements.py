@@ -172,3 +172,9 @@ def test_a_shorter_list_in_an_incremental_model_is_a_change():
 def test_the_time_of_a_run_is_known_in_other_forms(form):
     old, new = (version("select {{ at }}", f"select {AT + timedelta(days=n):{form}}", n) for n in (0, 3))
     assert is_same(old, new)
+
+
+def test_a_salt_that_a_template_sets_is_masked_before_it_is_ever_compiled():
+    written = "{% set k = 'tulips-1637' %}{% set town = 'Haarlem' %}\nselect '{{ town }}',\nmd5(id || '{{ k }}') from t"
+    template, _ = masked_model(written, "", "", (), "duckdb")
+    assert ("tulips" in template, "Haarlem" in template) == (False, True)

@@ -96,6 +96,8 @@ class _TableDiffer:
         diff["notes"] = _notes(diff, repeats)
         if is_moved or found.changed or diff["columns"]:
             diff["status"] = "different"
+        elif any(self.wheres) and not before.rows:
+            return blank_diff(name, "failed", "Neither side has any rows that meet the condition or the period.")
         if options.examples:
             diff["examples"] = found.examples
         return diff

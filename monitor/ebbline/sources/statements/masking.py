@@ -52,6 +52,8 @@ _OF_A_RUN = re.compile(
     r"20\d\d[-/]?[01]\d[-/]?[0-3]\d[\dTZ_ :.+-]*|1\d{9}(\d{3})?|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
 _DEFAULT_VALUE = re.compile(rf"""(?i)(\(\s*"\w*(?:{_SECRET})\w*"\s*,\s*(?:default\s*=\s*)?")([^"]+)""")  # of a variable
+_SET = re.compile(r"""\{%-?\s*set\s+(\w+)\s*=\s*(['"])(.*?)\2""")
+_FILLED_IN = re.compile(r"'\{\{\s*(\w+)\s*\}\}'")
 _VARIABLE = re.compile(r"""var\(\s*['"](\w+)['"]""")
 
 
@@ -66,9 +68,17 @@ def masked_model(written: str, compiled: str, macros: str, redacted: Collection[
         _is_secret_name(name) or name.lower().endswith("key") for name in _VARIABLE.findall(source)
     )
     masker = _Masker(redacted, dialect, source if has_secret_variable else None)
+    masker.secrets |= _keys_set_in(written)
     compiled = masker.mask(compiled)
     masker.source = None
     return masker.mask(written), compiled
+
+
+def _keys_set_in(template: str) -> set[str]:
+    """Return the texts that a template gives a name to, and then uses in a call that hashes or encrypts."""
+    keyed_lines = "\n".join(line for line in template.splitlines() if _KEYED_FUNCTION.search(line))
+    used = set(_FILLED_IN.findall(keyed_lines))
+    return {text for name, _, text in _SET.findall(template) if name in used and len(text) >= LEAST_SALT}
 
 
 class _Masker:
