@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
-from ebbline_router.damage import Damage
+from ebbline_router.damage import ABOUT_TWICE, Damage
 
 ChangeKind = Literal["sql", "schema", "event"]
 # Pending: it has yet to be measured. Undoes: it takes back the changes before it that nobody had accepted.
 ChangeEffect = Literal["pending", "none", "changed", "unmeasured", "undoes"]
 LEAST_LOOK_BACK = timedelta(days=1)
+NO_SIZE = 1e-9  # the dust of a total
 QUOTED_DIFF = 4000  # characters
 
 
@@ -31,6 +32,7 @@ class ReviewedEffect(TypedDict):
     """What a diff showed of a change before it was deployed, to somebody who accepted it."""
 
     columns: list[str] | None  # None where the rows differ too
+    size: float  # the largest share by which a count or a total differed in any period
     checks: list[str]  # that would fail, here or downstream, as `dataset.check`
     author: str
 
@@ -55,8 +57,11 @@ class Change(NamedTuple):
     @property
     def is_as_reviewed(self) -> bool:
         """Whether its effect, as far as that was measured, lies within what was shown."""
-        if not self.reviewed or (shown := self.reviewed["columns"]) is None:
-            return bool(self.reviewed)
+        size = self.damage[0].get("size", 0) if self.damage else 0
+        if not self.reviewed or size > ABOUT_TWICE * self.reviewed["size"] + NO_SIZE:
+            return False
+        if (shown := self.reviewed["columns"]) is None:
+            return True
         changes_rows = self.effect == "changed" and not self.columns
         return not changes_rows and {name.lower() for name in self.columns} <= {name.lower() for name in shown}
 

@@ -1,12 +1,15 @@
 import json
 import random
+import re
+import sqlite3
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -29,6 +32,11 @@ def files(base, head, *options):
     (table,) = outcome.json["tables"]
     assert outcome.code == (0 if table["status"] == "same" else 2)
     return table
+
+
+def configure(sources, **dataset):
+    datasets = {"unused": {"file": "unused.csv", **dataset}}
+    Path("ebbline.yml").write_text(json.dumps({"sources": sources, "datasets": datasets}))
 
 
 def counts(table):
@@ -75,8 +83,7 @@ def test_every_pair_of_engines_gives_the_same_answer(engines, tmp_path):
     with ExitStack() as stack:
         placed = {engine: place(engine, frames, tmp_path, stack) for engine in set(engines)}
         sources = {name: keys for _, of_engine in placed.values() for name, keys in of_engine.items()}
-        datasets = {"unused": {"file": "unused.csv"}}
-        Path("ebbline.yml").write_text(json.dumps({"sources": sources, "datasets": datasets}))
+        configure(sources)
 
         def diff(head, *options):
             sides = (
@@ -110,6 +117,7 @@ def test_every_pair_of_engines_gives_the_same_answer(engines, tmp_path):
         ([Decimal("1.10"), Decimal("2.20")], [1.1, 2.21], 1),
         (pl.Series([0.1, 0.2], dtype=pl.Float32), [0.1, 0.2001], 1),
         ([100], [Decimal("1.00")], 1),
+        ([Decimal("1"), Decimal("2")], [Decimal("1.49"), Decimal("2.00")], 1),
         ([2**62, 2**53], [2**62, 2**53 + 1], 1),
         (["a", "a", "", "a"], ["A", "a ", None, "a"], 3),
         ([datetime(2025, 6, 1, 12, tzinfo=UTC)], [datetime(2025, 6, 1, 14, tzinfo=ZoneInfo("Europe/Berlin"))], 0),
@@ -122,6 +130,48 @@ def test_values_are_compared_by_what_they_mean(base, head, changed):
     table = files({"id": ids, "x": base}, {"X": head, "ID": ids})
     assert counts(table) == (0, 0, changed)
     assert (table["status"] == "same") is (changed == 0)
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        (("duckdb", "text collate nocase", "'a'"), ("duckdb", "text collate nocase", "'A'")),
+        (("duckdb", "hugeint", "1"), ("duckdb", "decimal(18, 2)", "1.49")),
+        (("duckdb", "text", "'(null)'"), ("sqlite", "text", "NULL")),
+        (("duckdb", "double", "12345678.91"), ("sqlite", "double", "12345678.92")),
+        (("duckdb", "decimal(18, 2)", "1234567890123.01"), ("sqlite", "decimal(18, 2)", "1234567890123.02")),
+        (("duckdb", "integer", "1"), ("sqlite", "integer", "1.2")),
+        (("sqlite", "numeric", "1700000000001"), ("sqlite", "numeric", "1700000000002")),
+        (("sqlite", "boolean", "'true'"), ("sqlite", "boolean", "'false'")),
+        (("sqlite", "tinyint(1)", "1"), ("sqlite", "tinyint(1)", "5")),
+    ],
+)
+def test_no_declared_type_hides_a_difference(base, head):
+    for name, (engine, native, value) in {"base": base, "head": head}.items():
+        with closing({"duckdb": duckdb, "sqlite": sqlite3}[engine].connect(f"data.{engine}")) as db:
+            db.execute(f"CREATE TABLE {name} (id integer, v {native})")
+            db.execute(f"INSERT INTO {name} VALUES (1, {value}), (2, NULL)")
+            db.commit()
+    configure({engine: {"url": f"{engine}:///data.{engine}"} for engine, *_ in (base, head)})
+    assert counts(cli("diff", f"{base[0]}:base", f"{head[0]}:head", "--json").json["tables"][0]) == (0, 0, 1)
+
+
+def test_the_same_amounts_in_another_currency_differ():
+    for name, sign in (("base", "$"), ("head", "€")):
+        Path(f"{name}.csv").write_text(f"id,price\n1,{sign}5.00\n2,{sign}7.50\n")
+    (column,) = cli("diff", "base.csv", "head.csv", "--json").json["tables"][0]["columns"]
+    assert column["type"] == {"base": "number in $", "head": "number in €"}
+
+
+def test_personal_values_show_nowhere():
+    configure({}, redact=["seen_on", "info.test"])
+    dates = {"id": [1], "date_of_birth": [date(1980, 3, 4)], "seen_on": [date(1999, 5, 6)]}
+    base = {"info": [{"test": "mild", "last_name": "Visser", "n": 1}], "ref": ["4111111111111111"], "homePhone": [777]}
+    head = {"info": [{"test": "grave", "last_name": "Visser", "n": 2}], "ref": ["5500005555555559"], "HOMEPHONE": [888]}
+    table = files(dates | base, dates | head, "--examples", "3")
+    assert [column["name"] for column in table["columns"]] == ["info", "ref", "HOMEPHONE"]
+    assert not re.search("1980|1999|mild|grave|Visser|4111|5500|777|888", json.dumps(table))
+    assert json.loads(table["examples"][0]["head"]["info"])["n"] == 2
 
 
 def test_columns_that_come_go_or_change_their_type_are_named():
@@ -248,15 +298,17 @@ def test_two_manifests_give_each_changed_model_and_those_downstream(world, proje
 
 def test_the_time_and_the_id_of_a_build_are_no_difference(project):
     project.edit("orders", "o.id,", "o.id, current_timestamp as built_at, '{{ invocation_id }}' as run, 1 as unit,")
+    project.edit("orders", "o.country,", "o.country, current_date + 30 as due,")
     project.edit("daily", "as day,", "as day, count(distinct run) as runs,")
     project.models["copy"] = "with every as (select * from {{ ref('orders') }}) select * from every"
     project.build()
     project.edit("orders", "1 as unit", "2 as unit")
+    project.edit("orders", "+ 30", "+ 60")
     branch(project, built=project.models)
     tables = cli("diff", "manifest.json", "head.json", "--json").json["tables"]
     assert {each["dataset"]: (each["ignored"], [c["name"] for c in each["columns"]]) for each in tables} == {
-        "orders": (["built_at", "run"], ["unit"]),
-        "copy": (["built_at", "run"], ["unit"]),
+        "orders": (["built_at", "run"], ["unit", "due"]),
+        "copy": (["built_at", "run"], ["unit", "due"]),
         "daily": ([], []),
     }
 
@@ -272,3 +324,28 @@ def test_a_deploy_that_was_accepted_raises_no_alert_for_what_was_shown(world, pr
     assert [alert["dataset"] for alert in project.morning()] == ([] if is_as_reviewed else ["orders"])
     assert cli("changes", "--json").json[0]["accepted"] is is_as_reviewed
     assert project.morning() == []
+
+
+def test_accepting_a_few_rows_does_not_accept_a_far_larger_effect(project):
+    project.edit("orders", "= o.country", "= o.country where o.id % 2 = 0 or (o.country = 'NL' and o.id % 50 > 1)")
+    branch(project)
+    assert "Accepted: orders" in cli("diff", "manifest.json", "head.json", "--accept", "--where", "id % 2 = 0").out
+    assert [alert["dataset"] for alert in project.morning()] == ["orders"]
+
+
+def test_a_hook_or_another_source_is_a_change_and_an_uncompiled_variable_is_named(project):
+    def compared(base, head):
+        for name, (identifier, keys) in {"base": base, "head": head}.items():
+            node = {"resource_type": "model", "name": "m", "schema": name, "raw_code": "select {{ var('rate') }}"}
+            nodes = {"model.m": node | {"depends_on": {"nodes": ["source.s"]}} | keys}
+            manifest = {"metadata": {"dbt_schema_version": "v12"}, "nodes": nodes}
+            Path(f"{name}.json").write_text(
+                json.dumps(manifest | {"sources": {"source.s": {"identifier": identifier}}})
+            )
+        return cli("diff", "base.json", "head.json", "--json").json
+
+    plain = ("orders", {})
+    for head in (("orders_v2", {}), ("orders", {"config": {"post-hook": [{"sql": "delete from {{ this }}"}]}})):
+        assert [(each["dataset"], each["sql_changed"]) for each in compared(plain, head)["tables"]] == [("m", True)]
+    unchanged = compared(plain, ("orders", {"config": {"tags": ["new"]}}))
+    assert (unchanged["tables"], "variable" in unchanged["notes"][-1]) == ([], True)

@@ -120,8 +120,7 @@ def _print_report(report: "DiffReport") -> None:
 
     for table in report["tables"]:
         tone = {"same": "pass", "not_built": "unknown", "failed": "unknown"}.get(table["status"], "warn")
-        why = " Its SQL has changed." if table["sql_changed"] else ""
-        say(f"{table['dataset']}: {wording.headline(table)}.{why}", hanging="  ", tone=tone, bold=True)
+        say(f"{table['dataset']}: {wording.headline(table)}", hanging="  ", tone=tone, bold=True)
         if rows := wording.column_rows(table):
             width = len(wording.COLUMN_HEADINGS) if any(row[2] for row in rows) else 2
             print_table(wording.COLUMN_HEADINGS[:width], [row[:width] for row in rows])

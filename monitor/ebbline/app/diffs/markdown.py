@@ -28,8 +28,7 @@ def as_markdown(report: DiffReport) -> str:
 
 
 def _section(diff: TableDiff, most: int) -> str:
-    why = {True: " Its SQL has changed.", False: "", None: ""}[diff["sql_changed"]]
-    blocks = [f"**{_text(diff['dataset'])}**: {_text(wording.headline(diff))}.{why}"]
+    blocks = [f"**{_text(diff['dataset'])}**: {_text(wording.headline(diff))}"]
     rows, facts, examples = wording.column_rows(diff), wording.facts(diff), diff.get("examples", [])
     if rows[:most]:
         lines = [

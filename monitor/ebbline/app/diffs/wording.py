@@ -19,6 +19,11 @@ def verdict(report: DiffReport) -> str:
 
 
 def headline(diff: TableDiff) -> str:
+    is_edited = diff["sql_changed"] and diff["status"] not in ("new", "removed")
+    return f"{_outcome(diff)}.{' Its definition has changed.' if is_edited else ''}"
+
+
+def _outcome(diff: TableDiff) -> str:
     if not (rows := diff["rows"]):
         return STATUS[diff["status"]]
     if diff["status"] == "same":

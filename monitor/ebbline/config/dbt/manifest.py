@@ -19,6 +19,13 @@ T = TypeVar("T")
 OrEmpty = Annotated[T, BeforeValidator(lambda value: value or {})]  # dbt writes null at any level.
 RELATIONS = ("model", "seed", "snapshot", "source")
 TESTS = ("test", "unit_test")
+# The keys of a node's config that can change its rows.
+BUILD_SETTINGS = (
+    "pre-hook", "post-hook", "sql_header", "column_types", "delimiter", "unique_key", "strategy", "check_cols",
+    "updated_at", "hard_deletes", "incremental_strategy", "incremental_predicates", "merge_update_columns",
+    "merge_exclude_columns",
+)  # fmt: skip
+ONLY_WHEN_COMPILED = "macro.dbt.py_script_postfix"  # which a Python model then depends on
 UNITS = {"minute": "m", "hour": "h", "day": "d"}
 
 
@@ -60,6 +67,7 @@ class Node(ArtifactModel):
     alias: str | None = None
     identifier: str | None = None
     config: OrEmpty[NodeConfig] = NodeConfig.model_construct()
+    whole_config: object = Field(None, validation_alias=AliasPath("config"))
     meta: OrEmpty[Keys] = {}
     source_meta: OrEmpty[Keys] = {}
     group: str | None = None
@@ -78,6 +86,11 @@ class Node(ArtifactModel):
     @property
     def all_meta(self) -> Keys:
         return self.source_meta | self.config.meta | self.meta
+
+    @property
+    def build_settings(self) -> Keys:
+        whole = self.whole_config if isinstance(self.whole_config, dict) else {}
+        return {key: whole[key] for key in BUILD_SETTINGS if whole.get(key)}
 
     @property
     def owners(self) -> list[str]:
@@ -147,7 +160,9 @@ class Manifest:
             return [parent for parent in self.parents[node] if parent in self.relations and parent not in self.tables]
 
         nodes = [self.relations[name] for name in (key, *reachable(key, inlined))]
-        macros = self._macro_texts(frozenset(name for node in nodes for name in node.macros or ()))
+        macros = self._macro_texts(
+            frozenset(name for node in nodes for name in node.macros or ()) - {ONLY_WHEN_COMPILED}
+        )
         return macros + "".join(node.raw_code or "" for node in nodes[1:])
 
     def _read_macros(self, keys: frozenset[str]) -> str:

@@ -43,15 +43,15 @@ class SqlLineage:
         ]
         (statement,) = statements
         filled_in = run_values(statement.compiled, statement.at, statement.written)
-        of_the_run = [value.text for value in filled_in if value.names_its_run]
+        of_the_run = sorted((value.text for value in filled_in if value.names_its_run), key=len, reverse=True)
         return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
 
-    def is_stamp(self, name: str, column: str) -> bool:
-        """Say whether a column holds only the time or the id of a build: of this table, or of one upstream."""
+    def stamp(self, name: str, column: str) -> str | None:
+        """Return a column's SQL if it holds only the time or the id of a build: of this table, or of one upstream."""
         if not (query := self.of(name)):
-            return False
+            return None
         copied = query.copies.get(name_key(column))
-        return name_key(column) in query.stamps or bool(copied and copied.table != name and self.is_stamp(*copied))
+        return self.stamp(*copied) if copied and copied.table != name else query.stamps.get(name_key(column))
 
     def _feed(self, parent: str, child: str) -> Feed | None:
         query = self.of(child)

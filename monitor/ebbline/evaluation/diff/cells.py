@@ -1,10 +1,13 @@
 """Turns compared cells back into values: for an engine that takes them in, and for people."""
 
+import json
 import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from decimal import Decimal
 
 from ebbline.checks.metrics.comparing.columns import ColumnPair
+from ebbline.checks.metrics.queries import may_be_key
 from ebbline.common.instants import from_micros
 from ebbline.common.personal import REDACTED, is_personal_value, is_private
 from ebbline.common.secrets import scrub
@@ -13,6 +16,7 @@ from ebbline.sources.engines.json_text import plain_json
 from ebbline.sources.table import plain_value
 
 LONGEST_CELL = 200
+CARD_DIGITS = (14, 15, 16)
 FLOAT_DIGITS = 15  # A decimal with more is given as text.
 
 
@@ -38,7 +42,7 @@ def as_number(number: Decimal | int) -> Shown:
 def shown(pair: ColumnPair, cell: object, redacted: Collection[str]) -> Shown:
     if cell is None:
         return None
-    if is_private(pair.name, redacted):
+    if pair.is_private(redacted):
         return REDACTED
     if pair.form == "flag":
         return bool(int(str(cell)))
@@ -51,6 +55,23 @@ def shown(pair: ColumnPair, cell: object, redacted: Collection[str]) -> Shown:
             pair.form == "exact" and len(number.as_tuple().digits) > FLOAT_DIGITS and number % 1
         ):
             return str(cell)
+        if pair.head.kind == "integer" and len(str(cell)) in CARD_DIGITS and not may_be_key(pair.head):
+            return REDACTED
         return float(number) if pair.form == "float" else as_number(number)
     text = str(plain_value(cell))
-    return REDACTED if is_personal_value(text) and not text.isdecimal() else scrub(text)[:LONGEST_CELL]
+    with suppress(ValueError, RecursionError):
+        document = json.loads(text)
+        if (
+            isinstance(document, dict | list)
+            and (masked := _without_private(document, pair.name, redacted)) != document
+        ):
+            text = json.dumps(masked, ensure_ascii=False, separators=(",", ":"))
+    return REDACTED if is_personal_value(text) else scrub(text)[:LONGEST_CELL]
+
+
+def _without_private(document: object, path: str, redacted: Collection[str]) -> object:
+    if is_private(path, redacted):
+        return REDACTED
+    if isinstance(document, dict):
+        return {key: _without_private(value, f"{path}.{key}", redacted) for key, value in document.items()}
+    return [_without_private(each, path, redacted) for each in document] if isinstance(document, list) else document

@@ -9,7 +9,6 @@ from decimal import Decimal
 from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns
 from ebbline.checks.metrics.comparing.pairs import CellRows
 from ebbline.checks.metrics.queries import summarize
-from ebbline.common.personal import is_private
 from ebbline.common.readings import Cause
 from ebbline.evaluation.diff.cells import shown
 from ebbline.evaluation.diff.report import ExampleRow, PeriodCounts, Shown
@@ -85,7 +84,7 @@ class PairReader:
         columns: dict[int, Sequence[object]] = {}
         for place, pair in [*enumerate(self.cells), *enumerate(self.key, -len(self.key))]:
             is_label = pair.form in ("text", "flag") or (pair.form == "exact" and pair.base.kind == "integer")
-            if not is_label or pair.base.is_json or is_private(pair.name, self.redacted):
+            if not is_label or pair.base.is_json or pair.is_private(self.redacted):
                 continue
             if place >= 0:
                 columns[place] = [plain_value(self._cell(row, place, int(row[0] == 1))) for row in sample]

@@ -32,6 +32,7 @@ class ModelPlan(NamedTuple):
     keys: list[str]
     changed: set[str]  # The others are downstream of one of these.
     removed: list[str]
+    unsure: list[str]  # They seem unchanged, but use variables, and a side has no compiled SQL.
 
 
 class Target:
@@ -103,17 +104,33 @@ def plan_models(base: Target, head: Target) -> ModelPlan:
     changed = {key for key in built if key not in base.manifest.tables or _has_changed(base, head, key)}
     affected = changed.union(*map(head.lineage.descendants, changed))
     removed = [key for key, node in base.manifest.tables.items() if node.resource_type != "source" and key not in built]
-    return ModelPlan([key for key in head.lineage.order() if key in affected], changed, removed)
+    unsure = [key for key in sorted(built - affected) if _may_hide_a_variable(base, head, key)]
+    return ModelPlan([key for key in head.lineage.order() if key in affected], changed, removed, unsure)
+
+
+def _may_hide_a_variable(base: Target, head: Target, key: str) -> bool:
+    nodes = [target.manifest.relations[key] for target in (base, head)]
+    source = (nodes[1].raw_code or "") + head.manifest.macros_of(key)
+    return "var(" in source and not all(node.compiled_code for node in nodes)
+
+
+def _inputs(target: Target, key: str) -> set[object]:
+    """Return a model's parents. A source is its table, in whichever database the target has it."""
+    nodes = {parent: target.manifest.relations[parent] for parent in target.lineage.parents[key]}
+    return {(it.schema_name, it.table) if it.resource_type == "source" else parent for parent, it in nodes.items()}
 
 
 def _has_changed(base: Target, head: Target, key: str) -> bool:
+    before, after = base.manifest.relations[key], head.manifest.relations[key]
+    if before.build_settings != after.build_settings or _inputs(base, key) != _inputs(head, key):
+        return True
     old, new = base.statement(key), head.statement(key)
     if not (old and new):  # A seed has only its file.
-        return base.manifest.relations[key].checksum != head.manifest.relations[key].checksum
+        return before.checksum != after.checksum
     compiled = new.compiled
     for theirs, ours in _renamings(base, head, key):
         compiled = compiled.replace(theirs, ours)
-    return base.lineage.parents[key] != head.lineage.parents[key] or not is_same(old, new._replace(compiled=compiled))
+    return not is_same(old, new._replace(compiled=compiled))
 
 
 def _renamings(base: Target, head: Target, key: str) -> Iterator[tuple[str, str]]:

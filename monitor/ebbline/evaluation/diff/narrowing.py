@@ -23,14 +23,14 @@ class Narrowing(NamedTuple):
             raise EbblineError("a period needs a time column that both sides have. Name it with --time.")
         return self.on(matched.tables[side], time.sides[side].name if time else None)
 
-    def for_tables(self, base: Table, head: Table, ignored: Collection[str] = ()) -> "Narrowing":
+    def for_tables(self, base: Table, head: Table, unfit: Collection[str] = ()) -> "Narrowing":
         """Return as much of it as two tables have the columns for, with the name of their time."""
 
         def has(columns: Iterable[str]) -> bool:
             return all(table.find(column) for column in columns for table in (base, head))
 
         named = self.time if self.time and has([self.time]) else None
-        time = time_column(MatchedColumns(base, head, from_micros(0)), named, ignored)
+        time = time_column(MatchedColumns(base, head, from_micros(0)), named, unfit)
         where = self.where if self.where and has(base.sql.columns_in(self.where)) else None
         return Narrowing(where, self.period if time else None, time.name if time else None)
 
@@ -45,14 +45,12 @@ class Narrowing(NamedTuple):
         return all_of(*conditions) if any(conditions) else None
 
 
-def time_column(matched: MatchedColumns, named: str | None, ignored: Collection[str]) -> ColumnPair | None:
-    """Return the column that was named, or the dataset's, or else the first time that is not one of the load."""
+def time_column(matched: MatchedColumns, named: str | None, unfit: Collection[str]) -> ColumnPair | None:
+    """Return the named column, or the dataset's, or else the first time that is neither `unfit` nor personal."""
     if wanted := named or matched.tables[0].dataset.time:
         found = next((pair for pair in matched.pairs if name_key(pair.name) == name_key(wanted)), None)
         if named and not found:
             raise EbblineError(f"the time {named!r} is not a column of both sides")
         return found if found and not (found.base.first_flaw or found.head.first_flaw) else None
-    times = [
-        pair for pair in matched.pairs if pair.form == "time" and name_key(pair.name) not in map(name_key, ignored)
-    ]
+    times = [pair for pair in matched.pairs if pair.form == "time" and not pair.is_private(set(map(name_key, unfit)))]
     return min(times, key=lambda pair: any(word in name_key(pair.name) for word in OF_THE_LOAD), default=None)

@@ -1,5 +1,6 @@
 """Compares each model that a branch of a dbt project changes, and those downstream."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,13 @@ from ebbline.evaluation.diff.operands import DiffSources, spec_of
 from ebbline.evaluation.diff.report import DiffReport, TableDiff, blank_diff, columns_at_stake
 from ebbline.evaluation.diff.request import DiffRequest, declared_key
 from ebbline.evaluation.diff.tables import STEPS, diff_tables
-from ebbline.evaluation.diff.watched import add_failing, follow
+from ebbline.evaluation.diff.watched import add_failing, follow, shown_size
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store.changes import record_review
 from ebbline_router.changes import ReviewedEffect
+
+SNAPSHOT_STAMPS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from")
 
 
 def diff_manifests(request: DiffRequest, sources: DiffSources, session: SourceSession) -> DiffReport:
@@ -62,6 +65,10 @@ class _ProjectDiffer:
             d["status"] == "same" or (d["status"] == "not_built" and not d["sql_changed"]) for d in diffs.values()
         )
         notes = [] if diffs else ["No model has changed."]
+        if unsure := [self._name(key) for key in self.plan.unsure]:
+            notes.append(
+                f"A changed variable would not show in {words.listing(unsure, 10)}, which a side has not compiled."
+            )
         notes += self._accept(diffs) if self.request.accepted_by else []
         return DiffReport(same=is_same, tables=list(diffs.values()), notes=notes)
 
@@ -93,10 +100,9 @@ class _ProjectDiffer:
             if request.key and fits
             else declared_key(dataset.checks.values() if dataset else (), base, head)
         )
-        stamps = [c.name for c in head.columns if all(each.is_stamp(key, c.name) for each in self.lineages)]
-        ignored = [*request.ignore, *stamps]
-        narrowing = request.narrowing.for_tables(base, head, ignored)
-        options = replace(request.options(), key=own_key, narrowing=narrowing, ignored=ignored)
+        options, ignored = request.options(), [*request.ignore, *self._stamps(key, head)]
+        narrowing = request.narrowing.for_tables(base, head, [*ignored, *options.redacted])
+        options = replace(options, key=own_key, narrowing=narrowing, ignored=ignored)
         diff = diff_tables(name, base, head, options, self.advance)
         if narrowing[:2] != request.narrowing[:2]:
             diff["notes"].append("It lacks a column that the condition or the period needs, so that was left out.")
@@ -105,6 +111,15 @@ class _ProjectDiffer:
         if dataset:
             self.opened[name] = base, head
         return diff
+
+    def _stamps(self, key: str, table: Table) -> Iterator[str]:
+        """Yield the columns that each build fills anew, in the same way on both sides."""
+        if self.head.manifest.relations[key].build_settings.get("strategy") == "check":
+            yield from SNAPSHOT_STAMPS
+        for column in table.columns:
+            ours, theirs = (lineage.stamp(key, column.name) for lineage in self.lineages)
+            if ours and ours == theirs:
+                yield column.name
 
     def _add_reach(self, key: str, diff: TableDiff) -> None:
         reached, manifest = set(follow(self.lineages[0].columns, key, diff, self._name)), self.head.manifest
@@ -117,17 +132,17 @@ class _ProjectDiffer:
         context, accepted, left = self.request.context, [], []
         assert context
         checks = [f"{diff['dataset']}.{each['check']}" for diff in diffs.values() for each in diff["fails"] or ()]
-        with context.store.write() as db:
-            for key in (key for key in self.plan.keys if key in self.plan.changed and key in self.datasets):
-                diff, statement = diffs[key], self.head.statement(key)
-                if not (statement and diff["rows"]):
-                    left.append(diff["dataset"])
-                    continue
-                effect = ReviewedEffect(
-                    columns=columns_at_stake(diff), checks=checks, author=str(self.request.accepted_by)
-                )
-                record_review(db, context.config, diff["dataset"], statement, effect, context.clock())
-                accepted.append(diff["dataset"])
+        for key in (key for key in self.plan.keys if key in self.plan.changed and key in self.datasets):
+            diff, statement, name = diffs[key], self.head.statement(key), self.datasets[key]
+            if not (statement and diff["rows"]):
+                left.append(name)
+                continue
+            size = shown_size(self.request, name, self.opened[name], diff["ignored"])
+            author = str(self.request.accepted_by)
+            effect = ReviewedEffect(columns=columns_at_stake(diff), size=size, checks=checks, author=author)
+            with context.store.write() as db:
+                record_review(db, context.config, name, statement, effect, context.clock())
+            accepted.append(name)
         notes = [
             f"Accepted: {words.listing(accepted, 20)}. That deploy will raise no warning for what is shown here."
         ] * bool(accepted)

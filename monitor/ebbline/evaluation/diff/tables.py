@@ -19,11 +19,13 @@ from ebbline.evaluation.diff.keys import find_key, named_key
 from ebbline.evaluation.diff.narrowing import Narrowing, time_column
 from ebbline.evaluation.diff.report import BothSides, ColumnChange, RowCounts, TableDiff, blank_diff
 from ebbline.sources.engines.base import Row
+from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.engines.duck import FileEngine
 from ebbline.sources.table import Table
 
 SINGLE_DUST = 3e-7  # of a float with seven digits
+STORED_DUST = 2e-15  # of a decimal that is kept as a float
 MOST_DUST = 1e-9  # around zero, where a relative one is of no use
 UNSCALED_DUST = 1e-14  # of a decimal whose division is cut off anywhere
 STEPS = 4  # that `progress` is told of
@@ -49,7 +51,7 @@ class _TableDiffer:
         self.tables, self.options, self.scratch = (base, head), options, scratch
         self.matched = MatchedColumns(base, head, options.now)
         self.ignored = [pair for pair in self.matched.pairs if name_key(pair.name) in map(name_key, options.ignored)]
-        self.time = time_column(self.matched, options.narrowing.time, options.ignored)
+        self.time = time_column(self.matched, options.narrowing.time, [*options.ignored, *options.redacted])
         self.wheres = [options.narrowing.condition(self.matched, self.time, side) for side in (0, 1)]
         self.is_in_one_engine = base.engine is head.engine
         self._repeats = cache(self._count_repeats)
@@ -114,6 +116,8 @@ class _TableDiffer:
         return count_repeats(self.tables[side].engine, cells, self._rows(side), is_whole)
 
     def _cell(self, pair: ColumnPair, base: PeriodTotals) -> CellRule:
+        if pair.form == "float" and not pair.has_floats:
+            return CellRule("float", STORED_DUST)
         if pair.form == "float":
             relative = SINGLE_DUST if is_single_precision(pair, self.tables) else DUST
             return CellRule("float", relative, min(DUST * base.sizes.get(pair.name, 0), MOST_DUST))
@@ -171,9 +175,13 @@ class _TableDiffer:
                     column["sum"] = sums[pair.name]
                 if pair.is_retyped:
                     column["change"] = "retyped"
-                    column["type"] = BothSides(base=pair.base.native.lower(), head=pair.head.native.lower())
+                    column["type"] = BothSides(base=_type_name(pair.base), head=_type_name(pair.head))
                 columns.append(column)
         return columns
+
+
+def _type_name(column: Column) -> str:
+    return f"number in {column.currency}" if column.currency else column.native.lower()
 
 
 def _notes(diff: TableDiff, repeats: Sequence[int]) -> list[str]:

@@ -1,7 +1,9 @@
 """Adds to a diff what the store knows of a watched dataset: what it reaches, and which checks would fail."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
+from ebbline.checks.metrics.deploys.effects import largest_share
+from ebbline.checks.metrics.deploys.versions import SqlComparer
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.words import name_key
 from ebbline.evaluation.diff.report import TableDiff, columns_at_stake
@@ -29,6 +31,15 @@ def follow(lineage: ColumnLineage, start: str, diff: TableDiff, name_of: Callabl
     for name, columns in reached.items():
         diff["reaches"] += [f"{name_of(name)}.{column}" for column in sorted(columns)] if columns else [name_of(name)]
     return [start, *reached]
+
+
+def shown_size(request: DiffRequest, name: str, sides: tuple[Table, Table], ignored: Collection[str]) -> float:
+    """Return how far the sides' counts and totals are apart, as the deploy's will be measured."""
+    assert request.context
+    narrowing = request.narrowing.for_tables(*sides)
+    base, head = (as_dataset(request.context, name, table, narrowing) for table in sides)
+    comparer = SqlComparer(base, request.as_of or request.now, request.options().redacted)
+    return largest_share(comparer.compare_built(base, head, ignored)) or 0.0
 
 
 def add_failing(

@@ -56,6 +56,7 @@ class Column:
     flaw: str | None = None  # SQL that gives MISSING or WRONG_TYPE, where the storage lets values differ
     first_flaw: str | None = None  # where the first value of a wrong type stands
     as_written: str | None = None  # SQL for the text behind such values
+    currency: str | None = None  # the sign that a file's numbers were written with
     ambiguity: str | None = None  # why a file's text could not be given a type
 
     @property

@@ -26,6 +26,7 @@ PIECES = {
     "divide": "({x}) // {y}",
     "text": "CAST({x} AS TEXT)",
     "exact": "{x}",  # text compared byte by byte
+    "uncollated": "{x}",  # the same, even if its column was declared with a collation that ignores case
     "timestamp": "TRY_CAST({x} AS TIMESTAMPTZ)",
     "integer": "CAST({x} AS BIGINT)",
     "whole": "CAST(ROUND({x}) AS DECIMAL(38, 0))",

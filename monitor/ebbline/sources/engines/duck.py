@@ -28,6 +28,7 @@ _PIECES = {
     "WHEN {x} IS NOT NULL THEN -62135596800000000 END)",  # EPOCH_US is null for infinity.
     "times": "{x} * CAST({y} AS DECIMAL(20, 0))",  # A narrow decimal would stay in 64 bits.
     "json_member": "CASE WHEN JSON_VALID({x}) THEN JSON_EXTRACT_STRING({x}, {y}) END",
+    "uncollated": "{x} COLLATE C",
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",
     "scatter": "HASH({x})",

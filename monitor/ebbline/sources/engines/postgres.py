@@ -19,6 +19,7 @@ _PIECES = {
     "micros": "CASE WHEN {x} > '9999-12-31 23:59:59' THEN 253402300799000000 WHEN {x} < '0001-01-01' "
     "THEN -62135596800000000 ELSE CAST(DATE_PART('epoch', {x}) * 1000000 AS BIGINT) END",
     "json_member": "JSONB_PATH_QUERY_FIRST(CAST({x} AS JSONB), {y}) #>> '{}'",
+    "uncollated": '{x} COLLATE "C"',
     "divide": "({x}) / {y}",
     "timestamp": "CAST({x} AS TIMESTAMPTZ)",
     "finite": "CAST({x} AS TEXT) NOT IN ('NaN', 'Infinity', '-Infinity')",

@@ -116,6 +116,8 @@ class TextTable:
             kind = "time" if dtype.is_temporal() else "number" if dtype.is_numeric() else "boolean"
             cell = quoted(self.text[name][row], name, self.dataset.redacted)
             notes["first_flaw"] = f"{self._place(row)}: {cell} in {name} is not a {kind}"
+        if column.values.dtype.is_numeric() and (currency := numbers.currency_of(self.sample.values[name])):
+            notes["currency"] = currency
         if not self.text[name].count():
             notes["kind"] = "unknown"
         elif self.sample.declared[name] == "nested":

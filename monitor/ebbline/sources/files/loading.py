@@ -27,7 +27,7 @@ from ebbline.sources.files.inference import SAMPLE, ColumnNotes, Settled, TextTa
 IN_MEMORY = 16_000_000  # bytes of text
 KEPT_FOR = 7 * 86400  # seconds for which an unused copy is kept
 REPLACED_AFTER = 3600  # the same, for a copy of files that have since changed
-COPY_FORMAT = 2  # Raise it when type inference changes.
+COPY_FORMAT = 3  # Raise it when type inference changes.
 
 
 def load_files(

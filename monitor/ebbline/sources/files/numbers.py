@@ -27,13 +27,17 @@ def first_true(mask: pl.Series) -> int | None:
     return mask.arg_true()[0] if mask.any() else None
 
 
+def currency_of(text: pl.Series) -> str | None:
+    signs = text.str.extract(r"([$€£¥])").drop_nulls().unique()
+    return str(signs[0]) if len(signs) == 1 else None
+
+
 def _tidied(text: pl.Series) -> pl.Series:
     cleaned = text.str.strip_chars().replace(NULL_WORDS, None)
     cleaned = cleaned.str.replace_many(["\u00a0", "\u202f", "\u2019", "\u2212"], [" ", " ", "'", "-"])
     cleaned = cleaned.str.replace(r"^\((.*)\)$", "-$1")
-    signs = cleaned.str.extract(r"([$€£¥])").drop_nulls().unique()
     # One currency throughout is a format. Two are different amounts, and must not be read as one.
-    return cleaned.str.replace(r" ?[$€£¥] ?", "") if len(signs) == 1 else cleaned
+    return cleaned.str.replace(r" ?[$€£¥] ?", "") if currency_of(cleaned) else cleaned
 
 
 def decimal_mark(text: pl.Series) -> str | None:

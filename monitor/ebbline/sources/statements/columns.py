@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -44,7 +45,7 @@ class QueryLineage:
     decisive: set[SourceColumn] = field(default_factory=set)  # join keys, filters and groups
     joins: list[JoinedTable] = field(default_factory=list)
     tables: set[str] = field(default_factory=set)  # the known ones that it names
-    stamps: set[str] = field(default_factory=set)  # the columns that hold only the time or the id of the run
+    stamps: dict[str, str] = field(default_factory=dict)  # the SQL of those that hold only the run's time or id
     has_unknown_tables: bool = False
     drops_rows: bool = False  # by a filter, a grouping or DISTINCT
 
@@ -129,7 +130,9 @@ class _Follower:
             if copied := self._copied(self.root, name):
                 result.copies[name_key(shown)] = copied
             elif (defined := self._definition(self.root, name)) and _is_stamp(defined[1], of_the_run):
-                result.stamps.add(name_key(shown))
+                result.stamps[name_key(shown)] = reduce(
+                    lambda sql, it: sql.replace(it, ""), of_the_run, defined[1].sql()
+                )
         result.drops_rows = _has_own_grain(self.root)
         for scope in self._used_scopes(self.root, set()):
             result.decisive |= self._decisive(scope)

@@ -1,7 +1,9 @@
 """Matches two tables' columns by name, and writes each as a cell that is equal on both sides where its value is."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -9,6 +11,7 @@ from ebbline.checks.metrics.canonical import canonical
 from ebbline.checks.metrics.past.fingerprints import is_float
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY, from_micros
+from ebbline.common.personal import is_private
 from ebbline.sources.engines.columns import WRONG_TYPE, Column
 from ebbline.sources.engines.dialect import only_if
 from ebbline.sources.table import Table
@@ -16,7 +19,11 @@ from ebbline.sources.times import UNIVERSAL
 
 # A cell's form. A time is in microseconds, and a flag is 0 or 1.
 CellForm = Literal["exact", "float", "time", "flag", "text", "unreadable"]
-SIGNIFICANT = 10**9  # steps in a power of ten, where floats have to be grouped or hashed
+# Steps in a power of ten. Dust on the edge of a step splits a group, but only has a hashed row fetched.
+GROUPED_STEPS, HASHED_STEPS = 10**9, 10**11
+MOST_DIGITS = 38  # of a decimal
+DROP_DECIMALS = ("duckdb", "trino", "spark", "databricks")  # where two types together would need more digits
+_DECIMAL = re.compile(r"(?i)decimal\((\d+), ?(\d+)\)")
 FINITE = "1e300"  # NaN and infinity are not below it
 _SINGLE = re.compile(r"(?i)real|float4|float32|float")
 
@@ -35,6 +42,14 @@ class ColumnPair(NamedTuple):
     def sides(self) -> tuple[Column, Column]:
         return self.base, self.head
 
+    @property
+    def has_floats(self) -> bool:
+        """Otherwise the form `float` is of decimals that an engine keeps as floats."""
+        return any(map(is_float, self.sides))
+
+    def is_private(self, redacted: Collection[str]) -> bool:
+        return any(is_private(column.name, redacted) for column in self.sides)
+
 
 class MatchedColumns:
     def __init__(self, base: Table, head: Table, now: datetime) -> None:
@@ -52,6 +67,7 @@ class MatchedColumns:
         self.removed = list(left.values())
 
     def _pair(self, base: Column, head: Column) -> ColumnPair:
+        base, head = map(_with_every_value, (base, head), self.tables)
         kinds = {base.kind, head.kind} - {"unknown"}
         for column, other in ((base, head), (head, base)):
             if column.ambiguity and not other.ambiguity and other.kind != "string":
@@ -73,7 +89,10 @@ class MatchedColumns:
             {"boolean", "integer"},
             {"string", "other"},
         )
-        return ColumnPair(base, head, form, len(kinds) > 1 and not (is_inferred or is_of_engine))
+        has_other_currency = bool(base.currency and head.currency and base.currency != head.currency)
+        return ColumnPair(
+            base, head, form, has_other_currency or (len(kinds) > 1 and not (is_inferred or is_of_engine))
+        )
 
     def _are_times(self, *columns: Column) -> bool:
         with suppress(Unmeasurable):
@@ -94,10 +113,12 @@ class MatchedColumns:
         if pair.form == "time":
             return self._time(pair, side)
         if pair.form in ("text", "unreadable"):
-            return table.sql("exact", self._text(pair, side))
-        if column.kind == "boolean":
-            return f"CASE WHEN {column.value} THEN 1 WHEN NOT {column.value} THEN 0 END"
+            return table.sql("uncollated", table.sql("exact", self._text(pair, side)))
         value = only_if(column.value, column.flaw and f"{column.flaw} = 0")
+        if column.kind == "boolean":
+            return f"CASE WHEN {value} THEN 1 WHEN NOT {value} THEN 0 END"
+        if pair.form == "exact" and table.sql.name in DROP_DECIMALS and (scale := _scale_at_risk(pair)):
+            return f"CAST({value} AS DECIMAL({MOST_DIGITS}, {scale}))"
         return f"({value} * 1e0)" if pair.form == "float" else value
 
     def _text(self, pair: ColumnPair, side: int) -> str:
@@ -120,17 +141,40 @@ class MatchedColumns:
         """Return a cell as text for a hash. Two engines may write equal cells apart, which only has them fetched."""
         table, other = self.tables[side], self.tables[1 - side]
         sql, cell = table.sql, self.cell(pair, side)
-        digits = sql("text", sql("integer", rounded(sql.clause("log", cell), cell)))
+        digits = sql("text", sql("integer", rounded(sql.clause("log", cell), cell, HASHED_STEPS)))
         if pair.form in ("text", "unreadable"):
             text = self._text(pair, side)
-        elif pair.form == "float":
+        elif pair.form == "float" and pair.has_floats:
             text = f"COALESCE({digits}, {sql('text', cell)})"
-        elif pair.form == "exact" and "number" in (pair.base.kind, pair.head.kind):
+        elif pair.form in ("exact", "float") and "number" in (pair.base.kind, pair.head.kind):
             scaled = canonical(table, pair.sides[side].name, other, pair.sides[1 - side].name, self.now)
             return sql("join", scaled, f"COALESCE({digits}, '')")
         else:
             text = sql("text", cell)
-        return f"COALESCE({text}, '(null)')"
+        marked = sql("join", "'='", text)  # so that no text is taken for a null
+        return f"COALESCE({marked}, '')"
+
+
+def _with_every_value(column: Column, table: Table) -> Column:
+    """Allow for a column that holds more than its declared type says."""
+    if column.native.lower() == "tinyint(1)":
+        return replace(column, kind="integer")
+    if table.sql.name == "sqlite" and column.kind in ("boolean", "integer"):
+        x = column.stored
+        is_stray = f"{x} NOT IN (0, 1)" if column.kind == "boolean" else f"TYPEOF({x}) NOT IN ('integer', 'null')"
+        return replace(column, flaw=f"CASE WHEN {is_stray} THEN {WRONG_TYPE} ELSE 0 END")
+    return column
+
+
+def _scale_at_risk(pair: ColumnPair) -> int | None:
+    """Return the larger number of decimals, if the other side's whole digits leave no room for them."""
+    wholes, scales = [], []
+    for column in pair.sides:
+        declared = _DECIMAL.fullmatch(column.native)
+        scales.append(int(declared[2]) if declared else 0)
+        integer_digits = MOST_DIGITS if "huge" in column.native.lower() else 20
+        wholes.append(int(declared[1]) - scales[-1] if declared else integer_digits)
+    return max(scales) if max(wholes) + max(scales) > MOST_DIGITS else None
 
 
 def is_single_precision(pair: ColumnPair, tables: tuple[Table, Table]) -> bool:
@@ -141,8 +185,8 @@ def is_single_precision(pair: ColumnPair, tables: tuple[Table, Table]) -> bool:
     )
 
 
-def rounded(logarithm: str, value: str) -> str:
-    """Return SQL for a float's first nine digits, as a whole number. It is null for one that is not finite."""
+def rounded(logarithm: str, value: str, resolution: int = GROUPED_STEPS) -> str:
+    """Return SQL for a float's first digits, as a whole number. It is null for one that is not finite."""
     # The offset keeps round numbers away from the edge between two steps, over which dust could push them.
-    steps = f"ROUND(SIGN({value}) * (({logarithm}) + 400) * {SIGNIFICANT} + 0.137)"
+    steps = f"ROUND(SIGN({value}) * (({logarithm}) + 400) * {resolution} + 0.137)"
     return f"CASE WHEN {value} = 0 THEN 0 WHEN ABS({value}) < {FINITE} THEN {steps} END"

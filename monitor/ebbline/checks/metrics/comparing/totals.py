@@ -9,7 +9,6 @@ from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns
 from ebbline.checks.metrics.past.fingerprints import LARGEST, ROW_COLUMNS, Fingerprint, Fingerprinter
 from ebbline.checks.metrics.queries import may_be_key
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.personal import is_private
 from ebbline.common.readings import exact
 from ebbline.sources.engines.base import Relation
 from ebbline.sources.engines.columns import Column
@@ -89,7 +88,7 @@ class TotalsReader:
         if pair.form == "float" or pair.base.floating or pair.head.floating:
             cell = only_if(cell, f"ABS({cell}) < {LARGEST}")
             aggregates[f"size {pair.name}"] = f"AVG(ABS({cell}))"
-        if not (may_be_key(pair.head) or is_private(pair.name, self.redacted)):
+        if not (may_be_key(pair.head) or pair.is_private(self.redacted)):
             aggregates[f"sum {pair.name}"] = f"SUM({cell}{widened})"
         return aggregates
 

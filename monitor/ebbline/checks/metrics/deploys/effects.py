@@ -116,7 +116,7 @@ def _damage(change: Change, comparison: SqlComparison) -> list[Damage]:
         redefined["columns"] = [
             name_key(name) for name in (*comparison.changed, *comparison.removed, *comparison.retyped)
         ]
-    if (size := _largest_share(comparison)) is not None:
+    if (size := largest_share(comparison)) is not None:
         redefined["size"] = size
     damage = [redefined]
     before, after = (sum(output.rows for output in side.values()) for side in (comparison.before, comparison.after))
@@ -127,7 +127,7 @@ def _damage(change: Change, comparison: SqlComparison) -> list[Damage]:
     return damage
 
 
-def _largest_share(comparison: SqlComparison) -> float | None:
+def largest_share(comparison: SqlComparison) -> float | None:
     """Return how far a count or a total has moved in any period. Other changes have no size."""
     moved = [ColumnTotals(*comparison.rows(period)) for period in comparison.with_other_rows]
     for period in comparison.before.keys() & comparison.after.keys():

@@ -105,6 +105,17 @@ class SqlComparer:
             comparison.is_built = self._differs_from_table(before, first, rows[0], changed)
         return comparison
 
+    def compare_built(self, before: Table, after: Table, ignored: Collection[str]) -> SqlComparison:
+        """Compare the numbers of two tables that are built already, in any engines."""
+        matched, time = MatchedColumns(before, after, self.now), self.dataset.time
+        pairs = [pair for pair in matched.pairs if pair.name not in ignored]
+        is_timed = bool(time and before.find(time) and after.find(time))
+        reader = TotalsReader(matched, pairs, self.redacted, with_prints=False)
+        first, second = (
+            reader.read(n, self._selection(table, is_timed, False)) for n, table in enumerate(matched.tables)
+        )
+        return SqlComparison(first, second, {pair.name: list(second) for pair in pairs}, [], [], [], False, [])
+
     def _differs_from_table(self, old: Table, totals: SideTotals, rows: RowSelection, columns: Collection[str]) -> bool:
         """Say whether the table is other than the old version makes it. A manifest is written even if a build fails."""
         matched = MatchedColumns(old, self.table, self.now)
