@@ -10,7 +10,7 @@ import pytest
 from tests.checks.test_engines import EXPECTED, FRAMES, ODD, assert_expected, configure
 from tests.sources.engines.sites import Files
 from tests.support.events import changed, events, on
-from tests.support.world import day, noon
+from tests.support.world import cli, day, noon
 
 KEYS = [bytes([255, n]) * 8 for n in (1, 2, 2, 3)]
 IDS = [f"00000000-0000-4000-8000-00000000000{digit}" for digit in "aabc"]
@@ -254,3 +254,26 @@ def test_relations_are_learned_and_broken(world, site):
     assert results["shop_code_decides_zone"].numerator == 12
     assert "query" in results["shop_code_decides_zone"].details
     assert results["rows_match_lines"].reason_code == "pending"
+
+
+def test_a_diff_finds_a_change_in_any_type_of_column_with_any_key(world, site):
+    columns = {name: given for name, given in AWKWARD.items() if given[0] in site.spellings}
+    columns["float"] = "float", [0.5, 1.5, -2.0, None]
+    changed = {name: (kind, [*values[:3], values[0]]) for name, (kind, values) in columns.items()} | {
+        "id": columns["id"]
+    }
+    pl.DataFrame({"id": [1, 2, 3, 5], "float": [0.5, 1.75, -2.0, None]}).write_parquet("other.parquet")
+    sides = {name: site.put(f"diff_{name}", **each) | {"checks": {}} for name, each in (("a", columns), ("b", changed))}
+    world.configure(sides, sources=site.sources)
+
+    def diff(head, *options):
+        outcome = cli("diff", "a", head, "--json", "--examples", "3", *options)
+        assert outcome.code == 2, outcome.err
+        (table,) = outcome.json["tables"]
+        return table, [table["rows"][kind] for kind in ("added", "removed", "changed")]
+
+    table, counts = diff("b")
+    expected = {name for name in columns if columns[name][1] != changed[name][1]}
+    assert (counts, {column["name"].lower() for column in table["columns"]}) == ([0, 0, 1], expected)
+    assert diff("b", "--key", "shop")[1] == [1, 1, 0]
+    assert diff("other.parquet", "--key", "id")[1] == [1, 1, 1]

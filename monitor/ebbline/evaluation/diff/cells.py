@@ -55,7 +55,7 @@ def shown(pair: ColumnPair, cell: object, redacted: Collection[str]) -> Shown:
             pair.form == "exact" and len(number.as_tuple().digits) > FLOAT_DIGITS and number % 1
         ):
             return str(cell)
-        if pair.head.kind == "integer" and len(str(cell)) in CARD_DIGITS and not may_be_key(pair.head):
+        if pair.head.kind == "integer" and len(str(int(number))) in CARD_DIGITS and not may_be_key(pair.head):
             return REDACTED
         return float(number) if pair.form == "float" else as_number(number)
     text = str(plain_value(cell))
