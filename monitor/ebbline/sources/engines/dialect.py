@@ -29,6 +29,7 @@ PIECES = {
     "uncollated": "{x}",  # the same, even if its column was declared with a collation that ignores case
     "timestamp": "TRY_CAST({x} AS TIMESTAMPTZ)",
     "integer": "CAST({x} AS BIGINT)",
+    "flag": "CASE WHEN {x} THEN 1 WHEN NOT {x} THEN 0 END",
     "whole": "CAST(ROUND({x}) AS DECIMAL(38, 0))",
     "finite": "ISFINITE({x})",
     "matches": "REGEXP_FULL_MATCH({x}, {y})",

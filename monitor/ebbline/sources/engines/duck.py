@@ -29,6 +29,7 @@ _PIECES = {
     "times": "{x} * CAST({y} AS DECIMAL(20, 0))",  # A narrow decimal would stay in 64 bits.
     "json_member": "CASE WHEN JSON_VALID({x}) THEN JSON_EXTRACT_STRING({x}, {y}) END",
     "uncollated": "{x} COLLATE C",
+    "flag": "CAST({x} AS INTEGER)",
     "qualify": "QUALIFY {x}",
     "bytes": "STRLEN({x})",
     "scatter": "HASH({x})",

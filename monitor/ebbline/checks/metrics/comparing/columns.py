@@ -116,7 +116,7 @@ class MatchedColumns:
             return table.sql("uncollated", table.sql("exact", self._text(pair, side)))
         value = only_if(column.value, column.flaw and f"{column.flaw} = 0")
         if column.kind == "boolean":
-            return f"CASE WHEN {value} THEN 1 WHEN NOT {value} THEN 0 END"
+            return table.sql("flag", value)
         if pair.form == "exact" and table.sql.name in DROP_DECIMALS and (scale := _scale_at_risk(pair)):
             return f"CAST({value} AS DECIMAL({MOST_DIGITS}, {scale}))"
         return f"({value} * 1e0)" if pair.form == "float" else value
