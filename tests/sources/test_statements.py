@@ -178,3 +178,10 @@ def test_a_salt_that_a_template_sets_is_masked_before_it_is_ever_compiled():
     written = "{% set k = 'tulips-1637' %}{% set town = 'Haarlem' %}\nselect '{{ town }}',\nmd5(id || '{{ k }}') from t"
     template, _ = masked_model(written, "", "", (), "duckdb")
     assert ("tulips" in template, "Haarlem" in template) == (False, True)
+
+
+@pytest.mark.parametrize(("cutoff", "is_a_change"), [("2025-06-11", False), ("2025-05-01", True)])
+def test_a_view_that_is_made_anew_with_each_days_date_has_not_changed(cutoff, is_a_change):
+    texts = [f"create view v as select * from t where at < date '{day}'" for day in ("2025-06-10", cutoff)]
+    old, new = (Statement("catalogue", "duckdb", sql, sql, AT + timedelta(n)) for n, sql in enumerate(texts))
+    assert is_same(old, new) is not is_a_change

@@ -42,7 +42,7 @@ class SqlLineage:
             for each in (name, *self.tables.parents.get(name, ()))
         ]
         (statement,) = statements
-        filled_in = run_values(statement.compiled, statement.at, statement.written)
+        filled_in = run_values(statement.compiled, statement.at, statement.template)
         of_the_run = sorted((value.text for value in filled_in if value.names_its_run), key=len, reverse=True)
         return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
 

@@ -14,7 +14,6 @@ from ebbline.common.words import digest
 from ebbline.sources.statements.run_values import run_values, with_values_of
 
 SqlReporter = Literal["dbt", "catalogue", "openlineage", "posted"]  # The last is an event that came by the API.
-OF_JOBS = ("openlineage", "posted")
 DIFF_CONTEXT = 2  # lines
 _BRANCH = re.compile(r"\{%-?\s*(?:el)?if\b[^%]*is_incremental\b.*?\{%-?\s*endif", re.DOTALL)
 _LITERALS = (TokenType.STRING, TokenType.NUMBER)
@@ -31,6 +30,11 @@ class Statement(NamedTuple):
     basis: str = ""  # a digest of the macros and the models that are compiled into it
     is_incremental: bool = False
     schema: str = ""  # in which a view looks for the tables that it names without one
+
+    @property
+    def template(self) -> str:
+        """An event and a catalogue have only what ran, so any date in that may be the run's."""
+        return self.written if self.reporter == "dbt" else ""
 
 
 def is_same(old: Statement, new: Statement) -> bool:
@@ -62,8 +66,7 @@ def incremental_branch(statement: Statement) -> list[str]:
 
 def as_run_with(old: Statement, new: Statement) -> str:
     """Return the old compiled SQL with the dates and the id of the new one's run."""
-    # An event has only what ran, and no template.
-    olds, news = (run_values(it.compiled, it.at, "" if it.reporter in OF_JOBS else it.written) for it in (old, new))
+    olds, news = (run_values(each.compiled, each.at, each.template) for each in (old, new))
     return with_values_of(old.compiled, olds, news)
 
 
@@ -121,7 +124,7 @@ def diff_of(old: Statement, new: Statement) -> str:
     before, after = old.written, new.written
     if old.compiled and new.compiled and _tokens(before, old.dialect) == _tokens(after, new.dialect):
         before, after = as_run_with(old, new), new.compiled
-    elif new.reporter in OF_JOBS:
+    elif not new.template:
         before = as_run_with(old, new)
     if new.reporter != "dbt":  # A catalogue gives a view on one line.
         before, after = (_laid_out(text, new.dialect) for text in (before, after))
