@@ -68,6 +68,7 @@ def test_the_demo_runs(site):
     for part in ("[CRITICAL] raw_orders", "events delivered twice", "Quarantined", "min_effect"):
         assert part in story
     listed = cli("incidents", "--json").json
-    assert sorted(incident["cause"] is None for incident in listed) == [False, False, True, True, True]
-    assert [each["changes"][0]["kind"] for each in listed if each["check"] == "deploy"] == ["sql"]
+    assert sorted(incident["cause"] is None for incident in listed) == [False, False, True, True]
+    (deploy,) = [each for each in cli("incidents", "--all", "--json").json if each["check"] == "deploy"]
+    assert deploy["changes"][0]["kind"] == "sql"
     assert datetime.now(UTC) - datetime.fromisoformat(listed[0]["opened_at"]) < timedelta(days=2)

@@ -163,8 +163,8 @@ class Check(CheckKeys):
     def compares_with_accepted(self) -> bool:
         return self.accepted_detail is not None
 
-    def accepts(self, reading: Reading) -> Accepted | None:
-        """Return what a passing reading leaves as the evidence for the next."""
+    def accepts(self, reading: Reading, before: Accepted | None = None) -> Accepted | None:
+        """Return what a passing reading leaves as the evidence for the next, in place of what was accepted before."""
         return cast(Accepted | None, reading.details.get(self.accepted_detail)) if self.accepted_detail else None
 
     def conclude(self, reading: Reading, evidence: Evidence = None) -> Judgement:

@@ -70,7 +70,7 @@ def _accept_passing(db: Db, evaluation: Evaluation) -> None:
     """Keep the newest reading of each check that did not fail, where its rule compares the next with it."""
     for measured in evaluation.checks:
         newest = [outcome for (period, _), outcome in measured.outcomes.items() if period == evaluation.newest]
-        accepted = filter(None, (measured.check.accepts(outcome.reading) for outcome in newest))
+        accepted = filter(None, (measured.check.accepts(outcome.reading, measured.accepted) for outcome in newest))
         if all(outcome.judgement.state != "fail" for outcome in newest) and (first := next(accepted, None)):
             accept(db, evaluation.name, measured.name, first)
 

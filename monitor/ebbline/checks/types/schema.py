@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.rules.base import Evidence, Judgement
+from ebbline.checks.rules.base import Accepted, Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
 from ebbline.common.observations import FingerprintObservation, Observation
@@ -47,6 +47,18 @@ class Schema(Check):
 
     def can_learn(self, code: ReasonCode, sliced: bool) -> bool:
         return not self.columns
+
+    def accepts(self, reading: Reading, before: Accepted | None = None) -> Accepted | None:
+        """Keep a `number` that is now an `integer` as a `number`, so that the way back is no change."""
+        if not (columns := super().accepts(reading)) or not before:
+            return columns
+        earlier = cast(Mapping[str, ColumnSchema], before)
+        kept = dict(cast(Mapping[str, ColumnSchema], columns))
+        for name in kept.keys() & earlier.keys():
+            (kind, _, nullable), (earlier_kind, earlier_native, _) = kept[name], earlier[name]
+            if (earlier_kind, kind) == ("number", "integer"):
+                kept[name] = (earlier_kind, earlier_native, nullable)
+        return cast(Accepted, kept)
 
     def judge(self, reading: Reading, evidence: Evidence) -> Judgement:
         actual = reading.detail("columns", dict[str, ColumnSchema])
