@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENGINES ?= .engines
 
-.PHONY: demo test test-slow test-engines test-lowest lint
+.PHONY: demo test test-quick test-engines test-lowest lint
 
 demo: .venv/installed
 	rm -rf demo && mkdir demo
@@ -10,10 +10,10 @@ demo: .venv/installed
 	@echo "To try them, first: . .venv/bin/activate && cd demo"
 
 test: .venv/installed
-	$(BIN)/pytest -n 3 --dist worksteal -q -m 'not slow'
+	$(BIN)/pytest -n 3 --dist worksteal -q
 
-test-slow: .venv/installed
-	$(BIN)/pytest -n 3 --dist worksteal -q -m slow
+test-quick: .venv/installed
+	$(BIN)/pytest -n 3 --dist worksteal -q -m 'not slow'
 
 # The same suite on the heavy engines. It needs micromamba and Java 17, and about 4 GB.
 test-engines: $(ENGINES)/installed
