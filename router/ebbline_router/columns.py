@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ebbline_router.lineage import Lineage
 
 Columns = frozenset[str] | None  # None stands for the rows, and so for every column
-ANY = "*"
+ANY = "*"  # in place of a column's name: every column of a table whose columns are not known
 FOLLOWED_DATASETS = 40  # the nearest below a fault. Each takes a reading of its SQL.
 
 

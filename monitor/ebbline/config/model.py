@@ -150,6 +150,11 @@ class Config(StrictModel):
     def discovered(self) -> DiscoveredState:
         return self.expansion.discovered
 
+    @property
+    def redacted_anywhere(self) -> set[str]:
+        """The redacted columns of all datasets. A column keeps its name, and its values, from one table to the next."""
+        return set().union(*(dataset.redacted for dataset in self.datasets.values()))
+
     @cached_property
     def obstacles(self) -> dict[str, Unmeasurable]:
         """The reason for each dataset that cannot be measured."""

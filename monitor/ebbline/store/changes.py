@@ -34,7 +34,7 @@ def statement_of(version: SqlVersion) -> Statement:
 def unseen_statements(db: Db, config: Config, found: Iterable[Written]) -> list[Written]:
     """Return those of these statements that are not on record word for word, with their secrets masked."""
     known = {(name, writer): digest for name, writer, digest, _ in t.sql_versions.cells(db, _DIGESTS, is_current=True)}
-    redacted = redacted_anywhere(config)
+    redacted = config.redacted_anywhere
     unseen = []
     for each in found:
         stored = known.get((each.dataset, each.writer))
@@ -42,11 +42,6 @@ def unseen_statements(db: Db, config: Config, found: Iterable[Written]) -> list[
             statement = with_masks(each.statement, redacted, each.macros)
             unseen += [each._replace(statement=statement)] if text_digest(statement) != stored else []
     return unseen
-
-
-def redacted_anywhere(config: Config) -> set[str]:
-    """Return the redacted columns of all datasets, since a statement names those of the tables that it reads."""
-    return set().union(*(dataset.redacted for dataset in config.datasets.values()))
 
 
 def with_masks(statement: Statement, redacted: Collection[str], macros: str = "") -> Statement:
@@ -60,7 +55,7 @@ def record_statements(db: Db, config: Config, unseen: Sequence[Written], now: da
     current = t.sql_versions.find(db, dataset={each.dataset for each in unseen}, is_current=True)
     by_writer = {(version.dataset, version.writer): version for version in current}
     described = {version.dataset for version in current if version.writer in (DBT, CATALOGUE)}
-    redacted, firsts, changed = redacted_anywhere(config), [], []
+    redacted, firsts, changed = config.redacted_anywhere, [], []
     for name, writer, new, _ in unseen:
         version = SqlVersion(NEW, name, writer, True, text_digest(new), *new)
         before = by_writer.get((name, writer))
@@ -90,7 +85,7 @@ def record_statements(db: Db, config: Config, unseen: Sequence[Written], now: da
 
 
 def record_review(db: Db, config: Config, dataset: str, head: Statement, effect: ReviewedEffect, now: datetime) -> None:
-    digest = source_digest(with_masks(head, redacted_anywhere(config)))
+    digest = source_digest(with_masks(head, config.redacted_anywhere))
     t.sql_reviews.put(db, [SqlReview(dataset, digest, effect, now)])
 
 

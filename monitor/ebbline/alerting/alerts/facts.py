@@ -102,7 +102,7 @@ class Facts:
             DatasetConsumer(name, consumer)
             for name in dict.fromkeys([*self.datasets_of(members), *self.datasets_below(members)])
             if name in self.config.datasets
-            for consumer in (*self.config.datasets[name].consumers, *sorted(self.graph.exposures.get(name, ())))
+            for consumer in (*self.config.datasets[name].consumers, *self.graph.exposures_of([name]))
         ]
 
     def about(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:

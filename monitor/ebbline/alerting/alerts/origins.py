@@ -107,8 +107,7 @@ def describe_reach(config: Config, graph: Graph, origin: str, reached: dict[str,
         notes += [f"owner: {other}"] if (other := config.owner_of(name)) and other != owner else []
         named.append(f"{place} ({'; '.join(notes)})" if notes else place)
     parts = [words.listing(named, SHOWN_REACHED)] if named else []
-    exposures = sorted({each for name in (origin, *reached) for each in graph.exposures.get(name, ())})
-    if exposures:
+    if exposures := graph.exposures_of([origin, *reached]):
         quoted = words.listing(f'"{each}"' for each in exposures)
         parts.append(f"the exposure{'s' if exposures[1:] else ''} {quoted}")
     return f"{', and '.join(parts)}." if parts else ""

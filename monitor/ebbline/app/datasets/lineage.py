@@ -7,9 +7,9 @@ from ebbline.common.projections import Json
 from ebbline.common.words import name_key
 from ebbline.config.model import Config
 from ebbline.config.tracing.columns import SqlLineage
-from ebbline.sources.statements.columns import ANY
 from ebbline.store.context import Context
 from ebbline.store.lineage import current_graph, sql_lineage
+from ebbline_router.columns import ANY
 
 
 def lineage_of(context: Context, target: str) -> Json:
@@ -29,8 +29,7 @@ def lineage_of(context: Context, target: str) -> Json:
             entry |= {
                 key: [spelled.get(each, each) for each in entry[key]] for key in ("columns", "keys") if entry.get(key)
             }
-    readers = (name, *(each["dataset"] for each in reaches))
-    exposures = sorted({exposure for each in readers for exposure in graph.exposures.get(each, ())})
+    exposures = graph.exposures_of([name, *(each["dataset"] for each in reaches)])
     return {"dataset": name, "column": column, "made_from": made_from, "reaches": reaches, "exposures": exposures}
 
 

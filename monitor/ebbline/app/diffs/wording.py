@@ -94,11 +94,8 @@ def example_line(example: ExampleRow) -> str:
         cells = [f"{name}={_cell(value)}" for name, value in (base or head).items()]
     key = " ".join(f"{name}={_cell(value)}" for name, value in example["key"].items())
     sign = {"changed": "~", "added": "+", "removed": "-"}[example["change"]]
-    return (
-        " ".join(f"{sign} {key}{':' * bool(key and cells)} {words.listing(cells, SHOWN_CELLS)}".split("\n"))
-        .replace("  ", " ", not key)
-        .rstrip()
-    )
+    parts = [sign, f"{key}:" if key and cells else key, words.listing(cells, SHOWN_CELLS)]
+    return " ".join(filter(None, parts)).replace("\n", " ")
 
 
 def _cell(value: Shown) -> str:

@@ -69,23 +69,20 @@ def _measured(
     """Measure a change. After others that nobody has accepted, first ask whether it takes those back."""
     table = scope.session.table(scope.table.name)  # A gate's candidate has no SQL.
     comparer, new = SqlComparer(table, scope.now, scope.redacted), statements[change.after_id]
-    noun = table.dataset.period.noun
-    try:
-        if earlier:
-            accepted = statements[earlier[0].before_id]
-            if is_same(accepted, new) or with_effect(change, comparer.compare(accepted, new), noun).effect == "none":
-                summary = f"It undoes the change of {words.moment(earlier[0].at)}."
-                return change._replace(effect="undoes", summary=summary)
-    except SourceDown:
-        raise
-    except Unmeasurable:
-        pass  # The version before this one may still run.
-    try:
-        return with_effect(change, comparer.compare(statements[change.before_id], new), noun)
-    except SourceDown:
-        raise
-    except Unmeasurable as error:
-        return not_measured(change, str(error))
+
+    def since(old: Statement) -> Change:
+        try:
+            return with_effect(change, comparer.compare(old, new), table.dataset.period.noun)
+        except SourceDown:
+            raise
+        except Unmeasurable as error:
+            return not_measured(change, str(error))
+
+    if earlier:
+        accepted = statements[earlier[0].before_id]
+        if is_same(accepted, new) or since(accepted).effect == "none":
+            return change._replace(effect="undoes", summary=f"It undoes the change of {words.moment(earlier[0].at)}.")
+    return since(statements[change.before_id])
 
 
 def _details(scope: Scope) -> dict[str, object]:

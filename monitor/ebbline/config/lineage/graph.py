@@ -38,6 +38,9 @@ class Graph:
     def lineage(self) -> Lineage:
         return Lineage(self.parents)
 
+    def exposures_of(self, names: Iterable[str]) -> list[str]:
+        return sorted({exposure for name in names for exposure in self.exposures.get(name, ())})
+
     def with_openlineage(self, datasets: DatasetSpecs, edges: Iterable[tuple[str, str]]) -> "Graph":
         """Return a copy that also has these edges between tables and jobs."""
         graph = replace(deepcopy(self))  # `replace` drops the cached `lineage`.

@@ -34,8 +34,7 @@ class DiffRequest:
     progress: Callable[[int, int], None] = lambda done, total: None
 
     def options(self) -> DiffOptions:
-        # A column keeps its name, and its values, on its way from one table to the next.
-        redacted = set[str]().union(*(each.redacted for each in self.config.datasets.values())) if self.config else ()
+        redacted = self.config.redacted_anywhere if self.config else ()
         return DiffOptions(self.now, self.key, self.narrowing, self.examples, redacted, self.ignore)
 
     def steps(self, total: int) -> Callable[[], None]:

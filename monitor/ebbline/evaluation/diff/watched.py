@@ -19,7 +19,7 @@ def add_reach(context: Context, name: str, diff: TableDiff) -> None:
     with context.store.read() as db:
         graph = current_graph(db, context.config)
         reached = follow(sql_lineage(db, context.config, graph).columns, name, diff, str)
-    diff["exposures"] = sorted({exposure for each in reached for exposure in graph.exposures.get(each, ())})
+    diff["exposures"] = graph.exposures_of(reached)
 
 
 def follow(lineage: ColumnLineage, start: str, diff: TableDiff, name_of: Callable[[str], str]) -> list[str]:
@@ -49,8 +49,9 @@ def add_failing(
     assert request.context
     sides: list[dict[str, Table]] = [{}, {}]
     for name, both in tables.items():
+        narrowing = request.narrowing.for_tables(*both)
         for side, table in zip(sides, both, strict=True):
-            side[name] = as_dataset(request.context, name, table, request.narrowing.for_tables(*both))
+            side[name] = as_dataset(request.context, name, table, narrowing)
     for name, diff in diffs.items():
         try:
             diff["fails"] = (

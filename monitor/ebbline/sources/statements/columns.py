@@ -11,8 +11,8 @@ from sqlglot.optimizer.scope import Scope, build_scope, walk_in_scope
 
 from ebbline.common.words import name_key
 from ebbline.sources.statements.versions import query_of
+from ebbline_router.columns import ANY
 
-ANY = "*"  # in place of a column's name: every column of a table whose columns are not known
 DECIDE_ROWS = ("where", "joins", "laterals", "group", "having", "qualify", "distinct")
 CLOCKS = (exp.CurrentTimestamp, exp.CurrentDatetime, exp.CurrentDate, exp.Localtimestamp)
 
