@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import duckdb
 import polars as pl
 import pytest
+import sqlalchemy as sa
 
 import ebbline
 from ebbline.app.diffs.markdown import as_markdown
@@ -20,6 +21,7 @@ from tests.sources.engines.sites import light_site
 from tests.support.engines import place
 from tests.support.golden import assert_golden
 from tests.support.project import Project
+from tests.support.servers import scratch_database
 from tests.support.world import cli
 
 NAN = float("nan")
@@ -154,6 +156,23 @@ def test_no_declared_type_hides_a_difference(base, head):
             db.commit()
     configure({engine: {"url": f"{engine}:///data.{engine}"} for engine, *_ in (base, head)})
     assert counts(cli("diff", f"{base[0]}:base", f"{head[0]}:head", "--json").json["tables"][0]) == (0, 0, 1)
+
+
+def test_a_mysql_date_with_zeros_differs_from_null_and_from_another():
+    values = {
+        "base": "(1, '0000-00-00'), (2, '2025-00-00'), (3, '0000-00-00'), (4, NULL), (5, '2025-01-02')",
+        "head": "(1, NULL), (2, '2024-00-00'), (3, '0000-00-00'), (4, NULL), (5, '2025-01-02')",
+    }
+    with scratch_database("mysql") as url:
+        engine = sa.create_engine(sa.make_url(url).set(drivername="mysql+pymysql"), poolclass=sa.NullPool)
+        with engine.begin() as db:
+            db.exec_driver_sql("SET sql_mode = ''")
+            for name, rows in values.items():
+                db.exec_driver_sql(f"CREATE TABLE {name} (id integer, v date)")
+                db.exec_driver_sql(f"INSERT INTO {name} VALUES {rows}")
+        configure({"one": {"url": url}, "two": {"url": url}})
+        for head in ("one:head", "two:head"):
+            assert counts(cli("diff", "one:base", head, "--json", "--examples", "3").json["tables"][0]) == (0, 0, 2)
 
 
 def test_the_same_amounts_in_another_currency_differ():
@@ -349,3 +368,6 @@ def test_a_hook_or_another_source_is_a_change_and_an_uncompiled_variable_is_name
         assert [(each["dataset"], each["sql_changed"]) for each in compared(plain, head)["tables"]] == [("m", True)]
     unchanged = compared(plain, ("orders", {"config": {"tags": ["new"]}}))
     assert (unchanged["tables"], "variable" in unchanged["notes"][-1]) == ([], True)
+    assert not unchanged["same"]
+    compiled = ("orders", {"compiled_code": "select 1"})
+    assert compared(compiled, compiled)["same"]

@@ -14,6 +14,8 @@ def verdict(report: DiffReport) -> str:
         return "The same." if len(tables) == 1 else "No differences."
     differing = sum(diff["status"] in ("different", "new", "removed") for diff in tables)
     unknown = sum(diff["status"] in ("not_built", "failed") for diff in tables)
+    if not (differing or unknown):
+        return "Not known to be the same."
     sentence = f"{differing:,} of {words.count(len(tables), 'table')} {'differs' if differing == 1 else 'differ'}."
     return sentence + (f" {unknown:,} could not be compared." if unknown else "")
 

@@ -61,13 +61,14 @@ class _ProjectDiffer:
                 {diff["dataset"]: diff for diff in diffs.values() if diff["dataset"] in self.opened},
             )
         # A model downstream can differ only if a changed one does, so it need not be built.
-        is_same = all(
+        is_same = not self.plan.unsure and all(
             d["status"] == "same" or (d["status"] == "not_built" and not d["sql_changed"]) for d in diffs.values()
         )
-        notes = [] if diffs else ["No model has changed."]
+        notes = [] if diffs or self.plan.unsure else ["No model has changed."]
         if unsure := [self._name(key) for key in self.plan.unsure]:
             notes.append(
-                f"A changed variable would not show in {words.listing(unsure, 10)}, which a side has not compiled."
+                f"A variable may have changed {words.listing(unsure, 10)}, which a side has not compiled. "
+                "Run `dbt compile` on that side to find out."
             )
         notes += self._accept(diffs) if self.request.accepted_by else []
         return DiffReport(same=is_same, tables=list(diffs.values()), notes=notes)

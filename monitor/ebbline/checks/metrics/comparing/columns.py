@@ -123,9 +123,10 @@ class MatchedColumns:
 
     def _text(self, pair: ColumnPair, side: int) -> str:
         table, column = self.tables[side], pair.sides[side]
-        text = table.as_text(column)
         if pair.form == "unreadable":
-            return only_if(text, f"{column.flaw} = {WRONG_TYPE}" if column.flaw else "1 = 0")
+            stored = column.as_written or table.sql("text", column.stored)
+            return only_if(stored, f"{column.flaw} = {WRONG_TYPE}" if column.flaw else "1 = 0")
+        text = table.as_text(column)
         if "padded" in (pair.base.type.form, pair.head.type.form):
             text = f"RTRIM({text})"
         # A text file cannot tell an empty text from none.
@@ -159,11 +160,14 @@ def _with_every_value(column: Column, table: Table) -> Column:
     """Allow for a column that holds more than its declared type says."""
     if column.native.lower() == "tinyint(1)":
         return replace(column, kind="integer")
+    x = column.stored
     if table.sql.name == "sqlite" and column.kind in ("boolean", "integer"):
-        x = column.stored
         is_stray = f"{x} NOT IN (0, 1)" if column.kind == "boolean" else f"TYPEOF({x}) NOT IN ('integer', 'null')"
-        return replace(column, flaw=f"CASE WHEN {is_stray} THEN {WRONG_TYPE} ELSE 0 END")
-    return column
+    elif table.sql.name == "mysql" and column.temporal:  # A month or a day of zero is read as null.
+        is_stray = f"{column.value} IS NULL AND {table.sql('text', x)} IS NOT NULL"
+    else:
+        return column
+    return replace(column, flaw=f"CASE WHEN {is_stray} THEN {WRONG_TYPE} ELSE 0 END")
 
 
 def _scale_at_risk(pair: ColumnPair) -> int | None:
