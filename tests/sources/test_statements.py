@@ -105,6 +105,15 @@ def test_an_incremental_branch_is_no_change_and_a_variable_is():
     assert not is_same(first, first._replace(compiled="select a * 3 from s"))
 
 
+@pytest.mark.parametrize(("old", "new"), [("2", "3"), ("true", "false"), ("net", "gross"), ("(4, 5)", "(4, 5, 6)")])
+def test_a_variable_that_changes_with_a_full_refresh_is_a_change(old, new):
+    written = """select f({{ var('x') }}) from s where {% if is_incremental() %} day > (select max(day) from {{ this }})
+        {% else %} day >= '2020-01-01' {% endif %}"""
+    daily = version(written, f"select f({old}) from s where day > (select max(day) from shop.m)", is_incremental=True)
+    assert is_same(daily, daily._replace(compiled=f"select f({old}) from s where day >= '2020-01-01'"))
+    assert not is_same(daily, daily._replace(compiled=f"select f({new}) from s where day >= '2020-01-01'"))
+
+
 def test_a_rerun_leaves_out_the_filter_on_its_own_table():
     sql = "select * from s where a > 1 and (day > (select max(day) from shop.orders) or day is null)"
     rerun = rerun_of(sql, version(sql, is_incremental=True), KNOWN[0], None)

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections import Counter
+from collections.abc import Collection
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -54,9 +55,21 @@ def _is_other_branch(before: str, after: str, model: Statement) -> bool:
     """Say whether two compilations differ as a full build does from an incremental one. A variable changes values."""
     old, new = (Counter(_words(text, model.dialect)) for text in (before, after))
     differing = set((old - new) + (new - old))
-    if branch := incremental_branch(model):
-        return not differing.isdisjoint(branch)
-    return bool(model.basis) and not differing.isdisjoint(("where", "and"))  # The branch may lie in a macro.
+    branch = incremental_branch(model) or (["where", "and"] if model.basis else [])  # It may lie in a macro.
+    return not differing.isdisjoint(branch) and not _has_other_values(before, after, model.dialect, branch)
+
+
+def _has_other_values(before: str, after: str, dialect: str, branch: Collection[str]) -> bool:
+    """Say whether a value differs outside the branch, as when a full refresh comes with a changed variable."""
+    old, new = _tokens(before, dialect), _tokens(after, dialect)
+    for action, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        taken, put = old[old_start:old_end], new[new_start:new_end]
+        values = {text for kind, text in (*taken, *put) if kind in _LITERALS}
+        words = {text for kind, text in (*taken, *put) if kind not in _LITERALS and text.isidentifier()}
+        looks_filled_in = len(taken) == len(put) or bool(values and not words)
+        if action != "equal" and looks_filled_in and (values | words).isdisjoint(branch):
+            return True
+    return False
 
 
 def incremental_branch(statement: Statement) -> list[str]:
