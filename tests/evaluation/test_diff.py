@@ -175,6 +175,24 @@ def test_a_mysql_date_with_zeros_differs_from_null_and_from_another():
             assert counts(cli("diff", "one:base", head, "--json", "--examples", "3").json["tables"][0]) == (0, 0, 2)
 
 
+@pytest.mark.parametrize(
+    "text", ["id,x\n1,{}\n3,b,c\n", "id,x\n1,{}\nk,b,c\nl,d,e\n", "id,x,y\n1,{},u\n" + "k,b,c,d,e\n" * 9]
+)
+def test_rows_above_wider_ones_are_not_skipped_as_a_title(text):
+    for name in "ab":
+        Path(f"{name}.csv").write_text(text.format(name))
+    outcome = cli("diff", "a.csv", "b.csv")
+    assert outcome.code == 2 or "fields, but the header has" in outcome.err
+
+
+@pytest.mark.parametrize("title", ["Account,Sales\nPeriod,June\n", "Account,Sales,North\nPeriod,June,July\n"])
+def test_labels_above_a_header_are_still_a_title(title):
+    table = "id,a,b,c,d\n1,2,3,4,5\n2,3,4,5,6\n"
+    Path("a.csv").write_text(table)
+    Path("b.csv").write_text(title + table)
+    assert cli("diff", "a.csv", "b.csv").code == 0
+
+
 def test_the_same_amounts_in_another_currency_differ():
     for name, sign in (("base", "$"), ("head", "€")):
         Path(f"{name}.csv").write_text(f"id,price\n1,{sign}5.00\n2,{sign}7.50\n")

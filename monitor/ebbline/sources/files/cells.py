@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -143,10 +143,25 @@ def _header_index(rows: list[list[str]], hints: set[str], options: ReadOptions) 
     if max(hits):
         return max(range(len(hits)), key=lambda index: (hits[index], len(filled[index]), -index))
     for index, cells in enumerate(filled[:30]):
-        words = sum(not _NUMBER_OR_TIME.fullmatch(cell) for cell in cells)
+        words = len(cells) - _count_numbers(cells)
         if len(cells) >= width - (width > 3) and words > len(cells) / 2 and not cells[0].startswith("# "):
-            return index
+            return index - _table_rows_above(filled, index)
     return None
+
+
+def _table_rows_above(filled: list[list[str]], index: int) -> int:
+    """Count the rows just above one, if they are a table whose later rows are too wide, and no title."""
+    above = list(takewhile(lambda cells: len(cells) > 1 and not cells[0].startswith("#"), reversed(filled[:index])))
+    if len(above) < 2 or len(set(map(len, above))) > 1 or _count_numbers(above[-1]):
+        return 0
+    below = [cells for cells in filled[index + 1 :] if cells]
+    is_header = _count_numbers(filled[index]) < max(map(_count_numbers, below), default=0)
+    may_be_labels = len(above[0]) == 2 and len(above) < len(below)  # as in `Account,Sales`
+    return 0 if is_header or may_be_labels else len(above)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER_OR_TIME.fullmatch(cell)) for cell in cells)
 
 
 def _no_header(path: Path) -> Unmeasurable:
