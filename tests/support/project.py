@@ -55,14 +55,14 @@ class Project:
 
     def build(self, **spoiling):
         """Build every table, each followed by its statement in `spoiling`, and write the manifest."""
-        nodes = {}
+        nodes, statements = {}, []
         for name, written in (RAW | self.models).items():
             compiled = self.compiled(written)
-            statements = [f"DROP TABLE IF EXISTS {name}", f"CREATE TABLE {name} AS {compiled}\n", spoiling.get(name)]
-            self.site.run(self.shop.dated("; ".join(filter(None, statements))))
+            statements += [f"DROP TABLE IF EXISTS {name}", f"CREATE TABLE {name} AS {compiled}\n", spoiling.get(name)]
             code = {"raw_code": written, "compiled_code": compiled} if name in self.models else {}
             parents = {"nodes": [f"model.shop.{parent}" for parent in REF.findall(written)]}
             nodes[f"model.shop.{name}"] = {"resource_type": "model", "name": name, "depends_on": parents, **code}
+        self.site.run(self.shop.dated("; ".join(filter(None, statements))))
         exposure = {"name": "Board pack", "depends_on": {"nodes": ["model.shop.daily"]}}
         built_at = f"{self.world.now:%Y-%m-%d}T03:30:00Z"
         manifest = {"metadata": {"generated_at": built_at}, "nodes": nodes, "exposures": {"exposure.x": exposure}}
