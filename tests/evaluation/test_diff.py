@@ -185,6 +185,20 @@ def test_rows_above_wider_ones_are_not_skipped_as_a_title(text):
     assert outcome.code == 2 or "fields, but the header has" in outcome.err
 
 
+@pytest.mark.parametrize("text", ["id,x\n1,{}\n3,4,5\n", "id,x\na,{}\n" + "k,b,c\n" * 9])
+def test_a_ragged_file_is_refused_and_not_read_as_one_column_or_without_its_first_rows(text):
+    Path("a.csv").write_text(text.format(2))
+    Path("b.csv").write_text(text.format(20))
+    assert "a.csv:3: 3 fields, but the header has 2" in cli("diff", "a.csv", "b.csv").err
+
+
+@pytest.mark.parametrize("title", ["amount", '"amount, net"'])
+def test_one_column_with_decimal_commas_is_still_one_column(title):
+    Path("a.csv").write_text(f"{title}\n1,2\n3,45\n")
+    Path("b.csv").write_text(f"{title}\n1,20\n3,45\n")
+    assert cli("diff", "a.csv", "b.csv").code == 0
+
+
 @pytest.mark.parametrize("title", ["Account,Sales\nPeriod,June\n", "Account,Sales,North\nPeriod,June,July\n"])
 def test_labels_above_a_header_are_still_a_title(title):
     table = "id,a,b,c,d\n1,2,3,4,5\n2,3,4,5,6\n"

@@ -156,8 +156,7 @@ def _table_rows_above(filled: list[list[str]], index: int) -> int:
         return 0
     below = [cells for cells in filled[index + 1 :] if cells]
     is_header = _count_numbers(filled[index]) < max(map(_count_numbers, below), default=0)
-    may_be_labels = len(above[0]) == 2 and len(above) < len(below)  # as in `Account,Sales`
-    return 0 if is_header or may_be_labels else len(above)
+    return 0 if is_header else len(above)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -184,7 +183,19 @@ def _find_header(path: Path, head: str, options: ReadOptions, hints: set[str]) -
             by_merit.setdefault(merit, DelimitedHeader(titles, delimiter, line))
     if not by_merit or not any(by_merit[max(by_merit)].titles):
         raise _no_header(path)
-    return by_merit[max(by_merit)]
+    best = by_merit[max(by_merit)]
+    has_wanted_names = max(by_merit)[0] > 0
+    is_lone_title = len(best.titles) == 1 and "\n" not in best.titles[0]
+    return _split_header(best, head, options) if is_lone_title and not has_wanted_names else best
+
+
+def _split_header(header: DelimitedHeader, head: str, options: ReadOptions) -> DelimitedHeader:
+    """Split a lone title at a delimiter that it holds. Any rows fit one column, so ragged ones would pass as that."""
+    line = head.split("\n")[header.line - 1]
+    for delimiter in options.delimiter or DELIMITERS:
+        if len(titles := next(csv.reader([line], delimiter=delimiter))) > 1:
+            return DelimitedHeader(titles, delimiter, header.line)
+    return header
 
 
 def _read_bodies(path: Path, file: TextIO, header: DelimitedHeader, start: str) -> Iterator[pl.DataFrame]:
@@ -225,7 +236,7 @@ def _csv_rows(
         for row in reader:
             if len(row) > width and any(cell.strip() for cell in row[width:]):
                 cause = f"{len(row)} fields, but the header has {width}. Quote a value that holds {delimiter!r}"
-                raise unreadable(f"{path}:{line}: {cause}, or set the option `delimiter`.")
+                raise unreadable(f"{path}:{line}: {cause}, or set the option `delimiter` or `header_row`.")
             if any(cell.strip() for cell in row) or (width == 1 and row):
                 yield [line, *[cell or None for cell in row[:width]], *[None] * (width - len(row))]
             line = lines_read + reader.line_num + 1
