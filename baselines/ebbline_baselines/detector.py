@@ -91,8 +91,8 @@ class SeriesDetector:
         is_outside = sample.is_ready & ((edges.under & sensitivity.down) | (edges.over & sensitivity.up))
         error = sample.value - reference
         distance = relative_distance(sample.log, scale, reference, lower, upper)
-        score = state.maximum.score(error, distance, is_outside & is_certain)
-        state.maximum.learn(error, sample.is_measured & state.forecaster.knows(sample.period.slot) & is_certain)
+        score = state.extremes.score(sample, error, distance, is_outside & is_certain)
+        state.extremes.learn(sample, error, state.forecaster.knows(sample.period.slot) & is_certain)
 
         detections = SeriesDetections(
             expected=np.where(sample.is_ready, scale.value(band.centre), np.nan),

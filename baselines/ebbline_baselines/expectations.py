@@ -68,6 +68,10 @@ def expectation_for(state: SeriesState, forecast: SeriesForecast, sample: Scaled
     low_level, lower = level_and_edge(leeway.low, -below)
     high_level, upper = level_and_edge(leeway.high, above)
     band = Band(centre, low_level, high_level, lower, upper)
+    if trims_after := state.settings.trims_after:
+        least_reach = state.noise.normal_reach(deviation, (low_level + scale.offset, high_level + scale.offset))
+        is_ordinary = (forecast.period.kind == DayKind.ORDINARY) & (forecast.due.code == 0)
+        band = state.extremes.trim(band, least_reach, is_ordinary & (state.forecaster.seen >= trims_after))
     return Expectation(forecast, noise, spread, deviation, scale.activity(forecast.ordinary), band)
 
 

@@ -46,7 +46,7 @@ class Noise(Component):
         self._settings = settings
         self._unit = unit
         # Among many slices, one strays further by chance. This is Bonferroni's correction, for a normal tail.
-        self._widths = [np.sqrt(width**2 + 2 * np.log(slices)) for width in (p.BAND_BELOW, p.BAND_ABOVE)]
+        self._normal_widths = [np.sqrt(width**2 + 2 * np.log(slices)) for width in (p.BAND_BELOW, p.BAND_ABOVE)]
         self.proportional = Mean(count, memory, prior=0, prior_weight=0)
         # Counting noise, and all noise, as multiples of Poisson's variance.
         self.dispersion = Mean(count, memory, prior=1, prior_weight=p.DISPERSION_PRIOR)
@@ -77,6 +77,11 @@ class Noise(Component):
         power = p.PROPORTIONAL_POWER + (p.COUNT_POWER - p.PROPORTIONAL_POWER) * np.minimum(poisson / variance, 1)
         return NoiseEstimate(share, relative, poisson, counting, pooled, Spread(variance, power))
 
+    def normal_reach(self, deviation: Floats, levels: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        """Return how far below and above two levels the band would reach if the errors were normal, and not skewed."""
+        below, above = self._normal_widths
+        return below * deviation * levels[0], above * deviation * levels[1]
+
     def widths(self, spread: Spread, seen: Floats) -> tuple[Floats, Floats]:
         """Return how many standard deviations the band reaches below and above."""
         settings = self._settings
@@ -86,7 +91,7 @@ class Noise(Component):
             width *= np.sqrt(1 + np.square(settings.least_spread * self._unit) / spread.variance)
         heavy_tails = 1 + p.TAIL_WEIGHT * np.maximum(self.tails.value() - p.NORMAL_TAIL, 0)
         below, above = np.sqrt(_beyond_chance(self.sides.value())) * heavy_tails
-        return self._widths[0] * width * below, self._widths[1] * width * above
+        return self._normal_widths[0] * width * below, self._normal_widths[1] * width * above
 
     def trust(self, noise: NoiseEstimate) -> Floats:
         """Return how much this period says about the level: little, where counting noise drowns it."""

@@ -311,6 +311,7 @@ class GrainSettings:
     early_start: int = 0  # periods after which it judges, where that is before a week has been seen
     skill_memory: int = 40  # periods of errors by which the smoothers are weighted
     maximum_half_life: int = 30  # periods in which the largest error so far decays to a half
+    trims_after: int = 0  # periods after which the band ends at the series' extremes; 0 where they are too few
 
     @cached_property
     def cycle(self) -> int:
@@ -386,6 +387,7 @@ _HOURS = GrainSettings(
     leak_horizons=(28 * 24, 56 * 24),
     skill_memory=240,
     maximum_half_life=28 * 24,
+    trims_after=200,
 )
 # A series of minutes may have no shape, that of a day or that of a week, with noise that runs on or does not.
 _ANY_SHAPE = (

@@ -20,7 +20,7 @@ from ebbline_baselines.grid import Grid
 from ebbline_baselines.noise import Noise
 from ebbline_baselines.parameters import GRAIN_SETTINGS
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.scores import RunningMaximum
+from ebbline_baselines.scores import Extremes
 from ebbline_baselines.shifts import LevelShifts
 from ebbline_baselines.terms import STATE_VERSION
 from ebbline_baselines.totals import Totals
@@ -55,7 +55,7 @@ class SeriesState(Component):
         self.drift = DriftDetector(settings, count)
         self.zeros = Zeros(settings, slices)
         self.totals = Totals(grid.is_increase)
-        self.maximum = RunningMaximum(settings, count)
+        self.extremes = Extremes(settings, count)
         self.last_error = np.zeros(count)  # of the last period that passed, part of which may go on
         self.level_changed = np.zeros(count, bool)  # and no result has said so yet
 

@@ -12,7 +12,7 @@ from ebbline_baselines.periods import Grain
 
 # Raise this whenever the series detector's answers, or the layout of its packed state, change. Cached fits are keyed
 # on it.
-STATE_VERSION: int = 2
+STATE_VERSION: int = 3
 
 Direction = Literal["both", "down", "up"]
 

@@ -98,6 +98,13 @@ def test_a_rare_event_outranks_usual_bursts_and_its_own_tail():
     assert score[1400] > 2 * max(score[600:1400].max(), score[1401:].max())
 
 
+@pytest.mark.parametrize(("of_highest", "state"), [(0.3, "pass"), (1.3, "fail")])
+def test_bursts_do_not_widen_the_band_beyond_any_value_that_was_seen(of_highest, state):
+    values = 10 * np.exp(np.random.default_rng(1).normal(0, 1, 700))
+    judged = replay([*values, of_highest * values.max()], datetime(2025, 2, 3), timedelta(minutes=30))
+    assert judged["state"][-1] == state
+
+
 def test_quarters_are_recognised():
     quarters = [date(2019 + place // 4, place % 4 * 3 + 1, 1) for place in range(21)]
     judged = ebbline.backtest({"timestamp": quarters, "value": [*noisy(9000, 20), 4000]})
