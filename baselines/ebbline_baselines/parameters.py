@@ -171,10 +171,10 @@ HOUR_WINDOWS: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12)  # the lengths of the runs o
 # exact. Real tables have heavier tails and real events, and give 0.01 to 0.024.
 NOMINAL_SIGNIFICANCE: Final = 0.0003
 QUANTILE_OFFSET: Final = 4  # a normal quantile's square is about 2 log(1 / chance) less this
-DEGREES_OF_FREEDOM: Final = 25  # the most that any history gives an overdispersed signal
+DEGREES_OF_FREEDOM: Final = 15  # the most that any history gives an overdispersed signal
 LEAST_ESTIMATED: Final = 0.2  # the share of a variance that always counts as estimated (Satterthwaite)
 RECORD_MARGIN: Final = 1.4  # a deviation must be this many times the largest that was learned
-ALWAYS_THERE: Final = 0.6  # of the threshold, for the absence of what was never absent
+ALWAYS_THERE: Final = 0.27  # of the threshold, for the absence of a value or of hours that were never so absent
 NOT_BY_CHANCE: Final = 0.72  # of the threshold, which binomial noise alone must still reach for that
 LEAST_ODDS: Final = 1.5  # the smallest change in a share, as a factor on its odds
 LEAST_LEVEL: Final = 0.1  # the smallest change in a level, in log10
@@ -189,12 +189,23 @@ RECOVERED: Final = 14.0  # the evidence that ends such a fault (Page's CUSUM): t
 SAME_SHARE: Final = 0.25  # of a shift. A verdict stands while the share stays this near to what the person saw
 SAME_LEVEL: Final = 0.1  # the same for a level, in log10
 
+# ---- Tables: changes of mix, whose limit each table sets from its own history
+
+MIX_ALARM_RATE: Final = 0.002  # of healthy periods, in which a change of mix is above `info`
+TOLERANCE_MEMORY: Final = 84  # periods
+TAIL_SHARES: Final = (0.25, 0.05)  # of those periods. The strengths that so many exceed give the tail's slope
+LEAST_TAIL_START: Final = 0.5  # of the threshold. A small table's changes are mostly too small to count at all
+PRIOR_TOLERANCE: Final = 1.3  # of the threshold, for a table with no history
+TOLERANCE_PRIOR: Final = 28  # its prior
+MOST_TOLERANCE: Final = 3  # of the threshold, however noisy a table is
+CLOCK_LEAVES: Final = 0.4  # of the change in the hours, at most, that a wrong clock may leave unexplained
+
 # ---- Tables: naming the cause
 
 MOST_CONTRIBUTORS: Final = 5  # columns that are named
 MOST_SHIFTS: Final = 40  # that are kept
 VOLUME_VISITS: Final = 4  # to a slot, that give its usual number of rows
-REPEAT_RANK: Final = 3  # this and the next three multiply a shift's strength, to rank causes. For repeated rows
+REPEAT_RANK: Final = 3  # this and the next three multiply a shift's strength, to rank causes. For repeats and clocks
 DIRECT_RANK: Final = 2  # for a plain flaw, and for a value or hours that have come or gone whole
 NEW_RANK: Final = 1.5  # for anything else that is new
 INDIRECT_RANK: Final = 0.6  # for a flaw that many faults lead to

@@ -12,6 +12,10 @@ DEFAULT_CONSUMER = "default"
 SOURCE_PREFIX = "source:"  # An outage's incident has this and its source's name in place of a dataset.
 
 
+def lowest(*severities: Severity) -> Severity:
+    return min(severities, key=RANK.__getitem__)
+
+
 def highest(severities: Iterable[Severity]) -> Severity:
     return max(severities, key=RANK.__getitem__, default="info")
 

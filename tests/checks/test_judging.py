@@ -42,7 +42,7 @@ def test_the_wording_of_judgements():
 def test_one_band_serves_both_tiers(rows, state, only_warns):
     volume = check(type="volume", min_effect="50%", warn={"min_effect": "20%"})
     judgement = volume.conclude(Reading(Decimal(rows)), FRIDAY)
-    assert (volume.baseline.effect.relative, judgement.state, judgement.at_most_warn) == (0.2, state, only_warns)
+    assert (volume.baseline.effect.relative, judgement.state, judgement.at_most == "warn") == (0.2, state, only_warns)
 
 
 @pytest.mark.parametrize(

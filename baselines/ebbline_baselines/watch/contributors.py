@@ -51,6 +51,7 @@ def _shift(signals: Signals, deviations: Deviations, place: int, is_new: bool) -
         strength=_rounded(deviations.strength[place]),
         is_new=is_new,
         scale=signals.scales.get(signal.column or "", "other"),
+        clock_offset=deviations.clock_offset if signal.hours else None,
     )
 
 
@@ -58,7 +59,7 @@ def _rank(shift: Shift) -> float:
     """Return how likely a cause it is. A flaw, or what has come or gone whole, is seldom a mere effect."""
     what = shift.signal.what
     has_come_or_gone = what in ("value", "hours") and (shift.is_new or not shift.value)
-    if what in ("repeated", "copy"):
+    if what in ("repeated", "copy") or shift.clock_offset:
         return shift.strength * p.REPEAT_RANK
     if has_come_or_gone or _is_plain_flaw(shift):
         return shift.strength * p.DIRECT_RANK

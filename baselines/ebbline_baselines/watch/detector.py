@@ -21,6 +21,7 @@ from ebbline_baselines.watch.faults import SignalFaults
 from ebbline_baselines.watch.signal_model import SignalForecast, SignalModel
 from ebbline_baselines.watch.signals import SignalCounts, Signals, signals_of
 from ebbline_baselines.watch.terms import SignalSubject, TableDetection, TableProfile, Value, Youth
+from ebbline_baselines.watch.tolerance import MixTolerance
 from ebbline_baselines.watch.verdicts import SignalVerdict, TableFeedback, verdict_on_signals
 
 
@@ -77,6 +78,7 @@ class TableState:
         self.version = STATE_VERSION
         self.model = SignalModel(signals, slots)
         self.faults = SignalFaults(count)
+        self.tolerance = MixTolerance()
         self.volumes = [list[float]() for _ in range(slots)]  # the latest in each slot
         self.run = np.zeros(count)  # periods in a row in which each signal was out
         self.is_confirmed = np.zeros(count, bool)  # a person has kept its current run out of the baseline
@@ -119,9 +121,9 @@ class TableDetector:
         deviations = self._with_lasting_faults(state, forecast, counts, deviations)
         fired = deviations.fired
         in_doubt = in_doubt and not (fired & state.faults.goes_on).any()
-        needs_verdict = (
-            fired & (signals.is_flaw | self._is_resized(signals, deviations, observed.period)) & (not in_doubt)
-        )
+        is_tolerated = state.tolerance.allows(deviations) and not (fired & (state.faults.goes_on | state.is_confirmed)).any()
+        needs_verdict = fired & (signals.is_flaw | self._is_resized(signals, deviations, observed.period))
+        needs_verdict &= not (in_doubt or is_tolerated)
         unaccepted = deviations._replace(strength=deviations.strength * ~verdict.is_new_normal)
         volume = counts.volume / median(state.volumes[forecast.slot] or [counts.volume])
         detection = TableDetection(
@@ -133,7 +135,12 @@ class TableDetector:
             in_doubt=in_doubt,
             inconclusive=bool((state.faults.has_lasted & ~fired & ~verdict.covers & (counts.base > 0)).any()),
             outdates_verdict=bool(observed.verdict) and not verdict.covers.any(),
+            only_mix=not (fired & (deviations.is_fault | needs_verdict)).any(),
+            is_tolerated=is_tolerated,
+            tolerance=round(state.tolerance.limit, 2),
         )
+        if state.history >= p.LEARNS_FOR:
+            state.tolerance.learn(deviations, is_wrong=deviations.is_fault | needs_verdict | verdict.is_skipped)
         state.faults.follow(deviations.value, needs_verdict, verdict.is_accepted)
         may_adopt = not (detection.needs_verdict or observed.is_held or observed.period >= self.guarded_from)
         self._learn(state, forecast, counts, deviations, verdict, day.kind, in_doubt, may_adopt)

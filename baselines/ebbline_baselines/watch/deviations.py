@@ -6,6 +6,7 @@ import numpy as np
 
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
+from ebbline_baselines.watch.clocks import clock_offset
 from ebbline_baselines.watch.signal_model import DOWN, UP, SignalForecast, SignalModel, ratio
 from ebbline_baselines.watch.signals import KINDS, SignalCounts, Signals
 
@@ -20,6 +21,8 @@ class Deviations(NamedTuple):
     deviance: Floats
     dispersion: Floats
     is_inexcusable: Flags  # by any unusual day: a flaw, a change of unit, or a value that is new
+    is_fault: Flags  # and no mere change of mix: those, what never varied, a part that has vanished, or a wrong clock
+    clock_offset: int | None  # hours
 
     @property
     def fired(self) -> Flags:
@@ -48,15 +51,23 @@ def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, 
     freedom = np.minimum(model.by_chance + p.FAMILY_PRIOR, p.DEGREES_OF_FREEDOM) / estimated**2
     surprise = freedom * np.log1p(deviance / variance / freedom)
 
-    is_tested = is_comparable & (signals.is_level | model.varies | (value != model.last))
+    is_tested = is_comparable & ~counts.is_spare & (signals.is_level | model.varies | (value != model.last))
     threshold = threshold_for(np.bincount(signals.kind, is_tested)[signals.kind])
-    has_vanished = (value == 0) & ~model.has_gaps & (model.periods >= 2 * p.LEARNS_FOR)
-    threshold *= np.where(has_vanished & (deviance > p.NOT_BY_CHANCE * threshold), p.ALWAYS_THERE, 1)
-    beyond_record = ratio(deviance, p.RECORD_MARGIN**2 * model.furthest(forecast, rises), np.inf)
+    record = p.RECORD_MARGIN**2 * model.furthest(forecast, rises)
+    # Bursts say little of the chance that a part has no rows at all. That is judged by the times that it had none.
+    is_emptied = (value == 0) & (signals.is_value | signals.is_hours)
+    has_vanished = is_emptied & (model.periods >= 2 * p.LEARNS_FOR)
+    has_vanished &= deviance > np.maximum(p.NOT_BY_CHANCE * threshold, p.RECORD_MARGIN**2 * model.emptiest)
+    threshold *= np.where(has_vanished, p.ALWAYS_THERE, 1)
+    beyond_record = ratio(deviance, record * ~has_vanished, np.inf)
     strength = np.sqrt(np.minimum(surprise / threshold, beyond_record))
     strength = np.where(is_tested & _matters(model, value, expected), strength, 0)
     effect = base / counts.rows * np.where(signals.is_level, 1, np.abs(value - expected))
-    return Deviations(value, expected, effect, strength, deviance, dispersion, is_inexcusable)
+
+    hours = list(signals.single_hours.values())
+    offset = clock_offset(value[hours], expected[hours]) if (strength[signals.is_hours] > 1).any() else None
+    is_fault = is_inexcusable | forecast.is_strict | is_emptied | (signals.is_hours & bool(offset))
+    return Deviations(value, expected, effect, strength, deviance, dispersion, is_inexcusable, is_fault, offset)
 
 
 def threshold_for(tests: Floats | Ints) -> Floats:

@@ -47,7 +47,7 @@ class SignalModel:
         self.last = np.zeros(count)
         self.periods = np.zeros(count)
         self.unkept: Floats = np.zeros(count)  # as in `SignalCounts`
-        self.has_gaps = np.zeros(count, bool)  # it has had no rows where it should have had some
+        self.emptiest = np.zeros(count)  # the largest deviance in a period in which it had no rows
 
     @property
     def was_seen(self) -> Flags:
@@ -76,7 +76,9 @@ class SignalModel:
         least = np.maximum(least, np.minimum(self.unkept, p.RARE))
         # Where some values are rare, one more is no surprise.
         rare = np.bincount(signals.family, self.was_seen & (long < p.RARE))[signals.family]
-        may_vary = self.varies | signals.is_level | signals.has_neighbours | (signals.is_value & (rare > 0))
+        # Sizes drift, so they may reach the next one beyond those that were seen.
+        is_near = (self.varies[signals.near] | (long[signals.near] != long)).any(axis=0)
+        may_vary = self.varies | is_near | signals.is_level | signals.is_hours | (signals.is_value & (rare > 0))
         return SignalForecast(slot, forecasts, expected, least, is_strict=signals.is_flaw | ~may_vary)
 
     def deviance(self, forecast: SignalForecast, value: Floats, base: Floats) -> Floats:
@@ -122,7 +124,7 @@ class SignalModel:
         self.by_chance = decay * self.by_chance + weight * by_chance
         self.errors = decay * self.errors + weight * base * (forecast.forecasts - value) ** 2
         self.record = np.maximum(self.record, by_side * (weight == 1))
-        self.has_gaps |= where & (counts.amount == 0) & (expected * base > p.BUSY)
+        self.emptiest = np.maximum(self.emptiest, deviance * (where & (counts.amount == 0)))
 
         pair = np.stack([counts.amount, base])
         self.means = np.where(where, self.means * _DECAYS + pair[:, None], self.means)

@@ -29,8 +29,8 @@ class Signals(NamedTuple):
     is_size: Flags
     is_flaw: Flags
     is_value: Flags
+    is_hours: Flags
     in_segment: Flags
-    has_neighbours: Flags
     single_hours: dict[int, int]  # their places
     scales: dict[str, ColumnScale]
 
@@ -42,6 +42,7 @@ class SignalCounts(NamedTuple):
     base: Floats  # the rows that it is measured on; 0 where it was not
     has_appeared: Flags  # in this period or an earlier one. Until then, nothing may depend on it
     unkept: Floats  # for a value: the share of its column's rows so far whose values were not kept
+    is_spare: Flags  # it is learned but not judged: a size, while its column's values are kept and say it better
     rows: float  # that were counted
     volume: float  # that there were
 
@@ -55,6 +56,7 @@ class SignalSeries(NamedTuple):
     listed: Floats | Flags | None = None  # not 0 in the periods whose profiles give rise to it; None where all do
     near: tuple[Signal | None, Signal | None] = (None, None)  # it may drift to what is usual for these
     unkept: Floats | None = None
+    is_spare: Flags | None = None
 
 
 def signals_of(profiles: Sequence[TableProfile]) -> tuple[Signals, list[SignalCounts]]:
@@ -72,7 +74,9 @@ def signals_of(profiles: Sequence[TableProfile]) -> tuple[Signals, list[SignalCo
     listed = np.stack([ones if series.listed is None else series.listed for series in every], axis=1)
     unkept = np.stack([zeros if series.unkept is None else series.unkept for series in every], axis=1)
     has_appeared = np.logical_or.accumulate(listed.astype(bool))
-    return _describe(every, scales), list(map(SignalCounts, amount, base, has_appeared, unkept, rows, rows * one_in))
+    is_spare = np.stack([zeros > 0 if series.is_spare is None else series.is_spare for series in every], axis=1)
+    counts = map(SignalCounts, amount, base, has_appeared, unkept, is_spare, rows, rows * one_in)
+    return _describe(every, scales), list(counts)
 
 
 def _describe(every: Sequence[SignalSeries], scales: dict[str, ColumnScale]) -> Signals:
@@ -90,8 +94,8 @@ def _describe(every: Sequence[SignalSeries], scales: dict[str, ColumnScale]) -> 
         is_level=np.array([signal.what == "level" for signal in names]),
         is_flaw=np.array([signal.what in FLAWS for signal in names]),
         is_value=np.array([signal.what == "value" for signal in names]),
+        is_hours=np.array([signal.what == "hours" for signal in names]),
         in_segment=np.array([bool(signal.segment) for signal in names]),
-        has_neighbours=np.array([any(series.near) for series in every]),
         single_hours={s.hours[0]: place for s, place in places.items() if s.hours and s.hours[0] == s.hours[1]},
         scales=scales,
     )
@@ -166,13 +170,15 @@ def _of_column(
     if sizes := _by_key([{pair[0]: pair[1] for pair in column["sizes"]} if column else {} for column in columns]):
         sized = np.sum(list(sizes.values()), axis=0) * has_mix
         is_text = any(column and column["scale"] == "text" for column in columns)
-        yield from _of_sizes(name, sizes, sized * ~has_values, is_text)  # Where it has values, they say it better.
+        yield from _of_sizes(name, sizes, sized, is_text, has_values)
         levels = np.array([column.get("level", 0) if column else 0 for column in columns])
         has_level = (sized >= p.LEAST_FOR_LEVEL) & ~(has_values & is_text)
         yield SignalSeries(Signal("level", name), levels * sized, sized * has_level)
 
 
-def _of_sizes(name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool) -> Iterator[SignalSeries]:
+def _of_sizes(
+    name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool, has_values: Flags
+) -> Iterator[SignalSeries]:
     """Yield the share from each size up. Counters grow, so a text may get a size longer, and a number move a size."""
     zeros = above = np.zeros(len(sized))
     around = (-1, 0, 1, 2)  # Each size that is seen brings its neighbours, and theirs above.
@@ -180,7 +186,7 @@ def _of_sizes(name: str, sizes: dict[int, Floats], sized: Floats, is_text: bool)
         above = above + sizes.get(size, zeros)
         listed = sum((sizes.get(size - step, zeros) for step in around), zeros)
         near = (Signal("size", name, size - 1), None if is_text else Signal("size", name, size + 1))
-        yield SignalSeries(Signal("size", name, size), above, sized, listed, near)
+        yield SignalSeries(Signal("size", name, size), above, sized, listed, near, is_spare=has_values)
 
 
 def _segment_numbers(profile: TableProfile) -> dict[tuple[str, str, tuple[str, Value]], int]:

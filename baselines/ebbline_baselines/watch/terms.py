@@ -89,6 +89,7 @@ class Shift(NamedTuple):
     replaces: Value | None = None  # a value that has gone as this one came, or a key that came as this one went
     clearest_in: tuple[str, Value] | None = None  # the segment in which it fired, where it stands for that signal
     factor: float | None = None  # by which a number's typical size has changed, where that is clearest
+    clock_offset: int | None = None  # the hours by which the rows' times seem to be ahead
 
 
 class TableDetection(NamedTuple):
@@ -103,6 +104,14 @@ class TableDetection(NamedTuple):
     inconclusive: bool = False  # it has too few rows to show that a lasting fault has ended
     outdates_verdict: bool = False  # it is no longer as it was when it got its verdict
     too_young: bool = False  # its youth may explain all its shifts
+    only_mix: bool = False  # none of its shifts is a fault in itself, so a change in the world may explain them
+    is_tolerated: bool = False  # and the table's own history has such changes
+    tolerance: float = 1  # the strength up to which that holds for any change of mix
+    also_in: str | None = None  # an independent table with the same change of mix. The caller sets it
+
+    @property
+    def is_excused(self) -> bool:
+        return self.is_tolerated or bool(self.also_in)
 
     @property
     def fired(self) -> bool:

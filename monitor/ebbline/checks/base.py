@@ -36,7 +36,7 @@ from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
 from ebbline.common.words import Unit
 from ebbline_router.diagnosis import CheckFamily
-from ebbline_router.terms import Severity
+from ebbline_router.terms import Severity, lowest
 
 ROUTING_KEYS = {"reason", "owner", "severity", "on_unknown", "runbook", "recover_after"}
 Definition = dict[str, Any]  # a check as it was written, in JSON
@@ -175,10 +175,10 @@ class Check(CheckKeys):
         if judgement.state == "fail" or not self.warn_tier:
             return judgement
         warning = self.warn_tier.judge_warning(reading, evidence)
-        return replace(warning, at_most_warn=True) if warning.state == "fail" else judgement
+        return replace(warning, at_most=lowest("warn", warning.at_most)) if warning.state == "fail" else judgement
 
     def severity_for(self, consumer: str, judgement: Judgement | None = None) -> Severity:
         severity = self.severity if isinstance(self.severity, str) else self.severity.get(consumer, "warn")
         if judgement and judgement.state == "unknown" and not judgement.must_be_told:
             severity = self.on_unknown or severity
-        return "warn" if judgement and judgement.at_most_warn and severity == "critical" else severity
+        return lowest(severity, judgement.at_most) if judgement else severity

@@ -24,7 +24,7 @@ def pack(outcome: Outcome) -> StoredEvidence | None:
         packed["survey"] = evidence._replace(shifts=evidence.shifts if evidence.fired else [])
     elif evidence:
         packed["columns"] = evidence
-    if outcome.judgement.at_most_warn and outcome.judgement.state == "unknown":
+    if outcome.judgement.at_most == "warn" and outcome.judgement.state == "unknown":
         packed["young_slice"] = True
     return packed or None
 
@@ -39,7 +39,7 @@ def judge_again(check: Check, result: StoredResult, evidence: Evidence = None) -
     """Judge a stored result's measurement by any rule. `evidence` replaces what history said at the time."""
     packed = result.evidence or {}
     judgement = check.conclude(reading_of(result), evidence or unpack(packed))
-    return replace(judgement, at_most_warn=True) if "young_slice" in packed else judgement
+    return replace(judgement, at_most="warn") if "young_slice" in packed else judgement
 
 
 def unpack(packed: StoredEvidence) -> Evidence:

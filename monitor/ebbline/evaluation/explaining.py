@@ -3,8 +3,10 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from typing import cast
 
 from ebbline.checks.metrics.causes import find_cause
+from ebbline.checks.rules.base import Judgement
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Cause, ReadingKey
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
@@ -38,11 +40,15 @@ def explain_failures(evaluation: Evaluation, measured: MeasuredCheck) -> None:
         if is_searched and (causes := find_causes(evaluation, measured, key)):
             outcome = measured.outcomes[key]
             outcome.investigation["causes"] = causes
-            outcome.judgement = replace(outcome.judgement, message=_joined(outcome.judgement.message, causes[0]))
+            outcome.judgement = replace(outcome.judgement, message=_joined(outcome.judgement, causes[0]))
 
 
-def _joined(message: str, cause: Cause) -> str:
-    return cause["message"] if cause["message"].startswith(message) else f"{message} {cause['message']}".strip()
+def _joined(judgement: Judgement, cause: Cause) -> str:
+    """Add a cause to a message. Where that names it already, its fuller wording takes that place."""
+    for known in cast(list[Cause], judgement.details.get("causes", []))[:1]:
+        if cause["message"].startswith(known["message"]):
+            return judgement.message.replace(known["message"], cause["message"], 1)
+    return f"{judgement.message} {cause['message']}".strip()
 
 
 def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -> list[Cause]:

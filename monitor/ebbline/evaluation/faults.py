@@ -10,7 +10,7 @@ from ebbline.evaluation.evidence import unpack
 from ebbline.store import tables as t
 from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
-from ebbline_baselines.watch.terms import Shift, TableDetection
+from ebbline_baselines.watch.terms import TableDetection
 from ebbline_router.findings import Fault
 
 WELL_OUT = 1.2  # a strength at which a signal does not come and go by chance
@@ -29,7 +29,7 @@ def faults_in(result: StoredResult) -> list[Fault]:
     if result.state != "fail" and code != "unusual_day":
         return [Fault(result.slice, code, empty=code in EMPTY, failing=False)]
     if isinstance(detection := unpack(result.evidence or {}), TableDetection):
-        return list(_signal_faults(result.slice, detection.shifts))
+        return list(_signal_faults(result.slice, detection))
     return [_value_fault(result), *_column_faults(result), *_past_faults(result)]
 
 
@@ -78,10 +78,10 @@ def _past_faults(result: StoredResult) -> Iterator[Fault]:
         yield Fault(result.slice, "stopped_filling")
 
 
-def _signal_faults(slice_key: str, shifts: Iterable[Shift]) -> Iterator[Fault]:
-    for place, shift in enumerate(shifts):
-        # A signal that only follows another is no news.
-        failing = place == 0 or (shift.leads and shift.strength > WELL_OUT)
+def _signal_faults(slice_key: str, detection: TableDetection) -> Iterator[Fault]:
+    for place, shift in enumerate(detection.shifts):
+        # A signal that only follows another is no news, and nor is a change in the world.
+        failing = (place == 0 or (shift.leads and shift.strength > WELL_OUT)) and not detection.is_excused
         what, column, of, segment, _ = shift.signal
         # A size or a window of hours is one of many that say the same, so it goes by its column alone.
         side = json.dumps([what, column, of if what == "value" else None, segment, shift.value > shift.expected])

@@ -47,7 +47,7 @@ def _refine_for_slices(dataset: Dataset, measured: MeasuredCheck) -> None:
     for (period, name), outcome in measured.outcomes.items():
         judgement = outcome.judgement
         if judgement.code == "learning" and name and period >= mature_from:
-            judgement = replace(judgement, at_most_warn=True)
+            judgement = replace(judgement, at_most="warn")
             if firsts.get(name) == period and not judgement.details.get("history"):
                 judgement = replace(judgement, code="new_slice", message=f"This slice is new. {judgement.message}")
         elif judgement.code == "unexpected_zero" and measured.check.metric.kind == "row_count":

@@ -13,6 +13,7 @@ from ebbline.common.errors import StoreUnavailable, Unmeasurable
 from ebbline.common.secrets import scrub
 from ebbline.evaluation.gates.upkeep import upkeep_checks
 from ebbline.evaluation.housekeeping import clear_redacted, rewind_future_runs
+from ebbline.evaluation.coincidences import excuse_coincidences
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.scheduled.recording import record_run
@@ -82,6 +83,7 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
             break
         evaluations[job.id] = measuring.result()
     judge_learned(evaluations.values(), context.store)
+    excuse_coincidences(context, evaluations.values())
     quiet = {job.id: job for job in batch if job.id in evaluations and evaluations[job.id].is_quiet}
     # These write little, so they share a transaction.
     _commit(context, *((job, evaluations[job.id]) for job in quiet.values()))

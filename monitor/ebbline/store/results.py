@@ -98,6 +98,12 @@ def last_periods(db: Db, dataset: str, check: str, limit: int) -> list[tuple[Per
     return [(period, worst[period.result_id]) for period in periods]
 
 
+def failing_in_periods(db: Db, datasets: Collection[str], starts: Collection[datetime]) -> list[StoredResult]:
+    """Return the worst result of each check that fails, as it was last judged, on the periods with these starts."""
+    failing = t.period_results.find(db, dataset=datasets, period_start=starts, state="fail")
+    return t.results.find(db, id=[period.result_id for period in failing])
+
+
 def states_by_period(
     db: Db, dataset: str, checks: Collection[str], starts: Between
 ) -> list[tuple[datetime, State, int]]:

@@ -339,10 +339,14 @@ def _diagnosis(members: Sequence[IncidentRecord]) -> Fact:
     if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
         return Fact("")
     causes = [cause for member in members for cause in _causes_of(member)[:1]]
-    moved = (cause for cause in causes if cause["what"] in MOVES_ROWS and cause["expected"] is not None)
+    # A share may rise or fall because rows have moved, so only one that has vanished shows a loss.
+    moved = (c for c in causes if c["what"] in MOVES_ROWS and c["expected"] is not None)
+    moved = (c for c in moved if c["what"] != "share" or not c["value"])
     clues: set[Clue] = {"more_rows" if (c["value"] or 0) > (c["expected"] or 0) else "fewer_rows" for c in moved}
     # Where other families of checks fail, they say for themselves that rows are lost or repeated.
     is_explained = causes and not {"completeness", "uniqueness", "freshness"} & set(diagnosis["failing"])
+    if any(cause["what"] == "clock" for cause in causes):
+        return Fact("Perhaps a loader writes local time for UTC, or the reverse. If so: correct it, and reload.")
     if guess := describe_sole_candidate(diagnosis, clues if is_explained else None):
         return Fact(guess)
     return Fact("None beyond the cause that was found." if is_explained else diagnosis["summary"], is_routine=True)

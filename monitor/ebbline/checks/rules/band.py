@@ -95,15 +95,15 @@ def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetecti
             message += f": {words.change(effect, expected > 0)}"
     if is_outside and detection.too_young:
         return replace(too_young(f"{message}.", details), expected=expected, lower=lower, upper=upper)
-    at_most_warn = reason is Reason.UNUSUAL_DAY
-    if at_most_warn:
+    is_in_doubt = reason is Reason.UNUSUAL_DAY
+    if is_in_doubt:
         message += f". {describe_unusual_day(detection.holiday)}"
     elif is_outside and reason not in REMARKS:
         message += f". {_describe_range(band, detection, lower, upper)}"
     else:
         message += f".{REMARKS.get(reason, '')}"
     code = cast(ReasonCode, reason.code)
-    return Judgement(reason.state, code, message, expected, lower, upper, at_most_warn, details)
+    return Judgement(reason.state, code, message, expected, lower, upper, "warn" if is_in_doubt else "critical", details)
 
 
 def _widened(detection: BandDetection, least: Effect, value: float) -> tuple[Reason, float | None, float | None]:

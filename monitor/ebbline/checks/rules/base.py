@@ -12,7 +12,7 @@ from ebbline.common.readings import Details, Reading
 from ebbline.common.settings.values import Amount
 from ebbline_baselines.terms import Direction, DistributionDetection, Effect, Reason
 from ebbline_baselines.watch.terms import TableDetection
-from ebbline_router.terms import State
+from ebbline_router.terms import Severity, State
 
 LooserLimits = tuple[str, Sequence[object]]  # a config key, and ever looser values for it
 Accepted = Mapping[str, object]  # what a passing reading left, for the next to be compared with
@@ -82,7 +82,7 @@ class Judgement:
     expected: float | None = None
     lower: float | None = None
     upper: float | None = None
-    at_most_warn: bool = False
+    at_most: Severity = "critical"  # whatever its check's severity
     details: Details = field(default_factory=dict)
     must_be_told: bool = False  # It is unknown for a reason that no other check tells, so `on_unknown` is passed over.
 

@@ -46,9 +46,11 @@ def judge_shifts(reading: Reading, evidence: Evidence, min_effect: Decimal) -> J
         return too_young(causes[0]["message"], {"causes": causes})
     if causes and evidence.in_doubt:
         message = f"{causes[0]['message']} {describe_unusual_day(evidence.occasion)}"
-        return Judgement("unknown", "unusual_day", message, at_most_warn=True, details={"causes": causes, **holiday})
+        return Judgement("unknown", "unusual_day", message, at_most="warn", details={"causes": causes, **holiday})
     if causes:
-        return Judgement("fail", "table_changed", causes[0]["message"], details={"causes": causes, **holiday})
+        excuse = _excuse(evidence)
+        message, details = f"{causes[0]['message']} {excuse}".strip(), {"causes": causes, **holiday}
+        return Judgement("fail", "table_changed", message, at_most="info" if excuse else "critical", details=details)
     size = f"{words.count(reading.count('columns'), 'column')} and {words.count(reading.denominator or 0, 'row')}"
     if evidence.level_changed:
         return Judgement("pass", "level_changed", f"The baseline has moved to a new normal, over {size}.")
@@ -59,8 +61,18 @@ def judge_shifts(reading: Reading, evidence: Evidence, min_effect: Decimal) -> J
     return Judgement("pass", code, f"Nothing unusual in {size}.", details=holiday)
 
 
+def _excuse(detection: TableDetection) -> str:
+    """Say why a change is more likely in the world than in the data, if it is."""
+    if detection.also_in:
+        return f"The same shows in {detection.also_in}, which has other rows, so this is only noted."
+    return "This table has such changes of mix, so this is only noted." if detection.is_tolerated else ""
+
+
 def cause_from(shift: Shift) -> Cause:
     signal = shift.signal
+    if hours := shift.clock_offset:
+        message = f"The rows' times are about {abs(hours)} hours {'later' if hours > 0 else 'earlier'} than usual."
+        return cause_of("clock", value=hours, expected=0) | {"message": f"{message} Has a time zone changed?"}
     value, expected = (float(f"{10**n:.4g}") if signal.what == "level" else n for n in (shift.value, shift.expected))
     if signal.what == "size" and value < expected:  # fewer large values are told as more small ones
         value, expected = round(1 - value, 4), round(1 - expected, 4)

@@ -172,13 +172,15 @@ def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) ->
     rows, filled = stats.rows, stats.filled
     columns = [column for column in stats.columns if rows and not column.first_flaw and column.name not in later]
     # A measurement goes missing now and then. Once `watch` can judge, it says when that is more than chance.
-    needed = [c for c in columns if c.nullable is not False and not (c.floating and timing.periods >= LEARNS_FROM)]
+    measurements = {column.name for column in columns if column.floating and timing.periods >= LEARNS_FROM}
+    needed = [column for column in columns if column.nullable is not False and column.name not in measurements]
     # The old rows of a larger table are left to `history`, which takes them in turn.
     is_small = rows * len(stats.columns) <= stats.table.engine.cells_a_run
     scope = _scope(stats, timing) if is_small and not timing.changed_at else {}
 
     def valid(name: str, reason: str, **rule: object) -> Keys:
-        nullable = {"nullable": True} if filled[name] < rows or name in required else {}
+        is_needed = filled[name] == rows and name not in measurements
+        nullable = {} if is_needed and name not in required else {"nullable": True}
         return {"type": "valid", "column": name, **rule, **nullable, **scope, "reason": reason}
 
     required = [column.name for column in needed if filled[column.name] == rows][:MOST_OF_A_KIND]

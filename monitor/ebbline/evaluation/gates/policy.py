@@ -51,7 +51,7 @@ def holding_checks(checks: Collection[Check], consumer: str) -> list[Check]:
 
 def weigh(check: Check, consumer: str, judgement: Judgement, holds_on: Severity | None) -> GateResult:
     # Doubt about an unusual day never pages, but it holds as any other lack of evidence does.
-    uncapped = replace(judgement, at_most_warn=False) if judgement.code == "unusual_day" else judgement
+    uncapped = replace(judgement, at_most="critical") if judgement.code == "unusual_day" else judgement
     severity = check.severity_for(consumer, uncapped)
     counts = judgement.state == "fail" or (is_amiss(judgement) and not check.on_unknown)
     # A check that is critical for others was made a warning for this consumer on purpose.

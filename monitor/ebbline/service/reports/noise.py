@@ -11,7 +11,7 @@ from ebbline.common import words
 from ebbline.common.projections import grouped
 from ebbline.config.model import Config
 from ebbline.service.reports.report import ALL_TIME, Report, ReportRow, ReportTable, Window, check_name, plain, share
-from ebbline.service.reports.review import recommendations, rules_to_review
+from ebbline.service.reports.review import less_sensitive, recommendations, rules_to_review
 from ebbline.store import tables as t
 from ebbline.store.record_table import Between, Db
 from ebbline.store.summaries import ReviewedIncident, cases_opened
@@ -51,6 +51,7 @@ def noise_report(db: Db, config: Config, now: datetime, window: Window = ALL_TIM
     tables = [
         _check_table(checks),
         recommendations(db, config),
+        less_sensitive(db, config),
         ReportTable(
             "weeks", "By week", {"From": plain("week"), "Critical": plain("critical"), **PRECISION_COLUMNS}, weeks
         ),

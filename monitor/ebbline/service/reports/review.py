@@ -1,4 +1,4 @@
-"""The rules that need a person's attention: those with a better limit, the overdue, and the often widened."""
+"""The rules that need a person's attention: those with a better limit, the noisy, the overdue and the often widened."""
 
 from dataclasses import fields
 from datetime import datetime
@@ -10,13 +10,17 @@ from ebbline.common import words
 from ebbline.common.projections import Json, select_fields
 from ebbline.common.settings.values import parse_amount, parse_duration
 from ebbline.config.model import Config
+from ebbline.evaluation.evidence import unpack
 from ebbline.evaluation.replay import Replay
-from ebbline.service.reports.report import ReportTable, check_name, plain
+from ebbline.service.reports.report import Cell, ReportTable, check_name, plain
 from ebbline.store import tables as t
 from ebbline.store.record_table import NOT_NULL, Db
+from ebbline.store.results import newest_results
 from ebbline.store.summaries import often_edited, unreviewed_rules
+from ebbline_baselines.watch.terms import TableDetection
 
 WIDENED_FROM = 2  # times
+NOISY_TOLERANCE = 1.5  # Most tables have less.
 DEFAULT_LIMITS = {"allow": "0", "tolerance": "0", "min_effect": "15%"}
 LOOSER_WHEN_LARGER = ("allow", "allow_value", "tolerance", "count_tolerance", "max", "max_age", "max_lag", "min_effect")
 
@@ -34,6 +38,27 @@ def recommendations(db: Db, config: Config) -> ReportTable:
     csv_fields = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
     empty = "No rule has two false alarms to learn from."
     return ReportTable("recommendations", "Recommendations", columns, rows, empty, fields=csv_fields)
+
+
+def less_sensitive(db: Db, config: Config) -> ReportTable:
+    """List the `watch` checks whose own history has raised their limit for changes of mix."""
+    specs = config.datasets.items()
+    watches = {(name, key) for name, spec in specs for key, check in spec.checks.items() if check.type == "watch"}
+    tolerances = {}
+    for result in newest_results(db, check={key for _, key in watches}):
+        if (result.dataset, result.check) in watches and isinstance(seen := unpack(result.evidence or {}), TableDetection):
+            tolerances[result.dataset, result.check] = seen.tolerance
+    rows: list[Json] = [
+        {"dataset": name, "check": key, "tolerance": tolerance}
+        for (name, key), tolerance in sorted(tolerances.items(), key=lambda entry: (-entry[1], entry[0]))
+        if tolerance >= NOISY_TOLERANCE
+    ]
+    columns: dict[str, Cell] = {
+        "Check": check_name,
+        "Why": lambda row: f"Its mix often moves, so a change of mix must be {row['tolerance']:.1f} times as clear to "
+        "be more than `info`. It is as sensitive to flaws as ever.",
+    }
+    return ReportTable("less_sensitive", "Less sensitive to changes of mix", columns, rows)
 
 
 def _limit(key: str, definition: Definition) -> float | None:
