@@ -173,7 +173,7 @@ NOMINAL_SIGNIFICANCE: Final = 0.0003
 QUANTILE_OFFSET: Final = 4  # a normal quantile's square is about 2 log(1 / chance) less this
 DEGREES_OF_FREEDOM: Final = 15  # the most that any history gives an overdispersed signal
 LEAST_ESTIMATED: Final = 0.2  # the share of a variance that always counts as estimated (Satterthwaite)
-RECORD_MARGIN: Final = 1.4  # a deviation must be this many times the largest that was learned
+RECORD_MARGIN: Final = 1.2  # a deviation must be this many times the largest that was learned
 ALWAYS_THERE: Final = 0.27  # of the threshold, for the absence of a value or of hours that were never so absent
 NOT_BY_CHANCE: Final = 0.72  # of the threshold, which binomial noise alone must still reach for that
 LEAST_ODDS: Final = 1.5  # the smallest change in a share, as a factor on its odds
@@ -224,10 +224,23 @@ DISTANCE_MARGIN: Final = 2.0  # times that, for an alarm
 
 # ---- Segments: where a change sits
 
-EXPLAINS: Final = 0.6  # of the change, at the least; half as much for a segment that has gone
+MOST_SEGMENTS: Final = 5  # that are named for one change
+MOST_SEGMENT_COLUMNS: Final = 3  # of one segment. The hours count as one
+BEAM: Final = 12  # segments that are narrowed further
+BEAM_IN_DIMENSION: Final = 5  # of those, along one dimension of one segment
+NARROWER_BY: Final = 1.1  # times a segment's score, for one with more columns to be named in its place
+LEAST_EXPLAINED: Final = 0.15  # of the change, for one segment
+EXPLAINS: Final = 0.6  # of the change, for all that are named; half as much for segments that have gone
+SPARED_BELOW: Final = 0.1  # of a segment's change, row for row, in a part that is left out of it
+LEAST_SPARED: Final = 0.25  # of its rows, for that to be worth several causes
+MOST_EXPLAINED: Final = 3  # times the change. With more, rows have moved between segments
+LEAST_EXPECTED: Final = 0.01  # of the table's present rate, that any segment is expected to have
+LEAST_REMAINDER: Final = 0.03  # of the change. With more in the rest of a wider segment, that one is named
+CLEAR_WITHIN: Final = 3.0  # sd between a segment and the rest of the one that it narrows
 EXPLAINS_OF_SHARE: Final = 0.8  # the same for a share of faulty rows, and for a gap against the clearest hours
 CONTRAST: Final = 3.0  # times the change elsewhere, row for row
 CLEAR: Final = 4.0  # sd between the segment and the rest
+CLEARER_BY: Final = 0.5  # sd more for each further column, as there are so many more segments to try
 UNEVEN: Final = 6.0  # sd from which a change that sits in no one segment is not called even
 LEAST_FAULTY_ROWS: Final = 3  # for a search
 NEARLY_ALL: Final = 0.9  # of the rows

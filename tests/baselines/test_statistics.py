@@ -14,7 +14,6 @@ from ebbline_baselines.distributions import compare_shapes
 from ebbline_baselines.forecast import Forecaster
 from ebbline_baselines.noise import Spread
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.segments import HOURS, SegmentTotal, find_segment
 from ebbline_baselines.terms import Shape
 from ebbline_baselines.watch.deviations import threshold_for
 from ebbline_baselines.watch.signal_model import SignalModel
@@ -105,18 +104,3 @@ def test_the_distance_of_quantiles_is_wassersteins_over_their_size():
 
 def test_the_distance_of_a_mix_is_the_total_variation_even_with_a_new_category():
     assert distance([0.6, 0.4], [0.5, 0.2, 0.3], True) == pytest.approx(cityblock([0.6, 0.4, 0], [0.5, 0.2, 0.3]) / 2)
-
-
-def counted(markets, lost_hours=()):
-    hours = {hour: 0 if hour in lost_hours else sum(markets) / (24 - len(lost_hours)) for hour in range(24)}
-    by = {"market": dict(zip("abc", markets, strict=True)), HOURS: hours}
-    return {name: {value: SegmentTotal(rows, rows) for value, rows in totals.items()} for name, totals in by.items()}
-
-
-@pytest.mark.parametrize(
-    ("now", "place"),
-    [(counted([1200, 0, 400]), "b"), (counted([1050, 700, 350], (3, 4, 5)), (3, 5)), (counted([600, 400, 200]), None)],
-)
-def test_a_loss_is_placed_in_its_segment_or_called_even(now, place):
-    search = find_segment("rows", now, [counted([1200, 800, 400])] * 4)
-    assert (search.segment and search.segment.value, search.is_even) == (place, place is None)

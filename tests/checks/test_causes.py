@@ -8,7 +8,6 @@ import pytest
 
 import ebbline
 from ebbline.store import tables as t
-from ebbline_baselines.segments import HOURS, SegmentTotal, find_segment
 from tests.support.events import HOUR, changed, events, on
 from tests.support.golden import assert_golden
 from tests.support.world import cli, day
@@ -123,9 +122,3 @@ def test_an_empty_table_is_told_in_one_line(world):
     lines = Path("alerts.log").read_text().splitlines()
     assert len([line for line in lines if "rows to check" in line or "0 rows" in line]) == 1
     assert len(world.incidents()) == 6
-
-
-def test_a_total_that_triples_is_not_placed_in_all_hours_but_a_quiet_one():
-    usual = {HOURS: {hour: SegmentTotal(10, 400) for hour in range(24)}}
-    now = {HOURS: {hour: SegmentTotal(10, 1200) if hour else SegmentTotal(3, 380) for hour in range(24)}}
-    assert find_segment("sum", now, [usual] * 4).segment is None

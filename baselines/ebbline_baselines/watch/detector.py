@@ -121,7 +121,9 @@ class TableDetector:
         deviations = self._with_lasting_faults(state, forecast, counts, deviations)
         fired = deviations.fired
         in_doubt = in_doubt and not (fired & state.faults.goes_on).any()
-        is_tolerated = state.tolerance.allows(deviations) and not (fired & (state.faults.goes_on | state.is_confirmed)).any()
+        is_tolerated = (
+            state.tolerance.allows(deviations) and not (fired & (state.faults.goes_on | state.is_confirmed)).any()
+        )
         needs_verdict = fired & (signals.is_flaw | self._is_resized(signals, deviations, observed.period))
         needs_verdict &= not (in_doubt or is_tolerated)
         unaccepted = deviations._replace(strength=deviations.strength * ~verdict.is_new_normal)

@@ -3,9 +3,11 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
+from operator import itemgetter
 from typing import cast
 
-from ebbline.checks.metrics.causes import find_cause
+from ebbline.checks.metrics.causes.finding import causes_of
 from ebbline.checks.rules.base import Judgement
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Cause, ReadingKey
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def explain_failures(evaluation: Evaluation, measured: MeasuredCheck) -> None:
-    """Add what the rows show to a check's failing outcomes, and the first cause to their messages."""
+    """Add what the rows show to a check's failing outcomes, and the first causes to their messages."""
     if not measured.scope:
         return
     failing = sorted(measured.failing(), key=lambda key: -key[0])
@@ -40,15 +42,17 @@ def explain_failures(evaluation: Evaluation, measured: MeasuredCheck) -> None:
         if is_searched and (causes := find_causes(evaluation, measured, key)):
             outcome = measured.outcomes[key]
             outcome.investigation["causes"] = causes
-            outcome.judgement = replace(outcome.judgement, message=_joined(outcome.judgement, causes[0]))
+            outcome.judgement = replace(outcome.judgement, message=_joined(outcome.judgement, causes))
 
 
-def _joined(judgement: Judgement, cause: Cause) -> str:
-    """Add a cause to a message. Where that names it already, its fuller wording takes that place."""
+def _joined(judgement: Judgement, causes: list[Cause]) -> str:
+    """Add the first change's causes to a message. Where that names one already, the fuller wording takes its place."""
+    subject = itemgetter("column", "what")
+    places = " ".join(cause["message"] for cause in takewhile(lambda c: subject(c) == subject(causes[0]), causes))
     for known in cast(list[Cause], judgement.details.get("causes", []))[:1]:
-        if cause["message"].startswith(known["message"]):
-            return judgement.message.replace(known["message"], cause["message"], 1)
-    return f"{judgement.message} {cause['message']}".strip()
+        fuller = places if places.startswith(known["message"]) else f"{known['message']} {places}"
+        return judgement.message.replace(known["message"], fuller, 1)
+    return f"{judgement.message} {places}".strip()
 
 
 def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey) -> list[Cause]:
@@ -59,16 +63,22 @@ def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey
         subjects = measured.check.subjects(scope, key[0], outcome.reading, outcome.evidence)
     except Unmeasurable:
         return []
-    peers, causes = peers_of(evaluation, measured, key), []
-    for index, subject in enumerate(subjects):
+    peers, causes, searched = peers_of(evaluation, measured, key), [], 0
+    known_places = [_place(subject.cause) for subject in subjects if any(_place(subject.cause))]
+    for subject in subjects:
         if outcome.reading.value is not None and subject.cause["what"] in ("rows", "value") and not subject.against:
             subject.cause["value"] = float(outcome.reading.value)
             subject.cause["expected"] = outcome.judgement.expected
+        searched += bool(subject.total)
         try:
-            cause = find_cause(scope, key, subject, peers, searching=index < SUBJECTS_SEARCHED)
+            found = causes_of(scope, key, subject, peers, searching=searched <= SUBJECTS_SEARCHED)
         except Unmeasurable as error:
             log.info("a cause could not be looked for", extra={"cause": str(error)})
-            cause = None if subject.only_with_place else subject.cause
-        if cause:
-            causes.append(cause)
+            found = [] if subject.only_with_place else [subject.cause]
+        if not (subject.only_with_place and all(_place(cause) in known_places for cause in found)):
+            causes += found
     return causes
+
+
+def _place(cause: Cause) -> tuple[object, object]:
+    return cause["segment"], cause["hours"]

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable
 
-from ebbline.checks.metrics.causes import Peers
+from ebbline.checks.metrics.causes.breakdowns import Peers
 from ebbline.common.observations import ProfileObservation
 from ebbline.common.readings import ReadingKey
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
-from ebbline_baselines.segments import HOURS
+from ebbline_baselines.segments.terms import HOURS
 
 LIKE_PERIODS = 4  # that a failure is compared with
 YOUNG_PEERS = 7  # profiles, from which a late column's mix at an age is taken

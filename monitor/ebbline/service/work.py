@@ -11,9 +11,9 @@ from ebbline.common import words
 from ebbline.common.deadlines import Overdue, in_thread, within
 from ebbline.common.errors import StoreUnavailable, Unmeasurable
 from ebbline.common.secrets import scrub
+from ebbline.evaluation.coincidences import excuse_coincidences
 from ebbline.evaluation.gates.upkeep import upkeep_checks
 from ebbline.evaluation.housekeeping import clear_redacted, rewind_future_runs
-from ebbline.evaluation.coincidences import excuse_coincidences
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.pipeline import judge_learned
 from ebbline.evaluation.scheduled.recording import record_run

@@ -100,7 +100,7 @@ class Scanner:
         self.results: dict[tuple[Grouping, str], dict[ReadingKey, Any]] = {}  # by grouping and aggregate
         self.failures: dict[Grouping, Unmeasurable] = {}
         self.row_counts: dict[int, int] = {}  # by period, from the scans that read every row
-        self.few_valued: list[str] | None = None  # the columns in which causes are looked for, once they are known
+        self.few_valued: dict[str, int] | None = None  # the columns in which causes are looked for, once they are known
         self._others: dict[str, Scanner] = {}
 
     def of(self, other: Table) -> "Scanner":

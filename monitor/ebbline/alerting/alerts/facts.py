@@ -31,7 +31,7 @@ from ebbline_router.message import LEADING_HEADINGS, QUERY_HEADING
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 
 EARLIER_VALUES = 4
-SHOWN_CAUSES = 3
+OTHER_CAUSES = 2
 RECENT_EDIT_DAYS = 14
 MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
 OUTAGE_ADVICE = (
@@ -123,7 +123,7 @@ class Facts:
         snapshot = t.snapshots.one(self.db, dataset=lead.dataset, name=lead.snapshot)
         facts = {
             **traced,
-            Topic.OTHER_CAUSES: Fact(" ".join(cause["message"] for cause in _causes_of(lead)[1:SHOWN_CAUSES])),
+            Topic.OTHER_CAUSES: _other_causes(lead),
             Topic.PERIOD: Fact(_periods(dataset, lead)),
             Topic.REASON: Fact(
                 join_distinct([*(check.reason for check in checks[: min(len(explained), 3)]), *elsewhere])
@@ -324,6 +324,11 @@ def _name_upstream(incident: IncidentRecord) -> str:
 
 def _causes_of(incident: IncidentRecord) -> list[Cause]:
     return cast(list[Cause], (incident.details or {}).get("causes", []))
+
+
+def _other_causes(incident: IncidentRecord) -> Fact:
+    others = [cause["message"] for cause in _causes_of(incident)[1:] if cause["message"] not in incident.message]
+    return Fact(" ".join(others[:OTHER_CAUSES]))
 
 
 def _query(incident: IncidentRecord) -> str:

@@ -18,7 +18,7 @@ from ebbline.sources.session import SourceSession
 from ebbline.sources.statements.versions import Statement
 from ebbline.sources.table import Table
 from ebbline.sources.times import TimeColumn
-from ebbline_baselines.segments import AggregateKind
+from ebbline_baselines.segments.terms import AggregateKind
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableProfile
 from ebbline_router.changes import Change
@@ -130,6 +130,8 @@ class Subject:
     cause: Cause  # as far as it is known
     kind: AggregateKind = "rows"
     total: str = "COUNT(*)"  # an aggregate; empty where the place is known already
+    weight: str = "COUNT(*)"  # the aggregate that a ratio's or a mean's total is divided by
+    adds_up: bool = True  # over segments. Otherwise no two columns are crossed, and a mean's total is the mean itself
     is_condition: bool = False  # `total` is instead a condition, and the rows that meet it are counted
     where: str | None = None  # as the user wrote it
     of_whole_table: bool = False

@@ -36,28 +36,28 @@ def count_values(table: Table, name: str, where: str, most: int | None = None) -
     return table.engine.fetch(f"SELECT {key}, COUNT(*) FROM {rows} GROUP BY {key} ORDER BY 2 DESC, 1", most)
 
 
-def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> list[str]:
-    """Return the columns with few values, the fewest first: those whose values may be named, or the `personal` ones."""
+def few_valued_columns(scope: Scope, period: int, personal: bool = False) -> dict[str, int]:
+    """Count the values of the columns with few, the fewest first: those that may be named, or the `personal` ones."""
     if scope.scanner.few_valued is None:
-        scope.scanner.few_valued = []  # a query that fails is not tried again
+        scope.scanner.few_valued = {}  # a query that fails is not tried again
         scope.scanner.few_valued = _sample_few_valued(scope, period)
-    return [name for name in scope.scanner.few_valued if is_personal_column(name) == personal]
+    return {name: n for name, n in scope.scanner.few_valued.items() if is_personal_column(name) == personal}
 
 
-def _sample_few_valued(scope: Scope, period: int) -> list[str]:
+def _sample_few_valued(scope: Scope, period: int) -> dict[str, int]:
     table = scope.table
     left_out = {*scope.redacted, name_key(table.dataset.time or "")}
     usable = (profiled(table, column, scope.now) for column in table.columns if not column.ambiguity)
     names = [column.name for column in usable if column.may_be_named and name_key(column.name) not in left_out]
     if not names:
-        return []
+        return {}
     by_period = scope.window(table, period) and not scope.span.with_changes
     window = table.time().between(period - SAMPLED_PERIODS, period) if by_period else None
     cells = ", ".join(f"{table.key(name)} AS v{n}" for n, name in enumerate(names))
     sample = table.engine.limited(f"SELECT {cells} FROM {table.relation} WHERE {all_of(window)}", SAMPLED_ROWS)
     rows, *distinct = summarize(table, f"({sample}) AS sampled", (f"COUNT(DISTINCT v{n})" for n in range(len(names))))
     most = min(FEW, max(rows / ROWS_A_VALUE, 2))
-    return [name for count, name in sorted(zip(distinct, names, strict=True)) if 0 < count <= most]
+    return {name: count for count, name in sorted(zip(distinct, names, strict=True)) if 0 < count <= most}
 
 
 def quantile_probe(grouping: Grouping, value: str, quantiles: dict[str, Fraction]) -> Probe:

@@ -103,7 +103,9 @@ def _judge(band: LearnedBand, opening: str, value: float, detection: BandDetecti
     else:
         message += f".{REMARKS.get(reason, '')}"
     code = cast(ReasonCode, reason.code)
-    return Judgement(reason.state, code, message, expected, lower, upper, "warn" if is_in_doubt else "critical", details)
+    return Judgement(
+        reason.state, code, message, expected, lower, upper, "warn" if is_in_doubt else "critical", details
+    )
 
 
 def _widened(detection: BandDetection, least: Effect, value: float) -> tuple[Reason, float | None, float | None]:

@@ -33,7 +33,11 @@ class DbtCheck(Check):
         outcome = reading.detail("dbt", ReportedOutcome)
         upper = 0.0 if outcome["code"] == "test_failed" else None
         return Judgement(
-            outcome["state"], outcome["code"], outcome["message"], upper=upper, at_most="warn" if outcome["warns"] else "critical"
+            outcome["state"],
+            outcome["code"],
+            outcome["message"],
+            upper=upper,
+            at_most="warn" if outcome["warns"] else "critical",
         )
 
 

@@ -68,8 +68,9 @@ class Distribution(Check, DistributionLimits):
             return []
         name = scope.table.column(self.column).name
         if "mix" not in reading.details:
-            mean = f"AVG({scope.table.quoted(name)})"
-            return [Subject(cause_of("mean", name), "mean", mean, where=self.where, left_out=(name,))]
+            value = scope.table.quoted(name)
+            total, weight = f"SUM({value} * 1e0)", f"COUNT({value})"
+            return [Subject(cause_of("mean", name), "ratio", total, weight, where=self.where, left_out=(name,))]
         shares = reading.detail("parts", dict[str, float])
         usual = evidence.usual
         moved = max(usual, key=lambda part: (abs(shares.get(part, 0) - usual[part]), usual[part]))

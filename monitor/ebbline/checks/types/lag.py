@@ -84,4 +84,5 @@ class LagMetric(Metric):
 
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
         cause = cause_of("lag", scope.table.column(self.check.column).name)
-        return Subject(cause, "mean", f"AVG({self._lag(scope)} / 1e6)", where=self.where)
+        lag = self._lag(scope)
+        return Subject(cause, "mean", f"SUM({lag} / 1e6)", f"COUNT({lag})", where=self.where)

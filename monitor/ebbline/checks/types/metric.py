@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from ebbline.checks.level_check import LevelCheck
 from ebbline.checks.metrics.base import Metric, Scope, Subject
+from ebbline.checks.metrics.causes.aggregates import parts_of
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode, Unmeasurable
@@ -83,10 +84,9 @@ class AggregateMetric(Metric):
     def subject(self, scope: Scope, period: int, reading: Reading) -> Subject:
         table, sql = scope.table, self.check.sql
         assert sql
-        adds_up = isinstance(table.sql.parse(sql), exp.Sum | exp.Count)
         names = tuple(column.name for column in table.mentioned(sql))
         cause = cause_of("value", names[0] if names else None)
-        return Subject(cause, "sum" if adds_up else "mean", table.sql.embed(sql), where=self.where, left_out=names)
+        return Subject(cause, *parts_of(table.sql, sql), where=self.where, left_out=names)
 
     def _reading(self, group: AggregateRow) -> Reading:
         value = group.pop("value")

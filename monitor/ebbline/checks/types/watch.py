@@ -1,8 +1,10 @@
 """The `watch` check: learns a whole table, and says what in it has changed."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from ebbline.checks.base import Check
@@ -13,9 +15,10 @@ from ebbline.checks.metrics.swaps import describe_swap
 from ebbline.checks.rules.base import Baseline, Evidence, Judgement, LearnedProfile
 from ebbline.checks.rules.shifts import cause_from, judge_shifts, unit_hint
 from ebbline.common.personal import is_redacted
-from ebbline.common.readings import Reading
+from ebbline.common.readings import Reading, cause_of
 from ebbline.common.settings.values import Names, Share, StrictModel, parse_amount
 from ebbline.sources.table import Table
+from ebbline_baselines.parameters import MOST_SEGMENTS
 from ebbline_baselines.watch.swaps import swapped_with
 from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
 
@@ -49,9 +52,13 @@ class Watch(Check, LeastShare):
         shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
         least = (self.warn_tier or self).min_effect.value
         leading = [shift for shift in shifts if shift.leads and shift.effect > least]
-        subjects = [self._subject(scope, shift) for shift in leading]
+        subjects = [self._subject(scope, shift) for lead in leading for shift in (lead, *_beside(lead, shifts))]
         if leading and not (leading[0].replaces and leading[0].signal.what == "null"):  # That is a renamed key.
             subjects[0] = _with_swap(scope, reading, subjects[0])
+        if subjects and subjects[0].cause["what"] == "share" and subjects[0].cause["value"]:
+            # A share that has only fallen or risen may have a narrower place, such as one platform in a country.
+            rows = replace(subjects[0], cause=cause_of("rows"), total="COUNT(*)", left_out=self.ignore, hint="")
+            subjects.insert(0, replace(rows, only_with_place=True))
         return subjects
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
@@ -72,14 +79,30 @@ class Watch(Check, LeastShare):
         column = profiled(table, table.column(name), scope.now)
         is_placed = bool(cause["segment"]) or shift.replaces is not None
         if shift.signal.what == "level":
-            mean = f"AVG({level(table.sql, column, column.value)})"
-            return no_search if is_placed else replace(no_search, kind="mean", total=mean)
+            log = level(table.sql, column, column.value)
+            return (
+                no_search if is_placed else replace(no_search, kind="mean", total=f"SUM({log})", weight=f"COUNT({log})")
+            )
         if shift.signal.what == "repeats":
-            return replace(no_search, kind="share", total=f"COUNT({column.value}) - COUNT(DISTINCT {table.key(name)})")
+            repeats = f"COUNT({column.value}) - COUNT(DISTINCT {table.key(name)})"
+            return replace(no_search, kind="share", total=repeats, adds_up=False)
         condition = _condition(table, column, shift)
         if is_placed or not condition:
             return replace(no_search, query_condition=condition)
         return replace(no_search, kind="share", total=condition, is_condition=True)
+
+
+def _beside(lead: Shift, shifts: Sequence[Shift]) -> list[Shift]:
+    """Return the other values of a column, or the other segments of one, that show the same as a leading shift."""
+
+    def pattern(shift: Shift) -> tuple[object, ...]:
+        what, column, _, segment, _ = shift.signal
+        return what, column, segment and segment[0], shift.value > shift.expected, shift.value == 0, shift.is_new
+
+    if not (lead.signal.segment or (lead.signal.what == "value" and not lead.is_new)):
+        return []
+    alike = (shift for shift in shifts if shift.strength > 1 and not shift.leads and pattern(shift) == pattern(lead))
+    return list(islice(alike, MOST_SEGMENTS - 1))
 
 
 def _with_swap(scope: Scope, reading: Reading, subject: Subject) -> Subject:

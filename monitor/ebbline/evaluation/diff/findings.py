@@ -8,12 +8,11 @@ from decimal import Decimal
 
 from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns
 from ebbline.checks.metrics.comparing.pairs import CellRows
-from ebbline.checks.metrics.queries import summarize
 from ebbline.common.readings import Cause
 from ebbline.evaluation.diff.cells import shown
 from ebbline.evaluation.diff.report import ExampleRow, PeriodCounts, Shown
-from ebbline.evaluation.diff.segments import SegmentCount, SegmentValue, causes_among, suspects_in
-from ebbline.sources.engines.base import Row
+from ebbline.evaluation.diff.segments import CellCounts, Suspects, causes_among, suspects_in
+from ebbline.sources.engines.base import Engine, Row
 from ebbline.sources.engines.dialect import Dialect, all_of, count_if
 from ebbline.sources.table import plain_value
 
@@ -47,16 +46,12 @@ class PairReader:
         found, sample = PairFindings(), self._sample(max(SAMPLED_PAIRS, examples))
         if not sample:
             return found
-        suspects = self._suspects(sample)
-        differing = self._count(found, suspects)
+        self._count(found)
         found.examples = self._examples(sample, examples)
         # Added rows are weighed against the head's, since the base may have none of their kind.
         side = int(found.added > found.removed + found.changed)
-        total = found.added + found.removed + found.changed
-        likely = {each: count for each, count in zip(suspects, differing, strict=True) if count >= total / 20}
-        found.causes = causes_among(
-            self._segment_counts(likely, side, wheres[side]), total, max((base_rows, head_rows)[side], 1)
-        )
+        if suspects := self._suspects(sample):
+            found.causes = self._causes(suspects, side, wheres[side], max((base_rows, head_rows)[side], 1))
         return found
 
     def _sample(self, size: int) -> list[Row]:
@@ -79,7 +74,7 @@ class PairReader:
     def _cell(self, row: Row, place: int, side: int) -> object:
         return row[1 + len(self.key) + 3 * place + side]
 
-    def _suspects(self, sample: Sequence[Row]) -> list[SegmentValue]:
+    def _suspects(self, sample: Sequence[Row]) -> Suspects:
         """A place below zero is of the key, whose parts may be segments too."""
         columns: dict[int, Sequence[object]] = {}
         for place, pair in [*enumerate(self.cells), *enumerate(self.key, -len(self.key))]:
@@ -92,23 +87,20 @@ class PairReader:
                 columns[place] = [plain_value(row[1 + len(self.key) + place]) for row in sample]
         return suspects_in(columns)
 
-    def _count(self, found: PairFindings, suspects: Sequence[SegmentValue]) -> list[int]:
-        """Fill in the exact counts, and return the differing rows of each suspect."""
-        sql, size = self.rows.engine.sql, len(self.cells)
+    def _count(self, found: PairFindings) -> None:
+        """Fill in the exact counts."""
+        size = len(self.cells)
         aggregates = ["SUM(added)", "SUM(removed)", "SUM(changed)"]
         names = list(dict.fromkeys(pair.name for pair in self.cells))
         for name in names:
             flags = " OR ".join(f"d{n} = 1" for n, pair in enumerate(self.cells) if pair.name == name)
             aggregates.append(count_if(flags))
-        for place, value in suspects:
-            cell = f"k{len(self.key) + place}" if place < 0 else f"CASE WHEN added > 0 THEN h{place} ELSE b{place} END"
-            aggregates.append(f"SUM(CASE WHEN {_equals(sql, cell, value)} THEN added + removed + changed ELSE 0 END)")
         period = f"COALESCE(h{size}, b{size})"
         query = f"SELECT {period if self.time else 'NULL'}, {', '.join(aggregates)} FROM {self.pairs}"
         groups = self.rows.engine.fetch(f"{query} GROUP BY {period}" if self.time else query)
         totals = [sum(int(cell or 0) for cell in column) for column in list(zip(*groups, strict=True))[1:]]
         found.added, found.removed, found.changed = totals[:3]
-        found.columns = +Counter(dict(zip(names, totals[3:], strict=False)))
+        found.columns = +Counter(dict(zip(names, totals[3:], strict=True)))
         dated = sorted(
             (int(Decimal(str(period))), *map(int, counts[:3])) for period, *counts in groups if period is not None
         )
@@ -116,24 +108,24 @@ class PairReader:
             with suppress(OverflowError, ValueError):  # infinity
                 label = self.matched.tables[0].dataset.period.label(number)
                 found.periods.append(PeriodCounts(period=label, added=added, removed=removed, changed=changed))
-        return totals[3 + len(names) :]
 
     def _pair_at(self, place: int) -> ColumnPair:
         return self.key[place] if place < 0 else self.cells[place]
 
-    def _segment_counts(self, likely: dict[SegmentValue, int], side: int, where: str | None) -> list[SegmentCount]:
-        table, conditions = self.matched.tables[side], []
-        for place, value in likely:
+    def _causes(self, suspects: Suspects, side: int, where: str | None, all_rows: int) -> list[Cause]:
+        """Group the differing rows, and all rows of one side, by the suspects."""
+        table = self.matched.tables[side]
+        of_pairs, of_table, values = [], [], {}
+        for place, listed in suspects.items():
             pair = self._pair_at(place)
-            literal = value if pair.form == "text" or value is None else int(str(value))
-            conditions.append(count_if(_equals(table.sql, self.matched.cell(pair, side), literal)))
-        sizes = summarize(table, f"{table.relation} WHERE {all_of(where)}", conditions)[1:] if likely else ()
-        return [
-            SegmentCount(
-                self._pair_at(place).name, shown(self._pair_at(place), value, self.redacted), differing, int(size)
-            )
-            for ((place, value), differing), size in zip(likely.items(), sizes, strict=True)
-        ]
+            cell = f"k{len(self.key) + place}" if place < 0 else f"CASE WHEN added > 0 THEN h{place} ELSE b{place} END"
+            literals = [value if pair.form == "text" or value is None else int(str(value)) for value in listed]
+            of_pairs.append(_numbered(self.rows.engine.sql, cell, listed))
+            of_table.append(_numbered(table.sql, self.matched.cell(pair, side), literals))
+            values[pair.name] = [shown(pair, value, self.redacted) for value in listed]
+        differing = _grouped(self.rows.engine, of_pairs, "added + removed + changed", self.pairs)
+        rows = _grouped(table.engine, of_table, "1", f"{table.relation} WHERE {all_of(where)}")
+        return causes_among(values, differing, rows, all_rows)
 
     def _examples(self, sample: Sequence[Row], most: int) -> list[ExampleRow]:
         """Take the kinds in turn."""
@@ -163,3 +155,16 @@ class PairReader:
 
 def _equals(sql: Dialect, cell: str, value: object) -> str:
     return f"{cell} IS NULL" if value is None else f"{cell} = {sql.literal(value)}"
+
+
+def _numbered(sql: Dialect, cell: str, values: Sequence[object]) -> str:
+    cases = " ".join(f"WHEN {_equals(sql, cell, value)} THEN {number}" for number, value in enumerate(values))
+    return f"CASE {cases} ELSE -1 END"
+
+
+def _grouped(engine: Engine, keys: Sequence[str], count: str, rows: str) -> CellCounts:
+    """Sum `count` for each combination of the keys. `rows` is what follows FROM."""
+    names = ", ".join(f"s{place}" for place in range(len(keys)))
+    keyed = f"SELECT {', '.join(f'{key} AS s{place}' for place, key in enumerate(keys))}, {count} AS n FROM {rows}"
+    groups = engine.fetch(f"SELECT SUM(n), {names} FROM ({keyed}) AS keyed GROUP BY {names}")
+    return {tuple(map(int, cell)): int(total) for total, *cell in groups}

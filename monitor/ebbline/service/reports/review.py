@@ -46,7 +46,9 @@ def less_sensitive(db: Db, config: Config) -> ReportTable:
     watches = {(name, key) for name, spec in specs for key, check in spec.checks.items() if check.type == "watch"}
     tolerances = {}
     for result in newest_results(db, check={key for _, key in watches}):
-        if (result.dataset, result.check) in watches and isinstance(seen := unpack(result.evidence or {}), TableDetection):
+        if (result.dataset, result.check) in watches and isinstance(
+            seen := unpack(result.evidence or {}), TableDetection
+        ):
             tolerances[result.dataset, result.check] = seen.tolerance
     rows: list[Json] = [
         {"dataset": name, "check": key, "tolerance": tolerance}
@@ -55,8 +57,10 @@ def less_sensitive(db: Db, config: Config) -> ReportTable:
     ]
     columns: dict[str, Cell] = {
         "Check": check_name,
-        "Why": lambda row: f"Its mix often moves, so a change of mix must be {row['tolerance']:.1f} times as clear to "
-        "be more than `info`. It is as sensitive to flaws as ever.",
+        "Why": lambda row: (
+            f"Its mix often moves, so a change of mix must be {row['tolerance']:.1f} times as clear to "
+            "be more than `info`. It is as sensitive to flaws as ever."
+        ),
     }
     return ReportTable("less_sensitive", "Less sensitive to changes of mix", columns, rows)
 

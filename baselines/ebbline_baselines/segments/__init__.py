@@ -1,0 +1,1 @@
+"""Finds the segments in which a change sits."""

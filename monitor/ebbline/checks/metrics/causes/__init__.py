@@ -1,0 +1,1 @@
+"""Looks for the place of a change in a period's rows."""
