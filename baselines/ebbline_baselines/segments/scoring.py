@@ -87,7 +87,14 @@ class SegmentModel:
     def clarity(self, part: Contributions, rest: Contributions, noise: float) -> Floats:
         """Return the standard deviations by which each part has gone further than the rest in the whole's direction."""
         difference = np.sign(self.whole.change) * (part.density - rest.density)
-        return np.asarray(difference / np.sqrt(max(noise, TINY * TINY) * _reciprocals(part, rest)))
+        clarity = difference / np.sqrt(max(noise, TINY * TINY) * _reciprocals(part, rest))
+        # A few rows are far from normal, and the likelihood ratio knows that.
+        if self.kind == "share":
+            clarity = np.minimum(clarity, np.sqrt(2 * np.abs(self.score(part, rest))))
+        elif self.kind == "rows" and self._exact_noise is not None:
+            differing = [(np.abs(side.change), side.weight) for side in (part, rest)]
+            clarity = np.minimum(clarity, np.sqrt(2 * np.abs(_poisson_ratio(differing))))
+        return np.asarray(clarity)
 
     def score(self, part: Contributions, rest: Contributions) -> Floats:
         """Return the log-likelihood ratio, up to a factor, of a change of its own in each part against one in all."""

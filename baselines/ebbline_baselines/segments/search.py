@@ -28,7 +28,7 @@ from ebbline_baselines.segments.terms import (
 RUNS = [(first, first + extra) for extra in range(HOURS_A_DAY - 1) for first in range(HOURS_A_DAY - extra)]
 
 
-class Candidate(NamedTuple):
+class ScoredSegment(NamedTuple):
     values: dict[str, Hashable]
     cells: Flags
     part: Contribution
@@ -66,8 +66,9 @@ def find_segments(kind: AggregateKind, breakdown: Breakdown) -> SegmentSearch:
     return _Search(kind, breakdown).run()
 
 
-def _is_clear(candidate: Candidate) -> bool:
-    least = p.CLEAR + p.CLEARER_BY * (len(candidate.values) - 1)
+def _is_clear(candidate: ScoredSegment) -> bool:
+    further = len(candidate.values) - 1
+    least = p.CLEAR + p.CLEARER_BY * (further + bool(further and HOURS in candidate.values))
     return candidate.clarity >= least and candidate.narrowing >= p.CLEAR_WITHIN
 
 
@@ -110,12 +111,12 @@ class _Search:
         is_even = not chosen and all(each.clarity < p.UNEVEN * self.model.growth for each in widest)
         return SegmentSearch(whole, segments, is_even, max((each.score for each in (*chosen, *widest)), default=0))
 
-    def _explains(self, candidate: Candidate) -> float:
+    def _explains(self, candidate: ScoredSegment) -> float:
         return candidate.part.change / self.whole.change
 
-    def _take_in_turn(self) -> list[Candidate]:
+    def _take_in_turn(self) -> list[ScoredSegment]:
         """Set aside the best segment, again and again. One that turns out to be part of a later one gives way to it."""
-        taken = list[Candidate]()
+        taken = list[ScoredSegment]()
         for _ in range(p.MOST_SEGMENTS + 2):
             if not (best := self._best()):
                 break
@@ -127,10 +128,10 @@ class _Search:
             taken.append(best._replace(cells=cells, part=self._without(cells).at(0), score=score))
         return taken
 
-    def _best(self) -> Candidate | None:
+    def _best(self) -> ScoredSegment | None:
         """Return the best segment among the rows that are left. Each further dimension must earn its place."""
         best = None
-        beam: list[Candidate | None] = [None]
+        beam: list[ScoredSegment | None] = [None]
         for _ in range(p.MOST_SEGMENT_COLUMNS):
             narrower = (each for wider in beam for by in self.dimensions for each in self._narrowed(wider, by))
             by_narrowing = sorted(narrower, key=lambda each: -each.narrowing)
@@ -144,7 +145,7 @@ class _Search:
             beam = [each for each in ranked[: p.BEAM] if each.narrowing > 0]
         return best
 
-    def _split(self, segment: Candidate) -> list[Candidate]:
+    def _split(self, segment: ScoredSegment) -> list[ScoredSegment]:
         """Return the few values of another column that have a segment's change, if the rest of it has next to none."""
         for by in self.dimensions if len(segment.values) < p.MOST_SEGMENT_COLUMNS else ():
             least = p.LEAST_EXPLAINED * self._explains(segment)
@@ -159,7 +160,7 @@ class _Search:
                 return [each._replace(score=segment.score) for each in parts]
         return [segment]
 
-    def _narrowed(self, wider: Candidate | None, by: Dimension) -> Iterator[Candidate]:
+    def _narrowed(self, wider: ScoredSegment | None, by: Dimension) -> Iterator[ScoredSegment]:
         """Yield the best parts of a segment along one more dimension."""
         if wider and by.name in wider.values:
             return
@@ -180,7 +181,7 @@ class _Search:
             if scores[place] > 0:
                 values = (wider.values if wider else {}) | {by.name: by.choices[place]}
                 figures = (float(each[place]) for each in (scores, clarity, narrowing))
-                yield Candidate(values, cells & by.cells_of(place), part.at(place), *figures)
+                yield ScoredSegment(values, cells & by.cells_of(place), part.at(place), *figures)
 
     def _without(self, cells: Flags, parts: Sequence[Floats | float] = (0, 0)) -> Contributions:
         """Return what is left of these cells without each part, which is given by its totals and weights."""
@@ -195,7 +196,7 @@ class _Search:
         # A quiet hour beside a gap is no part of it.
         return np.asarray(is_gap if self.kind == "rows" and is_gap.any() else np.ones(len(explains), bool))
 
-    def _hold_the_change(self, chosen: list[Candidate]) -> bool:
+    def _hold_the_change(self, chosen: list[ScoredSegment]) -> bool:
         """Return whether these segments together have most of the change, and each far more of it than the rest."""
         named = np.any([each.cells for each in chosen], axis=0)
         rest = self._without(~named)

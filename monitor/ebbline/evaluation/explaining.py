@@ -75,7 +75,7 @@ def find_causes(evaluation: Evaluation, measured: MeasuredCheck, key: ReadingKey
         except Unmeasurable as error:
             log.info("a cause could not be looked for", extra={"cause": str(error)})
             found = [] if subject.only_with_place else [subject.cause]
-        if not (subject.only_with_place and all(_place(cause) in known_places for cause in found)):
+        if not (subject.only_with_place and found and _place(found[0]) in known_places):
             causes += found
     return causes
 
