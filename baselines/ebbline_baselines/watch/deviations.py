@@ -21,7 +21,7 @@ class Deviations(NamedTuple):
     deviance: Floats
     dispersion: Floats
     is_inexcusable: Flags  # by any unusual day: a flaw, a change of unit, or a value that is new
-    is_fault: Flags  # and no mere change of mix: those, what never varied, a part that has vanished, or a wrong clock
+    is_fault: Flags  # and no mere change of mix: those, what never varied, a format, a vanished part or a wrong clock
     clock_offset: int | None  # hours
 
     @property
@@ -66,7 +66,8 @@ def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, 
 
     hours = list(signals.single_hours.values())
     offset = clock_offset(value[hours], expected[hours]) if (strength[signals.is_hours] > 1).any() else None
-    is_fault = is_inexcusable | forecast.is_strict | is_emptied | (signals.is_hours & bool(offset))
+    has_format = signals.is_format & (np.minimum(expected, 1 - expected) < p.RARE)
+    is_fault = is_inexcusable | forecast.is_strict | has_format | is_emptied | (signals.is_hours & bool(offset))
     return Deviations(value, expected, effect, strength, deviance, dispersion, is_inexcusable, is_fault, offset)
 
 

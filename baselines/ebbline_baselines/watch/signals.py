@@ -14,6 +14,7 @@ from ebbline_baselines.watch.terms import FLAWS, ColumnProfile, ColumnScale, Sig
 
 K = TypeVar("K")
 KINDS = ("flaw", "value", "hours", "level", "shape", "in segment")
+OF_MIX = ("value", "commonest", "level")
 
 
 class Signals(NamedTuple):
@@ -30,6 +31,7 @@ class Signals(NamedTuple):
     is_flaw: Flags
     is_value: Flags
     is_hours: Flags
+    is_format: Flags  # a text's length or pattern
     in_segment: Flags
     single_hours: dict[int, int]  # their places
     scales: dict[str, ColumnScale]
@@ -95,6 +97,7 @@ def _describe(every: Sequence[SignalSeries], scales: dict[str, ColumnScale]) -> 
         is_flaw=np.array([signal.what in FLAWS for signal in names]),
         is_value=np.array([signal.what == "value" for signal in names]),
         is_hours=np.array([signal.what == "hours" for signal in names]),
+        is_format=np.array([scales.get(s.column or "") == "text" and s.what not in OF_MIX for s in names]),
         in_segment=np.array([bool(signal.segment) for signal in names]),
         single_hours={s.hours[0]: place for s, place in places.items() if s.hours and s.hours[0] == s.hours[1]},
         scales=scales,

@@ -30,6 +30,7 @@ from ebbline_baselines.periods import Grain
 
 MOST_OF_A_KIND = 6  # checks
 SUMMARY_ROWS = 20  # the most that a period of a summary table has
+RARE_ROWS, RARE_SHARE = 5, 0.002  # A value under both is very rare.
 LEARNS_FROM = 14  # periods with rows
 EDITION = 1  # Raise it when datasets that have the template should get something new, which `revised` gives them.
 Checks = Iterator[tuple[str, Keys]]
@@ -196,8 +197,11 @@ def _column_checks(stats: ColumnStatistics, timing: Timing, later: list[str]) ->
     for name in categories[:MOST_OF_A_KIND]:
         if is_private(name, stats.table.dataset.redacted):
             continue
-        values = sorted(stats.values(name))
-        if not is_versions(name, values) and not any(map(is_personal_value, values)):
+        counts = stats.values(name)
+        values = sorted(counts)
+        # Where some values are very rare, others have yet to come (Good-Turing). `watch` tells of a common new one.
+        is_complete = min(counts.values()) >= min(RARE_ROWS, rows * RARE_SHARE)
+        if is_complete and not is_versions(name, values) and not any(map(is_personal_value, values)):
             reason = "A new value would drop out of reports that list the known ones."
             yield f"known_{name_key(name)}", valid(name, reason, values=values)
 
