@@ -122,3 +122,40 @@ def test_an_empty_table_is_told_in_one_line(world):
     lines = Path("alerts.log").read_text().splitlines()
     assert len([line for line in lines if "rows to check" in line or "0 rows" in line]) == 1
     assert len(world.incidents()) == 6
+
+
+def in_six_countries(frame):
+    return frame.with_columns(
+        country=(pl.col("id") % 6).replace_strict(dict(enumerate(["DE", "ES", "FR", "IT", "NL", "PL"])))
+    )
+
+
+TWO = on() & pl.col("country").is_in(["IT", "NL"])
+SIX = in_six_countries(events(29, 600))
+
+
+@pytest.mark.parametrize(
+    ("frame", "checks"),
+    [
+        (SIX.filter(~TWO), [{"type": "volume"}, {"type": "watch"}]),
+        (changed(SIX, "email", None, TWO), [{"type": "not_null", "column": "email"}, {"type": "watch"}]),
+        (
+            changed(SIX, "paid", True, TWO),
+            [{"type": "metric", "sql": "100.0 * sum(case when paid then amount end) / nullif(sum(amount), 0)"}],
+        ),
+    ],
+    ids=["rows", "a share", "a ratio of sums"],
+)
+def test_a_fault_in_two_countries_has_a_cause_for_each(world, frame, checks):
+    check(world, frame, **{f"c{number}": keys for number, keys in enumerate(checks)})
+    for result in world.run("t"):
+        segments = sorted((cause["segment"] for cause in result.causes[:2]), key=str)
+        assert segments == [{"country": "IT"}, IN_NL], result.message
+        assert [result.message.count(f"country = {name}") for name in ("IT", "NL")] == [1, 1]
+
+
+def test_diff_names_the_same_two_countries(world):
+    SIX.write_parquet("base.parquet")
+    changed(SIX, "amount", 0.0, TWO).write_parquet("head.parquet")
+    (table,) = cli("diff", "base.parquet", "head.parquet", "--json").json["tables"]
+    assert sorted(cause["segment"]["country"] for cause in table["causes"]) == ["IT", "NL"]

@@ -13,6 +13,7 @@ from ebbline.service.retention import prune
 from ebbline.service.workers.loop import ServiceLoop
 from ebbline.store import tables as t
 from tests.support.engines import DATABASES, place
+from tests.support.events import changed, events, on
 from tests.support.servers import eventually
 from tests.support.world import MORNING, cli, noon, pushed
 
@@ -254,3 +255,15 @@ def test_init_starts_a_config_even_with_add_and_notices_exports_that_overlap(wor
     assert "40 rows are exact copies of others" in cli("init", "*day.parquet", "--add").out
     assert cli("init", "monday.parquet", "--force").code == 0
     assert "type: unique" in Path("ebbline.yml").read_text()
+
+
+def test_the_standard_checks_pass_a_missing_measurement_and_one_more_rare_value(world):
+    frame = events(22, last=1).with_columns(pl.col("screen").fill_null("home"))
+    frame = changed(frame, "screen", "help", pl.col("id") == 10**6)
+    frame = changed(frame, "screen", "terms", pl.col("id") == frame["id"].max())
+    frame = changed(frame, "amount", None, pl.col("id") == frame["id"].max())
+    frame.filter(~on(1)).write_parquet("t.parquet")
+    world.configure({"t": {"file": "t.parquet", "time": "at", "use": "standard", "checks": {}}})
+    assert {"known_country", "amount_not_negative"} <= {result.check for result in world.run()}
+    frame.write_parquet("t.parquet")
+    assert [result.message for result in world.next_day() if result.state == "fail"] == []

@@ -1,7 +1,7 @@
 """Takes a change of mix for a change in the world, when a table that shares no rows with this one shows it too."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -86,12 +86,21 @@ def _relatives(config: Config, lineage: Lineage) -> dict[str, set[str]]:
 
 
 def _shows_too(other: MixChange, change: MixChange) -> bool:
-    """Return whether another table shows each of this one's leading shifts, and is no copy of it."""
-    leading = [shift for shift in change.detection.shifts if shift.leads]
-    seen = other.detection.shifts
-    is_copy = not {_figures(shift) for shift in leading}.isdisjoint(map(_figures, seen))
-    is_alike = all(any(_is_alike(shift, theirs) for theirs in seen) for shift in leading)
+    """Return whether another table shows each of this one's main shifts, and is no copy of it."""
+    main, seen = _main_shifts(change.detection.shifts), other.detection.shifts
+    is_copy = not {_figures(shift) for shift in main}.isdisjoint(map(_figures, seen))
+    is_alike = all(any(_is_alike(shift, theirs) for theirs in seen) for shift in main)
     return (other.label, other.start) == (change.label, change.start) and is_alike and not is_copy
+
+
+def _main_shifts(shifts: Sequence[Shift]) -> list[Shift]:
+    """Return the leading shifts, and the values that most of their rows have come from or gone to."""
+    leads = {shift.signal.column: shift.effect for shift in shifts if shift.leads}
+    return [
+        shift
+        for shift in shifts
+        if shift.leads or (shift.signal.what == "value" and shift.effect > leads.get(shift.signal.column, 1) / 2)
+    ]
 
 
 def _figures(shift: Shift) -> tuple[object, ...]:

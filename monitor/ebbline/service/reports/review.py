@@ -46,10 +46,9 @@ def less_sensitive(db: Db, config: Config) -> ReportTable:
     watches = {(name, key) for name, spec in specs for key, check in spec.checks.items() if check.type == "watch"}
     tolerances = {}
     for result in newest_results(db, check={key for _, key in watches}):
-        if (result.dataset, result.check) in watches and isinstance(
-            seen := unpack(result.evidence or {}), TableDetection
-        ):
-            tolerances[result.dataset, result.check] = seen.tolerance
+        detection = unpack(result.evidence or {})
+        if (result.dataset, result.check) in watches and isinstance(detection, TableDetection):
+            tolerances[result.dataset, result.check] = detection.tolerance
     rows: list[Json] = [
         {"dataset": name, "check": key, "tolerance": tolerance}
         for (name, key), tolerance in sorted(tolerances.items(), key=lambda entry: (-entry[1], entry[0]))
