@@ -168,7 +168,7 @@ HOUR_WINDOWS: Final = (1, 2, 3, 4, 5, 6, 8, 10, 12)  # the lengths of the runs o
 # ---- Tables: judging (a G-test of each share, with Student's t tails and Bonferroni's correction)
 
 # This sets the threshold, and is not the rate of false alarms. It would be their chance in a period if the model were
-# exact. Real tables have heavier tails and real events, and give 0.01 to 0.024.
+# exact. Real tables have heavier tails and real events, so `MIX_ALARM_RATE` decides what is told.
 NOMINAL_SIGNIFICANCE: Final = 0.0003
 QUANTILE_OFFSET: Final = 4  # a normal quantile's square is about 2 log(1 / chance) less this
 DEGREES_OF_FREEDOM: Final = 15  # the most that any history gives an overdispersed signal

@@ -124,6 +124,12 @@ def test_the_id_of_a_new_load_is_no_fault(world):
     assert play(world, events(24, last=3).with_columns(run_id=run_id), 2) == []
 
 
+def test_a_figure_of_the_day_may_be_whole_but_not_in_another_unit(world):
+    rate = 20.25 + pl.col("at").dt.day() % 5 + pl.col("at").dt.day() / 100
+    frame = changed(events(26, last=4).with_columns(rate=rate), "rate", 22.0, on(1))
+    assert play(world, changed(frame, "rate", pl.col("rate") * 100, on(4)), 4) == [4]
+
+
 def test_a_flaw_that_keeps_coming_back_or_stays_is_never_learned(world):
     bad = [*range(1, 115, 3), *range(115, 130)]
     frame = changed(events(150, 100, last=130), "email", "nan", on(*bad) & (pl.col("id") % 7 == 0))

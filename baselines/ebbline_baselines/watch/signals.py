@@ -152,6 +152,8 @@ def _of_column(
     filled = base - traits["null"] - traits["unreadable"]
     has_mix = np.array([bool(column and not column.get("versions")) for column in columns])
     has_values = np.array([bool(column and "values" in column) for column in columns]) & has_mix
+    levels = np.array([column.get("level", 0) if column else 0 for column in columns])
+    has_one_value = traits.get("commonest", 0) == filled - 1  # The trait counts that value's repeats.
     for trait, count in traits.items():
         if trait in ("null", "unreadable"):
             yield SignalSeries(Signal(trait, name), count, base)
@@ -160,6 +162,8 @@ def _of_column(
             is_key_like = np.cumsum(count) - count < p.KEY_LIKE * (np.cumsum(filled) - filled)
             # A sample parts most pairs, so it can only say that there are none.
             is_followed = is_key_like & ~(is_sampled & (count > 0))
+        elif trait == "fraction":  # One figure is whole now and then, and all the rows with it.
+            is_followed = has_mix & ~_is_one_figure(has_one_value, levels)
         else:
             is_followed = (trait in FLAWS) | (has_mix & ~(has_values & (trait == "commonest")))
         yield SignalSeries(Signal(trait, name), count, filled * is_followed, listed=count)
@@ -174,9 +178,14 @@ def _of_column(
         sized = np.sum(list(sizes.values()), axis=0) * has_mix
         is_text = any(column and column["scale"] == "text" for column in columns)
         yield from _of_sizes(name, sizes, sized, is_text, has_values)
-        levels = np.array([column.get("level", 0) if column else 0 for column in columns])
         has_level = (sized >= p.LEAST_FOR_LEVEL) & ~(has_values & is_text)
         yield SignalSeries(Signal("level", name), levels * sized, sized * has_level)
+
+
+def _is_one_figure(has_one_value: Flags, levels: Floats) -> Flags:
+    """Return the periods by which a column has mostly had one new value for all rows, as a day's exchange rate has."""
+    is_new = has_one_value & (np.diff(levels, prepend=levels[0]) != 0)
+    return np.cumsum(is_new) > np.arange(1, len(levels) + 1) / 2
 
 
 def _of_sizes(
