@@ -86,3 +86,18 @@ def test_rows_that_are_lost_evenly_or_have_only_moved_have_no_place(rows, is_eve
         {(name,): CellTotal(n, n) for name, n in zip("abc", each, strict=True)} for each in (rows, (1200, 800, 400))
     )
     assert find_segments("rows", Breakdown(["market"], now, [usual] * 4))[1:3] == ([], is_even)
+
+
+@pytest.mark.parametrize("kind", ["sum", "ratio"])
+def test_the_noise_of_a_small_table_is_seldom_given_a_place(kind):
+    def small(draw):
+        columns = [draw.choice(len(shares), 1000, p=list(shares.values())).tolist() for shares in SHARES.values()]
+        amounts, totals = draw.lognormal(3, 0.5, 1000), {}
+        for cell, amount, is_paid in zip(zip(*columns, strict=True), amounts, draw.random(1000) < 0.95, strict=True):
+            weight, total = totals.get(cell, (0, 0))
+            totals[cell] = CellTotal(weight + (amount if kind == "ratio" else 1), total + amount * is_paid)
+        return totals
+
+    draws = map(np.random.default_rng, range(20))
+    breakdowns = (Breakdown(list(SHARES), small(draw), [small(draw) for _ in range(4)]) for draw in draws)
+    assert sum(bool(find_segments(kind, breakdown).segments) for breakdown in breakdowns) <= 2

@@ -159,3 +159,15 @@ def test_diff_names_the_same_two_countries(world):
     changed(SIX, "amount", 0.0, TWO).write_parquet("head.parquet")
     (table,) = cli("diff", "base.parquet", "head.parquet", "--json").json["tables"]
     assert sorted(cause["segment"]["country"] for cause in table["causes"]) == ["IT", "NL"]
+
+
+def test_rows_that_change_their_value_are_placed_and_not_taken_for_extra_rows(world):
+    check(
+        world,
+        changed(events(29, 1000), "paid", True, on() & (pl.col("country") == "DE")),
+        all={"type": "watch"},
+        rows={"type": "volume"},
+    )
+    (cause,) = world.run("t")[0].causes
+    assert (cause["column"], cause["segment"]) == ("paid", {"country": "DE"})
+    assert "re-run" not in Path("alerts.log").read_text()

@@ -120,3 +120,10 @@ def test_a_wrong_clock_is_named_as_one_and_not_as_an_outage(world):
     assert (result.severity, result.causes[0]["what"], result.causes[0]["value"]) == ("critical", "clock", 5)
     said = str(world.said("opened"))
     assert ("local time" in said, "outage" in said) == (True, False)
+
+
+def test_a_gate_publishes_a_change_that_an_independent_table_has_shown(world):
+    watch(world, a=surge(events(21), 0), b=surge(events(21, seed=2), 0))
+    assert world.gate("before", dataset="b").decision == "hold"
+    world.run("a")
+    assert world.gate("after", dataset="b").decision == "publish"

@@ -82,7 +82,9 @@ class SegmentModel:
         squares = np.square(errors[scale > 0]) / scale[scale > 0]
         if self.kind == "rows":
             return max(p.MEAN_OVER_MEDIAN * float(np.median(squares)) if len(squares) else 0, 1)
-        return float(squares.mean()) if len(squares) else 0
+        # These periods lie nearer to their own median than a new one will.
+        for_new_period = (len(errors) + 1) / max(len(errors) - 1, 1)
+        return for_new_period * float(squares.mean()) if len(squares) else 0
 
     def clarity(self, part: Contributions, rest: Contributions, noise: float) -> Floats:
         """Return the standard deviations by which each part has gone further than the rest in the whole's direction."""

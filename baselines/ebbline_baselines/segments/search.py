@@ -81,6 +81,7 @@ class _Search:
         self.weights, self.totals = grid[:, :, 0], grid[:, :, 1]
         self.model = SegmentModel(kind, self.totals, self.weights, breakdown.is_exact)
         self.kind, self.whole = kind, self.model.whole
+        self.cell_noise = self.model.noise(self.totals, self.weights)
         self.left: Flags = np.ones(len(cells), bool)  # the cells that no named segment holds
         dimensions = (Dimension(name, [cell[n] for cell in cells]) for n, name in enumerate(breakdown.dimensions))
         self.dimensions = [dimension for dimension in dimensions if not self._have_moved(dimension)]
@@ -121,6 +122,8 @@ class _Search:
             if not (best := self._best()):
                 break
             self.left = self.left & ~best.cells
+            if HOURS not in best.values:  # The change lasts all day, and a run of hours would only fit the noise.
+                self.dimensions = [dimension for dimension in self.dimensions if dimension.name != HOURS]
             inner = [each for each in taken if best.values.items() < each.values.items()]
             taken = [each for each in taken if not best.values.items() < each.values.items()]
             cells = np.any([each.cells for each in (best, *inner)], axis=0)
@@ -171,6 +174,8 @@ class _Search:
         rest = self._without(self.left | cells, inside)
         beside = self._without(cells, inside)
         noise = model.noise(*by_value)
+        if HOURS in (by.name, *(wider.values if wider else ())):  # Among so many runs, some were calm by chance.
+            noise = max(noise, self.cell_noise)
         clarity, narrowing = model.clarity(part, rest, noise), model.clarity(part, beside, noise)
         is_fit = (clarity > 0) & (part.weight > 0) & (beside.weight > TINY * self.whole.weight)
         is_fit &= part.change / self.whole.change >= p.LEAST_REMAINDER

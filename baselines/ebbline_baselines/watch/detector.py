@@ -140,6 +140,7 @@ class TableDetector:
             only_mix=not (fired & (deviations.is_fault | needs_verdict)).any(),
             is_tolerated=is_tolerated,
             tolerance=round(state.tolerance.limit, 2),
+            volume=round(volume, 3),
         )
         if state.history >= p.LEARNS_FOR:
             state.tolerance.learn(deviations, is_wrong=deviations.is_fault | needs_verdict | verdict.is_skipped)

@@ -107,6 +107,7 @@ class TableDetection(NamedTuple):
     only_mix: bool = False  # none of its shifts is a fault in itself, so a change in the world may explain them
     is_tolerated: bool = False  # and the table's own history has such changes
     tolerance: float = 1  # the strength up to which that holds for any change of mix
+    volume: float = 1  # its rows, over the usual number
     also_in: str | None = None  # an independent table with the same change of mix. The caller sets it
 
     @property

@@ -9,6 +9,7 @@ from typing import ClassVar
 from ebbline.checks.base import Check
 from ebbline.checks.rules.base import LearnedBand, LearnedDistribution, LearnedProfile
 from ebbline.common.readings import Reading, ReadingKey, Readings
+from ebbline.evaluation.coincidences import excuse_coincidences
 from ebbline.evaluation.detection.distributions import detect_distribution
 from ebbline.evaluation.detection.holds import hold_faults
 from ebbline.evaluation.detection.profiles import detect_table
@@ -50,9 +51,10 @@ class Pipeline:
         self.pushes: dict[str, Readings] = {}  # by check
 
     def run(self) -> Evaluation:
-        """Go through every stage. The service takes these three steps apart, to judge many datasets at once."""
+        """Go through every stage. The service takes these steps apart, to judge many datasets at once."""
         self.measure()
         judge_learned([self.evaluation], self.context.store if self.resumes_from_cache else None)
+        excuse_coincidences(self.context, [self.evaluation])
         self.explain(self.evaluation.learned_checks)
         return self.evaluation
 

@@ -49,17 +49,28 @@ class Watch(Check, LeastShare):
         return judge_shifts(reading, evidence, self.min_effect.value)
 
     def subjects(self, scope: Scope, period: int, reading: Reading, evidence: Evidence) -> list[Subject]:
-        shifts = evidence.shifts if isinstance(evidence, TableDetection) else []
-        least = (self.warn_tier or self).min_effect.value
+        if not isinstance(evidence, TableDetection):
+            return []
+        shifts, least = evidence.shifts, (self.warn_tier or self).min_effect.value
         leading = [shift for shift in shifts if shift.leads and shift.effect > least]
         subjects = [self._subject(scope, shift) for lead in leading for shift in (lead, *_beside(lead, shifts))]
         if leading and not (leading[0].replaces and leading[0].signal.what == "null"):  # That is a renamed key.
             subjects[0] = _with_swap(scope, reading, subjects[0])
         if subjects and subjects[0].cause["what"] == "share" and subjects[0].cause["value"]:
-            # A share that has only fallen or risen may have a narrower place, such as one platform in a country.
-            rows = replace(subjects[0], cause=cause_of("rows"), total="COUNT(*)", left_out=self.ignore, hint="")
-            subjects.insert(0, replace(rows, only_with_place=True))
+            subjects[:1] = self._narrowed(scope, subjects[0], leading[0], evidence.volume)
         return subjects
+
+    def _narrowed(self, scope: Scope, share: Subject, shift: Shift, volume: float) -> list[Subject]:
+        """Look for a narrower place for a share that has only fallen or risen, such as one platform in a country."""
+        came_or_went = volume - 1 if shift.value > shift.expected else 1 - volume
+        if came_or_went > shift.effect / 2:
+            rows = replace(share, cause=cause_of("rows"), total="COUNT(*)", left_out=self.ignore, hint="")
+            return [replace(rows, only_with_place=True), share]
+        if shift.signal.hours:
+            return [share]
+        # The rows are all there, and some have changed their value.
+        has_value = scope.table.in_slice(json.dumps(share.cause["segment"]))
+        return [replace(share, kind="share", total=has_value, is_condition=True)]
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
         table, name = scope.table, shift.signal.column
