@@ -171,3 +171,12 @@ def test_rows_that_change_their_value_are_placed_and_not_taken_for_extra_rows(wo
     (cause,) = world.run("t")[0].causes
     assert (cause["column"], cause["segment"]) == ("paid", {"country": "DE"})
     assert "re-run" not in Path("alerts.log").read_text()
+
+
+def test_rows_that_move_between_slices_are_taken_for_neither_an_outage_nor_a_rerun(world):
+    moved = changed(events(29, 1000), "country", "NL", on() & (pl.col("id") % 4 > 0))
+    check(world, moved, rows={"type": "volume", "by": ["country"]})
+    world.run("t")
+    alert = Path("alerts.log").read_text()
+    assert "country=NL" in alert
+    assert "Perhaps" not in alert

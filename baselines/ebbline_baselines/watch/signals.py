@@ -153,7 +153,7 @@ def _of_column(
     has_mix = np.array([bool(column and not column.get("versions")) for column in columns])
     has_values = np.array([bool(column and "values" in column) for column in columns]) & has_mix
     levels = np.array([column.get("level", 0) if column else 0 for column in columns])
-    has_one_value = traits.get("commonest", 0) == filled - 1  # The trait counts that value's repeats.
+    has_one_value = np.equal(traits.get("commonest", 0), filled - 1)  # The trait counts that value's repeats.
     for trait, count in traits.items():
         if trait in ("null", "unreadable"):
             yield SignalSeries(Signal(trait, name), count, base)

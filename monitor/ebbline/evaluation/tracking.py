@@ -52,8 +52,6 @@ def counts_all_rows(check: Check) -> bool:
 def _clues(failing: list[tuple[Check, Outcome]]) -> set[Clue]:
     codes = (outcome.judgement.code for check, outcome in failing if counts_all_rows(check))
     clues: set[Clue] = {"more_rows" if code in ("above_band", "above_limit") else "fewer_rows" for code in codes}
-    if len(clues) > 1:  # The counts contradict each other.
-        clues.clear()
     retyped = [check.may_be_retyped(o.reading, o.judgement) for check, o in failing if check.family == "validity"]
     if retyped and not any(retyped):
         clues.add("types_intact")

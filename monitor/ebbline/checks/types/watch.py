@@ -70,7 +70,7 @@ class Watch(Check, LeastShare):
             return [share]
         # The rows are all there, and some have changed their value.
         has_value = scope.table.in_slice(json.dumps(share.cause["segment"]))
-        return [replace(share, kind="share", total=has_value, is_condition=True)]
+        return [replace(share, kind="ratio", total=has_value or "", is_condition=True)]
 
     def _subject(self, scope: Scope, shift: Shift) -> Subject:
         table, name = scope.table, shift.signal.column
