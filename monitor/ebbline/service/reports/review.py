@@ -58,7 +58,7 @@ def less_sensitive(db: Db, config: Config) -> ReportTable:
         "Check": check_name,
         "Why": lambda row: (
             f"Its mix often moves, so a change of mix must be {row['tolerance']:.1f} times as clear to "
-            "be more than `info`. It is as sensitive to flaws as ever."
+            "raise an alert. It is as sensitive to flaws as ever."
         ),
     }
     return ReportTable("less_sensitive", "Less sensitive to changes of mix", columns, rows)

@@ -46,9 +46,8 @@ def causes_of(scope: Scope, key: ReadingKey, subject: Subject, peers: Peers, sea
 
 def _placed(cause: Cause, segment: Segment) -> Cause:
     cause, hours = cause.copy(), cast(tuple[int, int] | None, segment.values.get(HOURS))
-    cause["segment"] = {
-        name: cast(JsonScalar, value) for name, value in segment.values.items() if name != HOURS
-    } or None
+    columns = sorted(segment.values.keys() - {HOURS})
+    cause["segment"] = {name: cast(JsonScalar, segment.values[name]) for name in columns} or None
     cause["hours"] = list(hours) if hours else None
     cause["explains"] = round(segment.explains, 2)
     return cause
