@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENGINES ?= .engines
 
-.PHONY: demo test test-quick test-engines test-lowest lint
+.PHONY: demo test test-quick test-repeats test-engines test-lowest lint
 
 demo: .venv/installed
 	rm -rf demo && mkdir demo
@@ -10,10 +10,13 @@ demo: .venv/installed
 	@echo "To try them, first: . .venv/bin/activate && cd demo"
 
 test: .venv/installed
-	$(BIN)/pytest -n 4 --dist worksteal -q
+	$(BIN)/pytest -n 3 --dist worksteal -q -m 'not repeat'
 
 test-quick: .venv/installed
-	$(BIN)/pytest -n 4 --dist worksteal -q -m 'not slow'
+	$(BIN)/pytest -n 3 --dist worksteal -q -m 'not slow and not repeat'
+
+test-repeats: .venv/installed
+	$(BIN)/pytest -n 3 --dist worksteal -q -m repeat
 
 # The same suite on the heavy engines. It needs micromamba and Java 17, and about 4 GB.
 test-engines: $(ENGINES)/installed
@@ -34,7 +37,7 @@ test-lowest: .venv/installed
 	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --output-file .lowest/pins.txt \
 		--extra apprise --extra delta --extra entities --extra iceberg --extra s3
 	$(BIN)/uv pip install --quiet --python .lowest --constraint .lowest/pins.txt --editable '.[dev]' pip
-	.lowest/bin/pytest -n 4 --dist worksteal -q
+	.lowest/bin/pytest -n 3 --dist worksteal -q
 
 lint: .venv/installed
 	$(BIN)/ruff check .

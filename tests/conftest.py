@@ -72,14 +72,10 @@ def warehouse(world):
         yield Warehouse(world, url, db)
 
 
-def pytest_collection_modifyitems(items):
-    """Start the slow tests first, so that no worker ends on one while the others idle."""
-    items.sort(key=lambda item: not item.get_closest_marker("slow"))
-
-
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_stores"):
-        metafunc.parametrize("world", ["sqlite", "postgres"], indirect=True)
+    if both := metafunc.definition.get_closest_marker("both_stores"):
+        stores = [pytest.param(name, marks=both.kwargs.get(name, ())) for name in ("sqlite", "postgres")]
+        metafunc.parametrize("world", stores, indirect=True)
 
 
 @pytest.fixture(params=["duckdb", "postgres"])

@@ -9,7 +9,7 @@ from ebbline.alerting.incidents import silences
 from tests.support.world import pushed
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(n, marks=pytest.mark.repeat) for n in range(5, 10))])
 @pytest.mark.slow
 def test_every_critical_failure_reaches_someone_and_every_page_gets_its_recovery(world, seed):
     draw, names = random.Random(seed), [f"d{n}" for n in range(6)]

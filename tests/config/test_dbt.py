@@ -121,7 +121,7 @@ def test_a_failed_model_and_its_forty_skipped_children_are_one_page(project):
     assert (project.told(), project.incidents(resolved_too=False)) == (["opened", "resolved"], [])
 
 
-@pytest.mark.both_stores
+@pytest.mark.both_stores(postgres=pytest.mark.repeat)
 def test_a_failing_test_has_its_count_a_verdict_and_a_precision(project):
     report(project, "good")
     failed = not_passing(report(project, "repeated_ids"))["stg_orders", "unique_stg_orders_id"]

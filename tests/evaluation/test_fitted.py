@@ -71,7 +71,7 @@ def bands(world):
     return measured and {key: outcome.evidence for key, outcome in measured.outcomes.items()}
 
 
-@pytest.mark.parametrize("world", ["postgres"], indirect=True)
+@pytest.mark.both_stores(sqlite=pytest.mark.repeat)
 @pytest.mark.slow
 def test_repairs_verdicts_and_edits_give_the_same_bands_with_the_cache_as_without(world):
     draw = np.random.default_rng(1 + world.store.embedded)

@@ -114,7 +114,7 @@ def test_backtest_adopts_a_level_and_says_so(tmp_path):
     assert "new-normal" in " ".join(cli("backtest", "s.csv").out.split())
 
 
-@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("at_once", [False, pytest.param(True, marks=pytest.mark.repeat)])
 def test_amounts_in_cents_fail_every_kind_of_learned_check_until_they_are_repaired(world, at_once):
     checks = {"all": {"type": "watch"}, "total": {"type": "metric", "sql": "sum(amount)"}}
     checks["prices"] = {"type": "distribution", "column": "amount"}
@@ -130,7 +130,7 @@ def test_amounts_in_cents_fail_every_kind_of_learned_check_until_they_are_repair
     assert {incident.closed_as for incident in world.incidents()} == {"recovered"}
 
 
-@pytest.mark.parametrize(("usual", "weeks_of_it"), [(0.0, 4), (0.02, 1.3)])
+@pytest.mark.parametrize(("usual", "weeks_of_it"), [pytest.param(0.0, 4, marks=pytest.mark.repeat), (0.02, 1.3)])
 def test_nulls_in_a_small_hourly_table_keep_failing(world, usual, weeks_of_it):
     hours, draw = int((1 + weeks_of_it) * 168), np.random.default_rng(2)
     at = [noon(0.5) + timedelta(hours=hour - 168, minutes=2 * row) for hour in range(hours) for row in range(30)]

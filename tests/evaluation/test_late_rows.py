@@ -21,7 +21,7 @@ def failing(results):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("database", ["postgres"], indirect=True)  # The shorter stories below run on DuckDB too.
+@pytest.mark.parametrize("database", [pytest.param("duckdb", marks=pytest.mark.repeat), "postgres"], indirect=True)
 def test_a_late_warehouse_is_quiet_until_its_rows_or_updates_stop(world, database):
     shop = Shop(world, database)
     shop.watch(*TABLES.keys() - {"prompt"})

@@ -32,7 +32,7 @@ def healthy(port):
         return False
 
 
-@pytest.mark.both_stores
+@pytest.mark.both_stores(sqlite=pytest.mark.repeat)
 def test_run_hands_its_work_to_a_celery_worker(world, monkeypatch):
     monkeypatch.setenv("EBBLINE_BROKER_URL", require("redis"))
     storm(world)
@@ -116,7 +116,9 @@ def docker_commands():
     return [json.loads(re.search(r"^CMD (.*)", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)[1])]
 
 
-@pytest.mark.parametrize("commands", [compose_commands, systemd_commands, docker_commands])
+@pytest.mark.parametrize(
+    "commands", [compose_commands, pytest.param(systemd_commands, marks=pytest.mark.repeat), docker_commands]
+)
 @pytest.mark.parametrize("world", ["postgres"], indirect=True)
 @pytest.mark.slow
 def test_the_deployment_files_commands_make_a_working_service(world, commands):

@@ -104,7 +104,7 @@ def test_an_old_incident_is_drawn_with_the_metric_of_its_time(world, browser):
     assert ": 7,000 · " not in browser.driver.page_source
 
 
-@pytest.mark.both_stores
+@pytest.mark.both_stores(postgres=pytest.mark.repeat)
 def test_the_calendar_marks_each_period_and_leads_to_its_results(world, browser):
     world.configure({"orders": pushed()})
     for value in (100, 0, 100, 100, 0):
@@ -216,7 +216,7 @@ def test_a_page_past_the_end_is_the_last(world, browser):
         assert (len(browser.all("article")), "Page 2 of 2" in browser.text) == (2, True)
 
 
-@pytest.mark.both_stores
+@pytest.mark.both_stores(postgres=pytest.mark.repeat)
 def test_past_incidents_have_a_closing_time_a_search_and_filters(world, browser):
     world.configure({"slow": pushed(), "quick": pushed()})
     for slow, quick in ((0, 100), (0, 70), (0, 100), (100, 100)):
