@@ -93,6 +93,14 @@ def test_a_change_of_mix_is_only_noted_if_an_independent_table_shows_it_too(worl
     assert ("The same shows in a" in result.message) == (severity == "info")
 
 
+def test_a_table_and_one_that_refers_to_it_do_not_excuse_each_other(world):
+    checks = {"all": {"type": "watch", "severity": "critical"}}
+    checks["has_order"] = {"type": "references", "column": "id", "against": "a"}
+    watch(world, {"b": {"checks": checks}}, a=surge(events(21), 0), b=surge(events(21, seed=2), 0))
+    world.run("a")
+    assert outcomes(world.run("b")[:1]) == [("fail", "critical")]
+
+
 def test_independent_tables_that_are_judged_together_excuse_each_other(world, monkeypatch):
     monkeypatch.setattr(work, "SLOW_SECONDS", 600)  # On a busy machine, too, they share a batch.
     monkeypatch.setattr(jobs, "BATCH_SECONDS", 600)

@@ -41,9 +41,14 @@ def excuse_coincidences(context: Context, evaluations: Collection[Evaluation]) -
     def family(name: str) -> set[str]:
         return {name, *reachable(name, relatives.__getitem__)}
 
+    def are_independent(one: str, other: str) -> bool:
+        # Two tables may refer to one dimension and be independent, but an order's lines follow their order.
+        is_linked = _refers(context.config, one, other) or _refers(context.config, other, one)
+        return not is_linked and family(one).isdisjoint(family(other))
+
     for evaluation, measured, key, change in found:
         witnesses = (other.dataset for other in changes if _shows_too(other, change))
-        if independent := [name for name in witnesses if family(name).isdisjoint(family(change.dataset))]:
+        if independent := [name for name in witnesses if are_independent(name, change.dataset)]:
             measured.evidence[key] = change.detection._replace(also_in=min(independent))
             judge(evaluation, measured)
 
@@ -83,6 +88,10 @@ def _relatives(config: Config, lineage: Lineage) -> dict[str, set[str]]:
                 relatives[name].add(other)
                 relatives[other].add(name)
     return relatives
+
+
+def _refers(config: Config, name: str, other: str) -> bool:
+    return any(check.metric.other_dataset == other for check in config.datasets[name].checks.values())
 
 
 def _shows_too(other: MixChange, change: MixChange) -> bool:
