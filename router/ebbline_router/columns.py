@@ -1,9 +1,10 @@
 """Follows columns from a dataset to those below it. Where SQL is not known, every column may reach every column."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from ebbline_router.lineage import Lineage
+from ebbline_router.lineage import Lineage, reachable
 
 Columns = frozenset[str] | None  # None stands for the rows, and so for every column
 ANY = "*"  # in place of a column's name: every column of a table whose columns are not known
@@ -43,13 +44,19 @@ class ColumnLineage:
         self.tables = tables
         self.feed_of = feed_of  # It parses SQL, so it is asked only of the edges that matter.
         self._reached: dict[tuple[str, Columns], dict[str, ColumnReach]] = {}
+        self._descendants = cache(lambda name: set(tables.descendants(name)))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.tables.order())}
 
     def reach(self, start: str, columns: Columns, target: str) -> ColumnReach:
         """Return what these columns of one dataset reach in another."""
         known = self._reached.setdefault((start, columns), {start: ColumnReach(columns, is_traced=True)})
-        if target not in known:
-            between = set(self.tables.descendants(start)) & {target, *self.tables.ancestors(target)}
-            for name in (name for name in self.tables.order() if name in between and name not in known):
+        if target not in known and target in (below := self._descendants(start)):
+            parents = self.tables.parents
+            between = reachable(target, lambda name: (p for p in parents[name] if p in below and p not in known))
+            for name in sorted([*between, target], key=self._places.__getitem__):
                 known[name] = self._step(known, name)
         return known.setdefault(target, NO_REACH)
 

@@ -228,6 +228,11 @@ class IncidentRecord(NamedTuple):
         """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
         return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
 
+    @property
+    def what_broke(self) -> str:
+        """The failure in words, even where the data has passed since and its own message says only that."""
+        return self.opened_with if self.awaits_gate and self.opened_with else self.message
+
     def is_current_for(self, child: Self) -> bool:
         """Return whether it is as recent as a failure downstream."""
         if self.since >= child.until:

@@ -135,6 +135,7 @@ class _RoutingPass:
         cause_id = before.cause_id if decision.notice is Notice.WAITING else decision.cause
         if before.cause_id and not cause_id and not before.resolved_at:
             incident = incident.unanswered()  # Whoever took on its cause did not take on this.
+            incident = self._with_origin(incident) if decision.notice is Notice.SILENCED else incident
         if decision.notice is Notice.ROUTED:
             incident = incident._replace(routed_at=self.now, untold=None)
         if (decision.notice, cause_id) != (before.notice, before.cause_id):
@@ -203,7 +204,18 @@ class _RoutingPass:
         cause = self.given.incidents.get(incident.cause_id or NEW)
         if cause and not (cause.resolved_at or cause.is_accepted or incident.resolved_at):
             return not self._why_muted(incident)
-        return self._awaits_second_look(incident)
+        return self._awaits_second_look(incident) or bool(cause and self._awaits_gate_under(cause, incident))
+
+    def _awaits_gate_under(self, cause: IncidentRecord, child: IncidentRecord) -> bool:
+        """Return whether only a child's gate remains, for which its cause's alert stays open."""
+        # A folded incident never escalates, so one that might has to send its own alert.
+        may_escalate = not child.is_answered and self.given.routes.get(child.owner, Routes()).escalate_to
+        return (
+            bool(child.awaits_gate)
+            and self.threads.stays_open_for(cause, child)
+            and not may_escalate
+            and not self._why_muted(child)
+        )
 
     def _awaits_second_look(self, incident: IncidentRecord) -> bool:
         """Return whether a child may have healed with its cause, and if so ask for its dataset to be judged again."""
@@ -226,12 +238,17 @@ class _RoutingPass:
 
     def _decide(self, incident: IncidentRecord) -> NoticeDecision:
         if incident.severity != "info" and (why := self._why_muted(incident)):
-            return NoticeDecision(Notice.SILENCED, why, incident.cause_id)
+            return NoticeDecision(Notice.SILENCED, why, None if self._outlasts_cause(incident) else incident.cause_id)
         ended_in_silence = incident.notice == Notice.SILENCED and not incident.hides_bad_periods
         if incident.resolved_at and (ended_in_silence or incident.notice == Notice.UNROUTED):
             return NoticeDecision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
         upstream = self._upstream(incident.dataset)
         return decide_notice(incident, self._damage(incident), upstream, self.now, self.given.may_wait_for)
+
+    def _outlasts_cause(self, incident: IncidentRecord) -> bool:
+        """Return whether an open incident has been found failing since its cause closed."""
+        cause = self.given.incidents.get(incident.cause_id or NEW)
+        return bool(cause and cause.resolved_at and not incident.resolved_at and incident.seen_at >= cause.resolved_at)
 
     def _send(self, incident: IncidentRecord, decision: NoticeDecision, severity: Severity) -> NoticeDecision:
         """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""

@@ -74,3 +74,16 @@ def begin_silence(incident: IncidentRecord, silence: Silence, now: datetime) -> 
     """Note a new silence on an open incident that it covers, without waiting for the next routing pass."""
     noted = incident.with_note(now, Notice.SILENCED, silence.description, silence.author)
     return noted._replace(notice=Notice.SILENCED) if incident.notice == Notice.ROUTED else noted
+
+
+def lengthen_silence(incident: IncidentRecord, silence: Silence, now: datetime) -> IncidentRecord:
+    text = f"Lengthened the silence by {silence.author} until {moment(silence.ends_at)}: {silence.reason}"
+    return incident.with_note(now, Notice.SILENCED, text, silence.author)
+
+
+def end_silences(incident: IncidentRecord, ended: Iterable[Silence], author: str, now: datetime) -> IncidentRecord:
+    """Note each of these silences that covered the incident. Those that one action set count as one."""
+    covering = (silence for silence in ended if silence.covers(incident))
+    for text in dict.fromkeys(f"Ended the silence by {each.author}: {each.reason}" for each in covering):
+        incident = incident.with_note(now, "silence_ended", text, author)
+    return incident

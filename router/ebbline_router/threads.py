@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from ebbline_router.incidents import IncidentRecord
+from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.message import NOTIFYING_EVENTS, AlertKind, Event
 from ebbline_router.retries import FALL_BACK_AFTER, needs_fallback
 from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, QueuedMessage, Routes, RoutingInput
@@ -50,6 +50,10 @@ class Threads:
     def open_owners(self, incident: IncidentRecord) -> set[str]:
         """Return those to whom its open alerts went."""
         return {alert.owner for alert in self._alerts_of(incident) if _is_open(alert)}
+
+    def stays_open_for(self, cause: IncidentRecord, child: IncidentRecord) -> bool:
+        """Return whether a cause has an open alert that would wait for this child's gate."""
+        return any(_is_open(alert) and _waits_for(alert, child) for alert in self._alerts_of(cause))
 
     def can_reach(self, incident: IncidentRecord) -> bool:
         """Return whether an incident has an open alert on a channel which the config still has."""
@@ -128,6 +132,10 @@ class Threads:
         for alert in [alert for alert in self.alerts.values() if alert.to_route]:
             numbers = sorted(self._members[alert.id])
             children = list(dict.fromkeys(child for number in numbers for child in folded.get(number, ())))
+            if not alert.resolved_at and all(self.incidents[number].resolved_at for number in numbers):
+                # Nothing has recovered while a consumer is held, so the alert goes on for the gates downstream.
+                numbers += [i.id for i in self.incidents.values() if i.cause_id in numbers and _waits_for(alert, i)]
+                children = [child for child in children if child not in numbers]
             events = self._advance(alert, [self.incidents[number] for number in numbers], len(children), may_remind)
             notifications += [Notification(alert, event, numbers, children) for event in events]
         return notifications
@@ -175,6 +183,11 @@ class Threads:
 
 def _is_open(alert: Alert) -> bool:
     return alert.to_route and not alert.resolved_at
+
+
+def _waits_for(alert: Alert, child: IncidentRecord) -> bool:
+    is_at_gate = child.gated and child.notice == Notice.FOLDED and not child.resolved_at and not child.is_accepted
+    return is_at_gate and (child.owner, child.severity) == (alert.owner, alert.severity)
 
 
 def _has_room(alert: Alert, incident: IncidentRecord) -> bool:

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from ebbline.alerting.incidents import responses, silences
-from ebbline.alerting.incidents.story import explain_incident
+from ebbline.app.incidents.story import explain_incident
 from ebbline.service.scheduler import Scheduler
 from ebbline.service.work import work
 from tests.alerting.wording import assert_messages

@@ -42,7 +42,14 @@ def restore(release):
     with closing(sqlite3.connect(".ebbline/store.db")) as db:
         db.execute("PRAGMA synchronous = OFF")
         db.executescript((FIXTURES / f"{release}.sql").read_text())
-    return json.loads((FIXTURES / f"{release}.json").read_text())
+    recorded = json.loads((FIXTURES / f"{release}.json").read_text())
+    for words, output in recorded.items():
+        if words.startswith("status"):  # A release showed a publication's age as passing, days after it was judged.
+            output["results"] = [
+                {"state": "unknown"} if each["check"].startswith("published_to_") else each
+                for each in output["results"]
+            ]
+    return recorded
 
 
 @pytest.mark.parametrize("revision", RELEASED_MIGRATIONS)

@@ -20,7 +20,7 @@ from ebbline_baselines.watch.deviations import Deviations, measure, with_sizes
 from ebbline_baselines.watch.faults import SignalFaults
 from ebbline_baselines.watch.signal_model import SignalForecast, SignalModel
 from ebbline_baselines.watch.signals import SignalCounts, Signals, signals_of
-from ebbline_baselines.watch.terms import SignalSubject, TableDetection, TableProfile, Value, Youth
+from ebbline_baselines.watch.terms import Signal, SignalSubject, TableDetection, TableProfile, Value, Youth
 from ebbline_baselines.watch.tolerance import MixTolerance
 from ebbline_baselines.watch.verdicts import SignalVerdict, TableFeedback, verdict_on_signals
 
@@ -56,6 +56,28 @@ def survey(
     From the period `guarded_from` on, only a verdict moves the baseline to a new level. `late` is what depends on age,
     apart from any value that is not among the `familiar` ones, which is news at every age.
     """
+    return list(detect(*_set_up(periods, spec, guarded_from, late, familiar)))
+
+
+def usual_signals(
+    periods: Sequence[ProfiledPeriod], spec: DetectorSpec, late: Collection[SignalSubject] = ()
+) -> dict[Signal, float]:
+    """Return what the earlier periods lead `survey` to expect of each signal in the last."""
+    detector, state, observations = _set_up(periods, spec, None, late, None)
+    for observation in observations[:-1]:
+        detector.update(state, detector.predict(state, observation.period), observation)
+    expected = detector.predict(state, periods[-1].number).expected
+    model = state.model
+    return {signal: float(expected[place]) for place, signal in enumerate(model.signals.names) if model.periods[place]}
+
+
+def _set_up(
+    periods: Sequence[ProfiledPeriod],
+    spec: DetectorSpec,
+    guarded_from: int | None,
+    late: Collection[SignalSubject],
+    familiar: Collection[tuple[str, Value]] | None,
+) -> tuple["TableDetector", "TableState", list[TableObservation]]:
     signals, counts = signals_of([period.profile for period in periods])
     is_late = of_subjects(signals, late, familiar) if late else None
     is_unused = in_late_segments(signals, late) if late else False
@@ -66,7 +88,7 @@ def survey(
             of_period = of_period._replace(amount=of_period.amount * is_used, base=of_period.base * is_used)
         observations.append(TableObservation(period.number, of_period, period.verdict, period.is_held, period.youth))
     detector = TableDetector(spec, math.inf if guarded_from is None else guarded_from, is_late)
-    return list(detect(detector, TableState(signals, spec), observations))
+    return detector, TableState(signals, spec), observations
 
 
 class TableState:

@@ -11,11 +11,11 @@ from ebbline.alerting.alerts.dispatch import dispatch
 from ebbline.alerting.incidents import responses, silences
 from ebbline.alerting.incidents.listing import Incident, list_incidents
 from ebbline.alerting.incidents.responses import login_name
-from ebbline.alerting.incidents.story import explain_incident
 from ebbline.app.datasets.changes import list_changes
 from ebbline.app.datasets.lineage import lineage_of
 from ebbline.app.datasets.pushes import Push, store_pushes
 from ebbline.app.datasets.trust import Trust, trust_of
+from ebbline.app.incidents.story import explain_incident
 from ebbline.common.errors import EbblineError, suggest
 from ebbline.common.projections import Json
 from ebbline.common.settings.values import parse_duration

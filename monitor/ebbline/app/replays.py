@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from ebbline.app.datasets.signals import signal_points
 from ebbline.common import words
 from ebbline.common.projections import Json, grouped
 from ebbline.service.replay import ReplayedAlert, ReplayReport
 from ebbline.store import tables as t
 from ebbline.store.record_table import Db
+from ebbline.store.results import first_failures
 
 PERIODS_BEFORE, PERIODS_AFTER = 42, 7  # in an alert's chart
 
@@ -38,24 +38,21 @@ def as_page(replay: ReplayReport) -> str:
     from ebbline.app.web.templating import render
 
     with replay.context.store.read() as db:
-        charted = [(alert, *_chart_of(db, replay, alert)) for alert in replay.alerts]
+        charted = [(alert, _chart_of(db, replay, alert)) for alert in replay.alerts]
     return render("replay_file.html", headline=headline(replay), alerts=charted, left_out=not_replayed_lines(replay))
 
 
-def _chart_of(db: Db, replay: ReplayReport, alert: ReplayedAlert) -> tuple[str, object]:
-    """Return a title and a chart: of the signal that `watch` named, or else of the failing check's value."""
-    from ebbline.app.web import chart
+def _chart_of(db: Db, replay: ReplayReport, alert: ReplayedAlert) -> object:
+    """Return the chart of what the alert's first check judged."""
+    from ebbline.app.web.chart import draw_result
 
     incident = t.incidents.one(db, id=alert.incident)
-    if not (dataset := replay.context.config.datasets.get(incident.dataset)) or not incident.rule_version_id:
-        return "", None
+    dataset = replay.context.config.datasets.get(incident.dataset)
+    if not dataset or not incident.rule_version_id:
+        return None
     period = dataset.named_period(alert.period)
-    first, last = period - PERIODS_BEFORE, min(period + PERIODS_AFTER, dataset.newest_period(replay.until))
-    if dataset.checks.get(incident.check) and dataset.checks[incident.check].metric.kind == "profile":
-        signal, points = signal_points(
-            db, incident.dataset, dataset, incident.check, alert.causes, range(first, last + 1)
-        )
-        return signal.title, chart.draw_points(points, signal.unit)
-    version = t.rule_versions.one(db, id=incident.rule_version_id)
-    (drawn,) = chart.draw(db, dataset, version, [incident.quoted_slice], first, last).values()
-    return f"{incident.dataset}.{incident.check} {words.slice_name(incident.quoted_slice)}".strip(), drawn
+    start = dataset.starts(period)
+    result = first_failures(db, incident.dataset, incident.check, [start]).get(start)
+    result = result or t.results.last(db, id=incident.quoted_result_id)
+    periods = range(period - PERIODS_BEFORE, min(period + PERIODS_AFTER, dataset.newest_period(replay.until)) + 1)
+    return next(iter(draw_result(db, dataset, result, periods, replay.until)), None) if result else None

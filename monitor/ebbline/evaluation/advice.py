@@ -72,14 +72,17 @@ def _advise(definition: Definition, cases: list[ReplayCase]) -> Details | None:
         summary = "No limit parts its false alarms from its real ones. Narrow it with `where`, or lower its severity."
         if all(row.state == "unknown" for case in cases if case.verdict == "false-alarm" for row in case.results):
             summary = "Its false alarms were a lack of evidence, which no limit changes. Consider `on_unknown: info`."
-        return {"summary": summary, "change": None, **asdict(current), "pages_dropped": 0}
+        return {"summary": summary, "change": None, **asdict(current), "pages_dropped": 0, "pages_shared": 0}
     edit, best = option
     if "warn" in edit:
         edit["warn"] = {key: value for key, value in edit["warn"].items() if value != definition["warn"].get(key)}
     change = json.dumps(edit)[1:-1].replace('"', "")
     summary = f"{change if 'warn' in edit else change.replace(':', '', 1)} would have {best}."
-    pages_saved = best.pages_dropped - current.pages_dropped
-    return {"summary": summary, "change": change, **asdict(best), "pages_dropped": pages_saved}
+    saved = {
+        "pages_dropped": best.pages_dropped - current.pages_dropped,
+        "pages_shared": best.pages_shared - current.pages_shared,
+    }
+    return {"summary": summary, "change": change, **asdict(best), **saved}
 
 
 def _edits(check: Check, definition: Definition) -> Iterator[list[Definition]]:

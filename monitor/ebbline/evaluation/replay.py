@@ -13,6 +13,7 @@ from ebbline.store import tables as t
 from ebbline.store.incidents import ever_judged
 from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
+from ebbline.store.summaries import checks_on_pages
 from ebbline_router.incidents import Episode, IncidentRecord, Occurrence
 from ebbline_router.terms import Verdict
 
@@ -27,6 +28,7 @@ class ReplayCase:
 
     verdict: Verdict
     paged: bool = False
+    shares_page: bool = False  # with another check, which would have paged without this one
     results: list[StoredResult] = field(default_factory=list)
 
 
@@ -49,15 +51,16 @@ class Replay:
     delayed: int  # Of those kept, the ones that would open in a later period.
     demoted: int  # Of those kept, the ones that paged and would only warn.
     pages_dropped: int
+    pages_shared: int  # It would be no part of these, but other checks would still send them.
 
     @property
     def gain(self) -> tuple[int, int]:
-        return self.dropped, self.pages_dropped
+        return self.dropped, self.pages_dropped + self.pages_shared
 
     def __str__(self) -> str:
         dropped = f"dropped {self.dropped} of {words.count(self.false_alarms, 'false alarm')}"
-        if self.pages_dropped and not self.dropped:
-            dropped = f"stopped {self.pages_dropped} of {words.count(self.false_alarms, 'false alarm')} from paging"
+        if (stopped := self.pages_dropped + self.pages_shared) and not self.dropped:
+            dropped = f"stopped {stopped} of {words.count(self.false_alarms, 'false alarm')} from paging"
         if not self.real:
             return f"{dropped}, with no real one on record to keep"
         if self.real > self.kept:
@@ -74,6 +77,7 @@ def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[
     episodes = list(_judged_episodes(ever_judged(db, dataset=dataset, check=check), metric_id))
     ids = [number for *_, occurrences in episodes for number in _result_ids(occurrences)]
     results = {result.id: result for result in t.results.find(db, id=ids)}
+    pages = checks_on_pages(db, {episode.alert_group for _, episode, _ in episodes}) if episodes else {}
     cases: dict[tuple[int, Verdict, int], ReplayCase] = {}
     repeats = Counter[tuple[int, Verdict, str]]()  # A consumer's second incident in one period is a second case.
     for consumer, episode, occurrences in episodes:
@@ -81,7 +85,9 @@ def load_cases(db: Db, dataset: str, check: str, metric_id: int | None) -> list[
         period = occurrences[0].period
         repeats[period, verdict, consumer] += 1
         case = cases.setdefault((period, verdict, repeats[period, verdict, consumer]), ReplayCase(verdict))
-        case.paged |= episode.severity == "critical" and bool(episode.routed_at)
+        if (dataset, check) in (on_page := pages.get((episode.owner, episode.alert_group), ())):
+            case.paged = True
+            case.shares_page |= len(on_page) > 1
         case.results += [results[number] for number in _result_ids(occurrences)]
     return list(cases.values())
 
@@ -124,6 +130,7 @@ def replay(check: Check | None, cases: Iterable[ReplayCase], rebase: Rebase | No
     fired = [(case, _fire(check, case, rebase) if check else Firing()) for case in cases]
     false = [(case, firing) for case, firing in fired if case.verdict == "false-alarm"]
     kept = [(case, firing) for case, firing in fired if case.verdict == "real" and firing.at_all]
+    stopped = [case for case, firing in false if case.paged and not firing.pages]
     return Replay(
         false_alarms=len(false),
         dropped=sum(not firing.at_all for _, firing in false),
@@ -131,5 +138,6 @@ def replay(check: Check | None, cases: Iterable[ReplayCase], rebase: Rebase | No
         kept=len(kept),
         delayed=sum(not firing.at_once for _, firing in kept),
         demoted=sum(case.paged and not firing.pages for case, firing in kept),
-        pages_dropped=sum(case.paged and not firing.pages for case, firing in false),
+        pages_dropped=sum(not case.shares_page for case in stopped),
+        pages_shared=sum(case.shares_page for case in stopped),
     )

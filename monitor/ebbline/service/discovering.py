@@ -3,9 +3,10 @@
 import time
 from collections.abc import Collection, Mapping
 from contextlib import closing
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from ebbline.common.errors import Unmeasurable
+from ebbline.common.secrets import scrub
 from ebbline.config import loader
 from ebbline.config.discovered import DiscoveredState, TableKey
 from ebbline.config.discovery.discovery_pass import DiscoveryPass
@@ -18,6 +19,8 @@ from ebbline.store.changes import record_statements, unseen_statements
 from ebbline.store.context import Context
 from ebbline.store.discovered import change_discovered
 from ebbline.store.locks import SERVICE
+from ebbline.store.record_table import Between
+from ebbline.store.timestamps import LISTED, stamp
 
 SAVE_EVERY_SECONDS = 10.0  # A long first pass then loses little when it is cut short.
 SPREAD_OVER, LEAST_AT_ONCE = 14, 20  # the runs that it takes to search all tables again; and tables in each
@@ -28,18 +31,16 @@ def discover(
     now: datetime,
     names: Collection[str] | None = None,
     down: dict[str, Unmeasurable] | None = None,
-    every_source: bool = False,
     eagerly: bool = True,
 ) -> None:
     """List the tables, infer the standard template of the datasets in `names`, and give `context` the new config."""
-    if not (context.config.explores or every_source):
+    if not context.config.explores:
         _keep_statements(context, {}, now)
         return
     config = context.refresh().config
     with closing(Connections({} if down is None else down, {})) as connections:
         discovery = DiscoveryPass(now, connections)
-        sources = config.sources if every_source else _sources_to_explore(config)
-        save_discovered(context, discovery.list_tables(config, sources, _retired(context)))
+        save_discovered(context, discovery.list_tables(config, _sources_to_explore(config), _retired(context)))
         _keep_statements(context, discovery.listed, now)
         discovered, saved_at = context.config.discovered, time.monotonic()
         for inference in discovery.infer(context.config, names, eagerly):
@@ -52,6 +53,23 @@ def discover(
             from ebbline.service.relations import learn_relations
 
             learn_relations(context, now, due, connections)
+
+
+def list_every_source(context: Context, now: datetime, unless_within: timedelta = timedelta(0)) -> None:
+    """List the tables of all sources for the reports, those that nothing explores too."""
+    config = context.refresh().config
+    lately = Between(context.clock() - unless_within, context.clock())
+    with context.store.read() as db:
+        listed = t.timestamps.find(db, name=[LISTED + source for source in config.sources], at=lately)
+    if not config.sources or (unless_within and len(listed) == len(config.sources)):
+        return
+    with closing(Connections({}, {})) as connections:
+        discovery = DiscoveryPass(now, connections)
+        save_discovered(context, discovery.list_tables(config, config.sources, _retired(context)))
+    with context.store.write() as db:
+        for source in config.sources:
+            failure = discovery.failures.get(source)
+            stamp(db, LISTED + source, context.clock(), scrub(str(failure)) if failure else None)
 
 
 def follow_sql(context: Context, now: datetime, name: str) -> None:

@@ -19,7 +19,7 @@ from ebbline_router.routing_input import QueuedMessage
 from ebbline_router.terms import Severity, State
 
 DELAY_WINDOW = timedelta(days=1)
-SHOWN_CHANNELS = 3
+SHOWN_CHANNELS = 3  # in full; the others are only named
 GIVEN_UP = (
     "{count} to {channel} failed for good: {cause}. "
     "Once it is mended, resend with `ebbline channel retry {name}`, or drop with `ebbline channel dismiss {name}`."
@@ -79,6 +79,9 @@ def _undelivered(messages: list[QueuedMessage], wording: str) -> Iterator[str]:
         yield wording.format(
             count=words.count(len(failed), "message"), channel=channel, cause=cause, name=quote(channel)
         )
+    if others := list(by_channel.items())[SHOWN_CHANNELS:]:
+        counted = ", ".join(f"{channel} ({words.count(len(failed), 'message')})" for channel, failed in others)
+        yield f"So it is for {counted}. `ebbline status` gives the causes."
 
 
 def gauges(db: Db, context: Context) -> Iterator[Gauge]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import chain, starmap
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ import sqlalchemy as sa
 from ebbline.common.projections import grouped
 from ebbline.store import tables as t
 from ebbline.store.incidents import GRAVEST_FIRST, SEVERITY_ORDER, UNRESOLVED, awaits_verdict, matching
-from ebbline.store.record_table import Condition, Db, Page
+from ebbline.store.record_table import Between, Condition, Db, Page, condition
 from ebbline_router.incidents import IncidentRecord
 from ebbline_router.owners import each_owner
 from ebbline_router.terms import Severity
@@ -93,12 +95,59 @@ def judged_last(db: Db, limit: int, **wanted: object) -> list[IncidentRecord]:
     return list({incident.id: incident for incident in t.incidents.read(db, query)}.values())
 
 
-def search(db: Db, limit: int, offset: int, terms: Collection[str], **wanted: object) -> Page[IncidentRecord]:
-    """Return the incidents that have each term in their name or message, or as their number. The open come first."""
-    names = _incident.dataset + "." + _incident.check + " " + _incident.consumer + " " + _incident.owner
-    text = names + " " + _incident.message
-    number = sa.cast(_incident.id, sa.Text)
-    matches = [text.icontains(term, autoescape=True) | (number == term.lstrip("#")) for term in terms]
-    query = t.incidents.view.where(*matches, *matching(wanted))
-    order = ~UNRESOLVED, _incident.resolved_at.desc(), _incident.id.desc()
-    return t.incidents.page(db, query.order_by(*order), limit, offset)
+def search(
+    db: Db, limit: int, offset: int, terms: Collection[str], opened: Between, resolved_only: bool, **wanted: object
+) -> GroupsWithFolded:
+    """Return the alerts that opened in this time, and in which each term is found. The open come first.
+
+    Incidents go by their cause, unless those of one cause, or certain ones, are `wanted`.
+    """
+    by_cause = not wanted.keys() & {"cause_id", "id"}
+    joined = t.incidents.sql.outerjoin(_cause, (_cause.c.id == _incident.cause_id) & sa.literal(by_cause))
+
+    def of_alert(name: str) -> sa.ColumnElement[object]:
+        return sa.case((_cause.c.id.is_(None), _incident[name]), else_=_cause.c[name])
+
+    def in_any(test: Condition) -> Condition:
+        return sa.func.max(sa.case((test, 1), else_=0)) == 1
+
+    # All the outages of a source have one alert group, so each is told by its id.
+    members = sa.select(
+        of_alert("alert_group").label("alert_group"),
+        sa.case((of_alert("kind") == "source", of_alert("id")), else_=0).label("outage"),
+        *(of_alert(name).label(name) for name in ("id", "opened_at", "resolved_at")),
+        *(
+            test.label(f"test_{n}")
+            for n, test in enumerate([sa.and_(sa.true(), *matching(wanted)), *map(_has_term, terms)])
+        ),
+    )
+    each = members.select_from(joined).subquery().c
+    is_open = in_any(each.resolved_at.is_(None))
+    tests = [in_any(each[f"test_{n}"]) for n in range(len(terms) + 1)]
+    tests += [condition(sa.func.min(each.opened_at), opened), ~is_open if resolved_only else sa.true()]
+    keys = sa.select(each.alert_group, each.outage).group_by(each.alert_group, each.outage).having(*tests)
+    total = db.execute(sa.select(sa.func.count()).select_from(keys.subquery())).scalar_one()
+    order = is_open.desc(), sa.func.max(each.resolved_at).desc(), sa.func.max(each.id).desc()
+    on_page = [tuple(key) for key in db.execute(keys.order_by(*order).limit(limit).offset(offset))]
+
+    leading = {"cause_id": None} if by_cause else wanted
+    incidents = t.incidents.find(db, *matching(leading), alert_group={group for group, _ in on_page})
+    groups = grouped(incidents, lambda incident: (incident.alert_group, incident.id * (incident.kind == "source")))
+    rows = [groups[key] for key in on_page if key in groups]
+    return Page(rows, total), folded_under(db, chain.from_iterable(rows))
+
+
+def _has_term(term: str) -> Condition:
+    """Match a word of an incident's title or messages, its number, or a day on which it opened or closed."""
+    text = _incident.dataset + "." + _incident.check + " for " + _incident.consumer + " " + _incident.owner
+    for name in ("message", "snapshot", "opened_with"):
+        text += " " + sa.func.coalesce(_incident[name], "")
+    text += sa.case((_incident.kind == "source", " outage of the source"), else_="")
+    found: Condition = text.icontains(term, autoescape=True) | (sa.cast(_incident.id, sa.Text) == term)
+    if term.startswith("#"):
+        found = sa.cast(_incident.id, sa.Text) == term[1:]
+    with suppress(ValueError, OverflowError):
+        start = datetime.strptime(term, "%Y-%m-%d").replace(tzinfo=UTC)
+        day = Between(start, start + timedelta(days=1, microseconds=-1))
+        found |= condition(_incident.opened_at, day) | condition(_incident.resolved_at, day)
+    return found

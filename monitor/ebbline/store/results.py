@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from ebbline.store import tables as t
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import PeriodResult, StoredResult
-from ebbline_router.terms import State
+from ebbline_router.terms import Severity, State
 
 _IDENTITY = ("snapshot_id", "rule_version_id", "consumer", "slice")
 _CONTENT = ("state", "severity", "message")
@@ -35,6 +35,31 @@ def newest_results(db: Db, **filters: object) -> list[StoredResult]:
     query = t.results.view.add_columns(newest.c.evaluated_at).join(newest.sql, newest.c.result_id == t.results.c.id)
     rows = db.execute(query.where(*newest.where(**filters)))
     return [StoredResult(*row[:-1])._replace(evaluated_at=row[-1]) for row in rows]
+
+
+class NewestState(NamedTuple):
+    """The columns of a check's newest result that an overview needs."""
+
+    dataset: str
+    check: str
+    consumer: str
+    result_id: int
+    state: State
+    severity: Severity
+
+
+_NEWEST_STATES = sa.select(*t.newest_results.c[NewestState._fields])
+
+
+def newest_states(db: Db, names: Collection[str]) -> list[NewestState]:
+    return list(starmap(NewestState, t.newest_results.cells(db, _NEWEST_STATES, dataset=names)))
+
+
+def oldest_passes(db: Db, names: Collection[str]) -> dict[str, datetime]:
+    """Return, by dataset, the start of the oldest period for which a check's newest result is a pass."""
+    c = t.newest_results.c
+    query = sa.select(c.dataset, sa.func.min(c.period_start)).where(c.dataset.in_(names), c.state == "pass")
+    return dict(db.execute(query.group_by(c.dataset)).all())
 
 
 def forget_other_checks(db: Db, dataset: str, checks: Collection[str], consumers: Collection[str]) -> None:
@@ -96,6 +121,14 @@ def last_periods(db: Db, dataset: str, check: str, limit: int) -> list[tuple[Per
     periods = t.period_results.read(db, query.order_by(t.period_results.c.period_start.desc()).limit(limit))
     worst = {result.id: result for result in t.results.find(db, id=[period.result_id for period in periods])}
     return [(period, worst[period.result_id]) for period in periods]
+
+
+def first_failures(db: Db, dataset: str, check: str, starts: Collection[datetime]) -> dict[datetime, StoredResult]:
+    """Return the first failure of a check in each of these periods, whatever has become of it since."""
+    query = t.occurrences.view.join(t.incidents.sql).where(*t.incidents.where(dataset=dataset, check=check))
+    failed = t.occurrences.read(db, query.where(*t.occurrences.where(period_start=starts, state="fail")))
+    results = t.results.find(db, id=[number for each in failed for number in each.result_ids[:1]]) if failed else []
+    return {result.period_start: result for result in reversed(results)}
 
 
 def failing_in_periods(db: Db, datasets: Collection[str], starts: Collection[datetime]) -> list[StoredResult]:

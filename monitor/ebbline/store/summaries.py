@@ -1,7 +1,7 @@
 """The queries that reports and pages run across all datasets at once."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,10 +12,11 @@ from ebbline.store import tables as t
 from ebbline.store.record_table import NOT_NULL, Between, Db, condition
 from ebbline.store.records import RuleVersion
 from ebbline_router.incidents import Ending
-from ebbline_router.terms import Severity, State, Verdict
+from ebbline_router.terms import Severity, Verdict
 
 _incident = t.incidents.c
 _EPISODES = t.episodes.sql.join(t.incidents.sql)
+_HAS_PAGED = sa.exists().where(t.members.c.incident_id == _incident.id, t.members.c.delivered_at_severity == "critical")
 
 
 class ReviewedIncident(NamedTuple):
@@ -59,14 +60,25 @@ def cases_opened(db: Db, opened: Between) -> list[ReviewedIncident]:
 
 
 def verdicts_on_pages(db: Db, routed: Between) -> list[set[Verdict]]:
-    """Return the verdicts on each page. An owner's alert on several channels counts as one page."""
+    """Return the verdicts on each page that was delivered. An owner's alert on several channels counts as one."""
     pages: dict[tuple[str, str], set[Verdict]] = defaultdict(set)
     for c, origin in ((_incident, t.incidents.sql), (t.episodes.c, _EPISODES)):
         query = sa.select(c.owner, c.alert_group, c.verdict).select_from(origin)
-        paged = c.severity == "critical", _incident.kind == "check", condition(c.routed_at, routed)
+        paged = c.severity == "critical", _incident.kind == "check", condition(c.routed_at, routed), _HAS_PAGED
         for owner, group, verdict in db.execute(query.where(*paged)):
             pages[owner, group] |= {verdict} - {None}
     return list(pages.values())
+
+
+def checks_on_pages(db: Db, groups: Collection[str]) -> dict[tuple[str, str], set[tuple[str, str]]]:
+    """Return the datasets and checks that each delivered page was about, by its owner and its alert group."""
+    pages: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    for c, origin in ((_incident, t.incidents.sql), (t.episodes.c, _EPISODES)):
+        query = sa.select(c.owner, c.alert_group, _incident.dataset, _incident.check).select_from(origin)
+        paged = c.severity == "critical", c.routed_at.is_not(None), c.alert_group.in_(groups), _HAS_PAGED
+        for owner, group, name, check in db.execute(query.where(*paged)):
+            pages[owner, group].add((name, check))
+    return pages
 
 
 def often_edited(db: Db, since: datetime, times: int) -> list[RuleVersion]:
@@ -104,13 +116,6 @@ def good_periods(db: Db, names: Collection[str], since: datetime) -> dict[tuple[
     for name, consumer, period, delay in db.execute(query).all():
         delays[name, consumer][period] = delay
     return delays
-
-
-def state_counts(db: Db, names: Collection[str]) -> Sequence[tuple[str, State, int, datetime]]:
-    """Count the newest results by dataset and state, each count with the start of its oldest period."""
-    c = t.newest_results.c
-    query = sa.select(c.dataset, c.state, sa.func.count(), sa.func.min(c.period_start)).where(c.dataset.in_(names))
-    return db.execute(query.group_by(c.dataset, c.state)).all()
 
 
 def unrepaired_checks(db: Db) -> list[tuple[str, str]]:

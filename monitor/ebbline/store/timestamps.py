@@ -10,6 +10,7 @@ SCHEDULER = "scheduler"  # Its last tick. A note means that it has stopped.
 OWNER = "owner"  # The note identifies the config that the store belongs to.
 CONFIG_REFUSED = "config refused"
 DISCOVERED = "found"  # The note changes whenever the discovered state does.
+LISTED = "listed "  # With a source's name: when its tables were listed for the reports. A note says why that failed.
 
 # These are followed by a dataset's name.
 PUSHED = "pushed "

@@ -41,7 +41,7 @@ def test_an_alerts_link_opens_all_of_it_and_one_click_stops_reminders_and_escala
     fail(world)
     (alert,) = world.receiver.bodies()
     browser.open(alert["data"]["url"].removeprefix(browser.base))
-    for part in ("rows: The value is 0", "total", "for finance", "for fraud", "mart.rows", str(day(0)), "What to do"):
+    for part in ("rows: The value is 0", "total", "for finance", "for fraud", "mart.rows", str(day(0)), "Next: Repair"):
         assert part in browser.text
     browser.press("Acknowledge")
     assert {each.status for each in world.incidents()} == {"acknowledged"}
@@ -160,7 +160,7 @@ def test_a_silence_takes_any_length_states_its_reach_and_ends_where_it_was_set(w
     browser.submit("reason", "Reloading.")
     world.settle()
     assert "silenced" in browser.texts(".tag")
-    assert browser.text.count("until 2025-06-11 07:35 UTC") == 2  # beside the form, and in the timeline
+    assert browser.text.count("until 2025-06-11 07:35 UTC") == 3  # by the title, beside the form, and in the timeline
     assert {each.notice for each in world.incidents()} == {"silenced"}
     browser.open("/")
     assert len(browser.all("article")) == 1
@@ -168,7 +168,7 @@ def test_a_silence_takes_any_length_states_its_reach_and_ends_where_it_was_set(w
     browser.press("End now")
     browser.press("Ended")
     world.settle()
-    assert (browser.text.count("Ended the silence."), world.told()) == (1, ["opened", "raised"])
+    assert (browser.text.count("Ended the silence by"), world.told()) == (1, ["opened", "raised"])
     assert {each.notice for each in world.incidents()} == {"routed", "folded"}
 
 

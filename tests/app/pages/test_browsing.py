@@ -2,6 +2,7 @@
 
 import csv
 
+import polars as pl
 import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
@@ -51,7 +52,7 @@ def test_a_chart_takes_any_range_with_its_band_and_shows_values_under_the_pointe
     browser.submit("until", str(day(-31)))
     assert len(readouts(browser)) == 120
     assert all("not judged · normal from" in each for each in readouts(browser))
-    ActionChains(browser.driver).move_to_element(browser.all("#values .strips > div")[9]).perform()
+    ActionChains(browser.driver).move_to_element(browser.all("#values .strips > label")[9]).perform()
     (shown,) = filter(None, browser.texts("#values .strips .readout"))
     assert shown.startswith(f"{day(-141)}: 3,000,000,003")
     browser.submit("since", "last spring")
@@ -89,7 +90,7 @@ def test_a_chart_marks_verdicts_repairs_and_rule_changes(world, browser):
     world.next_day(orders=100)
     browser.open(CHECK)
     assert "was 10, which failed · verdict: real" in readouts(browser)[0]
-    assert all(part in browser.text for part in ("○ failed, since replaced", "R real", "rule changed", "v2"))
+    assert all(part in browser.text for part in ("○ failed at first", "R real", "rule changed", "v2"))
 
 
 def test_an_old_incident_is_drawn_with_the_metric_of_its_time(world, browser):
@@ -144,7 +145,13 @@ def test_rows_in_quarantine_show_with_their_snapshot_bias_and_deadline(world, br
     for part in ("2 rows in quarantine", "of s1", "the mean is 11% high", "to review by 2025-06-"):
         assert part in browser.text
     commands = [text.split()[1:] for text in browser.texts("code") if text.startswith("ebbline quarantine")]
-    assert [cli(*command).code for command in commands] == [0, 0]
+    assert cli(*commands[0]).out.startswith("Wrote 2 rows to rows-1.parquet")
+    assert pl.read_parquet(browser.texts("#quarantine code")[1])["amount"].to_list() == [-40, -40]
+    browser.open("/dataset?name=orders")
+    assert ("in quarantine" in browser.texts("main .row")[0], "No rows are in quarantine" in browser.text) == (
+        False,
+        True,
+    )
 
 
 def test_a_hold_is_readable_and_outlasts_a_rollback(world, browser):
@@ -280,5 +287,5 @@ def test_pages_served_as_of_a_time_count_no_later_incident(world):
     with serving(world, as_of=then) as client:
         assert "1 incident, 0 with a verdict" in client.get("/reports/noise").text
         assert client.get("/api/v1/reports/budget").json()["pages"] == 1
-        assert client.get("/reports/noise?download=csv").content == b"\xef\xbb\xbf" + expected.encode()
+        assert client.get("/reports/noise?download=csv&table=checks").content == b"\xef\xbb\xbf" + expected.encode()
     assert next(csv.DictReader(expected.splitlines()))["dataset"] == "orders"

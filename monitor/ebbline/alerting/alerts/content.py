@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, join_distinct
+from ebbline.alerting.alerts.facts import DatasetConsumer, Facts, Topic, held_fact, join_distinct
+from ebbline.alerting.alerts.holds import GateState, held_consumers
 from ebbline.alerting.alerts.origins import changes_of, origin_of
 from ebbline.checks.base import Check
 from ebbline.checks.types.coverage import Coverage
@@ -34,7 +35,9 @@ def compose(
     stage = Event.RESOLVED if is_over(event, [member.status for member in members]) else event
 
     lines = _response_lines(members)
+    held = [state for state in facts.gates(members) if state.is_held] if stage == Event.RESOLVED else []
     if stage == Event.RESOLVED:
+        lines[Topic.HELD.value] = held_fact(held).text
         lines["Still bad"] = _still_bad(members)
         lines["Still bad downstream"] = _still_bad_downstream(facts, members)
         lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
@@ -60,7 +63,7 @@ def compose(
         event=event,
         timestamp=facts.now.isoformat(),
         severity=highest([alert.severity, *(member.severity for member in members)]),
-        summary=clip(_summary(facts, alert, stage, members), 500),
+        summary=clip(_summary(facts, alert, stage, members, held), 500),
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
@@ -92,7 +95,9 @@ def _item(member: IncidentRecord) -> Item:
     return view_of(Item, member, value=as_number(member.value_exact), **shortened)
 
 
-def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[IncidentRecord]) -> str:
+def _summary(
+    facts: Facts, alert: Alert, stage: Event, members: Sequence[IncidentRecord], held: Sequence[GateState]
+) -> str:
     lead = members[0]
     if alert.kind == "digest":
         return f"{words.count(len(members), 'warning')} for {lead.owner} to decide on"
@@ -105,10 +110,9 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     if stage == Event.REOPENED:
         return f"{lead.dataset}: {words.listing(checks, 3)} is no longer accepted{whom}, and has a new alert."
     if stage == Event.RESOLVED:
-        endings = join_distinct((CLOSED_AS[member.closed_as] for member in members if member.closed_as), ", ")
         periods = words.listing(_unrepaired_periods(members), 3)
         left = f"; still bad: {periods}" if periods else ""
-        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({endings}){left}"
+        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({describe_ending(members, held)}){left}"
 
     if lead.is_deploy:
         return f"{lead.dataset}: {lead.message}"
@@ -128,6 +132,15 @@ def _summary(facts: Facts, alert: Alert, stage: Event, members: Sequence[Inciden
     check = _check_of(facts, lead)
     subject = f"the check `{lead.check}`" if check and check.metric.kind == "profile" else lead.check
     return f"{lead.dataset}: {subject} {verb}{whom} on {lead.snapshot}{others}. {lead.message}{empty}"
+
+
+def describe_ending(members: Sequence[IncidentRecord], states: Sequence[GateState]) -> str:
+    """Say why incidents closed. Nothing has recovered while a consumer is held."""
+    endings = [member.closed_as for member in members if member.closed_as]
+    if not (held := held_consumers(states)):
+        return join_distinct((CLOSED_AS[ending] for ending in endings), ", ")
+    why = join_distinct(("passes again" if ending == "recovered" else CLOSED_AS[ending] for ending in endings), ", ")
+    return f"{why}, but still held from {held}"
 
 
 def _without_rows(facts: Facts, members: Sequence[IncidentRecord]) -> list[IncidentRecord]:

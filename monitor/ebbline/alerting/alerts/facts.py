@@ -1,6 +1,5 @@
 """Answers the questions that on-call has about a failure, for alerts, pages and `explain` alike."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,15 +9,14 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from ebbline.alerting.alerts import origins
+from ebbline.alerting.alerts.holds import GateState, gate_states
 from ebbline.common import words
 from ebbline.common.readings import Cause
 from ebbline.config.lineage.graph import Graph
 from ebbline.config.model import Config, Dataset
-from ebbline.evaluation.gates import publications
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.alerts import outstanding_damage
-from ebbline.store.gates import last_offer
 from ebbline.store.lineage import sql_lineage
 from ebbline.store.observations import values_of
 from ebbline.store.record_table import Between, Db
@@ -28,10 +26,11 @@ from ebbline_router.damage import columns_at_fault
 from ebbline_router.diagnosis import Clue, describe_sole_candidate
 from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.message import LEADING_HEADINGS, QUERY_HEADING
-from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
+from ebbline_router.terms import SOURCE_PREFIX
 
 EARLIER_VALUES = 4
 OTHER_CAUSES = 2
+SHOWN_GATES = 4
 RECENT_EDIT_DAYS = 14
 MOVES_ROWS = ("rows", "share", "repeated", "repeats")  # the causes that are rows lost or added
 OUTAGE_ADVICE = (
@@ -108,8 +107,9 @@ class Facts:
     def about(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
         """Return the facts about the incidents of one alert, in the order of reading."""
         lead = members[0]
+        held = held_fact(self.gates(members))
         if lead.kind == "source":
-            return self._about_outage(lead, self.datasets_of(members))
+            return self._about_outage(lead, self.datasets_of(members)) | ({Topic.HELD: held} if held.text else {})
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
         traced = self._traced(members)
@@ -130,7 +130,7 @@ class Facts:
             ),
             Topic.DIAGNOSIS: Fact("") if traced.get(Topic.DIFF, Fact("")).text else _diagnosis(members),
             Topic.RUNBOOK: Fact(join_distinct(check.runbook for check in checks)),
-            Topic.HELD: self._held(members),
+            Topic.HELD: held,
             Topic.UNUSUAL: self._earlier_values(lead, versions[place], dataset.period_at(snapshot.period_start)),
             Topic.JOBS: self._jobs(lead, snapshot),
             Topic.UPSTREAM: self._upstream(lead),
@@ -196,37 +196,9 @@ class Facts:
             Topic.TO_DO: Fact(OUTAGE_ADVICE),
         }
 
-    def _held(self, members: Sequence[IncidentRecord]) -> Fact:
-        """Say what the gate last did for each consumer that still has an open incident."""
-        name = members[0].dataset
-        consumers = dict.fromkeys(member.consumer for member in members if not member.resolved_at)
-        held = [self._held_from(name, who) for who in consumers if who in self.config.datasets[name].consumers]
-        notable = [fact for fact in held if not fact.is_routine]
-        return Fact(" ".join(fact.text for fact in notable or held), is_routine=not notable)
-
-    def _held_from(self, name: str, consumer: str) -> Fact:
-        offer = last_offer(self.db, name, consumer)
-        if not offer and consumer == DEFAULT_CONSUMER:
-            text = f"Nothing of {name}: its readers get it as it is."
-        elif not offer:
-            text = f"Nothing from {consumer}, who reads the data as it is."
-        elif offer.decision == "hold":
-            flag = [] if consumer == DEFAULT_CONSUMER else ["--consumer", consumer]
-            command = shlex.join(["ebbline", "gate", name, *flag, "--snapshot", "NEW_ID"])
-            text = f"{offer.snapshot} is held from {consumer}, who {self._what_is_read(name, consumer)}."
-            text += f" Once it is repaired, run the pipeline's gate again, as in `{command}`."
-        else:
-            text = f"{offer.snapshot} was published to {consumer} (quality: {offer.quality})."
-        fallback = self.config.datasets[name].consumers[consumer].fallback
-        return Fact(f"{text} Fallback: {fallback}") if fallback else Fact(text, is_routine=not offer)
-
-    def _what_is_read(self, name: str, consumer: str) -> str:
-        if not (published := publications.current(self.db, name, consumer)):
-            return "has nothing to read"
-        dataset = self.config.datasets[name]
-        age = publications.age_of(dataset, published, self.now)
-        limit = publications.max_age(dataset, consumer, holding=True)
-        return f"still reads {published.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
+    def gates(self, members: Sequence[IncidentRecord]) -> list[GateState]:
+        names = {*self.datasets_of(members), *self.datasets_below(members)}
+        return gate_states(self.db, self.config, members, names, self.now)
 
     def _earlier_values(self, lead: IncidentRecord, version: RuleVersion, period: int) -> Fact:
         """Show the values of comparable periods: those of the same cadence, or else the same time of the week."""
@@ -289,6 +261,14 @@ class Facts:
 
 def join_distinct(texts: Iterable[str | None], separator: str = " ") -> str:
     return separator.join(dict.fromkeys(filter(None, texts)))
+
+
+def held_fact(states: Sequence[GateState]) -> Fact:
+    notable = [state for state in states if not state.is_routine]
+    texts = [state.text for state in (notable or states)[:SHOWN_GATES]]
+    if more := [f"{state.consumer} ({state.dataset})" for state in notable[SHOWN_GATES:] if state.is_held]:
+        texts.append(f"Also held: {words.listing(more, 10)}.")
+    return Fact(" ".join(texts), is_routine=not notable)
 
 
 def period_labels(dataset: Dataset, incidents: Sequence[IncidentRecord]) -> list[str]:

@@ -14,7 +14,7 @@ from ebbline.store.incidents import find_incidents, possible_ids, save_all
 from ebbline.store.locks import SERVICE, dataset_lock, take
 from ebbline.store.record_table import Between, Db
 from ebbline_router.incidents import NEW, IncidentRecord
-from ebbline_router.silences import Silence, begin_silence, describe_scope
+from ebbline_router.silences import Silence, begin_silence, describe_scope, end_silences, lengthen_silence
 from ebbline_router.terms import SOURCE_PREFIX
 
 JUST_ENDED = timedelta(minutes=10)
@@ -73,16 +73,22 @@ def add(
         near = {"starts_at": Between(None, start + TWO_CLICKS), "ends_at": Between(start, end + TWO_CLICKS)}
         alike = t.silences.find(db, author=author, reason=reason, ended_by=None, **near)
         running = {(silence.dataset, silence.check, silence.consumer): silence for silence in alike}
-        lengthened, new = [], []
+        kept, lengthened, new = [], [], []
         for scope in wanted:
             if silence := running.get(scope):
-                lengthened.append(t.silences.change(db, silence, silence._replace(ends_at=max(end, silence.ends_at))))
+                kept.append(t.silences.change(db, silence, silence._replace(ends_at=max(end, silence.ends_at))))
+                lengthened += kept[-1:] if end > silence.ends_at + TWO_CLICKS else []
             else:
                 silence = Silence(NEW, *scope, None, starts_at=start, ends_at=end, author=author, reason=reason)
                 new.append(t.silences.add(db, silence))
-        if new and start <= (now := context.clock()):
-            save_all(db, [(incident, begin_silence(incident, new[0], now)) for incident in _lock_covered(db, new)])
-    return [silence._asdict() for silence in (*lengthened, *new)]
+        if (new or lengthened) and start <= (now := context.clock()):
+            changes = []
+            for incident in _lock_covered(db, [*new, *lengthened]):
+                longer = next((silence for silence in lengthened if silence.covers(incident)), None)
+                noted = lengthen_silence(incident, longer, now) if longer else begin_silence(incident, new[0], now)
+                changes.append((incident, noted))
+            save_all(db, changes)
+    return [silence._asdict() for silence in (*kept, *new)]
 
 
 def _lock_covered(db: Db, silences: Sequence[Silence]) -> list[IncidentRecord]:
@@ -101,8 +107,8 @@ def end(context: Context, numbers: Sequence[int], author: str) -> None:
             raise NotFound(f"no silence {min(missing)}. See `ebbline silence --list`.")
         now = context.clock()
         t.silences.change_all(db, [(s, s._replace(ends_at=now, ended_by=author)) for s in silences if s.ends_at > now])
-        covered = _lock_covered(db, [silence for silence in silences if silence.is_active(now)])
-        save_all(db, [(i, i.with_note(now, "silence_ended", "Ended the silence.", author)) for i in covered])
+        ended = [silence for silence in silences if silence.is_active(now)]
+        save_all(db, [(incident, end_silences(incident, ended, author, now)) for incident in _lock_covered(db, ended)])
 
 
 def not_ended(context: Context) -> list[Json]:

@@ -60,7 +60,7 @@ def explain(
     config: ConfigPath = None,
 ) -> None:
     """Show why an incident did or did not page, or replay a gate's decision."""
-    from ebbline.alerting.incidents.story import explain_incident
+    from ebbline.app.incidents.story import explain_incident
     from ebbline.evaluation.gates.explanation import explain_decision
 
     if not (digits := number.removeprefix("gate-")).isdecimal():
@@ -98,7 +98,8 @@ def _write_rows(context: "Context", number: int, path: Path, as_json: bool) -> N
 
 def _print_incident(incident: Json) -> None:
     say("Incident {id}: {title}, {severity}, {status}".format(**incident), bold=True)
-    say(f"{incident['message']}\n{incident['told']} {incident['silence'] or ''}\n")
+    say(f"{incident['message']}\n{incident['standing']} {incident['told']} {incident['silence'] or ''}")
+    say(f"Next: {incident['next']}\n", hanging="  ")
     for heading, text in incident["facts"].items():
         say(f"{heading} {text}" if heading.endswith("?") else f"{heading}: {text}", hanging="  ")
     if incident["folded"]:

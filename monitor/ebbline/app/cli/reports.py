@@ -19,7 +19,8 @@ def report(
         typer.Argument(help="noise, budget, coverage, slo or cost."),
     ],
     since: Annotated[timedelta | None, span_option("For noise: only incidents this recent, such as 30d.")] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print the first table as CSV.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the main table as CSV.")] = False,
+    table: Annotated[str | None, typer.Option(help="With --csv: another table, by its key in --json, or all.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write one self-contained HTML file.")] = None,
     as_of: AsOf = None,
     as_json: AsJson = False,
@@ -31,23 +32,20 @@ def report(
 
     if as_csv and as_json:
         raise typer.BadParameter("give --csv or --json, not both")
+    if table and not as_csv:
+        raise typer.BadParameter("--table is for --csv")
     if since and name != "noise":
         raise typer.BadParameter("--since is for noise")
     context = open_context(config)
     until = in_zone(as_of, context.config)
     now = until or context.clock()
-    if name in ("coverage", "cost"):
-        from ebbline.service.discovering import discover
-
-        discover(context, now, (), every_source=True)
-    with context.store.read() as db:
-        built = formats.build(name, db, context.config, now, Window(now - since if since else None, until))
+    built = formats.build(name, context, now, Window(now - since if since else None, until))
     if html:
         from ebbline.app.web.templating import report_file
 
         html.write_text(report_file(built, now), encoding="utf-8")
     if as_csv:
-        typer.echo(formats.as_csv(built), nl=False)
+        typer.echo(formats.as_csv(built, table), nl=False)
     elif as_json:
         print_json(formats.as_data(built))
     elif html:

@@ -53,8 +53,9 @@ def print_results(results: Sequence[Result]) -> None:
     if states["pass"] <= (PASSES_BESIDE_A_FAILURE if states["fail"] else SHOWN_PASSES):
         for check in checks:
             if (first := check[0]).state == "pass":
-                slices = words.count(len({str(result.slice) for result in check}), "slice")
-                message = f"all {slices} pass." if first.slice else first.message
+                slices = len({str(result.slice) for result in check})
+                of_slices = f"all {slices:,} slices pass." if slices > 1 else "no slice fails."
+                message = of_slices if first.slice else first.message
                 say(f"pass    {first.dataset}.{first.check}: {message}", hanging=" " * 8)
 
     periods = words.listing(sorted({result.period for result in results}), 3)

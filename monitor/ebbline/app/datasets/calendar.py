@@ -1,13 +1,14 @@
 """A dataset's periods, each with its state."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ebbline.common import words
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
 from ebbline.store.record_table import Between, Db
+from ebbline.store.records import GateDecision
 from ebbline.store.results import periods_that_failed, states_by_period
 from ebbline_router.terms import WORST_FIRST, State
 
@@ -18,7 +19,7 @@ PAST_TENSE = {"fail": "failed", "unknown": "unknown", "pass": "passed"}
 class CalendarCell(NamedTuple):
     label: str
     short: str  # its hour, day or month
-    state: str  # a result's, or `unrepaired`, `repaired` or `unjudged`
+    state: str  # a result's, or `held`, `unrepaired`, `repaired` or `unjudged`
     summary: str
 
 
@@ -27,7 +28,9 @@ class CalendarPage(NamedTuple):
     earlier: str | None  # the label of the period with which the page before this one ends
 
 
-def calendar_page(db: Db, name: str, dataset: Dataset, last: int, unrepaired: Collection[str]) -> CalendarPage:
+def calendar_page(
+    db: Db, name: str, dataset: Dataset, last: int, unrepaired: Collection[str], holds: Sequence[GateDecision]
+) -> CalendarPage:
     """Return the periods up to `last`. `unrepaired` holds the labels of those that are still bad."""
     first = last - PERIODS + 1
     counts: dict[int, Counter[State]] = defaultdict(Counter)
@@ -41,6 +44,8 @@ def calendar_page(db: Db, name: str, dataset: Dataset, last: int, unrepaired: Co
     for period in range(first if has_earlier else min(counts, default=last), last + 1):
         start, label = dataset.period.start(period), dataset.period.label(period)
         shown, summary = _summarise(counts[period], label in unrepaired, period in failed)
+        if held := [hold.consumer for hold in holds if dataset.period_at(hold.period_start) == period]:
+            shown, summary = "held", f"held from {words.listing(held)}; last judgement: {summary}"
         rows[start.strftime(heading_format)].append(CalendarCell(label, start.strftime(cell_format), shown, summary))
     return CalendarPage(dict(rows), dataset.period.label(first - 1) if has_earlier else None)
 

@@ -1,12 +1,14 @@
 """One check over time: its values, the bands it was judged by, and its rule versions."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from operator import attrgetter
 
+from ebbline.app.datasets.figures import Figure, Plotted
+from ebbline.app.datasets.replayed import replayed
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
 from ebbline.common.projections import Json, select_fields
@@ -20,13 +22,13 @@ from ebbline.store.incidents import ever_judged
 from ebbline.store.observations import load_outlines, load_values, values_by_slice
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion
-from ebbline.store.results import dated_results
+from ebbline.store.results import DatedResult, dated_results
 from ebbline_baselines.calendars import DayKind, occasion
+from ebbline_baselines.periods import Grain
 
 PERIODS = 70
-CACHED_CHARTS = 50
+CHANGE_NAMES = {"sql": "SQL", "schema": "columns", "event": "deploy"}
 _Bands = dict[tuple[int, str], tuple[float | None, float | None, float | None]]  # expected, lower and upper
-_cached_bands: dict[str, _Bands] = {}
 
 
 @dataclass
@@ -38,10 +40,12 @@ class Point:
     upper: float | None = None
     state: str | None = None  # None for history that was learned from, and never judged
     message: str | None = None
-    replaced_value: float | None = None  # a failing value that this one replaced
+    replaced_value: float | None = None  # that failed, before the period was repaired, accepted or judged anew
     holiday: str | None = None
     rule_version: int | None = None  # where a new one came into force
     verdict: str | None = None
+    other: float | None = None  # the other side of a comparison
+    change: str | None = None  # to how the data is made, first seen with this period
 
 
 def with_changes(versions: Sequence[RuleVersion]) -> list[Json]:
@@ -58,38 +62,94 @@ def last_judged(db: Db, name: str, dataset: Dataset, check: str, until: datetime
     return dataset.period_at(newest.period_start) if newest else dataset.newest_period(until)
 
 
+def as_judged(dataset: Dataset, version: RuleVersion) -> Dataset:
+    """Return the dataset with the periods that it had under a rule version."""
+    settings = version.definition.get("dataset")
+    if settings is None:
+        return dataset
+    periods = {"period": Grain(settings.get("period", Grain.DAY)), "timezone": settings.get("timezone", "UTC")}
+    is_same = (dataset.period, dataset.timezone) == tuple(periods.values())
+    return dataset if is_same else dataset.model_copy(update=periods)
+
+
 def points_of(
-    db: Db, dataset: Dataset, version: RuleVersion, slices: Sequence[str], first: int, last: int
+    db: Db, dataset: Dataset, version: RuleVersion, slices: Sequence[str], periods: range, figure: Figure | None = None
 ) -> dict[str, dict[int, Point]]:
-    """Return the points of the metric that `version` measures, by slice and period, from the first on record."""
-    alike = t.rule_versions.find(db, dataset=version.dataset, check=version.check, metric_id=version.metric_id)
-    numbers = {row.id: row.version for row in alike}
-    results = dated_results(db, numbers.keys(), slices, Between(dataset.starts(first), dataset.starts(last)))
+    """Return a check's points by slice and period, from the first on record, each as it was judged.
+
+    They are of `version`, of the versions before it that fit the same axes, and of later ones with the same metric.
+    `dataset` must have that version's periods.
+    """
+    versions = {row.id: row for row in _drawn_with(db, dataset, version)}
+    results = dated_results(
+        db, versions.keys(), slices, Between(dataset.starts(periods[0]), dataset.starts(periods[-1]))
+    )
     label, period_at = cache(dataset.period.label), cache(dataset.period_at)
+    plotted = _reader(db, figure, results)
 
     series: dict[str, dict[int, Point]] = {key: {} for key in slices}
-    # Where a result has no value, the stored series holds a stand-in.
-    if not (type_of(version.definition).may_lack_value and any(row.value_exact is None for row in results)):
-        for key, values in values_by_slice(db, version.metric_id, slices, first, last).items():
+    # What was only learned from is left out where another metric was judged. A series with no values holds stand-ins.
+    of_others = [row.period_start for row in results if versions[row.rule_version_id].metric_id != version.metric_id]
+    if not (figure and figure.read) and not (
+        type_of(version.definition).may_lack_value and any(row.value_exact is None for row in results)
+    ):
+        first = period_at(max(of_others)) + 1 if of_others else periods[0]
+        for key, values in values_by_slice(db, version.metric_id, slices, first, periods[-1]).items():
             series[key] = {period: Point(label(period), value) for period, value in values.items()}
 
     seen_versions = defaultdict[str, set[int]](set)
     for row in results:
         period = period_at(row.period_start)
         point = series[row.slice].setdefault(period, Point(label(period)))
-        value = as_number(row.value_exact)
-        if point.state == "fail" and point.value != value:
+        drawn = plotted(row)
+        if point.state == "fail" and (point.value, point.state) != (drawn.value, row.state):
             point.replaced_value = point.value
-        point.value, point.state, point.message = value, row.state, row.message
-        point.expected, point.lower, point.upper = row.expected, row.lower, row.upper
-        if seen_versions[row.slice] and row.rule_version_id not in seen_versions[row.slice]:
-            point.rule_version = numbers[row.rule_version_id]
-        seen_versions[row.slice].add(row.rule_version_id)
+        point.value, point.expected, point.lower, point.upper, point.other = drawn
+        point.state, point.message = row.state, row.message
+        judged_by, seen = versions[row.rule_version_id], seen_versions[row.slice]
+        if judged_by.id not in seen and (
+            seen or (judged_by.version > 1 and judged_by.created_at >= dataset.starts(periods[0]))
+        ):
+            point.rule_version = judged_by.version
+        seen.add(judged_by.id)
 
-    _add_verdicts(db, version, series)
+    _add_verdicts(db, dataset, version, series)
     _add_bands(db, dataset, version, series)
-    periods = range(min((min(points) for points in series.values() if points), default=last + 1), last + 1)
-    return {key: {p: points.get(p) or Point(label(p)) for p in periods} for key, points in series.items()}
+    shown = range(min((min(points) for points in series.values() if points), default=periods.stop), periods.stop)
+    return {key: {p: points.get(p) or Point(label(p)) for p in shown} for key, points in series.items()}
+
+
+def _drawn_with(db: Db, dataset: Dataset, version: RuleVersion) -> list[RuleVersion]:
+    def axes(each: RuleVersion) -> tuple[object, ...]:
+        unit = type_of(each.definition).unit_for(each.definition)
+        return as_judged(dataset, each).period, each.definition["type"], unit
+
+    every = t.rule_versions.find(db, dataset=version.dataset, check=version.check)
+    return [
+        each
+        for each in every
+        if each.metric_id == version.metric_id or (each.version < version.version and axes(each) == axes(version))
+    ]
+
+
+def _reader(db: Db, figure: Figure | None, results: Sequence[DatedResult]) -> Callable[[DatedResult], Plotted]:
+    """Return what gives a result's point. Only a figure that lies in the details needs whole results."""
+    if not (figure and (read := figure.read)):
+        return lambda row: Plotted(as_number(row.value_exact), row.expected, row.lower, row.upper)
+    whole = {result.id: result for result in t.results.find(db, id=[row.id for row in results])}
+    return lambda row: read(whole[row.id])
+
+
+def add_changes(db: Db, dataset: Dataset, names: Collection[str], now: datetime, *series: Mapping[int, Point]) -> None:
+    """Mark the changes to these datasets, each on the first period that was judged after it."""
+    periods = {period for points in series for period in points}
+    for change in t.changes.find(db, dataset=names, seen_at=Between(dataset.starts(min(periods)))) if periods else ():
+        period = dataset.newest_period(change.seen_at)
+        if change.kind == "event":
+            period = min(dataset.period_at(change.at), dataset.newest_period(now))
+        for point in (points[period] for points in series if period in points):
+            text = f"{CHANGE_NAMES[change.kind]} of {change.dataset}, {words.moment(change.at)}"
+            point.change = f"{point.change}; {text}" if point.change else text
 
 
 def add_holidays(dataset: Dataset, *series: Mapping[int, Point]) -> None:
@@ -100,11 +160,13 @@ def add_holidays(dataset: Dataset, *series: Mapping[int, Point]) -> None:
                 points[period].holiday = title
 
 
-def _add_verdicts(db: Db, version: RuleVersion, series: dict[str, dict[int, Point]]) -> None:
+def _add_verdicts(db: Db, dataset: Dataset, version: RuleVersion, series: dict[str, dict[int, Point]]) -> None:
     for incident in ever_judged(db, dataset=version.dataset, check=version.check):
         for occurrence in incident.occurrences:
             for key, points in series.items():
-                if (point := points.get(occurrence.period)) and (not key or key in occurrence.points):
+                if (point := points.get(dataset.period_at(occurrence.period_start))) and (
+                    not key or key in occurrence.points
+                ):
                     point.verdict = incident.verdict_on(occurrence) or point.verdict
 
 
@@ -126,16 +188,11 @@ def _add_bands(db: Db, dataset: Dataset, version: RuleVersion, series: dict[str,
     load_values(db, [history], min(dataset.learns_from(last), first), last)
     history.series_ids = all_ids
 
-    # Replaying two years takes a second, and every button loads the page again.
-    values = {key: sorted(history.values[key].items()) for key in series}
-    feedback = sorted(history.feedback_labels().items())
-    cache_key = words.digest([dataset.rules_digest, version.check, len(all_ids), values, feedback])
-    if (bands := _cached_bands.get(cache_key)) is None:
+    def replay() -> _Bands:
         outcomes = judge_stored(Evaluation(version.dataset, dataset, dataset.starts(last), last, ()), check, history)
         band_of = attrgetter("expected", "lower", "upper")
-        bands = {place: band_of(outcome.judgement) for place, outcome in outcomes.items()}
-        if len(_cached_bands) >= CACHED_CHARTS:
-            _cached_bands.clear()
-        _cached_bands[cache_key] = bands
+        return {place: band_of(outcome.judgement) for place, outcome in outcomes.items()}
+
+    bands = replayed(replay, dataset, version.check, history, list(series), len(all_ids))
     for place, point in unjudged.items():
         point.expected, point.lower, point.upper = bands.get(place, (None, None, None))

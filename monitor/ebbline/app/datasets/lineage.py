@@ -12,8 +12,11 @@ from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline_router.columns import ANY
 
 
-def lineage_of(context: Context, target: str) -> Json:
-    """Return the lineage of `DATASET` or `DATASET.COLUMN`. Where `columns` is None, any of them may be meant."""
+def lineage_of(context: Context, target: str, nearest: int | None = None) -> Json:
+    """Return the lineage of `DATASET` or `DATASET.COLUMN`. Where `columns` is None, any of them may be meant.
+
+    With `nearest`, only so many of the datasets downstream are followed.
+    """
     config = context.config
     name, column = _split(config, target)
     with context.store.read() as db:
@@ -23,7 +26,7 @@ def lineage_of(context: Context, target: str) -> Json:
         if column and known and name_key(column).partition(".")[0] not in map(name_key, known):
             raise NotFound(f"{name} has no column {column!r}. {suggest(column, known)}")
         made_from = list(_made_from(lineage, name, column and name_key(column)))
-        reaches = list(_reaches(lineage, name, column and name_key(column)))
+        reaches = list(_reaches(lineage, name, column and name_key(column), nearest))
         for entry in (*made_from, *reaches):
             spelled = {name_key(each): each for each in lineage.facts_of(entry["dataset"]).columns}
             entry |= {
@@ -43,8 +46,8 @@ def _split(config: Config, target: str) -> tuple[str, str | None]:
     return name, target.removeprefix(f"{name}.")
 
 
-def _reaches(lineage: SqlLineage, name: str, column: str | None) -> Iterator[Json]:
-    for below in lineage.tables.descendants(name):
+def _reaches(lineage: SqlLineage, name: str, column: str | None, nearest: int | None) -> Iterator[Json]:
+    for below in lineage.tables.descendants(name)[:nearest]:
         reach = lineage.columns.reach(name, frozenset([column]) if column else None, below)
         if not reach.is_empty:
             yield {"dataset": below, "columns": reach.columns and sorted(reach.columns), "followed": reach.is_traced}

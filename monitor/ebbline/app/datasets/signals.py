@@ -1,70 +1,66 @@
-"""Follows through a table's stored profiles the one number that a cause of `watch` is about."""
+"""Follows through a table's stored profiles the one number that a failure of `watch` is about."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
+from ebbline.app.datasets.figures import Figure
 from ebbline.app.datasets.history import Point
-from ebbline.checks.rules.shifts import PHRASES
-from ebbline.common import words
-from ebbline.common.readings import Cause
+from ebbline.checks.rules.shifts import describe_signal
+from ebbline.common.words import Unit
 from ebbline.config.model import Dataset
-from ebbline.store import tables as t
+from ebbline.evaluation.evidence import unpack
 from ebbline.store.observations import load_outlines, load_values
-from ebbline.store.record_table import Between, Db
-from ebbline_baselines.watch.terms import TableProfile
+from ebbline.store.record_table import Db
+from ebbline.store.records import RuleVersion, StoredResult
+from ebbline_baselines.watch.terms import Shift, TableDetection, TableProfile
 
 
-class FollowedSignal(NamedTuple):
-    title: str
-    unit: words.Unit
-    read: Callable[[TableProfile], float | None]
+def shifts_of(result: StoredResult) -> list[Shift]:
+    """Return the signals that were out of their range in a result, the likeliest cause first."""
+    detection = unpack(result.evidence or {})
+    return [shift for shift in detection.shifts if shift.strength > 1] if isinstance(detection, TableDetection) else []
 
 
-ROWS = FollowedSignal("Rows", "number", lambda profile: profile["rows"])
+def follow_signal(
+    db: Db, dataset: Dataset, version: RuleVersion, result: StoredResult, judged: dict[int, Point], periods: range
+) -> tuple[Figure, dict[int, Point]]:
+    """Return the signal that a result names, or else the count of rows. `judged` has each period's state and marks."""
+    histories = [each for each in load_outlines(db, result.dataset).values() if each.metric_id == version.metric_id]
+    load_values(db, histories, periods[0], periods[-1])
+    profiles = {period: each.profiles[key, period] for each in histories for key, period in sorted(each.profiles)}
+    shift = next((each for each in shifts_of(result) if each.leads), None) if profiles else None
+    if shift:
+        figure, values = Figure(describe_signal(shift), _unit(shift)), _values(shift, profiles)
+    else:
+        figure = Figure("Rows")
+        values = {period: profile["rows"] * profile.get("one_in", 1) for period, profile in profiles.items()}
+
+    points = {}
+    for period in range(min([*profiles, *judged], default=periods.stop), periods.stop):
+        point = points[period] = judged.get(period) or Point(dataset.period.label(period))
+        point.value = values.get(period)
+        point.replaced_value = None if shift else point.replaced_value
+    if shift and (chosen := points.get(dataset.period_at(result.period_start))):
+        chosen.expected = as_shown(shift, shift.expected)
+        if chosen.message != result.message:
+            chosen.replaced_value = as_shown(shift, shift.value)
+    return figure, points
 
 
-def signal_points(
-    db: Db, name: str, dataset: Dataset, check: str, causes: Sequence[Cause], periods: range
-) -> tuple[FollowedSignal, dict[int, Point]]:
-    """Return the first cause's number that profiles keep, or else the count of rows, with its points."""
-    history = load_outlines(db, name)[dataset.metric_digests[check]]
-    load_values(db, [history], periods[0], periods[-1])
-    profiles = {period: profile for (_, period), profile in history.profiles.items() if period in periods}
-    signal = next(filter(None, map(_signal_of, causes)), ROWS)
-    values = {period: signal.read(profile) for period, profile in profiles.items() if profile["rows"]}
-    judged = t.period_results.find(db, dataset=name, check=check, period_start=Between(dataset.starts(periods[0])))
-    states = {dataset.period_at(each.period_start): each.state for each in judged}
-    shown = range(min(profiles, default=periods[0]), periods.stop)
-    return signal, {each: Point(dataset.period.label(each), values.get(each), state=states.get(each)) for each in shown}
+def as_shown(shift: Shift, value: float) -> float:
+    """Return a signal's value as a message gives it. The detector follows a size as its logarithm, and from above."""
+    if shift.signal.what == "level":
+        return float(f"{10**value:.4g}")
+    return round(1 - value if shift.signal.what == "size" and shift.value < shift.expected else value, 6)
 
 
-def _signal_of(cause: Cause) -> FollowedSignal | None:
-    what, name, segment = cause["what"], cause["column"] or "", cause["segment"] or {}
-
-    def share(profile: TableProfile) -> float:
-        return profile["columns"][name]["traits"].get(what, 0) / profile["rows"]
-
-    def level(profile: TableProfile) -> float:
-        return 10 ** profile["columns"][name]["level"]
-
-    def value_share(profile: TableProfile) -> float:
-        counts = profile["columns"][name]["values"]
-        return sum(int(rows) for value, rows in counts if value == segment[name]) / profile["rows"]
-
-    if what in PHRASES and name:
-        return FollowedSignal(f"Rows in which `{name}` {PHRASES[what]}", "share", _if_kept(share))
-    if what in ("level", "size") and name:
-        return FollowedSignal(f"The typical size of `{name}`", "number", _if_kept(level))
-    if what in ("share", "new_value") and name in segment:
-        return FollowedSignal(f"Rows with `{name} = {segment[name]}`", "share", _if_kept(value_share))
-    return None
+def _unit(shift: Shift) -> Unit:
+    return "share" if shift.signal.what != "level" else "seconds" if shift.scale == "lag" else "number"
 
 
-def _if_kept(read: Callable[[TableProfile], float]) -> Callable[[TableProfile], float | None]:
-    def guarded(profile: TableProfile) -> float | None:
-        try:
-            return read(profile)
-        except KeyError:  # The column was not there, or had too many values to name.
-            return None
+def _values(shift: Shift, profiles: dict[int, TableProfile]) -> dict[int, float]:
+    from ebbline_baselines.watch.signals import signals_of
 
-    return guarded
+    signals, counts = signals_of(list(profiles.values()))
+    if shift.signal not in signals.names:  # It was seen only in rows that have been repaired.
+        return {} if shift.signal.what == "level" else dict.fromkeys(profiles, as_shown(shift, 0))
+    place = signals.names.index(shift.signal)
+    measured = ((period, each) for period, each in zip(profiles, counts, strict=True) if each.base[place])
+    return {period: as_shown(shift, float(each.amount[place] / each.base[place])) for period, each in measured}

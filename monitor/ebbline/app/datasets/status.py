@@ -1,78 +1,164 @@
-"""The state of each check and the health of each dataset. A result that is out of date or absent is unknown."""
+"""The read model of a result: what each check says now. A pass that is out of date, or no result, is unknown."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, cached_property
 from itertools import product
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
+from ebbline.app.datasets.consumers import Consumers
 from ebbline.checks.rules.base import Judgement
 from ebbline.checks.types.upkeep import PUBLISHED_TO, QUARANTINE_FOR
 from ebbline.common import words
 from ebbline.common.projections import grouped
 from ebbline.config.model import Config, Dataset
-from ebbline.evaluation.results import Result, result_of
+from ebbline.evaluation.model import Outcome
+from ebbline.evaluation.results import Result, as_number, result_of
+from ebbline.evaluation.versions import current_versions, definitions_of, limits_digest
 from ebbline.store import tables as t
-from ebbline.store.gates import last_offers
 from ebbline.store.record_table import NOT_NULL, Db
-from ebbline.store.records import GateDecision, StoredResult
-from ebbline.store.results import newest_results
-from ebbline.store.summaries import state_counts, unrepaired_checks
-from ebbline_router.terms import WORST_FIRST, State
+from ebbline.store.records import NewestResult, StoredResult
+from ebbline.store.results import NewestState, newest_results, newest_states, oldest_passes
+from ebbline_router.terms import Severity, State
 
 NOT_JUDGED = Judgement("unknown", "not_judged", "")
-DatasetHealth = Literal["fail", "held", "unknown", "unrepaired", "pass"]
-WORST_HEALTH_FIRST: tuple[DatasetHealth, ...] = get_args(DatasetHealth)
 
 
-def current_results(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Result]:
-    """Return the newest result of each check for each consumer. Of a check with slices, that is its worst."""
-    datasets = {name: config.dataset(name) for name in names}
-    stored = grouped(newest_results(db, dataset=names), lambda row: row.dataset)
-    results = []
-    for name, dataset in datasets.items():
-        rows = {(row.check, row.consumer): row for row in stored.get(name, ())}
-        period = dataset.newest_period(now)
-        start = dataset.starts(period)
+class CheckStatus(NamedTuple):
+    """Where one check stands for one consumer."""
+
+    check: str
+    consumer: str
+    state: State
+    severity: Severity
+    result_id: int | None
+    doubt: str = ""  # why it is unknown, where no stored result says so
+    outcome: Outcome | None = None  # of a check of Ebbline's own records, as of now
+
+
+class CurrentResults:
+    """The newest results of some datasets. Their states are quick to have, and whole results are read on demand."""
+
+    def __init__(self, db: Db, config: Config, names: Sequence[str], now: datetime) -> None:
+        self.db, self.config, self.now = db, config, now
+        self.datasets = {name: config.dataset(name) for name in names}
+        self.consumers = Consumers(db, config, names, now)
+        self._newest = grouped(newest_states(db, names), lambda row: row.dataset)
+        self.statuses = cache(self._statuses)
+
+    def state_of(self, name: str) -> State:
+        """Return the worst state of a dataset's checks."""
+        states = {status.state for status in self.statuses(name)}
+        return "fail" if "fail" in states else "pass" if states == {"pass"} else "unknown"
+
+    def results(self, names: Sequence[str]) -> list[Result]:
+        """Return the newest result of each check for each consumer. Of a check with slices, that is its worst."""
+        stored = {row.id: row for row in newest_results(self.db, dataset=names)}
+        return [
+            self.result(name, status, stored.get(status.result_id or 0))
+            for name in names
+            for status in self.statuses(name)
+        ]
+
+    def result(self, name: str, status: CheckStatus, stored: StoredResult | None) -> Result:
+        if stored and status.outcome:
+            judgement, exact = status.outcome.judgement, str(status.outcome.reading.value)
+            judged = replace(
+                result_of(stored), state=judgement.state, reason_code=judgement.code, upper=judgement.upper
+            )
+            return replace(judged, message=judgement.message, value=as_number(exact), value_exact=exact)
+        if stored and not status.doubt:
+            return result_of(stored)
+        dataset = self.datasets[name]
+        return Result(
+            dataset=name,
+            check=status.check,
+            consumer=status.consumer,
+            snapshot=None,
+            period=dataset.period.label(dataset.newest_period(self.now)),
+            slice=None,
+            state="unknown",
+            severity=status.severity,
+            reason_code="not_judged",
+            message=status.doubt,
+        )
+
+    def _statuses(self, name: str) -> list[CheckStatus]:
+        dataset, statuses = self.datasets[name], []
+        rows = {(row.check, row.consumer): row for row in self._newest.get(name, ())}
         for check, consumer in product(dataset.checks, dataset.consumers):
             row = rows.pop((check, consumer), None)
-            doubt = _why_outdated(dataset, row, start, now) if row else "It has not been judged yet."
+            doubt = self._outdated.get(row.result_id, "") if row else "It has not been judged yet."
             if row and not doubt:
-                results.append(result_of(row))
+                statuses.append(CheckStatus(check, consumer, row.state, row.severity, row.result_id))
             else:
-                results.append(_not_judged(name, dataset, check, consumer, period, doubt))
-        results += [result_of(row) for row in rows.values() if row.check.startswith((PUBLISHED_TO, QUARANTINE_FOR))]
-    return results
+                severity = dataset.checks[check].severity_for(consumer, NOT_JUDGED)
+                statuses.append(CheckStatus(check, consumer, "unknown", severity, None, doubt))
+        for (check, consumer), row in rows.items():
+            if check.startswith((PUBLISHED_TO, QUARANTINE_FOR)) and consumer in dataset.consumers:
+                statuses.append(self._of_upkeep(row))
+        return statuses
+
+    def _of_upkeep(self, row: NewestState) -> CheckStatus:
+        if outcome := self.consumers.upkeep_after_act(row.dataset, row.check, row.consumer):
+            return CheckStatus(
+                row.check, row.consumer, outcome.judgement.state, row.severity, row.result_id, "", outcome
+            )
+        if doubt := self._outdated.get(row.result_id):
+            return CheckStatus(row.check, row.consumer, "unknown", "info", None, doubt)  # The other checks say as much.
+        return CheckStatus(row.check, row.consumer, row.state, row.severity, row.result_id)
+
+    @cached_property
+    def _outdated(self) -> dict[int, str]:
+        """Why a pass no longer counts, by its result's id."""
+        return dict([*self._no_longer_fresh(), *self._edited(), *self._of_earlier_periods()])
+
+    def _of_earlier_periods(self) -> Iterator[tuple[int, str]]:
+        oldest = oldest_passes(self.db, self.datasets.keys())
+        behind = [name for name, start in oldest.items() if self.datasets[name].is_behind(start, self.now)]
+
+        @cache
+        def doubt(name: str, start: datetime) -> str:
+            dataset = self.datasets[name]
+            label = dataset.period.label(dataset.period_at(start))
+            return f"It passed for {label}, and no later period has been judged." * dataset.is_behind(start, self.now)
+
+        passes: list[NewestResult] = t.newest_results.find(self.db, dataset=behind, state="pass") if behind else []
+        return ((row.result_id, why) for row in passes if (why := doubt(row.dataset, row.period_start)))
+
+    def _edited(self) -> Iterator[tuple[int, str]]:
+        """A pass is no evidence for a rule that has changed since."""
+        ran_with = {
+            state.dataset: state.rules for state in t.dataset_states.find(self.db, dataset=self.datasets.keys())
+        }
+        for name, rows in self._newest.items():
+            if ran_with.get(name) != (dataset := self.datasets[name]).rules_digest:
+                stored, written = current_versions(self.db, name), definitions_of(dataset, dataset.checks)
+                for row in (row for row in rows if row.state == "pass" and row.check in written):
+                    if limits_digest(stored[row.check].definition) != limits_digest(written[row.check]):
+                        yield row.result_id, "It has been edited, and has not run since."
+
+    def _no_longer_fresh(self) -> Iterator[tuple[int, str]]:
+        ages = {(name, key) for name, dataset in self.datasets.items() for key in _own_ages(dataset)}
+        wanted = {"dataset": {name for name, _ in ages}, "check": {key for _, key in ages}, "state": "pass"}
+        for row in newest_results(self.db, **wanted) if ages else ():
+            if (row.dataset, row.check) in ages and row.reason_code == "fresh" and row.upper is not None:
+                unseen = self.now - row.evaluated_at
+                age_by_now = float(row.value_exact or 0) + unseen.total_seconds()
+                if age_by_now > row.upper and unseen > 2 * self.datasets[row.dataset].recheck_every:
+                    yield row.id, f"It was fresh at {words.moment(row.evaluated_at)}, and has not been measured since."
 
 
-def _not_judged(name: str, dataset: Dataset, check: str, consumer: str, period: int, message: str) -> Result:
-    return Result(
-        dataset=name,
-        check=check,
-        consumer=consumer,
-        snapshot=None,
-        period=dataset.period.label(period),
-        slice=None,
-        state="unknown",
-        severity=dataset.checks[check].severity_for(consumer, NOT_JUDGED),
-        reason_code="not_judged",
-        message=message,
+def _own_ages(dataset: Dataset) -> Iterator[str]:
+    """Yield the checks of an age that grows with the clock."""
+    return (
+        key for key, check in dataset.checks.items() if check.type == "freshness" and not check.metric.other_dataset
     )
 
 
-def _why_outdated(dataset: Dataset, row: StoredResult, newest_start: datetime, now: datetime) -> str:
-    """Return why a pass no longer counts, or nothing if the result stands."""
-    if row.state != "pass":
-        return ""
-    if row.period_start < newest_start:
-        return f"It passed for {row.period}, and no later period has been judged."
-    if row.reason_code == "fresh" and row.upper is not None and not dataset.checks[row.check].metric.other_dataset:
-        unseen = now - row.evaluated_at
-        age_by_now = float(row.value_exact or 0) + unseen.total_seconds()
-        if age_by_now > row.upper and unseen > 2 * dataset.recheck_every:
-            return f"It was fresh at {words.moment(row.evaluated_at)}, and has not been measured since."
-    return ""
+def current_results(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[Result]:
+    return CurrentResults(db, config, names, now).results(list(dict.fromkeys(names)))
 
 
 @dataclass(frozen=True)
@@ -93,55 +179,3 @@ def unrepaired_periods(db: Db, config: Config, names: Sequence[str]) -> list[Unr
             periods = {period for row in rows for period in row.unrepaired or ()}
             entries.append(Unrepaired(name, check, sorted(periods), [row.id for row in rows]))
     return entries
-
-
-def held_offers(db: Db, config: Config, names: Collection[str]) -> list[GateDecision]:
-    """Return the last offer to each consumer of these datasets, where it was held."""
-    holds = (offer for offer in last_offers(db, names) if offer.decision == "hold")
-    return [offer for offer in holds if offer.consumer in config.datasets[offer.dataset].consumers]
-
-
-def dataset_states(db: Db, config: Config, now: datetime, names: Collection[str]) -> dict[str, State]:
-    """Return the worst state of each dataset's checks, failures first. It only counts results, and so is quick."""
-    counts: dict[str, Counter[State]] = defaultdict(Counter)
-    for name, state, count, oldest in state_counts(db, names):
-        is_outdated = state == "pass" and config.datasets[name].is_behind(oldest, now)
-        counts[name]["unknown" if is_outdated else state] += count
-    states: dict[str, State] = {}
-    for name in names:
-        dataset = config.datasets[name]
-        is_complete = counts[name].total() >= max(len(dataset.checks) * len(dataset.consumers), 1)
-        is_known = is_complete and not counts[name]["unknown"]
-        states[name] = "fail" if counts[name]["fail"] else "pass" if is_known else "unknown"
-    return dict(sorted(states.items(), key=lambda item: WORST_FIRST[item[1]]))
-
-
-class DatasetOverview(NamedTuple):
-    name: str
-    health: DatasetHealth
-    owner: str
-    schema: str
-
-
-def overviews(db: Db, config: Config, now: datetime, names: Collection[str]) -> list[DatasetOverview]:
-    """Return each dataset's health, the worst first. It is `pass` only if nothing is held or unrepaired."""
-    held = {offer.dataset for offer in held_offers(db, config, names)}
-    unrepaired = grouped(unrepaired_checks(db), lambda pair: pair[0])
-    entries = []
-    for name, state in dataset_states(db, config, now, names).items():
-        dataset = config.datasets[name]
-        applying: list[DatasetHealth] = [state]
-        if name in held:
-            applying.append("held")
-        if any(check in dataset.checks for _, check in unrepaired.get(name, ())):
-            applying.append("unrepaired")
-        health = min(applying, key=WORST_HEALTH_FIRST.index)
-        entries.append(DatasetOverview(name, health, config.owner_of(name), _schema_of(dataset)))
-    return sorted(entries, key=lambda entry: WORST_HEALTH_FIRST.index(entry.health))
-
-
-def _schema_of(dataset: Dataset) -> str:
-    if not dataset.source:
-        return "pushed" if dataset.pushed else "files"
-    schema = (dataset.table or "").rpartition(".")[0]
-    return f"{dataset.source}: {schema}" if schema else dataset.source

@@ -1,22 +1,28 @@
 """Answers "can I trust this table?" from the store alone."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Literal, get_args
 
-from ebbline.app.datasets.status import NOT_JUDGED, current_results
+from ebbline.app.datasets.status import CheckStatus, CurrentResults
 from ebbline.common import words
+from ebbline.common.projections import grouped
+from ebbline.config.lineage.graph import Graph
 from ebbline.config.model import Config
-from ebbline.evaluation.results import Result, name_of
-from ebbline.evaluation.versions import current_versions, definitions_of, limits_digest
+from ebbline.evaluation.results import name_of
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_unrepaired, with_past
 from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline.store.record_table import Db
+from ebbline.store.records import StoredResult
+from ebbline.store.results import newest_results
 from ebbline_router.columns import ColumnLineage
 from ebbline_router.damage import Damage, columns_at_fault
 from ebbline_router.incidents import IncidentRecord, Occurrence
+from ebbline_router.terms import State
 
 TrustLevel = Literal["bad", "suspect", "unknown", "ok"]
 WORST_TRUST_FIRST: tuple[TrustLevel, ...] = get_args(TrustLevel)
@@ -47,63 +53,127 @@ def trust_of(db: Db, config: Config, name: str, consumer: str | None, now: datet
     """Judge a dataset for one consumer, or for all. Silences and acknowledgements change nothing here."""
     if consumer:
         config.consumer(name, consumer)  # This raises for a name that is not known.
-    results = [result for result in current_results(db, config, [name], now) if consumer in (None, result.consumer)]
-    reasons = [*_own_failures(db, config, name, consumer, results), *_upstream_faults(db, config, name, consumer)]
-    for result in (result for result in results if result.state == "unknown" and result.severity != "info"):
-        message = f"{name_of(result)} is unknown. {result.message}"
-        reasons.append(TrustReason("unknown", name, result.check, message, [result.period]))
-    reasons += _edited_checks(db, config, name, results)
-    if all(result.state == "unknown" for result in results) and not reasons:
-        reasons.append(TrustReason("unknown", name, None, f"No check of {name} has a result."))
-    once: dict[object, TrustReason] = {}  # Each consumer has an incident of its own for one fault.
-    for reason in reasons:
-        once.setdefault((reason.trust, reason.dataset, reason.check, *reason.periods), reason)
-    ordered = sorted(once.values(), key=lambda reason: WORST_TRUST_FIRST.index(reason.trust))
-    return Trust(name, consumer, ordered[0].trust if ordered else "ok", ordered)
+    return TrustJudge(CurrentResults(db, config, [name], now)).judge(name, consumer)
 
 
-def _own_failures(
-    db: Db, config: Config, name: str, consumer: str | None, results: list[Result]
-) -> Iterator[TrustReason]:
-    failing = set()
-    for result in (result for result in results if result.state == "fail" and result.severity != "info"):
-        about = {"dataset": name, "check": result.check, "consumer": result.consumer, "snapshot": result.snapshot}
-        incidents = with_past(db, t.incidents.find(db, **about))
-        if not any(each.accepts(o) for each in incidents for o in each.occurrences if o.snapshot == result.snapshot):
-            failing.add((result.check, result.period))
-            message = f"{name_of(result)} fails on {result.period}. {result.message}"
-            yield TrustReason(
-                "bad", name, result.check, message, [result.period], incidents[-1].id if incidents else None
-            )
-    for incident, occurrences in _faults(db, config, [name], consumer):
-        if periods := sorted({o.label for o in occurrences if (incident.check, o.label) not in failing}):
-            message = f"{name}.{incident.check} failed on {words.listing(periods)}, which is not repaired."
-            yield TrustReason("bad", name, incident.check, message, periods, incident.id)
+class TrustJudge:
+    """Judges the datasets whose results it is given. It reads the store once for all of them."""
 
+    def __init__(self, current: CurrentResults) -> None:
+        self.current, self.db, self.config = current, current.db, current.config
 
-def _edited_checks(db: Db, config: Config, name: str, results: list[Result]) -> Iterator[TrustReason]:
-    """A pass is no evidence for a rule that has changed since."""
-    dataset, stored = config.datasets[name], current_versions(db, name)
-    written = definitions_of(dataset, dataset.checks)
-    for result in (result for result in results if result.state == "pass" and result.check in written):
-        is_edited = limits_digest(stored[result.check].definition) != limits_digest(written[result.check])
-        if is_edited and dataset.checks[result.check].severity_for(result.consumer, NOT_JUDGED) != "info":
-            message = f"{name}.{result.check} has been edited, and has not run since."
+    def judge(self, name: str, consumer: str | None = None) -> Trust:
+        once: dict[object, TrustReason] = {}  # Each consumer has an incident of its own for one fault.
+        for reason in self._reasons(name, consumer):
+            once.setdefault((reason.trust, reason.dataset, reason.check, *reason.periods), reason)
+        reasons = list(once.values())
+        return Trust(name, consumer, reasons[0].trust if reasons else "ok", reasons)
+
+    def level(self, name: str) -> TrustLevel:
+        """Return what `judge` would, looking no further than the worst reason."""
+        return next((reason.trust for reason in self._reasons(name, None)), "ok")
+
+    def _reasons(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
+        """Yield the reasons, the worst first."""
+        statuses = [status for status in self.current.statuses(name) if consumer in (None, status.consumer)]
+
+        def mattering(state: State) -> Iterator[CheckStatus]:
+            return (status for status in statuses if status.state == state and status.severity != "info")
+
+        yield from self._own_failures(name, consumer, mattering("fail"))
+        yield from self._upstream_faults(name, consumer)
+        for status in mattering("unknown"):
+            result = self.current.result(name, status, self._stored(status))
+            message = f"{name_of(result)} is unknown. {result.message}"
             yield TrustReason("unknown", name, result.check, message, [result.period])
+        if all(status.state == "unknown" and status.severity == "info" for status in statuses):
+            yield TrustReason("unknown", name, None, f"No check of {name} has a result.")
 
+    def _own_failures(self, name: str, consumer: str | None, failures: Iterator[CheckStatus]) -> Iterator[TrustReason]:
+        failing = set()
+        for status in failures:
+            stored = self._stored(status)
+            result = self.current.result(name, status, stored)
+            of_snapshot = self._failed_on.get(stored.snapshot_id, ()) if stored else ()
+            own = [(i, o) for i, o in of_snapshot if (i.check, i.consumer) == (status.check, status.consumer)]
+            if not any(incident.accepts(occurrence) for incident, occurrence in own):
+                failing.add((result.check, result.period))
+                message = f"{name_of(result)} fails on {result.period}. {result.message}"
+                yield TrustReason("bad", name, result.check, message, [result.period], own[-1][0].id if own else None)
+        for incident, occurrences in self._faults(name, consumer):
+            if periods := sorted({o.label for o in occurrences if (incident.check, o.label) not in failing}):
+                message = f"{name}.{incident.check} failed on {words.listing(periods)}, which is not repaired."
+                yield TrustReason("bad", name, incident.check, message, periods, incident.id)
 
-def _upstream_faults(db: Db, config: Config, name: str, consumer: str | None) -> Iterator[TrustReason]:
-    graph = current_graph(db, config)
-    lineage = sql_lineage(db, config, graph).columns  # It parses SQL only for the faults that lie in columns.
-    for incident, occurrences in _faults(db, config, graph.lineage.ancestors(name), consumer):
-        damage = [part for occurrence in occurrences for part in occurrence.damage or [Damage(kind="absent")]]
-        columns = _reached(lineage, incident.dataset, damage, name)
-        if columns != []:
-            periods = sorted({occurrence.label for occurrence in occurrences})
-            reach = words.listing(f"`{column}`" for column in columns) if columns else "any column"
-            message = f"Upstream, {incident.dataset}.{incident.check} fails on {words.listing(periods)}, "
-            message += f"and may reach {reach}. {incident.message}"
-            yield TrustReason("suspect", incident.dataset, incident.check, message, periods, incident.id, columns)
+    def _upstream_faults(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
+        for above in self._troubled_above.get(name, ()):
+            for incident, occurrences in self._faults(above, consumer):
+                damage = [part for occurrence in occurrences for part in occurrence.damage or [Damage(kind="absent")]]
+                columns = _reached(self._columns, above, damage, name)
+                if columns != []:
+                    periods = sorted({occurrence.label for occurrence in occurrences})
+                    reach = words.listing(f"`{column}`" for column in columns) if columns else "any column"
+                    message = f"Upstream, {above}.{incident.check} fails on {words.listing(periods)}, "
+                    message += f"and may reach {reach}. {incident.message}"
+                    yield TrustReason("suspect", above, incident.check, message, periods, incident.id, columns)
+
+    def _faults(self, name: str, consumer: str | None) -> Iterator[tuple[IncidentRecord, list[Occurrence]]]:
+        """Yield a dataset's incidents whose failures are still in its rows, each with those."""
+        for incident in self._incidents.get(name, ()):
+            if consumer is None or self.config.datasets[name].counts_for(consumer, incident.consumer):
+                # What a check finds of the table as it is holds only until that check passes.
+                lasting = (o for o in incident.still_bad() if not o.of_whole_table or incident.fails_now_on(o))
+                if occurrences := list(lasting):
+                    yield incident, occurrences
+
+    def _stored(self, status: CheckStatus) -> StoredResult | None:
+        if not status.result_id:
+            return None
+        return self._not_passing.get(status.result_id) or t.results.last(self.db, id=status.result_id)
+
+    @cached_property
+    def _not_passing(self) -> dict[int, StoredResult]:
+        wanted = {
+            "dataset": self.current.datasets.keys(),
+            "state": ("fail", "unknown"),
+            "severity": ("critical", "warn"),
+        }
+        return {row.id: row for row in newest_results(self.db, **wanted)}
+
+    @cached_property
+    def _failed_on(self) -> dict[int, list[tuple[IncidentRecord, Occurrence]]]:
+        """The incidents of the snapshots that fail now, by snapshot."""
+        snapshots = {row.snapshot_id for row in self._not_passing.values() if row.state == "fail"}
+        loaded = [incident for incidents in self._incidents.values() for incident in incidents]
+        numbers = {o.incident_id for o in t.occurrences.find(self.db, snapshot_id=snapshots)}
+        closed = with_past(self.db, t.incidents.find(self.db, id=numbers - {incident.id for incident in loaded}))
+        pairs = ((incident, o) for incident in sorted([*loaded, *closed]) for o in incident.occurrences)
+        return grouped(pairs, lambda pair: pair[1].snapshot_id)
+
+    @cached_property
+    def _incidents(self) -> dict[str, list[IncidentRecord]]:
+        """The incidents above `info` that are open or unrepaired, here and upstream."""
+        names = set(self.current.datasets)
+        if len(names) < len(self.config.datasets):
+            names.update(*map(self._graph.lineage.ancestors, self.current.datasets))
+        incidents = (each for each in open_or_unrepaired(self.db, names) if each.severity != "info")
+        return grouped((i for i in incidents if i.check in self.config.datasets[i.dataset].checks), lambda i: i.dataset)
+
+    @cached_property
+    def _troubled_above(self) -> dict[str, list[str]]:
+        above = defaultdict(list)
+        for name in self._incidents:
+            for below in self._graph.lineage.descendants(name):
+                above[below].append(name)
+        return above
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return current_graph(self.db, self.config)
+
+    @cached_property
+    def _columns(self) -> ColumnLineage:
+        return sql_lineage(self.db, self.config, self._graph).columns
 
 
 def _reached(lineage: ColumnLineage, origin: str, damage: list[Damage], name: str) -> list[str] | None:
@@ -114,17 +184,3 @@ def _reached(lineage: ColumnLineage, origin: str, damage: list[Damage], name: st
             return None
         reached |= columns
     return sorted(reached)
-
-
-def _faults(
-    db: Db, config: Config, names: list[str], consumer: str | None
-) -> Iterator[tuple[IncidentRecord, list[Occurrence]]]:
-    """Yield the incidents above `info` whose failures are still in their tables' rows, each with those."""
-    for incident in open_or_unrepaired(db, names) if names else ():
-        dataset = config.datasets[incident.dataset]
-        counts = consumer is None or dataset.counts_for(consumer, incident.consumer)
-        if counts and incident.severity != "info" and incident.check in dataset.checks:
-            # What a check finds of the table as it is holds only until that check passes.
-            lasting = (o for o in incident.still_bad() if not o.of_whole_table or incident.fails_now_on(o))
-            if occurrences := list(lasting):
-                yield incident, occurrences

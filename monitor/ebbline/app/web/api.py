@@ -11,14 +11,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from ebbline.alerting.incidents import misses, responses, silences, story
+from ebbline.alerting.incidents import misses, responses, silences
 from ebbline.alerting.incidents.listing import Incident, incident_of
 from ebbline.app.datasets import changes, history
-from ebbline.app.datasets.cards import dataset_cards
+from ebbline.app.datasets.health import Estate
 from ebbline.app.datasets.lineage import lineage_of
 from ebbline.app.datasets.pushes import Push, store_pushes
-from ebbline.app.datasets.status import current_results, dataset_states
+from ebbline.app.datasets.status import current_results
 from ebbline.app.datasets.trust import Trust, trust_of
+from ebbline.app.incidents import story
 from ebbline.app.web.access import Current, User, api_user
 from ebbline.app.web.addresses import non_empty
 from ebbline.common.deadlines import T
@@ -37,7 +38,7 @@ from ebbline.store import tables as t
 from ebbline.store.incidents import gravest_first
 from ebbline.store.lineage import take_events
 from ebbline.store.record_table import Page
-from ebbline_router.terms import Verdict
+from ebbline_router.terms import WORST_FIRST, Verdict
 
 MAX_LINEAGE = 32 * 2**20
 
@@ -188,10 +189,10 @@ def withdraw_miss(context: Current, user: Responder, id: int, author: Filter = N
 
 @router.get("/datasets")
 def list_datasets(context: Current, paging: Paged) -> list[Json]:
-    config, now = context.config, context.clock()
     with context.store.read() as db:
-        worst_first = list(dataset_states(db, config, now, config.datasets.keys()))
-        return dataset_cards(db, config, paging.page_of(worst_first), now)
+        estate = Estate(db, context.config, list(context.config.datasets), context.clock())
+        worst_first = sorted(estate.names, key=lambda name: WORST_FIRST[estate.current.state_of(name)])
+        return [card.as_data() for card in estate.cards(paging.page_of(worst_first))]
 
 
 @router.get("/datasets/{name:path}/trust")
@@ -236,8 +237,10 @@ def history_of_check(context: Current, dataset: str, check: str) -> Json:
         if not (versions := t.rule_versions.find(db, dataset=dataset, check=check)):
             return {"versions": [], "points": []}
         worst_slice = next((row.slice for row in results.newest_results(db, dataset=dataset, check=check)), "")
+        spec = history.as_judged(spec, versions[-1])
         last = history.last_judged(db, dataset, spec, check, context.clock())
-        (points,) = history.points_of(db, spec, versions[-1], [worst_slice], last - history.PERIODS + 1, last).values()
+        periods = range(last - history.PERIODS + 1, last + 1)
+        (points,) = history.points_of(db, spec, versions[-1], [worst_slice], periods).values()
     history.add_holidays(spec, points)
     return {"versions": history.with_changes(versions), "points": list(points.values())}
 
@@ -245,8 +248,7 @@ def history_of_check(context: Current, dataset: str, check: str) -> Json:
 @router.get("/reports/{name}")
 def read_report(request: Request, context: Current, name: ReportName) -> Json:
     window = Window(until=request.app.state.as_of)
-    with context.store.read() as db:
-        return formats.as_data(formats.build(name, db, context.config, context.clock(), window))
+    return formats.as_data(formats.build(name, context, context.clock(), window, formats.SERVED_LISTING))
 
 
 @router.get("/decisions")

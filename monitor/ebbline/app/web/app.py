@@ -17,13 +17,13 @@ from ebbline.app.web import api, endpoints, forms
 from ebbline.app.web.access import SignInNeeded, visitor
 from ebbline.app.web.addresses import here, inner_path, link, under_prefix
 from ebbline.app.web.flash import go_back, posted
-from ebbline.app.web.pages import check, datasets, incidents, reports
+from ebbline.app.web.pages import alert, check, dataset, estate, incidents, reports
 from ebbline.app.web.pages.frame import show
 from ebbline.common.errors import EbblineError, NotFound, StoreUnavailable
 from ebbline.common.secrets import scrub
 from ebbline.store.context import Context
 
-PAGES = (incidents, datasets, check, reports)
+PAGES = (incidents, alert, estate, dataset, check, reports)
 MAX_BODY = 2**20
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "

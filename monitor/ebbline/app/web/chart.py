@@ -1,24 +1,26 @@
 """Places a check's points on a chart, in percent of its width and height, for a template to draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
-from ebbline.app.datasets.history import Point, add_holidays, points_of
+from ebbline.app.datasets.figures import Figure, figures_of
+from ebbline.app.datasets.history import Point, add_changes, add_holidays, points_of
+from ebbline.app.datasets.signals import follow_signal
 from ebbline.common import words
-from ebbline.common.readings import Cause
 from ebbline.common.words import Unit
 from ebbline.config.model import Dataset
-from ebbline.evaluation.versions import type_of
+from ebbline.store import tables as t
 from ebbline.store.record_table import Db
-from ebbline.store.records import RuleVersion
+from ebbline.store.records import RuleVersion, StoredResult
 
-AMOUNTS = ("rows", "value", "level", "mean", "sum", "lag")  # what a cause may be of, other than a share
-MOST_MARKS = 400
+MOST_MARKS, MOST_DATES = 400, 5
+NARROW = 0.2  # An axis leaves zero out if all that it shows lies within this share of its largest value.
 TIME_UNITS = (86400, 3600, 60, 1)
 SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
@@ -33,30 +35,47 @@ class Mark(NamedTuple):
 
 
 class Chart(NamedTuple):
+    figure: Figure
     marks: list[Mark]
+    chosen: Mark | None
     band: str  # an SVG path
     line: str
     dots: str
+    other: str  # the line of a comparison's other side
+    usual_y: float | None  # of what was expected in the chosen period, where no band shows it
     ticks: list[tuple[float, str]]
+    dates: list[Mark]
     periods_to_a_mark: int
 
 
-def draw(
-    db: Db, dataset: Dataset, version: RuleVersion, slices: Sequence[str], first: int, last: int
+def draw_result(
+    db: Db, dataset: Dataset, result: StoredResult, periods: range, now: datetime, changed: Collection[str] = ()
+) -> list[Chart]:
+    """Return the charts of a result's check and slice, with its period chosen.
+
+    `dataset` must have the periods of the result's time. The changes of the datasets in `changed` are marked too.
+    """
+    version = t.rule_versions.one(db, id=result.rule_version_id)
+    drawn = []
+    for figure in figures_of(result.dataset, version.definition):
+        points = points_of(db, dataset, version, [result.slice], periods, figure)[result.slice]
+        is_watch = version.definition["type"] == "watch"
+        drawn.append(follow_signal(db, dataset, version, result, points, periods) if is_watch else (figure, points))
+    add_changes(db, dataset, {result.dataset, *changed}, now, *(points for _, points in drawn))
+    chosen = dataset.period_at(result.period_start)
+    return [chart for figure, points in drawn if (chart := _chart(dataset, figure, points, chosen))]
+
+
+def draw_slices(
+    db: Db, dataset: Dataset, version: RuleVersion, slices: Sequence[str], periods: range, chosen: int | None
 ) -> dict[str, Chart | None]:
-    """Return a chart for each slice, of the metric that `version` measures. A slice with no value has none."""
-    series = points_of(db, dataset, version, slices, first, last)
-    shown = {key: _thinned(points) for key, points in series.items()}
-    add_holidays(dataset, *shown.values())
-    unit = type_of(version.definition).unit_for(version.definition)
-    return {key: _chart(list(shown[key].values()), unit, len(points)) for key, points in series.items()}
+    """Return the first chart of each slice. One with no value has none."""
+    figure = figures_of(version.dataset, version.definition)[0]
+    series = points_of(db, dataset, version, slices, periods, figure) if slices else {}
+    return {key: _chart(dataset, figure, points, chosen) for key, points in series.items()}
 
 
-def draw_points(points: dict[int, Point], unit: Unit) -> Chart | None:
-    return _chart(list(_thinned(points).values()), unit, len(points))
-
-
-def _thinned(points: dict[int, Point]) -> dict[int, Point]:
+def _thinned(points: dict[int, Point], chosen: int | None) -> dict[int, Point]:
     """Keep only the most telling point of every few periods, if there are too many to draw."""
     if (size := math.ceil(len(points) / MOST_MARKS)) < 2:
         return points
@@ -64,9 +83,10 @@ def _thinned(points: dict[int, Point]) -> dict[int, Point]:
     kept = {}
     for start in range(0, len(periods), size):
         batch = periods[start : start + size]
-        chosen = max(batch, key=lambda period: _importance(points[period]))
-        edits = [points[period].rule_version for period in batch]
-        kept[chosen] = replace(points[chosen], rule_version=next(filter(None, reversed(edits)), None))
+        shown = max(batch, key=lambda period: (period == chosen, _importance(points[period])))
+        edit = next(filter(None, (points[period].rule_version for period in reversed(batch))), None)
+        change = next(filter(None, (points[period].change for period in reversed(batch))), None)
+        kept[shown] = replace(points[shown], rule_version=edit, change=change)
     return kept
 
 
@@ -77,89 +97,110 @@ def _importance(point: Point) -> tuple[bool, bool, bool, bool, float]:
 
 
 def _ticks(low: float, high: float, unit: Unit) -> list[float]:
-    high = high if high > low else low + (1 if unit == "seconds" else 0.01)
+    if high == low or high - low > NARROW * max(high, -low):
+        low, high = min(low, 0), max(high, 0)
+    high = high if high > low else low + (0.01 if unit == "share" else 1)
     scale = next((seconds for seconds in TIME_UNITS if high - low >= 2 * seconds), None)
     if unit == "seconds" and scale:
         locator = MaxNLocator(4, steps=[1, 2, 5, 10] if scale == TIME_UNITS[0] else [1, 2, 3, 6, 10], integer=True)
         return [float(tick) * scale for tick in locator.tick_values(low / scale, high / scale)]
-    return [float(f"{tick:.6g}") for tick in MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)]
+    return [float(f"{tick:.14g}") for tick in MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)]
 
 
 def _tick_label(tick: float, top: float, unit: Unit) -> str:
-    if unit != "number":
+    if unit == "seconds":
         return words.in_unit(unit, tick)
+    if unit == "share":
+        return f"{100 * tick:,.10g}%"
     size, suffix = next((pair for pair in SUFFIXES if top >= pair[0] and 1e4 <= top < 1e15), (1, ""))
-    return f"{tick / size:,.4g}{suffix}" if tick else "0"
+    return f"{tick / size:,.12g}{suffix}" if tick else "0"
 
 
-def _readout(point: Point, unit: Unit) -> str:
+def _readout(point: Point, figure: Figure) -> str:
+    def exact(value: float) -> str:
+        return words.percent(value, 4) if figure.unit == "share" else words.in_unit(figure.unit, value)
+
     def about(value: float) -> str:
-        return words.about(value) if unit == "number" else words.in_unit(unit, value)
+        return words.about(value) if figure.unit == "number" else exact(value)
 
-    parts = ["no value" if point.value is None else words.in_unit(unit, point.value), point.state or "not judged"]
+    value = "no value" if point.value is None else exact(point.value)
+    if figure.sides and point.other is not None:
+        value += f" in {figure.sides[0]}, {exact(point.other)} in {figure.sides[1]}"
+    parts = [value, point.state or "not judged"]
     ends = [f"{word} {about(end)}" for word, end in (("from", point.lower), ("up to", point.upper)) if end is not None]
     if ends:
         parts.append(f"normal {' '.join(ends)}")
+    elif point.expected is not None:
+        parts.append(f"usually {about(point.expected)}")
     if point.replaced_value is not None:
-        parts.append(f"was {words.in_unit(unit, point.replaced_value)}, which failed")
+        is_same = point.replaced_value == point.value
+        parts.append("failed at first" if is_same else f"was {exact(point.replaced_value)}, which failed")
     if point.verdict:
         parts.append(f"verdict: {point.verdict}")
     if point.rule_version:
         parts.append(f"rule version {point.rule_version}")
+    if point.change:
+        parts.append(f"changed: {point.change}")
     if point.holiday:
         parts.append(point.holiday)
     return f"{point.period}: {' · '.join(parts)}"
 
 
-def _chart(points: Sequence[Point], unit: Unit, periods: int) -> Chart | None:
-    """Lay out points that stand for so many periods."""
-    values = [value for point in points for value in (point.value, point.replaced_value) if value is not None]
+def _axis(points: Sequence[Point], unit: Unit, usual: float | None) -> list[float]:
+    """Return the ticks that take in the values and the later part of the band, or none if there is no value."""
+    values = [value for each in points for value in (each.value, each.replaced_value, each.other) if value is not None]
     if not values:
-        return None
+        return []
     # A band far wider than the values, as while it is learning, is cut off by the frame so as not to flatten them.
     reach = 2 * max(map(abs, values)) or math.inf
     later = points[len(points) // 2 :]
-    edges = [max(point.lower, -reach) for point in later if point.lower is not None]
-    edges += [min(point.upper, max(reach, 1.2 * (point.lower or 0))) for point in later if point.upper is not None]
-    ticks = _ticks(min(0, *values, *edges), max(0, *values, *edges), unit)
-    bottom, top = ticks[0], ticks[-1]
-    width = 100 / len(points)
+    values += [max(point.lower, -reach) for point in later if point.lower is not None]
+    values += [min(point.upper, max(reach, 1.2 * (point.lower or 0))) for point in later if point.upper is not None]
+    values += [] if usual is None else [usual]
+    return _ticks(min(values), max(values), unit)
+
+
+def _path(corners: Sequence[tuple[float, float | None]]) -> str:
+    """Return an SVG path through these points, with a gap wherever one has no height."""
+    runs = (run for is_drawn, run in groupby(corners, lambda corner: corner[1] is not None) if is_drawn)
+    return "".join(f"M{' '.join(f'{x},{y}' for x, y in run)}h0" for run in runs)
+
+
+def _chart(dataset: Dataset, figure: Figure, series: dict[int, Point], chosen: int | None) -> Chart | None:
+    shown = _thinned(series, chosen)
+    add_holidays(dataset, shown)
+    points, asked = list(shown.values()), None if chosen is None else shown.get(chosen)
+    usual = asked.expected if asked and asked.lower is None and asked.upper is None else None
+    if not (ticks := _axis(points, figure.unit, usual)):
+        return None
+    bottom, top, width = ticks[0], ticks[-1], 100 / len(points)
 
     def y(value: float) -> float:
         return round(100 * min(max((top - value) / (top - bottom), 0), 1), 1)
 
+    def height(value: float | None) -> float | None:
+        return None if value is None else y(value)
+
     marks, boxes = [], []
     for place, point in enumerate(points):
         left = round(place * width, 3)
-        height = None if point.value is None else y(point.value)
-        replaced_height = None if point.replaced_value is None else y(point.replaced_value)
-        marks.append(Mark(point, left, round(left + width / 2, 2), height, replaced_height, _readout(point, unit)))
+        x = round(left + width / 2, 2)
+        marks.append(Mark(point, left, x, height(point.value), height(point.replaced_value), _readout(point, figure)))
         if point.lower is not None or point.upper is not None:
             upper = y(top if point.upper is None else point.upper)
             lower = y(bottom if point.lower is None else point.lower)
             boxes.append(f"M{left},{upper}H{(place + 1) * width:.3f}V{max(lower, upper + 0.6):.1f}H{left}z")
-    runs = (run for drawn, run in groupby(marks, lambda mark: mark.y is not None) if drawn)
-    line = "".join(f"M{' '.join(f'{mark.x},{mark.y}' for mark in run)}" for run in runs)
-    dots = "".join(f"M{mark.x},{mark.y}h0" for mark in marks if mark.y is not None)
-    labelled = [(y(tick), _tick_label(tick, max(top, -bottom), unit)) for tick in ticks]
-    return Chart(marks, "".join(boxes), line, dots, labelled, math.ceil(periods / len(points)))
-
-
-def sparkline(points: Sequence[float | None]) -> str:
-    """Return a polyline's points in a box of 100 by 20, from zero up."""
-    top = max(filter(None, points), default=1)
-    step = 100 / max(len(points) - 1, 1)
-    return " ".join(f"{n * step:.1f},{19 - 18 * y / top:.1f}" for n, y in enumerate(points) if y is not None)
-
-
-def bars(cause: Cause) -> list[tuple[str, float, str]]:
-    """Return the bars for usual and now: each one's name, its length in percent, and its figure."""
-    now, usual = cause["value"], cause["expected"]
-    if now is None or usual is None:
-        return []
-    top = max(abs(now), abs(usual)) or 1
-    is_share = cause["what"] not in AMOUNTS
-    return [
-        (name, round(100 * abs(value) / top, 1), words.percent(value, 2) if is_share else words.about(value))
-        for name, value in (("Usual", usual), ("Now", now))
-    ]
+    step = max((len(marks) - 1) / (MOST_DATES - 1), 1)
+    return Chart(
+        figure=figure,
+        marks=marks,
+        chosen=next((mark for mark in marks if mark.point is asked), None),
+        band="".join(boxes),
+        line=_path([(mark.x, mark.y) for mark in marks]),
+        dots="".join(f"M{mark.x},{mark.y}h0" for mark in marks if mark.y is not None),
+        other=_path([(mark.x, height(mark.point.other)) for mark in marks]),
+        usual_y=height(usual),
+        ticks=[(y(tick), _tick_label(tick, max(top, -bottom), figure.unit)) for tick in ticks],
+        dates=[marks[round(place * step)] for place in range(min(len(marks), MOST_DATES))],
+        periods_to_a_mark=math.ceil(len(series) / len(points)),
+    )

@@ -1,16 +1,19 @@
 """Renders the templates, with every value escaped."""
 
 import json
+import shlex
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.utils import urlize
 from markupsafe import Markup
 
 from ebbline.alerting.alerts.content import affected
 from ebbline.alerting.alerts.facts import Topic
-from ebbline.app.web.chart import bars, sparkline
+from ebbline.app.web.sketches import age_bars, cause_bars, diff_lines, rewrite_bars, sparkline
 from ebbline.channels.slack import BUTTONS
 from ebbline.common import words
 from ebbline.service.reports.report import Report
@@ -34,10 +37,15 @@ def _sentence(text: str) -> str:
     return start + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
-def _code(text: str) -> Markup:
+def _code(text: str, plain: Callable[[str], str] = str) -> Markup:
     """Set as code what stands between backticks, which is how a message marks a command or a key."""
     parts = text.split("`") if text.count("`") % 2 == 0 else [text]
-    return Markup().join(Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else plain(part) for n, part in enumerate(parts))
+
+
+def _prose(text: str) -> Markup:
+    """Set what a person wrote in the config: its code as code, and its addresses as links."""
+    return _code(text, lambda part: Markup(urlize(part, rel="noopener")))  # `urlize` escapes it.
 
 
 @cache
@@ -62,7 +70,12 @@ def environment() -> Environment:
         "age": _age,
         "sentence": _sentence,
         "slice_name": lambda key: words.slice_name(key if isinstance(key, str) else json.dumps(key)),
-        "bars": bars,
+        "age_bars": age_bars,
+        "cause_bars": cause_bars,
+        "rewrite_bars": rewrite_bars,
+        "diff_lines": diff_lines,
+        "prose": _prose,
+        "quoted": shlex.quote,
         "sparkline": sparkline,
     }
     style = files("ebbline.app.web").joinpath("static/style.css").read_text(encoding="utf-8")

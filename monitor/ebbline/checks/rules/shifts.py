@@ -124,6 +124,20 @@ def _sentence(shift: Shift, cause: Cause, value: float, expected: float) -> str:
     return f"{share} of rows {place_as_predicate(cause)}, {usually}."
 
 
+def describe_signal(shift: Shift) -> str:
+    """Name the number that has shifted, as the title of a chart."""
+    what, column, of, segment, hours = shift.signal
+    place = words.describe_segment(segment and {segment[0]: segment[1]}, hours)
+    if what == "level":
+        subject = {"text": "length of", "lag": "time between the row and"}.get(shift.scale, "size of")
+        return f"The typical {subject} `{column}`{f' in rows {place}' if place else ''}"
+    if what in ("value", "hours"):
+        return f"The share of rows {place or words.describe_segment({str(column): of}, None)}"
+    if what in ("repeated", "copy"):
+        return f"The share of rows that repeat {'another exactly' if what == 'repeated' else 'the period before'}"
+    return " ".join(filter(None, ["The share of rows", place, f"in which `{column}`", _phrase(shift).rstrip(",")]))
+
+
 def _phrase(shift: Shift) -> str:
     what, scale = shift.signal.what, shift.scale
     if what != "size":

@@ -15,8 +15,9 @@ from ebbline.common import secrets, words
 from ebbline.common.errors import suggest
 from ebbline_router.owners import jointly
 
-UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|min|s|m|h|d|w) ?"
+UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNIT_WORDS = r"(?i)(?<![a-z])(?:sec|second|min|minute|hr|hour|day|week)s?(?![a-z])"
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?"
 _AMOUNT = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?) ?(%?)"
 
 
@@ -73,9 +74,10 @@ def parse_duration(given: object) -> timedelta:
     if isinstance(given, timedelta):
         return given
     text = str(given).strip()
-    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+    short = re.sub(_UNIT_WORDS, lambda word: word[0][0].lower(), text)  # "2 hours" is "2 h".
+    if text != "0" and not re.fullmatch(f"(?:{_DURATION_PART})+", short):
         raise ValueError(f"{text!r} is not a duration; write it with a unit, such as 90s, 15m, 3h or 2d")
-    seconds = sum(float(amount) * UNIT_SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+    seconds = sum(float(amount) * UNIT_SECONDS[unit] for amount, unit in re.findall(_DURATION_PART, short))
     if seconds > 100 * 366 * 86400:
         raise ValueError(f"{text!r} is more than a century")
     return timedelta(seconds=seconds)

@@ -26,6 +26,7 @@ class DiscoveryPass:
         self.now = now
         self.connections = connections
         self.listed: dict[TableKey, CatalogueEntry] = {}
+        self.failures: dict[str, Unmeasurable] = {}  # by source
 
     def list_tables(self, config: Config, sources: Collection[str], retired: Collection[str] = ()) -> DiscoveredState:
         """Return the discovered state with today's tables. A person has accepted the absence of those `retired`."""
@@ -37,6 +38,7 @@ class DiscoveryPass:
                 except Unmeasurable as error:
                     tables.failures[source] = error
         self.listed |= tables.entries
+        self.failures |= tables.failures
         unlisted = sorted(tables.apply_entries())
         return config.discovered._replace(tables=tables.updated(retired), unlisted=unlisted)
 

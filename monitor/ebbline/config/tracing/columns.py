@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ebbline.common.words import name_key
@@ -12,11 +12,20 @@ from ebbline.sources.statements.versions import Statement
 from ebbline_router.columns import ColumnLineage, Feed
 from ebbline_router.lineage import Lineage
 
+KEPT_STATEMENTS = 4096
+
 
 class TableFacts(NamedTuple):
     spellings: Sequence[str]  # by which SQL may name it, in lower case
     columns: Sequence[str]  # empty if they are not known
     time: str | None
+
+
+@lru_cache(maxsize=KEPT_STATEMENTS)  # A server is asked about the same ones on every page.
+def _followed(statement: Statement, known: tuple[KnownTable, ...]) -> QueryLineage | None:
+    filled_in = run_values(statement.compiled, statement.at, statement.template)
+    of_the_run = sorted((value.text for value in filled_in if value.names_its_run), key=len, reverse=True)
+    return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
 
 
 class SqlLineage:
@@ -37,14 +46,9 @@ class SqlLineage:
         statements = self.statements_of(name)
         if len(statements) != 1 or not statements[0].compiled:
             return None
-        known = [
-            KnownTable(each, self.facts_of(each).spellings, self.facts_of(each).columns)
-            for each in (name, *self.tables.parents.get(name, ()))
-        ]
-        (statement,) = statements
-        filled_in = run_values(statement.compiled, statement.at, statement.template)
-        of_the_run = sorted((value.text for value in filled_in if value.names_its_run), key=len, reverse=True)
-        return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
+        facts = {each: self.facts_of(each) for each in (name, *self.tables.parents.get(name, ()))}
+        known = (KnownTable(each, tuple(its.spellings), tuple(its.columns)) for each, its in facts.items())
+        return _followed(statements[0], tuple(known))
 
     def stamp(self, name: str, column: str) -> str | None:
         """Return a column's SQL if it holds only the time or the id of a build: of this table, or of one upstream."""

@@ -11,7 +11,7 @@ from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline_baselines.parameters import LEARNS_AGES_FOR
 from ebbline_baselines.terms import DetectorSpec, Effect
 from ebbline_baselines.watch.renames import with_renames
-from ebbline_baselines.watch.terms import SignalSubject, Value, subject_of
+from ebbline_baselines.watch.terms import Signal, SignalSubject, Value, subject_of
 
 if TYPE_CHECKING:
     from ebbline_baselines.watch.detector import ProfiledPeriod
@@ -22,14 +22,11 @@ def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set the evidence for each period that has a profile."""
     from ebbline_baselines.watch.detector import survey
 
-    baseline, history, dataset = measured.check.baseline, measured.history, evaluation.dataset
-    assert isinstance(baseline, LearnedProfile)
+    history, dataset, spec = measured.history, evaluation.dataset, _spec(evaluation, measured)
     numbers = [period for _, period in sorted(history.profiles) if period <= evaluation.newest]
     ageing = measured.ageing or Ageing()
     # Nothing shows what happens after the last age that is read, so what moves until then is taken to go on.
     late_at = [ageing.late_subjects(age) for age in range(max(dataset.revisit, 1))]
-    adopts_before = evaluation.adopts_before(measured)
-    spec = DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
 
     def age_of(period: int) -> int | None:
         """Return the age at which a period's late signals are judged: when it is new, or until a failure is mended.
@@ -52,6 +49,23 @@ def detect_table(evaluation: Evaluation, measured: MeasuredCheck) -> None:
                 detection = with_renames(detection, [earlier.profile for earlier in periods[:place]])
             if period.number in judged:
                 measured.evidence[period.number, ""] = detection
+
+
+def expect_table(evaluation: Evaluation, measured: MeasuredCheck) -> dict[Signal, float]:
+    """Return what the detector expects of each signal in the evaluation's newest period, when that is new."""
+    from ebbline_baselines.watch.detector import usual_signals
+
+    late = (measured.ageing or Ageing()).late_subjects()
+    numbers = [period for _, period in sorted(measured.history.profiles) if period <= evaluation.newest]
+    periods = [_at_age(evaluation, measured, number, 0 if late else None, late) for number in numbers]
+    return usual_signals(periods, _spec(evaluation, measured), late)
+
+
+def _spec(evaluation: Evaluation, measured: MeasuredCheck) -> DetectorSpec:
+    baseline, dataset = measured.check.baseline, evaluation.dataset
+    assert isinstance(baseline, LearnedProfile)
+    adopts_before = evaluation.adopts_before(measured)
+    return DetectorSpec(dataset.period, dataset.calendar, Effect(baseline.effect), adopts_before=adopts_before)
 
 
 def _familiar_values(evaluation: Evaluation, measured: MeasuredCheck) -> set[tuple[str, Value]] | None:

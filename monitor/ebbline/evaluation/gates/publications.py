@@ -1,6 +1,6 @@
 """Reads what is published to each consumer, and moves that pointer: forward, back, or by override."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -40,6 +40,25 @@ class Publication:
     rows: int | None
     held_snapshot: str | None
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class PublishedState:
+    """The part of a publication that needs no file and no result."""
+
+    snapshot: str
+    quality: Quality
+    age_seconds: float
+    stale: bool
+
+
+def state_of(dataset: Dataset, published: GateDecision, last: GateDecision | None, now: datetime) -> PublishedState:
+    """Describe a publication, given the `last` offer to its consumer."""
+    last = last or published
+    age = age_of(dataset, published, now)
+    quality = last.quality if last.snapshot_id == published.snapshot_id else published.quality
+    is_stale = age > max_age(dataset, published.consumer, last.decision == "hold")
+    return PublishedState(published.snapshot, quality, age.total_seconds(), is_stale)
 
 
 def current(db: Db, dataset: str, consumer: str) -> GateDecision | None:
@@ -100,20 +119,16 @@ def read_publication(context: Context, name: str, consumer: str, now: datetime, 
     intact = None
     if verify and Path(published.location).is_absolute():
         intact = Candidate(published.location, published.fingerprint).is_unchanged(context.config, name, 0)
-    age = age_of(dataset, published, now)
-    is_holding = latest.decision == "hold"
     problems = [f"{result.check}: {result.message}" for result in results if result.state != "pass"]
     return view_of(
         Publication,
         published,
         intact=intact,
         published_at=published.decided_at,
-        age_seconds=age.total_seconds(),
-        stale=age > max_age(dataset, consumer, is_holding),
-        quality=latest.quality if latest.snapshot_id == published.snapshot_id else published.quality,
+        **asdict(state_of(dataset, published, latest, now)),
         completeness=completeness,
         rows=rows,
-        held_snapshot=latest.snapshot if is_holding else None,
+        held_snapshot=latest.snapshot if latest.decision == "hold" else None,
         notes=problems[:MAX_NOTES] + published.notes,
     )
 

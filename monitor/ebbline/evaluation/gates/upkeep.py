@@ -9,7 +9,7 @@ from ebbline.checks.rules.base import Judgement
 from ebbline.checks.types.upkeep import PUBLISHED_TO, QUARANTINE_FOR, PublishedAge, ReviewDeadline
 from ebbline.common import words
 from ebbline.common.readings import Reading
-from ebbline.config.model import Config
+from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store import tables as t
@@ -34,19 +34,18 @@ def upkeep_checks(db: Db, config: Config, evaluation: Evaluation) -> list[Measur
         severity = highest(check.severity_for(consumer) for check in dataset.checks.values())
         reason = f"{consumer} reads the last published snapshot, however old it grows."
         age = PublishedAge(type="published_age", reason=reason, owner=owner, severity=severity)
-        add(PUBLISHED_TO, consumer, age, _judge_age(db, evaluation, published))
+        add(PUBLISHED_TO, consumer, age, judge_age(dataset, published, last_offer(db, name, consumer), evaluation.now))
         if quarantines := t.quarantines.find(db, dataset=name, consumer=consumer):
             reason = "Rows that are set aside and forgotten are lost."
             deadline = ReviewDeadline(type="quarantine_review", reason=reason, owner=owner)
-            add(QUARANTINE_FOR, consumer, deadline, _judge_deadlines(quarantines, evaluation.now))
+            add(QUARANTINE_FOR, consumer, deadline, judge_deadlines(quarantines, evaluation.now))
     return checks
 
 
-def _judge_age(db: Db, evaluation: Evaluation, published: GateDecision) -> Outcome:
+def judge_age(dataset: Dataset, published: GateDecision, last: GateDecision | None, now: datetime) -> Outcome:
     consumer = published.consumer
-    last = last_offer(db, evaluation.name, consumer) or published
-    age = publications.age_of(evaluation.dataset, published, evaluation.now)
-    limit = publications.max_age(evaluation.dataset, consumer, last.decision == "hold")
+    age = publications.age_of(dataset, published, now)
+    limit = publications.max_age(dataset, consumer, (last or published).decision == "hold")
     message = f"{consumer} reads {published.snapshot}, which is {words.duration(age)} old; "
     judgement = Judgement(
         "pass", "fresh", f"{message}the limit is {words.duration(limit)}.", upper=limit.total_seconds()
@@ -56,7 +55,7 @@ def _judge_age(db: Db, evaluation: Evaluation, published: GateDecision) -> Outco
     return Outcome(Reading(Decimal(round(age.total_seconds()))), judgement)
 
 
-def _judge_deadlines(quarantines: list[QuarantinedRows], now: datetime) -> Outcome:
+def judge_deadlines(quarantines: list[QuarantinedRows], now: datetime) -> Outcome:
     waiting = [entry for entry in quarantines if entry.status == "open"]
     if late := [str(entry.id) for entry in waiting if entry.review_by < now]:
         message = f"Quarantine {words.listing(late)} is past its review deadline. See `ebbline quarantine list`."

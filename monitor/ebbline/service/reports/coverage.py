@@ -8,9 +8,11 @@ from ebbline.config.discovered import spelling
 from ebbline.config.model import Config
 from ebbline.service.reports.report import Report, ReportRow, ReportTable, check_name, plain, plain_columns
 from ebbline.store import tables as t
-from ebbline.store.record_table import Db
+from ebbline.store.record_table import NOT_NULL, Db
+from ebbline.store.timestamps import LISTED
 from ebbline_router.diagnosis import FAMILIES, FAULTS
 
+WATCH_COUNTS = {"uniqueness", "validity"}  # It counts repeats and bad values, beside its own family.
 HARDLY = "It can hardly fire: its band reaches below a tenth of the expected value. Use a longer period, or a `min`."
 
 
@@ -18,7 +20,10 @@ def coverage_report(db: Db, config: Config) -> Report:
     families = _families(config)
     complete = sum(not row["lacks"] for row in families.rows)
     summary = f"{complete} of {words.count(len(families.rows), 'dataset')} have all six families of checks."
-    return Report("Coverage", [summary], [families, _unwatched(db, config), _weak_spots(db, config), _misses(db)])
+    misses, unwatched = _misses(db), _unwatched(db, config)
+    counts = f"Reported as missed: {len(misses.rows):,}. Tables that nothing watches: {len(unwatched.rows):,}."
+    tables = [misses, unwatched, _weak_spots(db, config), families]
+    return Report("Coverage", [summary, counts, *_unlisted(db, config)], tables)
 
 
 def _families(config: Config) -> ReportTable:
@@ -26,13 +31,29 @@ def _families(config: Config) -> ReportTable:
     for name, dataset in config.datasets.items():
         families = {check.family for check in dataset.checks.values()}
         lacks = [family for family in FAMILIES if family not in families]
-        unseen = [fault.name for fault in FAULTS if not fault.families & families]
-        rows.append({"dataset": name, "lacks": lacks, "cannot_see": unseen})
+        unseen = [fault for fault in FAULTS if not fault.families & families]
+        if any(check.metric.kind == "profile" for check in dataset.checks.values()):
+            blind, partly = [], [fault.name for fault in unseen if not fault.families & WATCH_COUNTS]
+        else:
+            blind, partly = [fault.name for fault in unseen], []
+        rows.append({"dataset": name, "lacks": lacks, "cannot_see": blind, "sees_in_part": partly})
     rows.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
-    columns = plain_columns("dataset", "lacks") | {"Cannot see": lambda row: "; ".join(row["cannot_see"]) or "-"}
+    columns = plain_columns("dataset", "lacks") | {"Cannot see": _blind_spots}
     empty = "Every dataset has all six families."
-    fields = ["dataset", "lacks", "cannot_see"]
+    fields = ["dataset", "lacks", "cannot_see", "sees_in_part"]
     return ReportTable("datasets", "Check families", columns, rows, empty, itemgetter("lacks"), fields)
+
+
+def _blind_spots(row: ReportRow) -> str:
+    if row["sees_in_part"]:
+        return f"unless it changes the table's shape: {'; '.join(row['sees_in_part'])}"
+    return "; ".join(row["cannot_see"]) or "-"
+
+
+def _unlisted(db: Db, config: Config) -> list[str]:
+    """Name the sources whose unwatched tables are not known."""
+    listings = t.timestamps.find(db, name=[LISTED + source for source in config.sources], note=NOT_NULL)
+    return [f"The tables of {each.name.removeprefix(LISTED)} could not be listed. {each.note}" for each in listings]
 
 
 def _unwatched(db: Db, config: Config) -> ReportTable:

@@ -30,7 +30,7 @@ class ReportTable:
     rows: list[ReportRow]
     empty: str = ""  # is shown in place of no rows; without it, an empty table is left out
     shown: Callable[[ReportRow], object] = bool  # picks the rows that people are shown
-    fields: Sequence[str] = ()  # of a report's first table: the header of its CSV
+    fields: Sequence[str] = ()  # the header of its CSV. The first table that has these is the report's main one
 
     def for_people(self) -> list[ReportRow]:
         return [row for row in self.rows if self.shown(row)]

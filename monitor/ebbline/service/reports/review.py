@@ -33,11 +33,16 @@ def recommendations(db: Db, config: Config) -> ReportTable:
         "Check": check_name,
         "Set": plain("change"),
         "Replayed on past verdicts": plain("summary"),
-        "Past pages saved": plain("pages_dropped"),
+        "Past pages saved": _pages_saved,
     }
     csv_fields = ["dataset", "check", "summary", "change", *(field.name for field in fields(Replay))]
-    empty = "No rule has two false alarms to learn from."
+    empty = "No rule, as it stands, would repeat two of its false alarms."
     return ReportTable("recommendations", "Recommendations", columns, rows, empty, fields=csv_fields)
+
+
+def _pages_saved(row: Json) -> str:
+    shared = row.get("pages_shared")
+    return f"{row['pages_dropped']}" + (f", and {shared} that other checks sent too" if shared else "")
 
 
 def less_sensitive(db: Db, config: Config) -> ReportTable:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from fractions import Fraction
+from itertools import islice
 
 from ebbline.common import words
 from ebbline.config.model import Config, Dataset
@@ -12,7 +13,9 @@ from ebbline.store.record_table import Db
 from ebbline.store.summaries import first_validated, good_periods
 
 RECENT_SHARE = 10  # the recent burn is that of the window's last tenth
+LISTED_BAD, SHOWN_BAD = 100, 5  # periods
 FIELDS = "dataset consumer target within_seconds expected good bad attained budget burn recent_burn state"
+FIELDS += " window_seconds bad_periods"
 
 
 def objectives(db: Db, config: Config, names: Sequence[str], now: datetime) -> list[ReportRow]:
@@ -45,11 +48,12 @@ def _figures(
         last -= 1
     length = max(round(objective.window / dataset.period.nominal), 1)
     start = max(last - length + 1, dataset.period_at(first)) if first else last + 1
-    periods = (period for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period))
+    periods = [period for period in range(start, last + 1) if dataset.period != "hour" or dataset.exists(period)]
     outcomes = [period in on_time for period in periods]
     recent = outcomes[-max(length // RECENT_SHARE, 1) :]
     allowed = 1 - Fraction(objective.target.value)
     bad = outcomes.count(False)
+    newest_bad = (period for period in reversed(periods) if period not in on_time)
     return {
         "target": float(objective.target.value),
         "within_seconds": within,
@@ -61,11 +65,23 @@ def _figures(
         "burn": float(bad / (allowed * len(outcomes))) if outcomes and allowed else None,
         "recent_burn": float(recent.count(False) / (allowed * len(recent))) if outcomes and allowed else None,
         "state": "unknown" if not outcomes else "missed" if bad > allowed * len(outcomes) else "met",
+        "window_seconds": objective.window.total_seconds(),
+        "bad_periods": list(map(dataset.period.label, islice(newest_bad, LISTED_BAD))),
     }
 
 
 def _burn(row: ReportRow) -> str:
     return "-" if row["burn"] is None else f"{row['burn']:.2g}x, lately {row['recent_burn']:.2g}x"
+
+
+def _objective(row: ReportRow) -> str:
+    within, window = (words.duration(timedelta(seconds=row[key])) for key in ("within_seconds", "window_seconds"))
+    return f"{words.percent(row['target'])} within {within} of closing, over {window}"
+
+
+def _bad_periods(row: ReportRow) -> str:
+    earlier = f" and {row['bad'] - SHOWN_BAD:,} earlier" if row["bad"] > SHOWN_BAD else ""
+    return ", ".join(row["bad_periods"][:SHOWN_BAD]) + earlier or "-"
 
 
 def slo_report(db: Db, config: Config, now: datetime) -> Report:
@@ -74,9 +90,10 @@ def slo_report(db: Db, config: Config, now: datetime) -> Report:
         "Consumer": lambda row: f"{row['dataset']}: {row['consumer']}",
         "State": plain("state"),
         "On time": lambda row: f"{row['good']:,} of {row['expected']:,} ({share('attained')(row)})",
-        "Target": share("target"),
+        "Objective": _objective,
         "Bad / budget": lambda row: f"{row['bad']:,} / {words.about(row['budget'])}",
         "Burn": _burn,
+        "Bad periods": _bad_periods,
     }
     empty = "No consumer has an `objective`."
     summary = "A period is good when it was validated in time. Absent, skipped and unknown periods are bad."

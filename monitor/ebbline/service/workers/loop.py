@@ -14,7 +14,7 @@ from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError
 from ebbline.service.broker import Broker, build_app
 from ebbline.service.config_versions import Publisher
-from ebbline.service.discovering import discover
+from ebbline.service.discovering import discover, list_every_source
 from ebbline.service.retention import prune
 from ebbline.service.scheduler import Scheduler, mark_stopped, send_heartbeat
 from ebbline.service.work import work
@@ -132,5 +132,5 @@ class ServiceLoop:
                 return
             stamp(db, PRUNED, now)
         if last:
-            discover(replace(context), now, (), every_source=True)  # for the reports
+            list_every_source(replace(context), now)
             log.info("pruned", extra={"rows": prune(context.store, context.config, now).total()})

@@ -22,6 +22,7 @@ from ebbline.store.record_table import Page
 
 ROWS, CARDS = 50, 20
 PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+Id = Annotated[int | None, Query(ge=0, le=2**62)]
 QueryText = Annotated[str, Query(max_length=4000, pattern=r"^[^\x00]*$")]
 
 

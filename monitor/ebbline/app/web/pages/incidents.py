@@ -1,36 +1,24 @@
-"""The pages of incidents: the lists, and the page of one alert."""
+"""The lists of incidents: the open ones, those of the past, and those that await a verdict."""
 
-from datetime import datetime
-from typing import Annotated, Literal, NamedTuple
+from datetime import date
+from typing import Literal
 
-from fastapi import Query, Request
+from fastapi import Request
 from fastapi.responses import Response
 
-from ebbline.alerting.alerts.facts import Facts
-from ebbline.alerting.incidents.groups import IncidentGroup, groups_of, judged_together, whole_alert
 from ebbline.alerting.incidents.silences import batches, recent_silences
-from ebbline.alerting.incidents.story import story_of
-from ebbline.app.datasets.history import PERIODS, last_judged
-from ebbline.app.datasets.search import terms_of
-from ebbline.app.datasets.status import dataset_states
+from ebbline.app.datasets.status import CurrentResults
+from ebbline.app.incidents.groups import IncidentGroup, groups_of, judged_together
+from ebbline.app.incidents.search import find_alerts, opened_between
 from ebbline.app.web.access import Current
 from ebbline.app.web.addresses import non_empty
-from ebbline.app.web.chart import Chart, draw
-from ebbline.app.web.pages.frame import ROWS, PageNumber, QueryText, fetch_page, page_router, show
-from ebbline.config.model import Dataset
+from ebbline.app.web.pages.frame import ROWS, Id, PageNumber, QueryText, fetch_page, page_router, show
 from ebbline.store import lists
 from ebbline.store import tables as t
-from ebbline.store.incidents import find_incident
-from ebbline.store.lineage import current_graph
-from ebbline.store.record_table import NOT_NULL, Db, Page
-from ebbline_router.incidents import IncidentRecord
-from ebbline_router.lineage import Lineage
+from ebbline.store.record_table import Page
 from ebbline_router.terms import Severity, Verdict
 
-LATEST_VERDICTS, CHARTS = 40, 3
-NEIGHBOURS = 6  # on each side of a dataset in the lineage
-MARGIN = 10  # periods that are drawn on each side of an incident
-Id = Annotated[int | None, Query(ge=0, le=2**62)]
+LATEST_VERDICTS = 40
 router = page_router()
 
 
@@ -44,7 +32,8 @@ def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> 
     with context.store.read() as db:
         paged = fetch_page(fetch, page, ROWS)
         severities = t.incidents.count_by(db, "severity", resolved_at=None)
-        unknown = list(dataset_states(db, config, now, config.datasets.keys()).values()).count("unknown")
+        current = CurrentResults(db, config, list(config.datasets), now)
+        unknown = sum(current.state_of(name) == "unknown" for name in config.datasets)
         silences = batches(recent_silences(db, now))
     return show(request, "incidents.html", paged=paged, severities=severities, unknown=unknown, silences=silences)
 
@@ -62,18 +51,21 @@ def past_incidents(
     severity: Severity | Literal[""] = "",
     verdict: Verdict | Literal["none", ""] = "",
     status: Literal["resolved", "any", ""] = "",
+    since: date | Literal[""] = "",
+    until: date | Literal[""] = "",
 ) -> Response:
-    """List the resolved incidents. Those of a cause or of an alert are listed whether they are open or not."""
+    """List the resolved alerts. The incidents of a cause or of a digest are listed whether they are open or not."""
     wanted = non_empty(cause_id=cause, owner=owner, dataset=dataset, severity=severity)
     if verdict:
         wanted["verdict"] = None if verdict == "none" else verdict
     resolved_only = status == "resolved" or not (status or cause or alert)
-    if resolved_only:
-        wanted["resolved_at"] = NOT_NULL
+    opened = opened_between(since or None, until or None)
     with context.store.read() as db:
         if alert:
             wanted["id"] = [member.incident_id for member in t.members.find(db, alert_id=alert)]
-        paged = fetch_page(lambda limit, offset: lists.search(db, limit, offset, terms_of(find), **wanted), page, ROWS)
+        paged = fetch_page(
+            lambda limit, offset: find_alerts(db, limit, offset, find, opened, resolved_only, **wanted), page, ROWS
+        )
     owners = {"": "Any"} | {name: name for name in context.config.owners}
     return show(request, "past_incidents.html", paged=paged, resolved_only=resolved_only, owners=owners)
 
@@ -94,51 +86,3 @@ def awaiting_verdicts(
         owners = dict.fromkeys(context.config.owners, 0) | lists.queue_lengths(db)
         recent = judged_together(lists.judged_last(db, LATEST_VERDICTS, **non_empty(owner=owner)))
     return show(request, "verdicts.html", paged=paged, owners=owners, owner=owner, recent=recent, kept={"seen": seen})
-
-
-@router.get("/incidents/{number}")
-def alert(request: Request, context: Current, number: int, only: bool = False) -> Response:
-    """Show the whole alert that an incident is a part of, or with `only`, that part alone."""
-    with context.store.read() as db:
-        incident = find_incident(db, number)
-        graph = current_graph(db, context.config)
-        whole, others = whole_alert(db, incident)
-        group = IncidentGroup([incident]) if only else whole
-        story = story_of(Facts(db, context.config, graph, context.clock()), group)
-        cause = t.incidents.last(db, id=group.lead.cause_id) if group.lead.cause_id else None
-        dataset = context.config.datasets.get(incident.dataset)
-        charts, hops = {}, []
-        if dataset:
-            for check, (first, *_) in list(group.by_check.items())[:CHARTS]:
-                if first.dataset in context.config.datasets:
-                    charts[check] = _chart(db, context.config.datasets[first.dataset], first)
-            hops = _hops(db, graph.lineage, incident.dataset, group.lead.latest)
-    groups = {"group": group, "whole": whole, "others": others, "cause": cause and IncidentGroup([cause])}
-    return show(request, "alert.html", **groups, story=story, charts=charts, hops=hops, watched=bool(dataset))
-
-
-def _chart(db: Db, dataset: Dataset, incident: IncidentRecord) -> Chart | None:
-    """Draw the metric that the incident was about, whatever the check has measured since."""
-    version = t.rule_versions.last(db, id=incident.rule_version_id)
-    if not version or version.definition.get("dataset", {}).get("period", dataset.period) != dataset.period:
-        return None
-    until = incident.latest + MARGIN * dataset.period.nominal
-    last = max(last_judged(db, incident.dataset, dataset, incident.check, until), dataset.period_at(incident.latest))
-    first = min(last - PERIODS + 1, dataset.period_at(incident.since) - MARGIN)
-    return draw(db, dataset, version, [incident.quoted_slice], first, last)[incident.quoted_slice]
-
-
-class _Hop(NamedTuple):
-    dataset: str
-    side: str
-    rows: int | None
-    open_incidents: int
-
-
-def _hops(db: Db, lineage: Lineage, name: str, period_start: datetime) -> list[_Hop]:
-    """Return a dataset and its neighbours from upstream to downstream, with their rows in one period."""
-    above, below = lineage.ancestors(name)[:NEIGHBOURS], lineage.descendants(name)[:NEIGHBOURS]
-    sides = dict.fromkeys(reversed(above), "upstream") | {name: "here"} | dict.fromkeys(below, "downstream")
-    rows = {row.dataset: row.rows for row in t.snapshots.find(db, dataset=sides.keys(), period_start=period_start)}
-    counts = t.incidents.count_by(db, "dataset", dataset=sides.keys(), resolved_at=None)
-    return [_Hop(hop, side, rows.get(hop), counts.get(hop, 0)) for hop, side in sides.items()]

@@ -1,14 +1,15 @@
-"""Gathers what is known around a group of incidents: the facts, who was notified, and the timeline."""
+"""The story of an alert: where it stands, what to do next, the facts, who was notified, and the timeline."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import NamedTuple
 
+from ebbline.alerting.alerts.content import describe_ending
 from ebbline.alerting.alerts.facts import DatasetConsumer, Fact, Facts, Topic, period_labels
-from ebbline.alerting.incidents.groups import IncidentGroup
+from ebbline.alerting.alerts.holds import GateState, held_consumers
 from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, recent_silences
+from ebbline.app.incidents.groups import IncidentGroup
+from ebbline.app.incidents.timeline import TimelineEntry, timeline_of
 from ebbline.common import words
 from ebbline.common.projections import Json, grouped, select_fields
 from ebbline.store import tables as t
@@ -16,15 +17,16 @@ from ebbline.store.alerts import deliveries_of
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incident
 from ebbline.store.lineage import current_graph
+from ebbline.store.lists import folded_under
 from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import Note, Notice, title_of
+from ebbline_router.incidents import IncidentRecord, Note, Notice, title_of
 from ebbline_router.message import CODE_HEADINGS, LEADING_HEADINGS
-from ebbline_router.silences import Silence, describe_scope, why_silenced
+from ebbline_router.silences import Silence, Silenceable, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
-ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK, Topic.HELD)
-SHOWN_ELSEWHERE = (Topic.BAD_ROWS, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)  # on the page
+ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK)
+SHOWN_ELSEWHERE = (Topic.DIFF, Topic.BAD_ROWS, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)  # on the page
 NOTICES = {
     Notice.PENDING: "It has not been routed yet.",
     Notice.WAITING: "Nobody has been told yet: the notice waits for upstream, "
@@ -37,27 +39,88 @@ NOTICES = {
 }
 
 
-class TimelineEntry(NamedTuple):
-    """One event of the timeline, however many of the incidents had it."""
-
-    at: datetime
-    author: str | None
-    text: str
-    of: str  # empty where it is of them all
-
-
 @dataclass(frozen=True)
 class Story:
     """What was loaded for a group. The template `alert.html` reads the properties."""
 
     group: IncidentGroup
+    now: datetime
     since: str
     consumers: list[DatasetConsumer]
     facts: dict[Topic, Fact]
+    gates: list[GateState]
+    cause: IncidentRecord | None  # that it is folded under
     maintenance: str | None
     recent_silences: list[Silence]  # of any incident
     notes: list[Note]
     deliveries: list[Delivery]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether anything of it is still open, downstream too."""
+        return bool(self.group.open_with_folded)
+
+    @property
+    def holds(self) -> list[GateState]:
+        return [state for state in self.gates if state.is_held]
+
+    @property
+    def standing(self) -> str:
+        """Whether it is open, since when, and who has taken it on. If it is closed: when, and why."""
+        parts, held = self.group.parts, held_consumers(self.gates)
+        if self.group.open:
+            text = f"Open since {words.moment(min(part.opened_at for part in parts))}."
+            text += f" Held from {held}." if held else ""
+        else:
+            closed_at = words.moment(max(filter(None, (part.resolved_at for part in parts))))
+            text = f"Closed at {closed_at}: {describe_ending(parts, self.gates)}."
+            if below := self.group.open_with_folded:
+                text += f" Still open downstream: {words.listing(dict.fromkeys(child.dataset for child in below), 3)}."
+        answered = [part for part in self.group.open or parts if part.acknowledged_by]
+        times = {note.author: note.at for note in self.notes if note.kind == "acknowledged"}
+        for name, (first, *_) in grouped(answered, lambda part: part.acknowledged_by).items():
+            at = times.get(name) or first.acknowledged_at
+            text += f" Acknowledged by {name}{f' at {words.moment(at)}' if at else ''}."
+        return text
+
+    @property
+    def open_cause(self) -> IncidentRecord | None:
+        return self.cause if self.cause and not self.cause.resolved_at and self.group.open else None
+
+    @property
+    def next_step(self) -> str:
+        """The one thing to do now."""
+        lead, parts = self.group.lead, self.group.open
+        if cause := self.open_cause:
+            return f"Start with its cause upstream: {title_of(cause.dataset, cause.check, cause.consumer)}."
+        if all(part.awaits_gate for part in parts) and (waiting := [each for each in self.gates if each.command]):
+            return f"Offer the repaired data to the gate: `{waiting[0].command}`."
+        if not parts:
+            return self._after_closing()
+        if edit := next((part.edit_needed for part in parts if part.edit_needed), None):
+            return edit
+        if lead.kind == "upkeep":
+            return f"See what is held or in quarantine for {lead.dataset}."
+        if lead.is_accepted:
+            return "Nothing. It was accepted, and closes once the check passes."
+        if lead.is_deploy:
+            return f"Take the change to the SQL of {lead.dataset} back, or accept it with the verdict New normal."
+        usual = "Repair the data, or say with a verdict that it is right."
+        if lead.state == "unknown":
+            usual = "See why the check lacks evidence. This closes once it can be judged, and passes."
+        advice = (self.advice.get(topic.value) for topic in (Topic.TO_DO, Topic.RUNBOOK, Topic.DIAGNOSIS))
+        then = f" Then run the gate again for {held_consumers(self.gates)}." if self.holds else ""
+        step = next(filter(None, advice), usual)
+        return f"{step}{then}"
+
+    def _after_closing(self) -> str:
+        parts = self.group.parts
+        if periods := sorted({period for part in parts for period in part.unrepaired or ()}):
+            return f"Reload {words.listing(periods)}, which is still bad, or accept it with the verdict Expected."
+        if self.is_open:
+            return "See the incidents downstream that are still open."
+        lacks_verdict = any(part.kind == "check" and part.severity != "info" and not part.verdict for part in parts)
+        return "Say whether this alert was right." if lacks_verdict else "Nothing."
 
     @property
     def advice(self) -> dict[str, str]:
@@ -67,12 +130,17 @@ class Story:
     @property
     def traced(self) -> dict[str, str]:
         """The facts that say where the fault began, and what it reaches."""
-        return {topic.value: fact.text for topic, fact in self.facts.items() if topic in LEADING_HEADINGS}
+        return {
+            topic.value: fact.text
+            for topic, fact in self.facts.items()
+            if topic in LEADING_HEADINGS and topic != Topic.DIFF
+        }
 
     @property
     def known(self) -> dict[str, str]:
         """The facts that the page has no other place for."""
-        shown = (*self.advice, *self.traced, *SHOWN_ELSEWHERE)
+        shown = {*self.advice, *self.traced, *SHOWN_ELSEWHERE}
+        shown |= {Topic.HELD} if any(not state.is_routine for state in self.gates) else set()
         return {topic.value: fact.text for topic, fact in self.facts.items() if topic not in shown}
 
     @property
@@ -87,9 +155,13 @@ class Story:
 
     @property
     def silences(self) -> list[SilenceBatch]:
-        incidents = self.group.open_with_folded
+        incidents: list[Silenceable] = [*self.group.parts, *self.group.folded]
         covering = {silence.id for silence in self.recent_silences if any(map(silence.covers, incidents))}
         return [batch for batch in batches(self.recent_silences) if covering.intersection(batch.ids)]
+
+    @property
+    def silenced_until(self) -> datetime | None:
+        return max((batch.first.ends_at for batch in self.silences if batch.first.is_active(self.now)), default=None)
 
     @property
     def reach(self) -> list[str]:
@@ -98,15 +170,7 @@ class Story:
 
     @property
     def timeline(self) -> list[TimelineEntry]:
-        alike = grouped(self.notes, lambda note: (note.at.replace(second=0, microsecond=0), note.author, note.text))
-        return [TimelineEntry(*entry, self._name_parts(notes)) for entry, notes in alike.items()]
-
-    def _name_parts(self, notes: Sequence[Note]) -> str:
-        parts = {part.id: part for part in self.group.parts}
-        noted = {note.incident_id: parts[note.incident_id] for note in notes}
-        left_out = {part.check for part in parts.values() if part.id not in noted}
-        names = (f"{p.check} for {p.consumer}" if p.check in left_out else p.check for p in noted.values())
-        return words.listing(dict.fromkeys(names), 3) if left_out else ""
+        return timeline_of(self.group.parts, self.notes)
 
 
 def story_of(facts: Facts, group: IncidentGroup) -> Story:
@@ -116,9 +180,12 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         since = f"{', up to '.join(period_labels(dataset, group.parts))}. Found at {since}"
     return Story(
         group=group,
+        now=facts.now,
         since=since,
         consumers=facts.consumers(group.parts),
         facts=facts.about(group.parts),
+        gates=facts.gates(group.parts),
+        cause=t.incidents.last(facts.db, id=group.lead.cause_id) if group.lead.cause_id else None,
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
         recent_silences=recent_silences(facts.db, facts.now),
         notes=t.notes.newest_first(facts.db, SHOWN_EVENTS, incident_id=numbers).rows[::-1],
@@ -130,12 +197,14 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
     """Return one incident's public fields and its story, as `ebbline explain --json` prints them."""
     incident = find_incident(db, number)
     facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
-    story = story_of(facts, IncidentGroup([incident]))
+    story = story_of(facts, IncidentGroup([incident], folded_under(db, [incident])))
     active = [silence for silence in story.recent_silences if silence.is_active(facts.now)]
     of_delivery = "channel event status attempts created_at sent_at error"
     return {
         **asdict(incident_of(incident)),
         "title": title_of(incident.dataset, incident.check, incident.consumer),
+        "standing": story.standing,
+        "next": story.next_step,
         "told": story.told,
         "facts": {topic.value: fact.text for topic, fact in story.facts.items() if topic not in CODE_HEADINGS},
         "consumers": [str(consumer) for consumer in story.consumers],

@@ -44,6 +44,9 @@ class IncidentGroup:
         by_owner = grouped(self.parts, attrgetter("owner"))
         return {owner: _with_children(parts, self.folded) for owner, parts in by_owner.items()}
 
+    def only(self, part: IncidentRecord) -> "IncidentGroup":
+        return _with_children([part], self.folded)
+
     @property
     def title(self) -> str:
         lead = self.lead
@@ -73,7 +76,7 @@ class IncidentGroup:
 
     @property
     def unanswered(self) -> bool:
-        return any(part.status == "open" for part in self.parts)
+        return any(part.status == "open" for part in self.open or self.open_with_folded)
 
     @property
     def consumers(self) -> list[str]:

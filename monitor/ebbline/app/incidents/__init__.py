@@ -1,0 +1,1 @@
+"""The read model of an incident, which pages, commands and both APIs share."""
