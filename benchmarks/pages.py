@@ -1,4 +1,4 @@
-"""Times each page on the embedded store, and counts its queries, at two sizes of estate."""
+"""Times each page on the embedded store, and counts its queries, at two sizes of estate and on a large graph."""
 
 import asyncio
 import gc
@@ -6,8 +6,10 @@ import json
 import random
 import statistics
 import time
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
+import duckdb
 import httpx
 import sqlalchemy as sa
 
@@ -20,13 +22,17 @@ from ebbline.service import runs
 from ebbline.store import tables
 from ebbline.store.context import Context
 
-CHECKS, DAYS, OWNERS = 40, 84, 8
+CHECKS, DAYS, OWNERS, TABLES = 40, 84, 8, 2000
 PAGES = (
     *("/", "/incidents/1", "/incidents", "/incidents?find=c7+d1", "/verdicts", "/search?q=c1"),
-    *("/datasets", "/datasets?find=c3", "/dataset?name=d1", "/check?dataset=d1&name=c0"),
+    *("/datasets", "/datasets?find=c3", "/datasets?trust=bad", "/dataset?name=d1", "/check?dataset=d1&name=c0"),
     *("/dataset?name=shops", "/check?dataset=shops&name=sales", "/check?dataset=shops&name=sales&find=shop-77"),
     "/check?dataset=new&name=sales",
     *(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo", "cost")),
+)
+GRAPH_PAGES = (
+    *("/", "/incidents/1", "/datasets", "/datasets?trust=suspect", "/check?dataset=t0&name=everything"),
+    *("/dataset?name=t0", "/dataset?name=t1999", "/lineage?dataset=t0&column=amount", "/lineage?dataset=t1999"),
 )
 
 
@@ -122,16 +128,14 @@ def build(rig: Rig, datasets: int, slices: int) -> Context:
     return context
 
 
-async def _visit(context: Context) -> dict[str, tuple[int, int, int]]:
+async def _visit(context: Context, pages: Sequence[str]) -> dict[str, tuple[int, int, int]]:
     """By page: the milliseconds of the median and of the first view, and the queries."""
     queries, figures = [], {}
     sa.event.listen(context.store.engine, "before_cursor_execute", lambda *_: queries.append(1))
     async with httpx.AsyncClient(
         transport=httpx.ASGITransport(create_app(lambda: context)), base_url="http://localhost"
     ) as client:
-        with context.store.read() as db:
-            sliced = tables.incidents.last(db, dataset="shops", check="sales")
-        for page in (*PAGES, f"/incidents/{sliced.id}"):
+        for page in pages:
             seconds = []
             for _ in range(7):
                 queries.clear()
@@ -140,6 +144,34 @@ async def _visit(context: Context) -> dict[str, tuple[int, int, int]]:
                 seconds.append(time.perf_counter() - started)
             figures[page] = round(1000 * statistics.median(seconds)), round(1000 * seconds[0]), len(queries)
     return figures
+
+
+def build_graph(rig: Rig) -> Context:
+    """Models that each join two earlier ones, all below one table of 30 columns, of which one has just gone null."""
+    draw, today = random.Random(1), datetime.now(UTC).date()
+    wide = ", ".join(f"CAST(hash(n, {column}) % 1000 AS INTEGER) AS c{column}" for column in range(28))
+    amount = "CASE WHEN n >= 500 THEN n % 90 END AS amount"
+    rows = (
+        f"SELECT {amount}, TIMESTAMP '{today}' - (n + 1) * INTERVAL 172 SECOND AS placed, {wide} FROM range(40000) r(n)"
+    )
+    nodes, datasets = {}, {}
+    with duckdb.connect(rig.folder / "site.duckdb") as db:
+        db.execute(f"CREATE TABLE t0 AS {rows}")
+        for number in range(TABLES):
+            name, parents = f"t{number}", [f"t{draw.randrange(number)}" for _ in "ab"] if number else []
+            nodes[f"model.site.{name}"] = {"resource_type": "model", "name": name}
+            datasets[name] = {"source": "site", "table": name, "checks": {"columns": {"type": "schema", "reason": "b"}}}
+            if parents:
+                db.execute(f"CREATE TABLE {name} AS SELECT 1 AS c0, 1 AS amount")
+                sql = "select a.c0, a.amount + b.amount as amount from {} a join {} b on a.c0 = b.c0".format(*parents)
+                above = {"nodes": [f"model.site.{parent}" for parent in parents]}
+                nodes[f"model.site.{name}"] |= {"raw_code": sql, "compiled_code": sql, "depends_on": above}
+    checks = {"everything": {"type": "watch"}, "filled": {"type": "not_null", "columns": ["amount"]}}
+    datasets["t0"] |= {"time": "placed", "checks": {key: check | {"reason": "b"} for key, check in checks.items()}}
+    (rig.folder / "manifest.json").write_text(json.dumps({"metadata": {}, "nodes": nodes}))
+    rig.configure(datasets, sources={"site": {"url": "duckdb:///site.duckdb"}}, lineage={"dbt": "manifest.json"})
+    runs.run(context := rig.context())
+    return context
 
 
 def main() -> None:
@@ -152,16 +184,11 @@ def main() -> None:
                     table.name: db.execute(sa.select(sa.func.count()).select_from(table)).scalar()
                     for table in (tables.results.sql, tables.incidents.sql)
                 }
-            print(
-                json.dumps(
-                    {
-                        "checks": datasets * CHECKS,
-                        "slices": slices,
-                        **size,
-                        "pages": asyncio.run(_visit(context)),
-                    }
-                )
-            )
+                sliced = tables.incidents.last(db, dataset="shops", check="sales")
+            pages = asyncio.run(_visit(context, (*PAGES, f"/incidents/{sliced.id}")))
+            print(json.dumps({"checks": datasets * CHECKS, "slices": slices, **size, "pages": pages}))
+    with rigged() as rig:
+        print(json.dumps({"tables": TABLES, "pages": asyncio.run(_visit(build_graph(rig), GRAPH_PAGES))}))
 
 
 if __name__ == "__main__":

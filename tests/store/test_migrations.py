@@ -29,6 +29,7 @@ from tests.support.world import ROOT, cli, pushed
 
 FIXTURES = Path(__file__).with_name("stores")
 RELEASES = sorted(path.stem for path in FIXTURES.glob("*.sql"))
+UPKEEP = ("published_to_", "quarantine_for_")
 RELEASED_MIGRATIONS = {
     "0001": "47e07b199f22c8882f686eee16632795f0186248481e5b5de49ed423b5b9e185",
     "0002": "6b897b3a864bb2b0ef9d5711084c19876add8a554fa157f3db33ed85776ed887",
@@ -44,10 +45,9 @@ def restore(release):
         db.executescript((FIXTURES / f"{release}.sql").read_text())
     recorded = json.loads((FIXTURES / f"{release}.json").read_text())
     for words, output in recorded.items():
-        if words.startswith("status"):  # A release showed a publication's age as passing, days after it was judged.
+        if words.startswith("status"):  # A release showed these checks as passing, days after they were judged.
             output["results"] = [
-                {"state": "unknown"} if each["check"].startswith("published_to_") else each
-                for each in output["results"]
+                {"state": "unknown"} if each["check"].startswith(UPKEEP) else each for each in output["results"]
             ]
     return recorded
 

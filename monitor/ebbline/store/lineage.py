@@ -3,7 +3,10 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import grouped
 from ebbline.config.discovered import spelling
 from ebbline.config.lineage.graph import Graph
 from ebbline.config.lineage.openlineage import FINAL_STATES, RunEvent, last_with_sql, parse_event
@@ -17,6 +20,8 @@ from ebbline.store.locks import SERVICE, take
 from ebbline.store.record_table import Db
 from ebbline.store.records import JobRun, LineageEdge
 
+_COLUMNS = sa.select(*t.dataset_states.c["dataset", "columns"])
+
 
 def current_graph(db: Db, config: Config) -> Graph:
     if not (edges := t.lineage_edges.find(db)):
@@ -29,20 +34,24 @@ def current_graph(db: Db, config: Config) -> Graph:
 def sql_lineage(db: Db, config: Config, graph: Graph, names: Collection[str] | None = None) -> SqlLineage:
     """Return the lineage of columns. It reads the store as it is asked, unless it is given all the `names` it needs."""
 
-    def statements_of(name: str) -> list[Statement]:
-        is_of_table = not config.datasets[name].query  # A query has columns of its own.
-        return list(map(statement_of, t.sql_versions.find(db, dataset=name, is_current=True))) if is_of_table else []
+    def statements_in(wanted: Collection[str]) -> dict[str, list[Statement]]:
+        of_tables = [name for name in wanted if not config.datasets[name].query]  # A query has columns of its own.
+        versions = grouped(t.sql_versions.find(db, dataset=of_tables, is_current=True), lambda row: row.dataset)
+        return {name: list(map(statement_of, versions.get(name, ()))) for name in wanted}
 
-    def facts_of(name: str) -> TableFacts:
-        dataset, found = config.datasets[name], config.expansion.drafts[name].found
-        table = found.place if found else dataset.table or dataset.lineage_name or name
-        columns = [column for state in t.dataset_states.find(db, dataset=name) for column in state.columns or ()]
-        return TableFacts([] if dataset.query else [spelling(table)], columns, dataset.time)
+    def facts_in(wanted: Collection[str]) -> dict[str, TableFacts]:
+        columns = dict(t.dataset_states.cells(db, _COLUMNS, dataset=wanted))
+        return {name: _facts(config, name, list(columns.get(name) or ())) for name in wanted}
 
     if names is None:
-        return SqlLineage(graph.lineage, statements_of, facts_of)
-    statements, facts = {name: statements_of(name) for name in names}, {name: facts_of(name) for name in names}
-    return SqlLineage(graph.lineage, statements.__getitem__, facts.__getitem__)
+        return SqlLineage(graph.lineage, lambda name: statements_in([name])[name], lambda name: facts_in([name])[name])
+    return SqlLineage(graph.lineage, statements_in(names).__getitem__, facts_in(names).__getitem__)
+
+
+def _facts(config: Config, name: str, columns: list[str]) -> TableFacts:
+    dataset, found = config.datasets[name], config.expansion.drafts[name].found
+    table = found.place if found else dataset.table or dataset.lineage_name or name
+    return TableFacts([] if dataset.query else [spelling(table)], columns, dataset.time)
 
 
 def take_events(db: Db, config: Config, given: Iterable[object], now: datetime) -> None:

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from ebbline.store import tables as t
 from ebbline.store.record_table import Between, Db
-from ebbline.store.records import PeriodResult, StoredResult
-from ebbline_router.terms import Severity, State
+from ebbline.store.records import NewestResult, PeriodResult, StoredResult
+from ebbline_router.terms import State
 
 _IDENTITY = ("snapshot_id", "rule_version_id", "consumer", "slice")
 _CONTENT = ("state", "severity", "message")
@@ -37,29 +37,29 @@ def newest_results(db: Db, **filters: object) -> list[StoredResult]:
     return [StoredResult(*row[:-1])._replace(evaluated_at=row[-1]) for row in rows]
 
 
-class NewestState(NamedTuple):
-    """The columns of a check's newest result that an overview needs."""
-
-    dataset: str
-    check: str
-    consumer: str
-    result_id: int
-    state: State
-    severity: Severity
+class NewestCount(NamedTuple):
+    results: int
+    oldest_pass: datetime | None  # the start of its period
 
 
-_NEWEST_STATES = sa.select(*t.newest_results.c[NewestState._fields])
-
-
-def newest_states(db: Db, names: Collection[str]) -> list[NewestState]:
-    return list(starmap(NewestState, t.newest_results.cells(db, _NEWEST_STATES, dataset=names)))
-
-
-def oldest_passes(db: Db, names: Collection[str]) -> dict[str, datetime]:
-    """Return, by dataset, the start of the oldest period for which a check's newest result is a pass."""
+def count_newest(db: Db, names: Collection[str]) -> dict[str, NewestCount]:
     c = t.newest_results.c
-    query = sa.select(c.dataset, sa.func.min(c.period_start)).where(c.dataset.in_(names), c.state == "pass")
-    return dict(db.execute(query.group_by(c.dataset)).all())
+    oldest_pass = sa.func.min(sa.case((c.state == "pass", c.period_start)))
+    query = sa.select(c.dataset, sa.func.count(), oldest_pass).where(c.dataset.in_(names)).group_by(c.dataset)
+    return {name: NewestCount(count, start) for name, count, start in db.execute(query)}
+
+
+def newest_but_passes(db: Db, names: Collection[str], prefixes: Collection[str]) -> list[NewestResult]:
+    """Return the newest results that do not pass, and all of the checks whose names have these prefixes."""
+    c = t.newest_results.c
+    has_prefix = (c.check.startswith(prefix, autoescape=True) for prefix in prefixes)
+    return t.newest_results.find(db, sa.or_(c.state != "pass", *has_prefix), dataset=names)
+
+
+def rules_last_run(db: Db, names: Collection[str]) -> dict[str, str]:
+    """Return, by dataset, the digest of the rules with which it last ran."""
+    c = t.dataset_states.c
+    return dict(db.execute(sa.select(c.dataset, c.rules).where(c.dataset.in_(names))).all())
 
 
 def forget_other_checks(db: Db, dataset: str, checks: Collection[str], consumers: Collection[str]) -> None:

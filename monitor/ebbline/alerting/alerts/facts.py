@@ -152,6 +152,8 @@ class Facts:
         firsts = [member for member in at_origin if not member.origin_id]
         damage = outstanding_damage(self.db, firsts or at_origin)
         at_fault = [columns_at_fault(part.damage) for parts in damage.values() for part in parts]
+        if not at_fault and members[0].origin:  # It has been repaired.
+            at_fault = [frozenset(map(words.name_key, members[0].origin["columns"]))]
         columns = frozenset[str]().union(*filter(None, at_fault)) if at_fault and all(at_fault) else None
         return self.columns.below(name, columns)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 from ebbline.checks.base import Definition
 from ebbline.checks.metrics.past.findings import Rewrite
 from ebbline.common import words
+from ebbline.common.errors import ReasonCode
 from ebbline.common.settings.values import listed
 from ebbline.evaluation.versions import type_of
 from ebbline.store.records import StoredResult
@@ -42,8 +43,8 @@ class Figure(NamedTuple):
     sides: tuple[str, str] | None = None  # the names of `value` and `other`
 
 
-def figures_of(name: str, definition: Definition) -> list[Figure]:
-    """Return the charts of a check of the dataset `name`, the most telling first."""
+def figures_of(name: str, definition: Definition, code: ReasonCode | None = None) -> list[Figure]:
+    """Return the charts of a check of the dataset `name`. The first says most of a result with this reason code."""
     unit = type_of(definition).unit_for(definition)
     match definition["type"]:
         case "metric":
@@ -54,7 +55,7 @@ def figures_of(name: str, definition: Definition) -> list[Figure]:
             moved = Figure(f"How far `{definition['column']}` moved from its usual distribution", "share", _distance)
             return [moved, Figure(f"The median of `{definition['column']}`")]
         case "reconciliation":
-            return _of_tie(name, definition)
+            return _of_tie(name, definition, code)
         case "schema":
             return [Figure("The number of columns", read=_counting("columns"))]
         case "deploy":
@@ -69,7 +70,7 @@ def figures_of(name: str, definition: Definition) -> list[Figure]:
     return [Figure(TITLES.get(definition["type"], "The value") + (f": {columns}" if columns else ""), unit)]
 
 
-def _of_tie(name: str, definition: Definition) -> list[Figure]:
+def _of_tie(name: str, definition: Definition, code: ReasonCode | None) -> list[Figure]:
     sides = name, definition["against"]
 
     def sums(result: StoredResult) -> Plotted:
@@ -80,7 +81,8 @@ def _of_tie(name: str, definition: Definition) -> list[Figure]:
     if "sum" not in definition:
         return [counts, Figure("The difference")]
     totals = Figure(f"The sum of `{definition['sum']}`, and its other side", read=sums, sides=sides)
-    return [totals, *[counts] * definition.get("count", True), Figure("The difference of the sums")]
+    both = [counts, totals] if code == "count_differs" else [totals, counts]
+    return [*(both if definition.get("count", True) else [totals]), Figure("The difference of the sums")]
 
 
 def _distance(result: StoredResult) -> Plotted:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from ebbline.app.datasets.consumers import not_passing
 from ebbline.app.datasets.slices import SliceResults, slices_of
-from ebbline.app.datasets.status import CheckStatus, CurrentResults
+from ebbline.app.datasets.status import CurrentResults
 from ebbline.config.model import Config
 from ebbline.store import tables as t
 from ebbline.store.record_table import Db
@@ -59,12 +59,15 @@ def _judged_together(one: StoredResult, other: StoredResult) -> bool:
 
 def check_now(db: Db, config: Config, name: str, check: str, now: datetime) -> CheckNow:
     current = CurrentResults(db, config, [name], now)
-    statuses: list[CheckStatus] = [status for status in current.statuses(name) if status.check == check]
+    statuses = [status for status in current.notable(name).values() if status.check == check]
     holds = []
     for hold in current.consumers.holds(name):
         own = (result for result in not_passing(db, hold) if (result.dataset, result.check) == (name, check))
         if result := next(own, None):
             holds.append((hold, result))
-    if not statuses:
+    if not statuses and check not in config.datasets[name].checks:
         return CheckNow(REMOVED, True, holds)
-    return CheckNow(statuses[0].doubt if all(status.doubt for status in statuses) else "", False, holds)
+    # One consumer's result may be old, or missing, while a gate has judged the check for another.
+    readers = len(config.datasets[name].consumers) if check in config.datasets[name].checks else 1
+    doubts = [status.doubt for status in statuses if status.doubt]
+    return CheckNow(doubts[0] if len(doubts) >= readers else "", False, holds)

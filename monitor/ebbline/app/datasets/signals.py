@@ -36,7 +36,8 @@ def follow_signal(
     for period in range(min([*profiles, *judged], default=periods.stop), periods.stop):
         point = points[period] = judged.get(period) or Point(dataset.period.label(period))
         point.value = values.get(period)
-        point.replaced_value = None if shift else point.replaced_value
+        if point.replaced_value is not None:  # What failed was not this number.
+            point.replaced_value = point.value
     if shift and (chosen := points.get(dataset.period_at(result.period_start))):
         chosen.expected = as_shown(shift, shift.expected)
         if chosen.message != result.message:
@@ -58,9 +59,14 @@ def _unit(shift: Shift) -> Unit:
 def _values(shift: Shift, profiles: dict[int, TableProfile]) -> dict[int, float]:
     from ebbline_baselines.watch.signals import signals_of
 
+    what, column, _, segment, hours = shift.signal
+    if hours:  # The detector joins the runs of hours that it follows into longer ones.
+        counted = ((period, each["hours"]) for period, each in profiles.items() if any(each.get("hours", ())))
+        return {period: sum(rows[hours[0] : hours[1] + 1]) / sum(rows) for period, rows in counted}
     signals, counts = signals_of(list(profiles.values()))
-    if shift.signal not in signals.names:  # It was seen only in rows that have been repaired.
-        return {} if shift.signal.what == "level" else dict.fromkeys(profiles, as_shown(shift, 0))
+    if shift.signal not in signals.names:  # A profile leaves out a count of 0.
+        is_count = what not in ("level", "size") and not segment
+        return {period: 0 for period, each in profiles.items() if is_count and column in each["columns"]}
     place = signals.names.index(shift.signal)
     measured = ((period, each) for period, each in zip(profiles, counts, strict=True) if each.base[place])
     return {period: as_shown(shift, float(each.amount[place] / each.base[place])) for period, each in measured}

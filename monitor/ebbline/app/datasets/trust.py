@@ -22,6 +22,7 @@ from ebbline.store.results import newest_results
 from ebbline_router.columns import ColumnLineage
 from ebbline_router.damage import Damage, columns_at_fault
 from ebbline_router.incidents import IncidentRecord, Occurrence
+from ebbline_router.lineage import reachable
 from ebbline_router.terms import State
 
 TrustLevel = Literal["bad", "suspect", "unknown", "ok"]
@@ -75,7 +76,7 @@ class TrustJudge:
 
     def _reasons(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
         """Yield the reasons, the worst first."""
-        statuses = [status for status in self.current.statuses(name) if consumer in (None, status.consumer)]
+        statuses = [status for status in self.current.notable(name).values() if consumer in (None, status.consumer)]
 
         def mattering(state: State) -> Iterator[CheckStatus]:
             return (status for status in statuses if status.state == state and status.severity != "info")
@@ -86,7 +87,11 @@ class TrustJudge:
             result = self.current.result(name, status, self._stored(status))
             message = f"{name_of(result)} is unknown. {result.message}"
             yield TrustReason("unknown", name, result.check, message, [result.period])
-        if all(status.state == "unknown" and status.severity == "info" for status in statuses):
+        dataset = self.config.datasets[name]
+        idle = sum(
+            (each.state, each.severity) == ("unknown", "info") and each.check in dataset.checks for each in statuses
+        )
+        if idle == len(dataset.checks) * (1 if consumer else len(dataset.consumers)):
             yield TrustReason("unknown", name, None, f"No check of {name} has a result.")
 
     def _own_failures(self, name: str, consumer: str | None, failures: Iterator[CheckStatus]) -> Iterator[TrustReason]:
@@ -109,13 +114,22 @@ class TrustJudge:
         for above in self._troubled_above.get(name, ()):
             for incident, occurrences in self._faults(above, consumer):
                 damage = [part for occurrence in occurrences for part in occurrence.damage or [Damage(kind="absent")]]
-                columns = _reached(self._columns, above, damage, name)
+                columns = self._reached(above, damage, name)
                 if columns != []:
                     periods = sorted({occurrence.label for occurrence in occurrences})
                     reach = words.listing(f"`{column}`" for column in columns) if columns else "any column"
                     message = f"Upstream, {above}.{incident.check} fails on {words.listing(periods)}, "
                     message += f"and may reach {reach}. {incident.message}"
                     yield TrustReason("suspect", above, incident.check, message, periods, incident.id, columns)
+
+    def _reached(self, origin: str, damage: list[Damage], name: str) -> list[str] | None:
+        """Return the columns of a dataset that damage upstream reaches, or None if that may be any."""
+        reached: set[str] = set()
+        for at_fault in set(map(columns_at_fault, damage)):
+            if at_fault is None or (columns := self._columns.reach(origin, at_fault, name).columns) is None:
+                return None
+            reached |= columns
+        return sorted(reached)
 
     def _faults(self, name: str, consumer: str | None) -> Iterator[tuple[IncidentRecord, list[Occurrence]]]:
         """Yield a dataset's incidents whose failures are still in its rows, each with those."""
@@ -153,10 +167,7 @@ class TrustJudge:
     @cached_property
     def _incidents(self) -> dict[str, list[IncidentRecord]]:
         """The incidents above `info` that are open or unrepaired, here and upstream."""
-        names = set(self.current.datasets)
-        if len(names) < len(self.config.datasets):
-            names.update(*map(self._graph.lineage.ancestors, self.current.datasets))
-        incidents = (each for each in open_or_unrepaired(self.db, names) if each.severity != "info")
+        incidents = (each for each in open_or_unrepaired(self.db, self._with_upstream) if each.severity != "info")
         return grouped((i for i in incidents if i.check in self.config.datasets[i.dataset].checks), lambda i: i.dataset)
 
     @cached_property
@@ -168,19 +179,14 @@ class TrustJudge:
         return above
 
     @cached_property
+    def _with_upstream(self) -> set[str]:
+        parents = self._graph.lineage.parents
+        return set(reachable("", lambda name: parents.get(name, ()) if name else self.current.datasets))
+
+    @cached_property
     def _graph(self) -> Graph:
         return current_graph(self.db, self.config)
 
     @cached_property
     def _columns(self) -> ColumnLineage:
-        return sql_lineage(self.db, self.config, self._graph).columns
-
-
-def _reached(lineage: ColumnLineage, origin: str, damage: list[Damage], name: str) -> list[str] | None:
-    """Return the columns of a dataset that damage upstream reaches, or None if that may be any."""
-    reached: set[str] = set()
-    for at_fault in set(map(columns_at_fault, damage)):
-        if at_fault is None or (columns := lineage.reach(origin, at_fault, name).columns) is None:
-            return None
-        reached |= columns
-    return sorted(reached)
+        return sql_lineage(self.db, self.config, self._graph, self._with_upstream).columns

@@ -103,14 +103,14 @@ class Story:
             return f"See what is held or in quarantine for {lead.dataset}."
         if lead.is_accepted:
             return "Nothing. It was accepted, and closes once the check passes."
-        if lead.is_deploy:
-            return f"Take the change to the SQL of {lead.dataset} back, or accept it with the verdict New normal."
         usual = "Repair the data, or say with a verdict that it is right."
         if lead.state == "unknown":
             usual = "See why the check lacks evidence. This closes once it can be judged, and passes."
         advice = (self.advice.get(topic.value) for topic in (Topic.TO_DO, Topic.RUNBOOK, Topic.DIAGNOSIS))
         then = f" Then run the gate again for {held_consumers(self.gates)}." if self.holds else ""
         step = next(filter(None, advice), usual)
+        if deploy := next((part for part in parts if part.is_deploy), None):
+            step = f"Take back the change to the SQL of {deploy.dataset}, or accept it with the verdict New normal."
         return f"{step}{then}"
 
     def _after_closing(self) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ebbline.alerting.alerts.facts import Facts
 from ebbline.app.datasets.consumers import ConsumerState
 from ebbline.app.datasets.health import DatasetOverview, Estate
+from ebbline.app.datasets.trust import TrustLevel
 from ebbline.app.incidents.groups import IncidentGroup
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offers
@@ -18,6 +19,7 @@ class Stop(NamedTuple):
     """One table on the way."""
 
     overview: DatasetOverview
+    trust: TrustLevel
     is_failing_here: bool  # It has an incident in this alert.
     rows: int | None  # in the failing period
     columns: list[str]  # that the fault lies in or reaches; none where that may be any
@@ -73,6 +75,7 @@ def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
         return [
             Stop(
                 overview=estate.overviews[name],
+                trust=estate.trust.level(name),
                 is_failing_here=name in failing,
                 rows=rows.get(name),
                 columns=sorted(columns.get(name, ())),

@@ -57,7 +57,7 @@ def draw_result(
     """
     version = t.rule_versions.one(db, id=result.rule_version_id)
     drawn = []
-    for figure in figures_of(result.dataset, version.definition):
+    for figure in figures_of(result.dataset, version.definition, result.reason_code):
         points = points_of(db, dataset, version, [result.slice], periods, figure)[result.slice]
         is_watch = version.definition["type"] == "watch"
         drawn.append(follow_signal(db, dataset, version, result, points, periods) if is_watch else (figure, points))

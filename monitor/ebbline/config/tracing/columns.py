@@ -21,11 +21,29 @@ class TableFacts(NamedTuple):
     time: str | None
 
 
+class _Followed(NamedTuple):
+    query: QueryLineage | None
+    feeds: dict[str, Feed]  # by parent
+
+
 @lru_cache(maxsize=KEPT_STATEMENTS)  # A server is asked about the same ones on every page.
-def _followed(statement: Statement, known: tuple[KnownTable, ...]) -> QueryLineage | None:
+def _follow(statement: Statement, known: tuple[KnownTable, ...], time: str | None) -> _Followed:
     filled_in = run_values(statement.compiled, statement.at, statement.template)
     of_the_run = sorted((value.text for value in filled_in if value.names_its_run), key=len, reverse=True)
-    return follow_columns(statement.compiled, statement.dialect, known, of_the_run)
+    query = follow_columns(statement.compiled, statement.dialect, known, of_the_run)
+    # A parent that the SQL does not name is read through a table that nobody watches. One that it names may be too.
+    if not query or query.has_unknown_tables:
+        return _Followed(query, {})
+    return _Followed(query, {parent: _feed(query, parent, name_key(time or "")) for parent in query.tables})
+
+
+def _feed(query: QueryLineage, parent: str, time: str) -> Feed:
+    targets: Mapping[str, set[str]] = defaultdict(set)
+    for column, sources in query.made_from.items():
+        for source in (each for each in sources if each.table == parent):
+            targets[source.column].add(column)
+    decisive = {source.column for source in query.decisive if source.table == parent}
+    return Feed(dict(targets), decisive | {column for column, made in targets.items() if time in made})
 
 
 class SqlLineage:
@@ -38,17 +56,20 @@ class SqlLineage:
         facts_of: Callable[[str], TableFacts],
     ) -> None:
         self.tables, self.statements_of, self.facts_of = tables, statements_of, cache(facts_of)
-        self.of = cache(self._follow)
-        self.columns = ColumnLineage(tables, cache(self._feed))
+        self._followed = cache(self._read)
+        self.columns = ColumnLineage(tables, lambda parent, child: self._followed(child).feeds.get(parent))
 
-    def _follow(self, name: str) -> QueryLineage | None:
+    def of(self, name: str) -> QueryLineage | None:
         """Return the lineage of a table's SQL. With several writers, no one statement tells it."""
+        return self._followed(name).query
+
+    def _read(self, name: str) -> _Followed:
         statements = self.statements_of(name)
         if len(statements) != 1 or not statements[0].compiled:
-            return None
+            return _Followed(None, {})
         facts = {each: self.facts_of(each) for each in (name, *self.tables.parents.get(name, ()))}
         known = (KnownTable(each, tuple(its.spellings), tuple(its.columns)) for each, its in facts.items())
-        return _followed(statements[0], tuple(known))
+        return _follow(statements[0], tuple(known), facts[name].time)
 
     def stamp(self, name: str, column: str) -> str | None:
         """Return a column's SQL if it holds only the time or the id of a build: of this table, or of one upstream."""
@@ -56,16 +77,3 @@ class SqlLineage:
             return None
         copied = query.copies.get(name_key(column))
         return self.stamp(*copied) if copied and copied.table != name else query.stamps.get(name_key(column))
-
-    def _feed(self, parent: str, child: str) -> Feed | None:
-        query = self.of(child)
-        # A parent that the SQL does not name is read through a table that nobody watches. One that it names may be too.
-        if not query or parent not in query.tables or query.has_unknown_tables:
-            return None
-        targets: Mapping[str, set[str]] = defaultdict(set)
-        for column, sources in query.made_from.items():
-            for source in (each for each in sources if each.table == parent):
-                targets[source.column].add(column)
-        decisive = {source.column for source in query.decisive if source.table == parent}
-        time = name_key(self.facts_of(child).time or "")
-        return Feed(dict(targets), decisive | {column for column, made in targets.items() if time in made})

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
+from ebbline.common.instants import DAY
 from ebbline.common.projections import Json
 from ebbline.evaluation.explaining import explain_failures
 from ebbline.evaluation.gaps import fill_gaps
@@ -128,6 +129,8 @@ class GateRun(Pipeline):
         with suppress(Unmeasurable):
             self.rows, within = candidates.count_rows(table, window, span)
             newest = candidates.newest_row(table, window, self.now)
+            if newest and table.time().dates_only:  # A date stands for its whole day.
+                newest = newest.astimezone(table.dataset.zone) + DAY
             self.newest_row, self.rows_outside = newest and min(newest, self.now), self.rows - within
         rows = words.count(self.rows_outside, "row")
         if self.rows_outside and span.whole:

@@ -73,4 +73,4 @@ def _exhibit(facts: Facts, incident: IncidentRecord, is_charted: bool) -> Exhibi
     last = max(last_judged(db, incident.dataset, dataset, incident.check, until), dataset.period_at(incident.latest))
     first = min(last - PERIODS + 1, dataset.period_at(incident.since) - MARGIN)
     origin = [incident.origin["dataset"]] if incident.origin else []
-    return Exhibit(result, draw_result(db, dataset, result, range(first, last + 1), facts.now, origin))
+    return Exhibit(result, draw_result(db, dataset, result, range(first, last + 1), facts.now, origin)[:1])
