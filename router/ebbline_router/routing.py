@@ -238,7 +238,9 @@ class _RoutingPass:
 
     def _decide(self, incident: IncidentRecord) -> NoticeDecision:
         if incident.severity != "info" and (why := self._why_muted(incident)):
-            return NoticeDecision(Notice.SILENCED, why, None if self._outlasts_cause(incident) else incident.cause_id)
+            if self._outlasts_cause(incident):
+                return NoticeDecision(Notice.SILENCED, f"Its cause has closed, so it stands alone. {why}")
+            return NoticeDecision(Notice.SILENCED, why, incident.cause_id)
         ended_in_silence = incident.notice == Notice.SILENCED and not incident.hides_bad_periods
         if incident.resolved_at and (ended_in_silence or incident.notice == Notice.UNROUTED):
             return NoticeDecision(Notice.RECORDED, "It ended before anyone could be told, so it is history only.")
@@ -246,9 +248,9 @@ class _RoutingPass:
         return decide_notice(incident, self._damage(incident), upstream, self.now, self.given.may_wait_for)
 
     def _outlasts_cause(self, incident: IncidentRecord) -> bool:
-        """Return whether an open incident has been found failing since its cause closed."""
         cause = self.given.incidents.get(incident.cause_id or NEW)
-        return bool(cause and cause.resolved_at and not incident.resolved_at and incident.seen_at >= cause.resolved_at)
+        has_closed_alone = cause and cause.resolved_at and not incident.resolved_at
+        return bool(has_closed_alone) and not self._awaits_second_look(incident)
 
     def _send(self, incident: IncidentRecord, decision: NoticeDecision, severity: Severity) -> NoticeDecision:
         """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""

@@ -20,7 +20,7 @@ from tests.support.world import cli, day, noon, pushed
 TOKENS = {"tokens": {rights: {"token": f"{rights}-token", "rights": rights} for rights in ("read", "respond", "admin")}}
 PAGES = ("/", "/incidents", "/verdicts", "/datasets", "/dataset?name=orders", "/check?dataset=orders&name=rows")
 PAGES += tuple(f"/reports/{name}" for name in ("noise", "budget", "coverage", "slo", "cost"))
-PAGES += ("/search?q=o", "/search")
+PAGES += ("/search?q=o", "/search", "/lineage?dataset=orders")
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 """Each channel, through its real client, against a loopback server."""
 
 import base64
-import email
-import email.policy
 import hmac
 import json
 from base64 import b64encode
@@ -21,6 +19,7 @@ from ebbline.channels.webhook import sign
 from ebbline.common.errors import EbblineError
 from ebbline.service.config_versions import publish
 from tests.support.golden import assert_golden
+from tests.support.receivers import mail_server
 from tests.support.servers import free_port
 from tests.support.world import cli, pushed
 
@@ -174,28 +173,12 @@ def test_a_failing_channel_is_shown_and_its_fallback_is_told(world, status, left
 
 
 def test_mail_is_plain_text_in_one_thread(world):
-    class Inbox(list):
-        async def handle_DATA(self, server, session, envelope):
-            self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-            return "250 OK"
-
-    (server := Controller(inbox := Inbox(), "127.0.0.1", port := free_port())).start()
-    mail = {
-        "type": "email",
-        "host": "127.0.0.1",
-        "port": port,
-        "security": "none",
-        "sender": "dq@example.com",
-        "to": "team@example.com",
-    }
-    try:
+    with mail_server() as (mail, inbox):
         check = {"type": "metric", "min": 1, "by": "shop"}
         world.configure({"orders": pushed(checks={"rows": check})}, {"warn": ["mail"]}, channels={"mail": mail})
         for value in (0, 1):
             world.push("orders", value, shop=f"{HOSTILE}\nBcc: x@example.com")
             world.run()
-    finally:
-        server.stop()
     opened, resolved = inbox
     assert (opened.get_content_type(), opened["Bcc"], resolved["In-Reply-To"]) == (
         "text/plain",

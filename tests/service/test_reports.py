@@ -1,10 +1,14 @@
 import csv
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from ebbline.service.scheduler import Scheduler
 from tests.support.golden import assert_golden
+from tests.support.servers import free_port
+from tests.support.web import Page, serving
 from tests.support.world import cli, pushed
 
 DIPS = {
@@ -249,3 +253,64 @@ def test_a_doubling_is_called_twice_as_much(world, rows, said):
     world.configure(check())
     world.push("orders", *[10_000] * 35, rows)
     assert f": {said}." in world.result().message
+
+
+def test_a_page_that_two_checks_sent_is_saved_by_neither_alone_and_followed_advice_is_not_denied(world):
+    def configure(least):
+        checks = {name: {"type": "metric", "min": least, "severity": "critical"} for name in ("rows", "total")}
+        world.configure({"orders": pushed(checks=checks)})
+
+    configure(100)
+    for value in (90, 100, 90, 100):
+        world.later("1d")
+        for name in ("rows", "total"):
+            world.push("orders", value, check=name)
+        world.run()
+    cli("verdict", 1, 2, 3, 4, "false-alarm")
+    advice = report(world, "budget", "--json").json["recommendations"]
+    assert [(row["pages_dropped"], row["pages_shared"]) for row in advice] == [(0, 2)] * 2
+    configure(80)
+    world.run()
+    assert "No rule, as it stands, would repeat two of its false alarms." in report(world, "budget").out
+
+
+def test_an_alert_that_reached_nobody_is_no_page(world):
+    world.configure({"orders": pushed()})
+    world.receiver.fault = lambda call: (410, "gone", {})
+    world.next_day(orders=0)
+    assert report(world, "budget", "--json").json["pages"] == 0
+    world.receiver.fault = lambda call: None
+    cli("channel", "retry", "pager")
+    assert report(world, "budget", "--json").json["pages"] == 1
+
+
+def test_the_coverage_page_lists_the_sources_itself_and_knows_what_watch_sees(world):
+    with closing(sqlite3.connect("db.db")) as db:
+        db.executescript("CREATE TABLE orders (at TEXT); CREATE TABLE forgotten (id INT)")
+    orders = {"source": "db", "table": "orders", "time": "at", "checks": {"all": {"type": "watch"}}}
+    down = {"url": f"postgresql://nobody@127.0.0.1:{free_port()}/db"}
+    world.configure({"orders": orders}, sources={"db": {"url": "sqlite:///db.db"}, "down": down})
+    cli("missed", "orders", "--note", "Refunds were doubled.")
+    with serving(world) as client:
+        page, served = Page(client, "/reports/coverage"), client.get("/api/v1/reports/coverage").json()
+        whole = client.get("/reports/coverage?download=csv").text
+    assert (page.texts("h2")[0], "forgotten" in page.text("#unwatched")) == ("Reported as missed", True)
+    assert "The tables of down could not be listed" in page.text()
+    printed = report(world, "coverage", "--json").json
+    assert (served["unwatched"], served["datasets"]) == (printed["unwatched"], printed["datasets"])
+    assert (printed["datasets"][0]["cannot_see"], "events delivered twice" in page.text()) == ([], False)
+
+    assert all(part in whole for part in ("dataset,lacks", "Refunds were doubled.", "db,forgotten,table"))
+    assert report(world, "coverage", "--csv").out.count("\n") == 2
+    assert report(world, "coverage", "--csv", "--table", "unwatched").out == "source,table,kind\ndb,forgotten,table\n"
+    assert "It has misses, unwatched" in report(world, "coverage", "--csv", "--table", "mises").err
+
+
+def test_an_objective_is_shown_with_its_window_its_deadline_and_its_bad_periods(world):
+    world.configure({"orders": pushed(consumers={"finance": {"objective": {"target": "99%", "within": "7h"}}})})
+    for value in (100, 0, 100):
+        world.next_day(orders=value)
+    assert report(world, "slo", "--json").json["objectives"][0]["bad_periods"] == ["2025-06-12"]
+    with serving(world) as client:
+        row = Page(client, "/reports/slo").texts("td")
+    assert (row[3], row[-1]) == ("99% within 7h of closing, over 30d", "2025-06-12")

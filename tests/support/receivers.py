@@ -1,11 +1,16 @@
 """A loopback stand-in for webhooks, Slack and PagerDuty, which enforces their documented limits."""
 
+import email.policy
 import json
 import socket
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+
+from tests.support.servers import free_port
 
 
 @dataclass
@@ -103,3 +108,20 @@ class Receiver:
             self.server.socket.shutdown(socket.SHUT_RDWR)
         self.server.shutdown()
         self.server.server_close()
+
+
+@contextmanager
+def mail_server():
+    """Yield the settings of a mail channel, and the list that its messages come into."""
+
+    class Inbox(list):
+        async def handle_DATA(self, server, session, envelope):
+            self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    (server := Controller(inbox := Inbox(), "127.0.0.1", port := free_port())).start()
+    addresses = {"sender": "dq@example.com", "to": "team@example.com"}
+    try:
+        yield {"type": "email", "host": "127.0.0.1", "port": port, "security": "none", **addresses}, inbox
+    finally:
+        server.stop()

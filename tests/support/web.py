@@ -7,6 +7,7 @@ from functools import cache
 
 import httpx
 import uvicorn
+from bs4 import BeautifulSoup
 
 from ebbline.app.web.app import create_app
 
@@ -17,6 +18,29 @@ _served = []  # the world that the application shows now
 def _application(as_of):
     """Build the application once, since that takes longer than most tests."""
     return create_app(lambda: _served[-1].context, as_of=as_of)
+
+
+class Page:
+    """A page's words, for the tests that need no browser."""
+
+    def __init__(self, client, address):
+        self.client, self.soup = client, BeautifulSoup(client.get(address).raise_for_status().text, "html.parser")
+
+    def texts(self, selector):
+        return [" ".join(each.get_text().split()) for each in self.soup.select(selector)]
+
+    def text(self, selector="main"):
+        return " ".join(self.texts(selector))
+
+    def follow(self, label, within="main"):
+        link = next(each for each in self.soup.select(f"{within} a") if " ".join(each.get_text().split()) == label)
+        return Page(self.client, link["href"])
+
+    def readouts(self, figure=0):
+        return [each.get_text() for each in self.soup.select("figure")[figure].select(".strips .readout")]
+
+    def ticks(self, figure=0):
+        return [each.get_text() for each in self.soup.select("figure")[figure].select("line.grid + text")]
 
 
 @contextmanager

@@ -1,7 +1,9 @@
+from functools import partial
+
 import pytest
 
 from tests.support.browser import Browser, start_chromium
-from tests.support.web import serving
+from tests.support.web import Page, serving
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +16,11 @@ def chromium():
 def client(world):
     with serving(world) as started:
         yield started
+
+
+@pytest.fixture
+def page(client):
+    return partial(Page, client)
 
 
 @pytest.fixture

@@ -22,7 +22,9 @@ def timeline_of(parts: Sequence[IncidentRecord], notes: Sequence[Note]) -> list[
     """Join the notes that several incidents have alike. Two alike on one incident are two events."""
     seen = Counter[object]()
     events: dict[tuple[datetime, str | None, str, int], set[int]] = defaultdict(set)
-    for note in notes:
+    signed = {(note.incident_id, note.text) for note in notes if note.author}
+    # Routing notes a silence again when it comes to a folded incident.
+    for note in (note for note in notes if note.author or (note.incident_id, note.text) not in signed):
         event = note.at.replace(second=0, microsecond=0), note.author, note.text
         seen[event, note.incident_id] += 1
         events[*event, seen[event, note.incident_id]].add(note.incident_id)
