@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
-from ebbline.store.record_table import Db
+from ebbline.store.record_table import Between, Db
 from ebbline.store.records import GateDecision
 
 
@@ -21,6 +21,15 @@ def last_offers(db: Db, names: Collection[str]) -> list[GateDecision]:
     c = t.decisions.c
     newest = sa.select(sa.func.max(c.id)).where(c.dataset.in_(names), c.response != "rollback")
     return t.decisions.find(db, c.id.in_(newest.group_by(c.dataset, c.consumer).correlate(None)))
+
+
+def held_periods(db: Db, dataset: str, starts: Between) -> list[GateDecision]:
+    """Return the holds that were the last answer to a consumer's offer of their period."""
+    c = t.decisions.c
+    wanted = t.decisions.where(dataset=dataset, period_start=starts)
+    newest = sa.select(sa.func.max(c.id)).join(t.snapshots.sql).where(c.response != "rollback", *wanted)
+    by_period = newest.group_by(c.consumer, t.snapshots.c.period_start).correlate(None)
+    return t.decisions.find(db, c.id.in_(by_period), decision="hold")
 
 
 def last_offer(db: Db, dataset: str, consumer: str) -> GateDecision | None:

@@ -104,6 +104,12 @@ def test_a_hold_still_shows_after_a_good_snapshot_went_to_another_consumer(world
     assert [page(f"/datasets?state={state}").texts("article h3 a") for state in ("fail", "held")] == [["orders"]] * 2
     assert client.get("/api/v1/datasets").json()[0]["health"] == ["fail", "held"]
 
+    world.later("1d")
+    assert world.gate("next", "finance", file=world.write("c.parquet", at=[noon(1)], amount=[1])).published
+    assert (
+        "was held from finance, and not offered again" in page("/dataset?name=orders").soup.select("a.cell")[0]["title"]
+    )
+
 
 def test_a_decision_leads_to_its_own_result_and_not_to_the_newest(world, page):
     offer = gated(world)

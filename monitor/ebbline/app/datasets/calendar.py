@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ebbline.common import words
+from ebbline.common.projections import grouped
 from ebbline.config.model import Dataset
 from ebbline.store import tables as t
+from ebbline.store.gates import held_periods
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import GateDecision
 from ebbline.store.results import periods_that_failed, states_by_period
@@ -19,7 +21,7 @@ PAST_TENSE = {"fail": "failed", "unknown": "unknown", "pass": "passed"}
 class CalendarCell(NamedTuple):
     label: str
     short: str  # its hour, day or month
-    state: str  # a result's, or `held`, `unrepaired`, `repaired` or `unjudged`
+    state: str  # a result's, or `held`, `withheld` (once), `unrepaired`, `repaired` or `unjudged`
     summary: str
 
 
@@ -39,6 +41,7 @@ def calendar_page(
         counts[dataset.period_at(start)][state] += count
     has_earlier = t.period_results.last(db, dataset=name, period_start=Between(None, dataset.starts(first - 1)))
     failed = periods_that_failed(db, name, Between(first, last))
+    once_held = grouped(held_periods(db, name, starts), lambda hold: dataset.period_at(hold.period_start))
     heading_format, cell_format = _time_formats(dataset)
     rows = defaultdict(list)
     for period in range(first if has_earlier else min(counts, default=last), last + 1):
@@ -46,6 +49,8 @@ def calendar_page(
         shown, summary = _summarise(counts[period], label in unrepaired, period in failed)
         if held := [hold.consumer for hold in holds if dataset.period_at(hold.period_start) == period]:
             shown, summary = "held", f"held from {words.listing(held)}; last judgement: {summary}"
+        elif (held := [hold.consumer for hold in once_held.get(period, ())]) and shown in ("pass", "repaired"):
+            shown, summary = "withheld", f"was held from {words.listing(held)}, and not offered again; {summary}"
         rows[start.strftime(heading_format)].append(CalendarCell(label, start.strftime(cell_format), shown, summary))
     return CalendarPage(dict(rows), dataset.period.label(first - 1) if has_earlier else None)
 

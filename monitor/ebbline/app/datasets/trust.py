@@ -79,7 +79,8 @@ class TrustJudge:
         statuses = [status for status in self.current.notable(name).values() if consumer in (None, status.consumer)]
 
         def mattering(state: State) -> Iterator[CheckStatus]:
-            return (status for status in statuses if status.state == state and status.severity != "info")
+            gravest_first = sorted(statuses, key=lambda status: status.severity != "critical")
+            return (status for status in gravest_first if status.state == state and status.severity != "info")
 
         yield from self._own_failures(name, consumer, mattering("fail"))
         yield from self._upstream_faults(name, consumer)

@@ -20,7 +20,7 @@ class Stop(NamedTuple):
 
     overview: DatasetOverview
     trust: TrustLevel
-    is_failing_here: bool  # It has an incident in this alert.
+    is_failing_here: bool  # It has an open incident in this alert.
     rows: int | None  # in the failing period
     columns: list[str]  # that the fault lies in or reaches; none where that may be any
     consumers: list[ConsumerState]
@@ -71,12 +71,16 @@ def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
     estate = Estate(facts.db, config, list({*shown, *inputs}), facts.now)
     rows = {row.dataset: row.rows for row in t.snapshots.find(facts.db, dataset=shown, period_start=lead.latest)}
 
+    still_open = {each.dataset for each in group.open_with_folded} | set(
+        facts.datasets_of(group.open) if group.open else ()
+    )
+
     def stops_under(parent: str | None) -> list[Stop]:
         return [
             Stop(
                 overview=estate.overviews[name],
                 trust=estate.trust.level(name),
-                is_failing_here=name in failing,
+                is_failing_here=name in still_open,
                 rows=rows.get(name),
                 columns=sorted(columns.get(name, ())),
                 consumers=[

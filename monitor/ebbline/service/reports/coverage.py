@@ -17,7 +17,7 @@ HARDLY = "It can hardly fire: its band reaches below a tenth of the expected val
 
 
 def coverage_report(db: Db, config: Config) -> Report:
-    families = _families(config)
+    families = _families(db, config)
     complete = sum(not row["lacks"] for row in families.rows)
     summary = f"{complete} of {words.count(len(families.rows), 'dataset')} have all six families of checks."
     misses, unwatched = _misses(db), _unwatched(db, config)
@@ -26,28 +26,30 @@ def coverage_report(db: Db, config: Config) -> Report:
     return Report("Coverage", [summary, counts, *_unlisted(db, config)], tables)
 
 
-def _families(config: Config) -> ReportTable:
+def _families(db: Db, config: Config) -> ReportTable:
+    with_sql = t.sql_versions.count_by(db, "dataset", is_current=True)
     rows: list[ReportRow] = []
     for name, dataset in config.datasets.items():
         families = {check.family for check in dataset.checks.values()}
+        is_watched = any(check.metric.kind == "profile" for check in dataset.checks.values())
+        unseen = [
+            fault for fault in FAULTS if not fault.families & (families | (WATCH_COUNTS if is_watched else set()))
+        ]
+        # `watch` sees any fault that changes the table's shape, and `deploy` a wrong transform that a change brings.
+        partly = [
+            each.name for each in unseen if is_watched or (name in with_sql and each.families == {"reconciliation"})
+        ]
+        blind = [fault.name for fault in unseen if fault.name not in partly]
         lacks = [family for family in FAMILIES if family not in families]
-        unseen = [fault for fault in FAULTS if not fault.families & families]
-        if any(check.metric.kind == "profile" for check in dataset.checks.values()):
-            blind, partly = [], [fault.name for fault in unseen if not fault.families & WATCH_COUNTS]
-        else:
-            blind, partly = [fault.name for fault in unseen], []
         rows.append({"dataset": name, "lacks": lacks, "cannot_see": blind, "sees_in_part": partly})
     rows.sort(key=lambda row: (-len(row["cannot_see"]), -len(row["lacks"])))
-    columns = plain_columns("dataset", "lacks") | {"Cannot see": _blind_spots}
+    columns = plain_columns("dataset", "lacks") | {
+        "Cannot see": lambda row: "; ".join(row["cannot_see"]) or "-",
+        "Sees only in part": lambda row: "; ".join(row["sees_in_part"]) or "-",
+    }
     empty = "Every dataset has all six families."
     fields = ["dataset", "lacks", "cannot_see", "sees_in_part"]
     return ReportTable("datasets", "Check families", columns, rows, empty, itemgetter("lacks"), fields)
-
-
-def _blind_spots(row: ReportRow) -> str:
-    if row["sees_in_part"]:
-        return f"unless it changes the table's shape: {'; '.join(row['sees_in_part'])}"
-    return "; ".join(row["cannot_see"]) or "-"
 
 
 def _unlisted(db: Db, config: Config) -> list[str]:

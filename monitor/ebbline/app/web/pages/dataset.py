@@ -57,16 +57,21 @@ def dataset(
             "holds": [(offer, not_passing(db, offer)) for offer in holds],
             "quarantined": estate.current.consumers.open_quarantines(name),
             "relations": stated_relations(config, name),
-            "filling": usual_filling(db, name, spec),
+            "filling": usual_filling(db, name, spec) if state else None,  # Only runs learn it.
             "noun": spec.period.noun,
             "changes": t.changes.newest_first(db, SHOWN_CHANGES, dataset=name),
-            "columns": state.columns if state and state.columns else {},
+            "columns": (state and state.columns) or _accepted_columns(db, name),
             "parents": lineage.parents.get(name, []),
             "children": sorted(lineage.children.get(name, [])),
             "decisions": t.decisions.newest_first(db, SHOWN_DECISIONS, dataset=name).rows,
             "misses": t.misses.newest_first(db, CARDS, dataset=name).rows,
         }
     return show(request, "dataset.html", name=name, card=card, **values)
+
+
+def _accepted_columns(db: Db, name: str) -> list[str]:
+    """Return the columns of a dataset that only gates have read, if a check of its schema knows them."""
+    return [column for rule in t.rules.find(db, dataset=name) for column in rule.accepted_schema or ()]
 
 
 def _rows_chart(db: Db, name: str, dataset: Dataset, chosen: int | None, last: int, now: datetime) -> list[Chart]:
