@@ -255,6 +255,7 @@ LEAST_MOVED: Final = 0.05  # of the rows, for that to rule its column out
 LEARNS_AGES_FOR: Final = 7  # looks, so that every weekday is among them
 IDLE_LOOKS: Final = 3  # in which a table that fills late may not change at all, as over a long weekend
 KEPT_ESTIMATES: Final = 9  # of each age's share
+LEAST_REWRITE: Final = 0.1  # A change of this share in every period that is read again is no ageing
 LEAST_GROWTH: Final = 0.005  # of the final value. With less still to come, a value is final
 LARGEST_MATURITY: Final = 1000  # times the final value, for a number that falls to nearly nothing
 MATURITY_DEVIATIONS: Final = 4.5  # median absolute deviations, or 3 sd, to each end of a share's range

@@ -18,6 +18,7 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Stat
 NEW = 0  # the id of what has not been stored yet
 OWN_ROWS = "dataset:"  # begins the location of a gate's candidate that is the dataset itself
 NOT_IN_CONFIG = "It is no longer in the config."
+STILL_BAD = "still_bad"  # the detail with the periods that an incident which awaits its gate has yet to see repaired
 ACCEPTING = ("false-alarm", "expected", "new-normal")  # the verdicts that say that the data is right
 Status = Literal["open", "acknowledged", "resolved"]
 Ending = Literal["recovered", "rule_changed", "level_changed", "new_normal", "measured_again", "judged_early"]
@@ -227,6 +228,10 @@ class IncidentRecord(NamedTuple):
     def hides_bad_periods(self) -> bool:
         """Whether it closed on periods that are still bad, before its owner heard what is wrong with them."""
         return bool(self.resolved_at and self.unrepaired and (self.untold or not self.routed_at))
+
+    @property
+    def only_gate_remains(self) -> bool:
+        return bool(self.awaits_gate) and STILL_BAD not in (self.details or {})
 
     @property
     def what_broke(self) -> str:

@@ -7,6 +7,7 @@ from ebbline_router.findings import Fault, Finding, Step, next_step, restated_pe
 from ebbline_router.incidents import (
     CLOSINGS,
     NEW,
+    STILL_BAD,
     Ending,
     Episode,
     IncidentRecord,
@@ -264,8 +265,13 @@ def _stay_open(incident: IncidentRecord, step: Step, finding: Finding, now: date
     if step == "awaits_gate" and (finding.location or any(o.is_of_own_rows for o in incident.occurrences)):
         passing = "Every slice passes." if lead.slice else lead.message
         summary = finding.summary(f"The data passes now. {passing} Only the gate remains: offer it a new snapshot.")
+        # A later period that passes has not repaired the one that was held.
+        if bad := list(dict.fromkeys(o.label for o in incident.still_bad() if not o.of_whole_table)):
+            summary["message"] = f"{finding.label} passes. Still bad: {listing(bad)}. Repair that, then run the gate."
+            summary["details"] = {**summary["details"], STILL_BAD: bad}
         summary.update({"state": incident.state, "diagnosis": None, "learned": incident.learned})
-        noted = incident if incident.awaits_gate else incident.with_note(now, step, summary["message"])
+        is_known = incident.awaits_gate and incident.only_gate_remains != bool(bad)
+        noted = incident if is_known else incident.with_note(now, step, summary["message"])
         return _quote(noted, summary)._replace(awaits_gate=True, seen_at=now)
     return incident
 

@@ -211,7 +211,7 @@ class _RoutingPass:
         # A folded incident never escalates, so one that might has to send its own alert.
         may_escalate = not child.is_answered and self.given.routes.get(child.owner, Routes()).escalate_to
         return (
-            bool(child.awaits_gate)
+            child.only_gate_remains
             and self.threads.stays_open_for(cause, child)
             and not may_escalate
             and not self._why_muted(child)

@@ -187,7 +187,9 @@ def _is_open(alert: Alert) -> bool:
 
 def _waits_for(alert: Alert, child: IncidentRecord) -> bool:
     is_at_gate = child.gated and child.notice == Notice.FOLDED and not child.resolved_at and not child.is_accepted
-    return is_at_gate and (child.owner, child.severity) == (alert.owner, alert.severity)
+    # A lesser trouble must not keep a page ringing, unless somebody has taken that on.
+    is_as_loud = child.severity == alert.severity or (child.is_answered and RANK[child.severity] < RANK[alert.severity])
+    return is_at_gate and child.owner == alert.owner and is_as_loud
 
 
 def _has_room(alert: Alert, incident: IncidentRecord) -> bool:

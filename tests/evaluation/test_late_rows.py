@@ -160,3 +160,15 @@ def test_rare_late_refunds_are_quiet_and_do_not_hide_a_day_that_is_rewritten(wor
         "orders", "history"
     ]
     assert (result.state, result.details["rewrites"][0]["spans"][0]["when"]) == ("fail", str(day(-30)))
+
+
+def test_a_rewrite_of_every_period_is_not_learned_as_ageing(world):
+    world.configure({"t": {"file": "t.parquet", "time": "at", "checks": {"rows": {"type": "volume"}}}})
+    world.write_counts("t.parquet", [200] * 40)
+    world.run()
+    world.later("1d")
+    world.write_counts("t.parquet", [130] * 41, last=1)
+    world.run()
+    with world.store.read() as db:
+        judged = {result.period: (result.state, round(result.expected)) for result in t.results.find(db)}
+    assert [judged[str(day(offset))] for offset in (-1, 0, 1)] == [("fail", 200)] * 3

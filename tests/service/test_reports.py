@@ -314,3 +314,12 @@ def test_an_objective_is_shown_with_its_window_its_deadline_and_its_bad_periods(
     with serving(world) as client:
         row = Page(client, "/reports/slo").texts("td")
     assert (row[3], row[-1]) == ("99% within 7h of closing, over 30d", "2025-06-12")
+
+
+def test_a_report_has_no_link_to_a_dataset_that_is_no_longer_watched(world):
+    world.configure({"orders": pushed()})
+    world.next_day(orders=0)
+    world.configure({"other": pushed()})
+    with serving(world) as client:
+        page = Page(client, "/reports/noise")
+    assert (page.texts("#checks td")[0], page.texts("td a")) == ("orders.rows (no longer watched)", [])

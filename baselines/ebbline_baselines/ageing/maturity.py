@@ -41,6 +41,14 @@ def shares_by_age(growth: Mapping[int, Growth], gap: int) -> dict[int, float]:
     return shares
 
 
+def is_rewrite(growth: Mapping[int, Growth]) -> bool:
+    """Tell whether the old periods have moved about as far as the young ones, as they do when a table is redefined."""
+    moves = [after / before - 1 for _, (before, after) in sorted(growth.items()) if before]
+    if len(moves) < 3 or len(moves) < len(growth):
+        return False
+    return all(abs(move) > p.LEAST_REWRITE for move in moves) and all(move / moves[0] > 1 / 2 for move in moves)
+
+
 def maturity_of(shares: Sequence[float]) -> Maturity | None:
     """Sum up the estimates for one age. Return None where the value is final as a rule."""
     if not shares or abs((usual := median(shares)) - 1) < p.LEAST_GROWTH:

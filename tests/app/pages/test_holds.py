@@ -9,7 +9,7 @@ from tests.support.world import cli, day, noon
 
 ROWS = {"rows": {"type": "volume", "min": 3, "severity": "critical"}}
 FALLBACK = "Close on the previous day's figures."
-GATE = "ebbline gate orders --consumer finance --snapshot NEW_ID"
+GATE = f"ebbline gate orders --consumer finance --period {day(0)} --snapshot NEW_ID"
 
 
 def load(world, rows):
@@ -77,6 +77,39 @@ def test_a_child_that_still_fails_ends_the_alert_that_waited_for_its_gate(world)
     assert sorted(world.receiver.events()[1:]) == [("alert.opened", "orders"), ("alert.resolved", "raw")]
 
 
+def test_a_good_next_day_does_not_leave_only_the_gate_while_the_held_day_is_bad(world, page):
+    held_downstream(world)
+    world.later("1d")
+    world.write("raw.parquet", at=[noon()] * 5 + [noon(1)] * 5)
+    world.write("orders.parquet", at=[noon()] + [noon(1)] * 5)
+    world.run()
+    world.later("3m")
+    world.settle()
+    assert ("alert.opened", "orders") in world.receiver.events()
+    child = page("/incidents/2")
+    assert (
+        child.text("#summary .lead").startswith(f"{day(1)} passes. Still bad: {day(0)}."),
+        child.text(".next").startswith("Next: Repair"),
+    ) == (
+        True,
+        True,
+    )
+
+
+def test_a_warned_consumer_that_was_taken_on_waits_in_the_same_alert(world, page):
+    checks = {"rows": ROWS["rows"] | {"severity": {"finance": "critical", "dash": "warn"}}}
+    held_downstream(world, consumers=["finance", "dash"], checks=checks)
+    world.gate("s1", "dash")
+    cli("ack", 1)
+    world.later("10m")
+    load(world, 5)
+    world.run()
+    assert len(page("/incidents/1").texts("#to-do code")) == 2
+    for consumer in ("finance", "dash"):
+        world.gate("s2", consumer)
+    assert [data["event"] for data in world.said()] == ["opened", "acknowledged", "resolved"]
+
+
 def gated(world, **finance):
     checks = {"amount": {"type": "valid", "column": "amount", "min": 0, "severity": "critical"}}
     world.write("t.parquet", at=[noon()], amount=[1])
@@ -109,6 +142,15 @@ def test_a_hold_still_shows_after_a_good_snapshot_went_to_another_consumer(world
     assert (
         "was held from finance, and not offered again" in page("/dataset?name=orders").soup.select("a.cell")[0]["title"]
     )
+
+
+def test_a_held_file_is_to_be_offered_as_a_file_and_a_verdict_leads_to_the_override(world, page):
+    gated(world)("bad", "finance", -1)
+    assert "--file REPAIRED_FILE" in page("/incidents/1").text("#to-do code")
+    world.verdict(1, "expected")
+    assert page("/").text(".banner.bad") == "✕ Held: orders from finance"
+    assert cli(*shlex.split(page("/incidents/1").text(".next code"))[1:]).code == 0
+    assert page("/").texts(".banner.bad") == []
 
 
 def test_a_decision_leads_to_its_own_result_and_not_to_the_newest(world, page):

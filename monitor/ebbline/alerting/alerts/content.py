@@ -39,7 +39,7 @@ def compose(
     if stage == Event.RESOLVED:
         lines[Topic.HELD.value] = held_fact(held).text
         lines["Still bad"] = _still_bad(members)
-        lines["Still bad downstream"] = _still_bad_downstream(facts, members)
+        lines["Still bad downstream"] = still_bad_downstream(facts, members)
         lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
         about = {} if alert.kind == "digest" else facts.about(members)
@@ -91,7 +91,10 @@ def _urgency(member: IncidentRecord) -> tuple[object, ...]:
 
 
 def _item(member: IncidentRecord) -> Item:
-    shortened = {"message": clip(member.message, 1200), "unrepaired": (member.unrepaired or [])[-100:]}
+    shortened = {
+        "message": clip(member.what_broke if member.resolved_at else member.message, 1200),
+        "unrepaired": (member.unrepaired or [])[-100:],
+    }
     return view_of(Item, member, value=as_number(member.value_exact), **shortened)
 
 
@@ -127,7 +130,8 @@ def _summary(
         empty = f" For {words.count(idle, 'more check')}: {NO_ROWS_MESSAGE}"
     more = len(checks) - 1 - idle
     others = f" (and {words.count(more, 'more check')})" if more else ""
-    verb = "waits for its gate" if lead.awaits_gate else "fails" if lead.state == "fail" else "is unknown"
+    verb = "waits for its gate" if lead.only_gate_remains else "fails" if lead.state == "fail" else "is unknown"
+    verb = "is still open" if lead.awaits_gate and not lead.only_gate_remains else verb
     # A check of the whole table is often named `everything`, and "everything fails" reads as an outage.
     check = _check_of(facts, lead)
     subject = f"the check `{lead.check}`" if check and check.metric.kind == "profile" else lead.check
@@ -177,12 +181,14 @@ def _still_bad(members: Sequence[IncidentRecord]) -> str:
     return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
 
 
-def _still_bad_downstream(facts: Facts, members: Sequence[IncidentRecord]) -> str:
+def still_bad_downstream(facts: Facts, members: Sequence[IncidentRecord]) -> str:
     """Name the bad periods below, so that a cause's recovery is not taken for that of the tables folded under it."""
     if not (below := set(facts.datasets_below(members))):
         return ""
     since = min(member.opened_at for member in members)
     closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since))
+    until = max(member.resolved_at or facts.now for member in members)
+    closed = [incident for incident in closed if incident.opened_at <= until]
     by_dataset = grouped((i for i in closed if i.dataset in below and i.severity != "info"), lambda i: i.dataset)
     named = [f"{name} ({words.listing(_unrepaired_periods(children), 3)})" for name, children in by_dataset.items()]
     return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""

@@ -3,11 +3,13 @@
 import shlex
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from ebbline.common import words
-from ebbline.config.model import Config
+from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
+from ebbline.evaluation.gates.candidates import TABLE
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offers, published_decisions
 from ebbline.store.incidents import UNRESOLVED
@@ -83,9 +85,7 @@ def _state(
     config: Config, name: str, consumer: str, offer: GateDecision | None, published: GateDecision | None, now: datetime
 ) -> GateState:
     dataset = config.datasets[name]
-    flag = [] if consumer == DEFAULT_CONSUMER else ["--consumer", consumer]
-    command = shlex.join(["ebbline", "gate", name, *flag, "--snapshot", "NEW_ID"])
-    needs_offer = bool(offer and (offer.decision == "hold" or offer.quality != "good"))
+    command = _gate_command(dataset, offer) if offer and (offer.decision == "hold" or offer.quality != "good") else ""
     if offer and offer.decision == "hold":
         reads = "has nothing to read"
         if published:
@@ -93,14 +93,34 @@ def _state(
             reads = f"still reads {published.snapshot} ({words.duration(age)} old; stale from {words.duration(limit)})"
         text = f"{offer.snapshot} is held from {consumer}, who {reads}."
     elif published:
-        quality = publications.state_of(dataset, published, offer, now).quality
-        text = f"{published.snapshot} was published to {consumer} (quality: {quality})."
+        state = publications.state_of(dataset, published, offer, now)
+        how = "is read again, after a rollback, by" if published.response == "rollback" else "was published to"
+        text = f"{published.snapshot} {how} {consumer} (quality: {state.quality}{', and stale' * state.stale})."
     elif consumer == DEFAULT_CONSUMER:
         text = f"Nothing of {name}: its readers get it as it is."
     else:
         text = f"Nothing from {consumer}, whose gate has never been offered {name}."
-    if needs_offer:
-        text += f" Once it is repaired, run the pipeline's gate again, as in `{command}`."
+    if command:
+        text += f" Once the data is repaired, run the pipeline's gate again, as in `{command}`."
     if fallback := dataset.consumers[consumer].fallback:
         text += f" Fallback: {fallback}"
-    return GateState(name, consumer, offer, text, command if needs_offer else "", not (offer or fallback))
+    return GateState(name, consumer, offer, text, command, not (offer or fallback))
+
+
+def override_command(hold: GateDecision) -> str:
+    return _command("override", hold, "--snapshot", hold.snapshot, "--reason", "TEXT")
+
+
+def _gate_command(dataset: Dataset, offer: GateDecision) -> str:
+    """Return the command that offers the same period again, from the same kind of place."""
+    flags = ["--period", offer.period] if dataset.timed else []
+    if offer.location.startswith(TABLE):
+        flags += ["--table", offer.location.removeprefix(TABLE)]
+    elif Path(offer.location).is_absolute():  # A frozen copy.
+        flags += ["--file", "REPAIRED_FILE"]
+    return _command("gate", offer, *flags, "--snapshot", "NEW_ID")
+
+
+def _command(verb: str, offer: GateDecision, *flags: str) -> str:
+    consumer = [] if offer.consumer == DEFAULT_CONSUMER else ["--consumer", offer.consumer]
+    return shlex.join(["ebbline", verb, offer.dataset, *consumer, *flags])

@@ -36,53 +36,59 @@ class Plotted(NamedTuple):
     other: float | None = None
 
 
-class Figure(NamedTuple):
+class ChartSubject(NamedTuple):
     title: str
     unit: words.Unit = "number"
     read: Callable[[StoredResult], Plotted] | None = None  # None for the result's own value and limits
     sides: tuple[str, str] | None = None  # the names of `value` and `other`
 
 
-def figures_of(name: str, definition: Definition, code: ReasonCode | None = None) -> list[Figure]:
+def figures_of(name: str, definition: Definition, code: ReasonCode | None = None) -> list[ChartSubject]:
     """Return the charts of a check of the dataset `name`. The first says most of a result with this reason code."""
     unit = type_of(definition).unit_for(definition)
     match definition["type"]:
         case "metric":
-            return [Figure(f"`{' '.join(definition['sql'].split())}`" if "sql" in definition else "The pushed value")]
+            return [
+                ChartSubject(f"`{' '.join(definition['sql'].split())}`" if "sql" in definition else "The pushed value")
+            ]
         case "freshness":
-            return [Figure("The share that is on time" if unit == "share" else "The age of the newest row", unit)]
+            return [ChartSubject("The share that is on time" if unit == "share" else "The age of the newest row", unit)]
         case "distribution":
-            moved = Figure(f"How far `{definition['column']}` moved from its usual distribution", "share", _distance)
-            return [moved, Figure(f"The median of `{definition['column']}`")]
+            moved = ChartSubject(
+                f"How far `{definition['column']}` moved from its usual distribution", "share", _distance
+            )
+            return [moved, ChartSubject(f"The median of `{definition['column']}`")]
         case "reconciliation":
             return _of_tie(name, definition, code)
         case "schema":
-            return [Figure("The number of columns", read=_counting("columns"))]
+            return [ChartSubject("The number of columns", read=_counting("columns"))]
         case "deploy":
-            return [Figure("Changes of SQL that nobody has accepted", read=_counting("outstanding"))]
+            return [ChartSubject("Changes of SQL that nobody has accepted", read=_counting("outstanding"))]
         case "restatement":
-            return [Figure("Earlier periods or keys that were rewritten", read=_rewritten)]
+            return [ChartSubject("Earlier periods or keys that were rewritten", read=_rewritten)]
         case "dbt":
-            return [Figure("Failures that dbt reported", read=_reported)]
+            return [ChartSubject("Failures that dbt reported", read=_reported)]
         case "watch":
-            return [Figure("Rows", read=lambda result: Plotted(result.denominator))]
+            return [ChartSubject("Rows", read=lambda result: Plotted(result.denominator))]
     columns = words.listing(f"`{each}`" for each in listed(definition.get("columns") or definition.get("column") or []))
-    return [Figure(TITLES.get(definition["type"], "The value") + (f": {columns}" if columns else ""), unit)]
+    return [ChartSubject(TITLES.get(definition["type"], "The value") + (f": {columns}" if columns else ""), unit)]
 
 
-def _of_tie(name: str, definition: Definition, code: ReasonCode | None) -> list[Figure]:
+def _of_tie(name: str, definition: Definition, code: ReasonCode | None) -> list[ChartSubject]:
     sides = name, definition["against"]
 
     def sums(result: StoredResult) -> Plotted:
         here, there = (cast(str | None, (result.details or {}).get(key)) for key in ("sum", "source_sum"))
         return Plotted(float(here), other=float(there)) if here and there else Plotted(None)
 
-    counts = Figure("Rows on each side", read=lambda row: Plotted(row.numerator, other=row.denominator), sides=sides)
+    counts = ChartSubject(
+        "Rows on each side", read=lambda row: Plotted(row.numerator, other=row.denominator), sides=sides
+    )
     if "sum" not in definition:
-        return [counts, Figure("The difference")]
-    totals = Figure(f"The sum of `{definition['sum']}`, and its other side", read=sums, sides=sides)
+        return [counts, ChartSubject("The difference")]
+    totals = ChartSubject(f"The sum of `{definition['sum']}`, and its other side", read=sums, sides=sides)
     both = [counts, totals] if code == "count_differs" else [totals, counts]
-    return [*(both if definition.get("count", True) else [totals]), Figure("The difference of the sums")]
+    return [*(both if definition.get("count", True) else [totals]), ChartSubject("The difference of the sums")]
 
 
 def _distance(result: StoredResult) -> Plotted:

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cache
 from operator import attrgetter
 
-from ebbline.app.datasets.figures import Figure, Plotted
+from ebbline.app.datasets.figures import ChartSubject, Plotted
 from ebbline.app.datasets.replayed import replayed
 from ebbline.checks.rules.base import LearnedBand
 from ebbline.common import words
@@ -73,7 +73,12 @@ def as_judged(dataset: Dataset, version: RuleVersion) -> Dataset:
 
 
 def points_of(
-    db: Db, dataset: Dataset, version: RuleVersion, slices: Sequence[str], periods: range, figure: Figure | None = None
+    db: Db,
+    dataset: Dataset,
+    version: RuleVersion,
+    slices: Sequence[str],
+    periods: range,
+    figure: ChartSubject | None = None,
 ) -> dict[str, dict[int, Point]]:
     """Return a check's points by slice and period, from the first on record, each as it was judged.
 
@@ -132,7 +137,7 @@ def _drawn_with(db: Db, dataset: Dataset, version: RuleVersion) -> list[RuleVers
     ]
 
 
-def _reader(db: Db, figure: Figure | None, results: Sequence[DatedResult]) -> Callable[[DatedResult], Plotted]:
+def _reader(db: Db, figure: ChartSubject | None, results: Sequence[DatedResult]) -> Callable[[DatedResult], Plotted]:
     """Return what gives a result's point. Only a figure that lies in the details needs whole results."""
     if not (figure and (read := figure.read)):
         return lambda row: Plotted(as_number(row.value_exact), row.expected, row.lower, row.upper)

@@ -1,6 +1,6 @@
 """Follows through a table's stored profiles the one number that a failure of `watch` is about."""
 
-from ebbline.app.datasets.figures import Figure
+from ebbline.app.datasets.figures import ChartSubject
 from ebbline.app.datasets.history import Point
 from ebbline.checks.rules.shifts import describe_signal
 from ebbline.common.words import Unit
@@ -20,16 +20,16 @@ def shifts_of(result: StoredResult) -> list[Shift]:
 
 def follow_signal(
     db: Db, dataset: Dataset, version: RuleVersion, result: StoredResult, judged: dict[int, Point], periods: range
-) -> tuple[Figure, dict[int, Point]]:
+) -> tuple[ChartSubject, dict[int, Point]]:
     """Return the signal that a result names, or else the count of rows. `judged` has each period's state and marks."""
     histories = [each for each in load_outlines(db, result.dataset).values() if each.metric_id == version.metric_id]
     load_values(db, histories, periods[0], periods[-1])
     profiles = {period: each.profiles[key, period] for each in histories for key, period in sorted(each.profiles)}
     shift = next((each for each in shifts_of(result) if each.leads), None) if profiles else None
     if shift:
-        figure, values = Figure(describe_signal(shift), _unit(shift)), _values(shift, profiles)
+        figure, values = ChartSubject(describe_signal(shift), _unit(shift)), _values(shift, profiles)
     else:
-        figure = Figure("Rows")
+        figure = ChartSubject("Rows")
         values = {period: profile["rows"] * profile.get("one_in", 1) for period, profile in profiles.items()}
 
     points = {}

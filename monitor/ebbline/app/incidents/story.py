@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from ebbline.alerting.alerts.content import describe_ending
+from ebbline.alerting.alerts.content import describe_ending, still_bad_downstream
 from ebbline.alerting.alerts.facts import DatasetConsumer, Fact, Facts, Topic, period_labels
-from ebbline.alerting.alerts.holds import GateState, held_consumers
+from ebbline.alerting.alerts.holds import GateState, held_consumers, override_command
 from ebbline.alerting.incidents.listing import incident_of
 from ebbline.alerting.incidents.silences import SilenceBatch, batches, recent_silences
 from ebbline.app.incidents.groups import IncidentGroup
@@ -49,6 +49,7 @@ class Story:
     consumers: list[DatasetConsumer]
     facts: dict[Topic, Fact]
     gates: list[GateState]
+    bad_downstream: str  # the periods that a closed alert has left there
     cause: IncidentRecord | None  # that it is folded under
     maintenance: str | None
     recent_silences: list[Silence]  # of any incident
@@ -93,8 +94,8 @@ class Story:
         lead, parts = self.group.lead, self.group.open
         if cause := self.open_cause:
             return f"Start with its cause upstream: {title_of(cause.dataset, cause.check, cause.consumer)}."
-        if all(part.awaits_gate for part in parts) and (waiting := [each for each in self.gates if each.command]):
-            return f"Offer the repaired data to the gate: `{waiting[0].command}`."
+        if all(part.only_gate_remains for part in parts) and (waiting := [each for each in self.gates if each.command]):
+            return f"Run the gate again: `{waiting[0].command}`."
         if not parts:
             return self._after_closing()
         if edit := next((part.edit_needed for part in parts if part.edit_needed), None):
@@ -102,21 +103,27 @@ class Story:
         if lead.kind == "upkeep":
             return f"See what is held or in quarantine for {lead.dataset}."
         if lead.is_accepted:
-            return "Nothing. It was accepted, and closes once the check passes."
-        usual = "Repair the data, or say with a verdict that it is right."
+            return self._after_accepting()
+        usual = "Repair the data." if self.holds else "Repair the data, or say with a verdict that it is right."
         if lead.state == "unknown":
-            usual = "See why the check lacks evidence. This closes once it can be judged, and passes."
+            usual = "Mend what keeps the check from being judged. This closes once it passes."
         advice = (self.advice.get(topic.value) for topic in (Topic.TO_DO, Topic.RUNBOOK, Topic.DIAGNOSIS))
-        then = f" Then run the gate again for {held_consumers(self.gates)}." if self.holds else ""
         step = next(filter(None, advice), usual)
         if deploy := next((part for part in parts if part.is_deploy), None):
             step = f"Take back the change to the SQL of {deploy.dataset}, or accept it with the verdict New normal."
-        return f"{step}{then}"
+        return f"{step} Then run the gate again for {held_consumers(self.gates)}." if self.holds else step
+
+    def _after_accepting(self) -> str:
+        if not (hold := next((state.offer for state in self.holds), None)):
+            return "Nothing. It was accepted, and closes once the check passes."
+        return f"A verdict publishes nothing. To publish {hold.snapshot} as it is: `{override_command(hold)}`."
 
     def _after_closing(self) -> str:
         parts = self.group.parts
         if periods := sorted({period for part in parts for period in part.unrepaired or ()}):
             return f"Reload {words.listing(periods)}, which is still bad, or accept it with the verdict Expected."
+        if self.bad_downstream:
+            return f"Still bad downstream: {self.bad_downstream}"
         if self.is_open:
             return "See the incidents downstream that are still open."
         lacks_verdict = any(part.kind == "check" and part.severity != "info" and not part.verdict for part in parts)
@@ -184,6 +191,7 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         since=since,
         consumers=facts.consumers(group.parts),
         facts=facts.about(group.parts),
+        bad_downstream="" if group.open else still_bad_downstream(facts, group.parts),
         gates=facts.gates(group.parts),
         cause=t.incidents.last(facts.db, id=group.lead.cause_id) if group.lead.cause_id else None,
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
-from ebbline.app.datasets.figures import Figure, figures_of
+from ebbline.app.datasets.figures import ChartSubject, figures_of
 from ebbline.app.datasets.history import Point, add_changes, add_holidays, points_of
 from ebbline.app.datasets.signals import follow_signal
 from ebbline.common import words
@@ -35,7 +35,7 @@ class Mark(NamedTuple):
 
 
 class Chart(NamedTuple):
-    figure: Figure
+    figure: ChartSubject
     marks: list[Mark]
     chosen: Mark | None
     band: str  # an SVG path
@@ -116,7 +116,7 @@ def _tick_label(tick: float, top: float, unit: Unit) -> str:
     return f"{tick / size:,.12g}{suffix}" if tick else "0"
 
 
-def _readout(point: Point, figure: Figure) -> str:
+def _readout(point: Point, figure: ChartSubject) -> str:
     def exact(value: float) -> str:
         return words.percent(value, 4) if figure.unit == "share" else words.in_unit(figure.unit, value)
 
@@ -166,7 +166,7 @@ def _path(corners: Sequence[tuple[float, float | None]]) -> str:
     return "".join(f"M{' '.join(f'{x},{y}' for x, y in run)}h0" for run in runs)
 
 
-def _chart(dataset: Dataset, figure: Figure, series: dict[int, Point], chosen: int | None) -> Chart | None:
+def _chart(dataset: Dataset, figure: ChartSubject, series: dict[int, Point], chosen: int | None) -> Chart | None:
     shown = _thinned(series, chosen)
     add_holidays(dataset, shown)
     points, asked = list(shown.values()), None if chosen is None else shown.get(chosen)

@@ -34,7 +34,7 @@ def cause_bars(cause: Cause) -> list[Bar]:
     if usual is None or now is None:
         return []
     figures = [words.about(each) if cause["what"] in AMOUNTS else words.percent(each, 2) for each in (usual, now)]
-    return _pair(("Usual", "Now"), (usual, now), figures)
+    return _pair(("Usual", "Found"), (usual, now), figures)
 
 
 def rewrite_bars(span: RewrittenSpan) -> list[Bar]:

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from ebbline.alerting.alerts.content import affected
 from ebbline.alerting.alerts.facts import Topic
+from ebbline.alerting.alerts.holds import override_command
 from ebbline.app.web.sketches import age_bars, cause_bars, diff_lines, rewrite_bars, sparkline
 from ebbline.channels.slack import BUTTONS
 from ebbline.common import words
@@ -75,6 +76,7 @@ def environment() -> Environment:
         "rewrite_bars": rewrite_bars,
         "diff_lines": diff_lines,
         "prose": _prose,
+        "override_command": override_command,
         "quoted": shlex.quote,
         "sparkline": sparkline,
     }

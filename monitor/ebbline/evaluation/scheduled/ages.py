@@ -10,7 +10,7 @@ from ebbline.evaluation.ageing import Ageing, Doubt, Look
 from ebbline.evaluation.model import Evaluation, MeasuredCheck, Outcome
 from ebbline.store.history import SeriesPeriod
 from ebbline_baselines import parameters as p
-from ebbline_baselines.ageing.maturity import Growth, shares_by_age
+from ebbline_baselines.ageing.maturity import Growth, is_rewrite, shares_by_age
 from ebbline_baselines.terms import FeedbackLabel
 from ebbline_baselines.watch.terms import TableDetection, Youth, subject_of
 
@@ -167,6 +167,8 @@ def _learn_shares(
                 growth[name][last - period] = Growth(history.at_age((name, period), last - period).value, after)
 
     for name, by_age in growth.items():
+        if is_rewrite(by_age):
+            continue
         found = shares_by_age(by_age, newest - last)
         # A person has called the period normal, so its growth counts for more than what went before.
         starts_over = _is_accepted(measured, (name, last)) and found.get(0, 1) < 1

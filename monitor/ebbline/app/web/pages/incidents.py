@@ -34,8 +34,11 @@ def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> 
         severities = t.incidents.count_by(db, "severity", resolved_at=None)
         current = CurrentResults(db, config, list(config.datasets), now)
         unknown = sum(current.state_of(name) == "unknown" for name in config.datasets)
+        holds = [hold for name in config.datasets for hold in current.consumers.holds(name)]
         silences = batches(recent_silences(db, now))
-    return show(request, "incidents.html", paged=paged, severities=severities, unknown=unknown, silences=silences)
+    return show(
+        request, "incidents.html", paged=paged, severities=severities, unknown=unknown, holds=holds, silences=silences
+    )
 
 
 @router.get("/incidents")

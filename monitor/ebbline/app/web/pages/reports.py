@@ -39,4 +39,6 @@ def report(
         disposition = f'attachment; filename="{name}{suffix}.{download}"'
         return Response(body, media_type=f"text/{download}", headers={"content-disposition": disposition})
     paged = paginate(max((each.for_people() for each in built.tables), key=len), page, ROWS)
-    return show(request, "report.html", report=built, name=name, paged=paged, size=ROWS)
+    return show(
+        request, "report.html", report=built, name=name, paged=paged, size=ROWS, watched=context.config.datasets
+    )

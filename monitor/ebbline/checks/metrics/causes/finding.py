@@ -15,6 +15,7 @@ from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import JsonScalar
 from ebbline_baselines.segments.terms import HOURS, Segment, SegmentSearch
 
+BY_CHANCE = 3  # standard deviations of a count
 NEARLY_ALL = 0.97  # of a change, which is then told as all of it
 
 
@@ -58,6 +59,8 @@ def _describe_no_place(subject: Subject, search: SegmentSearch | None) -> str:
         return ""
     if not search.is_even:
         return "No one segment explains it." if abs(search.whole.change) >= ROWS_A_VALUE else ""
+    if subject.kind == "rows" and search.whole.change**2 < BY_CHANCE**2 * search.whole.expected:
+        return ""  # The table shows no change, as when its past has lost the same rows.
     is_of_new_rows = subject.kind == "share" and not search.whole.expected
     return "They are spread evenly." if is_of_new_rows else "The change is spread evenly."
 
