@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,8 +20,18 @@ from ebbline.store.changes import record_statements, statement_of, unseen_statem
 from ebbline.store.locks import SERVICE, take
 from ebbline.store.record_table import Db
 from ebbline.store.records import JobRun, LineageEdge
+from ebbline_router.columns import ColumnLineage
 
 _COLUMNS = sa.select(*t.dataset_states.c["dataset", "columns"])
+
+
+class _KeptLineage(NamedTuple):
+    config: Config
+    sizes: list[int | None]
+    columns: ColumnLineage
+
+
+_kept: list[_KeptLineage] = []  # at most one
 
 
 def current_graph(db: Db, config: Config) -> Graph:
@@ -46,6 +57,18 @@ def sql_lineage(db: Db, config: Config, graph: Graph, names: Collection[str] | N
     if names is None:
         return SqlLineage(graph.lineage, lambda name: statements_in([name])[name], lambda name: facts_in([name])[name])
     return SqlLineage(graph.lineage, statements_in(names).__getitem__, facts_in(names).__getitem__)
+
+
+def whole_lineage(db: Db, config: Config, graph: Graph) -> ColumnLineage:
+    """Return the lineage of all datasets' columns. It is kept, with what was followed in it, until the store changes."""
+    # A change of SQL or of columns adds a row to one of these.
+    tables = t.sql_versions, t.changes, t.lineage_edges, t.dataset_states
+    sizes = [db.execute(sa.select(sa.func.count()).select_from(table.sql)).scalar() for table in tables]
+    if kept := next((each for each in _kept if each.config is config and each.sizes == sizes), None):
+        return kept.columns
+    columns = sql_lineage(db, config, graph, config.datasets.keys()).columns
+    _kept[:] = [_KeptLineage(config, sizes, columns)]
+    return columns
 
 
 def _facts(config: Config, name: str, columns: list[str]) -> TableFacts:

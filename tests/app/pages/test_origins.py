@@ -50,6 +50,16 @@ def test_a_bad_deploy_is_followed_from_its_alert_to_its_dataset_its_column_and_t
     assert estate.follow("✓ 2 ok").texts("article h3 a") == ["raw_orders", "raw_rates"]
 
 
+def test_the_estates_trust_follows_a_change_in_which_columns_are_read(world, duck, page):
+    project = Project(world, duck, orders={"taxed": {"type": "not_null", "columns": ["tax"]}})
+    project.morning(orders="UPDATE orders SET tax = NULL")
+    assert page("/datasets?trust=suspect").texts("article h3 a") == ["daily"]
+    project.edit("daily", "sum(tax) as tax", "CAST(NULL AS DOUBLE) as tax")
+    project.morning(orders="UPDATE orders SET tax = NULL")
+    world.verdict(project.incident("daily", "deploy").id, "new-normal")
+    assert "daily" not in page("/datasets?trust=suspect").texts("article h3 a")
+
+
 def test_the_estate_and_the_api_have_the_trust_that_the_command_gives(world, page, client):
     world.configure({"raw": pushed(), "mart": pushed(upstream="raw"), "apart": pushed(), "new": pushed()})
     for name, value in (("raw", 0), ("mart", 100), ("apart", 100)):

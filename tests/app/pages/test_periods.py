@@ -65,7 +65,7 @@ def test_a_rate_near_one_fills_its_axis_and_is_read_by_keyboard(world, browser):
         world.next_day(orders=rate)
     browser.open(f"{CHECK}&period={day(3)}")
     assert (browser.texts("line.grid + text")[0], len(browser.all("line.chosen"))) == ("0.99", 1)
-    assert browser.texts("text.date") == [str(day(offset)) for offset in range(1, 5)]
+    assert browser.texts("text.date") == [str(day(offset)) for offset in (1, 3, 4)]
     browser.all(".strips :checked")[0].send_keys(Keys.ARROW_LEFT)
     assert [text for text in browser.texts(".strips .readout") if text] == [
         f"{day(2)}: 0.996 · pass · normal from 0.99"

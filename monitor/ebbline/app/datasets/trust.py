@@ -15,7 +15,7 @@ from ebbline.config.model import Config
 from ebbline.evaluation.results import name_of
 from ebbline.store import tables as t
 from ebbline.store.incidents import open_or_unrepaired, with_past
-from ebbline.store.lineage import current_graph, sql_lineage
+from ebbline.store.lineage import current_graph, sql_lineage, whole_lineage
 from ebbline.store.record_table import Db
 from ebbline.store.records import StoredResult
 from ebbline.store.results import newest_results
@@ -190,4 +190,6 @@ class TrustJudge:
 
     @cached_property
     def _columns(self) -> ColumnLineage:
+        if len(self.current.datasets) == len(self.config.datasets):
+            return whole_lineage(self.db, self.config, self._graph)
         return sql_lineage(self.db, self.config, self._graph, self._with_upstream).columns

@@ -19,7 +19,7 @@ from ebbline.store import tables as t
 from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion, StoredResult
 
-MOST_MARKS, MOST_DATES = 400, 5
+MOST_MARKS, MOST_DATES = 400, 3
 NARROW = 0.2  # An axis leaves zero out if all that it shows lies within this share of its largest value.
 TIME_UNITS = (86400, 3600, 60, 1)
 SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
@@ -97,7 +97,9 @@ def _importance(point: Point) -> tuple[bool, bool, bool, bool, float]:
 
 
 def _ticks(low: float, high: float, unit: Unit) -> list[float]:
-    if high == low or high - low > NARROW * max(high, -low):
+    if high == low:  # A steady value gets room above it, where the marks are.
+        low, high = min(low, 0), max(high * 1.2, 0)
+    elif high - low > NARROW * max(high, -low):
         low, high = min(low, 0), max(high, 0)
     high = high if high > low else low + (0.01 if unit == "share" else 1)
     scale = next((seconds for seconds in TIME_UNITS if high - low >= 2 * seconds), None)
