@@ -101,6 +101,13 @@ def open_or_unrepaired(db: Db, dataset: str | Collection[str]) -> list[IncidentR
     return with_past(db, t.incidents.find_in(db, _STILL_BAD, dataset=dataset))
 
 
+def incidents_on(db: Db, snapshots: Collection[int]) -> dict[tuple[int, str, str], int]:
+    """Return the id of the last incident that failed on each of these snapshots, by snapshot, check and consumer."""
+    query = sa.select(t.occurrences.c.snapshot_id, *_incident["check", "consumer", "id"]).join(t.incidents.sql)
+    rows = db.execute(query.where(*t.occurrences.where(snapshot_id=snapshots)).order_by(_incident.id))
+    return {(snapshot, check, consumer): number for snapshot, check, consumer, number in rows}
+
+
 def lasting_failures(db: Db, dataset: str) -> dict[str, datetime]:
     """Return, by check, when a failure that goes on began. An outage has no level to learn, and is left out."""
     failing = t.incidents.cells(db, _LASTING, dataset=dataset)

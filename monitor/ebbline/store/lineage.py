@@ -60,7 +60,7 @@ def sql_lineage(db: Db, config: Config, graph: Graph, names: Collection[str] | N
 
 
 def whole_lineage(db: Db, config: Config, graph: Graph) -> ColumnLineage:
-    """Return the lineage of all datasets' columns. It is kept, with what was followed in it, until the store changes."""
+    """Return the lineage of all datasets' columns. It is kept, with all that was followed, until one changes."""
     # A change of SQL or of columns adds a row to one of these.
     tables = t.sql_versions, t.changes, t.lineage_edges, t.dataset_states
     sizes = [db.execute(sa.select(sa.func.count()).select_from(table.sql)).scalar() for table in tables]

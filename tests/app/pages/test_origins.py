@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebbline.app.datasets import trust
 from ebbline.app.datasets.changes import add_event
 from tests.sources.engines.sites import light_site
 from tests.support.project import Project
@@ -50,14 +51,15 @@ def test_a_bad_deploy_is_followed_from_its_alert_to_its_dataset_its_column_and_t
     assert estate.follow("✓ 2 ok").texts("article h3 a") == ["raw_orders", "raw_rates"]
 
 
-def test_the_estates_trust_follows_a_change_in_which_columns_are_read(world, duck, page):
+def test_the_estates_trust_follows_a_change_in_which_columns_are_read(world, duck, page, monkeypatch):
+    monkeypatch.setattr(trust, "MANY_DATASETS", 0)
     project = Project(world, duck, orders={"taxed": {"type": "not_null", "columns": ["tax"]}})
     project.morning(orders="UPDATE orders SET tax = NULL")
     assert page("/datasets?trust=suspect").texts("article h3 a") == ["daily"]
     project.edit("daily", "sum(tax) as tax", "CAST(NULL AS DOUBLE) as tax")
     project.morning(orders="UPDATE orders SET tax = NULL")
-    world.verdict(project.incident("daily", "deploy").id, "new-normal")
-    assert "daily" not in page("/datasets?trust=suspect").texts("article h3 a")
+    assert page("/datasets?trust=suspect").texts("article h3 a") == []
+    assert page("/dataset?name=daily").texts("#trust li .tag.care") == []
 
 
 def test_the_estate_and_the_api_have_the_trust_that_the_command_gives(world, page, client):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from ebbline.app.datasets.consumers import ConsumerState
 from ebbline.app.datasets.status import CurrentResults, Unrepaired, unrepaired_periods
-from ebbline.app.datasets.trust import TrustJudge, TrustLevel
+from ebbline.app.datasets.trust import TrustLevel, trust_levels
 from ebbline.common.projections import Json, grouped
 from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.results import Result
@@ -74,7 +74,6 @@ class Estate:
     def __init__(self, db: Db, config: Config, names: Sequence[str], now: datetime) -> None:
         self.db, self.config, self.names, self.now = db, config, names, now
         self.current = CurrentResults(db, config, names, now)
-        self.trust = TrustJudge(self.current)
 
     @cached_property
     def overviews(self) -> dict[str, DatasetOverview]:
@@ -95,14 +94,14 @@ class Estate:
         results = grouped(self.current.results(names), lambda result: result.dataset)
         unrepaired = grouped(unrepaired_periods(self.db, self.config, names), lambda entry: entry.dataset)
         targets = grouped(objectives(self.db, self.config, names, self.now), lambda row: row["dataset"])
-        cards = []
+        levels, cards = trust_levels(self.current, names), []
         for name in names:
             by_check = grouped(results.get(name, ()), lambda result: result.check)
             checks = {check: _worst(group) for check, group in by_check.items()}
             card = DatasetCard(
                 overview=self.overviews[name],
                 state=self.current.state_of(name),
-                trust=self.trust.level(name),
+                trust=levels[name],
                 checks=checks,
                 headlines=_headlines(self.config.datasets[name], checks),
                 consumers=self.current.consumers.of(name),

@@ -1,7 +1,7 @@
 """Answers "can I trust this table?" from the store alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -12,21 +12,21 @@ from ebbline.common import words
 from ebbline.common.projections import grouped
 from ebbline.config.lineage.graph import Graph
 from ebbline.config.model import Config
-from ebbline.evaluation.results import name_of
+from ebbline.evaluation.results import Result, name_of
 from ebbline.store import tables as t
-from ebbline.store.incidents import open_or_unrepaired, with_past
+from ebbline.store.incidents import ever_judged, incidents_on, open_or_unrepaired
 from ebbline.store.lineage import current_graph, sql_lineage, whole_lineage
 from ebbline.store.record_table import Db
-from ebbline.store.records import StoredResult
 from ebbline.store.results import newest_results
 from ebbline_router.columns import ColumnLineage
 from ebbline_router.damage import Damage, columns_at_fault
 from ebbline_router.incidents import IncidentRecord, Occurrence
 from ebbline_router.lineage import reachable
-from ebbline_router.terms import State
+from ebbline_router.terms import RANK, State
 
 TrustLevel = Literal["bad", "suspect", "unknown", "ok"]
 WORST_TRUST_FIRST: tuple[TrustLevel, ...] = get_args(TrustLevel)
+MANY_DATASETS = 100  # For more, the lineage of all is read and kept.
 
 
 @dataclass(frozen=True)
@@ -54,62 +54,89 @@ def trust_of(db: Db, config: Config, name: str, consumer: str | None, now: datet
     """Judge a dataset for one consumer, or for all. Silences and acknowledgements change nothing here."""
     if consumer:
         config.consumer(name, consumer)  # This raises for a name that is not known.
-    return TrustJudge(CurrentResults(db, config, [name], now)).judge(name, consumer)
+    return judge_trust(CurrentResults(db, config, [name], now), name, consumer)
 
 
-class TrustJudge:
-    """Judges the datasets whose results it is given. It reads the store once for all of them."""
+def judge_trust(current: CurrentResults, name: str, consumer: str | None = None) -> Trust:
+    once: dict[object, TrustReason] = {}  # Each consumer has an incident of its own for one fault.
+    for reason in _TrustJudge(current, _Failures(current, [name]), [name]).reasons(name, consumer):
+        once.setdefault((reason.trust, reason.dataset, reason.check, *reason.periods), reason)
+    reasons = list(once.values())
+    return Trust(name, consumer, reasons[0].trust if reasons else "ok", reasons)
 
-    def __init__(self, current: CurrentResults) -> None:
-        self.current, self.db, self.config = current, current.db, current.config
 
-    def judge(self, name: str, consumer: str | None = None) -> Trust:
-        once: dict[object, TrustReason] = {}  # Each consumer has an incident of its own for one fault.
-        for reason in self._reasons(name, consumer):
-            once.setdefault((reason.trust, reason.dataset, reason.check, *reason.periods), reason)
-        reasons = list(once.values())
-        return Trust(name, consumer, reasons[0].trust if reasons else "ok", reasons)
+def trust_levels(current: CurrentResults, names: Collection[str]) -> dict[str, TrustLevel]:
+    """Return what `trust_of` would for each dataset, looking no further than its worst reason."""
+    failures = _Failures(current, names)
+    # Only for the others are the incidents read, and the faults upstream followed.
+    judge = _TrustJudge(current, failures, [name for name in names if not any(failures.of(name, None))])
+    return {name: next((reason.trust for reason in judge.reasons(name, None)), "ok") for name in names}
 
-    def level(self, name: str) -> TrustLevel:
-        """Return what `judge` would, looking no further than the worst reason."""
-        return next((reason.trust for reason in self._reasons(name, None)), "ok")
 
-    def _reasons(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
-        """Yield the reasons, the worst first."""
-        statuses = [status for status in self.current.notable(name).values() if consumer in (None, status.consumer)]
+def _statuses(current: CurrentResults, name: str, consumer: str | None, state: State) -> list[CheckStatus]:
+    """Return a dataset's checks that are in this state, the gravest first."""
+    statuses = (
+        each for each in current.notable(name).values() if each.state == state and consumer in (None, each.consumer)
+    )
+    return sorted(statuses, key=lambda status: -RANK[status.severity])
 
-        def mattering(state: State) -> Iterator[CheckStatus]:
-            gravest_first = sorted(statuses, key=lambda status: status.severity != "critical")
-            return (status for status in gravest_first if status.state == state and status.severity != "info")
 
-        yield from self._own_failures(name, consumer, mattering("fail"))
-        yield from self._upstream_faults(name, consumer)
-        for status in mattering("unknown"):
-            result = self.current.result(name, status, self._stored(status))
-            message = f"{name_of(result)} is unknown. {result.message}"
-            yield TrustReason("unknown", name, result.check, message, [result.period])
-        dataset = self.config.datasets[name]
-        idle = sum(
-            (each.state, each.severity) == ("unknown", "info") and each.check in dataset.checks for each in statuses
-        )
-        if idle == len(dataset.checks) * (1 if consumer else len(dataset.consumers)):
-            yield TrustReason("unknown", name, None, f"No check of {name} has a result.")
+class _Failures:
+    """The newest results of some datasets that do not pass, and what people have said of those."""
 
-    def _own_failures(self, name: str, consumer: str | None, failures: Iterator[CheckStatus]) -> Iterator[TrustReason]:
-        failing = set()
-        for status in failures:
-            stored = self._stored(status)
-            result = self.current.result(name, status, stored)
-            of_snapshot = self._failed_on.get(stored.snapshot_id, ()) if stored else ()
-            own = [(i, o) for i, o in of_snapshot if (i.check, i.consumer) == (status.check, status.consumer)]
-            if not any(incident.accepts(occurrence) for incident, occurrence in own):
-                failing.add((result.check, result.period))
+    def __init__(self, current: CurrentResults, names: Collection[str]) -> None:
+        self.current = current
+        stored = newest_results(current.db, dataset=names, state=("fail", "unknown"), severity=("critical", "warn"))
+        self._stored = {row.id: row for row in stored}
+        snapshots = {row.snapshot_id for row in stored if row.state == "fail"}
+        self._incidents = incidents_on(current.db, snapshots) if snapshots else {}
+        judged = ever_judged(current.db, id=set(self._incidents.values())) if snapshots else []
+        self._accepted = {(i.id, o.snapshot_id) for i in judged for o in i.occurrences if i.accepts(o)}
+
+    def result(self, name: str, status: CheckStatus) -> tuple[Result, int]:
+        """Return a check's result, and the id of its snapshot or else 0."""
+        stored = self._stored.get(status.result_id or 0)
+        if status.result_id and not stored:  # It was a pass, of a check of Ebbline's own records.
+            stored = t.results.last(self.current.db, id=status.result_id)
+        return self.current.result(name, status, stored), stored.snapshot_id if stored else 0
+
+    def of(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
+        """Yield the failures above `info` that no verdict accepts."""
+        for status in (each for each in _statuses(self.current, name, consumer, "fail") if each.severity != "info"):
+            result, snapshot = self.result(name, status)
+            incident = self._incidents.get((snapshot, status.check, status.consumer))
+            if (incident, snapshot) not in self._accepted:
                 message = f"{name_of(result)} fails on {result.period}. {result.message}"
-                yield TrustReason("bad", name, result.check, message, [result.period], own[-1][0].id if own else None)
+                yield TrustReason("bad", name, result.check, message, [result.period], incident)
+
+
+class _TrustJudge:
+    """Judges the datasets in `names`, and reads the store once for all of them."""
+
+    def __init__(self, current: CurrentResults, failures: _Failures, names: Collection[str]) -> None:
+        self.current, self.failures, self.names = current, failures, names
+        self.db, self.config = current.db, current.config
+
+    def reasons(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
+        """Yield the reasons, the worst first."""
+        failing = set()
+        for reason in self.failures.of(name, consumer):
+            failing.add((reason.check, *reason.periods))
+            yield reason
         for incident, occurrences in self._faults(name, consumer):
             if periods := sorted({o.label for o in occurrences if (incident.check, o.label) not in failing}):
                 message = f"{name}.{incident.check} failed on {words.listing(periods)}, which is not repaired."
                 yield TrustReason("bad", name, incident.check, message, periods, incident.id)
+        yield from self._upstream_faults(name, consumer)
+
+        unknown, dataset = _statuses(self.current, name, consumer, "unknown"), self.config.datasets[name]
+        for status in (status for status in unknown if status.severity != "info"):
+            result, _ = self.failures.result(name, status)
+            message = f"{name_of(result)} is unknown. {result.message}"
+            yield TrustReason("unknown", name, result.check, message, [result.period])
+        idle = sum(status.severity == "info" and status.check in dataset.checks for status in unknown)
+        if idle == len(dataset.checks) * (1 if consumer else len(dataset.consumers)):
+            yield TrustReason("unknown", name, None, f"No check of {name} has a result.")
 
     def _upstream_faults(self, name: str, consumer: str | None) -> Iterator[TrustReason]:
         for above in self._troubled_above.get(name, ()):
@@ -141,30 +168,6 @@ class TrustJudge:
                 if occurrences := list(lasting):
                     yield incident, occurrences
 
-    def _stored(self, status: CheckStatus) -> StoredResult | None:
-        if not status.result_id:
-            return None
-        return self._not_passing.get(status.result_id) or t.results.last(self.db, id=status.result_id)
-
-    @cached_property
-    def _not_passing(self) -> dict[int, StoredResult]:
-        wanted = {
-            "dataset": self.current.datasets.keys(),
-            "state": ("fail", "unknown"),
-            "severity": ("critical", "warn"),
-        }
-        return {row.id: row for row in newest_results(self.db, **wanted)}
-
-    @cached_property
-    def _failed_on(self) -> dict[int, list[tuple[IncidentRecord, Occurrence]]]:
-        """The incidents of the snapshots that fail now, by snapshot."""
-        snapshots = {row.snapshot_id for row in self._not_passing.values() if row.state == "fail"}
-        loaded = [incident for incidents in self._incidents.values() for incident in incidents]
-        numbers = {o.incident_id for o in t.occurrences.find(self.db, snapshot_id=snapshots)}
-        closed = with_past(self.db, t.incidents.find(self.db, id=numbers - {incident.id for incident in loaded}))
-        pairs = ((incident, o) for incident in sorted([*loaded, *closed]) for o in incident.occurrences)
-        return grouped(pairs, lambda pair: pair[1].snapshot_id)
-
     @cached_property
     def _incidents(self) -> dict[str, list[IncidentRecord]]:
         """The incidents above `info` that are open or unrepaired, here and upstream."""
@@ -182,7 +185,7 @@ class TrustJudge:
     @cached_property
     def _with_upstream(self) -> set[str]:
         parents = self._graph.lineage.parents
-        return set(reachable("", lambda name: parents.get(name, ()) if name else self.current.datasets))
+        return set(reachable("", lambda name: parents.get(name, ()) if name else self.names))
 
     @cached_property
     def _graph(self) -> Graph:
@@ -190,6 +193,6 @@ class TrustJudge:
 
     @cached_property
     def _columns(self) -> ColumnLineage:
-        if len(self.current.datasets) == len(self.config.datasets):
+        if len(self.names) > MANY_DATASETS:
             return whole_lineage(self.db, self.config, self._graph)
         return sql_lineage(self.db, self.config, self._graph, self._with_upstream).columns

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ebbline.alerting.alerts.facts import Facts
 from ebbline.app.datasets.consumers import ConsumerState
 from ebbline.app.datasets.health import DatasetOverview, Estate
-from ebbline.app.datasets.trust import TrustLevel
+from ebbline.app.datasets.trust import TrustLevel, trust_levels
 from ebbline.app.incidents.groups import IncidentGroup
 from ebbline.store import tables as t
 from ebbline.store.gates import last_offers
@@ -71,6 +71,7 @@ def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
     estate = Estate(facts.db, config, list({*shown, *inputs}), facts.now)
     rows = {row.dataset: row.rows for row in t.snapshots.find(facts.db, dataset=shown, period_start=lead.latest)}
 
+    levels = trust_levels(estate.current, shown)
     still_open = {each.dataset for each in group.open_with_folded} | set(
         facts.datasets_of(group.open) if group.open else ()
     )
@@ -79,7 +80,7 @@ def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
         return [
             Stop(
                 overview=estate.overviews[name],
-                trust=estate.trust.level(name),
+                trust=levels[name],
                 is_failing_here=name in still_open,
                 rows=rows.get(name),
                 columns=sorted(columns.get(name, ())),

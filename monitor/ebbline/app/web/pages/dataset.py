@@ -12,6 +12,7 @@ from ebbline.app.datasets.health import Estate
 from ebbline.app.datasets.history import PERIODS, as_judged
 from ebbline.app.datasets.lineage import lineage_of
 from ebbline.app.datasets.relations import stated_relations
+from ebbline.app.datasets.trust import judge_trust
 from ebbline.app.incidents.groups import by_cause
 from ebbline.app.web.access import Current
 from ebbline.app.web.chart import Chart, draw_result
@@ -48,7 +49,7 @@ def dataset(
         of_period = {row.check: row for row in t.results.find(db, id=[summary.result_id for summary in summaries])}
         lineage, state = current_graph(db, config).lineage, t.dataset_states.last(db, dataset=name)
         values = {
-            "trust": estate.trust.judge(name),
+            "trust": judge_trust(estate.current, name),
             "period": "" if chosen is None else spec.period.label(chosen),
             "results": card.checks if chosen is None else of_period,
             "calendar": calendar_page(db, name, spec, last, unrepaired, holds),

@@ -8,7 +8,7 @@ from fastapi.responses import Response
 
 from ebbline.app.datasets.health import WORST_HEALTH_FIRST, DatasetHealth, Estate
 from ebbline.app.datasets.search import checks_named, is_named, search, terms_of
-from ebbline.app.datasets.trust import WORST_TRUST_FIRST, TrustLevel
+from ebbline.app.datasets.trust import WORST_TRUST_FIRST, TrustLevel, trust_levels
 from ebbline.app.incidents.groups import by_cause
 from ebbline.app.incidents.search import find_alerts
 from ebbline.app.web.access import Current
@@ -43,7 +43,7 @@ def datasets(
             and schema in ("", entry.schema)
             and (is_named(config, entry.name, terms) or checks_named(config, entry.name, terms))
         ]
-        levels = {entry.name: estate.trust.level(entry.name) for entry in entries}
+        levels = trust_levels(estate.current, [entry.name for entry in entries])
         chosen = [entry for entry in entries if state in ("", *entry.states) and trust in ("", levels[entry.name])]
         paged, names = paginate(chosen, page, CARDS), [entry.name for entry in chosen]
         incidents = t.incidents.newest_first(
