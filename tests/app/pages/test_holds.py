@@ -86,6 +86,7 @@ def test_a_good_next_day_does_not_leave_only_the_gate_while_the_held_day_is_bad(
     world.later("3m")
     world.settle()
     assert ("alert.opened", "orders") in world.receiver.events()
+    assert page("/incidents/1").text(".next").startswith("Next: orders still fails. Repair it, then run the gate")
     child = page("/incidents/2")
     assert (
         child.text("#summary .lead").startswith(f"{day(1)} passes. Still bad: {day(0)}."),

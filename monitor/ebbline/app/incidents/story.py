@@ -49,6 +49,7 @@ class Story:
     consumers: list[DatasetConsumer]
     facts: dict[Topic, Fact]
     gates: list[GateState]
+    still_failing: set[tuple[str, str]]  # the datasets and consumers at those gates whose data does not pass yet
     bad_downstream: str  # the periods that a closed alert has left there
     cause: IncidentRecord | None  # that it is folded under
     maintenance: str | None
@@ -95,7 +96,9 @@ class Story:
         if cause := self.open_cause:
             return f"Start with its cause upstream: {title_of(cause.dataset, cause.check, cause.consumer)}."
         if all(part.only_gate_remains for part in parts) and (waiting := [each for each in self.gates if each.command]):
-            return f"Run the gate again: `{waiting[0].command}`."
+            gate = waiting[0]
+            first = f"{gate.dataset} still fails. Repair it, then run" if gate[:2] in self.still_failing else "Run"
+            return f"{first} the gate again: `{gate.command}`."
         if not parts:
             return self._after_closing()
         if edit := next((part.edit_needed for part in parts if part.edit_needed), None):
@@ -111,7 +114,7 @@ class Story:
         step = next(filter(None, advice), usual)
         if deploy := next((part for part in parts if part.is_deploy), None):
             step = f"Take back the change to the SQL of {deploy.dataset}, or accept it with the verdict New normal."
-        return f"{step} Then run the gate again for {held_consumers(self.gates)}." if self.holds else step
+        return f"{step.rstrip('.')}. Then run the gate again for {held_consumers(self.gates)}." if self.holds else step
 
     def _after_accepting(self) -> str:
         if not (hold := next((state.offer for state in self.holds), None)):
@@ -185,6 +188,9 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
     since = words.moment(min(part.opened_at for part in group.parts))
     if dataset := facts.config.datasets.get(group.lead.dataset):
         since = f"{', up to '.join(period_labels(dataset, group.parts))}. Found at {since}"
+    gates = facts.gates(group.parts)
+    names = {gate.dataset for gate in gates if gate.command}
+    at_gates = t.incidents.find(facts.db, dataset=names, kind="check", resolved_at=None, gated=True) if names else []
     return Story(
         group=group,
         now=facts.now,
@@ -192,7 +198,8 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         consumers=facts.consumers(group.parts),
         facts=facts.about(group.parts),
         bad_downstream="" if group.open else still_bad_downstream(facts, group.parts),
-        gates=facts.gates(group.parts),
+        gates=gates,
+        still_failing={(each.dataset, each.consumer) for each in at_gates if not each.only_gate_remains},
         cause=t.incidents.last(facts.db, id=group.lead.cause_id) if group.lead.cause_id else None,
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
         recent_silences=recent_silences(facts.db, facts.now),
