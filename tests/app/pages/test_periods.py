@@ -155,3 +155,12 @@ def test_a_check_that_is_removed_edited_or_out_of_date_is_never_green(world, pag
     configure(other=1)
     assert ("no longer in the config" in shown()[0], page(CHECK).texts(".tag.good")) == (True, [])
     assert page(f"/dataset?name=orders&period={day(1)}").texts("#checks .tag") == ["pass, since removed"]
+
+
+def test_a_column_that_is_redacted_after_its_failure_has_no_value_on_a_chart_or_in_the_table(world, page):
+    watched(world, changed(events(), "country", "Atlantis", on() & (HOUR < 12)), 1)
+    assert "country = Atlantis" in page("/incidents/1").text("figcaption")
+    on_file(world, {"type": "watch"}, revisit=0, redact=["country"])
+    world.run()
+    for shown in (page("/incidents/1"), page("/incidents/1").follow("History"), page(CHECK)):
+        assert "Atlantis" not in str(shown.soup)
