@@ -9,6 +9,8 @@ from ebbline.store import tables as t
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import GateDecision
 
+ByConsumer = dict[tuple[str, str], GateDecision]  # by dataset and consumer
+
 
 def published_decisions(db: Db, **filters: object) -> list[GateDecision]:
     """Return the decision behind each current publication."""
@@ -21,6 +23,13 @@ def last_offers(db: Db, names: Collection[str]) -> list[GateDecision]:
     c = t.decisions.c
     newest = sa.select(sa.func.max(c.id)).where(c.dataset.in_(names), c.response != "rollback")
     return t.decisions.find(db, c.id.in_(newest.group_by(c.dataset, c.consumer).correlate(None)))
+
+
+def offers_and_publications(db: Db, names: Collection[str]) -> tuple[ByConsumer, ByConsumer]:
+    """Return each consumer's last offer, and the decision whose snapshot it reads."""
+    offers = last_offers(db, names)
+    published = published_decisions(db, dataset=names) if offers else []
+    return {(row.dataset, row.consumer): row for row in offers}, {(row.dataset, row.consumer): row for row in published}
 
 
 def held_periods(db: Db, dataset: str, starts: Between) -> list[GateDecision]:

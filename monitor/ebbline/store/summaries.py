@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ebbline.store import tables as t
-from ebbline.store.record_table import NOT_NULL, Between, Db, condition
+from ebbline.store.record_table import NOT_NULL, Between, Condition, Db, condition
 from ebbline.store.records import RuleVersion
 from ebbline_router.incidents import Ending
 from ebbline_router.terms import Severity, Verdict
@@ -59,26 +59,33 @@ def cases_opened(db: Db, opened: Between) -> list[ReviewedIncident]:
     return sorted(cases, key=attrgetter("opened_at"))
 
 
-def verdicts_on_pages(db: Db, routed: Between) -> list[set[Verdict]]:
-    """Return the verdicts on each page that was delivered. An owner's alert on several channels counts as one."""
-    pages: dict[tuple[str, str], set[Verdict]] = defaultdict(set)
+class _PagedFailure(NamedTuple):
+    dataset: str
+    check: str
+    verdict: Verdict | None
+
+
+def _pages(db: Db, *where: Condition, **wanted: object) -> dict[tuple[str, str], list[_PagedFailure]]:
+    """Return what each delivered page was about, by its owner and its alert group, however many channels had it."""
+    pages = defaultdict(list)
     for c, origin in ((_incident, t.incidents.sql), (t.episodes.c, _EPISODES)):
-        query = sa.select(c.owner, c.alert_group, c.verdict).select_from(origin)
-        paged = c.severity == "critical", _incident.kind == "check", condition(c.routed_at, routed), _HAS_PAGED
-        for owner, group, verdict in db.execute(query.where(*paged)):
-            pages[owner, group] |= {verdict} - {None}
-    return list(pages.values())
+        query = sa.select(c.owner, c.alert_group, _incident.dataset, _incident.check, c.verdict).select_from(origin)
+        filters = (condition(c[name], value) for name, value in wanted.items())
+        paged = c.severity == "critical", c.routed_at.is_not(None), _HAS_PAGED
+        for owner, group, name, check, verdict in db.execute(query.where(*paged, *where, *filters)):
+            pages[owner, group].append(_PagedFailure(name, check, verdict))
+    return pages
+
+
+def verdicts_on_pages(db: Db, routed: Between) -> list[set[Verdict]]:
+    pages = _pages(db, _incident.kind == "check", routed_at=routed)
+    return [{each.verdict for each in page if each.verdict} for page in pages.values()]
 
 
 def checks_on_pages(db: Db, groups: Collection[str]) -> dict[tuple[str, str], set[tuple[str, str]]]:
-    """Return the datasets and checks that each delivered page was about, by its owner and its alert group."""
-    pages: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
-    for c, origin in ((_incident, t.incidents.sql), (t.episodes.c, _EPISODES)):
-        query = sa.select(c.owner, c.alert_group, _incident.dataset, _incident.check).select_from(origin)
-        paged = c.severity == "critical", c.routed_at.is_not(None), c.alert_group.in_(groups), _HAS_PAGED
-        for owner, group, name, check in db.execute(query.where(*paged)):
-            pages[owner, group].add((name, check))
-    return pages
+    """Return the datasets and checks of these groups' pages, by owner and alert group."""
+    pages = _pages(db, alert_group=groups)
+    return {key: {(each.dataset, each.check) for each in page} for key, page in pages.items()}
 
 
 def often_edited(db: Db, since: datetime, times: int) -> list[RuleVersion]:

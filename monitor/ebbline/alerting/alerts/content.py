@@ -42,7 +42,7 @@ def compose(
         lines["Still bad downstream"] = still_bad_downstream(facts, members)
         lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
-        about = {} if alert.kind == "digest" else facts.about(members)
+        about = {} if alert.kind == "digest" else facts.about(members, facts.gates(members))
         has_no_other_reader = consumers == [(lead.dataset, DEFAULT_CONSUMER)] and alert.kind == "incident"
         lines["Still bad"] = _still_bad(members)
         if not lead.is_deploy:  # That has its effect on every period.
@@ -130,8 +130,10 @@ def _summary(
         empty = f" For {words.count(idle, 'more check')}: {NO_ROWS_MESSAGE}"
     more = len(checks) - 1 - idle
     others = f" (and {words.count(more, 'more check')})" if more else ""
-    verb = "waits for its gate" if lead.only_gate_remains else "fails" if lead.state == "fail" else "is unknown"
-    verb = "is still open" if lead.awaits_gate and not lead.only_gate_remains else verb
+    if lead.awaits_gate:
+        verb = "waits for its gate" if lead.only_gate_remains else "is still open"
+    else:
+        verb = "fails" if lead.state == "fail" else "is unknown"
     # A check of the whole table is often named `everything`, and "everything fails" reads as an outage.
     check = _check_of(facts, lead)
     subject = f"the check `{lead.check}`" if check and check.metric.kind == "profile" else lead.check
@@ -186,9 +188,8 @@ def still_bad_downstream(facts: Facts, members: Sequence[IncidentRecord]) -> str
     if not (below := set(facts.datasets_below(members))):
         return ""
     since = min(member.opened_at for member in members)
-    closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since))
     until = max(member.resolved_at or facts.now for member in members)
-    closed = [incident for incident in closed if incident.opened_at <= until]
+    closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since), opened_at=Between(None, until))
     by_dataset = grouped((i for i in closed if i.dataset in below and i.severity != "info"), lambda i: i.dataset)
     named = [f"{name} ({words.listing(_unrepaired_periods(children), 3)})" for name, children in by_dataset.items()]
     return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""

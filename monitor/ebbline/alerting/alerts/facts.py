@@ -104,10 +104,10 @@ class Facts:
             for consumer in (*self.config.datasets[name].consumers, *self.graph.exposures_of([name]))
         ]
 
-    def about(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
+    def about(self, members: Sequence[IncidentRecord], gates: Sequence[GateState]) -> dict[Topic, Fact]:
         """Return the facts about the incidents of one alert, in the order of reading."""
         lead = members[0]
-        held = held_fact(self.gates(members))
+        held = held_fact(gates)
         if lead.kind == "source":
             return self._about_outage(lead, self.datasets_of(members)) | ({Topic.HELD: held} if held.text else {})
         if not (dataset := self.config.datasets.get(lead.dataset)):

@@ -11,7 +11,7 @@ from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.gates.candidates import TABLE
 from ebbline.store import tables as t
-from ebbline.store.gates import last_offers, published_decisions
+from ebbline.store.gates import offers_and_publications
 from ebbline.store.incidents import UNRESOLVED
 from ebbline.store.lists import folded_under
 from ebbline.store.record_table import Db
@@ -43,13 +43,10 @@ def gate_states(
     `datasets` are the incidents' own and all below them. A consumer counts if one of its incidents is open in the
     alert or folded under it, or if its gate holds because of one.
     """
-    offers = {(offer.dataset, offer.consumer): offer for offer in last_offers(db, datasets)}
+    offers, published = offers_and_publications(db, datasets)
     concerned = [(member.dataset, member.consumer) for member in members if not member.resolved_at]
     concerned += [(child.dataset, child.consumer) for child in folded_under(db, members, UNRESOLVED)]
     concerned += _held_for(db, members, [offer for offer in offers.values() if offer.decision == "hold"])
-    published = {
-        (row.dataset, row.consumer): row for row in (published_decisions(db, dataset=datasets) if offers else ())
-    }
     states = [
         _state(config, name, consumer, offers.get((name, consumer)), published.get((name, consumer)), now)
         for name, consumer in dict.fromkeys(concerned)

@@ -12,7 +12,7 @@ from ebbline.evaluation.gates.publications import PublishedState
 from ebbline.evaluation.gates.quarantine import describe
 from ebbline.evaluation.model import Outcome
 from ebbline.store import tables as t
-from ebbline.store.gates import last_offers, published_decisions
+from ebbline.store.gates import offers_and_publications
 from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision, QuarantinedRows, StoredResult
 from ebbline_router.terms import gravity
@@ -34,12 +34,10 @@ class OpenQuarantine(NamedTuple):
 class Consumers:
     def __init__(self, db: Db, config: Config, names: Collection[str], now: datetime) -> None:
         self.db, self.config, self.now = db, config, now
-        self.offers = {(row.dataset, row.consumer): row for row in last_offers(db, names)}
-        self.published: dict[tuple[str, str], GateDecision] = {}
-        self.quarantines: dict[str, list[QuarantinedRows]] = {}  # by dataset
-        if self.offers:
-            self.published = {(row.dataset, row.consumer): row for row in published_decisions(db, dataset=names)}
-            self.quarantines = grouped(t.quarantines.find(db, dataset=names), lambda row: row.dataset)
+        self.offers, self.published = offers_and_publications(db, names)
+        self.quarantines = grouped(
+            t.quarantines.find(db, dataset=names) if self.offers else (), lambda row: row.dataset
+        )
 
     def of(self, name: str) -> list[ConsumerState]:
         dataset, states = self.config.datasets[name], []

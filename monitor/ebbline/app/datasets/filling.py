@@ -1,5 +1,6 @@
 """Says how a dataset's periods usually fill with age, from what its checks have learned."""
 
+import math
 from typing import NamedTuple
 
 from ebbline.checks.metrics.past.ledger import column_of, read_memory
@@ -41,10 +42,8 @@ def usual_filling(db: Db, name: str, dataset: Dataset) -> UsualFilling | None:
             for aspect, extent in past.ledger.usual_extents(taught=False).items():
                 if (column := column_of(aspect)) and not always_changes(extent):
                     late_columns[column] = extent.age + 1
-    step = -(-len(shares) // SHOWN_AGES)
+    if not (late_columns or "row_count" in followed.values()):
+        return None
+    step = math.ceil(len(shares) / SHOWN_AGES)
     shown = {age: share for age, share in shares.items() if age % step == 0 or age == len(shares) - 1}
-    return (
-        UsualFilling(shown, is_known, late_columns)
-        if is_known or late_columns or "row_count" in followed.values()
-        else None
-    )
+    return UsualFilling(shown, is_known, late_columns)

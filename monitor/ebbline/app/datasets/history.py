@@ -86,19 +86,18 @@ def points_of(
     `dataset` must have that version's periods.
     """
     versions = {row.id: row for row in _drawn_with(db, dataset, version)}
-    results = dated_results(
-        db, versions.keys(), slices, Between(dataset.starts(periods[0]), dataset.starts(periods[-1]))
-    )
+    start = dataset.starts(periods[0])
+    results = dated_results(db, versions.keys(), slices, Between(start, dataset.starts(periods[-1])))
     label, period_at = cache(dataset.period.label), cache(dataset.period_at)
     plotted = _reader(db, figure, results)
 
     series: dict[str, dict[int, Point]] = {key: {} for key in slices}
-    # What was only learned from is left out where another metric was judged. A series with no values holds stand-ins.
-    of_others = [row.period_start for row in results if versions[row.rule_version_id].metric_id != version.metric_id]
-    if not (figure and figure.read) and not (
-        type_of(version.definition).may_lack_value and any(row.value_exact is None for row in results)
-    ):
-        first = period_at(max(of_others)) + 1 if of_others else periods[0]
+    # Where a result has no value, the stored series holds a stand-in.
+    has_stand_ins = type_of(version.definition).may_lack_value and any(row.value_exact is None for row in results)
+    if not (has_stand_ins or (figure and figure.read)):
+        # What was only learned from is left out where another metric was judged.
+        others = [row.period_start for row in results if versions[row.rule_version_id].metric_id != version.metric_id]
+        first = period_at(max(others)) + 1 if others else periods[0]
         for key, values in values_by_slice(db, version.metric_id, slices, first, periods[-1]).items():
             series[key] = {period: Point(label(period), value) for period, value in values.items()}
 
@@ -112,9 +111,8 @@ def points_of(
         point.value, point.expected, point.lower, point.upper, point.other = drawn
         point.state, point.message = row.state, row.message
         judged_by, seen = versions[row.rule_version_id], seen_versions[row.slice]
-        if judged_by.id not in seen and (
-            seen or (judged_by.version > 1 and judged_by.created_at >= dataset.starts(periods[0]))
-        ):
+        is_edit_in_range = judged_by.version > 1 and judged_by.created_at >= start
+        if judged_by.id not in seen and (seen or is_edit_in_range):
             point.rule_version = judged_by.version
         seen.add(judged_by.id)
 
@@ -157,21 +155,19 @@ def add_changes(db: Db, dataset: Dataset, names: Collection[str], now: datetime,
             point.change = f"{point.change}; {text}" if point.change else text
 
 
-def add_holidays(dataset: Dataset, *series: Mapping[int, Point]) -> None:
-    for period in {period for points in series for period in points}:
+def add_holidays(dataset: Dataset, points: Mapping[int, Point]) -> None:
+    for period, point in points.items():
         kind, title, _ = occasion(dataset.calendar, dataset.period, period)
-        for points in series:
-            if period in points and kind >= DayKind.YEAR_END:
-                points[period].holiday = title
+        if kind >= DayKind.YEAR_END:
+            point.holiday = title
 
 
 def _add_verdicts(db: Db, dataset: Dataset, version: RuleVersion, series: dict[str, dict[int, Point]]) -> None:
     for incident in ever_judged(db, dataset=version.dataset, check=version.check):
         for occurrence in incident.occurrences:
+            period = dataset.period_at(occurrence.period_start)
             for key, points in series.items():
-                if (point := points.get(dataset.period_at(occurrence.period_start))) and (
-                    not key or key in occurrence.points
-                ):
+                if (point := points.get(period)) and (not key or key in occurrence.points):
                     point.verdict = incident.verdict_on(occurrence) or point.verdict
 
 

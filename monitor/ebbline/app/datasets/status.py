@@ -56,13 +56,9 @@ class CurrentResults:
     def state_of(self, name: str) -> State:
         """Return the worst state of a dataset's checks."""
         states = {status.state for status in self.notable(name).values()}
-        return (
-            "fail"
-            if "fail" in states
-            else "unknown"
-            if "unknown" in states or not self.datasets[name].checks
-            else "pass"
-        )
+        if "fail" in states:
+            return "fail"
+        return "unknown" if "unknown" in states or not self.datasets[name].checks else "pass"
 
     def results(self, names: Sequence[str]) -> list[Result]:
         """Return the newest result of each check for each consumer. Of a check with slices, that is its worst."""
@@ -72,12 +68,11 @@ class CurrentResults:
             dataset, notable = self.datasets[name], self.notable(name)
             for key in dict.fromkeys([*product(dataset.checks, dataset.consumers), *notable]):
                 row = stored.get((name, *key))
-                if status := notable.get(key):
-                    results.append(self.result(name, status, row))
+                status = notable.get(key)
+                if row and not status:
+                    results.append(result_of(row))
                 else:
-                    results.append(
-                        result_of(row) if row else self.result(name, self._unknown(name, key, NOT_YET), None)
-                    )
+                    results.append(self.result(name, status or self._unknown(name, key, NOT_YET), row))
         return results
 
     def result(self, name: str, status: CheckStatus, stored: StoredResult | None) -> Result:

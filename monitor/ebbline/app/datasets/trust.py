@@ -68,9 +68,11 @@ def judge_trust(current: CurrentResults, name: str, consumer: str | None = None)
 def trust_levels(current: CurrentResults, names: Collection[str]) -> dict[str, TrustLevel]:
     """Return what `trust_of` would for each dataset, looking no further than its worst reason."""
     failures = _Failures(current, names)
+    levels: dict[str, TrustLevel] = {name: "bad" for name in names if any(failures.of(name, None))}
     # Only for the others are the incidents read, and the faults upstream followed.
-    judge = _TrustJudge(current, failures, [name for name in names if not any(failures.of(name, None))])
-    return {name: next((reason.trust for reason in judge.reasons(name, None)), "ok") for name in names}
+    others = [name for name in names if name not in levels]
+    judge = _TrustJudge(current, failures, others)
+    return levels | {name: next((reason.trust for reason in judge.reasons(name, None)), "ok") for name in others}
 
 
 def _statuses(current: CurrentResults, name: str, consumer: str | None, state: State) -> list[CheckStatus]:

@@ -196,7 +196,7 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
         now=facts.now,
         since=since,
         consumers=facts.consumers(group.parts),
-        facts=facts.about(group.parts),
+        facts=facts.about(group.parts, gates),
         bad_downstream="" if group.open else still_bad_downstream(facts, group.parts),
         gates=gates,
         still_failing={(each.dataset, each.consumer) for each in at_gates if not each.only_gate_remains},

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from ebbline.alerting.alerts.content import affected
 from ebbline.alerting.alerts.facts import Topic
 from ebbline.alerting.alerts.holds import override_command
+from ebbline.app.datasets.history import CHANGE_NAMES
 from ebbline.app.web.sketches import age_bars, cause_bars, diff_lines, rewrite_bars, sparkline
 from ebbline.channels.slack import BUTTONS
 from ebbline.common import words
@@ -81,7 +82,13 @@ def environment() -> Environment:
         "sparkline": sparkline,
     }
     style = files("ebbline.app.web").joinpath("static/style.css").read_text(encoding="utf-8")
-    built.globals |= {"VERDICTS": BUTTONS, "CLOSED_AS": CLOSED_AS, "STYLE": style, "Topic": Topic}
+    built.globals |= {
+        "VERDICTS": BUTTONS,
+        "CLOSED_AS": CLOSED_AS,
+        "CHANGE_NAMES": CHANGE_NAMES,
+        "STYLE": style,
+        "Topic": Topic,
+    }
     return built
 
 
