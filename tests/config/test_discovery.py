@@ -267,3 +267,14 @@ def test_the_standard_checks_pass_a_missing_measurement_and_one_more_rare_value(
     assert {"known_country", "amount_not_negative"} <= {result.check for result in world.run()}
     frame.write_parquet("t.parquet")
     assert [result.message for result in world.next_day() if result.state == "fail"] == []
+
+
+def test_a_table_with_a_dot_in_its_name_is_watched_like_any_other(world, warehouse):
+    for table in ('shop."sales.eu"', 'shop."sales.tmp"'):
+        warehouse.events(table)
+    warehouse.sql('CREATE VIEW shop.recent AS SELECT * FROM shop."sales.eu"')
+    warehouse.discover(shop={"tables": ["shop.*"], "exclude": ["*tmp"]})
+    results = world.run()
+    assert {result.dataset for result in results} == {"sales_eu", "recent"}
+    assert {result.state for result in results if result.check == "rows"} == {"pass"}
+    assert world.context.config.graph.lineage.parents["recent"] == ["sales_eu"]

@@ -12,6 +12,7 @@ Keys = dict[str, object]  # of a dataset or a check, as a config would have them
 TableKey = tuple[str, str]  # a source and a place
 RelationKind = Literal["formula", "order", "dependency", "grain", "tie", "reference"]
 _MONTH = r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
+_QUOTED_END = re.compile(r'["`]([^"`]+)["`]$')
 _DATE = re.compile(
     rf"(?i)(\w+,? )?(\d{{1,4}}([-/. ])(\d\d?|{_MONTH})([-/., ]+)\d{{1,4}}|{_MONTH}[-. ]+\d\d?\w*,? \d{{2,4}}"
     rf"|(19|20)\d\d-?([01]\d(-?\d\d)?|[qw]\d\d?)|({_MONTH}|\d\d?)[-/ ](19|20)\d\d)([t, ]+\d\d?:.*)?"
@@ -41,6 +42,17 @@ class FoundTable(NamedTuple):
     @property
     def key(self) -> TableKey:
         return self.source, self.place
+
+    @property
+    def selectors(self) -> list[str]:
+        """The spellings that patterns are matched with. A dot in its own name would pass for one after a schema."""
+        return [*self.spellings, *map(self.undotted, self.spellings)]
+
+    def undotted(self, name: str) -> str:
+        """Return one of its names, with `_` for each dot in its own part."""
+        quoted = _QUOTED_END.search(self.table)
+        own = quoted[1].lower() if quoted else ""
+        return name.removesuffix(own) + own.replace(".", "_") if name.endswith(own) else name
 
 
 Tables = dict[TableKey, FoundTable]

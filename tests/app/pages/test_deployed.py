@@ -1,8 +1,11 @@
 """The main flows as a team deploys them: PostgreSQL, Redis, a worker for each queue, and a TLS proxy with a prefix."""
 
+import json
 from datetime import timedelta
+from urllib.parse import urlencode
 
 import pytest
+from slack_sdk.signature import SignatureVerifier
 
 from ebbline.store.context import wall_clock
 from tests.app.test_web import PAGES
@@ -40,6 +43,15 @@ def heard(world, inbox):
     }
 
 
+def click_in_slack(world, port, action):
+    buttons = world.receiver.bodies("/slack/chat.postMessage")[0]["blocks"][-1]["elements"]
+    click = {"type": "block_actions", "user": {"id": "U1"}, "actions": [b for b in buttons if b["action_id"] == action]}
+    body, stamp = urlencode({"payload": json.dumps(click)}), str(int(wall_clock().timestamp()))
+    signature = SignatureVerifier("signing-secret").generate_signature(timestamp=stamp, body=body)
+    headers = {"x-slack-request-timestamp": stamp, "x-slack-signature": signature}
+    return HTTP.post(f"http://127.0.0.1:{port}/slack/actions", content=body, headers=headers)
+
+
 def told(*titles, duty):
     return {name: list(titles) for name in ("slack", "teams", "mail")} | {"duty": duty.split()}
 
@@ -53,6 +65,7 @@ def test_an_alert_is_answered_behind_a_proxy_and_every_channel_follows(world, ch
         mail_server() as (mail, inbox),
     ):
         routes = {name: channels(world)[name] for name in ("slack", "duty", "teams")} | {"mail": mail}
+        routes["slack"] |= {"signing_secret": "signing-secret"}
         datasets = {"orders": pushed(consumers=["finance", "fraud"])}
         world.configure(
             datasets, {"critical": list(routes)}, channels=routes, public_url=address, service={"tick": "200ms"}
@@ -72,6 +85,8 @@ def test_an_alert_is_answered_behind_a_proxy_and_every_channel_follows(world, ch
         browser.submit("reason", "Reloading.")
         browser.press("End now")
         eventually(lambda: heard(world, inbox) == told("[CRITICAL]", "[CRITICAL]", duty="trigger trigger"))
+        assert click_in_slack(world, port, "ack").is_success
+        eventually(lambda: {each.acknowledged_by for each in world.incidents()} == {"slack:U1"})
         browser.press("Acknowledge")
         eventually(lambda: heard(world, inbox)["duty"].count("acknowledge") == 2)  # It has an alert for each page.
         eventually(lambda: "*Acknowledged by*" in str(world.receiver.bodies("/slack/chat.update")))

@@ -137,7 +137,7 @@ class TableList:
             raise self.failures[source]
         elif unlisted := [error for database, error in self.closed[source].items() if database in _databases_in(entry)]:
             raise unlisted[0]
-        taken = {key for key, table in tables.items() if entry.takes(table.spellings)}
+        taken = {key for key, table in tables.items() if entry.takes(table.selectors)}
         if not taken:
             like = f" like {', '.join(entry.tables)}" if entry.tables else '. Name a schema, as in `tables: ["shop.*"]`'
             raise Unmeasurable("missing_table", f"discover.{name} finds no table{like}.")
@@ -151,7 +151,7 @@ class TableList:
         for key, before in self._known_with_databases().items():
             seen = self.seen.get(key)
             entry = self.config.discover.get(before.found_by or "")
-            is_selected = entry and (entry.source or "") == before.source and entry.takes(before.spellings)
+            is_selected = entry and (entry.source or "") == before.source and entry.takes(before.selectors)
             is_watched = is_selected and before.name not in retired and before.exists is not None
             if seen and (not is_watched or (seen.found_by and seen.exists is not None)):
                 tables[key] = seen._replace(name=before.name, found_at=before.found_at)
@@ -199,7 +199,7 @@ def _give_names(tables: Tables, config: Config) -> None:
 
 
 def _free_name(table: FoundTable, taken: Collection[str | None]) -> str:
-    *above, name = map(name_key, table.place.split("."))
+    *above, name = map(name_key, table.undotted(table.place).split("."))
     schema = "_".join(above)
     plain = [name, f"{schema}_{name}", f"{name_key(table.source)}_{schema}_{name}"]
     numbered = (f"{schema}_{name}_{number}" for number in count(2))
