@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import cast
 
 from ebbline.alerting.alerts.dispatch import dispatch
+from ebbline.alerting.alerts.facts import causes_of
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY, from_micros
 from ebbline.common.projections import Json
@@ -179,7 +179,7 @@ def _run(replay: ReplayReport, names: list[str]) -> None:
                     at=now,
                     owner=message.owner,
                     checks=list(dict.fromkeys(f"{item.dataset}.{item.check}" for item in message.incidents)),
-                    causes=cast(list[Cause], (lead.details or {}).get("causes", [])),
+                    causes=causes_of(lead.details),
                     facts={heading: text for heading, text in message.sections() if heading not in ("Next", "Owner")},
                     incident=lead.id,
                 )

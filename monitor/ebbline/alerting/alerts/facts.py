@@ -304,19 +304,19 @@ def _name_upstream(incident: IncidentRecord) -> str:
     return f"{what} ({incident.severity}, incident {incident.id}{silenced})"
 
 
-def _causes_of(incident: IncidentRecord) -> list[Cause]:
-    return cast(list[Cause], (incident.details or {}).get("causes", []))
+def causes_of(details: Mapping[str, object] | None) -> list[Cause]:
+    return cast(list[Cause], (details or {}).get("causes", []))
 
 
 def _other_causes(incident: IncidentRecord) -> Fact:
-    others = [cause["message"] for cause in _causes_of(incident)[1:] if cause["message"] not in incident.message]
+    others = [cause["message"] for cause in causes_of(incident.details)[1:] if cause["message"] not in incident.message]
     return Fact(" ".join(others[:OTHER_CAUSES]))
 
 
 def rows_query(details: Mapping[str, object] | None) -> str:
     """Return the check's query for bad rows, or else its first cause's. One for rows that are gone shows nothing."""
     query = (details or {}).get("query")
-    for cause in cast(list[Cause], (details or {}).get("causes", []))[:1]:
+    for cause in causes_of(details)[:1]:
         if cause["what"] not in MOVES_ROWS and (cause["column"] or cause["segment"]):
             query = query or cause["query"]
     return str(query or "")
@@ -325,7 +325,7 @@ def rows_query(details: Mapping[str, object] | None) -> str:
 def _diagnosis(members: Sequence[IncidentRecord]) -> Fact:
     if not (diagnosis := members[0].diagnosis) or members[0].state != "fail":
         return Fact("")
-    causes = [cause for member in members for cause in _causes_of(member)[:1]]
+    causes = [cause for member in members for cause in causes_of(member.details)[:1]]
     # A share may rise or fall because rows have moved, so only one that has vanished shows a loss.
     moved = (c for c in causes if c["what"] in MOVES_ROWS and c["expected"] is not None)
     moved = (c for c in moved if c["what"] != "share" or not c["value"])
