@@ -12,7 +12,8 @@ NOW = datetime(2026, 6, 10, tzinfo=UTC)
 NEW_PERIODS = 8  # a state is stored once in so many
 
 
-def prepare(rig, slices, period, step, days):
+def sales(rig, slices, period, step, days):
+    """Write a file with a row for each slice and period, and return its dataset."""
     periods = timedelta(days=days) // step
     duckdb.execute(
         f"""COPY (
@@ -22,8 +23,8 @@ def prepare(rig, slices, period, step, days):
         ) TO '{rig.folder}/sales.parquet'"""
     )
     check = {"type": "metric", "sql": "sum(amount)", "by": "shop", "reason": "benchmark"}
-    dataset = {"file": "sales.parquet", "time": "at", "period": period, "history": f"{days}d"}
-    rig.configure({"sales": {**dataset, "checks": {"amount": check}}})
+    dataset = {"file": f"{rig.folder}/sales.parquet", "time": "at", "period": period, "history": f"{days}d"}
+    return {"sales": {**dataset, "checks": {"amount": check}}}
 
 
 def run_at(rig, moment):
@@ -32,18 +33,18 @@ def run_at(rig, moment):
 
 def main() -> None:
     with rigged() as rig:  # first, since the peak is that of all processes so far
-        prepare(rig, 10_000, "day", timedelta(days=1), 400)
+        rig.configure(sales(rig, 10_000, "day", timedelta(days=1), 400))
         seconds, peak = run_at(rig, NOW), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
         print(f"10,000 slices of 400 days, first run: {seconds:.0f} s, {peak} MB")
     for weeks in (1, 8):
         with rigged() as rig:
-            prepare(rig, 100, "5m", step := timedelta(minutes=5), 7 * weeks)
+            rig.configure(sales(rig, 100, "5m", step := timedelta(minutes=5), 7 * weeks))
             first = run_at(rig, NOW)
             later = mean(run_at(rig, NOW + step * (n + 1)) for n in range(NEW_PERIODS))
             print(f"100 series of five minutes, {weeks} weeks: first run {first:.0f} s, a new period {later:.1f} s")
     for weeks in (17, 170):
         with rigged() as rig:
-            prepare(rig, 1, "hour", timedelta(hours=1), 7 * weeks)
+            rig.configure(sales(rig, 1, "hour", timedelta(hours=1), 7 * weeks))
             run_at(rig, NOW)
             print(f"one hourly series, {weeks} weeks: nothing new {run_at(rig, NOW):.1f} s")
 

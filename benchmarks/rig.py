@@ -90,13 +90,13 @@ class Rig:
         self.postgres_port, self.redis_port = free_port(), free_port()
         self.log = (folder / "log").open("ab")
 
-    def configure(self, datasets: dict[str, Any], **sections: Any) -> None:
+    def configure(self, datasets: dict[str, Any], folder: Path | None = None, **sections: Any) -> None:
         routing = {
             "channels": {"pager": {"type": "webhook", "url": self.receiver.url}},
             "owners": {"team": {"critical": ["pager"]}},
         }
         owned = {name: {"owner": "team", **dataset} for name, dataset in datasets.items()}
-        (self.folder / "ebbline.yml").write_text(json.dumps({**routing, "datasets": owned, **sections}))
+        ((folder or self.folder) / "ebbline.yml").write_text(json.dumps({**routing, "datasets": owned, **sections}))
 
     def context(self) -> Context:
         url = self.environment.get("EBBLINE_DATABASE_URL", f"sqlite:///{self.folder}/.ebbline/store.db")

@@ -4,11 +4,13 @@ import argparse
 import json
 import subprocess
 import time
+from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 
 from benchmarks.rig import EBBLINE, Rig, rigged, wait_for
@@ -20,23 +22,27 @@ FIRST_RUN = date(2025, 7, 1)
 WORKER = (EBBLINE, "worker", "--queue", "evaluate", "--concurrency", "1")
 
 
-def _fill_source(context: Context, datasets: int) -> None:
+def source_statements(tables: int, checks: int) -> Iterator[str]:
     """A table for each dataset, with a weekly rhythm and noise. One in twenty loses most rows on each new day."""
     weekly = "(CASE WHEN EXTRACT(ISODOW FROM day) > 5 THEN 0.6 ELSE 1 END)"
-    columns = ", ".join(f"({100 * (c + 1)} * {weekly} * (0.9 + random() / 5))::INT AS m{c}" for c in range(CHECKS))
+    columns = ", ".join(f"({100 * (c + 1)} * {weekly} * (0.9 + random() / 5))::INT AS m{c}" for c in range(checks))
     days = (
         f"generate_series(DATE '{FIRST_RUN - timedelta(days=DAYS)}', DATE '{FIRST_RUN + timedelta(days=9)}', '1 day')"
     )
-    for n in range(datasets):
+    yield "SET jit = off"
+    for n in range(tables):
         rows = f"CASE WHEN day >= '{FIRST_RUN}' AND EXTRACT(DAY FROM day) = {n % 20 + 1} THEN 3 ELSE {ROWS_A_DAY} END"
-        with context.store.write() as db:
-            db.execute(sa.text("SET LOCAL jit = off"))
-            db.execute(
-                sa.text(
-                    f"CREATE TABLE t{n} AS SELECT day::DATE AS at, {columns} FROM {days} AS day, "
-                    f"generate_series(1, {rows}); CREATE INDEX ON t{n} (at)"
-                )
-            )
+        yield f"CREATE TABLE t{n} AS SELECT day::DATE AS at, {columns} FROM {days} AS day, generate_series(1, {rows})"
+        yield f"CREATE INDEX ON t{n} (at)"
+
+
+def datasets(tables: int, checks: int) -> dict[str, Any]:
+    sums = {
+        f"m{c}": {"type": "metric", "sql": f"sum(m{c})", "severity": "critical", "reason": "benchmark"}
+        for c in range(checks)
+    }
+    table = {"source": "pg", "time": "at", "history": f"{DAYS}d", "checks": sums}
+    return {f"t{n}": table | {"table": f"t{n}"} for n in range(tables)}
 
 
 def _grow_history(context: Context) -> None:
@@ -94,18 +100,16 @@ def _delay_beside_a_slow_scan(rig: Rig, url: str) -> float:
         return round(float(db.execute(sa.text(delay)).scalar_one()), 2)
 
 
-def _time_days(datasets: int, whole: bool) -> dict[str, Any]:
+def _time_days(tables: int, whole: bool) -> dict[str, Any]:
     """Unless `whole`, stop after timing two workers."""
-    checks = {
-        f"m{c}": {"type": "metric", "sql": f"sum(m{c})", "severity": "critical", "reason": "benchmark"}
-        for c in range(CHECKS)
-    }
-    table = {"source": "pg", "time": "at", "history": f"{DAYS}d", "checks": checks}
     with rigged() as rig:
         url, mornings = rig.start_postgres(), (f"{FIRST_RUN + timedelta(days=n)}T06:00:00Z" for n in range(10))
         rig.start_redis()
-        rig.configure({f"t{n}": table | {"table": f"t{n}"} for n in range(datasets)}, sources={"pg": {"url": url}})
-        _fill_source(context := rig.context(), datasets)
+        rig.configure(datasets(tables, CHECKS), sources={"pg": {"url": url}})
+        with psycopg.connect(url, autocommit=True) as source:
+            for statement in source_statements(tables, CHECKS):
+                source.execute(statement)
+        context = rig.context()
 
         def days(count: int) -> list[float]:
             with context.store.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
@@ -114,7 +118,7 @@ def _time_days(datasets: int, whole: bool) -> dict[str, Any]:
             return [round(rig.run("run", "--as-of", next(mornings), "--json"), 1) for _ in range(count)]
 
         workers = [rig.start(*WORKER) for _ in range(2)]
-        figures: dict[str, Any] = {"checks": datasets * CHECKS, "first_run_seconds": days(1)[0]}
+        figures: dict[str, Any] = {"checks": tables * CHECKS, "first_run_seconds": days(1)[0]}
         figures |= {"two_workers_seconds": days(3), "worker_megabytes": max(map(_peak_megabytes, workers))}
         figures["messages"] = len(rig.receiver.taken)
         if whole:
@@ -125,8 +129,8 @@ def _time_days(datasets: int, whole: bool) -> dict[str, Any]:
     return figures
 
 
-def measure(datasets: int) -> dict[str, Any]:
-    tenth, figures = _time_days(datasets // 10, whole=False), _time_days(datasets, whole=True)
+def measure(tables: int) -> dict[str, Any]:
+    tenth, figures = _time_days(tables // 10, whole=False), _time_days(tables, whole=True)
     usual = median(figures["two_workers_seconds"])
     figures["a_tenth_of_the_checks_seconds"] = tenth["two_workers_seconds"]
     figures["tenfold_checks_ratio"] = round(usual / median(tenth["two_workers_seconds"]), 2)

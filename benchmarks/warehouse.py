@@ -51,7 +51,7 @@ FAULTS = {
 }
 
 
-def _source(rig: Rig) -> str:
+def start_source(rig: Rig) -> str:
     url = rig.start_postgres()
     del rig.environment["EBBLINE_DATABASE_URL"]
     with psycopg.connect(url, autocommit=True) as db:
@@ -64,7 +64,7 @@ def _morning(day: date) -> str:
 
 
 def mornings(rig: Rig) -> dict[str, object]:
-    url, days = _source(rig), [tables.FIRST_DAY + timedelta(days=n) for n in range(HISTORY + MORNINGS)]
+    url, days = start_source(rig), [tables.FIRST_DAY + timedelta(days=n) for n in range(HISTORY + MORNINGS)]
     with psycopg.connect(url, autocommit=True) as db:
         for sql in (*tables.create(), *(sql for day in days[:HISTORY] for sql in tables.load(day))):
             db.execute(sql)
@@ -102,8 +102,7 @@ def mornings(rig: Rig) -> dict[str, object]:
     }
 
 
-def idle(rig: Rig, count: int = 500) -> dict[str, object]:
-    url, last = _source(rig), tables.FIRST_DAY + timedelta(days=59)
+def idle_datasets(count: int) -> dict[str, object]:
     checks = {
         "rows": {"type": "volume"},
         "fresh": {"type": "freshness", "max_age": "2d"},
@@ -111,7 +110,11 @@ def idle(rig: Rig, count: int = 500) -> dict[str, object]:
         "has_amount": {"type": "not_null", "column": "amount"},
     }
     own = {"source": "w", "time": "at", "checks": {name: c | {"reason": "benchmark"} for name, c in checks.items()}}
-    rig.configure({f"t{n}": own | {"table": f"t{n}"} for n in range(count)}, sources={"w": {"url": url}})
+    return {f"t{n}": own | {"table": f"t{n}"} for n in range(count)}
+
+
+def create_idle_tables(url: str, count: int) -> date:
+    """Give each table 60 days of rows, and return the day after those."""
     with psycopg.connect(url, autocommit=True) as db:
         for number in range(count):
             db.execute(
@@ -119,10 +122,18 @@ def idle(rig: Rig, count: int = 500) -> dict[str, object]:
                 '{tables.FIRST_DAY}'::timestamp + n * interval '72min' AS at FROM generate_series(0, 1199) n"""
             )
         db.execute("VACUUM ANALYZE")
-        figures = {"first_run_seconds": rig.run("run", "--as-of", _morning(last))}
-        figures["quiet_server_seconds"] = rig.run("run", "--as-of", _morning(last).replace("T06", "T07"))
+    return tables.FIRST_DAY + timedelta(days=60)
+
+
+def idle(rig: Rig, count: int = 500) -> dict[str, object]:
+    url = start_source(rig)
+    today = create_idle_tables(url, count)
+    rig.configure(idle_datasets(count), sources={"w": {"url": url}})
+    figures = {"first_run_seconds": rig.run("run", "--as-of", f"{today}T06:00:00Z")}
+    figures["quiet_server_seconds"] = rig.run("run", "--as-of", f"{today}T07:00:00Z")
+    with psycopg.connect(url, autocommit=True) as db:
         db.execute("CREATE TABLE elsewhere ()")  # after any write, PostgreSQL proves nothing
-        figures["busy_server_seconds"] = rig.run("run", "--as-of", _morning(last).replace("T06", "T08"))
+    figures["busy_server_seconds"] = rig.run("run", "--as-of", f"{today}T08:00:00Z")
     return {name: round(seconds, 1) for name, seconds in figures.items()}
 
 
