@@ -9,7 +9,7 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import TINY, Flags, Floats, Ints
 from ebbline_baselines.calendars import DayKind
 from ebbline_baselines.grid import ScaledRow
-from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
+from ebbline_baselines.terms import DetectorSpec, Reason
 
 
 class SeriesDetections(NamedTuple):
@@ -101,9 +101,9 @@ def reasons_for(
     in_doubt: Flags,
 ) -> Ints:
     """Return each value's `Reason`. Each later line outranks the earlier ones."""
-    reason = np.full(len(sample.value), Reason.WITHIN_BAND, np.int8)
+    reason = np.full(len(sample.value), Reason.WITHIN_BAND.value, np.int8)
     reason[~band.holds(sample.value)] = Reason.BELOW_EFFECT
-    reason[sample.period.kind >= DayKind.CLOSED] = Reason.OWN_DATE
+    reason[sample.period.is_at_least(DayKind.CLOSED)] = Reason.OWN_DATE
     reason[level_changed] = Reason.LEVEL_CHANGED
     if (is_outlier := edges.under | edges.over).any():
         under = edges.under & sensitivity.down
@@ -115,7 +115,7 @@ def reasons_for(
         from_zero = (under & (band.low_level == 0)) | (over & (band.high_level == 0))
         reason[from_zero & (sensitivity.absolute == 0)] = Reason.ZERO_BASELINE
         reason[(under | over) & in_doubt] = Reason.UNUSUAL_DAY
-        reason[is_outlier & (sample.label == FeedbackLabel.NEW_NORMAL)] = Reason.LEVEL_CHANGED
+        reason[is_outlier & sample.label.new_normal] = Reason.LEVEL_CHANGED
     reason[~sample.is_ready] = Reason.LEARNING
     reason[~sample.is_measured] = Reason.NOT_MEASURED
     return reason

@@ -1,5 +1,6 @@
 """What holidays and earlier years allow, as offsets from the forecast on the log scale."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -36,21 +37,21 @@ class CalendarEffects(Component):
 
     def leeway(self, period: PeriodFacts, ensemble: Ensemble, deviation: Floats, has_cadence: Flags) -> CalendarLeeway:
         shift = np.zeros(len(deviation))
-        offsets: list[Floats] = [shift]
+        offsets: list[Floats] = []
         if period.kind.any():
             # Any unusual day may be as it was the last time. A day off may also be like a day of the weekend.
             offsets.append(np.nan_to_num(self.last_error(period)))
             offsets += [offset * is_day_off(period) for offset in self.to_weekend(period.slot, ensemble)]
         if 0 < self._settings.year < self._scale.age.max():
             yearly, came_twice = self._yearly(deviation)
-            yearly = np.where(~has_cadence & (period.kind < DayKind.YEAR_END), yearly, 0)
+            yearly = np.where(~has_cadence & ~period.is_at_least(DayKind.YEAR_END), yearly, 0)
             # Only months and quarters keep their place in the year exactly. A peak that falls on a weekday may move.
             is_required = came_twice & bool(self._settings.grain.months)
             shift += yearly * is_required
             offsets.append(yearly * ~is_required)
         clock_change = np.log(period.length) * self._scale.unit
-        low = np.min(offsets, axis=0) + np.minimum(clock_change, 0)
-        high = np.max(offsets, axis=0) + np.maximum(clock_change, 0)
+        low = reduce(np.minimum, offsets, shift) + np.minimum(clock_change, 0)
+        high = reduce(np.maximum, offsets, shift) + np.maximum(clock_change, 0)
         return CalendarLeeway(shift, low, high)
 
     def to_weekend(self, slot: int, ensemble: Ensemble) -> list[Floats]:

@@ -49,9 +49,13 @@ class Mean(Component):
         return (self.total[row] + self._prior * self._prior_weight) / (self.weight[row] + self._prior_weight)
 
     def add(self, value: Floats, weight: Floats | Flags, row: int | slice = slice(None)) -> None:
+        weight = weight.astype(float, copy=False)  # Flags would be converted for each use.
         kept = 1 - weight / self._periods
-        self.total[row] = self.total[row] * kept + weight * value
-        self.weight[row] = self.weight[row] * kept + weight
+        totals, weights = self.total[row], self.weight[row]
+        totals *= kept
+        totals += weight * value
+        weights *= kept
+        weights += weight
 
     def forget(self, column: int) -> None:
         self.total[..., column] = self.weight[..., column] = 0

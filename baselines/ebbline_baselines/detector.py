@@ -8,14 +8,14 @@ from ebbline_baselines import faults
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Ints
 from ebbline_baselines.bands import Band, Sensitivity, SeriesDetections, reasons_for
-from ebbline_baselines.calendars import DayKind, mark_many
+from ebbline_baselines.calendars import mark_many
 from ebbline_baselines.doubt import in_doubt
 from ebbline_baselines.expectations import SeriesForecast, expectation_for, forecast_for
 from ebbline_baselines.grid import GridRow, PeriodFacts, ScaledRow
 from ebbline_baselines.learning import LearningStep
 from ebbline_baselines.scores import relative_distance
 from ebbline_baselines.state import SeriesState
-from ebbline_baselines.terms import DetectorSpec, FeedbackLabel, Reason
+from ebbline_baselines.terms import DetectorSpec, Reason
 
 
 class SeriesDetector:
@@ -37,7 +37,8 @@ class SeriesDetector:
         number = self._starts + period
         slot = (self._first_slot + period) % self._cycle
         kind, occasion, length = (marks[period] for marks in self._marks)
-        return PeriodFacts(self._specs, number, slot, kind, occasion, length, is_watched=number >= self._watched_from)
+        is_watched = number >= self._watched_from
+        return PeriodFacts(self._specs, number, slot, kind, occasion, length, is_watched, is_ordinary=kind == 0)
 
     def predict(self, state: SeriesState, period: int) -> SeriesForecast:
         return forecast_for(state, self._facts(period))
@@ -59,7 +60,7 @@ class SeriesDetector:
         needs_verdict = faults.needs_verdict(sample, detections, scale, former_level)
         is_faulty = state.faults.follow(sample, sample.log - band.centre, detections, needs_verdict, would_show)
         if is_faulty.any():
-            sample = sample._replace(label=np.where(is_faulty, FeedbackLabel.SKIP, sample.label))
+            sample = sample._replace(label=sample.label.skipping(is_faulty))
 
         step = LearningStep(state, sample, expected._replace(band=band), detections, is_outlier, needs_verdict)
         step.learn(self._sensitivity)
@@ -87,7 +88,7 @@ class SeriesDetector:
         lower = np.where(sensitivity.down & sample.is_ready, edges.lower, np.nan)
         upper = np.where(sensitivity.up & sample.is_ready, edges.upper, np.nan)
         reference = np.minimum(np.maximum(sample.value, band.low_level), band.high_level)
-        is_certain = reason != Reason.UNUSUAL_DAY
+        is_certain = reason != Reason.UNUSUAL_DAY.value
         is_outside = sample.is_ready & ((edges.under & sensitivity.down) | (edges.over & sensitivity.up))
         error = sample.value - reference
         distance = relative_distance(sample.log, scale, reference, lower, upper)
@@ -112,7 +113,7 @@ class SeriesDetector:
         """Return where a leak is being reported, and this is an ordinary period with nothing else wrong."""
         is_leaking: Flags = state.drift.loss > 0
         if is_leaking.any():
-            is_leaking &= self._sensitivity.down & sample.is_measured & (sample.period.kind == DayKind.ORDINARY)
+            is_leaking &= self._sensitivity.down & sample.is_measured & sample.period.is_ordinary
             is_leaking &= (state.shifts.side == 0) & (sample.value >= band.lower)
             is_leaking &= band.low_level > p.BUSY * state.scale.offset
         return is_leaking
@@ -123,6 +124,6 @@ def _has_returned(state: SeriesState, sample: ScaledRow, band: Band) -> Flags:
     is_back: Flags = state.shifts.former_for > 0
     if is_back.any():
         at_the_new_level = state.scale.value(sample.log - state.shifts.former)
-        is_back &= sample.is_measured & (sample.value != 0) & (sample.label != FeedbackLabel.SKIP)
+        is_back &= sample.is_measured & (sample.value != 0) & ~sample.label.skip
         is_back &= ~band.holds(sample.value) & band.holds(at_the_new_level)
     return is_back

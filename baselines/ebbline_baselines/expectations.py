@@ -70,7 +70,7 @@ def expectation_for(state: SeriesState, forecast: SeriesForecast, sample: Scaled
     band = Band(centre, low_level, high_level, lower, upper)
     if trims_after := state.settings.trims_after:
         least_reach = state.noise.normal_reach(deviation, (low_level + scale.offset, high_level + scale.offset))
-        is_ordinary = (forecast.period.kind == DayKind.ORDINARY) & (forecast.due.code == 0)
+        is_ordinary = forecast.period.is_ordinary & (forecast.due.code == 0)
         band = state.extremes.trim(band, least_reach, is_ordinary & (state.forecaster.seen >= trims_after))
     return Expectation(forecast, noise, spread, deviation, scale.activity(forecast.ordinary), band)
 
@@ -104,8 +104,8 @@ def _leeway(
         offsets.append(due.possible)
     if settings.continuation:
         offsets.append(settings.continuation * state.last_error)
-    if settings.early_start:  # The week's shape has not had the time to prove itself.
-        offsets.append((forecaster.by_weekday(forecast.ensemble) - forecast.ordinary) * (visits < p.YOUNG_WEEKS))
+    if settings.early_start and (is_young := visits < p.YOUNG_WEEKS).any():  # The week's shape is not proven yet.
+        offsets.append((forecaster.by_weekday(forecast.ensemble) - forecast.ordinary) * is_young)
     for offset in offsets:
         low = np.minimum(low, offset)
         high = np.maximum(high, offset)
@@ -113,11 +113,12 @@ def _leeway(
     # Nothing excuses more of a long outage, and no unusual day excuses more of a fault that has lasted.
     low = low * (state.zeros.outage < settings.cycle)
     if state.faults.error.any():
-        side = state.faults.side * (period.kind != DayKind.ORDINARY)
+        side = state.faults.side * ~period.is_ordinary
         low = low * (side >= 0)
         high = high * (side <= 0)
 
-    if (is_closed := (period.kind == DayKind.CLOSED) & adds_up).any():
+    if not period.is_ordinary.all():
+        is_closed = (period.kind == DayKind.CLOSED) & adds_up
         low = np.where(is_closed, np.minimum(low, state.scale.zero - forecast.level), low)
     if (is_unseen := (visits == 0) & sample.is_ready).any():
         least, most = forecaster.on_other_days(period.slot, forecast.ensemble)
@@ -129,7 +130,8 @@ def _leeway(
 def _widths(state: SeriesState, period: PeriodFacts, spread: Spread) -> tuple[Floats, Floats]:
     """Return how many standard deviations the band reaches below and above."""
     below, above = state.noise.widths(spread, state.forecaster.seen)
-    factor = np.where(is_day_off(period), p.HOLIDAY_WIDTH, 1)
+    if not period.is_ordinary.all():
+        factor = np.where(is_day_off(period), p.HOLIDAY_WIDTH, 1)
+        below, above = below * factor, above * factor
     # A loss tends to last, and a burst to fade.
-    holding = np.where(state.shifts.side < 0, state.settings.holding, 1)
-    return below * factor * holding, above * factor
+    return np.where(state.shifts.side < 0, below * state.settings.holding, below), above

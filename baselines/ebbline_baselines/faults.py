@@ -8,7 +8,7 @@ from ebbline_baselines.bands import Band, SeriesDetections
 from ebbline_baselines.components import Component
 from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.terms import FeedbackLabel, Reason
+from ebbline_baselines.terms import Reason
 
 _OUT_OF_BAND = np.isin(
     list(Reason), [Reason.BELOW_BAND, Reason.ABOVE_BAND, Reason.UNEXPECTED_ZERO, Reason.ZERO_BASELINE]
@@ -71,14 +71,14 @@ class LastingFaults(Component):
         """
         is_out = _OUT_OF_BAND[detections.reason]
         is_failing = is_out & (sample.value != 0)  # An empty period is followed as an outage.
-        confirms: Flags = is_failing & (sample.label == FeedbackLabel.SKIP)
+        confirms: Flags = is_failing & sample.label.skip
         if not (self.error.any() or is_large_change.any() or confirms.any()):
             return confirms
         had_lasted = self.side != 0
         self.idle = (self.idle + sample.is_measured) * ~is_failing
         idle_for_long = self.idle > max(self._settings.cycle / 2, 1)
         has_recovered = sample.is_measured & ~is_failing & ((would_show & ~is_out) | idle_for_long)
-        is_accepted = (sample.label == FeedbackLabel.KEEP) | (sample.label == FeedbackLabel.NEW_NORMAL)
+        is_accepted = sample.label.keep | sample.label.new_normal
         has_changed_side = is_failing & (error * self.error < 0)
         self.end(has_recovered | is_accepted | has_changed_side)
 

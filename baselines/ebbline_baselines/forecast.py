@@ -18,7 +18,7 @@ class Ensemble(NamedTuple):
 
     def blend(self, parts: Floats) -> Floats:
         """Return the weighted mean of anything that has a row for each smoother."""
-        return np.asarray((self.weights * parts).sum(axis=-2))
+        return np.asarray(np.einsum("sc,...sc->...c", self.weights, parts))
 
 
 class Forecaster(Component):
@@ -42,7 +42,7 @@ class Forecaster(Component):
     def knows(self, slot: int) -> Flags:
         """Return whether there is anything to go by at this time of the week."""
         is_known: Flags = self.seen_in_slot[slot] > 0
-        if self._settings.early_start:
+        if self._settings.early_start and not is_known.all():
             is_known |= self.seen_in_slot[self._settings.same_time(slot)].any(axis=0)
         return is_known
 
@@ -61,17 +61,19 @@ class Forecaster(Component):
 
         A working day is like the others, once two are known. Any other may be like any time of any day.
         """
-        shape = ensemble.blend(self.season)
-        low = shape.min(axis=0) - shape[slot]
-        high = shape.max(axis=0) - shape[slot]
         if not self._settings.early_start or self._settings.is_weekend(slot):
-            return low, high
+            return self._at_any_time(slot, ensemble)
         same_time = self._settings.same_time(slot)
         seen = self.seen_in_slot[same_time] > 0
         levels = (self.level + self.season[same_time])[:, self._weekly[:, 0]].mean(axis=1)
         offsets = (levels - ensemble.blend(ensemble.predictions)) * seen
         is_known = seen[:WORKING_DAYS].sum(axis=0) > 1
+        low, high = (0, 0) if is_known.all() else self._at_any_time(slot, ensemble)
         return np.where(is_known, offsets.min(axis=0), low), np.where(is_known, offsets.max(axis=0), high)
+
+    def _at_any_time(self, slot: int, ensemble: Ensemble) -> tuple[Floats, Floats]:
+        shape = ensemble.blend(self.season)
+        return shape.min(axis=0) - shape[slot], shape.max(axis=0) - shape[slot]
 
     def learn(self, slot: int, errors: Floats, deviation: Floats, trust: Floats, where: Flags) -> None:
         """Move each smoother by its own error, which is clipped so that no single period decides."""
@@ -105,6 +107,8 @@ class Forecaster(Component):
 
     def prepare(self, slot: int) -> None:
         """Take a slot that has never been seen to be like the same time on the day before."""
+        if self.seen_in_slot[slot].all():
+            return
         unseen = self._weekly & (self.seen_in_slot[slot] == 0)
         self.season[slot] = np.where(unseen, self.season[slot - self._settings.per_day], self.season[slot])
 

@@ -4,8 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.terms import DetectorSpec
+from ebbline_baselines.calendars import DayKind
+from ebbline_baselines.terms import DetectorSpec, FeedbackLabel
+
+_LABEL_CODES = np.array(list(FeedbackLabel), np.int8)[:, None]
 
 
 class GridRow(NamedTuple):
@@ -43,6 +48,27 @@ class PeriodFacts(NamedTuple):
     occasion: Ints
     length: Floats
     is_watched: Flags  # a person could be asked for a verdict on it
+    is_ordinary: Flags  # The calendar does not mark it.
+
+    def is_at_least(self, kind: DayKind) -> Flags:
+        return self.kind >= int(kind)  # numpy takes five times as long over an enum
+
+
+class Labels(NamedTuple):
+    """Where each `FeedbackLabel` stands, in their order."""
+
+    none: Flags
+    skip: Flags
+    keep: Flags
+    new_normal: Flags
+    guarded: Flags
+
+    @classmethod
+    def of(cls, codes: Ints) -> "Labels":
+        return cls(*(codes == _LABEL_CODES))
+
+    def skipping(self, where: Flags) -> "Labels":
+        return Labels(*(flags & ~where for flags in self))._replace(skip=self.skip | where)
 
 
 class ScaledRow(NamedTuple):
@@ -51,7 +77,7 @@ class ScaledRow(NamedTuple):
     period: PeriodFacts
     value: Floats
     log: Floats
-    label: Ints
+    label: Labels
     rows: Floats | None
     is_measured: Flags
     is_ready: Flags  # enough has been seen to judge it

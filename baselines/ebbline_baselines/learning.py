@@ -25,7 +25,7 @@ from ebbline_baselines.expectations import Expectation
 from ebbline_baselines.faults import is_large
 from ebbline_baselines.grid import ScaledRow
 from ebbline_baselines.state import SeriesState
-from ebbline_baselines.terms import FeedbackLabel, Reason
+from ebbline_baselines.terms import Reason
 
 
 class LearningStep:
@@ -49,23 +49,21 @@ class LearningStep:
 
         # What the period is like.
         self.is_empty: Flags = sample.value == 0
-        self.is_ordinary_day: Flags = sample.period.kind == DayKind.ORDINARY
+        self.is_ordinary_day: Flags = sample.period.is_ordinary
         self.is_load_due: Flags = expected.forecast.due.shift > 0  # a cadence requires a peak
         self.was_predicted = state.forecaster.knows(self.slot)  # otherwise its error means nothing
 
         # How it was judged.
         self.is_outlier = is_outlier
         self.needs_verdict = needs_verdict  # a large change, which may not become the level by lasting
-        self.in_doubt: Flags = detections.reason == Reason.UNUSUAL_DAY
+        self.in_doubt: Flags = detections.reason == Reason.UNUSUAL_DAY.value
 
         # What it may teach, given what a person said of it.
         label = sample.label
-        is_kept_out = (label == FeedbackLabel.SKIP) | (is_outlier & (label == FeedbackLabel.GUARDED))
+        is_kept_out = label.skip | (is_outlier & label.guarded)
         self.is_usable: Flags = sample.is_measured & ~is_kept_out
-        self.is_alarm: Flags = is_outlier & (label != FeedbackLabel.KEEP)
-        self.is_new_normal: Flags = (
-            self.is_usable & is_outlier & (label == FeedbackLabel.NEW_NORMAL) & ~self.is_load_due
-        )
+        self.is_alarm: Flags = is_outlier & ~label.keep
+        self.is_new_normal: Flags = self.is_usable & is_outlier & label.new_normal & ~self.is_load_due
         self.is_ordinary = self.is_usable & self.is_ordinary_day & ~self.is_load_due  # an alarm or not
         self.is_typical = self.is_usable & ~self.is_alarm & ~self._is_exceptional()
 
@@ -73,12 +71,12 @@ class LearningStep:
         """Return the values that say nothing of ordinary periods, even if they pass."""
         state, sample, expected = self.state, self.sample, self.expected
         band, forecast = expected.band, expected.forecast
-        is_special_day = sample.period.kind >= DayKind.QUIET
+        is_special_day = sample.period.is_at_least(DayKind.QUIET)
         is_moved = band.centre != forecast.ordinary  # by a cadence, or by a month's place in the year
         has_few_rows = state.denominators.scarcity(sample) >= p.SCARCE_FOR_LEARNING
         # It is far from the forecast, and passes only because other levels were allowed too.
         is_excused = (np.abs(self.error) > p.EXCUSED_BEYOND * expected.deviation) & (band.high_level > band.low_level)
-        is_excused &= self.was_predicted & (sample.label != FeedbackLabel.KEEP)
+        is_excused &= self.was_predicted & ~sample.label.keep
         if state.settings.continuation:  # Such bands always allow other levels.
             is_excused &= (forecast.due.code > 0) | (state.totals.shortfall != 0)
         return np.asarray(is_special_day | is_moved | has_few_rows | is_excused)
@@ -103,7 +101,7 @@ class LearningStep:
     def _learn_cadences(self) -> dict[int, CadenceSearchResult]:
         """Remember the value, and after a surprise look for a schedule. Return the series that have a new one."""
         state, sample, forecast = self.state, self.sample, self.expected.forecast
-        state.past.push(np.where(sample.is_measured & (sample.label != FeedbackLabel.SKIP), sample.log, np.nan))
+        state.past.push(np.where(sample.is_measured & ~sample.label.skip, sample.log, np.nan))
         if not state.settings.year:
             return {}
         is_far = (
@@ -115,7 +113,7 @@ class LearningStep:
         """Extend or end each run of alarms and each outage, and return where a run begins."""
         shifts = self.state.shifts
         # On the team's own dates, anything may pass, so a pass there ends no run.
-        passes_on_own_date = ~self.is_alarm & (self.sample.period.kind >= DayKind.CLOSED)
+        passes_on_own_date = ~self.is_alarm & self.sample.period.is_at_least(DayKind.CLOSED)
         begins = shifts.track(
             self.error,
             self.is_alarm,
@@ -144,7 +142,7 @@ class LearningStep:
         trust = state.noise.trust(expected.noise) * np.minimum(p.IDLE_TRUST + expected.activity, 1)
         state.forecaster.learn(self.slot, errors, expected.deviation, trust, self.is_typical)
         if state.settings.continuation:
-            has_no_reason = (self.sample.period.kind < DayKind.YEAR_END) & (expected.forecast.due.code == 0)
+            has_no_reason = ~self.sample.period.is_at_least(DayKind.YEAR_END) & (expected.forecast.due.code == 0)
             lasting = self.error * expected.noise.share * (self.was_predicted & has_no_reason)
             state.last_error = np.where(self.is_usable & ~self.is_alarm, lasting, state.last_error)
 
@@ -166,7 +164,7 @@ class LearningStep:
 
     def _learn_totals(self) -> None:
         """Note what a total has failed to gain, so that it may catch up."""
-        is_wrong = self.is_alarm | (self.sample.label == FeedbackLabel.SKIP)
+        is_wrong = self.is_alarm | self.sample.label.skip
         self.state.totals.learn(self.sample, self.detections.expected, is_wrong, self.is_typical)
 
     def _adopt_new_slot(self) -> Flags:

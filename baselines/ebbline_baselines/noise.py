@@ -44,7 +44,9 @@ class Noise(Component):
         """`unit` is the size of a 100% change on the log scale: 1, but for series modelled linearly."""
         count, memory = len(unit), settings.memory
         self._settings = settings
-        self._unit = unit
+        self._prior = np.square(p.PRIOR_NOISE * unit)
+        self._least_signal = p.LEAST_SIGNAL * np.square(unit)
+        self._least_variance = np.square(settings.least_spread * unit)
         # Among many slices, one strays further by chance. This is Bonferroni's correction, for a normal tail.
         self._normal_widths = [np.sqrt(width**2 + 2 * np.log(slices)) for width in (p.BAND_BELOW, p.BAND_ABOVE)]
         self.proportional = Mean(count, memory, prior=0, prior_weight=0)
@@ -67,10 +69,10 @@ class Noise(Component):
 
     def estimate(self, slot: int, share: Floats, poisson: Floats, seen: Floats) -> NoiseEstimate:
         prior_weight = p.PRIOR_NOISE_WEIGHT / (1 + seen / self._settings.warm_up)
-        total = self.proportional.total + prior_weight * np.square(p.PRIOR_NOISE * self._unit)
+        total = self.proportional.total + prior_weight * self._prior
         relative = np.maximum(total / (self.proportional.weight + prior_weight), 0)
         # Poisson noise is the floor, unless the series has shown itself far more regular than that.
-        regularity = np.clip(p.REGULARITY_MARGIN * self.regularity.value(), p.MOST_REGULAR, 1)
+        regularity = (p.REGULARITY_MARGIN * self.regularity.value()).clip(p.MOST_REGULAR, 1)
         counting = poisson * np.maximum(self.dispersion.value(), 1) * np.where(share > p.REGULAR_FROM, regularity, 1)
         pooled = relative * share + counting
         variance = np.maximum(pooled * _beyond_chance(self.by_slot.value(self._group(slot))), counting)
@@ -88,21 +90,21 @@ class Noise(Component):
         width = settings.width * (1 + p.YOUNG_PERIODS / np.maximum(seen - settings.warm_up, p.YOUNG_PERIODS))
         if settings.volatility:
             width *= np.sqrt(1 - settings.volatility + settings.volatility * self.recent)
-            width *= np.sqrt(1 + np.square(settings.least_spread * self._unit) / spread.variance)
+            width *= np.sqrt(1 + self._least_variance / spread.variance)
         heavy_tails = 1 + p.TAIL_WEIGHT * np.maximum(self.tails.value() - p.NORMAL_TAIL, 0)
         below, above = np.sqrt(_beyond_chance(self.sides.value())) * heavy_tails
         return self._normal_widths[0] * width * below, self._normal_widths[1] * width * above
 
     def trust(self, noise: NoiseEstimate) -> Floats:
         """Return how much this period says about the level: little, where counting noise drowns it."""
-        signal = (noise.relative + p.LEAST_SIGNAL * np.square(self._unit)) * noise.share
-        return np.asarray(np.clip(p.TRUST_GAIN * signal / (signal + noise.counting), p.LEAST_TRUST, 1))
+        signal = (noise.relative + self._least_signal) * noise.share
+        return (p.TRUST_GAIN * signal / (signal + noise.counting)).clip(p.LEAST_TRUST, 1)
 
     def learn(self, slot: int, noise: NoiseEstimate, z_score: Floats, activity: Floats, where: Flags) -> None:
         squared = np.minimum(np.square(z_score), p.NOISE_CLIP**2)
         variance = squared * noise.pooled
         # Each kind of noise is learned most from the periods in which it is the larger.
-        signal = np.maximum(noise.relative, np.square(p.PRIOR_NOISE * self._unit)) * noise.share
+        signal = np.maximum(noise.relative, self._prior) * noise.share
         proportional_weight = where * np.square(signal / (signal + noise.counting))
         self.proportional.add((variance - noise.counting) / np.maximum(noise.share, TINY), proportional_weight)
         counting_weight = where * np.square(1 - noise.share)
@@ -110,10 +112,10 @@ class Noise(Component):
         self.regularity.add(squared * noise.spread.variance / noise.poisson, where & (activity > p.BUSY))
 
         is_active = where & (activity > p.ACTIVE)
-        side = np.stack([z_score < 0, z_score > 0])
+        side = np.array([z_score < 0, z_score > 0])
         self.by_slot.add(squared * noise.spread.variance / noise.pooled, is_active, self._group(slot))
         self.sides.add(squared, is_active & side)
-        self.tails.add(side * (np.clip(np.abs(z_score), p.TAIL_FROM, p.TAIL_TO) - p.TAIL_FROM), is_active)
+        self.tails.add(side * (np.abs(z_score).clip(p.TAIL_FROM, p.TAIL_TO) - p.TAIL_FROM), is_active)
         self.recent += is_active * (squared - self.recent) / self._settings.volatility_memory
 
     def restart(self, column: int, deviation: float) -> None:

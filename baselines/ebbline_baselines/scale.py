@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import DUST, Flags, Floats, Ints
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import Grid, GridRow, PeriodFacts, ScaledRow
+from ebbline_baselines.grid import Grid, GridRow, Labels, PeriodFacts, ScaledRow
 from ebbline_baselines.terms import FeedbackLabel
 
 
@@ -58,9 +58,10 @@ class Scale(Component):
         is_measured = np.isfinite(row.value)
         value = np.where(is_measured, row.value, 0)
         self.is_count = self.is_count & (value == np.floor(value))
-        self.usable += is_measured & (row.label != FeedbackLabel.SKIP)
+        label = Labels.of(row.label)
+        self.usable += is_measured & ~label.skip
         self.age += self.usable > 0
-        return ScaledRow(period, row.value, self.log(value), row.label, row.rows, is_measured, was_ready, self.is_count)
+        return ScaledRow(period, row.value, self.log(value), label, row.rows, is_measured, was_ready, self.is_count)
 
     def log(self, value: Floats) -> Floats:
         return np.log(np.maximum(value + self.offset, self.offset / p.OFFSET_OVER_FLOOR))
@@ -82,6 +83,8 @@ class Scale(Component):
         For a count, the latter is Poisson's.
         """
         nearness = np.exp(self.zero - level)  # 1 at a value of zero, falling to 0
-        idle = np.square(p.IDLE_NOISE * self.typical / self.offset * np.square(nearness)) * ~self._is_linear
         share = np.where(self._is_linear, 1, np.square(1 - nearness))
+        if self.is_count.all():
+            return share, nearness / self.offset
+        idle = np.square(p.IDLE_NOISE * self.typical / self.offset * np.square(nearness)) * ~self._is_linear
         return share, np.where(self.is_count, nearness / self.offset, idle + np.square(p.LEAST_NOISE * self.unit))

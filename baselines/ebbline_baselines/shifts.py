@@ -30,6 +30,9 @@ class LevelShifts(Component):
     ) -> Flags:
         """Extend or end each run, and return where one begins. A pass ends it at once only if it `is_telling`."""
         is_alarm = is_alarm & where
+        self.idle = (self.idle + where) * ~is_alarm
+        if not (is_alarm.any() or self.side.any() or self.alarms.any() or needs_verdict.any()):
+            return is_alarm
         begins = is_alarm & (self.side * error <= 0)
         # An empty period keeps the run alive but never lengthens it: an outage is not a new level.
         lengthens = is_alarm & ~is_empty
@@ -37,7 +40,6 @@ class LevelShifts(Component):
         self.adoptable = np.where(begins, 0, self.adoptable) + lengthens
         self.total_error = np.where(begins, 0, self.total_error) + error * lengthens
         self.adoptable[needs_verdict] = self.total_error[needs_verdict] = 0
-        self.idle = (self.idle + where) * ~is_alarm
         ends = where & ~is_alarm & (is_telling | (self.idle >= self._settings.run_ends_after))
         self.side = np.where(is_alarm, np.sign(error), self.side * ~ends)
         self.alarms *= ~ends

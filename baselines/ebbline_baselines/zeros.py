@@ -26,7 +26,7 @@ class Zeros(Component):
 
     def is_closed(self, slot: int, forecaster: Forecaster) -> Flags:
         """Return where this slot has been empty of late."""
-        return np.asarray(self.empty_weeks[slot] >= np.clip(forecaster.seen_in_slot[slot], 1, p.CLOSED_AFTER))
+        return np.asarray(self.empty_weeks[slot] >= forecaster.seen_in_slot[slot].clip(1, p.CLOSED_AFTER))
 
     def has_empty_days(self, slot: int) -> Flags:
         """Return where some day of the week is usually empty at this time."""
@@ -45,6 +45,8 @@ class Zeros(Component):
     def learn(self, slot: int, is_empty: Flags, is_typical: Flags, where: Flags) -> None:
         """Count an empty week that was accepted. A week with rows undoes several."""
         before = self.empty_weeks[slot]
+        if not (before.any() or is_empty.any()):
+            return
         more = np.minimum(before + is_typical, p.CLOSED_AFTER + 1)
         fewer = np.maximum(before - p.CLOSED_AFTER, 0)
         self.empty_weeks[slot] = np.where(where, np.where(is_empty, more, fewer), before)

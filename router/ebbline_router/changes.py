@@ -65,6 +65,9 @@ class Change(NamedTuple):
         changes_rows = self.effect == "changed" and not self.columns
         return not changes_rows and {name.lower() for name in self.columns} <= {name.lower() for name in shown}
 
+    def unmeasured(self, why: str) -> "Change":
+        return self._replace(effect="unmeasured", summary=f"Its effect was not measured. {why}")
+
     def quoted(self) -> ChangeQuote:
         diff = self.diff and self.diff[:QUOTED_DIFF]
         at = self.at.isoformat()

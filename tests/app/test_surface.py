@@ -13,7 +13,7 @@ import pytest
 import typer
 
 import ebbline
-from ebbline.app.cli.main import app
+from ebbline.app.cli.main import build_app
 from ebbline.app.web import endpoints
 from ebbline.app.web.app import PAGES as PAGE_MODULES
 from ebbline.app.web.app import create_app
@@ -65,7 +65,7 @@ def commands(command, name="ebbline"):
 
 @cache
 def command_line():
-    return set(commands(typer.main.get_command(app)))
+    return set(commands(typer.main.get_command(build_app())))
 
 
 def config_keys(node, path):

@@ -15,7 +15,7 @@ from ebbline.checks.entities import records as fetching
 from ebbline.checks.entities.cleaning import cleaned
 from ebbline.checks.entities.fields import MatchField, fields_of
 from ebbline.common.errors import EbblineError
-from ebbline.store import tables as t
+from ebbline.store.record_table import metadata
 from ebbline_baselines.series import Points, judge_series
 from ebbline_baselines.terms import DetectorSpec
 from tests.support.world import cli, noon
@@ -69,7 +69,7 @@ def clusters(rows, kinds=MATCH):
 
 def everything_stored(world):
     with world.store.read() as db:
-        return str([db.execute(table.select()).all() for table in t.metadata.tables.values()])
+        return str([db.execute(table.select()).all() for table in metadata.tables.values()])
 
 
 @pytest.mark.parametrize(

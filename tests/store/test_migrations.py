@@ -18,7 +18,7 @@ from alembic.script import ScriptDirectory
 
 import ebbline
 from ebbline.config import loader
-from ebbline.store import tables
+from ebbline.store import indexes
 from ebbline.store.connection import REVISION, Store, store_url
 from ebbline.store.context import Context
 from ebbline.store.upgrade import alembic_config
@@ -71,7 +71,7 @@ def test_a_migration_leaves_the_name_baselines_periods_to_the_user(users_module,
 @pytest.mark.both_stores
 def test_the_migrations_build_the_declared_schema(world):
     with world.store.read() as db:
-        assert compare_metadata(MigrationContext.configure(db, opts={"compare_type": True}), tables.metadata) == []
+        assert compare_metadata(MigrationContext.configure(db, opts={"compare_type": True}), indexes.metadata) == []
     with alembic_config() as config:
         assert ScriptDirectory.from_config(config).get_current_head() == REVISION
 

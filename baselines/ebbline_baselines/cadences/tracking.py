@@ -15,7 +15,6 @@ from ebbline_baselines.cadences.search import Cadence, CadenceSearchResult, find
 from ebbline_baselines.components import Component, Ring
 from ebbline_baselines.grid import PeriodFacts, ScaledRow
 from ebbline_baselines.scale import Scale
-from ebbline_baselines.terms import FeedbackLabel
 
 
 class DueCadences(NamedTuple):
@@ -91,7 +90,7 @@ class Cadences(Component):
         self.surprises += is_surprise - self.surprises / (p.SURPRISE_MEMORY * per_day)
         has_recurred = (is_outlier & (self.alarms > 1)) | (is_surprise & (self.surprises > p.SURPRISES))
 
-        is_usable = sample.is_measured & (sample.label != FeedbackLabel.SKIP)
+        is_usable = sample.is_measured & ~sample.label.skip
         came_as_due = is_usable & (due.shift > 0) & ~is_outlier
         for column, cadence, _ in self._falling_on(sample.period) if came_as_due.any() else ():
             if came_as_due[column] and cadence.is_firm:
@@ -99,7 +98,7 @@ class Cadences(Component):
 
         needs_search = is_usable & (has_recurred | ((due.code > 0) & ~came_as_due))
         # Where a person accepts a load as it now is, the dates before no longer count.
-        self.reach[needs_search & (due.shift > 0) & (sample.label == FeedbackLabel.NEW_NORMAL)] = 1
+        self.reach[needs_search & (due.shift > 0) & sample.label.new_normal] = 1
         results = {column: self._search(sample.period, column) for column in np.flatnonzero(needs_search).tolist()}
         return {column: result for column, result in results.items() if result}
 

@@ -1,27 +1,21 @@
 """Every type of channel. A new type is a subclass of `Channel`, listed here."""
 
-from typing import Annotated, get_args
+from typing import Annotated
 
-from pydantic import Field
-
-from ebbline.channels.apprise import AppriseChannel
 from ebbline.channels.base import Channel
-from ebbline.channels.file import FileChannel
-from ebbline.channels.mail import EmailChannel
-from ebbline.channels.pagerduty import PagerDutyChannel
-from ebbline.channels.slack import SlackChannel, SlackWebhookChannel
-from ebbline.channels.teams import TeamsChannel
-from ebbline.channels.webhook import WebhookChannel
+from ebbline.common.settings.registry import Registry
 
-WrittenChannel = (
-    SlackChannel
-    | SlackWebhookChannel
-    | PagerDutyChannel
-    | WebhookChannel
-    | EmailChannel
-    | FileChannel
-    | TeamsChannel
-    | AppriseChannel
+CHANNEL_TYPES = Registry[Channel](
+    "ebbline.channels",
+    {
+        "slack": "slack:SlackChannel",
+        "slack_webhook": "slack:SlackWebhookChannel",
+        "pagerduty": "pagerduty:PagerDutyChannel",
+        "webhook": "webhook:WebhookChannel",
+        "email": "mail:EmailChannel",
+        "file": "file:FileChannel",
+        "teams": "teams:TeamsChannel",
+        "apprise": "apprise:AppriseChannel",
+    },
 )
-AnyChannel = Annotated[WrittenChannel, Field(discriminator="type")]
-CHANNEL_TYPES: tuple[type[Channel], ...] = get_args(WrittenChannel)
+AnyChannel = Annotated[Channel, CHANNEL_TYPES]

@@ -1,38 +1,32 @@
 """Every type of check. A new type is listed here; `base.py` says how to write one."""
 
-from typing import Annotated, get_args
-
-from pydantic import Field
+from typing import Annotated
 
 from ebbline.checks.base import Check
-from ebbline.checks.types.completeness import Completeness
-from ebbline.checks.types.coverage import Coverage
-from ebbline.checks.types.dbt import DbtCheck
-from ebbline.checks.types.deploy import Deploy
-from ebbline.checks.types.distribution import Distribution
-from ebbline.checks.types.duplicates import Duplicates
-from ebbline.checks.types.freshness import Freshness
-from ebbline.checks.types.lag import Lag
-from ebbline.checks.types.metric import MetricCheck
-from ebbline.checks.types.not_null import NotNull
-from ebbline.checks.types.reconciliation import Reconciliation
-from ebbline.checks.types.references import References
-from ebbline.checks.types.restatement import Restatement
-from ebbline.checks.types.schema import Schema
-from ebbline.checks.types.unique import Unique
-from ebbline.checks.types.upkeep import PublishedAge, ReviewDeadline
-from ebbline.checks.types.valid import Valid
-from ebbline.checks.types.volume import Volume
-from ebbline.checks.types.watch import Watch
+from ebbline.common.settings.registry import Registry
 
-# fmt: off
-WrittenCheck = (
-    Volume | MetricCheck | Freshness | Lag | Schema | NotNull | Unique | Valid | References | Distribution | Coverage
-    | Completeness | Reconciliation | Watch | Restatement | Duplicates | DbtCheck | Deploy
-)
-# fmt: on
-AnyCheck = Annotated[WrittenCheck, Field(discriminator="type")]
-CHECK_TYPES: dict[str, type[Check]] = {
-    get_args(kind.model_fields["type"].annotation)[0]: kind
-    for kind in (*get_args(WrittenCheck), PublishedAge, ReviewDeadline)
+_WRITTEN = {
+    "volume": "volume:Volume",
+    "metric": "metric:MetricCheck",
+    "freshness": "freshness:Freshness",
+    "lag": "lag:Lag",
+    "schema": "schema:Schema",
+    "not_null": "not_null:NotNull",
+    "unique": "unique:Unique",
+    "valid": "valid:Valid",
+    "references": "references:References",
+    "distribution": "distribution:Distribution",
+    "coverage": "coverage:Coverage",
+    "completeness": "completeness:Completeness",
+    "reconciliation": "reconciliation:Reconciliation",
+    "watch": "watch:Watch",
+    "restatement": "restatement:Restatement",
+    "duplicates": "duplicates:Duplicates",
+    "dbt": "dbt:DbtCheck",
+    "deploy": "deploy:Deploy",
 }
+_MADE_BY_GATES = {"published_age": "upkeep:PublishedAge", "quarantine_review": "upkeep:ReviewDeadline"}
+
+WRITTEN_CHECKS = Registry[Check]("ebbline.checks.types", _WRITTEN)
+CHECK_TYPES = Registry[Check]("ebbline.checks.types", _WRITTEN | _MADE_BY_GATES)
+AnyCheck = Annotated[Check, WRITTEN_CHECKS]

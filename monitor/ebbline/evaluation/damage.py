@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.past.findings import Rewrite, Stall
-from ebbline.checks.types.reconciliation import Reconciliation
 from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Reading
 from ebbline.common.words import name_key
@@ -17,6 +16,9 @@ from ebbline.store.record_table import Db
 from ebbline_baselines.watch.terms import FLAWS, Shift, TableDetection
 from ebbline_router.changes import outstanding
 from ebbline_router.damage import Damage, DamageKind
+
+if TYPE_CHECKING:
+    from ebbline.checks.types.reconciliation import Reconciliation
 
 NOTHING_NEW: set[ReasonCode] = {
     "build_failed",
@@ -176,7 +178,8 @@ def _of_number(measured: MeasuredCheck, outcome: Outcome, usual: float | None) -
         if "mix" in reading.details or value == judgement.expected:
             return Damage(kind="mix", size=effect)
         return Damage(kind="higher" if value > (judgement.expected or 0) else "lower", size=effect)
-    if isinstance(check, Reconciliation):
+    if check.type == "reconciliation":
+        check = cast("Reconciliation", check)
         rows, wanted = reading.numerator or 0, reading.denominator or 0
         if rows != wanted and check.count:
             return _change(rows, wanted * float(check.ratio.value), of_rows=True)

@@ -126,8 +126,7 @@ class Pipeline:
 
     def explain(self, checks: Sequence[MeasuredCheck]) -> None:
         """Look into the rows behind these checks' failures, here and upstream."""
-        for measured in checks:
-            explain_failures(self.evaluation, measured)
+        explain_failures(self.evaluation, checks)
         if self.looks_upstream and not self.table:
             look_upstream(self.context, self.session, self.evaluation, checks)
 

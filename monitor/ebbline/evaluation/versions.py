@@ -2,12 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from functools import cache
-
-from pydantic import TypeAdapter
 
 from ebbline.checks.base import ROUTING_KEYS, Check, Definition
-from ebbline.checks.registry import CHECK_TYPES, AnyCheck
+from ebbline.checks.registry import CHECK_TYPES, WRITTEN_CHECKS
 from ebbline.common.secrets import scrub
 from ebbline.common.words import digest
 from ebbline.config.model import DATASET_KEYS, Dataset
@@ -60,13 +57,8 @@ def limits_digest(definition: Definition) -> str:
     return digest({key: value for key, value in definition.items() if key not in ROUTING_KEYS})
 
 
-@cache
-def _check_adapter() -> TypeAdapter[Check]:
-    return TypeAdapter(AnyCheck)
-
-
 def check_of(definition: Definition) -> Check:
-    return _check_adapter().validate_python({key: value for key, value in definition.items() if key != "dataset"})
+    return WRITTEN_CHECKS.validate({key: value for key, value in definition.items() if key != "dataset"})
 
 
 def type_of(definition: Definition) -> type[Check]:

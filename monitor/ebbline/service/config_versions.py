@@ -34,7 +34,7 @@ from ebbline.store.timestamps import CONFIG_REFUSED, read_timestamps, stamp
 from ebbline_router.incidents import NEW
 
 PUBLISHED = "config published"
-_MODELS: list[type[StrictModel]] = [*CHANNEL_TYPES, OAuthClient, Source, Token, Service]
+_MODELS: list[type[StrictModel]] = [*CHANNEL_TYPES.values(), OAuthClient, Source, Token, Service]
 SECRET_KEYS = {
     key for kind in _MODELS for key, field in kind.model_fields.items() if "SecretStr" in repr(field.annotation)
 }

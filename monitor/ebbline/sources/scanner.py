@@ -111,13 +111,16 @@ class Scanner:
         self.planned[probe.grouping].append(probe)
         return probe
 
+    def has_read(self, probe: Probe) -> bool:
+        return all((probe.grouping, sql) in self.results for sql in probe.aggregates.values())
+
     def read(self, probe: Probe) -> AggregateRows:
         grouping = probe.grouping
         if waiting := self.planned.pop(grouping, None):
             self._share(waiting)
         if grouping in self.failures:
             raise self.failures[grouping]
-        if any((grouping, sql) not in self.results for sql in probe.aggregates.values()):
+        if not self.has_read(probe):
             self._scan([probe])
         groups: AggregateRows = defaultdict(dict)
         for name, sql in probe.aggregates.items():

@@ -6,14 +6,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from ebbline.checks.metrics.deploys.effects import not_measured
-from ebbline.checks.types.deploy import Deploy
 from ebbline.common import words
 from ebbline.common.projections import view_of
 from ebbline.config.discovered import Reported
 from ebbline.config.model import Config
 from ebbline.config.tracing.statements import CATALOGUE, DBT, Written
-from ebbline.sources.statements.masking import masked_model
 from ebbline.sources.statements.versions import Statement, diff_of, is_same, source_digest, text_digest
 from ebbline.store import tables as t
 from ebbline.store.locks import SERVICE, dataset_lock, take
@@ -45,6 +42,8 @@ def unseen_statements(db: Db, config: Config, found: Iterable[Written]) -> list[
 
 
 def with_masks(statement: Statement, redacted: Collection[str], macros: str = "") -> Statement:
+    from ebbline.sources.statements.masking import masked_model  # Its patterns are slow to compile.
+
     written, compiled = masked_model(statement.written, statement.compiled, macros, redacted, statement.dialect)
     return statement._replace(written=written, compiled=compiled)
 
@@ -125,7 +124,7 @@ def is_measurable(config: Config, name: str) -> bool:
 
 
 def _unless_measurable(config: Config, change: Change) -> Change:
-    return change if is_measurable(config, change.dataset) else not_measured(change, "It is no table of a source.")
+    return change if is_measurable(config, change.dataset) else change.unmeasured("It is no table of a source.")
 
 
 def _have_measured(db: Db, config: Config, names: Collection[str], now: datetime) -> None:
@@ -135,7 +134,7 @@ def _have_measured(db: Db, config: Config, names: Collection[str], now: datetime
     take(db, *map(dataset_lock, names))
     for name in names:
         checks = config.datasets[name].checks
-        if not any(isinstance(check, Deploy) for check in checks.values()):
+        if not any(check.type == "deploy" for check in checks.values()):
             t.reported.put(db, [Reported(name, "sql_deploy" if "deploy" in checks else "deploy", "", dict(DEPLOY))])
             stamp(db, DISCOVERED, now, uuid.uuid4().hex)
     states = t.dataset_states.find(db, dataset=names)

@@ -13,7 +13,6 @@ from types import NoneType, UnionType
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 import sqlalchemy as sa
-from sqlalchemy.schema import SchemaItem
 
 Db = sa.Connection
 Condition = sa.ColumnElement[bool]
@@ -60,7 +59,7 @@ class RecordTable(Generic[R]):
         self,
         name: str,
         record: type[R],
-        *constraints: SchemaItem,
+        *,
         key: str = "id",  # The primary key's fields, separated by spaces.
         refers: Mapping[str, str] = {},  # For each foreign key, the name of its table.
         joined_from: str | None = None,  # This field and those after it are not stored here, and come from `view`.
@@ -71,7 +70,7 @@ class RecordTable(Generic[R]):
         self._stored = record._fields[: record._fields.index(joined_from)] if joined_from else record._fields
         types = record.__annotations__
         columns = [_column(field, types[field], field in self.key, refers.get(field)) for field in self._stored]
-        self.sql = sa.Table(name, metadata, *columns, *constraints, **options)
+        self.sql = sa.Table(name, metadata, *columns, **options)
         self.c = self.sql.c
         self.view = self.sql.select()
 

@@ -15,7 +15,6 @@ from ebbline.checks.base import Definition
 from ebbline.checks.metrics.past.ledger import read_memory, write_memory
 from ebbline.common.personal import REDACTED, by_rank, cells_in, is_redacted, personal_values_in
 from ebbline.common.words import name_key
-from ebbline.sources.statements.masking import masked
 from ebbline.store import tables as t
 from ebbline.store.memories import load_memories, memory_record
 from ebbline.store.record_table import Condition, Db, condition
@@ -101,6 +100,7 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
 
 def _clear_statements(db: Db, columns: Collection[str]) -> int:
     """Mask the values that any table's SQL compares these columns with, and the diffs that quote them."""
+    from ebbline.sources.statements.masking import masked  # Its patterns are slow to compile.
 
     def mask(value: JsonValue, key: str = "diff") -> JsonValue:
         if isinstance(value, dict):

@@ -1,20 +1,15 @@
-"""Every table of the store. A change here, or to a record's fields, needs a migration."""
-
-from functools import partial
+"""Every table of the store. A change here, to a record's fields or to `indexes` needs a migration."""
 
 import sqlalchemy as sa
 
 from ebbline.config.discovered import FoundTable, Inference, LearnedRelation, Reported, Unlisted
 from ebbline.store import records as r
 from ebbline.store.record_table import RecordTable
-from ebbline.store.record_table import metadata as metadata
 from ebbline_router.changes import Change
 from ebbline_router.incidents import Episode, IncidentRecord, Note, Occurrence
 from ebbline_router.routing_input import Alert, Member
 from ebbline_router.silences import Silence
 
-_index = partial(sa.Index, None)
-_unique = sa.UniqueConstraint
 _OF_ALERT = {"alert_id": "alerts"}
 _OF_DECISION = {"decision_id": "decisions"}
 _OF_INCIDENT = {"incident_id": "incidents"}
@@ -32,13 +27,13 @@ relation_schedules = RecordTable("relation_schedules", r.RelationSchedule, key="
 table_summaries = RecordTable("table_summaries", r.StoredSummary, key="dataset")
 
 # What has changed
-sql_versions = RecordTable("sql_versions", r.SqlVersion, _index("dataset"))
+sql_versions = RecordTable("sql_versions", r.SqlVersion)
 sql_reviews = RecordTable("sql_reviews", r.SqlReview, key="dataset digest")
-changes = RecordTable("changes", Change, _index("dataset"), _index("seen_at"))
+changes = RecordTable("changes", Change)
 
 # What was measured
-metrics = RecordTable("metrics", r.StoredMetric, _unique("dataset", "digest"))
-series = RecordTable("series", r.Series, _index("metric_id"), refers=_OF_METRIC)
+metrics = RecordTable("metrics", r.StoredMetric)
+series = RecordTable("series", r.Series, refers=_OF_METRIC)
 observations = RecordTable(
     "observations", r.StoredObservation, key="series_id period", refers={"series_id": "series"}, sqlite_with_rowid=False
 )
@@ -50,20 +45,16 @@ fits = RecordTable("fits", r.StoredFit, key="series_id check", refers={"series_i
 founders = RecordTable("founders", r.EntityFounders, key="dataset check")
 pushes = RecordTable("pushes", r.StoredPush, key="dataset check slice period_start")
 reports = RecordTable("reports", r.ImportedDbtResult, key="dataset check")
-snapshots = RecordTable("snapshots", r.Snapshot, _unique("dataset", "name"), _index("dataset", "period_start"))
-scans = RecordTable("scans", r.Scan, _index("dataset", "at"))
+snapshots = RecordTable("snapshots", r.Snapshot)
+scans = RecordTable("scans", r.Scan)
 
 # What was concluded
-rule_versions = RecordTable("rule_versions", r.RuleVersion, _unique("dataset", "check", "version"), refers=_OF_METRIC)
+rule_versions = RecordTable("rule_versions", r.RuleVersion, refers=_OF_METRIC)
 rules = RecordTable("rules", r.CurrentRule, key="dataset check", refers=_OF_RULE)
-_BY_ORIGIN = _index("snapshot_id"), _index("rule_version_id")
 # PostgreSQL cannot index a long text. A query must repeat this condition to use the index.
 LONGEST_INDEXED_SLICE = 600
 INDEXED_SLICE = sa.text(f"length(slice) BETWEEN 1 AND {LONGEST_INDEXED_SLICE}")
-_BY_SLICE = _index("rule_version_id", "slice", sqlite_where=INDEXED_SLICE, postgresql_where=INDEXED_SLICE)
-results = RecordTable(
-    "results", r.StoredResult, *_BY_ORIGIN, _BY_SLICE, refers=_OF_SNAPSHOT | _OF_RULE, joined_from="snapshot"
-)
+results = RecordTable("results", r.StoredResult, refers=_OF_SNAPSHOT | _OF_RULE, joined_from="snapshot")
 newest_results = RecordTable("standings", r.NewestResult, key="dataset check consumer")
 period_results = RecordTable(
     "period_results", r.PeriodResult, key="dataset check period_start", sqlite_with_rowid=False
@@ -71,55 +62,38 @@ period_results = RecordTable(
 dataset_states = RecordTable("dataset_states", r.DatasetState, key="dataset")
 validations = RecordTable("validations", r.ValidatedPeriod, key="dataset consumer period_start")
 
-# Incidents. A check has at most one unresolved for each consumer, whatever the snapshot, severity or route.
-_UNRESOLVED = sa.text("resolved_at IS NULL")
-_ONLY_ONE = partial(sa.Index, unique=True, sqlite_where=_UNRESOLVED, postgresql_where=_UNRESOLVED)
+# Incidents
 incidents = RecordTable(
-    "incidents",
-    IncidentRecord,
-    *(_index("dataset", "check"), _index("to_route"), _index("cause_id"), _index("alert_group")),
-    _ONLY_ONE("uq_incidents_unresolved", "dataset", "check", "consumer"),
-    refers=_OF_RULE,
-    joined_from="occurrences",
-    sqlite_autoincrement=True,
+    "incidents", IncidentRecord, refers=_OF_RULE, joined_from="occurrences", sqlite_autoincrement=True
 )
-episodes = RecordTable("episodes", Episode, _index("incident_id"), refers=_OF_INCIDENT | _OF_RULE)
+episodes = RecordTable("episodes", Episode, refers=_OF_INCIDENT | _OF_RULE)
 occurrences = RecordTable(
-    "occurrences",
-    Occurrence,
-    _index("snapshot_id"),
-    key="incident_id snapshot_id",
-    refers=_OF_INCIDENT | _OF_SNAPSHOT,
-    joined_from="snapshot",
+    "occurrences", Occurrence, key="incident_id snapshot_id", refers=_OF_INCIDENT | _OF_SNAPSHOT, joined_from="snapshot"
 )
-notes = RecordTable("incident_events", Note, _index("incident_id"), refers=_OF_INCIDENT)
-verdicts = RecordTable("verdicts", r.StoredVerdict, _index("incident_id"), refers=_OF_INCIDENT)
+notes = RecordTable("incident_events", Note, refers=_OF_INCIDENT)
+verdicts = RecordTable("verdicts", r.StoredVerdict, refers=_OF_INCIDENT)
 misses = RecordTable("misses", r.Miss)
 silences = RecordTable("silences", Silence)
 
 # Alerts
-alerts = RecordTable("alerts", Alert, _index("to_route"))
-members = RecordTable(
-    "alert_incidents", Member, _index("incident_id"), key="alert_id incident_id", refers=_OF_ALERT | _OF_INCIDENT
-)
-_BY_PROGRESS = _index("alert_id"), _index("status", "channel"), _index("sent_at")
-deliveries = RecordTable("deliveries", r.Delivery, *_BY_PROGRESS, refers=_OF_ALERT, sqlite_autoincrement=True)
+alerts = RecordTable("alerts", Alert)
+members = RecordTable("alert_incidents", Member, key="alert_id incident_id", refers=_OF_ALERT | _OF_INCIDENT)
+deliveries = RecordTable("deliveries", r.Delivery, refers=_OF_ALERT, sqlite_autoincrement=True)
 
 # Gates
-_BY_OFFER = _index("snapshot_id"), _index("dataset", "consumer")
 decisions = RecordTable(
-    "decisions", r.GateDecision, *_BY_OFFER, refers=_OF_SNAPSHOT, joined_from="snapshot", sqlite_autoincrement=True
+    "decisions", r.GateDecision, refers=_OF_SNAPSHOT, joined_from="snapshot", sqlite_autoincrement=True
 )
 pointers = RecordTable("publications", r.PublicationPointer, key="dataset consumer", refers=_OF_DECISION)
 quarantines = RecordTable("quarantines", r.QuarantinedRows, refers=_OF_DECISION)
 
 # The service
 config_versions = RecordTable("config_versions", r.ConfigVersion)
-jobs = RecordTable("jobs", r.Job, _index("done_at", "dataset"), sqlite_autoincrement=True)
+jobs = RecordTable("jobs", r.Job, sqlite_autoincrement=True)
 timestamps = RecordTable("marks", r.Timestamp, key="name")
 ended_sessions = RecordTable("ended_sessions", r.EndedSession)
 lineage_edges = RecordTable("lineage_edges", r.LineageEdge, key="above below")
-job_runs = RecordTable("job_runs", r.JobRun, _index("job", "at"), key="run_id")
+job_runs = RecordTable("job_runs", r.JobRun, key="run_id")
 
 # These views add the fields that come from other tables.
 _name = snapshots.c.name.label("snapshot")

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, cast
 
-from ebbline.checks.types.reconciliation import Reconciliation
 from ebbline.config.model import Config
 from ebbline.sources.engines.dialect import ANY_DIALECT
 from ebbline.store import tables as t
@@ -12,6 +12,9 @@ from ebbline_router.changes import LEAST_LOOK_BACK, Change
 from ebbline_router.damage import DatedDamage
 from ebbline_router.incidents import ACCEPTING, IncidentRecord
 from ebbline_router.ties import KnownTie, TieSide
+
+if TYPE_CHECKING:
+    from ebbline.checks.types.reconciliation import Reconciliation
 
 
 def recent_changes(db: Db, config: Config, incidents: Collection[IncidentRecord]) -> list[Change]:
@@ -47,7 +50,8 @@ def known_ties(db: Db, config: Config, damage: Mapping[int, Sequence[DatedDamage
 def _ties(config: Config) -> Iterator[tuple[tuple[str, str], tuple[TieSide, TieSide]]]:
     for name, dataset in config.datasets.items():
         for key, check in dataset.checks.items():
-            if isinstance(check, Reconciliation):
+            if check.type == "reconciliation":
+                check = cast("Reconciliation", check)
                 here, there = check.metric.columns_read(ANY_DIALECT), check.metric.other_columns(ANY_DIALECT)
                 if check.sum:
                     yield (name, key), (TieSide(name, frozenset(here)), TieSide(check.against, frozenset(there)))

@@ -35,13 +35,6 @@ PANELS = {
     "Operate": (service,),
 }
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-for panel, modules in PANELS.items():
-    for module in modules:
-        for entry in module.app.registered_commands + module.app.registered_groups:
-            entry.rich_help_panel = panel
-        app.add_typer(module.app)
-
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -51,7 +44,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def common(
     config: ConfigPath = None,
     version: Annotated[
@@ -66,8 +58,26 @@ def common(
         os.environ["EBBLINE_CONFIG"] = str(config)
 
 
+def build_app(command: str | None = None) -> typer.Typer:
+    """Return all commands, or only the module that has this one. Typer prepares every option that it is given."""
+    modules = {module: panel for panel, modules in PANELS.items() for module in modules}
+    wanted = [module for module in modules if command in _command_names(module.app)]
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
+    app.callback()(common)
+    for module in wanted or modules:
+        for entry in module.app.registered_commands + module.app.registered_groups:
+            entry.rich_help_panel = modules[module]
+        app.add_typer(module.app)
+    return app
+
+
+def _command_names(app: typer.Typer) -> list[str]:
+    return [entry.callback.__name__ for entry in app.registered_commands if entry.callback]
+
+
 def invoke(arguments: list[str]) -> int:
     """Run a command and return its exit code. An error is printed with its secrets masked."""
+    app = build_app(arguments[0] if arguments else None)
     try:
         return int(app(arguments, "ebbline", standalone_mode=False) or 0)
     except typer.TyperException as error:  # left alone it would exit 2, which here means hold

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ebbline.checks.base import Check
 from ebbline.checks.metrics.base import Metric, Scope
-from ebbline.checks.metrics.deploys.effects import not_measured, with_effect
+from ebbline.checks.metrics.deploys.effects import with_effect
 from ebbline.checks.metrics.deploys.versions import SqlComparer
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
@@ -76,7 +76,7 @@ def _measured(
         except SourceDown:
             raise
         except Unmeasurable as error:
-            return not_measured(change, str(error))
+            return change.unmeasured(str(error))
 
     if earlier:
         accepted = statements[earlier[0].before_id]

@@ -7,18 +7,22 @@ from typing import Literal
 from pydantic import Field
 
 from ebbline.checks.keys import Allow
-from ebbline.checks.metrics.base import Metric, Scope
+from ebbline.checks.metrics.base import Metric, Scope, Subject
 from ebbline.checks.metrics.canonical import has_key
 from ebbline.checks.row_check import BadRows, RowCheck
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.checks.usual_values import DependencyMetric
 from ebbline.common import words
+from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Reading, Readings, share_of
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Duration, Names, NonEmptyText
 from ebbline.sources.engines.dialect import all_of
-from ebbline.sources.scanner import Grouping, Probe
+from ebbline.sources.scanner import AggregateRows, Grouping, Probe
 from ebbline.sources.table import Table
+
+BITS_A_ROW = 64  # With no more, a bitmap is smaller than the keys themselves.
+MOST_LISTED = 1000  # repeats
 
 
 class Unique(RowCheck):
@@ -82,10 +86,34 @@ class UniqueMetric(BadRows):
         same = (f"{part} = LAG({part}) OVER ({window})" for part in map(table.key, self.columns))
         return table.sql.clause("qualify", all_of(*same))
 
+    def _whole_key(self, table: Table) -> str | None:
+        """Return the key, if it is one whole number that must not repeat. Some engines have quicker ways for those."""
+        column = table.column(self.columns[0])
+        is_plain = len(self.columns) == 1 and self.check.up_to == 1 and not self.check.of
+        return column.value if is_plain and column.kind == "integer" and not column.as_written else None
+
     def probe(self, scope: Scope) -> Probe:
         table = scope.table
-        keyed = self.count_rows(table, *has_key(table, self.columns))
-        return Probe(self.grouping(scope), {"rows": self.count_rows(table), "keyed": keyed})
+        aggregates = {"rows": self.count_rows(table), "keyed": self.count_rows(table, *has_key(table, self.columns))}
+        if table.sql.has("count_whole") and (key := self._whole_key(table)):
+            aggregates |= {"low": f"MIN({key})", "high": f"MAX({key})"}
+        return Probe(self.grouping(scope), aggregates)
+
+    def _bitmap_shows_no_repeats(self, scope: Scope, groups: AggregateRows) -> bool:
+        """Count keys that lie close together in a bitmap, which is many times quicker than sorting them."""
+        table, keyed = scope.table, [group for group in groups.values() if group.get("low") is not None]
+        if not keyed:
+            return False
+        low, high = min(group["low"] for group in keyed), max(group["high"] for group in keyed)
+        if (high - low) * len(keyed) > BITS_A_ROW * sum(group["keyed"] for group in keyed):
+            return False
+        distinct = table.sql("count_whole", self._key(table), f"{low}, {high}")
+        grouping = Grouping(scope.recent, self.by, table.condition(self.where))
+        try:
+            counted = scope.read(Probe(grouping, {"keyed": f"COUNT({self._key(table)})", "distinct": distinct}))
+        except Unmeasurable:  # A file may have got a key beyond those bounds since.
+            return False
+        return all(group["keyed"] == (group["distinct"] or 0) for group in counted.values())
 
     def _probe_repeats(self, scope: Scope) -> Probe:
         """Ask for the excess rows, the keys that have any, and all the rows of those keys."""
@@ -95,6 +123,8 @@ class UniqueMetric(BadRows):
             stage = f"SELECT {{keys}}({key}) AS repeated {{rows}} {qualify}"
             keys = "COUNT(DISTINCT repeated)"
             counts = {"excess": "COUNT(*)", "repeated_keys": keys, "rows_in_groups": f"COUNT(*) + {keys}"}
+            if table.sql.has("smallest") and self._whole_key(table):
+                counts["listed"] = table.sql("smallest", "repeated", MOST_LISTED)
         else:
             stage = f"SELECT {{keys}}COUNT(*) AS n {{rows}} GROUP BY {{groups}}{key} {self._having_too_many(table)}"
             excess = "SUM(n)" if self.check.of else f"SUM(n - {self.check.up_to})"
@@ -103,15 +133,28 @@ class UniqueMetric(BadRows):
         return Probe(Grouping(scope.recent, self.by, where, stage=stage), counts)
 
     def measure(self, scope: Scope) -> Readings:
-        repeats = scope.read(self._probe_repeats(scope))
+        groups = scope.recent_groups()
+        repeats = {} if self._bitmap_shows_no_repeats(scope, groups) else scope.read(self._probe_repeats(scope))
         readings = {}
-        for key, group in scope.recent_groups().items():
+        for key, group in groups.items():
             if group["rows"] or not self.by:
                 counts = repeats.get(key, {}) | {"null_keys": group["rows"] - group["keyed"]}
-                details = {name: int(count) for name, count in counts.items() if count}
+                details = {name: int(count) for name, count in counts.items() if count and name != "listed"}
                 excess = details.pop("excess", 0)
                 readings[key] = share_of(excess, group["keyed"], details)
         return readings
+
+    def subject(self, scope: Scope, period: int, reading: Reading) -> Subject | None:
+        """Name the repeated keys that the scan has listed, so that they are not searched for again."""
+        subject = super().subject(scope, period, reading)
+        probe = self._probe_repeats(scope)
+        if not (subject and "listed" in probe.aggregates) or self.by or not scope.scanner.has_read(probe):
+            return subject
+        repeats = scope.read(probe).get((period, ""))
+        if not repeats or repeats["excess"] > MOST_LISTED:
+            return subject
+        keys = ", ".join(map(scope.table.sql.literal, dict.fromkeys(repeats["listed"])))
+        return replace(subject, total=f"{self._key(scope.table)} IN ({keys})", query_condition=subject.total)
 
     def bad_rows(self, scope: Scope, window: str | None) -> str:
         table = scope.table

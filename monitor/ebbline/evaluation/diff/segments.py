@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import cast
 
-from ebbline.checks.metrics.causes.breakdowns import MOST_CELLS
+from ebbline.checks.metrics.causes.cells import MOST_CELLS
 from ebbline.checks.metrics.profiling.counting import LONGEST_VALUE
 from ebbline.common import words
 from ebbline.common.personal import is_personal_value

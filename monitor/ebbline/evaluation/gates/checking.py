@@ -172,7 +172,7 @@ class GateRun(Pipeline):
             if outside.error:
                 fill_gaps(evaluation, outside)
             judge(evaluation, outside)
-            explain_failures(evaluation, outside)
+            explain_failures(evaluation, [outside])
             failing = set(measured.failing())
             for key, outcome in outside.outcomes.items():
                 # It takes the place of the newest period's outcome, unless that fails itself.

@@ -63,7 +63,7 @@ def explain_learned(context: Context, evaluation: Evaluation, shared: Connection
         for measured in failed:
             measured.span = measured.recent = Span(evaluation.newest, evaluation.newest, not evaluation.dataset.timed)
             measured.scope = scope_of(evaluation, measured, scanner, session)
-            explain_failures(evaluation, measured)
+        explain_failures(evaluation, failed)
         look_upstream(context, session, evaluation, failed)
         evaluation.costs = [*evaluation.costs, *session.costs]
 

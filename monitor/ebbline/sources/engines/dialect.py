@@ -47,6 +47,7 @@ PIECES = {
     "qualify": "",  # a filter on a window, where a sort finds repeated whole numbers sooner than a grouping does
     "same": "",  # {x} equals {y}, or both are null, where a full join on that is the quickest way to pair rows
     "count_whole": "",  # the distinct values of the whole number {x}, whose lowest and highest are the list {y}
+    "smallest": "",  # a list of the {y} smallest values of {x}
     "text_micros": "",  # of the ISO text {x} in the zone {y}, where the engine has no type for times
     "text_moment": "",  # the same, as a person would compare it there
 }

@@ -38,6 +38,7 @@ _PIECES = {
     "scatter": "HASH({x})",
     "same": "{x} IS NOT DISTINCT FROM {y}",
     "count_whole": "BIT_COUNT(BITSTRING_AGG({x}, {y}))",
+    "smallest": "MIN({x}, {y})",
     "shared": "WITH {x} AS NOT MATERIALIZED ({y})",  # Reading a column anew is faster than keeping a copy.
 }
 _JSON = "CAST(JSON_NORMALIZE(TO_JSON({x})) AS TEXT)"

@@ -1,4 +1,4 @@
-"""Fetches a subject's totals by segment, for a period and for what it is compared with."""
+"""Reads a subject's totals by segment, for a period and for what it is compared with."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ebbline.checks.metrics.base import Scope, Subject
+from ebbline.checks.metrics.causes.cells import Dimensions, FetchedCells, SelectedRows, SharedCounts, fetch_cells
 from ebbline.checks.metrics.profiling.counting import LONGEST_VALUE
 from ebbline.checks.metrics.profiling.naming import FEW
 from ebbline.checks.metrics.profiling.traits import VERSION_NAME
@@ -15,13 +16,11 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import is_personal_column, is_personal_value
 from ebbline.common.readings import ReadingKey
 from ebbline.common.words import name_key
-from ebbline.sources.engines.dialect import all_of, only_if
+from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.table import Table
 from ebbline_baselines.periods import Grain
 from ebbline_baselines.segments.terms import HOURS, UNNAMED, Breakdown, CellTotal, CellTotals
 
-MOST_CELLS = 20_000  # of one grouping, in one period
-Dimensions = tuple[str, ...]  # that are grouped by together. Each is a column with few values, or the hour of the day
 TotalsByPeriod = dict[int, dict[tuple[Hashable, ...], CellTotal]]
 
 
@@ -34,9 +33,10 @@ class Peers(NamedTuple):
 
 
 class BreakdownReader:
-    def __init__(self, scope: Scope, key: ReadingKey, subject: Subject, peers: Peers) -> None:
+    def __init__(self, scope: Scope, key: ReadingKey, subject: Subject, peers: Peers, shared: SharedCounts) -> None:
         self.scope, self.table, self.subject, self.peers = scope, scope.table, subject, peers
         self.period, self.slice = key
+        self.shared = shared
         self.other = scope.session.table(subject.against) if subject.against else None
 
     def usable(self, names: Sequence[str]) -> list[str]:
@@ -62,8 +62,9 @@ class BreakdownReader:
         window = scope.window(self.table, self.period)
         if scope.span.with_changes:
             where = all_of(where, window)
-        periods = [self.period] if window and not scope.span.with_changes else None
-        present = self._totals(self.table, periods, where, groupings, subject.total)
+        rows = SelectedRows(self.table, where, (self.period,), is_whole=not window or scope.span.with_changes)
+        cells = self.shared.cells(scope, (self.period, self.slice), subject, rows, groupings)
+        present = self._totals(self.table, cells)
         earlier = self._usual_totals(where, groupings)
         breakdowns = []
         for dimensions in groupings:
@@ -84,13 +85,13 @@ class BreakdownReader:
     def _usual_totals(self, where: str, groupings: Sequence[Dimensions]) -> Mapping[Dimensions, TotalsByPeriod]:
         subject, other = self.subject, self.other
         if other:
-            periods = [self.period] if other.dataset.time else None
             where = self._selected(other, subject.against_where)
-            return self._totals(other, periods, where, groupings, subject.against_total or subject.total)
+            rows = SelectedRows(other, where, (self.period,), is_whole=not other.dataset.time)
+            return self._totals(other, *fetch_cells(rows, groupings, subject, [subject.against_total or subject.total]))
         if subject.has_history and self.peers.periods:
             with suppress(Unmeasurable):  # a gate's candidate is compared with the dataset's own table, if it has one
-                table = self.scope.session.table(self.table.name)
-                return self._totals(table, self.peers.periods, where, groupings, subject.total)
+                rows = SelectedRows(self.scope.session.table(self.table.name), where, tuple(self.peers.periods))
+                return self._totals(rows.table, *fetch_cells(rows, groupings, subject, [subject.total]))
         return {}
 
     def _at_one_age(self, dimensions: Dimensions, before: Sequence[CellTotals]) -> list[CellTotals]:
@@ -104,26 +105,22 @@ class BreakdownReader:
         sizes = (share * sum(each.weight for each in then.values()) for then in before)
         return [{(value,): CellTotal(rows * part, rows * part) for value, part in mix.items()} for rows in sizes]
 
-    def _totals(
-        self, table: Table, periods: Sequence[int] | None, where: str, groupings: Sequence[Dimensions], total: str
-    ) -> Mapping[Dimensions, TotalsByPeriod]:
-        """Return the totals by grouping, period and cell. No periods means all rows."""
+    def _totals(self, table: Table, fetched: FetchedCells) -> Mapping[Dimensions, TotalsByPeriod]:
+        """Return the totals by grouping, period and cell, with the values as they may be named."""
         totals: dict[Dimensions, TotalsByPeriod] = defaultdict(lambda: defaultdict(dict))
         values: dict[tuple[str, str | bytes | None], Hashable] = {}
-        for number, period, rows, amount, *texts in table.engine.fetch(
-            self._query(table, periods, where, groupings, total)
-        ):
-            if period is None or not math.isfinite(amount or 0) or not math.isfinite(rows or 0):
-                continue
-            dimensions = groupings[number]
-            named = list(zip(dimensions, texts, strict=False))
-            values |= {pair: self._value(table, *pair) for pair in named if pair not in values}
-            weight, found = float(rows or 0), float(amount or 0)
-            if self.subject.kind == "mean" and not self.subject.adds_up:
-                weight, found = weight * (amount is not None), found * weight
-            cells, cell = totals[dimensions][int(period)], tuple(values[pair] for pair in named)
-            so_far = cells.get(cell, CellTotal(0, 0))
-            cells[cell] = CellTotal(so_far.weight + weight, so_far.total + found)
+        for dimensions in fetched:
+            for period, texts, rows, amount in fetched[dimensions]:
+                if not math.isfinite(amount or 0) or not math.isfinite(rows or 0):
+                    continue
+                named = list(zip(dimensions, texts, strict=True))
+                values |= {pair: self._value(table, *pair) for pair in named if pair not in values}
+                weight, found = float(rows or 0), float(amount or 0)
+                if self.subject.kind == "mean" and not self.subject.adds_up:
+                    weight, found = weight * (amount is not None), found * weight
+                cells, cell = totals[dimensions][period], tuple(values[pair] for pair in named)
+                so_far = cells.get(cell, CellTotal(0, 0))
+                cells[cell] = CellTotal(so_far.weight + weight, so_far.total + found)
         return totals
 
     def _value(self, table: Table, name: str, text: str | bytes | None) -> Hashable:
@@ -133,39 +130,6 @@ class BreakdownReader:
         value = table.from_text(name, text)
         is_harmless = name in self.subject.segments or VERSION_NAME.search(name) or not is_personal_value(value)
         return value if len(str(value)) <= LONGEST_VALUE and (is_harmless or is_personal_column(name)) else UNNAMED
-
-    def _query(
-        self, table: Table, periods: Sequence[int] | None, where: str, groupings: Sequence[Dimensions], total: str
-    ) -> str:
-        span = (min(periods), max(periods)) if periods else (self.period, self.period)
-        window = table.time().among(periods) if periods else None
-        names = dict.fromkeys(name for dimensions in groupings for name in dimensions)
-        aliases = {name: f"ebbline_{number}" for number, name in enumerate(names)}
-        cells = [f"{table.time().period(*span) if periods else self.period} AS ebbline_period"]
-        cells += [f"{table.time().hour(*span) if n == HOURS else table.key(n)} AS {aliases[n]}" for n in names]
-        if self.subject.is_condition:
-            cells.append(f"{only_if('1', total)} AS ebbline_mark")
-            total = "COUNT(ebbline_mark)"
-        else:
-            cells.insert(0, "*")
-        rows = f"SELECT {', '.join(cells)} FROM {table.relation} WHERE {all_of(window, where)}"
-        width = max(map(len, groupings))
-
-        def branch(number: int, dimensions: Dimensions) -> str:
-            keys = [aliases[name] for name in dimensions]
-            padded = [*keys, *["NULL"] * (width - len(keys))]
-            texts = (f"{table.sql('exact', table.sql('text', key))} AS v{n}" for n, key in enumerate(padded))
-            size = "COUNT(*) OVER (PARTITION BY ebbline_period)"
-            most = FEW if len(keys) == 1 else MOST_CELLS
-            return (
-                f"SELECT {number} AS d, ebbline_period AS p, {self.subject.weight} AS n, {total} AS total, "
-                f"{', '.join(texts)}, {size} AS size, {most} AS most "
-                f"FROM ebbline_rows GROUP BY ebbline_period, {', '.join(keys)}"
-            )
-
-        branches = " UNION ALL ".join(branch(number, dimensions) for number, dimensions in enumerate(groupings))
-        selected = ", ".join(["d, p, n, total", *(f"v{n}" for n in range(width))])
-        return f"WITH ebbline_rows AS ({rows}) SELECT {selected} FROM ({branches}) AS cells WHERE size <= most"
 
 
 def _with_few_values(breakdown: Breakdown) -> Breakdown:

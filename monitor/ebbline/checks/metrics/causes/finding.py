@@ -4,7 +4,7 @@ import json
 from typing import cast
 
 from ebbline.checks.metrics.base import Scope, Subject
-from ebbline.checks.metrics.causes.breakdowns import BreakdownReader, Peers
+from ebbline.checks.metrics.causes.breakdowns import BreakdownReader
 from ebbline.checks.metrics.causes.locating import locate
 from ebbline.checks.metrics.profiling.naming import ROWS_A_VALUE
 from ebbline.checks.rules.shifts import place_as_predicate
@@ -19,10 +19,11 @@ BY_CHANCE = 3  # standard deviations of a count
 NEARLY_ALL = 0.97  # of a change, which is then told as all of it
 
 
-def causes_of(scope: Scope, key: ReadingKey, subject: Subject, peers: Peers, searching: bool) -> list[Cause]:
+def causes_of(reader: BreakdownReader, searching: bool) -> list[Cause]:
     """Return a cause for each place of the change, or else one that says what is known without a place."""
-    searching = searching and subject.cause["column"] not in peers.mixes  # It would only find the period's youth.
-    search = locate(BreakdownReader(scope, key, subject, peers)) if subject.total and searching else None
+    subject = reader.subject
+    searching = searching and subject.cause["column"] not in reader.peers.mixes  # It would only find its youth.
+    search = locate(reader) if subject.total and searching else None
     cause = subject.cause.copy()
     if search and cause["expected"] is None:
         per = search.whole.weight if subject.kind not in ("rows", "sum") and search.whole.weight else 1
@@ -41,7 +42,7 @@ def causes_of(scope: Scope, key: ReadingKey, subject: Subject, peers: Peers, sea
     sentences[0] = f"{cause['message']} {sentences[0]}".strip()
     sentences[-1] = f"{sentences[-1]} {subject.hint}".strip()
     for each, sentence in zip(placed, sentences, strict=True):
-        each["message"], each["query"] = sentence, _query(scope, key, subject, each)
+        each["message"], each["query"] = sentence, _query(reader.scope, (reader.period, reader.slice), subject, each)
     return placed
 
 

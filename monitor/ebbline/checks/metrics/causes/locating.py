@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ebbline.checks.metrics.causes.breakdowns import MOST_CELLS, BreakdownReader, Dimensions
+from ebbline.checks.metrics.causes.breakdowns import BreakdownReader
+from ebbline.checks.metrics.causes.cells import MOST_CELLS, Dimensions
 from ebbline.checks.metrics.queries import few_valued_columns
 from ebbline.common.personal import REDACTED
 from ebbline_baselines.periods import HOURS_A_DAY

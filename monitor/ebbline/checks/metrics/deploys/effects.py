@@ -32,15 +32,11 @@ def with_effect(change: Change, comparison: SqlComparison, noun: str) -> Change:
         listed = [] if comparison.with_other_rows else columns
         return change._replace(effect="changed", summary=summary, columns=listed, damage=_damage(change, comparison))
     if comparison.doubts:
-        return not_measured(change, comparison.doubts[0])
+        return change.unmeasured(comparison.doubts[0])
     rows = words.count(sum(output.rows for output in comparison.after.values()), "row")
     where = f" of the last {words.count(len(comparison.periods), noun)}" if comparison.is_recent else ""
     adds = f" It adds {_names(comparison.added)}." if comparison.added else ""
     return change._replace(effect="none", summary=f"It changes none of {rows}{where}.{adds}", columns=comparison.added)
-
-
-def not_measured(change: Change, why: str) -> Change:
-    return change._replace(effect="unmeasured", summary=f"Its effect was not measured. {why}")
 
 
 def _names(columns: Sequence[str]) -> str:
