@@ -16,7 +16,7 @@ from ebbline_baselines.state import SavedSeries, is_current
 from ebbline_baselines.terms import MAX_STEPS, DetectorSpec, DetectorState
 
 # These bound the memory of one batch.
-BATCH_CELLS = 2_000_000
+BATCH_CELLS = 2_500_000
 BATCH_SERIES = 6_000
 NUMBERS_A_CELL = 10
 

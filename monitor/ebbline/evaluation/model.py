@@ -188,10 +188,15 @@ class Evaluation:
         return self.newest - max(self.dataset.revisit, 1) + 1 if self.dataset.timed else self.newest
 
     @property
+    def is_calm(self) -> bool:
+        """Whether all is well, and was before."""
+        states = (outcome.judgement.state for measured in self.checks for outcome in measured.outcomes.values())
+        return self.is_untroubled and all(state == "pass" for state in states)
+
+    @property
     def is_quiet(self) -> bool:
         """Whether it only confirms the last evaluation, and so touches no incident."""
-        states = (outcome.judgement.state for measured in self.checks for outcome in measured.outcomes.values())
-        return bool(self.reused) and self.is_untroubled and all(state == "pass" for state in states)
+        return bool(self.reused) and self.is_calm
 
     def first_in_reach(self, measured: MeasuredCheck) -> int:
         """Return the oldest period that a check's metric looks at."""

@@ -84,10 +84,10 @@ def _evaluate(context: Context, batch: list[Job], shared: Connections, meanwhile
         evaluations[job.id] = measuring.result()
     judge_learned(evaluations.values(), context.store)
     excuse_coincidences(context, evaluations.values())
-    quiet = {job.id: job for job in batch if job.id in evaluations and evaluations[job.id].is_quiet}
-    # These write little, so they share a transaction.
-    _commit(context, *((job, evaluations[job.id]) for job in quiet.values()))
-    for job in (job for job in batch if job.id not in quiet):
+    calm = {job.id: job for job in batch if job.id in evaluations and evaluations[job.id].is_calm}
+    # These have nothing to explain, so they share a transaction.
+    _commit(context, *((job, evaluations[job.id]) for job in calm.values()))
+    for job in (job for job in batch if job.id not in calm):
         if evaluation := evaluations.get(job.id):
             with suppress(Overdue):  # the failure is told all the same, without its place
                 within(SEARCH_SECONDS, partial(explain_learned, context, evaluation, shared))

@@ -21,6 +21,12 @@ _STILL_BAD = t.incidents.view.where(UNRESOLVED | _incident.unrepaired.is_not(Non
 _LASTING = sa.select(*_incident["check", "since", "dataset"]).where(
     UNRESOLVED, _incident.learned, _incident.value_exact != "0"
 )
+_FAILED_IN = sa.exists().where(
+    t.occurrences.c.incident_id == _incident.id, t.occurrences.c.period.in_(sa.bindparam("periods", expanding=True))
+)
+_OPEN_OR_FAILED_IN = t.incidents.view.where(
+    _incident.dataset == sa.bindparam("dataset"), UNRESOLVED | _FAILED_IN
+).order_by(_incident.id)
 _EVER_JUDGED = t.incidents.view.where(_incident.verdict.is_not(None) | _incident.news_at.is_not(None))
 
 
@@ -93,8 +99,7 @@ def find_incidents(db: Db, numbers: Sequence[int]) -> list[IncidentRecord]:
 
 
 def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[IncidentRecord]:
-    failed = sa.exists().where(t.occurrences.c.incident_id == _incident.id, *t.occurrences.where(period=periods))
-    return with_past(db, t.incidents.find(db, UNRESOLVED | failed, dataset=dataset))
+    return with_past(db, t.incidents.read(db, _OPEN_OR_FAILED_IN, {"dataset": dataset, "periods": list(periods)}))
 
 
 def open_or_unrepaired(db: Db, dataset: str | Collection[str]) -> list[IncidentRecord]:

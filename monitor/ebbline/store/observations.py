@@ -11,6 +11,7 @@ from typing import cast
 import sqlalchemy as sa
 
 from ebbline.common.observations import DistributionObservation, Observation, ProfileObservation, ScalarObservation
+from ebbline.common.projections import grouped
 from ebbline.common.readings import Details
 from ebbline.store import tables as t
 from ebbline.store.history import History, JudgedValue, SeriesPeriod
@@ -207,12 +208,13 @@ def _metric_of(dataset: str, digest: str, history: History) -> StoredMetric:
 
 
 def _changes(history: History) -> Iterator[StoredObservation]:
-    for place in sorted(history.changed):
-        (name, period), held = place, place in history.held
-        rows = history.rows[name].get(period) if history.rows else None
-        has_shape = place in history.profiles or place in history.distributions
-        shape = _shape(history.observation(place)) if has_shape else None
-        yield StoredObservation(history.series_ids[name], period, history.values[name][period], held, shape, rows)
+    """Yield the changed observations, each series' in order, which is the quickest to store."""
+    shaped = history.profiles.keys() | history.distributions.keys()
+    for name, places in grouped(history.changed, itemgetter(0)).items():
+        series_id, values, rows = history.series_ids[name], history.values[name], history.rows.get(name, {})
+        for place in sorted(places, key=itemgetter(1)):
+            period, shape = place[1], _shape(history.observation(place)) if place in shaped else None
+            yield StoredObservation(series_id, period, values[period], place in history.held, shape, rows.get(period))
 
 
 def _save_earlier(db: Db, history: History) -> None:

@@ -1,30 +1,29 @@
 """A SQL table that is declared by a NamedTuple, and that reads and writes records of that type."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cache, cached_property
-from importlib import import_module
 from itertools import starmap
 from types import NoneType, UnionType
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import sqlalchemy as sa
+
+from ebbline.store.inserting import Insert, insert
 
 Db = sa.Connection
 Condition = sa.ColumnElement[bool]
 Query = sa.Select[Any]
 Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
+Shape = tuple[tuple[str, Operator], ...]  # of filters, without their values
 R = TypeVar("R", bound=NamedTuple)
 PageItem = TypeVar("PageItem")
 
 NOT_NULL = object()
 MAX_BOUND_IDS = 100  # More are written into the SQL, where the drivers' limits on parameters do not apply.
 INT32_COLUMNS = {"period", "first_period", "last_period", "version", "slices", "passes", "attempts", "failures"}
-_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # PostgreSQL refuses it in JSON.
 
 metadata = sa.MetaData(
     naming_convention={
@@ -121,12 +120,12 @@ class RecordTable(Generic[R]):
 
     def add_all(self, db: Db, records: Sequence[R]) -> list[int]:
         """Insert records, and return their new ids in the same order."""
-        return sorted(self._insert(db, records, upsert=False).scalars()) if records else []
+        # A new record's id is its first field, and is left to the database.
+        return insert(db, Insert(self.sql, self._stored[1:], is_upsert=False), [record[1:] for record in records])
 
     def put(self, db: Db, records: Sequence[R]) -> None:
         """Insert records, each in place of any that has the same key."""
-        if records:
-            self._insert(db, records, upsert=True)
+        insert(db, Insert(self.sql, self._stored, is_upsert=True), records)
 
     def change(self, db: Db, before: R, after: R) -> R:
         self.change_all(db, [(before, after)])
@@ -144,7 +143,9 @@ class RecordTable(Generic[R]):
             db.execute(self._update_by_key, rows)
 
     def delete(self, db: Db, *where: Condition, **filters: object) -> int:
-        return db.execute(self.sql.delete().where(*where, *self.where(**filters))).rowcount
+        shape, values = _shape_and_values(filters)
+        statement = _delete_statement(self.view, self.sql, shape)
+        return db.execute(statement.where(*where) if where else statement, values).rowcount
 
     @cached_property
     def _update_by_key(self) -> sa.Update:
@@ -154,17 +155,8 @@ class RecordTable(Generic[R]):
         self, view: Query, filters: Mapping[str, object], last_by: str | None = None
     ) -> tuple[Query, dict[str, object]]:
         """Return a cached statement for these filters, and the values to run it with."""
-        comparisons = [(name, *comparison) for name, value in filters.items() for comparison in _comparisons(value)]
-        shape = tuple((name, operator) for name, operator, _ in comparisons)
-        values = {f"wanted_{index}": value for index, (_, _, value) in enumerate(comparisons)}
+        shape, values = _shape_and_values(filters)
         return _select_statement(view, self.sql, shape, last_by), values
-
-    def _insert(self, db: Db, records: Sequence[R], upsert: bool) -> sa.CursorResult[Any]:
-        start = 0 if upsert else 1  # A new record's id is its first field, and is left to the database.
-        names = self._stored[start:]
-        rows = [dict(zip(names, record[start:], strict=False)) for record in records]
-        statement = _insert_statement(db.dialect.name, self.sql, names, upsert)
-        return db.execute(statement, {"json_rows": _postgres_json(rows)} if is_server(db) else rows)
 
 
 def is_server(db: Db) -> bool:
@@ -196,39 +188,30 @@ def _compare(column: sa.ColumnElement[Any], operator: Operator, name: str | None
     return column.op(operator, is_comparison=True)(sa.bindparam(name, value, column.type))
 
 
-@cache  # Building a statement takes longer than running it.
-def _select_statement(
-    view: Query, table: sa.Table, shape: tuple[tuple[str, Operator], ...], last_by: str | None
-) -> Query:
+def _shape_and_values(filters: Mapping[str, object]) -> tuple[Shape, dict[str, object]]:
+    comparisons = [(name, *comparison) for name, value in filters.items() for comparison in _comparisons(value)]
+    shape = tuple((name, operator) for name, operator, _ in comparisons)
+    return shape, {f"wanted_{index}": value for index, (_, _, value) in enumerate(comparisons)}
+
+
+def _conditions(view: Query, shape: Shape) -> list[Condition]:
     columns = view.selected_columns
-    for index, (name, operator) in enumerate(shape):
-        view = view.where(_compare(columns[name], operator, f"wanted_{index}"))
-    return view.order_by(columns[last_by].desc()).limit(1) if last_by else view.order_by(*table.primary_key)
+    return [_compare(columns[name], operator, f"wanted_{index}") for index, (name, operator) in enumerate(shape)]
+
+
+@cache  # Building a statement takes longer than running it.
+def _select_statement(view: Query, table: sa.Table, shape: Shape, last_by: str | None) -> Query:
+    query = view.where(*_conditions(view, shape))
+    return (
+        query.order_by(view.selected_columns[last_by].desc()).limit(1)
+        if last_by
+        else query.order_by(*table.primary_key)
+    )
 
 
 @cache
-def _insert_statement(dialect: str, table: sa.Table, columns: tuple[str, ...], upsert: bool) -> sa.Executable:
-    statement = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    if dialect == "postgresql":  # As one JSON text, rows go in several times faster than as parameters.
-        text = sa.cast(sa.bindparam("json_rows", type_=sa.Text), sa.JSON)
-        rows = sa.func.json_populate_recordset(sa.text(f"NULL::{table.name}"), text)
-        statement = statement.from_select(columns, sa.select(rows.table_valued(*columns)))
-    keys = table.primary_key.columns.keys()
-    if not upsert:
-        statement = statement.returning(table.c.id)
-    elif changes := {name: statement.excluded[name] for name in columns if name not in keys}:
-        statement = statement.on_conflict_do_update(index_elements=keys, set_=changes)
-    else:
-        statement = statement.on_conflict_do_nothing()
-    return cast(sa.Executable, statement)
-
-
-def _postgres_json(rows: object) -> str:
-    def encode(value: datetime | bytes) -> str:
-        return "\\x" + value.hex() if isinstance(value, bytes) else value.isoformat()
-
-    text = json.dumps(rows, default=encode, allow_nan=False, separators=(",", ":"))
-    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+def _delete_statement(view: Query, table: sa.Table, shape: Shape) -> sa.Delete:
+    return table.delete().where(*_conditions(view, shape))
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):

@@ -99,11 +99,11 @@ class AggregateMetric(Metric):
                 message += f"{'finite' if flaw == 'non_finite' else 'of its type'}, so the metric would mislead."
                 return Reading(denominator=rows, details={flaw: count}, gap=(cast(ReasonCode, flaw), message))
         sql = self.check.sql
-        if value is None or not exact(value).is_finite():
+        if value is None or not (number := exact(value)).is_finite():
             return Reading(denominator=rows, gap=("no_value", f"{sql} gives {'null' if value is None else value}."))
         if math.isinf(float(value)):
             return Reading(denominator=rows, gap=("non_finite", f"{sql} gives a number too large to judge."))
-        return Reading(exact(value), denominator=rows)
+        return Reading(number, denominator=rows)
 
 
 def _filtered(tree: exp.Expr, where: str, dialect: str) -> str | None:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -13,7 +13,6 @@ from ebbline.checks.rules.band import NO_HISTORY
 from ebbline.checks.rules.base import BandDetection, LearnedBand
 from ebbline.common.settings.dataset_spec import WORTH_FITTING
 from ebbline.common.words import digest
-from ebbline.config.model import Dataset
 from ebbline.evaluation.detection.maturity import at_its_age, final_value, young_periods, youth_explains
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.store.records import StoredFit
@@ -100,9 +99,7 @@ class SeriesGroup:
 
     @cached_property
     def _settings(self) -> str:
-        calendar = self.spec.calendar  # whose sets have no order of their own
-        rest = replace(self.spec, calendar=replace(calendar, closed=frozenset(), weekend=frozenset()))
-        return digest([_versions(), repr((rest, sorted(calendar.closed), sorted(calendar.weekend))), self.since])
+        return _settings_digest(self.spec, self.since)
 
     @cached_property
     def _verdicts(self) -> dict[str, list[tuple[int, float | None, FeedbackLabel]]]:
@@ -114,6 +111,13 @@ class SeriesGroup:
     @cached_property
     def _first_changes(self) -> dict[str, int]:
         return dict(sorted(self.measured.history.changed, reverse=True))
+
+
+@lru_cache(maxsize=1024)  # Most checks have the same.
+def _settings_digest(spec: DetectorSpec, since: int) -> str:
+    calendar = spec.calendar  # whose sets have no order of their own
+    rest = replace(spec, calendar=replace(calendar, closed=frozenset(), weekend=frozenset()))
+    return digest([_versions(), repr((rest, sorted(calendar.closed), sorted(calendar.weekend))), since])
 
 
 @cache
@@ -181,7 +185,7 @@ def step_series(batch: Sequence[SeriesInput]) -> list[SeriesInput]:
         band = NO_HISTORY._replace(history=history)
         if reason not in (Reason.LEARNING, Reason.NOT_MEASURED):
             lower, upper, base = (edge if math.isfinite(edge) else None for edge in (lower, upper, base))
-            when, holiday, schedule = _describe_period(series.group.evaluation.dataset, period, cadence)
+            when, holiday, schedule = _describe_period(series.group.spec, period, cadence)
             band = BandDetection(
                 Reason(reason), expected, lower, upper, reference, history, when, holiday, base, schedule, lasted
             )
@@ -214,16 +218,17 @@ def _run_detector(batch: Sequence[SeriesInput]) -> "Answers":
     )
 
 
-def _describe_period(dataset: Dataset, period: int, cadence: int) -> tuple[str, str, str]:
+@lru_cache(maxsize=1024)
+def _describe_period(spec: DetectorSpec, period: int, cadence: int) -> tuple[str, str, str]:
     """Return when the expected value applies, the holiday that the period is, and the schedule that is due."""
     from ebbline_baselines.cadences.schedules import Schedule
     from ebbline_baselines.calendars import occasion
 
-    grain = dataset.period
+    grain = spec.grain
     layout = WHEN.get(grain, "at %H:%M on a %A")
     if schedule := Schedule.of(cadence).describe(grain) if cadence else "":
         layout = f"at %H:%M {schedule}" if grain.per_day > 1 else schedule
-    return grain.start(period).strftime(layout), occasion(dataset.calendar, grain, period).name, schedule
+    return grain.start(period).strftime(layout), occasion(spec.calendar, grain, period).name, schedule
 
 
 def wait_for_the_rise(group: SeriesGroup) -> None:

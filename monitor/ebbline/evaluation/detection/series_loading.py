@@ -12,7 +12,7 @@ from ebbline.store.observations import load_values
 from ebbline.store.record_table import Db
 from ebbline_baselines.terms import DetectorState
 
-MOST_VALUES, MOST_STATES = 1_000_000, 2_000  # in memory at once
+MOST_VALUES, MOST_STATES = 2_000_000, 2_000  # in memory at once
 
 
 def detect_series(checks: Sequence[tuple[Evaluation, MeasuredCheck]], cache: Store | None) -> None:

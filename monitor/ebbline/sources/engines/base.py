@@ -58,7 +58,7 @@ class Engine(ABC):
 
     sql: Dialect
     catalogue: ClassVar[CatalogueSql]
-    types: ClassVar[Sequence[ColumnType]] = ()  # those that standard SQL's names do not cover
+    types: ClassVar[tuple[ColumnType, ...]] = ()  # those that standard SQL's names do not cover
     cells_a_run: ClassVar[int] = 20_000_000  # of old periods, that one run may hash
     keeps_results: ClassVar[bool] = False  # It has temporary tables, though it is opened read-only.
     spans_databases: ClassVar[bool] = False  # One connection reads every database that its account may.

@@ -1,8 +1,8 @@
 """A column, and what each of an engine's types means. In a template, {x} stands for the column."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 ColumnKind = Literal["boolean", "integer", "number", "timestamp", "date", "string", "other", "unknown"]
@@ -37,7 +37,8 @@ STANDARD = (
 )
 
 
-def type_of(native: str, engine_types: Sequence[ColumnType] = ()) -> ColumnType:
+@lru_cache(maxsize=1024)
+def type_of(native: str, engine_types: tuple[ColumnType, ...] = ()) -> ColumnType:
     return next(known for known in (*engine_types, *STANDARD) if re.fullmatch(known.pattern, native.lower(), re.DOTALL))
 
 

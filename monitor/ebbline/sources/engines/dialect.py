@@ -95,7 +95,11 @@ class Dialect:
             return exp.Boolean(this=value).sql(self.name)
         if isinstance(value, int | Decimal):
             return f"{Decimal(value):f}"
-        return exp.Literal.string(str(value)).sql(self.name)
+        return self._text_literal(str(value))
+
+    @lru_cache(maxsize=4096)
+    def _text_literal(self, text: str) -> str:
+        return exp.Literal.string(text).sql(self.name)
 
     def moment(self, column: Column, written: str) -> str:
         """Write a time as a literal that the column can be compared with. For a zoned column the default is UTC."""

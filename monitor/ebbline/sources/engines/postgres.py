@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import psycopg
-import sqlalchemy as sa
 
 from ebbline.common.errors import ReasonCode, Unmeasurable
 from ebbline.sources.engines.base import Row, split_name
@@ -104,15 +103,16 @@ class Postgres(Server):
         return cast("psycopg.Connection[Row]", self.connection.connection.driver_connection)
 
     def _begin(self, before: str = "") -> None:
-        self.connection.exec_driver_sql(
+        self._psycopg.execute(
             f"{before}SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
             f"SET LOCAL statement_timeout = {self.timeout_ms};"
-            "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline"
+            "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline".encode(),
+            prepare=False,
         )
 
     def start_over(self) -> bool:
         self._oids_and_versions.clear()
-        with suppress(sa.exc.SQLAlchemyError, Unmeasurable):
+        with suppress(psycopg.Error, Unmeasurable):
             self._in_time(lambda: self._begin("ROLLBACK; BEGIN; "))
             return True
         return False
