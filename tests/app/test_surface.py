@@ -193,3 +193,13 @@ def test_the_docs_configs_load_their_commands_exist_and_their_links_lead_somewhe
         assert {command, *(f"{command} {flag}" for flag in re.findall(r"--[a-z-]+", rest))} <= command_line()
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_a_run_imports_only_the_types_that_its_config_uses(world):
+    world.write_counts("t.parquet", [5])
+    world.configure({"t": {"file": "t.parquet", "checks": {"rows": {"type": "volume", "min": 1}}}})
+    script = "import sys; from ebbline.app.cli.main import invoke; invoke(['run']); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "1 pass" in printed
+    unused = {"ebbline.checks.types.watch", "ebbline.channels.slack", "sqlalchemy.dialects.postgresql", "numpy"}
+    assert not unused & set(printed.split())

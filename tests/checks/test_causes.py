@@ -180,3 +180,23 @@ def test_rows_that_move_between_slices_are_taken_for_neither_an_outage_nor_a_rer
     alert = Path("alerts.log").read_text()
     assert "country=NL" in alert
     assert "Perhaps" not in alert
+
+
+def test_the_failures_of_one_period_share_a_scan_and_each_keeps_its_own_cause(world):
+    frame = changed(TWICE, "email", None, on() & pl.col("paid"))
+    frame = changed(frame, "amount", -1.0, on() & (pl.col("country") == "DE"))
+    check(
+        world,
+        frame,
+        email={"type": "not_null", "column": "email"},
+        key={"type": "unique", "columns": ["id"]},
+        amount={"type": "valid", "column": "amount", "min": 0},
+    )
+    causes = {result.check: result.causes[0] for result in world.run("t")}
+    segments = {"email": {"paid": True}, "key": IN_NL, "amount": {"country": "DE"}}
+    assert {name: cause["segment"] for name, cause in causes.items()} == segments
+    assert "QUALIFY" in causes["key"]["query"]  # It still finds the repeats after more have come.
+    with world.context.store.read() as db:
+        queries = [scan.query for scan in t.scans.find(db)]
+    assert sum("ebbline_mark" in query for query in queries) == 1
+    assert sum("QUALIFY" in query for query in queries) == 1
