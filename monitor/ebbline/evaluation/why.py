@@ -11,7 +11,7 @@ from ebbline.common.projections import Json
 from ebbline.common.readings import Cause, ReadingKey
 from ebbline.common.secrets import scrub
 from ebbline.evaluation.explaining import find_causes
-from ebbline.evaluation.model import MeasuredCheck
+from ebbline.evaluation.model import Evaluation, MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.results import result_of
 from ebbline.sources.scanner import Span
@@ -65,6 +65,15 @@ def _as_stored(context: Context, name: str, check: str | None, label: str) -> li
     return [Answer(r.check, r.slice, r.state, r.message, r.causes) for r in last.values()]
 
 
+def span_with_history(evaluation: Evaluation, measured: MeasuredCheck) -> Span:
+    """Return the periods to read: the recent ones, and those before them unless the store has enough of those."""
+    history, recent = measured.history, measured.recent
+    has_history = history.first is not None and history.first + LEARNS_FOR < recent.first <= (history.last or 0) + 1
+    if has_history or not evaluation.dataset.timed:
+        return recent
+    return Span(min(evaluation.first_in_reach(measured), recent.first), recent.last)
+
+
 class WhyRun(Pipeline):
     """Judges one period from its rows as they are now, and finds the causes of passes too."""
 
@@ -82,11 +91,8 @@ class WhyRun(Pipeline):
         else:  # a check on the table as it is says nothing of a period
             evaluation.checks = [measured for measured in evaluation.checks if not measured.check.metric.describes_now]
         for measured in evaluation.checks:
-            first, last = measured.history.first, measured.history.last or 0
-            measured.span = measured.recent = Span(period, period, whole=not evaluation.dataset.timed)
-            has_history = first is not None and first + LEARNS_FOR < period <= last + 1
-            if evaluation.dataset.timed and not has_history:  # so it is read from the table
-                measured.span = Span(evaluation.first_in_reach(measured), period)
+            measured.recent = Span(period, period, whole=not evaluation.dataset.timed)
+            measured.span = span_with_history(evaluation, measured)
 
     def read(self) -> None:
         super().read()

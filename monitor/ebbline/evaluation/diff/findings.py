@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 
 from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns
 from ebbline.checks.metrics.comparing.pairs import CellRows
 from ebbline.common.readings import Cause
 from ebbline.evaluation.diff.cells import shown
-from ebbline.evaluation.diff.report import ExampleRow, PeriodCounts, Shown
+from ebbline.evaluation.diff.report import ExampleRow, PeriodCounts, RowCounts, Shown, TableDiff
 from ebbline.evaluation.diff.segments import CellCounts, Suspects, causes_among, suspects_in
 from ebbline.sources.engines.base import Engine, Row
 from ebbline.sources.engines.dialect import Dialect, all_of, count_if
@@ -19,17 +19,6 @@ from ebbline.sources.table import plain_value
 SAMPLED_PAIRS = 600  # of each kind
 MOST_PERIODS = 400  # the newest, in a report
 KINDS = ("changed", "added", "removed")
-
-
-@dataclass
-class PairFindings:
-    added: int = 0
-    removed: int = 0
-    changed: int = 0
-    columns: Counter[str] = field(default_factory=Counter)  # the changed rows of each
-    periods: list[PeriodCounts] = field(default_factory=list)
-    causes: list[Cause] = field(default_factory=list)
-    examples: list[ExampleRow] = field(default_factory=list)
 
 
 @dataclass
@@ -42,17 +31,20 @@ class PairReader:
     time: ColumnPair | None
     redacted: Collection[str]
 
-    def read(self, examples: int, wheres: Sequence[str | None], base_rows: int, head_rows: int) -> PairFindings:
-        found, sample = PairFindings(), self._sample(max(SAMPLED_PAIRS, examples))
+    def read_into(self, diff: TableDiff, examples: int, wheres: Sequence[str | None]) -> Counter[str]:
+        """Fill in a diff that has each side's number of rows, and return the changed rows of each column."""
+        counts, sample = diff["rows"], self._sample(max(SAMPLED_PAIRS, examples))
+        assert counts
+        if examples:
+            diff["examples"] = self._examples(sample, examples)
         if not sample:
-            return found
-        self._count(found)
-        found.examples = self._examples(sample, examples)
+            return Counter()
+        by_column = self._count(counts, diff["periods"])
         # Added rows are weighed against the head's, since the base may have none of their kind.
-        side = int(found.added > found.removed + found.changed)
+        side = int(counts["added"] > counts["removed"] + counts["changed"])
         if suspects := self._suspects(sample):
-            found.causes = self._causes(suspects, side, wheres[side], max((base_rows, head_rows)[side], 1))
-        return found
+            diff["causes"] = self._causes(suspects, side, wheres[side], max(counts["head" if side else "base"], 1))
+        return by_column
 
     def _sample(self, size: int) -> list[Row]:
         """Return the first pairs of each kind: the kind, the key, and for each cell both values and their flag."""
@@ -87,8 +79,8 @@ class PairReader:
                 columns[place] = [plain_value(row[1 + len(self.key) + place]) for row in sample]
         return suspects_in(columns)
 
-    def _count(self, found: PairFindings) -> None:
-        """Fill in the exact counts."""
+    def _count(self, rows: RowCounts, periods: list[PeriodCounts]) -> Counter[str]:
+        """Fill in the exact counts, and return those of the columns."""
         size = len(self.cells)
         aggregates = ["SUM(added)", "SUM(removed)", "SUM(changed)"]
         names = list(dict.fromkeys(pair.name for pair in self.cells))
@@ -99,25 +91,22 @@ class PairReader:
         query = f"SELECT {period if self.time else 'NULL'}, {', '.join(aggregates)} FROM {self.pairs}"
         groups = self.rows.engine.fetch(f"{query} GROUP BY {period}" if self.time else query)
         totals = [sum(int(cell or 0) for cell in column) for column in list(zip(*groups, strict=True))[1:]]
-        found.added, found.removed, found.changed = totals[:3]
-        found.columns = +Counter(dict(zip(names, totals[3:], strict=True)))
+        rows["added"], rows["removed"], rows["changed"] = totals[:3]
         dated = sorted(
             (int(Decimal(str(period))), *map(int, counts[:3])) for period, *counts in groups if period is not None
         )
         for number, added, removed, changed in dated[-MOST_PERIODS:]:
             with suppress(OverflowError, ValueError):  # infinity
                 label = self.matched.tables[0].dataset.period.label(number)
-                found.periods.append(PeriodCounts(period=label, added=added, removed=removed, changed=changed))
-
-    def _pair_at(self, place: int) -> ColumnPair:
-        return self.key[place] if place < 0 else self.cells[place]
+                periods.append(PeriodCounts(period=label, added=added, removed=removed, changed=changed))
+        return +Counter(dict(zip(names, totals[3:], strict=True)))
 
     def _causes(self, suspects: Suspects, side: int, where: str | None, all_rows: int) -> list[Cause]:
         """Group the differing rows, and all rows of one side, by the suspects."""
         table = self.matched.tables[side]
         of_pairs, of_table, values = [], [], {}
         for place, listed in suspects.items():
-            pair = self._pair_at(place)
+            pair = self.key[place] if place < 0 else self.cells[place]
             cell = f"k{len(self.key) + place}" if place < 0 else f"CASE WHEN added > 0 THEN h{place} ELSE b{place} END"
             literals = [value if pair.form == "text" or value is None else int(str(value)) for value in listed]
             of_pairs.append(_numbered(self.rows.engine.sql, cell, listed))

@@ -34,7 +34,7 @@ def read_operand(text: str, config: "Config | None") -> Operand:
     source, is_table, table = text.partition(":")
     if config and is_table and source in config.sources:
         return Operand(
-            table.rpartition(".")[2].strip('"`'), {"source": source, "table": table}, dataset_on(config, source, table)
+            table.rpartition(".")[2].strip('"`'), {"source": source, "table": table}, _dataset_on(config, source, table)
         )
     if config and text in config.datasets and not Path(text).is_file():
         if (dataset := config.datasets[text]).pushed:
@@ -55,19 +55,15 @@ def read_operand(text: str, config: "Config | None") -> Operand:
     return Operand(path.stem, {"file": str(path)}, files.get(path.resolve()))
 
 
-def dataset_on(config: "Config", source: str | None, table: str) -> str | None:
-    """Return the dataset that is on a table. With no source, it may be in any."""
+def _dataset_on(config: "Config", source: str, table: str) -> str | None:
+    """Return the dataset that is on a table."""
     from ebbline.config.discovered import spelling
 
-    wanted = spelling(table).split(".")
+    wanted = {spelling(table), ".".join(spelling(table).split(".")[-2:])}
     for name, dataset in config.datasets.items():
         found = config.expansion.drafts[name].found
         names = [*(found.spellings if found else ()), spelling(dataset.table or "")]
-        if (
-            dataset.table
-            and source in (None, dataset.source)
-            and {".".join(wanted), ".".join(wanted[-2:])} & set(names)
-        ):
+        if dataset.table and dataset.source == source and wanted.intersection(names):
             return name
     return None
 

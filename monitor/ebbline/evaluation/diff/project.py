@@ -23,11 +23,7 @@ from ebbline_router.changes import ReviewedEffect
 SNAPSHOT_STAMPS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from")
 
 
-def diff_manifests(request: DiffRequest, sources: DiffSources, session: SourceSession) -> DiffReport:
-    return _ProjectDiffer(request, sources, session).report()
-
-
-class _ProjectDiffer:
+class ProjectDiffer:
     def __init__(self, request: DiffRequest, sources: DiffSources, session: SourceSession) -> None:
         self.request, self.session = request, session
         self.base, self.head = (
@@ -42,24 +38,18 @@ class _ProjectDiffer:
         self.advance = request.steps(STEPS * len(self.plan.keys))
 
     def _name(self, key: str) -> str:
-        return (
-            self.datasets.get(key) or (self.head.manifest.relations.get(key) or self.base.manifest.relations[key]).name
-        )
+        node = self.head.manifest.relations.get(key) or self.base.manifest.relations[key]
+        return self.datasets.get(key) or node.name
 
     def report(self) -> DiffReport:
         diffs = {key: self._diff_or_say_why(key) for key in self.plan.keys}
-        for key, diff in diffs.items():
-            diff["sql_changed"] = key in self.plan.changed
         for key in self.plan.removed:
-            diffs[key] = blank_diff(self._name(key), "removed", "The head no longer has this model.") | {
-                "sql_changed": True
-            }
+            diffs[key] = blank_diff(self._name(key), "removed", "The head no longer has this model.")
+        for key, diff in diffs.items():
+            diff["sql_changed"] = key in self.plan.changed or key in self.plan.removed
         if self.request.context:
-            add_failing(
-                self.request,
-                self.opened,
-                {diff["dataset"]: diff for diff in diffs.values() if diff["dataset"] in self.opened},
-            )
+            watched = {diff["dataset"]: diff for diff in diffs.values() if diff["dataset"] in self.opened}
+            add_failing(self.request, self.opened, watched)
         # A model downstream can differ only if a changed one does, so it need not be built.
         is_same = not self.plan.unsure and all(
             d["status"] == "same" or (d["status"] == "not_built" and not d["sql_changed"]) for d in diffs.values()
@@ -96,15 +86,11 @@ class _ProjectDiffer:
 
         # Options that are given for all tables apply to those that have the columns.
         fits = all(table.find(column) for table in (base, head) for column in request.key)
-        own_key = (
-            request.key
-            if request.key and fits
-            else declared_key(dataset.checks.values() if dataset else (), base, head)
-        )
-        options, ignored = request.options(), [*request.ignore, *self._stamps(key, head)]
-        narrowing = request.narrowing.for_tables(base, head, [*ignored, *options.redacted])
-        options = replace(options, key=own_key, narrowing=narrowing, ignored=ignored)
-        diff = diff_tables(name, base, head, options, self.advance)
+        own_key = request.key if request.key and fits else declared_key(dataset, base, head)
+        ignored = [*request.ignore, *self._stamps(key, head)]
+        narrowing = request.narrowing.for_tables(base, head, [*ignored, *request.redacted])
+        of_table = replace(request, key=own_key, narrowing=narrowing, ignore=ignored)
+        diff = diff_tables(name, base, head, of_table, self.advance)
         if narrowing[:2] != request.narrowing[:2]:
             diff["notes"].append("It lacks a column that the condition or the period needs, so that was left out.")
         if diff["status"] == "different":
@@ -144,8 +130,10 @@ class _ProjectDiffer:
             with context.store.write() as db:
                 record_review(db, context.config, name, statement, effect, context.clock())
             accepted.append(name)
-        notes = [
-            f"Accepted: {words.listing(accepted, 20)}. That deploy will raise no warning for what is shown here."
-        ] * bool(accepted)
-        notes += [f"Not accepted, since nothing was compared: {words.listing(left, 20)}."] * bool(left)
+        notes = []
+        if accepted:
+            names = words.listing(accepted, 20)
+            notes.append(f"Accepted: {names}. That deploy will raise no warning for what is shown here.")
+        if left:
+            notes.append(f"Not accepted, since nothing was compared: {words.listing(left, 20)}.")
         return notes or ["Nothing was accepted, since no watched model has changed."]

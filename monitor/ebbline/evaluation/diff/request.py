@@ -1,18 +1,16 @@
 """What a diff is asked to do."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from ebbline.common.settings.dataset_spec import ReadOptions
 from ebbline.evaluation.diff.narrowing import Narrowing
-from ebbline.evaluation.diff.tables import DiffOptions
 from ebbline.sources.table import Table
 
 if TYPE_CHECKING:
-    from ebbline.checks.base import Check
-    from ebbline.config.model import Config
+    from ebbline.config.model import Config, Dataset
     from ebbline.store.context import Context
 
 
@@ -22,7 +20,7 @@ class DiffRequest:
     head: str
     now: datetime
     key: Sequence[str] = ()
-    ignore: Sequence[str] = ()
+    ignore: Sequence[str] = ()  # columns whose values are not compared
     narrowing: Narrowing = field(default_factory=Narrowing)
     examples: int = 0
     source: str | None = None  # in which both manifests' relations are
@@ -33,18 +31,18 @@ class DiffRequest:
     context: "Context | None" = None  # where the config has a store
     progress: Callable[[int, int], None] = lambda done, total: None
 
-    def options(self) -> DiffOptions:
-        redacted = self.config.redacted_anywhere if self.config else ()
-        return DiffOptions(self.now, self.key, self.narrowing, self.examples, redacted, self.ignore)
+    @property
+    def redacted(self) -> Collection[str]:
+        return self.config.redacted_anywhere if self.config else ()
 
     def steps(self, total: int) -> Callable[[], None]:
         done = iter(range(1, total + 1))
         return lambda: self.progress(next(done, total), total)
 
 
-def declared_key(checks: Iterable["Check"], *tables: Table) -> Sequence[str]:
+def declared_key(dataset: "Dataset | None", *tables: Table) -> Sequence[str]:
     """Return the columns that a check says are unique in the whole table, if both sides have them."""
-    for check in checks:
+    for check in dataset.checks.values() if dataset else ():
         keys = vars(check)
         is_plain = check.type == "unique" and not (check.where or check.by or keys["of"] or keys["up_to"] > 1)
         time = tables[0].dataset.time

@@ -26,9 +26,9 @@ def run_diff(request: DiffRequest) -> DiffReport:
         raise EbblineError("to accept a change takes two manifests, and a config whose store has had a run")
     with SourceSession(sources) as session:
         if all(are_manifests):
-            from ebbline.evaluation.diff.project import diff_manifests
+            from ebbline.evaluation.diff.project import ProjectDiffer
 
-            return diff_manifests(request, sources, session)
+            return ProjectDiffer(request, sources, session).report()
         return _diff_operands(request, session)
 
 
@@ -49,12 +49,11 @@ def _diff_operands(request: DiffRequest, session: SourceSession) -> DiffReport:
         session.open(text, spec_of(each.location, dataset, request.read))
         for text, each in zip((request.base, request.head), operands, strict=True)
     )
-    options = request.options()
     for column in request.ignore:  # A misspelt name is refused.
         (base if base.find(column) else head).column(column)
-    if dataset and not request.key:
-        options = replace(options, key=declared_key(dataset.checks.values(), base, head))
-    diff = diff_tables(name or operands[0].name, base, head, options, request.steps(STEPS))
+    if not request.key:
+        request = replace(request, key=declared_key(dataset, base, head))
+    diff = diff_tables(name or operands[0].name, base, head, request, request.steps(STEPS))
     if name and request.context and diff["status"] == "different":
         from ebbline.evaluation.diff.watched import add_failing, add_reach
 

@@ -1,9 +1,7 @@
 """Compares two tables, in their engine if they share one, and reports what differs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 
 from ebbline.checks.metrics.comparing.columns import ColumnPair, MatchedColumns, is_single_precision
@@ -16,8 +14,9 @@ from ebbline.common.words import name_key
 from ebbline.evaluation.diff.cells import as_fetched, as_number
 from ebbline.evaluation.diff.findings import PairReader
 from ebbline.evaluation.diff.keys import find_key, named_key
-from ebbline.evaluation.diff.narrowing import Narrowing, time_column
+from ebbline.evaluation.diff.narrowing import time_column
 from ebbline.evaluation.diff.report import BothSides, ColumnChange, RowCounts, TableDiff, blank_diff
+from ebbline.evaluation.diff.request import DiffRequest
 from ebbline.sources.engines.base import Row
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
@@ -31,64 +30,52 @@ UNSCALED_DUST = 1e-14  # of a decimal whose division is cut off anywhere
 STEPS = 4  # that `progress` is told of
 
 
-@dataclass(frozen=True)
-class DiffOptions:
-    now: datetime
-    key: Sequence[str]
-    narrowing: Narrowing
-    examples: int
-    redacted: Collection[str]
-    ignored: Sequence[str]  # columns whose values are not compared
-
-
-def diff_tables(name: str, base: Table, head: Table, options: DiffOptions, progress: Callable[[], None]) -> TableDiff:
+def diff_tables(name: str, base: Table, head: Table, request: DiffRequest, progress: Callable[[], None]) -> TableDiff:
     with ExitStack() as scratch:
-        return _TableDiffer(base, head, options, scratch).diff(name, progress)
+        return _TableDiffer(base, head, request, scratch).diff(name, progress)
 
 
 class _TableDiffer:
-    def __init__(self, base: Table, head: Table, options: DiffOptions, scratch: ExitStack) -> None:
-        self.tables, self.options, self.scratch = (base, head), options, scratch
-        self.matched = MatchedColumns(base, head, options.now)
-        self.ignored = [pair for pair in self.matched.pairs if name_key(pair.name) in map(name_key, options.ignored)]
-        self.time = time_column(self.matched, options.narrowing.time, [*options.ignored, *options.redacted])
-        self.wheres = [options.narrowing.condition(self.matched, self.time, side) for side in (0, 1)]
+    def __init__(self, base: Table, head: Table, request: DiffRequest, scratch: ExitStack) -> None:
+        self.tables, self.request, self.scratch = (base, head), request, scratch
+        self.matched = MatchedColumns(base, head, request.now)
+        self.ignored = [pair for pair in self.matched.pairs if name_key(pair.name) in map(name_key, request.ignore)]
+        self.time = time_column(self.matched, request.narrowing.time, [*request.ignore, *request.redacted])
+        self.wheres = [request.narrowing.condition(self.matched, self.time, side) for side in (0, 1)]
         self.is_in_one_engine = base.engine is head.engine
         self._repeats = cache(self._count_repeats)
         for table in self.tables:
             table.engine.bound_memory()
 
     def diff(self, name: str, progress: Callable[[], None]) -> TableDiff:
-        matched, options = self.matched, self.options
+        matched, request = self.matched, self.request
         compared = [pair for pair in matched.pairs if pair not in self.ignored]
-        key = named_key(matched, options.key) or find_key(matched, compared, self.wheres[0], self._repeats_of)
+        key = named_key(matched, request.key) or find_key(matched, compared, self.wheres[0], self._repeats_of)
         repeats = [self._repeats_of(key, side) if key else 0 for side in (0, 1)]
         progress()
         values = [pair for pair in compared if pair not in key]
-        reader = TotalsReader(matched, values, options.redacted, with_prints=not key and self.is_in_one_engine)
+        reader = TotalsReader(matched, values, request.redacted, with_prints=not key and self.is_in_one_engine)
         totals = [reader.read(side, RowSelection(self.wheres[side])) for side in (0, 1)]
         before, after = (side.get(UNDATED, PeriodTotals()) for side in totals)
         progress()
         cells = matched.with_unreadable(values) + matched.with_unreadable(key)[len(key) :]
         rows = self._cell_rows(key, cells, [self._cell(pair, before) for pair in cells])
-        pairs = PairReader(matched, rows, pair_rows(rows, any(repeats)), key, cells, self.time, options.redacted)
+        pairs = PairReader(matched, rows, pair_rows(rows, any(repeats)), key, cells, self.time, request.redacted)
         progress()
-        found = pairs.read(options.examples, self.wheres, before.rows, after.rows)
+        diff = blank_diff(name, "same")
+        diff["key"] = [pair.name for pair in key]
+        diff["rows"] = counts = RowCounts(base=before.rows, head=after.rows, added=0, removed=0, changed=0)
+        changed: dict[str, int | None] = dict(pairs.read_into(diff, request.examples, self.wheres))
         progress()
 
-        diff = blank_diff(name, "same")
-        diff["key"], diff["causes"], diff["periods"] = [pair.name for pair in key], found.causes, found.periods
-        counts = {"added": found.added, "removed": found.removed, "changed": found.changed}
-        diff["rows"] = RowCounts(base=before.rows, head=after.rows, **counts)  # type: ignore[typeddict-item]
         sums = {
             n: BothSides(base=as_number(before.sums.get(n, 0)), head=as_number(after.sums.get(n, 0)))
             for n in before.sums | after.sums
         }
-        is_moved = bool(found.added or found.removed)
+        is_moved = bool(counts["added"] or counts["removed"])
         diff["totals"] = {
-            n: both for n, both in sums.items() if both["base"] != both["head"] and (is_moved or found.columns.get(n))
+            n: both for n, both in sums.items() if both["base"] != both["head"] and (is_moved or n in changed)
         }
-        changed: dict[str, int | None] = dict(found.columns)
         if not key and is_moved and before.rows == after.rows:  # Whole rows do not tell which of their values changed.
             changed = dict.fromkeys([*changed_columns(*totals), *diff["totals"]])
         diff["columns"] = self._columns(changed, sums)
@@ -96,12 +83,10 @@ class _TableDiffer:
             diff["repeated_keys"] = BothSides(base=repeats[0], head=repeats[1])
         diff["ignored"] = [pair.name for pair in self.ignored if pair not in key]
         diff["notes"] = _notes(diff, repeats)
-        if is_moved or found.changed or diff["columns"]:
+        if is_moved or counts["changed"] or diff["columns"]:
             diff["status"] = "different"
         elif any(self.wheres) and not before.rows:
             return blank_diff(name, "failed", "Neither side has any rows that meet the condition or the period.")
-        if options.examples:
-            diff["examples"] = found.examples
         return diff
 
     def _rows(self, side: int) -> str:
@@ -141,7 +126,7 @@ class _TableDiffer:
         cells = [self.matched.cell(pair, side) for pair in values]
         if self.time:
             dataset = self.tables[side].dataset
-            newest = dataset.period_at(self.options.now)
+            newest = dataset.period_at(self.request.now)
             time = self.tables[side].time(self.time.sides[side].name)
             cells.append(time.period(newest - 10 * dataset.history_periods, newest))
         return [self.matched.cell(pair, side) for pair in key], cells
@@ -149,18 +134,15 @@ class _TableDiffer:
     def _hashed(self, key: Sequence[ColumnPair], values: Sequence[ColumnPair], side: int) -> HashedSide:
         matched = self.matched
         key_cells, cells = self._selected(key, values, side)
-        converters = [
-            *(as_fetched(pair, is_key=True) for pair in key),
-            *(as_fetched(pair, is_key=False) for pair in values),
-        ]
+        converters = [as_fetched(pair, is_key=True) for pair in key]
+        converters += [as_fetched(pair, is_key=False) for pair in values]
         converters += [as_fetched(None, is_key=True)] * bool(self.time)
 
         def convert(row: Row) -> Row:
             return tuple(None if cell is None else each(cell) for each, cell in zip(converters, row, strict=True))
 
         key_texts, texts = ([matched.hashed(pair, side) for pair in pairs] for pairs in (key, values))
-        is_whole = key and key[0].base.kind == key[0].head.kind == "integer"
-        whole_key = key_cells[0] if is_whole else None
+        whole_key = key_cells[0] if key and key[0].base.kind == key[0].head.kind == "integer" else None
         return HashedSide(
             self.tables[side], self.wheres[side], key_texts, texts, [*key_cells, *cells], convert, whole_key
         )

@@ -4,30 +4,20 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from ebbline.common.secrets import scrub
-from ebbline.evaluation.diff.narrowing import Narrowing
 from ebbline.evaluation.diff.report import FailingCheck, TableDiff
 from ebbline.evaluation.model import MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
-from ebbline.sources.engines.base import Relation
+from ebbline.evaluation.why import span_with_history
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.record_table import Db
-from ebbline_baselines.parameters import LEARNS_FOR
 from ebbline_router.terms import highest
 
 JUDGED_PERIODS = 7  # the newest in which the sides differ
 BROKEN_BY_A_COLUMN = ("missing_column", "wrong_type", "query_failed", "no_rows")
-
-
-def as_dataset(context: Context, name: str, table: Table, narrowing: Narrowing) -> Table:
-    """Return a side's rows as those of the dataset, so that its checks read them."""
-    dataset, rows = context.config.datasets[name], table.relation
-    if where := narrowing.on(table, narrowing.time):
-        rows = f"(SELECT * FROM {rows} WHERE {where}) AS narrowed"
-    return Table(name, dataset, table.engine, Relation(rows, table.columns, rows, table.inferred))
 
 
 def newly_failing(
@@ -61,11 +51,8 @@ class _TrialRun(Pipeline):
         evaluation, first, last = self.evaluation, self.periods[0], self.periods[-1]
         evaluation.checks = [measured for measured in evaluation.checks if measured.check.metric.kind != "deploy"]
         for measured in evaluation.checks:
-            history = measured.history
-            measured.span = measured.recent = Span(first, last, whole=not evaluation.dataset.timed)
-            has_history = history.first is not None and history.first + LEARNS_FOR < first <= (history.last or 0) + 1
-            if evaluation.dataset.timed and measured.check.learns and not has_history:  # so it is read from the table
-                measured.span = Span(min(evaluation.first_in_reach(measured), first), last)
+            measured.recent = Span(first, last, whole=not evaluation.dataset.timed)
+            measured.span = span_with_history(evaluation, measured) if measured.check.learns else measured.recent
 
     def choose_periods(self) -> None:
         for measured in self.evaluation.checks:

@@ -1,6 +1,6 @@
 """Adds to a diff what the store knows of a watched dataset: what it reaches, and which checks would fail."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from ebbline.checks.metrics.deploys.effects import largest_share
 from ebbline.checks.metrics.deploys.versions import SqlComparer
@@ -8,7 +8,8 @@ from ebbline.common.errors import Unmeasurable
 from ebbline.common.words import name_key
 from ebbline.evaluation.diff.report import TableDiff, columns_at_stake
 from ebbline.evaluation.diff.request import DiffRequest
-from ebbline.evaluation.diff.trial import as_dataset, newly_failing
+from ebbline.evaluation.diff.trial import newly_failing
+from ebbline.sources.engines.base import Relation
 from ebbline.sources.table import Table
 from ebbline.store.context import Context
 from ebbline.store.lineage import current_graph, sql_lineage
@@ -33,12 +34,20 @@ def follow(lineage: ColumnLineage, start: str, diff: TableDiff, name_of: Callabl
     return [start, *reached]
 
 
+def _as_dataset(request: DiffRequest, name: str, sides: tuple[Table, Table]) -> Iterator[Table]:
+    """Yield each side's rows as those of the dataset, so that its checks read them."""
+    assert request.context
+    dataset, narrowing = request.context.config.datasets[name], request.narrowing.for_tables(*sides)
+    for table in sides:
+        where = narrowing.on(table, narrowing.time)
+        rows = f"(SELECT * FROM {table.relation} WHERE {where}) AS narrowed" if where else table.relation
+        yield Table(name, dataset, table.engine, Relation(rows, table.columns, rows, table.inferred))
+
+
 def shown_size(request: DiffRequest, name: str, sides: tuple[Table, Table], ignored: Collection[str]) -> float:
     """Return how far the sides' counts and totals are apart, as the deploy's will be measured."""
-    assert request.context
-    narrowing = request.narrowing.for_tables(*sides)
-    base, head = (as_dataset(request.context, name, table, narrowing) for table in sides)
-    comparer = SqlComparer(base, request.as_of or request.now, request.options().redacted)
+    base, head = _as_dataset(request, name, sides)
+    comparer = SqlComparer(base, request.as_of or request.now, request.redacted)
     return largest_share(comparer.compare_built(base, head, ignored)) or 0.0
 
 
@@ -49,15 +58,12 @@ def add_failing(
     assert request.context
     sides: list[dict[str, Table]] = [{}, {}]
     for name, both in tables.items():
-        narrowing = request.narrowing.for_tables(*both)
-        for side, table in zip(sides, both, strict=True):
-            side[name] = as_dataset(request.context, name, table, narrowing)
+        sides[0][name], sides[1][name] = _as_dataset(request, name, both)
     for name, diff in diffs.items():
+        if diff["status"] != "different":
+            diff["fails"] = []
+            continue
         try:
-            diff["fails"] = (
-                newly_failing(request.context, name, diff, sides, request.as_of)
-                if diff["status"] == "different"
-                else []
-            )
+            diff["fails"] = newly_failing(request.context, name, diff, sides, request.as_of)
         except Unmeasurable as error:
             diff["notes"].append(f"Its checks could not be tried. {error}")
