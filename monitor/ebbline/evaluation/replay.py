@@ -1,11 +1,12 @@
 """Replays a rule on the stored measurements of the incidents that people have judged."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ebbline.checks.base import Check
+from ebbline.checks.rules.base import Evidence
 from ebbline.common import words
 from ebbline.evaluation.evidence import judge_again
 from ebbline.store import tables as t
@@ -18,6 +19,7 @@ from ebbline_router.terms import Verdict
 
 MAX_OCCURRENCES = 500
 MAX_SLICES = 200
+Rebase = Callable[[StoredResult], Evidence]  # Gives a result's band under another baseline, or None.
 
 
 @dataclass
@@ -33,9 +35,9 @@ class ReplayCase:
 class Firing(NamedTuple):
     """How a rule would have fired on one case."""
 
-    at_all: bool
-    at_once: bool  # In the case's first period.
-    pages: bool
+    at_all: bool = False
+    at_once: bool = False  # In the case's first period.
+    pages: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,10 +111,10 @@ def _result_ids(occurrences: list[Occurrence]) -> list[int]:
     return [number for occurrence in occurrences for number in occurrence.result_ids[:MAX_SLICES]]
 
 
-def _fire(check: Check, case: ReplayCase) -> Firing:
+def _fire(check: Check, case: ReplayCase, rebase: Rebase | None) -> Firing:
     fired = []
     for row in case.results:
-        judgement = judge_again(check, row)
+        judgement = judge_again(check, row, rebase(row) if rebase else None)
         severity = check.severity_for(row.consumer, judgement)
         # Nobody is alerted at `info`, so an edit down to it drops the alarm.
         if judgement.state != "pass" and (severity != "info" or row.severity == "info"):
@@ -123,9 +125,9 @@ def _fire(check: Check, case: ReplayCase) -> Firing:
     )
 
 
-def replay(check: Check, cases: Iterable[ReplayCase]) -> Replay:
-    """Count what the check would have done about these cases."""
-    fired = [(case, _fire(check, case)) for case in cases]
+def replay(check: Check | None, cases: Iterable[ReplayCase], rebase: Rebase | None = None) -> Replay:
+    """Count what the check would have done about these cases. None stands for a check that has been removed."""
+    fired = [(case, _fire(check, case, rebase) if check else Firing()) for case in cases]
     false = [(case, firing) for case, firing in fired if case.verdict == "false-alarm"]
     kept = [(case, firing) for case, firing in fired if case.verdict == "real" and firing.at_all]
     stopped = [case for case, firing in false if case.paged and not firing.pages]
