@@ -116,15 +116,12 @@ class TableDetector:
     guarded_from: float = math.inf
     is_late: Flags | None = None  # the signals that depend on age
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def predict(self, state: TableState, period: int) -> SignalForecast:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return state.model.predict(period % len(state.volumes))
+        return state.model.predict(period % len(state.volumes))
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def update(self, state: TableState, forecast: SignalForecast, observed: TableObservation) -> TableDetection:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self._update(state, forecast, observed)
-
-    def _update(self, state: TableState, forecast: SignalForecast, observed: TableObservation) -> TableDetection:
         signals, counts = state.model.signals, observed.counts
         state.model.unkept = counts.unkept
         day = occasion(self.spec.calendar, self.spec.grain, observed.period)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
-from ebbline_baselines.watch.clocks import clock_offset
+from ebbline_baselines.periods import HOURS_A_DAY
 from ebbline_baselines.watch.signal_model import DOWN, UP, SignalForecast, SignalModel, ratio
 from ebbline_baselines.watch.signals import KINDS, SignalCounts, Signals
 
@@ -65,7 +65,7 @@ def measure(model: SignalModel, forecast: SignalForecast, counts: SignalCounts, 
     effect = base / counts.rows * np.where(signals.is_level, 1, np.abs(value - expected))
 
     hours = list(signals.single_hours.values())
-    offset = clock_offset(value[hours], expected[hours]) if (strength[signals.is_hours] > 1).any() else None
+    offset = _clock_offset(value[hours], expected[hours]) if (strength[signals.is_hours] > 1).any() else None
     has_format = signals.is_format & (np.minimum(expected, 1 - expected) < p.RARE)
     is_fault = is_inexcusable | forecast.is_strict | has_format | is_emptied | (signals.is_hours & bool(offset))
     return Deviations(value, expected, effect, strength, deviance, dispersion, is_inexcusable, is_fault, offset)
@@ -104,3 +104,13 @@ def _differs(signals: Signals, value: Floats, usual: Floats) -> Flags:
     as_share &= high - low > signals.in_segment * p.LEAST_SHARE_IN_SEGMENT
     as_level = high - low > np.where(signals.in_segment, p.LEAST_LEVEL_IN_SEGMENT, p.LEAST_LEVEL)
     return np.where(signals.is_level, as_level, as_share)
+
+
+def _clock_offset(shares: Floats, usual: Floats) -> int | None:
+    """Return the hours by which the clock is ahead, if turning the usual shares by them explains most of the change."""
+    turned = np.stack([np.roll(usual, hours) for hours in range(HOURS_A_DAY)])
+    distances = np.square(np.sqrt(turned) - np.sqrt(shares)).sum(axis=1)  # Hellinger's, which allows empty hours
+    best = int(distances.argmin())
+    offset = best if best <= HOURS_A_DAY // 2 else best - HOURS_A_DAY
+    # An offset of one hour is summer time.
+    return offset if abs(offset) > 1 and distances[best] < p.CLOCK_LEAVES * distances[0] else None
