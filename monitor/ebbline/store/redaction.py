@@ -65,11 +65,9 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     on_columns = {version.id: version for version in versions if masker.is_redacted(version.definition.get("column"))}
     texts = list(_texts(dataset, outdated=[version.id for version in versions if version.definition not in written]))
     series = sa.select(t.series.c.id).join(t.metrics.sql).where(t.metrics.c.dataset == dataset)
-    has_shape = t.observations.c.shape.is_not(None) & t.observations.c.series_id.in_(series)
-    shapes = StoredFields(t.observations.sql, ["shape"], has_shape)
-    earlier = t.earlier_observations
-    earlier_shapes = StoredFields(
-        earlier.sql, ["shape"], earlier.c.shape.is_not(None) & earlier.c.series_id.in_(series)
+    shapes, earlier_shapes = (
+        StoredFields(table.sql, ["shape"], table.c.shape.is_not(None) & table.c.series_id.in_(series))
+        for table in (t.observations, t.earlier_observations)
     )
 
     # First collect the values from wherever they appear with their column's name.
@@ -95,7 +93,7 @@ def clear_columns(db: Db, dataset: str, columns: Collection[str], written: Colle
     changed += _clear_conditions(db, dataset, masker) + _clear_statements(db, columns)
     changed += t.table_summaries.delete(db, dataset=dataset) + t.relation_schedules.delete(db, dataset=dataset)
     mixes = {version.metric_id for version in on_columns.values() if version.definition["type"] == "distribution"}
-    is_mix = has_shape & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
+    is_mix = shapes.where & t.observations.c.series_id.in_(series.where(t.metrics.c.id.in_(mixes)))
     return changed + shapes._replace(where=is_mix).rewrite(db, _ranked)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from datetime import datetime, timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,7 +11,7 @@ from ebbline.store.connection import Store
 from ebbline.store.incidents import lasting_failures
 from ebbline.store.locks import SERVICE, dataset_lock
 from ebbline.store.observations import delete_values
-from ebbline.store.record_table import Between, Condition, Db, RecordTable
+from ebbline.store.record_table import Between, Db
 
 WORK_RECORDS = timedelta(days=7)  # How long logged scans and superseded results are kept.
 CHUNK = 20_000  # Rows to a transaction, so that no writer waits long.
@@ -24,10 +23,7 @@ _UNUSED_SNAPSHOT = [
 def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
     """Return the rows removed, by table. Incidents, verdicts, decisions and rule versions are never removed."""
     cutoff = now - config.service.retention
-    removed = Counter[str]()
-    for table, expired in _expired_rows(now, cutoff):
-        with store.write(SERVICE) as db:
-            removed[table.sql.name] += table.delete(db, expired)
+    removed = _prune_expired(store, now, cutoff)
     for name, dataset in config.datasets.items():
         removed += _prune_dataset(store, name, dataset, config.service.retention, now)
     with store.read() as db:
@@ -40,12 +36,13 @@ def prune_rows(store: Store, config: Config, now: datetime) -> Counter[str]:
     return removed
 
 
-def _expired_rows(now: datetime, cutoff: datetime) -> list[tuple[RecordTable[Any], Condition]]:
-    """List what can go from the tables that need no dataset's lock."""
+def _prune_expired(store: Store, now: datetime, cutoff: datetime) -> Counter[str]:
+    """Remove what can go from the tables that need no dataset's lock."""
     undelivered = sa.select(t.deliveries.c.alert_id).where(t.deliveries.c.status == "pending")
     ended_alerts = sa.select(t.alerts.c.id).where(t.alerts.c.resolved_at < cutoff, t.alerts.c.id.not_in(undelivered))
     newest_config = sa.select(sa.func.max(t.config_versions.c.id)).scalar_subquery()
-    return [
+    removed = Counter[str]()
+    for table, expired in (
         (t.jobs, t.jobs.c.done_at < now - timedelta(days=1)),
         (t.scans, t.scans.c.at < now - WORK_RECORDS),
         (t.ended_sessions, t.ended_sessions.c.expires_at < now),
@@ -54,7 +51,10 @@ def _expired_rows(now: datetime, cutoff: datetime) -> list[tuple[RecordTable[Any
         (t.silences, t.silences.c.ends_at < cutoff),
         (t.deliveries, t.deliveries.c.alert_id.in_(ended_alerts)),
         (t.config_versions, (t.config_versions.c.created_at < cutoff) & (t.config_versions.c.id < newest_config)),
-    ]
+    ):
+        with store.write(SERVICE) as db:
+            removed[table.sql.name] += table.delete(db, expired)
+    return removed
 
 
 def _prune_departed(store: Store, name: str, now: datetime) -> Counter[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -39,7 +39,7 @@ class ReviewedIncident(NamedTuple):
 def cases_opened(db: Db, opened: Between) -> list[ReviewedIncident]:
     """Return the cases that opened in this time, the oldest first. News after a verdict starts a case of its own."""
     episode = t.episodes.c
-    current: dict[str, sa.ColumnElement[Any]] = dict(_incident.items()) | {
+    current = dict(_incident.items()) | {
         "opened_at": sa.func.coalesce(_incident.news_at, _incident.opened_at),
         "since": sa.func.coalesce(_incident.news_at, _incident.since),
         "acknowledged_at": sa.case((_incident.news_at.is_(None), _incident.acknowledged_at)),
