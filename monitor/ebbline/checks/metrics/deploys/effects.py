@@ -49,10 +49,9 @@ def _names(columns: Sequence[str]) -> str:
 
 def _describe(comparison: SqlComparison, noun: str, since: str) -> str:
     """Lead with the rows or the first column, and give the figures after it."""
-    clauses = [f"{_names(comparison.removed)} {'is' if len(comparison.removed) == 1 else 'are'} gone"] * bool(
-        comparison.removed
-    )
-    figures = []
+    clauses, figures = [], []
+    if removed := comparison.removed:
+        clauses.append(f"{_names(removed)} {'is' if len(removed) == 1 else 'are'} gone")
     if periods := comparison.with_other_rows:
         before, after = (sum(side) for side in zip(*map(comparison.rows, comparison.periods), strict=True))
         what = "Rows have moved" if before == after else f"It has {_rows_share(before, after)} rows"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ebbline.checks.metrics.past.findings import Figure, PastFindings, Reach, Rewrite, RewriteKind, RewrittenSpan
 from ebbline.checks.metrics.past.fingerprints import Fingerprinter
-from ebbline.checks.metrics.past.ledger import REMOVED, Difference, Ledger, PeriodRecord, aspect_of, column_of
+from ebbline.checks.metrics.past.ledger import REMOVED, Compared, Difference, Ledger, PeriodRecord, aspect_of, column_of
 from ebbline.checks.metrics.queries import may_be_key, summarize
 from ebbline.common.settings.values import Amount
 from ebbline.sources.engines.dialect import all_of
@@ -96,7 +96,7 @@ class KeyComparison:
         least = p.SLIGHT_CHANGE + abs(now.rows - was.rows) / rows
         return {name: round(share * self.keys) for name, share in shares.items() if share > least and self.now.key}
 
-    def compare(self, pending: Difference | None, allow: Amount) -> tuple[PastFindings, Ledger, Ledger]:
+    def compare(self, pending: Difference | None, allow: Amount) -> Compared:
         before, now = self.before, self.now
         as_seen = replace(now, habits=before.recent_habits(), doubts={})
         followed = len(now.keys) if self.scale > 1 else now.whole.rows
@@ -120,10 +120,8 @@ class KeyComparison:
                     findings.lost = findings.rewrites[-1]["count"]
                 if aspect != REMOVED or findings.lost > allow.of(before.whole.rows):
                     self.held[aspect] = changed
-        return findings, replace(self._holding(as_seen), doubts=doubts), as_seen
-
-    def extents(self) -> dict[str, ChangeExtent]:
-        return {aspect: self._extent(changed) for aspect, changed in self.held.items()}
+        extents = {aspect: self._extent(changed) for aspect, changed in self.held.items()}
+        return findings, replace(self._holding(as_seen), doubts=doubts), as_seen, extents
 
     def _extent(self, changed: int) -> ChangeExtent:
         return ChangeExtent(0, changed / max(self.keys, 1), 0)

@@ -11,6 +11,7 @@ from ebbline.checks.metrics.past.ledger import (
     NO_PERIOD,
     REARRANGED,
     REMOVED,
+    Compared,
     Difference,
     Ledger,
     PeriodRecord,
@@ -69,9 +70,7 @@ class PeriodComparison:
     def _changes_since(self, ledger: Ledger) -> dict[str, Changes]:
         return changes_since(ledger, self.now, self.periods, self.newest, self.ignored)
 
-    def compare(
-        self, pending: Difference | None, allow: Amount, allow_added: Amount
-    ) -> tuple[PastFindings, Ledger, Ledger]:
+    def compare(self, pending: Difference | None, allow: Amount, allow_added: Amount) -> Compared:
         again = self._changes_since(pending.ledger) if pending and self.before.doubts else {}
         by_aspect = self._changes_since(self.before)
         every = (change for changes in by_aspect.values() for change in changes.values())
@@ -95,10 +94,8 @@ class PeriodComparison:
         if findings.gained + findings.lost <= allow.of(rows):
             self._release(ADDED, REMOVED)
         ledger = replace(self.next, periods=self._records(self.held), doubts=self.doubts)
-        return findings, ledger, replace(self.next, periods=self._records({}))
-
-    def extents(self) -> dict[str, ChangeExtent]:
-        return {aspect: settling.extent_of(list(changes.values()), self.table) for aspect, changes in self.held.items()}
+        extents = {aspect: settling.extent_of(list(held.values()), self.table) for aspect, held in self.held.items()}
+        return findings, ledger, replace(self.next, periods=self._records({})), extents
 
     def _release(self, *aspects: str) -> None:
         self.held = {name: it for name, it in self.held.items() if name not in aspects or name in self.doubts}

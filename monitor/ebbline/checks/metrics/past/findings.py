@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 
 RewriteKind = Literal["added", "removed", "changed", "rearranged"]
 Figure = Literal["rows", "total", "filled"]
+StallKind = Literal["rows", "loads", "filled", "updated"]
 
 
 class RewrittenSpan(TypedDict):
@@ -27,7 +28,7 @@ class Rewrite(TypedDict):
 class Stall(TypedDict):
     """Rows or updates that have stopped coming."""
 
-    what: Literal["rows", "loads", "filled", "updated"]
+    what: StallKind
     column: str | None
     since: str  # the period in which they were first missed
     found: int

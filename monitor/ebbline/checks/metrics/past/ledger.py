@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
+from ebbline.checks.metrics.past.findings import PastFindings
 from ebbline.checks.metrics.past.fingerprints import Fingerprint
 from ebbline.common.readings import Details
 from ebbline_baselines.ageing.filling import FillingStep
@@ -103,6 +104,10 @@ class Ledger:
         if has_come_again and looks > self.doubts[aspect]:
             return "usual"
         return "doubtful" if looks - self.doubts[aspect] < patience else "restated"
+
+
+# The findings, the next ledger, the one that would follow a verdict, and how far the rewrites go.
+Compared = tuple[PastFindings, Ledger, Ledger, dict[str, ChangeExtent]]
 
 
 class Difference(NamedTuple):

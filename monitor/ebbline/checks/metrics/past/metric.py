@@ -10,6 +10,7 @@ from ebbline.checks.metrics.past.by_period import PeriodComparison
 from ebbline.checks.metrics.past.findings import PastFindings
 from ebbline.checks.metrics.past.fingerprints import Fingerprinter
 from ebbline.checks.metrics.past.ledger import (
+    Compared,
     Difference,
     Ledger,
     PastMemory,
@@ -32,8 +33,6 @@ from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.settling import ChangeExtent, always_changes
 from ebbline_baselines.terms import FeedbackLabel
 
-# The findings, the next ledger, the one that would follow a verdict, and how far the rewrites go.
-Compared = tuple[PastFindings, Ledger, Ledger, dict[str, ChangeExtent]]
 ACCEPTING = (FeedbackLabel.NEW_NORMAL, FeedbackLabel.KEEP)
 
 
@@ -91,15 +90,12 @@ class PastMetric(Metric):
             details["query"] = f"SELECT * FROM {table.shown} WHERE {all_of(window, table.condition(self.where))}"
         return {(scope.span.last, ""): Reading(denominator=rows, details=details)}
 
-    def _fingerprinter(self, scope: Scope, table: Table) -> Fingerprinter:
-        return Fingerprinter(table, self.ignore, scope.redacted)
-
     def _period_reader(self, scope: Scope, table: Table, ledger: Ledger | None) -> PeriodReader:
         newest = table.dataset.newest_period(scope.now)
         span = Span(newest - table.dataset.history_periods + 1, newest)
         usual = ledger.usual_extents() if ledger else {}
         restless = [aspect for aspect, extent in usual.items() if always_changes(extent)]
-        return PeriodReader(self._fingerprinter(scope, table), span, self.where, restless)
+        return PeriodReader(Fingerprinter(table, self.ignore, scope.redacted), span, self.where, restless)
 
     def _compare_periods(self, scope: Scope, scanner: Scanner, memory: PastMemory | None) -> Compared:
         table, before = scanner.table, memory.ledger if memory else None
@@ -110,16 +106,15 @@ class PastMetric(Metric):
             filling = min(max(p.SETTLING_MARGIN * (before.fills_until() + 1), dataset.revisit), filling)
         records = reader.read(scanner, before, filling)
 
-        findings, extents = PastFindings(), {}
+        findings, extents = PastFindings(), dict[str, ChangeExtent]()
         ledger = as_seen = Ledger(newest, forms=forms, periods=records).with_first_reads(forms)
         if memory and before:
             ignored = [aspect_of(column.name) for column in map(table.find, self.ignore) if column]
             before = _in_forms(before, forms)
             comparison = PeriodComparison(dataset, before, records, newest, scope.bad_periods, ignored)
             pending = memory.pending and memory.pending._replace(ledger=_in_forms(memory.pending.ledger, forms))
-            findings, ledger, as_seen = comparison.compare(pending, self.allow, self.allow_added)
+            findings, ledger, as_seen, extents = comparison.compare(pending, self.allow, self.allow_added)
             ledger, as_seen = ledger.with_first_reads(forms), as_seen.with_first_reads(forms)
-            extents = comparison.extents()
         findings.stalls = follow_stalls(
             table, ledger, records, scope.now, uses_load_times=bool(records) and not self.where
         )
@@ -129,14 +124,15 @@ class PastMetric(Metric):
         return findings, ledger, as_seen, extents
 
     def _totals_probe(self, scope: Scope, table: Table) -> Probe:
-        prints, aggregates = self._fingerprinter(scope, table), {"rows": "COUNT(*)"}
+        prints, aggregates = Fingerprinter(table, self.ignore, scope.redacted), {"rows": "COUNT(*)"}
         for column in prints.columns[: MAX_AGGREGATES // 3]:
             aggregates |= prints.aggregates(column, with_check=False)
         return Probe(Grouping(scope.span, where=table.condition(self.where)), aggregates)
 
     def _compare_keys(self, scope: Scope, scanner: Scanner, memory: PastMemory | None) -> Compared:
         table, before = scanner.table, memory.ledger if memory else Ledger(scope.span.last)
-        prints, where, newest = self._fingerprinter(scope, table), table.condition(self.where), scope.span.last
+        prints = Fingerprinter(table, self.ignore, scope.redacted)
+        where, newest = table.condition(self.where), scope.span.last
         totals = next(iter(scanner.read(self._totals_probe(scope, table)).values()), {"rows": 0})
         cells = {aspect_of(c.name): prints.read(c, totals) for c in prints.columns if f"filled {c.name}" in totals}
 
@@ -155,8 +151,7 @@ class PastMetric(Metric):
         now = now.with_first_reads(now.forms)
         if not memory:
             return PastFindings(), now, now, {}
-        comparison = KeyComparison(before, now)
-        return *comparison.compare(memory.pending, self.allow), comparison.extents()
+        return KeyComparison(before, now).compare(memory.pending, self.allow)
 
 
 def _with_verdicts(state: MetricState) -> PastMemory | None:

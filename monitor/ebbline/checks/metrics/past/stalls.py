@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Literal, cast
+from typing import cast
 
 from ebbline.checks.metrics.load_times import LOOKS_BACK, LoadTimes, read_load_times
-from ebbline.checks.metrics.past.findings import Stall
+from ebbline.checks.metrics.past.findings import Stall, StallKind
 from ebbline.checks.metrics.past.ledger import NO_PERIOD, Ledger, Opening, PeriodRecord, column_of
 from ebbline.sources.table import Table
 from ebbline_baselines import parameters as p
 from ebbline_baselines.ageing.filling import FillingStep, follow_filling
 from ebbline_baselines.periods import Grain
 
-StallKind = Literal["rows", "loads", "filled", "updated"]
 FULL_STEP = 0.75  # of a period. Two looks that are nearer show too little
 NEARLY_ALL = 0.99  # of the late rows
 
