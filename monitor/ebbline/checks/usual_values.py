@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from ebbline.checks.metrics.base import Scope, Subject
 from ebbline.checks.metrics.canonical import has_key
+from ebbline.checks.metrics.queries import published_table
 from ebbline.checks.row_check import BadRows, RowCheck
-from ebbline.common.errors import Unmeasurable
 from ebbline.common.readings import Reading, ReadingKey, Readings, share_of
 from ebbline.common.settings.values import write_duration
 from ebbline.sources.engines.dialect import all_of
@@ -45,20 +45,15 @@ class DependencyMetric(BadRows):
 
         A candidate has no past, and may be in another engine.
         """
-        name, names = scope.table.name, (*self.columns, self.decided)
+        names = (*self.columns, self.decided)
 
         def counts(table: Table, span: Span) -> dict[ReadingKey, int]:
             where = all_of(table.condition(self.where), *has_key(table, names))
             groups = Scanner(table).read(Probe(Grouping(span, names, where), {"rows": "COUNT(*)"}))
             return {key: group["rows"] for key, group in groups.items()}
 
-        try:
-            own = scope.session.table(name) if scope.is_final else scope.table
-        except Unmeasurable as error:
-            if error.code in ("missing_file", "missing_table"):  # Nothing has been published yet.
-                return {}
-            raise
-        if own is scope.table:
+        own = published_table(scope) if scope.is_final else None
+        if not own or own is scope.table:
             return {}
         trusted, usual = self._trusted(scope, scope.recent.first), defaultdict[str, Counter[str]](Counter)
         for (_, pair), rows in counts(own, Span(trusted[-1], trusted[0], only=tuple(trusted))).items():

@@ -9,9 +9,9 @@ from typing import NamedTuple, cast
 import polars as pl
 
 from ebbline.checks.entities.details import Collapse, EntityCounts, collapse_since
-from ebbline.checks.entities.fields import MatchModel
+from ebbline.checks.entities.fields import MatchModel, RecordSelection
 from ebbline.checks.entities.matching import Matching, entity_ids, match
-from ebbline.checks.entities.records import RecordSelection, fetch_records, in_order
+from ebbline.checks.entities.records import fetch_records, in_order
 from ebbline.checks.types.duplicates import DuplicatesMetric
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.common.projections import Json

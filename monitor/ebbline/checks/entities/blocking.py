@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import combinations, product
-from typing import NamedTuple
 
 import polars as pl
 
@@ -10,11 +9,6 @@ from ebbline.checks.entities.fields import MatchField
 
 PAIRS_A_RECORD, PAIRS_ANYWAY = 3, 100_000  # one pass may make the larger of these
 Pass = tuple[str, ...]  # the columns in which two records must be equal
-
-
-class Blocking(NamedTuple):
-    passes: list[Pass]
-    refused: list[MatchField]  # too many records share their values for a pass on them alone
 
 
 def stems(field: MatchField) -> dict[str, pl.Expr]:
@@ -44,8 +38,11 @@ def most_pairs(records: int) -> int:
     return max(PAIRS_ANYWAY, PAIRS_A_RECORD * records)
 
 
-def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> Blocking:
-    """Give each field the widest passes of its own that are affordable. Fields with too many pairs go in twos."""
+def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> tuple[list[Pass], list[MatchField]]:
+    """Give each field the widest passes of its own that are affordable. Fields with too many pairs go in twos.
+
+    Return the passes, and the fields whose values too many records share for a pass on them alone.
+    """
 
     def affordable(wide: list[Pass], narrow: Pass) -> list[Pass]:
         for passes in (wide, [narrow]):
@@ -59,7 +56,7 @@ def choose_passes(records: pl.DataFrame, fields: Sequence[MatchField]) -> Blocki
     crowded = [field for field in fields if alone[field] != [(key,) for key in keys[field]]]
     for first, second in combinations(crowded, 2):
         passes += affordable(list(product(keys[first], keys[second])), (first.value, second.value))
-    return Blocking(passes, [field for field in fields if not alone[field]])
+    return passes, [field for field in fields if not alone[field]]
 
 
 def is_in_a_pass(passes: Sequence[Pass]) -> pl.Expr:

@@ -1,7 +1,10 @@
 """The kinds of column that records are matched by, and the ways in which two values of each can agree."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypedDict
+
+from ebbline.common.settings.dataset_spec import DatasetSpec
+from ebbline.common.words import digest
 
 FieldKind = Literal["name", "address", "postcode", "phone", "email", "date", "text", "exact"]
 SIGNALS = 2  # the independent agreements that a merge needs
@@ -89,6 +92,24 @@ class MatchField(NamedTuple):
 def fields_of(match: Mapping[str, FieldKind]) -> tuple[MatchField, ...]:
     """Return the fields in an order that does not depend on how the config was written."""
     return tuple(MatchField(name, match[name], place) for place, name in enumerate(sorted(match)))
+
+
+class RecordSelection(NamedTuple):
+    """The rows and columns to fetch."""
+
+    key: Sequence[str]
+    fields: Sequence[MatchField]
+    where: str | None
+    by: tuple[str, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        """The frame's names for the key's columns."""
+        return [f"key{place}" for place in range(len(self.key))]
+
+    def among(self, dataset: DatasetSpec) -> str:
+        """Return a digest that names the set of records. Their entities are counted afresh when it changes."""
+        return digest([self.key, self.where, dataset.query])
 
 
 class Odds(TypedDict):

@@ -41,22 +41,12 @@ class Matching:
     merges: pl.DataFrame  # `left`, `right`, `weight`, and the names of the fields that `agreed`
     model: MatchModel
     passes: list[Pass]
-    placeholders: list[Crowd]
-    refused: list[Crowd]
+    notes: list[tuple[str, Crowd]]  # a sentence on each value that was too common to use in full, without the value
 
     @property
     def entities(self) -> int:
         """The number of clusters. One marked for review counts as one, or a collapse into it would go unseen."""
         return self.records["first"].n_unique()
-
-    @property
-    def notes(self) -> list[tuple[str, Crowd]]:
-        """A sentence on each value that was too common to use in full. It never holds the value."""
-        remarks = [(crowd, "That value is a placeholder, and no signal.") for crowd in self.placeholders]
-        remarks += [(crowd, "A pass on it alone would make too many pairs, and was refused.") for crowd in self.refused]
-        return [
-            (f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in remarks
-        ]
 
 
 def match(written: pl.DataFrame, fields: Sequence[MatchField], model: MatchModel | None) -> Matching:
@@ -80,7 +70,10 @@ def match(written: pl.DataFrame, fields: Sequence[MatchField], model: MatchModel
     merges = _with_copies(_supported(linking.likely_pairs(compared, fields, model, passes), fields), records)
     records = records.with_columns(first=_first_of_cluster(merges, len(records)))
     records = records.with_columns(review=pl.len().over("first") > LARGEST_ENTITY)
-    return Matching(records, merges, model, passes, placeholders, refused)
+    remarks = [(crowd, "That value is a placeholder, and no signal.") for crowd in placeholders]
+    remarks += [(crowd, "A pass on it alone would make too many pairs, and was refused.") for crowd in refused]
+    notes = [(f"{crowd.records:,} records share one value of {crowd.column}. {end}", crowd) for crowd, end in remarks]
+    return Matching(records, merges, model, passes, notes)
 
 
 def _clean(written: pl.DataFrame, fields: Sequence[MatchField]) -> tuple[pl.DataFrame, list[Crowd]]:

@@ -1,40 +1,17 @@
 """Fetches the records that a `duplicates` check matches. No other check reads rows in bulk."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import polars as pl
 
-from ebbline.checks.entities.fields import MatchField
+from ebbline.checks.entities.fields import RecordSelection
 from ebbline.common.errors import Unmeasurable
-from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.common.words import digest
 from ebbline.sources.engines.columns import Column
 from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.scanner import Span
 from ebbline.sources.table import Table
 
 MOST_RECORDS = 2_000_000
-
-
-@dataclass(frozen=True)
-class RecordSelection:
-    """The rows and columns to fetch."""
-
-    key: Sequence[str]
-    fields: Sequence[MatchField]
-    where: str | None
-    by: tuple[str, ...] = ()
-
-    @property
-    def keys(self) -> list[str]:
-        """The frame's names for the key's columns."""
-        return [f"key{place}" for place in range(len(self.key))]
-
-    def among(self, dataset: DatasetSpec) -> str:
-        """Return a digest that names the set of records. Their entities are counted afresh when it changes."""
-        return digest([self.key, self.where, dataset.query])
 
 
 def fetch_records(table: Table, wanted: RecordSelection, span: Span | None = None) -> pl.DataFrame:

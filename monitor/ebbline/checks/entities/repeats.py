@@ -6,10 +6,11 @@ from typing import cast
 import polars as pl
 
 from ebbline.checks.entities.details import UNMATCHED_COUNTS, EntityCounts, Example, collapse_since
-from ebbline.checks.entities.fields import SIGNALS, MatchModel
+from ebbline.checks.entities.fields import SIGNALS, MatchModel, RecordSelection
 from ebbline.checks.entities.matching import Matching, match
-from ebbline.checks.entities.records import RecordSelection, fetch_records, in_order
+from ebbline.checks.entities.records import fetch_records, in_order
 from ebbline.checks.metrics.base import Scope
+from ebbline.checks.metrics.queries import published_table
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import REDACTED, is_private
 from ebbline.common.readings import Details, Reading, ReadingKey, Readings, share_of
@@ -51,11 +52,7 @@ def _fetch(wanted: RecordSelection, scope: Scope) -> tuple[pl.DataFrame, bool]:
     fetched = fetch_records(table, wanted, span)
     if not (span.whole and table.dataset.time):
         return in_order(fetched, wanted), True
-    try:
-        published = scope.session.table(table.name)
-    except Unmeasurable as error:
-        if error.code not in ("missing_file", "missing_table"):
-            raise
+    if not (published := published_table(scope)):
         return in_order(fetched, wanted), False
     earlier = fetch_records(published, wanted, Span(span.last - 1, span.last - 1)).with_columns(period=None)
     fetched = fetched.with_columns(time=pl.lit(2**62, pl.Int64))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from fractions import Fraction
 
 from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.profiling.naming import FEW, ROWS_A_VALUE
 from ebbline.checks.metrics.profiling.traits import profiled
+from ebbline.common.errors import Unmeasurable
 from ebbline.common.personal import is_personal_column
 from ebbline.common.words import name_key
 from ebbline.sources.engines.base import Row
@@ -28,6 +30,22 @@ def may_be_key(column: Column) -> bool:
 def summarize(table: Table, rows: str, aggregates: Iterable[str] = ()) -> Row:
     """Return the number of rows and then each aggregate's value. `rows` is what follows FROM."""
     return table.engine.fetch(f"SELECT {', '.join(['COUNT(*)', *aggregates])} FROM {rows}")[0]
+
+
+def newest_instant(table: Table, now: datetime, *conditions: str | None, column: str | None = None) -> int | None:
+    """Return the latest time, in microseconds, of the rows that meet the conditions."""
+    query = f"SELECT MAX({table.time(column).instant(now)}) FROM {table.relation} WHERE {all_of(*conditions)}"
+    return next((int(newest) for (newest,) in table.engine.fetch(query) if newest is not None), None)
+
+
+def published_table(scope: Scope) -> Table | None:
+    """Return the dataset's own table, in place of a gate's candidate, or None if nothing has been published yet."""
+    try:
+        return scope.session.table(scope.table.name)
+    except Unmeasurable as error:
+        if error.code not in ("missing_file", "missing_table"):
+            raise
+        return None
 
 
 def count_values(table: Table, name: str, where: str, most: int | None = None) -> list[Row]:

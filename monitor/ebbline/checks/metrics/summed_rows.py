@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ebbline.checks.metrics.base import Scope
 from ebbline.checks.metrics.canonical import canonical_key
 from ebbline.checks.metrics.comparing.keys import Differences
+from ebbline.checks.metrics.queries import newest_instant
 from ebbline.common.instants import from_micros
 from ebbline.common.readings import ReadingKey, exact
 from ebbline.sources.engines.dialect import all_of
@@ -54,10 +55,8 @@ class SummedRows(NamedTuple):
 
     def newest(self, scope: Scope) -> int | None:
         """Return the time of the newest row in the recent periods, in microseconds."""
-        time = self.table.time()
-        query = self._select([f"MAX({time.instant(scope.now)})"], scope.recent.window(time))
-        newest = next((cell for (cell,) in self.table.engine.fetch(query)), None)
-        return None if newest is None else int(newest)
+        table = self.table
+        return newest_instant(table, scope.now, scope.recent.window(table.time()), table.condition(self.where))
 
     def total_up_to(self, scope: Scope, period: int, slice_key: str, instant: int) -> Total:
         is_older = f"{self.table.time().instant(scope.now)} <= {instant}"

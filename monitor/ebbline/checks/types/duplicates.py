@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from ebbline.checks.base import Check
 from ebbline.checks.entities.details import UNMATCHED_COUNTS, Collapse, Example, describe_collapse, describe_example
-from ebbline.checks.entities.fields import SIGNALS, FieldKind, fields_of
+from ebbline.checks.entities.fields import SIGNALS, FieldKind, RecordSelection, fields_of
 from ebbline.checks.keys import AnyEffect
 from ebbline.checks.level_check import wants_band
 from ebbline.checks.metrics.base import Metric, Scope
@@ -32,9 +32,6 @@ from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Allowance, Names, NonEmptyText, StrictModel
 from ebbline.common.words import name_key
 from ebbline_baselines.terms import Effect
-
-if TYPE_CHECKING:
-    from ebbline.checks.entities.records import RecordSelection
 
 LEAST_RISE = Effect(relative=0.5, absolute=0.01)
 FEWEST_REPEATS = 3  # that can fail a learned band: in a small period, one or two are a large share
@@ -136,16 +133,11 @@ class DuplicatesMetric(Metric):
         self.key = check.key
         self.fields = fields_of(check.match)
         self.columns = (*self.key, *self.hidden_columns)
+        self.wanted = RecordSelection(self.key, self.fields, self.where, self.by)
 
     @property
     def hidden_columns(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields)
-
-    @property
-    def wanted(self) -> "RecordSelection":
-        from ebbline.checks.entities.records import RecordSelection
-
-        return RecordSelection(self.key, self.fields, self.where, self.by)
 
     def snapshot_details(self, details: Details) -> Details:
         return {name: value for name, value in details.items() if name in (*UNMATCHED_COUNTS, "collapse")}

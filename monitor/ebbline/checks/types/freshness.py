@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from ebbline.checks.base import Check, Definition
 from ebbline.checks.metrics.base import Metric, Scope
+from ebbline.checks.metrics.queries import newest_instant
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
@@ -20,7 +21,7 @@ from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Age, Amount, BusinessDays, NonEmptyText, Share, StrictModel
 from ebbline.common.words import Unit, name_key
 from ebbline.sources.engines.dialect import count_if, only_if
-from ebbline.sources.scanner import Grouping, Probe, Scanner, Span
+from ebbline.sources.scanner import Grouping, Probe, Span
 
 LOAD_TIME = re.compile(r"load|ingest|sync|import|etl|insert|extract|emitted|processed", re.IGNORECASE)
 REPLAYED_FROM = 3  # later periods with rows, from which an evaluation time in the past counts as a replay
@@ -211,10 +212,9 @@ class FreshnessMetric(Metric):
 
     def _newest_in(self, scope: Scope, dataset: str) -> datetime | None:
         other = scope.session.table(dataset)
-        instant = other.time(self.check.against_column or other.dataset.time or self.check.column).instant(scope.now)
-        due = f"{instant} <= {micros(scope.now + CLOCK_SKEW)}"
-        probe = Probe(Grouping(Span(0, 0, whole=True)), {"newest": f"MAX({only_if(instant, due)})"})
-        newest = Scanner(other).read(probe).get((0, ""), {}).get("newest")
+        column = self.check.against_column or other.dataset.time or self.check.column
+        due = f"{other.time(column).instant(scope.now)} <= {micros(scope.now + CLOCK_SKEW)}"
+        newest = newest_instant(other, scope.now, due, column=column)
         return None if newest is None else from_micros(newest)
 
     def _age(self, dataset: DatasetSpec, totals: _SliceTotals, until: datetime, now: datetime) -> Reading:

@@ -4,24 +4,24 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from ebbline.checks.metrics.queries import newest_instant, summarize
 from ebbline.common.errors import EbblineError, Unmeasurable
 from ebbline.common.instants import from_micros
 from ebbline.common.permissions import PRIVATE_FOLDER, mode_of_copy, open_way_to
 from ebbline.common.words import digest
 from ebbline.config.model import Config
 from ebbline.sources.engines.columns import Column
-from ebbline.sources.engines.dialect import all_of, count_if
+from ebbline.sources.engines.dialect import all_of
 from ebbline.sources.files.patterns import find_files
-from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
 from ebbline_router.incidents import OWN_ROWS
@@ -80,7 +80,7 @@ class Candidate:
         cells = [f"COALESCE({_as_text(table, column)}, '(null)')" for column in table.columns]
         starts = range(0, len(cells), COLUMNS_PER_HASH)
         hash_sums = [_hash_sum(table, [cells[0], *cells[start : start + COLUMNS_PER_HASH]]) for start in starts]
-        sums = _aggregate(table, self.window(table, period), "COUNT(*)", *hash_sums)
+        sums = summarize(table, f"{table.relation} WHERE {all_of(self.window(table, period))}", hash_sums)
         return replace(self, fingerprint="rows:" + digest([[column.name for column in table.columns], sums]))
 
     def is_unchanged(self, config: Config, name: str, period: int) -> bool:
@@ -98,11 +98,6 @@ class Candidate:
                 return self.with_fingerprint(table, period).fingerprint == self.fingerprint
         except Unmeasurable:
             return False
-
-
-def _aggregate(table: Table, window: str | None, *expressions: str) -> Sequence[Any]:
-    (row,) = table.engine.fetch(f"SELECT {', '.join(expressions)} FROM {table.relation} WHERE {all_of(window)}")
-    return row
 
 
 def _as_text(table: Table, column: Column) -> str:
@@ -188,14 +183,5 @@ def _frozen_copy(config: Config, name: str, file: Path) -> Candidate:
 
 
 def newest_row(table: Table, window: str | None, now: datetime) -> datetime | None:
-    if not table.dataset.time:
-        return None
-    (newest,) = _aggregate(table, window, f"MAX({table.time().instant(now)})")
+    newest = newest_instant(table, now, window) if table.dataset.time else None
     return None if newest is None else from_micros(newest)
-
-
-def count_rows(table: Table, window: str | None, span: Span) -> tuple[int, int]:
-    """Count all the candidate's rows, and those whose time lies in the span."""
-    in_span = span.window(table.time()) if table.dataset.time else None
-    rows, rows_in_span = _aggregate(table, window, "COUNT(*)", count_if(in_span))
-    return rows, rows_in_span

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from ebbline.checks.metrics.queries import summarize
 from ebbline.common import words
 from ebbline.common.errors import Unmeasurable
 from ebbline.common.instants import DAY
@@ -18,6 +19,7 @@ from ebbline.evaluation.judging import judge
 from ebbline.evaluation.model import MeasuredCheck
 from ebbline.evaluation.pipeline import Pipeline
 from ebbline.evaluation.scanning import note_sources, observe, scan
+from ebbline.sources.engines.dialect import all_of, count_if
 from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.sources.table import Table
@@ -127,7 +129,8 @@ class GateRun(Pipeline):
         if span.first < span.last:
             self.notes.append(f"Each period from {first} to {last} was judged as itself.")
         with suppress(Unmeasurable):
-            self.rows, within = candidates.count_rows(table, window, span)
+            in_span = count_if(span.window(table.time()) if table.dataset.time else None)
+            self.rows, within = summarize(table, f"{table.relation} WHERE {all_of(window)}", [in_span])
             newest = candidates.newest_row(table, window, self.now)
             if newest and table.time().dates_only:  # A date stands for its whole day.
                 newest = newest.astimezone(table.dataset.zone) + DAY

@@ -93,7 +93,7 @@ def freshness_limit(dataset: Dataset) -> timedelta | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
-def max_age(dataset: Dataset, consumer: str, holding: bool = False) -> timedelta:
+def max_age(dataset: Dataset, consumer: str, holding: bool) -> timedelta:
     """Return the age at which a publication is stale.
 
     Unless the consumer states one, it is two periods, or the dataset's freshness limit while a newer snapshot is held.
