@@ -13,8 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-FORMAT_ERRORS = (KeyError, TypeError, AttributeError, ValidationError)
-
 
 def _parse_time(text: object) -> datetime:
     at = datetime.fromisoformat(str(text))

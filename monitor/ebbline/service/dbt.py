@@ -14,7 +14,7 @@ from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.dbt.placing import place_reports, project_dataset
 from ebbline.config.dbt.results import DbtReport, read_reports
 from ebbline.config.discovered import Reported
-from ebbline.config.lineage.graph import Graph, match_dbt
+from ebbline.config.lineage.graph import match_dbt
 from ebbline.evaluation.gaps import fill_gaps
 from ebbline.evaluation.judging import judge
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
@@ -45,10 +45,9 @@ def take_results(context: Context, folder: Path, as_of: datetime | None, notes: 
     reports = read_reports(folder, manifest, notes)
     discover(context, now)
 
-    datasets = match_dbt(graph := Graph({}), context.config.datasets, manifest)
+    datasets = match_dbt(context.config.datasets, manifest, notes)
     if reports and not datasets:
         raise EbblineError(f"no dataset is on a table of {folder / 'manifest.json'}. Name it under `discover`.")
-    notes += graph.warnings
     known_checks = {each[:2] for each in context.config.discovered.reported}
     by_dataset = place_reports(reports, manifest, datasets, known_checks)
 

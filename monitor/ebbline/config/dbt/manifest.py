@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field, ValidationError
 
 from ebbline.common.errors import EbblineError
+from ebbline.common.projections import Json
 from ebbline.common.words import digest
-from ebbline.config.artifacts import FORMAT_ERRORS, ArtifactModel, ForgivingModel, Moment, describe_error
+from ebbline.config.artifacts import ArtifactModel, ForgivingModel, Moment, describe_error
 from ebbline.config.dbt.owners import owner_names
 from ebbline.config.discovered import Keys
 from ebbline_router.lineage import reachable
@@ -58,7 +59,7 @@ class NodeConfig(ForgivingModel):
 
 class GenericTest(ArtifactModel):
     name: str = ""
-    arguments: OrEmpty[Keys] = Field({}, validation_alias=AliasChoices("kwargs"))
+    arguments: OrEmpty[Keys] = Field({}, validation_alias="kwargs")
 
 
 class Node(ForgivingModel):
@@ -136,7 +137,7 @@ class ManifestMetadata(ForgivingModel):
 class Manifest:
     """A project's nodes by their ids. `relations` are those with rows, and `tables` leaves out the ephemeral ones."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: Json) -> None:
         nodes = {**data["nodes"], **(data.get("sources") or {}), **(data.get("unit_tests") or {})}
         others = {key: node for name in OTHER_SECTIONS for key, node in (data.get(name) or {}).items()}
         named = {key: NamedNode.model_validate(node) for key, node in (nodes | others).items()}
@@ -225,11 +226,11 @@ class Manifest:
 def _read_manifest(path: Path, version: object) -> Manifest:
     try:
         return Manifest(read_artifact(path))
-    except FORMAT_ERRORS as error:
+    except (KeyError, TypeError, AttributeError, ValidationError) as error:
         raise EbblineError(f"{path}: not a dbt manifest ({describe_error(error)})") from None
 
 
-def read_artifact(path: Path) -> dict[str, Any]:
+def read_artifact(path: Path) -> Json:
     try:
         return dict(json.loads(path.read_bytes()))
     except OSError as error:

@@ -1,17 +1,13 @@
 """Which dataset feeds which: from `upstream`, a dbt manifest, OpenLineage events and discovered tables."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from ebbline.common.errors import EbblineError
 from ebbline.common.settings.dataset_spec import DatasetSpec
-from ebbline.config.artifacts import FORMAT_ERRORS, describe_error
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.dbt.tables import group_of
 from ebbline.config.discovered import spelling
@@ -48,7 +44,7 @@ class Graph:
         parents: dict[str, set[str]] = defaultdict(set)
         for above, below in edges:
             parents[below].add(above)
-        matches = _match(graph, datasets, openlineage.table_names(set(parents).union(*parents.values())))
+        matches = _match(datasets, openlineage.table_names(set(parents).union(*parents.values())), graph.warnings)
         for node, names in matches.items():
             # Of two tables that one job both reads and writes, neither feeds the other.
             rewriting_jobs = [job for job in parents[node] if node in parents[job]]
@@ -62,39 +58,27 @@ class Graph:
 def build_graph(files: LineageFiles, home: Path, datasets: DatasetSpecs, expansion: Expansion, explores: bool) -> Graph:
     graph = Graph({name: set(dataset.upstream) & datasets.keys() for name, dataset in datasets.items()})
     if files.dbt:
-        with _reading(path := home / files.dbt, "dbt"):
-            _add_dbt(graph, datasets, expansion, Manifest.read(path))
+        _add_dbt(graph, datasets, expansion, Manifest.read(home / files.dbt))
     if files.openlineage:
-        with _reading(path := home / files.openlineage, "openlineage"):
-            events = openlineage.read_events(path)
-            graph = graph.with_openlineage(datasets, [edge for event in events for edge in event.edges()])
-            graph.events = openlineage.last_with_sql(events)
+        events = openlineage.read_events(home / files.openlineage)
+        graph = graph.with_openlineage(datasets, [edge for event in events for edge in event.edges()])
+        graph.events = openlineage.last_with_sql(events)
     if explores:
         _add_discovered(graph, expansion)
     return graph
 
 
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, json.JSONDecodeError, UnicodeError) as error:
-        raise EbblineError(f"{path}: cannot be read: {error}") from None
-    except FORMAT_ERRORS as error:
-        raise EbblineError(f"{path}: not in the {kind} format ({describe_error(error)})") from None
-
-
-def match_dbt(graph: Graph, datasets: DatasetSpecs, manifest: Manifest) -> Matches:
+def match_dbt(datasets: DatasetSpecs, manifest: Manifest, warnings: list[str]) -> Matches:
     """Return the datasets on each node. One that only names a table is never matched by a node's id."""
     on_tables = {name: dataset for name, dataset in datasets.items() if dataset.table and not dataset.lineage_name}
     others = {name: dataset for name, dataset in datasets.items() if name not in on_tables}
-    by_table = _match(graph, on_tables, manifest.table_names())
-    by_name = _match(graph, others, manifest.node_names())
+    by_table = _match(on_tables, manifest.table_names(), warnings)
+    by_name = _match(others, manifest.node_names(), warnings)
     return {node: by_table.get(node, []) + by_name.get(node, []) for node in by_table | by_name}
 
 
 def _add_dbt(graph: Graph, datasets: DatasetSpecs, expansion: Expansion, manifest: Manifest) -> None:
-    matches = match_dbt(graph, datasets, manifest)
+    matches = match_dbt(datasets, manifest, graph.warnings)
     for node, names in matches.items():
         for name in names:
             graph.parents[name] |= _watched_above(node, manifest.parents, matches)
@@ -124,7 +108,7 @@ def _add_discovered(graph: Graph, expansion: Expansion) -> None:
             graph.owners.setdefault(name, owner)
 
 
-def _match(graph: Graph, datasets: DatasetSpecs, node_names: dict[str, list[str]]) -> Matches:
+def _match(datasets: DatasetSpecs, node_names: dict[str, list[str]], warnings: list[str]) -> Matches:
     """Match datasets to nodes by the end of their `lineage_name` or table. With neither, try their file and name."""
     by_ending: dict[str, set[str]] = defaultdict(set)
     by_name: dict[str, set[str]] = defaultdict(set)
@@ -142,7 +126,7 @@ def _match(graph: Graph, datasets: DatasetSpecs, node_names: dict[str, list[str]
         nodes = sorted(next(filter(None, candidates), ()))
         if len(nodes) > 1:
             warning = f"The dataset {name!r} could be {' or '.join(nodes)}, so it has no lineage."
-            graph.warnings.append(f"{warning} Set its `lineage_name`.")
+            warnings.append(f"{warning} Set its `lineage_name`.")
         elif nodes:
             matches.setdefault(nodes[0], []).append(name)
     return matches

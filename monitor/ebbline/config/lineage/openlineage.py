@@ -72,9 +72,14 @@ def parse_event(data: object) -> LineageEvent:
 
 def read_events(path: Path) -> list[LineageEvent]:
     """Read a file that holds a list of events, or one on each line."""
-    text = path.read_text(encoding="utf-8-sig").strip()
-    events = json.loads(text) if text.startswith("[") else map(json.loads, filter(str.strip, text.splitlines()))
-    return list(map(_as_much_as_it_says, events))
+    try:
+        text = path.read_text(encoding="utf-8-sig").strip()
+        events = json.loads(text) if text.startswith("[") else map(json.loads, filter(str.strip, text.splitlines()))
+        return list(map(_as_much_as_it_says, events))
+    except (OSError, json.JSONDecodeError, UnicodeError) as error:
+        raise EbblineError(f"{path}: cannot be read: {error}") from None
+    except ValidationError as error:
+        raise EbblineError(f"{path}: not in the openlineage format ({describe_error(error)})") from None
 
 
 def _as_much_as_it_says(data: object) -> LineageEvent:

@@ -5,14 +5,13 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlglot import Dialect
-
 from ebbline.common.errors import EbblineError
 from ebbline.config.dbt.manifest import Manifest
 from ebbline.config.discovered import TableKey
 from ebbline.config.lineage import openlineage
 from ebbline.config.lineage.graph import Graph, match_dbt
 from ebbline.config.model import Config
+from ebbline.sources.engines.dialect import sqlglot_name
 from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.engines.registry import engine_for
 from ebbline.sources.statements.versions import SqlReporter, Statement
@@ -20,7 +19,6 @@ from ebbline.sources.statements.versions import SqlReporter, Statement
 # These two write a table as a whole. Any other writer is a job.
 DBT: SqlReporter = "dbt"
 CATALOGUE: SqlReporter = "catalogue"
-DIALECTS = {"postgresql": "postgres", "sqlserver": "tsql", "glue": "spark", "mariadb": "mysql"}
 
 
 class Written(NamedTuple):
@@ -49,7 +47,7 @@ def _from_dbt(config: Config, now: datetime) -> Iterator[Written]:
     for path in dict.fromkeys(filter(None, paths)):
         with suppress(EbblineError):  # Discovery reports a manifest that cannot be read.
             manifest = Manifest.read(config.home / path)
-            for key, names in match_dbt(Graph({}), config.datasets, manifest).items():
+            for key, names in match_dbt(config.datasets, manifest, []).items():
                 for name in names if key in manifest.tables else ():
                     if statement := statement_of_node(manifest, key, dialect_of(config, name, manifest.adapter), now):
                         yield Written(name, DBT, statement, manifest.macros_of(key))
@@ -90,8 +88,3 @@ def dialect_of(config: Config, name: str, stated: str | None = None) -> str:
         with suppress(EbblineError, AttributeError):  # An untested engine knows its dialect only once connected.
             return engine_for(source.url.get_secret_value()).sql.name
     return sqlglot_name(stated)
-
-
-def sqlglot_name(stated: str | None) -> str:
-    known = DIALECTS.get((stated or "").lower(), (stated or "").lower())
-    return known if known and Dialect.get(known) else ""

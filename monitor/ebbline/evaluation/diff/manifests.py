@@ -14,8 +14,9 @@ from ebbline.config.dbt.project import find_project
 from ebbline.config.dbt.tables import tables_above
 from ebbline.config.discovered import spelling
 from ebbline.config.tracing.columns import SqlLineage, TableFacts
-from ebbline.config.tracing.statements import sqlglot_name, statement_of_node
+from ebbline.config.tracing.statements import statement_of_node
 from ebbline.evaluation.diff.operands import DiffSources
+from ebbline.sources.engines.dialect import sqlglot_name
 from ebbline.sources.session import SourceSession
 from ebbline.sources.statements.versions import Statement, is_same
 from ebbline.sources.table import Table

@@ -8,7 +8,7 @@ from pathlib import Path
 from ebbline.common import words
 from ebbline.common.errors import EbblineError
 from ebbline.config.dbt.tables import tables_above
-from ebbline.config.lineage.graph import Graph, match_dbt
+from ebbline.config.lineage.graph import match_dbt
 from ebbline.evaluation.diff.manifests import Target, plan_models
 from ebbline.evaluation.diff.operands import DiffSources, spec_of
 from ebbline.evaluation.diff.report import DiffReport, TableDiff, blank_diff, columns_at_stake
@@ -36,7 +36,7 @@ class _ProjectDiffer:
         self.plan = plan_models(self.base, self.head)
         self.lineages = self.head.sql_lineage(session), self.base.sql_lineage(session)
         config = request.config
-        matches = match_dbt(Graph({}), config.datasets, self.base.manifest) if config else {}
+        matches = match_dbt(config.datasets, self.base.manifest, []) if config else {}
         self.datasets = {key: names[0] for key, names in matches.items() if names}
         self.opened: dict[str, tuple[Table, Table]] = {}  # by dataset
         self.advance = request.steps(STEPS * len(self.plan.keys))

@@ -51,6 +51,10 @@ PIECES = {
     "text_moment": "",  # the same, as a person would compare it there
 }
 HASH_SPACE = 16**12
+_SQLGLOT_NAMES = {
+    "awsathena": "athena", "glue": "spark", "mariadb": "mysql", "mssql": "tsql", "postgresql": "postgres",
+    "sqlserver": "tsql",
+}  # fmt: skip
 _EXPRESSIONS = (exp.Condition, exp.Query, exp.Filter, exp.WithinGroup, exp.AtTimeZone, exp.Interval)
 _READS_CLOCK = re.compile(
     r"(?i)\b(now|today|yesterday|tomorrow|current_\w+|cur(date|time)|sys(date|time)\w*|localtime\w*)\b|\(\s*\)"
@@ -137,6 +141,13 @@ class Dialect:
 
 
 ANY_DIALECT = Dialect("", {})
+
+
+def sqlglot_name(stated: str | None) -> str:
+    """Return sqlglot's name for the dialect that another tool states, or "" if it has none."""
+    name = (stated or "").lower()
+    name = _SQLGLOT_NAMES.get(name, name)
+    return name if sqlglot.Dialect.get(name) else ""
 
 
 def is_steady(text: str) -> bool:

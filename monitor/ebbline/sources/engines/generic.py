@@ -6,7 +6,7 @@ import sqlalchemy as sa
 import sqlglot
 from sqlglot import exp
 
-from ebbline.sources.engines.dialect import PIECES, Dialect
+from ebbline.sources.engines.dialect import PIECES, Dialect, sqlglot_name
 from ebbline.sources.engines.listing import CatalogueEntry
 from ebbline.sources.engines.server import Server
 
@@ -22,14 +22,11 @@ _PORTABLE = {
     "member": "",
 }
 _UNTRANSLATED = {"json_key": "", "times": PIECES["times"], "finite": "", "hash": ""}
-_SQLGLOT_NAMES = {"mssql": "tsql", "awsathena": "athena"}
 
 
 @cache
 def translated_dialect(backend: str) -> Dialect:
-    name = _SQLGLOT_NAMES.get(backend, backend)
-    if not sqlglot.Dialect.get(name):
-        name = ""
+    name = sqlglot_name(backend)
     pieces = dict(_UNTRANSLATED)
     for piece, sql in (PIECES | _PORTABLE).items():
         if sql and piece not in _UNTRANSLATED:
