@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebbline_baselines.relations.sample import SampledColumn
+from ebbline_baselines.relations.sample import SampledColumn, significant
 
 LEAST_ROWS = 10  # with each of the flag's values
 LEAST_VALUES = 5  # of a column with a threshold
@@ -54,5 +54,5 @@ def _threshold(flag: SampledColumn, column: SampledColumn) -> Threshold | None:
     below, above = sorted((when_set, when_clear), key=np.max)
     if below.max() >= above.min():
         return None
-    up_to, starting_at = (Decimal(f"{Decimal(f'{end:.12g}'):f}") for end in (below.max(), above.min()))
+    up_to, starting_at = (significant(end, 12) for end in (below.max(), above.min()))
     return Threshold(flag, column, up_to, starting_at, below is when_set)

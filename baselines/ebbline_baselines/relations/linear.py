@@ -18,12 +18,12 @@ MOST_BLOCKS = 8
 Accept = Callable[[list[int]], bool]  # is given the places of a set of columns, and says whether it is a relation
 
 
-def find_dependent_sets(features: Sequence[Values], accept: Accept, near: float = NEAR) -> None:
-    """Offer each set to `accept`: first the exact ones, and then those that hold to within `near`."""
+def find_dependent_sets(features: Sequence[Values], accept: Accept) -> None:
+    """Offer each set to `accept`: first the exact ones, and then those that hold to within `NEAR`."""
     matrix = np.column_stack(features)
     explained: set[int] = set()
     for rows, places in _blocks(np.isfinite(matrix)):
-        for most_residual in dict.fromkeys((EXACT, near)):
+        for most_residual in (EXACT, NEAR):
             free = [place for place in places if place not in explained]
             explained.update(_dependent(matrix[rows][:, free], free, most_residual, accept))
 

@@ -1,6 +1,7 @@
 """Finds the pairs of columns in which one is never above the other."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ def find_orders(columns: Sequence[SampledColumn], related: Collection[set[Sample
     """Return the orders of times, and then of numbers. Leave out pairs within a `related` set, and implied ones."""
     times = _unbroken([column for column in columns if column.kind == "time"], LEAST_TIMES)
     numbers = _unbroken([column for column in columns if column.kind == "number"], LEAST_NUMBERS)
-    orders = [*times, *(order for _, order in zip(range(MOST_PAIRS), numbers, strict=False) if _is_a_limit(order))]
+    orders = [*times, *filter(_is_a_limit, islice(numbers, MOST_PAIRS))]
     pairs = set(orders)
 
     def is_implied(order: Order) -> bool:

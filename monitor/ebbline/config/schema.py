@@ -1,18 +1,18 @@
 """The config's JSON Schema, and the wording for values that do not fit it."""
 
 from functools import cache
-from typing import Any
 
 from pydantic_core import ErrorDetails
 
 from ebbline.checks.registry import CHECK_TYPES
 from ebbline.common.errors import suggest
+from ebbline.common.projections import Json
 from ebbline.config.document import KeyPath, Problem
 from ebbline.config.model import Config
 
 
 @cache
-def json_schema() -> dict[str, Any]:
+def json_schema() -> Json:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Config.model_json_schema()}
 
 
@@ -28,7 +28,7 @@ def explain_errors(errors: list[ErrorDetails], data: object) -> list[Problem]:
     ]
 
 
-def _written_path(error: ErrorDetails, data: Any) -> KeyPath:
+def _written_path(error: ErrorDetails, data: object) -> KeyPath:
     """Return an error's location without the steps that pydantic adds, such as the tag of a union."""
     path = []
     for depth, step in enumerate(error["loc"], 1):
@@ -71,13 +71,13 @@ def _keys_at(location: KeyPath) -> list[str]:
     return list(dict.fromkeys(key for node in nodes for key in node.get("properties", ())))
 
 
-def _child(node: dict[str, Any], step: str | int) -> Any:
+def _child(node: Json, step: str | int) -> object:
     if "discriminator" in node:
         return {"$ref": node["discriminator"]["mapping"][step]}
     return node.get("properties", {}).get(step) or node.get("items") or node.get("additionalProperties")
 
 
-def _alternatives(node: Any) -> list[dict[str, Any]]:
+def _alternatives(node: object) -> list[Json]:
     if not isinstance(node, dict):
         return []
     if "$ref" in node:

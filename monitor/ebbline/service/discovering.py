@@ -63,9 +63,8 @@ def list_every_source(context: Context, now: datetime, unless_within: timedelta 
         listed = t.timestamps.find(db, name=[LISTED + source for source in config.sources], at=lately)
     if not config.sources or (unless_within and len(listed) == len(config.sources)):
         return
-    with closing(Connections({}, {})) as connections:
-        discovery = DiscoveryPass(now, connections)
-        save_discovered(context, discovery.list_tables(config, config.sources, _retired(context)))
+    discovery = DiscoveryPass(now, Connections())
+    save_discovered(context, discovery.list_tables(config, config.sources, _retired(context)))
     with context.store.write() as db:
         for source in config.sources:
             failure = discovery.failures.get(source)
@@ -75,10 +74,9 @@ def list_every_source(context: Context, now: datetime, unless_within: timedelta 
 def follow_sql(context: Context, now: datetime, name: str) -> None:
     """Take up a change of SQL before one dataset is judged, without discovering anything else."""
     draft = context.refresh().config.expansion.drafts.get(name)
-    with closing(Connections({}, {})) as connections:
-        discovery = DiscoveryPass(now, connections)
-        if draft and draft.found and draft.found.is_view:
-            discovery.list_tables(context.config, [draft.found.source])
+    discovery = DiscoveryPass(now, Connections())
+    if draft and draft.found and draft.found.is_view:
+        discovery.list_tables(context.config, [draft.found.source])
     _keep_statements(context, discovery.listed, now)
 
 

@@ -55,7 +55,7 @@ class ProfileTarget(NamedTuple):
     def file(self, *names: str) -> str:
         return quote(self.place(path), safe="/") if (path := self.value(*names)) else ""
 
-    def server(self, user: str, password: str = "") -> str:
+    def server(self, user: str, password: str) -> str:
         login = f"{user}:{password}@" if password else f"{user}@" if user else ""
         port = self.part("port")
         return login + self.part("host", "server") + (f":{port}" if port else "")

@@ -58,9 +58,7 @@ class DiscoveryPass:
         if not before:
             return True
         age = abs(self.now - before.decided_at)
-        if before.problem:
-            return eagerly or age >= RETRY_AFTER
-        if before.edition != EDITION:
+        if before.problem or before.edition != EDITION:
             return eagerly or age >= RETRY_AFTER
         return not before.is_final and age >= LOOK_AGAIN_AFTER
 

@@ -51,8 +51,8 @@ class StandardTemplate:
 def standard_for(
     table: Table,
     now: datetime,
-    listed: CatalogueEntry | None = None,
-    watched: Mapping[TableName, str] = {},
+    listed: CatalogueEntry | None,
+    watched: Mapping[TableName, str],
     tested: Collection[str] = (),
     keeps_ended: bool = False,
 ) -> StandardTemplate:

@@ -170,6 +170,13 @@ def _if_deterministic(text: str) -> exp.Expr | None:
     return None if tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text) else tree
 
 
+def stored_tables(query: exp.Expr) -> list[exp.Table]:
+    """Return the tables that a statement or a part of one names, without its CTEs and the functions that give rows."""
+    ctes = {cte.alias.lower() for cte in query.root().find_all(exp.CTE)}
+    tables = (table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier))
+    return [table for table in tables if table.db or table.name.lower() not in ctes]
+
+
 def all_of(*conditions: str | None) -> str:
     return " AND ".join(f"({condition})" for condition in conditions if condition) or "1 = 1"
 

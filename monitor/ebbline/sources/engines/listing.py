@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import sqlglot
-from sqlglot import exp
+
+from ebbline.sources.engines.dialect import stored_tables
 
 TableName = tuple[str, str]  # a schema and a name. In what a view reads, the schema may begin with a database.
 
@@ -100,8 +101,7 @@ def _tables_in(sql: str, default_schema: str, dialect: str) -> list[TableName]:
         tree = sqlglot.parse_one(sql, read=dialect)
     except sqlglot.errors.SqlglotError:  # The view is watched all the same, with no lineage.
         return []
-    cte_names = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
-    tables = (table for table in tree.find_all(exp.Table) if table.db or table.name.lower() not in cte_names)
+    tables = stored_tables(tree)
     return [
         (f"{table.catalog}.{table.db or default_schema}".lstrip(".").lower(), table.name.lower()) for table in tables
     ]

@@ -1,7 +1,6 @@
 """MySQL and MariaDB."""
 
 from dataclasses import replace
-from typing import Any
 
 from ebbline.sources.engines.columns import Column, ColumnType, type_of
 from ebbline.sources.engines.dialect import Dialect
@@ -93,5 +92,5 @@ class MySql(Server):
         json_text = type_of("json text", _TYPES)
         return [replace(column, type=json_text) if (column.name,) in holds_json else column for column in columns]
 
-    def _result_type(self, relation: str, name: str, code: Any) -> str:
+    def _result_type(self, relation: str, name: str, code: int) -> str:
         return _TYPE_CODES.get(code) or ("blob" if super()._result_type(relation, name, code) == "bytes" else "text")

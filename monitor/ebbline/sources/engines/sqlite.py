@@ -88,9 +88,7 @@ class Sqlite(Server):
     cells_a_run = 400_000  # Its hash is a Python function.
     deadline = math.inf  # of the query that is running
 
-    def _locate(
-        self,
-    ) -> sa.URL:
+    def _locate(self) -> sa.URL:
         address = self.address(self.url)
         file = (self.home / (address.database or "")).resolve()
         if not file.is_file():

@@ -32,8 +32,7 @@ class Records:
 
     def refuse(self, where: pl.Series, name: str, cause: str) -> None:
         """Raise an error about the first row in which `where` is true, if there is one."""
-        if where.any():
-            row = where.arg_true()[0]
+        if (row := numbers.first_true(where)) is not None:
             value = self.cells.column(name)[row]
             cell = "an empty cell" if value is None else repr(value[:40])
             raise unreadable(f"{self.cells.at(row)}: {cell} in {name} {cause}.")

@@ -9,6 +9,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
 from ebbline.common.words import name_key
+from ebbline.sources.engines.dialect import ANY_DIALECT
 from ebbline.sources.lakes.streams import Bounds, StreamedDataset
 from ebbline.sources.lakes.table import LakeTable
 
@@ -20,8 +21,8 @@ def open_delta(place: str, home: Path, times: Collection[str], version: int | No
     path = place if "://" in place else str(home / place)
     plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://") and place.startswith("s3")
     table = DeltaTable(path, version=version, storage_options={"AWS_ALLOW_HTTP": "true"} if plain_http else None)
-    quoted = path.replace("'", "''")
-    return LakeTable(table.metadata().id, table.version(), lambda: _scanned(table, times), f"delta_scan('{quoted}')")
+    shown = f"delta_scan({ANY_DIALECT.literal(path)})"
+    return LakeTable(table.metadata().id, table.version(), lambda: _scanned(table, times), shown)
 
 
 def _scanned(table: DeltaTable, times: Collection[str]) -> StreamedDataset:
@@ -39,8 +40,9 @@ def _scanned(table: DeltaTable, times: Collection[str]) -> StreamedDataset:
         for name in (field.name for field in fields if len(chosen) < len(files)):
             if all(name in spans[number] for number in chosen):
                 lows, highs = zip(*(spans[number][name] for number in chosen), strict=True)
-                conditions.append(f"{_quoted(name)} BETWEEN {_literal(min(lows))} AND {_literal(max(highs))}")
-        sql = f"SELECT {', '.join(map(_quoted, columns))} FROM t WHERE {' AND '.join(conditions)}"
+                low, high = map(ANY_DIALECT.literal, (min(lows), max(highs)))
+                conditions.append(f"{ANY_DIALECT.quote(name)} BETWEEN {low} AND {high}")
+        sql = f"SELECT {', '.join(map(ANY_DIALECT.quote, columns))} FROM t WHERE {' AND '.join(conditions)}"
         return pa.RecordBatchReader.from_stream(queries.execute(sql))  # type: ignore[no-any-return]
 
     return StreamedDataset(schema, spans, read)
@@ -68,14 +70,6 @@ def _span(file: dict[str, object], field: pa.Field) -> Bounds | None:
     if isinstance(high, datetime):
         return (low, high + STATISTICS_PRECISION) if high.year < date.max.year else None
     return low, high
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _literal(value: object) -> str:
-    return str(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'"
 
 
 def has_removed(folder: Path, files: Collection[Path]) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from ebbline.common.errors import Unmeasurable
+from ebbline.sources.engines.dialect import stored_tables
 from ebbline.sources.statements.columns import KnownTable, find_table, listed_columns
 from ebbline.sources.statements.versions import Statement, query_of
 
@@ -23,7 +24,7 @@ def rerun_of(sql: str, statement: Statement, own: KnownTable, earlier_rows: str 
     is_whole_text, names = query.parent is None, listed_columns(query)
     as_parsed = query.copy()
     filters = _drop_own_filters(query, own) if statement.is_incremental else []
-    for table in _stored_tables(query):
+    for table in stored_tables(query):
         if statement.is_incremental and earlier_rows and find_table(table, [own]):
             table.replace(exp.maybe_parse(earlier_rows, dialect=dialect).subquery(table.alias_or_name))
         elif statement.schema and not table.db:
@@ -37,18 +38,12 @@ def rerun_of(sql: str, statement: Statement, own: KnownTable, earlier_rows: str 
     return Rerun(sql if is_whole_text and query == as_parsed else query.sql(dialect), filters)
 
 
-def _stored_tables(query: exp.Expr) -> list[exp.Table]:
-    ctes = {cte.alias.lower() for cte in query.root().find_all(exp.CTE)}
-    tables = (table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier))
-    return [table for table in tables if table.db or table.name.lower() not in ctes]
-
-
 def _drop_own_filters(query: exp.Query, own: KnownTable) -> list[str]:
     """Take out the conditions by which an incremental model skips the rows that it already has."""
     dropped = []
     for where in list(query.find_all(exp.Where)):
         for condition in list(_conjuncts(where.this)):
-            if any(find_table(table, [own]) for table in _stored_tables(condition)):
+            if any(find_table(table, [own]) for table in stored_tables(condition)):
                 dropped.append(condition.sql(normalize=True, comments=False))
                 condition.replace(exp.condition("1 = 1"))
     return dropped

@@ -4,7 +4,9 @@ import re
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-DAY, WEEK = timedelta(days=1), timedelta(days=7)
+from ebbline.common.instants import DAY
+
+WEEK = timedelta(days=7)
 NEAR = timedelta(days=4)  # A date so close to its run is the run's, or that of the newest rows.
 _OF_A_RUN = re.compile(
     r"(?<![\w-])(?P<id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b"

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 
 from ebbline.common.errors import Unmeasurable
+from ebbline.common.projections import grouped
 from ebbline.common.settings.values import listed
 from ebbline.common.words import name_key
 from ebbline.config.discovered import Keys, LearnedRelation
@@ -33,9 +34,7 @@ class RelationSearch:
         self, config: Config, connections: Connections, now: datetime, known: Iterable[LearnedRelation] = ()
     ) -> None:
         self.config, self.connections, self.now = config, connections, now
-        self.known = defaultdict[str, list[LearnedRelation]](list)  # in force, or retired
-        for relation in known:
-            self.known[relation.dataset].append(relation)
+        self.known = defaultdict(list, grouped(known, lambda relation: relation.dataset))  # in force, or retired
         self.found = defaultdict[str, list[ProposedRelation]](list)
         self.summaries: dict[str, TableSummary] = {}  # of the tables that were studied
         self._histories: dict[str, ProvenHistory] = {}
