@@ -121,6 +121,12 @@ def test_a_rerun_leaves_out_the_filter_on_its_own_table():
     assert len(rerun.own_filters) == 1
 
 
+def test_a_statement_that_lists_its_columns_is_rerun_in_its_schema_and_without_its_own_filter():
+    sql = "INSERT INTO shop.orders (id) SELECT a FROM s WHERE a > (SELECT MAX(id) FROM shop.orders)"
+    rerun = rerun_of(sql, version(sql, is_incremental=True, schema="raw"), KNOWN[0], None)
+    assert rerun.sql == 'WITH ebbline_named("id") AS (SELECT a FROM "raw".s WHERE 1 = 1) SELECT * FROM ebbline_named'
+
+
 @pytest.mark.parametrize(
     "sql",
     [

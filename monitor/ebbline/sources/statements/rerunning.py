@@ -32,8 +32,9 @@ def rerun_of(sql: str, statement: Statement, own: KnownTable, earlier_rows: str 
     if names and names != query.named_selects:
         columns = [exp.to_identifier(name, quoted=True) for name in names]
         alias = exp.TableAlias(this=exp.to_identifier("ebbline_named"), columns=columns)
+        named = exp.CTE(this=query.copy(), alias=alias)
         query = exp.select("*").from_("ebbline_named")
-        query.set("with_", exp.With(expressions=[exp.CTE(this=as_parsed, alias=alias)]))
+        query.set("with_", exp.With(expressions=[named]))
     # The author's own text is safer than a translation of it.
     return Rerun(sql if is_whole_text and query == as_parsed else query.sql(dialect), filters)
 
