@@ -59,7 +59,7 @@ class NodeConfig(ForgivingModel):
 
 class GenericTest(ArtifactModel):
     name: str = ""
-    arguments: OrEmpty[Keys] = Field({}, validation_alias="kwargs")
+    arguments: OrEmpty[Keys] = Field({}, validation_alias=AliasChoices("kwargs"))
 
 
 class Node(ForgivingModel):
