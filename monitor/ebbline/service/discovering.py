@@ -34,7 +34,7 @@ def discover(
     eagerly: bool = True,
 ) -> None:
     """List the tables, infer the standard template of the datasets in `names`, and give `context` the new config."""
-    if not context.config.explores:
+    if not (context.config.explores or _sources_to_explore(context.config)):
         _keep_statements(context, {}, now)
         return
     config = context.refresh().config
@@ -63,9 +63,8 @@ def list_every_source(context: Context, now: datetime, unless_within: timedelta 
         listed = t.timestamps.find(db, name=[LISTED + source for source in config.sources], at=lately)
     if not config.sources or (unless_within and len(listed) == len(config.sources)):
         return
-    with closing(Connections({}, {})) as connections:
-        discovery = DiscoveryPass(now, connections)
-        save_discovered(context, discovery.list_tables(config, config.sources, _retired(context)))
+    discovery = DiscoveryPass(now, Connections())
+    save_discovered(context, discovery.list_tables(config, config.sources, _retired(context)))
     with context.store.write() as db:
         for source in config.sources:
             failure = discovery.failures.get(source)
@@ -75,10 +74,9 @@ def list_every_source(context: Context, now: datetime, unless_within: timedelta 
 def follow_sql(context: Context, now: datetime, name: str) -> None:
     """Take up a change of SQL before one dataset is judged, without discovering anything else."""
     draft = context.refresh().config.expansion.drafts.get(name)
-    with closing(Connections({}, {})) as connections:
-        discovery = DiscoveryPass(now, connections)
-        if draft and draft.found and draft.found.is_view:
-            discovery.list_tables(context.config, [draft.found.source])
+    discovery = DiscoveryPass(now, Connections())
+    if draft and draft.found and draft.found.is_view:
+        discovery.list_tables(context.config, [draft.found.source])
     _keep_statements(context, discovery.listed, now)
 
 
@@ -136,8 +134,13 @@ def infer_again(context: Context, name: str, now: datetime) -> None:
 
 
 def _sources_to_explore(config: Config) -> list[str]:
+    """Return the sources whose catalogues are read. A table with `upstream` may be a view, whose SQL is there."""
     used: list[object] = [entry.source for entry in config.discover.values()]
-    used += [draft.standard_inputs.get("source") for draft in config.expansion.drafts.values()]
+    for name, draft in config.expansion.drafts.items():
+        dataset = config.datasets[name]
+        may_be_view = dataset.table and (not draft.found or draft.found.is_view)
+        if draft.standard_inputs or (dataset.upstream and may_be_view):
+            used.append(dataset.source)
     return [source for source in config.sources if source in used]
 
 

@@ -52,6 +52,10 @@ PIECES = {
     "text_moment": "",  # the same, as a person would compare it there
 }
 HASH_SPACE = 16**12
+_SQLGLOT_NAMES = {
+    "awsathena": "athena", "glue": "spark", "mariadb": "mysql", "mssql": "tsql", "postgresql": "postgres",
+    "sqlserver": "tsql",
+}  # fmt: skip
 _EXPRESSIONS = (exp.Condition, exp.Query, exp.Filter, exp.WithinGroup, exp.AtTimeZone, exp.Interval)
 _READS_CLOCK = re.compile(
     r"(?i)\b(now|today|yesterday|tomorrow|current_\w+|cur(date|time)|sys(date|time)\w*|localtime\w*)\b|\(\s*\)"
@@ -144,6 +148,13 @@ class Dialect:
 ANY_DIALECT = Dialect("", {})
 
 
+def sqlglot_name(stated: str | None) -> str:
+    """Return sqlglot's name for the dialect that another tool states, or "" if it has none."""
+    name = (stated or "").lower()
+    name = _SQLGLOT_NAMES.get(name, name)
+    return name if sqlglot.Dialect.get(name) else ""
+
+
 def is_steady(text: str) -> bool:
     """Say whether an expression surely reads only its row: no clock, no other table and no user's function."""
     tree = _if_deterministic(text)
@@ -162,6 +173,13 @@ def _if_deterministic(text: str) -> exp.Expr | None:
     except Unmeasurable:
         return None
     return None if tree.find(exp.Anonymous, exp.Rand) or _READS_CLOCK.search(text) else tree
+
+
+def stored_tables(query: exp.Expr) -> list[exp.Table]:
+    """Return the tables that a statement or a part of one names, without its CTEs and the functions that give rows."""
+    ctes = {cte.alias.lower() for cte in query.root().find_all(exp.CTE)}
+    tables = (table for table in query.find_all(exp.Table) if isinstance(table.this, exp.Identifier))
+    return [table for table in tables if table.db or table.name.lower() not in ctes]
 
 
 def all_of(*conditions: str | None) -> str:
