@@ -6,8 +6,7 @@ import pytest
 
 from ebbline.common.errors import EbblineError
 from ebbline.config.lineage.openlineage import parse_event
-from ebbline.sources.engines.registry import engine_for
-from tests.support.world import cli, pushed
+from tests.support.world import pushed
 
 
 def test_a_dbt_manifest_gives_parents_consumers_and_owners(world):
@@ -48,26 +47,6 @@ def test_openlineage_events_add_up_in_any_order(world):
     world.configure({"mart": pushed(), "raw": pushed()}, lineage={"openlineage": "events.jsonl"})
     world.run()
     assert world.receiver.events() == [("alert.opened", "raw")]
-
-
-def test_a_written_view_with_an_upstream_has_the_lineage_of_its_columns(world, database):
-    database.run("CREATE TABLE base (id INTEGER, amount INTEGER)")
-    database.run("CREATE VIEW doubled AS SELECT id, amount * 2 AS twice FROM base")
-    base, doubled = (database.origin(name) | {"checks": {"c": {"type": "schema"}}} for name in ("base", "doubled"))
-    world.configure({"base": base, "doubled": doubled | {"upstream": "base"}}, sources=database.sources)
-    world.run()
-    (made_from,) = cli("lineage", "doubled.twice", "--json").json["made_from"]
-    assert (made_from["dataset"], made_from["columns"]) == ("base", ["amount"])
-
-
-def test_the_catalogue_is_read_only_once_for_an_upstream_that_feeds_no_view(world, database, monkeypatch):
-    for name in ("base", "copied"):
-        database.run(f"CREATE TABLE {name} (id INTEGER)")
-    base, copied = (database.origin(name) | {"checks": {"c": {"type": "schema"}}} for name in ("base", "copied"))
-    world.configure({"base": base, "copied": copied | {"upstream": "base"}}, sources=database.sources)
-    world.run()
-    monkeypatch.setattr(engine_for(database.url), "listing", lambda _: pytest.fail("it was read again"))
-    world.run()
 
 
 def test_a_cycle_is_a_config_error(world):

@@ -34,7 +34,7 @@ def discover(
     eagerly: bool = True,
 ) -> None:
     """List the tables, infer the standard template of the datasets in `names`, and give `context` the new config."""
-    if not (context.config.explores or _sources_to_explore(context.config)):
+    if not context.config.explores:
         _keep_statements(context, {}, now)
         return
     config = context.refresh().config
@@ -134,13 +134,8 @@ def infer_again(context: Context, name: str, now: datetime) -> None:
 
 
 def _sources_to_explore(config: Config) -> list[str]:
-    """Return the sources whose catalogues are read. A table with `upstream` may be a view, whose SQL is there."""
     used: list[object] = [entry.source for entry in config.discover.values()]
-    for name, draft in config.expansion.drafts.items():
-        dataset = config.datasets[name]
-        may_be_view = dataset.table and (not draft.found or draft.found.is_view)
-        if draft.standard_inputs or (dataset.upstream and may_be_view):
-            used.append(dataset.source)
+    used += [draft.standard_inputs.get("source") for draft in config.expansion.drafts.values()]
     return [source for source in config.sources if source in used]
 
 

@@ -17,8 +17,6 @@ def stage_of(name: str) -> int:
 
 def guess_parents(config: Config, lineage: Lineage, names: Collection[str]) -> dict[str, list[str]]:
     """Return, for each of these that may be built from others, the related tables before it, the furthest first."""
-    if not config.explores:  # It has no relations, though its tables may have been listed.
-        return {}
     neighbours, checked_against = defaultdict(set), defaultdict(set)
     referenced = set()
     for name, draft in config.expansion.drafts.items():
