@@ -1,7 +1,6 @@
 """Compares a period's quantiles or category mix with those of matching periods, by the size of the difference."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
@@ -10,17 +9,9 @@ import numpy as np
 
 from ebbline_baselines import parameters as p
 from ebbline_baselines.periods import Grain
-from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import LACKING, STATE_VERSION, DistributionDetection, FeedbackLabel, Shape
 
 Parts = dict[str, float]
-
-
-def compare_shapes(
-    shapes: Sequence[Shape], grain: Grain, is_mix: bool, effect: float, adopts_before: float = math.inf
-) -> list[DistributionDetection | None]:
-    """Return a detection for each shape, from earlier ones alone; None while there is under a week of them."""
-    return list(detect(DistributionDetector(grain, is_mix, effect, adopts_before), DistributionState(), shapes))
 
 
 @dataclass
@@ -67,6 +58,7 @@ class DistributionDetector:
     def update(
         self, state: DistributionState, forecast: DistributionForecast, shape: Shape
     ) -> DistributionDetection | None:
+        """Judge a shape and learn from it. There is no detection while there is under a week of earlier ones."""
         usual = forecast.usual if state.accepted else shape.parts
         unseen = {name: share if name == LACKING else 0.0 for name, share in shape.parts.items()}
         usual = dict(sorted((unseen | usual).items()))

@@ -10,10 +10,11 @@ from statsmodels.tsa.holtwinters import ExponentialSmoothing
 
 from ebbline_baselines import parameters as p
 from ebbline_baselines.components import Mean, Ring
-from ebbline_baselines.distributions import compare_shapes
+from ebbline_baselines.distributions import DistributionDetector, DistributionState
 from ebbline_baselines.forecast import Forecaster
 from ebbline_baselines.noise import Spread
 from ebbline_baselines.periods import Grain
+from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import Shape
 from ebbline_baselines.watch.deviations import threshold_for
 from ebbline_baselines.watch.signal_model import SignalModel
@@ -94,7 +95,8 @@ def distance(usual, today, is_mix):
     shapes = [
         Shape(day, dict(zip("abcdefg", parts, strict=False)), 100) for day, parts in enumerate([usual] * 8 + [today])
     ]
-    return compare_shapes(shapes, Grain.DAY, is_mix, effect=0.1)[-1].distance
+    *_, last = detect(DistributionDetector(Grain.DAY, is_mix, effect=0.1), DistributionState(), shapes)
+    return last.distance
 
 
 def test_the_distance_of_quantiles_is_wassersteins_over_their_size():

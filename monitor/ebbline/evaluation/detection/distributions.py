@@ -2,12 +2,13 @@
 
 from ebbline.checks.rules.base import LearnedDistribution
 from ebbline.evaluation.model import Evaluation, MeasuredCheck
+from ebbline_baselines.protocol import detect
 from ebbline_baselines.terms import FeedbackLabel, Shape
 
 
 def detect_distribution(evaluation: Evaluation, measured: MeasuredCheck) -> None:
     """Set the evidence for each period of each slice that is judged."""
-    from ebbline_baselines.distributions import compare_shapes
+    from ebbline_baselines.distributions import DistributionDetector, DistributionState
 
     baseline, history = measured.check.baseline, measured.history
     assert isinstance(baseline, LearnedDistribution)
@@ -15,12 +16,12 @@ def detect_distribution(evaluation: Evaluation, measured: MeasuredCheck) -> None
     labels = evaluation.feedback(measured, slices)
     is_mix = any("mix" in reading.details for reading in measured.readings.values())
     adopts_before = evaluation.adopts_before(measured)
+    detector = DistributionDetector(evaluation.dataset.period, is_mix, baseline.effect, adopts_before)
     for name in slices:
         shapes = []
         for period in sorted(history.values[name]):
             if observed := history.distributions.get((name, period)):
                 label = labels.get((name, period), FeedbackLabel.NONE)
                 shapes.append(Shape(period, observed.parts, observed.rows, label))
-        if shapes:
-            detections = compare_shapes(shapes, evaluation.dataset.period, is_mix, baseline.effect, adopts_before)
-            measured.evidence |= {(shape.period, name): each for shape, each in zip(shapes, detections, strict=True)}
+        detections = detect(detector, DistributionState(), shapes)
+        measured.evidence |= {(shape.period, name): each for shape, each in zip(shapes, detections, strict=True)}
