@@ -159,10 +159,6 @@ class Check(CheckKeys):
     def may_page(self) -> bool:
         return self.severity == "critical" or (isinstance(self.severity, dict) and "critical" in self.severity.values())
 
-    @property
-    def compares_with_accepted(self) -> bool:
-        return self.accepted_detail is not None
-
     def accepts(self, reading: Reading, before: Accepted | None = None) -> Accepted | None:
         """Return what a passing reading leaves as the evidence for the next, in place of what was accepted before."""
         return cast(Accepted | None, reading.details.get(self.accepted_detail)) if self.accepted_detail else None

@@ -7,12 +7,11 @@ from typing import TypeVar
 from ebbline.common.words import name_key
 
 REDACTED = "[redacted]"
-_PERSON = "customer|client|user|employee|patient|member|person|contact|author|owner|buyer|seller|driver|guest|student"
 N = TypeVar("N", int, float)
 OTHERS, RANK = "(all others)", "value no. "
 UNNAMED = ("null", OTHERS)
 
-
+_PERSON = "customer|client|user|employee|patient|member|person|contact|author|owner|buyer|seller|driver|guest|student"
 _PERSON += "|recipient|sender|passenger|agent|manager|rep|assignee|holder|cardholder|doctor|candidate|payer|payee"
 _PERSONAL_NAME = re.compile(
     rf"""(^|_)(

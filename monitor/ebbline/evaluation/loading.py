@@ -36,7 +36,7 @@ def start_evaluation(db: Db, config: Config, name: str, now: datetime, period: i
     if config.horizon:
         checks = {key: check for key, check in checks.items() if not why_not_replayed(config, name, check)}
     failing_since = lasting_failures(db, name) if any(check.learns for check in checks.values()) else {}
-    compares = any(check.compares_with_accepted for check in checks.values())
+    compares = any(check.accepted_detail for check in checks.values())
     accepted = {rule.check: rule.accepted_schema for rule in t.rules.find(db, dataset=name)} if compares else {}
     for key, check in checks.items():
         digest = dataset.metric_digests[key]

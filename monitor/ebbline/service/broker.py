@@ -2,7 +2,6 @@
 
 import uuid
 from datetime import UTC, datetime
-from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
@@ -10,11 +9,13 @@ from kombu.exceptions import OperationalError
 
 from ebbline.common import secrets
 from ebbline.common.errors import EbblineError
+from ebbline.store import tables as t
 from ebbline.store.connection import Store
 from ebbline.store.locks import SERVICE
-from ebbline.store.timestamps import read_timestamps, stamp
+from ebbline.store.timestamps import stamp
 
 EVALUATE, DELIVER = "evaluate", "deliver"
+MESSAGES_AT_A_TIME = 20  # that a sender takes at one wake-up
 MOST_WAKE_UPS = 4  # a worker that finds work wakes another
 LONGEST_QUEUE = 200  # so that the broker does not fill up while no worker runs
 
@@ -29,7 +30,7 @@ def _verified(broker: str) -> str:
     return address._replace(query=urlencode(options)).geturl()
 
 
-def build_app(broker: str) -> Any:
+def build_app(broker: str) -> Celery:
     secrets.remember(broker)
     app = Celery("ebbline", broker=_verified(broker), set_as_current=False)
     app.conf.update(
@@ -50,14 +51,14 @@ def build_app(broker: str) -> Any:
 def _queue_names(store: Store) -> dict[str, str]:
     """Name the queues after the store, so that two installations may share a broker."""
     with store.write(SERVICE) as db:
-        if "identity" not in read_timestamps(db):
+        if not t.timestamps.last(db, name="identity"):
             stamp(db, "identity", datetime.now(UTC), uuid.uuid4().hex[:8])
-        identity = read_timestamps(db)["identity"].note
+        identity = t.timestamps.one(db, name="identity").note
     return {kind: f"ebbline.{identity}.{kind}" for kind in (EVALUATE, DELIVER)}
 
 
 class Broker:
-    def __init__(self, app: Any, store: Store) -> None:
+    def __init__(self, app: Celery, store: Store) -> None:
         self.app = app
         self.queues = _queue_names(store)
 

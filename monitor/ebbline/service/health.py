@@ -67,7 +67,7 @@ def troubles(db: Db, context: Context) -> list[str]:
     lines = [*_undelivered([message for message in failed if message.status == "dead"], GIVEN_UP)]
     lines += [f"Ebbline is not keeping up: {stall}." for stall in stalls(db, context)]
     lines += _undelivered([message for message in failed if message.status != "dead"], RETRIED)
-    if refused := read_timestamps(db).get(CONFIG_REFUSED):
+    if refused := t.timestamps.last(db, name=CONFIG_REFUSED):
         lines.append(f"The config was refused; the last good one runs. {refused.note}")
     return lines
 

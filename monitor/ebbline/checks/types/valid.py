@@ -115,13 +115,13 @@ class ValidMetric(CountedRows):
     def conditions(self, table: Table) -> Conditions:
         check = self.check
         conditions: Conditions = {}
-        if check.column and not check.sql:
+        if check.column:
             column = table.column(check.column)
             conditions |= _unusable(check, table, column)
             if not check.nullable:
                 conditions["null"] = table.is_null(column)
-            if column.flaw and not check.nullable:
-                conditions["missing"] = f"{column.flaw} = {MISSING}"
+                if column.flaw:
+                    conditions["missing"] = f"{column.flaw} = {MISSING}"
             if column.kind == "string" and check.has_numeric_bounds:
                 conditions["wrong_type"] = f"{column.value} IS NOT NULL"
         conditions["bad"] = _is_invalid(check, table)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, SecretStr
@@ -159,7 +159,8 @@ Url = Annotated[str, AfterValidator(_http_url)]
 SecretUrl = Annotated[Secret, AfterValidator(_secret_http_url)]
 
 
-WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_ShortWeekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS: tuple[str, ...] = get_args(_ShortWeekday)
 _WEEKDAYS_IN_FULL = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
@@ -168,4 +169,4 @@ def _short_weekday(value: object) -> object:
     return name[:3] if name in (*WEEKDAYS, *_WEEKDAYS_IN_FULL) else value
 
 
-Weekday = Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], BeforeValidator(_short_weekday)]
+Weekday = Annotated[_ShortWeekday, BeforeValidator(_short_weekday)]

@@ -13,13 +13,13 @@ from ebbline.sources.scanner import Span
 from ebbline.sources.session import SourceSession
 from ebbline.store.context import Context
 from ebbline.store.record_table import Db
+from ebbline_baselines.parameters import LEAST_FAILING_SCORE
 
 COLUMNS = pl.Schema(
     {"series": pl.String(), "wall": pl.Datetime("us"), "timestamp": pl.String()}
     | dict.fromkeys(("value", "expected", "lower", "upper"), pl.Float64())
     | {"state": pl.String(), "reason_code": pl.String(), "score": pl.Float64()}
 )
-JUST_ABOVE = 1.001
 
 
 class BacktestRun(Pipeline):
@@ -88,4 +88,4 @@ def _score(outcome: Outcome) -> float:
         limit = judgement.lower if value < judgement.expected else judgement.upper
         if limit is not None and limit != judgement.expected:
             distance = abs((float(value) - judgement.expected) / (limit - judgement.expected))
-    return max(distance, JUST_ABOVE) if judgement.state == "fail" else min(distance, 1)
+    return max(distance, LEAST_FAILING_SCORE) if judgement.state == "fail" else min(distance, 1)

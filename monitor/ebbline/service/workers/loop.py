@@ -12,17 +12,18 @@ from datetime import datetime, timedelta
 from ebbline.alerting.alerts import delivery
 from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError
-from ebbline.service.broker import Broker, build_app
+from ebbline.service.broker import MESSAGES_AT_A_TIME, Broker, build_app
 from ebbline.service.config_versions import Publisher
 from ebbline.service.discovering import discover, list_every_source
 from ebbline.service.retention import prune
 from ebbline.service.scheduler import Scheduler, mark_stopped, send_heartbeat
 from ebbline.service.work import work
 from ebbline.service.workers.slack_sockets import SlackSockets
+from ebbline.store import tables as t
 from ebbline.store.context import Context, wall_clock
 from ebbline.store.locks import SERVICE
 from ebbline.store.records import Delivery
-from ebbline.store.timestamps import read_timestamps, stamp
+from ebbline.store.timestamps import stamp
 
 POLL_SECONDS = 0.5
 DISCOVER_TICKS = 6  # between discoveries, unless the config says otherwise
@@ -121,13 +122,15 @@ class ServiceLoop:
                     self.broker.wake_sender(channel)
                     self.woken_at[channel] = now
             elif channel not in self.sending or self.sending[channel].done():
-                self.sending[channel] = self.senders.submit(delivery.deliver, self.context, [channel], 20)
+                self.sending[channel] = self.senders.submit(
+                    delivery.deliver, self.context, [channel], MESSAGES_AT_A_TIME
+                )
 
     def _prune(self) -> None:
         context = self.context
         with context.store.write(SERVICE) as db:
             now = context.clock()
-            last = read_timestamps(db).get(PRUNED)
+            last = t.timestamps.last(db, name=PRUNED)
             if last and now - last.at < PRUNE_EVERY:
                 return
             stamp(db, PRUNED, now)

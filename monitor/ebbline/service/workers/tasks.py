@@ -13,7 +13,7 @@ from ebbline.alerting.alerts import delivery
 from ebbline.alerting.alerts.routing import route
 from ebbline.common.errors import EbblineError
 from ebbline.config import loader
-from ebbline.service.broker import DELIVER, EVALUATE, Broker, build_app
+from ebbline.service.broker import DELIVER, EVALUATE, MESSAGES_AT_A_TIME, Broker, build_app
 from ebbline.service.config_versions import Follower
 from ebbline.service.work import work
 from ebbline.service.workers.logs import log_as_json
@@ -21,7 +21,6 @@ from ebbline.store.connection import Store, store_url
 from ebbline.store.context import Context
 from ebbline.store.jobs import Worker
 
-MESSAGES_AT_A_TIME = 20
 log = logging.getLogger(__name__)
 app = build_app(os.environ["EBBLINE_BROKER_URL"])
 gc.set_threshold(200_000)  # a batch makes millions of objects, and no cycles
