@@ -12,7 +12,7 @@ LARGEST_VALUE = 1e100  # a baseline squares its values
 
 
 class ScalarObservation(NamedTuple):
-    """One number, such as a count, a sum or a rate."""
+    """One number, such as a count, a sum or a rate, or the fingerprint of a state."""
 
     value: float
 
@@ -20,15 +20,10 @@ class ScalarObservation(NamedTuple):
     def bounded(cls, value: float) -> Self:
         return cls(math.copysign(LARGEST_VALUE, value) if abs(value) > LARGEST_VALUE else value)
 
-
-class FingerprintObservation(NamedTuple):
-    """A state that is no quantity, such as a schema. Two of them are only ever equal or not."""
-
-    value: float
-
     @classmethod
-    def of(cls, digest: str) -> Self:
-        """Keep 48 bits of a hexadecimal digest, which a float holds exactly."""
+    def fingerprint(cls, digest: str) -> Self:
+        """Stand for a state that is no quantity, such as a schema. Two of them are only ever equal or not."""
+        # A float holds these 48 bits of the hexadecimal digest exactly.
         return cls(float(int(digest[:12], 16)))
 
 
@@ -47,4 +42,4 @@ class ProfileObservation(NamedTuple):
     profile: TableProfile
 
 
-Observation = ScalarObservation | FingerprintObservation | DistributionObservation | ProfileObservation
+Observation = ScalarObservation | DistributionObservation | ProfileObservation

@@ -10,7 +10,7 @@ from ebbline.checks.metrics.deploys.versions import SqlComparer
 from ebbline.checks.rules.base import Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode, SourceDown, Unmeasurable
-from ebbline.common.observations import FingerprintObservation, Observation
+from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Reading, ReadingKey, Readings
 from ebbline.sources.statements.versions import Statement, is_same
 from ebbline_router.changes import Change, outstanding
@@ -60,7 +60,7 @@ class DeployMetric(Metric):
         return {"deployed": [change.id for change in outstanding(scope.state.changes)]}
 
     def observe(self, reading: Reading) -> Observation:
-        return FingerprintObservation.of(words.digest(reading.details["outstanding"]))
+        return ScalarObservation.fingerprint(words.digest(reading.details["outstanding"]))
 
 
 def _measured(

@@ -10,7 +10,7 @@ from ebbline.checks.metrics.layouts import absent_from_files, narrowed_in_files,
 from ebbline.checks.rules.base import Accepted, Evidence, Judgement
 from ebbline.common import words
 from ebbline.common.errors import ReasonCode
-from ebbline.common.observations import FingerprintObservation, Observation
+from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.settings.values import NonEmptyText
 from ebbline.common.words import name_key
@@ -182,4 +182,4 @@ class SchemaMetric(Metric):
         return {(scope.span.last, ""): Reading(details=details)}
 
     def observe(self, reading: Reading) -> Observation:
-        return FingerprintObservation.of(words.digest(reading.details["columns"]))
+        return ScalarObservation.fingerprint(words.digest(reading.details["columns"]))

@@ -21,7 +21,7 @@ from ebbline.checks.metrics.past.ledger import (
 from ebbline.checks.metrics.past.reading import PeriodReader
 from ebbline.checks.metrics.past.stalls import follow_stalls
 from ebbline.common import words
-from ebbline.common.observations import FingerprintObservation, Observation
+from ebbline.common.observations import Observation, ScalarObservation
 from ebbline.common.readings import Details, Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
 from ebbline.common.settings.values import Amount
@@ -48,7 +48,7 @@ class PastMetric(Metric):
         self.allow, self.allow_added, self.ignore, self.columns = allow, allow_added, ignore, key
 
     def observe(self, reading: Reading) -> Observation:
-        return FingerprintObservation.of(str(reading.details["mark"]))
+        return ScalarObservation.fingerprint(str(reading.details["mark"]))
 
     def snapshot_details(self, details: Details) -> Details:
         """Leave out the findings, which differ from one reading of the same rows to the next."""
@@ -79,7 +79,7 @@ class PastMetric(Metric):
         episode = memory.episode + bool(memory.pending and not differs) if memory else 0
         rows = sum(record.rows for record in (*as_seen.periods.values(), as_seen.whole))
         mark = words.digest([episode, findings.rewrites, [(each["what"], each["since"]) for each in findings.stalls]])
-        pending = Difference(FingerprintObservation.of(mark).value, as_seen, extents) if differs else None
+        pending = Difference(ScalarObservation.fingerprint(mark).value, as_seen, extents) if differs else None
         undo = memory.undo if memory else None
         if undo and ledger.looks - undo.ledger.looks >= p.KEPT_HABITS:
             undo = None

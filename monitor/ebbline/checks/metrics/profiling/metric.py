@@ -11,7 +11,7 @@ from ebbline.checks.metrics.profiling.counting import AT_ONCE, HOUR, MOST_VALUES
 from ebbline.checks.metrics.profiling.json_keys import key_columns
 from ebbline.checks.metrics.profiling.traits import ProfiledColumn, profiled
 from ebbline.common import words
-from ebbline.common.observations import FingerprintObservation, Observation, ProfileObservation
+from ebbline.common.observations import Observation, ProfileObservation, ScalarObservation
 from ebbline.common.personal import is_personal_column, is_redacted
 from ebbline.common.readings import Reading, Readings
 from ebbline.common.settings.dataset_spec import DatasetSpec
@@ -43,7 +43,7 @@ class ProfileMetric(Metric):
 
     def observe(self, reading: Reading) -> Observation:
         assert reading.profile
-        return ProfileObservation(FingerprintObservation.of(str(reading.details["digest"])).value, reading.profile)
+        return ProfileObservation(ScalarObservation.fingerprint(str(reading.details["digest"])).value, reading.profile)
 
     def goes_on_from(self, definition: Mapping[str, object]) -> bool:
         """A column that is no longer ignored is like a new one, so the others keep their history."""
