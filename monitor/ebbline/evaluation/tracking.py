@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, zip_longest
 
-from ebbline.checks.base import Check
 from ebbline.common.errors import SourceDown
 from ebbline.common.secrets import scrub
 from ebbline.config.model import Config
 from ebbline.evaluation.damage import damage_of
+from ebbline.evaluation.diagnosing import counts_all_rows, diagnosis_of
 from ebbline.evaluation.faults import faults_in, read_faults
 from ebbline.evaluation.model import Evaluation, JudgedPeriod, MeasuredCheck, Outcome
 from ebbline.evaluation.versions import limits_digest
@@ -19,7 +19,6 @@ from ebbline.store.incidents import open_or_failed_in, open_or_unrepaired, save,
 from ebbline.store.locks import dataset_lock, take
 from ebbline.store.record_table import Db
 from ebbline.store.records import RuleVersion, Snapshot, StoredResult
-from ebbline_router.diagnosis import Clue, Diagnosis, diagnose
 from ebbline_router.findings import Finding, SliceResult
 from ebbline_router.incidents import NOT_IN_CONFIG, IncidentRecord
 from ebbline_router.life import follow, source_down, still_bad_at
@@ -28,35 +27,6 @@ from ebbline_router.terms import SOURCE_PREFIX, Severity, highest
 
 OF_THE_PAST = ("restated", "stopped_filling", "sql_changed")
 EXPECTED_UNKNOWNS = {"learning", "period_open", "pending", "source_unreachable", "not_run"}
-
-
-def diagnosis_of(evaluation: Evaluation, period: int) -> Diagnosis | None:
-    outcomes = [
-        (measured.check, outcome)
-        for measured in evaluation.checks
-        for (outcome_period, _), outcome in measured.outcomes.items()
-        if measured.digest and outcome_period == period
-        if not (measured.check.names_its_fault and outcome.judgement.state == "fail")
-    ]
-    states = [(check.family, outcome.judgement.state) for check, outcome in outcomes]
-    if period == evaluation.newest:
-        checks = evaluation.dataset.checks
-        states += [(checks[name].family, cached.state) for name, cached in evaluation.reused.items()]
-    failing = [(check, outcome) for check, outcome in outcomes if outcome.judgement.state == "fail"]
-    return diagnose(states, _clues(failing))
-
-
-def counts_all_rows(check: Check) -> bool:
-    return check.metric.kind == "row_count" and not check.where
-
-
-def _clues(failing: list[tuple[Check, Outcome]]) -> set[Clue]:
-    codes = (outcome.judgement.code for check, outcome in failing if counts_all_rows(check))
-    clues: set[Clue] = {"more_rows" if code in ("above_band", "above_limit") else "fewer_rows" for code in codes}
-    retyped = [check.may_be_retyped(o.reading, o.judgement) for check, o in failing if check.family == "validity"]
-    if retyped and not any(retyped):
-        clues.add("types_intact")
-    return clues
 
 
 def track_incidents(

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from ebbline.common.errors import EbblineError
 from ebbline.common.projections import Json, view_of
+from ebbline.evaluation.diagnosing import diagnosis_of
 from ebbline.evaluation.gates import learning, policy, publications
 from ebbline.evaluation.gates.candidates import Candidate
 from ebbline.evaluation.gates.checking import GateRun, check_candidate
@@ -14,7 +15,6 @@ from ebbline.evaluation.gates.upkeep import upkeep_checks
 from ebbline.evaluation.model import Evaluation
 from ebbline.evaluation.recording import is_good, record, validate_period
 from ebbline.evaluation.results import Result, read_results
-from ebbline.evaluation.tracking import diagnosis_of
 from ebbline.store import tables as t
 from ebbline.store.context import Context
 from ebbline.store.locks import dataset_lock
