@@ -143,7 +143,7 @@ class Check(CheckKeys):
         """This check with its `warn` limits in place of its own."""
         if not (warn := vars(self).get("warn")):
             return None
-        keys: dict[str, Any] = {key: getattr(self, key) for key in type(self).model_fields}
+        keys = {key: getattr(self, key) for key in type(self).model_fields}
         keys |= {key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None}
         return cast(Self, self.model_construct(**keys))
 

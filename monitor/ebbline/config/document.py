@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 import yaml
@@ -41,8 +41,9 @@ def dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+def _line(event: yaml.Event) -> int:
+    assert event.start_mark
+    return event.start_mark.line + 1
 
 
 def _syntax_error(file: str, text: str, error: yaml.MarkedYAMLError) -> EbblineError:
@@ -66,9 +67,9 @@ class Document:
     def __init__(self, file: str, text: str, variables: Mapping[str, str] | None = None) -> None:
         self.file = file
         self.variables = variables
-        self.data: Any = None
+        self.data: object = None
         self.lines: dict[KeyPath, int] = {}
-        self._anchors: dict[str, tuple[Any, int]] = {}  # each anchor's value and size
+        self._anchors: dict[str, tuple[object, int]] = {}  # each anchor's value and size
         self._size = 0
         # PyYAML's own loaders follow YAML 1.1, where NO is false and 010 is 8, so only its parser is used.
         self._events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
@@ -83,10 +84,11 @@ class Document:
         except yaml.YAMLError as error:
             raise EbblineError(f"{file}: not valid YAML: {error}") from None
 
-    def _error(self, event: Any, cause: str) -> EbblineError:
+    def _error(self, event: yaml.Event, cause: str) -> EbblineError:
         return EbblineError(f"{self.file}:{_line(event)}: {cause}")
 
-    def _value(self, event: Any, path: KeyPath) -> Any:
+    def _value(self, event: yaml.Event, path: KeyPath) -> object:
+        assert isinstance(event, yaml.NodeEvent)
         if len(path) > MAX_DEPTH:
             raise self._error(event, f"nested more than {MAX_DEPTH} deep")
         size_before = self._size
@@ -107,15 +109,15 @@ class Document:
             raise self._error(event, f"more than {MAX_VALUES:,} values once aliases are expanded")
         return value
 
-    def _sequence(self, path: KeyPath) -> list[Any]:
-        items: list[Any] = []
+    def _sequence(self, path: KeyPath) -> list[object]:
+        items: list[object] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             self.lines[*path, len(items)] = _line(event)
             items.append(self._value(event, (*path, len(items))))
         return items
 
-    def _mapping(self, path: KeyPath) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
+    def _mapping(self, path: KeyPath) -> dict[str, object]:
+        mapping: dict[str, object] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be a plain name; quote a value that starts with { or [")
@@ -130,8 +132,8 @@ class Document:
             mapping = defaults | mapping
         return mapping
 
-    def _scalar(self, event: Any, path: KeyPath) -> Any:
-        text: str = event.value
+    def _scalar(self, event: yaml.ScalarEvent, path: KeyPath) -> object:
+        text = event.value
         if "${" in text and self.variables is not None:
             return _VARIABLE.sub(lambda match: self._variable(match, event, path), text)
         if not event.implicit[0]:
@@ -142,7 +144,7 @@ class Document:
             return int(text)
         return Decimal(text) if _DECIMAL.fullmatch(text) else text
 
-    def _variable(self, match: re.Match[str], event: Any, path: KeyPath) -> str:
+    def _variable(self, match: re.Match[str], event: yaml.Event, path: KeyPath) -> str:
         escaped, name, in_url = match.groups()
         if escaped:
             return match[0][1:]
@@ -158,16 +160,17 @@ class Document:
         return quote(os.environ[name], safe="") if in_url else os.environ[name]
 
 
-def merge(documents: list[Document]) -> dict[str, Any]:
+def merge(documents: list[Document]) -> dict[str, object]:
     """Return the keys of all the files as one mapping. No key may be set twice."""
-    merged: dict[str, Any] = {}
+    merged: dict[str, object] = {}
     for index, document in enumerate(documents):
-        if not isinstance(document.data or {}, dict):
+        if not isinstance(keys := document.data or {}, dict):
             raise EbblineError(f"{document.file}:1: the config must be a mapping with keys such as `datasets`")
-        for key, value in (document.data or {}).items():
+        for key, value in keys.items():
             if key in NAMED_SECTIONS and value is None:
                 continue
-            target, parent, entries = merged, KeyPath(), {key: value}
+            target: object = merged
+            parent, entries = KeyPath(), {key: value}
             if key in NAMED_SECTIONS and isinstance(value, dict):
                 target, parent, entries = merged.setdefault(key, {}), (key,), value
             for name, entry in entries.items():

@@ -46,7 +46,8 @@ class Registry(Mapping[str, type[Part]], Generic[Part]):
 
     @cached_property
     def _union(self) -> TypeAdapter[Part]:
-        return TypeAdapter(Annotated[reduce(or_, self.values()), Field(discriminator="type")])
+        union: object = Annotated[reduce(or_, self.values()), Field(discriminator="type")]
+        return TypeAdapter(cast(type[Part], union))
 
     def __get_pydantic_core_schema__(self, _: object, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(self.validate)

@@ -1,7 +1,7 @@
 """`ebbline.backtest`, the Python call that replays a frame or arrays."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from ebbline.evaluation.backtest.replaying import BacktestSettings, replay
 
 
 def backtest(
-    data: pl.DataFrame | Mapping[str, Any],
+    data: pl.DataFrame | Mapping[str, Collection[object]],
     *,
     min_effect: str | float | Sequence[str | float] = (),
     direction: Literal["both", "down", "up"] = "both",
