@@ -143,7 +143,7 @@ class Check(CheckKeys):
         """This check with its `warn` limits in place of its own."""
         if not (warn := vars(self).get("warn")):
             return None
-        keys: dict[str, Any] = {key: getattr(self, key) for key in type(self).model_fields}
+        keys = {key: getattr(self, key) for key in type(self).model_fields}
         keys |= {key: getattr(warn, key) for key in warn.model_fields_set} | {"warn": None}
         return cast(Self, self.model_construct(**keys))
 
@@ -158,10 +158,6 @@ class Check(CheckKeys):
     @property
     def may_page(self) -> bool:
         return self.severity == "critical" or (isinstance(self.severity, dict) and "critical" in self.severity.values())
-
-    @property
-    def compares_with_accepted(self) -> bool:
-        return self.accepted_detail is not None
 
     def accepts(self, reading: Reading, before: Accepted | None = None) -> Accepted | None:
         """Return what a passing reading leaves as the evidence for the next, in place of what was accepted before."""
