@@ -54,7 +54,7 @@ class PeriodFacts(NamedTuple):
         return self.kind >= int(kind)  # numpy takes five times as long over an enum
 
 
-class Labels(NamedTuple):
+class LabelFlags(NamedTuple):
     """Where each `FeedbackLabel` stands, in their order."""
 
     none: Flags
@@ -64,11 +64,11 @@ class Labels(NamedTuple):
     guarded: Flags
 
     @classmethod
-    def of(cls, codes: Ints) -> "Labels":
+    def of(cls, codes: Ints) -> "LabelFlags":
         return cls(*(codes == _LABEL_CODES))
 
-    def skipping(self, where: Flags) -> "Labels":
-        return Labels(*(flags & ~where for flags in self))._replace(skip=self.skip | where)
+    def skipping(self, where: Flags) -> "LabelFlags":
+        return LabelFlags(*(flags & ~where for flags in self))._replace(skip=self.skip | where)
 
 
 class ScaledRow(NamedTuple):
@@ -77,7 +77,7 @@ class ScaledRow(NamedTuple):
     period: PeriodFacts
     value: Floats
     log: Floats
-    label: Labels
+    label: LabelFlags
     rows: Floats | None
     is_measured: Flags
     is_ready: Flags  # enough has been seen to judge it

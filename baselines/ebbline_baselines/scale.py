@@ -5,7 +5,7 @@ import numpy as np
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import DUST, Flags, Floats, Ints
 from ebbline_baselines.components import Component
-from ebbline_baselines.grid import Grid, GridRow, Labels, PeriodFacts, ScaledRow
+from ebbline_baselines.grid import Grid, GridRow, LabelFlags, PeriodFacts, ScaledRow
 from ebbline_baselines.terms import FeedbackLabel
 
 
@@ -58,7 +58,7 @@ class Scale(Component):
         is_measured = np.isfinite(row.value)
         value = np.where(is_measured, row.value, 0)
         self.is_count = self.is_count & (value == np.floor(value))
-        label = Labels.of(row.label)
+        label = LabelFlags.of(row.label)
         self.usable += is_measured & ~label.skip
         self.age += self.usable > 0
         return ScaledRow(period, row.value, self.log(value), label, row.rows, is_measured, was_ready, self.is_count)

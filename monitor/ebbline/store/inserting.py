@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
-Row = Sequence[object]
+InsertedRow = Sequence[object]
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # PostgreSQL refuses it in JSON.
 
 
@@ -20,14 +20,14 @@ class Insert(NamedTuple):
     is_upsert: bool  # A row takes the place of any with its key. Otherwise the database numbers it.
 
 
-def insert(db: sa.Connection, target: Insert, rows: Sequence[Row]) -> list[int]:
+def insert(db: sa.Connection, target: Insert, rows: Sequence[InsertedRow]) -> list[int]:
     """Store rows, and return their new ids in the same order. An upsert has none."""
     if not rows:
         return []
     return _as_json(db, target, rows) if db.dialect.name == "postgresql" else _as_tuples(db, target, rows)
 
 
-def _as_json(db: sa.Connection, target: Insert, rows: Sequence[Row]) -> list[int]:
+def _as_json(db: sa.Connection, target: Insert, rows: Sequence[InsertedRow]) -> list[int]:
     def encode(value: datetime | bytes) -> str:
         return "\\x" + value.hex() if isinstance(value, bytes) else value.isoformat()
 
@@ -38,7 +38,7 @@ def _as_json(db: sa.Connection, target: Insert, rows: Sequence[Row]) -> list[int
     return [] if target.is_upsert else sorted(result.scalars())
 
 
-def _as_tuples(db: sa.Connection, target: Insert, rows: Sequence[Row]) -> list[int]:
+def _as_tuples(db: sa.Connection, target: Insert, rows: Sequence[InsertedRow]) -> list[int]:
     sql, converters = _compiled(db.dialect, target)
     columns = []
     for values, convert in zip(zip(*rows, strict=True), converters, strict=False):

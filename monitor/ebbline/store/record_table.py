@@ -17,7 +17,7 @@ Db = sa.Connection
 Condition = sa.ColumnElement[bool]
 Query = sa.Select[Any]
 Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
-Shape = tuple[tuple[str, Operator], ...]  # of filters, without their values
+FilterShape = tuple[tuple[str, Operator], ...]  # of filters, without their values
 R = TypeVar("R", bound=NamedTuple)
 PageItem = TypeVar("PageItem")
 
@@ -188,19 +188,19 @@ def _compare(column: sa.ColumnElement[Any], operator: Operator, name: str | None
     return column.op(operator, is_comparison=True)(sa.bindparam(name, value, column.type))
 
 
-def _shape_and_values(filters: Mapping[str, object]) -> tuple[Shape, dict[str, object]]:
+def _shape_and_values(filters: Mapping[str, object]) -> tuple[FilterShape, dict[str, object]]:
     comparisons = [(name, *comparison) for name, value in filters.items() for comparison in _comparisons(value)]
     shape = tuple((name, operator) for name, operator, _ in comparisons)
     return shape, {f"wanted_{index}": value for index, (_, _, value) in enumerate(comparisons)}
 
 
-def _conditions(view: Query, shape: Shape) -> list[Condition]:
+def _conditions(view: Query, shape: FilterShape) -> list[Condition]:
     columns = view.selected_columns
     return [_compare(columns[name], operator, f"wanted_{index}") for index, (name, operator) in enumerate(shape)]
 
 
 @cache  # Building a statement takes longer than running it.
-def _select_statement(view: Query, table: sa.Table, shape: Shape, last_by: str | None) -> Query:
+def _select_statement(view: Query, table: sa.Table, shape: FilterShape, last_by: str | None) -> Query:
     query = view.where(*_conditions(view, shape))
     return (
         query.order_by(view.selected_columns[last_by].desc()).limit(1)
@@ -210,7 +210,7 @@ def _select_statement(view: Query, table: sa.Table, shape: Shape, last_by: str |
 
 
 @cache
-def _delete_statement(view: Query, table: sa.Table, shape: Shape) -> sa.Delete:
+def _delete_statement(view: Query, table: sa.Table, shape: FilterShape) -> sa.Delete:
     return table.delete().where(*_conditions(view, shape))
 
 

@@ -17,14 +17,14 @@ from ebbline_baselines.segments.terms import HOURS
 MOST_CELLS = 20_000  # of one grouping, in one period
 MOST_SHARED = 20  # conditions in one query
 Dimensions = tuple[str, ...]  # that are grouped by together. Each is a column with few values, or the hour of the day
-Number = int | float | Decimal | None
+FetchedNumber = int | float | Decimal | None
 
 
 class FetchedCell(NamedTuple):
     period: int
     texts: Sequence[str | bytes | None]  # a value of each dimension
-    weight: Number
-    total: Number
+    weight: FetchedNumber
+    total: FetchedNumber
 
 
 FetchedCells = dict[Dimensions, list[FetchedCell]]
