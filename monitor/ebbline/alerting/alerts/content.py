@@ -24,25 +24,20 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, gravity, highe
 OTHER_FAILURES = 5
 
 
-def compose(
-    facts: Facts, alert: Alert, event: Event, members: Sequence[IncidentRecord], folded: Sequence[IncidentRecord]
-) -> Message:
+def compose(facts: Facts, alert: Alert, event: Event, folded: Sequence[IncidentRecord]) -> Message:
     """Word one notification. `folded` are the downstream incidents that it covers."""
-    members = sorted(members, key=_urgency, reverse=True)
-    lead = members[0]
-    consumers = facts.consumers(members)
+    members, lead, consumers = facts.members, facts.lead, facts.consumers
     # What is said of an alert that is over does not depend on why it is sent again.
     stage = Event.RESOLVED if is_over(event, [member.status for member in members]) else event
 
     lines = _response_lines(members)
-    held = [state for state in facts.gates(members) if state.is_held] if stage == Event.RESOLVED else []
     if stage == Event.RESOLVED:
-        lines[Topic.HELD.value] = held_fact(held).text
+        lines[Topic.HELD.value] = held_fact([state for state in facts.gates if state.is_held]).text
         lines["Still bad"] = _still_bad(members)
-        lines["Still bad downstream"] = still_bad_downstream(facts, members)
-        lines["Still open"] = _still_open(facts, members) if alert.kind == "incident" else ""
+        lines["Still bad downstream"] = still_bad_downstream(facts)
+        lines["Still open"] = _still_open(facts) if alert.kind == "incident" else ""
     elif stage != Event.REOPENED:
-        about = {} if alert.kind == "digest" else facts.about(members, facts.gates(members))
+        about = {} if alert.kind == "digest" else facts.by_topic()
         has_no_other_reader = consumers == [(lead.dataset, DEFAULT_CONSUMER)] and alert.kind == "incident"
         lines["Still bad"] = _still_bad(members)
         if not lead.is_deploy:  # That has its effect on every period.
@@ -50,7 +45,7 @@ def compose(
         lines |= {topic.value: fact.text for topic, fact in about.items() if not fact.is_routine}
         lines["Also failing"] = _folded(folded, lead.owner)
         if Topic.REACHES in about:  # That names the tables, and leaves out those that the fault cannot reach.
-            lines["Affects"] = affected(_named_consumers(facts, members, consumers))
+            lines["Affects"] = affected(_named_consumers(facts))
         else:
             lines["Affects"] = "" if has_no_other_reader else affected(consumers)
         lines["Next"] = "" if facts.config.public_url else _commands(members)
@@ -63,7 +58,7 @@ def compose(
         event=event,
         timestamp=facts.now.isoformat(),
         severity=highest([alert.severity, *(member.severity for member in members)]),
-        summary=clip(_summary(facts, alert, stage, members, held), 500),
+        summary=clip(_summary(facts, alert, stage), 500),
         dataset=lead.dataset if alert.kind == "incident" else None,
         snapshot=lead.snapshot if alert.kind == "incident" else None,
         owner=alert.owner,
@@ -73,18 +68,18 @@ def compose(
         facts={heading: text for heading, text in lines.items() if text},
         origin=origin_of(members) if alert.kind == "incident" else None,
         changes=changes_of(members) if alert.kind == "incident" else [],
-        mentions=_mentions(facts, members) if event in NOTIFYING_EVENTS and stage != Event.RESOLVED else [],
+        mentions=_mentions(facts) if event in NOTIFYING_EVENTS and stage != Event.RESOLVED else [],
     )
 
 
-def _mentions(facts: Facts, members: Sequence[IncidentRecord]) -> list[str]:
+def _mentions(facts: Facts) -> list[str]:
     """Return whom Slack is to call: the owners of the critical incidents that nobody has answered."""
-    urgent = (each for each in members if each.severity == "critical" and not (each.is_answered or each.resolved_at))
+    urgent = (m for m in facts.members if m.severity == "critical" and not (m.is_answered or m.resolved_at))
     owners = (facts.config.owners.get(name) for member in urgent for name in each_owner(member.owner))
     return list(dict.fromkeys(mention for owner in owners if owner for mention in owner.mention))
 
 
-def _urgency(member: IncidentRecord) -> tuple[object, ...]:
+def urgency(member: IncidentRecord) -> tuple[object, ...]:
     """Return a key that puts what nobody has answered highest, since that is what a message is sent for."""
     needs_person = not member.resolved_at, not member.awaits_gate, not member.is_answered
     return needs_person, gravity(member.state, member.severity), member.precedence, member.owed_at
@@ -98,10 +93,8 @@ def _item(member: IncidentRecord) -> Item:
     return view_of(Item, member, value=as_number(member.value_exact), **shortened)
 
 
-def _summary(
-    facts: Facts, alert: Alert, stage: Event, members: Sequence[IncidentRecord], held: Sequence[GateState]
-) -> str:
-    lead = members[0]
+def _summary(facts: Facts, alert: Alert, stage: Event) -> str:
+    members, lead = facts.members, facts.lead
     if alert.kind == "digest":
         return f"{words.count(len(members), 'warning')} for {lead.owner} to decide on"
     if alert.kind == "source":
@@ -115,12 +108,14 @@ def _summary(
     if stage == Event.RESOLVED:
         periods = words.listing(_unrepaired_periods(members), 3)
         left = f"; still bad: {periods}" if periods else ""
-        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({describe_ending(members, held)}){left}"
+        return (
+            f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({describe_ending(members, facts.gates)}){left}"
+        )
 
     if lead.is_deploy:
         return f"{lead.dataset}: {lead.message}"
     # An empty table is one fault, however many checks it leaves without rows.
-    without_rows = _without_rows(facts, members) if len(checks) > 1 else []
+    without_rows = _without_rows(facts) if len(checks) > 1 else []
     idle = len({(member.dataset, member.check) for member in without_rows} - {(lead.dataset, lead.check)})
     if not idle:
         empty = ""
@@ -149,9 +144,9 @@ def describe_ending(members: Sequence[IncidentRecord], states: Sequence[GateStat
     return f"{why}, but still held from {held}"
 
 
-def _without_rows(facts: Facts, members: Sequence[IncidentRecord]) -> list[IncidentRecord]:
+def _without_rows(facts: Facts) -> list[IncidentRecord]:
     """Return the incidents whose check found no rows to look at. For `coverage`, that code is about its manifest."""
-    unknown = [m for m in members if m.state == "unknown" and not isinstance(_check_of(facts, m), Coverage)]
+    unknown = [m for m in facts.members if m.state == "unknown" and not isinstance(_check_of(facts, m), Coverage)]
     ids = [member.quoted_result_id for member in unknown]
     empty = t.results.find(facts.db, id=ids, slice="", reason_code="no_rows", denominator=0) if ids else []
     empty_ids = {result.id for result in empty}
@@ -183,22 +178,21 @@ def _still_bad(members: Sequence[IncidentRecord]) -> str:
     return f"{words.listing(periods, 10)} failed, and {verb} not repaired. Reload {them}, or accept {them}: {accept}."
 
 
-def still_bad_downstream(facts: Facts, members: Sequence[IncidentRecord]) -> str:
+def still_bad_downstream(facts: Facts) -> str:
     """Name the bad periods below, so that a cause's recovery is not taken for that of the tables folded under it."""
-    if not (below := set(facts.datasets_below(members))):
+    if not (below := set(facts.datasets_below)):
         return ""
-    since = min(member.opened_at for member in members)
-    until = max(member.resolved_at or facts.now for member in members)
+    since = min(member.opened_at for member in facts.members)
+    until = max(member.resolved_at or facts.now for member in facts.members)
     closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since), opened_at=Between(None, until))
     by_dataset = grouped((i for i in closed if i.dataset in below and i.severity != "info"), lambda i: i.dataset)
     named = [f"{name} ({words.listing(_unrepaired_periods(children), 3)})" for name, children in by_dataset.items()]
     return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
 
 
-def _still_open(facts: Facts, members: Sequence[IncidentRecord]) -> str:
+def _still_open(facts: Facts) -> str:
     """Name the dataset's other incidents, so that a recovery for one consumer is not taken as the all-clear."""
-    names = facts.datasets_of(members)
-    others = t.incidents.find(facts.db, dataset=names, resolved_at=None, severity=("critical", "warn"))
+    others = t.incidents.find(facts.db, dataset=facts.datasets, resolved_at=None, severity=("critical", "warn"))
     others.sort(key=lambda incident: incident.severity != "critical")
     return words.listing(f"{title_of(i.dataset, i.check, i.consumer)} ({i.severity}, incident {i.id})" for i in others)
 
@@ -218,11 +212,9 @@ def _other_failures(db: Db, members: Sequence[IncidentRecord], shows_opening: bo
     return " ".join(distinct[-OTHER_FAILURES:]) + more
 
 
-def _named_consumers(
-    facts: Facts, members: Sequence[IncidentRecord], consumers: Sequence[DatasetConsumer]
-) -> list[DatasetConsumer]:
-    reached = {*facts.datasets_of(members), *facts.reached(members)}
-    named = (each for each in consumers if each.dataset in reached and each.consumer != DEFAULT_CONSUMER)
+def _named_consumers(facts: Facts) -> list[DatasetConsumer]:
+    reached = {*facts.datasets, *facts.reached}
+    named = (each for each in facts.consumers if each.dataset in reached and each.consumer != DEFAULT_CONSUMER)
     return [each for each in named if each.consumer in facts.config.datasets[each.dataset].consumers]
 
 

@@ -17,7 +17,7 @@ from ebbline.config.model import Config, Dataset
 from ebbline.evaluation.versions import differences, type_of
 from ebbline.store import tables as t
 from ebbline.store.alerts import outstanding_damage
-from ebbline.store.lineage import sql_lineage
+from ebbline.store.lists import FoldedIncident
 from ebbline.store.observations import values_of
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import RuleVersion, Snapshot
@@ -74,47 +74,58 @@ class DatasetConsumer(NamedTuple):
 
 @dataclass(frozen=True)
 class Facts:
-    """Looks up what is known around a group of incidents. `members` are always given with the gravest first."""
+    """What is known around the incidents of one alert. Each part is looked up once, when it is first asked for."""
 
     db: Db
     config: Config
     graph: Graph
+    columns: ColumnLineage
     now: datetime
+    members: Sequence[IncidentRecord]  # the gravest first
+    folded: Sequence[FoldedIncident]  # under them
+
+    @property
+    def lead(self) -> IncidentRecord:
+        return self.members[0]
 
     @cached_property
-    def columns(self) -> ColumnLineage:
-        return sql_lineage(self.db, self.config, self.graph).columns
-
-    def datasets_of(self, members: Sequence[IncidentRecord]) -> list[str]:
-        """Return the incidents' datasets, or for an outage those that its source holds."""
-        names = dict.fromkeys(member.dataset for member in members)
-        if members[0].kind != "source":
+    def datasets(self) -> list[str]:
+        """The incidents' datasets, or for an outage those that its source holds."""
+        names = dict.fromkeys(member.dataset for member in self.members)
+        if self.lead.kind != "source":
             return list(names)
         return [name for name, dataset in self.config.datasets.items() if SOURCE_PREFIX + str(dataset.source) in names]
 
-    def datasets_below(self, members: Sequence[IncidentRecord]) -> list[str]:
-        return [child for name in self.datasets_of(members) for child in self.graph.lineage.descendants(name)]
+    @cached_property
+    def datasets_below(self) -> list[str]:
+        return [child for name in self.datasets for child in self.graph.lineage.descendants(name)]
 
-    def consumers(self, members: Sequence[IncidentRecord]) -> list[DatasetConsumer]:
-        """Return who reads the incidents' datasets, or any below them."""
+    @cached_property
+    def consumers(self) -> list[DatasetConsumer]:
+        """Who reads the incidents' datasets, or any below them."""
         return [
             DatasetConsumer(name, consumer)
-            for name in dict.fromkeys([*self.datasets_of(members), *self.datasets_below(members)])
+            for name in dict.fromkeys([*self.datasets, *self.datasets_below])
             if name in self.config.datasets
             for consumer in (*self.config.datasets[name].consumers, *self.graph.exposures_of([name]))
         ]
 
-    def about(self, members: Sequence[IncidentRecord], gates: Sequence[GateState]) -> dict[Topic, Fact]:
-        """Return the facts about the incidents of one alert, in the order of reading."""
-        lead = members[0]
-        held = held_fact(gates)
+    @cached_property
+    def gates(self) -> list[GateState]:
+        names = {*self.datasets, *self.datasets_below}
+        return gate_states(self.db, self.config, self.members, self.folded, names, self.now)
+
+    def by_topic(self) -> dict[Topic, Fact]:
+        """Return the facts in the order of reading."""
+        lead = self.lead
+        held = held_fact(self.gates)
         if lead.kind == "source":
-            return self._about_outage(lead, self.datasets_of(members)) | ({Topic.HELD: held} if held.text else {})
+            return self._about_outage() | ({Topic.HELD: held} if held.text else {})
         if not (dataset := self.config.datasets.get(lead.dataset)):
             return {}
-        traced = self._traced(members)
-        elsewhere = [] if lead.is_deploy else self._reasons_elsewhere(members)
-        members = [member for member in members if member.dataset == lead.dataset]
+        traced = self._traced()
+        elsewhere = [] if lead.is_deploy else self._reasons_elsewhere()
+        members = [member for member in self.members if member.dataset == lead.dataset]
         # A deploy explains the other failures, so their reasons and their rows would only distract.
         explained = members[:1] if lead.is_deploy else members
         checks = [dataset.checks[name] for name in dict.fromkeys(m.check for m in members) if name in dataset.checks]
@@ -139,32 +150,34 @@ class Facts:
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
 
-    def _reasons_elsewhere(self, members: Sequence[IncidentRecord]) -> list[str]:
+    def _reasons_elsewhere(self) -> list[str]:
         """Return the reason of the first failing check of each other dataset in an alert."""
-        firsts = {m.dataset: m.check for m in reversed(members) if m.dataset != members[0].dataset}
+        firsts = {m.dataset: m.check for m in reversed(self.members) if m.dataset != self.lead.dataset}
         specs = ((self.config.datasets.get(name), check) for name, check in firsts.items())
         return [spec.checks[check].reason for spec, check in specs if spec and check in spec.checks][:3]
 
-    def reached(self, members: Sequence[IncidentRecord]) -> dict[str, Columns]:
-        """Return what the fault reaches in each dataset below its origin."""
-        name = members[0].origin["dataset"] if members[0].origin else members[0].dataset
-        at_origin = [member for member in members if member.dataset == name]
+    @cached_property
+    def reached(self) -> dict[str, Columns]:
+        """What the fault reaches in each dataset below its origin."""
+        origin = self.lead.origin
+        name = origin["dataset"] if origin else self.lead.dataset
+        at_origin = [member for member in self.members if member.dataset == name]
         firsts = [member for member in at_origin if not member.origin_id]
         damage = outstanding_damage(self.db, firsts or at_origin)
         at_fault = [columns_at_fault(part.damage) for parts in damage.values() for part in parts]
-        if not at_fault and members[0].origin:  # It has been repaired.
-            at_fault = [frozenset(map(words.name_key, members[0].origin["columns"]))]
+        if not at_fault and origin:  # It has been repaired.
+            at_fault = [frozenset(map(words.name_key, origin["columns"]))]
         columns = frozenset[str]().union(*filter(None, at_fault)) if at_fault and all(at_fault) else None
         return self.columns.below(name, columns)
 
-    def _traced(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
+    def _traced(self) -> dict[Topic, Fact]:
         """Say where the fault began, what changed there, and which columns it reaches."""
-        origin = origins.origin_of(members)
+        origin = origins.origin_of(self.members)
         if not origin or origin["dataset"] not in self.config.datasets:
             return {}
-        name, lead, changes = origin["dataset"], members[0], origins.changes_of(members)
-        reach = origins.describe_reach(self.config, self.graph, name, self.reached(members), lead.owner)
-        described = origins.describe_changes(changes, [member.message for member in members])
+        name, lead, changes = origin["dataset"], self.lead, origins.changes_of(self.members)
+        reach = origins.describe_reach(self.config, self.graph, name, self.reached, lead.owner)
+        described = origins.describe_changes(changes, [member.message for member in self.members])
         # With no SQL to follow, the alert's list of who is affected says as much.
         has_sql = any(self.columns.feed_of(name, child) for child in self.graph.lineage.children.get(name, ())[:3])
         return {
@@ -187,20 +200,16 @@ class Facts:
             f"The SQL of {names} changed too. Both versions ran on its new rows, so the changes may offset each other."
         )
 
-    def _about_outage(self, incident: IncidentRecord, names: Sequence[str]) -> dict[Topic, Fact]:
-        checks = [check for name in names for check in self.config.datasets[name].checks.values()]
+    def _about_outage(self) -> dict[Topic, Fact]:
+        checks = [check for name in self.datasets for check in self.config.datasets[name].checks.values()]
         reasons = dict.fromkeys(check.reason for check in sorted(checks, key=lambda check: not check.may_page))
-        unchecked = f"{words.listing(names, 10)}. Until the source answers, any critical check holds its gate."
+        unchecked = f"{words.listing(self.datasets, 10)}. Until the source answers, any critical check holds its gate."
         return {
-            Topic.SINCE: Fact(words.moment(incident.opened_at)),
+            Topic.SINCE: Fact(words.moment(self.lead.opened_at)),
             Topic.UNCHECKED: Fact(unchecked),
             Topic.REASON: Fact(" ".join(list(reasons)[:3])),
             Topic.TO_DO: Fact(OUTAGE_ADVICE),
         }
-
-    def gates(self, members: Sequence[IncidentRecord]) -> list[GateState]:
-        names = {*self.datasets_of(members), *self.datasets_below(members)}
-        return gate_states(self.db, self.config, members, names, self.now)
 
     def _earlier_values(self, lead: IncidentRecord, version: RuleVersion, period: int) -> Fact:
         """Show the values of comparable periods: those of the same cadence, or else the same time of the week."""

@@ -12,8 +12,7 @@ from ebbline.evaluation.gates import publications
 from ebbline.evaluation.gates.candidates import TABLE
 from ebbline.store import tables as t
 from ebbline.store.gates import offers_and_publications
-from ebbline.store.incidents import UNRESOLVED
-from ebbline.store.lists import folded_under
+from ebbline.store.lists import FoldedIncident
 from ebbline.store.record_table import Db
 from ebbline.store.records import GateDecision, StoredResult
 from ebbline_router.incidents import IncidentRecord
@@ -36,7 +35,12 @@ class GateState(NamedTuple):
 
 
 def gate_states(
-    db: Db, config: Config, members: Sequence[IncidentRecord], datasets: Collection[str], now: datetime
+    db: Db,
+    config: Config,
+    members: Sequence[IncidentRecord],
+    folded: Sequence[FoldedIncident],
+    datasets: Collection[str],
+    now: datetime,
 ) -> list[GateState]:
     """Return the consumers that these incidents still concern, those that are held first.
 
@@ -45,7 +49,7 @@ def gate_states(
     """
     offers, published = offers_and_publications(db, datasets)
     concerned = [(member.dataset, member.consumer) for member in members if not member.resolved_at]
-    concerned += [(child.dataset, child.consumer) for child in folded_under(db, members, UNRESOLVED)]
+    concerned += [(child.dataset, child.consumer) for child in folded if child.status != "resolved"]
     concerned += _held_for(db, members, [offer for offer in offers.values() if offer.decision == "hold"])
     states = [
         _state(config, name, consumer, offers.get((name, consumer)), published.get((name, consumer)), now)

@@ -5,16 +5,19 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from datetime import datetime
 
-from ebbline.alerting.alerts.content import compose
+from ebbline.alerting.alerts.content import compose, urgency
 from ebbline.alerting.alerts.facts import Facts
 from ebbline.alerting.alerts.tracing import accepted_for, known_ties, recent_changes
+from ebbline.config.lineage.graph import Graph
+from ebbline.config.model import Config
 from ebbline.config.tracing.guesses import STAGES, guess_parents, stage_of
 from ebbline.evaluation.verdicts import apply_verdict
 from ebbline.store import alerts, jobs
 from ebbline.store import tables as t
 from ebbline.store.context import Context
-from ebbline.store.incidents import save_all, with_past
-from ebbline.store.lineage import current_graph
+from ebbline.store.incidents import UNRESOLVED, save_all, with_past
+from ebbline.store.lineage import current_graph, sql_lineage
+from ebbline.store.lists import folded_under
 from ebbline.store.locks import ALERTS, try_lock_datasets
 from ebbline.store.record_table import Between, Db
 from ebbline.store.records import Delivery
@@ -56,15 +59,17 @@ def route(context: Context, now: datetime | None = None, may_wait_for: MayWaitFo
     with context.store.write(ALERTS) as db:
         if not alerts.has_routing_to_do(db):
             return 0
-        facts = Facts(db, context.config, current_graph(db, context.config), now or context.clock())
-        given = _load_input(facts, context.clock(), may_wait_for)
+        config, graph = context.config, current_graph(db, context.config)
+        given = _load_input(db, config, graph, now or context.clock(), context.clock(), may_wait_for)
         plan = plan_routing(given, new_alert_id)
-        _carry_out(facts, given, plan)
+        _carry_out(db, config, graph, given, plan)
         return plan.waiting
 
 
-def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> RoutingInput:
-    db, config, lineage, now = facts.db, facts.config, facts.graph.lineage, facts.now
+def _load_input(
+    db: Db, config: Config, graph: Graph, now: datetime, wall: datetime, may_wait_for: MayWaitFor
+) -> RoutingInput:
+    lineage = graph.lineage
     # The jobs are read first: an evaluation that commits meanwhile is then seen as pending, or by its incidents.
     being_judged = {job.dataset for job in jobs.unfinished(db)}
     judged = {state.dataset: state.period_start for state in t.dataset_states.find(db)}
@@ -103,7 +108,7 @@ def _load_input(facts: Facts, wall: datetime, may_wait_for: MayWaitFor) -> Routi
         owners=owners,
         routes=config.routes_of([*owners.values(), *dataset_owners.values(), *(i.owner for i in incidents.values())]),
         channels=channels,
-        columns=facts.columns,
+        columns=sql_lineage(db, config, graph).columns,
         changes=changes,
         accepted_for=accepted_for(db, changes),
         ties=known_ties(db, config, damage) if is_new else (),
@@ -121,9 +126,8 @@ def _has_silent_origin(incident: IncidentRecord) -> bool:
     return bool(incident.is_handed_over and not incident.origin_id)
 
 
-def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:
+def _carry_out(db: Db, config: Config, graph: Graph, given: RoutingInput, plan: RoutingPlan) -> None:
     """Store the incidents and alerts that have changed, and put the notifications into the outbox."""
-    db, config = facts.db, facts.config
     changes = [(given.incidents[n], after) for n, after in plan.incidents.items() if after != given.incidents[n]]
     incidents = plan.incidents | {incident.id: incident for incident in save_all(db, changes)}
     for incident in with_past(db, [incidents[number] for number in plan.accepted]):
@@ -140,7 +144,11 @@ def _carry_out(facts: Facts, given: RoutingInput, plan: RoutingPlan) -> None:
             # Routing has cleared `untold`, and a message that notifies has to quote those failures.
             untold = {number: given.incidents[number].untold for number in numbers if event in NOTIFYING_EVENTS}
             members = [incidents[number]._replace(untold=untold.get(number)) for number in numbers]
-            message = compose(facts, alert, event, members, [incidents[number] for number in folded])
+            children = folded_under(db, members, UNRESOLVED)
+            facts = Facts(
+                db, config, graph, given.columns, given.now, sorted(members, key=urgency, reverse=True), children
+            )
+            message = compose(facts, alert, event, [incidents[number] for number in folded])
             dataset = config.datasets.get(members[0].dataset) if event is Event.OPENED else None
             period_closed_at = members[0].until + dataset.due_after if dataset else None
             deliveries.append(new_delivery(alert.channel, message, given.wall, period_closed_at))

@@ -16,7 +16,7 @@ from ebbline.store import tables as t
 from ebbline.store.alerts import deliveries_of
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incident
-from ebbline.store.lineage import current_graph
+from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline.store.lists import folded_under
 from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
@@ -183,22 +183,26 @@ class Story:
         return timeline_of(self.group.parts, self.notes)
 
 
+def facts_of(db: Db, context: Context, group: IncidentGroup) -> Facts:
+    config, graph = context.config, current_graph(db, context.config)
+    return Facts(db, config, graph, sql_lineage(db, config, graph).columns, context.clock(), group.parts, group.folded)
+
+
 def story_of(facts: Facts, group: IncidentGroup) -> Story:
     numbers = [part.id for part in group.parts]
     since = words.moment(min(part.opened_at for part in group.parts))
     if dataset := facts.config.datasets.get(group.lead.dataset):
         since = f"{', up to '.join(period_labels(dataset, group.parts))}. Found at {since}"
-    gates = facts.gates(group.parts)
-    names = {gate.dataset for gate in gates if gate.command}
+    names = {gate.dataset for gate in facts.gates if gate.command}
     at_gates = t.incidents.find(facts.db, dataset=names, kind="check", resolved_at=None, gated=True) if names else []
     return Story(
         group=group,
         now=facts.now,
         since=since,
-        consumers=facts.consumers(group.parts),
-        facts=facts.about(group.parts, gates),
-        bad_downstream="" if group.open else still_bad_downstream(facts, group.parts),
-        gates=gates,
+        consumers=facts.consumers,
+        facts=facts.by_topic(),
+        bad_downstream="" if group.open else still_bad_downstream(facts),
+        gates=facts.gates,
         still_failing={(each.dataset, each.consumer) for each in at_gates if not each.only_gate_remains},
         cause=t.incidents.last(facts.db, id=group.lead.cause_id) if group.lead.cause_id else None,
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
@@ -211,9 +215,10 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
 def explain_incident(db: Db, context: Context, number: int) -> Json:
     """Return one incident's public fields and its story, as `ebbline explain --json` prints them."""
     incident = find_incident(db, number)
-    facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
-    story = story_of(facts, IncidentGroup([incident], folded_under(db, [incident])))
-    active = [silence for silence in story.recent_silences if silence.is_active(facts.now)]
+    group = IncidentGroup([incident], folded_under(db, [incident]))
+    story = story_of(facts_of(db, context, group), group)
+    shown_children = sorted(child.id for child in group.folded)[:SHOWN_EVENTS]
+    active = [silence for silence in story.recent_silences if silence.is_active(story.now)]
     of_delivery = "channel event status attempts created_at sent_at error"
     return {
         **asdict(incident_of(incident)),
@@ -229,7 +234,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
             for key, value in (incident.details or {}).items()
             if key not in ("result_id", "slice", "upstream", "deployed")
         },
-        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
+        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, id=shown_children)],
         "timeline": [select_fields(note, "at kind text author") for note in story.notes],
         "deliveries": [{"id": delivery.uid} | select_fields(delivery, of_delivery) for delivery in story.deliveries],
     }

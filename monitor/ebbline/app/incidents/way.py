@@ -40,21 +40,18 @@ class Way(NamedTuple):
 def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
     """Return the way, or None where it would be one table that nobody is known to read."""
     lead, config, lineage = group.lead, facts.config, facts.graph.lineage
-    failing = [
-        name
-        for name in (*facts.datasets_of(group.parts), *(child.dataset for child in group.folded))
-        if name in config.datasets
-    ]
+    named = [*facts.datasets, *(child.dataset for child in group.folded)]
+    failing = [name for name in named if name in config.datasets]
     if not failing:
         return None
     origin = lead.origin["dataset"] if lead.origin and lead.origin["dataset"] in config.datasets else failing[0]
     if lead.kind == "source":
-        own = set(facts.datasets_of(group.parts))
+        own = set(facts.datasets)
         roots = [name for name in failing if name in own and own.isdisjoint(lineage.parents.get(name, ()))]
-        columns = dict.fromkeys(facts.datasets_below(group.parts), frozenset[str]())
+        columns = dict.fromkeys(facts.datasets_below, frozenset[str]())
     else:
         roots = [origin]
-        columns = {name: each or frozenset() for name, each in facts.reached(group.parts).items()}
+        columns = {name: each or frozenset() for name, each in facts.reached.items()}
         columns[origin] = frozenset(lead.origin["columns"] if lead.origin else ())
 
     above = _spanning_tree(roots, lineage.children, {*columns, *failing})
@@ -72,9 +69,9 @@ def way_of(facts: Facts, group: IncidentGroup) -> Way | None:
     rows = {row.dataset: row.rows for row in t.snapshots.find(facts.db, dataset=shown, period_start=lead.latest)}
 
     levels = trust_levels(estate.current, shown)
-    still_open = {each.dataset for each in group.open_with_folded} | set(
-        facts.datasets_of(group.open) if group.open else ()
-    )
+    still_open = {each.dataset for each in group.open_with_folded}
+    if lead.kind == "source" and group.open:
+        still_open.update(facts.datasets)
 
     def stops_under(parent: str | None) -> list[Stop]:
         return [

@@ -9,14 +9,13 @@ from ebbline.alerting.alerts.facts import Facts
 from ebbline.alerting.alerts.origins import changes_of
 from ebbline.app.datasets.history import PERIODS, as_judged, last_judged
 from ebbline.app.incidents.groups import IncidentGroup, whole_alert
-from ebbline.app.incidents.story import story_of
+from ebbline.app.incidents.story import facts_of, story_of
 from ebbline.app.incidents.way import way_of
 from ebbline.app.web.access import Current
 from ebbline.app.web.chart import Chart, draw_result
 from ebbline.app.web.pages.frame import page_router, show
 from ebbline.store import tables as t
 from ebbline.store.incidents import find_incident, with_past
-from ebbline.store.lineage import current_graph
 from ebbline.store.records import StoredResult
 from ebbline_router.incidents import IncidentRecord
 
@@ -37,9 +36,9 @@ def alert(request: Request, context: Current, number: int, only: bool = False) -
     """Show the whole alert that an incident is a part of, or with `only`, that part alone."""
     with context.store.read() as db:
         incident = find_incident(db, number)
-        facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
         whole, others = whole_alert(db, incident)
         group = IncidentGroup([incident]) if only else whole
+        facts = facts_of(db, context, whole.only(incident) if only else whole)
         diffs = [change["id"] for change in changes_of(group.parts) if change["diff"]][:SHOWN_DIFFS]
         values = {
             "story": story_of(facts, group),
