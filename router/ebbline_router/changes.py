@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
-from ebbline_router.damage import ABOUT_TWICE, Damage
+from ebbline_router.damage import ABOUT_TWICE, Damage, DatedDamage
 
 ChangeKind = Literal["sql", "schema", "event"]
 # Pending: it has yet to be measured. Undoes: it takes back the changes before it that nobody had accepted.
@@ -65,17 +65,20 @@ class Change(NamedTuple):
         changes_rows = self.effect == "changed" and not self.columns
         return not changes_rows and {name.lower() for name in self.columns} <= {name.lower() for name in shown}
 
+    @property
+    def dated_damage(self) -> list[DatedDamage]:
+        """What it was measured to do, which may lie in any period."""
+        return [DatedDamage(part, self.at, self.at, True, self.at) for part in self.damage or ()]
+
     def quoted(self) -> ChangeQuote:
-        diff = self.diff and self.diff[:QUOTED_DIFF]
-        at = self.at.isoformat()
         return ChangeQuote(
             id=self.id,
             dataset=self.dataset,
             kind=self.kind,
-            at=at,
+            at=self.at.isoformat(),
             columns=self.columns,
             summary=self.summary,
-            diff=diff,
+            diff=self.diff and self.diff[:QUOTED_DIFF],
         )
 
     def came_before(self, start: datetime, length: timedelta, now: datetime) -> bool:

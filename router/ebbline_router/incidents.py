@@ -6,7 +6,7 @@ The fields of these records are columns of the store, in order, so they keep the
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple, NotRequired, Self, cast
+from typing import Literal, NamedTuple, NotRequired, Protocol, Self, cast
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
@@ -308,9 +308,25 @@ def are_own_rows(location: str | None) -> bool:
     return not location or location.startswith(OWN_ROWS)
 
 
-def title_of(dataset: str, check: str, consumer: str) -> str:
-    plain = consumer == DEFAULT_CONSUMER or dataset.startswith(SOURCE_PREFIX)
-    return f"{dataset}.{check}" + ("" if plain else f" for {consumer}")
+class IncidentName(Protocol):
+    """What every form of an incident is known by."""
+
+    @property
+    def dataset(self) -> str: ...
+    @property
+    def check(self) -> str: ...
+    @property
+    def consumer(self) -> str: ...
+
+
+def title_of(incident: IncidentName) -> str:
+    plain = incident.consumer == DEFAULT_CONSUMER or incident.dataset.startswith(SOURCE_PREFIX)
+    return f"{incident.dataset}.{incident.check}" + ("" if plain else f" for {incident.consumer}")
+
+
+def unrepaired_labels(incidents: Iterable[IncidentRecord]) -> list[str]:
+    """Return the periods that any of these incidents left bad, the oldest first."""
+    return sorted({label for incident in incidents for label in incident.unrepaired or ()})
 
 
 def snapshot_line(snapshot: str | None, message: str) -> str:

@@ -121,7 +121,7 @@ class Message:
             if heading == DIFF_HEADING:
                 lines += [f"  {line}" for line in body.splitlines()]
             else:
-                lines.append(f"{heading}{'' if heading.endswith('?') else ':'} {body}")
+                lines.append(f"{as_label(heading)} {body}")
         return lines
 
     def text(self) -> str:
@@ -144,6 +144,10 @@ def _as_section(fact: tuple[str, str]) -> tuple[str, str]:
 def is_over(event: Event, statuses: Sequence[str]) -> bool:
     """Return whether an alert is resolved. An edit of a resolved alert, as for a verdict, leaves it so."""
     return event == Event.RESOLVED or (event == Event.REFRESHED and set(statuses) == {"resolved"})
+
+
+def as_label(heading: str) -> str:
+    return heading if heading.endswith("?") else f"{heading}:"
 
 
 def one_line(text: str) -> str:

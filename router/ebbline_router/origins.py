@@ -80,8 +80,7 @@ class Tracer:
 
     def _could_have_made(self, change: Change, incident: IncidentRecord) -> bool:
         effects, reach_of = self.damage_of(incident), self._reach(change.dataset, incident.dataset)
-        parts = [DatedDamage(part, change.at, change.at, True, change.at) for part in change.damage or ()]
-        traced = [(part, reach) for part in parts if (reach := reach_of(part.damage)).is_traced]
+        traced = [(part, reach) for part in change.dated_damage if (reach := reach_of(part.damage)).is_traced]
         made = (any(could_cause(part, effect, incident.since, reach) for part, reach in traced) for effect in effects)
         return bool(effects) and all(made)
 
@@ -205,7 +204,7 @@ class Tracer:
             origin = Origin(dataset=change.dataset, columns=[name.lower() for name in change.columns])
             if not change.damage:
                 return _as_guess(Trace(origin, None), "Its SQL has just changed, and the effect was not measured.")
-            cause = DatedDamage(change.damage[0], change.at, change.at, True, change.at)
+            cause = change.dated_damage[0]
             reach = self._reach(change.dataset, child.dataset)(cause.damage)
             if not change.accepted and all(may_follow(cause, effect, reach) for effect in self.damage_of(child)):
                 return _as_guess(Trace(origin, None), "Its SQL has just changed, though by less than this.")

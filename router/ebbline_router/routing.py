@@ -17,7 +17,7 @@ from ebbline_router.notices import (
     next_multiple,
 )
 from ebbline_router.origins import Trace, Tracer
-from ebbline_router.routing_input import MayWaitFor, Routes, RoutingInput, RoutingPlan
+from ebbline_router.routing_input import MayWaitFor, RoutingInput, RoutingPlan
 from ebbline_router.silences import apply_silences, why_silenced
 from ebbline_router.terms import RANK, SOURCE_PREFIX, Severity
 from ebbline_router.text import duration, moment
@@ -149,9 +149,8 @@ class _RoutingPass:
         if not (is_new and incident.severity == "warn") or has_other_cause or incident.gated:
             return None
         change = self.tracer.accepted_change(incident)
-        return (
-            change if change and (change.id, incident.dataset, incident.check) not in self.given.accepted_for else None
-        )
+        is_spent = change and (change.id, incident.dataset, incident.check) in self.given.accepted_for
+        return None if is_spent else change
 
     def _join_origin(self, incident: IncidentRecord) -> tuple[IncidentRecord, Severity]:
         """Put an incident in the alert of its origin, for that table's owner. Return it with that alert's severity."""
@@ -185,7 +184,7 @@ class _RoutingPass:
     def _may_hand_over(self, lead: IncidentRecord, trace: Trace, owner: str) -> bool:
         """A guess stays with the owner of the failing table, as does what the origin's owner would not hear of."""
         is_muted = self._why_muted(lead._replace(dataset=trace.origin["dataset"]))
-        has_channel = self.given.routes.get(owner, Routes()).channels.get(lead.severity)
+        has_channel = self.given.routes_of(owner).channels.get(lead.severity)
         return bool(has_channel) and not is_muted and not trace.origin.get("guess")
 
     def _needs_no_repeat(self, incident: IncidentRecord) -> bool:
@@ -209,7 +208,7 @@ class _RoutingPass:
     def _awaits_gate_under(self, cause: IncidentRecord, child: IncidentRecord) -> bool:
         """Return whether only a child's gate remains, for which its cause's alert stays open."""
         # A folded incident never escalates, so one that might has to send its own alert.
-        may_escalate = not child.is_answered and self.given.routes.get(child.owner, Routes()).escalate_to
+        may_escalate = not child.is_answered and self.given.routes_of(child.owner).escalate_to
         return (
             child.only_gate_remains
             and self.threads.stays_open_for(cause, child)
@@ -254,7 +253,7 @@ class _RoutingPass:
 
     def _send(self, incident: IncidentRecord, decision: NoticeDecision, severity: Severity) -> NoticeDecision:
         """Put an incident on its owner's channels. Return another decision if there are none, or it has to wait."""
-        routes = self.given.routes.get(incident.owner, Routes())
+        routes = self.given.routes_of(incident.owner)
         if not (channels := routes.channels.get(severity) or routes.channels.get(incident.severity)):
             why = f"{incident.owner} has no channel for {incident.severity}, so nothing was sent."
             return NoticeDecision(Notice.UNROUTED, why)
@@ -268,7 +267,7 @@ class _RoutingPass:
         return decision._replace(why=f"{decision.why} Routed to {', '.join(channels)}.")
 
     def _escalate(self, incident: IncidentRecord) -> IncidentRecord:
-        routes = self.given.routes.get(incident.owner, Routes())
+        routes = self.given.routes_of(incident.owner)
         if routes.escalate_after is None or incident.severity != "critical" or not incident.routed_at:
             return incident
         if self.now < incident.routed_at + routes.escalate_after or not self._may_remind(incident):

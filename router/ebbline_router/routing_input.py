@@ -117,6 +117,9 @@ class RoutingInput:
     def lineage(self) -> Lineage:
         return self.columns.tables
 
+    def routes_of(self, owner: str) -> Routes:
+        return self.routes.get(owner, Routes())
+
 
 class Notification(NamedTuple):
     """A message that is due, before it is worded."""

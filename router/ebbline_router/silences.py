@@ -2,22 +2,11 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ebbline_router.incidents import IncidentRecord, Notice
+from ebbline_router.incidents import IncidentName, IncidentRecord, Notice
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX
 from ebbline_router.text import moment
-
-
-class Silenceable(Protocol):
-    """An incident, or the brief form of one."""
-
-    @property
-    def dataset(self) -> str: ...
-    @property
-    def check(self) -> str: ...
-    @property
-    def consumer(self) -> str: ...
 
 
 class Silence(NamedTuple):
@@ -36,7 +25,7 @@ class Silence(NamedTuple):
     def is_active(self, at: datetime) -> bool:
         return self.starts_at <= at < self.ends_at
 
-    def covers(self, incident: Silenceable) -> bool:
+    def covers(self, incident: IncidentName) -> bool:
         pairs = (self.dataset, incident.dataset), (self.check, incident.check), (self.consumer, incident.consumer)
         return all(wanted in (None, actual) for wanted, actual in pairs)
 
@@ -45,7 +34,7 @@ class Silence(NamedTuple):
         return f"Silenced by {self.author} until {moment(self.ends_at)}: {self.reason}"
 
 
-def describe_scope(scope: Silence | Silenceable) -> str:
+def describe_scope(scope: Silence | IncidentName) -> str:
     """Say in words what a silence covers, or what one that is set on an incident would."""
     dataset, check, consumer = scope.dataset, scope.check, scope.consumer
     if dataset and dataset.startswith(SOURCE_PREFIX):

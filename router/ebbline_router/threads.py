@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from ebbline_router.incidents import IncidentRecord, Notice
 from ebbline_router.message import NOTIFYING_EVENTS, AlertKind, Event
 from ebbline_router.retries import FALL_BACK_AFTER, needs_fallback
-from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, QueuedMessage, Routes, RoutingInput
+from ebbline_router.routing_input import Alert, ChannelTraits, Member, Notification, QueuedMessage, RoutingInput
 from ebbline_router.terms import RANK, Severity, highest
 from ebbline_router.text import digest
 
@@ -175,7 +175,7 @@ class Threads:
         return events
 
     def _is_reminder_due(self, alert: Alert, members: list[IncidentRecord]) -> bool:
-        every = self.given.routes.get(alert.owner, Routes()).remind_every
+        every = self.given.routes_of(alert.owner).remind_every
         if not every or self.given.now < alert.notified_at + every:
             return False
         return any(member.owner == alert.owner for member in members)

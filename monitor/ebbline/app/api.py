@@ -166,7 +166,7 @@ class Monitor:
 
     def lineage(self, dataset: str, column: str | None = None) -> Json:
         """Return what a dataset or one of its columns is made from, and what it reaches."""
-        return lineage_of(self._context.refresh(), f"{dataset}.{column}" if column else dataset)
+        return lineage_of(self._context.refresh(), dataset, column)
 
     def changes(self, dataset: str | None = None, *, limit: int = 50) -> list[Json]:
         """Return the changes of SQL and of columns, and the recorded deploys, the newest first."""

@@ -7,7 +7,7 @@ import html
 import json
 import re
 from http.client import HTTPException
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from ebbline.channels.base import TIMEOUT, Channel, DeliveryAttempt, DeliveryError, Receipt
 from ebbline.channels.http import http_error, post
@@ -21,6 +21,7 @@ MAX_TEXT = 2_900  # A section takes 3,000 characters.
 MAX_TOTAL = 9_000  # Slack has refused blocks that add up to about 13,000.
 BUTTONS = {"real": "Real", "false-alarm": "False alarm", "expected": "Expected", "new-normal": "New normal"}
 Block = dict[str, object]
+Arguments = dict[str, object]
 
 # Slack's error codes.
 SLOW_DOWN = {"ratelimited", "rate_limited"}
@@ -89,13 +90,13 @@ class SlackChannel(Channel):
         ours = (posted for posted in history.get("messages") or () if posted.get("metadata") == _metadata(attempt))
         return next(({"channel": self.channel, "ts": str(posted["ts"])} for posted in ours), None)
 
-    def _call(self, method: str, **arguments: Any) -> "SlackResponse":
+    def _call(self, method: str, json: Arguments | None = None, params: Arguments | None = None) -> "SlackResponse":
         from slack_sdk import WebClient
         from slack_sdk.errors import SlackApiError, SlackClientError
 
         client = WebClient(self.token.get_secret_value(), self.base_url.rstrip("/") + "/", TIMEOUT, retry_handlers=[])
         try:
-            return client.api_call(method, **arguments)
+            return client.api_call(method, json=json, params=params)
         except SlackApiError as error:
             raise _api_error(error.response) from None
         except (SlackClientError, OSError, HTTPException) as error:

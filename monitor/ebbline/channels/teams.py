@@ -7,7 +7,7 @@ from typing import Literal
 from ebbline.channels.base import Channel, DeliveryAttempt, Pace, Receipt
 from ebbline.channels.http import post
 from ebbline.common.settings.values import SecretUrl
-from ebbline_router.message import CODE_HEADINGS, DIFF_HEADING, Event, Message, clip
+from ebbline_router.message import CODE_HEADINGS, DIFF_HEADING, Event, Message, as_label, clip
 
 MAX_BYTES = 19_000  # Teams drops a larger card, after the webhook has answered that it was accepted.
 COLOURS = {"critical": "Attention", "warn": "Warning", "info": "Default"}
@@ -28,13 +28,11 @@ def _card(message: Message, limit: int) -> Element:
     body = [_paragraph(_text_run(clip(message.title, 600), weight="Bolder", size="Medium", color=colour))]
     for heading, text in message.sections():
         font = "Monospace" if heading in CODE_HEADINGS else "Default"
-        label = clip(heading, 120) + ("" if heading.endswith("?") else ":")
         if heading == DIFF_HEADING:  # A run of text has no line breaks.
             body += [_paragraph(_text_run(line, fontType=font)) for line in clip(text, limit).splitlines()]
         else:
-            body.append(
-                _paragraph(_text_run(f"{label} ", weight="Bolder"), _text_run(clip(text, limit), fontType=font))
-            )
+            label = _text_run(f"{as_label(clip(heading, 120))} ", weight="Bolder")
+            body.append(_paragraph(label, _text_run(clip(text, limit), fontType=font)))
     actions = [{"type": "Action.OpenUrl", "title": "Open in Ebbline", "url": message.url}] if message.url else []
     return {"type": "AdaptiveCard", "version": "1.4", "msteams": {"width": "Full"}, "body": body, "actions": actions}
 

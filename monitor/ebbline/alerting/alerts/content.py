@@ -15,7 +15,7 @@ from ebbline.evaluation.results import as_number
 from ebbline.store import tables as t
 from ebbline.store.incidents import with_past
 from ebbline.store.record_table import NOT_NULL, Between, Db
-from ebbline_router.incidents import IncidentRecord, snapshot_line, title_of
+from ebbline_router.incidents import IncidentRecord, snapshot_line, title_of, unrepaired_labels
 from ebbline_router.message import CLOSED_AS, NOTIFYING_EVENTS, Event, Item, Message, clip, is_over
 from ebbline_router.owners import each_owner
 from ebbline_router.routing_input import Alert
@@ -106,11 +106,10 @@ def _summary(facts: Facts, alert: Alert, stage: Event) -> str:
     if stage == Event.REOPENED:
         return f"{lead.dataset}: {words.listing(checks, 3)} is no longer accepted{whom}, and has a new alert."
     if stage == Event.RESOLVED:
-        periods = words.listing(_unrepaired_periods(members), 3)
+        periods = words.listing(unrepaired_labels(members), 3)
         left = f"; still bad: {periods}" if periods else ""
-        return (
-            f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({describe_ending(members, facts.gates)}){left}"
-        )
+        ending = describe_ending(members, facts.gates)
+        return f"{lead.dataset}: {words.listing(checks, 3)} closed{whom} ({ending}){left}"
 
     if lead.is_deploy:
         return f"{lead.dataset}: {lead.message}"
@@ -166,12 +165,8 @@ def _response_lines(members: Sequence[IncidentRecord]) -> dict[str, str]:
     }
 
 
-def _unrepaired_periods(incidents: Iterable[IncidentRecord]) -> list[str]:
-    return sorted({period for incident in incidents for period in incident.unrepaired or ()})
-
-
 def _still_bad(members: Sequence[IncidentRecord]) -> str:
-    if not (periods := _unrepaired_periods(members)):
+    if not (periods := unrepaired_labels(members)):
         return ""
     verb, them = ("is", "it") if len(periods) == 1 else ("are", "them")
     accept = f"`ebbline verdict {' '.join(str(member.id) for member in members if member.unrepaired)} expected`"
@@ -186,7 +181,7 @@ def still_bad_downstream(facts: Facts) -> str:
     until = max(member.resolved_at or facts.now for member in facts.members)
     closed = t.incidents.find(facts.db, unrepaired=NOT_NULL, resolved_at=Between(since), opened_at=Between(None, until))
     by_dataset = grouped((i for i in closed if i.dataset in below and i.severity != "info"), lambda i: i.dataset)
-    named = [f"{name} ({words.listing(_unrepaired_periods(children), 3)})" for name, children in by_dataset.items()]
+    named = [f"{name} ({words.listing(unrepaired_labels(children), 3)})" for name, children in by_dataset.items()]
     return f"{words.listing(named, 10)}. Rebuild those periods." if named else ""
 
 
@@ -194,7 +189,7 @@ def _still_open(facts: Facts) -> str:
     """Name the dataset's other incidents, so that a recovery for one consumer is not taken as the all-clear."""
     others = t.incidents.find(facts.db, dataset=facts.datasets, resolved_at=None, severity=("critical", "warn"))
     others.sort(key=lambda incident: incident.severity != "critical")
-    return words.listing(f"{title_of(i.dataset, i.check, i.consumer)} ({i.severity}, incident {i.id})" for i in others)
+    return words.listing(f"{title_of(i)} ({i.severity}, incident {i.id})" for i in others)
 
 
 def _other_failures(db: Db, members: Sequence[IncidentRecord], shows_opening: bool) -> str:

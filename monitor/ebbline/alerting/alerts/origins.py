@@ -16,13 +16,12 @@ SHOWN_CHANGES, SHOWN_REACHED, SHOWN_COLUMNS = 3, 8, 3
 
 def origin_of(members: Sequence[IncidentRecord]) -> Origin | None:
     """Return the origin of the first of an alert's incidents, with the columns of the others that began there."""
-    if not (origin := members[0].origin):
-        return None
+    origin = members[0].origin
+    if not origin or not origin["columns"] or members[0].is_deploy:
+        return origin
     alike = (each.origin for each in members if each.origin and each.origin["dataset"] == origin["dataset"])
     columns = [column for each in alike for column in each["columns"]]
-    return (
-        origin if members[0].is_deploy or not origin["columns"] else origin | {"columns": list(dict.fromkeys(columns))}
-    )
+    return origin | {"columns": list(dict.fromkeys(columns))}
 
 
 def changes_of(members: Sequence[IncidentRecord]) -> list[ChangeQuote]:
@@ -92,9 +91,8 @@ def _cut_alike(lines: Sequence[str]) -> list[str]:
 
 
 def _shared_start(one: str, other: str) -> int:
-    return next(
-        (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
-    )
+    differing = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def describe_reach(config: Config, graph: Graph, origin: str, reached: dict[str, Columns], owner: str) -> str:

@@ -1,10 +1,10 @@
 """Takes a click on one of an alert's Slack buttons. A repeated click changes nothing."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
 from ebbline.alerting.alerts.routing import route
 from ebbline.alerting.incidents import responses
+from ebbline.common.projections import Json
 from ebbline.store.alerts import incident_ids_of
 from ebbline.store.context import Context
 
@@ -21,7 +21,7 @@ def take_click(context: Context, payload: object) -> None:
         _clicks.submit(route, context)
 
 
-def _store(context: Context, payload: dict[str, Any]) -> None:
+def _store(context: Context, payload: Json) -> None:
     user = payload.get("user") or {}
     author = f"slack:{user.get('username') or user.get('id')}"
     for action in payload.get("actions") or ():

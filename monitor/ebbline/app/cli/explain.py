@@ -10,7 +10,7 @@ from ebbline.app.cli.options import AsJson, AsOf, ConfigPath, dataset_files, ope
 from ebbline.app.cli.terminal import print_code, print_json, print_table, say
 from ebbline.common import words
 from ebbline.common.projections import Json
-from ebbline_router.message import one_line
+from ebbline_router.message import as_label, one_line
 
 if TYPE_CHECKING:
     from ebbline.store.context import Context
@@ -30,13 +30,15 @@ def why(
     config: ConfigPath = None,
 ) -> None:
     """Show where in the rows a period's change sits, whether or not it failed."""
-    from ebbline.evaluation.why import causes_in, why
+    from ebbline.app.datasets.why import why_as_data
+    from ebbline.evaluation.why import why
 
     context = open_context(config)
-    label, answers = why(context, dataset, check, period, time_or_now(as_of, context, [dataset]))
+    now = time_or_now(as_of, context, [dataset])
     if as_json:
-        print_json({"dataset": dataset, "period": label, "causes": causes_in(answers)})
+        print_json(why_as_data(context, dataset, check, period, now))
         return
+    label, answers = why(context, dataset, check, period, now)
     notable = [a for a in answers if check or a.state != "pass" or any(cause["message"] for cause in a.causes)]
     if not notable:
         say(f"Nothing stands out in {dataset} on {label}.")
@@ -101,7 +103,7 @@ def _print_incident(incident: Json) -> None:
     say(f"{incident['message']}\n{incident['standing']} {incident['told']} {incident['silence'] or ''}")
     say(f"Next: {incident['next']}\n", hanging="  ")
     for heading, text in incident["facts"].items():
-        say(f"{heading} {text}" if heading.endswith("?") else f"{heading}: {text}", hanging="  ")
+        say(f"{as_label(heading)} {text}", hanging="  ")
     if incident["folded"]:
         names = ["{dataset}.{check} ({id})".format(**child) for child in incident["folded"]]
         say(f"Folded under it: {words.listing(names, 10)}", hanging="  ")

@@ -65,8 +65,7 @@ def _print_incident(incident: "Incident") -> None:
         tags.append(f"{'perhaps ' if incident.origin.get('guess') else ''}from {incident.origin['dataset']}")
     if incident.verdict:
         tags.append(f"verdict {incident.verdict}")
-    title = title_of(incident.dataset, incident.check, incident.consumer)
-    heading = f"{incident.id:>4}  {incident.severity:<8} {title} ({', '.join(tags)})"
+    heading = f"{incident.id:>4}  {incident.severity:<8} {title_of(incident)} ({', '.join(tags)})"
     say(heading, hanging=" " * 15, tone="" if incident.resolved_at else incident.severity, bold=True)
     say(f"{incident.snapshot}: {incident.message}" if incident.snapshot else incident.message, indent=" " * 6)
     if incident.unrepaired:

@@ -12,13 +12,13 @@ from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline_router.columns import ANY
 
 
-def lineage_of(context: Context, target: str, nearest: int | None = None) -> Json:
-    """Return the lineage of `DATASET` or `DATASET.COLUMN`. Where `columns` is None, any of them may be meant.
+def lineage_of(context: Context, target: str, column: str | None = None, nearest: int | None = None) -> Json:
+    """Return the lineage of a dataset or of its `column`, which may also be named as `DATASET.COLUMN`.
 
-    With `nearest`, only so many of the datasets downstream are followed.
+    Where `columns` is None, any of them may be meant. With `nearest`, only so many datasets downstream are followed.
     """
     config = context.config
-    name, column = _split(config, target)
+    name, column = _split(config, f"{target}.{column}" if column else target)
     with context.store.read() as db:
         graph = current_graph(db, config)
         lineage = sql_lineage(db, config, graph)

@@ -21,6 +21,7 @@ from ebbline.store import tables as t
 from ebbline.store.record_table import NOT_NULL, Db
 from ebbline.store.records import StoredResult
 from ebbline.store.results import count_newest, newest_but_passes, newest_results, rules_last_run
+from ebbline_router.incidents import unrepaired_labels
 from ebbline_router.terms import Severity, State
 
 NOT_JUDGED = Judgement("unknown", "not_judged", "")
@@ -206,6 +207,5 @@ def unrepaired_periods(db: Db, config: Config, names: Sequence[str]) -> list[Unr
     entries = []
     for (name, check), rows in grouped(incidents, lambda row: (row.dataset, row.check)).items():
         if check in config.datasets[name].checks:
-            periods = {period for row in rows for period in row.unrepaired or ()}
-            entries.append(Unrepaired(name, check, sorted(periods), [row.id for row in rows]))
+            entries.append(Unrepaired(name, check, unrepaired_labels(rows), [row.id for row in rows]))
     return entries

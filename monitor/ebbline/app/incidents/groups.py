@@ -8,8 +8,8 @@ from ebbline.common import words
 from ebbline.common.projections import grouped
 from ebbline.store import tables as t
 from ebbline.store.alerts import alerted_together
-from ebbline.store.lists import FoldedIncident, folded_under
-from ebbline.store.record_table import Db
+from ebbline.store.lists import FoldedIncident, GroupsWithFolded, folded_under
+from ebbline.store.record_table import Db, Page
 from ebbline_router.incidents import IncidentRecord, title_of
 from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Verdict, gravity, highest
 
@@ -54,7 +54,7 @@ class IncidentGroup:
         if lead.kind == "source":
             return f"Outage of the source {lead.dataset.removeprefix(SOURCE_PREFIX)}"
         if len(self.parts) == 1:
-            return title_of(lead.dataset, lead.check, lead.consumer)
+            return title_of(lead)
         return f"{lead.dataset}.{lead.check}" if len(checks) == 1 else f"{lead.dataset}: {words.listing(checks, 3)}"
 
     @property
@@ -108,16 +108,21 @@ def _ordered(parts: Iterable[IncidentRecord], asked_for: int | None = None) -> l
     return sorted(parts, key=order, reverse=True)
 
 
-def groups_of(groups: Iterable[list[IncidentRecord]], children: Sequence[FoldedIncident]) -> list[IncidentGroup]:
+def _groups_of(groups: Iterable[list[IncidentRecord]], children: Sequence[FoldedIncident] = ()) -> list[IncidentGroup]:
     return [_with_children(_ordered(group), children) for group in groups]
 
 
+def page_of_groups(found: GroupsWithFolded) -> Page[IncidentGroup]:
+    causes, children = found
+    return Page(_groups_of(causes.rows, children), causes.total)
+
+
 def by_cause(incidents: Iterable[IncidentRecord]) -> list[IncidentGroup]:
-    return groups_of(grouped(incidents, attrgetter("alert_group")).values(), [])
+    return _groups_of(grouped(incidents, attrgetter("alert_group")).values())
 
 
 def judged_together(incidents: Iterable[IncidentRecord]) -> list[IncidentGroup]:
-    return groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values(), [])
+    return _groups_of(grouped(incidents, attrgetter("alert_group", "owner", "verdict")).values())
 
 
 def _were_open_together(one: IncidentRecord, other: IncidentRecord) -> bool:
@@ -131,4 +136,4 @@ def whole_alert(db: Db, incident: IncidentRecord) -> tuple[IncidentGroup, list[I
     parts |= {part.id: part for part in t.incidents.find(db, id=alerted_together(db, incident.id))}
     by_owner = grouped(_ordered(parts.values(), incident.id), attrgetter("owner"))
     of_owner = by_owner.pop(incident.owner)
-    return IncidentGroup(of_owner, folded_under(db, of_owner)), groups_of(by_owner.values(), [])
+    return IncidentGroup(of_owner, folded_under(db, of_owner)), _groups_of(by_owner.values())

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, time
 
 from ebbline.app.datasets.search import terms_of
-from ebbline.app.incidents.groups import IncidentGroup, groups_of
+from ebbline.app.incidents.groups import IncidentGroup, page_of_groups
 from ebbline.store import lists
 from ebbline.store.record_table import Between, Db, Page
 
@@ -29,5 +29,4 @@ def find_alerts(
 ) -> Page[IncidentGroup]:
     """Return one group for each alert that has all the words of `text`."""
     terms = [term.rstrip(":,") or term for term in terms_of(_NOT_STORED.sub("", _NUMBERED.sub("#", text)))]
-    causes, children = lists.search(db, limit, offset, terms, opened, resolved_only, **wanted)
-    return Page(groups_of(causes.rows, children), causes.total)
+    return page_of_groups(lists.search(db, limit, offset, terms, opened, resolved_only, **wanted))

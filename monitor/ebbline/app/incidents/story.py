@@ -20,9 +20,9 @@ from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline.store.lists import folded_under
 from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import IncidentRecord, Note, Notice, title_of
+from ebbline_router.incidents import IncidentName, IncidentRecord, Note, Notice, title_of, unrepaired_labels
 from ebbline_router.message import CODE_HEADINGS, LEADING_HEADINGS
-from ebbline_router.silences import Silence, Silenceable, describe_scope, why_silenced
+from ebbline_router.silences import Silence, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
 ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK)
@@ -94,7 +94,7 @@ class Story:
         """The one thing to do now."""
         lead, parts = self.group.lead, self.group.open
         if cause := self.open_cause:
-            return f"Start with its cause upstream: {title_of(cause.dataset, cause.check, cause.consumer)}."
+            return f"Start with its cause upstream: {title_of(cause)}."
         if all(part.only_gate_remains for part in parts) and (waiting := [each for each in self.gates if each.command]):
             gate = waiting[0]
             first = f"{gate.dataset} still fails. Repair it, then run" if gate[:2] in self.still_failing else "Run"
@@ -123,7 +123,7 @@ class Story:
 
     def _after_closing(self) -> str:
         parts = self.group.parts
-        if periods := sorted({period for part in parts for period in part.unrepaired or ()}):
+        if periods := unrepaired_labels(parts):
             return f"Reload {words.listing(periods)}, which is still bad, or accept it with the verdict Expected."
         if self.bad_downstream:
             return f"Still bad downstream: {self.bad_downstream}"
@@ -165,7 +165,7 @@ class Story:
 
     @property
     def silences(self) -> list[SilenceBatch]:
-        incidents: list[Silenceable] = [*self.group.parts, *self.group.folded]
+        incidents: list[IncidentName] = [*self.group.parts, *self.group.folded]
         covering = {silence.id for silence in self.recent_silences if any(map(silence.covers, incidents))}
         return [batch for batch in batches(self.recent_silences) if covering.intersection(batch.ids)]
 
@@ -222,7 +222,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
     of_delivery = "channel event status attempts created_at sent_at error"
     return {
         **asdict(incident_of(incident)),
-        "title": title_of(incident.dataset, incident.check, incident.consumer),
+        "title": title_of(incident),
         "standing": story.standing,
         "next": story.next_step,
         "told": story.told,

@@ -19,6 +19,7 @@ from ebbline.app.datasets.lineage import lineage_of
 from ebbline.app.datasets.pushes import Push, store_pushes
 from ebbline.app.datasets.status import current_results
 from ebbline.app.datasets.trust import Trust, trust_of
+from ebbline.app.datasets.why import why_as_data
 from ebbline.app.incidents import story
 from ebbline.app.web.access import Current, User, api_user
 from ebbline.app.web.addresses import non_empty
@@ -29,7 +30,6 @@ from ebbline.common.settings.values import Duration
 from ebbline.evaluation.gates import explanation as gates
 from ebbline.evaluation.gates import publications
 from ebbline.evaluation.results import Result
-from ebbline.evaluation.why import causes_in, why
 from ebbline.service.reports import formats
 from ebbline.service.reports.formats import ReportName
 from ebbline.service.reports.report import Window
@@ -204,8 +204,7 @@ def read_trust(context: Current, name: str, consumer: Filter = None, as_of: Awar
 @router.get("/why")
 def find_causes(context: Current, dataset: str, check: Filter = None, period: Filter = None) -> Json:
     """Read the dataset's rows, and say where a period's change lies."""
-    label, answers = why(context, dataset, check, period, context.clock())
-    return {"dataset": dataset, "period": label, "causes": causes_in(answers)}
+    return why_as_data(context, dataset, check, period, context.clock())
 
 
 @router.get("/changes")
@@ -220,7 +219,7 @@ def add_change(context: Current, user: Responder, body: NewChange) -> Json:
 
 @router.get("/lineage")
 def read_lineage(context: Current, dataset: str, column: Filter = None) -> Json:
-    return lineage_of(context, f"{dataset}.{column}" if column else dataset)
+    return lineage_of(context, dataset, column)
 
 
 @router.get("/results")

@@ -19,7 +19,7 @@ from ebbline.app.web.sketches import age_bars, cause_bars, diff_lines, rewrite_b
 from ebbline.channels.slack import BUTTONS
 from ebbline.common import words
 from ebbline.service.reports.report import Report
-from ebbline_router.incidents import title_of
+from ebbline_router.incidents import title_of, unrepaired_labels
 from ebbline_router.message import CLOSED_AS
 
 
@@ -68,7 +68,8 @@ def environment() -> Environment:
         "affected": affected,
         "ago": _ago,
         "code": _code,
-        "title_of": lambda incident: title_of(incident.dataset, incident.check, incident.consumer),
+        "title_of": title_of,
+        "unrepaired_labels": unrepaired_labels,
         "age": _age,
         "sentence": _sentence,
         "slice_name": lambda key: words.slice_name(key if isinstance(key, str) else json.dumps(key)),

@@ -96,7 +96,7 @@ def _rows_chart(db: Db, name: str, dataset: Dataset, chosen: int | None, last: i
 
 @router.get("/lineage")
 def lineage(request: Request, context: Current, dataset: QueryText, column: QueryText = "") -> Response:
-    found = lineage_of(context, f"{dataset}.{column}" if column else dataset, nearest=ROWS)
+    found = lineage_of(context, dataset, column, nearest=ROWS)
     name, above = found["dataset"], found["made_from"]
     with context.store.read() as db:
         names = [name, *(entry["dataset"] for entry in (*above[:ROWS], *found["reaches"]))]

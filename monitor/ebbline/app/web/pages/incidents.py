@@ -8,14 +8,13 @@ from fastapi.responses import Response
 
 from ebbline.alerting.incidents.silences import batches, recent_silences
 from ebbline.app.datasets.status import CurrentResults
-from ebbline.app.incidents.groups import IncidentGroup, groups_of, judged_together
+from ebbline.app.incidents.groups import judged_together, page_of_groups
 from ebbline.app.incidents.search import find_alerts, opened_between
 from ebbline.app.web.access import Current
 from ebbline.app.web.addresses import non_empty
 from ebbline.app.web.pages.frame import ROWS, Id, PageNumber, QueryText, fetch_page, page_router, show
 from ebbline.store import lists
 from ebbline.store import tables as t
-from ebbline.store.record_table import Page
 from ebbline_router.terms import Severity, Verdict
 
 LATEST_VERDICTS = 40
@@ -24,13 +23,9 @@ router = page_router()
 
 @router.get("/")
 def open_incidents(request: Request, context: Current, page: PageNumber = 1) -> Response:
-    def fetch(limit: int, offset: int) -> Page[IncidentGroup]:
-        causes, children = lists.open_by_cause(db, limit, offset)
-        return Page(groups_of(causes.rows, children), causes.total)
-
     config, now = context.config, context.clock()
     with context.store.read() as db:
-        paged = fetch_page(fetch, page, ROWS)
+        paged = fetch_page(lambda limit, offset: page_of_groups(lists.open_by_cause(db, limit, offset)), page, ROWS)
         severities = t.incidents.count_by(db, "severity", resolved_at=None)
         current = CurrentResults(db, config, list(config.datasets), now)
         unknown = sum(current.state_of(name) == "unknown" for name in config.datasets)
@@ -78,14 +73,11 @@ def awaiting_verdicts(
     request: Request, context: Current, owner: QueryText = "", page: PageNumber = 1, seen: Id = None
 ) -> Response:
     """List what awaits a verdict. What was judged after the verdict `seen` stays, so that no button moves."""
-
-    def fetch(limit: int, offset: int) -> Page[IncidentGroup]:
-        causes, children = lists.verdict_queue(db, limit, offset, seen or 0, owner)
-        return Page(groups_of(causes.rows, children), causes.total)
-
     with context.store.read() as db:
         seen = (t.verdicts.last_id(db) or 0) if seen is None else seen
-        paged = fetch_page(fetch, page, ROWS)
+        paged = fetch_page(
+            lambda limit, offset: page_of_groups(lists.verdict_queue(db, limit, offset, seen, owner)), page, ROWS
+        )
         owners = dict.fromkeys(context.config.owners, 0) | lists.queue_lengths(db)
         recent = judged_together(lists.judged_last(db, LATEST_VERDICTS, **non_empty(owner=owner)))
     return show(request, "verdicts.html", paged=paged, owners=owners, owner=owner, recent=recent, kept={"seen": seen})
