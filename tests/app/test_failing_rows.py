@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from tests.support.world import cli, noon, pushed
 
@@ -99,3 +100,13 @@ def test_a_column_that_another_dataset_redacts_is_masked(world):
     world.configure({"raw": raw, "mart": {"file": "t.parquet", "checks": {"amount": dict(NEGATIVE)}}})
     world.run()
     assert rows_of(1) == [["amount", "phone"], ["-1", "[redacted]"]]
+
+
+@pytest.mark.parametrize("amounts", [[-1, 1], [-1, -2]], ids=["one slice", "two slices"])
+def test_an_alert_says_so_if_its_query_leaves_out_slices_that_fail(world, amounts):
+    world.configure({"t": {"file": "t.parquet", "time": "at", "checks": {"amount": NEGATIVE | {"by": "shop"}}}})
+    world.write("t.parquet", at=[noon()] * 2, shop=["north", "south"], amount=amounts)
+    world.run()
+    facts = world.said("opened")[0]["facts"]
+    caveat = "The query for bad rows is of shop=north alone. For the others too: `ebbline explain 1 --rows rows.csv`."
+    assert ("north" in facts["Bad rows"], facts.get("Other slices")) == (True, caveat if amounts[1] < 0 else None)

@@ -57,6 +57,7 @@ class Topic(StrEnum):
     UPSTREAM = "Trouble upstream?"
     RULE = "Rule changed?"
     BAD_ROWS = QUERY_HEADING
+    OTHER_SLICES = "Other slices"
 
 
 class Fact(NamedTuple):
@@ -146,9 +147,21 @@ class Facts:
             Topic.JOBS: self._jobs(lead, snapshot),
             Topic.UPSTREAM: self._upstream(lead),
             Topic.RULE: _rule_changes(lead, versions, place),
-            Topic.BAD_ROWS: Fact(next(filter(None, (rows_query(member.details) for member in explained)), "")),
+            **self._bad_rows(explained),
         }
         return {topic: fact for topic, fact in facts.items() if fact.text}
+
+    def _bad_rows(self, members: Sequence[IncidentRecord]) -> dict[Topic, Fact]:
+        """Give the first query for bad rows. It is of one slice, so say if others failed with that."""
+        if not (incident := next((member for member in members if rows_query(member.details)), None)):
+            return {}
+        facts = {Topic.BAD_ROWS: Fact(rows_query(incident.details))}
+        failures = t.occurrences.find(self.db, incident_id=incident.id) if incident.quoted_slice else []
+        if any(each.snapshot == incident.snapshot and len(each.result_ids) > 1 for each in failures):
+            scope = f"The query for bad rows is of {words.slice_name(incident.quoted_slice)} alone."
+            command = f"ebbline explain {incident.id} --rows rows.csv"
+            facts[Topic.OTHER_SLICES] = Fact(f"{scope} For the others too: `{command}`.")
+        return facts
 
     def _reasons_elsewhere(self) -> list[str]:
         """Return the reason of the first failing check of each other dataset in an alert."""

@@ -26,7 +26,8 @@ from ebbline_router.silences import Silence, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
 ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK)
-SHOWN_ELSEWHERE = (Topic.DIFF, Topic.BAD_ROWS, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)  # on the page
+# The page has places of its own for these.
+SHOWN_ELSEWHERE = (Topic.DIFF, Topic.BAD_ROWS, Topic.OTHER_SLICES, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)
 NOTICES = {
     Notice.PENDING: "It has not been routed yet.",
     Notice.WAITING: "Nobody has been told yet: the notice waits for upstream, "
