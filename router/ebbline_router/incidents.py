@@ -18,6 +18,7 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Stat
 NEW = 0  # the id of what has not been stored yet
 OWN_ROWS = "dataset:"  # begins the location of a gate's candidate that is the dataset itself
 NOT_IN_CONFIG = "It is no longer in the config."
+ONLY_NOTED = ", so this is only noted"  # ends the excuse for which a failure was kept at `info`
 STILL_BAD = "still_bad"  # the detail with the periods that an incident which awaits its gate has yet to see repaired
 ACCEPTING = ("false-alarm", "expected", "new-normal")  # the verdicts that say that the data is right
 Status = Literal["open", "acknowledged", "resolved"]
@@ -237,6 +238,10 @@ class IncidentRecord(NamedTuple):
     def what_broke(self) -> str:
         """The failure in words, even where the data has passed since and its own message says only that."""
         return self.opened_with if self.awaits_gate and self.opened_with else self.message
+
+    def quoting(self, message: str) -> str:
+        """Return a result's message as this incident may repeat it. Above `info`, nothing of it is only noted."""
+        return message if self.severity == "info" else message.replace(ONLY_NOTED, "")
 
     def is_current_for(self, child: Self) -> bool:
         """Return whether it is as recent as a failure downstream."""

@@ -278,9 +278,11 @@ def _stay_open(incident: IncidentRecord, step: Step, finding: Finding, now: date
 
 def _quote(incident: IncidentRecord, summary: IncidentSummary) -> IncidentRecord:
     """Make this the failure that the incident shows, and keep the first one in `opened_with`."""
-    if incident.snapshot not in (None, summary["snapshot"]) and not incident.opened_with:
-        incident = incident._replace(opened_with=snapshot_line(incident.snapshot, incident.message))
-    return incident._replace(**summary, awaits_gate=False)
+    first = incident.opened_with
+    if not first and incident.snapshot not in (None, summary["snapshot"]):
+        first = snapshot_line(incident.snapshot, incident.message)
+    quoted = incident._replace(**summary, awaits_gate=False)
+    return quoted._replace(message=incident.quoting(quoted.message), opened_with=first and incident.quoting(first))
 
 
 def _quote_unrepaired(incident: IncidentRecord) -> IncidentRecord:

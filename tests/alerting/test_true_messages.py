@@ -4,6 +4,8 @@ import pytest
 
 from ebbline.common.readings import NO_ROWS_MESSAGE
 from tests.alerting.wording import assert_messages
+from tests.checks.test_mix import SOME, stormy, surge, watch
+from tests.support.events import changed, on
 from tests.support.web import serving
 from tests.support.world import cli, noon
 
@@ -91,3 +93,17 @@ def test_once_the_data_passes_a_page_says_that_only_the_gate_remains(world):
     world.settle()
     assert world.told() == ["opened", "reminder"]
     assert_messages(world, "awaits_gate")
+
+
+def test_an_incident_that_pages_no_longer_says_that_it_is_only_noted(world):
+    watch(world, t=changed(surge(stormy(last=3), 0, 1, 2, 3), "email", None, on(2) & SOME))
+    world.run()
+    world.next_day()
+    assert "so this is only noted" in world.incidents()[0].message
+    world.next_day()
+    (alert,) = world.said("opened")
+    assert "This table has such changes of mix." in alert["facts"]["Period"]
+    assert "only noted" not in str(alert)
+    world.next_day()
+    (incident,) = world.incidents()
+    assert (incident.severity, "only noted" in f"{incident.message} {incident.opened_with}") == ("critical", False)

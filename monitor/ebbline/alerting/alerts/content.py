@@ -196,12 +196,12 @@ def _other_failures(db: Db, members: Sequence[IncidentRecord], shows_opening: bo
     """Quote the failures that a catch-up or a silence has gathered, beyond those that the message has elsewhere."""
     opening = members[0].opened_with if shows_opening else None
     with_several = [member for member in members if member.untold and (member.opened_with or len(member.untold) > 1)]
-    quotes = [
-        snapshot_line(o.snapshot, clip(o.quote["message"], 600))
-        for member in with_past(db, with_several)
-        for o in member.unreported()
-        if o.quote and o.snapshot != member.snapshot and snapshot_line(o.snapshot, o.quote["message"]) != opening
-    ]
+    quotes = []
+    for member in with_past(db, with_several):
+        for o in member.unreported():
+            message = member.quoting(o.quote["message"]) if o.quote else ""
+            if message and o.snapshot != member.snapshot and snapshot_line(o.snapshot, message) != opening:
+                quotes.append(snapshot_line(o.snapshot, clip(message, 600)))
     distinct = list(dict.fromkeys(quotes))
     more = f" And {len(distinct) - OTHER_FAILURES:,} more." if len(distinct) > OTHER_FAILURES else ""
     return " ".join(distinct[-OTHER_FAILURES:]) + more
