@@ -164,3 +164,16 @@ def test_a_column_that_is_redacted_after_its_failure_has_no_value_on_a_chart_or_
     world.run()
     for shown in (page("/incidents/1"), page("/incidents/1").follow("History"), page(CHECK)):
         assert "Atlantis" not in str(shown.soup)
+
+
+def test_the_latest_periods_begin_with_the_current_one_after_the_period_is_made_longer(world, page):
+    world.write_counts("t.parquet", [5] * 4, last=1)
+    check = {"type": "volume", "min": 0}
+    on_file(world, check, period="hour")
+    world.run()
+    world.later("14h")
+    world.run()
+    on_file(world, check, period="day")
+    world.run()
+    current, *older = page(CHECK).texts("#periods li > a")
+    assert (current, older[0], len(older)) == (str(day(0)), f"{day(1)}T19:00", 9)

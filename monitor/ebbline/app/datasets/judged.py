@@ -1,16 +1,18 @@
 """One result of a check, as a reader has chosen it, with what has become of it since."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from ebbline.app.datasets.consumers import not_passing
+from ebbline.app.datasets.history import as_judged
 from ebbline.app.datasets.slices import SliceResults, slices_of
 from ebbline.app.datasets.status import CurrentResults
-from ebbline.config.model import Config
+from ebbline.config.model import Config, Dataset
 from ebbline.store import tables as t
-from ebbline.store.record_table import Db
-from ebbline.store.records import GateDecision, StoredResult
-from ebbline.store.results import first_failures
+from ebbline.store.record_table import Between, Db
+from ebbline.store.records import GateDecision, PeriodResult, RuleVersion, StoredResult
+from ebbline.store.results import first_failures, last_periods
 
 REMOVED = "This check is no longer in the config, so nothing is judged by it. These are its last results."
 
@@ -55,6 +57,22 @@ def _judged_together(one: StoredResult, other: StoredResult) -> bool:
     if (one.snapshot_id, one.rule_version_id) != (other.snapshot_id, other.rule_version_id):
         return False
     return one.state == other.state or (one.slice != other.slice and one.evaluated_at == other.evaluated_at)
+
+
+def latest_periods(
+    db: Db, dataset: Dataset, versions: Sequence[RuleVersion], limit: int
+) -> list[tuple[PeriodResult, StoredResult]]:
+    """Return a check's latest periods, the newest first. Those from before an edit of `period` come last."""
+    name, check = versions[-1].dataset, versions[-1].check
+    dataset = as_judged(dataset, versions[-1])
+    before_edit = {version.id for version in versions if as_judged(dataset, version) is not dataset}
+    # A longer period begins before the last of the shorter ones, which may be many.
+    later = 0
+    if before_edit and (newest := t.newest_results.last(db, "period_start", dataset=name, check=check)):
+        counts = t.period_results.count_by(db, "check", dataset=name, period_start=Between(newest.period_start))
+        later = counts.get(check, 0)
+    periods = last_periods(db, name, check, limit + later)
+    return sorted(periods, key=lambda pair: pair[1].rule_version_id in before_edit)[:limit]
 
 
 def check_now(db: Db, config: Config, name: str, check: str, now: datetime) -> CheckNow:

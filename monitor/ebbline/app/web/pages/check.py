@@ -9,7 +9,7 @@ from fastapi.responses import Response
 
 from ebbline.app.datasets.columns import column_histories
 from ebbline.app.datasets.history import PERIODS, as_judged, last_judged, with_changes
-from ebbline.app.datasets.judged import check_now, choose_result
+from ebbline.app.datasets.judged import check_now, choose_result, latest_periods
 from ebbline.app.datasets.search import matches, terms_of
 from ebbline.app.datasets.slices import SliceResults
 from ebbline.app.incidents.groups import by_cause
@@ -21,7 +21,7 @@ from ebbline.common.errors import EbblineError
 from ebbline.config.model import Dataset
 from ebbline.evaluation.results import result_of
 from ebbline.store import tables as t
-from ebbline.store.results import first_failures, last_periods
+from ebbline.store.results import first_failures
 
 SLICES, RECENT = 12, 10
 LONGEST_RANGE = 30_000  # periods
@@ -87,7 +87,7 @@ def check(
         small = draw_slices(db, spec, version, list(drawn) if slices.is_sliced or not results else [], periods, number)
         shown = results.get(key)
 
-        recent = last_periods(db, dataset, name, RECENT)
+        recent = latest_periods(db, spec, versions, RECENT)
         rule = t.rules.last(db, dataset=dataset, check=name)
         values = {
             "versions": with_changes(versions),
