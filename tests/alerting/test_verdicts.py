@@ -114,3 +114,13 @@ def test_an_accepted_day_that_becomes_materially_worse_is_told_again(world):
         world.run()
         alerts.append(world.told().count("opened"))
     assert alerts == [1, 1, 2]
+
+
+def test_undoing_a_new_normal_leaves_closed_the_incident_of_a_dataset_that_has_left_the_config(world):
+    accepted(world)
+    world.configure({"orders": pushed()})
+    told = world.told("/chat")
+    undone = world.verdict(1, None)
+    world.settle()
+    assert (undone.status, undone.closed_as, undone.verdict) == ("resolved", "rule_changed", None)
+    assert (world.incidents(resolved_too=False), world.told("/chat")) == ([], told)

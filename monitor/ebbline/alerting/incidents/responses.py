@@ -11,11 +11,11 @@ from ebbline.evaluation.verdicts import apply_verdict, is_new_comment
 from ebbline.store import tables as t
 from ebbline.store.alerts import refresh_alerts
 from ebbline.store.context import Context
-from ebbline.store.incidents import find_incidents, save_all, with_past
+from ebbline.store.incidents import find_incidents, save, save_all, with_past
 from ebbline.store.locks import dataset_lock, take
 from ebbline.store.record_table import NOT_NULL, Db
 from ebbline_router import responses
-from ebbline_router.incidents import ACCEPTING, NEW, IncidentRecord, Notice
+from ebbline_router.incidents import ACCEPTING, NEW, NOT_IN_CONFIG, IncidentRecord, Notice
 from ebbline_router.terms import Verdict
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -73,22 +73,35 @@ def give_verdict(
     context: Context, numbers: Sequence[int], verdict: Verdict | None, author: str, text: str | None = None
 ) -> list[listing.Incident]:
     """Record a verdict. None withdraws it, and with it what the baseline learned from it."""
+    context.refresh()  # Another process may have discovered the incident's dataset.
     with context.store.write() as db:
         deployed = {number for incident in find_incidents(db, numbers) for number in incident.deployed}
         unasked = [] if verdict in ACCEPTING or not deployed else _accepted_unasked(db, deployed, numbers)
         incidents = _lock_and_load(db, [*numbers, *unasked])
         for incident in (each for each in incidents if each.id in unasked):
-            apply_verdict(db, incident, None, author, "The change of SQL is no longer accepted.", context.clock())
+            _judge(db, context, incident, None, author, "The change of SQL is no longer accepted.")
         incidents = [incident for incident in incidents if incident.id not in unasked]
         judged = []
         for incident in incidents:
             # What a change of SQL does is lasting, so to expect it is to accept a new normal.
             is_lasting = verdict == "expected" and _follows_from(incident, deployed)
             given = "new-normal" if is_lasting else verdict
-            judged.append(apply_verdict(db, incident, given, author, _cleaned(text), context.clock()))
+            judged.append(_judge(db, context, incident, given, author, _cleaned(text)))
         refresh_alerts(db, numbers)
     context.refresh()  # A relation may have been retired.
     return [listing.incident_of(incident) for incident in judged]
+
+
+def _judge(
+    db: Db, context: Context, before: IncidentRecord, verdict: Verdict | None, author: str, comment: str | None
+) -> IncidentRecord:
+    """Apply a verdict. If that reopens an incident whose dataset has left the config, close it as a run would."""
+    now = context.clock()
+    after = apply_verdict(db, before, verdict, author, comment, now)
+    if before.resolved_at and not after.resolved_at and after.dataset not in context.config.datasets:
+        # Its notice goes back too, since there is nothing to tell anybody.
+        return save(db, after, after._replace(notice=before.notice).closed(now, "rule_changed", NOT_IN_CONFIG))
+    return after
 
 
 def _accepted_unasked(db: Db, deployed: Collection[int], named: Collection[int]) -> list[int]:
