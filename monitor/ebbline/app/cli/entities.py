@@ -11,7 +11,8 @@ from ebbline.common import words
 from ebbline.common.errors import EbblineError
 
 if TYPE_CHECKING:
-    from ebbline.app.datasets.entities import Accuracy, EntityMap
+    from ebbline.app.datasets.entities import EntityMap
+    from ebbline.app.datasets.labelled_pairs import Accuracy
 
 app = typer.Typer()
 
@@ -38,7 +39,8 @@ def entities(
         raise EbblineError(f"{check} is not a check of the type `duplicates`")
 
     # These need the extra `entities`. A config with such a check loads only where it is installed.
-    from ebbline.app.datasets import entities as maps
+    from ebbline.app.datasets import labelled_pairs
+    from ebbline.app.datasets.entities import map_entities
     from ebbline.checks.entities.matching import TooCommon
     from ebbline.sources.files.cells import WORKBOOKS
     from ebbline.sources.files.exports import write_table
@@ -51,22 +53,22 @@ def entities(
         if path.suffix.lower() in WORKBOOKS:
             raise typer.BadParameter(f"{path} would be no workbook; name a .csv or a .parquet file")
     if sample:
-        maps.refuse_to_lose_labels(sample)
+        labelled_pairs.refuse_to_lose_labels(sample)
     read_options = options.read_options(delimiter, None, None, header_row, sheet, encoding)
     if read_options.model_fields_set and not labels:
         raise typer.BadParameter("--delimiter, --encoding, --header-row and --sheet are for reading --labels")
-    labelled = maps.read_labels(labels, metric.key, read_options) if labels else None
+    labelled = labelled_pairs.read_labels(labels, metric.key, read_options) if labels else None
 
     try:
         with progress("Matching"):
-            entity_map = maps.map_entities(context, name, key, metric)
+            entity_map = map_entities(context, name, key, metric)
     except TooCommon as error:
         raise EbblineError(f"{check}: {error} The value: {error.crowd.value[:80]!r}.") from None
-    accuracy = maps.accuracy(entity_map, labelled) if labelled else None
+    accuracy = labelled_pairs.accuracy(entity_map, labelled) if labelled else None
     if output:
         write_table(entity_map.rows, output)
     if sample:
-        write_table(maps.sample_of_merges(entity_map), sample)
+        write_table(labelled_pairs.sample_of_merges(entity_map), sample)
 
     if as_json:
         print_json(entity_map.summary | (accuracy._asdict() if accuracy else {}))
