@@ -6,7 +6,7 @@ The fields of these records are columns of the store, in order, so they keep the
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple, NotRequired, Self, cast
+from typing import Literal, NamedTuple, NotRequired, Protocol, Self, cast
 
 from typing_extensions import TypedDict  # pydantic refuses Python 3.11's own
 
@@ -18,6 +18,7 @@ from ebbline_router.terms import DEFAULT_CONSUMER, SOURCE_PREFIX, Severity, Stat
 NEW = 0  # the id of what has not been stored yet
 OWN_ROWS = "dataset:"  # begins the location of a gate's candidate that is the dataset itself
 NOT_IN_CONFIG = "It is no longer in the config."
+ONLY_NOTED = ", so this is only noted"  # ends the excuse for which a failure was kept at `info`
 STILL_BAD = "still_bad"  # the detail with the periods that an incident which awaits its gate has yet to see repaired
 ACCEPTING = ("false-alarm", "expected", "new-normal")  # the verdicts that say that the data is right
 Status = Literal["open", "acknowledged", "resolved"]
@@ -238,6 +239,10 @@ class IncidentRecord(NamedTuple):
         """The failure in words, even where the data has passed since and its own message says only that."""
         return self.opened_with if self.awaits_gate and self.opened_with else self.message
 
+    def quoting(self, message: str) -> str:
+        """Return a result's message as this incident may repeat it. Above `info`, nothing of it is only noted."""
+        return message if self.severity == "info" else message.replace(ONLY_NOTED, "")
+
     def is_current_for(self, child: Self) -> bool:
         """Return whether it is as recent as a failure downstream."""
         if self.since >= child.until:
@@ -308,9 +313,25 @@ def are_own_rows(location: str | None) -> bool:
     return not location or location.startswith(OWN_ROWS)
 
 
-def title_of(dataset: str, check: str, consumer: str) -> str:
-    plain = consumer == DEFAULT_CONSUMER or dataset.startswith(SOURCE_PREFIX)
-    return f"{dataset}.{check}" + ("" if plain else f" for {consumer}")
+class IncidentName(Protocol):
+    """What every form of an incident is known by."""
+
+    @property
+    def dataset(self) -> str: ...
+    @property
+    def check(self) -> str: ...
+    @property
+    def consumer(self) -> str: ...
+
+
+def title_of(incident: IncidentName) -> str:
+    plain = incident.consumer == DEFAULT_CONSUMER or incident.dataset.startswith(SOURCE_PREFIX)
+    return f"{incident.dataset}.{incident.check}" + ("" if plain else f" for {incident.consumer}")
+
+
+def unrepaired_labels(incidents: Iterable[IncidentRecord]) -> list[str]:
+    """Return the periods that any of these incidents left bad, the oldest first."""
+    return sorted({label for incident in incidents for label in incident.unrepaired or ()})
 
 
 def snapshot_line(snapshot: str | None, message: str) -> str:

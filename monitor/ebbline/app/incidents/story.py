@@ -16,17 +16,18 @@ from ebbline.store import tables as t
 from ebbline.store.alerts import deliveries_of
 from ebbline.store.context import Context
 from ebbline.store.incidents import find_incident
-from ebbline.store.lineage import current_graph
+from ebbline.store.lineage import current_graph, sql_lineage
 from ebbline.store.lists import folded_under
 from ebbline.store.record_table import Db
 from ebbline.store.records import Delivery
-from ebbline_router.incidents import IncidentRecord, Note, Notice, title_of
+from ebbline_router.incidents import IncidentName, IncidentRecord, Note, Notice, title_of, unrepaired_labels
 from ebbline_router.message import CODE_HEADINGS, LEADING_HEADINGS
-from ebbline_router.silences import Silence, Silenceable, describe_scope, why_silenced
+from ebbline_router.silences import Silence, describe_scope, why_silenced
 
 SHOWN_EVENTS = 200
 ADVICE = (Topic.TO_DO, Topic.DIAGNOSIS, Topic.RUNBOOK)
-SHOWN_ELSEWHERE = (Topic.DIFF, Topic.BAD_ROWS, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)  # on the page
+# The page has places of its own for these.
+SHOWN_ELSEWHERE = (Topic.DIFF, Topic.BAD_ROWS, Topic.OTHER_SLICES, Topic.OTHER_CAUSES, Topic.SINCE, Topic.PERIOD)
 NOTICES = {
     Notice.PENDING: "It has not been routed yet.",
     Notice.WAITING: "Nobody has been told yet: the notice waits for upstream, "
@@ -94,7 +95,7 @@ class Story:
         """The one thing to do now."""
         lead, parts = self.group.lead, self.group.open
         if cause := self.open_cause:
-            return f"Start with its cause upstream: {title_of(cause.dataset, cause.check, cause.consumer)}."
+            return f"Start with its cause upstream: {title_of(cause)}."
         if all(part.only_gate_remains for part in parts) and (waiting := [each for each in self.gates if each.command]):
             gate = waiting[0]
             first = f"{gate.dataset} still fails. Repair it, then run" if gate[:2] in self.still_failing else "Run"
@@ -123,7 +124,7 @@ class Story:
 
     def _after_closing(self) -> str:
         parts = self.group.parts
-        if periods := sorted({period for part in parts for period in part.unrepaired or ()}):
+        if periods := unrepaired_labels(parts):
             return f"Reload {words.listing(periods)}, which is still bad, or accept it with the verdict Expected."
         if self.bad_downstream:
             return f"Still bad downstream: {self.bad_downstream}"
@@ -165,7 +166,7 @@ class Story:
 
     @property
     def silences(self) -> list[SilenceBatch]:
-        incidents: list[Silenceable] = [*self.group.parts, *self.group.folded]
+        incidents: list[IncidentName] = [*self.group.parts, *self.group.folded]
         covering = {silence.id for silence in self.recent_silences if any(map(silence.covers, incidents))}
         return [batch for batch in batches(self.recent_silences) if covering.intersection(batch.ids)]
 
@@ -183,22 +184,26 @@ class Story:
         return timeline_of(self.group.parts, self.notes)
 
 
+def facts_of(db: Db, context: Context, group: IncidentGroup) -> Facts:
+    config, graph = context.config, current_graph(db, context.config)
+    return Facts(db, config, graph, sql_lineage(db, config, graph).columns, context.clock(), group.parts, group.folded)
+
+
 def story_of(facts: Facts, group: IncidentGroup) -> Story:
     numbers = [part.id for part in group.parts]
     since = words.moment(min(part.opened_at for part in group.parts))
     if dataset := facts.config.datasets.get(group.lead.dataset):
         since = f"{', up to '.join(period_labels(dataset, group.parts))}. Found at {since}"
-    gates = facts.gates(group.parts)
-    names = {gate.dataset for gate in gates if gate.command}
+    names = {gate.dataset for gate in facts.gates if gate.command}
     at_gates = t.incidents.find(facts.db, dataset=names, kind="check", resolved_at=None, gated=True) if names else []
     return Story(
         group=group,
         now=facts.now,
         since=since,
-        consumers=facts.consumers(group.parts),
-        facts=facts.about(group.parts, gates),
-        bad_downstream="" if group.open else still_bad_downstream(facts, group.parts),
-        gates=gates,
+        consumers=facts.consumers,
+        facts=facts.by_topic(),
+        bad_downstream="" if group.open else still_bad_downstream(facts),
+        gates=facts.gates,
         still_failing={(each.dataset, each.consumer) for each in at_gates if not each.only_gate_remains},
         cause=t.incidents.last(facts.db, id=group.lead.cause_id) if group.lead.cause_id else None,
         maintenance=facts.config.maintenance_of(group.lead.dataset, facts.now),
@@ -211,13 +216,14 @@ def story_of(facts: Facts, group: IncidentGroup) -> Story:
 def explain_incident(db: Db, context: Context, number: int) -> Json:
     """Return one incident's public fields and its story, as `ebbline explain --json` prints them."""
     incident = find_incident(db, number)
-    facts = Facts(db, context.config, current_graph(db, context.config), context.clock())
-    story = story_of(facts, IncidentGroup([incident], folded_under(db, [incident])))
-    active = [silence for silence in story.recent_silences if silence.is_active(facts.now)]
+    group = IncidentGroup([incident], folded_under(db, [incident]))
+    story = story_of(facts_of(db, context, group), group)
+    shown_children = sorted(child.id for child in group.folded)[:SHOWN_EVENTS]
+    active = [silence for silence in story.recent_silences if silence.is_active(story.now)]
     of_delivery = "channel event status attempts created_at sent_at error"
     return {
         **asdict(incident_of(incident)),
-        "title": title_of(incident.dataset, incident.check, incident.consumer),
+        "title": title_of(incident),
         "standing": story.standing,
         "next": story.next_step,
         "told": story.told,
@@ -229,7 +235,7 @@ def explain_incident(db: Db, context: Context, number: int) -> Json:
             for key, value in (incident.details or {}).items()
             if key not in ("result_id", "slice", "upstream", "deployed")
         },
-        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, cause_id=number)[:SHOWN_EVENTS]],
+        "folded": [asdict(incident_of(child)) for child in t.incidents.find(db, id=shown_children)],
         "timeline": [select_fields(note, "at kind text author") for note in story.notes],
         "deliveries": [{"id": delivery.uid} | select_fields(delivery, of_delivery) for delivery in story.deliveries],
     }

@@ -8,6 +8,7 @@ from ebbline.common.errors import ReasonCode
 from ebbline.common.readings import Cause, Reading, cause_of
 from ebbline_baselines.parameters import LEARNS_FOR
 from ebbline_baselines.watch.terms import Shift, TableDetection, least_of_size
+from ebbline_router.incidents import ONLY_NOTED
 
 PHRASES = {
     "null": "is null",
@@ -64,8 +65,8 @@ def judge_shifts(reading: Reading, evidence: Evidence, min_effect: Decimal) -> J
 def _excuse(detection: TableDetection) -> str:
     """Say why a change is more likely in the world than in the data, if it is."""
     if detection.also_in:
-        return f"The same shows in {detection.also_in}, which has other rows, so this is only noted."
-    return "This table has such changes of mix, so this is only noted." if detection.is_tolerated else ""
+        return f"The same shows in {detection.also_in}, which has other rows{ONLY_NOTED}."
+    return f"This table has such changes of mix{ONLY_NOTED}." if detection.is_tolerated else ""
 
 
 def cause_from(shift: Shift) -> Cause:
