@@ -73,6 +73,36 @@ def test_late_rows_within_revisit_and_the_expiry_of_the_oldest_are_no_restatemen
     assert world.result().state == "pass"
 
 
+@pytest.mark.parametrize("days_later", [0, 5])
+@pytest.mark.parametrize(("rows", "amount"), [(3, 10), (8, 10), (4, 1000)])
+def test_undoing_a_rewrite_of_every_period_is_no_new_one(world, rows, amount, days_later):
+    def load(last, rows, amount):
+        times = [noon(offset) for offset in range(-40, last + 1) for _ in range(rows)]
+        world.write("t.parquet", at=times, amount=[amount] * len(times))
+        world.later("1m")
+        return world.result().state
+
+    world.configure({"t": {"file": "t.parquet", "time": "at", "checks": {"past": {"type": "restatement"}}}})
+    assert load(0, 4, 10) == "pass"
+    for last in range(1, 2 + days_later):
+        world.later("1d")
+        assert load(last, rows, amount) == "fail"
+    assert load(last, 4, 10) == "pass"
+    world.later("1d")
+    assert load(last + 1, 4, 10) == "pass"
+    assert len(world.incidents()) == 1
+
+
+def test_the_repair_of_one_old_period_excuses_no_other(world):
+    restatement(world, [10] * 20)
+    for counts in ([10] * 4 + [5] + [10] * 15, [10] * 12 + [20] + [10] * 7):
+        world.write_counts("t.parquet", counts)
+        world.later("1m")
+        result = world.result()
+        assert result.state == "fail"
+    assert result.details["rewrites"][0]["what"] == "added"
+
+
 def test_a_bad_value_is_named_unless_it_is_kept_from_view(world):
     world.write("t.parquet", status=["paid"] * 97 + ["lost"] * 2 + ["odd"], email=[f"p{n}@x" for n in range(100)])
     checks = {name: {"type": "valid", "column": name, "values": ["paid"]} for name in ("status", "email")}

@@ -73,7 +73,7 @@ def test_each_kind_of_relation_is_learned_and_tells_what_breaks_it(world, databa
     assert_golden(__file__, "broken_relations", "".join(f"{name}: {r.message}\n" for name, r in sorted(failed.items())))
     assert failed["orders.tax_formula"].details["swapped"] == ["tax", "net"]
     assert all(result.details["query"] for name, result in failed.items() if name in learned and "each" not in name)
-    assert "They were equal on all 43 days" in json.dumps(world.said())
+    assert "It was equal to that of orders on all 43 days" in json.dumps(world.said())
 
 
 def test_a_child_that_is_built_later_is_late_and_one_that_never_catches_up_is_wrong(world, duck):
@@ -152,7 +152,7 @@ def test_a_relation_is_edited_or_removed_like_any_check_and_leaves_with_its_othe
     with serving(world) as client:
         page = client.get("/dataset?name=sales").text
     assert "The row count is the row count in orders where <code>NOT is_test</code>" in page
-    assert "They were equal on all 43 days" in page
+    assert "It was equal to that of orders on all 43 days" in page
     changes = ONLY_RELATIONS["checks"] | {"tax_formula": None, "total_formula": {"severity": "critical"}}
     configure(shop, checks=changes)
     checks = world.context.refresh().config.datasets["orders"].checks

@@ -57,9 +57,12 @@ class PeriodComparison:
         )
         self.usual, self.late_rows = before.usual_extents(), before.usual_extents(taught=False).get(ADDED)
         looks = before.looks + (newest > before.newest)
-        self.next = replace(before, newest=newest, looks=looks, habits=before.recent_habits(), doubts={})
+        self.next = replace(
+            before, newest=newest, looks=looks, habits=before.recent_habits(), doubts={}, runs_on_from={}
+        )
         self.held: dict[str, Changes] = {}
         self.doubts: dict[str, int] = {}
+        self.restored: dict[str, int] = {}  # the part of `runs_on_from` whose held periods are as they were again
 
     def _was(self, period: int) -> PeriodRecord:
         return self.before.periods.get(period, NO_PERIOD)
@@ -76,6 +79,9 @@ class PeriodComparison:
         every = (change for changes in by_aspect.values() for change in changes.values())
         late = (it.age for it in every if it.age < self.dataset.revisit or (it.is_filling and it.is_of_few_rows))
         self.table = self.table._replace(late_until=max([self.table.late_until, *late]))
+        for aspect, first in self.before.runs_on_from.items():
+            if any(aspect in self._was(n).held and n not in by_aspect.get(aspect, ()) for n in self.periods):
+                self.restored[aspect] = first
         for aspect, changes in by_aspect.items():
             held = {period: change for period, change in changes.items() if aspect in self._was(period).held}
             if held and aspect in self.before.doubts:
@@ -94,15 +100,39 @@ class PeriodComparison:
         if findings.gained + findings.lost <= allow.of(rows):
             self._release(ADDED, REMOVED)
         ledger = replace(self.next, periods=self._records(self.held), doubts=self.doubts)
+        ledger.runs_on_from = self._runs_on_from(by_aspect)
         extents = {aspect: settling.extent_of(list(held.values()), self.table) for aspect, held in self.held.items()}
         return findings, ledger, replace(self.next, periods=self._records({})), extents
 
     def _release(self, *aspects: str) -> None:
         self.held = {name: it for name, it in self.held.items() if name not in aspects or name in self.doubts}
 
+    def _runs_on_from(self, by_aspect: Mapping[str, Changes]) -> dict[str, int]:
+        """Find the held rewrites after which no settled period stands unchanged."""
+        last_settled = self.periods.stop - 1 - self.table.floor
+        firsts = {}
+        for aspect, held in self.held.items():
+            after = range(max(held, default=self.periods.start) + 1, last_settled + 1)
+            if aspect in self.before.runs_on_from:
+                firsts[aspect] = self.before.runs_on_from[aspect]
+            elif all(period in by_aspect[aspect] or not self._was(period).rows for period in after):
+                firsts[aspect] = after.start
+        return firsts
+
+    def _follows_restoration(self, aspect: str, period: int) -> bool:
+        """Whether a period was recorded with a rewrite in it, as the young and the oldest are, that is now undone."""
+        is_oldest = period == min(self.before.periods, default=None)
+        for held, first in self.restored.items():
+            undoes = aspect != held if held in (ADDED, REMOVED) else aspect in (held, REARRANGED)
+            if undoes and (period >= first or (is_oldest and held == REMOVED)):
+                return True
+        return False
+
     def _may_be_repair(self, aspect: str, period: int) -> bool:
         """Whether a change could mend what has failed: in that period, or as rows that a table had lost come back."""
         was, now = self._was(period), self._is(period)
+        if self._follows_restoration(aspect, period):
+            return True
         if aspect == ADDED and not was.rows and any(REMOVED in record.held for record in self.before.periods.values()):
             return True
         if period not in self.bad_periods or not now.rows:

@@ -62,6 +62,8 @@ class Ledger:
     openings: list[Opening] = field(default_factory=list)  # of the last two looks
     steps: dict[str, list[FillingStep]] = field(default_factory=dict)
     late_until: int = -1  # the age up to which a load time shows rows to come or change
+    # By held aspect, where its rewrite ran on into periods too young to be held: the first of those.
+    runs_on_from: dict[str, int] = field(default_factory=dict)
 
     # Of a table with none.
     whole: PeriodRecord = field(default_factory=lambda: PeriodRecord(0))

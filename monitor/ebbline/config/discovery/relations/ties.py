@@ -201,6 +201,6 @@ def _evidence(history: ProvenHistory, keys: Keys, periods: list[int]) -> str:
     ratio, tolerance = Decimal(str(keys.get("ratio", 1))), str(keys.get("tolerance", ""))
     within = f", to within {tolerance}," if tolerance.endswith("%") else ""
     if ratio == 1:
-        return f"They were equal{within} on {history.describe(periods)}."
+        return f"It was equal to that of {keys['against']}{within} on {history.describe(periods)}."
     part = f"{words.percent(ratio)} of" if 0 < ratio < 1 else f"{ratio} times"
     return f"It was {part} that of {keys['against']}{within} on {history.describe(periods)}."
