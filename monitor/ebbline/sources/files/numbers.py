@@ -63,7 +63,7 @@ def read_numbers(text: pl.Series, given: str | None, usual: str | None, dot_is_d
     return Numbers(pl.select(pl.when(good).then(plain)).to_series(), ~good.fill_null(True), ambiguous)
 
 
-def exact_type(plain: pl.Series, least_scale: int) -> pl.Series:
+def exact_type(plain: pl.Series, least_scale: int = 0) -> pl.Series:
     """Cast to integers or decimals if they hold every value exactly, and otherwise to floats."""
     if not least_scale and (whole := plain.cast(pl.Int64, strict=False)).null_count() == plain.null_count():
         return whole
