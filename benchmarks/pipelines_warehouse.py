@@ -16,16 +16,16 @@ WEEK = (0.95, 0.9, 0.95, 1, 1.25, 1.1, 0.7)
 LOAD_HOUR, BUILD_HOUR = 3, 4
 DATABASE = "chargers.duckdb"
 
-# Each raw table as it stands at `now`, from the frames of `generate`.
+# Each raw table as it stands at `now`, from the files that `generate` writes.
 SOURCES = {
-    "raw_stations": "select * from stations",
+    "raw_stations": "select * from 'stations.parquet'",
     "raw_sessions": """
 select session_id, station_id, driver_id, started_at, minutes, energy_wh, plan, cents_per_kwh, is_test,
   if(settled_at <= getvariable('now'), outcome, 'open') as status,
   loaded_at,
   if(settled_at <= getvariable('now'), settled_at, loaded_at) as updated_at
-from sessions where loaded_at <= getvariable('now')""",
-    "raw_payments": "select * from payments where loaded_at <= getvariable('now')",
+from 'sessions.parquet' where loaded_at <= getvariable('now')""",
+    "raw_payments": "select * from 'payments.parquet' where loaded_at <= getvariable('now')",
 }
 
 # In the order of the build: how each model is materialized, and its SQL.
@@ -162,8 +162,8 @@ TRIALS = {
 HEALTHY = Trial("")
 
 
-def generate(seed: int, days: int) -> dict[str, pl.DataFrame]:
-    """Everything that will happen, each row with the time at which it reaches the warehouse."""
+def generate(feed: Path, seed: int, days: int) -> None:
+    """Write everything that will happen, each row with the time at which it reaches the warehouse."""
     draw = np.random.default_rng(seed)
 
     def pick(count: int, shares: dict) -> np.ndarray:
@@ -223,11 +223,10 @@ def generate(seed: int, days: int) -> dict[str, pl.DataFrame]:
         "fee_cents": np.where(is_refund, 0, 10 + (0.015 * cents).round().astype(int)),
         "loaded_at": moment(np.maximum(paid_day + 1, night[session]), LOAD_HOUR),
     }
-    return {
-        "stations": pl.DataFrame(stations),
-        "sessions": pl.DataFrame(sessions),
-        "payments": pl.DataFrame(payments).sort("paid_at", "session_id").with_row_index("payment_id", 500_000),
-    }
+    pl.DataFrame(stations).write_parquet(feed / "stations.parquet")
+    pl.DataFrame(sessions).write_parquet(feed / "sessions.parquet")
+    in_order = pl.DataFrame(payments).sort("paid_at", "session_id")
+    in_order.with_row_index("payment_id", 500_000).write_parquet(feed / "payments.parquet")
 
 
 def _written(model: str, trial: Trial) -> str:
@@ -247,13 +246,12 @@ def _compiled(model: str, trial: Trial, is_first: bool) -> str:
     return PARENT.sub(lambda found: _relation(found[1]), sql).replace("{{ this }}", _relation(model))
 
 
-def build(folder: Path, frames: dict[str, pl.DataFrame], now: datetime, trial: Trial) -> None:
+def build(folder: Path, feed: Path, now: datetime, trial: Trial) -> None:
     """One night's work: load the raw tables, and build each model as dbt would."""
     is_first = not (folder / DATABASE).exists()
     with duckdb.connect(folder / DATABASE) as db:
         db.execute(f"set variable now = timestamp '{now}'")
-        for name, frame in frames.items():
-            db.register(name, frame)
+        db.execute("set file_search_path = ?", [str(feed)])
         for table, sql in SOURCES.items():
             db.execute(f"create or replace table {table} as {sql}")
         if trial.after_load:
