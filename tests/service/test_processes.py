@@ -153,7 +153,8 @@ def test_nothing_is_lost_or_doubled_through_each_kind_of_fault():
         figures["alerts_lost"],
         figures["incidents_doubled"],
         figures["repeats_with_a_new_id"],
-    ) == (0, 0, 0, 0)
+        figures["deploys_not_named"],
+    ) == (0, 0, 0, 0, 0)
 
 
 def test_serve_as_of_a_past_time_shows_the_pages_and_does_no_work(world):
