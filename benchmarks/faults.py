@@ -242,15 +242,14 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
     lost = sum(result not in stored for result in due)
     seen = Counter(row.dataset for row in results if (row.check, row.state) == (tables.check_of(row.dataset), "fail"))
     lost += sum(max(changes // 2 - seen[name], 0) for name, changes in tables.changes.items())
-    ids, last_word, unexplained = defaultdict(list), {}, set()
+    ids, last_word, named = defaultdict(list), {}, set()
     for _, delivery, body in rig.receiver.taken:
         for fault in (faults_of[item["id"]] for item in body["data"]["incidents"] if item["id"] in faults_of):
             ids[*fault, body["type"]].append(delivery)
             last_word[fault] = body["type"]
-            if (tables.check_of(fault[0]), body["type"]) == ("deploy", "alert.opened"):
-                named = {each["dataset"] for each in body["data"]["changes"]}, body["data"]["origin"]["dataset"]
-                if named != ({fault[0]}, fault[0]):
-                    unexplained.add(fault)
+            if (fault[0], body["type"]) == ("fees", "alert.opened") and body["data"]["origin"]["dataset"] == "fees":
+                # An alert also lists the day's earlier deploys, so each must bring a change of its own.
+                named.add(max((each["id"] for each in body["data"]["changes"] if each["dataset"] == "fees"), default=0))
     return {
         "failing_snapshots": len(failing),
         "of_discovered_tables": {name: changes // 2 for name, changes in tables.changes.items()},
@@ -258,7 +257,7 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
         "results_lost": lost,
         "alerts_lost": sum((*key, "alert.opened") not in ids or last_word[key] != "alert.resolved" for key in failing),
         "incidents_doubled": len(faults_of) - len(failing & set(faults_of.values())),
-        "deploys_not_named": len(unexplained),
+        "deploys_not_named": tables.changes["fees"] // 2 - len(named - {0}),
         "messages": len(ids),
         "repeats": len(rig.receiver.taken) - len(ids),
         "repeats_with_a_new_id": sum(len(set(listed)) - 1 for listed in ids.values()),
