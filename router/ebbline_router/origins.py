@@ -60,12 +60,16 @@ class Tracer:
         if incident.is_deploy:
             return [change for change in self.given.changes if change.id in incident.deployed]
         at_fault = set(origin["columns"])
-        return [
+        recent = [
             change
             for change in self._recent_changes(incident)
             if change.dataset == origin["dataset"]
             if not (at_fault and (touched := _touched_by(change)) and at_fault.isdisjoint(touched))
         ]
+        # SQL that was taken back may have left bad rows behind, but is a suspect only if nothing else is.
+        undoings = (each for each in self.given.changes if each.effect == "undoes")
+        last_undoing = max((each.id for each in undoings if each.dataset == origin["dataset"]), default=0)
+        return [change for change in recent if change.kind != "sql" or change.id > last_undoing] or recent
 
     def accepted_change(self, incident: IncidentRecord) -> Change | None:
         """Return the accepted change of SQL that was shown to fail this check, or that could have made all of it."""

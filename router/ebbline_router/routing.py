@@ -305,7 +305,8 @@ class _RoutingPass:
             sources = dict.fromkeys(SOURCE_PREFIX + str(self.given.sources[name]) for name in above)
             causes = [cause for name in (*sources, *above) for cause in self._causes_on(name)]
             causes += self._delivered_deploys(dataset)
-            self._upstreams[dataset] = Upstream(causes, [name for name in above if name in self.given.unjudged])
+            suspects = (*above, *self.given.guessed_parents.get(dataset, ()))
+            self._upstreams[dataset] = Upstream(causes, [name for name in suspects if name in self.given.unjudged])
         return self._upstreams[dataset]
 
     def _delivered_deploys(self, dataset: str) -> list[UpstreamCause]:

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -56,6 +57,19 @@ def test_a_bad_deploy_is_one_alert_with_its_effect_its_diff_and_its_reach(world,
     assert project.morning() == []
     assert world.incidents(resolved_too=False) == []
     assert changes() == [("orders", "sql", "undoes"), ("orders", "sql", "changed")]
+
+
+def test_a_deploy_that_was_taken_back_is_not_named_beside_a_later_one(world, duck):
+    project = Project(world, duck, daily=HISTORY)
+    project.morning()
+    sums = ["o.amount as net", "o.amount * 2 as net", "o.amount + 0 as net", "o.amount * 3 as net"]
+    for before, after in pairwise(sums):
+        project.edit("orders", before, after)
+        world.later("1h")
+        project.build()
+        project.run()
+    (change,) = project.incident("daily", "history").changes
+    assert "+  o.amount * 3 as net" in change["diff"]
 
 
 def test_a_change_that_alters_no_row_is_recorded_and_tells_nobody(world, database):

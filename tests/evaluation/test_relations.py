@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ebbline.service.work import work
+from ebbline.store import jobs
 from ebbline.store.discovered import search_relations_soon
 from tests.sources.engines.sites import light_site
 from tests.support.golden import assert_golden
@@ -307,3 +309,17 @@ def test_a_late_tie_does_not_pass_on_a_minority_of_its_keys(world, duck):
     shop.morning()
     lost = f"DELETE FROM payments WHERE paid_at >= '{day(1)}' AND order_id % 4 > 0 AND hour(paid_at) < 22"
     assert shop.next_morning(lost)["payments", "paid_matches_lines"].reason_code == "pending"
+
+
+@pytest.mark.parametrize("is_recheck", [False, True])
+def test_with_no_lineage_an_alert_waits_for_a_likely_origin_that_is_still_being_judged(world, duck, is_recheck):
+    shop = shop_of(world, duck, raw_orders=ORDERS, sales=SALES.replace("FROM orders", "FROM raw_orders"))
+    shop.morning()
+    duck.run(f"UPDATE sales SET net = net * 2 WHERE {on(0)}")
+    with world.store.write() as db:
+        jobs.request(db, {"raw_orders": "site"}, None, world.now, is_recheck)
+    world.judge("sales")
+    assert len(shop.alerts()) == is_recheck
+    work(world.context)
+    world.settle()
+    assert len(shop.alerts()) == 1

@@ -71,7 +71,8 @@ def _load_input(
 ) -> RoutingInput:
     lineage = graph.lineage
     # The jobs are read first: an evaluation that commits meanwhile is then seen as pending, or by its incidents.
-    being_judged = {job.dataset for job in jobs.unfinished(db)}
+    pending = jobs.unfinished(db)
+    being_judged = {job.dataset for job in pending}
     judged = {state.dataset: state.period_start for state in t.dataset_states.find(db)}
     locked = try_lock_datasets(db, t.incidents.count_by(db, "dataset", to_route=True))
 
@@ -89,6 +90,10 @@ def _load_input(
     in_lineage = [i for i in incidents.values() if untraced or i.dataset in above or lineage.parents.get(i.dataset)]
     damage = alerts.outstanding_damage(db, in_lineage) if in_lineage else {}
     is_new = any(incident.notice in UNDECIDED or _has_silent_origin(incident) for incident in untraced)
+    guessed_parents = guess_parents(config, lineage, names) if is_new else {}
+    unjudged = {name for name in behind | being_judged if name in above and above[name].measured_checks}
+    # A guess may name many tables, and one of those would nearly always be on the service's beat.
+    unjudged |= {job.dataset for job in pending if not job.is_recheck} & set().union(*guessed_parents.values())
     changes = recent_changes(db, config, untraced)
     unended = t.silences.find(db, ends_at=Between(min(now, wall)))
     owners = {n: config.owner_of(i.dataset, i.check) for n, i in incidents.items() if i.dataset in config.datasets}
@@ -112,12 +117,12 @@ def _load_input(
         changes=changes,
         accepted_for=accepted_for(db, changes),
         ties=known_ties(db, config, damage) if is_new else (),
-        guessed_parents=guess_parents(config, lineage, names) if is_new else {},
+        guessed_parents=guessed_parents,
         early_stages={name for name in config.datasets if stage_of(name) < len(STAGES)} if is_new else (),
         dataset_owners=dataset_owners,
         sources={name: dataset.source for name, dataset in config.datasets.items()},
         being_judged=being_judged,
-        unjudged={name for name in behind | being_judged if name in above and above[name].measured_checks},
+        unjudged=unjudged,
         being_written=names - locked,
     )
 
