@@ -29,7 +29,7 @@ class SeriesDetections(NamedTuple):
     @classmethod
     def blank(cls, *shape: int) -> "SeriesDetections":
         kinds = [np.float64] * 6 + [np.int32, np.int64, np.int32, np.int8]
-        return cls(*(np.empty(shape, kind) for kind in kinds))
+        return cls(*(np.zeros(shape, kind) for kind in kinds))
 
     def columns(self, which: slice | Flags) -> "SeriesDetections":
         return SeriesDetections._make(field[:, which] for field in self)

@@ -1,8 +1,8 @@
 """The entry to the series detector, which takes any number of series as rows and judges them in batches."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -42,11 +42,15 @@ def judge_series(
     points: Points,
     resume: Mapping[int, DetectorState] = {},
     keep: Mapping[int, int] = {},
+    fields: Collection[str] = SeriesDetections._fields,
+    pool: Executor | None = None,
 ) -> Answers:
     """Judge each point from earlier periods of its own series alone.
 
     A series in `resume` needs only its points from that state's `until` on. `keep` gives the `until` of each new state
     that is wanted, which is no later than the series' last point.
+
+    Detections have only the `fields` that are asked for, and zeros in the others. A `pool` shares out the batches.
     """
     outdated = {series for series, state in resume.items() if not is_current(state.packed)}
     answers = Answers(SeriesDetections.blank(len(points.value)), {}, outdated)
@@ -60,33 +64,59 @@ def judge_series(
             starts[series] = start
             alike[grain, grain.slot(start, first_weekday), series in resume].append((last - start + 1, series))
 
-    def judge_batch(members: list[int]) -> None:
-        column_of = np.full(len(specs), -1)
+    batches = [members for (grain, *_), spans in alike.items() for members in _batches(grain, spans)]
+    chosen = [np.flatnonzero(np.isin(points.series, members, kind="table")) for members in batches]
+
+    def task_of(members: list[int], places: Ints) -> _Task:
+        column_of = np.zeros(len(specs), np.int64)
         column_of[members] = np.arange(len(members))
-        chosen = np.flatnonzero(column_of[points.series] >= 0)
-        steps = points.period[chosen] - starts[points.series[chosen]]
-        cells = steps * len(members) + column_of[points.series[chosen]]
-        shape = (steps.max() + 1, len(members))
-        values = np.full(shape, np.nan)
-        labels = np.zeros(shape, np.int8)
-        rows = None if points.rows is None else np.full(shape, np.nan)
-        for grid, given in ((values, points.value), (labels, points.label), (rows, points.rows)):
-            if grid is not None and given is not None:
-                grid.ravel()[cells] = given[chosen]
+        own = Points._make(None if field is None else field[places] for field in points)
+        return _Task(
+            specs=[specs[series] for series in members],
+            starts=starts[members],
+            points=own._replace(series=column_of[own.series]),
+            resume=[resume[series] for series in members if series in resume],
+            keep={column: keep[series] for column, series in enumerate(members) if series in keep},
+            fields=fields,
+        )
 
-        saved = [SavedSeries.unpack(resume[series].packed) for series in members if series in resume]
-        batch = SeriesBatch([specs[series] for series in members], starts[members], values, labels, rows, saved)
-        wanted = {column: keep[series] - int(starts[series]) for column, series in enumerate(members) if series in keep}
-        detections, kept = batch.judge(wanted)
-        for answer, field in zip(answers.detections, detections, strict=True):
-            answer[chosen] = field.ravel()[cells]
-        answers.fitted.update((members[column], state) for column, state in kept.items() if column not in batch.stale)
-        answers.stale.update(members[column] for column in batch.stale)
-
-    batches = [batch for (grain, *_), spans in alike.items() for batch in _batches(grain, spans)]
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(judge_batch, batches))
+    judged = (pool.map if pool else map)(_judge_batch, map(task_of, batches, chosen))
+    for members, places, (detections, fitted, stale) in zip(batches, chosen, judged, strict=True):
+        for name, field in detections.items():
+            getattr(answers.detections, name)[places] = field
+        answers.fitted.update((members[column], state) for column, state in fitted.items() if column not in stale)
+        answers.stale.update(members[column] for column in stale)
     return answers
+
+
+class _Task(NamedTuple):
+    """One batch's part of the input. Its series are numbered from 0, as the columns of its grid."""
+
+    specs: list[DetectorSpec]
+    starts: Ints
+    points: Points
+    resume: list[DetectorState]  # for each series, or for none
+    keep: dict[int, int]
+    fields: Collection[str]
+
+
+def _judge_batch(task: _Task) -> tuple[dict[str, Floats | Ints], dict[int, DetectorState], set[int]]:
+    """Return a batch's part of the `Answers`, with the detections by field."""
+    points, width = task.points, len(task.specs)
+    steps = points.period - task.starts[points.series]
+    cells = steps * width + points.series
+    shape = (steps.max() + 1, width)
+    values = np.full(shape, np.nan)
+    labels = np.zeros(shape, np.int8)
+    rows = None if points.rows is None else np.full(shape, np.nan)
+    for grid, given in ((values, points.value), (labels, points.label), (rows, points.rows)):
+        if grid is not None and given is not None:
+            grid.ravel()[cells] = given
+
+    saved = [SavedSeries.unpack(state.packed) for state in task.resume]
+    batch = SeriesBatch(task.specs, task.starts, values, labels, rows, saved)
+    detections, kept = batch.judge({column: until - int(task.starts[column]) for column, until in task.keep.items()})
+    return {name: getattr(detections, name).take(cells) for name in task.fields}, kept, batch.stale
 
 
 def _extents(points: Points, count: int) -> Iterator[tuple[int, int, int]]:

@@ -3,10 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ebbline_baselines import parameters as p
 from ebbline_baselines.arrays import Flags, Floats, Ints
@@ -78,9 +78,16 @@ def find_cadences(
 
 def _usual(past: Floats, week: int) -> Floats:
     """Return a low quantile of each day's like days, which peaks on every other one of them do not reach."""
-    margin = np.full(p.LIKE_DAYS * week, np.nan)
-    alike = np.sort(sliding_window_view(np.concatenate([margin, past, margin]), 2 * len(margin) + 1)[:, ::week])
+    padded = np.append(past, np.nan)
+    alike = np.sort(padded[_like_days(len(past), week)])
     return np.asarray(alike[np.arange(len(past)), (~np.isnan(alike)).sum(axis=1) // p.USUAL_RANK])
+
+
+@lru_cache(maxsize=64)
+def _like_days(days: int, week: int) -> Ints:
+    """Return the places of each day's like days. One that lies outside the past is at the place after its end."""
+    places = np.arange(days)[:, None] + week * np.arange(-p.LIKE_DAYS, p.LIKE_DAYS + 1)
+    return np.where((places >= 0) & (places < days), places, days)
 
 
 def _candidates(

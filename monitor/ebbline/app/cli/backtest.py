@@ -87,8 +87,9 @@ def backtest(
 
     with progress("Replaying"):
         if file:
-            series = reading.read_file(file, columns, read_options, timezone)
-            judged, wall = replaying.replay(series, settings), series.wall
+            with replaying.workers_for(file) as pool:
+                series = reading.read_file(file, columns, read_options, timezone)
+                judged, wall = replaying.replay(series, settings, pool), series.wall
         else:
             from ebbline.evaluation.backtest.configured import replay_check
 

@@ -1,7 +1,11 @@
 """Finds each series' period, and runs the detector that `run` uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -19,6 +23,8 @@ from ebbline_baselines.periods import Grain
 from ebbline_baselines.series import Points, judge_series
 from ebbline_baselines.terms import Calendar, DetectorSpec, Direction, Effect, Reason
 
+LARGE_FILE, WORKERS = 20_000_000, 2  # bytes
+BANDS = ("expected", "lower", "upper")
 GRAINS = list(Grain)
 LENGTHS = np.array([grain.nominal // MICROSECOND for grain in GRAINS])
 # The shortest gap that suggests each period after the first. Times may be off by a little, and a day's by a lot.
@@ -59,7 +65,19 @@ class BacktestSettings:
         )
 
 
-def replay(given: BacktestInput, settings: BacktestSettings) -> pl.DataFrame:
+@contextmanager
+def workers_for(file: Path) -> Iterator[Executor | None]:
+    """Start processes to share a large file's series. Threads would mostly wait for the interpreter's lock."""
+    if not file.is_file() or file.stat().st_size < LARGE_FILE:
+        yield None
+        return
+    with ProcessPoolExecutor(WORKERS, get_context("spawn")) as pool:
+        for _ in range(WORKERS):
+            pool.submit(judge_series, [], Points(*np.zeros((3, 0), int)))  # So they get ready while the file is read.
+        yield pool
+
+
+def replay(given: BacktestInput, settings: BacktestSettings, pool: Executor | None = None) -> pl.DataFrame:
     """Judge each value from the earlier ones of its series. Return a row for each input row, in the same order."""
     series = _series_numbers(given.shown["series"])
     micros = given.wall.cast(pl.Int64).to_numpy()
@@ -78,8 +96,9 @@ def replay(given: BacktestInput, settings: BacktestSettings) -> pl.DataFrame:
 
     specs = _specs(given, settings, first_rows, grains)
     distinct = np.flatnonzero(~repeated) if repeated.any() else slice(None)
+    points = Points(series[distinct], period[distinct], value[distinct])
     try:
-        judged = judge_series(specs, Points(series[distinct], period[distinct], value[distinct])).detections
+        judged = judge_series(specs, points, fields=(*BANDS, "reason", "score"), pool=pool).detections
     except ValueError as error:
         origin = given.at(0).rpartition(":")[0] or "the data"
         raise EbblineError(f"{origin}: {error}. Look for a mistyped year.") from None
@@ -87,7 +106,7 @@ def replay(given: BacktestInput, settings: BacktestSettings) -> pl.DataFrame:
         judged = _with_repeats(judged, repeated, value)
 
     back = _inverse(order) if is_shuffled else slice(None)
-    bands = {name: pl.Series(getattr(judged, name)[back], nan_to_null=True) for name in ("expected", "lower", "upper")}
+    bands = {name: pl.Series(getattr(judged, name)[back], nan_to_null=True) for name in BANDS}
     reason = judged.reason[back]
     return given.shown.with_columns(
         **bands, state=STATES.gather(reason), reason_code=CODES.gather(reason), score=judged.score[back]

@@ -45,5 +45,5 @@ def summarise(judged: pl.DataFrame, wall: pl.Series) -> list[Json]:
 def write_csv(judged: pl.DataFrame, path: Path) -> None:
     if judged["series"].rle().struct.field("value").str.contains(FORMULA).any():
         judged = judged.with_columns(guarded(pl.col("series")))
-    rounded = judged.with_columns(pl.col("expected", "lower", "upper").round_sig_figs(7), pl.col("score").round(4))
-    rounded.write_csv(path)
+    rounded = pl.col("expected", "lower", "upper").round_sig_figs(7), pl.col("score").round(4)
+    judged.lazy().with_columns(rounded).sink_csv(path)
