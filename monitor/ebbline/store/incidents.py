@@ -99,7 +99,7 @@ def find_incidents(db: Db, numbers: Sequence[int]) -> list[IncidentRecord]:
 
 
 def open_or_failed_in(db: Db, dataset: str, periods: Collection[int]) -> list[IncidentRecord]:
-    return with_past(db, t.incidents.read(db, _OPEN_OR_FAILED_IN, {"dataset": dataset, "periods": list(periods)}))
+    return with_past(db, t.incidents.fetch(db, _OPEN_OR_FAILED_IN, {"dataset": dataset, "periods": list(periods)}))
 
 
 def open_or_unrepaired(db: Db, dataset: str | Collection[str]) -> list[IncidentRecord]:

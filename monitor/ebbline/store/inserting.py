@@ -10,7 +10,10 @@ from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
+from ebbline.store.fetching import fetch
+
 InsertedRow = Sequence[object]
+_LAST_ID = sa.select(sa.func.last_insert_rowid())
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # PostgreSQL refuses it in JSON.
 
 
@@ -47,7 +50,7 @@ def _as_tuples(db: sa.Connection, target: Insert, rows: Sequence[InsertedRow]) -
     if target.is_upsert:
         return []
     # SQLite has one writer at a time, so the ids follow each other.
-    last = db.exec_driver_sql("SELECT last_insert_rowid()").scalar_one()
+    last = fetch(db, _LAST_ID, {})[0][0]
     return list(range(last - len(rows) + 1, last + 1))
 
 

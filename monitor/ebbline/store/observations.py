@@ -14,6 +14,7 @@ from ebbline.common.observations import DistributionObservation, Observation, Pr
 from ebbline.common.projections import grouped
 from ebbline.common.readings import Details
 from ebbline.store import tables as t
+from ebbline.store.fetching import fetch
 from ebbline.store.history import History, JudgedValue, SeriesPeriod
 from ebbline.store.incidents import ever_judged
 from ebbline.store.record_table import Between, Db, R, RecordTable, is_server
@@ -55,7 +56,7 @@ def _shape(observation: Observation) -> Details | None:
 def _metrics(db: Db, dataset: str) -> dict[str, History]:
     """Return an empty history for each metric, by digest. One that is not stored yet is made when it is asked for."""
     histories: dict[str, History] = defaultdict(History)
-    for *fields, series_id, slice_key in db.execute(_OUTLINES, {"dataset": dataset}).all():
+    for *fields, series_id, slice_key in fetch(db, _OUTLINES, {"dataset": dataset}):
         metric_id, _, digest, first, last, revision, model, watched_from = fields
         if digest not in histories:
             histories[digest] = History(metric_id, first, last, watched_from, revision, model)

@@ -11,18 +11,18 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, Union, get_args, 
 
 import sqlalchemy as sa
 
+from ebbline.store.fetching import MAX_BOUND_IDS, fetch
+from ebbline.store.fetching import Query as Query
 from ebbline.store.inserting import Insert, insert
 
 Db = sa.Connection
 Condition = sa.ColumnElement[bool]
-Query = sa.Select[Any]
 Operator = Literal["=", ">=", "<=", "in", "in literals", "is null", "is not null"]
 FilterShape = tuple[tuple[str, Operator], ...]  # of filters, without their values
 R = TypeVar("R", bound=NamedTuple)
 PageItem = TypeVar("PageItem")
 
 NOT_NULL = object()
-MAX_BOUND_IDS = 100  # More are written into the SQL, where the drivers' limits on parameters do not apply.
 INT32_COLUMNS = {"period", "first_period", "last_period", "version", "slices", "passes", "attempts", "failures"}
 
 metadata = sa.MetaData(
@@ -79,18 +79,22 @@ class RecordTable(Generic[R]):
     def read(self, db: Db, statement: sa.Executable, values: Mapping[str, object] | None = None) -> list[R]:
         return list(starmap(self.record, db.execute(statement, values).all()))
 
+    def fetch(self, db: Db, query: Query, values: Mapping[str, object]) -> list[R]:
+        """Like `read`, but quicker, for a query that is built only once."""
+        return list(starmap(self.record, fetch(db, query, values)))
+
     def find(self, db: Db, *where: Condition, **filters: object) -> list[R]:
         """Return the records that match, in the order of the key."""
         query, values = self._filtered(self.view, filters)
-        return self.read(db, query.where(*where) if where else query, values)
+        return self.read(db, query.where(*where), values) if where else self.fetch(db, query, values)
 
     def find_in(self, db: Db, view: Query, **filters: object) -> list[R]:
         """Like `find`, from a narrower view. Build the view only once, since statements are cached by it."""
-        return self.read(db, *self._filtered(view, filters))
+        return self.fetch(db, *self._filtered(view, filters))
 
     def cells(self, db: Db, view: Query, **filters: object) -> Sequence[tuple[Any, ...]]:
         """Like `find_in`, but return plain rows, so that the view may leave columns out."""
-        return db.execute(*self._filtered(view, filters)).all()
+        return fetch(db, *self._filtered(view, filters))
 
     def one(self, db: Db, **filters: object) -> R:
         (record,) = self.find(db, **filters)
@@ -98,7 +102,7 @@ class RecordTable(Generic[R]):
 
     def last(self, db: Db, by: str = "", /, **filters: object) -> R | None:
         """Return the match with the greatest value of the field `by`, which defaults to the key's first."""
-        return next(iter(self.read(db, *self._filtered(self.view, filters, last_by=by or self.key[0]))), None)
+        return next(iter(self.fetch(db, *self._filtered(self.view, filters, last_by=by or self.key[0]))), None)
 
     def last_id(self, db: Db) -> int | None:
         return db.execute(sa.select(sa.func.max(self.c.id))).scalar()

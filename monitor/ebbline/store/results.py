@@ -16,6 +16,7 @@ from ebbline_router.terms import State
 _IDENTITY = ("snapshot_id", "rule_version_id", "consumer", "slice")
 _CONTENT = ("state", "severity", "message")
 _COMPARED = sa.select(*t.results.c["id", *_IDENTITY, *_CONTENT])
+_LISTED = sa.select(*t.newest_results.c["dataset", "check", "consumer"])
 
 
 def add_changed(db: Db, results: list[StoredResult]) -> list[StoredResult]:
@@ -64,8 +65,9 @@ def rules_last_run(db: Db, names: Collection[str]) -> dict[str, str]:
 
 def forget_other_checks(db: Db, dataset: str, checks: Collection[str], consumers: Collection[str]) -> None:
     """Stop listing a newest result for the checks and consumers that the dataset no longer has."""
-    c = t.newest_results.c
-    t.newest_results.delete(db, c.check.not_in(checks) | c.consumer.not_in(consumers), dataset=dataset)
+    for _, check, consumer in t.newest_results.cells(db, _LISTED, dataset=dataset):
+        if check not in checks or consumer not in consumers:
+            t.newest_results.delete(db, dataset=dataset, check=check, consumer=consumer)
 
 
 class SliceRow(NamedTuple):
