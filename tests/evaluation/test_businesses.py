@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ebbline.evaluation.backtest import replaying
 from tests.baselines.generated import noisy
 from tests.support.golden import assert_golden
 from tests.support.web import serving
@@ -154,3 +155,13 @@ def test_the_history_before_the_first_run_has_a_band_and_no_state(world):
         point = client.get("/api/v1/history?dataset=orders&check=rows").json()["points"][-5]
     assert point["state"] is None
     assert point["lower"] < point["value"] < point["upper"]
+
+
+def test_a_large_file_is_shared_between_processes_and_gets_the_same_answers(world, monkeypatch):
+    rows = [(name, day(-back), 1000 + 37 * back % 50) for name in "abc" for back in range(1, 40)]
+    frame = pl.DataFrame([*rows, ("b", day(0), 300)], ["series", "timestamp", "value"], orient="row")
+    frame.write_csv("series.csv")
+    assert "1 alarm in" in cli("backtest", "series.csv", "--output", "alone.csv").out
+    monkeypatch.setattr(replaying, "LARGE_FILE", 0)
+    assert cli("backtest", "series.csv", "--output", "shared.csv").code == 0
+    assert pl.read_csv("shared.csv").equals(pl.read_csv("alone.csv"))

@@ -27,7 +27,7 @@ class PreparedQuery(NamedTuple):
     sql: str
     constants: Mapping[str, object]  # the values that are part of the query
     placeholders: list[Placeholder]
-    converters: list[tuple[int, Converter]]  # for the columns that need one
+    converters: Sequence[tuple[int, Converter]]  # for the columns that need one
 
 
 def fetch(db: sa.Connection, query: Query, values: Mapping[str, object]) -> Sequence[tuple[Any, ...]]:
@@ -54,7 +54,7 @@ def _arguments(prepared: PreparedQuery, values: Mapping[str, object]) -> list[ob
     return arguments
 
 
-def _converted(row: tuple[object, ...], converters: list[tuple[int, Converter]]) -> tuple[object, ...]:
+def _converted(row: tuple[object, ...], converters: Sequence[tuple[int, Converter]]) -> tuple[object, ...]:
     cells = list(row)
     for place, convert in converters:
         if cells[place] is not None:

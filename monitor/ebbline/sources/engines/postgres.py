@@ -91,6 +91,8 @@ class Postgres(Server):
     def __init__(self, name: str, timeout: float, url: str, home: Path) -> None:
         self._columns: dict[int, DeclaredColumns] = {}  # by the table's oid, for the few seconds of a batch
         self._oids_and_versions: dict[str, tuple[int, str | None]] = {}
+        self._may_hold_locks = False
+        self._deferred = ""  # statements to send before the next query
         super().__init__(name, timeout, url, home)
 
     @classmethod
@@ -102,25 +104,39 @@ class Postgres(Server):
         """The driver's own connection, on which a small query takes half the time."""
         return cast("psycopg.Connection[Row]", self.connection.connection.driver_connection)
 
-    def _begin(self, before: str = "") -> None:
-        self._psycopg.execute(
-            f"{before}SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
+    @property
+    def _beginning(self) -> str:
+        return (
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL TIME ZONE 'UTC';"
             f"SET LOCAL statement_timeout = {self.timeout_ms};"
-            "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline".encode(),
-            prepare=False,
+            "SET LOCAL standard_conforming_strings = on; SAVEPOINT ebbline;"
         )
 
+    def _begin(self) -> None:
+        self._psycopg.execute(self._beginning.encode(), prepare=False)
+
     def start_over(self) -> bool:
+        """Let the tables' locks go at once. With none, the new transaction can wait, and go with the next query."""
         self._oids_and_versions.clear()
+        self._deferred = f"ROLLBACK; BEGIN; {self._beginning}"
+        if not self._may_hold_locks:
+            return not (self.outage or self._psycopg.closed)
         with suppress(psycopg.Error, Unmeasurable):
-            self._in_time(lambda: self._begin("ROLLBACK; BEGIN; "))
+            self._in_time(lambda: self._execute(""))
+            self._may_hold_locks = False
             return True
         return False
 
     def _execute(self, sql: str) -> tuple[list[Row], list[tuple[str, Any]]]:
+        deferred, self._deferred = self._deferred, ""
+        self._may_hold_locks = True
         try:
-            cursor = self._psycopg.execute(sql.encode(), prepare=False)
-            return cursor.fetchall(), [(entry.name, entry.type_code) for entry in cursor.description or ()]
+            cursor = self._psycopg.execute((deferred + sql).encode(), prepare=False)
+            while deferred and cursor.nextset():
+                pass
+            if not cursor.description:
+                return [], []
+            return cursor.fetchall(), [(entry.name, entry.type_code) for entry in cursor.description]
         except psycopg.Error:
             with suppress(psycopg.Error):  # The error would end the transaction, and the view that checks share.
                 self._psycopg.execute("ROLLBACK TO ebbline")
@@ -141,7 +157,9 @@ class Postgres(Server):
     def _look_up(self, table: str) -> tuple[int, str | None]:
         """Return a table's oid, or 0 if there is no such table, and its version."""
         if table not in self._oids_and_versions:
+            held_locks = self._may_hold_locks
             rows = self._fetch(_VERSION.format(table=self.sql.literal(table)))
+            self._may_hold_locks = held_locks  # It reads only the catalogue.
             self._oids_and_versions[table] = rows[0] if rows else (0, None)
         return self._oids_and_versions[table]
 
