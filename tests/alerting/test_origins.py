@@ -1,4 +1,5 @@
 import json
+import re
 from itertools import pairwise
 
 import pytest
@@ -57,6 +58,13 @@ def test_a_bad_deploy_is_one_alert_with_its_effect_its_diff_and_its_reach(world,
     assert project.morning() == []
     assert world.incidents(resolved_too=False) == []
     assert changes() == [("orders", "sql", "undoes"), ("orders", "sql", "changed")]
+
+
+def test_a_deploy_whose_changes_cancel_out_is_not_called_a_tiny_one(world, duck):
+    project = Project(world, duck)
+    project.edit("orders", "o.amount as net", "round(o.amount) as net")
+    (alert,) = project.morning()
+    assert re.search(r"`net` has other values \(0\.0\d+% \w+ in total\) on all", alert["summary"])
 
 
 def test_a_deploy_that_was_taken_back_is_not_named_beside_a_later_one(world, duck):

@@ -86,6 +86,15 @@ def test_a_load_time_shows_from_the_first_week_that_late_rows_have_stopped(world
     assert [data["event"] for data in world.said()] == ["opened", "resolved"]
 
 
+def test_a_filter_that_removes_more_than_the_late_rows_add_is_not_called_a_stall(world, shop):
+    shop.watch("late")
+    shop.mornings(10)
+    shop.tables["late"] += " AND id % 4 > 0"
+    message = shop.next_morning()["late", "history"].message
+    assert message.startswith("Rows were removed")
+    assert "stopped coming" not in message
+
+
 def test_small_slices_of_a_late_table_keep_the_noise_of_a_count(world, shop):
     checks = {"rows": {"type": "volume", "by": "country"}}
     shop.tables = {"late": TABLES["late"]}

@@ -53,6 +53,8 @@ class Restatement(Check, Allow):
         stalls = cast(list[Stall], reading.details.get("stalls", []))
         gained, lost = reading.count("gained"), reading.count("lost")
         is_allowed = not reach or gained + lost <= self.allow.of(reach["rows"])
+        if lost and not is_allowed:  # Gains are counted net, so a loss of rows can look like a stall.
+            stalls = [stall for stall in stalls if stall["what"] != "rows"]
         sentences = [*_describe_stalls(stalls), *self._describe_rewrites(rewrites, reach, gained + lost)]
 
         if not is_allowed or any(rewrite["what"] not in ("added", "removed") for rewrite in rewrites):

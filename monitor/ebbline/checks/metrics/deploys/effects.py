@@ -12,6 +12,7 @@ from ebbline_router.damage import NEAR_TOTAL_LOSS, Damage
 
 SHOWN_COLUMNS = 3
 SAME_TOTAL = 1e-9
+TELLING_SHARE = 0.001  # A total that moves less may hide changes that cancel out, as rounding does.
 
 
 class ColumnTotals(NamedTuple):
@@ -94,7 +95,8 @@ def _how(comparison: SqlComparison, name: str, totals: ColumnTotals | None) -> s
     if totals and totals.before * totals.after < 0:
         return "has the opposite sign"
     if share and abs(share) > SAME_TOTAL:
-        return f"is {words.percent(abs(share), 2)} {'higher' if share > 0 else 'lower'}"
+        moved = f"{words.percent(abs(share), 2)} {'higher' if share > 0 else 'lower'}"
+        return f"is {moved}" if abs(share) >= TELLING_SHARE else f"has other values ({moved} in total)"
     periods = comparison.changed[name]
     before, after = (
         sum(side[period].prints[name].filled for period in periods) for side in (comparison.before, comparison.after)
