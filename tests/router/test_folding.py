@@ -132,3 +132,22 @@ def test_a_command_that_is_about_to_end_waits_for_no_parent():
     timeline = Timeline()
     timeline.find(40, "revenue")
     assert timeline.route(unjudged=["orders"], may_wait_for=MayWaitFor.CAUSE_BEING_SENT) == [CHILD]
+
+
+def test_a_cause_that_had_closed_hides_no_later_failure_that_was_repaired_before_it_was_routed():
+    timeline = Timeline()
+    assert timeline.day(orders=40) == [PARENT]
+    for value, dataset in [(60, "orders"), (40, "revenue"), (60, "revenue")]:
+        timeline.now += MINUTE
+        timeline.find(value, dataset)
+    assert timeline.route() == ["pager resolved orders", CHILD, "pager resolved revenue"]
+
+
+@pytest.mark.parametrize(("deployed", "sent"), [([], []), ([1], [CHILD, "pager resolved revenue"])])
+def test_a_child_that_was_repaired_before_it_was_routed_is_folded_unless_it_is_a_deploy(deployed, sent):
+    timeline = Timeline()
+    assert timeline.day(orders=40) == [PARENT]
+    timeline.find(40, "revenue")
+    timeline.find(60, "revenue")
+    timeline.keep(timeline.incidents[2]._replace(details={"deployed": deployed}))
+    assert timeline.route() == sent
