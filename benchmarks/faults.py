@@ -204,6 +204,12 @@ def _drive(
     return pushed
 
 
+def _announced(body) -> list[int]:
+    """Return the incidents that a message notifies of. One that returns while its alert is open raises that alert."""
+    event, incidents = body["data"]["event"], body["data"]["incidents"]
+    return [each["id"] for each in incidents if event == "opened" or (event, each["status"]) == ("raised", "open")]
+
+
 def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> dict[str, object]:
     count = max(min(snapshots // 8, 20), 1)
     # Months, so that no period closes while this runs.
@@ -242,8 +248,9 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
     lost = sum(result not in stored for result in due)
     seen = Counter(row.dataset for row in results if (row.check, row.state) == (tables.check_of(row.dataset), "fail"))
     lost += sum(max(changes // 2 - seen[name], 0) for name, changes in tables.changes.items())
-    ids, last_word, named = defaultdict(list), {}, set()
+    ids, last_word, named, told = defaultdict(list), {}, set(), set()
     for _, delivery, body in rig.receiver.taken:
+        told |= {faults_of.get(number) for number in _announced(body)}
         for fault in (faults_of[item["id"]] for item in body["data"]["incidents"] if item["id"] in faults_of):
             ids[*fault, body["type"]].append(delivery)
             last_word[fault] = body["type"]
@@ -255,7 +262,7 @@ def measure(snapshots: int, least_faults: int, seed: int, workers: int = 2) -> d
         "of_discovered_tables": {name: changes // 2 for name, changes in tables.changes.items()},
         "faults": dict(saboteur.done),
         "results_lost": lost,
-        "alerts_lost": sum((*key, "alert.opened") not in ids or last_word[key] != "alert.resolved" for key in failing),
+        "alerts_lost": sum(key not in told or last_word[key] != "alert.resolved" for key in failing),
         "incidents_doubled": len(faults_of) - len(failing & set(faults_of.values())),
         "deploys_not_named": tables.changes["fees"] // 2 - len(named - {0}),
         "messages": len(ids),
