@@ -63,7 +63,10 @@ def test_it_runs_from_a_script_named_monitor_beside_modules_named_baselines_and_
 
 @pytest.mark.slow
 def test_the_demo_runs(site):
-    script = f"from ebbline.app.cli import main; assert main.__file__.startswith({str(site)!r}); main.main()"
+    # The story ends today. At the turn of the year, its newsletters are `unknown` and lead to no recommendation.
+    today = datetime(2026, 6, 10, 12, tzinfo=UTC)
+    clock = f"import datetime; from ebbline.store import context; context.wall_clock = lambda: {today!r}"
+    script = f"{clock}; from ebbline.app.cli import main; assert main.__file__.startswith({str(site)!r}); main.main()"
     story = " ".join(python(site, "-c", script, "demo").split())
     for part in ("[CRITICAL] raw_orders", "events delivered twice", "Quarantined", "min_effect"):
         assert part in story
@@ -71,4 +74,4 @@ def test_the_demo_runs(site):
     assert sorted(incident["cause"] is None for incident in listed) == [False, False, True, True]
     (deploy,) = [each for each in cli("incidents", "--all", "--json").json if each["check"] == "deploy"]
     assert deploy["changes"][0]["kind"] == "sql"
-    assert datetime.now(UTC) - datetime.fromisoformat(listed[0]["opened_at"]) < timedelta(days=2)
+    assert abs(today - datetime.fromisoformat(listed[0]["opened_at"])) < timedelta(days=2)
