@@ -32,9 +32,6 @@ class UpstreamCause(NamedTuple):
         cause = self.incident
         return not cause.is_accepted and RANK[cause.severity] >= RANK[child.severity] and cause.is_current_for(child)
 
-    def was_open_with(self, child: IncidentRecord) -> bool:
-        return not self.incident.resolved_at or self.incident.resolved_at >= child.opened_at
-
     def explains(self, child: IncidentRecord, effect: DatedDamage, all_effects: Sequence[DatedDamage]) -> bool:
         # A child with an excess in that period has had the rows, whatever a gate said of them.
         got_through = any(other.start == effect.start and other.kind in EXCESSES for other in all_effects)
@@ -67,8 +64,8 @@ def explaining(child: IncidentRecord, damage: Sequence[DatedDamage], causes: Ite
     """Return the ids of the causes that explain some of the child's damage, if together they explain all of it."""
     effects = [effect for effect in damage if effect.kind != "withheld"]
     possible = [cause for cause in causes if cause.may_explain(child)]
-    if not effects:  # It has been repaired, or only holds a gate, so there is no damage to compare.
-        return [cause.incident.id for cause in possible if cause.was_open_with(child) and not child.is_deploy]
+    if not effects:  # An open one only holds a gate. A repaired one has no damage left to show what caused it.
+        return [] if child.resolved_at else [cause.incident.id for cause in possible]
     if not all(any(cause.explains(child, effect, effects) for cause in possible) for effect in effects):
         return []
     return [

@@ -143,11 +143,9 @@ def test_a_cause_that_had_closed_hides_no_later_failure_that_was_repaired_before
     assert timeline.route() == ["pager resolved orders", CHILD, "pager resolved revenue"]
 
 
-@pytest.mark.parametrize(("deployed", "sent"), [([], []), ([1], [CHILD, "pager resolved revenue"])])
-def test_a_child_that_was_repaired_before_it_was_routed_is_folded_unless_it_is_a_deploy(deployed, sent):
+def test_an_open_cause_hides_no_failure_that_was_repaired_before_it_was_routed():
     timeline = Timeline()
     assert timeline.day(orders=40) == [PARENT]
-    timeline.find(40, "revenue")
+    timeline.find(900, "revenue")
     timeline.find(60, "revenue")
-    timeline.keep(timeline.incidents[2]._replace(details={"deployed": deployed}))
-    assert timeline.route() == sent
+    assert timeline.route() == [CHILD, "pager resolved revenue"]
